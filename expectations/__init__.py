@@ -1,0 +1,1 @@
+"""The Great Expectations gate, and partita's own expectations."""

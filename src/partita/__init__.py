@@ -1,0 +1,1 @@
+"""Batch ETL that knows which code and which inputs wrote every partition."""

@@ -1,0 +1,1 @@
+"""The one loop: ask the planner, run a step, record it, publish."""

@@ -1,0 +1,1 @@
+"""Reads and validates a pipeline folder into frozen values."""

@@ -1,0 +1,1 @@
+"""What people read: status, explain, diff and the HTML report."""

@@ -1,0 +1,1 @@
+"""Finds deliveries, keeps their bytes, and turns them into typed rows."""

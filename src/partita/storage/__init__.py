@@ -1,0 +1,1 @@
+"""Raw deliveries and builds, on disk or S3."""

@@ -1,0 +1,84 @@
+"""SELECTs over build files. The registry knows their columns, so binding one opens one file a schema."""
+
+from collections.abc import Mapping, Sequence
+
+from partita.catalog import PublishedBuild
+from partita.jobs import Input
+from partita.records import BuildFile
+from partita.schema import Column, Columns, unite
+from partita.sqltext import identifier, literal
+from partita.storage.store import Store
+
+_GLOB_ESCAPES = str.maketrans({"[": "[[]", "*": "[*]", "?": "[?]"})
+
+
+def path_literal(path: object) -> str:
+    """A path for DuckDB's readers, which would take `[`, `*` and `?` for a pattern."""
+    text = str(path)
+    return literal(text.translate(_GLOB_ESCAPES) if "[" in text or "*" in text or "?" in text else text)
+
+
+def scan(*paths: object, options: str = "") -> str:
+    """A FROM clause's reader of Parquet files with one schema."""
+    return f"read_parquet([{', '.join(map(path_literal, paths))}], hive_partitioning = false{options})"
+
+
+def select_nothing(columns: Columns) -> str:
+    nulls = ", ".join(f"NULL::{column.type} AS {identifier(column.name)}" for column in columns)
+    return f"SELECT {nulls} WHERE false"
+
+
+def select_files(
+    store: Store, files: Sequence[BuildFile], columns: Columns, labels: Mapping[Column, Sequence[object]]
+) -> str:
+    """The rows of all files as `columns`, then one more column for each label, which has a value a file."""
+    if not files:
+        return select_nothing((*columns, *labels))
+    by_schema: dict[Columns, list[int]] = {}
+    for position, file in enumerate(files):
+        by_schema.setdefault(file.columns, []).append(position)
+    selects = []
+    for schema, positions in by_schema.items():
+        present = {column.name.lower() for column in schema}
+        fields = [
+            f"{identifier(name) if name.lower() in present else 'NULL'}::{type_} AS {identifier(name)}"
+            for name, type_ in columns
+        ]
+        paths = [store.local(files[position].key) for position in positions]
+        # A user's column of this name would hide DuckDB's own.
+        hidden = "file_index" in present
+        place = f"list_position([{', '.join(map(literal, paths))}], _file)" if hidden else "file_index::BIGINT + 1"
+        for label, values in labels.items():
+            fields.append(_label(label, [values[position] for position in positions], place))
+        reader = scan(*paths, options=", filename = '_file'" if hidden else "")
+        selects.append(f"SELECT {', '.join(fields)} FROM {reader}")
+    return " UNION ALL ".join(selects)
+
+
+def _label(label: Column, values: Sequence[object], place: str) -> str:
+    if len(set(values)) == 1:
+        return f"{literal(values[0])}::{label.type} AS {identifier(label.name)}"
+    # One text literal parses far faster than thousands of them. Labels hold no commas.
+    joined = literal(",".join(map(str, values)))
+    return f"(string_split({joined}, ',')::{label.type}[])[{place}] AS {identifier(label.name)}"
+
+
+PARTITION = Column("_partition", "DATE")
+
+
+def select_input(store: Store, seen: Input, with_partition: bool = False) -> str:
+    labels = {PARTITION: [piece.day for piece in seen.pieces]} if with_partition and seen.dated else {}
+    return select_files(store, [piece.file for piece in seen.pieces], seen.columns, labels)
+
+
+def published_columns(builds: Sequence[PublishedBuild]) -> Columns:
+    """The union of the days' columns, in the order of the newest day."""
+    return unite(build.file.columns for build in reversed(builds))
+
+
+def select_published(store: Store, builds: Sequence[PublishedBuild], columns: Columns | None = None) -> str:
+    """Builds of one table as readers see them: with `_partition` if dated, `_version` and `_run_id`."""
+    labels: dict[Column, Sequence[object]] = {PARTITION: [build.day for build in builds]} if builds[0].day else {}
+    labels[Column("_version", "VARCHAR")] = [build.version for build in builds]
+    labels[Column("_run_id", "VARCHAR")] = [build.run_id for build in builds]
+    return select_files(store, [build.file for build in builds], columns or published_columns(builds), labels)

@@ -1,0 +1,91 @@
+"""Files under keys that hold their SHA-256, so that a key never changes its bytes."""
+
+import hashlib
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from partita.errors import PartitaError
+from partita.partition import Partition
+from partita.storage.durable import move_into_place, sha256_of
+
+_BLOCK_BYTES = 2**20
+
+
+def raw_key(sha256: str) -> str:
+    return f"raw/{sha256[:2]}/{sha256}"
+
+
+def build_key(partition: Partition, sha256: str) -> str:
+    return f"builds/{partition.table}/{partition.day or 'whole'}-{sha256}.parquet"
+
+
+@dataclass(frozen=True)
+class Store:
+    """A store in a local folder."""
+
+    folder: Path
+
+    @property
+    def scratch_folder(self) -> Path:
+        return self.folder / "scratch"
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder from which `put` is a rename."""
+        self.scratch_folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.scratch_folder, ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
+
+    def put(self, written: Path, key: str) -> None:
+        """Move a file in from a scratch folder. It is on disk when this returns."""
+        move_into_place(written, self.folder / key)
+
+    def local(self, key: str) -> str:
+        """A path that DuckDB can read. A string, as readers ask for thousands."""
+        return f"{self.folder}/{key}"
+
+    def exists(self, key: str) -> bool:
+        return (self.folder / key).is_file()
+
+    def sha256(self, key: str) -> str | None:
+        """The hash of the stored bytes, read anew; None if they are gone."""
+        return sha256_of(self.folder / key) if self.exists(key) else None
+
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        """Every key, with its size in bytes."""
+        for area in ("raw", "builds"):
+            for path in (self.folder / area).glob("*/*"):
+                yield path.relative_to(self.folder).as_posix(), path.stat().st_size
+
+    def delete(self, key: str) -> None:
+        (self.folder / key).unlink(missing_ok=True)
+
+    def keep_raw(self, stream: IO[bytes], scratch: Path) -> tuple[str, int]:
+        """Copy a stream into raw, and return the SHA-256 and size of the very bytes kept."""
+        copy, digest = scratch / uuid.uuid4().hex, hashlib.sha256()
+        with copy.open("wb") as file:
+            while block := stream.read(_BLOCK_BYTES):
+                digest.update(block)
+                file.write(block)
+            size = file.tell()
+        self.put(copy, raw_key(digest.hexdigest()))
+        return digest.hexdigest(), size
+
+    def keep_written(self, written: Path) -> tuple[str, int]:
+        """Move a scratch file into raw, and return its SHA-256 and size."""
+        sha256, size = sha256_of(written), written.stat().st_size
+        self.put(written, raw_key(sha256))
+        return sha256, size
+
+    def raw(self, sha256: str) -> Path:
+        if not self.exists(raw_key(sha256)):
+            raise PartitaError(
+                f"the kept delivery {raw_key(sha256)} is gone from the store",
+                "Restore it from a backup, or read the source again with `partita run --date`.",
+            )
+        return Path(self.local(raw_key(sha256)))

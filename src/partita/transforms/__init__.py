@@ -1,0 +1,1 @@
+"""Turns a model's inputs into rows."""

@@ -1,0 +1,37 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.project import ROOT, Project
+
+pytest_plugins = ["tests.support.postgres", "tests.support.prefect_server"]
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+for name in [name for name in os.environ if name.startswith(("PARTITA_", "PREFECT_"))]:
+    del os.environ[name]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "pipeline")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The public data sets that `docs/development.md` describes, which are not part of the project."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    return folder
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("A skipped test fails CI.")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,1 @@
+"""A Prefect server shared by the tests."""

@@ -1,0 +1,116 @@
+"""A pipeline folder under test, driven through the engine with plain steps: real parts, no Prefect."""
+
+import shutil
+import textwrap
+import uuid
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+import yaml
+
+from partita.request import Command, Request
+
+ROOT = Path(__file__).parents[2]
+
+
+def as_day(day):
+    return date.fromisoformat(day) if isinstance(day, str) else day
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        self.now = None
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def copy_example(self, name):
+        leftovers = shutil.ignore_patterns(".partita", "*.duckdb")
+        shutil.copytree(ROOT / "examples" / name, self.folder, ignore=leftovers, dirs_exist_ok=True)
+        return self
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def edit(self, name, old, new):
+        path = self.folder / name
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    def configure(self, **keys):
+        """Set top-level keys of pipeline.yaml."""
+        path = self.folder / "pipeline.yaml"
+        settings = yaml.safe_load(path.read_text()) if path.exists() else {"name": "test"}
+        path.write_text(yaml.safe_dump(settings | keys, sort_keys=False))
+
+    def request(self, command, **options):
+        days = {name: as_day(options[name]) for name in ("day", "start", "end") if name in options}
+        return Request(command, self.now or datetime.now(UTC), **(options | days))
+
+    def execute(self, command, steps=None, **options):
+        from partita.engine.runs import execute
+        from partita.engine.steps import PlainSteps
+
+        return execute(self.folder, self.request(command, **options), steps or PlainSteps(), str(uuid.uuid4()))
+
+    def run(self, day=None, **options):
+        return self.execute(Command.RUN, day=day, **options)
+
+    def backfill(self, start, end, **options):
+        return self.execute(Command.BACKFILL, start=start, end=end, **options)
+
+    def reprocess(self, atomic=True, **options):
+        return self.execute(Command.REPROCESS, atomic=atomic, **options)
+
+    def rollback(self, run_id=None, **options):
+        return self.execute(Command.ROLLBACK, undo_run_id=run_id, last=run_id is None, **options)
+
+    def open(self):
+        from partita.engine.workspace import open_workspace
+
+        return open_workspace(self.folder, self.now)
+
+    def accept(self, table, day=None):
+        from partita.engine.decisions import accept
+
+        return accept(self.folder, table, as_day(day), "reviewed", self.now)
+
+    def skip(self, table, day):
+        from partita.engine.decisions import skip
+
+        return skip(self.folder, table, as_day(day), "given up", self.now)
+
+    def status(self):
+        """The rows of `status --json`, by "table/day" or "table"."""
+        from partita.engine.inspection import status
+
+        with self.open() as workspace:
+            return {name_of(row): row for row in status(workspace)}
+
+    def states(self):
+        """Each partition's state, with its reason if stale: "current", "stale:code"."""
+        return {
+            name: f"stale:{row['reason']}" if row["state"] == "stale" else row["state"]
+            for name, row in self.status().items()
+        }
+
+    def query(self, sql, as_of=None):
+        from partita.engine.querying import open_published
+
+        with self.open() as workspace, open_published(workspace, sql, as_of) as relation:
+            return relation.fetchall()
+
+
+def name_of(entry):
+    return f"{entry['table']}/{entry['partition']}" if entry["partition"] else entry["table"]
+
+
+def published(outcome):
+    return sorted(name_of(entry) for entry in outcome["published"])
+
+
+def failed(outcome):
+    """Errors by "table/day"."""
+    return {name_of(entry): entry["error"] for entry in outcome["failed"]}
