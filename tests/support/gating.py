@@ -1,0 +1,61 @@
+"""Real builds in a real store, handed straight to the gate."""
+
+from datetime import date
+
+from partita.expectations.gate import judge
+from partita.jobs import GateDay, GateJob, Input, Piece, Site
+from partita.partition import Partition
+from partita.pipeline.values import Kind, Suite, Table
+from partita.records import BuildFile
+from partita.sqltext import literal
+from partita.storage.store import Store
+from partita.storage.workbench import open_workbench
+
+MAY_1 = date(2025, 5, 1)
+
+
+def check(name, severity=None, **kwargs):
+    return {"type": f"expect_{name}", "kwargs": kwargs} | ({"severity": severity} if severity else {})
+
+
+def select(**columns):
+    """`select(x=("INT", [1, None]))`: each value is cast from its text."""
+    fields = (
+        f"unnest([{', '.join(map(literal, values))}]::VARCHAR[])::{type_} AS {name}"
+        for name, (type_, values) in columns.items()
+    )
+    return f"SELECT {', '.join(fields)}"
+
+
+class Gating:
+    def __init__(self, folder, timezone="Europe/Rome"):
+        self.site = Site(Store(folder), timezone)
+
+    def builds(self, *selects):
+        files = []
+        with open_workbench(self.site) as bench:
+            for text in selects:
+                written = bench.write(text)
+                sha256, _ = bench.store.keep_written(written.path)
+                files.append(BuildFile(f"raw/{sha256[:2]}/{sha256}", sha256, written.rows, written.columns))
+        return files
+
+    def days(self, *selects):
+        """One day for each SELECT, from the first of May."""
+        return [GateDay(Partition.shift(MAY_1, n), file) for n, file in enumerate(self.builds(*selects))]
+
+    def other(self, name, text, day=None):
+        [file] = self.builds(text)
+        return Input(name, day is not None, (Piece(day, file),), file.columns)
+
+    def job(self, checks, days):
+        table = Table("orders", Kind.PARTITIONED, days[0].day is not None, suite=Suite(checks=tuple(checks)))
+        return GateJob(self.site, table, tuple(days))
+
+    def results(self, text, *checks, day=MAY_1, **facts):
+        [file] = self.builds(text)
+        [verdict] = judge(self.job(checks, [GateDay(day, file, **facts)]))
+        return verdict.results
+
+    def result(self, text, one_check, **facts):
+        return self.results(text, one_check, **facts)[0]
