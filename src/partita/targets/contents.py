@@ -1,0 +1,45 @@
+"""What a target should hold, and the faults that every kind of target shares."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from partita.catalog import Catalog, PublishedBuild
+from partita.errors import PartitaError, TransientError, is_transient
+from partita.pipeline.environment import expand, redact
+from partita.pipeline.settings import TargetSettings
+
+Tables = dict[str, Sequence[PublishedBuild]]
+
+
+def chosen_tables(catalog: Catalog, settings: TargetSettings) -> Tables:
+    """The target's tables, including those with nothing published."""
+    wanted = settings.tables
+    return {table: builds for table, builds in catalog.tables.items() if wanted is None or table in wanted}
+
+
+def identity(build: PublishedBuild) -> str:
+    """All that decides a build's rows in a target. Its id would not do: another registry reuses it."""
+    return f"{build.day} {build.file.sha256} {build.version} {build.run_id}"
+
+
+def local_path(template: str, folder: Path) -> Path:
+    return (folder / Path(expand(template)).expanduser()).resolve()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def reporting_file_faults(path: str) -> Iterator[None]:
+    """Turn faults of the disk and of DuckDB into errors that name the target's `path`."""
+    import duckdb
+
+    try:
+        yield
+    except (OSError, duckdb.Error) as error:
+        kind = TransientError if is_transient(error) else PartitaError
+        cause = redact(str(error).partition("\n")[0], [path])
+        remedy = "Check the path, its permissions and free space, and the store with `partita verify`. Then run again."
+        raise kind(f"cannot load the target: {cause}", remedy, path) from None

@@ -1,0 +1,32 @@
+"""The kinds of target. Each is imported on first use, with its libraries."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol
+
+from partita.catalog import Catalog
+from partita.jobs import Site
+from partita.pipeline.settings import TargetSettings
+
+
+class Target(Protocol):
+    def is_current(self, catalog: Catalog) -> bool:
+        """Whether it holds just what is published. Cheap, and False if it cannot be reached."""
+
+    def load(self, catalog: Catalog) -> str:
+        """Bring it in line, whatever state it is in, and say in one line what was done."""
+
+
+_KINDS = {
+    "duckdb": ("partita.targets.duckdb_views", "DuckDBTarget"),
+    "parquet": ("partita.targets.parquet.target", "ParquetTarget"),
+    "postgres": ("partita.targets.postgres.target", "PostgresTarget"),
+}
+
+
+def open_target(settings: TargetSettings, folder: Path, site: Site) -> Target:
+    """`folder` is the pipeline's, where relative paths start. Nothing is read until a method is called."""
+    module, name = _KINDS[settings.type]
+    kind: Callable[[TargetSettings, Path, Site], Target] = getattr(import_module(module), name)
+    return kind(settings, folder, site)

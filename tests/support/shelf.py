@@ -1,0 +1,73 @@
+"""A hand-made catalog over real builds, for testing targets without the engine."""
+
+from dataclasses import replace
+from itertools import count
+
+from partita.catalog import Catalog, PublishedBuild
+from partita.jobs import Site
+from partita.partition import Partition
+from partita.pipeline.settings import TargetSettings
+from partita.records import BuildFile
+from partita.storage.durable import sha256_of
+from partita.storage.store import Store, build_key
+from partita.storage.workbench import open_workbench
+from partita.targets.kinds import open_target
+from tests.support.project import as_day
+
+MAY_1, MAY_2, MAY_3 = "2025-05-01", "2025-05-02", "2025-05-03"
+
+
+def ids(*numbers):
+    return f"SELECT unnest({list(numbers)}::INTEGER[]) AS id"
+
+
+class Shelf:
+    def __init__(self, folder, name="shop", store=None):
+        self.folder, self.name = folder, name
+        folder.mkdir(parents=True, exist_ok=True)
+        self.site = Site(store or Store(folder / ".partita" / "store"), "Europe/Rome")
+        self.tables, self.history, self.keys, self.checks = {}, {}, {}, {}
+        self.numbers = count(1)
+
+    def move(self, folder):
+        self.folder = self.folder.rename(folder)
+        self.site = replace(self.site, store=Store(folder / ".partita" / "store"))
+
+    def publish(self, table, day, select, version="v1", **facts):
+        with open_workbench(self.site) as bench:
+            written = bench.write(select)
+            sha256 = sha256_of(written.path)
+            key = build_key(Partition(table, as_day(day)), sha256)
+            self.site.store.put(written.path, key)
+        number = next(self.numbers)
+        file = BuildFile(key, sha256, written.rows, written.columns)
+        build = PublishedBuild(number, as_day(day), file, version, f"run-{number}")._replace(**facts)
+        self.history.setdefault(table, []).append(build)
+        return self.restore(table, build)
+
+    def restore(self, table, build):
+        self.tables.setdefault(table, {})[build.day] = build
+        return build
+
+    def withdraw(self, table, day):
+        del self.tables[table][as_day(day)]
+
+    @property
+    def catalog(self):
+        return Catalog(
+            self.name,
+            1,
+            {table: [builds[day] for day in sorted(builds)] for table, builds in self.tables.items()},
+            self.keys,
+            lambda builds: self.checks,
+            lambda table: self.history.get(table, []),
+        )
+
+    def target(self, **settings):
+        return open_target(TargetSettings(**settings), self.folder, self.site)
+
+    def load(self, target):
+        """Load, and hold the target to knowing afterwards that it is current."""
+        line = target.load(self.catalog)
+        assert target.is_current(self.catalog)
+        return line

@@ -1,0 +1,129 @@
+import shutil
+import subprocess
+import sys
+from datetime import date
+
+import duckdb
+import pytest
+
+from partita.errors import PartitaError
+from tests.support.shelf import MAY_1, MAY_2, Shelf, ids
+
+
+@pytest.fixture
+def target(shelf):
+    shelf.publish("orders", MAY_1, ids(1))
+    return shelf.target(type="duckdb", path="warehouse.duckdb")
+
+
+def read(path, sql="SELECT id FROM orders ORDER BY id"):
+    with duckdb.connect(path, read_only=True) as db:
+        return db.sql(sql).fetchall()
+
+
+def test_views_label_their_rows_and_open_from_any_folder(shelf, target, tmp_path):
+    shelf.publish("orders", MAY_2, ids(2), version="v2")
+    shelf.publish("products", None, "SELECT 'tea' AS name")
+
+    assert shelf.load(target) == "wrote 2 views to warehouse.duckdb"
+
+    copy = shutil.copy(target.path, tmp_path / "elsewhere.duckdb")
+    assert read(copy, "FROM orders") == [(1, date(2025, 5, 1), "v1", "run-1"), (2, date(2025, 5, 2), "v2", "run-2")]
+    assert read(copy, "FROM products") == [("tea", "v1", "run-3")]
+    assert sorted(path.name for path in shelf.folder.iterdir()) == [".partita", "warehouse.duckdb"]
+
+
+def test_a_writer_that_holds_the_file_blocks_nothing_and_its_work_is_kept_aside(shelf, target):
+    shelf.load(target)
+    script = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); db.sql('CREATE TABLE mine AS SELECT 7'); "
+    command = [sys.executable, "-c", script + "print(flush=True); sys.stdin.read()", target.path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as user:
+        user.stdout.readline()
+        assert (shelf.folder / "warehouse.duckdb.wal").exists()
+        shelf.publish("orders", MAY_2, ids(2))
+
+        line = shelf.load(target)
+
+        assert read(target.path) == [(1,), (2,)]
+    assert target.is_current(shelf.catalog)
+    assert read(shelf.folder / line.split()[-1], "FROM mine") == [(7,)]
+
+
+def drop_the_view(path):
+    with duckdb.connect(path) as db:
+        db.sql("DROP VIEW orders")
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        pytest.param(lambda path: path.unlink(), id="deleted"),
+        pytest.param(lambda path: path.write_bytes(path.read_bytes()[:5000]), id="cut short"),
+        pytest.param(lambda path: path.write_text("junk"), id="overwritten"),
+        pytest.param(lambda path: path.with_suffix(".duckdb.wal").write_text("junk" * 99), id="stray log"),
+        pytest.param(lambda path: path.with_name("backup").replace(path), id="restored"),
+        pytest.param(drop_the_view, id="view dropped"),
+    ],
+)
+def test_a_harmed_file_heals(shelf, target, harm):
+    shelf.load(target)
+    shutil.copy(target.path, shelf.folder / "backup")
+    shelf.publish("orders", MAY_2, ids(2))
+    shelf.load(target)
+
+    harm(target.path)
+
+    assert not target.is_current(shelf.catalog)
+    shelf.load(target)
+    assert read(target.path) == [(1,), (2,)]
+
+
+def test_views_follow_a_pipeline_that_moved(shelf, target, tmp_path):
+    shelf.load(target)
+
+    shelf.move(tmp_path / "it's [new]*")
+    moved = shelf.target(type="duckdb", path="warehouse.duckdb")
+
+    assert not moved.is_current(shelf.catalog)
+    shelf.load(moved)
+    assert read(moved.path) == [(1,)]
+
+
+@pytest.mark.parametrize("sql", ["CREATE TABLE mine AS SELECT 7", "CREATE MACRO twice(x) AS 2 * x", None])
+def test_a_file_that_partita_did_not_create_is_left_alone(shelf, target, sql):
+    if sql:
+        with duckdb.connect(target.path) as db:
+            db.sql(sql)
+    else:
+        target.path.write_text("my notes")
+    before = target.path.read_bytes()
+
+    with pytest.raises(PartitaError, match=r"warehouse\.duckdb: this is not a database that partita created"):
+        target.load(shelf.catalog)
+
+    assert target.path.read_bytes() == before
+
+
+def test_another_pipelines_file_is_left_alone(shelf, target, tmp_path):
+    shelf.load(target)
+    other = Shelf(tmp_path / "other", "other")
+
+    with pytest.raises(PartitaError, match="belongs to the pipeline shop"):
+        other.target(type="duckdb", path=str(target.path)).load(other.catalog)
+
+
+def test_an_empty_database_left_by_an_early_reader_is_replaced(shelf, target):
+    duckdb.connect(target.path).close()
+
+    shelf.load(target)
+
+    assert read(target.path) == [(1,)]
+
+
+def test_a_path_that_cannot_be_written_is_a_plain_error(shelf):
+    (shelf.folder / "out").write_text("a file, not a folder")
+    target = shelf.target(type="duckdb", path="out/warehouse.duckdb")
+
+    assert not target.is_current(shelf.catalog)
+    with pytest.raises(PartitaError, match=r"out/warehouse\.duckdb: cannot load the target"):
+        target.load(shelf.catalog)
