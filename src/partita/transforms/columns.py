@@ -1,0 +1,25 @@
+"""Finding the columns that settings name, among those that the data has."""
+
+from partita.errors import PartitaError, suggest
+from partita.schema import NULL_TYPE, Column, Columns
+
+
+def find_column(columns: Columns, name: str, setting: str, owner: str) -> Column:
+    """Like DuckDB, blind to the case of names."""
+    for column in columns:
+        if column.name.lower() == name.lower():
+            return column
+    raise PartitaError(
+        f"`{setting}` names {name}, but {owner} has no such column", suggest(name, [known.name for known in columns])
+    )
+
+
+def find_date_column(columns: Columns, name: str, setting: str, owner: str) -> Column:
+    """A column whose cast to DATE gives a day of the pipeline's time zone."""
+    column = find_column(columns, name, setting, owner)
+    is_timestamp = column.type.startswith("TIMESTAMP") and not column.type.endswith("]")
+    if not is_timestamp and column.type not in ("DATE", NULL_TYPE):
+        raise PartitaError(
+            f"`{setting}` names {name}, which is {column.type}", "Declare or cast it as a date or a timestamp."
+        )
+    return column

@@ -1,0 +1,94 @@
+"""From what a SQL or Python model returns to its partition: the declared types, and only the day's own rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from partita.errors import PartitaError
+from partita.jobs import BuildDay
+from partita.pipeline.values import Table
+from partita.schema import Column, Columns, widen
+from partita.sqltext import identifier, literal
+from partita.storage.relations import PARTITION, scan
+from partita.storage.workbench import Produced, Workbench, Written
+from partita.transforms.columns import find_column, find_date_column
+from partita.transforms.inputs import count_rows_in
+
+_OUTPUT = "the model's output"
+
+
+def write_output(table: Table, day: BuildDay, select: str, columns: Columns, bench: Workbench) -> Produced:
+    """`select` starts on the first line of the statement that runs it, so DuckDB's line numbers are the model's."""
+    select, columns = _without_partition(select, columns)
+    notes: Mapping[str, Any] = {}
+    if table.model.date_column and day.day:
+        column = find_date_column(columns, table.model.date_column, "date_column", _OUTPUT)
+        written, notes = _write_own_day(table, day, select, columns, column, bench)
+    else:
+        written = bench.write(select, columns)
+    if table.declared_columns:
+        written = _as_declared(written, table.declared_columns, bench)
+    rows_in = count_rows_in(table, day, bench)
+    return Produced(day.day, written, rows_in, max(0, rows_in - written.rows), notes=notes)
+
+
+def _without_partition(select: str, columns: Columns) -> tuple[str, Columns]:
+    kept = {place: column for place, column in enumerate(columns, 1) if column.name.lower() != PARTITION.name}
+    if not kept:
+        raise PartitaError("the model returns no column but _partition", "Give it another name with AS.")
+    if len(kept) < len(columns):
+        # By position, as a join may bring the name twice.
+        fields = ", ".join(f"#{place} AS {identifier(column.name)}" for place, column in kept.items())
+        select = f"SELECT {fields} FROM ({select}\n)"
+    return select, tuple(kept.values())
+
+
+def _write_own_day(
+    table: Table, day: BuildDay, select: str, columns: Columns, column: Column, bench: Workbench
+) -> tuple[Written, Mapping[str, Any]]:
+    name = identifier(column.name)
+    is_own = f"{name}::DATE = {literal(day.day)}"
+    # Without earlier days or its own past in view, a row of another day is a late row that no partition will hold.
+    expects_other_days = table.model.lookback or table.reads_itself or not any(seen.dated for seen in day.inputs)
+    if expects_other_days:
+        select = f"FROM ({select}\n) WHERE {is_own} OR {name} IS NULL"
+    written = bench.write(select, columns)
+    [(undated, others)] = bench.db.execute(
+        f"SELECT count(*) - count({name}), count(*) FILTER (NOT {is_own}) FROM {scan(written.path)}"
+    ).fetchall()
+    if undated:
+        raise PartitaError(
+            f"the date_column {column.name} is NULL in {undated:,} of the model's rows, which belong to no day",
+            "Give those rows a date, or leave them out with a WHERE.",
+        )
+    if not others:
+        return written, {}
+    warning = f"{table.name}/{day.day}: left out {others:,} rows whose {column.name} is another day"
+    return bench.write(f"FROM {scan(written.path)} WHERE {is_own}", written.columns), {"warnings": [warning]}
+
+
+def _as_declared(written: Written, declared: Columns, bench: Workbench) -> Written:
+    """The declared columns first and in their order, as a model that reads itself sees them on its first day."""
+    pairs = [(find_column(written.columns, wanted.name, "columns", _OUTPUT), wanted) for wanted in declared]
+    named = {found for found, _ in pairs}
+    pairs += [(found, found) for found in written.columns if found not in named]
+    columns = tuple(wanted for _, wanted in pairs)
+    if columns == written.columns:
+        return written
+    for found, wanted in pairs:
+        if widen(found.type, wanted.type) != wanted.type:
+            _refuse_loss(written, found, wanted, bench)
+    fields = ", ".join(f"{identifier(found.name)}::{type_} AS {identifier(name)}" for found, (name, type_) in pairs)
+    return bench.write(f"SELECT {fields} FROM {scan(written.path)}", columns)
+
+
+def _refuse_loss(written: Written, found: Column, wanted: Column, bench: Workbench) -> None:
+    name = identifier(found.name)
+    lost = bench.db.execute(
+        f"SELECT {name}::VARCHAR FROM {scan(written.path)} "
+        f"WHERE TRY_CAST(TRY_CAST({name} AS {wanted.type}) AS {found.type}) IS DISTINCT FROM {name} LIMIT 1"
+    ).fetchall()
+    if lost:
+        raise PartitaError(
+            f"column {found.name} is declared {wanted.type}, which cannot hold the {found.type} {lost[0][0][:80]}",
+            "Round or cast the column in the model, or declare a wider type under `columns`.",
+        )

@@ -1,0 +1,70 @@
+"""SQL models. The model's text runs as written: DuckDB reads `$date` from the session variable of that name."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import duckdb
+
+from partita.jobs import BuildDay
+from partita.pipeline.values import SqlCode, Table
+from partita.schema import Column, Columns
+from partita.sqltext import literal
+from partita.storage.workbench import Produced, Workbench
+from partita.transforms.failures import explain_sql_error
+from partita.transforms.inputs import InputViews
+from partita.transforms.output import write_output
+
+_PIVOT = re.compile(rb"pivot(_wider)?\b", re.IGNORECASE)
+_DATE = re.compile(rb"\$date\b", re.IGNORECASE)
+
+
+class _SqlModel:
+    def __init__(self, table: Table, code: SqlCode, days: Sequence[BuildDay], bench: Workbench) -> None:
+        self._table, self._code, self._bench = table, code, bench
+        self._views = InputViews(bench, days, code.names_partition)
+        self._pivots = bool(_find_tokens(code.text, _PIVOT))
+        self._columns_by_inputs: dict[tuple[Columns, ...], Columns] = {}
+
+    def build(self, day: BuildDay) -> Produced:
+        self._views.show(day)
+        if day.day:
+            self._bench.db.execute(f"SET VARIABLE date = {literal(day.day)}")
+        try:
+            select, columns = self._run_pivot() if self._pivots else (self._code.text, self._columns(day))
+            return write_output(self._table, day, select, columns, self._bench)
+        except duckdb.Error as error:
+            raise (explain_sql_error(self._code, error) or error) from None
+
+    def _columns(self, day: BuildDay) -> Columns:
+        schemas = tuple(seen.columns for seen in day.inputs)
+        if schemas not in self._columns_by_inputs:
+            self._columns_by_inputs[schemas] = self._describe(self._code.text)
+        return self._columns_by_inputs[schemas]
+
+    def _describe(self, select: str) -> Columns:
+        """The columns with any repeated name intact, which a subquery would rename."""
+        return tuple(Column(*row[:2]) for row in self._bench.db.execute(f"DESCRIBE {select}").fetchall())
+
+    def _run_pivot(self) -> tuple[str, Columns]:
+        """A PIVOT's columns follow each day's data. DuckDB allows it no `$date`, and COPY would not count its rows."""
+        text = self._code.text.encode()
+        for match in reversed(_find_tokens(self._code.text, _DATE)):
+            text = text[: match.start()] + b"getvariable('date')" + text[match.end() :]
+        self._bench.db.execute(f"CREATE OR REPLACE TEMP TABLE _partita_pivot AS {text.decode()}")
+        names = self._bench.db.sql(text.decode()).columns
+        stored = self._describe("_partita_pivot")
+        return "FROM _partita_pivot", tuple(Column(name, type_) for name, (_, type_) in zip(names, stored, strict=True))
+
+
+def _find_tokens(text: str, pattern: re.Pattern[bytes]) -> list[re.Match[bytes]]:
+    """Matches outside strings, quoted names and comments. DuckDB's offsets count bytes."""
+    encoded = text.encode()
+    return [match for offset, _ in duckdb.tokenize(text) if (match := pattern.match(encoded, offset))]
+
+
+@contextmanager
+def open_sql_model(
+    table: Table, code: SqlCode, days: Sequence[BuildDay], bench: Workbench
+) -> Iterator[Callable[[BuildDay], Produced]]:
+    yield _SqlModel(table, code, days, bench).build

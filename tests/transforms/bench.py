@@ -1,0 +1,126 @@
+"""Drives `transform` directly, on a real store and DuckDB, as the engine would."""
+
+import textwrap
+from datetime import date
+
+from partita.jobs import BuildDay, Input, Piece, Site
+from partita.partition import Partition
+from partita.pipeline.settings import ModelSettings
+from partita.pipeline.values import Kind, PythonCode, PythonModule, SqlCode, Table
+from partita.records import BuildFile, Built, Failed
+from partita.schema import unite
+from partita.sqltext import literal
+from partita.storage.durable import sha256_of
+from partita.storage.slices import select_seen
+from partita.storage.store import Store, build_key
+from partita.storage.workbench import open_workbench
+from partita.transforms.kinds import transform
+
+
+def may(day):
+    return date(2025, 5, day)
+
+
+def model_settings(**settings):
+    columns = {name: {"type": type_} for name, type_ in settings.pop("columns", {}).items()}
+    return ModelSettings(**settings, columns=columns)
+
+
+def sql_model(text, kind=Kind.PARTITIONED, reads_itself=False, **settings):
+    code = SqlCode("models/out.sql", text, "_partition" in text)
+    model = model_settings(**settings)
+    return Table("out", kind, kind is Kind.PARTITIONED, reads_itself=reads_itself, sql=code, model=model)
+
+
+def python_code(text, parameters=(), modules=None, module="out"):
+    texts = {module: text} | (modules or {})
+    files = {
+        name.removesuffix(".__init__"): PythonModule(
+            f"models/{name.replace('.', '/')}.py", textwrap.dedent(text).lstrip("\n"), name.endswith("__init__")
+        )
+        for name, text in texts.items()
+    }
+    return PythonCode(module, "model", tuple(parameters), files)
+
+
+def python_model(text, parameters=("rows",), modules=None, **settings):
+    code = python_code(text, parameters, modules)
+    return Table("out", Kind.PARTITIONED, True, python=code, model=model_settings(**settings))
+
+
+def keyed_model(kind, **settings):
+    return Table("out", Kind(kind), False, inputs=("feed",), model=ModelSettings(kind=kind, from_="feed", **settings))
+
+
+def seen(table, *pieces):
+    return Input(table, pieces[0].day is not None, pieces, unite(piece.file.columns for piece in pieces))
+
+
+def as_of(table, built):
+    return Input(table, False, (Piece(None, built.file),), built.file.columns, keyed=built)
+
+
+class Bench:
+    def __init__(self, workbench):
+        self.workbench = workbench
+
+    @classmethod
+    def open(cls, folder, timezone="UTC"):
+        with open_workbench(Site(Store(folder), timezone)) as workbench:
+            yield cls(workbench)
+
+    def keep(self, written):
+        sha256 = sha256_of(written.path)
+        key = build_key(Partition("any", None), sha256)
+        # A plain rename: these tests need no flush to disk.
+        (self.workbench.store.folder / key).parent.mkdir(parents=True, exist_ok=True)
+        written.path.rename(self.workbench.store.folder / key)
+        return BuildFile(key, sha256, written.rows, written.columns)
+
+    def selected(self, day, select, set_aside=0):
+        return Piece(day, self.keep(self.workbench.write(select)), set_aside)
+
+    def piece(self, day, columns, rows, set_aside=0):
+        """`columns` reads like "id int, tier text"."""
+        pairs = [column.split(" ", 1) for column in columns.split(", ")]
+        selects = [
+            "SELECT "
+            + ", ".join(f"{literal(v)}::{type_} AS {name}" for v, (name, type_) in zip(row, pairs, strict=True))
+            for row in rows or [[None] * len(pairs)]
+        ]
+        return self.selected(day, " UNION ALL ".join(selects) + ("" if rows else " WHERE false"), set_aside)
+
+    def build_days(self, table, days):
+        return [self._store(result) for result in transform(table, days, self.workbench)]
+
+    def _store(self, result):
+        if isinstance(result, Failed):
+            return result
+        companion = result.companion and self.keep(result.companion)
+        file = self.keep(result.written)
+        return Built(result.day, file, result.rows_in, result.rows_dropped, 0, companion, result.timeline, result.notes)
+
+    def build(self, table, day, *inputs, base=None):
+        [result] = self.build_days(table, [BuildDay(day, inputs=inputs, base=base)])
+        return result
+
+    def build_keyed(self, table, pieces, base=None):
+        return self.build(table, None, seen("feed", *pieces), base=base)
+
+    def build_day_by_day(self, table, pieces):
+        built = None
+        for piece in pieces:
+            built = self.build_keyed(table, [piece], built)
+            if isinstance(built, Failed):
+                break
+        return built
+
+    def rows(self, built, fields="*"):
+        assert not isinstance(built, Failed), built.error
+        return self._fetch(f"FROM read_parquet({literal(self.workbench.store.local(built.file.key))})", fields)
+
+    def rows_as_of(self, built, day, fields="*"):
+        return self._fetch(select_seen(self.workbench.store, as_of("any", built), day), fields)
+
+    def _fetch(self, select, fields):
+        return self.workbench.db.execute(f"SELECT {fields} FROM ({select}) ORDER BY ALL").fetchall()
