@@ -1,19 +1,48 @@
 """The keys of `pipeline.yaml`. Locations and headers keep their `${NAME}` until the moment of use."""
 
 from datetime import date
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from partita import limits
+from partita.errors import suggest
+from partita.pipeline import scalars
+from partita.pipeline.columntypes import normalise_type
+from partita.pipeline.scalars import Refusal
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+"""A list, for which one entry alone may stand."""
+Date = Annotated[date, BeforeValidator(scalars.day)]
+Days = Annotated[int, Field(ge=0, le=limits.RANGE_DAYS)]
+_PAGING_FORMS = "Write link, {page: PARAM} or {cursor: PATH, param: PARAM}."
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", populate_by_name=True, allow_inf_nan=False, defer_build=True)
+    shorthand: ClassVar[str | None] = None
+    """The key that text in place of the whole mapping stands for, as in `quantity: int`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_keys(cls, given: Any) -> Any:
+        if isinstance(given, str) and cls.shorthand:
+            return {cls.shorthand: given}
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given:
+            if key not in known and key not in cls.model_fields:
+                raise Refusal(f"unknown key {key}", suggest(key.lower(), known), key)
+        return {key: value for key, value in given.items() if value is not None}
 
 
 class ColumnSettings(Settings):
-    type: str
+    shorthand = "type"
+
+    type: Annotated[str, AfterValidator(normalise_type)]
     """As DuckDB prints it, once validated: `int` becomes `INTEGER`, and `text` becomes `VARCHAR`."""
-    aliases: tuple[str, ...] = ()
+    aliases: Texts = ()
     optional: bool = False
     path: str | None = None
 
@@ -23,6 +52,19 @@ class Paging(Settings):
     page: str | None = None
     cursor: str | None = None
     param: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_link(cls, given: Any) -> Any:
+        if isinstance(given, str) and given != "link":
+            raise Refusal(f"{given!r} is no way of paging", _PAGING_FORMS)
+        return {"link": True} if given == "link" else given
+
+    @model_validator(mode="after")
+    def _check_one_way(self) -> "Paging":
+        if self.link + bool(self.page) + bool(self.cursor) != 1 or bool(self.cursor) != bool(self.param):
+            raise Refusal("it must name exactly one way of paging", _PAGING_FORMS)
+        return self
 
 
 class SourceSettings(Settings):
@@ -37,21 +79,21 @@ class SourceSettings(Settings):
     records: str | None = None
     total: str | None = None
     paging: Paging | None = None
-    python: str | None = None
+    python: Annotated[str, AfterValidator(scalars.function)] | None = None
 
     date_column: str | None = None
     capture: Literal["snapshot", "changes"] | None = None
     cursor: str | None = None
-    overlap: float | None = None
+    overlap: Annotated[float, Field(ge=0)] | None = None
     """How far below the highest cursor seen a capture starts: seconds for a time, else units of the column."""
 
     missing: Literal["fail", "skip"] = "fail"
     allow_empty: bool = False
-    bad_rows: int = 0
-    late_days: int = 3
-    timeout_seconds: float = 60
-    nulls: tuple[str, ...] = ()
-    encoding: str = "utf-8"
+    bad_rows: int = Field(default=0, ge=0)
+    late_days: Days = 3
+    timeout_seconds: float = Field(default=60, gt=0)
+    nulls: Texts = ()
+    encoding: Annotated[str, AfterValidator(scalars.encoding)] = "utf-8"
     decimal: Literal[".", ","] = "."
     date_format: str | None = None
     sheet: str | None = None
@@ -63,37 +105,41 @@ class SourceSettings(Settings):
 
 
 class ModelSettings(Settings):
+    shorthand = "kind"
+
     kind: Literal["full", "partitioned", "upsert", "scd2"] = "full"
     allow_gaps: bool = False
-    lookback: int = 0
+    lookback: Days = 0
     date_column: str | None = None
     columns: dict[str, ColumnSettings] = {}
 
     from_: str | None = Field(default=None, alias="from")
-    key: tuple[str, ...] = ()
-    order_by: tuple[str, ...] = ()
+    key: Texts = ()
+    order_by: Texts = ()
     feed: Literal["snapshot", "changes"] | None = None
     deleted: str | None = None
-    track: tuple[str, ...] | None = None
+    track: Texts | None = None
     effective: str | None = None
     valid_to: Literal["exclusive", "inclusive"] = "exclusive"
 
 
 class TargetSettings(Settings):
+    shorthand = "type"
+
     type: Literal["duckdb", "parquet", "postgres"]
     path: str | None = None
     database: str | None = None
     schema_: str = Field(default="public", alias="schema")
     mode: Literal["overwrite", "append"] = "overwrite"
-    tables: tuple[str, ...] | None = None
+    tables: Texts | None = None
 
 
 class PipelineSettings(Settings):
-    name: str
-    timezone: str = "UTC"
-    start: date
-    end: date | None = None
-    schedule: str | None = None
+    name: Annotated[str, AfterValidator(scalars.pipeline_name)]
+    timezone: Annotated[str, AfterValidator(scalars.timezone)] = "UTC"
+    start: Date
+    end: Date | None = None
+    schedule: Annotated[str, AfterValidator(scalars.cron)] | None = None
     vars: dict[str, Any] = {}
     sources: dict[str, SourceSettings] = {}
     models: dict[str, ModelSettings] = {}

@@ -1,0 +1,89 @@
+"""A pipeline's folder, read into a `Pipeline`. Every fault in it is a `UsageError`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from pathlib import Path
+
+from partita.errors import UsageError
+from partita.pipeline.configuration import environment_variables, read_configuration
+from partita.pipeline.documents import Document
+from partita.pipeline.names import Names
+from partita.pipeline.settings import PipelineSettings, TargetSettings
+from partita.pipeline.values import Pipeline, Table
+
+
+def read_settings(folder: Path) -> PipelineSettings:
+    """`pipeline.yaml` alone, for a command that needs no models."""
+    return read_configuration(folder)[0]
+
+
+def load_pipeline(folder: Path) -> Pipeline:
+    # These import sqlglot, which `read_settings` does without.
+    from partita.pipeline.suites import read_suites
+    from partita.pipeline.tables import TableReader
+
+    folder = folder.resolve()
+    settings, document = read_configuration(folder)
+    reader = TableReader(folder, settings, document)
+    tables = {table.name: table for table in reader.read()}
+    if not tables:
+        raise document.error((), "the pipeline has no tables", "Add a source under sources.")
+    for name, suite in read_suites(folder, reader.names).items():
+        tables[name] = replace(tables[name], suite=suite)
+    _check_feeds(tables, document)
+    return Pipeline(
+        name=settings.name,
+        folder=folder,
+        timezone=settings.timezone,
+        start=settings.start,
+        end=settings.end,
+        tables=_parents_first(tables, reader.homes),
+        targets=tuple(_targets(folder, settings, document, reader.names)),
+        schedule=settings.schedule,
+        variables=environment_variables(settings),
+    )
+
+
+def _check_feeds(tables: Mapping[str, Table], document: Document) -> None:
+    for table in tables.values():
+        if table.keyed and not (feed := tables[table.inputs[0]]).dated:
+            remedy = "Give that source days: {date} in its path, a date_column, or capture: snapshot."
+            raise document.error(
+                ("models", table.shown_name, "from"),
+                f"models.{table.shown_name}: from must name a partitioned table, and {feed.name} is whole",
+                remedy if feed.source else "Feed it from a source with days, or from a model of kind partitioned.",
+            )
+
+
+def _parents_first(tables: Mapping[str, Table], homes: Mapping[str, str]) -> dict[str, Table]:
+    try:
+        order = TopologicalSorter({name: table.parents for name, table in tables.items()}).static_order()
+        return {name: tables[name] for name in order}
+    except CycleError as error:
+        cycle = [tables[name] for name in reversed(error.args[1])]
+    where, remedy = homes[cycle[0].shown_name], "Remove one of these reads."
+    for table, parent in pairwise(cycle):
+        if parent.name not in table.inputs:
+            where = table.suite.file
+            remedy = f"A check can name only tables built before its own. Move it to the suite of {parent.name}."
+    chain = " -> ".join(table.name for table in cycle if not table.hidden)
+    raise UsageError(f"these tables need each other in a cycle: {chain}", remedy, where)
+
+
+def _targets(folder: Path, settings: PipelineSettings, document: Document, tables: Names) -> Iterator[TargetSettings]:
+    lines: dict[object, str] = {}
+    for position, target in enumerate(settings.targets):
+        where = document.where(("targets", position))
+        location = os.path.normpath(folder / target.path) if target.path else (target.database, target.schema_)
+        if location in lines:
+            remedy = "Give each target its own path or schema."
+            raise UsageError(f"this target writes to the same place as the one at {lines[location]}", remedy, where)
+        lines[location] = where
+        if target.tables is not None:
+            where = document.where(("targets", position, "tables"))
+            names = dict.fromkeys(tables.find(name, where) for name in target.tables)
+            target = target.model_copy(update={"tables": tuple(names)})
+        yield target

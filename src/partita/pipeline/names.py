@@ -1,0 +1,35 @@
+"""What a table may be called, and finding a name whatever its case, as DuckDB does."""
+
+import re
+from collections.abc import Iterable
+
+from partita import limits
+from partita.errors import UsageError, suggest
+
+RESERVED_COLUMNS = ("_partition", "_version", "_run_id", "_file")
+_TABLE_NAME = re.compile(r"[^\W_]\w*")
+
+
+class Names:
+    def __init__(self, noun: str, names: Iterable[str]) -> None:
+        self._noun = noun
+        self._by_folded = {name.lower(): name for name in names}
+
+    def get(self, name: str) -> str | None:
+        return self._by_folded.get(name.lower())
+
+    def find(self, name: str, where: str, context: str = "") -> str:
+        """The name as it was declared."""
+        if (found := self.get(name)) is None:
+            cause = f"{context}there is no {self._noun} named {name}"
+            raise UsageError(cause, suggest(name.lower(), self._by_folded.values()), where)
+        return found
+
+
+def check_table_name(name: str, where: str) -> None:
+    if not _TABLE_NAME.fullmatch(name):
+        tidy = re.sub(r"\W+", "_", name).strip("_") or "orders"
+        remedy = f"Use letters, digits and _, with no _ at the start: {tidy}."
+        raise UsageError(f"{name!r} cannot be the name of a table", remedy, where)
+    if len(name.encode()) > limits.NAME_BYTES:
+        raise UsageError(f"the name {name} is longer than the limit of {limits.NAME_BYTES} bytes", "Shorten it.", where)

@@ -1,0 +1,102 @@
+"""The suites in `expectations/`, as Great Expectations saves them, read without importing it."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from partita import limits
+from partita.errors import UsageError, suggest
+from partita.pipeline.documents import Bare, Document, Place, files_under, read_json, read_yaml
+from partita.pipeline.names import Names
+from partita.pipeline.queries import Origin, read_query
+from partita.pipeline.values import Suite
+from partita.pipeline.versions import digest
+
+_REMARKS = ("id", "meta", "notes", "description", "rendered_content")
+_CHECK_KEYS = ("type", "kwargs", "severity", "success_on_last_run", "expectation_context", *_REMARKS)
+_EXAMPLE = '{"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "id"}}'
+_NAME_KEYS = ("column", "column_A", "column_B", "table", "key", "query", "regex")
+_RECENT_DAYS = 7
+
+
+def read_suites(folder: Path, tables: Names) -> dict[str, Suite]:
+    suites: dict[str, Suite] = {}
+    for file in files_under(folder, "expectations", (".json", ".yaml", ".yml")):
+        table = tables.find(PurePosixPath(file).stem, file, "a suite is named after its table, and ")
+        if table in suites:
+            raise UsageError(f"{table} also has the suite {suites[table].file}", "Merge the two files.", file)
+        document = read_json(folder, file) if file.lower().endswith(".json") else read_yaml(folder, file)
+        suites[table] = _suite(document, table, tables)
+    return suites
+
+
+def _suite(document: Document, table: str, tables: Names) -> Suite:
+    content = _typed(document.content, document, ())
+    if not isinstance(content, dict) or not isinstance(content.get("expectations"), list):
+        raise document.error((), "has no list named expectations", f'Write {{"expectations": [{_EXAMPLE}]}}.')
+    checks: list[dict[str, Any]] = []
+    named: set[str] = set()
+    for position, entry in enumerate(content["expectations"]):
+        where = f"{document.where(('expectations', position))} (check {position + 1})"
+        checks.append(_check(entry, where))
+        named.update(_tables_named(checks[-1], tables, where))
+    return Suite(
+        file=document.file,
+        checks=tuple(checks),
+        digest=digest(sorted(digest(_essence(check)) for check in checks)) if checks else "",
+        tables=tuple(sorted(named - {table})),
+        days_back=max(map(_days_back, checks), default=0),
+    )
+
+
+def _typed(value: Any, document: Document, place: Place) -> Any:
+    if len(place) > limits.NESTING_DEPTH:
+        raise document.error(place, f"is nested deeper than the limit of {limits.NESTING_DEPTH}", "Flatten it.")
+    if isinstance(value, dict):
+        return {key: _typed(entry, document, (*place, key)) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_typed(entry, document, (*place, position)) for position, entry in enumerate(value)]
+    if isinstance(value, Bare):
+        return str(value) if place and place[-1] in _NAME_KEYS else value.typed()
+    return value
+
+
+def _check(entry: object, where: str) -> dict[str, Any]:
+    if not isinstance(entry, dict):
+        raise UsageError("a check must have a type and kwargs", f"Write {_EXAMPLE}.", where)
+    # Great Expectations saved `expectation_type` before its 1.0.
+    entry = {"type" if key == "expectation_type" else key: value for key, value in entry.items() if value is not None}
+    for key in (key for key in entry if key not in _CHECK_KEYS):
+        remedy = f"A check's arguments go under kwargs. {suggest(key, _CHECK_KEYS[:3])}"
+        raise UsageError(f"unknown key {key}", remedy, where)
+    check = {key: entry[key] for key in ("type", "kwargs", "severity", "meta") if key in entry}
+    check.setdefault("kwargs", {})
+    if not isinstance(check.get("type"), str) or not isinstance(check["kwargs"], dict):
+        raise UsageError("a check must have a type and a mapping of kwargs", f"Write {_EXAMPLE}.", where)
+    return check
+
+
+def _tables_named(check: dict[str, Any], tables: Names, where: str) -> Iterator[str]:
+    """Also tidies the argument that names them. One that is absent is for the gate to report."""
+    kwargs = check["kwargs"]
+    if check["type"] == "expect_column_values_to_exist_in" and isinstance(kwargs.get("table"), str):
+        kwargs["table"] = tables.find(kwargs["table"], where)
+        yield kwargs["table"]
+    if check["type"] == "expect_query_to_return_no_rows" and isinstance(kwargs.get("query"), str):
+        query = read_query(kwargs["query"], Origin(where, ", query line "), tables, has_date=True)
+        kwargs["query"] = query.text
+        yield from query.tables
+
+
+def _essence(check: dict[str, Any]) -> object:
+    kwargs = {key: value for key, value in check["kwargs"].items() if key not in _REMARKS}
+    return check["type"], kwargs, str(check.get("severity", "critical")).lower()
+
+
+def _days_back(check: dict[str, Any]) -> int:
+    if check["type"] != "expect_row_count_to_be_near_recent":
+        return int(check["type"] == "expect_schema_to_be_unchanged")
+    try:
+        return min(max(int(check["kwargs"].get("days", _RECENT_DAYS)), 0), limits.RANGE_DAYS)
+    except (TypeError, ValueError, OverflowError):
+        return _RECENT_DAYS  # The gate reports the argument.

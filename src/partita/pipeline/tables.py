@@ -1,0 +1,171 @@
+"""Each source and model of a pipeline's folder as a `Table`, with the inputs that its code names."""
+
+import ast
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+
+from partita.errors import UsageError, suggest
+from partita.pipeline.documents import Document, files_under, read_text
+from partita.pipeline.modules import Modules
+from partita.pipeline.names import Names, check_table_name
+from partita.pipeline.queries import Origin, read_query
+from partita.pipeline.rules import is_dated
+from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
+from partita.pipeline.values import HIDDEN_SUFFIX, Definition, Kind, SqlCode, Table
+from partita.pipeline.versions import define_model, define_source, fingerprint
+
+if TYPE_CHECKING:
+    from partita.pipeline.templates import Templates
+
+# Narrower than Jinja's own marks, so that plain SQL may hold LIKE '{%' or the array '{{1,2},{3,4}}'.
+_JINJA = re.compile(r"\{\{(?![^{}]*\} *, *\{)|\{%[-+]?\s*\w|\{#")
+
+
+class TableReader:
+    def __init__(self, folder: Path, settings: PipelineSettings, document: Document) -> None:
+        self._folder, self._settings, self._document = folder, settings, document
+        self._modules = Modules(folder)
+        files = list(files_under(folder, "models", (".sql", ".py")))
+        self._helpers = [file for file in files if _is_python(file) and not self._modules.function(file, "model")]
+        self._files = [file for file in files if file not in self._helpers]
+        self._keyed = {name: model for name, model in settings.models.items() if model.kind in ("upsert", "scd2")}
+        self.homes = self._find_homes()
+        """Where each table is defined."""
+        self.names = Names("table", self.homes)
+
+    def read(self) -> list[Table]:
+        models = self._settings_of_files()
+        tables = [self._source(name, source) for name, source in self._settings.sources.items()]
+        for file in self._files:
+            name = PurePosixPath(file).stem
+            tables.append(self._model(name, file, models.get(name, ModelSettings())))
+        for name, model in self._keyed.items():
+            tables.extend(self._keyed_tables(name, model))
+        self._check_helpers(tables)
+        return tables
+
+    def _find_homes(self) -> dict[str, str]:
+        homes: dict[str, tuple[str, str]] = {}
+        for name, where in (
+            *((name, self._document.where(("sources", name))) for name in self._settings.sources),
+            *((name, self._document.where(("models", name))) for name in self._keyed),
+            *((PurePosixPath(file).stem, file) for file in self._files),
+        ):
+            check_table_name(name, where)
+            if name.lower() in homes:
+                other, home = homes[name.lower()]
+                remedy = "Rename one of them. Names that differ only in case are the same."
+                if other in self._keyed:
+                    remedy = f"Rename one of them. A model of kind {self._keyed[other].kind} has no file."
+                raise UsageError(f"the table {other} is already defined in {home}", remedy, where)
+            homes[name.lower()] = name, where
+        return dict(homes.values())
+
+    def _settings_of_files(self) -> dict[str, ModelSettings]:
+        stems = [PurePosixPath(file).stem for file in self._files]
+        files = Names("model", stems)
+        found: dict[str, ModelSettings] = {}
+        for name, model in self._settings.models.items():
+            if name in self._keyed:
+                continue
+            if (stem := files.get(name)) is None:
+                self._check_helpers([], only=name)
+                cause = f"models.{name}: there is no file {name}.sql or {name}.py under models/"
+                raise self._document.error(("models", name), cause, suggest(name, stems) if stems else "Write one.")
+            if stem in found:
+                raise self._document.error(("models", name), f"{stem} has settings twice", "Keep one of them.")
+            found[stem] = model
+        return found
+
+    def _check_helpers(self, tables: list[Table], only: str | None = None) -> None:
+        """A file with no `model` that nothing imports is more likely a misspelt model than a spare."""
+        imported = {module.file for table in tables if table.python for module in table.python.modules.values()}
+        for file in self._helpers:
+            stem = PurePosixPath(file).stem
+            if file not in imported and only in (None, stem) and not stem.startswith("_"):
+                remedy = "Define `def model(...)`, or start the file's name with _ if it is no table."
+                raise UsageError("has no function named model, and no model imports it", remedy, file)
+
+    def _source(self, name: str, source: SourceSettings) -> Table:
+        where = self._document.where(("sources", name, "python"))
+        python = self._modules.source(source.python, where) if source.python else None
+        table = Table(name, Kind.SOURCE, is_dated(source), source=source, python=python)
+        return _versioned(table, define_source(source, self._settings.timezone))
+
+    def _keyed_tables(self, name: str, model: ModelSettings) -> Iterator[Table]:
+        where = self._document.where(("models", name, "from"))
+        feed = self.names.find(model.from_ or "", where, f"models.{name}.from: ")
+        if feed == name:
+            raise UsageError(f"models.{name}: it cannot be fed from itself", "Name another table under from.", where)
+        model = model.model_copy(update={"from_": feed})
+        definition = define_model(model, self._settings.timezone)
+        whole = name + HIDDEN_SUFFIX if model.date_column else name
+        yield _versioned(Table(whole, Kind(model.kind), dated=False, inputs=(feed,), model=model), definition)
+        if model.date_column:
+            yield _versioned(Table(name, Kind.SPLIT, dated=True, inputs=(whole,), model=model), definition)
+
+    def _model(self, name: str, file: str, model: ModelSettings) -> Table:
+        table = Table(name, Kind(model.kind), dated=model.kind == "partitioned", model=model)
+        table = self._with_python(table, file) if _is_python(file) else self._with_sql(table, file)
+        if name in table.inputs:
+            if not table.dated:
+                remedy = "Only a model of kind partitioned can read its own previous day. Did you mean another table?"
+                raise UsageError(f"the full model {name} reads itself", remedy, file)
+            if not model.columns:
+                remedy = f"Declare them under models.{name}.columns in pipeline.yaml."
+                raise UsageError(f"{name} reads itself, so its first day needs its columns", remedy, file)
+            table = replace(table, reads_itself=True, inputs=tuple(other for other in table.inputs if other != name))
+        code = table.sql.text if table.sql else table.python
+        return _versioned(table, define_model(model, self._settings.timezone, code))
+
+    @cached_property
+    def _templates(self) -> "Templates":
+        from partita.pipeline.templates import Templates
+
+        return Templates(self._folder, self._settings.vars, self.names)
+
+    def _with_sql(self, table: Table, file: str) -> Table:
+        written = read_text(self._folder, file)
+        text, refs = self._templates.render(file, written) if _JINJA.search(written) else (written, frozenset())
+        origin = Origin(file) if text.count("\n") == written.count("\n") else Origin(file, ", rendered line ")
+        query = read_query(text, origin, self.names, table.dated, refs)
+        return replace(table, inputs=query.tables, sql=SqlCode(file, query.text, query.names_partition))
+
+    def _with_python(self, table: Table, file: str) -> Table:
+        function = self._modules.function(file, "model")
+        assert function
+        where, arguments = f"{file}:{function.lineno}", function.args
+        if arguments.vararg or arguments.kwarg or arguments.posonlyargs:
+            raise UsageError("model() takes its inputs by name", "Give it one plain parameter for each table.", where)
+        parameters = tuple(
+            name for name, optional in _parameters(arguments) if not optional or name == "date" or self.names.get(name)
+        )
+        if "date" in parameters and not table.dated:
+            remedy = "Give the model kind: partitioned under models in pipeline.yaml."
+            raise UsageError("date has no value in a full model", remedy, where)
+        if parameters == ("dbt", "session"):
+            remedy = "Name the tables as parameters, which arrive as pandas frames: def model(orders, customers)."
+            raise UsageError("dbt's model(dbt, session) is not supported", remedy, where)
+        inputs = {self.names.find(name, where, "parameters name tables, and ") for name in parameters if name != "date"}
+        return replace(table, inputs=tuple(sorted(inputs)), python=self._modules.model(file, parameters))
+
+
+def _is_python(file: str) -> bool:
+    return file.lower().endswith(".py")
+
+
+def _parameters(arguments: ast.arguments) -> Iterator[tuple[str, bool]]:
+    """Each name, and whether it has a default."""
+    required = len(arguments.args) - len(arguments.defaults)
+    for position, argument in enumerate(arguments.args):
+        yield argument.arg, position >= required
+    for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+        yield argument.arg, default is not None
+
+
+def _versioned(table: Table, definition: Definition) -> Table:
+    return replace(table, definition=definition, digest=fingerprint(definition))

@@ -1,0 +1,73 @@
+"""A table's version: the hash of what decides its rows."""
+
+import ast
+import codecs
+import hashlib
+import json
+from typing import Any
+
+from partita.errors import UsageError
+from partita.pipeline.modules import parse_python
+from partita.pipeline.settings import ModelSettings, SourceSettings
+from partita.pipeline.syntax import SqlError, parse
+from partita.pipeline.values import Definition, PythonCode
+
+# These say where and when a delivery is fetched. A key that is not listed counts, which is the safe mistake.
+_FETCHING_KEYS = {
+    *("path", "database", "table", "query", "url", "headers", "total", "paging", "python", "cursor", "overlap"),
+    *("missing", "allow_empty", "late_days", "timeout_seconds"),
+}
+MAIN_MODULE = "__main__"
+"""Stands for a Python model's own module, so that moving the file to another folder keeps its version."""
+
+
+def fingerprint(definition: Definition) -> str:
+    return digest([definition.language, _canonical_code(definition), definition.settings])
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def define_source(source: SourceSettings, timezone: str) -> Definition:
+    settings = source.model_dump(exclude=_FETCHING_KEYS, exclude_defaults=True)
+    if "nulls" in settings:
+        settings["nulls"] = sorted(set(source.nulls))
+    if settings.pop("encoding", None) and (encoding := codecs.lookup(source.encoding).name) != "utf-8":
+        settings["encoding"] = encoding
+    return Definition("none", "", _settings_text(settings, timezone))
+
+
+def define_model(model: ModelSettings, timezone: str, code: str | PythonCode | None = None) -> Definition:
+    settings = _settings_text(model.model_dump(exclude={"allow_gaps"}, exclude_defaults=True, by_alias=True), timezone)
+    if not isinstance(code, PythonCode):
+        return Definition("sql" if code else "none", code or "", settings)
+    texts = {MAIN_MODULE if name == code.module else name: module.text for name, module in code.modules.items()}
+    return Definition("python", json.dumps({name: text for name, text in texts.items() if text}, indent=1), settings)
+
+
+def _settings_text(settings: dict[str, Any], timezone: str) -> str:
+    if "columns" in settings:
+        # A list, as sorting the keys would lose the columns' order.
+        settings["columns"] = [{"name": name, **column} for name, column in settings["columns"].items()]
+    return json.dumps(settings | {"timezone": timezone}, sort_keys=True)
+
+
+def _canonical_code(definition: Definition) -> object:
+    try:
+        if definition.language == "sql":
+            return parse(definition.code).canonical
+        if definition.language == "python":
+            trees = {name: _canonical_python(text) for name, text in json.loads(definition.code).items()}
+            return {name: tree for name, tree in trees.items() if tree}
+    except (SqlError, UsageError, RecursionError):
+        pass  # The registry may hold code that a newer parser refuses. Its text still identifies it.
+    return definition.code
+
+
+def _canonical_python(text: str) -> list[str]:
+    tree = parse_python(text, "")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            node.body = node.body[ast.get_docstring(node, clean=False) is not None :]
+    return [ast.dump(statement) for statement in tree.body]
