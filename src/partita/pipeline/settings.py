@@ -95,6 +95,8 @@ class SourceSettings(Settings):
     nulls: Texts = ()
     encoding: Annotated[str, AfterValidator(scalars.encoding)] = "utf-8"
     decimal: Literal[".", ","] = "."
+    thousands: Literal[",", ".", " ", "'"] | None = None
+    allow_totals: bool = False
     date_format: str | None = None
     sheet: str | None = None
 
