@@ -1,0 +1,100 @@
+"""A pipeline's deployments: for `partita serve`, and the step that `prefect.yaml` runs."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.filters import (
+    DeploymentFilter,
+    DeploymentFilterId,
+    FlowRunFilter,
+)
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.states import Scheduled
+from pydantic import ValidationError
+
+from partita.errors import PartitaError, UsageError
+from partita.flows.performing import flow_of
+from partita.pipeline.settings import PipelineSettings
+from partita.request import Command
+
+# prefect.yaml cannot leave a schedule out by a template, so a pipeline without one gets this, switched off.
+_PLACEHOLDER_CRON = "0 6 * * *"
+
+
+def describe_pipeline(name: str, folder: str = ".") -> dict[str, Any]:
+    """The values of `prefect.yaml`'s templates. PARTITA_PIPELINE, if set, is deployed in place of `folder`."""
+    from partita.pipeline.loading import read_settings
+
+    path = Path(os.environ.get("PARTITA_PIPELINE") or folder).expanduser().resolve()
+    try:
+        settings = read_settings(path)
+        schedule = _schedule(settings)
+    except PartitaError as error:
+        # `prefect deploy` prints a ValueError without a traceback.
+        raise ValueError(str(error)) from None
+    if settings.name != name:
+        raise ValueError(
+            f"prefect.yaml deploys {name}, but the pipeline in {path} is {settings.name}. "
+            "Change the two `name` keys in prefect.yaml, or check PARTITA_PIPELINE."
+        )
+    cron = schedule.cron if schedule else _PLACEHOLDER_CRON
+    return {"folder": str(path), "cron": cron, "timezone": settings.timezone, "scheduled": schedule is not None}
+
+
+def deploy(client: SyncPrefectClient, folder: Path, settings: PipelineSettings) -> dict[Command, UUID]:
+    """Create or update the four deployments. A schedule that was paused, and has not changed, stays paused."""
+    schedule = _schedule(settings)
+    return {
+        command: client.create_deployment(
+            client.create_flow(flow := flow_of(command)),
+            settings.name,
+            description=flow.description,
+            entrypoint=f"partita.flows.{command}.{command}",
+            parameters={"pipeline": str(folder)},
+            parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
+            enforce_parameter_schema=True,
+            schedules=[DeploymentScheduleCreate(schedule=schedule)] if schedule and command is Command.RUN else [],
+            pull_steps=[],
+        )
+        for command in Command
+    }
+
+
+def catch_up(client: SyncPrefectClient, deployment_id: UUID, now: datetime) -> None:
+    """Schedule the newest slot if it passed without a run. Prefect plans only a few ahead, and none in the past."""
+    deployment = client.read_deployment(deployment_id)
+    for entry in deployment.schedules:
+        if deployment.paused or not entry.active or not isinstance(entry.schedule, CronSchedule):
+            continue
+        local_now = now.astimezone(ZoneInfo(entry.schedule.timezone or "UTC"))
+        slot = next(CronSim(entry.schedule.cron, local_now, reverse=True), local_now).astimezone(UTC)
+        if deployment.created and deployment.created < slot < now and not _has_run(client, deployment_id, slot):
+            client.create_flow_run_from_deployment(
+                deployment_id, state=Scheduled(scheduled_time=slot), idempotency_key=f"catch up {deployment_id} {slot}"
+            )
+
+
+def _has_run(client: SyncPrefectClient, deployment_id: UUID, slot: datetime) -> bool:
+    at_slot = FlowRunFilter.model_validate({"expected_start_time": {"after_": slot, "before_": slot}})
+    of_deployment = DeploymentFilter(id=DeploymentFilterId(any_=[deployment_id]))
+    return bool(client.read_flow_runs(deployment_filter=of_deployment, flow_run_filter=at_slot, limit=1))
+
+
+def _schedule(settings: PipelineSettings) -> CronSchedule | None:
+    if not settings.schedule:
+        return None
+    try:
+        return CronSchedule(cron=settings.schedule, timezone=settings.timezone)
+    except ValidationError as error:
+        raise UsageError(
+            f"Prefect refuses the schedule {settings.schedule!r} in {settings.timezone}: {error.errors()[0]['msg']}",
+            'Write five cron fields, such as "30 2 * * *".',
+            "pipeline.yaml",
+        ) from None

@@ -1,0 +1,88 @@
+"""The one call that commands make. It imports Prefect only if this process has to run a flow itself."""
+
+import gc
+import os
+from contextlib import ExitStack
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from partita.flows import handoff
+from partita.request import Outcome, Request
+
+if TYPE_CHECKING:
+    from partita.engine.steps import Observer
+
+_ALLOCATIONS_PER_COLLECTION = 100_000
+
+
+def launch(folder: Path, request: Request, observer: "Observer") -> Outcome:
+    """Returns normally if data failed, with the failures in the outcome. Raises `PartitaError` for a refusal."""
+    folder = folder.absolute()
+    service = handoff.connect(folder)
+    if service is None:
+        return _work_here(folder, request, observer, None)
+    with service:
+        answer = _hand_over(service, handoff.make_order(folder, request), observer)
+    if not isinstance(answer, handoff.Declined):
+        return answer
+    outcome = _work_here(folder, request, observer, answer.server)
+    outcome["notes"].append(f"This command did not hand its work to partita serve, as {answer.reason}.")
+    return outcome
+
+
+def _hand_over(service: Connection, order: handoff.Order, observer: "Observer") -> Outcome | handoff.Declined:
+    handoff.send(service, order)
+    while True:
+        match handoff.receive(service):
+            case ("waiting", holder):
+                observer.waiting(holder)
+            case ("progress", (step, done, total)):
+                observer.progress(step, done, total)
+            case ("outcome" | "declined", value):
+                answer: Outcome | handoff.Declined = value
+                return answer
+            case ("error", error):
+                raise error
+            case ("bug", trace):
+                raise RuntimeError(f"the run met a bug in partita serve:\n{trace}")
+
+
+def _work_here(folder: Path, request: Request, observer: "Observer", server: dict[str, str] | None) -> Outcome:
+    # At Python's default of 700, collecting takes a quarter of the time that these libraries need to load.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    from partita.engine.runs import preview
+
+    if (settled := preview(folder, request)) is not None:
+        return settled
+    # The command prints its own account. Prefect's log still reaches the server.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+    with ExitStack() as stack:
+        _find_server(stack, server)
+        from partita.flows.calling import call_flow, flush
+        from partita.flows.performing import Caller
+
+        stack.callback(gc.freeze)  # Spares the interpreter a last collection over all that was loaded.
+        stack.callback(flush)
+        return call_flow(folder, request, Caller(observer))
+
+
+def _find_server(stack: ExitStack, served: dict[str, str] | None) -> None:
+    from prefect.settings import get_current_settings
+
+    from partita.flows import servers
+
+    if served:
+        stack.enter_context(servers.using_server(served))
+    if get_current_settings().api.url:
+        servers.check_server()
+        return
+    server = stack.enter_context(servers.start_server(0, temporary=True))
+    stack.enter_context(servers.using_server(servers.client_settings(server.api_url)))
+    # The server takes seconds to start, on another core.
+    from partita.expectations.gate import warm_up
+    from partita.flows import calling  # noqa: F401
+
+    warm_up()
+    server.wait_until_ready()

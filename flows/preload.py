@@ -1,0 +1,36 @@
+"""Imported once by the process from which `partita serve` forks its runs, so that each starts with all this loaded.
+
+Nothing here may start a thread or open a connection: a fork would copy neither.
+"""
+
+import gc
+import os
+import pkgutil
+from contextlib import suppress
+from importlib import import_module
+
+_PACKAGES = ("engine", "expectations", "pipeline", "planning", "registry", "sources", "targets", "transforms")
+_MODULES = (
+    *(f"partita.flows.{name}" for name in ("run", "backfill", "reprocess", "rollback", "calling", "warm")),
+    "partita.reports.outcome_markdown",
+    "prefect.flow_engine",
+    "prefect.task_engine",
+)
+
+
+def _load_modules() -> None:
+    for package in _PACKAGES:
+        for module in pkgutil.walk_packages(import_module(f"partita.{package}").__path__, f"partita.{package}."):
+            with suppress(ImportError):  # An extra that is not installed.
+                import_module(module.name)
+    for name in _MODULES:
+        import_module(name)
+    import_module("partita.expectations.gate").warm_up()
+
+
+os.setpgid(0, 0)  # Ctrl-C is for the service, which then stops this process.
+gc.disable()
+_load_modules()
+# Frozen objects are never scanned, so a run neither spends time on them nor copies their pages.
+gc.freeze()
+gc.enable()

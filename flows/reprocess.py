@@ -1,0 +1,47 @@
+"""The flow `partita-reprocess`."""
+
+import datetime
+
+from prefect import State
+
+from partita.flows.performing import Selection, partita_flow, perform, selectors
+from partita.request import Command, Outcome, Request
+
+
+@partita_flow
+def reprocess(
+    pipeline: str = ".",
+    dry_run: bool = False,
+    date: datetime.date | None = None,
+    start: datetime.date | None = None,
+    end: datetime.date | None = None,
+    dates_from: str | None = None,
+    select: Selection = None,
+    full_refresh: bool = False,
+    atomic: bool = True,
+) -> State[Outcome]:
+    """Rebuild what is stale from the kept deliveries with today's code, and show what changes.
+
+    Args:
+        pipeline: The folder that holds pipeline.yaml, on the machine that runs the flow.
+        dry_run: Show the diff, under Artifacts, and publish nothing.
+        date: Only this day.
+        start: Only days from this one on.
+        end: Only days up to and including this one.
+        dates_from: Only the days that this SQL query over the published tables returns.
+        select: Only these tables: `table`, `table+` with what reads it, `+table` with what it reads.
+        full_refresh: Rebuild current days too.
+        atomic: Publish nothing if anything fails.
+    """
+    request = Request(
+        Command.REPROCESS,
+        day=date,
+        start=start,
+        end=end,
+        dates_from=dates_from or None,
+        select=selectors(select),
+        atomic=atomic,
+        dry_run=dry_run,
+        full_refresh=full_refresh,
+    )
+    return perform(pipeline, request)

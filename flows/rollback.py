@@ -1,0 +1,19 @@
+"""The flow `partita-rollback`."""
+
+from prefect import State
+
+from partita.flows.performing import partita_flow, perform
+from partita.request import Command, Outcome, Request
+
+
+@partita_flow
+def rollback(pipeline: str = ".", run_id: str | None = None, last: bool = False, force: bool = False) -> State[Outcome]:
+    """Undo what a run published.
+
+    Args:
+        pipeline: The folder that holds pipeline.yaml, on the machine that runs the flow.
+        run_id: The id of the flow run to undo, as `partita history` shows it.
+        last: Undo the newest run that published, in place of naming one.
+        force: Go ahead even if that discards a later run's change to a day.
+    """
+    return perform(pipeline, Request(Command.ROLLBACK, undo_run_id=run_id or None, last=last, force=force))

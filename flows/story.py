@@ -1,0 +1,86 @@
+"""How a run's outcome shows in Prefect: its message, log lines, artifacts and events."""
+
+import re
+
+import httpx
+from prefect import get_run_logger
+from prefect.artifacts import create_markdown_artifact
+from prefect.events import emit_event
+
+from partita.request import FailedEntry, Outcome
+from partita.tasks.policy import count, first_failures
+
+GATE_FAILED = "partita.gate.failed"
+_DAYS_IN_AN_EVENT = 400
+
+
+def summary(outcome: Outcome) -> str:
+    if outcome["dry_run"]:
+        return f"Dry run: {count(len(outcome.get('diff', [])), 'partition')} would change. Nothing was published."
+    return (
+        f"Published {count(len(outcome['published']), 'partition')}; {outcome['unchanged']:,} unchanged, "
+        f"{count(len(outcome['warnings']), 'warning')}."
+    )
+
+
+def failure_message(outcome: Outcome) -> str:
+    return first_failures([_describe(entry) for entry in outcome["failed"]])
+
+
+def tell(outcome: Outcome) -> None:
+    logger = get_run_logger()
+    for note in outcome["notes"]:
+        logger.info("%s", note)
+    for warning in outcome["warnings"]:
+        logger.warning("%s", warning)
+    if not outcome["dry_run"]:
+        _announce_failed_gates(outcome)
+    try:
+        _attach_artifacts(outcome)
+    except httpx.HTTPError as error:
+        # The data is published by now, and the run's state must go on saying so.
+        logger.warning("The run's artifacts were not saved: %s", error)
+
+
+def _describe(entry: FailedEntry) -> str:
+    subject = "/".join(filter(None, (entry["table"], entry["partition"])))
+    return entry["error"] if entry["error"].startswith(f"{subject}:") else f"{subject}: {entry['error']}"
+
+
+def _attach_artifacts(outcome: Outcome) -> None:
+    from partita.reports.outcome_markdown import checks_markdown, diff_markdown, partitions_markdown
+
+    prefix = re.sub(r"[^a-z0-9]+", "-", outcome["pipeline"].lower())
+    for topic, description, wanted, render in (
+        ("partitions", "Partitions written", outcome["published"] or outcome["failed"], partitions_markdown),
+        ("checks", "Checks", outcome["checks"], checks_markdown),
+        ("diff", "What changes", "diff" in outcome, diff_markdown),
+    ):
+        if wanted:
+            create_markdown_artifact(render(outcome), key=f"{prefix}-{topic}", description=description)
+
+
+def _announce_failed_gates(outcome: Outcome) -> None:
+    """One event for each table, so that a bad backfill is one alert."""
+    by_table: dict[str, list[FailedEntry]] = {}
+    for entry in outcome["failed"]:
+        if entry["stage"] == "gate":
+            by_table.setdefault(entry["table"], []).append(entry)
+    pipeline = outcome["pipeline"]
+    for table, entries in by_table.items():
+        emit_event(
+            GATE_FAILED,
+            resource={
+                "prefect.resource.id": f"partita.table.{pipeline}.{table}",
+                "prefect.resource.name": f"{pipeline}.{table}",
+                "partita.pipeline": pipeline,
+                "partita.table": table,
+            },
+            payload={
+                "run_id": outcome["run_id"],
+                "pipeline": pipeline,
+                "table": table,
+                "partitions": [entry["partition"] for entry in entries[:_DAYS_IN_AN_EVENT]],
+                "message": first_failures([_describe(entry) for entry in entries]),
+            },
+        )

@@ -1,0 +1,120 @@
+"""The process of one run under `partita serve`. It is forked ahead of need, connects to Prefect, and waits."""
+
+import gc
+import multiprocessing
+import os
+import re
+import signal
+import threading
+import traceback
+from multiprocessing.connection import Connection
+from uuid import UUID
+
+from prefect.context import SyncClientContext
+from prefect.events.worker import EventsWorker
+from prefect.flow_engine import run_flow
+from prefect.logging.handlers import APILogWorker
+
+from partita.engine.steps import Observer
+from partita.errors import PartitaError
+from partita.flows import handoff
+from partita.flows.calling import call_flow, flush
+from partita.flows.handoff import Message, Order
+from partita.flows.performing import CALLER, Caller, flow_of
+from partita.pipeline.values import Pipeline
+from partita.request import Command
+
+ScheduledRun = tuple[Command, UUID]
+
+# partita's own settings, with the registry and the store, and those that its PostgreSQL and S3 clients read.
+_ALWAYS_READ = re.compile(r"PARTITA_(?!PIPELINE$).*|PG[A-Z]+|AWS_.*|PYTHONPATH")
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
+
+class _Relay(Observer):
+    def __init__(self, channel: Connection) -> None:
+        self._channel = channel
+
+    def waiting(self, holder: str) -> None:
+        handoff.send(self._channel, Message("waiting", holder))
+
+    def progress(self, step: str, done: int, total: int) -> None:
+        handoff.send(self._channel, Message("progress", (step, done, total)))
+
+    def started(self, run_id: str) -> None:
+        handoff.send(self._channel, Message("started", run_id))
+
+
+def stand_by(channel: Connection) -> None:
+    os.setpgid(0, 0)  # So that stopping the run also stops what a user's Python code started.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=_stop_with_service, daemon=True).start()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    try:
+        with SyncClientContext.get_or_create():
+            EventsWorker.instance()
+            APILogWorker.instance()
+            handoff.send(channel, Message("ready"))
+            handoff.send(channel, _answer(channel.recv(), _Relay(channel)))
+    except Exception:
+        handoff.send(channel, Message("bug", traceback.format_exc()))
+    flush()
+
+
+def _stop_with_service() -> None:
+    service = multiprocessing.parent_process()
+    assert service
+    service.join()
+    os.killpg(0, signal.SIGKILL)
+
+
+def _answer(work: Order | ScheduledRun, relay: _Relay) -> Message:
+    try:
+        return _fill(work, relay) if isinstance(work, Order) else _run_scheduled(*work)
+    except PartitaError as error:
+        return Message("error", error)
+
+
+def _fill(order: Order, relay: _Relay) -> Message:
+    from partita.engine.runs import preview
+
+    if reason := _reason_to_decline(order):
+        return Message("declined", reason)
+    outcome = preview(order.folder, order.request)
+    return Message("outcome", outcome or call_flow(order.folder, order.request, Caller(relay, started=relay.started)))
+
+
+def _run_scheduled(command: Command, flow_run_id: UUID) -> Message:
+    caller = Caller(Observer())
+    CALLER.set(caller)
+    with SyncClientContext.get_or_create() as context:
+        run_flow(flow_of(command), context.client.read_flow_run(flow_run_id), return_type="state")
+    return Message("outcome", caller.outcome)
+
+
+def _reason_to_decline(order: Order) -> str:
+    from partita.pipeline.loading import load_pipeline
+
+    if order.installation != handoff.installation():
+        return "that runs another installation of partita"
+    # Relative paths and new files' modes then come out as they would for the command.
+    os.chdir(order.working_folder)
+    os.umask(order.umask)
+    ours, theirs = handoff.variable_digests(), order.variables
+    differing = {name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
+    names = {name for name in differing if _ALWAYS_READ.fullmatch(name)}
+    if differing and not names:
+        try:
+            names = differing & _names_read(load_pipeline(order.folder))
+        except PartitaError:
+            # The command, with its own variables, either reads the pipeline or reports this itself.
+            return "that could not read the pipeline with its own variables"
+    return f"they differ in {', '.join(sorted(names))}" if names else ""
+
+
+def _names_read(pipeline: Pipeline) -> set[str]:
+    """`${NAME}` in settings, and any quoted name in the user's Python, which may be a key of `os.environ`."""
+    texts = [
+        module.text for table in pipeline.tables.values() if table.python for module in table.python.modules.values()
+    ]
+    return {*pipeline.variables, *re.findall(r"""["'$]{?(\w+)""", "\n".join(texts))}

@@ -1,0 +1,21 @@
+"""Keep a source's deliveries as raw, and read them into typed rows."""
+
+from collections.abc import Sequence
+
+from partita.records import Built, Delivery
+from partita.tasks.policy import count, step_task
+
+extract = step_task("extract", "Keep a source's deliveries as raw, or read them into typed rows.")
+
+
+def summarise_fetch(deliveries: Sequence[Delivery]) -> str:
+    parts = [part for delivery in deliveries for part in delivery.parts]
+    absent = sum(not delivery.digest for delivery in deliveries)
+    kept = f"kept {count(len(parts), 'file')}, {count(sum(part.size for part in parts), 'byte')}"
+    return f"{kept}; nothing delivered for {count(absent, 'day')}" if absent else kept
+
+
+def summarise_extract(builds: Sequence[Built]) -> str:
+    read = f"read {count(sum(built.file.rows for built in builds), 'row')}"
+    dropped = sum(built.rows_dropped for built in builds)
+    return f"{read}, set {dropped:,} aside" if dropped else read

@@ -1,0 +1,82 @@
+"""What all of partita's tasks share: retries on transient faults only, no caching, and one log line."""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from prefect import State, Task, get_run_logger
+from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
+from prefect.states import Completed, Failed
+
+from partita.tasks.work import Report, Work
+
+RETRY_DELAYS_SECONDS = (1.0, 2.0, 4.0)
+_TAG = "partita"
+_FAILURES_SHOWN = 5
+_NARRATION = ("Finished in state", "Task run failed with %s: %r", "Task run failed with state")
+
+StepTask = Task[[Work], State[Report]]
+
+
+def step_task(name: str, description: str) -> StepTask:
+    return Task(
+        _attempt,
+        name=name,
+        description=description,
+        version=_TAG,
+        task_run_name="{work.name}",
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(RETRY_DELAYS_SECONDS),
+        retry_delay_seconds=list(RETRY_DELAYS_SECONDS),
+        retry_jitter_factor=0.2,
+        retry_condition_fn=_may_pass,
+    )
+
+
+def report_of(state: State[Any]) -> Report:
+    """Raises what a task's bug raised."""
+    result = state.result(raise_on_failure=False)
+    if isinstance(result, Report):
+        return result
+    raise result if isinstance(result, BaseException) else RuntimeError(f"a task ended as {state!r}")
+
+
+def first_failures(failures: Sequence[str]) -> str:
+    rest = len(failures) - _FAILURES_SHOWN
+    return "\n".join([*failures[:_FAILURES_SHOWN], *([f"and {rest:,} more"] if rest > 0 else [])])
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _attempt(work: Work) -> State[Report]:
+    # A returned state, unlike an exception, fails the task without a traceback and keeps the days that went well.
+    started = time.perf_counter()
+    report = work.attempt()
+    if report.failures:
+        message = first_failures(report.failures)
+        context = TaskRunContext.get()
+        if report.transient and context and context.task_run.run_count <= len(RETRY_DELAYS_SECONDS):
+            get_run_logger().warning("%s will be tried again: %s", work.name, message)
+        else:
+            get_run_logger().error("%s failed: %s", work.name, message)
+        return Failed(message=message, data=report)
+    get_run_logger().info("%s: %s (%.2f s)", work.name, report.summary, time.perf_counter() - started)
+    return Completed(message=report.summary, data=report)
+
+
+def _may_pass(task: Any, task_run: Any, state: State[Any]) -> bool:
+    return isinstance(state.data, Report) and state.data.transient
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Drop Prefect's account of states, which would repeat each of our lines in its own terms."""
+    context = TaskRunContext.get()
+    return not (context and context.task.version == _TAG and str(record.msg).startswith(_NARRATION))
+
+
+logging.getLogger("prefect.task_runs").addFilter(_is_news)
