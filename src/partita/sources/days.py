@@ -1,0 +1,83 @@
+"""Sharing out a file's rows among days by their `date_column`."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from typing import IO, Any, NamedTuple
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from partita.errors import PartitaError
+from partita.pipeline.settings import SourceSettings
+from partita.pipeline.values import Table
+from partita.records import Delivery, Part
+from partita.sources.batches import Batch, Fault
+from partita.sources.formats import read_batches
+from partita.sources.rows import Typer, mask_of
+from partita.sources.tallies import Tally, deliveries_by_day
+from partita.storage.workbench import Workbench
+
+_SUMS = """
+SELECT day::VARCHAR, sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT)
+FROM (SELECT day, md5_number(content)::UHUGEINT AS hash FROM dated) GROUP BY day
+"""
+
+
+class Dated(NamedTuple):
+    batch: Batch
+    days: Any
+    faults: dict[int, Fault]
+    """The rows with no readable date. Each lies on the day of the nearest dated row above it, or else below."""
+
+
+def date_rows(batches: Iterable[Batch], typer: Typer, location: str) -> Iterator[Dated]:
+    last_day = None
+    for batch in batches:
+        days, faults = typer.days(batch)
+        if faults:
+            days = pc.fill_null_forward(days)
+            days = pc.fill_null_backward(days) if last_day is None else days.fill_null(last_day)
+            if days.null_count:
+                raise _undated(batch, faults, min(faults), location, "")
+        last_day = days[-1] if len(days) else last_day
+        yield Dated(batch, days, faults)
+
+
+def _undated(batch: Batch, faults: dict[int, Fault], row: int, location: str, more: str) -> PartitaError:
+    return PartitaError(faults[row].cause, faults[row].remedy + more, f"{location}:{batch.lines[row]}")
+
+
+def tally(source: SourceSettings, part: Part, stream: IO[bytes], zone: str) -> Tally:
+    sums, undated = Counter[str](), Counter[date]()
+    with duckdb.connect(config={"threads": 1}) as db:
+        for batch, days, faults in date_rows(read_batches(stream, part, source), Typer(source, zone), part.location):
+            # Checked here, as no run may ever build the day that such rows are filed under.
+            for row in sorted(faults):
+                undated[day := days[row].as_py()] += 1
+                if undated[day] > source.bad_rows:
+                    more = f" `bad_rows` lets a day set {source.bad_rows} such rows aside." if source.bad_rows else ""
+                    raise _undated(batch, faults, row, part.location, more)
+            if batch.lines:
+                db.register("dated", pa.table({"day": days, "content": _contents(batch)}))
+                sums.update({text: (high << 64) + low for text, high, low in db.execute(_SUMS).fetchall()})
+    return dict(sums)
+
+
+def _contents(batch: Batch) -> Any:
+    contents = batch.contents()
+    if not batch.faults:
+        return contents
+    texts = pa.array([batch.row_text(row) for row in sorted(batch.faults)], contents.type)
+    return pc.replace_with_mask(contents, mask_of(batch.faults, len(contents)), texts)
+
+
+def split_by_day(table: Table, parts: Sequence[Part], bench: Workbench) -> dict[date, Delivery]:
+    """The delivery of each day that has rows in these parts, which are in raw."""
+    assert table.source is not None
+    tallies = []
+    for part in parts:
+        with bench.store.raw(part.sha256).open("rb") as stream:
+            tallies.append((part, tally(table.source, part, stream, bench.timezone)))
+    return deliveries_by_day(tallies)

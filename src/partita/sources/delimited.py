@@ -1,0 +1,201 @@
+"""CSV and TSV. Tidy stretches go through Arrow; the rest, and every message, through the `csv` module."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain, islice
+from typing import IO, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from partita import limits
+from partita.errors import PartitaError
+from partita.pipeline.settings import SourceSettings
+from partita.records import Part
+from partita.sources import batches, grids
+from partita.sources.batches import Fault
+from partita.sources.grids import Grid, Row
+from partita.sources.streams import Text, not_in_encoding, open_text
+
+_ROWS_TO_LEARN_WIDTH = 100
+_QUOTE_REMEDY = 'Put quotes around the whole field, and double any quote inside it: "5"" nail".'
+
+csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
+
+
+class Record(NamedTuple):
+    line: int
+    cells: Sequence[str] | None
+    """None if its quotes are wrong."""
+    text: str
+
+
+def read_delimited(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Grid]:
+    with open_text(stream, source.encoding, part.location) as text:
+        found = _find_header(text, source, part.format)
+        if found is None:
+            return
+        reader = _Reader(text, *found)
+        yield reader.carefully("")
+        while lines := reader.next_lines():
+            yield reader.quickly(lines) or reader.carefully(lines)
+
+
+def _find_header(text: Text, source: SourceSettings, format_: str) -> tuple[grids.Header, str] | None:
+    """The first line, and the separator, that give every declared column. None for a file with no text."""
+    separators = "\t,;|" if format_ == "tsv" else ";\t|," if source.decimal == "," else ",;\t|"
+    seen: dict[str, list[Row]] = {separator: [] for separator in separators}
+    best: tuple[tuple[bool, int, int], Row, str] | None = None
+    for start, line in islice(_title_lines(text), limits.HEADER_ROWS):
+        if "\0" in line:
+            raise not_in_encoding(source.encoding, f"{text.location}:{start}")
+        for separator, rows in seen.items():
+            rows.append(Row(start, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+            rank = (
+                *grids.likeness(rows[-1], source),
+                len(rows[-1].cells) if best is None or best[1].line == start else 0,
+            )
+            if best is None or rank > best[0]:
+                best = rank, rows[-1], separator
+        if best and best[0][0]:
+            break
+    if best is None:
+        return None
+    _, row, separator = best
+    return grids.read_header(row, seen[separator][:-1], source, text.location), separator
+
+
+def _title_lines(text: Text) -> Iterator[tuple[int, str]]:
+    """Lines with something on them. A name wrapped inside its quotes, as spreadsheets save it, stays one line."""
+    while (start := text.line) and (line := text.read_line()):
+        for _ in range(limits.HEADER_ROWS):
+            if not _OPEN_QUOTE.fullmatch(line) or not (more := text.read_line()):
+                break
+            line = f"{line.rstrip()} {more}"
+        if line.strip():
+            yield start, line
+
+
+_OPEN_QUOTE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|(?!")[^,;\t|]*+)[,;\t|])*+"(?:[^"]|"")*+')
+
+
+class _Reader:
+    def __init__(self, text: Text, header: grids.Header, separator: str) -> None:
+        self._text, self._header, self._separator = text, header, separator
+        self._first_line = text.line
+        self._width = 0
+
+    def next_lines(self) -> str:
+        self._first_line = self._text.line
+        lines = self._text.read_lines(batches.BATCH_CHARACTERS)
+        if not self._width:
+            self._width = self._usual_width(lines)
+        return lines
+
+    def _usual_width(self, lines: str) -> int:
+        """Rows may have more or fewer trailing separators than the header, but only all alike: in one row alone,
+        a surplus empty field is the mark of a stray separator that has shifted its values."""
+        names = self._header.names
+        named = max(position for position, name in enumerate(names) if name) + 1
+        rows = csv.reader(io.StringIO(lines[: 2**16], newline=""), delimiter=self._separator)
+        widths = Counter({len(names): 0})
+        for cells in islice((cells for cells in rows if not grids.is_blank(cells)), _ROWS_TO_LEARN_WIDTH):
+            if named <= len(cells) <= limits.COLUMNS and grids.is_blank(cells[len(names) :]):
+                widths[len(cells)] += 1
+        return widths.most_common(1)[0][0]
+
+    def quickly(self, lines: str) -> Grid | None:
+        """None unless each line is one well-formed row."""
+        data = lines.rstrip("\r\n").encode() + b"\n"
+        if lines.startswith("\ufeff") or (b'"' in data and not self._is_well_quoted(data)):
+            return None
+        names = [str(position) for position in range(self._width)]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+                pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        cells, first, count = [column.chunk(0) for column in table.columns], self._first_line, table.num_rows
+        wanted = len(self._header.names)
+        if any(column.null_count < count for column in cells[wanted:]):
+            return None
+        cells = cells[:wanted] + [pa.nulls(count, pa.string())] * (wanted - self._width)
+        numbers: Sequence[int] = range(first, first + count)
+        if (blank := grids.blank_rows(cells)) is not None:
+            kept = pc.indices_nonzero(pc.invert(blank))
+            cells, numbers = [column.take(kept) for column in cells], [first + index for index in kept.to_pylist()]
+        split = cache(data.splitlines)
+        return Grid(self._header, numbers, cells, lambda index: split()[numbers[index] - first].decode())
+
+    def _is_well_quoted(self, data: bytes) -> bool:
+        """Arrow would let an unclosed quote swallow the rest of the file."""
+        field = rf'(?:"(?:[^"\r\n]|"")*"|[^"{self._separator}\r\n][^{self._separator}\r\n]*|)'
+        pattern = rf"\A(?:{field}[{self._separator}\r\n])*\z"
+        return bool(pc.match_substring_regex(pa.array([data], pa.binary()), pattern)[0].as_py())
+
+    def carefully(self, lines: str) -> Grid:
+        records = [record for record in self._records(lines) if not record.cells or not grids.is_blank(record.cells)]
+        faults = {index: fault for index, record in enumerate(records) if (fault := self._fault(record))}
+        rows = [() if index in faults else record.cells or () for index, record in enumerate(records)]
+        cells = [
+            pa.array([row[position] or None if position < len(row) else None for row in rows], pa.string())
+            for position in range(len(self._header.names))
+        ]
+        numbers = [record.line for record in records]
+        return Grid(self._header, numbers, cells, lambda index: records[index].text.rstrip("\r\n"), faults)
+
+    def _records(self, lines: str) -> Iterator[Record]:
+        """Those that start in these lines. The last may run on past them."""
+        own, taken = list(io.StringIO(lines, newline="")), list[str]()
+        reader = csv.reader(self._noting(own, taken), delimiter=self._separator, strict=True)
+        while reader.line_num < len(own):
+            line = self._first_line + reader.line_num
+            taken.clear()
+            try:
+                cells: Sequence[str] | None = next(reader)
+            except csv.Error as error:
+                if len(taken) > 1 or "expected after" not in str(error):
+                    raise self._unclosed(line) from None
+                cells = None
+            # How many rows such a record has swallowed is unknown, so it cannot be set aside as one.
+            if len(taken) > 1 and cells and len(cells) != self._width:
+                cause = f"a quoted field runs on to line {line + len(taken) - 1}, and {self._miscount(cells)}"
+                raise PartitaError(cause, _QUOTE_REMEDY, f"{self._text.location}:{line}")
+            if cells != []:
+                yield Record(line, cells, "".join(taken))
+
+    def _noting(self, own: Iterable[str], taken: list[str]) -> Iterator[str]:
+        for line in chain(own, iter(self._text.read_line, "")):
+            taken.append(line)
+            yield line
+
+    def _unclosed(self, line: int) -> PartitaError:
+        return PartitaError("a quote opens here and is not closed", _QUOTE_REMEDY, f"{self._text.location}:{line}")
+
+    def _miscount(self, cells: Sequence[str]) -> str:
+        wanted = self._width if len(cells) != self._width else len(self._header.names)
+        return f"the row has {len(cells)} field{'s' * (len(cells) != 1)} where {wanted} are expected"
+
+    def _fault(self, record: Record) -> Fault | None:
+        if record.cells is None:
+            return Fault("a quoted field has text after its closing quote", _QUOTE_REMEDY)
+        if len(record.cells) == self._width and grids.is_blank(record.cells[len(self._header.names) :]):
+            return None
+        remedy = "Complete the row, or remove it if it is a note or a total."
+        if len(record.cells) >= self._width:
+            remedy = "Put quotes around a field that holds the separator, such as a name or a decimal comma."
+        return Fault(f"{self._miscount(record.cells)}: {batches.quoted(record.text.rstrip())}", remedy)

@@ -1,0 +1,78 @@
+"""Keep the files of a source as raw."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from partita.errors import PartitaError, TransientError, is_transient
+from partita.jobs import FetchJob
+from partita.partition import Day
+from partita.records import Delivery, Failed, Part
+from partita.sources.listing import Listing
+from partita.sources.memo import Memo
+from partita.sources.patterns import names_its_day
+from partita.sources.survey import Look, changing, unreadable
+from partita.storage.store import Store, raw_key
+
+_LOOKS = 3
+
+
+def fetch_files(job: FetchJob) -> list[Delivery | Failed]:
+    """One result for each of `job.days`. A delivery describes the very bytes that are now in raw."""
+    source = job.table.source
+    assert source is not None and source.path is not None
+    results: dict[Day, Delivery | Failed] = {}
+    with job.site.store.scratch() as scratch:
+        if seen := [delivery for delivery in job.seen if delivery.parts]:
+            listing = Listing(source.path, job.folder, job.days if names_its_day(source.path) else [None])
+            results = _Keeper(job.site.store, scratch, listing).keep_all(seen)
+        days = [day for day in job.days if not isinstance(results.get(day), Delivery)]
+        for _ in range(_LOOKS):
+            if days:
+                results |= _look_and_keep(job, days, scratch)
+            days = [day for day in days if isinstance(result := results[day], Failed) and result.transient]
+    return [results[day] for day in job.days]
+
+
+def _look_and_keep(job: FetchJob, days: Sequence[Day], scratch: Path) -> dict[Day, Delivery | Failed]:
+    assert job.table.source is not None
+    look = Look(job.table.source, job.folder, days, Memo())
+    try:
+        found = look.deliveries(job.site.timezone)
+    except TransientError as error:
+        return {day: _failed(day, error) for day in days}
+    kept = _Keeper(job.site.store, scratch, look.listing).keep_all(found.get(day, Delivery(day, "")) for day in days)
+    return kept | {day: _failed(day, error) for day, error in look.errors.items()}
+
+
+def _failed(day: Day, error: PartitaError) -> Failed:
+    return Failed(day, str(error), is_transient(error))
+
+
+class _Keeper:
+    def __init__(self, store: Store, scratch: Path, listing: Listing) -> None:
+        self._store, self._scratch, self._place = store, scratch, listing.place
+        self._paths = {listing.location(path): path for paths in listing.paths.values() for path in paths}
+        self._errors: dict[Part, PartitaError | None] = {}
+
+    def keep_all(self, deliveries: Iterable[Delivery]) -> dict[Day, Delivery | Failed]:
+        results: dict[Day, Delivery | Failed] = {}
+        for delivery in deliveries:
+            for part in delivery.parts:
+                if part not in self._errors:
+                    self._errors[part] = self._keep(part)
+            error = next(filter(None, map(self._errors.get, delivery.parts)), None)
+            results[delivery.day] = _failed(delivery.day, error) if error else delivery
+        return results
+
+    def _keep(self, part: Part) -> PartitaError | None:
+        if self._store.exists(raw_key(part.sha256)):
+            return None
+        if part.location not in self._paths:
+            return changing(part.location)
+        try:
+            stream = self._place.open(self._paths[part.location])
+        except OSError as error:
+            return unreadable(part.location, error)
+        with stream:
+            sha256, _ = self._store.keep_raw(stream, self._scratch)
+        return None if sha256 == part.sha256 else changing(part.location)

@@ -1,0 +1,15 @@
+"""A delivered file of any format, as batches of rows."""
+
+from collections.abc import Iterator
+from typing import IO
+
+from partita.pipeline.settings import SourceSettings
+from partita.records import Part
+from partita.sources.batches import Batch
+from partita.sources.delimited import read_delimited
+from partita.sources.totals import mark_strays
+
+
+def read_batches(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
+    """Raises `PartitaError` if the file as a whole cannot be read. A file with a header gives at least one batch."""
+    return (grid.batch() for grid in mark_strays(lambda: read_delimited(stream, part, source), source))

@@ -1,0 +1,110 @@
+"""What CSV files and sheets share: a header among title rows, and rows of text cells under it."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from partita.errors import PartitaError
+from partita.pipeline.settings import SourceSettings
+from partita.records import digest_of
+from partita.sources import headers
+from partita.sources.batches import Batch, Fault
+from partita.sources.datatypes import data_type
+from partita.sources.numbers import Unfit
+
+
+class Row(NamedTuple):
+    line: int
+    cells: Sequence[str]
+
+
+class Header(NamedTuple):
+    line: int
+    names: Sequence[str]
+    positions: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: Header
+    lines: Sequence[int]
+    cells: Sequence[Any]
+    """An Arrow text array for each name of the header. An empty cell is NULL."""
+    row_text: Callable[[int], str]
+    faults: Mapping[int, Fault] = field(default_factory=dict)
+
+    def row(self, index: int) -> list[str]:
+        return [(column[index].as_py() or "").strip() for column in self.cells]
+
+    def batch(self) -> Batch:
+        values = {name: self.cells[position] for name, position in self.header.positions.items()}
+        names = [name for name in self.header.names if name]
+        return Batch(self.lines, values, names, self.row_text, self._contents, self.faults)
+
+    def _contents(self) -> Any:
+        return contents_of([(name, cells) for name, cells in zip(self.header.names, self.cells, strict=True) if name])
+
+
+def contents_of(columns: Sequence[tuple[str, Any]]) -> Any:
+    """One text a row from named text columns, blind to their order."""
+    ordered = sorted(columns, key=lambda column: headers.loose(column[0]))
+    names = digest_of(headers.loose(name) for name, _ in ordered)[:8]
+    # Each value follows its length, so no two different rows join to the same text.
+    pieces = [piece for _, texts in ordered for piece in (pc.binary_length(texts).cast(pa.string()), texts)]
+    return pc.binary_join_element_wise(names, *pieces, ",", null_handling="replace")
+
+
+def is_blank(cells: Iterable[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+def blank_rows(cells: Sequence[Any]) -> Any:
+    """A mask of the rows with nothing in any cell, or None if there is no such row."""
+    masks = []
+    for column in cells:
+        masks.append(pc.fill_null(pc.utf8_is_space(column), True))
+        if not masks[-1].true_count:
+            return None
+    blank = reduce(pc.and_, masks)
+    return blank if blank.true_count else None
+
+
+def likeness(row: Row, source: SourceSettings) -> tuple[bool, int]:
+    """Whether a row could be the header, and how many declared columns it names."""
+    found = headers.candidates([cell.strip() for cell in row.cells], source.columns)
+    return bool(found) and not headers.missing(found, source.columns), len(found)
+
+
+def read_header(row: Row, above: Iterable[Row], source: SourceSettings, location: str) -> Header:
+    names = [cell.strip() for cell in row.cells]
+    header = Header(row.line, names, headers.bind(names, source.columns, f"{location}:{row.line}"))
+    for title in above:
+        if _is_data(title, header, source):
+            raise PartitaError(
+                f"this looks like a row of data, but the header is below it, on line {row.line}",
+                "Put the header first. Sorting or joining files can move it.",
+                f"{location}:{title.line}",
+            )
+    return header
+
+
+def _is_data(row: Row, header: Header, source: SourceSettings) -> bool:
+    """Every declared column is filled and fits, and that says something, as one is not text."""
+    if len(row.cells) != len(header.names):
+        return False
+    typed = 0
+    for name, position in header.positions.items():
+        type_, text = data_type(source.columns[name].type, source, "UTC"), row.cells[position].strip()
+        try:
+            if text and not type_.is_text:
+                type_.parse(text)
+                typed += 1
+        except Unfit:
+            return False
+    # A label with one value, such as `Rows:,250`, is a title.
+    is_label = row.cells[0].rstrip().endswith(":")
+    return typed > 0 and not is_label and sum(not is_blank([cell]) for cell in row.cells) > len(row.cells) / 2

@@ -1,0 +1,92 @@
+"""A delivery's bytes as text."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from partita import limits
+from partita.errors import PartitaError
+
+_GZIP = b"\x1f\x8b"
+
+
+def count_lines(text: str) -> int:
+    """How many line ends, of any kind, the text has."""
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+class Text:
+    """Hands out whole lines, with their ends, and knows the number of the next."""
+
+    def __init__(self, file: io.TextIOWrapper, location: str) -> None:
+        self._file, self.location, self._size = file, location, 0
+        self.line = 1
+
+    def read_line(self) -> str:
+        return self._counted(self._rest_of_line(""))
+
+    def read_lines(self, characters: int) -> str:
+        """About so many characters, up to the end of a line."""
+        text = self._file.read(characters)
+        return self._counted(text + self._rest_of_line(text))
+
+    def read_all(self, most: int) -> str:
+        """Up to `most` characters, in lines of any length."""
+        pieces = []
+        while most > 0 and (piece := self._file.read(min(most, 2**24))):
+            pieces.append(piece)
+            most -= len(piece)
+        return self._counted("".join(pieces))
+
+    def _rest_of_line(self, before: str) -> str:
+        rest = self._file.readline(limits.LINE_BYTES + 1)
+        if len(rest) + len(before) - max(before.rfind("\n"), before.rfind("\r")) - 1 > limits.LINE_BYTES:
+            raise PartitaError(
+                f"the line is longer than the limit of {limits.LINE_BYTES // 2**20} MiB",
+                "Check that this is the right file, and that its rows end with line breaks.",
+                f"{self.location}:{self.line + count_lines(before)}",
+            )
+        return rest
+
+    def _counted(self, text: str) -> str:
+        if not self._size:
+            text = text.removeprefix("\ufeff")
+        self._size += len(text)
+        if self._size > limits.UNPACKED_BYTES:
+            raise PartitaError(
+                f"it holds more than the limit of {limits.UNPACKED_BYTES // 2**30} GiB of text",
+                "Deliver it as several files.",
+                self.location,
+            )
+        self.line += count_lines(text)
+        return text
+
+
+@contextmanager
+def open_text(stream: IO[bytes], encoding: str, location: str) -> Iterator[Text]:
+    """Leaves `stream` open."""
+    stream.seek(0)
+    is_packed = stream.read(len(_GZIP)) == _GZIP
+    stream.seek(0)
+    file = io.TextIOWrapper(gzip.GzipFile(fileobj=stream, mode="rb") if is_packed else stream, encoding, newline="")
+    text = Text(file, location)
+    try:
+        yield text
+    except UnicodeError as error:
+        raise not_in_encoding(encoding, location, getattr(error, "object", b""), getattr(error, "start", 0)) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise PartitaError("the gzip file is damaged or cut short", "Have it delivered again.", location) from None
+    finally:
+        file.detach()
+
+
+def not_in_encoding(encoding: str, where: str, block: bytes = b"", position: int = 0) -> PartitaError:
+    near = f" near {block[max(position - 20, 0) : position + 10]!r}".replace(" near b", " near ", 1) if block else ""
+    return PartitaError(
+        f"the file is not {encoding} text{near}",
+        "Set `encoding` on the source (such as cp1252 or utf-16), or have the file saved as UTF-8.",
+        where,
+    )

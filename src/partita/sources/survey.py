@@ -1,0 +1,194 @@
+"""What a watched source's files deliver now. Every command calls this, so unchanged files are never opened."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
+from typing import IO
+
+from partita.errors import PartitaError, TransientError, is_transient
+from partita.jobs import Site
+from partita.partition import Day, Partition
+from partita.pipeline.settings import SourceSettings
+from partita.pipeline.values import Table
+from partita.records import Delivery, Part, digest_of
+from partita.sources.listing import ABSENT, Listing
+from partita.sources.memo import Memo
+from partita.sources.patterns import names_its_day
+from partita.sources.tallies import Tally, deliveries_by_day
+
+UNREADABLE = "unreadable"
+"""The digest of a day whose files cannot be read. Fetching that day says why."""
+_HASHING_THREADS = 4
+_FORMATS = {
+    "tsv": "tsv",
+    "tab": "tsv",
+    "json": "json",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+    "parquet": "parquet",
+    "pq": "parquet",
+    "xlsx": "xlsx",
+    "xlsm": "xlsx",
+}
+
+
+def survey(
+    table: Table, folder: Path, site: Site, cache_folder: Path, first_day: date, last_day: date
+) -> dict[Day, Delivery]:
+    """The deliveries of these days, or of None for a whole table. A day with no delivery is absent."""
+    assert table.source is not None
+    memo = Memo(cache_folder / f"{table.name}.survey")
+    days: Sequence[Day] = Partition.days(first_day, last_day) if table.dated else [None]
+    try:
+        return Look(table.source, folder, days, memo).deliveries(site.timezone)
+    finally:
+        memo.save()
+
+
+class Look:
+    """One look at the files of a source."""
+
+    def __init__(self, source: SourceSettings, folder: Path, days: Sequence[Day], memo: Memo) -> None:
+        assert source.path is not None
+        self._source, self._days, self._memo = source, days, memo
+        self._by_name = names_its_day(source.path)
+        self.listing = Listing(source.path, folder, days if self._by_name else [None])
+        self.errors: dict[Day, PartitaError] = {}
+        """Why each day that is `UNREADABLE` is so."""
+
+    def deliveries(self, timezone: str) -> dict[Day, Delivery]:
+        files = self._files()
+        if self._by_name:
+            found = {day: _whole(day, parts) for day, parts in files.items() if parts}
+            return found | {day: Delivery(day, UNREADABLE) for day in self.errors}
+        if self._source.date_column and not self._source.capture:
+            if self.errors:
+                raise self.errors[None]
+            split = deliveries_by_day(self._tallies(files.get(None, {}), timezone))
+            return {day: split[day] for day in self._days if day in split}
+        if self.errors:
+            self.errors = dict.fromkeys(self._days, self.errors[None])
+            return {day: Delivery(day, UNREADABLE) for day in self._days}
+        return {day: _whole(day, files[None]) for day in self._days if files.get(None)}
+
+    def _files(self) -> dict[Day, dict[str, Part]]:
+        """Each day's files by path."""
+        listing, files = self.listing, self._identify()
+        for day, (path, error) in listing.faults.items():
+            self.errors[day] = unreadable(listing.location(path), error)
+        found: dict[Day, dict[str, Part]] = {}
+        claimed: dict[str, Day] = {}
+        for day, paths in listing.paths.items():
+            parts = found[day] = {}
+            for path in paths:
+                file = files.get(path)
+                if isinstance(file, OSError):
+                    self.errors[day] = unreadable(listing.location(path), file)
+                elif file:
+                    parts[path] = Part(listing.location(path), file[0], file[1], _format_of(path))
+                    if (other := claimed.setdefault(path, day)) != day:
+                        self.errors[day] = self.errors[other] = PartitaError(
+                            f"its name matches both {other} and {day}",
+                            "Narrow `path`, so that the date has one place in the name.",
+                            listing.location(path),
+                        )
+        return found
+
+    def _identify(self) -> dict[str, tuple[str, int] | OSError]:
+        """The SHA-256 and size of each listed file that is there."""
+        files: dict[str, tuple[str, int] | OSError] = {}
+        new: dict[str, str | None] = {}
+        stamp_of, remembered = self.listing.place.stamp, self._memo.files
+        for paths in self.listing.paths.values():
+            for path in paths:
+                try:
+                    stamp = stamp_of(path)
+                except ABSENT:
+                    continue
+                except OSError as error:
+                    files[path] = error
+                    continue
+                known = remembered.get(path)
+                if known and known[0] == stamp:
+                    files[path] = known[1], known[2]
+                else:
+                    new[path] = stamp
+        if new:
+            with ThreadPoolExecutor(_HASHING_THREADS) as pool:
+                files |= zip(new, pool.map(self._hash, new, new.values()), strict=True)
+        if not self._by_name and remembered.keys() - files.keys():
+            self._memo.files = {path: known for path, known in remembered.items() if path in files}
+            self._memo.changed = True
+        return files
+
+    def _hash(self, path: str, stamp: str | None) -> tuple[str, int] | OSError:
+        try:
+            with self.listing.place.open(path) as stream:
+                identity = _identity(stream)
+        except OSError as error:
+            return error
+        # The stamp was taken first, so a file that changed meanwhile will not match it next time.
+        if stamp:
+            self._memo.files[path] = stamp, *identity
+            self._memo.changed = True
+        return identity
+
+    def _tallies(self, files: dict[str, Part], timezone: str) -> list[tuple[Part, Tally]]:
+        settings = self._source.model_dump_json(exclude={"path", "missing", "allow_empty"})
+        keys = {path: digest_of([part.sha256, part.format, timezone, settings]) for path, part in files.items()}
+        known = self._memo.tallies
+        for path, key in keys.items():
+            if key not in known:
+                known[key] = self._tally(path, files[path], timezone)
+                self._memo.changed = True
+        for key in known.keys() - keys.values():
+            del known[key]
+            self._memo.changed = True
+        return [(files[path], known[key]) for path, key in keys.items()]
+
+    def _tally(self, path: str, part: Part, timezone: str) -> Tally:
+        from partita.sources.days import tally
+
+        try:
+            with self.listing.place.open(path) as stream:
+                try:
+                    return tally(self._source, part, stream, timezone)
+                finally:
+                    stream.seek(0)
+                    if _identity(stream)[0] != part.sha256:
+                        raise changing(part.location)
+        except OSError as error:
+            raise unreadable(part.location, error) from None
+
+
+def unreadable(location: str, error: OSError) -> PartitaError:
+    kind = TransientError if is_transient(error) or isinstance(error, ABSENT) else PartitaError
+    remedy = "Check `path`, and that this user may read it."
+    return kind(f"cannot be read: {(error.strerror or str(error)).lower()}", remedy, location)
+
+
+def changing(location: str) -> TransientError:
+    return TransientError(
+        "the file changed while it was read",
+        "Run again when it is complete. A sender should write under another name, then rename.",
+        location,
+    )
+
+
+def _identity(stream: IO[bytes]) -> tuple[str, int]:
+    digest, size = hashlib.sha256(), 0
+    while block := stream.read(2**20):
+        digest.update(block)
+        size += len(block)
+    return digest.hexdigest(), size
+
+
+def _whole(day: Day, files: dict[str, Part]) -> Delivery:
+    parts = tuple(files.values())
+    return Delivery(day, digest_of(sorted([part.sha256 for part in parts])), parts)
+
+
+def _format_of(path: str) -> str:
+    return _FORMATS.get(path.lower().removesuffix(".gz").rpartition(".")[2], "csv")

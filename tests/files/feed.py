@@ -1,0 +1,76 @@
+"""One source in a folder, driven through survey, fetch and read with no engine."""
+
+from datetime import date
+
+import duckdb
+
+from partita.jobs import BuildDay, FetchJob, Site
+from partita.pipeline.settings import SourceSettings
+from partita.pipeline.values import Kind, Table
+from partita.records import Failed
+from partita.sources.files import fetch_files
+from partita.sources.patterns import names_its_day
+from partita.sources.reading import read
+from partita.sources.survey import survey
+from partita.storage.relations import scan
+from partita.storage.store import Store
+from partita.storage.workbench import open_workbench
+
+MAY_1, MAY_2, MAY_3 = (date(2025, 5, day) for day in (1, 2, 3))
+
+
+class Refused(Exception):
+    pass
+
+
+class Feed:
+    def __init__(self, root):
+        self.folder, self.cache, self.store = root / "pipeline", root / "cache", Store(root / "store")
+        self.zone = "UTC"
+
+    @property
+    def site(self):
+        return Site(self.store, self.zone)
+
+    def declare(self, path, columns=None, **settings):
+        declared = {name: {"type": each} if isinstance(each, str) else each for name, each in (columns or {}).items()}
+        for column in declared.values():
+            column["type"] = str(duckdb.sqltype(column["type"]))
+        source = SourceSettings(path=path, columns=declared or {"id": {"type": "INTEGER"}}, **settings)
+        dated = names_its_day(path) or bool(source.date_column or source.capture)
+        self.table = Table("orders", Kind.SOURCE, dated, source=source)
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def survey(self, first=MAY_1, last=MAY_3):
+        return survey(self.table, self.folder, self.site, self.cache, first, last)
+
+    def fetch(self, seen):
+        return fetch_files(FetchJob(self.site, self.table, self.folder, tuple(seen), tuple(seen.values())))
+
+    def load(self, first=MAY_1, last=MAY_3):
+        """Each day's rows, or its error. `produced` and `set_aside` then hold the rest."""
+        days = [BuildDay(delivery.day, delivery) for delivery in self.fetch(self.survey(first, last))]
+        with open_workbench(self.site) as bench:
+
+            def rows(written):
+                assert bench.columns(f"FROM {scan(written.path)}") == written.columns
+                return bench.db.sql(f"FROM {scan(written.path)}").fetchall()
+
+            self.produced = {result.day: result for result in read(self.table, days, bench)}
+            good = {day: result for day, result in self.produced.items() if not isinstance(result, Failed)}
+            self.set_aside = {day: rows(result.companion) for day, result in good.items() if result.companion}
+            return {day: rows(each.written) if day in good else each.error for day, each in self.produced.items()}
+
+    def rows(self, name, content, columns=None, **settings):
+        """The rows of one file as a whole table. Raises `Refused` with the message if it fails."""
+        self.write(name, content)
+        self.declare(name, columns, **settings)
+        result = self.load()[None]
+        if isinstance(result, str):
+            raise Refused(result)
+        return result
