@@ -10,7 +10,7 @@ from partita.schema import Column, Columns, widen
 from partita.sqltext import identifier, literal
 from partita.storage.relations import PARTITION, scan
 from partita.storage.workbench import Produced, Workbench, Written
-from partita.transforms.columns import find_column, find_date_column
+from partita.transforms.columns import find_column, find_date_column, find_lost_value
 from partita.transforms.inputs import count_rows_in
 
 _OUTPUT = "the model's output"
@@ -82,13 +82,8 @@ def _as_declared(written: Written, declared: Columns, bench: Workbench) -> Writt
 
 
 def _refuse_loss(written: Written, found: Column, wanted: Column, bench: Workbench) -> None:
-    name = identifier(found.name)
-    lost = bench.db.execute(
-        f"SELECT {name}::VARCHAR FROM {scan(written.path)} "
-        f"WHERE TRY_CAST(TRY_CAST({name} AS {wanted.type}) AS {found.type}) IS DISTINCT FROM {name} LIMIT 1"
-    ).fetchall()
-    if lost:
+    if (lost := find_lost_value(bench, scan(written.path), found, wanted.type)) is not None:
         raise PartitaError(
-            f"column {found.name} is declared {wanted.type}, which cannot hold the {found.type} {lost[0][0][:80]}",
+            f"column {found.name} is declared {wanted.type}, which cannot hold the {found.type} {lost[:80]}",
             "Round or cast the column in the model, or declare a wider type under `columns`.",
         )

@@ -1,8 +1,7 @@
 """SQL models. The model's text runs as written: DuckDB reads `$date` from the session variable of that name."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import duckdb
 
@@ -19,7 +18,7 @@ _PIVOT = re.compile(rb"pivot(_wider)?\b", re.IGNORECASE)
 _DATE = re.compile(rb"\$date\b", re.IGNORECASE)
 
 
-class _SqlModel:
+class SqlModel:
     def __init__(self, table: Table, code: SqlCode, days: Sequence[BuildDay], bench: Workbench) -> None:
         self._table, self._code, self._bench = table, code, bench
         self._views = InputViews(bench, days, code.names_partition)
@@ -61,10 +60,3 @@ def _find_tokens(text: str, pattern: re.Pattern[bytes]) -> list[re.Match[bytes]]
     """Matches outside strings, quoted names and comments. DuckDB's offsets count bytes."""
     encoded = text.encode()
     return [match for offset, _ in duckdb.tokenize(text) if (match := pattern.match(encoded, offset))]
-
-
-@contextmanager
-def open_sql_model(
-    table: Table, code: SqlCode, days: Sequence[BuildDay], bench: Workbench
-) -> Iterator[Callable[[BuildDay], Produced]]:
-    yield _SqlModel(table, code, days, bench).build

@@ -1,0 +1,56 @@
+"""Decimals in frames. They are Python objects, as Arrow's own cut quotients short and refuse a third factor."""
+
+import decimal
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from partita.errors import PartitaError
+
+EXACT = decimal.Context(prec=76)
+"""Holds the product of any two stored decimals; Python's default of 28 digits would round their sum."""
+QUOTIENT_PLACES = 18
+_MOST_DIGITS = 38
+_FAST_DIGITS = 18
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    exact, inexact = getattr(Decimal, name), getattr(float, name)
+
+    def apply(self: Decimal, *others: object) -> Any:
+        if others and isinstance(others[0], float):
+            return inexact(float(self), *others)
+        result = exact(self, *others)
+        return FrameDecimal(result) if type(result) is Decimal else result
+
+    return apply
+
+
+class FrameDecimal(Decimal):
+    """A Decimal that gives a float when it meets one, as in SQL, so that `price * 1.22` and NaN gaps work."""
+
+    __slots__ = ()
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    for _method in (f"__{_name}__", f"__r{_name}__"):
+        setattr(FrameDecimal, _method, _operator(_method))
+for _method in ("__neg__", "__abs__", "__round__"):
+    setattr(FrameDecimal, _method, _operator(_method))
+
+
+def decimal_array(numbers: Sequence[Decimal | None], most_places: int) -> pa.Array:
+    """The numbers in a type narrow enough to unite with that of other days."""
+    present = [number for number in numbers if number is not None]
+    if not all(number.is_finite() for number in present):
+        raise PartitaError("it holds an infinite decimal")
+    places = max(0, *(-int(number.as_tuple().exponent) for number in present))
+    whole = max(0, *(number.adjusted() + 1 for number in present if number), 0)
+    if whole + min(places, most_places) > _MOST_DIGITS:
+        raise PartitaError(f"it needs more than {_MOST_DIGITS} digits")
+    if places > most_places:
+        step = Decimal(1).scaleb(-most_places)
+        return decimal_array([None if n is None else n.quantize(step, context=EXACT) for n in numbers], most_places)
+    return pa.array(numbers, pa.decimal128(max(_FAST_DIGITS, whole + places), places))

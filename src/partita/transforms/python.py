@@ -1,0 +1,87 @@
+"""Python models: frames in, one frame out."""
+
+import ast
+import decimal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from partita.jobs import BuildDay
+from partita.pipeline.user_code import explain_exception, load_function
+from partita.pipeline.values import PythonCode, Table
+from partita.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric
+from partita.sqltext import identifier
+from partita.storage.relations import PARTITION
+from partita.storage.slices import select_seen
+from partita.storage.workbench import Produced, Workbench
+from partita.transforms.columns import find_lost_value
+from partita.transforms.decimals import EXACT
+from partita.transforms.frames import from_frame, to_frame
+from partita.transforms.output import write_output
+
+_RESULT = "_partita_result"
+_DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", "UUID"), ("VARCHAR", "JSON")}
+"""The type that pandas gives back, and the input's type that it may stand for."""
+
+
+@contextmanager
+def open_python_model(table: Table, code: PythonCode, bench: Workbench) -> Iterator[Callable[[BuildDay], Produced]]:
+    with load_function(code) as function:
+        yield partial(_build, table, code, function, _names_partition(code), bench)
+
+
+def _names_partition(code: PythonCode) -> bool:
+    return any(
+        PARTITION.name in (getattr(node, "value", None), getattr(node, "attr", None))
+        for module in code.modules.values()
+        if PARTITION.name in module.text
+        for node in ast.walk(ast.parse(module.text))
+    )
+
+
+def _build(
+    table: Table, code: PythonCode, function: Callable[..., Any], with_partition: bool, bench: Workbench, day: BuildDay
+) -> Produced:
+    inputs = {
+        seen.table.lower(): bench.db.sql(select_seen(bench.store, seen, day.day, with_partition)).to_arrow_table()
+        for seen in day.inputs
+    }
+    places = max((getattr(field.type, "scale", 0) for rows in inputs.values() for field in rows.schema), default=0)
+    offered = {"date": day.day} | {name: to_frame(rows) for name, rows in inputs.items()}
+    del inputs
+    try:
+        with decimal.localcontext(EXACT):
+            frame = function(**{name: offered[name.lower()] for name in code.parameters if name.lower() in offered})
+    except MemoryError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise explain_exception(code, error) from error
+    select, columns = _select_result(from_frame(frame, places), day, bench)
+    return write_output(table, day, select, columns, bench)
+
+
+def _select_result(result: list[tuple[str, pa.Array]], day: BuildDay, bench: Workbench) -> tuple[str, Columns]:
+    # By position, as DuckDB would rename a repeated name.
+    bench.db.register(_RESULT, pa.table({f"c{place}": values for place, (_, values) in enumerate(result)}))
+    input_types = {name.lower(): type_ for seen in reversed(day.inputs) for name, type_ in seen.columns}
+    fields, columns = [], []
+    for (name, values), found in zip(result, bench.columns(f"FROM {_RESULT}"), strict=True):
+        type_ = _choose_type(found, values, input_types.get(name.lower(), found.type), bench)
+        fields.append(f"{'NULL' if values.null_count == len(values) else found.name}::{type_} AS {identifier(name)}")
+        columns.append(Column(name, type_))
+    return f"SELECT {', '.join(fields)} FROM {_RESULT}", tuple(columns)
+
+
+def _choose_type(found: Column, values: pa.Array, input_type: str, bench: Workbench) -> str:
+    """A column that keeps an input's name gets that type back, if its values are of that sort and fit."""
+    if found.type in (NULL_TYPE, input_type):
+        return input_type
+    if found.type in FLOAT_TYPES:
+        # pandas fills a column of any type that has no values with NaN.
+        return input_type if values.null_count == len(values) and not is_numeric(input_type) else found.type
+    both_exact = is_numeric(found.type) and is_numeric(input_type) and input_type not in FLOAT_TYPES
+    alike = both_exact or (found.type, input_type) in _DISGUISES
+    return input_type if alike and find_lost_value(bench, _RESULT, found, input_type) is None else found.type

@@ -1,0 +1,208 @@
+"""The history per key.
+
+The feed is first boiled down to a log: the rows that can still matter, and a mark for each day on which a snapshot
+lost a key. The versions follow from the log alone. It is kept as the companion, so a later build adds only its days.
+"""
+
+from partita.errors import PartitaError
+from partita.jobs import BuildDay
+from partita.pipeline.settings import ModelSettings
+from partita.pipeline.values import Table
+from partita.records import Built, Timeline
+from partita.schema import Column
+from partita.sqltext import identifier, literal
+from partita.storage.relations import scan
+from partita.storage.slices import OPEN_END, closing_day
+from partita.storage.workbench import Produced, Workbench, Written
+from partita.transforms.feed import DAY, HASH, RANK, WORKING_PREFIX, Feed, listed, select_newest
+from partita.transforms.hashing import key_text, row_text
+from partita.transforms.timeline import as_of_timeline, combine_by_day
+
+_ADDED = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
+_ABSENT = Column("_partita_absent", "BOOLEAN")
+_STATE = "_partita_state"
+"""The hash of a row's tracked columns, or NULL for an absence or a deletion."""
+_START = "_partita_start"
+_SPELL = "_partita_spell"
+"""The day of the key's last absence, which names one unbroken run of listings."""
+
+
+def build_scd2(table: Table, bench: Workbench, day: BuildDay) -> Produced:
+    kept = day.base.companion.columns if day.base and day.base.companion else ()
+    feed = Feed(table, day, tuple(column for column in kept if not column.name.startswith(WORKING_PREFIX)), bench)
+    history = _History(table.model, feed, day.base, bench)
+    history.refuse_bad_rows()
+    log = history.write_log()
+    applied, skipped = history.find_changes()
+    written = history.write_versions()
+    notes = {
+        "changes_applied": applied,
+        "changes_skipped": skipped,
+        "valid_to": table.model.valid_to,
+        "schemas": feed.schemas,
+    }
+    if keys := history.count_overruled():
+        notes["warnings"] = [
+            f"{table.name}: {table.model.effective} went backwards for {keys:,} of the keys in "
+            f"{feed.name}/{feed.pieces[-1].day}; the version with the latest date stays current"
+        ]
+    dropped = max(0, feed.rows_with_base - written.rows)
+    return Produced(None, written, feed.rows_with_base, dropped, log, history.timeline(written), notes)
+
+
+class _History:
+    def __init__(self, model: ModelSettings, feed: Feed, base: Built | None, bench: Workbench) -> None:
+        self._model, self._feed, self._bench, self._key = model, feed, bench, listed(feed.key)
+        self._kept = feed.select_kept(base.companion if base else None, DAY, _ABSENT)
+        self._effective = feed.date_column(model.effective, "effective") if model.effective else None
+        self._deleted = feed.column(model.deleted, "deleted") if model.deleted else None
+        bookkeeping = {*feed.key, *feed.order, self._effective, self._deleted}
+        if model.track is None:
+            self._tracked = [column for column in feed.columns if column not in bookkeeping]
+        else:
+            self._tracked = list(dict.fromkeys(feed.column(name, "track") for name in model.track))
+        # An effective date delivered as valid_from gives way to the one made from it.
+        self._shown = [c for c in feed.columns if not (c == self._effective and c.name.lower() == "valid_from")]
+
+    def refuse_bad_rows(self) -> None:
+        for name, _ in self._shown:
+            if name.lower() in _ADDED:
+                raise PartitaError(
+                    f"{self._feed.name} has a column {name}, a name that scd2 needs for its own",
+                    "Rename it: in a source, declare another name and give this one under `aliases`.",
+                )
+        self._feed.refuse_nulls(self._effective)
+        if self._deleted:
+            flag = identifier(self._deleted.name)
+            self._feed.refuse(
+                f"{flag} IS NOT NULL AND TRY_CAST({flag} AS BOOLEAN) IS NULL",
+                f"the deleted flag {self._deleted.name} is neither true nor false",
+            )
+
+    def write_log(self) -> Written:
+        rows = f"FROM ({self._kept}) UNION ALL BY NAME SELECT *, false AS {_ABSENT.name} FROM ({self._feed.select()})"
+        if self._model.feed != "changes":
+            rows += f" UNION ALL BY NAME {self._select_absences()}"
+        self._keep_what_matters(self._select_with_start(f"SELECT *, {self._state()} AS {_STATE} FROM ({rows})"))
+        self._feed.refuse_ties(
+            "log",
+            "_partita_conflict",
+            ", ".join(["their date", *(column.name for column in self._feed.order if column != DAY)]),
+            "Correct the data, or name in `order_by` a column that tells them apart (`_partition` is the day).",
+        )
+        return self._bench.write(f"SELECT {listed([*self._feed.columns, DAY, _ABSENT])} FROM log")
+
+    def _state(self) -> str:
+        deleted = f" OR {identifier(self._deleted.name)}::BOOLEAN" if self._deleted else ""
+        return f"CASE WHEN {_ABSENT.name}{deleted} THEN NULL ELSE md5({row_text(self._tracked)}) END"
+
+    def _select_absences(self) -> str:
+        """Each key on the first complete day that lacks it. A day with rows set aside proves no absence."""
+        key, day = self._key, DAY.name
+        complete = ", ".join(literal(piece.day) for piece in self._feed.pieces if not piece.rows_dropped)
+        live = f"""SELECT {key}, max({day}) FROM ({self._kept})
+            GROUP BY {key} HAVING NOT arg_max({_ABSENT.name}, {day})"""
+        return f"""SELECT {key}, _partita_complete AS {day}, true AS {_ABSENT.name}
+            FROM (
+                SELECT *, lead({day}) OVER (PARTITION BY {key} ORDER BY {day}) AS _partita_next
+                FROM (SELECT {key}, {day} FROM ({self._feed.select()}) UNION ALL {live})
+            ) ASOF JOIN (SELECT unnest([{complete}]::DATE[]) AS _partita_complete) ON {day} < _partita_complete
+            WHERE _partita_next IS NULL OR _partita_complete < _partita_next"""
+
+    def _select_with_start(self, rows: str) -> str:
+        day, never = DAY.name, "DATE '-infinity'"
+        if not self._effective:
+            return f"SELECT *, {never} AS {_SPELL}, {day} AS {_START} FROM ({rows})"
+        effective = f"{identifier(self._effective.name)}::DATE"
+        if self._model.feed == "changes":
+            return f"SELECT *, {never} AS {_SPELL}, {effective} AS {_START} FROM ({rows})"
+        # A key that returns with its old date starts on the day of its return, not before its absence.
+        absence = f"max(CASE WHEN {_ABSENT.name} THEN {day} END) OVER (PARTITION BY {self._key} ORDER BY {day})"
+        returned = f"min(CASE WHEN NOT {_ABSENT.name} THEN {day} END) OVER (PARTITION BY {self._key}, {_SPELL})"
+        return f"""SELECT *,
+                CASE WHEN {_ABSENT.name} THEN {day} WHEN {effective} > {_SPELL} THEN {effective} ELSE {returned} END
+                AS {_START}
+            FROM (SELECT *, coalesce({absence}, {never}) AS {_SPELL} FROM ({rows}))"""
+
+    def _keep_what_matters(self, rows: str) -> None:
+        """Fill `log`, marking conflicts. With `effective`, a repeat may yet end a version that is backdated."""
+        day = DAY.name
+        if self._effective:
+            group = f"{self._key}, {_SPELL}, {_START}"
+            newest = select_newest(rows, group, [self._effective, *self._feed.order])
+            is_repeat = "_partita_tied AND NOT _partita_differs"
+        else:
+            group = self._key
+            newest = select_newest(rows, group, [DAY, *self._feed.order])
+            is_repeat = "_partita_before IS NOT NULL AND NOT _partita_differs"
+        untracked = [c for c in self._feed.columns if c not in {*self._feed.key, *self._tracked}]
+        self._bench.db.execute(
+            f"""CREATE OR REPLACE TEMP TABLE log AS
+            SELECT *, lag({day}) OVER earlier AS _partita_before,
+                coalesce({RANK} = lag({RANK}) OVER earlier, false) AS _partita_tied,
+                {_STATE} IS DISTINCT FROM lag({_STATE}) OVER earlier AS _partita_differs,
+                _partita_tied AND (_partita_differs OR ({day} = _partita_before AND {_STATE} IS NOT NULL
+                    AND {HASH} != lag({HASH}) OVER earlier)) AS _partita_conflict
+            FROM (SELECT *, {row_text(untracked)} AS {HASH} FROM ({newest}))
+            WINDOW earlier AS (PARTITION BY {group} ORDER BY {day})
+            QUALIFY _partita_conflict OR NOT ({is_repeat})"""
+        )
+
+    def find_changes(self) -> tuple[int, int]:
+        """Fill `changes` with what opens or closes a version. Returns how many are new, and the new rows skipped."""
+        key, day, events = self._key, DAY.name, "FROM log"
+        if self._effective:
+            # An absence cancels what earlier listings had dated on or after it.
+            events = f"""FROM log QUALIFY {day} = max({day}) OVER (PARTITION BY {key}, {_SPELL}, {_START})
+                AND {_START} < coalesce(min(CASE WHEN {_ABSENT.name} THEN {day} END) OVER (
+                    PARTITION BY {key} ORDER BY {day} ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
+                ), {literal(OPEN_END)})"""
+        self._bench.db.execute(
+            f"""CREATE OR REPLACE TEMP TABLE changes AS FROM ({events})
+            QUALIFY {_STATE} IS DISTINCT FROM lag({_STATE}) OVER (PARTITION BY {key} ORDER BY {_START})"""
+        )
+        first_day = literal(self._feed.pieces[0].day if self._feed.pieces else None)
+        [(applied, delivered)] = self._bench.db.execute(
+            f"SELECT count(*), count(*) FILTER (NOT {_ABSENT.name}) FROM changes WHERE {day} >= {first_day}"
+        ).fetchall()
+        return applied, self._feed.rows - delivered
+
+    def count_overruled(self) -> int:
+        """Keys that the newest snapshot dates earlier than their open version, which so outlives its source."""
+        if not self._effective or self._model.feed == "changes" or not self._feed.pieces:
+            return 0
+        key, effective = self._key, identifier(self._effective.name)
+        [(keys,)] = self._bench.db.execute(
+            f"""SELECT count(*) FROM (
+                SELECT {key}, max({effective}) AS _partita_listed FROM ({self._feed.select()})
+                WHERE {DAY.name} = {literal(self._feed.pieces[-1].day)} GROUP BY {key}
+            ) JOIN (
+                SELECT {key}, arg_max({effective}, {_START}) AS _partita_open FROM changes GROUP BY {key}
+            ) USING ({key}) WHERE _partita_listed < _partita_open"""
+        ).fetchall()
+        return int(keys)
+
+    def write_versions(self) -> Written:
+        end = f"lead({_START}) OVER (PARTITION BY {self._key} ORDER BY {_START})"
+        last_day = "_partita_end - 1" if self._model.valid_to == "inclusive" else "_partita_end"
+        return self._bench.write(
+            f"""SELECT {listed(self._shown)},
+                md5({key_text([*self._feed.key, Column(_START, "DATE")])}) AS sk,
+                md5({key_text(self._feed.key)}) AS nk_hash,
+                {_STATE} AS attr_hash,
+                {_START} AS valid_from,
+                coalesce({last_day}, {literal(OPEN_END)}) AS valid_to,
+                _partita_end IS NULL AS is_current
+            FROM (SELECT *, {end} AS _partita_end FROM changes)
+            WHERE {_STATE} IS NOT NULL ORDER BY {self._key}, {_START}"""
+        )
+
+    def timeline(self, versions: Written) -> Timeline:
+        opened = row_text(column for column in versions.columns if column.name not in ("valid_to", "is_current"))
+        changes = combine_by_day(
+            self._bench,
+            f"""SELECT valid_from, md5_number({opened}) FROM {scan(versions.path)}
+            UNION ALL SELECT {closing_day(self._model.valid_to)}, md5_number(sk || valid_to)
+            FROM {scan(versions.path)} WHERE NOT is_current""",
+        )
+        return as_of_timeline(changes, self._feed.schemas)

@@ -1,0 +1,48 @@
+"""Digests of a keyed table by day.
+
+A digest is the XOR of one hash for each row, and one for the columns. So it is blind to order, and a build that
+adds days need only hash the rows that come and go.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from itertools import pairwise
+
+from partita.records import Timeline, digest_of
+from partita.schema import Columns
+from partita.storage.workbench import Workbench
+
+Hashes = Mapping[date, int]
+Schemas = Sequence[tuple[str, str]]
+"""ISO days, each with the digest of the columns from then on. JSON, as it is kept in a build's notes."""
+
+
+def digest_columns(columns: Columns) -> str:
+    return digest_of(map(ascii, map(tuple, columns)))
+
+
+def combine_by_day(bench: Workbench, select: str) -> Hashes:
+    """`select` gives a day and a hash."""
+    return dict(bench.db.execute(f"SELECT d, bit_xor(h) FROM ({select}) AS hashes(d, h) GROUP BY d").fetchall())
+
+
+def as_of_timeline(changes: Hashes, schemas: Schemas, earlier: Timeline = ()) -> Timeline:
+    """An entry for each day on which rows or columns change. All `changes` come after the `earlier` timeline."""
+    last_day, state = (earlier[-1][0], int(earlier[-1][1], 16)) if earlier else (date.min, int(schemas[0][1], 16))
+    steps = dict(changes)
+    for (_, before), (text, after) in pairwise(schemas):
+        if (day := date.fromisoformat(text)) > last_day:
+            steps[day] = steps.get(day, 0) ^ int(before, 16) ^ int(after, 16)
+    entries = list(earlier)
+    for day in sorted(day for day, step in steps.items() if step):
+        state ^= steps[day]
+        entries.append((day, f"{state:032x}"))
+    return tuple(entries)
+
+
+def daily_timeline(changes: Hashes, schema: str, earlier: Iterable[tuple[date, str]], earlier_schema: str) -> Timeline:
+    """An entry for each day that has rows. Each day is written with all columns, so they count for every one."""
+    rows = {day: int(digest, 16) ^ int(earlier_schema, 16) for day, digest in earlier}
+    for day, change in changes.items():
+        rows[day] = rows.get(day, 0) ^ change
+    return tuple((day, f"{rows[day] ^ int(schema, 16):032x}") for day in sorted(rows) if rows[day])

@@ -1,0 +1,97 @@
+"""The newest row per key. Only the keys that the new days touch are ranked and hashed; the rest are copied."""
+
+from datetime import date
+
+from partita.jobs import BuildDay
+from partita.pipeline.values import Table
+from partita.records import Built, Timeline
+from partita.schema import Column
+from partita.sqltext import identifier, literal
+from partita.storage.relations import scan
+from partita.storage.slices import SINCE, UNTIL
+from partita.storage.workbench import Produced, Workbench, Written
+from partita.transforms.feed import DAY, HASH, RANK, Feed, listed, select_newest
+from partita.transforms.hashing import row_text
+from partita.transforms.timeline import as_of_timeline, combine_by_day, daily_timeline
+
+_SPAN = (Column(SINCE, "DATE"), Column(UNTIL, "DATE"))
+
+
+def build_upsert(table: Table, bench: Workbench, day: BuildDay) -> Produced:
+    base = day.base
+    feed = Feed(table, day, base.file.columns if base else (), bench)
+    dates = feed.date_column(table.model.date_column, "date_column") if table.model.date_column else None
+    feed.refuse_nulls(dates)
+    applied = _find_winners(feed, _select_standing(feed, base), bench)
+    notes = {"changes_applied": applied, "changes_skipped": feed.rows - applied, "schemas": feed.schemas}
+    companion = None
+    if dates:
+        written, timeline = _write_dated(feed, dates, base, bench)
+        notes["date_column"] = dates.name
+    else:
+        written, companion, timeline = _write_whole(feed, base, bench)
+    dropped = feed.rows_with_base - written.rows
+    return Produced(None, written, feed.rows_with_base, dropped, companion, timeline, notes)
+
+
+def _select_standing(feed: Feed, base: Built | None) -> str:
+    """The base's rows, each with a day before every new one."""
+    if base and base.companion:
+        kept = feed.select_kept(base.companion, *_SPAN)
+        return f"SELECT {listed(feed.columns)}, {SINCE} AS {DAY.name} FROM ({kept}) WHERE {UNTIL} IS NULL"
+    return f"SELECT *, {literal(date.min)} AS {DAY.name} FROM ({feed.select_kept(base.file if base else None)})"
+
+
+def _find_winners(feed: Feed, standing: str, bench: Workbench) -> int:
+    """Fill `winners` with each row that changed a touched key, the base's own included. Returns how many are new."""
+    key = listed(feed.key)
+    touched = f"FROM ({standing}) SEMI JOIN ({feed.select()}) USING ({key})"
+    rows = f"SELECT *, true AS _partita_new FROM ({feed.select()}) UNION ALL SELECT *, false FROM ({touched})"
+    newest = select_newest(rows, key, feed.order or [DAY])
+    bench.db.execute(
+        f"""CREATE OR REPLACE TEMP TABLE winners AS
+        SELECT *, lag({HASH}) OVER earlier AS _partita_replaced, lag({DAY.name}) OVER earlier AS _partita_before,
+            {RANK} = lag({RANK}) OVER earlier AS _partita_tied
+        FROM (SELECT *, md5_number({row_text(feed.columns)}) AS {HASH} FROM ({newest}))
+        WINDOW earlier AS (PARTITION BY {key} ORDER BY {DAY.name})
+        QUALIFY {HASH} IS DISTINCT FROM _partita_replaced"""
+    )
+    feed.refuse_ties(
+        "winners",
+        "_partita_tied",
+        ", ".join("their day" if column == DAY else column.name for column in feed.order or [DAY]),
+        "Correct the data, or add to `order_by` a column that tells them apart (`_partition` is the day).",
+    )
+    [(applied,)] = bench.db.execute("SELECT count(*) FROM winners WHERE _partita_new").fetchall()
+    return int(applied)
+
+
+def _write_whole(feed: Feed, base: Built | None, bench: Workbench) -> tuple[Written, Written, Timeline]:
+    key, fields = listed(feed.key), listed(feed.columns)
+    kept = feed.select_kept(base.companion if base else None, *_SPAN)
+    companion = bench.write(
+        f"""FROM ({kept}) WHERE {UNTIL} IS NOT NULL
+        UNION ALL FROM (FROM ({kept}) WHERE {UNTIL} IS NULL) ANTI JOIN winners USING ({key})
+        UNION ALL SELECT {fields}, {DAY.name}, lead({DAY.name}) OVER (PARTITION BY {key} ORDER BY {DAY.name})
+        FROM winners"""
+    )
+    written = bench.write(f"SELECT {fields} FROM {scan(companion.path)} WHERE {UNTIL} IS NULL ORDER BY {key}")
+    changes = combine_by_day(
+        bench, f"SELECT {DAY.name}, xor({HASH}, coalesce(_partita_replaced, 0)) FROM winners WHERE _partita_new"
+    )
+    return written, companion, as_of_timeline(changes, feed.schemas, base.timeline if base else ())
+
+
+def _write_dated(feed: Feed, dates: Column, base: Built | None, bench: Workbench) -> tuple[Written, Timeline]:
+    key = listed(feed.key)
+    last_days = f"SELECT {key}, max({DAY.name}) AS {DAY.name} FROM winners GROUP BY ALL"
+    latest = f"FROM winners SEMI JOIN ({last_days}) USING ({key}, {DAY.name})"
+    written = bench.write(
+        f"FROM ({feed.select_kept(base.file if base else None)}) ANTI JOIN winners USING ({key}) "
+        f"UNION ALL SELECT {listed(feed.columns)} FROM ({latest})"
+    )
+    # A base row that still stands leaves and comes back, which cancels out.
+    moved = f"FROM winners WHERE NOT _partita_new UNION ALL {latest}"
+    changes = combine_by_day(bench, f"SELECT {identifier(dates.name)}::DATE, {HASH} FROM ({moved})")
+    earlier, earlier_schema = (base.timeline, base.notes["schemas"][-1][1]) if base else ((), "0")
+    return written, daily_timeline(changes, feed.schemas[-1][1], earlier, earlier_schema)

@@ -1,0 +1,133 @@
+from datetime import date
+from decimal import Decimal
+
+import pytest
+
+from partita.jobs import BuildDay
+from partita.schema import Column
+from tests.transforms.bench import may, python_model, seen
+
+EVERY_TYPE = """
+    select 9007199254740993 as big, 7::tinyint as tiny, 18446744073709551615::ubigint as huge,
+        12345678901234567890123456789012.345678::decimal(38,6) as exact, 1.10::decimal(12,2) as price,
+        5::decimal(38,0) as total, 1e-30::decimal(38,35) as small, date '9999-12-31' as day,
+        timestamptz '2025-10-26 00:30:00.000001Z' as instant, timestamp '1500-01-01 10:00' as moment,
+        timestamp_ns '2025-01-01 00:00:00.000000001' as nanos, time '10:00' as clock, '' as text, true as flag,
+        0.1::double as share, 0.5::float as ratio, '\\x00'::blob as bytes, [9007199254740993, null] as list,
+        {'a': 1.10} as nested, map {'k': 1} as pairs, '00000000-0000-0000-0000-000000000001'::uuid as id,
+        '{"a": 1}'::json as doc, interval 90 minute as took, interval 1 month as term, null as nothing
+"""
+SALES = [(1, "a", 3, "1.10", may(1)), (2, "a", 2000000000, "2.25", may(2)), (3, "b", None, None, None)]
+
+
+def sales(bench):
+    return seen("rows", bench.piece(may(1), "id int, shop text, qty int, price decimal(12,2), day date", SALES))
+
+
+def returning(expression, **settings):
+    text = f"""
+        import pandas as pd, numpy as np
+        from decimal import Decimal
+        def model(rows, date):
+            return {expression}
+    """
+    return python_model(text, ["rows", "date"], **settings)
+
+
+@pytest.mark.parametrize("which", ["union all by name select null as big", "", "limit 0"])
+def test_every_type_survives_the_round_trip(bench, which):
+    piece = bench.selected(may(1), f"{EVERY_TYPE} {which}")
+
+    built = bench.build(returning("rows"), may(1), seen("rows", piece))
+
+    assert bench.rows(built, "columns(*)::varchar") == bench.rows(piece, "columns(*)::varchar")
+    assert built.file.columns == piece.file.columns
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("rows.qty * rows.qty", [9, 4 * 10**18, None]),
+        ("rows.qty * rows.price * rows.price * Decimal('0.5')", [Decimal("1.815"), Decimal("5062500000"), None]),
+        ("rows.price * 0.5", [0.55, 1.125, None]),
+        ("(rows.price / 3).round(2)", [Decimal("0.37"), Decimal("0.75"), None]),
+        ("rows.price / 3", [Decimal("0.366666666666666667"), Decimal("0.75"), None]),
+        ("rows.price.cumsum()", [Decimal("1.10"), Decimal("3.35"), None]),
+        ("rows.price.fillna(0)", [Decimal("1.10"), Decimal("2.25"), 0]),
+        ("rows.price > 2", [False, True, False]),
+        ("rows.groupby('shop').price.transform('sum')", [Decimal("3.35"), Decimal("3.35"), 0]),
+        ("rows.merge(rows.assign(id=rows.id + 1), on='id', how='left').qty_y", [None, 3, 2000000000]),
+        ("rows.day.dt.day", [1, 2, None]),
+        ("rows.day == date", [True, False, None]),
+        ("pd.to_datetime(rows.day).dt.date == rows.day", [True, True, None]),
+        ("date", [may(1)] * 3),
+        ("rows._partition", [may(1)] * 3),
+        ("pd.to_datetime(rows.day).dt.to_period('M')", ["2025-05", "2025-05", None]),
+        ("pd.cut(rows.id, [0, 1, 2])", ["(0, 1]", "(1, 2]", None]),
+        ("rows.shop.astype('category')", ["a", "a", "b"]),
+        ("[10**30, 1, None]", [10**30, 1, None]),
+        ("np.where(rows.id > 1, 'x', 'y')", ["y", "x", "x"]),
+    ],
+)
+def test_frames_behave_as_pandas_users_expect(bench, expression, expected):
+    built = bench.build(returning(f"rows.assign(out={expression})"), may(1), sales(bench))
+
+    assert [out for _, out in bench.rows(built, "id, out")] == expected
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("rows.groupby('shop')[['price']].sum()", [("a", Decimal("3.35")), ("b", 0)]),
+        ("rows[['id']].set_index('id', drop=False)", [(1,), (2,), (3,)]),
+        ("rows[rows.id > 2][['shop']]", [("b",)]),
+    ],
+)
+def test_a_named_index_is_kept_and_row_numbers_are_not(bench, expression, expected):
+    assert bench.rows(bench.build(returning(expression), may(1), sales(bench))) == expected
+
+
+def test_an_empty_result_takes_its_types_from_inputs_and_declarations(bench):
+    model = returning("pd.DataFrame(columns=['vat', 'day', 'price'])", columns={"vat": "DECIMAL(9,4)"})
+
+    built = bench.build(model, may(1), sales(bench))
+
+    assert built.file.columns == (
+        Column("vat", "DECIMAL(9,4)"),
+        Column("day", "DATE"),
+        Column("price", "DECIMAL(12,2)"),
+    )
+
+
+def test_a_model_that_changes_an_input_harms_no_other_day(bench):
+    rates = seen("rates", bench.piece(None, "rate double, since date", [(1, may(1))]))
+    model = python_model("def model(rates):\n    rates.loc[0, 'rate'] += 1\n    return rates", ["rates"])
+
+    built = bench.build_days(model, [BuildDay(may(n), inputs=(rates,)) for n in (1, 2, 3)])
+
+    assert [bench.rows(day) for day in built] == [[(2, date(2025, 5, 1))]] * 3
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("rows['qyt']", "models/out.py:4: KeyError: 'qyt'\n    return rows['qyt']"),
+        ("__import__('sys').exit('stop')", "models/out.py:4: SystemExit: stop"),
+        ("None", "models/out.py: the model returned NoneType"),
+        ("rows[['id', 'id']]", "two columns are named id"),
+        ("rows[['id']].describe()", "index has no name, but holds values such as count"),
+        ("rows.groupby('shop').agg({'id': ['min', 'max']})", "columns have several levels"),
+        ("rows.assign(x=[1, 'a', None])", "column x cannot be stored"),
+        ("rows.assign(x=[date, pd.Timestamp('2025-05-01 10:00'), None])", "mixes times with dates"),
+        ("rows.assign(x=Decimal(10**40))", "more than 38 digits"),
+        ("pd.DataFrame()", "the frame has no columns"),
+    ],
+)
+def test_a_bad_model_fails_with_its_file_and_cause(bench, expression, expected):
+    assert expected in bench.build(returning(expression), may(1), sales(bench)).error
+
+
+def test_a_module_that_cannot_load_fails_every_day(bench):
+    failures = bench.build_days(python_model("x = 1\n1 / 0", []), [BuildDay(may(1)), BuildDay(may(2))])
+
+    assert [failure.error.split(": ")[:2] for failure in failures] == [["models/out.py:2", "ZeroDivisionError"]] * 2

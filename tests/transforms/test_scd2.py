@@ -1,0 +1,138 @@
+import hashlib
+from datetime import date
+
+import pytest
+
+from partita.storage.slices import OPEN_END as OPEN
+from tests.transforms.bench import keyed_model, may
+
+SPANS = "valid_from, valid_to, tier"
+
+
+def history(**settings):
+    return keyed_model("scd2", **{"key": ["id"], "feed": "snapshot"} | settings)
+
+
+def days(bench, *rows_by_day, columns="id int, tier text"):
+    return [bench.piece(may(n), columns, rows) for n, rows in enumerate(rows_by_day, 1)]
+
+
+def test_c11_null_equals_null_and_differs_from_a_value(bench):
+    built = bench.build_keyed(history(), days(bench, [(7, None)], [(7, None)], [(7, "gold")]))
+
+    assert bench.rows(built, f"{SPANS}, is_current") == [(may(1), may(3), None, False), (may(3), OPEN, "gold", True)]
+    assert (built.notes["changes_applied"], built.notes["changes_skipped"]) == (2, 1)
+
+
+def test_c13_an_absent_key_closes_once_and_returns_as_a_new_version(bench):
+    built = bench.build_day_by_day(history(), days(bench, [(7, "red")], [], [], [(7, "red")]))
+
+    assert bench.rows(built, SPANS) == [(may(1), may(2), "red"), (may(4), OPEN, "red")]
+    assert [day for day, _ in built.timeline] == [may(1), may(2), may(4)]
+
+
+def test_a_day_with_rows_set_aside_closes_no_key(bench):
+    first, _, third = days(bench, [(7, "red"), (8, "red")], [], [(7, "red")])
+    doubtful = bench.piece(may(2), "id int, tier text", [], set_aside=2)
+
+    built = bench.build_day_by_day(history(), [first, doubtful, third])
+
+    assert bench.rows(built, "id, valid_to") == [(7, OPEN), (8, may(3))]
+
+
+def test_an_untracked_column_keeps_the_value_of_its_versions_first_row(bench):
+    pieces = days(bench, [(7, "red", 1)], [(7, "red", 2)], [(7, "blue", 3)], columns="id int, tier text, visits int")
+
+    built = bench.build_keyed(history(track=["tier"], valid_to="inclusive"), pieces)
+
+    assert bench.rows(built, f"{SPANS}, visits") == [(may(1), may(2), "red", 1), (may(3), OPEN, "blue", 3)]
+    assert bench.rows_as_of(built, may(2), f"{SPANS}, is_current") == [(may(1), OPEN, "red", True)]
+
+
+def test_a_backdated_change_splits_a_version_that_a_skipped_repeat_had_confirmed(bench):
+    rows = [(7, "red", may(1))], [(7, "red", may(9))], [(7, "blue", may(5))]
+    pieces = days(bench, *rows, columns="id int, tier text, valid_from date")
+
+    built = bench.build_day_by_day(history(feed="changes", effective="valid_from"), pieces)
+
+    assert bench.rows(built, SPANS) == [(may(1), may(5), "red"), (may(5), may(9), "blue"), (may(9), OPEN, "red")]
+
+
+def test_the_last_change_of_a_day_wins_when_effective_is_a_time(bench):
+    rows = [(7, "blue", "2025-05-01 17:00"), (7, "red", "2025-05-01 09:00")]
+    pieces = days(bench, rows, columns="id int, tier text, changed timestamp")
+
+    built = bench.build_keyed(history(feed="changes", effective="changed"), pieces)
+
+    assert bench.rows(built, SPANS) == [(may(1), OPEN, "blue")]
+
+
+def test_a_key_that_returns_with_its_old_date_starts_on_the_day_it_returns(bench):
+    row = (7, "red", date(2020, 1, 1))
+    pieces = days(bench, [row], [], [row], [row], columns="id int, tier text, since date")
+
+    built = bench.build_day_by_day(history(effective="since"), pieces)
+
+    assert bench.rows(built, SPANS) == [(date(2020, 1, 1), may(2), "red"), (may(3), OPEN, "red")]
+
+
+def test_a_snapshot_whose_date_goes_backwards_is_warned_of(bench):
+    pieces = days(bench, [(7, "red", may(5))], [(7, "blue", may(3))], columns="id int, tier text, since date")
+
+    first, second = (bench.build_keyed(history(effective="since"), pieces[:n]) for n in (1, 2))
+
+    assert "warnings" not in first.notes
+    assert "since went backwards for 1 of the keys in feed/2025-05-02" in second.notes["warnings"][0]
+
+
+def test_no_choice_of_values_makes_two_rows_hash_alike(bench):
+    pairs = [("a", "b"), ("ab", ""), ("", "ab"), ("ab", None), (None, "ab"), ("", ""), (None, ""), (None, None)]
+    pairs += [("a1:y=1:b", None), ("a|b", ""), ("a", "|b"), ("NULL", "NULL"), ("1:a", "b"), ("a1:b", "")]
+    keyed = [(n, x, y) for n, (x, y) in enumerate(pairs)]
+    filled = [pair for pair in pairs if None not in pair]
+
+    by_value = bench.build_keyed(history(), days(bench, keyed, columns="id int, x text, y text"))
+    by_key = bench.build_keyed(history(key=["x", "y"]), days(bench, filled, columns="x text, y text"))
+
+    assert bench.rows(by_value, "count(distinct attr_hash)") == [(len(pairs),)]
+    assert bench.rows(by_key, "count(distinct nk_hash), count(distinct sk)") == [(len(filled), len(filled))]
+
+
+def test_keys_and_digests_do_not_move_with_a_library_upgrade(bench):
+    columns = "id int, price decimal(9,2), share double, seen timestamptz, ok boolean"
+    built = bench.build_keyed(
+        history(), days(bench, [(7, "1.50", "-0.0", "1970-01-01 00:00:01Z", True)], columns=columns)
+    )
+
+    texts = ["1:710:2025-05-01", "1:7", "2:ok=4:true4:seen=7:10000005:price=3:1.55:share=1:0"]
+
+    assert bench.rows(built, "sk, nk_hash, attr_hash") == [tuple(hashlib.md5(t.encode()).hexdigest() for t in texts)]
+    assert built.timeline == ((may(1), "ecb253dd64e731cb6c4c216c77a4aa65"),)
+
+
+def test_a_new_column_starts_a_version_only_where_it_has_a_value(bench):
+    [first] = days(bench, [(7, "red"), (8, "red")])
+    second = bench.piece(may(2), "id bigint, city text, tier text", [(7, None, "red"), (8, "Rome", "red")])
+
+    before = bench.build_keyed(history(), [first])
+    after = bench.build_keyed(history(), [second], before)
+
+    assert bench.rows(after, "id, valid_from") == [(7, may(1)), (8, may(1)), (8, may(2))]
+    assert after.timeline[:1] == before.timeline
+    assert after.timeline == bench.build_keyed(history(), [first, second]).timeline
+
+
+@pytest.mark.parametrize(
+    ("settings", "columns", "rows", "expected"),
+    [
+        ({}, "id int, tier text", [(None, "red")], "the key column id is NULL"),
+        ({}, "id int, tier text", [(7, "red"), (7, "blue")], "rows for the key id 7 tie on their date"),
+        ({"track": []}, "id int, tier text", [(7, "red"), (7, "blue")], "rows for the key id 7 tie"),
+        ({}, "id int, sk text", [(7, "x")], "has a column sk"),
+        ({"effective": "since"}, "id int, since date", [(7, None)], "since is NULL"),
+        ({"deleted": "op", "feed": "changes"}, "id int, op text", [(7, "D")], "op is neither true nor false"),
+        ({"track": ["teir"]}, "id int, tier text", [(7, "red")], "Did you mean tier?"),
+    ],
+)
+def test_bad_data_or_settings_are_refused_with_their_cause(bench, settings, columns, rows, expected):
+    assert expected in bench.build_keyed(history(**settings), days(bench, rows, columns=columns)).error
