@@ -29,8 +29,6 @@ class Batch:
     """An Arrow array with a text for each row, which changes when any of its values does."""
     faults: Mapping[int, Fault] = field(default_factory=dict)
     """Rows that cannot be read as a whole."""
-    absent: frozenset[str] = frozenset()
-    """Declared columns that none of these JSON records mentions."""
 
 
 def quoted(text: str, most: int = 80) -> str:

@@ -1,6 +1,6 @@
 """A whole column to its declared type. Plain values go through Arrow, and the rest one by one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ _NO_TEXT = pa.scalar(None, pa.string())
 
 class Cast(NamedTuple):
     values: Any
-    """NULL where a value is unfit."""
+    """Not to be used where a value is unfit."""
     unfit: Mapping[int, tuple[str, Unfit]] = {}
     """By row: its text, and why."""
 
@@ -37,7 +37,22 @@ class Caster:
         texts = self._without_nulls(texts_of(values))
         if exact is not None:
             return Cast(pc.if_else(pc.is_null(texts), pa.scalar(None, exact.type), exact))
-        return _from_text(texts, self._neutral_type, self._neutral)
+        cast = _from_text(texts, self._neutral_type, self._neutral)
+        lost = {row: (text, why) for row, why in self._lost(values) if (text := texts[row].as_py()) is not None}
+        return Cast(cast.values, lost | dict(cast.unfit))
+
+    def _lost(self, values: Any) -> Iterator[tuple[int, Unfit]]:
+        """Rows whose text would pass, though it is not the value."""
+        if _is_bytes(values.type):
+            why = Unfit("is not UTF-8 text", "Declare the column as blob.")
+            for row, value in enumerate(values.to_pylist()):
+                if value and value.decode(errors="ignore").encode() != value:
+                    yield row, why
+        elif pa.types.is_floating(values.type) and self.type.is_number and not pa.types.is_floating(self.type.arrow):
+            why = Unfit("came as a float too large to be exact", "Deliver it as an integer, a decimal or text.")
+            largest = 2.0 ** (53 if pa.types.is_float64(values.type) else 24)
+            for row in pc.indices_nonzero(pc.greater_equal(pc.abs(values.cast(pa.float64())), largest)).to_pylist():
+                yield row, why
 
     def _without_nulls(self, texts: Any) -> Any:
         if not self._source.nulls:
@@ -84,6 +99,9 @@ def texts_of(values: Any) -> Any:
     values = _unwrapped(values)
     if pa.types.is_nested(values.type):
         return pa.array(map(jsontext.as_text, values.to_pylist(maps_as_pydicts="lossy")), pa.string())
+    if _is_bytes(values.type):
+        texts = [value if value is None else value.decode(errors="backslashreplace") for value in values.to_pylist()]
+        return pa.array(texts, pa.string())
     if isinstance(values.type, pa.BaseExtensionType | pa.DurationType):
         return pa.array([None if value is None else str(value) for value in values.to_pylist()], pa.string())
     return values.cast(pa.string())

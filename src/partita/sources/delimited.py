@@ -135,9 +135,9 @@ class _Reader:
             return None
         cells = cells[:wanted] + [pa.nulls(count, pa.string())] * (wanted - self._width)
         numbers: Sequence[int] = range(first, first + count)
-        if (blank := grids.blank_rows(cells)) is not None:
-            kept = pc.indices_nonzero(pc.invert(blank))
-            cells, numbers = [column.take(kept) for column in cells], [first + index for index in kept.to_pylist()]
+        if len(kept := grids.filled_rows(cells)) < count:
+            indices = pa.array(kept, pa.int64())
+            cells, numbers = [column.take(indices) for column in cells], [first + index for index in kept]
         split = cache(data.splitlines)
         return Grid(self._header, numbers, cells, lambda index: split()[numbers[index] - first].decode())
 

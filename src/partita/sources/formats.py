@@ -7,9 +7,22 @@ from partita.pipeline.settings import SourceSettings
 from partita.records import Part
 from partita.sources.batches import Batch
 from partita.sources.delimited import read_delimited
+from partita.sources.fields import read_json
+from partita.sources.parquet import read_parquet
 from partita.sources.totals import mark_strays
 
 
 def read_batches(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
     """Raises `PartitaError` if the file as a whole cannot be read. A file with a header gives at least one batch."""
-    return (grid.batch() for grid in mark_strays(lambda: read_delimited(stream, part, source), source))
+    if part.format == "parquet":
+        return read_parquet(stream, part, source)
+    if part.format in ("json", "jsonl"):
+        return read_json(stream, part, source)
+    if part.format == "xlsx":
+        from partita.sources.sheets import read_sheet
+
+        sheet = read_sheet(stream, part, source)
+        grids = mark_strays(lambda: iter([sheet] if sheet else []), source)
+    else:
+        grids = mark_strays(lambda: read_delimited(stream, part, source), source)
+    return (grid.batch() for grid in grids)

@@ -62,15 +62,15 @@ def is_blank(cells: Iterable[str]) -> bool:
     return not "".join(cells).strip()
 
 
-def blank_rows(cells: Sequence[Any]) -> Any:
-    """A mask of the rows with nothing in any cell, or None if there is no such row."""
+def filled_rows(cells: Sequence[Any]) -> Sequence[int]:
+    """The indices of the rows that have something in some cell."""
     masks = []
     for column in cells:
         masks.append(pc.fill_null(pc.utf8_is_space(column), True))
         if not masks[-1].true_count:
-            return None
-    blank = reduce(pc.and_, masks)
-    return blank if blank.true_count else None
+            return range(len(column))
+    indices: list[int] = pc.indices_nonzero(pc.invert(reduce(pc.and_, masks))).to_pylist()
+    return indices
 
 
 def likeness(row: Row, source: SourceSettings) -> tuple[bool, int]:

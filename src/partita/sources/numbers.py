@@ -12,6 +12,7 @@ _SPECIAL = re.compile(r"[+-]?(?:inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _MARKS = re.compile(r"[,.' ]")
 _LOOKALIKES = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}(?P<mark>[,.' ])(?:[0-9]{2,3}(?P=mark))*[0-9]{3}")
+_SHORTENED = re.compile(r"[1-9][.,][0-9]{2,5}E\+1[1-9]")
 _LONGEST = 2_000
 _EXACT = Context(prec=_LONGEST)
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
@@ -58,6 +59,8 @@ def parse_integer(text: str, source: SourceSettings, least: int, most: int) -> i
     number = parse_number(text, source)
     if not least <= number <= most:
         raise Unfit(f"is outside {least:,} to {most:,}", "Correct the value, or declare a wider type.")
+    if _SHORTENED.fullmatch(text):
+        raise Unfit("looks like a long number that a spreadsheet has shortened", "Have it delivered with all digits.")
     if number != int(number):
         raise Unfit("is not a whole number", "Correct the value, or declare the column as a decimal.")
     return int(number)

@@ -12,6 +12,7 @@ from partita.jobs import BuildDay
 from partita.partition import Day
 from partita.pipeline.values import Table
 from partita.records import Failed, Part
+from partita.sources import headers
 from partita.sources.batches import Batch, Fault
 from partita.sources.days import date_rows
 from partita.sources.formats import read_batches
@@ -24,6 +25,7 @@ from partita.storage.workbench import Produced, Workbench
 _WAITING_BYTES = 64 * 2**20
 # Each day that is read at once may hold two files open.
 _DAYS_AT_ONCE = 366
+_RECORDS_HINT = " If the records lie in a list further in, set `records` to its dotted path."
 
 
 def read(table: Table, days: Sequence[BuildDay], bench: Workbench) -> Iterator[Produced | Failed]:
@@ -52,7 +54,7 @@ class _Reader:
         for item, day in zip(items, days, strict=True):
             assert item.delivery is not None
             times: dict[Part, int] = {}
-            for part in item.delivery.parts:
+            for part in (part for part in item.delivery.parts if part.format != "seen"):
                 times[part] = times.get(part, 0) + 1
                 readers.setdefault((part, times[part]), []).append(day)
         first_copies: dict[tuple[Day, str], Part] = {}
@@ -63,20 +65,34 @@ class _Reader:
                 for day in its_days.values():
                     if (first := first_copies.setdefault((day.day, part.sha256), part)) != part:
                         day.warnings.append(f"{part.location} is a copy of {first.location}; both are counted")
-        return [day.finish(self._columns) for day in days]
+        return [self._finish(day) for day in days]
+
+    def _finish(self, day: DayRows) -> Produced | Failed:
+        try:
+            if day.kept.rows:
+                headers.check_present(day.present, self._source.columns, list(day.header), "", _RECORDS_HINT)
+        except PartitaError as error:
+            day.fail(error)
+        return day.finish(self._columns)
 
     def _read_part(self, part: Part, days: Mapping[Day, DayRows], all_days: Sequence[DayRows]) -> int:
         """Returns how many rows the part has."""
-        count = 0
+        count, header, present = 0, dict[str, None](), set[str]()
         try:
             with self._bench.store.raw(part.sha256).open("rb") as stream:
                 for batch in self._share_out(read_batches(stream, part, self._source), part.location, days):
                     count += len(batch.lines)
-                    for day in days.values():
-                        day.header |= dict.fromkeys(batch.header)
+                    header |= dict.fromkeys(batch.header)
+                    present |= batch.values.keys()
                     if all(day.error for day in days.values()):
                         break
                     _bound_memory([sink for day in all_days for sink in (day.kept, day.set_aside)])
+            for day in days.values():
+                day.header |= header
+                day.present |= present
+            # JSON has no header. A file must mention each column; of a reply's pages, one must.
+            if header and self._source.path:
+                headers.check_present(present, self._source.columns, list(header), part.location, _RECORDS_HINT)
         except (UsageError, TransientError):
             raise
         except PartitaError as error:

@@ -61,6 +61,8 @@ class DayRows:
         self.day, self._bad_rows = day, bad_rows
         self.kept, self.set_aside = Sink(bench.new_path(), schema), Sink(bench.new_path(), _SET_ASIDE_SCHEMA)
         self.header: dict[str, None] = {}
+        self.present: set[str] = set()
+        """The declared columns that some part has."""
         self.warnings: list[str] = []
         self.error: PartitaError | None = None
         self._first_fault: tuple[Fault, str] | None = None

@@ -31,6 +31,9 @@ _FORMATS = {
     "pq": "parquet",
     "xlsx": "xlsx",
     "xlsm": "xlsx",
+    # Not readable, but the message should be about workbooks.
+    "xls": "xlsx",
+    "ods": "xlsx",
 }
 
 
