@@ -45,6 +45,9 @@ def _digits(type_: str) -> tuple[int, int] | None:
     return None
 
 
+exact_digits = _digits
+
+
 def widen(one: str, other: str) -> str | None:
     """The narrowest type that holds every value of both, or None."""
     if one == other:
