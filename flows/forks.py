@@ -7,6 +7,7 @@ import threading
 from contextlib import suppress
 from multiprocessing import forkserver, resource_tracker
 
+from partita.flows.servers import with_variables
 from partita.flows.warm import stand_by
 
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -38,7 +39,9 @@ class Forks:
         self._spare: Fork | None = None
         self._closed = False
         _CONTEXT.set_forkserver_preload(["partita.flows.preload"])
-        forkserver.ensure_running()
+        # Or a file in the current folder could stand in for a library of the same name.
+        with with_variables({"PYTHONSAFEPATH": "1"}):
+            forkserver.ensure_running()
 
     def prepare(self) -> None:
         with self._lock:

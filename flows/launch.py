@@ -1,13 +1,12 @@
 """The one call that commands make. It imports Prefect only if this process has to run a flow itself."""
 
 import gc
-import os
 from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from partita.flows import handoff
+from partita.flows import handoff, quieten_prefect
 from partita.request import Outcome, Request
 
 if TYPE_CHECKING:
@@ -55,9 +54,7 @@ def _work_here(folder: Path, request: Request, observer: "Observer", server: dic
 
     if (settled := preview(folder, request)) is not None:
         return settled
-    # The command prints its own account. Prefect's log still reaches the server.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+    quieten_prefect()
     with ExitStack() as stack:
         _find_server(stack, server)
         from partita.flows.calling import call_flow, flush

@@ -13,7 +13,9 @@ _PACKAGES = ("engine", "expectations", "pipeline", "planning", "registry", "sour
 _MODULES = (
     *(f"partita.flows.{name}" for name in ("run", "backfill", "reprocess", "rollback", "calling", "warm")),
     "partita.reports.outcome_markdown",
-    "prefect.flow_engine",
+    # Prefect imports these on first use.
+    "fastapi.encoders",
+    "prefect.utilities.visualization",
     "prefect.task_engine",
 )
 
@@ -29,6 +31,7 @@ def _load_modules() -> None:
 
 
 os.setpgid(0, 0)  # Ctrl-C is for the service, which then stops this process.
+os.environ.pop("PYTHONSAFEPATH", None)  # It has done its job, and is not meant for scripts that users' code starts.
 gc.disable()
 _load_modules()
 # Frozen objects are never scanned, so a run neither spends time on them nor copies their pages.

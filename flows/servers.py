@@ -5,11 +5,12 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import httpx
 import prefect
+from prefect.context import refresh_global_settings_context
 from prefect.settings import get_current_settings
 
 from partita.errors import PartitaError
@@ -121,22 +122,24 @@ def is_ours_to_start(api_url: str, port: int) -> bool:
     return True
 
 
-@contextmanager
-def using_server(settings: dict[str, str]) -> Iterator[None]:
-    """Point this process, with all its threads and the processes that it starts, at a server."""
-    from prefect.context import refresh_global_settings_context
-
+def using_server(settings: dict[str, str]) -> AbstractContextManager[None]:
     direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
     if httpx.URL(settings["PREFECT_API_URL"]).host == LOOPBACK and direct != "*":
         settings = settings | {"no_proxy": ",".join(filter(None, (direct, LOOPBACK)))}
-    before = {name: os.environ[name] for name in settings if name in os.environ}
-    os.environ.update(settings)
+    return with_variables(settings)
+
+
+@contextmanager
+def with_variables(variables: dict[str, str]) -> Iterator[None]:
+    """Unlike Prefect's `temporary_settings`, this reaches every thread, and the processes that we start."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     refresh_global_settings_context()
     try:
         yield
     finally:
-        for name in settings:
-            del os.environ[name]
+        for name in variables:
+            os.environ.pop(name, None)
         os.environ.update(before)
         refresh_global_settings_context()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 
 from partita.errors import PartitaError
-from partita.flows import handoff
+from partita.flows import handoff, quieten_prefect
 
 DEFAULT_PORT = 4200
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -37,9 +37,7 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
 
     load_pipeline(folder)
     stack.enter_context(_only_service_of(folder))
-    # Runs are told of in Prefect's UI, and here by a line each.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    os.environ.setdefault("PREFECT_LOGGING_INTERNAL_LEVEL", "CRITICAL")
+    quieten_prefect()
     from prefect import get_client
     from prefect.settings import get_current_settings
 
@@ -59,6 +57,8 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
 
     forks = Forks()
     stack.callback(forks.close)
+    # The runs keep Prefect's patience. This process asks again every second, and must be quick to stop.
+    stack.enter_context(servers.with_variables({"PREFECT_CLIENT_MAX_RETRIES": "1"}))
     if server:
         server.wait_until_ready()
     client = stack.enter_context(get_client(sync_client=True))

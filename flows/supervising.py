@@ -97,7 +97,9 @@ class Supervisor:
             state = run.stop_as or Crashed(message=_death(fork.process.exitcode))
             ending = Message("error", PartitaError(state.message or "", "`partita history` shows what was published."))
         else:
-            state = Crashed(message=f"The run's process ended early. {ending.value if ending.kind == 'bug' else ''}")
+            state = Crashed(
+                message=f"The run's process ended early. {ending.value if ending.kind != 'outcome' else ''}"
+            )
         if run.command:
             handoff.send(run.command, ending)
         # Only now, so that getting the next process ready takes nothing from this run.

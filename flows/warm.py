@@ -21,6 +21,7 @@ from partita.flows import handoff
 from partita.flows.calling import call_flow, flush
 from partita.flows.handoff import Message, Order
 from partita.flows.performing import CALLER, Caller, flow_of
+from partita.flows.servers import check_server
 from partita.pipeline.values import Pipeline
 from partita.request import Command
 
@@ -51,11 +52,15 @@ def stand_by(channel: Connection) -> None:
     threading.Thread(target=_stop_with_service, daemon=True).start()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
+        check_server()
         with SyncClientContext.get_or_create():
             EventsWorker.instance()
             APILogWorker.instance()
             handoff.send(channel, Message("ready"))
-            handoff.send(channel, _answer(channel.recv(), _Relay(channel)))
+            work = channel.recv()
+            handoff.send(channel, _fill(work, _Relay(channel)) if isinstance(work, Order) else _run_scheduled(*work))
+    except PartitaError as error:
+        handoff.send(channel, Message("error", error))
     except Exception:
         handoff.send(channel, Message("bug", traceback.format_exc()))
     flush()
@@ -66,13 +71,6 @@ def _stop_with_service() -> None:
     assert service
     service.join()
     os.killpg(0, signal.SIGKILL)
-
-
-def _answer(work: Order | ScheduledRun, relay: _Relay) -> Message:
-    try:
-        return _fill(work, relay) if isinstance(work, Order) else _run_scheduled(*work)
-    except PartitaError as error:
-        return Message("error", error)
 
 
 def _fill(order: Order, relay: _Relay) -> Message:

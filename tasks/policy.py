@@ -13,7 +13,7 @@ from prefect.states import Completed, Failed
 from partita.tasks.work import Report, Work
 
 RETRY_DELAYS_SECONDS = (1.0, 2.0, 4.0)
-_TAG = "partita"
+_TASK_NAMES = ("extract", "transform", "gate", "load")
 _FAILURES_SHOWN = 5
 _NARRATION = ("Finished in state", "Task run failed with %s: %r", "Task run failed with state")
 
@@ -25,7 +25,6 @@ def step_task(name: str, description: str) -> StepTask:
         _attempt,
         name=name,
         description=description,
-        version=_TAG,
         task_run_name="{work.name}",
         cache_policy=NO_CACHE,
         persist_result=False,
@@ -75,8 +74,7 @@ def _may_pass(task: Any, task_run: Any, state: State[Any]) -> bool:
 
 def _is_news(record: logging.LogRecord) -> bool:
     """Drop Prefect's account of states, which would repeat each of our lines in its own terms."""
-    context = TaskRunContext.get()
-    return not (context and context.task.version == _TAG and str(record.msg).startswith(_NARRATION))
+    return not (getattr(record, "task_name", "") in _TASK_NAMES and str(record.msg).startswith(_NARRATION))
 
 
 logging.getLogger("prefect.task_runs").addFilter(_is_news)
