@@ -29,6 +29,10 @@ _SPELLINGS = {
 }
 COMMON_TYPES = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name.lower(), *others)}
 _DECIMAL = re.compile(r"(?:decimal|numeric) ?\( ?(\d\d?) ?, ?(\d\d?) ?\)", re.ASCII)
+_NOT_IN_SOURCES = re.compile(
+    r"\b(INTERVAL|MAP|ENUM|UNION|BIT|BIGNUM|VARIANT|GEOMETRY|TIMESTAMP_M?S|TIME_NS|TIME WITH TIME ZONE)(?=[(),\[]|$)"
+    r'|\[\d+\]|^"NULL"'
+)
 
 
 def normalise_type(declared: str) -> str:
@@ -54,6 +58,11 @@ def _ask_duckdb(declared: str) -> str:
     if declared.lower().startswith(("decimal", "numeric")):
         remedy = "Write decimal(DIGITS,PLACES), with at most 38 digits, of which PLACES follow the point."
     raise Refusal(f"{declared!r} is not a DuckDB type", remedy)
+
+
+def suits_a_source(type_: str) -> bool:
+    """Whether a delivered value can be cast to it with proof that nothing is lost."""
+    return not _NOT_IN_SOURCES.search(type_)
 
 
 def holds_a_day(type_: str) -> bool:

@@ -1,7 +1,7 @@
 """A pipeline's folder, read into a `Pipeline`. Every fault in it is a `UsageError`."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -73,17 +73,24 @@ def _parents_first(tables: Mapping[str, Table], homes: Mapping[str, str]) -> dic
     raise UsageError(f"these tables need each other in a cycle: {chain}", remedy, where)
 
 
-def _targets(folder: Path, settings: PipelineSettings, document: Document, tables: Names) -> Iterator[TargetSettings]:
-    lines: dict[object, str] = {}
+def _targets(folder: Path, settings: PipelineSettings, document: Document, tables: Names) -> list[TargetSettings]:
+    targets: list[TargetSettings] = []
     for position, target in enumerate(settings.targets):
-        where = document.where(("targets", position))
-        location = os.path.normpath(folder / target.path) if target.path else (target.database, target.schema_)
-        if location in lines:
-            remedy = "Give each target its own path or schema."
-            raise UsageError(f"this target writes to the same place as the one at {lines[location]}", remedy, where)
-        lines[location] = where
         if target.tables is not None:
             where = document.where(("targets", position, "tables"))
             names = dict.fromkeys(tables.find(name, where) for name in target.tables)
             target = target.model_copy(update={"tables": tuple(names)})
-        yield target
+        for earlier in (number for number, other in enumerate(targets) if _collide(target, other, folder)):
+            cause = f"this target writes to the same place as the one at {document.where(('targets', earlier))}"
+            raise document.error(("targets", position), cause, "Give each target its own path or schema.")
+        targets.append(target)
+    return targets
+
+
+def _collide(one: TargetSettings, other: TargetSettings, folder: Path) -> bool:
+    if one.path and other.path:
+        return os.path.normpath(folder / one.path) == os.path.normpath(folder / other.path)
+    if (one.database, one.schema_) != (other.database, other.schema_):
+        return False
+    # One schema can hold some tables that are overwritten and others that are appended to.
+    return one.mode == other.mode or one.tables is None or other.tables is None or bool({*one.tables} & {*other.tables})

@@ -1,6 +1,7 @@
 """A Python function of the pipeline with the modules of its own that it imports, found without running any."""
 
 import ast
+import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -111,9 +112,14 @@ class Modules:
             for start in [package] if level else [_Location((), root) for root in roots]:
                 # A bare folder, such as data/, must not hide an installed library of its name.
                 files = [step for step in self._descend(start, parts) if step[1].file.endswith(".py")]
-                if files and (level or files[0][1].file != entry_file):
+                if files and (level or not self._hides_library(files[0][1].file, parts[0], entry_file)):
                     yield from files
                     break
+
+    def _hides_library(self, file: str, name: str, entry_file: str) -> bool:
+        """A model is named for its table, so `import calendar` does not mean models/calendar.py."""
+        is_model = file.startswith("models/") and self.function(file, "model")
+        return bool(is_model) and (file == entry_file or name in sys.stdlib_module_names)
 
     def _descend(self, location: _Location, parts: list[str]) -> Iterator[tuple[_Location, PythonModule]]:
         for part in parts:

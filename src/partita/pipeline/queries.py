@@ -17,7 +17,7 @@ _SEED = "Give it a seed, as in USING SAMPLE 10% (bernoulli, 42), or filter on md
 # These match a statement's outline: its lower-case words, each followed by one space, with '' for any string.
 _UNREPEATABLE = {
     _CLOCK: r"(now|today|transaction_timestamp|get_current_time(stamp)?|current_local(time|timestamp)"
-    r"|current_(date|time|timestamp)|pg_postmaster_start_time|pg_conf_load_time) \( \) |ago \( "
+    r"|current_(date|time|timestamp)|pg_postmaster_start_time|pg_conf_load_time) \( \) |(?<!\bas )ago \( "
     r"|(?<!\. )(?<!\bas )(current_(date|time|timestamp)|localtime|localtimestamp) (?!:=? )",
     _CHANCE: r"(random|uuid|uuidv4|uuidv7|gen_random_uuid|txid_current|current_(connection|query|transaction)_id)"
     r" \( \) |(nextval|currval|setval|setseed) \( ",
@@ -27,7 +27,7 @@ _UNREPEATABLE_PATTERNS = {remedy: re.compile(rf"(?<!\S)(?:{pattern})") for remed
 _SAMPLE = re.compile(r"(?<!\S)(?:using sample|tablesample) (?=(?:\w+ \( |\( )?[\d.])")
 _SEEDED = re.compile(r"(?:\S+ ){1,7}?repeatable \( |(?:\S+ ){1,3}?\( \w+ , \d+ \) ")
 _PARAMETER = re.compile(r"(?<!\S)(?:\$ (\S+)|\?) ")
-_AGE = re.compile(r"(?<!\S)(?<!\bas )age \( ")
+_AGE = re.compile(r"(?<!\S)(?<!\bas )age \( (?!\w+ \) as (?:\(|materialized|not) )")  # Not an alias or a CTE.
 _FILE_NAME = re.compile(r"[/\\*]|\.\w+$")
 
 
@@ -57,8 +57,9 @@ def read_query(text: str, origin: Origin, tables: Names, has_date: bool, refs: C
         _refuse_parameters(statement, has_date)
         found = set()
         for reference in statement.references:
-            _check_reference(reference, refs)
-            if reference.kind == "table":
+            if reference.kind != "word":
+                _check_reference(reference, refs)
+            if reference.kind == "table" or (reference.kind == "word" and tables.get(reference.name)):
                 found.add(tables.find(reference.name, origin.at(reference.line)))
     except SqlError as error:
         raise UsageError(error.cause, error.remedy, origin.at(error.line)) from None

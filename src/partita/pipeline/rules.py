@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from partita import limits
 from partita.errors import UsageError
-from partita.pipeline.columntypes import holds_a_day
+from partita.pipeline.columntypes import holds_a_day, suits_a_source
 from partita.pipeline.documents import Document, Place
 from partita.pipeline.environment import VARIABLE
 from partita.pipeline.names import RESERVED_COLUMNS, Names, check_table_name
@@ -52,6 +52,9 @@ class _Entry:
     @property
     def label(self) -> str:
         return ".".join(map(str, self.place))
+
+    def within(self, key: str) -> "_Entry":
+        return _Entry(self.document, (*self.place, key))
 
     def error(self, key: str, cause: str, remedy: str) -> UsageError:
         return self.document.error((*self.place, key), f"{self.label}: {cause}", remedy)
@@ -110,7 +113,7 @@ def check_settings(settings: PipelineSettings, document: Document) -> PipelineSe
 def _check_columns(columns: Mapping[str, ColumnSettings], entry: _Entry) -> None:
     if len(columns) > limits.COLUMNS:
         raise entry.error("columns", f"more columns than the limit of {limits.COLUMNS:,}", "Declare only those in use.")
-    entry = _Entry(entry.document, (*entry.place, "columns"))
+    entry = entry.within("columns")
     seen: dict[str, str] = {}
     for name in columns:
         if not name.strip() or not name.isprintable():
@@ -136,6 +139,9 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
     _check_columns(source.columns, entry)
     _check_days(source, entry)
     types = {name: column.type for name, column in source.columns.items()}
+    for name in (name for name, type_ in types.items() if not suits_a_source(type_)):
+        remedy = "Declare it as text, and cast it in a model."
+        raise entry.within("columns").error(name, f"a source cannot read {name} as {types[name]}", remedy)
     return entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
 
 

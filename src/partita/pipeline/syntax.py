@@ -18,6 +18,9 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 _DIALECT = DuckDB()
 _STRINGS = frozenset(kind for kind in TokenType if kind.name.endswith("STRING"))
+_QUERY_OPENERS = ("select", "from", "with", "pivot", "unpivot", "values", "(")
+_BEFORE_A_TABLE = ("from", "join", "pivot", "unpivot", "table", "summarize", "(", ",", ":")
+_WRITES = (TokenType.INSERT, TokenType.UPDATE, TokenType.DELETE, TokenType.MERGE)
 _ONE_SELECT = "Write one SELECT, perhaps with CTEs. partita creates and fills the table."
 # It would log a warning for each statement that it does not know.
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
@@ -30,7 +33,8 @@ class SqlError(Exception):
 
 
 class Reference(NamedTuple):
-    kind: Literal["table", "cte", "function"]
+    kind: Literal["table", "cte", "function", "word"]
+    """A `word` stands where a table could, in SQL of which neither parser gives a tree."""
     name: str
     schema: str
     offset: int
@@ -61,7 +65,7 @@ def parse(text: str) -> Statement:
         names = [node.name for node in tree.find_all(exp.Identifier) if not isinstance(node.parent, exp.Table)]
         canonical = (*(_folded(token, text) for token in tokens), "", *names)
     else:
-        references = tuple(_references_by_duckdb(text))
+        references = tuple(_references_by_duckdb(text, tokens))
         canonical = tuple(text[token.start : token.end + 1] for token in tokens)
     words = [(word, token.line) for token in tokens for word in _outline_words(token)]
     outline = "".join(f"{word} " for word, _ in words)
@@ -147,11 +151,12 @@ def _check_syntax(text: str) -> None:
         cause = str(error).splitlines()[0].removeprefix("Parser Error: ")
         remedy = "Correct the SQL, which is in DuckDB's dialect."
         raise SqlError(cause, remedy, int(line[1]) if line else 0) from None
-    if not statements or statements[-1].type != duckdb.StatementType.SELECT:
+    # DuckDB makes several statements of a PIVOT that does not list its values.
+    if not statements or statements[-1].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.MULTI):
         raise SqlError("is not a SELECT", _ONE_SELECT)
 
 
-def _references_by_duckdb(text: str) -> Iterator[Reference]:
+def _references_by_duckdb(text: str, tokens: list[Token]) -> Iterator[Reference]:
     import duckdb
 
     _check_syntax(text)
@@ -159,12 +164,19 @@ def _references_by_duckdb(text: str) -> Iterator[Reference]:
         [(serialized,)] = db.execute("SELECT json_serialize_sql(?)", [text]).fetchall()
     try:
         tree = json.loads(serialized)
-        if tree["error"]:
-            remedy = "If it has a PIVOT, list the values with IN (...), or move it to a model of its own."
-            raise SqlError("is not a SELECT whose inputs can be told", remedy)
-        yield from _walk(tree, frozenset(), text.encode())
+        yield from _possible_references(tokens) if tree["error"] else _walk(tree, frozenset(), text.encode())
     except RecursionError:
         raise SqlError("is nested too deeply", "Split it into several models.") from None
+
+
+def _possible_references(tokens: list[Token]) -> Iterator[Reference]:
+    """For a PIVOT that DuckDB will not serialize. One input too many costs a rebuild; one too few, a failed build."""
+    words = [token.text.lower() for token in tokens]
+    if words[0] not in _QUERY_OPENERS or any(token.token_type in _WRITES for token in tokens):
+        raise SqlError("is not a SELECT", _ONE_SELECT)
+    for before, token, after in zip(words, tokens[1:], [*words[2:], ""], strict=False):
+        if before in _BEFORE_A_TABLE and after not in (".", "(") and token.token_type not in _STRINGS:
+            yield Reference("word", token.text, "", token.start, token.line)
 
 
 def _walk(node: Any, ctes: frozenset[str], text: bytes) -> Iterator[Reference]:
@@ -186,7 +198,7 @@ def _walk(node: Any, ctes: frozenset[str], text: bytes) -> Iterator[Reference]:
             name, schema = node["table_name"], node["schema_name"]
             is_cte = schema.lower() in ("", "recurring") and name.lower() in ctes
             yield Reference("cte" if is_cte else "table", name, schema, *at)
-    elif kind == "SHOW_REF" and not node.get("query"):
+    elif (kind == "SHOW_REF" and not node.get("query")) or (isinstance(kind, str) and kind.endswith("_QUERY_NODE")):
         raise SqlError("is not a SELECT", _ONE_SELECT)
     for key, child in node.items():
         recurs = kind == "RECURSIVE_CTE_NODE" and key == "right"

@@ -11,7 +11,9 @@ from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
 import jinja2
+from jinja2.compiler import CodeGenerator, Frame
 from jinja2.exceptions import SecurityError
+from jinja2.nodes import Concat
 from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -50,6 +52,8 @@ class _Return(Exception):
 
 class _Undefined(jinja2.StrictUndefined):
     __slots__ = ()
+    # Inside a list, it would be written out as the word Undefined.
+    __repr__ = jinja2.StrictUndefined._fail_with_undefined_error
 
     @property
     def _undefined_message(self) -> str:
@@ -63,8 +67,21 @@ def _too_large() -> NoReturn:
     raise UsageError(cause, "Move long lists of values into a source.")
 
 
+class _Compiler(CodeGenerator):
+    def visit_Concat(self, node: Concat, frame: Frame) -> None:
+        """The sandbox has no hook for `~`, with which a short loop can double a text until memory runs out."""
+        self.write("environment.bounded(")
+        super().visit_Concat(node, frame)
+        self.write(")")
+
+
 class _Sandbox(SandboxedEnvironment):
+    code_generator_class = _Compiler
     intercepted_binops = frozenset({"*", "**", "+"})
+
+    @staticmethod
+    def bounded(text: str) -> str:
+        return text if len(text) <= limits.DEFINITION_BYTES else _too_large()
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         sizes = [len(side) for side in (left, right) if isinstance(side, str | list | tuple)]
@@ -99,20 +116,24 @@ class Templates:
     def __init__(self, folder: Path, variables: Mapping[str, Any], tables: Names) -> None:
         self._folder, self._variables, self._tables = folder, variables, tables
         self._files: set[str] = set()
+        self._characters_written = 0
         self._sandbox = _Sandbox(
             undefined=_Undefined,
             keep_trailing_newline=True,
             optimized=False,
+            finalize=self._written,
             extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"],
         )
         del self._sandbox.filters["random"], self._sandbox.globals["lipsum"]
         self._sandbox.globals.update(ref=self._ref, source=self._source, var=self._var, exceptions=_Exceptions)
         self._sandbox.globals.update({"return": _return, "zip": lambda *lists: list(zip(*lists, strict=False))})
         self._sandbox.globals.update(log=lambda *_, **__: "")
-        self._macro_files = {file: self._compile(file, read_text(folder, file)) for file in self._list_macros()}
+        macro_files = files_under(folder, "macros", (".sql", ".jinja", ".j2"))
+        self._macro_files = {file: self._compile(file, read_text(folder, file)) for file in macro_files}
 
     def render(self, file: str, text: str) -> Rendered:
         template = self._compile(file, text)
+        self._characters_written = 0
         with self._explained(file), self._bounded():
             pieces, size = [], 0
             for piece in template.generate(self._macros()):
@@ -123,8 +144,15 @@ class Templates:
         refs = frozenset(match.start() - earlier for earlier, match in enumerate(re.finditer(_REF_MARK, marked)))
         return Rendered(marked.replace(_REF_MARK, ""), refs)
 
-    def _list_macros(self) -> Iterator[str]:
-        return files_under(self._folder, "macros", (".sql", ".jinja", ".j2"))
+    @jinja2.pass_context
+    def _written(self, _: Context, value: object) -> str:
+        """Sees each `{{ value }}`, also inside macros, whose output `render` sees only once it is whole."""
+        text = str(value)
+        if callable(value):
+            raise UsageError("what stands between {{ and }} is a function", "Call it, with ( and ) after its name.")
+        self._characters_written += len(text)
+        # Text is counted again by each macro that passes it on.
+        return text if self._characters_written <= 16 * limits.DEFINITION_BYTES else _too_large()
 
     def _macros(self) -> dict[str, Any]:
         """Made anew for each model, so that no model can leave a value for the next."""
