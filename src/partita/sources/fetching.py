@@ -8,9 +8,9 @@ from partita.records import Delivery, Failed
 # By the key that says where a source comes from. Each module loads its own libraries, so they are imported on use.
 _FETCHERS = {
     "path": ("files", "fetch_files"),
-    "database": ("database", "fetch_database"),
-    "url": ("http", "fetch_http"),
-    "python": ("python", "fetch_python"),
+    "database": ("remote.database", "fetch_database"),
+    "url": ("remote.http", "fetch_http"),
+    "python": ("remote.python", "fetch_python"),
 }
 
 

@@ -1,0 +1,126 @@
+"""Keep what a database answers as raw."""
+
+from collections.abc import Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from partita.errors import PartitaError, UsageError
+from partita.jobs import FetchJob
+from partita.partition import Day, Partition
+from partita.pipeline.environment import redact
+from partita.pipeline.settings import SourceSettings
+from partita.records import Delivery, Failed
+from partita.sources.remote import connections
+from partita.sources.remote.captures import Changes
+from partita.sources.remote.keeping import Rows, day_without_rows, delivered_name, failure
+from partita.sources.remote.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
+from partita.sources.remote.splitting import keep_by_day
+from partita.sources.remote.staging import stage_rows
+from partita.storage.workbench import Workbench, open_workbench
+
+
+def fetch_database(job: FetchJob) -> list[Delivery | Failed]:
+    source = job.table.source
+    assert source is not None and source.database is not None
+    try:
+        with (
+            connections.connect(source.database, job.folder, source.timeout_seconds) as connection,
+            open_workbench(job.site) as bench,
+        ):
+            return _Fetch(job, source, connection, bench).results()
+    except UsageError:
+        raise
+    except (PartitaError, sa.exc.StatementError) as error:
+        return _fail(job.days, error, source)
+
+
+def _location(source: SourceSettings) -> str:
+    return f"table {source.table}" if source.table else "query"
+
+
+def _fail(
+    days: Sequence[Day], error: PartitaError | sa.exc.StatementError, source: SourceSettings
+) -> list[Delivery | Failed]:
+    known = error if isinstance(error, PartitaError) else connections.explain(error)
+    safe = type(known)(redact(known.cause, [source.database or ""]), known.remedy, known.where)
+    return [failure(day, safe, _location(source)) for day in days]
+
+
+class _Found(NamedTuple):
+    name: str
+    type: str | None
+
+
+class _Fetch:
+    def __init__(self, job: FetchJob, source: SourceSettings, connection: sa.Connection, bench: Workbench) -> None:
+        self._job, self._source, self._connection, self._bench = job, source, connection, bench
+        self._query = Query(source, connection.dialect, job.site.timezone)
+
+    def results(self) -> list[Delivery | Failed]:
+        days = [day for day in self._job.days if day]
+        if changes := Changes.of(self._job):
+            return [self._capture(changes)]
+        if self._source.capture or not days:
+            return [self._read(self._query.statement(day, day)).keep(day) for day in self._job.days]
+        if not self._query.is_bounded:
+            return [*self._scan_all(days)]
+        if self._source.date_column and self._query.only_filters():
+            return [*self._scan_between(days)]
+        return self._each_day(days)
+
+    def _scan_all(self, days: Sequence[date]) -> list[Delivery]:
+        assert self._source.date_column is not None
+        statement = self._query.statement()
+        # Under a `date_format`, what looks like year, month and day may not be.
+        if self._query.can_narrow and not (self._query.is_sqlite and self._source.date_format):
+            statement = statement.where(self._query.within(*self._find(self._source.date_column), spans_of(days)))
+        return keep_by_day(self._read(statement), self._source, days)
+
+    def _scan_between(self, days: Sequence[date]) -> list[Delivery]:
+        # SQLite compares dates as they are written, whatever their offsets.
+        margin = OFFSET_MARGIN_DAYS if self._query.is_sqlite else 0
+        statement = self._query.statement(Partition.shift(days[0], -margin), Partition.shift(days[-1], margin))
+        return keep_by_day(self._read(statement), self._source, days)
+
+    def _each_day(self, days: Sequence[date]) -> list[Delivery | Failed]:
+        results: list[Delivery | Failed] = []
+        for position, day in enumerate(days):
+            try:
+                results.append(self._one_day(day))
+            except (PartitaError, sa.exc.StatementError) as error:
+                [result] = _fail([day], error, self._source)
+                if isinstance(result, Failed) and result.transient:
+                    return results + _fail(days[position:], error, self._source)
+                results.append(result)
+        return results
+
+    def _one_day(self, day: date) -> Delivery:
+        rows = self._read(self._query.statement(day, day))
+        if self._source.date_column:
+            return keep_by_day(rows, self._source, [day])[0]
+        return day_without_rows(self._source, day) if rows.is_empty() else rows.keep(day)
+
+    def _capture(self, changes: Changes) -> Delivery:
+        statement, floor = self._query.statement(changes.day, changes.day), changes.floor
+        if self._query.can_narrow and isinstance(floor, Decimal):
+            statement = statement.where(self._query.at_least(*self._find(changes.column), int(floor)))
+        elif self._query.can_narrow and isinstance(floor, datetime):
+            since = Partition.shift(Partition.last_complete_day(floor, self._job.site.timezone), 1)
+            statement = statement.where(self._query.within(*self._find(changes.column), [(since, None)]))
+        return changes.capture(self._read(statement))
+
+    def _find(self, declared: str) -> _Found:
+        """A column's name and type in the database, at the cost of no scan."""
+        probe = self._query.statement(self._job.days[0], self._job.days[0]).where(Statement("1 = 0"))
+        with connections.run(self._connection, probe, self._job.site.timezone, self._source.timeout_seconds) as answer:
+            name = delivered_name(self._source, declared, answer.names, _location(self._source))
+            return _Found(name, answer.types.get(name))
+
+    def _read(self, statement: Statement) -> Rows:
+        timezone, timeout = self._job.site.timezone, self._source.timeout_seconds
+        with connections.run(self._connection, statement, timezone, timeout) as answer:
+            select = stage_rows(self._bench, answer.names, answer.fetch, answer.types)
+        return Rows(self._bench, select, answer.names, _location(self._source))

@@ -1,0 +1,111 @@
+"""Keep what an API answers as raw."""
+
+from collections.abc import Sequence
+
+import httpx
+
+from partita import limits
+from partita.errors import PartitaError, TransientError, UsageError
+from partita.jobs import FetchJob
+from partita.partition import Day
+from partita.pipeline.environment import expand
+from partita.pipeline.settings import SourceSettings
+from partita.records import Delivery, Failed, Part, digest_of
+from partita.sources.patterns import names_its_day
+from partita.sources.remote.client import Client, Refused, Throttled, open_client, resolve
+from partita.sources.remote.keeping import failure
+from partita.sources.remote.paging import Walk
+from partita.sources.remote.secrets import Secrets, expand_url, fill_days, shown_url
+from partita.sources.remote.splitting import own_rows
+from partita.storage.workbench import Workbench, open_workbench
+
+_FAILURES_IN_A_ROW = 3
+
+
+class _Unreachable(TransientError):
+    """No answer came."""
+
+
+def fetch_http(job: FetchJob) -> list[Delivery | Failed]:
+    source = job.table.source
+    assert source is not None and source.url is not None
+    if source.capture == "changes":
+        cause = f"sources.{job.table.name}: capture: changes needs a database or python source"
+        raise UsageError(cause, "Use capture: snapshot, or put {date} in the url.", "pipeline.yaml")
+    secrets = Secrets(source.url, source.headers.values())
+    headers = {name: expand(value) for name, value in source.headers.items()}
+    with open_client(headers, secrets, source.timeout_seconds) as client, open_workbench(job.site) as bench:
+        fetch = _Fetch(job, source, client, secrets, bench)
+        return fetch.all([[day] for day in job.days] if names_its_day(source.url) else [job.days])
+
+
+class _Fetch:
+    def __init__(
+        self, job: FetchJob, source: SourceSettings, client: Client, secrets: Secrets, bench: Workbench
+    ) -> None:
+        self._table, self._source, self._client, self._secrets, self._bench = job.table, source, client, secrets, bench
+
+    def all(self, groups: Sequence[Sequence[Day]]) -> list[Delivery | Failed]:
+        """Each group of days is served by one URL."""
+        results: list[Delivery | Failed] = []
+        streak: list[PartitaError] = []
+        for days in groups:
+            template = fill_days(self._source.url or "", days[0])
+            where = shown_url(template)
+            # A year of days must not each wait out a server that is down.
+            is_down = len(streak) >= _FAILURES_IN_A_ROW
+            if is_down and isinstance(streak[-1], _Unreachable | Throttled | Refused):
+                results += [failure(day, _not_asked(streak[-1]), where) for day in days]
+                continue
+            self._client.patient = not is_down
+            try:
+                results += self._share_out(self._read(template, days[0]), days)
+                streak = []
+            except UsageError:
+                raise
+            except PartitaError as error:
+                results += [failure(day, error, where) for day in days]
+                streak = [*streak, error] if isinstance(error, TransientError | Refused) else []
+        return results
+
+    def _share_out(self, delivery: Delivery, days: Sequence[Day]) -> list[Delivery]:
+        if self._source.date_column and delivery.digest:
+            return own_rows(self._table, delivery.parts, self._bench, [day for day in days if day])
+        return [Delivery(day, delivery.digest, delivery.parts) for day in days]
+
+    def _read(self, template: str, day: Day) -> Delivery:
+        walk = Walk(self._client, self._source, resolve(None, expand_url(template)))
+
+        def location() -> str:
+            return shown_url(template) + (f" (page {walk.number})" if self._source.paging else "")
+
+        written, size = [], 0
+        try:
+            for page in walk.pages(may_be_absent=names_its_day(self._source.url or "")):
+                path = self._bench.new_path(".json")
+                size += path.write_bytes(page.without_secrets(self._secrets.hide))
+                written.append((location(), path))
+                if size > limits.UNPACKED_BYTES:
+                    raise PartitaError(f"the pages are larger than the limit of {limits.UNPACKED_BYTES:,} bytes")
+        except (PartitaError, httpx.HTTPError, httpx.InvalidURL) as error:
+            known = error if isinstance(error, PartitaError) else self._explain(error)
+            raise type(known)(self._secrets.hide(known.cause), known.remedy, location()) from None
+        parts = tuple(Part(place, *self._bench.store.keep_written(path), "json") for place, path in written)
+        return Delivery(day, digest_of([str(walk.records), str(walk.fingerprint)]) if parts else "", parts)
+
+    def _explain(self, error: Exception) -> PartitaError:
+        if isinstance(error, httpx.TimeoutException):
+            cause = f"no full answer came in time (timeout_seconds is {self._source.timeout_seconds:g})"
+            return _Unreachable(cause, "Run again later, or raise the source's `timeout_seconds`.")
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return Refused(f"the server's certificate is not trusted: {error}", "Name its authority in SSL_CERT_FILE.")
+        if isinstance(error, httpx.NetworkError | httpx.RemoteProtocolError | httpx.ProxyError):
+            return _Unreachable(f"the connection failed: {error}", "Run again once the server answers.")
+        if isinstance(error, httpx.DecodingError):
+            return PartitaError(f"the reply cannot be unpacked: {error}")
+        # The library's own words here would quote the header or the URL.
+        return PartitaError("the request cannot be sent", "Check the source's url and headers.")
+
+
+def _not_asked(error: PartitaError) -> PartitaError:
+    return type(error)(f"not asked, as the days before it failed: {error.cause}", error.remedy)

@@ -1,0 +1,69 @@
+"""Rows that a database or function gave, kept as Parquet under a digest that is blind to their order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+from partita.errors import PartitaError, is_transient
+from partita.partition import Day
+from partita.pipeline.settings import SourceSettings
+from partita.records import Delivery, Failed, Part, digest_of
+from partita.sources.headers import bind
+from partita.sqltext import identifier, literal
+from partita.storage.relations import scan
+from partita.storage.workbench import Workbench
+
+_NO_ROWS = digest_of(["no rows"])
+
+
+@dataclass(frozen=True)
+class Rows:
+    bench: Workbench
+    select: str
+    names: Sequence[str]
+    location: str
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """SQL for a hash of one row. It goes by text, as a loose column's type depends on the other rows read."""
+        texts = ", ".join(f"{identifier(name)}::VARCHAR" for name in sorted(self.names))
+        return f"md5_number(to_json([{texts}]))"
+
+    def where_from(self, select: str) -> "Rows":
+        return replace(self, select=select)
+
+    def write(self) -> Path:
+        # Not `Workbench.write`: a source may have columns whose names a table may not.
+        path = self.bench.new_path()
+        self.bench.db.execute(f"COPY ({self.select}) TO {literal(path)} (FORMAT parquet, COMPRESSION zstd)")
+        return path
+
+    def is_empty(self) -> bool:
+        return not self.bench.db.execute(f"SELECT 1 FROM ({self.select}) LIMIT 1").fetchall()
+
+    def keep(self, day: Day, written: Path | None = None) -> Delivery:
+        """`written` is a scratch file that already holds these rows."""
+        written = written or self.write()
+        [sums] = self.bench.db.execute(
+            "SELECT count(*), sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT) "
+            f"FROM (SELECT {self.fingerprint} AS hash FROM {scan(written)})"
+        ).fetchall()
+        part = Part(self.location, *self.bench.store.keep_written(written), "parquet")
+        return Delivery(day, digest_of([repr(sorted(self.names)), *map(str, sums)]), (part,))
+
+
+def delivered_name(source: SourceSettings, declared: str, names: Sequence[str], where: str) -> str:
+    """The delivered column that a declared one stands for."""
+    column = source.columns[declared].model_copy(update={"optional": False})
+    others = {name: other.model_copy(update={"optional": True}) for name, other in source.columns.items()}
+    return names[bind(names, others | {declared: column}, where)[declared]]
+
+
+def day_without_rows(source: SourceSettings, day: date) -> Delivery:
+    return Delivery(day, _NO_ROWS if source.allow_empty else "")
+
+
+def failure(day: Day, error: PartitaError, where: str) -> Failed:
+    return Failed(day, str(PartitaError(error.cause, error.remedy, error.where or where)), is_transient(error))

@@ -1,0 +1,90 @@
+"""Keep what a user's function returns as raw."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow.parquet as pq
+
+from partita.errors import PartitaError, TransientError, is_transient
+from partita.jobs import FetchJob
+from partita.partition import Day
+from partita.pipeline.environment import redact
+from partita.pipeline.user_code import explain_exception, load_function
+from partita.pipeline.values import PythonCode
+from partita.records import Delivery, Failed
+from partita.sources.remote.captures import Changes
+from partita.sources.remote.frames import as_table
+from partita.sources.remote.keeping import Rows, failure
+from partita.sources.remote.splitting import own_rows
+from partita.storage.relations import scan
+from partita.storage.workbench import Workbench, open_workbench
+
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|DSN|_PWD|_UR[LI]$", re.IGNORECASE)
+_QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
+# What requests, httpx and urllib3 call these faults, none of them under Python's own classes.
+_PASSING_CLASSES = frozenset({"ConnectionError", "NetworkError", "Timeout", "TimeoutError", "TimeoutException"})
+
+
+def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
+    code = job.table.python
+    assert code is not None
+    try:
+        with load_function(code) as function, open_workbench(job.site) as bench:
+            return [_fetch_day(job, code, function, day, bench) for day in job.days]
+    except PartitaError as error:
+        return [_failure(day, error, code) for day in job.days]
+
+
+def _fetch_day(
+    job: FetchJob, code: PythonCode, function: Callable[..., Any], day: Day, bench: Workbench
+) -> Delivery | Failed:
+    try:
+        try:
+            result = _call(function, day)
+        except (Exception, SystemExit) as error:
+            raise explain_exception(code, error) from error
+        return _keep(job, code, result, day, bench)
+    except PartitaError as error:
+        return _failure(day, error, code)
+
+
+def _call(function: Callable[..., Any], day: Day) -> Any:
+    """A function for a capture has no use for the day, and may leave it out."""
+    parameters = list(inspect.signature(function).parameters.values())
+    if parameters and parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
+        return function(**{parameters[0].name: day})
+    return function(day) if parameters else function()
+
+
+def _keep(job: FetchJob, code: PythonCode, result: Any, day: Day, bench: Workbench) -> Delivery:
+    source, changes = job.table.source, Changes.of(job)
+    assert source is not None
+    if result is None:
+        return changes.nothing() if changes else Delivery(day, "")
+    table, path = as_table(result, list(source.columns)), bench.new_path()
+    pq.write_table(table, path, compression="zstd")
+    rows = Rows(bench, f"FROM {scan(path)}", table.column_names, _location(code))
+    if changes:
+        return changes.capture(rows)
+    delivery = rows.keep(day, path)
+    return own_rows(job.table, delivery.parts, bench, [day])[0] if source.date_column and day else delivery
+
+
+def _location(code: PythonCode) -> str:
+    return f"{code.module}:{code.function}"
+
+
+def _failure(day: Day, error: PartitaError, code: PythonCode) -> Failed:
+    # The function reads the environment itself, so any variable that it names, or that is named like a secret, is one.
+    named = {name for module in code.modules.values() for name in _QUOTED_NAME.findall(module.text)}
+    variables = [f"${{{name}}}" for name in os.environ if name in named or _SECRET_NAME.search(name)]
+    cause = redact(error.cause, [*variables, *error.cause.split()])
+    kind = TransientError if _is_passing(error.__cause__ or error) else PartitaError
+    return failure(day, kind(cause, error.remedy, error.where), _location(code))
+
+
+def _is_passing(error: BaseException) -> bool:
+    return is_transient(error) or any(class_.__name__ in _PASSING_CLASSES for class_ in type(error).__mro__)

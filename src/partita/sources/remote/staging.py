@@ -1,0 +1,93 @@
+"""Python values on their way to Parquet. They travel as the bytes of their text, which loses nothing, and a column
+gets a type only once all its values have been seen: SQLite and pandas let one column hold several."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from partita import limits
+from partita.errors import PartitaError
+from partita.sqltext import identifier
+from partita.storage.relations import scan
+from partita.storage.workbench import Workbench
+
+_BATCH_BYTES = 8 * 2**20
+_MOST_BATCH_VALUES = 200_000
+_BINARY = (bytes, bytearray, memoryview)
+_TYPES: dict[type, str] = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE", date: "DATE"}
+_TYPES |= dict.fromkeys(_BINARY, "BLOB")
+_TEXTS: dict[type, Callable[[Any], str | bytes]] = {
+    bool: lambda value: "true" if value else "false",
+    Decimal: lambda value: format(value, "f"),
+    **dict.fromkeys(_BINARY, bytes),
+    **dict.fromkeys((dict, list, tuple), lambda value: json.dumps(value, default=str, ensure_ascii=False)),
+}
+
+
+def as_bytes(values: Sequence[Any]) -> tuple[pa.Array, set[str]]:
+    """The values, and the DuckDB types that they had."""
+    classes = set(map(type, values)) - {type(None)}
+    types = {_TYPES.get(class_, "VARCHAR") for class_ in classes - {datetime}}
+    if datetime in classes:
+        types |= {"TIMESTAMPTZ" if value.tzinfo else "TIMESTAMP" for value in values if type(value) is datetime}
+    if not classes <= {str, bytes}:
+        values = [None if value is None else _TEXTS.get(type(value), str)(value) for value in values]
+    return pa.array(values, pa.large_binary()), types
+
+
+def check_names(names: Sequence[str]) -> None:
+    if len(names) > limits.COLUMNS:
+        raise PartitaError(f"there are more columns than the limit of {limits.COLUMNS:,}", "Select fewer.")
+    seen: set[str] = set()
+    for name in names:
+        if not name or name.lower() in seen:
+            cause = f"two columns are named {name}" if name else "a column has no name"
+            raise PartitaError(cause, "Give each column its own name.")
+        seen.add(name.lower())
+
+
+def stage_rows(
+    bench: Workbench, names: Sequence[str], fetch: Callable[[int], Sequence[Iterable[Any]]], stated: Mapping[str, str]
+) -> str:
+    """Drain `fetch` a batch at a time, and return a SELECT of its rows. `stated` has the types known beforehand."""
+    seen: dict[str, set[str]] = {name: set() for name in names}
+    path, batch_rows = bench.new_path(), 8
+    schema = pa.schema((name, pa.large_binary()) for name in names)
+    with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
+        while rows := fetch(batch_rows):
+            columns = {}
+            for name, values in zip(names, zip(*rows, strict=True), strict=True):
+                columns[name], types = as_bytes(values)
+                seen[name] |= types
+            batch = pa.table(columns)
+            writer.write_table(batch)
+            fitting = min(_MOST_BATCH_VALUES // len(names), _BATCH_BYTES * len(rows) // batch.nbytes)
+            batch_rows = max(1, min(batch_rows * 8, fitting))
+    return _typed(bench, scan(path), {name: stated.get(name) or _common(types) for name, types in seen.items()})
+
+
+def _common(types: set[str]) -> str:
+    if len(types) == 1:
+        return next(iter(types))
+    return "BLOB" if "BLOB" in types else "VARCHAR"
+
+
+def _typed(bench: Workbench, rows: str, types: Mapping[str, str]) -> str:
+    """A column stays text if a value is beyond DuckDB's type, such as a numeric's NaN or a date before Christ."""
+    fields = {name: identifier(name) if types[name] == "BLOB" else f"decode({identifier(name)})" for name in types}
+    if to_cast := [name for name, type_ in types.items() if type_ not in ("BLOB", "VARCHAR")]:
+        tests = ", ".join(_all_fit(fields[name], types[name]) for name in to_cast)
+        [fits] = bench.db.execute(f"SELECT {tests} FROM {rows}").fetchall()
+        fields |= {name: f"{fields[name]}::{types[name]}" for name, fit in zip(to_cast, fits, strict=True) if fit}
+    return f"SELECT {', '.join(f'{field} AS {identifier(name)}' for name, field in fields.items())} FROM {rows}"
+
+
+def _all_fit(text: str, type_: str) -> str:
+    # DuckDB reads a timestamp that ends in BC as one of our era.
+    our_era = f" FILTER (NOT suffix({text}, 'BC'))" if type_ == "TIMESTAMP" else ""
+    return f"count(TRY_CAST({text} AS {type_})){our_era} = count({text})"
