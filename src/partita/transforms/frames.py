@@ -89,8 +89,11 @@ def _to_array(name: str, values: Any, most_places: int) -> pa.Array:
 
 
 def _convert(values: Any, most_places: int) -> pa.Array:
-    kind = values.dtype.categories.dtype if isinstance(values.dtype, pd.CategoricalDtype) else values.dtype
+    is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+    kind = values.dtype.categories.dtype if is_categorical else values.dtype
     if isinstance(kind, pd.PeriodDtype | pd.IntervalDtype):
+        # Labels first: beside a NULL, pandas would print (0, 1] as (0.0, 1.0].
+        values = values.cat.rename_categories(str) if is_categorical else values
         return pa.array([None if item is None else str(item) for item in _with_none(values)], pa.string())
     if not pd.api.types.is_object_dtype(kind):
         return pa.array(values, from_pandas=True)
