@@ -10,6 +10,8 @@ from partita.sqltext import identifier, literal
 from partita.storage.store import Store
 
 _GLOB_ESCAPES = str.maketrans({"[": "[[]", "*": "[*]", "?": "[?]"})
+# DuckDB copies a scan's list of labels for each of its files, which grows with the square of their number.
+_FILES_PER_SCAN = 512
 
 
 def path_literal(path: object) -> str:
@@ -20,6 +22,10 @@ def path_literal(path: object) -> str:
 
 def scan(*paths: object, options: str = "") -> str:
     """A FROM clause's reader of Parquet files with one schema."""
+    joined = "\n".join(map(str, paths))
+    if len(paths) > 1 and joined.count("\n") == len(paths) - 1:
+        # One text literal parses ten times faster than a list of them.
+        return f"read_parquet(string_split({path_literal(joined)}, chr(10)), hive_partitioning = false{options})"
     return f"read_parquet([{', '.join(map(path_literal, paths))}], hive_partitioning = false{options})"
 
 
@@ -38,7 +44,12 @@ def select_files(
     for position, file in enumerate(files):
         by_schema.setdefault(file.columns, []).append(position)
     selects = []
-    for schema, positions in by_schema.items():
+    groups = [
+        (schema, positions[first : first + _FILES_PER_SCAN])
+        for schema, positions in by_schema.items()
+        for first in range(0, len(positions), _FILES_PER_SCAN)
+    ]
+    for schema, positions in groups:
         present = {column.name.lower() for column in schema}
         fields = [
             f"{identifier(name) if name.lower() in present else 'NULL'}::{type_} AS {identifier(name)}"
