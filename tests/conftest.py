@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.project import ROOT, Project
 
-pytest_plugins = ["tests.support.postgres", "tests.support.prefect_server"]
+pytest_plugins = ["tests.support.postgres", "tests.support.prefect_server", "tests.support.s3"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -3,7 +3,7 @@
 import hashlib
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from partita.errors import PartitaError
 from partita.partition import Partition
 from partita.storage.durable import move_into_place, sha256_of
 
+AREAS = ("raw", "builds")
 _BLOCK_BYTES = 2**20
 
 
@@ -49,6 +50,14 @@ class Store:
         """A path that DuckDB can read. A string, as readers ask for thousands."""
         return f"{self.folder}/{key}"
 
+    def is_local(self, keys: Iterable[str]) -> bool:
+        """Whether the paths that `local` gave for these keys are still good without asking it again."""
+        return True
+
+    def trim_cache(self, keep: Collection[str]) -> int:
+        """Remove the local copies of all other keys, and return the bytes freed. A local store has no copies."""
+        return 0
+
     def exists(self, key: str) -> bool:
         return (self.folder / key).is_file()
 
@@ -58,7 +67,7 @@ class Store:
 
     def sizes(self) -> Iterator[tuple[str, int]]:
         """Every key, with its size in bytes."""
-        for area in ("raw", "builds"):
+        for area in AREAS:
             for path in (self.folder / area).glob("*/*"):
                 yield path.relative_to(self.folder).as_posix(), path.stat().st_size
 

@@ -1,0 +1,86 @@
+"""A store on S3. DuckDB reads local copies, which cannot go stale, as a key never changes its bytes."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from partita.errors import PartitaError
+from partita.records import digest_of
+from partita.storage.bucket import Bucket
+from partita.storage.durable import move_into_place
+from partita.storage.store import AREAS, Store
+
+_KEY = re.compile(r"(?:raw/[0-9a-f]{2}/|builds/[^/]+/[^/]+-)(?P<sha256>[0-9a-f]{64})(?:\.parquet)?")
+_REMEDY = "Restore it from a backup, or find what is affected with `partita verify`."
+
+
+@dataclass(frozen=True)
+class S3Store(Store):
+    """`folder` is the cache. Any file in it may be deleted between runs."""
+
+    bucket: Bucket
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _arrive, (self.folder, self.bucket)
+
+    def put(self, written: Path, key: str) -> None:
+        self.bucket.upload(written, key)
+        super().put(written, key)
+
+    def local(self, key: str) -> str:
+        path = super().local(key)
+        if not os.path.exists(path):
+            self._download(key)
+        return path
+
+    def _download(self, key: str) -> None:
+        with self.scratch() as scratch:
+            try:
+                with (scratch / "download").open("wb") as file:
+                    sha256 = self.bucket.read(key, file)
+            except FileNotFoundError:
+                raise PartitaError(f"{key} is gone from the store", _REMEDY, self.bucket.url) from None
+            if sha256 not in key:
+                raise PartitaError(f"{key} is damaged: its SHA-256 is {sha256}", _REMEDY, self.bucket.url)
+            move_into_place(scratch / "download", self.folder / key)
+
+    def is_local(self, keys: Iterable[str]) -> bool:
+        return all(os.path.exists(Store.local(self, key)) for key in keys)
+
+    def exists(self, key: str) -> bool:
+        return self.bucket.exists(key)
+
+    def sha256(self, key: str) -> str | None:
+        try:
+            return self.bucket.read(key)
+        except FileNotFoundError:
+            return None
+
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        # A prefix may hold other people's objects, which `gc` must not take for orphans.
+        for area in AREAS:
+            yield from ((key, size) for key, size, _ in self.bucket.objects(area) if _KEY.fullmatch(key))
+
+    def delete(self, key: str) -> None:
+        self.bucket.delete(key)
+        super().delete(key)
+
+    def trim_cache(self, keep: Collection[str]) -> int:
+        copies = {key: size for key, size in super().sizes() if key not in keep}
+        for key in copies:
+            super().delete(key)
+        return sum(copies.values())
+
+
+def cache_folder(state_folder: Path, bucket: Bucket) -> Path:
+    return state_folder / "cache" / digest_of([bucket.url])[:16]
+
+
+def _arrive(folder: Path, bucket: Bucket) -> S3Store:
+    """In another process. A worker that has no pipeline folder keeps its cache under its user's home."""
+    if not any(os.access(path, os.W_OK) for path in (folder, *folder.parents[:3])):
+        folder = cache_folder(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "partita", bucket)
+    return S3Store(folder, bucket)
