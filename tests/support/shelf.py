@@ -3,6 +3,8 @@
 from dataclasses import replace
 from itertools import count
 
+import psycopg
+
 from partita.catalog import Catalog, PublishedBuild
 from partita.jobs import Site
 from partita.partition import Partition
@@ -71,3 +73,10 @@ class Shelf:
         line = target.load(self.catalog)
         assert target.is_current(self.catalog)
         return line
+
+
+def query(url, sql):
+    """Run SQL in PostgreSQL, and return its rows, if it has any."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(sql)
+        return cursor.fetchall() if cursor.description else None

@@ -8,6 +8,7 @@ from partita.catalog import Catalog, PublishedBuild
 from partita.errors import PartitaError, TransientError, is_transient
 from partita.pipeline.environment import expand, redact
 from partita.pipeline.settings import TargetSettings
+from partita.records import digest_of
 
 Tables = dict[str, Sequence[PublishedBuild]]
 
@@ -21,6 +22,10 @@ def chosen_tables(catalog: Catalog, settings: TargetSettings) -> Tables:
 def identity(build: PublishedBuild) -> str:
     """All that decides a build's rows in a target. Its id would not do: another registry reuses it."""
     return f"{build.day} {build.file.sha256} {build.version} {build.run_id}"
+
+
+def build_digest(build: PublishedBuild) -> str:
+    return digest_of([identity(build)])
 
 
 def local_path(template: str, folder: Path) -> Path:

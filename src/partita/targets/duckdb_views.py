@@ -41,8 +41,10 @@ class DuckDBTarget:
         return local_path(self.name, self.folder)
 
     def is_current(self, catalog: Catalog) -> bool:
+        tables = self._tables(catalog)
+        keys = (build.file.key for builds in tables.values() for build in builds)
         try:
-            return self._stamped_views() == self._digest(self._tables(catalog))
+            return self._stamped_views() == self._digest(tables) and self.store.is_local(keys)
         except (OSError, PartitaError):
             return False
 

@@ -1,0 +1,1 @@
+"""A folder of Parquet files, one a partition, each with its manifest."""

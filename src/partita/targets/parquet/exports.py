@@ -1,0 +1,95 @@
+"""One partition's folder: what it should hold, and writing it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from partita.catalog import PublishedBuild
+from partita.records import CheckResult, digest_of
+from partita.schema import Columns
+from partita.sqltext import literal
+from partita.storage.durable import sha256_of
+from partita.storage.relations import published_columns, select_published
+from partita.targets.contents import Tables, identity
+from partita.targets.parquet.places import DATA, DAY_PREFIX, Place
+
+if TYPE_CHECKING:
+    from partita.storage.workbench import Workbench
+
+
+class Export(NamedTuple):
+    table: str
+    build: PublishedBuild
+    columns: Columns
+    """Of all the table's days: readers of a folder take the first file's columns and types for every file's."""
+    content: str
+    """A digest of all that decides the data file."""
+
+    @property
+    def state(self) -> str:
+        """The manifest also changes when new checks have judged the same rows."""
+        return f"{self.content} {self.build.suite}"
+
+
+def folder_of(table: object, day: object) -> str:
+    return f"{table}/{DAY_PREFIX}{day}" if day else str(table)
+
+
+def list_exports(tables: Tables) -> dict[str, Export]:
+    """By folder."""
+    exports = {}
+    for table, builds in tables.items():
+        columns = published_columns(builds)
+        schema = digest_of([json.dumps(columns)])
+        for build in builds:
+            exports[folder_of(table, build.day)] = Export(table, build, columns, digest_of([identity(build), schema]))
+    return exports
+
+
+def read_json(place: Place, key: str) -> dict[str, Any]:
+    """Empty if the file is absent or damaged."""
+    try:
+        document = json.loads(place.read(key))
+    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+        return {}
+    return document if isinstance(document, dict) else {}
+
+
+def write_json(bench: "Workbench", place: Place, key: str, text: str) -> None:
+    written = bench.new_path(".json")
+    written.write_text(text + "\n")
+    place.put(written, key)
+    written.unlink(missing_ok=True)
+
+
+def write_data(bench: "Workbench", place: Place, folder: str, export: Export) -> str:
+    """Returns the file's SHA-256. It is a new file, never a link, so editing it cannot reach the store."""
+    written, select = bench.new_path(), select_published(bench.store, [export.build], export.columns)
+    # DuckDB declares a column NOT NULL if it can prove that, and readers would hold other days to it.
+    nulls = ", ".join(["NULL"] * (len(export.columns) + (3 if export.build.day else 2)))
+    select = f"{select} UNION ALL SELECT {nulls} WHERE random() < 0"
+    bench.db.execute(f"COPY ({select}) TO {literal(written)} (FORMAT parquet, COMPRESSION snappy)")
+    sha256 = sha256_of(written)
+    place.put(written, f"{folder}/{DATA}")
+    written.unlink(missing_ok=True)
+    return sha256
+
+
+def manifest_of(pipeline: str, export: Export, sha256: str, checks: Sequence[CheckResult]) -> str:
+    build = export.build
+    manifest = {
+        "pipeline": pipeline,
+        "table": export.table,
+        "partition": build.day.isoformat() if build.day else None,
+        "version": build.version,
+        "run_id": build.run_id,
+        "rows_in": build.rows_in,
+        "rows_out": build.file.rows,
+        "rows_dropped": build.rows_dropped,
+        "sha256": sha256,
+        "checks": [asdict(check) for check in checks],
+        "seconds": build.seconds,
+        "content": export.content,
+    }
+    return json.dumps(manifest, indent=2)

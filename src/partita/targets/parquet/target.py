@@ -1,0 +1,137 @@
+"""Brings a folder of Parquet files in line with what is published.
+
+A folder is partita's if its manifest names the pipeline, or if the index at the root lists it. The index also has
+each folder's state, so that a check opens no other file. A load lists a folder there before it first writes to it.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from partita.catalog import Catalog
+from partita.errors import PartitaError
+from partita.jobs import Site
+from partita.pipeline.settings import TargetSettings
+from partita.records import digest_of
+from partita.targets.contents import chosen_tables, counted, reporting_file_faults
+from partita.targets.parquet.exports import (
+    Export,
+    folder_of,
+    list_exports,
+    manifest_of,
+    read_json,
+    write_data,
+    write_json,
+)
+from partita.targets.parquet.places import DATA, MANIFEST, Place, open_place
+
+
+@dataclass(frozen=True)
+class _Survey:
+    exports: dict[str, Export]
+    index: dict[str, Any]
+    stamps: dict[str, str]
+    changed: list[str]
+    surplus: list[str]
+    rivals: dict[str, str]
+    """Another pipeline that has folders under a table, by table."""
+
+
+class ParquetTarget:
+    def __init__(self, settings: TargetSettings, folder: Path, site: Site) -> None:
+        self.settings, self.folder, self.site, self.name = settings, folder, site, settings.path or ""
+
+    def is_current(self, catalog: Catalog) -> bool:
+        try:
+            survey = self._survey(open_place(self.name, self.folder), catalog)
+        except (OSError, PartitaError):
+            return False
+        return not survey.changed and not survey.surplus
+
+    def load(self, catalog: Catalog) -> str:
+        with reporting_file_faults(self.name):
+            place = open_place(self.name, self.folder)
+            survey = self._survey(place, catalog)
+            if not survey.changed and not survey.surplus:
+                return f"{self.name} is up to date"
+            manifests = {folder: self._claim(place, catalog.pipeline, survey, folder) for folder in survey.changed}
+            written = self._write(place, catalog, survey, manifests)
+        line = f"wrote {counted(written, 'partition')} to {self.name}"
+        return f"{line} and removed {len(survey.surplus):,}" if survey.surplus else line
+
+    def _survey(self, place: Place, catalog: Catalog) -> _Survey:
+        exports = list_exports(chosen_tables(catalog, self.settings))
+        index = read_json(place, _index_key(catalog))
+        known = {*catalog.tables, *(folder.partition("/")[0] for folder in index)}
+        stamps: dict[str, str] = {}
+        for table in place.tables():
+            if table in known or not index:
+                stamps |= place.stamps(table)
+        changed = [folder for folder, export in exports.items() if index.get(folder) != _state(folder, export, stamps)]
+        # Only folders that were really found: the index is a file that anyone may have edited.
+        others = sorted({key.rpartition("/")[0] for key in stamps} - exports.keys())
+        owners = {
+            folder: _owner(folder, read_json(place, f"{folder}/{MANIFEST}"), index, catalog.pipeline)
+            for folder in others
+        }
+        surplus = [folder for folder in others if owners[folder] == catalog.pipeline]
+        rivals = {
+            folder.partition("/")[0]: owner for folder, owner in owners.items() if owner and owner != catalog.pipeline
+        }
+        return _Survey(exports, index, stamps, changed, surplus, rivals)
+
+    def _claim(self, place: Place, pipeline: str, survey: _Survey, folder: str) -> dict[str, Any]:
+        """The folder's manifest, if it has one. Refuses a folder whose files are someone else's."""
+        manifest = read_json(place, f"{folder}/{MANIFEST}") if f"{folder}/{MANIFEST}" in survey.stamps else {}
+        rival = survey.rivals.get(survey.exports[folder].table)
+        owner = rival or _owner(folder, manifest, survey.index, pipeline)
+        if rival or (owner != pipeline and any(f"{folder}/{name}" in survey.stamps for name in (DATA, MANIFEST))):
+            whose = f"belongs to the pipeline {owner}" if owner else "holds files that partita did not write"
+            remedy = "Move it away, or give the target another path."
+            raise PartitaError(f"{folder} {whose}, so it is left alone", remedy, self.name)
+        return manifest
+
+    def _write(self, place: Place, catalog: Catalog, survey: _Survey, manifests: dict[str, dict[str, Any]]) -> int:
+        from partita.storage.workbench import open_workbench
+
+        exports, written = survey.exports, 0
+        checks = catalog.checks([exports[folder].build for folder in survey.changed])
+        with open_workbench(self.site) as bench:
+            write_json(bench, place, _index_key(catalog), json.dumps(survey.index | dict.fromkeys(survey.changed)))
+            for folder in survey.surplus:
+                place.delete(f"{folder}/{DATA}")
+                place.delete(f"{folder}/{MANIFEST}")
+            for folder, manifest in manifests.items():
+                export, data, sha256 = exports[folder], f"{folder}/{DATA}", manifest.get("sha256")
+                if (
+                    manifest.get("content") != export.content
+                    or data not in survey.stamps
+                    or place.sha256(data) != sha256
+                ):
+                    sha256 = write_data(bench, place, folder, export)
+                    written += 1
+                text = manifest_of(catalog.pipeline, export, str(sha256), checks.get(export.build.build_id, ()))
+                if json.loads(text) != manifest:
+                    write_json(bench, place, f"{folder}/{MANIFEST}", text)
+            index = {folder: survey.index.get(folder) for folder in exports}
+            stamps = {table: place.stamps(table) for table in {exports[folder].table for folder in survey.changed}}
+            for folder in survey.changed:
+                index[folder] = _state(folder, exports[folder], stamps[exports[folder].table])
+            write_json(bench, place, _index_key(catalog), json.dumps(index))
+        return written
+
+
+def _index_key(catalog: Catalog) -> str:
+    return f".partita-{catalog.pipeline}.index"
+
+
+def _state(folder: str, export: Export, stamps: dict[str, str]) -> str:
+    return digest_of([export.state, stamps.get(f"{folder}/{DATA}", ""), stamps.get(f"{folder}/{MANIFEST}", "")])
+
+
+def _owner(folder: str, manifest: dict[str, Any], index: dict[str, Any], pipeline: str) -> str | None:
+    # A manifest that describes another folder is in somebody's copy.
+    if folder == folder_of(manifest.get("table"), manifest.get("partition")) and "pipeline" in manifest:
+        return str(manifest["pipeline"])
+    return pipeline if folder in index else None

@@ -1,0 +1,1 @@
+"""Real tables in PostgreSQL, loaded by COPY in one transaction."""

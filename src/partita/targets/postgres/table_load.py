@@ -1,0 +1,173 @@
+"""One table's part in a load. Rows leave by DELETE, never TRUNCATE, so that readers keep their snapshot."""
+
+import uuid
+from collections.abc import Iterable
+
+from psycopg import sql
+
+from partita.errors import PartitaError
+from partita.records import digest_of
+from partita.storage.workbench import Workbench
+from partita.targets.contents import build_digest
+from partita.targets.postgres.connection import listed
+from partita.targets.postgres.copying import copy_builds
+from partita.targets.postgres.latest import published_labels, select_latest
+from partita.targets.postgres.ledger import Entry, Found, Ledger, latest_view
+from partita.targets.postgres.wanted import Wanted, lay_out
+
+_IS_INDEXED = """
+    SELECT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
+                   WHERE indrelid = {}::regclass AND attname = {})
+"""
+
+
+class TableLoad:
+    """`prepare` does all that blocks no reader. The caller then locks, and calls `alter` and `finish`."""
+
+    def __init__(self, ledger: Ledger, wanted: Wanted, found: Found) -> None:
+        self.db, self.ledger, self.wanted, self.found = ledger.db, ledger, wanted, found
+        self.table = self.db.name(wanted.name)
+        self._refuse_what_is_not_ours()
+        self.layout = lay_out(wanted, found, self._holds_values)
+        self.alters = found.table is not None and bool(self.layout.added or self.layout.retyped)
+        self.latest = select_latest(ledger, wanted, self.layout) if wanted.appends else ""
+        entry = found.entry
+        trusted = entry and entry.mode == wanted.mode and found.is_intact and self.layout.keeps_rows
+        self.loaded = ledger.loaded(wanted.name) if trusted else {}
+        self.fresh = [build for slot, build in wanted.builds.items() if self.loaded.get(slot) != build_digest(build)]
+        self.upserts = bool(wanted.key and self.fresh and found.table and entry and not wanted.appends)
+        self.upserts &= self.layout.keeps_rows
+        self.staging = sql.Identifier("pg_temp", f"partita_{uuid.uuid4().hex}")
+
+    def _refuse_what_is_not_ours(self) -> None:
+        name, found = self.wanted.name, self.found
+        if found.table and not found.is_ours:
+            cause = "this pipeline did not create it, so it is left alone"
+        elif self.wanted.appends and found.view and not found.view.view_mark:
+            name, cause = latest_view(name), "this pipeline did not create it, so it is left alone"
+        elif found.table and found.entry and found.entry.mode == "append" and not self.wanted.appends:
+            cause = "it holds the history of `mode: append`, which overwriting would erase"
+        else:
+            return
+        remedy = "Rename or drop it, give the target another `schema`, or leave it out of `tables`."
+        raise PartitaError(cause, remedy, f"{self.db.schema}.{name}")
+
+    def _holds_values(self, column: str) -> bool:
+        return bool(self.db.value("SELECT EXISTS (SELECT FROM {} WHERE {} IS NOT NULL)", self.table, *_names([column])))
+
+    def prepare(self, bench: Workbench) -> None:
+        if self.found.table is None:
+            self.db.run("CREATE TABLE {} ({})", self.table, self._definitions(self.layout.types))
+        elif self.wanted.appends:
+            self._delete_fresh_builds()
+        elif not self.upserts:
+            self._delete_changed_days()
+        staged = self.upserts or self.alters
+        if staged:
+            self.db.run("CREATE TABLE {} ({}) ON COMMIT DROP", self.staging, self._definitions(self.layout.types))
+        copy_builds(self.db, bench, self.staging if staged else self.table, self.layout, self.fresh)
+        if not self.alters:
+            self._settle()
+
+    def _definitions(self, names: Iterable[str], template: str = "{} {}") -> sql.Composed:
+        types = self.layout.types
+        return listed(sql.SQL(template).format(sql.Identifier(name), sql.SQL(types[name])) for name in names)
+
+    def _delete_changed_days(self) -> None:
+        builds = self.wanted.builds
+        changed = {str(build.day) for build in self.fresh} | (self.loaded.keys() - builds.keys())
+        if not self.loaded or str(None) in changed:
+            self.db.run("DELETE FROM {}", self.table)
+        elif changed:
+            self.db.run("DELETE FROM {} WHERE _partition = ANY({}::date[])", self.table, sorted(changed))
+
+    def _delete_fresh_builds(self) -> None:
+        """So that each is there once, whatever the ledger has lost. Builds that the store has lost stay."""
+        is_dated = self.found.table is not None and "_partition" in self.found.table.types
+        for has_day in (True, False) if is_dated else (False,):
+            if builds := [build for build in self.fresh if bool(build.day) == has_day]:
+                on_day = "_partition = fresh.day" if has_day else "_partition IS NULL" if is_dated else "true"
+                self.db.run(
+                    "DELETE FROM {} old WHERE EXISTS (SELECT FROM unnest({}::date[], {}::text[], {}::text[]) AS fresh "
+                    "(day, version, run_id) WHERE {} AND (_version, _run_id) = (fresh.version, fresh.run_id))",
+                    self.table,
+                    [build.day for build in builds],
+                    [build.version for build in builds],
+                    [build.run_id for build in builds],
+                    sql.SQL(on_day),
+                )
+
+    @property
+    def retyped_columns(self) -> list[tuple[int, int]]:
+        table = self.found.table
+        return [(table.oid, table.positions[name]) for name in self.layout.retyped] if table else []
+
+    @property
+    def outgrown_view(self) -> int | None:
+        """`TABLE_latest`, if it needs a change other than the new columns that CREATE OR REPLACE allows."""
+        view, shown = self.found.view, list(self.layout.shown_types.items())
+        return view.oid if self.latest and view and list(view.types.items()) != shown[: len(view.types)] else None
+
+    def alter(self) -> None:
+        layout = self.layout
+        if layout.retyped:
+            self.db.run("ALTER TABLE {} {}", self.table, listed(map(self._retyping, layout.retyped)))
+        if layout.added:
+            self.db.run("ALTER TABLE {} {}", self.table, self._definitions(layout.added, "ADD {} {}"))
+        self._settle()
+
+    def _retyping(self, name: str) -> sql.Composed:
+        # A column that still holds values is being widened. Between other types there may be no cast.
+        using = "{0}::{1}" if self._holds_values(name) else "NULL"
+        return self._definitions([name], "ALTER {0} TYPE {1} USING " + using)
+
+    def _settle(self) -> None:
+        if self.upserts:
+            self._upsert()
+        elif self.alters:
+            self.db.run("INSERT INTO {} ({}) TABLE {}", self.table, listed(_names(self.layout.types)), self.staging)
+        if not self.found.is_intact:
+            self.ledger.watch(self.wanted.name, self.found.table)
+        if not self.found.is_intact or self.alters:
+            self._index()
+
+    def _upsert(self) -> None:
+        db, columns = self.db, listed(_names(self.layout.types))
+        key = [self.layout.find(name) for name in self.wanted.key]
+        same = listed((sql.SQL("old.{0} = new.{0}").format(name) for name in _names(key)), " AND ")
+        values = listed(sql.SQL("{0} = new.{0}").format(name) for name in _names(self.layout.types))
+        db.run("ANALYZE {}", self.staging)
+        db.run("DELETE FROM {} old WHERE NOT EXISTS (SELECT FROM {} new WHERE {})", self.table, self.staging, same)
+        # A key is there twice if someone added a row, or if the table had another key before.
+        db.run("DELETE FROM {0} old USING {0} new WHERE {1} AND old.ctid > new.ctid", self.table, same)
+        db.run("UPDATE {} old SET {} FROM {} new WHERE {}", self.table, values, self.staging, same)
+        insert = "INSERT INTO {0} ({1}) SELECT * FROM {2} new WHERE NOT EXISTS (SELECT FROM {0} old WHERE {3})"
+        db.run(insert, self.table, columns, self.staging, same)
+
+    def _index(self) -> None:
+        column = "_partition" if "_partition" in self.layout.types else "_run_id" if self.wanted.appends else None
+        if column and not self.db.value(_IS_INDEXED, self.table.as_string(), column):
+            self.db.run("CREATE INDEX ON {} ({})", self.table, sql.Identifier(column))
+
+    @property
+    def replaces_view(self) -> bool:
+        entry = self.found.entry
+        is_same = entry and entry.view_digest == digest_of([self.latest]) and self.found.has_its_view
+        return bool(self.latest) and not (is_same and self.found.is_intact)
+
+    def finish(self) -> None:
+        wanted, view = self.wanted, latest_view(self.wanted.name)
+        relations, columns = self.ledger.relations([wanted.name, view]), list(self.layout.types)
+        shape = relations[wanted.name].shape(columns)
+        mark = relations[view].view_mark if self.latest else ""
+        loaded = {slot: build_digest(build) for slot, build in wanted.builds.items()}
+        self.ledger.record(
+            wanted.name,
+            Entry(wanted.mode, wanted.digest, columns, shape, digest_of([self.latest]), mark),
+            self.loaded | loaded if wanted.appends else loaded,
+            published_labels(wanted) if wanted.appends else [],
+        )
+
+
+def _names(names: Iterable[str]) -> Iterable[sql.Identifier]:
+    return map(sql.Identifier, names)

@@ -1,0 +1,130 @@
+"""The transaction that brings a schema in line with what is published."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from psycopg import errors, sql
+
+from partita.catalog import Catalog
+from partita.errors import PartitaError
+from partita.jobs import Site
+from partita.pipeline.environment import expand
+from partita.pipeline.settings import TargetSettings
+from partita.records import digest_of
+from partita.storage.workbench import open_workbench
+from partita.targets.contents import chosen_tables, counted, reporting_file_faults
+from partita.targets.postgres.connection import Database, transaction
+from partita.targets.postgres.dependants import View, put_back, take_down
+from partita.targets.postgres.dialect import short_name
+from partita.targets.postgres.ledger import Found, Ledger, latest_view
+from partita.targets.postgres.table_load import TableLoad
+from partita.targets.postgres.wanted import Wanted
+
+PATIENCE_SECONDS = 30.0
+# New readers queue behind a waiting ALTER. This is also below the second after which a deadlock ends one of them.
+_QUEUE_SECONDS = 0.25
+
+
+class PostgresTarget:
+    def __init__(self, settings: TargetSettings, folder: Path, site: Site) -> None:
+        self.settings, self.site, self.url = settings, site, settings.database or ""
+
+    @property
+    def schema(self) -> str:
+        return short_name(expand(self.settings.schema_))
+
+    def is_current(self, catalog: Catalog) -> bool:
+        try:
+            with transaction(self.url, self.schema) as db:
+                _wait_at_most(db, 2)
+                return not self._unmet(Ledger(db, catalog.pipeline), catalog)
+        except PartitaError:
+            return False
+
+    def load(self, catalog: Catalog) -> str:
+        with reporting_file_faults(f"postgres target {self.schema}"), transaction(self.url, self.schema) as db:
+            # One loader a schema, whichever pipeline it serves.
+            db.run("SELECT pg_advisory_xact_lock({})", int(digest_of(["target", db.schema])[:15], 16))
+            db.run("SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = postgres")
+            _wait_at_most(db, PATIENCE_SECONDS)
+            ledger = Ledger(db, catalog.pipeline)
+            ledger.open_for_writing()
+            loads = [TableLoad(ledger, wanted, found) for wanted, found in self._unmet(ledger, catalog)]
+            with open_workbench(self.site) as bench:
+                for load in loads:
+                    load.prepare(bench)
+            _reshape(db, loads)
+            for load in loads:
+                load.finish()
+        return _summary(self.schema, loads)
+
+    def _unmet(self, ledger: Ledger, catalog: Catalog) -> list[tuple[Wanted, Found]]:
+        mode, wanted = self.settings.mode, {}
+        for table, builds in chosen_tables(catalog, self.settings).items():
+            earlier = catalog.ever_published(table) if mode == "append" else ()
+            wanted[short_name(table)] = Wanted(short_name(table), mode, builds, earlier, catalog.keys.get(table, ()))
+        survey, in_pipeline = ledger.survey(wanted), set(map(short_name, catalog.tables))
+        for name, found in survey.items():
+            # A table of the pipeline that was loaded in the other mode belongs to a second target on this schema.
+            if name not in wanted and found.entry and (found.entry.mode == mode or name not in in_pipeline):
+                wanted[name] = Wanted(name, found.entry.mode)
+        return [(table, survey[name]) for name, table in wanted.items() if not table.is_met_by(survey[name])]
+
+
+def _wait_at_most(db: Database, seconds: float) -> None:
+    db.run("SET LOCAL lock_timeout = {}", int(seconds * 1000))
+
+
+def _reshape(db: Database, loads: Sequence[TableLoad]) -> None:
+    """All that readers have to wait for, left to the end of the transaction."""
+    views = _lock_out_readers(db, loads)
+    for load in loads:
+        if load.alters:
+            load.alter()
+    latest = {(db.schema, latest_view(load.wanted.name)): load.latest for load in loads if load.latest}
+    put_back(db, (view._replace(select=latest.pop((view.schema, view.name), view.select)) for view in views))
+    for load in loads:
+        name = latest_view(load.wanted.name)
+        if load.replaces_view and (db.schema, name) in latest:
+            db.run("CREATE OR REPLACE VIEW {} AS {}", db.name(name), sql.SQL(load.latest))
+
+
+def _lock_out_readers(db: Database, loads: Sequence[TableLoad]) -> list[View]:
+    """Take every lock or none, in short tries, so that a long query keeps this load waiting and nobody else."""
+    columns = [column for load in loads for column in load.retyped_columns]
+    outgrown = [load.outgrown_view for load in loads if load.outgrown_view]
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            with db.connection.transaction():
+                _wait_at_most(db, _QUEUE_SECONDS)
+                for load in loads:
+                    if load.replaces_view and load.found.view:
+                        # Unlike LOCK, this takes the view alone and not the ledger under it.
+                        view = db.name(latest_view(load.wanted.name))
+                        db.run("ALTER VIEW {} ALTER _run_id DROP DEFAULT", view)
+                views = take_down(db, columns, outgrown)
+                for load in loads:
+                    if load.alters:
+                        db.run("LOCK TABLE {}", load.table)
+                _wait_at_most(db, PATIENCE_SECONDS)
+                return views
+        except errors.LockNotAvailable:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_QUEUE_SECONDS)
+
+
+def _summary(schema: str, loads: Sequence[TableLoad]) -> str:
+    if not loads:
+        return f"schema {schema} is up to date"
+    builds = [build for load in loads for build in load.fresh]
+    rows = counted(sum(build.file.rows for build in builds), "row")
+    line = f"loaded {counted(len(builds), 'partition')} ({rows}) into {counted(len(loads), 'table')} of schema {schema}"
+    emptied = [
+        latest_view(load.wanted.name) if load.wanted.appends else load.wanted.name
+        for load in loads
+        if not load.wanted.published
+    ]
+    return f"{line}; emptied {', '.join(emptied)}, as nothing is published there" if emptied else line
