@@ -33,6 +33,7 @@ SCD2 = "models:\n  history: {kind: scd2, from: orders, key: id"
         ("vars:\n  rate: ${RATE}", "pipeline.yaml:11: vars.rate reads the environment"),
         ("vars: !!python/object/apply:os.getcwd []", "tag"),
         ("---\nname: other", "second YAML document"),
+        ("end:\xa02026-01-11\nvars: {}", "Line 10 has a no-break space"),
         ("\tend: 2026-01-11", "not valid YAML"),
         ("    missing: skipp", "sources.products.missing cannot be 'skipp'\n  Did you mean skip?"),
         ("    bad_rows: -1", "bad_rows must be greater than or equal to 0"),
@@ -166,6 +167,12 @@ def test_a_file_saved_on_windows_is_read_and_another_encoding_is_refused(folder)
     for encoding in ("cp1252", "utf-16"):
         path.write_text(text, encoding=encoding)
         assert "pipeline.yaml: is not UTF-8 text" in folder.refusal()
+
+
+def test_a_pipelines_name_is_the_same_however_its_accents_are_saved(folder):
+    folder.edit("pipeline.yaml", "shop", "cafe\u0301")
+
+    assert folder.load().name == "caf\u00e9"
 
 
 def test_a_folder_with_no_pipeline_says_how_to_get_one(tmp_path):

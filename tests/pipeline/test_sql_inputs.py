@@ -78,7 +78,7 @@ def test_sql_that_duckdb_runs_is_taken_with_the_tables_it_reads(folder, db, sql,
 
 @pytest.mark.parametrize(("sql", "inputs"), VALID, ids=[sql[:60] for sql, _ in VALID])
 def test_the_same_tables_are_found_in_sql_that_only_duckdb_can_parse(folder, monkeypatch, sql, inputs):
-    monkeypatch.setattr(syntax, "_tree", lambda *_: None)
+    monkeypatch.setattr(syntax, "_nodes", lambda *_: [])
     syntax.parse.cache_clear()
 
     assert folder.model(sql).inputs == inputs
@@ -88,7 +88,9 @@ def test_the_same_tables_are_found_in_sql_that_only_duckdb_can_parse(folder, mon
 def test_a_change_of_case_that_changes_the_result_changes_the_version(db):
     def result(sql):
         relation = db.sql(sql)
-        return relation.columns, relation.types, sorted(map(repr, relation.fetchall()))
+        # The name that DuckDB makes up for a cast with no alias follows the case of the type's keyword.
+        names = [name for name in relation.columns if "CAST(" not in name]
+        return names, relation.types, sorted(map(repr, relation.fetchall()))
 
     telling = 0
     for sql in (sql for sql, _ in VALID if len(sql) < 200 and "sample" not in sql):

@@ -66,6 +66,7 @@ def test_a_suite_says_how_far_back_it_looks(folder, check, days):
     [
         (NOT_NULL | {"severty": "warning"}, "orders.json (check 1): unknown key severty"),
         ({"kwargs": {}}, "a check must have a type"),
+        (NOT_NULL | {"kwargs": {"mostly": float("nan")}}, "holds NaN"),
         ("not_null", "a check must have a type"),
         (query("from prodcts"), "(check 1), query line 1: there is no table named prodcts"),
         (query("from orders where day > today()"), "today() can give another result"),

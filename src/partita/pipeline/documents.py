@@ -89,8 +89,13 @@ def read_json(folder: Path, file: str) -> Document:
             entries[key] = value
         return entries
 
+    def constant(word: str) -> float:
+        if word == "NaN":
+            raise UsageError("holds NaN, with which nothing can be compared", "Write a number, or null.", file)
+        return float(word)
+
     try:
-        return Document(file, json.loads(read_text(folder, file), object_pairs_hook=mapping))
+        return Document(file, json.loads(read_text(folder, file), object_pairs_hook=mapping, parse_constant=constant))
     except json.JSONDecodeError as error:
         remedy = "JSON takes double quotes, no comments, and no comma after the last entry."
         raise UsageError(f"is not valid JSON: {error.msg}", remedy, f"{file}:{error.lineno}") from None
@@ -100,12 +105,15 @@ def read_json(folder: Path, file: str) -> Document:
 
 def read_yaml(folder: Path, file: str) -> Document:
     """Keys are always text, and so are values: `Bare` if they had no quotes."""
-    document = Document(file)
+    document, text = Document(file), read_text(folder, file)
     try:
-        _Builder(document, yaml.parse(read_text(folder, file), _LOADER)).build()
+        _Builder(document, yaml.parse(text, _LOADER)).build()
     except yaml.MarkedYAMLError as error:
         where = f"{file}:{error.problem_mark.line + 1}" if error.problem_mark else file
         remedy = 'Indent with spaces, and put quotes around a value that holds { } [ ] , * or ": ".'
+        if (offset := text.find("\xa0")) >= 0:
+            line = text.count("\n", 0, offset) + 1
+            remedy = f"Line {line} has a no-break space, as text copied from a page may. Type a plain one. {remedy}"
         raise UsageError(f"is not valid YAML: {error.problem}", remedy, where) from None
     except yaml.YAMLError as error:
         raise UsageError(f"is not valid YAML: {str(error).splitlines()[0]}", "Remove the character.", file) from None

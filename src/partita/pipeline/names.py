@@ -7,7 +7,6 @@ from partita import limits
 from partita.errors import UsageError, suggest
 
 RESERVED_COLUMNS = ("_partition", "_version", "_run_id", "_file")
-_TABLE_NAME = re.compile(r"[^\W_]\w*")
 
 
 class Names:
@@ -27,7 +26,7 @@ class Names:
 
 
 def check_table_name(name: str, where: str) -> None:
-    if not _TABLE_NAME.fullmatch(name):
+    if not (name[:1].isalnum() and f"_{name}".isidentifier()):
         tidy = re.sub(r"\W+", "_", name).strip("_") or "orders"
         remedy = f"Use letters, digits and _, with no _ at the start: {tidy}."
         raise UsageError(f"{name!r} cannot be the name of a table", remedy, where)

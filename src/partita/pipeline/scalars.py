@@ -1,6 +1,7 @@
 """Checks of single settings. Each returns the value as partita uses it, or raises a `Refusal`."""
 
 import re
+import unicodedata
 from datetime import date, datetime
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -36,8 +37,10 @@ def day(value: object) -> date:
 
 
 def pipeline_name(name: str) -> str:
-    if not re.fullmatch(r"\w([\w .-]{0,98}\w)?", name):
-        remedy = "Use up to 100 letters, digits, spaces and . _ -, with a letter or digit at each end."
+    # The name finds the pipeline's history, so an editor's way of saving accents must not change it.
+    name = unicodedata.normalize("NFC", name).strip()
+    if not (re.match(r"\w", name) and len(name) <= 100 and re.sub("[ .-]", "_", f"_{name}").isidentifier()):
+        remedy = "Start with a letter or digit, and use up to 100 letters, digits, spaces and . _ -"
         raise Refusal(f"{name!r} cannot be the name of a pipeline", remedy)
     return name
 

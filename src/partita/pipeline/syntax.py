@@ -59,10 +59,9 @@ class Statement:
 @lru_cache(maxsize=8)
 def parse(text: str) -> Statement:
     text, tokens = _single_statement(text)
-    if tree := _tree(text, tokens):
-        references = tuple(_references(tree))
-        # An identifier's case can reach the output's names, unless it names a table.
-        names = [node.name for node in tree.find_all(exp.Identifier) if not isinstance(node.parent, exp.Table)]
+    if nodes := _nodes(text, tokens):
+        references = tuple(_references(nodes))
+        names = [node.name for node in nodes if isinstance(node, exp.Identifier) and _may_name_a_column(node)]
         canonical = (*(_folded(token, text) for token in tokens), "", *names)
     else:
         references = tuple(_references_by_duckdb(text, tokens))
@@ -102,18 +101,28 @@ def _outline_words(token: Token) -> list[str]:
     return token.text.lower().split()
 
 
-def _tree(text: str, tokens: list[Token]) -> exp.Expr | None:
+def _may_name_a_column(identifier: exp.Identifier) -> bool:
+    """Whether its case can reach the output. A table's does only in a subquery that is a column."""
+    node = identifier.parent
+    if not isinstance(node, exp.Table):
+        return True
+    while node and not (node.arg_key == "expressions" and isinstance(node.parent, exp.Select)):
+        node = node.parent
+    return node is not None
+
+
+def _nodes(text: str, tokens: list[Token]) -> list[exp.Expr]:
+    """Empty unless sqlglot finds a plain query."""
     try:
         [tree] = _DIALECT.parser().parse(tokens, text)
     except Exception:  # Odd input also raises RecursionError, AttributeError and others.
-        return None
-    if not isinstance(tree, exp.Query | exp.Pivot | exp.Values) or tree.find(exp.DML, exp.Into, exp.Command):
-        return None
-    return tree
+        return []
+    nodes = list(tree.walk()) if isinstance(tree, exp.Query | exp.Pivot | exp.Values) else []
+    return [] if any(isinstance(node, (exp.DML, exp.Into, exp.Command)) for node in nodes) else nodes
 
 
-def _references(tree: exp.Expr) -> Iterator[Reference]:
-    for node in tree.find_all(exp.Table, exp.Lateral):
+def _references(nodes: list[exp.Expr]) -> Iterator[Reference]:
+    for node in (node for node in nodes if isinstance(node, (exp.Table, exp.Lateral))):
         meta = node.this.meta if isinstance(node.this, exp.Expr) else {}
         at = meta.get("start", -1), meta.get("line", 0)
         if isinstance(node.this, exp.Func):
