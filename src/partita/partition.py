@@ -43,6 +43,10 @@ class Partition(NamedTuple):
         return [date.fromordinal(n) for n in range(first_day.toordinal(), last_day.toordinal() + 1)]
 
     @staticmethod
+    def days_before(day: date, count: int) -> list[date]:
+        return [date.fromordinal(n) for n in range(max(1, day.toordinal() - count), day.toordinal())]
+
+    @staticmethod
     def last_complete_day(moment: datetime, zone: str) -> date:
         return moment.astimezone(ZoneInfo(zone)).date() - timedelta(1)
 

@@ -11,6 +11,8 @@ class Command(StrEnum):
     BACKFILL = "backfill"
     REPROCESS = "reprocess"
     ROLLBACK = "rollback"
+    CHECK = "check"
+    """Has no flow: it builds nothing."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,79 @@
+"""What a source has delivered on each day, and whether a change is a correction or a loss."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import date
+from functools import cached_property
+
+from partita.partition import Day
+from partita.pipeline.settings import SourceSettings
+from partita.planning.facts import Build, Kept, Ruling, TableFacts
+from partita.planning.standing import Sight
+from partita.records import Part
+
+
+class Arrivals:
+    def __init__(self, source: SourceSettings, facts: TableFacts, capture_day: date | None) -> None:
+        self._source, self._facts, self._capture_day = source, facts, capture_day
+
+    def present(self, day: Day) -> str:
+        """The digest of what the source holds, as far as is known. Empty if nothing."""
+        facts = self._facts
+        found = facts.newest.get(day) if facts.seen is None else facts.seen.get(day)
+        return found.digest if found else ""
+
+    def look(self, day: Day) -> Sight:
+        digest, published = self.present(day), self._facts.proof(day)
+        if published and published.recipe.dated != digest and self._is_unaccepted_loss(day, digest, published):
+            return Sight(published.recipe.dated, lost=True)
+        if digest:
+            return Sight(digest)
+        nothing = self._absence_is_fine(day)
+        return Sight(nothing=nothing, undelivered=not nothing)
+
+    def kept(self, day: Day, sight: Sight) -> Kept | None:
+        """The kept delivery to build from; None if it has yet to be fetched."""
+        published = self._facts.proof(day)
+        kept = self._delivery_of(published) if sight.lost and published else self._facts.newest.get(day)
+        return kept if kept and kept.digest == sight.dated else None
+
+    def _absence_is_fine(self, day: Day) -> bool:
+        if self._source.missing == "skip" or self._facts.has(day, Ruling.ACCEPT_LOSS, ""):
+            return True
+        if self._source.capture == "changes" and day in self._facts.newest:
+            return True
+        return self._source.capture is not None and day != self._capture_day
+
+    def _is_unaccepted_loss(self, day: Day, digest: str, published: Build) -> bool:
+        if self._facts.has(day, Ruling.ACCEPT_LOSS, digest):
+            return False
+        return not digest or (self._source.path is not None and self._lacks_a_file(day, published))
+
+    def _lacks_a_file(self, day: Day, published: Build) -> bool:
+        before, now = self._delivery_of(published).parts, self._parts(day)
+        if not now:
+            # There but unreadable, which fetching it will report.
+            return False
+        contents = {part.sha256 for part in now}
+        # A row whose date is corrected leaves its day, and may take its file's name along.
+        places = self._all_places if self._source.date_column else {part.location for part in now}
+        if all(part.sha256 in contents or part.location in places for part in before):
+            return False
+        # The same names under another folder are the same files, moved.
+        return bool(_names(before) - _names(now))
+
+    @cached_property
+    def _all_places(self) -> set[str]:
+        days = self._facts.newest if self._facts.seen is None else self._facts.seen
+        return {part.location for day in days for part in self._parts(day)}
+
+    def _parts(self, day: Day) -> Sequence[Part]:
+        return self._facts.newest[day].parts if self._facts.seen is None else self._facts.seen[day].parts
+
+    def _delivery_of(self, build: Build) -> Kept:
+        assert build.delivery_id is not None
+        return self._facts.deliveries[build.delivery_id]
+
+
+def _names(parts: Sequence[Part]) -> Counter[str]:
+    return Counter(part.location.rpartition("/")[2] for part in parts)

@@ -1,0 +1,155 @@
+"""What the planner is told: the registry's snapshot, and what the sources hold now."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from partita.partition import Day
+from partita.records import BuildFile, Built, Delivery, Part, Timeline
+from partita.schema import Column
+
+
+class Recipe(NamedTuple):
+    """What a build is made from. Equal recipes give equal rows."""
+
+    version: str
+    dated: str
+    """A source's delivery as a digest, or a model's dated inputs as `NAME=DIGEST` terms."""
+    lookup: str
+    """The whole tables that it reads, as such terms."""
+
+
+class Build(NamedTuple):
+    id: int
+    day: Day
+    recipe: Recipe
+    file: BuildFile
+    run_id: str = ""
+    rows_in: int = 0
+    rows_dropped: int = 0
+    seconds: float = 0.0
+    incomplete: bool = False
+    """Rows of its day were set aside, here or upstream, so a key's absence proves nothing."""
+    delivery_id: int | None = None
+    timeline: Timeline = ()
+    details: str = "{}"
+    """JSON with `notes` and `companion`, left unparsed because planning reads thousands of builds."""
+
+    @property
+    def fingerprint(self) -> str:
+        """What its readers depend on."""
+        return self.file.sha256[:32] + "?" if self.incomplete else self.file.sha256[:32]
+
+    @property
+    def notes(self) -> Mapping[str, Any]:
+        notes: Mapping[str, Any] = json.loads(self.details).get("notes", {})
+        return notes
+
+    @property
+    def companion(self) -> BuildFile | None:
+        if not (saved := json.loads(self.details).get("companion")):
+            return None
+        key, sha256, rows, columns = saved
+        return BuildFile(key, sha256, rows, tuple(Column(*column) for column in columns))
+
+    def as_built(self) -> Built:
+        sizes = self.rows_in, self.rows_dropped, self.seconds
+        return Built(self.day, self.file, *sizes, self.companion, self.timeline, self.notes)
+
+
+class Head(NamedTuple):
+    """Where the registry points for one partition."""
+
+    build: Build | None
+    """The build that wrote the published file; None once withdrawn."""
+    proof: Build | None
+    """The newest build known to give those same rows: `build` itself, or the one that verified it."""
+    suite: str = ""
+    """The digest of the suite that it last passed."""
+    hold: Recipe | None = None
+
+
+NOTHING = Head(None, None)
+
+
+class Stage(StrEnum):
+    DELIVERY = "delivery"
+    FETCH = "fetch"
+    BUILD = "build"
+    GATE = "gate"
+    LOAD = "load"
+
+
+class Failure(NamedTuple):
+    recipe: Recipe
+    stage: Stage
+    error: str
+    command: str
+    run_id: str = ""
+    suite: str = ""
+    build: Build | None = None
+    """The build that a gate blocked."""
+
+
+class Ruling(StrEnum):
+    ACCEPT_BUILD = "accept"
+    ACCEPT_LOSS = "accept-loss"
+    SKIP = "skip"
+
+
+class Decision(NamedTuple):
+    ruling: Ruling
+    subject: str
+    """The data that it is about: a build's SHA-256 if one is accepted, else the digest of a delivery or of inputs."""
+
+
+class Kept(NamedTuple):
+    """A delivery in the registry."""
+
+    id: int
+    digest: str
+    parts_json: str = "[]"
+    cursor: str | None = None
+    early: bool = False
+    """Asked for before its day was over."""
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return tuple(Part(*part) for part in json.loads(self.parts_json))
+
+    def as_delivery(self, day: Day) -> Delivery:
+        return Delivery(day, self.digest, self.parts, self.cursor)
+
+
+@dataclass
+class TableFacts:
+    """One table's facts. A run changes its own copy as it goes, so later tables see what it will publish."""
+
+    version: str = "v1"
+    """The label of today's code, or the one it will get."""
+    heads: dict[Day, Head] = field(default_factory=dict)
+    failures: dict[Day, Failure] = field(default_factory=dict)
+    decisions: dict[Day, set[Decision]] = field(default_factory=dict)
+    newest: dict[Day, Kept] = field(default_factory=dict)
+    deliveries: dict[int, Kept] = field(default_factory=dict)
+    seen: dict[Day, Delivery] | None = None
+    """The files that are there now; None if they were not looked at."""
+
+    def proof(self, day: Day) -> Build | None:
+        head = self.heads.get(day)
+        return head.proof if head else None
+
+    def published_days(self) -> list[Day]:
+        return [day for day, head in self.heads.items() if head.proof]
+
+    def has(self, day: Day, ruling: Ruling, subject: str) -> bool:
+        return day in self.decisions and Decision(ruling, subject) in self.decisions[day]
+
+
+@dataclass
+class Snapshot:
+    tables: dict[str, TableFacts]
+    number: int = 0
+    """Of the newest publication."""

@@ -1,0 +1,132 @@
+"""What a run has to say about the state in which it leaves the partitions that it covers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from partita.partition import Day, Partition
+from partita.pipeline.values import Table
+from partita.planning.inputs import Role, Standings
+from partita.planning.planner import Planner
+from partita.planning.standing import Need, State
+from partita.planning.undo import Undo
+from partita.request import Command
+
+
+@dataclass
+class Findings:
+    warnings: list[str] = field(default_factory=list)
+    undelivered: dict[Partition, str] = field(default_factory=dict)
+    """Absences that fail the run."""
+    untouched: int = 0
+    """Covered and published partitions that kept their build."""
+
+
+def find(planner: Planner, unsurveyed: frozenset[str] = frozenset()) -> Findings:
+    """Every table must have been assessed. Of `unsurveyed` sources it is not known what is absent."""
+    findings, scope = Findings(), planner.scope
+    for name, table in planner.pipeline.tables.items():
+        standings = planner.standings[name]
+        covered = {day: standing for day, standing in standings.items() if scope.covers(name, day)}
+        if table.source and name not in unsurveyed:
+            _find_absences(planner, table, covered, findings)
+        findings.warnings += _left_alone(table, covered)
+        findings.warnings += _gaps(planner, table)
+        if not table.hidden:
+            if name in scope.tables:
+                findings.warnings += _left_behind(planner, table, standings)
+            findings.untouched += _count_untouched(planner, name, covered)
+    return findings
+
+
+def named(table: Table, days: list[Day]) -> str:
+    dated = [day for day in days if day]
+    return f"{table.shown_name} {Partition.describe(dated, most=12)}" if dated else table.shown_name
+
+
+def _count_untouched(planner: Planner, name: str, covered: Standings) -> int:
+    heads, replaced = planner.snapshot.tables[name].heads, planner.replaced[name]
+    return sum(
+        day not in replaced or ((before := replaced[day]) is not None and before.build == heads[day].build)
+        for day, standing in covered.items()
+        if standing.published and not standing.is_blocked
+    )
+
+
+def _find_absences(planner: Planner, table: Table, covered: Standings, findings: Findings) -> None:
+    assert table.source is not None
+    expected = f" at {table.source.path}" if table.source.path else ""
+    late = []
+    for day, standing in covered.items():
+        partition, arguments = Partition(table.name, day), f"{table.name} {day or ''}".strip()
+        if standing.sight.lost and standing.state is not State.SKIPPED:
+            findings.warnings.append(
+                f"{partition}: its delivery, or part of it, has vanished, so the published rows are kept. "
+                f"Restore it, or take the loss with `partita accept {arguments} --reason ...`."
+            )
+        elif standing.sight.undelivered and standing.state in (State.MISSING, State.WAITING):
+            if planner.scope.requires_delivery(day):
+                findings.undelivered[partition] = (
+                    f"no delivery{expected}\n  Deliver it and run again, give up on it with "
+                    f"`partita skip {arguments} --reason ...`, or set `missing: skip` if gaps are normal."
+                )
+            else:
+                late.append(day)
+    if late:
+        findings.warnings.append(f"{named(table, late)}: no delivery{expected}, so still missing.")
+
+
+def _left_alone(table: Table, covered: Standings) -> Iterator[str]:
+    days: dict[str, list[Day]] = defaultdict(list)
+    for day, standing in covered.items():
+        if standing.state is State.HELD and not table.hidden:
+            days["held by a rollback. `partita reprocess --select TABLE` overrides the hold."].append(day)
+        elif standing.state is State.WAITING and (awaited := standing.sight.waits_for):
+            cause = "has failed" if standing.sight.behind_failure else "is missing"
+            if awaited.table.removesuffix(".all") != table.name or table.reads_itself:
+                days[f"waiting for {awaited.table.removesuffix('.all')}, which {cause}."].append(day)
+    for what, some in days.items():
+        yield f"{named(table, some)}: {what}"
+
+
+def _gaps(planner: Planner, table: Table) -> Iterator[str]:
+    if table.source or (table.dated and not table.model.lookback):
+        return
+    inputs, standings = planner.inputs(table), planner.standings[table.name]
+    absent: dict[str, set[Day]] = defaultdict(set)
+    for day in planner.replaced[table.name]:
+        if day in standings and standings[day].published:
+            for read in inputs.reads(day):
+                if read.role in (Role.EARLIER_DAYS, Role.ALL_DAYS):
+                    absent[read.table].update(inputs.gaps(read))
+    for name, days in absent.items():
+        if days:
+            gaps = named(planner.pipeline.tables[name], sorted(days, key=str))
+            yield f"{table.shown_name} is built without {gaps}, of which nothing is published."
+
+
+def _left_behind(planner: Planner, table: Table, standings: Standings) -> Iterator[str]:
+    if planner.scope.request.command is Command.ROLLBACK or not table.dated:
+        return
+    today = planner.snapshot.tables[table.name].version
+    versions = Counter(standing.published.recipe.version for standing in standings.values() if standing.published)
+    if versions.keys() - {today}:
+        counts = ", ".join(f"{version}: {_days(count)}" for version, count in versions.items())
+        mixed = "is in mixed versions" if len(versions) > 1 else "is not in today's version"
+        yield f"{table.name} {mixed} ({counts}; today's is {today}). `partita reprocess` restates what is stale."
+    if count := sum(standing.need is Need.LOOKUP and standing.state is State.STALE for standing in standings.values()):
+        yield f"{table.name} has {_days(count)} built from an older lookup table. `partita reprocess` restates them."
+
+
+def _days(count: int) -> str:
+    return "1 day" if count == 1 else f"{count:,} days"
+
+
+def warn_of_rejected_code(planner: Planner, undo: Undo) -> Iterator[str]:
+    for name, version in undo.rejected.items():
+        table = planner.pipeline.tables[name]
+        if undo.leaves_holds and not table.hidden and planner.snapshot.tables[name].version == version:
+            yield (
+                f"{name}: the pipeline still has the rejected code, {version}, and "
+                f"{'new days' if table.dated else 'any rebuild'} would use it. Revert or mend it before the next run."
+            )

@@ -1,0 +1,112 @@
+"""Which tables and days a request covers."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from partita.errors import UsageError, suggest
+from partita.partition import Day, Partition
+from partita.pipeline.values import HIDDEN_SUFFIX, Pipeline
+from partita.request import Command, Request
+
+
+@dataclass(frozen=True)
+class Scope:
+    request: Request
+    last_day: date
+    """The last complete day, at most the pipeline's end."""
+    last_complete_day: date
+    tables: frozenset[str]
+    picked: frozenset[date] | None = None
+    """None covers every day."""
+    moved_on: frozenset[str] = frozenset()
+    """The whole tables that a rollback rebuilds. It covers nothing else."""
+
+    @property
+    def names_days(self) -> bool:
+        """`run --date` or `backfill`."""
+        return self.picked is not None and self.reads_sources
+
+    @property
+    def reads_sources(self) -> bool:
+        return self.request.command in (Command.RUN, Command.BACKFILL)
+
+    @property
+    def capture_day(self) -> date | None:
+        return self.last_day if self.last_day == self.last_complete_day else None
+
+    def covers(self, table: str, day: Day) -> bool:
+        if self.request.command is Command.ROLLBACK:
+            return table in self.moved_on
+        return table in self.tables and (day is None or self.picked is None or day in self.picked)
+
+    def requires_delivery(self, day: Day) -> bool:
+        if not self.reads_sources:
+            return day is not None and day == self.request.day
+        return day is None or self.names_days or day == self.last_day
+
+
+def scope_of(pipeline: Pipeline, request: Request, queried: Collection[date] | None = None) -> Scope:
+    """`queried` holds the days that `request.dates_from` gave."""
+    last_day = pipeline.last_day(request.moment)
+    picked = _picked_days(pipeline, request, last_day)
+    if queried is not None:
+        picked = frozenset(queried) if picked is None else picked & frozenset(queried)
+    complete = Partition.last_complete_day(request.moment, pipeline.timezone)
+    return Scope(request, last_day, complete, select_tables(pipeline, request.select), picked)
+
+
+def _picked_days(pipeline: Pipeline, request: Request, last_day: date) -> frozenset[date] | None:
+    if request.day and (request.start or request.end or request.dates_from):
+        raise UsageError("--date cannot be combined with another way to pick days", "Give --date alone, or a range.")
+    if request.command is Command.BACKFILL and not (request.start and request.end):
+        raise UsageError("a backfill needs its first and last day", "Give both --start and --end.")
+    if not (request.day or request.start or request.end):
+        return None
+    first, last = request.day or request.start or pipeline.start, request.day or request.end or last_day
+    if last < first:
+        raise UsageError(f"the end, {last}, is before the start, {first}", "Give the earlier day as --start.")
+    days = frozenset(Partition.days(first, last))
+    if request.command in (Command.RUN, Command.BACKFILL):
+        if first < pipeline.start:
+            remedy = "Choose a later day, or move `start` in pipeline.yaml."
+            raise UsageError(f"{first} is before the pipeline's start, {pipeline.start}", remedy)
+        if pipeline.end and last > pipeline.end:
+            remedy = "Choose an earlier day, or move `end` in pipeline.yaml."
+            raise UsageError(f"{last} is after the pipeline's end, {pipeline.end}", remedy)
+    return days
+
+
+def select_tables(pipeline: Pipeline, selectors: Sequence[str]) -> frozenset[str]:
+    """dbt's `table`, `table+` and `+table`. No selector means every table."""
+    terms = [term for selector in selectors for term in selector.replace(",", " ").split()]
+    if not terms:
+        return frozenset(pipeline.tables)
+    parents = {name: table.parents for name, table in pipeline.tables.items()}
+    children = {name: [child for child in parents if name in parents[child]] for name in parents}
+    chosen: set[str] = set()
+    for term in terms:
+        name = find_table(pipeline, term.removeprefix("+").removesuffix("+"))
+        chosen |= {name, name + HIDDEN_SUFFIX} & pipeline.tables.keys()
+        if term.startswith("+"):
+            chosen |= _reach(name, parents)
+        if term.endswith("+"):
+            chosen |= _reach(name, children)
+    return frozenset(chosen)
+
+
+def find_table(pipeline: Pipeline, name: str) -> str:
+    """The table's name as the pipeline spells it."""
+    visible = {table.name.lower(): table.name for table in pipeline.tables.values() if not table.hidden}
+    if name.lower() not in visible:
+        raise UsageError(f"the pipeline {pipeline.name} has no table {name}", suggest(name, visible.values()))
+    return visible[name.lower()]
+
+
+def _reach(start: str, edges: Mapping[str, Iterable[str]]) -> set[str]:
+    reached, pending = set(), [start]
+    while pending:
+        if (name := pending.pop()) not in reached:
+            reached.add(name)
+            pending.extend(edges[name])
+    return reached
