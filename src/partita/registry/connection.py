@@ -1,0 +1,122 @@
+"""One connection to the registry, on SQLite or PostgreSQL."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, NullPool, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+
+from partita.errors import PartitaError, TransientError, UsageError
+from partita.pipeline.environment import redact
+
+URL_VARIABLE = "PARTITA_REGISTRY_URL"
+_BUSY_SECONDS = 60
+
+
+def registry_url(state_folder: Path) -> URL:
+    if not (text := os.environ.get(URL_VARIABLE)):
+        return URL.create("sqlite", database=str(state_folder / "registry.db"))
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        url = None
+    if url and url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url and url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
+        return url.set(database=str(state_folder.parent / url.database))
+    raise UsageError(
+        f"{URL_VARIABLE} is not a PostgreSQL URL", "Write postgresql://USER:PASSWORD@HOST/DATABASE, or unset it."
+    )
+
+
+class Database:
+    """On PostgreSQL the writer's lock belongs to this connection, so a writer that loses one loses both."""
+
+    def __init__(self, url: URL) -> None:
+        self.url, self.is_sqlite = url, url.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+            options: dict[str, Any] = {"timeout": _BUSY_SECONDS, "check_same_thread": False, "isolation_level": None}
+        else:
+            options = {"connect_timeout": 10, "keepalives_idle": 30, "application_name": "partita"}
+            options = {name: value for name, value in options.items() if name not in url.query}
+        self._engine = create_engine(url, poolclass=NullPool, connect_args=options, hide_parameters=True)
+        if self.is_sqlite:
+            event.listen(self._engine, "connect", _prepare_sqlite)
+        self._turn = threading.RLock()
+        with self._explained():
+            self._connection = self._engine.connect()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """Every statement sees the same state. It never waits for a writer."""
+        with self._transaction("BEGIN", "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY") as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        # A plain BEGIN would fail, and not wait, on turning from a read into a write.
+        with self._transaction("BEGIN IMMEDIATE", None) as connection:
+            yield connection
+
+    @contextmanager
+    def without_foreign_keys(self) -> Iterator[None]:
+        """SQLite alters a table by copying it. The switch has no effect inside a transaction."""
+        driver = self._connection.connection.driver_connection
+        if self.is_sqlite and driver:
+            driver.execute("PRAGMA foreign_keys = OFF")
+        try:
+            yield
+        finally:
+            if self.is_sqlite and driver:
+                driver.execute("PRAGMA foreign_keys = ON")
+
+    @contextmanager
+    def _transaction(self, on_sqlite: str, on_postgres: str | None) -> Iterator[Connection]:
+        with self._turn:
+            if self._connection.in_transaction():
+                yield self._connection
+                return
+            with self._explained(), self._connection.begin():
+                if opening := on_sqlite if self.is_sqlite else on_postgres:
+                    self._connection.exec_driver_sql(opening)
+                yield self._connection
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            cause = redact(str(error.orig).strip().partition("\n")[0], [os.environ.get(URL_VARIABLE, "")])
+            where = self.url.database if self.is_sqlite else f"{self.url.host or 'localhost'}/{self.url.database}"
+            if self.is_sqlite:
+                remedy = "Check that its disk has space and is writable. If the file is damaged, restore a backup."
+            else:
+                remedy = f"Check the server and {URL_VARIABLE}, then run the command again."
+            passing = not self.is_sqlite and isinstance(error, OperationalError | InterfaceError)
+            kind = TransientError if passing else PartitaError
+            raise kind(f"the registry cannot be used: {cause}", remedy, str(where)) from None
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = FULL")
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            # The first switch to WAL does not wait for other connections.
+            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)

@@ -1,0 +1,222 @@
+"""The registry's tables. A `day` is NULL for a whole table. Columns named `*_json` hold JSON as text."""
+
+from datetime import date, datetime
+
+from sqlalchemy import BigInteger, Index, Integer, MetaData, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+# SQLite counts a primary key up by itself only if it is called INTEGER.
+Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Row(SQLModel):
+    # Its own, since a user's Python model may use SQLModel too.
+    metadata = MetaData()
+
+
+class PipelineRow(Row, table=True):
+    __tablename__ = "pipeline"
+
+    name: str = Field(primary_key=True)
+    number: int = 0
+    """Of the newest publication."""
+    writer: str = ""
+    """The token of the last writer to take the lock. Every write checks it, as a fence."""
+    holder: str = ""
+    """Who that is, for those who wait."""
+
+
+class RunRow(Row, table=True):
+    __tablename__ = "run"
+    __table_args__ = (Index("ix_run_by_id", "pipeline", "run_id"), Index("ix_run_by_status", "pipeline", "status"))
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Id)
+    pipeline: str = Field(foreign_key="pipeline.name")
+    run_id: str
+    """The flow run's id. Prefect's retry reuses it, so it may occur twice."""
+    command: str
+    request_json: str
+    status: str
+    """`running`, `completed`, `failed` or `crashed`."""
+    git_commit: str | None = None
+    started_at: datetime
+    ended_at: datetime | None = None
+    number: int
+    """Of the newest publication when it ended: its own, if it published."""
+    undoes: str | None = None
+    outcome_json: str | None = None
+    error: str | None = None
+
+
+class VersionRow(Row, table=True):
+    __tablename__ = "transform_version"
+    __table_args__ = (UniqueConstraint("pipeline", "table_name", "label", name="uq_transform_version"),)
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Id)
+    pipeline: str = Field(foreign_key="pipeline.name")
+    table_name: str
+    label: str
+    digest: str
+    language: str
+    code: str
+    settings_json: str
+    git_commit: str | None = None
+    created_at: datetime
+
+
+class DeliveryRow(Row, table=True):
+    """Append-only. An empty digest records that nothing was delivered."""
+
+    __tablename__ = "delivery"
+    __table_args__ = (Index("ix_delivery_by_partition", "pipeline", "table_name", "day"),)
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Id)
+    pipeline: str = Field(foreign_key="pipeline.name")
+    table_name: str
+    day: date | None = None
+    digest: str
+    parts_json: str
+    cursor: str | None = None
+    early: bool = False
+    run_id: str
+    received_at: datetime
+
+
+class BuildRow(Row, table=True):
+    """A rebuild with the same rows has a row of its own, which names the older file."""
+
+    __tablename__ = "build"
+    __table_args__ = (Index("ix_build_by_partition", "pipeline", "table_name", "day"),)
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Id)
+    pipeline: str = Field(foreign_key="pipeline.name")
+    table_name: str
+    day: date | None = None
+    version: str
+    dated_inputs: str
+    lookup_inputs: str
+    delivery_id: int | None = Field(default=None, foreign_key="delivery.id", sa_type=Id)
+    file_key: str
+    sha256: str
+    rows_in: int = Field(sa_type=BigInteger)
+    rows_out: int = Field(sa_type=BigInteger)
+    rows_dropped: int = Field(sa_type=BigInteger)
+    incomplete: bool = False
+    columns_json: str
+    timeline_json: str | None = None
+    details_json: str
+    seconds: float
+    run_id: str
+    created_at: datetime
+    collected: bool = False
+    """`gc` has freed its file."""
+
+
+class BuildInputRow(Row, table=True):
+    """One row for each table that a build read, however many of its days."""
+
+    __tablename__ = "build_input"
+
+    build_id: int = Field(foreign_key="build.id", primary_key=True, sa_type=Id)
+    position: int = Field(primary_key=True)
+    table_name: str
+    role: str
+    first_day: date | None = None
+    last_day: date | None = None
+    partitions: int
+    absent: int
+    """Days that it would have read, had they been published."""
+    rows: int = Field(sa_type=BigInteger)
+    digest: str
+    input_build_id: int | None = Field(default=None, foreign_key="build.id", sa_type=Id)
+    """Set if it read exactly one build."""
+
+
+class CheckRow(Row, table=True):
+    """The rows of one verdict share `build_id`, `run_id` and `suite`, and count `position` from 0."""
+
+    __tablename__ = "check_result"
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Id)
+    build_id: int = Field(foreign_key="build.id", index=True, sa_type=Id)
+    run_id: str
+    suite: str
+    position: int
+    check_name: str
+    column_name: str | None = None
+    severity: str
+    passed: bool
+    blocks: bool
+    rows: int = Field(sa_type=BigInteger)
+    expected: str
+    observed: str
+    examples_json: str
+
+
+class PublicationRow(Row, table=True):
+    """Append-only: where one partition pointed from publication `number` on."""
+
+    __tablename__ = "publication"
+    __table_args__ = (
+        Index("ix_publication_by_run", "pipeline", "run_id"),
+        Index("ix_publication_by_partition", "pipeline", "table_name", "day"),
+    )
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Id)
+    pipeline: str = Field(foreign_key="pipeline.name")
+    number: int
+    run_id: str
+    table_name: str
+    day: date | None = None
+    action: str
+    """`published` (another build), `withdrawn`, `verified` (another proof) or `checked` (neither)."""
+    build_id: int | None = Field(default=None, foreign_key="build.id", sa_type=Id)
+    proof_id: int | None = Field(default=None, foreign_key="build.id", sa_type=Id)
+    suite: str
+    hold_json: str | None = None
+    previous_id: int | None = Field(default=None, foreign_key="publication.id", sa_type=Id)
+    created_at: datetime
+
+
+class HeadRow(Row, table=True):
+    """Each partition's newest publication, so that reading the catalog does not read its history."""
+
+    __tablename__ = "head"
+
+    pipeline: str = Field(foreign_key="pipeline.name", primary_key=True)
+    table_name: str = Field(primary_key=True)
+    day_key: str = Field(primary_key=True)
+    """The ISO day, or empty: a key cannot be NULL."""
+    publication_id: int = Field(foreign_key="publication.id", sa_type=Id)
+
+
+class FailureRow(Row, table=True):
+    """A partition's last try, if it failed."""
+
+    __tablename__ = "failure"
+
+    pipeline: str = Field(foreign_key="pipeline.name", primary_key=True)
+    table_name: str = Field(primary_key=True)
+    day_key: str = Field(primary_key=True)
+    recipe_json: str
+    stage: str
+    error: str
+    command: str
+    run_id: str
+    suite: str
+    build_id: int | None = Field(default=None, foreign_key="build.id", sa_type=Id)
+
+
+class DecisionRow(Row, table=True):
+    __tablename__ = "decision"
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Id)
+    pipeline: str = Field(foreign_key="pipeline.name")
+    table_name: str
+    day: date | None = None
+    ruling: str
+    subject: str
+    reason: str
+    created_at: datetime
+    ended_at: datetime | None = None
+    """When other data was delivered."""
