@@ -1,0 +1,84 @@
+"""One build job, wherever it runs: make each day's rows, and keep them unless they are already published."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from partita.engine.comparing import same_rows
+from partita.jobs import BuildDay, BuildJob
+from partita.partition import Partition
+from partita.pipeline.values import Kind, Table
+from partita.records import BuildFile, Built, Failed
+from partita.storage.durable import sha256_of
+from partita.storage.store import build_key
+from partita.storage.workbench import Produced, Workbench, Written, open_workbench
+
+
+def build_days(job: BuildJob) -> list[Built | Failed]:
+    with open_workbench(job.site) as bench:
+        reused = {item.day: built for item in job.days if (built := _reuse(job.table, item, bench))}
+        fresh = [item for item in job.days if item.day not in reused]
+        made = {result.day: result for result in _make(job.table, fresh, bench)} if fresh else {}
+    return [reused.get(item.day) or made[item.day] for item in job.days]
+
+
+def produce(table: Table, days: Sequence[BuildDay], bench: Workbench) -> Iterator[Produced | Failed]:
+    if table.source:
+        from partita.sources.reading import read
+
+        return read(table, days, bench)
+    from partita.transforms.kinds import transform
+
+    return transform(table, days, bench)
+
+
+def _make(table: Table, days: Sequence[BuildDay], bench: Workbench) -> Iterator[Built | Failed]:
+    started = time.perf_counter()
+    for item, result in zip(days, produce(table, days, bench), strict=True):
+        if isinstance(result, Failed):
+            yield result
+        else:
+            partition = Partition(table.name, item.day)
+            file = _keep(table, partition, result.written, item.published, bench)
+            companion = _keep(table, partition, result.companion, None, bench) if result.companion else None
+            sizes = result.rows_in, result.rows_dropped, round(time.perf_counter() - started, 4)
+            yield Built(item.day, file, *sizes, companion, result.timeline, result.notes)
+        started = time.perf_counter()
+
+
+def _keep(
+    table: Table, partition: Partition, written: Written, published: BuildFile | None, bench: Workbench
+) -> BuildFile:
+    sha256 = sha256_of(written.path)
+    file = BuildFile(build_key(partition, sha256), sha256, written.rows, written.columns)
+    if published and _can_stand_for(table, published, file, str(written.path), bench):
+        written.path.unlink()
+        return published
+    bench.store.put(written.path, file.key)
+    return file
+
+
+def _reuse(table: Table, item: BuildDay, bench: Workbench) -> Built | None:
+    built = item.leftover
+    if built is None or not all(_is_intact(file, bench) for file in (built.file, built.companion) if file):
+        return None
+    if item.published and _can_stand_for(table, item.published, built.file, bench.store.local(built.file.key), bench):
+        return replace(built, file=item.published)
+    return built
+
+
+def _can_stand_for(table: Table, published: BuildFile, new: BuildFile, new_path: str, bench: Workbench) -> bool:
+    if (published.rows, published.columns) != (new.rows, new.columns) or not _is_intact(published, bench):
+        return False
+    if published.sha256 == new.sha256:
+        return True
+    return same_rows(bench.db, bench.store.local(published.key), new_path, new.columns, rounds_its_own_floats(table))
+
+
+def rounds_its_own_floats(table: Table) -> bool:
+    """Only a model's arithmetic can differ from one run to the next. A delivered float is data, to the last bit."""
+    return table.kind in (Kind.FULL, Kind.PARTITIONED)
+
+
+def _is_intact(file: BuildFile, bench: Workbench) -> bool:
+    return bench.store.sha256(file.key) == file.sha256

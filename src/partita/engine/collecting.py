@@ -1,0 +1,74 @@
+"""`gc`: frees the builds and deliveries that nothing needs any more."""
+
+import shutil
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TypedDict
+
+from partita import limits
+from partita.engine.ledger import Ledger
+from partita.engine.publishing import load_targets, read_catalog
+from partita.engine.steps import Observer, PlainSteps
+from partita.engine.workspace import open_for_writing
+from partita.errors import PartitaError, UsageError
+from partita.registry.retention import mark_collected, read_retention
+from partita.registry.rows import in_batches
+
+DEFAULT_KEEP_DAYS = 30
+
+
+class Collection(TypedDict):
+    dry_run: bool
+    keep_days: int
+    builds: int
+    """Files freed, or that would be."""
+    raw: int
+    bytes: int
+    kept: int
+    warnings: list[str]
+
+
+def collect(
+    folder: Path,
+    keep_days: int = DEFAULT_KEEP_DAYS,
+    dry_run: bool = False,
+    now: datetime | None = None,
+    observer: Observer | None = None,
+) -> Collection:
+    """What was published at any time in the last `keep_days` is kept, so those runs can still be rolled back."""
+    if not 0 <= keep_days <= limits.RANGE_DAYS:
+        raise UsageError(f"--keep-days is {keep_days}", f"Give a number from 0 to {limits.RANGE_DAYS:,}.")
+    with open_for_writing(folder, "gc", now, observer) as (workspace, writer):
+        store, ledger = workspace.site.store, Ledger()
+        sizes = dict(store.sizes())
+        if sizes and not workspace.registry.has_runs():
+            raise PartitaError(
+                "the store has files, but the registry knows no run of this pipeline, so all would be freed",
+                "Check PARTITA_REGISTRY_URL and PARTITA_STORE, or restore the registry from a backup.",
+            )
+        catalog = read_catalog(workspace)
+        if not dry_run:
+            # A target that is behind may still read, or have yet to copy, builds that are no longer published.
+            load_targets(workspace, catalog, PlainSteps(), ledger)
+        warnings = [f"All that was ever published is kept: {each['error']}" for each in ledger.failed()]
+        retention = read_retention(writer, None if warnings else workspace.now - timedelta(keep_days))
+        unneeded = sorted(sizes.keys() - retention.needed)
+        if not dry_run:
+            # The registry first: a crash then leaves orphans, never a row that promises a file.
+            mark_collected(writer, retention.expired)
+            for batch in in_batches(unneeded, 200):
+                with writer.transaction():
+                    for key in batch:
+                        store.delete(key)
+            shutil.rmtree(store.scratch_folder, ignore_errors=True)
+            store.trim_cache({build.file.key for builds in catalog.tables.values() for build in builds})
+        raw = sum(key.startswith("raw/") for key in unneeded)
+        return Collection(
+            dry_run=dry_run,
+            keep_days=keep_days,
+            builds=len(unneeded) - raw,
+            raw=raw,
+            bytes=sum(sizes[key] for key in unneeded),
+            kept=len(sizes) - len(unneeded),
+            warnings=warnings,
+        )

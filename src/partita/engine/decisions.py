@@ -1,0 +1,97 @@
+"""`accept` and `skip`: a person's word on one partition, which the next run acts on."""
+
+from collections.abc import Callable, Mapping
+from datetime import date, datetime
+from pathlib import Path
+
+from partita.engine.steps import Observer, fetch
+from partita.engine.workspace import Workspace, open_for_writing
+from partita.errors import PartitaError, UsageError
+from partita.jobs import FetchJob
+from partita.partition import Day, Partition
+from partita.pipeline.values import Table
+from partita.planning.facts import Decision, Ruling, Stage
+from partita.planning.planner import Planner
+from partita.planning.scope import find_table
+from partita.planning.standing import Standing, State
+from partita.records import Delivery, Failed
+
+Judge = Callable[[Planner, Table, Partition, Standing], tuple[Decision, str]]
+
+
+def accept(
+    folder: Path,
+    table: str,
+    day: date | None,
+    reason: str,
+    now: datetime | None = None,
+    observer: Observer | None = None,
+) -> str:
+    """Returns what was decided, for people."""
+    return _decide(folder, Partition(table, day), reason, now, observer, _accept)
+
+
+def skip(
+    folder: Path,
+    table: str,
+    day: date | None,
+    reason: str,
+    now: datetime | None = None,
+    observer: Observer | None = None,
+) -> str:
+    return _decide(folder, Partition(table, day), reason, now, observer, _skip)
+
+
+def _decide(
+    folder: Path, asked: Partition, reason: str, now: datetime | None, observer: Observer | None, judge: Judge
+) -> str:
+    if not reason.strip():
+        raise UsageError("a decision needs its reason", 'Add --reason "why".')
+    with open_for_writing(folder, f"a decision on {asked}", now, observer) as (workspace, writer):
+        table = workspace.pipeline.tables[find_table(workspace.pipeline, asked.table)]
+        if table.dated != (asked.day is not None):
+            remedy = "Give the day too." if table.dated else "Leave the day out."
+            raise UsageError(f"{table.name} is {'partitioned by day' if table.dated else 'a whole table'}", remedy)
+        planner, partition = workspace.planner(), Partition(table.name, asked.day)
+        if not (standing := planner.assess_all()[table.name].get(asked.day)):
+            raise UsageError(f"{asked.day} is not one of the days of {table.name}", "`partita status` lists them.")
+        decision, message = judge(planner, table, partition, standing)
+        if decision.ruling is Ruling.ACCEPT_LOSS and (seen := planner.snapshot.tables[table.name].seen) is not None:
+            # On record now, so that the files' return is a new delivery, which ends the decision.
+            writer.add_deliveries(table.name, [(_what_is_left(workspace, table, asked.day, seen), False)])
+        writer.add_decision(partition, decision, reason)
+        return message
+
+
+def _what_is_left(workspace: Workspace, table: Table, day: Day, seen: Mapping[Day, Delivery]) -> Delivery:
+    job = FetchJob(workspace.site, table, workspace.pipeline.folder, (day,), (seen[day],) if day in seen else ())
+    [left] = fetch(job)
+    if isinstance(left, Failed):
+        raise PartitaError(left.error)
+    return left
+
+
+def _accept(planner: Planner, table: Table, partition: Partition, standing: Standing) -> tuple[Decision, str]:
+    failure = standing.failure
+    if standing.sight.lost:
+        decision = Decision(Ruling.ACCEPT_LOSS, planner.arrivals(table).present(partition.day))
+        return decision, f"Accepted the loss in {partition}. `partita run` publishes what is left."
+    if failure and failure.stage is Stage.GATE and failure.build:
+        command = "reprocess" if failure.command == "reprocess" else f"run --date {partition.day}"
+        message = (
+            f"Accepted {partition} despite its checks. `partita {command if partition.day else 'run'}` publishes it."
+        )
+        return Decision(Ruling.ACCEPT_BUILD, failure.build.file.sha256), message
+    if failure or standing.sight.undelivered:
+        cause = failure.error.partition("\n")[0] if failure else "nothing was delivered"
+        raise PartitaError(f"there are no rows to accept: {cause}", "Mend that, or use `partita skip`.", str(partition))
+    remedy = "`partita status` shows which partitions have failed."
+    raise PartitaError(f"it is {standing.state}, with no failed check or loss to accept", remedy, str(partition))
+
+
+def _skip(planner: Planner, table: Table, partition: Partition, standing: Standing) -> tuple[Decision, str]:
+    if standing.state in (State.CURRENT, State.UNCHECKED, State.STALE) and not standing.sight.lost:
+        remedy = "`skip` is for a day that has failed or is missing. `partita rollback` takes published rows back."
+        raise PartitaError(f"it is published and {standing.state}", remedy, str(partition))
+    kept = " Its published rows stay." if standing.published else ""
+    return Decision(Ruling.SKIP, standing.recipe.dated), f"Skipped {partition} until its data changes.{kept}"

@@ -1,0 +1,53 @@
+"""Gets a verdict for each build, and says which it blocks."""
+
+from collections.abc import Iterator, Sequence
+
+from partita.engine.assembling import Assembler, chunks, site_for
+from partita.engine.ledger import Ledger
+from partita.engine.steps import Steps
+from partita.jobs import GateJob, Site
+from partita.partition import Partition
+from partita.pipeline.values import Table
+from partita.planning.facts import Build, Ruling, TableFacts
+from partita.records import CheckResult, Failed, Verdict
+
+EMPTY_DELIVERY_CHECK = "delivery_has_rows"
+
+
+def judge(
+    table: Table, builds: Sequence[Build], assembler: Assembler, site: Site, steps: Steps
+) -> Iterator[Sequence[Verdict | Failed]]:
+    """The suite's verdicts, a chunk at a time."""
+    if not table.suite.checks:
+        return iter([[Verdict(build.day, ()) for build in builds]])
+    parts = chunks(assembler.gate_days(builds), steps.workers)
+    return steps.gate([GateJob(site_for(site, len(parts), steps.workers), table, part) for part in parts])
+
+
+def complete(table: Table, build: Build, verdict: Sequence[CheckResult]) -> list[CheckResult]:
+    """The suite's results and partita's own. Being a check lets an empty delivery be accepted."""
+    results = [result for result in verdict if result.check != EMPTY_DELIVERY_CHECK]
+    if table.source and build.file.rows == 0 and (build.rows_dropped or not table.source.allow_empty):
+        observed = f"all {build.rows_dropped:,} rows were set aside" if build.rows_dropped else "the delivery is empty"
+        expected = "at least 1 row, or `allow_empty: true`"
+        results.append(CheckResult(EMPTY_DELIVERY_CHECK, None, "critical", False, True, 0, expected, observed))
+    return results
+
+
+def weigh(partition: Partition, build: Build, results: list[CheckResult], facts: TableFacts, ledger: Ledger) -> str:
+    """Why the build is blocked; empty if it may pass."""
+    if results:
+        ledger.verdicts[partition] = results
+    accepted = facts.has(partition.day, Ruling.ACCEPT_BUILD, build.file.sha256)
+    blocking = [result for result in results if result.blocks and not accepted]
+    for result in results:
+        if not result.passed and result not in blocking:
+            ledger.warnings.append(f"{partition}: {result}{' (accepted)' if result.blocks else ''}")
+    if not blocking:
+        return ""
+    arguments = f"{partition.table} {partition.day or ''}".strip()
+    return (
+        "\n".join(map(str, blocking))
+        + f"\n  Correct it and run again, let it through with `partita accept {arguments} --reason ...`, "
+        + f"or give up on it with `partita skip {arguments} --reason ...`."
+    )

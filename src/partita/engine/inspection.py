@@ -1,0 +1,96 @@
+"""The state of every partition, and what a run would do about it."""
+
+from collections.abc import Iterator
+from typing import NotRequired, TypedDict
+
+from partita.engine.publishing import catalog_of, targets_behind
+from partita.engine.workspace import Workspace
+from partita.partition import Day
+from partita.pipeline.values import HIDDEN_SUFFIX, Table
+from partita.planning.facts import Head
+from partita.planning.findings import find
+from partita.planning.forecast import forecast
+from partita.planning.planner import Planner
+from partita.planning.scope import scope_of
+from partita.planning.standing import Standing, State
+from partita.request import Entry, Request
+
+
+class StatusRow(Entry):
+    state: str
+    reason: str | None
+    version: str | None
+    verified_by: str | None
+    run_id: str | None
+    rows: int | None
+    detail: NotRequired[str]
+    """The error, what it waits for, or that its delivery has vanished."""
+
+
+class PlanStep(Entry):
+    action: str
+    reason: str
+
+
+class Plan(TypedDict):
+    steps: list[PlanStep]
+    targets: list[str]
+    """Those that would be loaded."""
+    warnings: list[str]
+
+
+def status(workspace: Workspace, planner: Planner | None = None) -> list[StatusRow]:
+    """Pass a planner to look at its standings afterwards."""
+    planner = planner or workspace.planner()
+    rows: list[StatusRow] = []
+    for table in workspace.pipeline.tables.values():
+        if error := workspace.unsurveyed.get(table.name):
+            unknown = dict.fromkeys(("partition", "reason", "version", "verified_by", "run_id", "rows"))
+            rows.append(StatusRow(table=table.name, state="failed", detail=error, **unknown))  # type: ignore[typeddict-item]
+        rows += _rows(planner, table)
+    return rows
+
+
+def _rows(planner: Planner, table: Table) -> Iterator[StatusRow]:
+    heads, name = planner.snapshot.tables[table.name].heads, table.shown_name
+    for day, standing in planner.assess(table).items():
+        if not table.hidden or standing.state is State.FAILED:
+            yield _row(name, day, standing, heads.get(day))
+
+
+def _row(name: str, day: Day, standing: Standing, head: Head | None) -> StatusRow:
+    build, proof = head[:2] if head else (None, None)
+    row: StatusRow = {
+        "table": name,
+        "partition": day.isoformat() if day else None,
+        "state": standing.state.value,
+        "reason": standing.reason.value if standing.reason else None,
+        "version": build.recipe.version if build else None,
+        "verified_by": proof.recipe.version if proof and build and proof.id != build.id else None,
+        "run_id": build.run_id if build else None,
+        "rows": build.file.rows if build else None,
+    }
+    if standing.failure and standing.state is State.FAILED:
+        row["detail"] = standing.failure.error
+    elif standing.state is State.WAITING:
+        row["detail"] = f"waits for {standing.sight.waits_for}".replace(HIDDEN_SUFFIX, "")
+    elif standing.sight.lost:
+        row["detail"] = "its delivery, or part of it, has vanished"
+    return row
+
+
+def plan(workspace: Workspace, request: Request) -> Plan:
+    """Lists every rebuild that may be needed. One that gives the same rows spares those after it."""
+    planner = workspace.planner(scope_of(workspace.pipeline, request))
+    catalog = catalog_of(workspace, planner.snapshot)
+    steps = [
+        PlanStep(table=name, partition=day.isoformat() if day else None, action=str(action), reason=reason)
+        for (name, day), action, reason in forecast(planner)
+    ]
+    targets = workspace.pipeline.targets if steps else targets_behind(workspace, catalog)
+    findings = find(planner, frozenset(workspace.unsurveyed))
+    problems = [
+        f"{subject}: {error}" for subject, error in (*workspace.unsurveyed.items(), *findings.undelivered.items())
+    ]
+    names = [f"{target.type} {target.path or target.schema_}" for target in targets]
+    return Plan(steps=steps, targets=names, warnings=problems + findings.warnings)

@@ -1,0 +1,105 @@
+"""From a run's staged heads to the catalog, and from the catalog to the targets."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from partita.catalog import Catalog, PublishedBuild
+from partita.engine.ledger import Ledger
+from partita.engine.steps import LoadJob, Steps
+from partita.engine.workspace import Workspace
+from partita.errors import PartitaError, TransientError
+from partita.partition import Day, Partition
+from partita.pipeline.settings import TargetSettings
+from partita.planning.facts import NOTHING, Build, Head, Snapshot, Stage
+from partita.planning.planner import Planner
+from partita.records import CheckResult
+from partita.registry.writing import Change
+from partita.targets.kinds import open_target
+
+
+def changes_of(planner: Planner) -> Iterator[Change]:
+    for name in planner.pipeline.tables:
+        heads = planner.snapshot.tables[name].heads
+        for day, before in sorted(planner.replaced[name].items(), key=lambda item: str(item[0])):
+            if action := _action(before or NOTHING, heads[day]):
+                yield Change(Partition(name, day), action, heads[day])
+
+
+def _action(before: Head, after: Head) -> str | None:
+    if after.build != before.build:
+        return "published" if after.build else "withdrawn"
+    if after.proof != before.proof:
+        return "verified"
+    return "checked" if after != before else None
+
+
+def read_catalog(workspace: Workspace, as_of: int | None = None) -> Catalog:
+    return _catalog(workspace, *workspace.registry.heads(as_of))
+
+
+def catalog_of(workspace: Workspace, snapshot: Snapshot) -> Catalog:
+    return _catalog(workspace, snapshot.number, {name: facts.heads for name, facts in snapshot.tables.items()})
+
+
+def _catalog(workspace: Workspace, number: int, heads: Mapping[str, Mapping[Day, Head]]) -> Catalog:
+    visible = [table for table in workspace.pipeline.tables.values() if not table.hidden]
+    tables: dict[str, list[PublishedBuild]] = {}
+    proofs: dict[int, int] = {}
+    for table in visible:
+        published = [(head.build, head.proof, head.suite) for head in heads[table.name].values()]
+        tables[table.name] = [_published(build, suite) for build, _, suite in published if build]
+        tables[table.name].sort(key=lambda build: build.day or workspace.pipeline.start)
+        proofs |= {build.id: proof.id for build, proof, _ in published if build and proof and proof is not build}
+
+    def checks(builds: Sequence[PublishedBuild]) -> dict[int, list[CheckResult]]:
+        judged = {proofs.get(build.build_id, build.build_id): build.build_id for build in builds}
+        return {judged[id_]: results for id_, results in workspace.registry.checks(judged).items()}
+
+    def ever_published(table: str) -> list[PublishedBuild]:
+        return [_published(build, "") for build in workspace.registry.ever_published(table)]
+
+    keys = {
+        table.name: table.model.key if table.model.kind == "upsert" else ("sk",) for table in visible if table.keyed
+    }
+    # Until new code has been built, the published rows may have another key.
+    keys = {name: key for name, key in keys.items() if _is_todays_code(workspace, name, heads[name].get(None))}
+    return Catalog(workspace.pipeline.name, number, tables, keys, checks, ever_published)
+
+
+def _is_todays_code(workspace: Workspace, name: str, head: Head | None) -> bool:
+    today = workspace.registry.label(workspace.pipeline.tables[name])
+    return head is not None and head.proof is not None and head.proof.recipe.version == today
+
+
+def _published(build: Build, suite: str) -> PublishedBuild:
+    sizes = build.rows_in, build.rows_dropped, build.seconds
+    return PublishedBuild(build.id, build.day, build.file, build.recipe.version, build.run_id, *sizes, suite)
+
+
+def targets_behind(workspace: Workspace, catalog: Catalog) -> Iterator[TargetSettings]:
+    """A registry that has published nothing leaves them alone."""
+    for target in workspace.pipeline.targets if catalog.number else ():
+        if not open_target(target, workspace.pipeline.folder, workspace.site).is_current(catalog):
+            yield target
+
+
+def load_targets(workspace: Workspace, catalog: Catalog, steps: Steps, ledger: Ledger) -> None:
+    while True:
+        for target in targets_behind(workspace, catalog):
+            job = LoadJob(workspace.site, workspace.pipeline.folder, target, catalog)
+            try:
+                ledger.notes.append(steps.load(job))
+            except (PartitaError, OSError) as error:
+                note = "\n  The registry has published; the next run loads this target again."
+                ledger.fail(Partition(str(job).replace("load", "target", 1), None), Stage.LOAD, f"{error}{note}")
+        # A writer that lost its lock may just have put an older state over its successor's.
+        if _newest_number(workspace) == catalog.number:
+            return
+        catalog = read_catalog(workspace)
+
+
+def _newest_number(workspace: Workspace) -> int:
+    try:
+        return workspace.registry.number()
+    except TransientError:
+        # The first use of a lost connection only finds that out. The second connects again.
+        return workspace.registry.number()

@@ -1,0 +1,163 @@
+"""The one loop: lock, plan, work table by table, publish, load."""
+
+import json
+import subprocess
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from partita.engine.ledger import Ledger
+from partita.engine.preparing import prepare
+from partita.engine.publishing import catalog_of, changes_of, load_targets, read_catalog, targets_behind
+from partita.engine.steps import Observer, PlainSteps, Steps
+from partita.engine.tablework import RunContext, TableWork
+from partita.engine.workspace import Workspace, open_for_writing, open_workspace
+from partita.errors import PartitaError
+from partita.partition import Partition
+from partita.planning.asking import days_to_ask
+from partita.planning.facts import Stage
+from partita.planning.findings import find, warn_of_rejected_code
+from partita.planning.planner import Planner
+from partita.planning.undo import Undo, restore
+from partita.registry.writing import Change
+from partita.request import Command, Outcome, PublishedEntry, Request
+
+
+def execute(folder: Path, request: Request, steps: Steps, run_id: str, observer: Observer | None = None) -> Outcome:
+    """Bad data is listed in the outcome's `failed`. A refusal is raised."""
+    return _execute(folder, request, steps, run_id, observer or Observer(), Ledger())
+
+
+def check(folder: Path, request: Request, observer: Observer | None = None) -> dict[str, Any]:
+    """Judge published partitions with today's suites, and return the quality report."""
+    ledger, run_id = Ledger(), str(uuid.uuid4())
+    outcome = _execute(folder, request, PlainSteps(), run_id, observer or Observer(), ledger)
+    return ledger.quality_report(outcome["pipeline"], run_id)
+
+
+def _execute(folder: Path, request: Request, steps: Steps, run_id: str, observer: Observer, ledger: Ledger) -> Outcome:
+    with open_for_writing(folder, f"{request.command} {run_id}", request.moment, observer) as (workspace, writer):
+        planner, undo = prepare(workspace, request)
+        writer.start_run(run_id, request, _git_commit(workspace.pipeline.folder), undo.run_id if undo else None)
+        try:
+            outcome = _carry_out(RunContext(run_id, workspace, writer, planner, ledger, observer), steps, undo)
+        except BaseException as error:
+            # If even this cannot be written, the next writer marks the run crashed.
+            with suppress(PartitaError):
+                writer.end_run(None, str(error) if isinstance(error, PartitaError) else type(error).__name__)
+            raise
+        writer.end_run(outcome)
+        return outcome
+
+
+def preview(folder: Path, request: Request) -> Outcome | None:
+    """The outcome of a request that has nothing to fetch, build or load; else None. Takes no lock."""
+    with open_workspace(folder, request.moment) as workspace:
+        planner, undo = prepare(workspace, request)
+        if undo or workspace.registry.has_runs("running"):
+            return None
+        for table in workspace.pipeline.tables.values():
+            if days_to_ask(planner, table) or any(planner.batches(table)):
+                return None
+        if not request.dry_run and any(targets_behind(workspace, catalog_of(workspace, planner.snapshot))):
+            return None
+        ledger = Ledger()
+        outcome = _outcome(None, planner, ledger, [], _add_findings(workspace, planner, ledger))
+        if request.command is Command.REPROCESS:
+            outcome["diff"], outcome["changes"] = [], []
+        return outcome
+
+
+def _carry_out(run: RunContext, steps: Steps, undo: Undo | None) -> Outcome:
+    workspace, planner, ledger, request = run.workspace, run.planner, run.ledger, run.planner.scope.request
+    for table in workspace.pipeline.tables.values():
+        if undo:
+            restore(planner, table, undo)
+        TableWork(run, table).carry_out(steps)
+    unchanged = _add_findings(workspace, planner, ledger)
+    if undo:
+        ledger.notes.append(f"Rolled back run {undo.run_id}.")
+        ledger.warnings += warn_of_rejected_code(planner, undo)
+    changes, differences = list(changes_of(planner)), None
+    if request.command is Command.REPROCESS:
+        from partita.engine.diffing import diff
+
+        differences = diff(workspace, planner)
+    aborted = request.atomic and bool(ledger.failed())
+    if not request.dry_run:
+        _publish_and_load(run, [] if aborted else changes, steps)
+    if aborted and not request.dry_run:
+        ledger.notes.append("Nothing was published: the run is atomic, and part of it failed.")
+    outcome = _outcome(run.run_id, planner, ledger, changes, unchanged)
+    if aborted or request.dry_run:
+        outcome["published"] = []
+    if differences:
+        outcome["diff"], outcome["changes"] = differences
+    _write_quality_report(run)
+    return outcome
+
+
+def _publish_and_load(run: RunContext, changes: Sequence[Change], steps: Steps) -> None:
+    snapshot = run.planner.snapshot
+    with run.writer.transaction():
+        run.writer.set_failures(run.ledger.tries)
+        if changes:
+            snapshot.number = run.writer.publish(changes, snapshot.number)
+    catalog = catalog_of(run.workspace, snapshot) if changes else read_catalog(run.workspace)
+    load_targets(run.workspace, catalog, steps, run.ledger)
+
+
+def _add_findings(workspace: Workspace, planner: Planner, ledger: Ledger) -> int:
+    """Returns how many partitions are unchanged."""
+    findings = find(planner, frozenset(workspace.unsurveyed))
+    ledger.warnings += findings.warnings
+    for name, error in workspace.unsurveyed.items():
+        ledger.fail(Partition(name, None), Stage.FETCH, error)
+    for partition, error in findings.undelivered.items():
+        ledger.fail(partition, Stage.DELIVERY, error)
+    return findings.untouched
+
+
+def _outcome(run_id: str | None, planner: Planner, ledger: Ledger, changes: list[Change], unchanged: int) -> Outcome:
+    shown = [change for change in changes if not planner.pipeline.tables[change.partition.table].hidden]
+    undoing = planner.scope.request.command is Command.ROLLBACK
+    return Outcome(
+        run_id=run_id,
+        pipeline=planner.pipeline.name,
+        command=str(planner.scope.request.command),
+        dry_run=planner.scope.request.dry_run,
+        published=[_published_entry(change) for change in shown if change.action in ("published", "withdrawn")],
+        unchanged=unchanged,
+        verified=0 if undoing else sum(change.action == "verified" for change in shown),
+        warnings=ledger.warnings,
+        failed=ledger.failed(),
+        notes=ledger.notes,
+        checks=ledger.check_summaries(),
+    )
+
+
+def _published_entry(change: Change) -> PublishedEntry:
+    (table, day), build = change.partition, change.head.build
+    version, rows = (build.recipe.version, build.file.rows) if build else (None, None)
+    return PublishedEntry(table=table, partition=day.isoformat() if day else None, version=version, rows=rows)
+
+
+def _write_quality_report(run: RunContext) -> None:
+    path = run.workspace.state_folder / "quality" / f"{run.run_id}.json"
+    report = run.ledger.quality_report(run.workspace.pipeline.name, run.run_id)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(report))
+    except OSError as error:
+        run.ledger.warnings.append(f"The quality report {path} was not written: {error.strerror}.")
+
+
+def _git_commit(folder: Path) -> str | None:
+    """With `-dirty` added if tracked files have been edited since."""
+    command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=30).stdout.strip() or None
+    except (OSError, subprocess.TimeoutExpired):
+        return None

@@ -1,0 +1,236 @@
+"""A run's work on one table: fetch, build, gate, and stage what passes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import TypeVar
+
+from partita.engine import gating
+from partita.engine.assembling import Assembler, chunks, site_for
+from partita.engine.ledger import Ledger
+from partita.engine.steps import Observer, Steps
+from partita.engine.uniting import misfits
+from partita.engine.workspace import Workspace
+from partita.errors import PartitaError
+from partita.jobs import BuildDay, BuildJob, FetchJob
+from partita.partition import Day, Partition
+from partita.pipeline.values import Table
+from partita.planning.asking import days_to_ask
+from partita.planning.facts import NOTHING, Build, Failure, Head, Recipe, Stage
+from partita.planning.planner import Action, Planner, Work
+from partita.records import Built, CheckResult, Delivery, Failed
+from partita.registry.writing import Writer
+from partita.request import Command
+from partita.storage.store import raw_key
+
+T = TypeVar("T")
+_DAYS_OF_SHARED_FILES = 366
+
+
+@dataclass(frozen=True)
+class RunContext:
+    run_id: str
+    workspace: Workspace
+    writer: Writer
+    planner: Planner
+    ledger: Ledger
+    observer: Observer
+
+
+class TableWork:
+    def __init__(self, run: RunContext, table: Table) -> None:
+        self._run, self._table, self._planner = run, table, run.planner
+        self._facts, self._site = run.planner.snapshot.tables[table.name], run.workspace.site
+        self._unfetched: set[Day] = set()
+        self._passed: dict[Day, Build] = {}
+        self._touched = False
+
+    def carry_out(self, steps: Steps) -> None:
+        """Leaves the table assessed as it will be published."""
+        if days := days_to_ask(self._planner, self._table):
+            self._fetch(days, steps)
+        batches = self._planner.batches(self._table)
+        if first := next(batches, None):
+            self._touched = True
+            if self._table.reads_itself:
+                name = f"transform {self._table.name} from {first[0].day}"
+                steps.chain(name, lambda inner: self._work_through(chain([first], batches), inner))
+            else:
+                self._work_through(chain([first], batches), steps)
+            self._refuse_misfits()
+            self._withdraw_other_shape()
+        if self._touched:
+            self._planner.assess(self._table)
+
+    def _fetch(self, days: list[Day], steps: Steps) -> None:
+        table, facts = self._table, self._facts
+        assert table.source is not None
+        seen = facts.seen or {}
+        newest = max(facts.newest, key=str, default=None)
+        previous = facts.newest[newest].as_delivery(newest) if table.source.capture and facts.newest else None
+        # A database is scanned once for all days, and a file that holds many is copied once.
+        parts = chunks(days, steps.workers) if table.source.is_watched and not table.source.date_column else [(*days,)]
+        folder = self._planner.pipeline.folder
+        jobs = [
+            FetchJob(self._site, table, folder, part, tuple(seen[day] for day in part if day in seen), previous)
+            for part in parts
+        ]
+        for results in self._counted(f"fetch {table.name}", steps.fetch(jobs), len(days)):
+            self._record_deliveries([result for result in results if isinstance(result, Delivery)])
+            arrivals = self._planner.arrivals(table)
+            for result in results:
+                if isinstance(result, Failed):
+                    self._unfetched.add(result.day)
+                    recipe = Recipe(facts.version, arrivals.look(result.day).dated, "")
+                    self._fail(result.day, recipe, Stage.FETCH, result.error)
+                elif (failure := facts.failures.get(result.day)) and failure.stage is Stage.FETCH:
+                    self._clear_failure(result.day)
+
+    def _record_deliveries(self, deliveries: Sequence[Delivery]) -> None:
+        facts, news = self._facts, []
+        for delivery in deliveries:
+            if facts.seen is not None:
+                facts.seen[delivery.day] = delivery
+            early = delivery.day is not None and delivery.day > self._planner.scope.last_complete_day
+            kept = facts.newest.get(delivery.day)
+            same = kept and (kept.digest, kept.cursor, kept.early) == (delivery.digest, delivery.cursor, early)
+            if not (kept and same and all(self._site.store.exists(raw_key(part.sha256)) for part in kept.parts)):
+                news.append((delivery, early))
+        if news:
+            for (delivery, _), kept in zip(news, self._run.writer.add_deliveries(self._table.name, news), strict=True):
+                facts.newest[delivery.day] = facts.deliveries[kept.id] = kept
+
+    def _work_through(self, batches: Iterator[list[Work]], steps: Steps) -> None:
+        assembler = Assembler(self._planner, self._table, self._site)
+        for batch in batches:
+            todo = [work for work in batch if work.day not in self._unfetched]
+            builds = self._build([work for work in todo if work.action is Action.BUILD], assembler, steps)
+            for work in todo:
+                if work.action is Action.CHECK and work.standing.published:
+                    builds.append(work.standing.published)
+                elif work.action is Action.WITHDRAW:
+                    self._planner.stage(self._table.name, work.day, NOTHING)
+                    self._clear_failure(work.day)
+            if builds:
+                self._gate(sorted(builds, key=lambda build: str(build.day)), assembler, steps)
+
+    def _build(self, todo: list[Work], assembler: Assembler, steps: Steps) -> list[Build]:
+        if not todo:
+            return []
+        table, writer, by_day = self._table, self._run.writer, {work.day: work for work in todo}
+        writer.add_version(table.name, self._facts.version, table.digest, table.definition)
+        items = self._build_days(todo, assembler)
+        shares_files = table.source is not None and table.source.date_column and not table.source.database
+        parts = chunks(items, 1, _DAYS_OF_SHARED_FILES) if shares_files else chunks(items, steps.workers)
+        jobs = [BuildJob(site_for(self._site, len(parts), steps.workers), table, part) for part in parts]
+        builds: list[Build] = []
+        step = f"{'extract' if table.source else 'transform'} {table.shown_name}"
+        for results in self._counted(step, steps.build(jobs), len(items)):
+            made = [result for result in results if isinstance(result, Built)]
+            builds += writer.add_builds(table.name, [assembler.record(by_day[each.day], each) for each in made])
+            for result in results:
+                if isinstance(result, Failed):
+                    self._fail(result.day, by_day[result.day].standing.recipe, Stage.BUILD, result.error)
+                else:
+                    self._tell_of(result)
+        return builds
+
+    def _build_days(self, todo: list[Work], assembler: Assembler) -> list[BuildDay]:
+        leftovers = self._run.workspace.registry.leftovers(self._table.name, (work.day for work in todo))
+        incremental, items = not self._planner.scope.request.full_refresh, []
+        for work in todo:
+            try:
+                items.append(assembler.build_day(work, leftovers.get((work.day, work.standing.recipe)), incremental))
+            except PartitaError as error:
+                self._fail(work.day, work.standing.recipe, Stage.BUILD, str(error))
+        return items
+
+    def _tell_of(self, built: Built) -> None:
+        ledger, partition = self._run.ledger, Partition(self._table.shown_name, built.day)
+        ledger.warnings += built.notes.get("warnings", ())
+        if self._table.source and built.rows_dropped:
+            command = f"partita explain {partition.table} {partition.day or ''}".strip()
+            counts = f"{built.rows_dropped:,} of {built.rows_in:,}"
+            ledger.warnings.append(f"{partition}: {counts} rows were set aside. `{command}` shows them.")
+        if "changes_applied" in built.notes:
+            applied, skipped = built.notes["changes_applied"], built.notes.get("changes_skipped", 0)
+            ledger.notes.append(f"{partition}: {applied:,} changes applied, {skipped:,} skipped")
+
+    def _gate(self, builds: list[Build], assembler: Assembler, steps: Steps) -> None:
+        by_day, known = {build.day: build for build in builds}, self._known_verdicts(builds)
+        self._settle([(by_day[day], verdict) for day, verdict in known.items()])
+        rest = [build for build in builds if build.day not in known]
+        judged = gating.judge(self._table, rest, assembler, self._site, steps) if rest else iter(())
+        for results in self._counted(f"gate {self._table.shown_name}", judged, len(rest)):
+            self._settle([(by_day[each.day], each.results) for each in results if not isinstance(each, Failed)])
+            for result in results:
+                if isinstance(result, Failed):
+                    self._fail(result.day, by_day[result.day].recipe, Stage.BUILD, result.error)
+
+    def _known_verdicts(self, builds: list[Build]) -> dict[Day, list[CheckResult]]:
+        """The same file under the same suite gets the same verdict, unless a check looks beyond the file."""
+        suite, proofs = self._table.suite, {}
+        request = self._planner.scope.request
+        afresh = request.full_refresh or request.command is Command.CHECK
+        if suite.checks and not (suite.tables or suite.days_back or afresh):
+            for build in builds:
+                head = self._facts.heads.get(build.day)
+                if head and head.proof and head.proof.file == build.file and head.suite == suite.digest:
+                    proofs[head.proof.id] = build.day
+        return {proofs[id_]: results for id_, results in self._run.workspace.registry.checks(proofs).items()}
+
+    def _settle(self, verdicts: Sequence[tuple[Build, Sequence[CheckResult]]]) -> None:
+        table = self._table
+        results = {build.id: gating.complete(table, build, verdict) for build, verdict in verdicts}
+        if any(results.values()):
+            self._run.writer.add_verdicts(table.suite.digest, results)
+        for build, _ in verdicts:
+            partition = Partition(table.name, build.day)
+            head = self._facts.heads.get(build.day, NOTHING)
+            error = gating.weigh(partition, build, results[build.id], self._facts, self._run.ledger)
+            if head.proof == build:
+                # Judged again. One that no longer passes is left unchecked, so that every run comes back to it.
+                self._planner.stage(table.name, build.day, head._replace(suite="" if error else table.suite.digest))
+            elif not error:
+                writer = head.build if head.build and head.build.file == build.file else build
+                self._planner.stage(table.name, build.day, Head(writer, build, table.suite.digest))
+                self._passed[build.day] = build
+            if error:
+                self._fail(build.day, build.recipe, Stage.GATE, error, build)
+            elif head.proof != build or self._last_failure_was_of(build):
+                self._clear_failure(build.day)
+
+    def _last_failure_was_of(self, build: Build) -> bool:
+        failure = self._facts.failures.get(build.day)
+        return failure is not None and failure.recipe == build.recipe and failure.stage is not Stage.FETCH
+
+    def _refuse_misfits(self) -> None:
+        before = self._planner.replaced[self._table.name]
+        for day, error in misfits(self._table, self._facts, self._passed, before).items():
+            self._planner.unstage(self._table.name, day)
+            self._fail(day, self._passed[day].recipe, Stage.BUILD, error)
+
+    def _withdraw_other_shape(self) -> None:
+        """A table that was whole and is now dated, or the reverse, must not serve both."""
+        published = self._facts.published_days()
+        others = [day for day in published if (day is not None) != self._table.dated]
+        for day in others if len(others) < len(published) else ():
+            self._planner.stage(self._table.name, day, NOTHING)
+
+    def _fail(self, day: Day, recipe: Recipe, stage: Stage, error: str, build: Build | None = None) -> None:
+        command, suite = self._planner.scope.request.command, self._table.suite.digest
+        failure = Failure(recipe, stage, error, command, self._run.run_id, suite, build)
+        self._facts.failures[day] = self._run.ledger.tries[Partition(self._table.name, day)] = failure
+
+    def _clear_failure(self, day: Day) -> None:
+        if self._facts.failures.pop(day, None):
+            self._run.ledger.tries[Partition(self._table.name, day)] = None
+
+    def _counted(self, step: str, chunks_of_results: Iterator[Sequence[T]], total: int) -> Iterator[Sequence[T]]:
+        done = 0
+        if total:
+            self._run.observer.progress(step, done, total)
+        for results in chunks_of_results:
+            yield results
+            done += len(results)
+            self._run.observer.progress(step, done, total)

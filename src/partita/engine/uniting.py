@@ -1,0 +1,38 @@
+"""Keeps a table's days readable as one table."""
+
+from collections.abc import Iterable, Mapping
+
+from partita.errors import PartitaError
+from partita.partition import Day
+from partita.pipeline.values import Table
+from partita.planning.facts import Build, Head, TableFacts
+from partita.schema import Columns, unite
+
+
+def misfits(
+    table: Table, facts: TableFacts, staged: Mapping[Day, Build], before: Mapping[Day, Head | None]
+) -> dict[Day, str]:
+    """The staged days that must give way to what was there before, so that every column has one type; and why."""
+    schemas = {day: head.proof.file.columns for day, head in facts.heads.items() if day and head.proof}
+    if not table.dated or not (clash := _clash(schemas.values())):
+        return {}
+    fitting = dict.fromkeys(schema for day, schema in schemas.items() if day not in staged)
+    refused = {}
+    for day, build in staged.items():
+        if error := _clash([*fitting, build.file.columns]):
+            refused[day] = error
+        else:
+            fitting[build.file.columns] = None
+    returning = [head.proof.file.columns for day in refused if (head := before[day]) and head.proof]
+    # The days of a model that reads itself stand on one another.
+    if table.reads_itself or _clash([*fitting, *returning]):
+        return dict.fromkeys(staged, clash)
+    return refused
+
+
+def _clash(schemas: Iterable[Columns]) -> str:
+    try:
+        unite(schemas)
+    except PartitaError as error:
+        return str(error)
+    return ""

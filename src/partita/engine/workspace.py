@@ -1,0 +1,110 @@
+"""A pipeline with its registry and store, opened for reading or, under the lock, for writing."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+from partita.engine.steps import Observer
+from partita.errors import PartitaError, UsageError
+from partita.jobs import Site
+from partita.pipeline.loading import load_pipeline, read_settings
+from partita.pipeline.values import Pipeline, Table
+from partita.planning.planner import Planner
+from partita.planning.scope import Scope, scope_of
+from partita.registry.reading import Registry, open_registry
+from partita.registry.writing import Writer, open_writer
+from partita.request import Command, Request
+from partita.sources.survey import survey
+from partita.storage.opening import open_store
+from partita.storage.store import Store
+
+STATE_FOLDER = ".partita"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    pipeline: Pipeline
+    registry: Registry
+    site: Site
+    now: datetime
+    unsurveyed: dict[str, str] = field(default_factory=dict)
+    """Why a source's files could not be looked at. Its kept deliveries stand in for them."""
+
+    @property
+    def state_folder(self) -> Path:
+        return self.pipeline.folder / STATE_FOLDER
+
+    def planner(self, scope: Scope | None = None) -> Planner:
+        """For a plain `run`, unless told otherwise. Looks at the files if the request reads sources."""
+        scope = scope or scope_of(self.pipeline, Request(Command.RUN, self.now))
+        planner = Planner(self.pipeline, self.registry.snapshot(self.pipeline.tables), scope)
+        for table in self.pipeline.tables.values():
+            if scope.reads_sources and table.name in scope.tables and table.source and table.source.is_watched:
+                self._survey(planner, table)
+        return planner
+
+    def _survey(self, planner: Planner, table: Table) -> None:
+        days: Collection[date] = [day for day in planner.days(table) if day] or [self.pipeline.start]
+        cache = self.state_folder / "cache"
+        try:
+            seen = survey(table, self.pipeline.folder, self.site, cache, min(days), max(days))
+        except UsageError:
+            raise
+        except PartitaError as error:
+            self.unsurveyed[table.name] = str(error)
+        else:
+            planner.snapshot.tables[table.name].seen = seen
+
+
+@contextmanager
+def open_workspace(folder: Path, now: datetime | None = None) -> Iterator[Workspace]:
+    pipeline = load_pipeline(folder)
+    with _disk_faults_explained(), open_registry(pipeline.folder / STATE_FOLDER, pipeline.name) as registry:
+        yield _workspace(pipeline, registry, now)
+
+
+@contextmanager
+def open_for_writing(
+    folder: Path, purpose: str, now: datetime | None = None, observer: Observer | None = None
+) -> Iterator[tuple[Workspace, Writer]]:
+    """The folder is read once the lock is held, so a writer that has waited uses the newest code."""
+    name = read_settings(folder).name
+    with (
+        _disk_faults_explained(),
+        open_registry(folder.absolute() / STATE_FOLDER, name) as registry,
+        open_writer(registry, purpose, (observer or Observer()).waiting) as writer,
+    ):
+        pipeline = load_pipeline(folder)
+        if pipeline.name != name:
+            raise PartitaError("the pipeline was renamed while this command waited", "Run the command again.")
+        workspace = _workspace(pipeline, registry, now)
+        if writer.follows_crash:
+            shutil.rmtree(workspace.site.store.scratch_folder, ignore_errors=True)
+        yield workspace, writer
+
+
+def _workspace(pipeline: Pipeline, registry: Registry, now: datetime | None) -> Workspace:
+    return Workspace(pipeline, registry, Site(_store(pipeline), pipeline.timezone), now or datetime.now(UTC))
+
+
+def _store(pipeline: Pipeline) -> Store:
+    state = pipeline.folder / STATE_FOLDER
+    if not (shared := os.environ.get("PARTITA_STORE")):
+        return open_store(str(state / "store"), state)
+    location = shared.rstrip("/") if "://" in shared else pipeline.folder / Path(shared).expanduser()
+    return open_store(f"{location}/{pipeline.name}", state)
+
+
+@contextmanager
+def _disk_faults_explained() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        remedy = "Check that the disk has space and that the folder is writable, then run the command again."
+        raise PartitaError(error.strerror or str(error), remedy, str(error.filename or "")) from error
