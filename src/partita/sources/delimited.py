@@ -23,6 +23,8 @@ from partita.sources.grids import Grid, Row
 from partita.sources.streams import Text, not_in_encoding, open_text
 
 _ROWS_TO_LEARN_WIDTH = 100
+_LONGEST_HEADER = 2**18
+_OPEN_QUOTE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|(?!")[^,;\t|]*+)[,;\t|])*+"(?:[^"]|"")*+')
 _QUOTE_REMEDY = 'Put quotes around the whole field, and double any quote inside it: "5"" nail".'
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
@@ -41,7 +43,7 @@ def read_delimited(stream: IO[bytes], part: Part, source: SourceSettings) -> Ite
         if found is None:
             return
         reader = _Reader(text, *found)
-        yield reader.carefully("")
+        yield reader.carefully("")  # The header alone, in case no row follows.
         while lines := reader.next_lines():
             yield reader.quickly(lines) or reader.carefully(lines)
 
@@ -49,39 +51,38 @@ def read_delimited(stream: IO[bytes], part: Part, source: SourceSettings) -> Ite
 def _find_header(text: Text, source: SourceSettings, format_: str) -> tuple[grids.Header, str] | None:
     """The first line, and the separator, that give every declared column. None for a file with no text."""
     separators = "\t,;|" if format_ == "tsv" else ";\t|," if source.decimal == "," else ",;\t|"
-    seen: dict[str, list[Row]] = {separator: [] for separator in separators}
-    best: tuple[tuple[bool, int, int], Row, str] | None = None
+    above: list[dict[str, Row]] = []
+    best: tuple[tuple[bool, int], Row, str] | None = None
     for start, line in islice(_title_lines(text), limits.HEADER_ROWS):
         if "\0" in line:
             raise not_in_encoding(source.encoding, f"{text.location}:{start}")
-        for separator, rows in seen.items():
-            rows.append(Row(start, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
-            rank = (
-                *grids.likeness(rows[-1], source),
-                len(rows[-1].cells) if best is None or best[1].line == start else 0,
-            )
-            if best is None or rank > best[0]:
-                best = rank, rows[-1], separator
+        readings = {separator: Row(start, _split_title(line, separator)) for separator in separators}
+        for separator, row in sorted(readings.items(), key=lambda reading: -len(reading[1].cells)):
+            likeness = grids.likeness(row, source)
+            if best is None or likeness > best[0]:
+                best = likeness, row, separator
         if best and best[0][0]:
             break
+        above.append(readings)
     if best is None:
         return None
     _, row, separator = best
-    return grids.read_header(row, seen[separator][:-1], source, text.location), separator
+    return grids.read_header(row, [each[separator] for each in above], source, text.location), separator
+
+
+def _split_title(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True))
 
 
 def _title_lines(text: Text) -> Iterator[tuple[int, str]]:
     """Lines with something on them. A name wrapped inside its quotes, as spreadsheets save it, stays one line."""
     while (start := text.line) and (line := text.read_line()):
         for _ in range(limits.HEADER_ROWS):
-            if not _OPEN_QUOTE.fullmatch(line) or not (more := text.read_line()):
+            if len(line) > _LONGEST_HEADER or not _OPEN_QUOTE.fullmatch(line) or not (more := text.read_line()):
                 break
             line = f"{line.rstrip()} {more}"
-        if line.strip():
+        if line.strip(",;| \t\r\n"):
             yield start, line
-
-
-_OPEN_QUOTE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|(?!")[^,;\t|]*+)[,;\t|])*+"(?:[^"]|"")*+')
 
 
 class _Reader:
@@ -102,7 +103,7 @@ class _Reader:
         a surplus empty field is the mark of a stray separator that has shifted its values."""
         names = self._header.names
         named = max(position for position, name in enumerate(names) if name) + 1
-        rows = csv.reader(io.StringIO(lines[: 2**16], newline=""), delimiter=self._separator)
+        rows = csv.reader(io.StringIO(lines[:_LONGEST_HEADER], newline=""), delimiter=self._separator)
         widths = Counter({len(names): 0})
         for cells in islice((cells for cells in rows if not grids.is_blank(cells)), _ROWS_TO_LEARN_WIDTH):
             if named <= len(cells) <= limits.COLUMNS and grids.is_blank(cells[len(names) :]):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from partita import limits
 from partita.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.records import digest_of
@@ -75,7 +76,7 @@ def filled_rows(cells: Sequence[Any]) -> Sequence[int]:
 
 def likeness(row: Row, source: SourceSettings) -> tuple[bool, int]:
     """Whether a row could be the header, and how many declared columns it names."""
-    found = headers.candidates([cell.strip() for cell in row.cells], source.columns)
+    found = headers.candidates([cell.strip() for cell in row.cells[: limits.COLUMNS]], source.columns)
     return bool(found) and not headers.missing(found, source.columns), len(found)
 
 

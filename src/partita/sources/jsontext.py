@@ -1,6 +1,7 @@
 """JSON whose numbers keep their digits."""
 
 import json
+from decimal import Decimal
 from typing import Any
 
 
@@ -32,7 +33,7 @@ DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=
 
 
 def encode(value: Any) -> str:
-    if isinstance(value, Number):
+    if isinstance(value, Number | Decimal):
         return str(value)
     if isinstance(value, dict):
         return "{" + ",".join(f"{encode(key)}:{encode(member)}" for key, member in value.items()) + "}"

@@ -25,6 +25,7 @@ _FORMS = [
     )
 ]
 _YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)\b( \d\d?:\d\d)?(:\d\d)?")
+_SERIAL = re.compile(r"[2-6]\d{4}([.,]\d+)?")
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -57,6 +58,8 @@ def parse_moment(text: str, date_format: str | None) -> Moment:
             "does not say whether day or month comes first",
             f'Set `date_format: "%d{mark}%m{mark}{rest}"` or `date_format: "%m{mark}%d{mark}{rest}"` on the source.',
         )
+    if _SERIAL.fullmatch(text):
+        raise Unfit("may be a spreadsheet's day number", "Format the cells as dates, and save the file again.")
     raise Unfit("is not a date", "Correct the value, set `date_format`, or list it under `nulls` if it is no value.")
 
 

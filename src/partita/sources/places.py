@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
@@ -25,6 +26,9 @@ class Place(Protocol):
     def entries(self, folder: str) -> list[Entry]:
         """What is directly in a folder, whose path ends with `/`."""
 
+    def expect(self, paths: Iterable[str]) -> None:
+        """These are about to be stamped, which a distant place can do for many at once."""
+
     def stamp(self, path: str) -> str | None:
         """Text that changes whenever the file's bytes do, or None if that cannot be promised yet."""
 
@@ -36,6 +40,9 @@ class LocalPlace:
     def entries(self, folder: str) -> list[Entry]:
         with os.scandir(folder) as found:
             return [Entry(entry.name, entry.is_dir(), entry.is_symlink()) for entry in found]
+
+    def expect(self, paths: Iterable[str]) -> None:
+        pass
 
     def stamp(self, path: str) -> str | None:
         now, facts = time.time_ns(), os.stat(path)
@@ -52,10 +59,14 @@ class LocalPlace:
 def locate(start: str, folder: Path) -> tuple[Place, str]:
     """The place of a path that begins with `start`, and what to put before it to make it absolute."""
     scheme, separator, _ = start.partition("://")
+    if separator and scheme == "s3":
+        from partita.sources.s3 import S3Place
+
+        return S3Place(), ""
     if separator and scheme.isalnum():
         raise UsageError(
             f"a source's path cannot begin with {scheme}://",
-            "Use a local or mounted folder, or `url` for JSON over HTTP.",
+            "Use a local or mounted folder, s3://, or `url` for JSON over HTTP.",
             "pipeline.yaml",
         )
     return LocalPlace(), "" if start.startswith("/") else f"{folder.absolute()}/"

@@ -4,13 +4,14 @@ import gzip
 import io
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from partita import limits
 from partita.errors import PartitaError
 
 _GZIP = b"\x1f\x8b"
+_DAMAGED_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
 def count_lines(text: str) -> int:
@@ -67,26 +68,44 @@ class Text:
 
 @contextmanager
 def open_text(stream: IO[bytes], encoding: str, location: str) -> Iterator[Text]:
-    """Leaves `stream` open."""
+    try:
+        with _decoded(stream, encoding, "strict") as file:
+            yield Text(file, location)
+    except UnicodeError:
+        raise not_in_encoding(encoding, f"{location}:{_first_undecodable_line(stream, encoding)}") from None
+    except _DAMAGED_GZIP:
+        raise PartitaError("the gzip file is damaged or cut short", "Have it delivered again.", location) from None
+
+
+@contextmanager
+def _decoded(stream: IO[bytes], encoding: str, errors: str) -> Iterator[io.TextIOWrapper]:
+    """Reads from the start, and leaves `stream` open and where it was, so that one reading can interrupt another."""
+    position = stream.tell()
     stream.seek(0)
     is_packed = stream.read(len(_GZIP)) == _GZIP
     stream.seek(0)
-    file = io.TextIOWrapper(gzip.GzipFile(fileobj=stream, mode="rb") if is_packed else stream, encoding, newline="")
-    text = Text(file, location)
+    unpacked = gzip.GzipFile(fileobj=stream, mode="rb") if is_packed else stream
+    file = io.TextIOWrapper(unpacked, encoding, errors, newline="")
     try:
-        yield text
-    except UnicodeError as error:
-        raise not_in_encoding(encoding, location, getattr(error, "object", b""), getattr(error, "start", 0)) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise PartitaError("the gzip file is damaged or cut short", "Have it delivered again.", location) from None
+        yield file
     finally:
-        file.detach()
+        # A reader that was abandoned gets here after its stream has been closed.
+        if not stream.closed:
+            file.detach()
+            stream.seek(position)
 
 
-def not_in_encoding(encoding: str, where: str, block: bytes = b"", position: int = 0) -> PartitaError:
-    near = f" near {block[max(position - 20, 0) : position + 10]!r}".replace(" near b", " near ", 1) if block else ""
+def _first_undecodable_line(stream: IO[bytes], encoding: str) -> int:
+    line = 1
+    with suppress(UnicodeError, *_DAMAGED_GZIP), _decoded(stream, encoding, "replace") as file:
+        while (text := file.readline(limits.LINE_BYTES)) and "\ufffd" not in text:
+            line += count_lines(text)
+    return line
+
+
+def not_in_encoding(encoding: str, where: str) -> PartitaError:
     return PartitaError(
-        f"the file is not {encoding} text{near}",
+        f"the file is not {encoding} text",
         "Set `encoding` on the source (such as cp1252 or utf-16), or have the file saved as UTF-8.",
         where,
     )

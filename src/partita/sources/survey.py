@@ -103,6 +103,7 @@ class Look:
         """The SHA-256 and size of each listed file that is there."""
         files: dict[str, tuple[str, int] | OSError] = {}
         new: dict[str, str | None] = {}
+        self.listing.place.expect(path for paths in self.listing.paths.values() for path in paths)
         stamp_of, remembered = self.listing.place.stamp, self._memo.files
         for paths in self.listing.paths.values():
             for path in paths:

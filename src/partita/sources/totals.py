@@ -1,9 +1,9 @@
 """Rows of a CSV file or a sheet that could pass for data and are not: totals, and the header once more."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from decimal import Decimal
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,112 +15,103 @@ from partita.sources.grids import Grid
 from partita.sources.headers import loose
 from partita.sources.numbers import Unfit, parse_number
 
-_WORD = r"(?:(?:grand|sub)[ -]?)?(?:total[se]?|totaal|totalt|sum|summe|summa|somme|suma|gesamt|gesamtsumme)"
+_WORD = r"(?:(?:grand|sub)[ -]?)?(?:total[set]?|totaal|sum|summe|summa|somme|suma|gesamt|gesamtsumme)"
 _LABEL = rf"(?i)^[\s*]*{_WORD}[\s:*]*$"
+_SURE_LABEL = re.compile(r"(?i)grand|sub|totals|[:*]")
 _MENTION = re.compile(rf"(?i)\b{_WORD}\b")
-_REMEDY = "Remove it, or set `bad_rows: 1` to set it aside. If it is data, set `allow_totals: true`."
+_REMEDY = "Remove it, or let `bad_rows` set it aside. If it is data, set `allow_totals: true`."
 _HEADER_AGAIN = Fault("the header is repeated here", "Remove the line, or deliver the joined files separately.")
 
 Read = Callable[[], Iterator[Grid]]
 
 
 def mark_strays(read: Read, source: SourceSettings) -> Iterator[Grid]:
-    """The grids of `read`, with a fault on each such row. A suspect last row costs a second reading."""
-    casters = {name: Caster(column.type, source, "UTC") for name, column in source.columns.items()}
+    """The grids of `read`, with a fault on each such row. A file with a suspect row is read a second time."""
+    totals = _Totals(read, source)
+
+    def marked(grid: Grid, is_last: bool) -> Grid:
+        faults = _repeated_headers(grid) | ({} if source.allow_totals else totals.find(grid, is_last))
+        return replace(grid, faults={**grid.faults, **faults}) if faults else grid
+
     held: Grid | None = None
     for grid in read():
+        if held is not None and held.lines and grid.lines:
+            yield marked(held, is_last=False)
         if held is None or grid.lines:
-            if held is not None:
-                yield held
-            held = _with_faults(grid, _repeated_headers(grid))
-            if not source.allow_totals:
-                held = _with_faults(held, _labelled_totals(held, source, casters))
+            held = grid
     if held is not None:
-        if held.lines and not source.allow_totals and _ends_in_totals(held, read, source, casters):
-            held = _with_faults(held, {len(held.lines) - 1: _totals(held, len(held.lines) - 1)})
-        yield held
-
-
-def _with_faults(grid: Grid, faults: Mapping[int, Fault]) -> Grid:
-    return replace(grid, faults={**grid.faults, **faults}) if faults else grid
-
-
-def _totals(grid: Grid, index: int) -> Fault:
-    return Fault(f"this looks like a totals row: {quoted(grid.row_text(index))}", _REMEDY)
+        yield marked(held, is_last=True)
 
 
 def _repeated_headers(grid: Grid) -> dict[int, Fault]:
     names = grid.header.names
     if len(names) < 2:
         return {}
-    # Not the first column, which a joined file's byte-order mark would stick to.
+    # The last, as a joined file's byte-order mark sticks to the first.
     position = max(grid.header.positions.values())
     suspects = pc.indices_nonzero(pc.equal(grid.cells[position], names[position])).to_pylist()
     wanted = list(map(loose, names))
     return {index: _HEADER_AGAIN for index in suspects if list(map(loose, grid.row(index))) == wanted}
 
 
-def _labelled_totals(grid: Grid, source: SourceSettings, casters: Mapping[str, Caster]) -> dict[int, Fault]:
-    """Rows anywhere that start with the label, and lack all that would describe a row of data."""
-    describing = [
-        position
-        for name, position in grid.header.positions.items()
-        if position and not casters[name].type.is_number and not source.columns[name].optional
-    ]
-    if not describing or not all(grid.cells[position].null_count for position in describing):
-        return {}
-    suspects = pc.indices_nonzero(pc.match_substring_regex(grid.cells[0], _LABEL)).to_pylist()
-    return {
-        index: _totals(grid, index)
-        for index in suspects
-        if not any(grid.cells[position][index].is_valid for position in describing)
-    }
+class _Totals:
+    """Total is also the name of a company, so the word alone is not enough."""
 
+    def __init__(self, read: Read, source: SourceSettings) -> None:
+        self._read, self._source = read, source
+        self._casters = {name: Caster(column.type, source, "UTC") for name, column in source.columns.items()}
 
-def _ends_in_totals(grid: Grid, read: Read, source: SourceSettings, casters: Mapping[str, Caster]) -> bool:
-    last = len(grid.lines) - 1
-    if last in grid.faults:
-        return bool(re.match(rf"(?i)\W*{_WORD}\b", grid.row_text(last)))
-    row = grid.row(last)
-    figures = {position: number for position, text in enumerate(row) if (number := _number(text, source)) is not None}
-    words = [text for position, text in enumerate(row) if text and position not in figures]
-    needed = [position for name, position in grid.header.positions.items() if not source.columns[name].optional]
-    has_gaps = not all(row[position] for position in needed)
-    is_labelled = bool(re.match(_LABEL, next(filter(None, row), "")))
-    if is_labelled and has_gaps:
-        return True
-    mentions = bool(words and _MENTION.search(words[0])) and (has_gaps or words[0] == row[0])
-    if not figures or not (is_labelled or mentions or (not words and not row[0])):
-        return False
-    rows, summed = _sums_in_last_row(read, figures, grid, casters)
-    if is_labelled:
-        return any(summed)
-    return rows > 2 and any(summed) and (all(summed) or (mentions and has_gaps))
+    def find(self, grid: Grid, is_last: bool) -> dict[int, Fault]:
+        suspects = pc.indices_nonzero(pc.match_substring_regex(grid.cells[0], _LABEL)).to_pylist()
+        last = len(grid.lines) - 1 if is_last and grid.lines else None
+        return {
+            index: Fault(f"this looks like a totals row: {quoted(grid.row_text(index))}", _REMEDY)
+            for index in {*suspects, last} - {None}
+            if self._is_totals(grid, index, index == last)
+        }
 
+    def _is_totals(self, grid: Grid, index: int, is_last: bool) -> bool:
+        if index in grid.faults:
+            return bool(re.match(rf"(?i)\W*{_WORD}\b", grid.row_text(index)))
+        row, positions = grid.row(index), grid.header.positions
+        needed = {name: row[at] for name, at in positions.items() if at and not self._source.columns[name].optional}
+        describing = [text for name, text in needed.items() if not self._casters[name].type.is_number]
+        words = [text for text in row if text and self._number(text) is None]
+        has_gaps = not all((row[0], *needed.values()))
+        if words and re.match(_LABEL, words[0]) and words[0] == next(filter(None, row)):
+            is_bare = bool(describing) and not set(describing) - {"", words[0]} and has_gaps
+            return bool(_SURE_LABEL.search(words[0])) or is_bare or any(self._are_sums(row, positions))
+        mentions = bool(words and _MENTION.search(words[0])) and (has_gaps or words[0] == row[0])
+        if not is_last or not (mentions or not (words or row[0])):
+            return False
+        # With less of a label, the figures must say more: any two rows alike are each the sum of the other.
+        sums = self._are_sums(row, positions)
+        return any(sums) and self._whole_file[0] > 2 and (all(sums) or (mentions and has_gaps))
 
-def _number(text: str, source: SourceSettings) -> Decimal | None:
-    try:
-        return parse_number(text, source)
-    except Unfit:
-        return None
+    def _number(self, text: str) -> float | None:
+        try:
+            return float(parse_number(text, self._source))
+        except Unfit:
+            return None
 
+    def _are_sums(self, row: list[str], positions: Mapping[str, int]) -> list[bool]:
+        """For each declared number in the row, whether it is the sum of the rest of its column."""
+        figures = {name: self._number(row[at]) for name, at in positions.items() if self._casters[name].type.is_number}
+        # A sheet sums unrounded values, so its total may be a few cents off.
+        return [
+            abs(self._whole_file[1][name] - 2 * figure) <= 1e-11 * abs(figure) + (0.03 if figure % 1 else 0)
+            for name, figure in figures.items()
+            if figure
+        ]
 
-def _sums_in_last_row(
-    read: Read, figures: Mapping[int, Decimal], last: Grid, casters: Mapping[str, Caster]
-) -> tuple[int, Sequence[bool]]:
-    """The number of rows, and for each declared number in the last, whether it is the sum of those above."""
-    columns = {
-        name: position
-        for name, position in last.header.positions.items()
-        if position in figures and casters[name].type.is_number
-    }
-    rows, sums = 0, dict.fromkeys(columns, 0.0)
-    for grid in read():
-        rows += len(grid.lines)
-        above = len(grid.lines) - (last.lines[-1] in grid.lines[-1:])
-        for name, position in columns.items():
-            values = casters[name].cast(grid.cells[position][:above]).values
-            sums[name] += pc.sum(values.cast(pa.float64(), safe=False), min_count=0).as_py()
-    # A sheet sums unrounded values, so its total may be a few cents off.
-    slack = {name: 1e-9 * abs(total) + (0.05 if total % 1 else 0) for name, total in sums.items()}
-    return rows, [abs(total - float(figures[columns[name]])) <= slack[name] for name, total in sums.items() if total]
+    @cached_property
+    def _whole_file(self) -> tuple[int, dict[str, float]]:
+        """The number of rows, and the sum of each column of numbers."""
+        rows, sums = 0, dict.fromkeys(self._casters, 0.0)
+        for grid in self._read():
+            rows += len(grid.lines)
+            for name, position in grid.header.positions.items():
+                if self._casters[name].type.is_number:
+                    values = self._casters[name].cast(grid.cells[position]).values
+                    sums[name] += pc.sum(values.cast(pa.float64(), safe=False), min_count=0).as_py()
+        return rows, sums

@@ -1,0 +1,129 @@
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from uuid import UUID
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from partita.pipeline.settings import SourceSettings
+from partita.sources.casts import Caster, cast_carefully
+from tests.files.feed import Refused
+
+ID = "0b7e1d0a-58f2-4f0c-9d37-6d2a4c1e8b55"
+
+
+def one_value(feed, type_, text, **settings):
+    feed.zone = "Europe/Berlin"
+    field = text.replace('"', '""')
+    return feed.rows("a.csv", f'id,x\n1,"{field}"\n', {"x": type_}, **settings)[0][0]
+
+
+@pytest.mark.parametrize(
+    ("type_", "text", "value"),
+    [
+        ("int", "+3.00", 3),
+        ("int", "-2147483648", -(2**31)),
+        ("int", "  ", None),
+        ("bigint", "9007199254740993.0", 9007199254740993),
+        ("ubigint", "18446744073709551615", 2**64 - 1),
+        ("hugeint", "1" + "0" * 30, 10**30),
+        ("decimal(6,2)", "1.2300", Decimal("1.23")),
+        ("decimal(6,2)", "1,234.50", Decimal("1234.5")),
+        ("decimal(6,2)", "\u22125e-2", Decimal("-0.05")),
+        ("decimal(38,10)", "9" * 28 + ".0123456789", Decimal("9" * 28 + ".0123456789")),
+        ("double", "0.1", 0.1),
+        ("double", "-inf", float("-inf")),
+        ("float", "0.5", 0.5),
+        ("boolean", "Yes", True),
+        ("boolean", "0", False),
+        ("date", "2025/5/1", date(2025, 5, 1)),
+        ("date", "1 May 2025", date(2025, 5, 1)),
+        ("date", "2025-05-01 00:00:00", date(2025, 5, 1)),
+        ("date", "9999-12-31", date.max),
+        ("time", "12:05 AM", time(0, 5)),
+        ("timestamp", "2025-05-01T10:00:00.123456000", datetime(2025, 5, 1, 10, 0, 0, 123456)),
+        ("timestamp_ns", "2025-05-01 10:00", datetime(2025, 5, 1, 10)),
+        ("timestamptz", "2025-05-01 10:00:00 -03:30", datetime(2025, 5, 1, 13, 30, tzinfo=UTC)),
+        ("timestamptz", "2025-05-01 10:00:00", datetime(2025, 5, 1, 8, tzinfo=UTC)),
+        ("uuid", ID.upper(), UUID(ID)),
+        ("json", '{"a": 1.10}', '{"a": 1.10}'),
+        ("blob", "abc", b"abc"),
+        ("int[]", "[1, null]", [1, None]),
+        ("struct(a uuid, b date[])", f'{{"a": "{ID}", "b": ["2025-05-01"]}}', {"a": UUID(ID), "b": [date(2025, 5, 1)]}),
+    ],
+)
+def test_a_value_that_fits_is_read_exactly(feed, type_, text, value):
+    assert one_value(feed, type_, text) == value
+
+
+@pytest.mark.parametrize(
+    ("type_", "texts"),
+    [
+        ("int", ["1.5", "1e-1", "2147483648", "0x10", "1_000", "inf", "nan", "1,000", "1 000", "true", "1e9999", "-"]),
+        ("bigint", ["9223372036854775808", "1.23457E+15"]),
+        ("utinyint", ["-1", "256"]),
+        ("decimal(4,2)", ["1.005", "100", "99.999", "nan", "1e0x1", str(2**128 + 1), "1,5", "1.2.3", "$1"]),
+        ("double", ["1e999", "1e-999", "0x1p3", "1_0", "9007199254740993", "1,234"]),
+        ("float", ["16777217", "42.35122196", "1e39"]),
+        ("boolean", ["2", "maybe"]),
+        ("date", ["2025-05-01 00:00:01", "2025-02-30", "01/02/2025", "25-05-01", "45778", "2025-05-01T00:00Z"]),
+        ("date", ["0000-01-01", "infinity", "2025-05-01x"]),
+        ("time", ["25:00", "10:00+02"]),
+        ("timestamp", ["2025-05-01 10:00:00+02", "2025-05-01 10:00:00.0000001", "2025-05-01 24:00:00"]),
+        ("timestamptz", ["2025-03-30 02:30:00", "2025-10-26 02:30:00", "2025-05-01 10:00 CET"]),
+        ("uuid", ["abc"]),
+        ("json", ["{a}", "NaN"]),
+        ("int[]", ["[1.5]", "1"]),
+        ("struct(a int)", ['{"a": 1, "b": 2}']),
+    ],
+)
+def test_a_cast_that_would_lose_or_guess_is_refused(feed, type_, texts):
+    feed.zone = "Europe/Berlin"
+    content = "id|x\n" + "".join('1|"{}"\n'.format(text.replace('"', '""')) for text in texts)
+
+    assert feed.rows("a.csv", content, {"x": type_}, bad_rows=99) == []
+    assert len(feed.set_aside[None]) == len(texts)
+
+
+def test_under_a_decimal_comma_a_point_is_never_a_decimal_mark(feed):
+    assert one_value(feed, "decimal(8,3)", "1.234,5", decimal=",") == Decimal("1234.5")
+    assert one_value(feed, "decimal(8,3)", "1.234", decimal=",", thousands=".") == 1234
+    with pytest.raises(Refused, match="thousands"):
+        one_value(feed, "decimal(8,3)", "1.234", decimal=",")
+
+
+def test_only_empty_fields_and_declared_nulls_are_null(feed):
+    content = "n,t\n NA ,NA\n,\u00a0NA\n1,NULL\n2,\n"
+
+    rows = feed.rows("a.csv", content, {"n": "int", "t": "text"}, nulls=["NA"])
+
+    assert rows == [(None, None), (None, "\u00a0NA"), (1, "NULL"), (2, None)]
+
+
+NUMBERS = st.from_regex(
+    r"[ +-]?[0-9]{0,41}([.,][0-9]{0,12})?([eEx][+-]?[0-9]{1,3})? ?", fullmatch=True
+) | st.from_regex(r"-?[0-9]{1,20}([.,][0-9]{1,3})?", fullmatch=True)
+MOMENTS = st.from_regex(
+    r"[0-2]0[0-9]{2}-[01][0-3]-[0-3][01]([T ][0-2][04]:[056]0(:[056]0(\.[0-9]{1,7})?)?(Z|[+-][0-2][04](:?[036]0)?)?)?",
+    fullmatch=True,
+)
+
+
+@pytest.mark.parametrize(
+    ("type_", "texts"),
+    [(type_, NUMBERS) for type_ in ("TINYINT", "BIGINT", "UBIGINT", "DECIMAL(12,2)", "DECIMAL(38,10)", "DOUBLE")]
+    + [(type_, MOMENTS) for type_ in ("DATE", "TIMESTAMP", "TIMESTAMPTZ")],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@settings(max_examples=60)
+@given(data=st.data(), decimal=st.sampled_from(".,"))
+def test_arrows_quick_cast_agrees_with_the_careful_one(type_, texts, data, decimal):
+    caster = Caster(type_, SourceSettings(columns={}, decimal=decimal), "Europe/Berlin")
+    drawn = data.draw(st.lists(texts | st.none(), min_size=3, max_size=6))
+
+    for values in (pa.array(each, pa.string()) for each in (drawn, *([text] for text in drawn))):
+        quick, careful = caster.cast(values), cast_carefully(values, caster.type)
+        assert quick.values == careful.values
+        assert quick.unfit.keys() == careful.unfit.keys()

@@ -1,0 +1,134 @@
+import io
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from uuid import UUID
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.files.feed import MAY_1, MAY_2, Refused
+
+
+def as_parquet(**columns):
+    saved = io.BytesIO()
+    pq.write_table(pa.table(columns), saved)
+    return saved.getvalue()
+
+
+def test_json_numbers_never_pass_through_a_float(feed):
+    content = '[{"id": 9007199254740993, "amount": 12345678901234567.89}]'
+
+    rows = feed.rows("a.json", content, {"id": "bigint", "amount": "decimal(20,2)"}, decimal=",")
+
+    assert rows == [(9007199254740993, Decimal("12345678901234567.89"))]
+
+
+def test_records_and_paths_reach_into_a_document(feed):
+    content = """{"meta": {"items": [{"id": 0}]}, "data": {"items": [
+        {"id": 1, "customer": {"id": 7}, "tags": ["a", 1.10]}, {"id": 2, "customer": null, "tags": []}]}, "next": null}"""
+    columns = {"id": {"type": "int", "path": "customer.id"}, "tag": {"type": "text", "path": "tags.0"}, "tags": "json"}
+
+    assert feed.rows("a.json", content, columns, records="data.items") == [(7, "a", '["a",1.10]'), (None, None, "[]")]
+    assert feed.produced[None].notes["delivered_columns"] == ["id", "customer", "tags"]
+
+
+def test_json_keeps_an_empty_string_apart_from_null(feed):
+    content = '{"t": "", "n": ""}\n{"t": null}\n'
+
+    assert feed.rows("a.json", content, {"t": "text", "n": "int"}) == [("", None), (None, None)]
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "message"),
+    [
+        ('[\n{"id": 1},\n\n{"id": 1.5}]', {}, 'a.json:4: id is "1.5"'),
+        ('[{"id": 1},\n{"id": 2}', {"bad_rows": 5}, "a.json:2: it is not JSON"),
+        ('[{"id": 1},\n7]', {}, "a.json:2: the record is not an object"),
+        ('[{"id": "\\ud800"}]', {}, "half a character"),
+        ('[{"ID2": 1}]', {}, "there is no column id"),
+        ("[{}]", {}, "there is no column id"),
+        ('{"data": [{"id": 1}]}', {}, "set `records`"),
+        ('{"error": "busy"}', {"records": "data"}, 'no list at data; found "error"'),
+        ('{"data": null}', {"records": "data"}, "no list at data"),
+        ('{"data": [], "data": [{"id": 1}]}', {"records": "data"}, "more than one list"),
+        ('{"data": [{"id": 1}], "x": ', {"records": "data"}, "it is not JSON"),
+        ("", {}, "it is not JSON"),
+    ],
+)
+def test_json_that_cannot_be_read_says_where_and_why(feed, content, settings, message):
+    with pytest.raises(Refused, match=message):
+        feed.rows("a.json", content, **settings)
+
+
+def test_a_broken_json_line_can_be_set_aside(feed):
+    assert feed.rows("a.jsonl", '{"id": 1}\n\n{"id": \n{"id": 3}', bad_rows=1) == [(1,), (3,)]
+    assert feed.set_aside[None][0][1::2] == (3, '{"id":')
+
+
+@pytest.mark.parametrize(
+    ("values", "type_", "expected"),
+    [
+        pytest.param([9007199254740993, None], "bigint", [9007199254740993, None], id="c19"),
+        ([3.0, None], "int", [3, None]),
+        ([19.99], "decimal(4,2)", [Decimal("19.99")]),
+        ([Decimal("1.5000")], "decimal(4,2)", [Decimal("1.5")]),
+        (pa.array(["7", "7"]).dictionary_encode(), "int", [7, 7]),
+        (pa.array([" a"], pa.large_string()), "text", [" a"]),
+        ([1, 0], "boolean", [True, False]),
+        ([None], "date", [None]),
+        ([datetime(2025, 5, 1)], "date", [date(2025, 5, 1)]),
+        ([date(2025, 5, 1)], "timestamp", [datetime(2025, 5, 1)]),
+        (pa.array([10**9], pa.timestamp("ns", "Asia/Tokyo")), "timestamptz", [datetime(1970, 1, 1, 0, 0, 1, 0, UTC)]),
+        (pa.array([UUID(int=5).bytes], pa.uuid()), "uuid", [UUID(int=5)]),
+        (pa.array([UUID(int=5).bytes], pa.uuid()), "text", [str(UUID(int=5))]),
+        ([b"\xff"], "blob", [b"\xff"]),
+        ([[1, 2]], "int[]", [[1, 2]]),
+        ([{"a": 1, "b": Decimal("1.10")}], "json", ['{"a":1,"b":1.10}']),
+    ],
+)
+def test_typed_values_are_cast_without_loss(feed, values, type_, expected):
+    rows = feed.rows("a.parquet", as_parquet(X=values), {"x": type_}, decimal=",", date_format="%d/%m/%Y")
+
+    assert [value for (value,) in rows] == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "type_"),
+    [
+        (1.5, "int"),
+        (2**31, "int"),
+        (2.0**60, "bigint"),
+        (float("nan"), "int"),
+        (2**53 + 1, "double"),
+        (0.1 + 0.2, "decimal(4,2)"),
+        (Decimal("1.005"), "decimal(4,2)"),
+        (datetime(2025, 5, 1, 8), "date"),
+        (datetime(2025, 5, 1, tzinfo=UTC), "timestamp"),
+        (b"\xff", "text"),
+        ([1.5], "int[]"),
+    ],
+)
+def test_a_typed_value_that_would_lose_something_names_its_row(feed, value, type_):
+    with pytest.raises(Refused, match=r"a\.parquet:2: x is"):
+        feed.rows("a.parquet", as_parquet(x=[None, value]), {"x": type_})
+
+
+def test_a_path_reaches_into_a_parquet_struct(feed):
+    content = as_parquet(id=[1, 2], customer=[{"id": 7}, None])
+
+    assert feed.rows("a.parquet", content, {"id": {"type": "int", "path": "customer.id"}}) == [(7,), (None,)]
+
+
+def test_parquet_rows_are_split_by_day_whatever_their_other_types(feed):
+    feed.write("a.parquet", as_parquet(id=[1, 2], day=[MAY_2, MAY_1], blob=[b"\xff", None], tags=[[1], None]))
+    feed.declare("a.parquet", {"id": "int", "day": "date"}, date_column="day")
+
+    assert feed.load() == {MAY_1: [(2, MAY_1)], MAY_2: [(1, MAY_2)]}
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.xlsx"])
+@pytest.mark.parametrize("content", [b"", b"id\n1\n", as_parquet(id=[1])[:-9]], ids=["empty", "text", "cut short"])
+def test_a_damaged_binary_file_gets_a_message(feed, name, content):
+    with pytest.raises(Refused, match=f"{name}: it cannot be read as"):
+        feed.rows(name, content)
