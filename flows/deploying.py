@@ -20,7 +20,8 @@ from prefect.states import Scheduled
 from pydantic import ValidationError
 
 from partita.errors import PartitaError, UsageError
-from partita.flows.performing import flow_of
+from partita.flows.performing import FLOW_COMMANDS, flow_of
+from partita.pipeline.loading import read_settings
 from partita.pipeline.settings import PipelineSettings
 from partita.request import Command
 
@@ -30,8 +31,6 @@ _PLACEHOLDER_CRON = "0 6 * * *"
 
 def describe_pipeline(name: str, folder: str = ".") -> dict[str, Any]:
     """The values of `prefect.yaml`'s templates. PARTITA_PIPELINE, if set, is deployed in place of `folder`."""
-    from partita.pipeline.loading import read_settings
-
     path = Path(os.environ.get("PARTITA_PIPELINE") or folder).expanduser().resolve()
     try:
         settings = read_settings(path)
@@ -63,7 +62,7 @@ def deploy(client: SyncPrefectClient, folder: Path, settings: PipelineSettings) 
             schedules=[DeploymentScheduleCreate(schedule=schedule)] if schedule and command is Command.RUN else [],
             pull_steps=[],
         )
-        for command in Command
+        for command in FLOW_COMMANDS
     }
 
 

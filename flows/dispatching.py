@@ -20,7 +20,7 @@ from partita.flows.supervising import Supervisor
 from partita.pipeline.loading import read_settings
 from partita.request import Command
 
-_POLL_SECONDS = 1
+_POLL_SECONDS = 2
 _OUTAGE = timedelta(minutes=1)
 # A pipeline has one writer, so more would only wait. Those that an outage left late stay in Prefect's queue.
 _SCHEDULED_AT_ONCE = 2

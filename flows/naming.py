@@ -8,14 +8,13 @@ from typing import Any
 
 from partita.errors import PartitaError
 from partita.partition import Partition
+from partita.pipeline.loading import read_settings
 from partita.request import Command
 
 _REFUSED_BY_PREFECT = re.compile(r"[/%&<>]")
 
 
 def run_name(command: Command, folder: Path, parameters: Mapping[str, Any], moment: datetime) -> str:
-    from partita.pipeline.loading import read_settings
-
     try:
         settings = read_settings(folder)
     except PartitaError:

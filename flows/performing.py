@@ -1,7 +1,6 @@
 """What the four flows share: each turns its parameters into a request, and hands the engine the tasks."""
 
 import os
-import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.states import Completed, Failed
 
+from partita.engine.runs import execute
 from partita.engine.steps import Observer
 from partita.errors import PartitaError
 from partita.flows import story
@@ -25,6 +25,7 @@ from partita.tasks.steps import open_steps
 P = ParamSpec("P")
 Selection = str | list[str] | None
 
+FLOW_COMMANDS = (Command.RUN, Command.BACKFILL, Command.REPROCESS, Command.ROLLBACK)
 _CLOCK_SKEW = timedelta(minutes=1)
 
 
@@ -71,13 +72,10 @@ def flow_of(command: Command) -> Flow[..., Any]:
 
 
 def selectors(select: Selection) -> tuple[str, ...]:
-    texts = [select] if isinstance(select, str) else select or []
-    return tuple(selector for text in texts for selector in re.findall(r"[^\s,]+", text))
+    return (select,) if isinstance(select, str) else tuple(select or ())
 
 
 def perform(pipeline: str, request: Request) -> State[Outcome]:
-    from partita.engine.runs import execute
-
     flow_run, caller = _context_run(), CALLER.get(Caller(Observer()))
     caller.started(str(flow_run.id))
     request = caller.request or replace(request, moment=moment_of(flow_run, datetime.now(UTC)))

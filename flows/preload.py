@@ -14,6 +14,7 @@ _MODULES = (
     *(f"partita.flows.{name}" for name in ("run", "backfill", "reprocess", "rollback", "calling", "warm")),
     "partita.reports.outcome_markdown",
     # Prefect imports these on first use.
+    "anyio._backends._asyncio",
     "fastapi.encoders",
     "prefect.utilities.visualization",
     "prefect.task_engine",
@@ -21,13 +22,15 @@ _MODULES = (
 
 
 def _load_modules() -> None:
-    for package in _PACKAGES:
-        for module in pkgutil.walk_packages(import_module(f"partita.{package}").__path__, f"partita.{package}."):
-            with suppress(ImportError):  # An extra that is not installed.
-                import_module(module.name)
-    for name in _MODULES:
-        import_module(name)
     import_module("partita.expectations.gate").warm_up()
+    names = list(_MODULES)
+    for package in _PACKAGES:
+        found = pkgutil.walk_packages(import_module(f"partita.{package}").__path__, f"partita.{package}.")
+        names += [module.name for module in found]
+    for name in names:
+        # This only saves time: a run that needs what is missing here imports it, and reports the fault.
+        with suppress(ImportError):
+            import_module(name)
 
 
 os.setpgid(0, 0)  # Ctrl-C is for the service, which then stops this process.

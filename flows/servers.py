@@ -21,9 +21,13 @@ _ANSWER_TIMEOUT_SECONDS = 15
 _DEFAULTS = {
     # Writing each of a task's three states by itself costs the server more than a small task costs us.
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "2",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "500",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "2",
+    # Housekeeping that Prefect does every 5 seconds, on cores that the runs need.
+    "PREFECT_SERVER_SERVICES_LATE_RUNS_LOOP_SECONDS": "30",
+    "PREFECT_SERVER_SERVICES_PAUSE_EXPIRATIONS_LOOP_SECONDS": "60",
+    "PREFECT_SERVER_SERVICES_CLEANUP_RECONCILER_LOOP_SECONDS": "60",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "PREFECT_UI_API_URL": "/api",
 }
@@ -97,8 +101,8 @@ def start_server(port: int, temporary: bool) -> Iterator[OwnServer]:
 
 
 def client_settings(api_url: str) -> dict[str, str]:
-    """The variables that point a client at a server that partita started."""
-    settings = {"PREFECT_API_URL": api_url}
+    """The variables that point a client at a server that partita started, and whose version is therefore ours."""
+    settings = {"PREFECT_API_URL": api_url, "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false"}
     if password := get_current_settings().server.api.auth_string:
         settings["PREFECT_API_AUTH_STRING"] = password.get_secret_value()
     return settings

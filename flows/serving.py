@@ -57,7 +57,7 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
 
     forks = Forks()
     stack.callback(forks.close)
-    # The runs keep Prefect's patience. This process asks again every second, and must be quick to stop.
+    # The runs keep Prefect's patience. This process soon asks again anyway, and must be quick to stop.
     stack.enter_context(servers.with_variables({"PREFECT_CLIENT_MAX_RETRIES": "1"}))
     if server:
         server.wait_until_ready()

@@ -161,7 +161,7 @@ class Supervisor:
 
     def _flow_runs(self, types: list[StateType], ids: list[UUID] | None = None) -> list[FlowRun]:
         return self._client.read_flow_runs(
-            flow_filter=filters.FlowFilter(name=filters.FlowFilterName(any_=[f"partita-{name}" for name in Command])),
+            flow_filter=filters.FlowFilter(name=filters.FlowFilterName(like_="partita-")),
             flow_run_filter=filters.FlowRunFilter(
                 id=filters.FlowRunFilterId(any_=ids) if ids else None,
                 state=filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=types)),

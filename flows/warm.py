@@ -14,7 +14,9 @@ from prefect.context import SyncClientContext
 from prefect.events.worker import EventsWorker
 from prefect.flow_engine import run_flow
 from prefect.logging.handlers import APILogWorker
+from prefect.settings import get_current_settings
 
+from partita.engine.runs import preview
 from partita.engine.steps import Observer
 from partita.errors import PartitaError
 from partita.flows import handoff
@@ -22,6 +24,7 @@ from partita.flows.calling import call_flow, flush
 from partita.flows.handoff import Message, Order
 from partita.flows.performing import CALLER, Caller, flow_of
 from partita.flows.servers import check_server
+from partita.pipeline.loading import load_pipeline
 from partita.pipeline.values import Pipeline
 from partita.request import Command
 
@@ -52,7 +55,8 @@ def stand_by(channel: Connection) -> None:
     threading.Thread(target=_stop_with_service, daemon=True).start()
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
-        check_server()
+        if get_current_settings().client.server_version_check_enabled:
+            check_server()  # Prefect's own check would raise a bare RuntimeError.
         with SyncClientContext.get_or_create():
             EventsWorker.instance()
             APILogWorker.instance()
@@ -74,8 +78,6 @@ def _stop_with_service() -> None:
 
 
 def _fill(order: Order, relay: _Relay) -> Message:
-    from partita.engine.runs import preview
-
     if reason := _reason_to_decline(order):
         return Message("declined", reason)
     outcome = preview(order.folder, order.request)
@@ -91,8 +93,6 @@ def _run_scheduled(command: Command, flow_run_id: UUID) -> Message:
 
 
 def _reason_to_decline(order: Order) -> str:
-    from partita.pipeline.loading import load_pipeline
-
     if order.installation != handoff.installation():
         return "that runs another installation of partita"
     # Relative paths and new files' modes then come out as they would for the command.
