@@ -7,7 +7,7 @@ from partita.jobs import GateDay, GateJob, Input, Piece, Site
 from partita.partition import Partition
 from partita.pipeline.values import Kind, Suite, Table
 from partita.records import BuildFile
-from partita.sqltext import literal
+from partita.sqltext import identifier, literal
 from partita.storage.store import Store
 from partita.storage.workbench import open_workbench
 
@@ -21,7 +21,7 @@ def check(name, severity=None, **kwargs):
 def select(**columns):
     """`select(x=("INT", [1, None]))`: each value is cast from its text."""
     fields = (
-        f"unnest([{', '.join(map(literal, values))}]::VARCHAR[])::{type_} AS {name}"
+        f"unnest([{', '.join(map(literal, values))}]::VARCHAR[])::{type_} AS {identifier(name)}"
         for name, (type_, values) in columns.items()
     )
     return f"SELECT {', '.join(fields)}"

@@ -1,0 +1,104 @@
+"""A suite's saved entry, read into a check whose name and arguments Great Expectations accepts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from great_expectations.compatibility.pydantic import ValidationError
+from great_expectations.expectations.expectation import Expectation
+from great_expectations.expectations.registry import (
+    get_expectation_impl,
+    list_registered_expectation_implementations,
+)
+from great_expectations.expectations.row_conditions import Condition, deserialize_row_condition
+
+from partita.errors import PartitaError, suggest
+from partita.expectations import wording
+
+BOUNDS = ("min_value", "max_value")
+_NOT_ARGUMENTS = {*Expectation.__fields__, "batch_id", "row_condition", "condition_parser"}
+_SQL_ONLY = {
+    "expect_column_values_to_match_like_pattern": "expect_column_values_to_match_regex",
+    "expect_column_values_to_match_like_pattern_list": "expect_column_values_to_match_regex_list",
+    "expect_column_values_to_not_match_like_pattern": "expect_column_values_to_not_match_regex",
+    "expect_column_values_to_not_match_like_pattern_list": "expect_column_values_to_not_match_regex_list",
+    "expect_query_results_to_match_comparison": "expect_query_to_return_no_rows",
+    "expect_table_row_count_to_equal_other_table": "expect_query_to_return_no_rows",
+    "unexpected_rows_expectation": "expect_query_to_return_no_rows",
+}
+# Great Expectations takes only numbers and dates for a bound. These compare with whatever their column holds.
+_TYPED_BOUNDS = {f"expect_column_{what}_to_be_between" for what in ("values", "min", "max", "mean", "median")}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    kwargs: Mapping[str, Any]
+    """As written, since the expectation's own fields round numbers to doubles. The row condition is apart."""
+    condition: Condition | str | None
+    """Text is a pandas expression."""
+    expected: str
+
+
+def severity_of(saved: Mapping[str, Any]) -> str:
+    return str(saved.get("severity") or _kwargs_of(saved).get("severity") or "critical").lower()
+
+
+def columns_named(kwargs: Mapping[str, Any]) -> list[str]:
+    names = [kwargs[key] for key in ("column", "column_A", "column_B") if key in kwargs]
+    listed = kwargs.get("column_list")
+    return [str(name) for name in (listed if isinstance(listed, list | tuple) else names)]
+
+
+def subject_of(saved: Mapping[str, Any]) -> str | None:
+    """The columns that the check is about, to tell it from others of its kind."""
+    if str(saved.get("type")).startswith("expect_table_"):
+        return None
+    return ", ".join(columns_named(_kwargs_of(saved))) or None
+
+
+def read_check(saved: Mapping[str, Any]) -> Check:
+    name, written = str(saved.get("type")), _kwargs_of(saved)
+    kind = _find_kind(name)
+    _check_keys(kind, written)
+    trial = {**written, "severity": severity_of(saved)}
+    if name in _TYPED_BOUNDS:
+        trial |= {key: 0 for key in BOUNDS if written.get(key) is not None}
+    if "row_condition" in trial:
+        trial["row_condition"] = deserialize_row_condition(trial["row_condition"] or None)
+    try:
+        fields = dict(kind(**trial))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise PartitaError(f"{first['loc'][0]}: {first['msg']}".removeprefix("__root__: ")) from None
+    condition = getattr(fields.get("row_condition"), "pass_through_filter", fields.get("row_condition"))
+    described = fields | {key: written[key] for key in written if key not in ("mostly", "tolerance")}
+    described["row_condition"] = repr(condition) if isinstance(condition, Condition) else condition
+    if "query" in described:
+        described["query"] = " ".join(described["query"].split())
+    kwargs = {key: value for key, value in written.items() if key not in _NOT_ARGUMENTS}
+    return Check(name, kwargs, condition, wording.expected(name, described))
+
+
+def _kwargs_of(saved: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(saved.get("kwargs") or {})
+
+
+def _find_kind(name: str) -> type[Expectation]:
+    if name in _SQL_ONLY:
+        raise PartitaError("Great Expectations runs it on SQL databases only", f"Use {_SQL_ONLY[name]}.")
+    known = list_registered_expectation_implementations()
+    if name not in known:
+        raise PartitaError("there is no check of that name", suggest(name, set(known) - _SQL_ONLY.keys()))
+    return get_expectation_impl(name)
+
+
+def _check_keys(kind: type[Expectation], written: Mapping[str, Any]) -> None:
+    for key, value in written.items():
+        if key not in kind.__fields__:
+            valid = kind.__fields__.keys() - Expectation.__fields__.keys() - {"batch_id", "library_metadata"}
+            raise PartitaError(f"it takes no argument {key}", suggest(key, valid))
+        if isinstance(value, dict) and "$PARAMETER" in value:
+            raise PartitaError(f"{key} is a suite parameter, and nothing supplies those", "Write the value itself.")
+        if key.endswith(("_set", "_list")) and not isinstance(value, list | tuple):
+            raise PartitaError(f"{key} is not a list", "Write its values in square brackets.")

@@ -1,0 +1,154 @@
+"""partita's own expectations. Importing this module registers them with Great Expectations."""
+
+import statistics
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from datetime import date
+from fractions import Fraction
+from typing import Any, ClassVar, NamedTuple
+
+import pandas as pd
+from great_expectations.compatibility.pydantic import Field, StrictStr
+from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
+from great_expectations.expectations.expectation import (
+    BatchExpectation,
+    ColumnAggregateExpectation,
+    ColumnMapExpectation,
+)
+from great_expectations.expectations.metrics.map_metric_provider.column_condition_partial import (
+    column_condition_partial,
+)
+from great_expectations.expectations.metrics.map_metric_provider.column_map_metric_provider import (
+    ColumnMapMetricProvider,
+)
+
+from partita.errors import PartitaError
+from partita.expectations.wording import counted, listed
+from partita.jobs import DayFacts
+from partita.partition import Partition
+
+FACTS_KEY = "partita_facts"
+"""Where the runtime configuration holds the `Facts`."""
+
+
+class Facts(NamedTuple):
+    today: DayFacts
+    earlier: tuple[DayFacts, ...]
+
+
+class DatedExpectation(BatchExpectation, ABC):
+    """An expectation that needs the partition's day, or the days before it."""
+
+    @abstractmethod
+    def _compare(self, metrics: Mapping[str, Any], facts: Facts) -> tuple[bool, str]:
+        """Whether it passes, and what was observed."""
+
+    def _validate(self, metrics: Any, runtime_configuration: Any = None, execution_engine: Any = None) -> Any:
+        facts = (runtime_configuration or {}).get(FACTS_KEY)
+        if facts is None:
+            raise PartitaError(
+                "it does not apply to a whole table, which has no day and no days before it",
+                "Remove it, or move it to the suite of a table with days.",
+            )
+        passed, observed = self._compare(metrics, facts)
+        return {"success": passed, "result": {"observed_value": observed}}
+
+
+class ExpectRowCountToBeNearRecent(DatedExpectation):
+    """Failed days count towards the median too, so a lasting change in volume becomes the norm."""
+
+    tolerance: float = Field(default=0.2, ge=0)
+    days: int = Field(default=7, ge=1)
+
+    metric_dependencies: ClassVar[tuple[str, ...]] = ("table.row_count",)
+    success_keys: ClassVar[tuple[str, ...]] = ("tolerance", "days")
+
+    def _compare(self, metrics: Mapping[str, Any], facts: Facts) -> tuple[bool, str]:
+        rows, recent = metrics["table.row_count"], facts.earlier[-self.days :]
+        if not recent:
+            return True, f"saw {counted(rows, 'row')}, with no history to compare them with"
+        median = statistics.median(Fraction(day.rows) for day in recent)
+        shown = f"{float(median):,.1f}".removesuffix(".0")
+        return (
+            abs(rows - median) <= median * Fraction(str(self.tolerance)),
+            f"saw {counted(rows, 'row')}, against a median of {shown} over {counted(len(recent), 'earlier day')}",
+        )
+
+
+class ExpectColumnToBeFresh(DatedExpectation, ColumnAggregateExpectation):
+    """The column holds days of the pipeline's time zone."""
+
+    max_age_days: int = Field(default=0, ge=0)
+
+    metric_dependencies: ClassVar[tuple[str, ...]] = ("column.max",)
+    success_keys: ClassVar[tuple[str, ...]] = ("max_age_days",)
+    domain_keys: ClassVar[tuple[str, ...]] = ColumnAggregateExpectation.domain_keys
+
+    def _compare(self, metrics: Mapping[str, Any], facts: Facts) -> tuple[bool, str]:
+        newest = metrics["column.max"]
+        if not isinstance(newest, date):
+            return False, f"saw {counted(facts.today.rows, 'row')} and no value"
+        age = Partition.distance(newest, facts.today.day)
+        gap = f", {counted(abs(age), 'day')} {'before' if age > 0 else 'after'} the partition's day" if age else ""
+        return abs(age) <= self.max_age_days, f"the newest value is from {newest}{gap}"
+
+
+class ExpectSchemaToBeUnchanged(DatedExpectation):
+    """Compares a source's delivered header, or else the columns and their types."""
+
+    def _compare(self, metrics: Mapping[str, Any], facts: Facts) -> tuple[bool, str]:
+        if not facts.earlier:
+            return True, "there is no earlier day to compare with"
+        previous = facts.earlier[-1]
+        # An empty JSON delivery has no header.
+        delivered = bool(previous.delivered_columns and facts.today.delivered_columns)
+        old, new = _schema(previous, delivered), _schema(facts.today, delivered)
+        changes = {
+            "added": [name for key, (name, _) in new.items() if key not in old],
+            "removed": [name for key, (name, _) in old.items() if key not in new],
+            "changed": [
+                f"{name} from {old[key][1]} to {type_}"
+                for key, (name, type_) in new.items()
+                if key in old and old[key][1] != type_
+            ],
+        }
+        found = "; ".join(f"{verb} {listed(names)}" for verb, names in changes.items() if names)
+        return not found, f"{found or 'no change'} since {previous.day}"
+
+
+def _schema(day: DayFacts, delivered: bool) -> dict[str, tuple[str, str]]:
+    """Name and type, by a key that is blind to case and, in a header, to spaces."""
+    if not delivered:
+        return {column.name.lower(): column for column in day.columns}
+    names = (name.strip() for name in day.delivered_columns or ())
+    return {"".join(name.casefold().replace("_", " ").split()): (name, "") for name in names if name}
+
+
+class ColumnValuesFound(ColumnMapMetricProvider):
+    condition_metric_name = "column_values.found_in_other_table"
+
+    @column_condition_partial(engine=PandasExecutionEngine)
+    def _pandas(cls, column: "pd.Series[float]", **kwargs: Any) -> "pd.Series[bool]":
+        return column > 0
+
+
+class ExpectColumnValuesToExistIn(ColumnMapExpectation):
+    """DuckDB does the join: the column holds 1 for each value that the other table has, and 0 for the rest."""
+
+    # Neither is a success key, since Great Expectations would take `table` for the batch's own.
+    table: StrictStr
+    key: StrictStr
+
+    map_metric: ClassVar[str] = ColumnValuesFound.condition_metric_name
+
+
+class ExpectQueryToReturnNoRows(BatchExpectation):
+    """DuckDB runs the query: the batch is what it returned."""
+
+    query: StrictStr
+
+    metric_dependencies: ClassVar[tuple[str, ...]] = ("table.row_count",)
+
+    def _validate(self, metrics: Any, runtime_configuration: Any = None, execution_engine: Any = None) -> Any:
+        rows = metrics["table.row_count"]
+        return {"success": rows == 0, "result": {"observed_value": f"it returned {counted(rows, 'row')}"}}

@@ -1,0 +1,110 @@
+"""Checks on a partition's shape, on how it compares with other days, and on what a query finds."""
+
+from collections.abc import Callable
+
+import duckdb
+import numpy as np
+
+from partita.errors import PartitaError
+from partita.expectations.comparing import is_time
+from partita.expectations.conditions import find_column
+from partita.expectations.custom import Facts
+from partita.expectations.findings import Finding, rows_seen
+from partita.expectations.rows import Scope
+from partita.expectations.type_names import type_meant
+from partita.expectations.validation import Frame, validate
+from partita.expectations.wording import EXAMPLES, counted, examples, listed, shown
+from partita.jobs import DayFacts
+from partita.sqltext import identifier
+
+
+def _row_count(scope: Scope) -> Finding:
+    count = scope.count()
+    passed, _ = validate(scope.check.name, scope.check.kwargs, Frame(count))
+    return Finding(passed, f"saw {rows_seen(scope, count)}")
+
+
+def _column_names(scope: Scope) -> Finding:
+    names = [column.name for column in scope.day.file.columns]
+    passed, result = validate(scope.check.name, scope.check.kwargs, Frame(0, dict.fromkeys(names, np.empty(0))))
+    mismatched = result.get("details", {}).get("mismatched")
+    if not passed and isinstance(mismatched, dict):
+        return Finding(passed, "; ".join(f"{how} {listed(columns)}" for how, columns in mismatched.items()))
+    return Finding(passed, f"saw {counted(len(names), 'column')}{'' if passed else f': {listed(names, 30)}'}")
+
+
+def _column_type(scope: Scope) -> Finding:
+    """Every value has its column's type, so the frame is that one type, and the check asks if it is in a set."""
+    kwargs = scope.check.kwargs
+    column = find_column(kwargs["column"], scope.day.file.columns)
+    names = [kwargs["type_"]] if "type_" in kwargs else kwargs.get("type_list", [])
+    meant = {"column": "type", "value_set": [type_meant(scope.bench.db, name, column.type) for name in names]}
+    frame = Frame(1, {"type": np.array([column.type], dtype=object)})
+    return Finding(validate("expect_column_values_to_be_in_set", meant, frame).passed, f"its type is {column.type}")
+
+
+def _facts(scope: Scope) -> Facts | None:
+    day, file = scope.day.day, scope.day.file
+    delivered = tuple(scope.day.notes.get("delivered_columns") or ())
+    return Facts(DayFacts(day, file.rows, file.columns, delivered), scope.day.earlier) if day else None
+
+
+def _against_earlier_days(scope: Scope) -> Finding:
+    passed, result = validate(scope.check.name, scope.check.kwargs, Frame(scope.count()), _facts(scope))
+    return Finding(passed, result["observed_value"])
+
+
+def _freshness(scope: Scope) -> Finding:
+    rows = scope.rows()
+    [column] = rows.columns
+    if not is_time(column.type):
+        raise PartitaError(f"it needs dates or timestamps, and {column.name} is {column.type}")
+    [newest] = scope.bench.db.execute(rows.derive("max(v0)::DATE").select).fetchall()
+    frame = Frame(1, {column.name: np.array(newest, dtype=object)})
+    passed, result = validate(scope.check.name, {**scope.check.kwargs, "column": column.name}, frame, _facts(scope))
+    return Finding(passed, result["observed_value"])
+
+
+def _query(scope: Scope) -> Finding:
+    query = scope.check.kwargs["query"]
+    # A cursor's temporary views and tables go with it.
+    with scope.bench.db.cursor() as db:
+        parameters = _parameters(db.extract_statements(query), scope)
+        for name, select in scope.tables(with_partition="_partition" in query.lower()).items():
+            db.execute(f"CREATE TEMP VIEW {identifier(name)} AS {select}")
+        [(count,)] = db.execute(f'CREATE TEMP TABLE "rows found" AS {query}', parameters).fetchall()
+        first = db.sql(f'SELECT COLUMNS(*)::VARCHAR FROM (FROM "rows found" ORDER BY ALL LIMIT {EXAMPLES})')
+        found = [
+            [f"{name}={shown(text)}" for name, text in zip(first.columns, row, strict=True)] for row in first.fetchall()
+        ]
+    passed, result = validate(scope.check.name, scope.check.kwargs, Frame(count))
+    return Finding(passed, f"{result['observed_value']}{'' if scope.count() else ', and saw 0 rows'}", examples(found))
+
+
+def _parameters(statements: list[duckdb.Statement], scope: Scope) -> dict[str, object]:
+    if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+        raise PartitaError("its query is not one SELECT", "Write one SELECT that returns the offending rows.")
+    names = {name.lower() for name in statements[0].named_parameters}
+    if names - {"date"}:
+        raise PartitaError(f"its query has the parameter ${min(names - {'date'})}", "Only $date is supplied.")
+    if names and scope.day.day is None:
+        raise PartitaError("$date does not apply to a whole table, which has no day", "Remove it from the query.")
+    return dict.fromkeys(names, scope.day.day)
+
+
+PER_TABLE: dict[str, Callable[[Scope], Finding]] = {
+    "expect_table_row_count_to_be_between": _row_count,
+    "expect_table_row_count_to_equal": _row_count,
+    "expect_column_to_exist": _column_names,
+    "expect_table_column_count_to_be_between": _column_names,
+    "expect_table_column_count_to_equal": _column_names,
+    "expect_table_columns_to_match_ordered_list": _column_names,
+    "expect_table_columns_to_match_set": _column_names,
+    "expect_column_type_to_be": _column_type,
+    "expect_column_values_to_be_in_type_list": _column_type,
+    "expect_column_values_to_be_of_type": _column_type,
+    "expect_row_count_to_be_near_recent": _against_earlier_days,
+    "expect_schema_to_be_unchanged": _against_earlier_days,
+    "expect_column_to_be_fresh": _freshness,
+    "expect_query_to_return_no_rows": _query,
+}

@@ -1,0 +1,136 @@
+"""The rows that a check looks at, and the forms in which Great Expectations is handed them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from partita.expectations.checks import Check, columns_named
+from partita.expectations.comparing import Comparison
+from partita.expectations.conditions import as_sql, find_column, value_of
+from partita.expectations.pandas_conditions import pick_rows
+from partita.expectations.validation import Frame
+from partita.jobs import GateDay, Input, Piece
+from partita.schema import Columns
+from partita.storage.relations import scan, select_input
+from partita.storage.slices import select_seen
+from partita.storage.workbench import Workbench
+
+Array = NDArray[Any]
+_HELD = '"held rows"'
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A SELECT of a check's columns, renamed `v0`, `v1` and so on."""
+
+    bench: Workbench
+    select: str
+    columns: Columns
+
+    @property
+    def names(self) -> list[str]:
+        return [f"v{position}" for position in range(len(self.columns))]
+
+    def derive(self, fields: str, rest: str = "") -> "Rows":
+        return replace(self, select=f"SELECT {fields} FROM ({self.select}) {rest}")
+
+    def hold(self) -> "HeldRows":
+        """Read the rows once and number them. They last until others are held."""
+        [(count,)] = self.bench.db.execute(f"CREATE OR REPLACE TEMP TABLE {_HELD} AS {self.select}").fetchall()
+        return HeldRows(self.bench, f"FROM {_HELD}", self.columns, count)
+
+
+@dataclass(frozen=True)
+class HeldRows(Rows):
+    count: int
+
+    def frame(self, arrays: Iterable[Array]) -> Frame:
+        return Frame(self.count, dict(zip(self.names, arrays, strict=True)))
+
+    def numbers(self, expression: str) -> Array:
+        return self._array(f"SELECT ({expression})::DOUBLE FROM {_HELD} ORDER BY rowid")
+
+    def objects(self, expression: str) -> Array:
+        return self._array(f"SELECT {expression} FROM {_HELD} ORDER BY rowid").astype(object)
+
+    def ranks(self, names: Sequence[str], comparison: Comparison) -> tuple[list[Array], list[float | None]]:
+        """Each value of these columns, and each constant, as its place among them all.
+
+        Great Expectations compares doubles. Places are exact as doubles whatever the type, and keep order and
+        equality, which is all that most checks ask about.
+        """
+        parts = [f"SELECT {n}, rowid, {name}::{comparison.type} FROM {_HELD}" for n, name in enumerate(names)]
+        parts.append(f"SELECT {len(names)}, unnest(range({len(comparison.texts)})), unnest({comparison.constants})")
+        places = self._array(
+            "SELECT CASE WHEN value IS NOT NULL THEN dense_rank() OVER (ORDER BY value) END::DOUBLE "
+            f"FROM ({' UNION ALL '.join(parts)}) AS every(part, number, value) ORDER BY part, number"
+        )
+        *arrays, constants = np.split(places, [self.count * (n + 1) for n in range(len(names))])
+        return arrays, [None if np.isnan(place) else float(place) for place in constants]
+
+    def values(self, positions: Sequence[int]) -> list[object]:
+        """These rows as DuckDB prints them, in the order asked for."""
+        if not positions:
+            return []
+        fields = ", ".join(f"{name}::VARCHAR" for name in self.names)
+        found = self.bench.db.execute(
+            f"SELECT rowid, {fields} FROM {_HELD} WHERE rowid IN ({', '.join(map(str, positions))})"
+        ).fetchall()
+        by_position = {position: texts if len(texts) > 1 else texts[0] for position, *texts in found}
+        return [by_position[position] for position in positions]
+
+    def _array(self, select: str) -> Array:
+        array: Array = self.bench.db.sql(select).to_arrow_table().column(0).to_numpy()
+        return array
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One check on days of one table that have the same columns."""
+
+    bench: Workbench
+    table: str
+    check: Check
+    days: Sequence[GateDay]
+
+    @property
+    def day(self) -> GateDay:
+        return self.days[0]
+
+    def on(self, days: Sequence[GateDay]) -> "Scope":
+        return replace(self, days=days)
+
+    @property
+    def columns(self) -> Columns:
+        return tuple(find_column(name, self.day.file.columns) for name in columns_named(self.check.kwargs))
+
+    def rows(self) -> Rows:
+        columns = self.columns
+        fields = ", ".join(f"{value_of(column)} AS v{position}" for position, column in enumerate(columns))
+        return Rows(self.bench, f"SELECT {fields} FROM {self._source()}", columns)
+
+    def count(self) -> int:
+        """How many rows meet the check's condition."""
+        if self.check.condition is None:
+            return sum(day.file.rows for day in self.days)
+        [(count,)] = self.bench.db.execute(f"SELECT count(*) FROM {self._source()}").fetchall()
+        return int(count)
+
+    def tables(self, with_partition: bool = False) -> dict[str, str]:
+        """A SELECT for each table that the first day's checks can see: the others, and this build."""
+        store, day = self.bench.store, self.day
+        own = Input(self.table, day.day is not None, (Piece(day.day, day.file),), day.file.columns)
+        others = {seen.table.lower(): select_seen(store, seen, day.day, with_partition) for seen in day.others}
+        return others | {self.table.lower(): select_input(store, own, with_partition)}
+
+    def _source(self) -> str:
+        files = scan(*(self.bench.store.local(day.file.key) for day in self.days))
+        columns, condition = self.day.file.columns, self.check.condition
+        if isinstance(condition, str):
+            # Registered under one name, so it holds only until the next call.
+            self.bench.db.register("picked rows", pick_rows(self.bench, files, columns, condition))
+            return f'{files} POSITIONAL JOIN "picked rows" WHERE "picked rows"."is picked"'
+        return files if condition is None else f"{files} WHERE {as_sql(condition, columns, self.bench.timezone)}"
