@@ -81,11 +81,12 @@ class Bucket:
             found = s3.get_file_info(fs.FileSelector(self._path(folder), allow_not_found=True, recursive=recursive))
         return [(info.path.removeprefix(f"{self._path('')}/"), info) for info in found]
 
-    def objects(self, folder: str = "", recursive: bool = True) -> list[Listed]:
-        return [Listed(key, info.size, info.mtime_ns) for key, info in self._select(folder, recursive) if info.is_file]
+    def objects(self, folder: str) -> list[Listed]:
+        return [Listed(key, info.size, info.mtime_ns) for key, info in self._select(folder, True) if info.is_file]
 
-    def folders(self) -> list[str]:
-        return [key for key, info in self._select("", recursive=False) if not info.is_file]
+    def entries(self, folder: str) -> dict[str, bool]:
+        """The names directly in a folder, and whether each is a folder."""
+        return {info.base_name: not info.is_file for _, info in self._select(folder, recursive=False)}
 
     def exists(self, key: str) -> bool:
         with self._reaching(key) as s3:

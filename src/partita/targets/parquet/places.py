@@ -94,7 +94,7 @@ class S3Place:
         self.bucket = bucket
 
     def tables(self) -> list[str]:
-        return self.bucket.folders()
+        return [name for name, is_folder in self.bucket.entries("").items() if is_folder]
 
     def stamps(self, table: str) -> dict[str, str]:
         stamps = {}

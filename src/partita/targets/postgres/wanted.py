@@ -79,7 +79,7 @@ def lay_out(wanted: Wanted, found: Found, holds_values: Callable[[str], bool]) -
     existing = found.table.types if found.table else {}
     published = _published_types(wanted.published, existing)
     needed = _history_types(wanted, published, existing) if wanted.appends else published
-    written = set(found.entry.columns if found.entry else existing)
+    written = set(found.entry.columns if found.entry else (column.name for column in (PARTITION, *_LABELS)))
     types = {name: type_ for name, type_ in existing.items() if name in written or name in needed}
     keeps_rows = True
     for name, type_ in needed.items():
