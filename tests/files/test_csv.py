@@ -136,7 +136,24 @@ def rows_read(text):
 
 
 FIELDS = st.sampled_from(
-    ["", "x", " ", "é", '"x"', '""', '"x,y"', '"x""y"', 'x"y', '"x', '"x"y', '"x\ny"', "\0", "\ufeff"]
+    [
+        "",
+        "x",
+        " ",
+        "é",
+        '"x"',
+        '""',
+        '"x,y"',
+        '"x""y"',
+        'x"y',
+        '"x',
+        '"x"y',
+        '"x\ny"',
+        '"\r"',
+        '"\n\r\n"',
+        "\0",
+        "\ufeff",
+    ]
 )
 LINES = st.tuples(FIELDS, FIELDS).map(",".join) | st.lists(FIELDS, max_size=3).map(",".join)
 

@@ -26,7 +26,8 @@ def test_json_numbers_never_pass_through_a_float(feed):
 
 def test_records_and_paths_reach_into_a_document(feed):
     content = """{"meta": {"items": [{"id": 0}]}, "data": {"items": [
-        {"id": 1, "customer": {"id": 7}, "tags": ["a", 1.10]}, {"id": 2, "customer": null, "tags": []}]}, "next": null}"""
+        {"id": 1, "customer": {"id": 7}, "tags": ["a", 1.10]}, {"id": 2, "customer": null, "tags": []}
+    ]}, "next": null}"""
     columns = {"id": {"type": "int", "path": "customer.id"}, "tag": {"type": "text", "path": "tags.0"}, "tags": "json"}
 
     assert feed.rows("a.json", content, columns, records="data.items") == [(7, "a", '["a",1.10]'), (None, None, "[]")]
@@ -59,6 +60,14 @@ def test_json_keeps_an_empty_string_apart_from_null(feed):
 def test_json_that_cannot_be_read_says_where_and_why(feed, content, settings, message):
     with pytest.raises(Refused, match=message):
         feed.rows("a.json", content, **settings)
+
+
+def test_a_key_may_be_absent_from_some_records_but_not_from_all(feed):
+    columns = {"id": "int", "note": "text"}
+
+    assert feed.rows("a.dat", '{"id": 1}\n{"id": 2, "note": "a"}', columns, format="jsonl") == [(1, None), (2, "a")]
+    with pytest.raises(Refused, match=r"a\.dat: there is no column note"):
+        feed.rows("a.dat", '{"id": 1}', columns, format="jsonl")
 
 
 def test_a_broken_json_line_can_be_set_aside(feed):

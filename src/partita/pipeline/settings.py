@@ -96,6 +96,7 @@ class SourceSettings(Settings):
     encoding: Annotated[str, AfterValidator(scalars.encoding)] = "utf-8"
     decimal: Literal[".", ","] = "."
     thousands: Literal[",", ".", " ", "'"] | None = None
+    format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx"] | None = None
     allow_totals: bool = False
     date_format: str | None = None
     sheet: str | None = None

@@ -5,9 +5,10 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
-from itertools import chain, islice
-from typing import IO, NamedTuple
+from itertools import accumulate, chain, islice
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,10 +21,11 @@ from partita.records import Part
 from partita.sources import batches, grids
 from partita.sources.batches import Fault
 from partita.sources.grids import Grid, Row
-from partita.sources.streams import Text, not_in_encoding, open_text
+from partita.sources.streams import Text, count_lines, not_in_encoding, open_text
 
-_ROWS_TO_LEARN_WIDTH = 100
+_ROWS_TO_LEARN_WIDTH = 30
 _LONGEST_HEADER = 2**18
+_LINE = re.compile(r"[^\r\n]+[\r\n]?")
 _OPEN_QUOTE = re.compile(r'(?:(?:"(?:[^"]|"")*+"|(?!")[^,;\t|]*+)[,;\t|])*+"(?:[^"]|"")*+')
 _QUOTE_REMEDY = 'Put quotes around the whole field, and double any quote inside it: "5"" nail".'
 
@@ -57,10 +59,13 @@ def _find_header(text: Text, source: SourceSettings, format_: str) -> tuple[grid
         if "\0" in line:
             raise not_in_encoding(source.encoding, f"{text.location}:{start}")
         readings = {separator: Row(start, _split_title(line, separator)) for separator in separators}
-        for separator, row in sorted(readings.items(), key=lambda reading: -len(reading[1].cells)):
+        for separator in sorted(separators, key=line.count, reverse=True):
+            row = readings[separator]
             likeness = grids.likeness(row, source)
             if best is None or likeness > best[0]:
                 best = likeness, row, separator
+            if separator not in line:
+                break  # The rest would read the line as this one did.
         if best and best[0][0]:
             break
         above.append(readings)
@@ -85,6 +90,12 @@ def _title_lines(text: Text) -> Iterator[tuple[int, str]]:
             yield start, line
 
 
+def _starts(cells: Sequence[Any], first_line: int) -> Sequence[int]:
+    """The line that each row starts on, and the line after the last, where fields hold line breaks."""
+    breaks: Any = sum(pc.count_substring_regex(column, r"\r\n|\r|\n").fill_null(0).to_numpy() for column in cells)
+    return list(accumulate((breaks + 1).tolist(), initial=first_line))
+
+
 class _Reader:
     def __init__(self, text: Text, header: grids.Header, separator: str) -> None:
         self._text, self._header, self._separator = text, header, separator
@@ -103,50 +114,61 @@ class _Reader:
         a surplus empty field is the mark of a stray separator that has shifted its values."""
         names = self._header.names
         named = max(position for position, name in enumerate(names) if name) + 1
-        rows = csv.reader(io.StringIO(lines[:_LONGEST_HEADER], newline=""), delimiter=self._separator)
+        rows = csv.reader((line[0] for line in _LINE.finditer(lines)), delimiter=self._separator)
         widths = Counter({len(names): 0})
-        for cells in islice((cells for cells in rows if not grids.is_blank(cells)), _ROWS_TO_LEARN_WIDTH):
-            if named <= len(cells) <= limits.COLUMNS and grids.is_blank(cells[len(names) :]):
-                widths[len(cells)] += 1
+        with suppress(csv.Error):  # Reading the rows will meet it again, and say where.
+            for cells in islice((cells for cells in rows if not grids.is_blank(cells)), _ROWS_TO_LEARN_WIDTH):
+                if named <= len(cells) <= limits.COLUMNS and grids.is_blank(cells[len(names) :]):
+                    widths[len(cells)] += 1
         return widths.most_common(1)[0][0]
 
     def quickly(self, lines: str) -> Grid | None:
-        """None unless each line is one well-formed row."""
+        """None unless every row is whole and well-formed."""
         data = lines.rstrip("\r\n").encode() + b"\n"
-        if lines.startswith("\ufeff") or (b'"' in data and not self._is_well_quoted(data)):
+        is_quoted = b'"' in data
+        # Arrow would drop a byte-order mark, and let an unclosed quote swallow the rest.
+        if lines.startswith("\ufeff") or (is_quoted and not self._is_well_quoted(data)):
             return None
+        cells, wanted = self._parse(data, is_quoted), len(self._header.names)
+        if not cells or any(column.null_count < len(column) for column in cells[wanted:]):
+            return None
+        count, first = len(cells[0]), self._first_line
+        is_wrapped = is_quoted and count != count_lines(lines.rstrip("\r\n")) + 1
+        starts = _starts(cells, first) if is_wrapped else range(first, first + count + 1)
+        cells, numbers = cells[:wanted] + [pa.nulls(count, pa.string())] * (wanted - self._width), starts[:-1]
+        if len(kept := grids.filled_rows(cells)) < count:
+            indices = pa.array(kept, pa.int64())
+            cells, numbers = [column.take(indices) for column in cells], [starts[index] for index in kept]
+        split = cache(lambda: data.splitlines(keepends=True))
+
+        def row_text(row: int) -> str:
+            return b"".join(split()[starts[kept[row]] - first : starts[kept[row] + 1] - first]).decode().rstrip("\r\n")
+
+        return Grid(self._header, numbers, cells, row_text)
+
+    def _is_well_quoted(self, data: bytes) -> bool:
+        field = rf'(?:"(?:[^"]|"")*"|[^"{self._separator}\r\n][^{self._separator}\r\n]*|)'
+        pattern = rf"\A(?:{field}[{self._separator}\r\n])*\z"
+        return bool(pc.match_substring_regex(pa.array([data], pa.binary()), pattern)[0].as_py())
+
+    def _parse(self, data: bytes, is_quoted: bool) -> list[Any]:
+        """A text array for each field, or none if some row has more or fewer."""
         names = [str(position) for position in range(self._width)]
+        as_text = dict.fromkeys(names, pa.string())
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=self._separator, ignore_empty_lines=False),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator, newlines_in_values=is_quoted, ignore_empty_lines=False
+                ),
                 pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
+                    check_utf8=False, column_types=as_text, null_values=[""], strings_can_be_null=True
                 ),
             )
         except pa.ArrowInvalid:
-            return None
-        cells, first, count = [column.chunk(0) for column in table.columns], self._first_line, table.num_rows
-        wanted = len(self._header.names)
-        if any(column.null_count < count for column in cells[wanted:]):
-            return None
-        cells = cells[:wanted] + [pa.nulls(count, pa.string())] * (wanted - self._width)
-        numbers: Sequence[int] = range(first, first + count)
-        if len(kept := grids.filled_rows(cells)) < count:
-            indices = pa.array(kept, pa.int64())
-            cells, numbers = [column.take(indices) for column in cells], [first + index for index in kept]
-        split = cache(data.splitlines)
-        return Grid(self._header, numbers, cells, lambda index: split()[numbers[index] - first].decode())
-
-    def _is_well_quoted(self, data: bytes) -> bool:
-        """Arrow would let an unclosed quote swallow the rest of the file."""
-        field = rf'(?:"(?:[^"\r\n]|"")*"|[^"{self._separator}\r\n][^{self._separator}\r\n]*|)'
-        pattern = rf"\A(?:{field}[{self._separator}\r\n])*\z"
-        return bool(pc.match_substring_regex(pa.array([data], pa.binary()), pattern)[0].as_py())
+            return []
+        return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
     def carefully(self, lines: str) -> Grid:
         records = [record for record in self._records(lines) if not record.cells or not grids.is_blank(record.cells)]

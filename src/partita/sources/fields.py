@@ -86,6 +86,10 @@ class _Picker:
             for steps in paths:
                 if row.get(name) is None and (found := _dig(value, steps)) is not _ABSENT:
                     row[name] = found
+        # An error message or an envelope in place of a record would otherwise be a row of NULLs.
+        if not row and headers.missing(row, self._source.columns):
+            hint = " If the records lie in a list further in, set `records` to its dotted path."
+            headers.check_present(row, self._source.columns, list(value), "", hint)
         return row
 
     def _match_keys(self, keys: tuple[str, ...]) -> list[tuple[str, str]]:

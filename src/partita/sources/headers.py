@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 
 from partita import limits
 from partita.errors import PartitaError
@@ -13,6 +14,7 @@ Declared = Mapping[str, ColumnSettings]
 _GAPS = re.compile(r"[\s_\-]+")
 
 
+@lru_cache(4096)
 def loose(name: str) -> str:
     """What `Order ID`, `order_id` and `orderId` have in common."""
     return _GAPS.sub("", unicodedata.normalize("NFC", name).casefold().replace("\ufeff", "")) or name

@@ -56,8 +56,8 @@ class Listing:
         # Below a wildcard there may be many folders, and trying every day in each would be quadratic.
         if not any(each.is_wild for each in self._levels[: depth + 1]):
             by_name: dict[str, list[Day]] = {}
-            for day in days:
-                by_name.setdefault(level.render(day), []).append(day)
+            for name, day in zip(level.render(days), days, strict=True):
+                by_name.setdefault(name, []).append(day)
             return list(by_name.items())
         key = depth, id(days)
         if key not in self._matchers:

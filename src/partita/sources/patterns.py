@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date
-from itertools import product
+from itertools import product, repeat
 from typing import NamedTuple
 
 from partita.errors import UsageError
@@ -30,9 +30,9 @@ class Placeholder(NamedTuple):
     format: str
     days_ahead: int
 
-    def render(self, day: date) -> str:
-        day = Partition.shift(day, self.days_ahead) if self.days_ahead else day
-        return day.strftime(self.format) if self.format else day.isoformat()
+    def render(self, days: Sequence[Day]) -> list[str]:
+        meant = [Partition.shift(day, self.days_ahead) if self.days_ahead else day for day in days if day]
+        return [day.strftime(self.format) for day in meant] if self.format else list(map(date.isoformat, meant))
 
 
 Token = str | Wild | Placeholder
@@ -50,11 +50,10 @@ class Level:
         self.is_fixed = not self.is_wild and not self.placeholders
         self.text = "".join(token for token in tokens if isinstance(token, str))
 
-    def render(self, day: Day) -> str:
-        """The one name that a level with no wildcard has on this day."""
-        if day is None:
-            return self.text
-        return "".join([token.render(day) if isinstance(token, Placeholder) else str(token) for token in self._tokens])
+    def render(self, days: Sequence[Day]) -> Iterable[str]:
+        """The one name that a level with no wildcard has on each of these days."""
+        pieces = [token.render(days) if isinstance(token, Placeholder) else repeat(token) for token in self._tokens]
+        return map("".join, zip(*pieces, strict=False))
 
     def matcher(self, days: Sequence[Day]) -> "Matcher":
         return Matcher(self._tokens, self.placeholders, days)
@@ -65,8 +64,8 @@ class Matcher:
 
     def __init__(self, tokens: Sequence[Token], placeholders: Sequence[Placeholder], days: Sequence[Day]) -> None:
         self._days: DaysByText = {}
-        for day in days:
-            self._days.setdefault(tuple(each.render(day) for each in placeholders if day), []).append(day)
+        for day, *texts in zip(days, *(each.render(days) for each in placeholders), strict=True):
+            self._days.setdefault(tuple(texts), []).append(day)
         self._finders = [_finder(texts) for texts in zip(*self._days, strict=True)]
         # Brackets are more often part of a name than a class of characters, so that reading comes first.
         self._readings = list(dict.fromkeys(_compile(tokens, classes) for classes in (False, True)))
@@ -146,7 +145,7 @@ def _tokens(template: str) -> Iterable[Token]:
 def _check_names_one_day(template: str, placeholders: Sequence[Placeholder]) -> None:
     """A monthly file taken as each day's delivery would count its rows thirty times."""
     probes = (date(2025, 3, 11), date(2025, 3, 12), date(2025, 4, 11), date(2026, 3, 11))
-    if placeholders and len({tuple(each.render(day) for each in placeholders) for day in probes}) < len(probes):
+    if placeholders and len(set(zip(*(each.render(probes) for each in placeholders), strict=True))) < len(probes):
         raise UsageError(
             f"the path {template} gives several days the same file",
             "Put year, month and day in it. For files that hold several days, use * and name a `date_column`.",

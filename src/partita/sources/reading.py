@@ -25,7 +25,6 @@ from partita.storage.workbench import Produced, Workbench
 _WAITING_BYTES = 64 * 2**20
 # Each day that is read at once may hold two files open.
 _DAYS_AT_ONCE = 366
-_RECORDS_HINT = " If the records lie in a list further in, set `records` to its dotted path."
 
 
 def read(table: Table, days: Sequence[BuildDay], bench: Workbench) -> Iterator[Produced | Failed]:
@@ -70,7 +69,7 @@ class _Reader:
     def _finish(self, day: DayRows) -> Produced | Failed:
         try:
             if day.kept.rows:
-                headers.check_present(day.present, self._source.columns, list(day.header), "", _RECORDS_HINT)
+                headers.check_present(day.present, self._source.columns, list(day.header), "")
         except PartitaError as error:
             day.fail(error)
         return day.finish(self._columns)
@@ -92,7 +91,7 @@ class _Reader:
                 day.present |= present
             # JSON has no header. A file must mention each column; of a reply's pages, one must.
             if header and self._source.path:
-                headers.check_present(present, self._source.columns, list(header), part.location, _RECORDS_HINT)
+                headers.check_present(present, self._source.columns, list(header), part.location)
         except (UsageError, TransientError):
             raise
         except PartitaError as error:

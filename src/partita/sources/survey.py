@@ -78,7 +78,7 @@ class Look:
 
     def _files(self) -> dict[Day, dict[str, Part]]:
         """Each day's files by path."""
-        listing, files = self.listing, self._identify()
+        listing, files, format_ = self.listing, self._identify(), self._source.format
         for day, (path, error) in listing.faults.items():
             self.errors[day] = unreadable(listing.location(path), error)
         found: dict[Day, dict[str, Part]] = {}
@@ -90,7 +90,7 @@ class Look:
                 if isinstance(file, OSError):
                     self.errors[day] = unreadable(listing.location(path), file)
                 elif file:
-                    parts[path] = Part(listing.location(path), file[0], file[1], _format_of(path))
+                    parts[path] = Part(listing.location(path), file[0], file[1], format_ or _format_of(path))
                     if (other := claimed.setdefault(path, day)) != day:
                         self.errors[day] = self.errors[other] = PartitaError(
                             f"its name matches both {other} and {day}",
@@ -191,7 +191,8 @@ def _identity(stream: IO[bytes]) -> tuple[str, int]:
 
 def _whole(day: Day, files: dict[str, Part]) -> Delivery:
     parts = tuple(files.values())
-    return Delivery(day, digest_of(sorted([part.sha256 for part in parts])), parts)
+    digest = parts[0].sha256[:32] if len(parts) == 1 else digest_of(sorted(part.sha256 for part in parts))
+    return Delivery(day, digest, parts)
 
 
 def _format_of(path: str) -> str:

@@ -62,12 +62,14 @@ class _Totals:
         self._casters = {name: Caster(column.type, source, "UTC") for name, column in source.columns.items()}
 
     def find(self, grid: Grid, is_last: bool) -> dict[int, Fault]:
-        suspects = pc.indices_nonzero(pc.match_substring_regex(grid.cells[0], _LABEL)).to_pylist()
-        last = len(grid.lines) - 1 if is_last and grid.lines else None
+        # In a column of numbers or dates, a label is refused as it is.
+        is_text = all(self._casters[name].type.is_text for name, at in grid.header.positions.items() if at == 0)
+        suspects = pc.indices_nonzero(pc.match_substring_regex(grid.cells[0], _LABEL)).to_pylist() if is_text else []
+        last = [len(grid.lines) - 1] if is_last and grid.lines else []
         return {
             index: Fault(f"this looks like a totals row: {quoted(grid.row_text(index))}", _REMEDY)
-            for index in {*suspects, last} - {None}
-            if self._is_totals(grid, index, index == last)
+            for index in {*suspects, *last}
+            if self._is_totals(grid, index, index in last)
         }
 
     def _is_totals(self, grid: Grid, index: int, is_last: bool) -> bool:
