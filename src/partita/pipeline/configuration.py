@@ -1,5 +1,6 @@
 """`pipeline.yaml`, read and checked as far as that is possible without the models' code."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -27,9 +28,9 @@ _EXPECTED = {
 
 
 def read_configuration(folder: Path) -> tuple[PipelineSettings, Document]:
-    if not (folder / FILE).exists():
+    if not os.path.exists(folder / FILE):
         remedy = "Name the pipeline's folder with --pipeline DIR, or start one with `partita init DIR`."
-        if (folder / "pipeline.yml").exists():
+        if os.path.exists(folder / "pipeline.yml"):
             remedy = f"Rename pipeline.yml to {FILE}."
         raise UsageError(f"there is no {FILE} in {folder}", remedy)
     document = read_yaml(folder, FILE)

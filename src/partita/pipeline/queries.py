@@ -11,14 +11,15 @@ from partita.pipeline.syntax import Reference, SqlError, Statement, parse
 
 _PURE_TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "repeat", "repeat_row", "unnest")
 _CLOCK = "Use $date in a partitioned model, a date from the data, or a var."
+_CLOCK_OR_COLUMN = f"{_CLOCK} If it is a column, put its table's name before it."
 _CHANCE = "Derive the value from the row, as in md5(order_id::text)."
 _OUTSIDE = "Put the value under vars in pipeline.yaml, and read it with {{ var('name') }}."
 _SEED = "Give it a seed, as in USING SAMPLE 10% (bernoulli, 42), or filter on md5() of a key."
 # These match a statement's outline: its lower-case words, each followed by one space, with '' for any string.
 _UNREPEATABLE = {
     _CLOCK: r"(now|today|transaction_timestamp|get_current_time(stamp)?|current_local(time|timestamp)"
-    r"|current_(date|time|timestamp)|pg_postmaster_start_time|pg_conf_load_time) \( \) |(?<!\bas )ago \( "
-    r"|(?<!\. )(?<!\bas )(current_(date|time|timestamp)|localtime|localtimestamp) (?!:=? )",
+    r"|current_(date|time|timestamp)|pg_postmaster_start_time|pg_conf_load_time) \( \) |(?<!\bas )ago \( ",
+    _CLOCK_OR_COLUMN: r"(?<!\. )(?<!\bas )(current_(date|time|timestamp)|localtime|localtimestamp) (?!:=? )",
     _CHANCE: r"(random|uuid|uuidv4|uuidv7|gen_random_uuid|txid_current|current_(connection|query|transaction)_id)"
     r" \( \) |(nextval|currval|setval|setseed) \( ",
     _OUTSIDE: r"(getenv|getvariable) \( ",

@@ -26,6 +26,7 @@ from partita.sqltext import identifier
 _REF_MARK = "\ufdd0"
 """A noncharacter that precedes each name that `ref()` writes, until its offset has been noted."""
 _NO_DEFAULT = object()
+_RAW = "SQL that only looks like Jinja goes between {% raw %} and {% endraw %}."
 _USE_A_MACRO = "Write the SQL out, or as a macro in macros/."
 _NO_RUN = "A model's SQL cannot depend on the run. Use $date in a partitioned model, or a var."
 _NO_DATABASE = "Templates cannot ask the database. Use COLUMNS(...), * EXCLUDE (...) or PIVOT, or list values in a var."
@@ -216,7 +217,7 @@ class Templates:
         try:
             yield
         except jinja2.TemplateSyntaxError as error:
-            remedy = "Correct it. SQL that only looks like Jinja goes between {% raw %} and {% endraw %}."
+            remedy = f"Correct it. {_RAW}"
             if re.search(r"unknown tag '(snapshot|test|materialization|docs)'", error.message or ""):
                 remedy = "This dbt block is not supported. A snapshot is kind: scd2; a test goes in expectations/."
             raise UsageError(f"Jinja: {error.message}", remedy, f"{file}:{error.lineno}") from None
@@ -237,5 +238,5 @@ class Templates:
         if "no loader" in str(error):
             remedy = "Remove it: every macro in macros/ can be called by its name."
             return UsageError("Jinja's import, include and extends are not supported", remedy, where)
-        remedy = "A template has ref(), source(), var() and the macros in macros/; dbt packages are not supported."
+        remedy = f"There are ref(), source(), var() and your macros; dbt packages are not supported. {_RAW}"
         return UsageError(f"Jinja: {error}", remedy if isinstance(error, jinja2.UndefinedError) else "", where)
