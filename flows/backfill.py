@@ -1,6 +1,7 @@
 """The flow `partita-backfill`."""
 
 import datetime
+from pathlib import Path
 
 from prefect import State
 
@@ -10,15 +11,15 @@ from partita.request import Command, Outcome, Request
 
 @partita_flow
 def backfill(
-    start: datetime.date, end: datetime.date, pipeline: str = ".", select: Selection = None, atomic: bool = False
+    pipeline: Path, start: datetime.date, end: datetime.date, select: Selection = None, atomic: bool = False
 ) -> State[Outcome]:
     """Read the sources of a range of days again, and make those days current.
 
     Args:
+        pipeline: The folder that holds pipeline.yaml, on the machine that runs the flow.
         start: The first day.
         end: The last day, which is included.
-        pipeline: The folder that holds pipeline.yaml, on the machine that runs the flow.
-        select: Only these tables: `table`, `table+` with what reads it, `+table` with what it reads.
+        select: Only these tables: orders, or orders+ with all that reads it, or +orders with all that it reads.
         atomic: Publish nothing if anything fails.
     """
     return perform(pipeline, Request(Command.BACKFILL, start=start, end=end, select=selectors(select), atomic=atomic))

@@ -14,6 +14,9 @@ from typing import Any, NamedTuple
 from partita.errors import PartitaError
 from partita.request import Request
 
+INSTALLATION = (os.path.realpath(sys.prefix), os.path.realpath(__file__), str(os.stat(__file__).st_mtime_ns))
+"""As it was when this process loaded it. Changes with the virtual environment, and when partita is upgraded."""
+
 
 @dataclass(frozen=True)
 class Order:
@@ -47,16 +50,11 @@ class Declined(NamedTuple):
 def make_order(folder: Path, request: Request) -> Order:
     umask = os.umask(0o077)
     os.umask(umask)
-    return Order(folder, request, variable_digests(), installation(), os.getcwd(), umask)
+    return Order(folder, request, variable_digests(), INSTALLATION, os.getcwd(), umask)
 
 
 def variable_digests() -> dict[str, str]:
     return {name: hashlib.sha256(os.fsencode(value)).hexdigest() for name, value in os.environ.items()}
-
-
-def installation() -> tuple[str, ...]:
-    """Changes with the virtual environment, and when partita is installed again."""
-    return os.path.realpath(sys.prefix), os.path.realpath(__file__), str(os.stat(__file__).st_mtime_ns)
 
 
 def socket_path(folder: Path) -> Path:

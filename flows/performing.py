@@ -1,6 +1,5 @@
 """What the four flows share: each turns its parameters into a request, and hands the engine the tasks."""
 
-import os
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -75,19 +74,20 @@ def selectors(select: Selection) -> tuple[str, ...]:
     return (select,) if isinstance(select, str) else tuple(select or ())
 
 
-def perform(pipeline: str, request: Request) -> State[Outcome]:
+def perform(pipeline: Path, request: Request) -> State[Outcome]:
     flow_run, caller = _context_run(), CALLER.get(Caller(Observer()))
     caller.started(str(flow_run.id))
     request = caller.request or replace(request, moment=moment_of(flow_run, datetime.now(UTC)))
     try:
         with open_steps() as steps:
-            outcome = execute(_folder(pipeline), request, steps, str(flow_run.id), _LoggingObserver(caller.observer))
+            outcome = execute(pipeline.absolute(), request, steps, str(flow_run.id), _LoggingObserver(caller.observer))
     except PartitaError as error:
         # Returned, as an exception would be logged with its traceback.
         caller.error = error
+        get_run_logger().error("%s", error)
         return Failed(message=str(error), data=error)
     caller.outcome = outcome
-    story.tell(outcome)
+    story.tell(outcome, already_logged=steps.loaded)
     if outcome["failed"]:
         message = story.failure_message(outcome)
         return Failed(message=message, data=PartitaError(message))
@@ -102,11 +102,6 @@ def moment_of(flow_run: FlowRun, now: datetime) -> datetime:
     return scheduled if scheduled <= latest else now
 
 
-def _folder(pipeline: str) -> Path:
-    chosen = os.environ.get("PARTITA_PIPELINE") if pipeline == "." else None
-    return Path(chosen or pipeline).expanduser().absolute()
-
-
 def _context_run() -> FlowRun:
     context = FlowRunContext.get()
     assert context and context.flow_run
@@ -117,4 +112,4 @@ def _name_this_run(command: Command) -> str:
     context = FlowRunContext.get()
     assert context and context.parameters
     moment = moment_of(_context_run(), datetime.now(UTC))
-    return run_name(command, _folder(context.parameters["pipeline"]), context.parameters, moment)
+    return run_name(command, context.parameters["pipeline"], context.parameters, moment)

@@ -13,8 +13,9 @@ _PACKAGES = ("engine", "expectations", "pipeline", "planning", "registry", "sour
 _MODULES = (
     *(f"partita.flows.{name}" for name in ("run", "backfill", "reprocess", "rollback", "calling", "warm")),
     "partita.reports.outcome_markdown",
-    # Prefect imports these on first use.
+    # These would be imported on first use.
     "anyio._backends._asyncio",
+    "encodings.utf_8_sig",
     "fastapi.encoders",
     "prefect.utilities.visualization",
     "prefect.task_engine",

@@ -1,6 +1,7 @@
 """The flow `partita-reprocess`."""
 
 import datetime
+from pathlib import Path
 
 from prefect import State
 
@@ -10,7 +11,7 @@ from partita.request import Command, Outcome, Request
 
 @partita_flow
 def reprocess(
-    pipeline: str = ".",
+    pipeline: Path,
     dry_run: bool = False,
     date: datetime.date | None = None,
     start: datetime.date | None = None,
@@ -29,7 +30,7 @@ def reprocess(
         start: Only days from this one on.
         end: Only days up to and including this one.
         dates_from: Only the days that this SQL query over the published tables returns.
-        select: Only these tables: `table`, `table+` with what reads it, `+table` with what it reads.
+        select: Only these tables: orders, or orders+ with all that reads it, or +orders with all that it reads.
         full_refresh: Rebuild current days too.
         atomic: Publish nothing if anything fails.
     """

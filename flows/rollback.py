@@ -1,5 +1,7 @@
 """The flow `partita-rollback`."""
 
+from pathlib import Path
+
 from prefect import State
 
 from partita.flows.performing import partita_flow, perform
@@ -7,7 +9,7 @@ from partita.request import Command, Outcome, Request
 
 
 @partita_flow
-def rollback(pipeline: str = ".", run_id: str | None = None, last: bool = False, force: bool = False) -> State[Outcome]:
+def rollback(pipeline: Path, run_id: str | None = None, last: bool = False, force: bool = False) -> State[Outcome]:
     """Undo what a run published.
 
     Args:

@@ -1,6 +1,8 @@
 """How a run's outcome shows in Prefect: its message, log lines, artifacts and events."""
 
+import logging
 import re
+from collections.abc import Collection
 
 import httpx
 from prefect import get_run_logger
@@ -16,23 +18,27 @@ _DAYS_IN_AN_EVENT = 400
 
 def summary(outcome: Outcome) -> str:
     if outcome["dry_run"]:
-        return f"Dry run: {count(len(outcome.get('diff', [])), 'partition')} would change. Nothing was published."
-    return (
-        f"Published {count(len(outcome['published']), 'partition')}; {outcome['unchanged']:,} unchanged, "
-        f"{count(len(outcome['warnings']), 'warning')}."
-    )
+        done = f"Dry run: {count(len(outcome.get('diff', [])), 'partition')} would change"
+    else:
+        done = f"Published {count(len(outcome['published']), 'partition')}"
+    warnings = count(len(outcome["warnings"]), "warning")
+    return f"{done}; {outcome['unchanged']:,} unchanged, {len(outcome['failed']):,} failed, {warnings}."
 
 
 def failure_message(outcome: Outcome) -> str:
     return first_failures([_describe(entry) for entry in outcome["failed"]])
 
 
-def tell(outcome: Outcome) -> None:
+def tell(outcome: Outcome, already_logged: Collection[str]) -> None:
     logger = get_run_logger()
     for note in outcome["notes"]:
-        logger.info("%s", note)
+        if note not in already_logged:
+            logger.info("%s", note)
     for warning in outcome["warnings"]:
         logger.warning("%s", warning)
+    if outcome["failed"]:
+        logger.error("%s", failure_message(outcome))
+    logger.info("%s", summary(outcome))
     if not outcome["dry_run"]:
         _announce_failed_gates(outcome)
     try:
@@ -84,3 +90,12 @@ def _announce_failed_gates(outcome: Outcome) -> None:
                 "message": first_failures([_describe(entry) for entry in entries]),
             },
         )
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Drop Prefect's last line, which repeats ours as a Python literal."""
+    repeats = record.getMessage().startswith(("Finished in state Completed", "Finished in state Failed"))
+    return not (repeats and getattr(record, "flow_name", "").startswith("partita-"))
+
+
+logging.getLogger("prefect.flow_runs").addFilter(_is_news)

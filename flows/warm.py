@@ -93,7 +93,7 @@ def _run_scheduled(command: Command, flow_run_id: UUID) -> Message:
 
 
 def _reason_to_decline(order: Order) -> str:
-    if order.installation != handoff.installation():
+    if order.installation != handoff.INSTALLATION:
         return "that runs another installation of partita"
     # Relative paths and new files' modes then come out as they would for the command.
     os.chdir(order.working_folder)

@@ -20,6 +20,7 @@ from partita.tasks.work import DaysWork, LoadWork, Report, Work
 class TaskSteps:
     def __init__(self, threads: Pool, builders: Pool) -> None:
         self._threads, self._builders = threads, builders
+        self.loaded: list[str] = []
 
     @property
     def workers(self) -> int:
@@ -41,6 +42,7 @@ class TaskSteps:
     def load(self, job: steps.LoadJob) -> str:
         report = _here(load, LoadWork(job))
         report.unwrap()
+        self.loaded.append(report.summary)
         return report.summary
 
     def chain(self, name: str, work: Callable[[steps.Steps], None]) -> None:
