@@ -8,6 +8,12 @@ from pathlib import Path
 
 import yaml
 
+from partita.engine.decisions import accept, skip
+from partita.engine.inspection import status
+from partita.engine.querying import open_published
+from partita.engine.runs import execute
+from partita.engine.steps import PlainSteps
+from partita.engine.workspace import open_workspace
 from partita.request import Command, Request
 
 ROOT = Path(__file__).parents[2]
@@ -49,11 +55,9 @@ class Project:
         days = {name: as_day(options[name]) for name in ("day", "start", "end") if name in options}
         return Request(command, self.now or datetime.now(UTC), **(options | days))
 
-    def execute(self, command, steps=None, **options):
-        from partita.engine.runs import execute
-        from partita.engine.steps import PlainSteps
-
-        return execute(self.folder, self.request(command, **options), steps or PlainSteps(), str(uuid.uuid4()))
+    def execute(self, command, steps=None, run_id=None, observer=None, **options):
+        request = self.request(command, **options)
+        return execute(self.folder, request, steps or PlainSteps(), run_id or str(uuid.uuid4()), observer)
 
     def run(self, day=None, **options):
         return self.execute(Command.RUN, day=day, **options)
@@ -68,24 +72,16 @@ class Project:
         return self.execute(Command.ROLLBACK, undo_run_id=run_id, last=run_id is None, **options)
 
     def open(self):
-        from partita.engine.workspace import open_workspace
-
         return open_workspace(self.folder, self.now)
 
     def accept(self, table, day=None):
-        from partita.engine.decisions import accept
-
         return accept(self.folder, table, as_day(day), "reviewed", self.now)
 
     def skip(self, table, day):
-        from partita.engine.decisions import skip
-
         return skip(self.folder, table, as_day(day), "given up", self.now)
 
     def status(self):
         """The rows of `status --json`, by "table/day" or "table"."""
-        from partita.engine.inspection import status
-
         with self.open() as workspace:
             return {name_of(row): row for row in status(workspace)}
 
@@ -97,8 +93,6 @@ class Project:
         }
 
     def query(self, sql, as_of=None):
-        from partita.engine.querying import open_published
-
         with self.open() as workspace, open_published(workspace, sql, as_of) as relation:
             return relation.fetchall()
 

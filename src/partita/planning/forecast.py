@@ -22,7 +22,8 @@ class Step(NamedTuple):
 
 def forecast(planner: Planner) -> list[Step]:
     """Leaves the planner as that run would."""
-    steps, ids = [], count(_AFTER_EVERY_REAL_ID)
+    steps: list[Step] = []
+    ids = count(_AFTER_EVERY_REAL_ID)
     for table in planner.pipeline.tables.values():
         if table.source and not table.source.is_watched:
             steps += _suppose_answers(planner, table)

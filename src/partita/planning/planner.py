@@ -79,7 +79,8 @@ class Planner:
         days = {day for day in self.snapshot.tables[table.name].published_days() if day}
         days.update(day for day, head in self.snapshot.tables[table.name].heads.items() if day and head.hold)
         if table.source:
-            days.update(day for day, kept in self.snapshot.tables[table.name].newest.items() if self._is_ahead(day))
+            ahead = (day for day in self.snapshot.tables[table.name].newest if day and day > self.scope.last_day)
+            days.update(day for day in ahead if day <= (self.pipeline.end or date.max))
         elif table.kind is Kind.SPLIT:
             whole = self.standings[table.inputs[0]][None].published
             days.update(day for day, _ in (whole.timeline if whole else ()))
@@ -88,9 +89,6 @@ class Planner:
             outside = dated[0].keys() - self._calendar
             days.update(day for day in outside if day and all(day in standings for standings in dated))
         return [*sorted(days | self._calendar)]
-
-    def _is_ahead(self, day: Day) -> bool:
-        return day is not None and self.scope.last_day < day <= (self.pipeline.end or date.max)
 
     @cached_property
     def _calendar(self) -> frozenset[date]:

@@ -156,7 +156,8 @@ class Registry:
     def last_publisher(self) -> str | None:
         query = select(PUBLICATION.c.run_id).where(PUBLICATION.c.pipeline == self.pipeline, _CHANGES_ROWS)
         with self.database.reading() as connection:
-            return connection.scalar(query.order_by(PUBLICATION.c.id.desc()).limit(1))
+            run_id: str | None = connection.scalar(query.order_by(PUBLICATION.c.id.desc()).limit(1))
+        return run_id
 
     def moves(self, run_id: str) -> list[Move]:
         """What a run did to each partition. One that Prefect retried may have published twice."""

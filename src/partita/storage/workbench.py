@@ -14,12 +14,12 @@ import duckdb
 from partita.errors import PartitaError, UsageError
 from partita.jobs import Site
 from partita.partition import Day
+from partita.pipeline.names import RESERVED_COLUMNS
 from partita.records import Timeline
 from partita.schema import Column, Columns
 from partita.sqltext import identifier, literal
 from partita.storage.relations import path_literal, scan
 
-RESERVED_COLUMNS = ("_partition", "_version", "_run_id", "_file")
 _PARQUET_OPTIONS = "FORMAT parquet, COMPRESSION snappy"
 # Quoted text is matched first, so that a struct's field of that name is left alone.
 _HUGEINT = re.compile(r"""("(?:[^"]|"")*"|'(?:[^']|'')*')|\bU?HUGEINT\b(?! [A-Z])""")

@@ -1,0 +1,120 @@
+import pytest
+
+from partita.engine.runs import check
+from partita.errors import PartitaError, UsageError
+from partita.request import Command
+from tests.support.project import failed, name_of
+from tests.support.shop import MAY_1, MAY_2, MAY_4, NOT_NEGATIVE, on
+
+
+def test_an_accepted_failure_is_published_with_a_warning_until_its_data_changes(shop):
+    shop.expect("orders", NOT_NEGATIVE)
+    shop.deliver(MAY_1, "1,-5,paid")
+    shop.run()
+
+    shop.accept("orders", MAY_1)
+
+    outcome = shop.run()
+    assert (outcome["failed"], shop.revenues()[0], shop.unsettled()) == ([], -5, {})
+    assert "(accepted)" in outcome["warnings"][0]
+
+    shop.deliver(MAY_1, "1,-6,paid")
+    assert list(failed(shop.run())) == [f"orders/{MAY_1}"]
+
+
+def test_an_accepted_loss_withdraws_the_day_once(shop):
+    shop.remove(MAY_2)
+    shop.accept("orders", MAY_2)
+
+    assert shop.run()["failed"] == []
+    assert (shop.revenues(), shop.total()) == ([10, 10, 10], 30)
+    assert shop.unsettled() == dict.fromkeys(on(MAY_2, "orders", "lines", "daily"), "skipped")
+
+    shop.deliver(MAY_2, "1,7,paid")
+    shop.run()
+    shop.remove(MAY_2)
+    shop.run()
+    assert shop.total() == 37
+
+
+def test_a_loss_that_is_undone_before_the_next_run_is_no_longer_accepted(shop):
+    shop.remove(MAY_1)
+    shop.accept("orders", MAY_1)
+    shop.deliver(MAY_1, "1,10,paid")
+    shop.run()
+
+    shop.remove(MAY_1)
+
+    assert "vanished" in shop.run()["warnings"][0]
+    assert shop.total() == 45
+
+
+def test_a_day_that_loses_one_of_its_files_keeps_its_rows_until_that_is_accepted(new_shop):
+    new_shop.declare_orders(path="orders/{date}*.csv")
+    second = new_shop.write(f"orders/{MAY_1}-b.csv", "id,amount,status\n2,1,paid\n")
+    new_shop.run()
+
+    second = second.rename(second.with_name(f"{MAY_1}-renamed.csv"))
+    assert new_shop.run()["warnings"] == []
+
+    second.unlink()
+    assert "vanished" in new_shop.run()["warnings"][0]
+    assert new_shop.revenues()[0] == 11
+
+    new_shop.accept("orders", MAY_1)
+    new_shop.run()
+    assert new_shop.revenues()[0] == 10
+
+
+def test_skipping_a_failed_day_releases_what_waited_until_its_data_changes(new_shop):
+    new_shop.deliver(MAY_2, "1,oops,paid")
+    new_shop.run()
+
+    new_shop.skip("orders", MAY_2)
+
+    assert (new_shop.run()["failed"], new_shop.total()) == ([], 30)
+    new_shop.deliver(MAY_2, "1,2,paid")
+    new_shop.run()
+    assert new_shop.total() == 32
+
+
+def test_skipping_an_absent_last_day_lets_the_run_pass(new_shop):
+    new_shop.remove(MAY_4)
+
+    new_shop.skip("orders", MAY_4)
+
+    assert new_shop.run()["failed"] == []
+
+
+def test_skipping_a_bad_correction_keeps_the_published_rows(shop):
+    shop.deliver(MAY_2, "1,oops,paid")
+    shop.run()
+
+    shop.skip("orders", MAY_2)
+
+    assert (shop.run()["failed"], shop.total(), shop.unsettled()) == ([], 45, {f"orders/{MAY_2}": "skipped"})
+
+
+def test_decisions_that_would_mean_nothing_are_refused(shop):
+    shop.deliver(MAY_2, "1,oops,paid")
+    shop.run()
+
+    with pytest.raises(PartitaError, match="no rows to accept"):
+        shop.accept("orders", MAY_2)
+    with pytest.raises(PartitaError, match="no failed check or loss"):
+        shop.accept("orders", MAY_1)
+    with pytest.raises(PartitaError, match="published and current"):
+        shop.skip("orders", MAY_1)
+    with pytest.raises(UsageError, match="Did you mean orders"):
+        shop.skip("ordres", MAY_1)
+
+
+def test_check_judges_published_days_with_todays_suites_and_rebuilds_nothing(shop):
+    shop.expect("lines", {"type": "expect_column_values_to_be_between", "kwargs": {"column": "amount", "min_value": 6}})
+    shop.deliver(MAY_1, "1,99,paid")
+
+    report = check(shop.folder, shop.request(Command.CHECK))
+
+    assert (report["passed"], [name_of(each) for each in report["failed"]]) == (False, [f"lines/{MAY_2}"])
+    assert shop.revenues() == [10, 15, 10, 10]
+    assert (shop.states()[f"lines/{MAY_2}"], shop.states()[f"lines/{MAY_4}"]) == ("failed", "current")

@@ -1,0 +1,131 @@
+import duckdb
+import pytest
+
+from partita.errors import PartitaError, UsageError
+from tests.support.project import published
+from tests.support.shop import DAYS, MAY_1, MAY_2, MAY_3, WatchedSteps, on
+
+
+@pytest.fixture
+def fix(shop):
+    """The id of the run that published the refund fix."""
+    shop.fix_refunds()
+    return shop.reprocess()["run_id"]
+
+
+def test_a_rollback_moves_pointers_loads_targets_and_outlasts_a_run(shop, fix):
+    steps = WatchedSteps()
+
+    outcome = shop.rollback(fix, steps=steps)
+
+    assert (steps.built, published(outcome)) == ([], [*on(MAY_2, "daily", "lines"), "total"])
+    assert "rejected code, v2" in outcome["warnings"][0]
+    with duckdb.connect(shop.folder / "warehouse.duckdb", read_only=True) as warehouse:
+        assert warehouse.sql("select revenue from total").fetchall() == [(45,)]
+    assert shop.unsettled() == dict.fromkeys([*(f"lines/{day}" for day in DAYS), f"daily/{MAY_2}", "total"], "held")
+    assert (shop.run()["published"], shop.reprocess()["published"], shop.total()) == ([], [], 45)
+
+
+def test_reverting_the_code_ends_the_hold(shop, fix):
+    shop.rollback()
+
+    shop.edit("models/lines.sql", " where status <> 'refunded'", "")
+
+    assert shop.unsettled() == {}
+
+
+@pytest.mark.parametrize("picking", [{"day": MAY_2}, {"select": ("lines+",)}])
+def test_picking_days_or_tables_overrides_a_hold(shop, fix, picking):
+    shop.rollback()
+
+    shop.reprocess(**picking)
+
+    assert shop.total() == 40
+
+
+def test_a_rollback_can_be_rolled_back(shop, fix):
+    fixed = shop.status()
+    undone = shop.rollback()["run_id"]
+
+    shop.rollback(undone)
+
+    assert (shop.status(), shop.total()) == (fixed, 40)
+
+
+def test_c8_a_rollback_serves_the_old_data_of_the_old_version_and_holds_it(shop):
+    shop.deliver(MAY_1, "1,12,paid")
+    shop.fix_refunds()
+    shop.run()
+
+    shop.rollback()
+
+    shop.run()
+    assert shop.query(f"select amount, _version from lines where _partition = '{MAY_1}'") == [(10, "v1")]
+    assert {shop.states()[name] for name in on(MAY_1, "orders", "lines", "daily")} == {"held"}
+
+    shop.deliver(MAY_1, "1,13,paid")
+    shop.run()
+    assert shop.revenues()[0] == 13
+
+
+def test_a_later_correction_of_one_of_its_days_refuses_the_rollback_unless_forced(shop, fix):
+    shop.deliver(MAY_2, "1,20,paid", "2,5,refunded")
+    later = shop.run()["run_id"]
+
+    with pytest.raises(PartitaError, match=f"lines/{MAY_2} by run {later}"):
+        shop.rollback(fix)
+    assert shop.total() == 50
+
+    shop.rollback(fix, force=True)
+    shop.run()
+    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10], 45)
+
+
+def test_a_whole_table_that_has_moved_on_is_rebuilt_from_the_restored_days(shop, fix):
+    shop.configure(end="2025-05-05")
+    shop.deliver("2025-05-05", "1,100,paid")
+    shop.run()
+
+    shop.rollback(fix)
+
+    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10, 100], 145)
+
+
+def test_the_rollback_of_a_bad_whole_table_outlasts_the_next_run(shop):
+    shop.edit("models/total.sql", "sum(revenue)", "-sum(revenue)")
+    shop.run()
+
+    shop.rollback()
+
+    shop.run()
+    assert (shop.total(), shop.unsettled()) == (45, {"total": "held"})
+
+
+def test_the_rollback_of_a_first_build_withdraws_it_and_outlasts_the_next_run(shop):
+    shop.rollback()
+
+    outcome = shop.run()
+
+    assert (outcome["published"], outcome["failed"], shop.revenues()) == ([], [], [])
+    assert set(shop.states().values()) == {"held"}
+
+
+def test_a_run_is_rolled_back_once(shop, fix):
+    shop.rollback(fix)
+
+    with pytest.raises(PartitaError, match="left to undo"):
+        shop.rollback(fix)
+
+
+def test_an_unknown_run_is_wrong_usage(shop):
+    with pytest.raises(UsageError, match="no run 'nope'"):
+        shop.rollback("nope")
+
+
+def test_a_query_as_of_a_run_sees_what_that_run_left(shop, fix):
+    idle = shop.run()["run_id"]
+    shop.deliver(MAY_3, "1,30,paid")
+    shop.run()
+    first = shop.status()[f"orders/{MAY_1}"]["run_id"]
+
+    assert [sum(shop.revenues(run)) for run in (first, fix[:8], idle, None)] == [45, 40, 40, 60]
