@@ -1,1 +1,26 @@
-"""The `partita` command."""
+"""The `partita` command. Each command imports the engine itself, so that none pays for another's libraries."""
+
+import gc
+import io
+import os
+import sys
+
+INTERRUPTED = 130
+_ALLOCATIONS_PER_COLLECTION = 200_000
+
+
+def main() -> int:
+    # At Python's default of 700, a short command spends a quarter of its time looking for garbage.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        from partita.cli.app import invoke
+
+        return invoke(sys.argv[1:])
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    finally:
+        # The answer is complete. Whatever a user's code prints as the process ends must not follow it.
+        os.dup2(2, 1)
+        gc.freeze()
