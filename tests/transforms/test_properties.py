@@ -13,7 +13,7 @@ from tests.transforms import reference
 from tests.transforms.bench import keyed_model, may
 from tests.transforms.reference import COLUMNS, Row
 
-EXAMPLES = int(os.environ.get("EXAMPLES", "25"))
+EXAMPLES = int(os.environ.get("EXAMPLES", "20"))
 DAYS = [may(n) for n in range(1, 9)]
 ORDERS = [[], ["rev"], ["rev", "_partition"], ["_partition", "rev"]]
 

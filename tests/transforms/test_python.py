@@ -53,6 +53,7 @@ def test_every_type_survives_the_round_trip(bench, which):
         ("(rows.price / 3).round(2)", [Decimal("0.37"), Decimal("0.75"), None]),
         ("rows.price / 3", [Decimal("0.366666666666666667"), Decimal("0.75"), None]),
         ("rows.price.cumsum()", [Decimal("1.10"), Decimal("3.35"), None]),
+        ("rows.groupby('shop').price.transform(pd.Series.cumsum)", [Decimal("1.10"), Decimal("3.35"), None]),
         ("rows.price.fillna(0)", [Decimal("1.10"), Decimal("2.25"), 0]),
         ("rows.price > 2", [False, True, False]),
         ("rows.groupby('shop').price.transform('sum')", [Decimal("3.35"), Decimal("3.35"), 0]),
@@ -99,6 +100,12 @@ def test_an_empty_result_takes_its_types_from_inputs_and_declarations(bench):
     )
 
 
+def test_a_quotient_has_the_same_type_whether_or_not_it_ends(bench):
+    halves, thirds = (bench.build(returning(f"rows.assign(x=rows.price / {n})"), may(1), sales(bench)) for n in (2, 3))
+
+    assert halves.file.columns[-1] == thirds.file.columns[-1] == Column("x", "DECIMAL(38,18)")
+
+
 def test_a_model_that_changes_an_input_harms_no_other_day(bench):
     rates = seen("rates", bench.piece(None, "rate double, since date", [(1, may(1))]))
     model = python_model("def model(rates):\n    rates.loc[0, 'rate'] += 1\n    return rates", ["rates"])
@@ -113,6 +120,8 @@ def test_a_model_that_changes_an_input_harms_no_other_day(bench):
     [
         ("rows['qyt']", "models/out.py:4: KeyError: 'qyt'\n    return rows['qyt']"),
         ("__import__('sys').exit('stop')", "models/out.py:4: SystemExit: stop"),
+        ("rows.groupby('shop').price.cumsum()", "Decimals are Python objects"),
+        ("rows.assign(x=date - rows.day)", "negative interval"),
         ("None", "models/out.py: the model returned NoneType"),
         ("rows[['id', 'id']]", "two columns are named id"),
         ("rows[['id']].describe()", "index has no name, but holds values such as count"),

@@ -41,6 +41,27 @@ def test_the_day_is_a_date_and_text_that_spells_it_stays_text(bench):
     assert bench.rows(bench.build(model, may(3))) == [("é$date", may(2), 2)]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "-- first\n(select $date as d) union (select $DATE)",
+        "with recursive t(d) as (select $date - 2 union all select d + 1 from t where d < $date) select max(d) from t",
+        "values ($date)",
+        "select $date as d from orders group by $date",
+        "select $date as d from orders group by 1 having count(*) = 2",
+        "select list_transform([0], lambda n: $date + n)[1] as d",
+        "select strftime($date, '%Y-%m-%d')::date as d order by $date",
+        "select d from (unpivot (select $date as a) on a into name n value d)",
+        "select d from (select $date as d, 1 as k) pivot (count(*) for k in (1))",
+        "select distinct day from main.ORDERS where day between $date - interval 1 day and $date",
+    ],
+)
+def test_the_day_works_in_every_form_of_select(bench, text):
+    built = bench.build_days(sql_model(text), [BuildDay(may(n), inputs=(orders(bench, n),)) for n in (1, 2)])
+
+    assert [bench.rows(day) for day in built] == [[(may(1),)], [(may(2),)]]
+
+
 def test_partition_is_visible_only_when_named_and_never_written(bench):
     unnamed = bench.build(sql_model("select count(columns(*)) from orders"), may(1), orders(bench, 1))
     twice = "select a._partition, b._partition, max(a._partition) as latest from orders a, orders b group by all"

@@ -34,6 +34,18 @@ def test_sibling_package_and_relative_imports_reach_the_same_modules():
     assert call(python_code(text, modules=modules)) == (22, 66, 3, True, True)
 
 
+def test_importlib_finds_the_pipelines_modules_and_libraries():
+    text = """
+        import importlib.util
+
+        def model():
+            modules = importlib.import_module("helpers"), importlib.import_module("math")
+            return modules[0].RATE, modules[1].floor(1.5), importlib.util.find_spec("math").name
+    """
+
+    assert call(python_code(text, modules={"helpers": "RATE = 3"})) == (3, 1, "math")
+
+
 def test_versions_on_several_threads_keep_their_own_modules_and_leave_none_behind():
     text = "def model():\n    import helpers\n    return helpers.RATE"
     versions = [python_code(text, modules={"helpers": f"RATE = {n}"}) for n in range(40)]

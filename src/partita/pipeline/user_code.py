@@ -11,6 +11,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -32,6 +33,8 @@ class _Modules(Loader):
         self._packages = {""} | {name for name, module in code.modules.items() if module.is_package}
         self._packages |= {name.rsplit(".", up)[0] for name in code.modules for up in range(1, name.count(".") + 1)}
         self._builtins = vars(builtins) | {"__import__": self._import}
+        self._importlib = ModuleType("importlib")
+        vars(self._importlib).update(__getattr__=partial(getattr, importlib), import_module=self._import_module)
 
     def _has(self, name: str) -> bool:
         return name in self._modules or name in self._packages
@@ -56,9 +59,14 @@ class _Modules(Loader):
         top = name.partition(".")[0]
         home = None if level else self._home_of(top, (globals or {}).get("__name__", ""))
         if home is None:
-            return builtins.__import__(name, globals, locals, fromlist or (), level)
+            module = builtins.__import__(name, globals, locals, fromlist or (), level)
+            return self._importlib if module is importlib else module
         module = builtins.__import__(f"{home}.{name}", fromlist=fromlist or ())
         return module if fromlist else sys.modules[f"{home}.{top}"]
+
+    def _import_module(self, name: str, package: str | None = None) -> ModuleType:
+        is_own = not name.startswith(".") and self._has(name.partition(".")[0])
+        return importlib.import_module(f"{self.root}.{name}" if is_own else name, package)
 
     def _home_of(self, top: str, importer: str) -> str | None:
         """The package that holds a plainly imported name, or None if it is a library's."""

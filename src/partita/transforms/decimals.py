@@ -12,18 +12,23 @@ from partita.errors import PartitaError
 EXACT = decimal.Context(prec=76)
 """Holds the product of any two stored decimals; Python's default of 28 digits would round their sum."""
 QUOTIENT_PLACES = 18
+_QUOTIENT_ZERO = Decimal(0).scaleb(-QUOTIENT_PLACES)
 _MOST_DIGITS = 38
-_FAST_DIGITS = 18
+_FAST_DIGITS, _FAST_PLACES = 18, 6
 
 
 def _operator(name: str) -> Callable[..., Any]:
     exact, inexact = getattr(Decimal, name), getattr(float, name)
+    divides = "truediv" in name
 
     def apply(self: Decimal, *others: object) -> Any:
         if others and isinstance(others[0], float):
             return inexact(float(self), *others)
         result = exact(self, *others)
-        return FrameDecimal(result) if type(result) is Decimal else result
+        if type(result) is not Decimal:
+            return result
+        # A quotient that happens to end early must not give its day another type.
+        return FrameDecimal(result + _QUOTIENT_ZERO if divides else result)
 
     return apply
 
@@ -47,10 +52,14 @@ def decimal_array(numbers: Sequence[Decimal | None], most_places: int) -> pa.Arr
     if not all(number.is_finite() for number in present):
         raise PartitaError("it holds an infinite decimal")
     places = max(0, *(-int(number.as_tuple().exponent) for number in present))
-    whole = max(0, *(number.adjusted() + 1 for number in present if number), 0)
+    whole = max((number.adjusted() + 1 for number in present if number), default=0)
     if whole + min(places, most_places) > _MOST_DIGITS:
         raise PartitaError(f"it needs more than {_MOST_DIGITS} digits")
     if places > most_places:
         step = Decimal(1).scaleb(-most_places)
         return decimal_array([None if n is None else n.quantize(step, context=EXACT) for n in numbers], most_places)
-    return pa.array(numbers, pa.decimal128(max(_FAST_DIGITS, whole + places), places))
+    # The width follows from the places where it can, so that days agree.
+    if places <= _FAST_PLACES and whole + places <= _FAST_DIGITS:
+        return pa.array(numbers, pa.decimal128(_FAST_DIGITS, places))
+    digits = max(whole, _MOST_DIGITS - QUOTIENT_PLACES) + places
+    return pa.array(numbers, pa.decimal128(min(digits, _MOST_DIGITS), places))

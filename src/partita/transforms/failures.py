@@ -27,6 +27,10 @@ def explain_failure(table: Table, error: Exception) -> PartitaError:
             "Look for a join that multiplies rows, or raise PARTITA_MEMORY_LIMIT (such as 4GB), then run again.",
             where,
         )
+    if "negative intervals" in str(error):
+        return PartitaError(
+            "a column holds a negative interval, which Parquet cannot store", "Return it as a number of seconds.", where
+        )
     if isinstance(error, duckdb.IOException | OSError):
         return PartitaError(_cause_of(error), "Check the store with `partita verify`, then run again.", where)
     return PartitaError(_cause_of(error), _remedy_for(error), where)

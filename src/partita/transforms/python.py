@@ -2,6 +2,7 @@
 
 import ast
 import decimal
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from partita.errors import PartitaError
 from partita.jobs import BuildDay
 from partita.pipeline.user_code import explain_exception, load_function
 from partita.pipeline.values import PythonCode, Table
@@ -58,9 +60,17 @@ def _build(
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
-        raise explain_exception(code, error) from error
+        raise _explain(code, error) from error
     select, columns = _select_result(from_frame(frame, places), day, bench)
     return write_output(table, day, select, columns, bench)
+
+
+def _explain(code: PythonCode, error: BaseException) -> PartitaError:
+    explained = explain_exception(code, error)
+    if isinstance(error, TypeError) and re.search("object dtype|dtype object", str(error)):
+        remedy = "Decimals are Python objects: use `.astype(float)`, or stay exact with `.transform(pd.Series.cumsum)`."
+        return PartitaError(explained.cause, remedy, explained.where)
+    return explained
 
 
 def _select_result(result: list[tuple[str, pa.Array]], day: BuildDay, bench: Workbench) -> tuple[str, Columns]:

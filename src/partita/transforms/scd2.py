@@ -35,7 +35,7 @@ def build_scd2(table: Table, bench: Workbench, day: BuildDay) -> Produced:
     log = history.write_log()
     applied, skipped = history.find_changes()
     written = history.write_versions()
-    notes = {
+    notes: dict[str, object] = {
         "changes_applied": applied,
         "changes_skipped": skipped,
         "valid_to": table.model.valid_to,

@@ -1,4 +1,4 @@
-"""SQL models. The model's text runs as written: DuckDB reads `$date` from the session variable of that name."""
+"""SQL models. One text serves every day, with the day in a session variable."""
 
 import re
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ class SqlModel:
     def __init__(self, table: Table, code: SqlCode, days: Sequence[BuildDay], bench: Workbench) -> None:
         self._table, self._code, self._bench = table, code, bench
         self._views = InputViews(bench, days, code.names_partition)
+        self._text = _with_day_as_variable(code.text)
         self._pivots = bool(_find_tokens(code.text, _PIVOT))
         self._columns_by_inputs: dict[tuple[Columns, ...], Columns] = {}
 
@@ -30,7 +31,7 @@ class SqlModel:
         if day.day:
             self._bench.db.execute(f"SET VARIABLE date = {literal(day.day)}")
         try:
-            select, columns = self._run_pivot() if self._pivots else (self._code.text, self._columns(day))
+            select, columns = self._run_pivot() if self._pivots else (self._text, self._columns(day))
             return write_output(self._table, day, select, columns, self._bench)
         except duckdb.Error as error:
             raise (explain_sql_error(self._code, error) or error) from None
@@ -38,7 +39,7 @@ class SqlModel:
     def _columns(self, day: BuildDay) -> Columns:
         schemas = tuple(seen.columns for seen in day.inputs)
         if schemas not in self._columns_by_inputs:
-            self._columns_by_inputs[schemas] = self._describe(self._code.text)
+            self._columns_by_inputs[schemas] = self._describe(self._text)
         return self._columns_by_inputs[schemas]
 
     def _describe(self, select: str) -> Columns:
@@ -46,14 +47,19 @@ class SqlModel:
         return tuple(Column(*row[:2]) for row in self._bench.db.execute(f"DESCRIBE {select}").fetchall())
 
     def _run_pivot(self) -> tuple[str, Columns]:
-        """A PIVOT's columns follow each day's data. DuckDB allows it no `$date`, and COPY would not count its rows."""
-        text = self._code.text.encode()
-        for match in reversed(_find_tokens(self._code.text, _DATE)):
-            text = text[: match.start()] + b"getvariable('date')" + text[match.end() :]
-        self._bench.db.execute(f"CREATE OR REPLACE TEMP TABLE _partita_pivot AS {text.decode()}")
-        names = self._bench.db.sql(text.decode()).columns
+        """A PIVOT's columns follow each day's data. COPY would not count its rows."""
+        self._bench.db.execute(f"CREATE OR REPLACE TEMP TABLE _partita_pivot AS {self._text}")
+        names = self._bench.db.sql(self._text).columns
         stored = self._describe("_partita_pivot")
         return "FROM _partita_pivot", tuple(Column(name, type_) for name, (_, type_) in zip(names, stored, strict=True))
+
+
+def _with_day_as_variable(text: str) -> str:
+    """Left as a parameter, `$date` would be refused in GROUP BY, ORDER BY and PIVOT."""
+    encoded = text.encode()
+    for match in reversed(_find_tokens(text, _DATE)):
+        encoded = encoded[: match.start()] + b"getvariable('date')" + encoded[match.end() :]
+    return encoded.decode()
 
 
 def _find_tokens(text: str, pattern: re.Pattern[bytes]) -> list[re.Match[bytes]]:
