@@ -43,7 +43,9 @@ def explain_sql_error(code: SqlCode, error: duckdb.Error) -> PartitaError | None
     if not excerpt or int(excerpt[1]) > len(lines) or isinstance(error, duckdb.OperationalError):
         return None
     shown = lines[int(excerpt[1]) - 1].strip()[:200]
-    return PartitaError(f"{_cause_of(error)}\n    {shown}", _remedy_for(error), f"{code.file}:{excerpt[1]}")
+    return PartitaError(
+        f"{_cause_of(error)}\n    {shown}", _remedy_for(error), f"{code.file}{code.line_mark}{excerpt[1]}"
+    )
 
 
 def _place_of(table: Table) -> str:
