@@ -31,7 +31,7 @@ class SqlCode:
     text: str
     """One SELECT with Jinja rendered and no closing semicolon. It may hold `$date`, and end in a comment."""
     names_partition: bool = False
-    line_mark: str = ":"
+    line_label: str = ":"
     """What goes between `file` and a line number of `text`. It says so if Jinja has moved the lines."""
 
 

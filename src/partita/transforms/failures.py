@@ -44,7 +44,7 @@ def explain_sql_error(code: SqlCode, error: duckdb.Error) -> PartitaError | None
         return None
     shown = lines[int(excerpt[1]) - 1].strip()[:200]
     return PartitaError(
-        f"{_cause_of(error)}\n    {shown}", _remedy_for(error), f"{code.file}{code.line_mark}{excerpt[1]}"
+        f"{_cause_of(error)}\n    {shown}", _remedy_for(error), f"{code.file}{code.line_label}{excerpt[1]}"
     )
 
 
