@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: install demo test test-cluster lint bench constraints
+.PHONY: install tools demo test test-cluster lint bench constraints
 
 install: $(VENV)/installed
 
@@ -12,6 +12,12 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 	$(INSTALL) --constraint constraints.txt --editable '.[dev,cluster]'
 	touch $@
+
+# An S3 server for `test-cluster`, and docker-compose to check compose.yaml.
+tools: .tools/bin/weed
+
+.tools/bin/weed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs docker-compose
 
 demo: install
 	$(BIN)/python examples/demo.py

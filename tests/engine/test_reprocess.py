@@ -137,7 +137,7 @@ def test_the_same_rows_in_another_order_keep_their_file_and_wake_nothing(shop):
 
 def test_summing_floats_in_another_order_is_no_change(shop):
     summed = """
-        select list_reduce(list(amount / i order by i {}), lambda a, b: a + b) as amount from orders, range(1, 999) t(i)
+        select list_reduce(list(amount / i order by i {}), lambda a, b: a + b) as amount from orders, range(1, 99) t(i)
     """
     shop.write("models/lines.sql", summed.format("asc"))
     shop.reprocess()

@@ -18,7 +18,7 @@ from partita.planning.inputs import Read, Role, digest_of_days, role_of
 from partita.planning.planner import Planner, Work
 from partita.records import Built, Failed
 from partita.registry.writing import Lineage
-from partita.schema import Columns, unite
+from partita.schema import NULL_TYPE, Columns, unite
 
 T = TypeVar("T")
 CHUNK_DAYS = 62
@@ -121,10 +121,19 @@ class Assembler:
             return self._whole_inputs[name, role]
         pieces = tuple(Piece(build.day, build.file, int(build.incomplete)) for build in builds)
         columns = unite(build.file.columns for build in reversed(builds)) or self._columns_of_nothing(table)
+        if table.dated and any(column.type == NULL_TYPE for column in columns):
+            columns = self._typed_by_other_days(table, columns)
         seen = Input(name, table.dated, pieces, columns, builds[0].as_built() if builds and role in _SLICES else None)
         if not table.dated:
             self._whole_inputs[name, role] = seen
         return seen
+
+    def _typed_by_other_days(self, table: Table, columns: Columns) -> Columns:
+        """A Python model's column has no type on a day on which it has no value."""
+        heads = self._planner.snapshot.tables[table.name].heads
+        schemas = (head.proof.file.columns for day, head in heads.items() if day and head.proof)
+        known = {column.name: column for column in unite(schemas)}
+        return tuple(known.get(column.name, column) if column.type == NULL_TYPE else column for column in columns)
 
     def _columns_of_nothing(self, table: Table) -> Columns:
         """The columns that a skipped partition shows its readers."""
