@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from partita.engine import steps
+from partita.errors import PartitaError
 from partita.jobs import BuildJob, FetchJob, GateJob
 from partita.records import Built, Delivery, Failed, Verdict
 from partita.tasks.extract import extract, summarise_extract, summarise_fetch
@@ -72,4 +73,12 @@ def _side_by_side(pool: Pool, calls: Sequence[tuple[StepTask, Work]]) -> Iterato
 
 
 def _report_when_done(future: Any) -> Report:
-    return report_of(future.wrapped_future.result())
+    try:
+        state = future.wrapped_future.result()
+    except Exception as error:
+        # A task's own faults, bugs too, come back as its state. This is a fault of what carried it.
+        raise PartitaError(
+            f"a task was lost on its way to or from its worker: {error!r}",
+            "Check the Prefect server and any Dask cluster, then run this again. Finished builds are reused.",
+        ) from error
+    return report_of(state)
