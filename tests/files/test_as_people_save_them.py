@@ -148,14 +148,12 @@ SALES_COLUMNS = {"shop": "text", "item": "text", "qty": "int", "amount": "decima
         ([*SALES, ["", "Summe", "", "3.75"]], 4),
         ([*SALES, ["Total for May", "", "5", "3.75"]], 4),
         ([*SALES, ["", "", "5", "3.75"]], 4),
-        ([*SALES, ["Total", "9"]], 4),
+        ([*SALES, ["Total", "", "9", ""]], 4),
         ([["Total", "all", "5", "3.75"], *SALES], 2),
         ([SALES[0], ["Subtotal", "a", "2", "1.50"], SALES[1]], 3),
     ],
 )
 def test_a_totals_row_is_refused_even_where_it_would_parse(feed, format_, rows, line):
-    if format_ == "xlsx" and rows[-1] == ["Total", "9"]:
-        rows = [*SALES, ["Total", "", "9"]]
     content = SAVERS[format_]([list(SALES_COLUMNS), *rows])
 
     with pytest.raises(Refused, match=f"a.{format_}:{line}: this looks like a totals row"):
@@ -214,6 +212,12 @@ def test_a_cell_that_a_sheet_reader_would_round_or_blank_is_refused(feed, value,
 
     with pytest.raises(Refused, match=f"a.xlsx:4: x .*{message}"):
         feed.rows("a.xlsx", content, {"id": "int", "x": type_})
+
+
+def test_a_workbook_that_counts_days_from_1904_gives_the_same_dates(feed):
+    content = as_xlsx([["day"], [date(2025, 5, 1)]], lambda book: setattr(book, "epoch", datetime(1904, 1, 1)))
+
+    assert feed.rows("a.xlsx", content, {"day": "date"}) == [(date(2025, 5, 1),)]
 
 
 def test_an_error_cell_can_be_declared_null(feed):

@@ -286,6 +286,15 @@ def test_a_row_with_no_readable_day_never_vanishes(feed, row):
     assert {day: [each[3] for each in rows] for day, rows in feed.set_aside.items()} == {MAY_2: [row]}
 
 
+@pytest.mark.parametrize("type_", ["timestamp", "timestamptz"])
+def test_a_time_before_1970_lies_on_its_own_day_and_the_end_of_time_on_none(feed, type_):
+    feed.declare("a.csv", {"at": type_}, date_column="at", bad_rows=1)
+    feed.write("a.csv", "at\n1969-12-31 23:00:00\n9999-12-31 23:59:59\n")
+
+    assert list(feed.load(date(1969, 12, 1), date(1970, 1, 2))) == [date(1969, 12, 31)]
+    assert "out of range" in feed.set_aside[date(1969, 12, 31)][0][2]
+
+
 def test_a_row_that_contradicts_its_files_day_is_refused(feed):
     feed.declare("{date}.csv", DATED, date_column="day")
     feed.write("2025-05-01.csv", "id,day\n1,2025-05-01\n")

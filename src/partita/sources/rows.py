@@ -15,6 +15,7 @@ from partita.sources.casts import Cast, Caster
 from partita.sources.datatypes import storage_type
 
 _FIRST_DAY, _LAST_DAY = date(1, 1, 3), date(9999, 12, 29)
+"""Days with room on both sides for a time zone."""
 
 
 class Typer:
@@ -37,7 +38,7 @@ class Typer:
         assert name is not None
         cast = self._cast(batch, name, None)
         days = self._days_of(cast.values)
-        empty = Fault(f"{name} is empty, so the row has no day", "Fill it in.")
+        empty = Fault(f"{name} is empty or out of range, so the row has no day", "Fill it in.")
         undated = dict.fromkeys(pc.indices_nonzero(pc.is_null(days)).to_pylist(), empty)
         faults = undated | self._faults(name, cast) | dict(batch.faults)
         return pc.if_else(mask_of(batch.faults, len(days)), None, days) if batch.faults else days, faults
@@ -56,17 +57,18 @@ class Typer:
         }
 
     def _days_of(self, values: Any) -> Any:
-        if not pa.types.is_timestamp(values.type):
-            return values
-        as_written = pc.floor_temporal(values.cast(pa.timestamp(values.type.unit)), unit="day").cast(pa.date32())
-        if not values.type.tz or values.null_count == len(values):
+        has_time = pa.types.is_timestamp(values.type)
+        as_written = values.cast(pa.timestamp(values.type.unit)).cast(pa.date32()) if has_time else values
+        in_range = pc.and_(pc.greater_equal(as_written, _FIRST_DAY), pc.less_equal(as_written, _LAST_DAY))
+        as_written = pc.if_else(in_range, as_written, None)
+        if not has_time or not values.type.tz or as_written.null_count == len(values):
             return as_written
         # Partition.bounds, not Arrow's own zone data, so that every part of a run cuts days alike.
-        in_utc = {min(max(day, _FIRST_DAY), _LAST_DAY) for day in pc.unique(as_written).drop_null().to_pylist()}
+        in_utc = pc.unique(as_written).drop_null().to_pylist()
         near = sorted({Partition.shift(day, step) for day in in_utc for step in (-1, 0, 1)})
         starts = pa.array([Partition.bounds(day, self._zone)[0] for day in near], values.type).cast(pa.int64())
         places = np.searchsorted(starts.to_numpy(), values.cast(pa.int64()).fill_null(0).to_numpy(), side="right")
-        chosen = pa.array(np.maximum(places - 1, 0), mask=values.is_null().to_numpy(zero_copy_only=False))
+        chosen = pa.array(np.maximum(places - 1, 0), mask=as_written.is_null().to_numpy(zero_copy_only=False))
         return pa.array(near, pa.date32()).take(chosen)
 
 

@@ -1,5 +1,7 @@
 """A sheet of an xlsx workbook as a grid of text."""
 
+import io
+import logging
 import re
 import zipfile
 import zlib
@@ -26,15 +28,18 @@ from partita.sources.workbooks import Workbook
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, ParseError)
 _ERROR_TEXTS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
+# The engine under fastexcel warns of what does not bear on values, such as a workbook's colours.
+logging.getLogger("calamine").setLevel(logging.ERROR)
+
 
 def read_sheet(stream: IO[bytes], part: Part, source: SourceSettings) -> Grid | None:
     """None for a workbook with nothing in it."""
     stream.seek(0)
+    content = stream.read()
     try:
-        with zipfile.ZipFile(stream) as archive:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             workbook = Workbook(archive, part.location)
-            stream.seek(0)
-            reader = fastexcel.read_excel(stream.read())
+            reader = fastexcel.read_excel(content)
             sheets = [_Sheet(reader, workbook, name, source) for name in _names(workbook, source, part.location)]
             sheet = _choose([sheet for sheet in sheets if sheet.top], part.location)
             return sheet.grid(part.location) if sheet else None

@@ -1,0 +1,74 @@
+from datetime import date
+
+from tests.support.project import failed, published
+
+
+def declare(project, path, columns, timezone="UTC", **settings):
+    source = {"path": path, "columns": columns, **settings}
+    project.configure(timezone=timezone, start="2025-01-10", end="2025-01-11", sources={"orders": source})
+
+
+def test_c1_building_a_day_again_keeps_each_row_once_on_its_own_day(project):
+    declare(project, "orders.csv", {"id": "int", "seen": "timestamptz"}, "America/New_York", date_column="seen")
+    project.write("orders.csv", "id,seen\n1,2025-01-11T04:59:59Z\n2,2025-01-11T05:00:00Z\n")
+
+    project.backfill("2025-01-10", "2025-01-11")
+    project.run("2025-01-11")
+
+    rows = project.query("select id, _partition from orders order by id")
+    assert rows == [(1, date(2025, 1, 10)), (2, date(2025, 1, 11))]
+
+
+def test_c4_a_model_sees_only_its_day_of_a_shared_file_and_a_correction_rebuilds_only_that_day(project):
+    declare(project, "orders.csv", {"day": "date", "amount": "int"}, date_column="day")
+    project.configure(models={"lines": {"kind": "partitioned"}})
+    project.write("models/lines.sql", "select amount from orders")
+    project.write("orders.csv", "day,amount\n2025-01-10,1\n2025-01-11,2\n")
+    project.run()
+    assert project.query("select day(_partition), amount from lines order by 1") == [(10, 1), (11, 2)]
+
+    project.write("orders.csv", "day,amount\n2025-01-11,5\n2025-01-10,1\n")
+
+    assert project.states()["orders/2025-01-10"] == "current"
+    assert published(project.run()) == ["lines/2025-01-11", "orders/2025-01-11"]
+    assert project.query("select day(_partition), amount from lines order by 1") == [(10, 1), (11, 5)]
+
+
+def test_c14_text_is_published_exactly_as_delivered(project):
+    declare(project, "{date}.*", {"code": "text"})
+    project.write("2025-01-10.csv", "code\n00420\n1e3\n7.10\n")
+    project.write("2025-01-11.jsonl", '{"code": "00420"}\n{"code": "1e3"}\n{"code": "7.10"}\n')
+
+    project.run()
+
+    assert project.query("select code, count(*) from orders group by 1 order by 1") == [
+        ("00420", 2),
+        ("1e3", 2),
+        ("7.10", 2),
+    ]
+
+
+def test_c17_a_broken_redelivery_publishes_no_shorter_day(project):
+    declare(project, "{date}.csv", {"id": "int", "note": "text"}, missing="skip")
+    project.write("2025-01-10.csv", "id,note\n1,a\n2,b\n3,c\n4,d\n5,e\n")
+    project.run()
+    project.edit("2025-01-10.csv", "2,b", '2,"b')
+
+    outcome = project.run()
+
+    assert "2025-01-10.csv:3: a quote" in failed(outcome)["orders/2025-01-10"]
+    assert project.query("select count(*) from orders") == [(5,)]
+
+
+def test_an_unreadable_file_fails_its_day_until_it_is_readable(project):
+    declare(project, "{date}.csv", {"id": "int"})
+    (project.folder / "2025-01-10.csv").mkdir()
+    project.write("2025-01-11.csv", "id\n2\n")
+
+    outcome = project.run()
+    assert "it is a folder" in failed(outcome)["orders/2025-01-10"]
+    assert published(outcome) == ["orders/2025-01-11"]
+
+    (project.folder / "2025-01-10.csv").rmdir()
+    project.write("2025-01-10.csv", "id\n1\n")
+    assert published(project.run()) == ["orders/2025-01-10"]
