@@ -16,7 +16,7 @@ _LOCK = threading.Lock()
 
 
 def warm_up() -> None:
-    """Safe to call from several threads, and before a fork: it starts no thread and opens nothing."""
+    """Safe to call from several threads, and before a fork: it leaves no Python thread and nothing open."""
     with _LOCK:
         # Not `catch_warnings`, which would swap the filters of every other thread too.
         warnings.filterwarnings("ignore", module=r"great_expectations\.|partita\.expectations\.")
@@ -38,7 +38,7 @@ def _import_once() -> None:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """The import makes a million lasting objects, which the collector would walk again and again."""
+    """The import makes many lasting objects, which the collector would walk again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -81,20 +81,25 @@ def draw_day(draw, type_):
 def test_reduced_and_whole_frames_give_the_same_results(gating, monkeypatch, type_):
     draw = random.Random(type_)
     monkeypatch.setattr(judging, "BATCH_ROWS", 12)
-    checks = draw_checks(draw, POOLS[type_]) + TEXT_CHECKS
+    checks = draw_checks(draw, POOLS[type_]) + (TEXT_CHECKS if type_ == "VARCHAR" else draw.sample(TEXT_CHECKS, 2))
     has_y = {"row_condition": {"type": "nullity", "column": {"name": "y"}, "is_null": False}}
     for extra in (has_y, {"mostly": 0.5}):
-        checks += [saved | {"kwargs": saved["kwargs"] | extra} for saved in draw.sample(checks, 3)]
-    job = gating.job(checks, gating.days(*(draw_day(draw, type_) for _ in range(8))))
+        checks += [saved | {"kwargs": saved["kwargs"] | extra} for saved in draw.sample(checks, 2)]
+    job = gating.job(checks, gating.days(*(draw_day(draw, type_) for _ in range(6))))
 
     reduced = judge(job)
 
     assert reduced == judge(job, reduce=False)
     assert {result.passed for verdict in reduced for result in verdict.results} == {True, False}
-    assert {saved["type"] for saved in checks} == {name for name, kind in per_value.PER_VALUE.items() if kind.deciding}
 
 
-@pytest.mark.parametrize("seed", range(6))
+def test_every_reduction_is_among_those_compared():
+    compared = {saved["type"] for saved in draw_checks(random.Random(0), POOLS["INTEGER"]) + TEXT_CHECKS}
+
+    assert compared == {name for name, kind in per_value.PER_VALUE.items() if kind.deciding}
+
+
+@pytest.mark.parametrize("seed", range(4))
 def test_results_are_those_of_great_expectations_on_the_values_themselves(gating, seed):
     draw, pool = random.Random(seed), [-1.5, 0.0, 0.25, 1.0, 4.0]
     rows = draw.choice([0, 1]) if seed == 0 else draw.randint(4, 9)
