@@ -72,3 +72,22 @@ def test_an_unreadable_file_fails_its_day_until_it_is_readable(project):
     (project.folder / "2025-01-10.csv").rmdir()
     project.write("2025-01-10.csv", "id\n1\n")
     assert published(project.run()) == ["orders/2025-01-10"]
+
+
+def test_rows_of_a_days_reply_that_lie_on_other_days_are_left_out_with_a_warning(project):
+    source = {"python": "vendor:pull", "columns": {"day": "date"}, "date_column": "day"}
+    project.configure(start="2025-01-10", end="2025-01-10", sources={"orders": source})
+    project.write(
+        "vendor.py",
+        """
+        import pandas
+
+        def pull(day):
+            return pandas.DataFrame({"day": ["2025-01-10", "2025-01-11", "2025-01-11"]})
+        """,
+    )
+
+    outcome = project.run()
+
+    assert project.query("select day from orders") == [(date(2025, 1, 10),)]
+    assert "other days were left out: 2" in "".join(outcome["warnings"])

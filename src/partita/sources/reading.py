@@ -72,6 +72,12 @@ class _Reader:
                 headers.check_present(day.present, self._source.columns, list(day.header), "")
         except PartitaError as error:
             day.fail(error)
+        # A reply that was asked for one day is read for no other, so its other rows may be in no day at all.
+        if self._source.python or names_its_day(self._source.url or ""):
+            left_out = day.rows_in_parts - day.kept.rows - day.set_aside.rows
+            day.warnings += (
+                [f"rows of its reply that lie on other days were left out: {left_out:,}"] if left_out else []
+            )
         return day.finish(self._columns)
 
     def _read_part(self, part: Part, days: Mapping[Day, DayRows], all_days: Sequence[DayRows]) -> int:
@@ -89,6 +95,7 @@ class _Reader:
             for day in days.values():
                 day.header |= header
                 day.present |= present
+                day.rows_in_parts += count
             # JSON has no header. A file must mention each column; of a reply's pages, one must.
             if header and self._source.path:
                 headers.check_present(present, self._source.columns, list(header), part.location)

@@ -63,6 +63,8 @@ class DayRows:
         self.header: dict[str, None] = {}
         self.present: set[str] = set()
         """The declared columns that some part has."""
+        self.rows_in_parts = 0
+        """Those of other days included."""
         self.warnings: list[str] = []
         self.error: PartitaError | None = None
         self._first_fault: tuple[Fault, str] | None = None
