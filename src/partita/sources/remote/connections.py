@@ -3,7 +3,7 @@
 import math
 import re
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from partita.errors import PartitaError, TransientError
 from partita.sources.remote.queries import Statement
 from partita.sources.remote.secrets import expand_url
-from partita.sources.remote.staging import check_names
+from partita.sources.remote.staging import Fetch, check_names
 
 # By the OIDs of PostgreSQL's catalog.
 _POSTGRES_TYPES = {16: "BOOLEAN", 17: "BLOB", 1082: "DATE", 1114: "TIMESTAMP", 1184: "TIMESTAMPTZ"}
@@ -29,7 +29,7 @@ class Answer(NamedTuple):
     names: Sequence[str]
     types: dict[str, str]
     """DuckDB's types, for the columns whose type the database vouches for."""
-    fetch: Callable[[int], Sequence[Any]]
+    fetch: Fetch
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Keep what an API answers as raw."""
 
 from collections.abc import Sequence
+from datetime import date
+from itertools import groupby
 
 import httpx
 
@@ -20,6 +22,7 @@ from partita.sources.remote.splitting import own_rows
 from partita.storage.workbench import Workbench, open_workbench
 
 _FAILURES_IN_A_ROW = 3
+_PROBES = (date(2025, 3, 11), date(2025, 3, 12), date(2025, 4, 11), date(2026, 3, 11))
 
 
 class _Unreachable(TransientError):
@@ -29,14 +32,21 @@ class _Unreachable(TransientError):
 def fetch_http(job: FetchJob) -> list[Delivery | Failed]:
     source = job.table.source
     assert source is not None and source.url is not None
-    if source.capture == "changes":
-        cause = f"sources.{job.table.name}: capture: changes needs a database or python source"
-        raise UsageError(cause, "Use capture: snapshot, or put {date} in the url.", "pipeline.yaml")
+    _check_days(job.table.name, source, source.url)
     secrets = Secrets(source.url, source.headers.values())
     headers = {name: expand(value) for name, value in source.headers.items()}
     with open_client(headers, secrets, source.timeout_seconds) as client, open_workbench(job.site) as bench:
-        fetch = _Fetch(job, source, client, secrets, bench)
-        return fetch.all([[day] for day in job.days] if names_its_day(source.url) else [job.days])
+        return _Fetch(job, source, client, secrets, bench).all(job.days)
+
+
+def _check_days(name: str, source: SourceSettings, url: str) -> None:
+    if source.capture == "changes":
+        cause = f"sources.{name}: capture: changes needs a database or python source"
+        raise UsageError(cause, "Use capture: snapshot, or put {date} in the url.", "pipeline.yaml")
+    # A month's reply taken as each day's delivery would count its rows thirty times.
+    if not source.date_column and 1 < len({fill_days(url, day) for day in _PROBES}) < len(_PROBES):
+        cause = f"sources.{name}: the url is the same on several days"
+        raise UsageError(cause, "Put year, month and day in it, or name a `date_column`.", "pipeline.yaml")
 
 
 class _Fetch:
@@ -45,13 +55,11 @@ class _Fetch:
     ) -> None:
         self._table, self._source, self._client, self._secrets, self._bench = job.table, source, client, secrets, bench
 
-    def all(self, groups: Sequence[Sequence[Day]]) -> list[Delivery | Failed]:
-        """Each group of days is served by one URL."""
+    def all(self, wanted: Sequence[Day]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
         streak: list[PartitaError] = []
-        for days in groups:
-            template = fill_days(self._source.url or "", days[0])
-            where = shown_url(template)
+        for template, group in groupby(wanted, lambda day: fill_days(self._source.url or "", day)):
+            days, where = list(group), shown_url(template)
             # A year of days must not each wait out a server that is down.
             is_down = len(streak) >= _FAILURES_IN_A_ROW
             if is_down and isinstance(streak[-1], _Unreachable | Throttled | Refused):

@@ -74,7 +74,7 @@ class Page:
         node, parent, key = self._document, None, path
         if isinstance(node, dict) and path in node:
             return node[path], node, path
-        for key in path.removeprefix("$.").split("."):
+        for key in path.split("."):
             parent = node
             if isinstance(node, list) and key.isdecimal() and int(key) < len(node):
                 node = node[int(key)]

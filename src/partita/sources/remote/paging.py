@@ -12,6 +12,7 @@ from partita.pipeline.settings import Paging, SourceSettings
 from partita.sources.remote.client import Client, Refused, Reply, resolve
 from partita.sources.remote.pages import ABSENT, Page
 
+_ONE_PAGE = Paging.model_construct()
 _CHECK_PAGING = "Check the source's `paging` against the API's manual."
 
 
@@ -20,7 +21,7 @@ class Walk:
 
     def __init__(self, client: Client, source: SourceSettings, home: httpx.URL) -> None:
         self._client, self._source, self._home = client, source, home
-        self._paging = source.paging or Paging()
+        self._paging = source.paging or _ONE_PAGE
         self._total: int | None = None
         self._asked: set[httpx.URL] = set()
         self._fingerprints: set[int] = set()
@@ -140,9 +141,9 @@ class Walk:
             return None
         if cursor is True or not isinstance(cursor, str | int | Decimal):
             raise PartitaError(f"the cursor at {path} is neither text nor a number", _CHECK_PAGING)
-        if self._paging.param:
-            return _with_parameter(self._home, self._paging.param, str(cursor))
-        return resolve(reply.url, str(cursor))
+        if str(cursor).startswith(("http://", "https://")):
+            return resolve(reply.url, str(cursor))
+        return _with_parameter(self._home, self._paging.param or "", str(cursor))
 
 
 def _with_parameter(url: httpx.URL, name: str, value: str) -> httpx.URL:

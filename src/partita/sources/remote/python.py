@@ -4,6 +4,8 @@ import inspect
 import os
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -32,10 +34,24 @@ def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
     code = job.table.python
     assert code is not None
     try:
-        with load_function(code) as function, open_workbench(job.site) as bench:
+        with _load(code) as function, open_workbench(job.site) as bench:
             return [_fetch_day(job, code, function, day, bench) for day in job.days]
     except PartitaError as error:
         return [_failure(day, error, code) for day in job.days]
+
+
+def _load(code: PythonCode) -> AbstractContextManager[Callable[..., Any]]:
+    if code.modules:
+        return load_function(code)
+    try:
+        return nullcontext(getattr(import_module(code.module), code.function))
+    except Exception as error:
+        raise _explain(code, error) from error
+
+
+def _explain(code: PythonCode, error: BaseException) -> PartitaError:
+    """A function of an installed package has no line in the pipeline to show."""
+    return explain_exception(code, error) if code.modules else PartitaError(f"{type(error).__name__}: {error}")
 
 
 def _fetch_day(
@@ -45,7 +61,7 @@ def _fetch_day(
         try:
             result = _call(function, day)
         except (Exception, SystemExit) as error:
-            raise explain_exception(code, error) from error
+            raise _explain(code, error) from error
         return _keep(job, code, result, day, bench)
     except PartitaError as error:
         return _failure(day, error, code)

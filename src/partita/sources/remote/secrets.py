@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
-from partita.partition import Day
+from partita.partition import Day, Partition
 from partita.pipeline.environment import VARIABLE, expand, redact, variable
-from partita.sources.patterns import Placeholder
 
 _DAY_FIELD = re.compile(r"(?<!\$)\{(next_)?date(?::([^{}]+))?\}")
 _IN_USERINFO = re.compile(r"://[^/?#@]*\0[^/?#]*@")
@@ -20,9 +19,12 @@ _SHORTEST_CREDENTIAL = 8
 def fill_days(template: str, day: Day) -> str:
     if day is None:
         return template
-    return _DAY_FIELD.sub(
-        lambda field: quote(Placeholder(field[2] or "", int(bool(field[1]))).render(day), safe="/:,=&"), template
-    )
+
+    def fill(field: re.Match[str]) -> str:
+        meant = Partition.shift(day, 1) if field[1] else day
+        return quote(meant.strftime(field[2]) if field[2] else str(meant), safe="/:,=&")
+
+    return _DAY_FIELD.sub(fill, template)
 
 
 def expand_url(template: str) -> str:

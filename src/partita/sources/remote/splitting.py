@@ -1,27 +1,27 @@
 """Sharing out the rows of one answer among days by their `date_column`."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from partita.errors import PartitaError
+from partita.partition import Day
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.values import Table
 from partita.records import Delivery, Part
-from partita.sources.batches import BATCH_ROWS, Batch, Fault
+from partita.sources.batches import Batch, Fault
 from partita.sources.days import split_by_day
 from partita.sources.remote.keeping import Rows, day_without_rows, delivered_name
+from partita.sources.remote.staging import joined
 from partita.sources.rows import Typer
-from partita.sqltext import identifier, literal
-from partita.storage.relations import scan
 from partita.storage.workbench import Workbench
 
-_DAY = "_partita_day"
-_UNDATED = "none"
-_OPTIONS = f"FORMAT parquet, COMPRESSION zstd, PARTITION_BY ({_DAY})"
+_VECTOR_ROWS = 2048
 
 
 def own_rows(table: Table, parts: Sequence[Part], bench: Workbench, days: Sequence[date]) -> list[Delivery]:
@@ -33,39 +33,50 @@ def own_rows(table: Table, parts: Sequence[Part], bench: Workbench, days: Sequen
 
 def keep_by_day(rows: Rows, source: SourceSettings, days: Sequence[date]) -> list[Delivery]:
     """A row with no readable date has no day. As far as `bad_rows` allows, each day is given it, to set aside."""
-    row_days, undated, fault = _date_rows(rows, source)
-    if fault and undated > source.bad_rows:
-        raise _undated(fault, undated)
-    folder = rows.bench.new_path("")
-    wanted = ", ".join(literal(str(day)) for day in (*days, _UNDATED))
-    dated = f"(SELECT coalesce(day::VARCHAR, '{_UNDATED}') AS {_DAY} FROM {scan(row_days)})"
-    rows.bench.db.execute(
-        f"COPY (FROM ({rows.select}) POSITIONAL JOIN {dated} WHERE {_DAY} IN ({wanted})) "
-        f"TO {literal(folder)} ({_OPTIONS})"
-    )
-    files = {day: sorted((folder / f"{_DAY}={day}").glob("*")) for day in days}
-    if fault and not any(files.values()):
-        raise _undated(fault, undated)
-    set_aside = sorted((folder / f"{_DAY}={_UNDATED}").glob("*"))
-    return [_keep(rows, day, files[day] + set_aside) if files[day] else day_without_rows(source, day) for day in days]
+    spool = _Spool(rows, source, days)
+    if spool.first_fault and (spool.undated > source.bad_rows or not any(spool.pieces.keys())):
+        raise _undated(spool.first_fault, spool.undated)
+    return [rows.keep(day, spool.write(day)) if day in spool.pieces else day_without_rows(source, day) for day in days]
 
 
-def _keep(rows: Rows, day: date, files: Sequence[Path]) -> Delivery:
-    return rows.where_from(f"FROM {scan(*files)}").keep(day, files[0] if len(files) == 1 else None)
+class _Spool:
+    """The rows in one scratch file, as pieces of one day each. DuckDB's PARTITION_BY would hold them all in memory."""
 
+    def __init__(self, rows: Rows, source: SourceSettings, days: Sequence[date]) -> None:
+        assert source.date_column is not None
+        self._bench, self._path, self._declared = rows.bench, rows.bench.new_path(".arrow"), source.date_column
+        self._column = delivered_name(source, source.date_column, rows.names, rows.location)
+        self._typer, self._wanted = Typer(source, rows.bench.timezone), {*days, None}
+        self.pieces: dict[Day, list[int]] = defaultdict(list)
+        self.undated = 0
+        self.first_fault: Fault | None = None
+        reader = rows.bench.db.sql(rows.select).to_arrow_reader(_VECTOR_ROWS)
+        with pa.ipc.new_file(self._path, reader.schema) as writer:
+            pieces = (piece for batch in joined(reader) for piece in self._cut(batch))
+            for number, (day, piece) in enumerate(pieces):
+                writer.write_batch(piece)
+                self.pieces[day].append(number)
 
-def _date_rows(rows: Rows, source: SourceSettings) -> tuple[Path, int, Fault | None]:
-    """A file with each row's day, found just as the reader will; how many rows have none, and why the first has not."""
-    assert source.date_column is not None
-    column = identifier(delivered_name(source, source.date_column, rows.names, rows.location))
-    typer, path, undated, first = Typer(source, rows.bench.timezone), rows.bench.new_path(), 0, None
-    with pq.ParquetWriter(path, pa.schema({"day": pa.date32()})) as writer:
-        for (values,) in rows.bench.db.sql(f"SELECT {column} FROM ({rows.select})").to_arrow_reader(BATCH_ROWS):
-            days, faults = typer.days(Batch(range(len(values)), {source.date_column: values}, (), str, list))
-            writer.write_table(pa.table({"day": days}))
-            undated += len(faults)
-            first = first or next(iter(faults.values()), None)
-    return path, undated, first
+    def write(self, day: date) -> Path:
+        path = self._bench.new_path()
+        with pa.OSFile(str(self._path)) as file:
+            spooled = pa.ipc.open_file(file)
+            with pq.ParquetWriter(path, spooled.schema, compression="zstd") as writer:
+                for batch in joined(map(spooled.get_batch, self.pieces[day] + self.pieces.get(None, []))):
+                    writer.write_batch(batch)
+        return path
+
+    def _cut(self, batch: pa.RecordBatch) -> Iterator[tuple[Day, pa.RecordBatch]]:
+        # The reader's own rule, so that it finds every row on the day that the row is filed under.
+        days, faults = self._typer.days(Batch(range(len(batch)), {self._declared: batch[self._column]}, (), str, list))
+        self.undated += len(faults)
+        self.first_fault = self.first_fault or next(iter(faults.values()), None)
+        order = pc.sort_indices(days)
+        batch, runs, start = batch.take(order), pc.run_end_encode(days.take(order)), 0
+        for day, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+            if day in self._wanted:
+                yield day, batch.slice(start, end - start)
+            start = end
 
 
 def _undated(fault: Fault, count: int) -> PartitaError:

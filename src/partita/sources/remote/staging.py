@@ -2,7 +2,8 @@
 gets a type only once all its values have been seen: SQLite and pandas let one column hold several."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -16,8 +17,12 @@ from partita.sqltext import identifier
 from partita.storage.relations import scan
 from partita.storage.workbench import Workbench
 
+Fetch = Callable[[int], Sequence[Iterable[Any]]]
+"""Gives the next rows, at most as many as it is asked for."""
+
 _BATCH_BYTES = 8 * 2**20
-_MOST_BATCH_VALUES = 200_000
+# More rows alive at once set off full garbage collections, which cost more than the round trips saved.
+_MOST_FETCHED_ROWS = 2_000
 _BINARY = (bytes, bytearray, memoryview)
 _TYPES: dict[type, str] = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE", date: "DATE"}
 _TYPES |= dict.fromkeys(_BINARY, "BLOB")
@@ -35,8 +40,12 @@ def as_bytes(values: Sequence[Any]) -> tuple[pa.Array, set[str]]:
     types = {_TYPES.get(class_, "VARCHAR") for class_ in classes - {datetime}}
     if datetime in classes:
         types |= {"TIMESTAMPTZ" if value.tzinfo else "TIMESTAMP" for value in values if type(value) is datetime}
+    if classes == {int}:
+        with suppress(OverflowError):
+            return pa.array(values, pa.int64()).cast(pa.large_string()).cast(pa.large_binary()), types
     if not classes <= {str, bytes}:
-        values = [None if value is None else _TEXTS.get(type(value), str)(value) for value in values]
+        texts = {class_: _TEXTS.get(class_, str) for class_ in classes}
+        values = [None if value is None else texts[type(value)](value) for value in values]
     return pa.array(values, pa.large_binary()), types
 
 
@@ -51,24 +60,40 @@ def check_names(names: Sequence[str]) -> None:
         seen.add(name.lower())
 
 
-def stage_rows(
-    bench: Workbench, names: Sequence[str], fetch: Callable[[int], Sequence[Iterable[Any]]], stated: Mapping[str, str]
-) -> str:
-    """Drain `fetch` a batch at a time, and return a SELECT of its rows. `stated` has the types known beforehand."""
+def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Small batches as ones that are worth a sort or a row group."""
+    waiting, size = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        size += batch.nbytes
+        if size >= _BATCH_BYTES:
+            yield pa.concat_batches(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.concat_batches(waiting)
+
+
+def stage_rows(bench: Workbench, names: Sequence[str], fetch: Fetch, stated: Mapping[str, str]) -> str:
+    """Drain `fetch`, and return a SELECT of its rows. `stated` has the types that are known beforehand."""
     seen: dict[str, set[str]] = {name: set() for name in names}
-    path, batch_rows = bench.new_path(), 8
-    schema = pa.schema((name, pa.large_binary()) for name in names)
+    path, schema = bench.new_path(), pa.schema((name, pa.large_binary()) for name in names)
     with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
-        while rows := fetch(batch_rows):
-            columns = {}
-            for name, values in zip(names, zip(*rows, strict=True), strict=True):
-                columns[name], types = as_bytes(values)
-                seen[name] |= types
-            batch = pa.table(columns)
-            writer.write_table(batch)
-            fitting = min(_MOST_BATCH_VALUES // len(names), _BATCH_BYTES * len(rows) // batch.nbytes)
-            batch_rows = max(1, min(batch_rows * 8, fitting))
+        for batch in joined(_drain(fetch, seen)):
+            writer.write_batch(batch)
     return _typed(bench, scan(path), {name: stated.get(name) or _common(types) for name, types in seen.items()})
+
+
+def _drain(fetch: Fetch, seen: Mapping[str, set[str]]) -> Iterator[pa.RecordBatch]:
+    """Adds each column's types to `seen`. It starts with few rows, as one row may be megabytes."""
+    count = 8
+    while rows := fetch(count):
+        columns = {}
+        for name, values in zip(seen, zip(*rows, strict=True), strict=True):
+            columns[name], types = as_bytes(values)
+            seen[name].update(types)
+        batch = pa.record_batch(columns)
+        yield batch
+        count = max(1, min(count * 8, _MOST_FETCHED_ROWS, _BATCH_BYTES * len(rows) // batch.nbytes))
 
 
 def _common(types: set[str]) -> str:

@@ -1,0 +1,139 @@
+import pytest
+
+from tests.support.remote import Feed
+
+COLUMNS = {"id": "int", "state": "text"}
+
+
+class Live:
+    """A table that changes in place, and its captures."""
+
+    def __init__(self, project, database, type_="timestamptz", **keys):
+        database.run(f"create table live (id int, state text, changed {type_})")
+        self.run, self.last = database.run, None
+        self.source = {"database": database.url, "table": "live", "capture": "changes", "cursor": "changed"} | keys
+        self.source["columns"] = COLUMNS | {"changed": type_}
+        self.feed = Feed(project, "Europe/Rome", **self.source)
+
+    def insert(self, id_, changed):
+        self.run(f"insert into live values ({id_}, 'open', {'null' if changed is None else repr(changed)})")
+
+    def capture(self, day):
+        self.last = self.feed.one(f"2025-05-{day:02}", previous=self.last)
+        return self.feed.ids(self.last)
+
+
+@pytest.mark.parametrize(
+    ("type_", "old", "late", "highest", "next_"),
+    [
+        (
+            "timestamptz",
+            "2025-04-01T00:00:00Z",
+            "2025-05-01T23:59:00+14:00",
+            "2025-05-01T10:00:00Z",
+            "2025-05-02T10:00Z",
+        ),
+        ("timestamp", "2025-04-01 00:00:00", "2025-05-01 09:59:59.5", "2025-05-01 10:00:00", "2025-05-02 10:00:00"),
+        ("date", "2025-04-01", "2025-04-30", "2025-05-01", "2025-05-02"),
+        ("bigint", 1, 2**53, 2**53 + 1, 2**53 + 2),
+        ("text", "01A", "01B", "01C", "01D"),
+    ],
+)
+def test_a_late_commit_is_captured_and_no_row_twice(project, database, type_, old, late, highest, next_):
+    live = Live(project, database, type_)
+    live.insert(1, old)
+    live.insert(2, highest)
+    assert live.capture(1) == [1, 2]
+
+    live.insert(3, late)
+    assert live.capture(2) == [3]
+    assert live.capture(3) is None
+    live.insert(4, next_)
+    assert live.capture(4) == [4]
+
+
+def test_a_second_capture_on_one_day_adds_to_it(project, database):
+    live = Live(project, database)
+    live.insert(1, "2025-05-01 10:00:00+00")
+    live.capture(1)
+    first = live.last
+
+    assert (live.capture(1), live.last) == ([1], first)
+    live.run("delete from live")
+    live.insert(2, "2025-05-01 11:00:00+00")
+    assert live.capture(1) == [1, 2]
+    assert live.last.digest != first.digest
+
+
+def test_a_day_with_nothing_new_keeps_the_cursor_and_can_still_be_added_to(project, sqlite):
+    live = Live(project, sqlite, "bigint")
+    assert live.capture(1) is None
+    live.insert(1, 7)
+    live.capture(1)
+
+    assert (live.capture(2), live.last.cursor) == (None, "7")
+    live.insert(2, 8)
+    assert (live.capture(2), live.last.cursor) == ([2], "8")
+
+
+def test_a_change_that_leaves_the_cursor_alone_and_a_further_copy_are_both_new(project, database):
+    live = Live(project, database, "bigint")
+    live.insert(1, 5)
+    live.insert(2, 5)
+    live.capture(1)
+
+    live.run("update live set state = 'paid' where id = 1")
+    live.insert(2, 5)
+
+    assert live.capture(2) == [1, 2]
+
+
+def test_rows_with_no_cursor_are_not_lost(project, database):
+    live = Live(project, database)
+    live.insert(1, "2025-05-01 10:00:00+00")
+    live.insert(2, None)
+    live.capture(1)
+    live.insert(3, None)
+
+    assert live.capture(2) == [3]
+
+
+def test_a_cursor_in_the_far_future_does_not_hide_later_changes(project, database):
+    live = Live(project, database)
+    live.insert(1, "2025-05-01 10:00:00+00")
+    live.insert(2, "2099-01-01 00:00:00+00")
+    live.capture(1)
+    live.insert(3, "2025-05-02 10:00:00+00")
+
+    assert live.capture(2) == [3]
+
+
+def test_overlap_says_how_far_below_the_highest_cursor_a_capture_looks(project, database):
+    live = Live(project, database, "bigint", overlap=10)
+    live.insert(1, 100)
+    live.capture(1)
+    live.insert(2, 90)
+    live.insert(3, 89)
+
+    assert live.capture(2) == [2]
+
+
+def test_a_new_cursor_column_starts_again_from_the_first_row(project, database):
+    live = Live(project, database, "bigint")
+    live.insert(1, 1_000_000)
+    live.capture(1)
+    live.insert(2, 1)
+
+    live.feed = Feed(project, **live.source | {"cursor": "id"})
+
+    assert live.capture(2) == [2]
+
+
+def test_a_snapshot_is_the_whole_table_even_if_empty(project, database):
+    live = Live(project, database, capture="snapshot", cursor=None)
+    live.insert(1, None)
+    assert live.capture(1) == live.capture(2) == [1]
+
+    live.run("delete from live")
+
+    assert live.capture(3) == []

@@ -1,0 +1,116 @@
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+
+from tests.support.project import Project
+from tests.support.remote import Feed, refusal
+
+DAY = "2025-05-01"
+IMPORTS = "import os, uuid, httpx, pandas as pd, pyarrow as pa\nfrom datetime import *\nfrom decimal import Decimal\n"
+
+
+def function(project, body, columns=None, **keys):
+    project.write("vendor.py", f"{IMPORTS}def fetch(day):\n    {body}\n")
+    return Feed(project, python="vendor:fetch", columns=columns or {"v": "bigint"}, **keys)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "pd.DataFrame({'v': pd.array([9007199254740993, None], dtype='Int64')})",
+        "pd.DataFrame({'v': [9007199254740993, float('nan')]}, dtype=object)",
+        "pd.DataFrame({'v': pd.array([9007199254740993, None], dtype='Int64'), 'w': 1}).set_index('v')",
+        "pa.table({'v': [9007199254740993, None]})",
+        "[{'v': 9007199254740993}, {'other': 1}]",
+    ],
+)
+def test_nullable_integers_survive(project, result):
+    feed = function(project, f"return {result}")
+
+    assert feed.read(feed.one(DAY)) == [(9007199254740993,), (None,)]
+
+
+@pytest.mark.parametrize(
+    ("values", "declared", "expected"),
+    [
+        ("[1, 'a', 0.5]", "text", ["0.5", "1", "a"]),
+        ("[2**70]", "decimal(38,0)", [Decimal(2**70)]),
+        ("[Decimal('1' * 45 + '.5')]", "text", ["1" * 45 + ".5"]),
+        ("[uuid.UUID(int=1)]", "text", ["00000000-0000-0000-0000-000000000001"]),
+        ("[{'a': 2**60}, {'a': 0.5}]", "text", ['{"a": 0.5}', f'{{"a": {2**60}}}']),
+        ("[date(2025, 1, 1), datetime(2025, 1, 1, 5)]", "timestamp", [datetime(2025, 1, 1, hour) for hour in (0, 5)]),
+        (
+            "[datetime(2025, 1, 1, 5, tzinfo=UTC), datetime(2025, 1, 1, 5)]",
+            "timestamptz",
+            [datetime(2025, 1, 1, hour, tzinfo=UTC) for hour in (4, 5)],
+        ),
+    ],
+)
+def test_a_column_of_objects_loses_nothing(project, values, declared, expected):
+    feed = function(
+        project, f"return pd.DataFrame({{'v': {values}}}, dtype=object)", {"v": declared}, timezone="Europe/Rome"
+    )
+
+    assert [value for (value,) in feed.read(feed.one(DAY))] == expected
+
+
+def test_each_day_has_its_own_outcome(project):
+    feed = function(project, "return {1: [{'v': 1}], 2: None, 3: pd.DataFrame(), 4: 'text'}[day.day]")
+
+    *delivered, wrong, raised = feed.fetch(*(f"2025-05-0{day}" for day in range(1, 6)))
+
+    assert [feed.ids(delivery) for delivery in delivered] == [[1], None, []]
+    assert "type str" in refusal(wrong)
+    assert refusal(raised).startswith("vendor.py:5: KeyError: 5\n    return {1:")
+
+
+def test_the_digest_is_blind_to_order_and_follows_an_edit(project):
+    bodies = ["[1, 2]", "[2, 1]", "[2, 1, 1]"]
+    first, reordered, changed = (function(project, f"return pd.DataFrame({{'v': {v}}})").one(DAY) for v in bodies)
+
+    assert first.digest == reordered.digest != changed.digest
+
+
+def test_two_pipelines_modules_of_one_name_do_not_meet(tmp_path):
+    feeds = [function(Project(tmp_path / str(number)), f"return [{{'v': {number}}}]") for number in (1, 2)]
+
+    assert [feed.ids_by_day(DAY) for feed in feeds] == [[[1]], [[2]]]
+
+
+def test_a_function_of_an_installed_module_can_be_a_source(project, tmp_path, monkeypatch):
+    (tmp_path / "installed_vendor.py").write_text("def fetch(day):\n    return [{'v': 1 // (2 - day.day)}]\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    feed = Feed(project, python="installed_vendor:fetch", columns={"v": "int"})
+
+    good, bad = feed.fetch(DAY, "2025-05-02")
+
+    assert feed.ids(good) == [1]
+    assert "ZeroDivisionError" in refusal(bad)
+
+
+@pytest.mark.parametrize(
+    ("error", "transient"),
+    [("ConnectionResetError", True), ("TimeoutError", True), ("httpx.ConnectError", True), ("SystemExit", False)],
+)
+def test_an_error_is_passing_or_not_by_its_class_and_shows_no_secret(project, monkeypatch, error, transient):
+    monkeypatch.setenv("VENDOR", "hunter22")
+    monkeypatch.setenv("OTHER_TOKEN", "swordfish")
+    feed = function(project, f"raise {error}(os.environ['VENDOR'] + os.environ['OTHER' + '_TOKEN'])")
+
+    assert "${VENDOR}${OTHER_TOKEN}" in refusal(feed.one(DAY), transient)
+
+
+def test_with_a_date_column_a_day_has_only_its_own_rows(project):
+    rows = "[{'v': 1, 'on': date(2025, 5, 1)}, {'v': 2, 'on': date(2025, 5, 2)}]"
+    feed = function(project, f"return {rows}", {"v": "int", "on": "date"}, date_column="on")
+
+    assert feed.ids_by_day(DAY, "2025-05-02", "2025-05-03") == [[1], [2], None]
+
+
+def test_a_functions_changes_are_captured_once(project):
+    feed = function(project, "return [{'v': n} for n in range(day.day)]", capture="changes", cursor="v")
+
+    first = feed.one("2025-05-02")
+
+    assert (feed.ids(first), feed.ids(feed.one("2025-05-03", previous=first))) == ([0, 1], [2])

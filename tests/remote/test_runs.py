@@ -1,0 +1,178 @@
+"""Whole runs over databases, APIs and functions."""
+
+import json
+import logging
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import duckdb
+import pytest
+import yaml
+
+from tests.support.api import Answer
+from tests.support.project import failed, published
+
+
+def on_may(project, day):
+    """Run on the morning after this day."""
+    project.now = datetime(2025, 5, day + 1, 6, tzinfo=UTC)
+    return project.run()
+
+
+def configure(project, models=None, **source):
+    project.configure(start="2025-05-01", sources={"feed": source}, models=models or {})
+
+
+def test_the_refund_story_gives_the_same_figures_from_a_sqlite_table(project, sqlite):
+    project.copy_example("shop")
+    rows = duckdb.sql(f"from read_csv('{project.folder}/data/orders/*.csv', all_varchar = true)")
+    sqlite.run("create table orders (order_id integer, order_date text, quantity int, unit_price numeric, status text)")
+    sqlite.run(f"insert into orders ({', '.join(rows.columns)}) values {', '.join(map(repr, rows.fetchall()))}")
+    columns = yaml.safe_load((project.folder / "pipeline.yaml").read_text())["sources"]["orders"]["columns"]
+    source = {"database": sqlite.url, "table": "orders", "date_column": "order_date", "columns": columns}
+    project.configure(sources={"orders": source})
+
+    def figures():
+        return project.query("from daily_sales where order_date = '2026-01-10'")[0]
+
+    project.run()
+    assert Decimal(1_030_000) in figures()
+
+    project.edit("models/daily_sales.sql", "from orders", "from orders where status <> 'refunded'")
+    (project.folder / "app.db").unlink()
+    assert published(project.reprocess()) == ["daily_sales/2026-01-10"]
+    assert Decimal(910_000) in figures()
+
+    project.rollback()
+    assert Decimal(1_030_000) in figures()
+
+
+HISTORY = "select id, tier, day(valid_from), if(is_current, null, day(valid_to)) from history order by all"
+
+
+def test_the_history_of_a_live_table_holds_every_captured_state_and_survives_a_full_refresh(project, postgres):
+    history = {"kind": "scd2", "from": "feed", "key": ["id"], "feed": "snapshot"}
+    columns = {"id": "int", "tier": "text"}
+    configure(project, {"history": history}, database=postgres.url, table="live", capture="snapshot", columns=columns)
+    for day, change in [
+        (1, "create table live (id int, tier text); insert into live values (1, 'red'), (2, 'red')"),
+        (2, "update live set tier = 'blue' where id = 1"),
+        (3, "delete from live where id = 2"),
+        (6, "update live set tier = 'red'; insert into live values (2, 'gold')"),
+    ]:
+        postgres.run(change)
+        assert failed(on_may(project, day)) == {}
+    expected = [(1, "blue", 2, 6), (1, "red", 1, 2), (1, "red", 6, None), (2, "gold", 6, None), (2, "red", 1, 3)]
+    assert project.query(HISTORY) == expected
+
+    postgres.run("drop table live")
+
+    assert failed(project.reprocess(full_refresh=True)) == {}
+    assert project.query(HISTORY) == expected
+
+
+def test_captured_changes_give_each_state_once_with_late_commits_and_second_runs(project, database):
+    history = {"kind": "scd2", "from": "feed", "key": ["id"], "feed": "changes"}
+    columns = {"id": "int", "tier": "text", "rev": "bigint"}
+    source = {"database": database.url, "table": "live", "capture": "changes", "cursor": "rev", "columns": columns}
+    configure(project, {"history": history}, **source)
+    for day, change in [
+        (1, "create table live (id int, tier text, rev bigint); insert into live values (1, 'red', 10)"),
+        (2, "select 1"),
+        (3, "insert into live values (2, 'red', 9)"),
+        (3, "update live set tier = 'blue', rev = 11 where id = 1"),
+        (3, "update live set tier = 'gold', rev = 12 where id = 1"),
+        (4, "select 1"),
+    ]:
+        database.run(change)
+        assert failed(on_may(project, day)) == {}
+
+    assert project.query("select day(_partition), rev from feed order by all") == [(1, 10), (3, 9), (3, 11), (3, 12)]
+    assert project.query(HISTORY) == [(1, "gold", 3, None), (1, "red", 1, 3), (2, "red", 3, None)]
+
+
+def test_a_run_asks_again_for_its_late_days_and_a_backfill_for_any(project, database):
+    database.run("create table t (day date, n int)")
+    database.run("insert into t values " + ", ".join(f"('2025-05-0{day}', 1)" for day in range(1, 6)))
+    columns = {"day": "date", "n": "int"}
+    configure(project, database=database.url, table="t", date_column="day", late_days=2, columns=columns)
+    on_may(project, 5)
+    assert published(on_may(project, 5)) == []
+
+    database.run("update t set n = 2")
+
+    assert published(on_may(project, 5)) == ["feed/2025-05-04", "feed/2025-05-05"]
+    assert published(project.backfill("2025-05-01", "2025-05-01")) == ["feed/2025-05-01"]
+
+
+def test_a_day_whose_rows_vanish_from_the_database_keeps_them_with_a_warning(project, sqlite):
+    sqlite.run("create table t (day date); insert into t values ('2025-05-01'), ('2025-05-02')")
+    configure(project, database=sqlite.url, table="t", date_column="day", columns={"day": "date"})
+    on_may(project, 2)
+
+    sqlite.run("delete from t where day = '2025-05-01'")
+
+    assert "2025-05-01" in str(on_may(project, 2)["warnings"])
+    assert project.query("select day from feed order by 1") == [(date(2025, 5, 1),), (date(2025, 5, 2),)]
+
+
+def test_c19_a_big_integer_and_a_null_reach_the_target(project, database):
+    database.run("create table t (n bigint); insert into t values (9007199254740993), (null)")
+    configure(project, database=database.url, table="t", columns={"n": "bigint"})
+
+    on_may(project, 1)
+
+    with duckdb.connect(project.folder / "warehouse.duckdb", read_only=True) as warehouse:
+        assert warehouse.sql("select n from feed order by n").fetchall() == [(9007199254740993,), (None,)]
+
+
+def pages(*id_lists):
+    return [{"data": [{"id": id_} for id_ in ids], "total": 5} for ids in id_lists]
+
+
+@pytest.mark.parametrize("rest", [[{"error": "oops"}], pages([8, 9], [])], ids=["c21 error body", "c20 short of total"])
+def test_c20_c21_a_broken_walk_fails_the_day_and_the_published_one_stays(project, api, waits, rest):
+    source = {"url": api.url + "/{date}", "records": "data", "total": "total", "paging": {"page": "page"}}
+    configure(project, columns={"id": "int"}, **source)
+    first, *others = pages([1, 2], [3, 4], [5], [])
+    api.script(first, Answer(status=429, headers={"Retry-After": 1}), *others)
+    assert published(on_may(project, 1)) == ["feed/2025-05-01"]
+
+    api.script(*pages([6, 7]), *rest)
+
+    assert list(failed(on_may(project, 1))) == ["feed/2025-05-01"]
+    assert project.query("select list(id order by id) from feed") == [([1, 2, 3, 4, 5],)]
+
+
+def test_no_secret_reaches_the_state_the_targets_the_log_or_the_outcome(project, api, postgres, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("TOKEN", "hunter2hunter2")
+    monkeypatch.setenv("DATABASE", postgres.url.replace("@", ":hunter2hunter2@"))
+    postgres.run("create table t as select 1 as id")
+    api.answer = lambda asked: Answer(
+        {"data": [{"id": 1}], "self": asked.target, "as": asked.headers["Authorization"]},
+        200 if "05-01" in asked.target else 400,
+    )
+    project.write("vendor.py", "import os\ndef fetch(day):\n    raise ValueError(os.environ['TOKEN'])\n")
+    sources = {
+        "api": {
+            "url": api.url + "/{date}?key=${TOKEN}",
+            "headers": {"Authorization": "Bearer ${TOKEN}"},
+            "records": "data",
+        },
+        "good": {"database": "${DATABASE}", "table": "t"},
+        "bad": {"database": "${DATABASE}_gone", "table": "t"},
+        "vendor": {"python": "vendor:fetch"},
+    }
+    project.configure(
+        start="2025-05-01",
+        sources={name: source | {"columns": {"id": "int"}} for name, source in sources.items()},
+        targets=[{"type": "duckdb", "path": "warehouse.duckdb"}, {"type": "parquet", "path": "lake"}],
+    )
+
+    outcome = on_may(project, 2)
+
+    assert published(outcome) == ["api/2025-05-01", "good"]
+    assert sorted(failed(outcome)) == ["api/2025-05-02", "bad", "vendor/2025-05-01", "vendor/2025-05-02"]
+    assert "hunter2" not in json.dumps(outcome) + caplog.text
+    assert [path for path in project.folder.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []

@@ -1,0 +1,59 @@
+"""A pipeline with the one source `feed`, fetched and read without the engine."""
+
+import pyarrow.parquet as pq
+
+from partita.jobs import BuildDay, FetchJob, Site
+from partita.pipeline.loading import load_pipeline
+from partita.records import Delivery, Failed
+from partita.sources.fetching import fetch_deliveries
+from partita.sources.reading import read
+from partita.storage.store import Store
+from partita.storage.workbench import open_workbench
+from tests.support.project import as_day
+
+
+class Feed:
+    def __init__(self, project, timezone="UTC", **source):
+        project.configure(start="2025-01-01", timezone=timezone, sources={"feed": source})
+        self.folder = project.folder
+        self.table = load_pipeline(project.folder).tables["feed"]
+        self.site = Site(Store(project.folder / ".partita" / "store"), timezone)
+
+    def fetch(self, *days, previous=None):
+        days = tuple(map(as_day, days))
+        results = fetch_deliveries(FetchJob(self.site, self.table, self.folder, days, previous=previous))
+        assert tuple(result.day for result in results) == days
+        return results
+
+    def one(self, day=None, previous=None):
+        [result] = self.fetch(day, previous=previous)
+        return result
+
+    def read(self, delivery):
+        """Its rows in the declared types, ordered by their text; None if nothing was delivered."""
+        assert isinstance(delivery, Delivery), delivery.error
+        if not delivery.digest:
+            return None
+        with open_workbench(self.site) as bench:
+            [produced] = read(self.table, [BuildDay(delivery.day, delivery)], bench)
+            assert not isinstance(produced, Failed), produced.error
+            self.set_aside = produced.rows_dropped
+            return sorted((tuple(row.values()) for row in pq.read_table(produced.written.path).to_pylist()), key=repr)
+
+    def ids(self, delivery):
+        rows = self.read(delivery)
+        return None if rows is None else sorted(row[0] for row in rows)
+
+    def ids_by_day(self, *days):
+        return [self.ids(result) for result in self.fetch(*days)]
+
+    def kept(self, delivery):
+        """The rows of a delivery's one Parquet part, as raw has them."""
+        [part] = delivery.parts
+        return pq.read_table(self.site.store.raw(part.sha256)).to_pylist()
+
+
+def refusal(result, transient=False):
+    assert isinstance(result, Failed), result
+    assert result.transient == transient, result.error
+    return result.error
