@@ -177,12 +177,14 @@ def _check_model(model: ModelSettings, sources: Mapping[str, SourceSettings], en
     if table is None:
         return model
     types = {name: column.type for name, column in sources[table].columns.items()}
-    for name in (name for name in types if model.kind == "scd2" and name.lower() in _SCD2_COLUMNS):
+    # An effective date that is called valid_from becomes the added column.
+    added = set(_SCD2_COLUMNS) - ({"valid_from"} & {(model.effective or "").lower()})
+    for name in (name for name in types if model.kind == "scd2" and name.lower() in added):
         remedy = f"Give the column of {table} another name, with aliases: [{name}]."
         raise entry.error("from", f"scd2 adds a column {name}, which {table} has already", remedy)
     model = entry.with_columns_found(model, ("key", "deleted", "track"), types, table)
-    keys = ("order_by", "date_column", "effective")
-    return entry.with_columns_found(model, keys, types | {"_partition": "DATE"}, table)
+    model = entry.with_columns_found(model, ("date_column", "effective"), types, table)
+    return entry.with_columns_found(model, ("order_by",), types | {"_partition": "DATE"}, table)
 
 
 def _check_keyed(model: ModelSettings, entry: _Entry) -> None:

@@ -101,12 +101,23 @@ class TableReader:
         feed = self.names.find(model.from_ or "", where, f"models.{name}.from: ")
         if feed == name:
             raise UsageError(f"models.{name}: it cannot be fed from itself", "Name another table under from.", where)
-        model = model.model_copy(update={"from_": feed})
+        model = model.model_copy(update={"from_": feed, **self._order_of_captures(model, feed)})
         definition = define_model(model, self._settings.timezone)
         whole = name + HIDDEN_SUFFIX if model.date_column else name
         yield _versioned(Table(whole, Kind(model.kind), dated=False, inputs=(feed,), model=model), definition)
         if model.date_column:
             yield _versioned(Table(name, Kind.SPLIT, dated=True, inputs=(whole,), model=model), definition)
+
+    def _order_of_captures(self, model: ModelSettings, feed: str) -> dict[str, tuple[str, ...]]:
+        """Two captures on one day may hold two states of a key, which only the cursor tells apart."""
+        source = self._settings.sources.get(feed)
+        if model.order_by or source is None or source.cursor is None:
+            return {}
+        if model.kind == "upsert":
+            return {"order_by": ("_partition", source.cursor)}
+        # Spelled out, as the default would leave out a column that the user did not put in order_by.
+        others = tuple(name for name in source.columns if name not in (*model.key, model.effective, model.deleted))
+        return {"order_by": (source.cursor,), "track": others if model.track is None else model.track}
 
     def _model(self, name: str, file: str, model: ModelSettings) -> Table:
         table = Table(name, Kind(model.kind), dated=model.kind == "partitioned", model=model)
@@ -133,7 +144,8 @@ class TableReader:
         text, refs = self._templates.render(file, written) if _JINJA.search(written) else (written, frozenset())
         origin = Origin(file) if text.count("\n") == written.count("\n") else Origin(file, ", rendered line ")
         query = read_query(text, origin, self.names, table.dated, refs)
-        return replace(table, inputs=query.tables, sql=SqlCode(file, query.text, query.names_partition))
+        code = SqlCode(file, query.text, query.names_partition, origin.line_label)
+        return replace(table, inputs=query.tables, sql=code)
 
     def _with_python(self, table: Table, file: str) -> Table:
         function = self._modules.function(file, "model")
