@@ -33,19 +33,16 @@ NULL_TYPE = '"NULL"'
 
 
 def is_numeric(type_: str) -> bool:
-    return type_ in FLOAT_TYPES or _digits(type_) is not None
+    return type_ in FLOAT_TYPES or exact_digits(type_) is not None
 
 
-def _digits(type_: str) -> tuple[int, int] | None:
+def exact_digits(type_: str) -> tuple[int, int] | None:
     """Digits before and after the point, for an exact numeric type."""
     if type_ in _INTEGER_RANGES:
         return len(str(_INTEGER_RANGES[type_][1])), 0
     if match := _DECIMAL.fullmatch(type_):
         return int(match[1]) - int(match[2]), int(match[2])
     return None
-
-
-exact_digits = _digits
 
 
 def widen(one: str, other: str) -> str | None:
@@ -61,7 +58,7 @@ def widen(one: str, other: str) -> str | None:
         for type_, (least, most) in _INTEGER_RANGES.items():
             if least <= low and high <= most:
                 return type_
-    if (left := _digits(one)) and (right := _digits(other)):
+    if (left := exact_digits(one)) and (right := exact_digits(other)):
         whole, fraction = max(left[0], right[0]), max(left[1], right[1])
         return f"DECIMAL({whole + fraction},{fraction})" if whole + fraction <= 38 else None
     if pair & FLOAT_TYPES and pair <= FLOAT_TYPES | (_INTEGER_RANGES.keys() - {"BIGINT", "UBIGINT"}):

@@ -21,7 +21,7 @@ from partita.registry.writing import Lineage
 from partita.schema import NULL_TYPE, Columns, unite
 
 T = TypeVar("T")
-CHUNK_DAYS = 62
+CHUNK_DAYS = 92
 """The most days in one job: a task costs more than a day's work, and a crash loses the jobs under way."""
 _SMALLEST_CHUNK_DAYS = 4
 _SLICES = (Role.AS_OF, Role.OWN_ROWS)

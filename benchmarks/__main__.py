@@ -1,0 +1,109 @@
+"""`make bench`: prints the figures as Markdown, and fails if a goal is missed."""
+
+import argparse
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks import peers, scaling, scenarios
+from benchmarks.measuring import Seconds
+from benchmarks.workload import Workload, generate
+
+SERVE, NO_SERVE, SQLMESH, MICROBATCH = "partita, serve", "partita, no serve", "SQLMesh", "dbt, microbatch"
+TOOLS: dict[str, Callable[[Path, Workload], Seconds]] = {
+    SERVE: scenarios.with_serve,
+    NO_SERVE: scenarios.without_serve,
+    SQLMESH: peers.sqlmesh,
+    MICROBATCH: partial(peers.dbt, microbatch=True),
+    "dbt, full refresh": partial(peers.dbt, microbatch=False),
+    "bare DuckDB": peers.bare_duckdb,
+}
+SCENARIOS = ["backfill", "new day", "corrected day", "refund fix", "nothing to do", "plan", "status"]
+
+
+class Goal(NamedTuple):
+    name: str
+    measured: float
+    most: float
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="benchmarks", description=__doc__)
+    parser.add_argument("--folder", type=Path, default=Path(".bench"), help="for data and environments: about 15 GB")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--tool", action="append", choices=TOOLS, help="time only these")
+    parser.add_argument("--no-scaling", action="store_true")
+    options = parser.parse_args()
+    folder = options.folder.absolute()
+    year = generate(folder)
+    medians = _compare(folder, year, options.tool or list(TOOLS), options.repeats)
+    _print_table(
+        ["seconds", *medians], [[name, *(_cell(tool.get(name)) for tool in medians.values())] for name in SCENARIOS]
+    )
+    goals = list(_ratios(medians))
+    if not options.no_scaling and NO_SERVE in medians:
+        goals += _growth(folder, year, medians[NO_SERVE]["status"], options.repeats)
+    rows = [[name, _cell(measured), f"{most:g}", "yes" if measured <= most else "NO"] for name, measured, most in goals]
+    _print_table(["goal", "measured", "at most", "holds"], rows)
+    sys.exit(any(goal.measured > goal.most for goal in goals))
+
+
+def _compare(folder: Path, year: Workload, tools: list[str], repeats: int) -> dict[str, Seconds]:
+    samples: dict[str, dict[str, list[float]]] = {tool: defaultdict(list) for tool in tools}
+    # In turns, so that a slow spell of the machine falls on every tool.
+    for _ in range(repeats):
+        for tool in tools:
+            seconds = TOOLS[tool](folder, year)
+            print(tool, {name: round(each, 2) for name, each in seconds.items()}, file=sys.stderr)
+            for name, each in seconds.items():
+                samples[tool][name].append(each)
+    return {tool: {name: median(each) for name, each in times.items()} for tool, times in samples.items()}
+
+
+def _ratios(medians: dict[str, Seconds]) -> Iterator[Goal]:
+    for tool, scenario, peer, its_scenario, most in [
+        (SERVE, "backfill", SQLMESH, "backfill", 1.0),
+        (SERVE, "backfill", MICROBATCH, "backfill", 0.25),
+        (NO_SERVE, "backfill", SQLMESH, "backfill", 1.75),
+        *((SERVE, name, SQLMESH, name, 1.0) for name in ("new day", "corrected day", "refund fix")),
+        *((NO_SERVE, name, SQLMESH, "nothing to do", 0.6) for name in ("nothing to do", "plan", "status")),
+    ]:
+        if tool in medians and peer in medians:
+            yield Goal(f"{scenario} ({tool}) to {peer}", medians[tool][scenario] / medians[peer][its_scenario], most)
+
+
+def _growth(folder: Path, year: Workload, status_seconds: float, repeats: int) -> Iterator[Goal]:
+    def backfills(workload: Workload) -> tuple[float, float]:
+        seconds, gigabytes = zip(*(scaling.backfill_with_memory(folder, workload) for _ in range(repeats)), strict=True)
+        print(f"backfill of {workload.rows:,} rows a day", [round(each, 2) for each in seconds], file=sys.stderr)
+        return median(seconds), max(gigabytes)
+
+    (seconds, gigabytes), (tenfold_seconds, tenfold_gigabytes) = (
+        backfills(year),
+        backfills(generate(folder, rows=200_000)),
+    )
+    yield Goal("backfill, GB in the largest process", gigabytes, 1)
+    yield Goal("ten times the rows: backfill time", tenfold_seconds / seconds, 11)
+    yield Goal("ten times the rows: GB in the largest process", tenfold_gigabytes, 2)
+    after_a_year = scaling.new_day(folder, year, repeats)
+    after_ten_years = scaling.new_day(folder, generate(folder, days=3650), repeats)
+    print(f"new day after a year {after_a_year:.2f}, after ten {after_ten_years:.2f}", file=sys.stderr)
+    yield Goal("ten times the history: new day", after_ten_years / after_a_year, 1.5)
+    yield Goal("50 tables over 3 years: status", scaling.status_of_many_tables(folder, repeats) / status_seconds, 3)
+
+
+def _cell(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def _print_table(header: list[str], rows: list[list[str]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
+
+
+main()
