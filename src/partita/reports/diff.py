@@ -60,9 +60,10 @@ def _figures(days: Sequence[DiffEntry], in_full: bool) -> tuple[list[list[list[s
     moved = [measure for measure in sums if any(measure.of([day]).differs for day in days)]
     grids, remarks = [], []
     if len(days) > 1:
-        shown = [rows, *sums] if in_full else [rows, *moved][:_MOST_MEASURES]
+        telling = [measure for measure in moved if not measure.is_identifier] or moved
+        shown = [rows, *sums] if in_full else [rows, *telling][:_MOST_MEASURES]
         grids = _by_period(days, shown, in_full)
-        if len(grids) > 1 or len(shown) <= len(moved):
+        if len(grids) > 1 or len(shown) <= len(telling):
             remarks.append("--full-diff shows every day and column.")
     label = f"all {len(days):,} days" if len(days) > 1 else days[0]["partition"] or ""
     grids.append([[label, "before", "after", "change", ""], *(_total(measure, days) for measure in [rows, *sums])])
@@ -95,7 +96,7 @@ def _grid(title: str, periods: dict[str, list[DiffEntry]], measures: Sequence[Me
 def _weight(day: DiffEntry, measures: Sequence[Measure]) -> Decimal:
     """The greatest share by which one of the day's figures moves."""
     pairs = [pair for measure in measures if (pair := measure.of([day])).differs and pair.change.is_finite()]
-    return max((abs(pair.change) / (abs(pair.before or 0) or 1) for pair in pairs), default=Decimal(0))
+    return max((abs(pair.change) / abs(pair.before or Decimal(1)) for pair in pairs), default=Decimal(0))
 
 
 def _total(measure: Measure, days: Sequence[DiffEntry]) -> list[str]:

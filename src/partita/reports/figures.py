@@ -38,6 +38,11 @@ class Measure(NamedTuple):
     def title(self) -> str:
         return "rows" if self.column is None else f"sum({self.column})"
 
+    @property
+    def is_identifier(self) -> bool:
+        """Then its sum says little."""
+        return bool(_IDENTIFIER.search(self.column or ""))
+
     def of(self, entries: Iterable[DiffEntry]) -> Pair:
         if self.column is None:
             pairs = [[entry["rows_before"], entry["rows_after"]] for entry in entries]
@@ -62,12 +67,12 @@ class Measure(NamedTuple):
 
 
 def measures_of(entries: Sequence[DiffEntry]) -> list[Measure]:
-    """Rows first. Identifiers come last, as their sums say little."""
+    """Rows first, and identifiers last."""
     places: dict[str, int] = {}
     for entry in entries:
         for column, pair in entry["sums"].items():
             places[column] = max(places.get(column, 0), *(_places(_total([value])) for value in pair))
-    columns = sorted(places, key=lambda column: bool(_IDENTIFIER.search(column)))
+    columns = sorted(places, key=lambda column: Measure(column).is_identifier)
     return [Measure(None), *(Measure(name, places[name] * (places[name] <= _MOST_PADDED_PLACES)) for name in columns)]
 
 

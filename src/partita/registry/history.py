@@ -1,0 +1,139 @@
+"""Past runs and decisions, as plain JSON."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, TypedDict
+
+from sqlalchemy import ColumnElement, Connection, Row, select
+
+from partita.partition import Partition
+from partita.pipeline.values import HIDDEN_SUFFIX
+from partita.registry.reading import Registry
+from partita.registry.rows import BUILD, DECISION, PUBLICATION, RUN
+from partita.request import Entry, FailedEntry, PublishedEntry
+
+_OPTION_NAMES = {"day": "date", "undo_run_id": "run_id"}
+
+
+class PastRun(TypedDict):
+    run_id: str
+    command: str
+    options: dict[str, Any]
+    """Those that were set, under the names of the flows' parameters."""
+    status: str
+    started_at: str
+    ended_at: str | None
+    seconds: float | None
+    git_commit: str | None
+    published: list[PublishedEntry]
+    verified: int
+    warnings: list[str]
+    failed: list[FailedEntry]
+    error: str | None
+    undoes: str | None
+    rolled_back_by: str | None
+
+
+class PastDecision(Entry):
+    decision: str
+    reason: str
+    decided_at: str
+    ended_at: str | None
+
+
+class History(TypedDict):
+    pipeline: str
+    runs: list[PastRun]
+    decisions: list[PastDecision]
+    more: bool
+    """There are older runs."""
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.isoformat(timespec="microseconds")
+
+
+def read_history(registry: Registry, limit: int | None = None) -> History:
+    """The newest runs, and the decisions made since the oldest of them."""
+    query = select(RUN).where(RUN.c.pipeline == registry.pipeline).order_by(RUN.c.id.desc())
+    with registry.database.reading() as connection:
+        found = connection.execute(query.limit(limit and limit + 1)).all()
+        runs, more = found[:limit], len(found) > len(found[:limit])
+        changes = _read_changes(connection, registry.pipeline, runs)
+        since = [DECISION.c.created_at >= runs[-1].started_at] if more else []
+        decisions = read_decisions(registry, *since)
+    past, undone = [], dict[str, str]()
+    for run in runs:
+        # Prefect's retry reuses an id, and starts from the number that the first try left.
+        own = [change for change in changes[run.run_id, run.number] if change.created_at >= run.started_at]
+        past.append(_past_run(run, own, undone.get(run.run_id)))
+        if run.undoes and own and run.run_id not in undone:
+            undone.setdefault(run.undoes, run.run_id)
+    return History(pipeline=registry.pipeline, runs=past, decisions=decisions, more=more)
+
+
+def _read_changes(
+    connection: Connection, pipeline: str, runs: Sequence[Row[Any]]
+) -> defaultdict[tuple[str, int], list[Row[Any]]]:
+    """From the publications, not the outcomes: a run may have published and then crashed."""
+    fields = PUBLICATION.c["run_id", "number", "table_name", "day", "action", "created_at"]
+    query = select(*fields, BUILD.c.version, BUILD.c.rows_out).outerjoin(BUILD, BUILD.c.id == PUBLICATION.c.build_id)
+    oldest = min((run.number for run in runs), default=0)
+    query = query.where(PUBLICATION.c.pipeline == pipeline, PUBLICATION.c.number >= oldest)
+    changes = defaultdict(list)
+    for change in connection.execute(query.order_by(PUBLICATION.c.id)).all():
+        if not change.table_name.endswith(HIDDEN_SUFFIX):
+            changes[change.run_id, change.number].append(change)
+    return changes
+
+
+def _past_run(run: Row[Any], changes: Sequence[Row[Any]], rolled_back_by: str | None) -> PastRun:
+    outcome, request = json.loads(run.outcome_json or "{}"), json.loads(run.request_json)
+    asked = {name: value for name, value in request.items() if value and name not in ("command", "moment")}
+    if run.command == "reprocess":
+        asked["atomic"] = request["atomic"]
+    return PastRun(
+        run_id=run.run_id,
+        command=run.command,
+        options={_OPTION_NAMES.get(name, name): value for name, value in asked.items()},
+        status=run.status,
+        started_at=timestamp(run.started_at),
+        ended_at=run.ended_at and timestamp(run.ended_at),
+        seconds=round((run.ended_at - run.started_at).total_seconds(), 3) if run.ended_at else None,
+        git_commit=run.git_commit,
+        published=[
+            PublishedEntry(table=name, partition=day and day.isoformat(), version=version, rows=rows)
+            for _, _, name, day, action, _, version, rows in changes
+            if action in ("published", "withdrawn")
+        ],
+        verified=0 if run.undoes else sum(change.action == "verified" for change in changes),
+        warnings=outcome.get("warnings", []),
+        failed=outcome.get("failed", []),
+        error=run.error,
+        undoes=run.undoes,
+        rolled_back_by=rolled_back_by,
+    )
+
+
+def read_decisions(registry: Registry, *conditions: ColumnElement[bool]) -> list[PastDecision]:
+    """Newest first."""
+    query = select(DECISION).where(DECISION.c.pipeline == registry.pipeline, *conditions)
+    with registry.database.reading() as connection:
+        return [
+            PastDecision(
+                table=row.table_name,
+                partition=row.day and row.day.isoformat(),
+                decision=row.ruling,
+                reason=row.reason,
+                decided_at=timestamp(row.created_at),
+                ended_at=row.ended_at and timestamp(row.ended_at),
+            )
+            for row in connection.execute(query.order_by(DECISION.c.id.desc()))
+        ]
+
+
+def decisions_on(registry: Registry, partitions: set[Partition]) -> list[PastDecision]:
+    keys = {(table, day and day.isoformat()) for table, day in partitions}
+    return [each for each in read_decisions(registry) if (each["table"], each["partition"]) in keys]

@@ -1,0 +1,72 @@
+"""`history` for people."""
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from partita.reports.outcomes import published_rows
+from partita.reports.text import aligned, count, extent, grouped, indented, local_time, name_of, one_line
+
+if TYPE_CHECKING:
+    from partita.registry.history import History, PastDecision, PastRun
+
+_TABLES_SHOWN = 8
+_DECISIONS = {"accept": "accepted", "accept-loss": "accepted the loss in", "skip": "skipped"}
+
+
+def history_lines(history: "History", zone: str) -> Iterator[str]:
+    events = [(run["started_at"], list(_run_lines(run, zone))) for run in history["runs"]]
+    events += [(each["decided_at"], [decision_line(each, zone)]) for each in history["decisions"]]
+    if not events:
+        yield f"{history['pipeline']} has had no run yet. `partita run` starts one."
+        return
+    for _, lines in sorted(events, key=lambda event: event[0], reverse=True):
+        yield from [*lines, ""]
+    yield f"Times are in {zone}." + " There are older runs: raise --limit." * history["more"]
+
+
+def decision_line(decision: "PastDecision", zone: str) -> str:
+    ended = f" (until new data came, {local_time(decision['ended_at'], zone)})" if decision["ended_at"] else ""
+    what = f"{_DECISIONS[decision['decision']]} {name_of(decision)}{ended}"
+    return f"{local_time(decision['decided_at'], zone)}  {what}: {one_line(decision['reason'])}"
+
+
+def _run_lines(run: "PastRun", zone: str) -> Iterator[str]:
+    took = f"  {run['seconds']:.1f} s" if run["seconds"] is not None else ""
+    yield f"{local_time(run['started_at'], zone)}  {run['run_id']}  {run['status']}{took}  {_command_line(run)}"
+    yield from indented(_details(run))
+
+
+def _command_line(run: "PastRun") -> str:
+    words = [run["command"]]
+    for name, value in run["options"].items():
+        flag = f"--{name.replace('_', '-')}"
+        if name == "atomic" and run["command"] == "reprocess":
+            words += [] if value else ["--no-atomic"]
+        elif value is True:
+            words.append(flag)
+        else:
+            for each in value if isinstance(value, list) else [value]:
+                words += [each] if name == "run_id" else [flag, each]
+    return one_line(shlex.join(words))
+
+
+def _details(run: "PastRun") -> Iterator[str]:
+    if run["undoes"]:
+        yield f"{'undid' if run['status'] == 'completed' or run['published'] else 'was to undo'} run {run['undoes']}"
+    rows = published_rows(run["published"])
+    yield from aligned([["restored" if run["undoes"] else "published", *row] for row in rows[:_TABLES_SHOWN]], {3})
+    if len(rows) > _TABLES_SHOWN:
+        yield f"and more, {count(len(run['published']), 'partition')} in all"
+    if not rows:
+        yield "nothing published" + " so far" * (run["status"] == "running")
+    if run["verified"]:
+        yield f"verified {count(run['verified'], 'partition')}, rebuilt with the same rows"
+    for table, some in list(grouped(run["failed"], lambda entry: entry["table"]).items())[:_TABLES_SHOWN]:
+        yield f"failed on {table} ({extent(some)}): " + some[0]["error"].partition("\n")[0]
+    if run["error"]:
+        yield f"ended by: {'Ctrl-C' if run['error'] == 'KeyboardInterrupt' else run['error']}"
+    if run["warnings"]:
+        yield count(len(run["warnings"]), "warning")
+    if run["rolled_back_by"]:
+        yield f"rolled back by run {run['rolled_back_by']}"
