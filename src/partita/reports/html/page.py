@@ -1,0 +1,82 @@
+"""Puts the templates, styles, scripts and data together."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from functools import partial
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from partita.reports import history, text
+from partita.reports.html import checks, lineage, summary
+from partita.reports.html.packing import pack
+from partita.reports.html.values import STATES, Overview
+
+SIGNATURE = '<meta name="generator" content="partita">'
+"""Near the top of every report."""
+_STYLES = ("page.css", "days.css")
+_SCRIPTS = ("data.js", "elements.js", "calendar.js", "chart.js", "details.js", "page.js")
+
+
+def render(overview: Overview) -> str:
+    style, script, concerns = _joined(_STYLES), _joined(_SCRIPTS), summary.concerns_of(overview)
+    page = _environment(overview.pipeline.timezone).get_template("page.html")
+    return page.render(
+        signature=Markup(SIGNATURE),
+        policy=_policy(style, script),
+        style=style,
+        script=script,
+        data=pack(overview),
+        overview=overview,
+        pipeline=overview.pipeline,
+        states=STATES,
+        concerns=concerns,
+        headline=summary.headline(overview, concerns),
+        graph=lineage.lay_out(overview.tables),
+        box_height=lineage.BOX_HEIGHT,
+        records={view.name: checks.records_of(view) for view in overview.tables},
+    )
+
+
+def _environment(zone: str) -> Environment:
+    environment = Environment(
+        loader=PackageLoader("partita.reports.html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters |= {
+        "number": "{:,}".format,
+        "counted": text.count,
+        "extent": text.extent,
+        "by_table": lambda entries: text.grouped(entries, lambda entry: entry["table"]),
+        "failure_text": lambda entry: f"{text.name_of(entry)}: {entry['error']}",
+        "local_time": partial(text.local_time, zone=zone),
+        "decision_line": partial(history.decision_line, zone=zone),
+    }
+    return environment
+
+
+def _shown(value: object) -> object:
+    """Marks that reorder text could make an error say something else."""
+    return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _joined(names: Iterable[str]) -> Markup:
+    folder = files("partita.reports.html") / "static"
+    return Markup("\n".join((folder / name).read_text("utf-8") for name in names))
+
+
+def _policy(style: str, script: str) -> Markup:
+    """Nothing may be loaded, and only this style and this script may apply."""
+    allowed = f"style-src '{_digest(style)}'; script-src '{_digest(script)}'; img-src data:"
+    return Markup(f"default-src 'none'; {allowed}; base-uri 'none'; form-action 'none'")
+
+
+def _digest(content: str) -> str:
+    return f"sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}"

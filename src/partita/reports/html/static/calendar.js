@@ -1,0 +1,68 @@
+const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const WEEK = 7;
+const MONDAY_TO_EPOCH = 3;
+
+const dayOfMonth = (cell) => Number(cell.day.slice(8));
+
+/** Months that have their final size but no days yet, and the function that adds the days. */
+function calendar(table, cells, colour) {
+  const months = [...grouped(cells, (cell) => cell.day.slice(0, 7))].map(([month, days]) => {
+    const title = `${MONTHS[Number(month.slice(5)) - 1]} ${month.slice(0, 4)}`;
+    return { days, element: html("div", { class: "month" }, html("span", { class: "quiet" }, title)) };
+  });
+  const attributes = { class: "calendar", role: "group", "aria-label": `Days of ${table.name}` };
+  const element = html("div", attributes, months.map((month) => month.element));
+  const fill = () => {
+    for (const month of months) month.element.append(weekdays(), ...month.days.map((cell) => placed(cell, colour)));
+    // One stop for Tab in each calendar. The arrow keys do the rest.
+    element.lastChild.lastChild.tabIndex = 0;
+  };
+  return { element, fill };
+}
+
+function weekdays() {
+  return html("span", { class: "weekdays quiet", "aria-hidden": true }, [..."MTWTFSS"].map((day) => html("i", {}, day)));
+}
+
+function placed(cell, colour) {
+  const first = cell.number - dayOfMonth(cell) + 1;
+  const position = ((((first + MONDAY_TO_EPOCH) % WEEK) + WEEK) % WEEK) + dayOfMonth(cell) - 1;
+  const button = dayButton(cell, colour);
+  button.tabIndex = -1;
+  button.style.gridArea = `${Math.floor(position / WEEK) + 3} / ${(position % WEEK) + 1}`;
+  return button;
+}
+
+function dayButton(cell, colour) {
+  const { classes, text } = cell.look(colour);
+  const number = classes === "current" && cell.day && String(dayOfMonth(cell));
+  const flag = colour === "state" && cell.flagged ? " flagged" : "";
+  const attributes = { class: `mark ${classes}${flag}`, "data-day": cell.day, "aria-label": cell.description };
+  return html("button", { ...attributes, type: "button", title: attributes["aria-label"] }, text || number);
+}
+
+function wholeTable(cell, colour) {
+  const rows = cell.version ? counted(cell.rows, "row") : "nothing published";
+  return html("label", { class: "whole" }, dayButton(cell, colour), `Whole table: ${rows}`);
+}
+
+function tally(cells, colour) {
+  const order = Object.keys(states);
+  const groups = [...grouped(cells, (cell) => cell.look(colour).label)];
+  if (colour === "state") groups.sort(([one], [other]) => order.indexOf(one) - order.indexOf(other));
+  else groups.sort(([one], [other]) => one.localeCompare(other, "en", { numeric: true }));
+  return groups.map(([label, some]) => {
+    const { classes, text } = some[0].look(colour);
+    const number = figure(some.length);
+    return html("span", {}, mark(classes, text), text ? `${number} in ${label}` : `${number} ${label}`);
+  });
+}
+
+/** Where a key leads among a calendar's days, if anywhere. */
+function stepped(cells, from, key) {
+  const days = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -WEEK, ArrowDown: WEEK, PageUp: -4 * WEEK, PageDown: 4 * WEEK }[key];
+  if (key === "Home") return cells[0];
+  if (key === "End") return cells.at(-1);
+  if (days > 0) return cells.find((cell) => cell.number >= from.number + days) ?? cells.at(-1);
+  if (days < 0) return cells.findLast((cell) => cell.number <= from.number + days) ?? cells[0];
+}

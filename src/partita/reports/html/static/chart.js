@@ -1,0 +1,42 @@
+const CHART_HEIGHT = 100;
+const FEWEST_SLOTS = 14;
+const MOST_BARS_WITH_GAPS = 150;
+
+/** Rows per day, on a scale that starts at zero. A strip below the axis marks the days with no rows to draw. */
+function chart(table, cells, colour, choose) {
+  const most = cells.reduce((rows, cell) => Math.max(rows, cell.rows ?? 0), 0);
+  const slots = Math.max(cells.length, FEWEST_SLOTS);
+  const width = cells.length > MOST_BARS_WITH_GAPS ? 1 : 0.75;
+  const bar = (at) => {
+    const { rows } = cells[at];
+    if (!rows) return `M${at} ${CHART_HEIGHT + 3}h${width}v5h-${width}z`;
+    return `M${at} ${CHART_HEIGHT}h${width}v-${Math.max(1, (rows / most) * CHART_HEIGHT).toFixed(1)}h-${width}z`;
+  };
+  const bars = [...grouped(cells.keys(), (at) => cells[at].look(colour).classes)];
+  const plot = svg(
+    "svg",
+    {
+      viewBox: `0 0 ${slots} ${CHART_HEIGHT + 8}`,
+      preserveAspectRatio: "none",
+      role: "img",
+      "aria-label": `Rows per day of ${table.name}: at most ${figure(most)}`,
+    },
+    bars.map(([classes, places]) => svg("path", { class: classes, d: places.map(bar).join("") })),
+    svg("path", { class: "axis", d: `M0 0H${slots}M0 ${CHART_HEIGHT}H${slots}` }),
+  );
+  const pointedAt = (event) => {
+    const box = plot.getBoundingClientRect();
+    return cells[Math.floor(((event.clientX - box.left) / box.width) * slots)];
+  };
+  const reading = html("span");
+  const read = (cell) => {
+    reading.textContent = cell ? `${cell.day}: ${cell.version ? counted(cell.rows, "row") : cell.state}` : "rows per day";
+  };
+  read();
+  plot.addEventListener("pointermove", (event) => read(pointedAt(event)));
+  plot.addEventListener("pointerleave", () => read());
+  plot.addEventListener("click", (event) => pointedAt(event) && choose(pointedAt(event)));
+  const ends = html("div", { class: "quiet" }, [...new Set([cells[0].day, cells.at(-1).day])].map((day) => html("span", {}, day)));
+  ends.style.width = `${(100 * cells.length) / slots}%`;
+  return html("figure", {}, html("figcaption", { class: "quiet" }, html("span", {}, figure(most)), reading), plot, ends);
+}

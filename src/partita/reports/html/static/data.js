@@ -1,0 +1,80 @@
+// Unpacks what packing.py wrote. The scripts are joined into one module, in the order that page.py gives.
+const { states, reasons, tables, pool } = JSON.parse(document.getElementById("-data").textContent);
+const DAY_MS = 86_400_000;
+const VERSION_COLOURS = 6;
+
+const isoDay = (number) => new Date(number * DAY_MS).toISOString().slice(0, 10);
+const figure = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+const isoDays = new Map();
+
+class Cell {
+  constructor(table, packed) {
+    this.table = table;
+    this.packed = packed;
+    this.number = packed[0];
+    // Tables share their days, and formatting a date is the slowest part of loading.
+    if (!isoDays.has(this.number)) isoDays.set(this.number, this.number === null ? "" : isoDay(this.number));
+    this.day = isoDays.get(this.number);
+    [this.state, this.reason, this.version, this.verifiedBy, this.flagged] = pool[packed[1]];
+    this.rows = packed[4];
+  }
+
+  get name() {
+    return this.day ? `${this.table.name}/${this.day}` : this.table.name;
+  }
+
+  get link() {
+    return `#${encodeURIComponent(this.table.name)}/${this.day}`;
+  }
+
+  get description() {
+    const published = this.version ? [this.version, counted(this.rows, "row")] : [];
+    const remarks = [this.verifiedBy && `verified by ${this.verifiedBy}`, this.flagged && "a check did not pass"];
+    return `${this.name}: ${[this.state, ...published, ...remarks].filter(Boolean).join(", ")}`;
+  }
+
+  get trouble() {
+    const [detail, failedIn, checks, files, decisions] = pool[this.packed[2]];
+    return { detail, failedIn, verdict: unpackVerdict(checks), delivery: unpackDelivery(files), decisions };
+  }
+
+  get build() {
+    if (!this.version) return null;
+    const [run, rows, rowsIn, rowsDropped, milliseconds, files, ...checks] = this.packed.slice(3);
+    const delivery = unpackDelivery(pool[files]);
+    return { run: pool[run], rows, rowsIn, rowsDropped, milliseconds, delivery, verdict: unpackVerdict(checks) };
+  }
+
+  /** Its classes, its text and its name in a legend, when coloured by "state" or by "version". */
+  look(colour) {
+    if (colour === "state") return { classes: this.state, text: "", label: this.state };
+    if (!this.version) return { classes: "missing", text: "", label: "not published" };
+    const shade = (Number(this.version.slice(1)) - 1) % VERSION_COLOURS;
+    return {
+      classes: `version version-${shade}${this.verifiedBy ? " verified" : ""}`,
+      text: this.version,
+      label: this.verifiedBy ? `${this.version}, verified by ${this.verifiedBy}` : this.version,
+    };
+  }
+}
+
+function unpackVerdict([rows, ...numbers]) {
+  const checks = [];
+  for (let at = 0; at < numbers.length; at += 2) {
+    const [check, column, severity, expected] = pool[numbers[at]];
+    const [passed, blocks, observed, examples] = pool[numbers[at + 1]];
+    checks.push({ check, column, severity, expected, passed, blocks, observed, examples });
+  }
+  return { rows, checks };
+}
+
+function unpackDelivery([count, ...files]) {
+  return { count, files: files.map(([location, bytes, sha256]) => ({ location, bytes, sha256 })) };
+}
+
+for (const table of tables) table.cells = table.cells.map((packed) => new Cell(table, packed));
+
+const findTable = (name) => tables.find((table) => table.name === name);
+const findCell = (table, day) => table?.cells.find((cell) => cell.day === day);

@@ -1,0 +1,87 @@
+function detailsOf(cell) {
+  const { trouble, build } = cell;
+  const explain = `partita explain ${cell.table.name} ${cell.day}`.trim();
+  const why = cell.reason ? `${cell.reason}: ${reasons[cell.reason]}` : states[cell.state];
+  return [
+    html("h3", { class: "name" }, cell.name),
+    html("p", {}, mark(cell.state), html("b", {}, cell.state), " ", quiet(`(${why})`)),
+    trouble.detail && html("p", { class: `message${cell.state === "failed" ? " error" : ""}` }, trouble.detail),
+    facts([
+      ["Failed in run", trouble.failedIn && runLink(trouble.failedIn)],
+      [build ? "New delivery" : "Delivered", deliveryList(trouble.delivery)],
+      ["Reads", inputLinks(cell)],
+      ["Decided", trouble.decisions.map((decision) => html("div", { class: "message" }, decision))],
+    ]),
+    verdictList("Checks on the blocked build", trouble.verdict),
+    html("h4", {}, build ? "Published" : "Nothing is published"),
+    build && [buildFacts(cell, build), verdictList("Checks", build.verdict)],
+    html("p", { class: "command" }, html("code", {}, explain)),
+  ];
+}
+
+function buildFacts(cell, build) {
+  const isTodays = (cell.verifiedBy ?? cell.version) === cell.table.version;
+  return facts([
+    ["Version", [cell.version, isTodays ? "" : quiet(` (today's is ${cell.table.version})`)]],
+    ["Verified by", cell.verifiedBy && [cell.verifiedBy, quiet(" (it gives the same rows)")]],
+    ["Run", runLink(build.run)],
+    ["Rows in", figure(build.rowsIn)],
+    ["Rows out", figure(build.rows)],
+    [cell.table.source ? "Rows set aside" : "Rows dropped", figure(build.rowsDropped)],
+    ["Seconds", (build.milliseconds / 1000).toFixed(3)],
+    ["Delivered", deliveryList(build.delivery)],
+  ]);
+}
+
+function facts(pairs) {
+  const known = pairs.filter(([, value]) => value && value.length !== 0);
+  return html("dl", {}, known.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+}
+
+function runLink(id) {
+  if (!findRun(id)) return html("code", {}, id);
+  return html("a", { class: "name", href: `#-run-${encodeURIComponent(id)}`, title: id }, id.slice(0, 8));
+}
+
+function findRun(id) {
+  return [...document.querySelectorAll(".run")].find((run) => run.dataset.run === id);
+}
+
+function inputLinks(cell) {
+  return cell.table.inputs.map((name) => {
+    const input = findCell(findTable(name), cell.day) ?? findCell(findTable(name), "");
+    const link = html("a", { class: "name", href: input?.link ?? `#${encodeURIComponent(name)}` }, name);
+    return html("div", {}, link, input && quiet(` ${input.state}`));
+  });
+}
+
+function deliveryList({ count, files }) {
+  const lines = files.map(({ location, bytes, sha256 }) =>
+    html("div", {}, location, html("div", { class: "quiet" }, `${counted(bytes, "byte")}, SHA-256 ${sha256}…`)),
+  );
+  return count > files.length ? [lines, quiet(`and ${figure(count - files.length)} more`)] : lines;
+}
+
+function verdictList(title, { rows, checks }) {
+  if (!checks.length) return null;
+  const items = checks.map(({ check, column, severity, expected, passed, blocks, observed, examples }) => {
+    const finding = [expected && `expected ${expected}`, observed].filter(Boolean).join("; ");
+    return html(
+      "li",
+      {},
+      mark(passed ? "current" : blocks ? "failed" : "flagged"),
+      html(
+        "div",
+        {},
+        column ? `${check}(${column})` : check,
+        html(
+          "div",
+          { class: "quiet message" },
+          `${passed ? "Passed" : `Not passed (${severity})`}: ${finding}`,
+          examples.length > 0 && `, such as ${examples.join(", ")}`,
+        ),
+      ),
+    );
+  });
+  return [html("h4", {}, title, quiet(`, which saw ${counted(rows, "row")}`)), html("ul", { class: "verdict" }, items)];
+}

@@ -1,0 +1,141 @@
+"""The top of the report: what needs a person this morning, and the command for it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from partita.planning.facts import Stage
+from partita.planning.standing import Need, State
+from partita.registry.history import PastRun
+from partita.reports.html.values import STATES, Cell, Overview
+from partita.reports.states import REASONS
+from partita.reports.text import arguments_of, count, extent, grouped
+from partita.request import Command
+
+_ERRORS_PER_TABLE = 3
+_RESTATED = (Need.CODE, Need.LOOKUP)
+_RUN = ("partita run", "builds what is missing, heals corrected data and judges what is unchecked")
+
+
+class Line(NamedTuple):
+    subject: str
+    days: str
+    text: str
+    link: str | None = None
+
+
+class Concern(NamedTuple):
+    look: str
+    """A state, or `flagged`."""
+    title: str
+    lines: Sequence[Line]
+    commands: Sequence[tuple[str, str]]
+    """Each with what it does."""
+
+
+def concerns_of(overview: Overview) -> list[Concern]:
+    cells = [cell for view in overview.tables for cell in view.cells]
+    by_state = grouped(cells, lambda cell: cell.standing.state)
+    concerns = [*_unsurveyed(overview), *_of_runs(overview.history["runs"])]
+    for state in STATES:
+        if state in by_state and state not in (State.CURRENT, State.SKIPPED):
+            concerns.append(_of_state(state, by_state[state]))
+    return [*concerns, *_losses(cells), *_flagged(cells)]
+
+
+def headline(overview: Overview, concerns: Sequence[Concern]) -> str:
+    total = sum(len(view.cells) for view in overview.tables)
+    if not overview.history["runs"]:
+        return "This pipeline has never run"
+    if concerns:
+        return "Needs attention"
+    return f"Up to date: {count(total, 'partition')}, with nothing to do"
+
+
+def _unsurveyed(overview: Overview) -> Iterator[Concern]:
+    if lines := [Line(view.name, "", view.unsurveyed, view.name) for view in overview.tables if view.unsurveyed]:
+        yield Concern("failed", f"{count(len(lines), 'source')} cannot be read", lines, [])
+
+
+def _of_runs(runs: Sequence[PastRun]) -> Iterator[Concern]:
+    """What no partition's state shows: a run that did not end, and a target that lags behind the registry."""
+    real = [run for run in runs if not run["options"].get("dry_run")]
+    if real and (real[0]["error"] or real[0]["status"] in ("running", "crashed")):
+        run = real[0]
+        text = run["error"] or "It is still running, or its process has died."
+        again = [("partita run", "carries on from what is published, once no other run is at work")]
+        yield Concern("failed", "The last run has not finished", [Line(run["command"], "", text)], again)
+    ended = next((run for run in real if run["ended_at"] and not run["error"]), None)
+    if loads := [entry for entry in (ended["failed"] if ended else ()) if entry["stage"] == Stage.LOAD]:
+        lines = [Line(entry["table"], "", entry["error"]) for entry in loads]
+        yield Concern("failed", f"{count(len(loads), 'target')} not loaded", lines, [("partita run", "loads it again")])
+
+
+def _of_state(state: State, cells: Sequence[Cell]) -> Concern:
+    lines = list(_failure_lines(cells)) if state is State.FAILED else _lines(cells, [_cause(cell) for cell in cells])
+    return Concern(state, f"{len(cells):,} {state}", lines, _commands(state, cells))
+
+
+def _failure_lines(cells: Sequence[Cell]) -> Iterator[Line]:
+    for some in grouped(cells, lambda cell: cell.row["table"]).values():
+        shown, older = some[-_ERRORS_PER_TABLE:], some[:-_ERRORS_PER_TABLE]
+        yield from _lines(shown[::-1], [cell.row["detail"] for cell in shown[::-1]])
+        yield from _lines(older, ["each day's details have its error"] * len(older))
+
+
+def _lines(cells: Sequence[Cell], texts: Sequence[str]) -> list[Line]:
+    """One for each table and text. It links to the newest of its days."""
+    lines = []
+    for (table, text), pairs in grouped(zip(cells, texts, strict=True), lambda p: (p[0].row["table"], p[1])).items():
+        rows = [cell.row for cell, _ in pairs]
+        newest = max(row["partition"] or "" for row in rows)
+        lines.append(Line(table, extent(rows, 3), text, f"{table}/{newest}"))
+    return lines
+
+
+def _cause(cell: Cell) -> str:
+    standing = cell.standing
+    if standing.reason:
+        return REASONS[standing.reason]
+    if standing.state is State.WAITING:
+        awaited = cell.row["detail"].partition("/")[0]
+        return f"{awaited}, which {'has failed' if standing.sight.behind_failure else 'is missing'}"
+    return STATES[standing.state]
+
+
+def _commands(state: State, cells: Sequence[Cell]) -> list[tuple[str, str]]:
+    if state is State.FAILED:
+        newest = max(cells, key=lambda cell: cell.row["partition"] or "")
+        explain = f"partita explain {arguments_of(newest.row)}"
+        return [(explain, "traces it back to its files"), (_retry(newest), "tries again, once it is mended")]
+    if state is State.HELD:
+        override = f"partita reprocess --select {cells[0].row['table']}+"
+        return [(override, "overrides the hold, which also ends when the rejected code or data changes")]
+    if state is State.WAITING:
+        return []
+    restated = [cell for cell in cells if cell.row["partition"] and cell.standing.reason in _RESTATED]
+    commands = [_RUN] if len(restated) < len(cells) else []
+    if restated:
+        commands += [("partita reprocess --dry-run", "shows what would change"), ("partita reprocess", "publishes it")]
+    return commands
+
+
+def _retry(cell: Cell) -> str:
+    """A plain run leaves old days in their old code, and does not come back to a day that needs no work."""
+    day, need, failure = cell.row["partition"], cell.standing.need, cell.standing.failure
+    if day and failure and failure.command == Command.REPROCESS and need in _RESTATED:
+        return "partita reprocess"
+    return f"partita run --date {day}" if day and (need is None or need in _RESTATED) else "partita run"
+
+
+def _losses(cells: Sequence[Cell]) -> Iterator[Concern]:
+    if lost := [cell for cell in cells if cell.standing.sight.lost and cell.standing.state is not State.SKIPPED]:
+        lines = _lines(lost, ["its delivery, or part of it, has vanished, so the published rows are kept"] * len(lost))
+        accept = f'partita accept {arguments_of(lost[-1].row)} --reason "why"'
+        yield Concern("flagged", f"{len(lost):,} vanished", lines, [(accept, "takes the loss, if it is meant")])
+
+
+def _flagged(cells: Sequence[Cell]) -> Iterator[Concern]:
+    if flagged := [cell for cell in cells if cell.is_flagged and cell.standing.state is not State.FAILED]:
+        names = [dict.fromkeys(check.check for check in cell.checks if not check.passed) for cell in flagged]
+        lines = _lines(flagged, [f"published without passing {', '.join(each)}" for each in names])
+        yield Concern("flagged", f"{len(flagged):,} with warnings", lines, [])
