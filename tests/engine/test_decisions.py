@@ -118,3 +118,16 @@ def test_check_judges_published_days_with_todays_suites_and_rebuilds_nothing(sho
     assert (report["passed"], [name_of(each) for each in report["failed"]]) == (False, [f"lines/{MAY_2}"])
     assert shop.revenues() == [10, 15, 10, 10]
     assert (shop.states()[f"lines/{MAY_2}"], shop.states()[f"lines/{MAY_4}"]) == ("failed", "current")
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_failure_downstream_of_an_unpublished_fix_can_be_accepted(shop, dry_run):
+    shop.expect(
+        "total", {"type": "expect_column_values_to_be_between", "kwargs": {"column": "revenue", "min_value": 45}}
+    )
+    shop.fix_refunds()
+    assert list(failed(shop.reprocess(dry_run=dry_run))) == ["total"]
+
+    assert "`partita reprocess` publishes it" in shop.accept("total")
+
+    assert (shop.reprocess()["failed"], shop.total()) == ([], 40)

@@ -10,13 +10,13 @@ from partita.errors import PartitaError, UsageError
 from partita.jobs import FetchJob
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
-from partita.planning.facts import Decision, Ruling, Stage
+from partita.planning.facts import Build, Decision, Ruling
 from partita.planning.planner import Planner
 from partita.planning.scope import find_table
-from partita.planning.standing import Standing, State
+from partita.planning.standing import Need, Standing, State
 from partita.records import Delivery, Failed
 
-Judge = Callable[[Planner, Table, Partition, Standing], tuple[Decision, str]]
+Judge = Callable[[Workspace, Planner, Partition, Standing], tuple[Decision, str]]
 
 
 def accept(
@@ -55,7 +55,7 @@ def _decide(
         planner, partition = workspace.planner(), Partition(table.name, asked.day)
         if not (standing := planner.assess_all()[table.name].get(asked.day)):
             raise UsageError(f"{asked.day} is not one of the days of {table.name}", "`partita status` lists them.")
-        decision, message = judge(planner, table, partition, standing)
+        decision, message = judge(workspace, planner, partition, standing)
         if decision.ruling is Ruling.ACCEPT_LOSS and (seen := planner.snapshot.tables[table.name].seen) is not None:
             # On record now, so that the files' return is a new delivery, which ends the decision.
             writer.add_deliveries(table.name, [(_what_is_left(workspace, table, asked.day, seen), False)])
@@ -71,17 +71,16 @@ def _what_is_left(workspace: Workspace, table: Table, day: Day, seen: Mapping[Da
     return left
 
 
-def _accept(planner: Planner, table: Table, partition: Partition, standing: Standing) -> tuple[Decision, str]:
+def _accept(workspace: Workspace, planner: Planner, partition: Partition, standing: Standing) -> tuple[Decision, str]:
     failure = standing.failure
     if standing.sight.lost:
-        decision = Decision(Ruling.ACCEPT_LOSS, planner.arrivals(table).present(partition.day))
-        return decision, f"Accepted the loss in {partition}. `partita run` publishes what is left."
-    if failure and failure.stage is Stage.GATE and failure.build:
-        command = "reprocess" if failure.command == "reprocess" else f"run --date {partition.day}"
-        message = (
-            f"Accepted {partition} despite its checks. `partita {command if partition.day else 'run'}` publishes it."
-        )
-        return Decision(Ruling.ACCEPT_BUILD, failure.build.file.sha256), message
+        present = planner.arrivals(planner.pipeline.tables[partition.table]).present(partition.day)
+        message = f"Accepted the loss in {partition}. `partita run` publishes what is left."
+        return Decision(Ruling.ACCEPT_LOSS, present), message
+    if blocked := failure.build if failure else _blocked_in_an_unpublished_run(workspace, partition, standing):
+        again = "reprocess" if standing.need in (Need.CODE, Need.LOOKUP) or not failure else "run"
+        message = f"Accepted {partition} despite its checks. `partita {again}` publishes it."
+        return Decision(Ruling.ACCEPT_BUILD, blocked.file.sha256), message
     if failure or standing.sight.undelivered:
         cause = failure.error.partition("\n")[0] if failure else "nothing was delivered"
         raise PartitaError(f"there are no rows to accept: {cause}", "Mend that, or use `partita skip`.", str(partition))
@@ -89,7 +88,15 @@ def _accept(planner: Planner, table: Table, partition: Partition, standing: Stan
     raise PartitaError(f"it is {standing.state}, with no failed check or loss to accept", remedy, str(partition))
 
 
-def _skip(planner: Planner, table: Table, partition: Partition, standing: Standing) -> tuple[Decision, str]:
+def _blocked_in_an_unpublished_run(workspace: Workspace, partition: Partition, standing: Standing) -> Build | None:
+    """A dry or atomic run builds on inputs that it then does not publish, so its failure is not today's state."""
+    builds = workspace.registry.leftovers(partition.table, [partition.day]).values()
+    newest = max((build for build in builds if build.recipe.version == standing.recipe.version), default=None)
+    verdict = workspace.registry.checks([newest.id]).get(newest.id, []) if newest else []
+    return newest if any(result.blocks for result in verdict) else None
+
+
+def _skip(workspace: Workspace, planner: Planner, partition: Partition, standing: Standing) -> tuple[Decision, str]:
     if standing.state in (State.CURRENT, State.UNCHECKED, State.STALE) and not standing.sight.lost:
         remedy = "`skip` is for a day that has failed or is missing. `partita rollback` takes published rows back."
         raise PartitaError(f"it is published and {standing.state}", remedy, str(partition))
