@@ -54,7 +54,7 @@ def make_app(names: Sequence[str] = tuple(COMMANDS)) -> typer.Typer:
 def invoke(arguments: Sequence[str]) -> int:
     """Returns the exit status. Only a bug is raised."""
     try:
-        _dispatch(list(arguments) or ["--help"])
+        _dispatch(arguments or ["--help"])
     except typer.Exit as end:
         return end.exit_code
     except PartitaError as error:
@@ -71,12 +71,12 @@ def invoke(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _dispatch(arguments: list[str]) -> None:
+def _dispatch(arguments: Sequence[str]) -> None:
     # Typer takes milliseconds for each option that it is told of, so tell it only of the command that will run.
-    named = arguments[:1] if arguments[0] in COMMANDS else []
+    named = [arguments[0]] if arguments[0] in COMMANDS else []
     command = get_command(make_app(named or tuple(COMMANDS)))
     try:
-        with command.make_context("partita", arguments) as context:
+        with command.make_context("partita", list(arguments)) as context:
             command.invoke(context)
     except typer.TyperException as error:
         remedy = f"`{' '.join(['partita', *named])} --help` shows how to use it."

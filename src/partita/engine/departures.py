@@ -69,6 +69,8 @@ def find_departures(
 def _broken_guess(build: Build, around: Sequence[Build], is_source: bool) -> _Guess | None:
     """A join's rows follow its input's, and an aggregate's do not. So only the rules that fit the other days count,
     and a stage that merely passes on an odd input is not blamed for it."""
+    if not is_source and len(around) < _ENOUGH_DAYS and build.rows_in == build.file.rows:
+        return None  # Of so few days, the odd one is not the one that kept every row.
     guesses = [_guess("count", [each.file.rows for each in around], 1)]
     if not is_source and (ratios := [each.file.rows / each.rows_in for each in around if each.rows_in]):
         guesses.insert(0, _guess("ratio", ratios, build.rows_in))
