@@ -92,6 +92,7 @@ def test_c19_big_integers_and_nulls_arrive_exactly(project, database):
         ("""'{"n": 0.12345678901234567890123}'::jsonb""", "text", '{"n": 0.12345678901234567890123}'),
         ("array[9007199254740993, null]", "text", "[9007199254740993, null]"),
         ("interval '1 month'", "text", "1 mon"),
+        ("'infinity'::timestamp", "text", "infinity"),
         ("''", "text", ""),
         ("true", "boolean", True),
     ],
@@ -202,6 +203,7 @@ def test_odd_table_and_column_names_are_quoted(project, database):
     [
         ({"table": "evnts"}, "evnts"),
         ({"query": "select nope from events"}, "nope"),
+        ({"query": "select from events"}, "query: "),
         ({"query": "select id from events"}, "there is no column at"),
         ({"query": "select *, id from events"}, "two columns are named id"),
     ],
@@ -271,3 +273,10 @@ def test_a_bad_url_is_explained_without_its_text(project, monkeypatch, url):
 def test_an_unset_variable_is_wrong_usage(project):
     with pytest.raises(UsageError, match="NO_SUCH_VARIABLE"):
         Feed(project, database="${NO_SUCH_VARIABLE}", table="t", columns=EVENTS).one()
+
+
+def test_a_grouping_sqlite_query_does_not_quietly_lose_rows_to_their_offsets(project, sqlite):
+    add_events(sqlite, "2025-01-11T04:59:59Z", "2025-01-11T05:00:00Z")
+    feed = events(project, sqlite, timezone="America/New_York", query=f"{BETWEEN} group by id")
+
+    assert "a row of 2025-01-10" in refusal(feed.one("2025-01-11"))

@@ -35,6 +35,8 @@ def test_nullable_integers_survive(project, result):
     ("values", "declared", "expected"),
     [
         ("[1, 'a', 0.5]", "text", ["0.5", "1", "a"]),
+        ("pd.period_range('2025-01', periods=1, freq='M')", "text", ["2025-01"]),
+        ("[time(1, 2, tzinfo=UTC)]", "text", ["01:02:00+00:00"]),
         ("[2**70]", "decimal(38,0)", [Decimal(2**70)]),
         ("[Decimal('1' * 45 + '.5')]", "text", ["1" * 45 + ".5"]),
         ("[uuid.UUID(int=1)]", "text", ["00000000-0000-0000-0000-000000000001"]),
@@ -53,6 +55,18 @@ def test_a_column_of_objects_loses_nothing(project, values, declared, expected):
     )
 
     assert [value for (value,) in feed.read(feed.one(DAY))] == expected
+
+
+def test_periods_and_categories_are_kept_as_they_print(project):
+    frame = "pd.DataFrame({'v': pd.period_range('2025-01', periods=1, freq='M'), 'w': pd.cut([1], [0, 2])})"
+    feed = function(project, f"return {frame}", {"v": "text", "w": "text"})
+
+    assert feed.read(feed.one(DAY)) == [("2025-01", "(0, 2]")]
+
+
+@pytest.mark.parametrize("result", ["pa.table({'v': [{}]})", "[{'v': {(1, 2): 3}}]", "[{'v': 1, 'V': 2}]"])
+def test_a_result_that_cannot_be_kept_fails_its_day(project, result):
+    assert refusal(function(project, f"return {result}").one(DAY)).startswith("vendor:fetch: ")
 
 
 def test_each_day_has_its_own_outcome(project):

@@ -172,7 +172,7 @@ def resolve(base: httpx.URL | None, link: str) -> httpx.URL:
 def _header_value(name: str, value: str) -> str:
     # A secret read from a file often ends in a line break.
     value = value.strip()
-    if not (value.isascii() and value.isprintable()):
+    if not ((name + value).isascii() and value.isprintable()):
         cause = f"the header {name} holds a line break or a character outside ASCII"
         raise UsageError(cause, "Check its value, and the variables in it.", "pipeline.yaml")
     return value

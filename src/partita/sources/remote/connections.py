@@ -53,10 +53,8 @@ def run(connection: sa.Connection, statement: Statement, timezone: str, timeout_
             _prepare_postgres(connection, timezone, timeout_seconds)
         streaming = {"stream_results": True, "max_row_buffer": 1}
         with connection.execute(sa.text(statement.sql), statement.values, execution_options=streaming) as result:
-            if not result.returns_rows:
-                raise PartitaError("the query returns no columns", "Write one SELECT.")
             # In a subquery, SQLite calls the second `id` `id:1`.
-            keys = list(result.keys())
+            keys = list(result.keys()) if result.returns_rows else []
             names = [base if (base := re.sub(r":\d+$", "", name)) in keys else name for name in keys]
             check_names(names)
             yield Answer(names, _postgres_types(result.cursor.description) if is_postgres else {}, result.fetchmany)

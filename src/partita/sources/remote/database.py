@@ -100,7 +100,9 @@ class _Fetch:
     def _one_day(self, day: date) -> Delivery:
         rows = self._read(self._query.statement(day, day))
         if self._source.date_column:
-            return keep_by_day(rows, self._source, [day])[0]
+            # A row that its offset puts on another day is one that this query will not return for that day.
+            has_offsets = self._source.columns[self._source.date_column].type == "TIMESTAMP WITH TIME ZONE"
+            return keep_by_day(rows, self._source, [day], strays_are_lost=self._query.is_sqlite and has_offsets)[0]
         return day_without_rows(self._source, day) if rows.is_empty() else rows.keep(day)
 
     def _capture(self, changes: Changes) -> Delivery:

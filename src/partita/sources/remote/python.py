@@ -8,8 +8,6 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from typing import Any
 
-import pyarrow.parquet as pq
-
 from partita.errors import PartitaError, TransientError, is_transient
 from partita.jobs import FetchJob
 from partita.partition import Day
@@ -18,7 +16,7 @@ from partita.pipeline.user_code import explain_exception, load_function
 from partita.pipeline.values import PythonCode
 from partita.records import Delivery, Failed
 from partita.sources.remote.captures import Changes
-from partita.sources.remote.frames import as_table
+from partita.sources.remote.frames import write_frame
 from partita.sources.remote.keeping import Rows, failure
 from partita.sources.remote.splitting import own_rows
 from partita.storage.relations import scan
@@ -80,9 +78,8 @@ def _keep(job: FetchJob, code: PythonCode, result: Any, day: Day, bench: Workben
     assert source is not None
     if result is None:
         return changes.nothing() if changes else Delivery(day, "")
-    table, path = as_table(result, list(source.columns)), bench.new_path()
-    pq.write_table(table, path, compression="zstd")
-    rows = Rows(bench, f"FROM {scan(path)}", table.column_names, _location(code))
+    path = bench.new_path()
+    rows = Rows(bench, f"FROM {scan(path)}", write_frame(result, list(source.columns), path), _location(code))
     if changes:
         return changes.capture(rows)
     delivery = rows.keep(day, path)

@@ -31,11 +31,18 @@ def own_rows(table: Table, parts: Sequence[Part], bench: Workbench, days: Sequen
     return [found.get(day) or day_without_rows(table.source, day) for day in days]
 
 
-def keep_by_day(rows: Rows, source: SourceSettings, days: Sequence[date]) -> list[Delivery]:
+def keep_by_day(
+    rows: Rows, source: SourceSettings, days: Sequence[date], strays_are_lost: bool = False
+) -> list[Delivery]:
     """A row with no readable date has no day. As far as `bad_rows` allows, each day is given it, to set aside."""
     spool = _Spool(rows, source, days)
     if spool.first_fault and (spool.undated > source.bad_rows or not any(spool.pieces.keys())):
         raise _undated(spool.first_fault, spool.undated)
+    if strays_are_lost and spool.stray:
+        raise PartitaError(
+            f"the query returned a row of {spool.stray}: SQLite compares :start and :end with times as written",
+            "Let the query only filter rows, and group or limit them in a model.",
+        )
     return [rows.keep(day, spool.write(day)) if day in spool.pieces else day_without_rows(source, day) for day in days]
 
 
@@ -49,6 +56,7 @@ class _Spool:
         self._typer, self._wanted = Typer(source, rows.bench.timezone), {*days, None}
         self.pieces: dict[Day, list[int]] = defaultdict(list)
         self.undated = 0
+        self.stray: Day = None
         self.first_fault: Fault | None = None
         reader = rows.bench.db.sql(rows.select).to_arrow_reader(_VECTOR_ROWS)
         with pa.ipc.new_file(self._path, reader.schema) as writer:
@@ -76,6 +84,8 @@ class _Spool:
         for day, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
             if day in self._wanted:
                 yield day, batch.slice(start, end - start)
+            else:
+                self.stray = day
             start = end
 
 

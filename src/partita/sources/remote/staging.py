@@ -8,6 +8,7 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -30,8 +31,15 @@ _TEXTS: dict[type, Callable[[Any], str | bytes]] = {
     bool: lambda value: "true" if value else "false",
     Decimal: lambda value: format(value, "f"),
     **dict.fromkeys(_BINARY, bytes),
-    **dict.fromkeys((dict, list, tuple), lambda value: json.dumps(value, default=str, ensure_ascii=False)),
+    **dict.fromkeys(
+        (dict, list, tuple, np.ndarray), lambda value: json.dumps(value, default=_plain, ensure_ascii=False)
+    ),
 }
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and arrays as Python's own."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
 def as_bytes(values: Sequence[Any]) -> tuple[pa.Array, set[str]]:
@@ -50,6 +58,8 @@ def as_bytes(values: Sequence[Any]) -> tuple[pa.Array, set[str]]:
 
 
 def check_names(names: Sequence[str]) -> None:
+    if not names:
+        raise PartitaError("there are no columns", "Select at least one.")
     if len(names) > limits.COLUMNS:
         raise PartitaError(f"there are more columns than the limit of {limits.COLUMNS:,}", "Select fewer.")
     seen: set[str] = set()
@@ -113,6 +123,7 @@ def _typed(bench: Workbench, rows: str, types: Mapping[str, str]) -> str:
 
 
 def _all_fit(text: str, type_: str) -> str:
-    # DuckDB reads a timestamp that ends in BC as one of our era.
-    our_era = f" FILTER (NOT suffix({text}, 'BC'))" if type_ == "TIMESTAMP" else ""
-    return f"count(TRY_CAST({text} AS {type_})){our_era} = count({text})"
+    # DuckDB reads a time before Christ as one of our era, and Arrow has no infinity.
+    is_time = type_.startswith(("DATE", "TIMESTAMP"))
+    ordinary = f" FILTER (NOT suffix({text}, 'BC') AND NOT suffix({text}, 'infinity'))" if is_time else ""
+    return f"count(TRY_CAST({text} AS {type_})){ordinary} = count({text})"
