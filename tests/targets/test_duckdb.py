@@ -1,7 +1,7 @@
 import shutil
 import subprocess
 import sys
-from datetime import date
+from datetime import date, timedelta
 
 import duckdb
 import pytest
@@ -47,6 +47,19 @@ def test_a_writer_that_holds_the_file_blocks_nothing_and_its_work_is_kept_aside(
         assert read(target.path) == [(1,), (2,)]
     assert target.is_current(shelf.catalog)
     assert read(shelf.folder / line.split()[-1], "FROM mine") == [(7,)]
+
+
+def test_every_day_of_a_long_history_keeps_its_own_labels(shelf, target):
+    builds = [shelf.tables["orders"][date(2025, 5, 1)], shelf.publish("orders", MAY_2, ids(2))]
+    days = [date(2025, 5, 1) + timedelta(number) for number in range(1100)]
+    for number, day in enumerate(days):
+        shelf.restore("orders", builds[number % 2]._replace(day=day, run_id=f"r{number}"))
+
+    shelf.load(target)
+
+    expected = [(number % 2 + 1, day, f"r{number}") for number, day in enumerate(days)]
+    assert read(target.path, "SELECT id, _partition, _run_id FROM orders ORDER BY 2") == expected
+    assert read(target.path, f"SELECT _run_id FROM orders WHERE _partition = '{days[700]}'") == [("r700",)]
 
 
 def drop_the_view(path):

@@ -127,6 +127,23 @@ def test_nested_and_untyped_columns_arrive(shelf, target, reader):
     assert reader.rows("t", "l, s, n, e") == [([1, None], {"a b": ["x"], "n": None}, None, [None])]
 
 
+@pytest.mark.parametrize("point", ["'POINT(1 2)'::GEOMETRY", "'POINT(1 2)'"])
+def test_rare_types_load_over_several_days(shelf, target, reader, point):
+    rare = (
+        "uuid() u, INTERVAL 1 MONTH i, '{}'::JSON j, 'a'::ENUM('a') e, '10'::BIT b, TIMETZ '10:00:00+02' tz, "
+        "MAP {1: 2} m, [1, 2]::INT[2] a, union_value(a := 1) un, 1::VARIANT v, 1::BIGNUM bn, '10:00'::TIME_NS tn, "
+        f"(1, 2) tuple, {point} AS g, 3 AS file_index"
+    )
+    for number, day in enumerate((MAY_1, MAY_2)):
+        shelf.publish("t", day, f"SELECT {number} AS id, {rare}")
+
+    shelf.load(target)
+
+    assert reader.rows("t", "id, _partition, e, file_index, v::text, g IS NULL") == [
+        (number, date(2025, 5, 1 + number), "a", 3, "1", False) for number in (0, 1)
+    ]
+
+
 def test_a_build_that_is_gone_from_the_store_is_a_plain_error(shelf, target):
     shelf.site.store.delete(shelf.publish("orders", MAY_1, ids(1)).file.key)
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import duckdb
 
 _MARK = "Published by the partita pipeline "
+# BI tools bundle older releases of DuckDB, which refuse the newest format. Only that one holds a geometry.
+_OLD_FORMAT = ", STORAGE_VERSION 'v1.4.0'"
 _COMMENTS = """
     SELECT coalesce(comment, '') FROM duckdb_views() WHERE database_name = 'target' AND NOT internal
     UNION ALL SELECT '' FROM duckdb_tables() WHERE database_name = 'target'
@@ -118,7 +120,9 @@ class DuckDBTarget:
 
     def _write_views(self, path: Path, tables: Tables, pipeline: str) -> None:
         _remove(path)
-        with _attach(path) as db:
+        schemas = {build.file.columns for builds in tables.values() for build in builds}
+        has_geometry = any("GEOMETRY" in column.type for columns in schemas for column in columns)
+        with _attach(path, "" if has_geometry else _OLD_FORMAT) as db:
             db.execute("BEGIN")
             for table, builds in tables.items():
                 view = f"target.main.{identifier(table)}"
@@ -128,11 +132,11 @@ class DuckDBTarget:
             db.execute("COMMIT; CHECKPOINT target")
 
 
-def _attach(path: Path) -> "duckdb.DuckDBPyConnection":
+def _attach(path: Path, options: str = "") -> "duckdb.DuckDBPyConnection":
     import duckdb
 
     db = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
-    db.execute(f"ATTACH {literal(path)} AS target (TYPE duckdb)")
+    db.execute(f"ATTACH {literal(path)} AS target (TYPE duckdb{options})")
     return db
 
 
