@@ -9,6 +9,13 @@ def shelf(tmp_path):
     return Shelf(tmp_path / "pipeline")
 
 
+@pytest.fixture
+def postgres_url(postgres_url, postgres_server):
+    """Dropped at once, as removing a hundred databases that have reached the disk takes a minute."""
+    yield postgres_url
+    query(f"{postgres_server}/postgres", f"DROP DATABASE {postgres_url.rpartition('/')[2]} WITH (FORCE)")
+
+
 class Reader:
     """One kind of target's settings, and reading it as its users would."""
 
