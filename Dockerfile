@@ -6,10 +6,12 @@ COPY flows flows
 COPY tasks tasks
 COPY expectations expectations
 COPY migrations migrations
+# With `--build-arg PACKAGE=.[cluster]`, the image can also be a Dask scheduler or worker.
+ARG PACKAGE=.
 ENV UV_COMPILE_BYTECODE=1
 RUN python -m venv /opt/installer && /opt/installer/bin/pip install --quiet --constraint constraints.txt uv
 RUN python -m venv --without-pip /opt/partita \
-    && /opt/installer/bin/uv pip install --python /opt/partita/bin/python --constraint constraints.txt .
+    && /opt/installer/bin/uv pip install --python /opt/partita/bin/python --constraint constraints.txt "$PACKAGE"
 
 FROM python:3.11.13-slim-bookworm
 COPY --from=build /opt/partita /opt/partita

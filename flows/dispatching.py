@@ -33,8 +33,9 @@ class Dispatcher:
         self._client, self._folder, self._supervisor, self._say = client, folder, supervisor, say
         self._stamp = self._file_stamp()
         self._settings = read_settings(folder)
-        self._deployments = deploying.deploy(client, folder, self._settings)
-        self._last_contact = datetime.min.replace(tzinfo=UTC)
+        self._deployments: dict[Command, UUID] = {}
+        self._last_contact = datetime.now(UTC)
+        self._resume(self._last_contact)
 
     def describe(self) -> str:
         name, cron, zone = self._settings.name, self._settings.schedule, self._settings.timezone
@@ -64,11 +65,15 @@ class Dispatcher:
             self._stamp = stamp
         now = datetime.now(UTC)
         if now - self._last_contact > _OUTAGE:
-            self._deployments = deploying.deploy(self._client, self._folder, self._settings)
-            deploying.catch_up(self._client, self._deployments[Command.RUN], now)
+            self._resume(now)
         self._supervisor.stop_cancelled()
         self._start_due_runs(now)
         self._last_contact = now
+
+    def _resume(self, now: datetime) -> None:
+        """At the start, and after the server was away or this machine slept."""
+        self._deployments = deploying.deploy(self._client, self._folder, self._settings)
+        deploying.catch_up(self._client, self._deployments[Command.RUN], now)
 
     def _start_due_runs(self, now: datetime) -> None:
         commands = {deployment_id: command for command, deployment_id in self._deployments.items()}

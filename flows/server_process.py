@@ -13,6 +13,8 @@ import time
 import uvicorn
 from filelock import FileLock
 
+from partita.flows.busy_retries import RetryWhenBusy
+
 _STOP_TIMEOUT_SECONDS = 8
 
 
@@ -29,6 +31,12 @@ class _Server(uvicorn.Server):
             print("ready", flush=True)
 
 
+def _application() -> RetryWhenBusy:
+    from prefect.server.api.server import create_app
+
+    return RetryWhenBusy(create_app())
+
+
 def _stop_with_parent(server: _Server) -> None:
     os.read(sys.stdin.fileno(), 1)
     server.should_exit = True
@@ -39,7 +47,7 @@ def _stop_with_parent(server: _Server) -> None:
 def main(descriptor: int) -> None:
     gc.disable()
     config = uvicorn.Config(
-        "prefect.server.api.server:create_app",
+        _application,
         factory=True,
         lifespan="on",
         log_level="error",

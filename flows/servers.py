@@ -168,6 +168,14 @@ def check_server() -> None:
     raise PartitaError(f"the Prefect server at {without_password(url)} {cause}", remedy)
 
 
+@contextmanager
+def faults_explained() -> Iterator[None]:
+    try:
+        yield
+    except httpx.HTTPError as error:
+        raise PartitaError(f"the Prefect server failed: {error}", "Check the server, then run this again.") from None
+
+
 def without_password(url: str) -> str:
     scheme, separator, rest = url.partition("://")
     return f"{scheme}{separator}{rest.rpartition('@')[2]}"

@@ -57,15 +57,16 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
 
     forks = Forks()
     stack.callback(forks.close)
-    # The runs keep Prefect's patience. This process soon asks again anyway, and must be quick to stop.
-    stack.enter_context(servers.with_variables({"PREFECT_CLIENT_MAX_RETRIES": "1"}))
     if server:
         server.wait_until_ready()
     client = stack.enter_context(get_client(sync_client=True))
     supervisor = Supervisor(client, forks, servers.current_settings(), f"{socket.gethostname()}:{folder}", _say)
+    with servers.faults_explained():
+        dispatcher = Dispatcher(client, folder, supervisor, _say)
+        supervisor.settle_abandoned()
+    # The runs keep Prefect's patience. This process soon asks again anyway, and must be quick to stop.
+    stack.enter_context(servers.with_variables({"PREFECT_CLIENT_MAX_RETRIES": "1"}))
     stack.callback(supervisor.stop_all)
-    dispatcher = Dispatcher(client, folder, supervisor, _say)
-    supervisor.settle_abandoned()
     forks.wait_until_ready()
     stack.enter_context(_accepting(folder, supervisor.take_command))
     address = server.address if server else get_current_settings().ui_url or named

@@ -107,7 +107,7 @@ class Supervisor:
         fork.end(_FLUSH_SECONDS)
         if run.flow_run_id:
             with suppress(*_SERVER_FAULTS):
-                self._settle(run.flow_run_id, state)
+                self._say(self._settle(run.flow_run_id, state))
 
     def _relay(self, run: _Run, fork: Fork) -> Message | None:
         """The run's last message, or None if it died or has to be stopped."""
@@ -139,8 +139,8 @@ class Supervisor:
             with suppress(*_SERVER_FAULTS):
                 self._client.update_flow_run(run.flow_run_id, infrastructure_pid=self._identity)
 
-    def _settle(self, flow_run_id: UUID, unless_finished: State[None]) -> None:
-        """Called once the run's process is gone."""
+    def _settle(self, flow_run_id: UUID, unless_finished: State[None]) -> str:
+        """Called once the run's process is gone. Returns a line on how it ended."""
         flow_run = self._client.read_flow_run(flow_run_id)
         state = flow_run.state
         if state is None or state.type in _UNFINISHED:
@@ -148,7 +148,7 @@ class Supervisor:
             self._client.set_flow_run_state(flow_run_id, state, force=True)
             self._settle_tasks(flow_run_id, state)
         headline = (state.message or "").partition("\n")[0]
-        self._say(f"{flow_run.name}: {state.name}. {headline}")
+        return f"{flow_run.name}: {state.name}. {headline}"
 
     def _settle_tasks(self, flow_run_id: UUID, state: State[None]) -> None:
         for task_run in self._client.read_task_runs(

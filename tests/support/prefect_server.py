@@ -88,7 +88,11 @@ class Api:
         return self.http.get(path).raise_for_status().json()
 
     def post(self, path, **body):
-        return self.http.post(path, json=body).raise_for_status().json()
+        def unless_busy():
+            reply = self.http.post(path, json=body)
+            return reply.status_code != httpx.codes.SERVICE_UNAVAILABLE and reply
+
+        return wait_for(unless_busy).raise_for_status().json()
 
     def deployment(self, name):
         return self.get(f"/deployments/name/{name}")

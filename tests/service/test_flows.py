@@ -1,0 +1,137 @@
+"""What flows and tasks decide by themselves, without a server."""
+
+import asyncio
+import sys
+from datetime import UTC, date, datetime, timedelta
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from starlette.requests import Request
+from starlette.responses import Response
+
+from partita.errors import PartitaError, UsageError
+from partita.flows import busy_retries, handoff
+from partita.jobs import BuildDay, BuildJob
+from partita.pipeline.values import Kind, Table
+from partita.records import Failed
+from partita.request import Command
+from partita.tasks import TELEMETRY_OFF
+from partita.tasks.work import DaysWork
+from tests.support.prefect_server import Shell
+
+pytestmark = pytest.mark.xdist_group("prefect")
+
+NOW = datetime(2026, 5, 4, 23, 59, 58, tzinfo=UTC)
+MAY = [date(2026, 5, day) for day in (1, 2, 3)]
+JOB = BuildJob(None, Table("sales", Kind.PARTITIONED, True), tuple(BuildDay(day) for day in MAY))
+
+
+@pytest.fixture(autouse=True)
+def prefect_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "prefect"))
+
+
+@pytest.mark.parametrize(
+    ("ahead", "by_schedule", "counts"),
+    [
+        pytest.param(timedelta(hours=-30), True, True, id="started late"),
+        pytest.param(timedelta(seconds=2), True, True, id="the server's clock is ahead"),
+        pytest.param(timedelta(hours=3), True, False, id="started early by hand"),
+        pytest.param(timedelta(seconds=2), False, False, id="ad hoc"),
+    ],
+)
+def test_the_scheduled_time_decides_the_day_unless_it_is_still_to_come(ahead, by_schedule, counts):
+    from partita.flows.performing import moment_of
+
+    flow_run = SimpleNamespace(expected_start_time=NOW + ahead, auto_scheduled=by_schedule)
+
+    assert moment_of(flow_run, NOW) == (NOW + ahead if counts else NOW)
+
+
+def test_a_run_has_a_name_that_prefect_takes_even_if_its_pipeline_cannot_be_read(tmp_path):
+    from partita.flows.naming import run_name
+
+    assert run_name(Command.ROLLBACK, tmp_path / "R&D", {"run_id": "a/b"}, NOW) == "rollback R-D a-b"
+
+
+def test_a_retry_takes_only_the_days_that_met_a_transient_fault():
+    asked = []
+
+    def step(job):
+        asked.append([item.day for item in job.days])
+        if len(asked) == 1:
+            return [Failed(MAY[0], "timed out", True), Failed(MAY[1], "bad row"), SimpleNamespace(day=MAY[2])]
+        if len(asked) == 2:
+            raise ConnectionResetError("reset")
+        return [SimpleNamespace(day=MAY[0])]
+
+    work = DaysWork(step, JOB, lambda results: f"{len(results)} built")
+    reports = [work.attempt() for _ in range(3)]
+
+    assert asked == [MAY, MAY[:1], MAY[:1]]
+    assert [report.transient for report in reports] == [True, True, False]
+    assert [result.day for result in reports[-1].results] == MAY
+    assert (reports[-1].summary, reports[-1].failures) == ("2 built", ["sales/2026-05-02: bad row"])
+
+
+def test_a_mistake_in_the_pipeline_ends_the_run_without_a_retry():
+    def step(job):
+        raise UsageError("the environment variable URL is not set")
+
+    report = DaysWork(step, JOB, str).attempt()
+
+    assert not report.transient
+    with pytest.raises(UsageError, match="URL is not set"):
+        report.unwrap()
+
+
+def test_dask_without_its_extra_and_a_wrong_number_of_workers_get_messages(monkeypatch):
+    from partita.tasks.steps import open_steps
+
+    monkeypatch.setitem(sys.modules, "prefect_dask.task_runners", None)
+    monkeypatch.setenv("PARTITA_DASK_ADDRESS", "tcp://127.0.0.1:1")
+    with pytest.raises(PartitaError, match="`cluster` extra"), open_steps():
+        pass
+    monkeypatch.setenv("PARTITA_WORKERS", "0")
+    with pytest.raises(UsageError, match="PARTITA_WORKERS is '0'"), open_steps():
+        pass
+
+
+@pytest.mark.parametrize(("busy_times", "status"), [(2, 200), (99, 503)])
+def test_a_request_that_meets_a_busy_database_is_answered_when_it_is_free(busy_times, status, monkeypatch):
+    monkeypatch.setattr(busy_retries, "DELAYS_SECONDS", (0, 0, 0))
+    bodies = []
+
+    async def application(scope, receive, send):
+        bodies.append(await Request(scope, receive).body())
+        await Response(bodies[-1], 503 if len(bodies) <= busy_times else 200)(scope, receive, send)
+
+    transport = httpx.ASGITransport(busy_retries.RetryWhenBusy(application))
+    reply = asyncio.run(httpx.AsyncClient(transport=transport).post("http://prefect/", content=b"state"))
+
+    assert (reply.status_code, reply.content) == (status, b"state")
+    assert set(bodies) == {b"state"}
+
+
+def test_a_socket_in_a_folder_that_others_can_open_is_not_trusted(tmp_path):
+    tmp_path.chmod(0o700)
+    (tmp_path / "link").symlink_to(tmp_path)
+    assert handoff.is_private(tmp_path)
+    assert not handoff.is_private(tmp_path / "link")
+    tmp_path.chmod(0o755)
+    assert not handoff.is_private(tmp_path)
+
+
+def test_launching_loads_nothing_heavy_and_turns_telemetry_off_first(monkeypatch):
+    script = """
+import os, sys
+for name in sys.argv[1:]:
+    del os.environ[name]
+import partita.flows.launch
+print(sorted({"prefect", "pydantic", "duckdb", "sqlalchemy"} & set(sys.modules)), os.environ["DO_NOT_TRACK"])
+from prefect.settings import get_current_settings
+print(get_current_settings().server.analytics_enabled)
+"""
+
+    assert Shell().run(sys.executable, "-c", script, *TELEMETRY_OFF).stdout == "[] 1\nFalse\n"

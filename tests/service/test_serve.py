@@ -1,0 +1,217 @@
+"""`partita serve` on the shared server: one service for the shop, and one that waits for its schedule meanwhile."""
+
+import shutil
+import signal
+from datetime import UTC, datetime, time, timedelta
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo
+
+import psutil
+import pytest
+
+from tests.service.helpers import add_feed, alive, deliver, feed_calls, hanging_feed, partita, serving
+from tests.support.prefect_server import finish, wait_for
+from tests.support.project import Project, failed, published
+
+pytestmark = pytest.mark.xdist_group("prefect")
+
+TOKYO = ZoneInfo("Asia/Tokyo")
+
+
+@pytest.fixture(scope="module")
+def tokyo(prefect_server, tmp_path_factory):
+    """Built up to six days ago. Then a run starts two days late, and then a schedule is added."""
+    project = Project(tmp_path_factory.mktemp("served") / "tokyo").copy_example("shop")
+    today = datetime.now(TOKYO).date()
+    days = {offset: today + timedelta(offset) for offset in range(-6, 2)}
+    project.configure(name="tokyo", timezone="Asia/Tokyo", start=days[-6], end=None)
+    for day in days.values():
+        deliver(project, day)
+    with serving(prefect_server.shell, project) as service:
+        partita(prefect_server.shell, project, "run", "--date", days[-6])
+        due = {"scheduled_time": datetime.combine(days[-2], time(6), TOKYO).astimezone(UTC).isoformat()}
+        late_run = prefect_server.start_run("partita-run/tokyo", state={"type": "SCHEDULED", "state_details": due})
+        prefect_server.finished(late_run)
+        project.configure(schedule="* * * * *")
+        yield SimpleNamespace(project=project, days=days, late_run=late_run, service=service)
+
+
+@pytest.fixture(scope="module")
+def served(prefect_server, tokyo, tmp_path_factory):
+    # Deeper than the address of a Unix socket may be long.
+    project = Project(tmp_path_factory.mktemp("served") / ("deep " * 25) / "shop").copy_example("shop")
+    project.configure(name="served")
+    add_feed(project)
+    pristine = shutil.copytree(project.folder, project.folder.with_name("pristine"))
+    with serving(prefect_server.shell, project) as service:
+        yield SimpleNamespace(project=project, pristine=pristine, service=service, shell=prefect_server.shell)
+
+
+@pytest.fixture
+def shop(served):
+    """The served pipeline as it was delivered, and never run."""
+    shutil.rmtree(served.project.folder)
+    shutil.copytree(served.pristine, served.project.folder)
+    return served.project
+
+
+def days_written_by(project, run_id):
+    rows = project.status().values()
+    return sorted(row["partition"] for row in rows if row["table"] == "daily_sales" and row["run_id"] == run_id)
+
+
+def test_c25_a_late_run_catches_up_to_the_last_day_complete_at_its_scheduled_time(prefect_server, tokyo):
+    run = prefect_server.finished(tokyo.late_run)
+
+    assert (run["name"], run["state_type"]) == (f"run tokyo up to {tokyo.days[-3]}", "COMPLETED")
+    assert days_written_by(tokyo.project, run["id"]) == [str(tokyo.days[offset]) for offset in (-5, -4, -3)]
+
+
+def test_all_four_deployments_run_and_tell_their_story(prefect_server, served, shop):
+    def run(flow, *parameters):
+        flags = [word for parameter in parameters for word in ("-p", parameter)]
+        served.shell.run("prefect", "deployment", "run", f"partita-{flow}/served", *flags)
+        return prefect_server.finished(prefect_server.runs_of(f"partita-{flow}/served")[-1]["id"])
+
+    first = run("run", "date=2026-01-10", "select=orders+")
+    backfill = run("backfill", "start=2026-01-10", "end=2026-01-11", 'select=["orders", "daily_sales"]')
+    shop.edit("models/daily_sales.sql", "from orders\n", "from orders where status = 'paid'\n")
+    reprocess = run("reprocess")
+    fixed = shop.query("select sum(revenue) from daily_sales")
+    rollback = run("rollback", "last=true")
+
+    assert [(run["name"], run["state_type"]) for run in (first, backfill, reprocess, rollback)] == [
+        ("run served 2026-01-10", "COMPLETED"),
+        ("backfill served 2026-01-10..01-11", "COMPLETED"),
+        ("reprocess served stale days", "COMPLETED"),
+        ("rollback served last run", "COMPLETED"),
+    ]
+    assert (fixed, shop.query("select sum(revenue) from daily_sales")) == ([(1870000,)], [(1990000,)])
+    steps = ["fetch orders", "extract orders", "gate orders", "transform daily_sales", "gate daily_sales"]
+    names = [*(f"{step} 2026-01-10" for step in steps), "load duckdb warehouse.duckdb"]
+    wait_for(lambda: prefect_server.task_states(first["id"]) == dict.fromkeys(names, "Completed"))
+    assert [line.partition(":")[0] for line in prefect_server.log(first["id"])[1:-1]] == names
+    assert "v1" in prefect_server.artifacts(first["id"])["served-partitions"]
+    assert "order_id" in prefect_server.artifacts(first["id"])["served-checks"].replace("\\", "")
+    assert "910000" in prefect_server.artifacts(reprocess["id"])["served-diff"]
+
+
+def test_every_parameter_is_described_and_days_are_dates(prefect_server, served):
+    for flow in ("run", "backfill", "reprocess", "rollback"):
+        schema = prefect_server.deployment(f"partita-{flow}/served")["parameter_openapi_schema"]
+        for name, parameter in schema["properties"].items():
+            assert parameter["description"]
+            assert ("'format': 'date'" in str(parameter)) == (name in ("date", "start", "end"))
+
+
+def test_a_failed_gate_fails_the_flow_run_in_plain_words_and_emits_an_event(prefect_server, served, shop):
+    deliver(shop, "2026-01-11", quantity=-2)
+
+    outcome = partita(served.shell, shop, "run", "--select", "orders+", status=1)
+
+    assert published(outcome) == ["daily_sales/2026-01-10", "orders/2026-01-10"]
+    run = prefect_server.finished(outcome["run_id"])
+    assert run["state_type"] == "FAILED"
+    assert run["state"]["message"].startswith("orders/2026-01-11: ")
+    assert "quantity" in run["state"]["message"]
+    assert "-2" in run["state"]["message"]
+    wanted = {"event": {"name": ["partita.gate.failed"]}}
+    [event] = wait_for(lambda: prefect_server.post("/events/filter", filter=wanted)["events"])
+    assert (event["payload"]["table"], event["payload"]["partitions"]) == ("orders", ["2026-01-11"])
+    [gate] = wait_for(
+        lambda: [task for task in prefect_server.tasks(run["id"]).values() if task["state_name"] == "Failed"]
+    )
+    assert gate["name"].startswith("gate orders")
+    assert gate["run_count"] == 1
+    log = "\n".join(wait_for(lambda: prefect_server.log(run["id"])))
+    assert "failed: orders/2026-01-11" in log
+    assert "Traceback" not in log
+
+
+def test_a_transient_fault_is_retried_and_bad_data_is_tried_once(served, shop):
+    shop.write("drop-2026-01-10", "")
+    shop.write("bad-2026-01-11", "")
+
+    outcome = partita(served.shell, shop, "run", "--select", "feed", status=1)
+
+    assert published(outcome) == ["feed/2026-01-10"]
+    assert "garbled" in failed(outcome)["feed/2026-01-11"]
+    assert sorted(day for day, _ in feed_calls(shop)) == ["2026-01-10", "2026-01-10", "2026-01-11"]
+
+
+def test_a_refusal_keeps_its_message_and_exit_status_through_the_service(prefect_server, served, shop):
+    refused = served.shell.run("partita", "run", "--select", "ordres", "--pipeline", shop.folder, status=2)
+    run = prefect_server.finished(prefect_server.start_run("partita-run/served", parameters={"select": "ordres"}))
+
+    assert "Did you mean orders?" in refused.stderr
+    assert run["state_type"] == "FAILED"
+    assert "Did you mean orders?" in run["state"]["message"]
+    assert "Traceback" not in refused.stderr + "".join(wait_for(lambda: prefect_server.log(run["id"])))
+
+
+def test_a_command_whose_variables_differ_works_by_itself_on_the_services_server(prefect_server, served, shop):
+    shell = served.shell.having(FEED_REGION="north", PREFECT_API_URL="")
+
+    outcome = partita(shell, shop, "run", "--date", "2026-01-10", "--select", "feed")
+
+    assert shop.query("select region from feed") == [("north",)]
+    assert "they differ in FEED_REGION" in outcome["notes"][-1]
+    assert prefect_server.finished(outcome["run_id"])["state_type"] == "COMPLETED"
+
+
+@pytest.mark.parametrize(
+    ("stop", "state", "words"),
+    [
+        pytest.param(lambda command, worker, cancel: command.send_signal(signal.SIGINT), "CANCELLED", "", id="ctrl-c"),
+        pytest.param(lambda command, worker, cancel: command.kill(), "CANCELLED", "", id="command killed"),
+        pytest.param(lambda command, worker, cancel: cancel(), "CANCELLED", "cancelled in Prefect", id="cancelled"),
+        pytest.param(lambda command, worker, cancel: worker.kill(), "CRASHED", "signal 9", id="run killed"),
+    ],
+)
+def test_a_run_handed_to_the_service_can_be_stopped(prefect_server, served, shop, stop, state, words):
+    running = {"state": {"type": {"any_": ["RUNNING"]}}, "name": {"like_": "run served"}}
+    with hanging_feed(shop) as stuck:
+        shell = served.shell.having(UNRELATED="differs")
+        command = shell.start("partita", "run", "--select", "feed", "--pipeline", shop.folder)
+        worker = stuck()
+        assert psutil.Process(served.service.pid) in worker.parents()
+        [run] = prefect_server.post("/flow_runs/filter", flow_runs=running)
+
+        cancelling = {"type": "CANCELLING"}
+        stop(command, worker, lambda: prefect_server.post(f"/flow_runs/{run['id']}/set_state", state=cancelling))
+
+        _, errors = command.communicate()
+        assert prefect_server.finished(run["id"])["state_type"] == state
+        assert not alive([worker])
+    assert command.returncode != 0
+    assert words in errors
+    assert "Traceback" not in errors
+    assert shop.states()["feed/2026-01-10"] == "missing"
+
+
+def test_a_second_service_for_a_pipeline_is_refused(served, shop):
+    second = finish(served.shell.start("partita", "serve", "--pipeline", shop.folder), status=1)
+
+    assert f"as process {served.service.pid}" in second.stderr
+
+
+def test_a_schedule_added_while_serving_fires_and_survives_a_broken_edit(prefect_server, tokyo):
+    def first_fired():
+        return next((run for run in prefect_server.runs_of("partita-run/tokyo") if run["auto_scheduled"]), None)
+
+    def schedules():
+        return [entry["schedule"] for entry in prefect_server.deployment("partita-run/tokyo")["schedules"]]
+
+    run = prefect_server.finished(wait_for(first_fired)["id"])
+
+    today = datetime.fromisoformat(run["expected_start_time"]).astimezone(TOKYO).date()
+    expected = [str(day) for day in tokyo.days.values() if tokyo.days[-3] < day < today]
+    assert run["state_type"] == "COMPLETED"
+    assert days_written_by(tokyo.project, run["id"]) == expected
+    assert [(entry["cron"], entry["timezone"]) for entry in schedules()] == [("* * * * *", "Asia/Tokyo")]
+
+    tokyo.project.configure(schedule="nightly")
+    wait_for(lambda: "The schedule stays as it was" in tokyo.service.log.read_text())
+    assert [entry["cron"] for entry in schedules()] == ["* * * * *"]
+    tokyo.project.configure(schedule=None)
+    wait_for(lambda: not schedules())
