@@ -3,17 +3,15 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 from partita.engine import steps
-from partita.errors import PartitaError
 from partita.jobs import BuildJob, FetchJob, GateJob
 from partita.records import Built, Delivery, Failed, Verdict
 from partita.tasks.extract import extract, summarise_extract, summarise_fetch
 from partita.tasks.gate import gate, summarise_gate
 from partita.tasks.load import load
 from partita.tasks.policy import StepTask, report_of
-from partita.tasks.runners import Pool, open_cluster, open_threads
+from partita.tasks.runners import Call, Pool, open_cluster, open_threads
 from partita.tasks.transform import ChainWork, summarise_transform, transform
 from partita.tasks.work import DaysWork, LoadWork, Report, Work
 
@@ -30,15 +28,15 @@ class TaskSteps:
     def fetch(self, jobs: Sequence[FetchJob]) -> Iterator[Sequence[Delivery | Failed]]:
         works = [DaysWork(steps.fetch, job, summarise_fetch) for job in jobs]
         if all(job.table.source and job.table.source.is_watched for job in jobs):
-            return _side_by_side(self._threads, [(extract, work) for work in works])
+            return self._threads.side_by_side([(extract, work) for work in works])
         # Databases, APIs and users' functions are asked one job at a time.
         return (_here(extract, work).unwrap() for work in works)
 
     def build(self, jobs: Sequence[BuildJob]) -> Iterator[Sequence[Built | Failed]]:
-        return _side_by_side(self._builders, [_build_call(job) for job in jobs])
+        return self._builders.side_by_side([_build_call(job) for job in jobs])
 
     def gate(self, jobs: Sequence[GateJob]) -> Iterator[Sequence[Verdict | Failed]]:
-        return _side_by_side(self._builders, [(gate, DaysWork(steps.gate, job, summarise_gate)) for job in jobs])
+        return self._builders.side_by_side([(gate, DaysWork(steps.gate, job, summarise_gate)) for job in jobs])
 
     def load(self, job: steps.LoadJob) -> str:
         report = _here(load, LoadWork(job))
@@ -57,7 +55,7 @@ def open_steps() -> Iterator[TaskSteps]:
         yield TaskSteps(threads, builders)
 
 
-def _build_call(job: BuildJob) -> tuple[StepTask, Work]:
+def _build_call(job: BuildJob) -> Call:
     if job.table.source:
         return extract, DaysWork(steps.build, job, summarise_extract)
     return transform, DaysWork(steps.build, job, summarise_transform)
@@ -65,20 +63,3 @@ def _build_call(job: BuildJob) -> tuple[StepTask, Work]:
 
 def _here(task: StepTask, work: Work) -> Report:
     return report_of(task(work, return_state=True))
-
-
-def _side_by_side(pool: Pool, calls: Sequence[tuple[StepTask, Work]]) -> Iterator[Sequence[Any]]:
-    futures = [pool.runner.submit(task, {"work": work}) for task, work in calls]
-    return (_report_when_done(future).unwrap() for future in futures)
-
-
-def _report_when_done(future: Any) -> Report:
-    try:
-        state = future.wrapped_future.result()
-    except Exception as error:
-        # A task's own faults, bugs too, come back as its state. This is a fault of what carried it.
-        raise PartitaError(
-            f"a task was lost on its way to or from its worker: {error!r}",
-            "Check the Prefect server and any Dask cluster, then run this again. Finished builds are reused.",
-        ) from error
-    return report_of(state)

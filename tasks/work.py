@@ -45,13 +45,13 @@ class DaysWork:
         self, step: Callable[[Any], Sequence[Any]], job: DaysJob, summarise: Callable[[Sequence[Any]], str]
     ) -> None:
         self.name = str(job)
-        self._step, self._job, self._summarise = step, job, summarise
+        self.step, self.job, self.summarise = step, job, summarise
         self._results: dict[Day, Any] = {}
 
     def attempt(self) -> Report:
-        job = _narrowed(self._job, self._transient_days()) if self._results else self._job
+        job = _narrowed(self.job, self._transient_days()) if self._results else self.job
         try:
-            results = self._step(job)
+            results = self.step(job)
         except UsageError as error:
             return Report(error=error)
         except (PartitaError, OSError) as error:
@@ -64,9 +64,9 @@ class DaysWork:
 
     def _report(self) -> Report:
         report = Report(list(self._results.values()))
-        report.summary = self._summarise([result for result in report.results if not isinstance(result, Failed)])
+        report.summary = self.summarise([result for result in report.results if not isinstance(result, Failed)])
         report.failures = [
-            f"{Partition(self._job.table.shown_name, result.day)}: {cause}"
+            f"{Partition(self.job.table.shown_name, result.day)}: {cause}"
             for result in report.results
             if (cause := _cause(result))
         ]

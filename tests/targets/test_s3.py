@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import shutil
+from pathlib import Path
 
 import duckdb
 import pyarrow.parquet
@@ -69,18 +70,23 @@ def test_a_damaged_object_is_never_served_and_the_cache_does_not_hide_it(store, 
             store.raw(sha256)
 
 
-def test_a_worker_without_the_pipelines_folder_keeps_a_cache_of_its_own(store, tmp_path, monkeypatch):
+def test_a_pickled_store_reads_the_same_objects_and_holds_no_secret(store):
     sha256, sent = keep(store, b"rows"), pickle.dumps(store)
-    assert pickle.loads(sent) == store
-    shutil.rmtree(tmp_path / "pipeline")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "worker"))
+    store.trim_cache(())
 
-    path = pickle.loads(sent).raw(sha256)
-
-    assert path.read_bytes() == b"rows"
-    assert path.is_relative_to(tmp_path / "worker")
-    assert not (tmp_path / "pipeline").exists()
+    assert pickle.loads(sent).raw(sha256).read_bytes() == b"rows"
     assert SECRET_KEY.encode() not in sent
+
+
+def test_many_copies_are_fetched_at_once_and_one_that_is_gone_is_an_error(store):
+    contents = [str(number % 15).encode() for number in range(20)]
+    keys = [raw_key(keep(store, content)) for content in contents]
+    store.trim_cache(())
+
+    assert [Path(path).read_bytes() for path in store.locals(keys)] == contents
+    store.delete(keys[7])
+    with pytest.raises(PartitaError, match="gone from the store"):
+        store.locals(keys)
 
 
 def test_a_network_fault_is_transient_and_never_taken_for_absence(store, monkeypatch):

@@ -55,7 +55,7 @@ def select_files(
             f"{identifier(name) if name.lower() in present else 'NULL'}::{type_} AS {identifier(name)}"
             for name, type_ in columns
         ]
-        paths = [store.local(files[position].key) for position in positions]
+        paths = store.locals(files[position].key for position in positions)
         # A user's column of this name would hide DuckDB's own.
         hidden = "file_index" in present
         place = f"list_position([{', '.join(map(literal, paths))}], _file)" if hidden else "file_index::BIGINT + 1"

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from partita.errors import PartitaError
 from partita.records import digest_of
@@ -14,6 +14,7 @@ from partita.storage.durable import move_into_place
 from partita.storage.store import AREAS, Store
 
 _KEY = re.compile(r"(?:raw/[0-9a-f]{2}/|builds/[^/]+/[^/]+-)(?P<sha256>[0-9a-f]{64})(?:\.parquet)?")
+_DOWNLOADS_AT_ONCE = 8
 _REMEDY = "Restore it from a backup, or find what is affected with `partita verify`."
 
 
@@ -22,9 +23,6 @@ class S3Store(Store):
     """`folder` is the cache. Any file in it may be deleted between runs."""
 
     bucket: Bucket
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _arrive, (self.folder, self.bucket)
 
     def put(self, written: Path, key: str) -> None:
         self.bucket.upload(written, key)
@@ -35,6 +33,12 @@ class S3Store(Store):
         if not os.path.exists(path):
             self._download(key)
         return path
+
+    def locals(self, keys: Iterable[str]) -> list[str]:
+        keys = list(keys)
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as threads:
+            list(threads.map(self._download, {key for key in keys if not self.is_local([key])}))
+        return super().locals(keys)
 
     def _download(self, key: str) -> None:
         with self.scratch() as scratch:
@@ -77,10 +81,3 @@ class S3Store(Store):
 
 def cache_folder(state_folder: Path, bucket: Bucket) -> Path:
     return state_folder / "cache" / digest_of([bucket.url])[:16]
-
-
-def _arrive(folder: Path, bucket: Bucket) -> S3Store:
-    """In another process. A worker that has no pipeline folder keeps its cache under its user's home."""
-    if not any(os.access(path, os.W_OK) for path in (folder, *folder.parents[:3])):
-        folder = cache_folder(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "partita", bucket)
-    return S3Store(folder, bucket)

@@ -50,6 +50,9 @@ class Store:
         """A path that DuckDB can read. A string, as readers ask for thousands."""
         return f"{self.folder}/{key}"
 
+    def locals(self, keys: Iterable[str]) -> list[str]:
+        return [self.local(key) for key in keys]
+
     def is_local(self, keys: Iterable[str]) -> bool:
         """Whether the paths that `local` gave for these keys are still good without asking it again."""
         return True
