@@ -90,21 +90,29 @@ def _overview(workspace: Workspace) -> Overview:
 def _view(
     workspace: Workspace, planner: Planner, table: Table, rows: list[StatusRow], decisions: Decisions
 ) -> TableView:
-    name, whole = table.name, workspace.pipeline.tables.get(table.name + HIDDEN_SUFFIX)
-    facts, unsurveyed = planner.snapshot.tables[name], workspace.unsurveyed.get(name)
-    # A dated upsert's hidden whole has a row, with no day, only if it has failed.
-    standings = (planner.standings[whole.name] if whole else {}) | planner.standings[name]
-    # The first row of a source that could not be looked at is about no partition.
-    shown = [(row, standings[day_of(row["partition"] or "")]) for row in (rows[1:] if unsurveyed else rows)]
-    builds = (build for _, each in shown for build in (each.published, each.failure and each.failure.build))
+    name, version = table.name, planner.snapshot.tables[table.name].version
+    if unsurveyed := workspace.unsurveyed.get(name):
+        # Its first row is about no partition.
+        rows = rows[1:]
+    # A dated upsert reads through its hidden whole, which has a row, with no day, only if it has failed.
+    whole = workspace.pipeline.tables.get(name + HIDDEN_SUFFIX, table)
+    cells = _cells(workspace, planner, whole, [row for row in rows if not row["partition"]], decisions)
+    cells += _cells(workspace, planner, table, [row for row in rows if row["partition"]], decisions)
+    definitions = workspace.registry.definitions(name) | {version: table.definition}
+    return TableView(table, whole.inputs, version, definitions, cells, unsurveyed)
+
+
+def _cells(
+    workspace: Workspace, planner: Planner, table: Table, rows: list[StatusRow], decisions: Decisions
+) -> list[Cell]:
+    standings = [planner.standings[table.name][day_of(row["partition"] or "")] for row in rows]
+    builds = (build for each in standings for build in (each.published, each.failure and each.failure.build))
     verdicts = workspace.registry.checks({build.id for build in builds if build})
     if not table.suite.checks:
-        verdicts = {
-            id_: [each for each in all_ if each.check == EMPTY_DELIVERY_CHECK] for id_, all_ in verdicts.items()
-        }
-    cells = [_cell(row, standing, facts, verdicts, decisions) for row, standing in shown]
-    definitions = workspace.registry.definitions(name) | {facts.version: table.definition}
-    return TableView(table, (whole or table).inputs, facts.version, definitions, cells, unsurveyed)
+        # The registry still has the verdicts of a suite that has been deleted.
+        verdicts = {id_: [each for each in old if each.check == EMPTY_DELIVERY_CHECK] for id_, old in verdicts.items()}
+    facts = planner.snapshot.tables[table.name]
+    return [_cell(row, standing, facts, verdicts, decisions) for row, standing in zip(rows, standings, strict=True)]
 
 
 def _cell(

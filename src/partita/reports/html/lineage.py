@@ -83,7 +83,7 @@ def _columns(depths: Mapping[str, int]) -> tuple[list[int], list[int]]:
 
 
 def _middles(depths: Mapping[str, int], routes: Sequence[Sequence[Slot]]) -> dict[Slot, int]:
-    """Each slot sits level with what feeds it, or as near below as there is room."""
+    """Each slot sits level with what feeds it, or as near as there is room."""
     feeders: dict[Slot, set[Slot]] = {slot: set() for slot in depths.items()}
     for route in routes:
         for before, after in pairwise(route):
@@ -94,12 +94,22 @@ def _middles(depths: Mapping[str, int], routes: Sequence[Sequence[Slot]]) -> dic
     middles: dict[Slot, int] = {}
     for column in sorted(columns):
         wanted = {slot: round(fmean([middles[each] for each in feeders[slot]] or [0])) for slot in columns[column]}
-        free_from = _MARGIN
-        for slot in sorted(wanted, key=wanted.__getitem__):
-            half = (BOX_HEIGHT if depths[slot[0]] == column else _LANE_HEIGHT) // 2
-            middles[slot] = max(wanted[slot], free_from + half)
-            free_from = middles[slot] + half + _ROW_GAP
+        middles |= _stacked(wanted, depths)
     return middles
+
+
+def _stacked(wanted: Mapping[Slot, int], depths: Mapping[str, int]) -> dict[Slot, int]:
+    """One column's middles, in the order wanted and with no overlap."""
+    middles, tops, free_from = {}, [], _MARGIN
+    for slot in sorted(wanted, key=wanted.__getitem__):
+        name, column = slot
+        half = (BOX_HEIGHT if depths[name] == column else _LANE_HEIGHT) // 2
+        middles[slot] = max(wanted[slot], free_from + half)
+        tops.append(middles[slot] - half)
+        free_from = middles[slot] + half + _ROW_GAP
+    # Making room only pushes down, so a deep graph would slide off to the lower right.
+    lift = min(tops[0] - _MARGIN, round(fmean(middles[slot] - wanted[slot] for slot in wanted)))
+    return {slot: middle - lift for slot, middle in middles.items()}
 
 
 def _path(stops: Sequence[tuple[int, int, int]]) -> str:

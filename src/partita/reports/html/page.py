@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterable
 from functools import partial
 from importlib.resources import files
@@ -16,6 +17,7 @@ from partita.reports.html.values import STATES, Overview
 
 SIGNATURE = '<meta name="generator" content="partita">'
 """Near the top of every report."""
+_COMMAND = re.compile(r"`(partita [^`\n]+)`")
 _STYLES = ("page.css", "days.css")
 _SCRIPTS = ("data.js", "elements.js", "calendar.js", "chart.js", "details.js", "page.js")
 
@@ -52,6 +54,7 @@ def _environment(zone: str) -> Environment:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters |= {
         "number": "{:,}".format,
+        "around_commands": _COMMAND.split,
         "counted": text.count,
         "extent": text.extent,
         "by_table": lambda entries: text.grouped(entries, lambda entry: entry["table"]),

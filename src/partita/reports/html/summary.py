@@ -46,9 +46,9 @@ def headline(overview: Overview, concerns: Sequence[Concern]) -> str:
     total = sum(len(view.cells) for view in overview.tables)
     if not overview.history["runs"]:
         return "This pipeline has never run"
-    if concerns:
+    if any(concern.look != "flagged" for concern in concerns):
         return "Needs attention"
-    return f"Up to date: {count(total, 'partition')}, with nothing to do"
+    return f"Up to date{', with warnings' if concerns else ''}: {count(total, 'partition')}"
 
 
 def _unsurveyed(overview: Overview) -> Iterator[Concern]:
@@ -97,8 +97,10 @@ def _cause(cell: Cell) -> str:
     if standing.reason:
         return REASONS[standing.reason]
     if standing.state is State.WAITING:
-        awaited = cell.row["detail"].partition("/")[0]
-        return f"{awaited}, which {'has failed' if standing.sight.behind_failure else 'is missing'}"
+        # Without the day, so that days that wait for one table share a line.
+        return cell.row["detail"].partition("/")[0]
+    if standing.state is State.MISSING and standing.sight.undelivered:
+        return "no delivery yet"
     return STATES[standing.state]
 
 

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 STATES = {
     State.FAILED: "the last try failed",
     State.HELD: "rolled back",
-    State.WAITING: "an input is missing or failed",
     State.MISSING: "never built",
+    State.WAITING: "an input is missing or failed",
     State.STALE: "its code or inputs have changed",
     State.UNCHECKED: "its suite has changed",
     State.SKIPPED: "no delivery, or given up on",

@@ -38,5 +38,5 @@ function chart(table, cells, colour, choose) {
   plot.addEventListener("click", (event) => pointedAt(event) && choose(pointedAt(event)));
   const ends = html("div", { class: "quiet" }, [...new Set([cells[0].day, cells.at(-1).day])].map((day) => html("span", {}, day)));
   ends.style.width = `${(100 * cells.length) / slots}%`;
-  return html("figure", {}, html("figcaption", { class: "quiet" }, html("span", {}, figure(most)), reading), plot, ends);
+  return html("figure", {}, html("figcaption", { class: "quiet" }, html("span", {}, most ? figure(most) : "no rows"), reading), plot, ends);
 }

@@ -5,7 +5,7 @@ function detailsOf(cell) {
   return [
     html("h3", { class: "name" }, cell.name),
     html("p", {}, mark(cell.state), html("b", {}, cell.state), " ", quiet(`(${why})`)),
-    trouble.detail && html("p", { class: `message${cell.state === "failed" ? " error" : ""}` }, trouble.detail),
+    trouble.detail && html("p", { class: `message${cell.state === "failed" ? " error" : ""}` }, withCommands(trouble.detail)),
     facts([
       ["Failed in run", trouble.failedIn && runLink(trouble.failedIn)],
       [build ? "New delivery" : "Delivered", deliveryList(trouble.delivery)],
@@ -17,6 +17,10 @@ function detailsOf(cell) {
     build && [buildFacts(cell, build), verdictList("Checks", build.verdict)],
     html("p", { class: "command" }, html("code", {}, explain)),
   ];
+}
+
+function withCommands(message) {
+  return message.split(/`(partita [^`\n]+)`/).map((part, at) => (at % 2 ? html("code", {}, part) : part));
 }
 
 function buildFacts(cell, build) {
@@ -39,13 +43,12 @@ function facts(pairs) {
 }
 
 function runLink(id) {
-  if (!findRun(id)) return html("code", {}, id);
-  return html("a", { class: "name", href: `#-run-${encodeURIComponent(id)}`, title: id }, id.slice(0, 8));
+  const href = linkToRun(id);
+  return findRun(href) ? html("a", { class: "name", href, title: id }, id.slice(0, 8)) : html("code", {}, id);
 }
 
-function findRun(id) {
-  return [...document.querySelectorAll(".run")].find((run) => run.dataset.run === id);
-}
+const linkToRun = (id) => `#-run-${encodeURIComponent(id)}`;
+const findRun = (link) => [...document.querySelectorAll(".run")].find((run) => linkToRun(run.dataset.run) === link);
 
 function inputLinks(cell) {
   return cell.table.inputs.map((name) => {
@@ -83,5 +86,5 @@ function verdictList(title, { rows, checks }) {
       ),
     );
   });
-  return [html("h4", {}, title, quiet(`, which saw ${counted(rows, "row")}`)), html("ul", { class: "verdict" }, items)];
+  return [html("h4", {}, title, quiet(` (${counted(rows, "row")})`)), html("ul", { class: "verdict" }, items)];
 }

@@ -103,7 +103,7 @@ function reveal(table, cell) {
 
 /** Takes #TABLE, #TABLE/DAY, #TABLE/ for a whole table, and #-run-ID. */
 function follow(hash) {
-  const run = [...document.querySelectorAll(".run")].find((each) => hash === `#-run-${encodeURIComponent(each.dataset.run)}`);
+  const run = findRun(hash);
   if (run) {
     run.open = true;
     run.scrollIntoView();
