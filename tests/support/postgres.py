@@ -59,13 +59,21 @@ def postgres_server():
 
 @pytest.fixture
 def new_database(postgres_server):
-    def create():
-        name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{postgres_server}/{name}"
+    names = []
 
-    return create
+    def execute(statement):
+        with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
+            connection.execute(statement)
+
+    def create():
+        names.append(f"test_{uuid.uuid4().hex}")
+        execute(f"CREATE DATABASE {names[-1]}")
+        return f"{postgres_server}/{names[-1]}"
+
+    yield create
+    # Cheap while its files have not reached the disk yet.
+    for name in names:
+        execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ class StatusRow(Entry):
     run_id: str | None
     rows: int | None
     detail: NotRequired[str]
-    """The error, what it waits for, or that its delivery has vanished."""
+    """The error, what it waits for, or that its delivery is absent or has vanished."""
 
 
 class PlanStep(Entry):
@@ -52,13 +52,13 @@ def status(workspace: Workspace, planner: Planner | None = None) -> list[StatusR
 
 
 def _rows(planner: Planner, table: Table) -> Iterator[StatusRow]:
-    heads, name = planner.snapshot.tables[table.name].heads, table.shown_name
+    facts, name = planner.snapshot.tables[table.name], table.shown_name
     for day, standing in planner.assess(table).items():
         if not table.hidden or standing.state is State.FAILED:
-            yield _row(name, day, standing, heads.get(day))
+            yield _row(name, day, standing, facts.heads.get(day), facts.seen is not None or day in facts.newest)
 
 
-def _row(name: str, day: Day, standing: Standing, head: Head | None) -> StatusRow:
+def _row(name: str, day: Day, standing: Standing, head: Head | None, was_looked_for: bool) -> StatusRow:
     build, proof = head[:2] if head else (None, None)
     row: StatusRow = {
         "table": name,
@@ -73,7 +73,9 @@ def _row(name: str, day: Day, standing: Standing, head: Head | None) -> StatusRo
     if standing.failure and standing.state is State.FAILED:
         row["detail"] = standing.failure.error
     elif standing.state is State.WAITING:
-        row["detail"] = f"waits for {standing.sight.waits_for}".replace(HIDDEN_SUFFIX, "")
+        row["detail"] = f"waits for {standing.sight.waits_for}".replace(HIDDEN_SUFFIX, " as a whole")
+    elif standing.state is State.MISSING and standing.sight.undelivered and was_looked_for:
+        row["detail"] = "no delivery"
     elif standing.sight.lost:
         row["detail"] = "its delivery, or part of it, has vanished"
     return row
