@@ -1,9 +1,14 @@
 """The one call that commands make. It imports Prefect only if this process has to run a flow itself."""
 
 import gc
-from contextlib import ExitStack
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING
 
 from partita.flows import handoff, quieten_prefect
@@ -13,6 +18,7 @@ if TYPE_CHECKING:
     from partita.engine.steps import Observer
 
 _ALLOCATIONS_PER_COLLECTION = 100_000
+_PATIENCE_SECONDS = 2
 
 
 def launch(folder: Path, request: Request, observer: "Observer") -> Outcome:
@@ -49,13 +55,15 @@ def _hand_over(service: Connection, order: handoff.Order, observer: "Observer") 
 
 def _work_here(folder: Path, request: Request, observer: "Observer", server: dict[str, str] | None) -> Outcome:
     # At Python's default of 700, collecting takes a quarter of the time that these libraries need to load.
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    gc.set_threshold(max(_ALLOCATIONS_PER_COLLECTION, gc.get_threshold()[0]))
     from partita.engine.runs import preview
 
     if (settled := preview(folder, request)) is not None:
         return settled
     quieten_prefect()
     with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.enter_context(_second_interrupt_kills())
         _find_server(stack, server)
         from partita.flows.calling import call_flow, flush
         from partita.flows.performing import Caller
@@ -63,6 +71,27 @@ def _work_here(folder: Path, request: Request, observer: "Observer", server: dic
         stack.callback(gc.freeze)  # Spares the interpreter a last collection over all that was loaded.
         stack.callback(flush)
         return call_flow(folder, request, Caller(observer))
+
+
+@contextmanager
+def _second_interrupt_kills() -> Iterator[None]:
+    """Tasks on threads cannot be interrupted, and may be long. Killing a run is always safe."""
+    advice = "Waiting for the running tasks. Ctrl-C again stops them at once, and loses nothing published."
+    reminder = threading.Timer(_PATIENCE_SECONDS, print, [advice], {"file": sys.stderr})
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        reminder.start()
+        raise KeyboardInterrupt
+
+    before = signal.getsignal(signal.SIGINT)
+    if before is signal.default_int_handler:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        reminder.cancel()
+        signal.signal(signal.SIGINT, before)
 
 
 def _find_server(stack: ExitStack, served: dict[str, str] | None) -> None:

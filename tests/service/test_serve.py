@@ -1,5 +1,6 @@
 """`partita serve` on the shared server: one service for the shop, and one that waits for its schedule meanwhile."""
 
+import json
 import shutil
 import signal
 from datetime import UTC, datetime, time, timedelta
@@ -187,6 +188,36 @@ def test_a_run_handed_to_the_service_can_be_stopped(prefect_server, served, shop
     assert words in errors
     assert "Traceback" not in errors
     assert shop.states()["feed/2026-01-10"] == "missing"
+
+
+def test_a_model_that_reads_itself_is_one_task_that_shows_its_failed_day(prefect_server, served, shop):
+    shop.edit("pipeline.yaml", "models:\n", "models:\n  balance: {kind: partitioned, columns: {total: int}}\n")
+    total = "(coalesce((from balance select total), 0) + sum(quantity))::int as total"
+    shop.write("models/balance.sql", f"select {total} from orders")
+    check = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "total", "max_value": 6}}
+    shop.write("expectations/balance.json", json.dumps({"expectations": [check]}))
+
+    outcome = partita(served.shell, shop, "run", "--select", "+balance", status=1)
+
+    assert shop.query("select total from balance") == [(6,)]
+    name = "transform balance from 2026-01-10"
+    wait_for(lambda: prefect_server.task_states(outcome["run_id"]).get(name) == "Failed")
+    assert prefect_server.tasks(outcome["run_id"])[name]["state"]["message"].startswith("balance/2026-01-11: ")
+
+
+def test_a_second_ctrl_c_stops_a_command_that_works_by_itself_in_a_long_task(served, shop):
+    model = f"import time\ndef model(orders):\n    open({str(shop.folder / 'begun')!r}, 'w')\n    time.sleep(999)\n"
+    shop.write("models/slow.py", model)
+    shell = served.shell.having(PARTITA_WORKERS=1)
+    command = shell.start("partita", "run", "--select", "+slow", "--pipeline", shop.folder)
+    wait_for((shop.folder / "begun").exists)
+
+    command.send_signal(signal.SIGINT)
+    advice = command.stderr.readline()
+    command.send_signal(signal.SIGINT)
+
+    assert "Ctrl-C again" in advice
+    assert finish(command, status=-signal.SIGINT).stderr == ""
 
 
 def test_a_second_service_for_a_pipeline_is_refused(served, shop):

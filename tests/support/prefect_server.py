@@ -43,6 +43,8 @@ class Shell:
     def start(self, *command, output=subprocess.PIPE, cwd=None):
         words = [str(word) for word in command]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        # A shell's background job ignores Ctrl-C, and its children would too. A handler is not inherited.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         return subprocess.Popen(words, env=self.env, cwd=cwd, text=True, start_new_session=True, **pipes)
 
     def run(self, *command, cwd=None, status=0):
