@@ -1,6 +1,7 @@
 """`gc`: frees the builds and deliveries that nothing needs any more."""
 
 import shutil
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TypedDict
@@ -12,7 +13,8 @@ from partita.engine.steps import Observer, PlainSteps
 from partita.engine.workspace import open_for_writing
 from partita.errors import PartitaError, UsageError
 from partita.registry.retention import mark_collected, read_retention
-from partita.registry.rows import in_batches
+from partita.registry.writing import Writer
+from partita.storage.store import Store
 
 DEFAULT_KEEP_DAYS = 30
 
@@ -56,11 +58,7 @@ def collect(
         if not dry_run:
             # The registry first: a crash then leaves orphans, never a row that promises a file.
             mark_collected(writer, retention.expired)
-            for batch in in_batches(unneeded, 200):
-                with writer.transaction():
-                    for key in batch:
-                        store.delete(key)
-            shutil.rmtree(store.scratch_folder, ignore_errors=True)
+            _free(store, unneeded, writer)
             store.trim_cache({build.file.key for builds in catalog.tables.values() for build in builds})
         raw = sum(key.startswith("raw/") for key in unneeded)
         return Collection(
@@ -72,3 +70,17 @@ def collect(
             kept=len(sizes) - len(unneeded),
             warnings=warnings,
         )
+
+
+def _free(store: Store, keys: Sequence[str], writer: Writer) -> None:
+    with writer.undisturbed(store.folder):
+        for key in keys:
+            # A successor may publish these very bytes again, which have this very key.
+            if not writer.holds_lock():
+                raise PartitaError(
+                    "gc lost its connection to the registry, and with it the writer's lock",
+                    "It has freed nothing since. Run the command again.",
+                )
+            store.delete(key)
+        if writer.holds_lock():
+            shutil.rmtree(store.scratch_folder, ignore_errors=True)

@@ -1,6 +1,7 @@
 """From a run's staged heads to the catalog, and from the catalog to the targets."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from partita.catalog import Catalog, PublishedBuild
 from partita.engine.ledger import Ledger
@@ -8,12 +9,15 @@ from partita.engine.steps import LoadJob, Steps
 from partita.engine.workspace import Workspace
 from partita.errors import PartitaError, TransientError
 from partita.partition import Day, Partition
+from partita.pipeline.loading import load_pipeline
 from partita.pipeline.settings import TargetSettings
 from partita.planning.facts import NOTHING, Build, Head, Snapshot, Stage
 from partita.planning.planner import Planner
 from partita.records import CheckResult
 from partita.registry.writing import Change
 from partita.targets.kinds import open_target
+
+_LOAD_TRIES = 3
 
 
 def changes_of(planner: Planner) -> Iterator[Change]:
@@ -83,23 +87,33 @@ def targets_behind(workspace: Workspace, catalog: Catalog) -> Iterator[TargetSet
 
 
 def load_targets(workspace: Workspace, catalog: Catalog, steps: Steps, ledger: Ledger) -> None:
-    while True:
-        for target in targets_behind(workspace, catalog):
-            job = LoadJob(workspace.site, workspace.pipeline.folder, target, catalog)
-            try:
-                ledger.notes.append(steps.load(job))
-            except (PartitaError, OSError) as error:
+    """Only a load made under the lock from start to end counts: another may have put an older state over a newer."""
+    writer = workspace.writer
+    assert writer is not None
+    for _ in range(_LOAD_TRIES):
+        with writer.undisturbed(workspace.site.store.folder):
+            errors = _load_each(workspace, catalog, steps, ledger) if writer.holds_lock() else []
+        if writer.holds_lock():
+            for target, error in errors:
                 note = "\n  The registry has published; the next run loads this target again."
-                ledger.fail(Partition(str(job).replace("load", "target", 1), None), Stage.LOAD, f"{error}{note}")
-        # A writer that lost its lock may just have put an older state over its successor's.
-        if _newest_number(workspace) == catalog.number:
+                ledger.fail(Partition(target, None), Stage.LOAD, f"{error}{note}")
             return
+        writer.take_over()
+        workspace = replace(workspace, pipeline=load_pipeline(workspace.pipeline.folder))
         catalog = read_catalog(workspace)
+    raise TransientError(
+        "the connection to the registry, and with it the writer's lock, was lost each time the targets were loaded",
+        "Check the server, and that no pooler in transaction mode is in between. The next run loads them again.",
+    )
 
 
-def _newest_number(workspace: Workspace) -> int:
-    try:
-        return workspace.registry.number()
-    except TransientError:
-        # The first use of a lost connection only finds that out. The second connects again.
-        return workspace.registry.number()
+def _load_each(workspace: Workspace, catalog: Catalog, steps: Steps, ledger: Ledger) -> list[tuple[str, str]]:
+    """Returns each target that failed, with its error."""
+    errors = []
+    for target in targets_behind(workspace, catalog):
+        job = LoadJob(workspace.site, workspace.pipeline.folder, target, catalog)
+        try:
+            ledger.notes.append(steps.load(job))
+        except (PartitaError, OSError) as error:
+            errors.append((str(job).replace("load", "target", 1), str(error)))
+    return errors

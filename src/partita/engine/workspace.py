@@ -3,8 +3,8 @@
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -19,8 +19,9 @@ from partita.registry.reading import Registry, open_registry
 from partita.registry.writing import Writer, open_writer
 from partita.request import Command, Request
 from partita.sources.survey import survey
+from partita.storage.durable import flush, make_folder
 from partita.storage.opening import open_store
-from partita.storage.store import Store
+from partita.storage.store import AREAS, Store
 
 STATE_FOLDER = ".partita"
 
@@ -33,6 +34,7 @@ class Workspace:
     now: datetime
     unsurveyed: dict[str, str] = field(default_factory=dict)
     """Why a source's files could not be looked at. Its kept deliveries stand in for them."""
+    writer: Writer | None = None
 
     @property
     def state_folder(self) -> Path:
@@ -81,10 +83,24 @@ def open_for_writing(
         pipeline = load_pipeline(folder)
         if pipeline.name != name:
             raise PartitaError("the pipeline was renamed while this command waited", "Run the command again.")
-        workspace = _workspace(pipeline, registry, now)
-        if writer.follows_crash:
-            shutil.rmtree(workspace.site.store.scratch_folder, ignore_errors=True)
+        workspace = replace(_workspace(pipeline, registry, now), writer=writer)
+        _prepare_store(workspace.site.store, writer)
         yield workspace, writer
+
+
+def _prepare_store(store: Store, writer: Writer) -> None:
+    make_folder(store.folder)
+    with writer.undisturbed(store.folder):
+        if writer.follows_crash:
+            shutil.rmtree(store.scratch_folder, ignore_errors=True)
+    if writer.follows_crash or not writer.registry.has_runs():
+        # A killed run, or whoever made these folders, may have left names that a power cut would undo.
+        inner = [path for area in AREAS for pattern in (area, f"{area}/*") for path in store.folder.glob(pattern)]
+        for folder in (*inner, store.folder):
+            flush(folder)
+        for folder in store.folder.parents:
+            with suppress(OSError):
+                flush(folder)
 
 
 def _workspace(pipeline: Pipeline, registry: Registry, now: datetime | None) -> Workspace:

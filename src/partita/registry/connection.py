@@ -14,9 +14,17 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 
 from partita.errors import PartitaError, TransientError, UsageError
 from partita.pipeline.environment import redact
+from partita.storage.durable import make_folder
 
 URL_VARIABLE = "PARTITA_REGISTRY_URL"
 _BUSY_SECONDS = 60
+# A writer is idle while it builds. If its machine dies, the server would by default keep its lock for two hours.
+_SESSION_SETTINGS = """
+    SELECT set_config(name, wanted, false) FROM pg_settings JOIN (VALUES
+        ('idle_session_timeout', '0'),
+        ('tcp_keepalives_idle', '30'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '6')
+    ) AS settings (name, wanted) USING (name)
+"""
 
 
 def registry_url(state_folder: Path) -> URL:
@@ -41,14 +49,13 @@ class Database:
     def __init__(self, url: URL) -> None:
         self.url, self.is_sqlite = url, url.get_backend_name() == "sqlite"
         if self.is_sqlite:
-            Path(str(url.database)).parent.mkdir(parents=True, exist_ok=True)
+            make_folder(Path(str(url.database)).parent)
             options: dict[str, Any] = {"timeout": _BUSY_SECONDS, "check_same_thread": False, "isolation_level": None}
         else:
             options = {"connect_timeout": 10, "keepalives_idle": 30, "application_name": "partita"}
             options = {name: value for name, value in options.items() if name not in url.query}
         self._engine = create_engine(url, poolclass=NullPool, connect_args=options, hide_parameters=True)
-        if self.is_sqlite:
-            event.listen(self._engine, "connect", _prepare_sqlite)
+        event.listen(self._engine, "connect", _prepare_sqlite if self.is_sqlite else _prepare_postgres)
         self._turn = threading.RLock()
         with self._explained():
             self._connection = self._engine.connect()
@@ -105,6 +112,11 @@ class Database:
             passing = not self.is_sqlite and isinstance(error, OperationalError | InterfaceError)
             kind = TransientError if passing else PartitaError
             raise kind(f"the registry cannot be used: {cause}", remedy, str(where)) from None
+
+
+def _prepare_postgres(connection: Any, _: object) -> None:
+    connection.execute(_SESSION_SETTINGS)
+    connection.commit()
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:

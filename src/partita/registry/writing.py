@@ -4,9 +4,10 @@ import os
 import socket
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
@@ -17,7 +18,7 @@ from partita.pipeline.values import Definition
 from partita.planning.facts import Build, Decision, Failure, Head, Kept, Ruling
 from partita.records import CheckResult, Delivery
 from partita.registry import rows
-from partita.registry.locking import writer_lock
+from partita.registry.locking import Lock, holding_file, wait_for, writer_lock
 from partita.registry.reading import Registry
 from partita.registry.rows import day_key, to_json
 from partita.request import Outcome, Request
@@ -46,30 +47,53 @@ class Change(NamedTuple):
 @contextmanager
 def open_writer(registry: Registry, purpose: str, on_wait: Callable[[str], None]) -> Iterator["Writer"]:
     """Waits for the lock, and tells `on_wait` for whom."""
-    own = rows.PIPELINE.c.name == registry.pipeline
-
-    def tell() -> None:
-        with registry.database.reading() as connection:
-            holder = connection.scalar(select(rows.PIPELINE.c.holder).where(own))
-        on_wait(holder or "another writer")
-
-    with writer_lock(registry.database, registry.pipeline, tell):
-        token = uuid.uuid4().hex
-        claim = {"writer": token, "holder": f"{purpose} (process {os.getpid()} on {socket.gethostname()})"}
-        with registry.database.writing() as connection:
-            if not connection.execute(update(rows.PIPELINE).where(own).values(claim)).rowcount:
-                connection.execute(insert(rows.PIPELINE).values(name=registry.pipeline, number=0, **claim))
-            unfinished = rows.RUN.c.pipeline == registry.pipeline, rows.RUN.c.status == "running"
-            crashes = connection.execute(update(rows.RUN).where(*unfinished).values(status="crashed")).rowcount
-        yield Writer(registry, token, follows_crash=crashes > 0)
+    lock = writer_lock(registry.database, registry.pipeline)
+    try:
+        writer = Writer(registry, lock, purpose, on_wait)
+        writer.take_over()
+        yield writer
+    finally:
+        lock.release()
 
 
 class Writer:
-    def __init__(self, registry: Registry, token: str, follows_crash: bool) -> None:
-        self.registry, self.follows_crash = registry, follows_crash
-        self._pipeline, self._token = registry.pipeline, token
+    def __init__(self, registry: Registry, lock: Lock, purpose: str, on_wait: Callable[[str], None]) -> None:
+        self.registry, self.follows_crash = registry, False
+        self._lock, self._purpose, self._on_wait = lock, purpose, on_wait
+        self._pipeline, self._token = registry.pipeline, uuid.uuid4().hex
         self._run_id, self._run_row = "", 0
         self._git_commit: str | None = None
+
+    def take_over(self) -> None:
+        """Waits for the lock, then fences out every other writer. What was read before may be out of date."""
+        own, database = rows.PIPELINE.c.name == self._pipeline, self.registry.database
+
+        def tell() -> None:
+            with database.reading() as connection:
+                holder = connection.scalar(select(rows.PIPELINE.c.holder).where(own))
+            self._on_wait(holder or "another writer")
+
+        wait_for(self._lock, tell)
+        claim = {"writer": self._token, "holder": f"{self._purpose} (process {os.getpid()} on {socket.gethostname()})"}
+        run = rows.RUN.c
+        unfinished = run.pipeline == self._pipeline, run.status == "running", run.id != self._run_row
+        with database.writing() as connection:
+            if not connection.execute(update(rows.PIPELINE).where(own).values(claim)).rowcount:
+                connection.execute(insert(rows.PIPELINE).values(name=self._pipeline, number=0, **claim))
+            crashes = connection.execute(update(rows.RUN).where(*unfinished).values(status="crashed")).rowcount
+        self.follows_crash = crashes > 0
+
+    def holds_lock(self) -> bool:
+        return self._lock.is_held()
+
+    def undisturbed(self, store_folder: Path) -> AbstractContextManager[None]:
+        """For changes to files and targets, which the fence cannot stop. If the lock goes with its connection
+        meanwhile, a successor that sees the same folder still waits for them to end."""
+        if self.registry.database.is_sqlite:
+            return nullcontext()
+        return holding_file(
+            store_folder / "writer.lock", lambda: self._on_wait("a writer that has lost its connection")
+        )
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
