@@ -47,7 +47,8 @@ def _time_stages(trial):
     process = trial.start()
     process.succeed()
     trial.settle()
-    return {name: end - start for (name, start), (_, end) in pairwise(process.stages)}
+    # Before it has the lock, a command has done nothing that a kill could spoil.
+    return {name: end - start for (name, start), (_, end) in pairwise(process.stages) if name != "start"}
 
 
 def _kill_once(books, command, seconds, chance):

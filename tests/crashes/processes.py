@@ -32,7 +32,7 @@ _PRELOADED = [
     *("partita.targets.parquet.target", "partita.targets.postgres.target"),
 ]
 _STAGES_BY_STATEMENT = {
-    "INSERT INTO run ": "plan",
+    r"UPDATE pipeline SET writer=\S+, holder": "plan",
     "UPDATE pipeline SET number": "publish",
     "UPDATE build SET collected": "free",
 }
@@ -89,7 +89,8 @@ class Process:
 
     def kill(self):
         """Returns whether the signal came before the command had ended."""
-        self._process.kill()
+        if self._process.is_alive():
+            self._process.kill()
         self._process.join(PATIENCE_SECONDS)
         with suppress(EOFError, ConnectionError):
             while True:
@@ -152,8 +153,8 @@ class _Probe(steps.Observer):
             self.point(f"read {arguments[0]}")
 
     def _on_statement(self, sql):
-        for start, stage in _STAGES_BY_STATEMENT.items():
-            if sql.startswith(start):
+        for pattern, stage in _STAGES_BY_STATEMENT.items():
+            if re.match(pattern, sql):
                 self.stage(stage)
         self.point(f"registry {sql.strip()}")
 

@@ -32,7 +32,8 @@ def test_a_backup_of_the_registry_and_then_the_store_restores_whole(registry, ne
     run = books.start("run", stop_at=["registry INSERT INTO head", "commit"]).stopped()
     back_up_registry(books, tmp_path / "registry")
     run.resume().succeed()
-    shutil.copytree(books.folder / ".partita/store", tmp_path / "store")
+    for area in ("raw", "builds"):
+        shutil.copytree(books.folder / ".partita/store" / area, tmp_path / "store" / area)
     shutil.rmtree(books.folder / ".partita")
 
     shutil.copytree(tmp_path / "store", books.folder / ".partita/store")
