@@ -135,7 +135,10 @@ def test_a_waiting_day_shows_the_failure_upstream_and_the_build_that_is_still_se
 
     assert (explanation["state"], explanation["failure"]["table"]) == ("waiting", "orders")
     assert explanation["blocked"]["deliveries"][0]["sha256"] == sha256(shop.folder / "data/orders/2026-01-10.csv")
-    assert all(stage["published"] for stage in explanation["chain"])
+    assert [(stage["published"], stage["state"]) for stage in explanation["chain"]] == [
+        (True, "failed"),
+        (True, "waiting"),
+    ]
     assert f"Failed: orders/2026-01-10 in run {run_id}" in partita("explain", "daily_sales", "2026-01-10").out
 
 
@@ -147,3 +150,19 @@ def test_a_day_that_was_never_built_says_what_it_lacks(partita, feed):
     assert result.status == 0
     assert "Nothing of it is published." in result.out
     assert "no delivery at events/{date}.csv" in result.out
+
+
+def test_history_and_lineage_are_read_from_a_postgres_registry_too(partita, feed, postgres_url, monkeypatch):
+    monkeypatch.setenv("PARTITA_REGISTRY_URL", postgres_url)
+    project = feed([2, None, 4])
+    project.write("models/total.sql", "select count(*) as n from events")
+    run_id = project.run()["run_id"]
+    project.skip("events", "2025-01-02")
+
+    explanation, history = partita("explain", "total", "--json").json, partita("history", "--json").json
+
+    assert stages(explanation) == [("events", "2025-01-01"), ("events", "2025-01-03"), ("total", None)]
+    assert [(build["run_id"], build["fate"]) for build in explanation["builds"]] == [(run_id, "published")]
+    assert [len(run["published"]) for run in history["runs"]] == [3]
+    assert history["runs"][0]["started_at"].endswith("+00:00")
+    assert [each["partition"] for each in explanation["decisions"] + history["decisions"]] == ["2025-01-02"] * 2

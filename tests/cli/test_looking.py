@@ -15,7 +15,9 @@ def test_status_gives_spans_reasons_and_the_next_command(partita, feed):
 
     assert result.status == 0
     assert result.line("totals", "stale") == "totals stale (code) v1 6 6 2025-01-01..2025-01-03, 2025-01-05..2025-01-07"
-    assert result.line("events", "missing") == "events missing - 1 - 2025-01-04"
+    assert result.line("totals", "waiting") == "totals waiting (for events) - 1 - 2025-01-04"
+    assert result.line("events", "missing") == "events missing (no delivery) - 1 - 2025-01-04"
+    assert "`partita skip events 2025-01-04 --reason ...`" in result.out
     assert "Next: `partita reprocess --dry-run`" in result.out
 
 

@@ -42,6 +42,20 @@ def test_a_reader_that_leaves_ends_an_endless_query_quietly(shop):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+def test_ctrl_c_ends_a_query_that_has_yet_to_give_a_row(shop):
+    script = (
+        "import os, signal, sys, threading, pyarrow, partita.cli.app, partita.engine.querying\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()\n"
+        "sys.exit(partita.cli.main())"
+    )
+    command = [sys.executable, "-c", script, "query", "select sum(hash(range)) from range(1000000000000)"]
+
+    done = subprocess.run(command, cwd=shop.folder, capture_output=True, text=True, timeout=60)
+
+    assert (done.returncode, done.stderr) == (130, "Interrupted.\n")
+
+
 def test_a_terminal_gets_a_progress_bar_and_colour_but_no_escape_of_the_users(feed):
     project = feed([2, 2])
     project.run()

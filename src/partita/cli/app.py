@@ -57,17 +57,17 @@ def invoke(arguments: Sequence[str]) -> int:
         _dispatch(arguments or ["--help"])
     except typer.Exit as end:
         return end.exit_code
-    except PartitaError as error:
+    except (KeyboardInterrupt, Exception) as error:
+        if _is_interruption(error):
+            complain(["Interrupted."])
+            _answer_with("interrupted", arguments)
+            return INTERRUPTED
+        if not isinstance(error, PartitaError):
+            _answer_with(f"partita met a bug: {type(error).__name__}", arguments)
+            raise
         complain([f"Error: {error}"])
         _answer_with(str(error), arguments)
         return error.exit_status
-    except (KeyboardInterrupt, Exception) as error:
-        if not _is_interruption(error):
-            _answer_with(f"partita met a bug: {type(error).__name__}", arguments)
-            raise
-        complain(["Interrupted."])
-        _answer_with("interrupted", arguments)
-        return INTERRUPTED
     return 0
 
 

@@ -72,8 +72,8 @@ def explain(workspace: Workspace, name: str, day: date | None) -> Explanation:
     explanation = Explanation(
         **next(row for row in reversed(rows) if row["partition"] == partition.to_json()["partition"]),
         failure=failure,
-        chain=list(describe(workspace, planner.snapshot, archive, links)),
-        blocked=next(describe(workspace, planner.snapshot, archive, [blocked])) if blocked else None,
+        chain=list(describe(workspace, planner, archive, links)),
+        blocked=next(describe(workspace, planner, archive, [blocked])) if blocked else None,
         departures=list(_departures(planner, links, partition.day, overview)),
         builds=list(_past_builds(workspace, archive, partition, head)),
         decisions=decisions_on(workspace.registry, _concerned(planner, partition, links, overview)),
@@ -111,8 +111,10 @@ def _failure_behind(
     if error := workspace.unsurveyed.get(name):
         return Cause(table=name, partition=None, error=error, stage="fetch", run_id=""), None
     if standing and standing.sight.undelivered and standing.state is not State.SKIPPED:
-        source = planner.pipeline.tables[partition.table].source
+        source, facts = planner.pipeline.tables[name].source, planner.snapshot.tables[name]
         error = f"no delivery at {source.path}" if source and source.path else "no delivery"
+        if facts.seen is None and partition.day not in facts.newest:
+            error = "no run has asked its source for it yet"
         return Cause(table=name, partition=day, error=error, stage="delivery", run_id=""), None
     return None, None
 

@@ -10,6 +10,7 @@ from partita.engine.workspace import Workspace
 from partita.partition import Day, Partition
 from partita.planning.facts import NOTHING, Build, Head, Snapshot
 from partita.planning.inputs import digest_of_days
+from partita.planning.planner import Planner
 from partita.records import BuildFile
 from partita.registry.history import timestamp
 from partita.registry.lineage import Archive
@@ -43,6 +44,8 @@ class Stage(Entry):
     verified_by: str | None
     published: bool
     """Its rows are the ones that readers see now."""
+    state: str | None
+    """Of its partition today; None if the pipeline no longer has it."""
     run_id: str
     git_commit: str | None
     built_at: str
@@ -102,13 +105,14 @@ def _upstream_first(links: Sequence[Link]) -> list[Link]:
     return sorted(links, key=lambda link: (order[link.table], link is links[0], str(link.build.day), link.build.id))
 
 
-def describe(workspace: Workspace, snapshot: Snapshot, archive: Archive, links: Sequence[Link]) -> Iterator[Stage]:
-    heads = {link.build.id: _head_if_same_rows(snapshot, link) for link in links}
+def describe(workspace: Workspace, planner: Planner, archive: Archive, links: Sequence[Link]) -> Iterator[Stage]:
+    heads = {link.build.id: _head_if_same_rows(planner.snapshot, link) for link in links}
     judged = {id_: head.proof.id if head.proof else id_ for id_, head in heads.items()}
     checks, origins = workspace.registry.checks(judged.values()), archive.origins(heads)
     deliveries = archive.deliveries(link.build.delivery_id for link in links if link.build.delivery_id)
     for table, build, reads in links:
         proof, origin = heads[build.id].proof, origins[build.id]
+        standing = planner.standings.get(table, {}).get(build.day)
         kept, received_at = deliveries[build.delivery_id] if build.delivery_id else (None, origin.built_at)
         yield Stage(
             table=table,
@@ -118,6 +122,7 @@ def describe(workspace: Workspace, snapshot: Snapshot, archive: Archive, links: 
             version=build.recipe.version,
             verified_by=proof.recipe.version if proof and proof.id > build.id else None,
             published=proof is not None,
+            state=standing.state.value if standing else None,
             run_id=build.run_id,
             git_commit=origin.git_commit,
             built_at=timestamp(origin.built_at),

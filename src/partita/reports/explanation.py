@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from partita.records import CheckResult
 from partita.reports.history import decision_line
-from partita.reports.states import REASONS, state_of, state_rows, version_of
+from partita.reports.states import REASONS, is_warning, state_of, state_rows, version_of
 from partita.reports.text import aligned, arguments_of, count, extent, grouped, indented, local_time, name_of, one_line
 
 if TYPE_CHECKING:
@@ -16,15 +16,16 @@ if TYPE_CHECKING:
 _MOST_LISTED = 10
 _SET_ASIDE_SHOWN = 20
 _STAGES_IN_FULL = 2
-_ROLES = {"as_of": " as it stood on the day", "own_rows": ", the day's own rows", "previous_day": ", the day before"}
+_ROLES = {"as_of": ", seen as they stood on the day", "own_rows": ", of which it takes those of its day"}
 _FATES = {"verified": "gave the same rows", "blocked": "blocked by a check", "unpublished": "never published"}
 
 
 def explanation_lines(explanation: "Explanation", zone: str) -> Iterator[str]:
     departures = list(_departure_lines(explanation))
     if "overview" in explanation:
-        yield from [*aligned(state_rows(explanation["overview"]), right={3, 4}), "", *departures]
-        yield from ["", f"Its newest day follows. `partita explain {explanation['table']} DATE` shows another.", ""]
+        yield from [*aligned(state_rows(explanation["overview"]), right={3, 4}), ""]
+        yield from [*departures, ""] if departures else ()
+        yield from [f"Its newest day follows. `partita explain {explanation['table']} DATE` shows another.", ""]
     yield from _headline(explanation, zone)
     if departures and "overview" not in explanation:
         yield from ["", *departures]
@@ -38,16 +39,16 @@ def explanation_lines(explanation: "Explanation", zone: str) -> Iterator[str]:
 
 
 def _headline(explanation: "Explanation", zone: str) -> Iterator[str]:
-    why = f": {REASONS[explanation['reason']]}" if explanation["reason"] else ""
-    yield f"{name_of(explanation)} is {state_of(explanation)}{why}."
+    why = f", as {REASONS[explanation['reason']]}" if explanation["reason"] else ""
+    yield f"{name_of(explanation)}: {state_of(explanation)}{why}"
     if explanation["version"]:
         yield f"Published: {count(explanation['rows'] or 0, 'row')}, written by {version_of(explanation)}."
     else:
         yield "Nothing of it is published."
     if explanation["state"] == "held":
         yield "A rollback rejected what today's code and inputs would give."
-    if "detail" in explanation and explanation["state"] != "failed":
-        yield f"{'It ' if explanation['state'] == 'waiting' else 'Warning: '}{explanation['detail']}."
+    if is_warning(explanation):
+        yield f"Warning: {explanation['detail']}."
     if failure := explanation["failure"]:
         run = f" in run {failure['run_id']}" if failure["run_id"] else ""
         label = "Missing" if failure["stage"] == "delivery" else "Failed"
@@ -65,7 +66,7 @@ def _departure_lines(explanation: "Explanation") -> Iterator[str]:
     if departures and departures[0]["partition"] != explanation["partition"]:
         yield f"  `partita explain {arguments_of(largest[0])}` shows the largest."
     if not departures and any(stage["partition"] for stage in explanation["chain"]):
-        yield "No stage's row count departs from the days around it."
+        yield "No unusual row count was found at any stage."
 
 
 def _departure(each: "Departure") -> str:
@@ -89,8 +90,9 @@ def _chain_lines(explanation: "Explanation", zone: str) -> Iterator[str]:
 
 def _stage_lines(stage: "Stage", zone: str) -> Iterator[str]:
     verified = f", verified by {stage['verified_by']}" if stage["verified_by"] else ""
-    outdated = "" if stage["published"] else ", not the build that is published now"
-    yield f"{name_of(stage)} ({stage['kind']}, {stage['version']}{verified}{outdated})"
+    outdated = "" if stage["published"] else "; not the build that is published"
+    state = f"; now {stage['state']}" if stage["state"] not in ("current", None) else ""
+    yield f"{name_of(stage)} ({stage['kind']}, {stage['version']}{verified}{outdated}{state})"
     files = [f"{one_line(part['path'])}  sha256 {part['sha256']}" for part in stage["deliveries"]]
     dropped = f"{stage['rows_dropped']:,} {'set aside' if stage['kind'] == 'source' else 'fewer'}"
     when = f"{local_time(stage['built_at'], zone)}, {stage['seconds']:.2f} s"
@@ -112,7 +114,7 @@ def _read(read: Mapping[str, Any]) -> str:
     days = f"/{first}" if first and first == last else f" {first}..{last}" if first else ""
     absent = f", with {count(read['absent'], 'day')} absent" if read["absent"] else ""
     size = count(read["rows"], "row") if read["partitions"] else "nothing"
-    return f"{read['table']}{days}{_ROLES.get(read['role'], '')}: {size}{absent}"
+    return f"{read['table']}{days}: {size}{absent}{_ROLES.get(read['role'], '')}"
 
 
 def _check_lines(checks: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from partita.reports.text import aligned, count, extent, grouped, indented, loca
 if TYPE_CHECKING:
     from partita.registry.history import History, PastDecision, PastRun
 
-_TABLES_SHOWN = 8
+_TABLES_SHOWN = 12
 _DECISIONS = {"accept": "accepted", "accept-loss": "accepted the loss in", "skip": "skipped"}
 
 

@@ -11,7 +11,7 @@ from partita.request import CheckSummary, Outcome, PublishedEntry
 def account_lines(outcome: Outcome, full_diff: bool = False) -> Iterator[str]:
     yield from diff_lines(outcome, full_diff)
     if outcome["published"]:
-        yield "Restored" if outcome["command"] == "rollback" else "Published"
+        yield "Rolled back to" if outcome["command"] == "rollback" else "Published"
         yield from indented(aligned(published_rows(outcome["published"]), right={2}))
     yield from outcome["notes"]
 

@@ -3,8 +3,10 @@
 import json
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from itertools import chain
+from threading import Thread
 from typing import Any
 
 from duckdb import DuckDBPyRelation
@@ -130,10 +132,25 @@ def _joined(texts: Sequence[str]) -> str:
 
 def _batches(relation: DuckDBPyRelation, texts: Sequence[str]) -> Iterator[list[list[Any]]]:
     """Column by column. Arrow's reader is DuckDB's only one that does not hold the whole result."""
+    named = ", ".join(f"{text} AS c{position}" for position, text in enumerate(texts))
     try:
-        named = ", ".join(f"{text} AS c{position}" for position, text in enumerate(texts))
-        for batch in relation.project(named).to_arrow_reader(_BATCH_ROWS):
+        reader = _interruptibly(lambda: relation.project(named).to_arrow_reader(_BATCH_ROWS))
+        while (batch := _interruptibly(lambda: next(reader, None))) is not None:
             if batch.num_rows:
                 yield [column.to_pylist() for column in batch.columns]
     except OSError as error:
         raise PartitaError(str(error), where="query") from None
+
+
+def _interruptibly(call: Callable[[], Any]) -> Any:
+    """That reader is deaf to Ctrl-C. A daemon thread, unlike a pool's, is not waited for: DuckDB stops it at exit."""
+    future: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    return future.result()

@@ -36,7 +36,7 @@ def status_lines(pipeline: str, rows: Sequence["StatusRow"]) -> Iterator[str]:
 def state_rows(rows: Sequence["StatusRow"]) -> list[list[str]]:
     """With a header. Days that agree in state, reason and version share a row."""
     table = [["table", "state", "version", "partitions", "rows", "days"]]
-    alike = grouped(rows, lambda row: (row["table"], row["state"], row["reason"], row["version"], row["verified_by"]))
+    alike = grouped(rows, lambda row: (row["table"], state_of(row), row["version"], row["verified_by"]))
     for some in alike.values():
         first, total = some[0], sum(row["rows"] or 0 for row in some)
         size = f"{total:,}" if first["version"] else "-"
@@ -45,7 +45,15 @@ def state_rows(rows: Sequence["StatusRow"]) -> list[list[str]]:
 
 
 def state_of(row: "StatusRow") -> str:
-    return f"{row['state']} ({row['reason']})" if row["reason"] else row["state"]
+    why = row["reason"]
+    if "detail" in row and row["state"] in ("waiting", "missing"):
+        why = row["detail"].removeprefix("waits ").partition("/")[0]
+    return f"{row['state']} ({why})" if why else row["state"]
+
+
+def is_warning(row: "StatusRow") -> bool:
+    """Whether its detail is more than the cause of its state."""
+    return "detail" in row and row["state"] not in ("failed", "waiting", "missing")
 
 
 def version_of(row: "StatusRow") -> str:
@@ -57,8 +65,11 @@ def next_steps(rows: Sequence["StatusRow"]) -> Iterator[str]:
     stale = states.get("stale", [])
     restated = [row for row in stale if row["partition"] and row["reason"] in ("code", "lookup")]
     if failed := states.get("failed"):
-        yield f"`partita explain {arguments_of(failed[0])}` shows what failed. Mend it, then run the command again."
-    if "missing" in states or "unchecked" in states or len(restated) < len(stale):
+        yield f"`partita explain {arguments_of(failed[0])}` shows what failed. Once that is mended, run again."
+    missing = states.get("missing", [])
+    if absent := [row for row in missing if "detail" in row]:
+        yield f"deliver what is absent, or give up on it with `partita skip {arguments_of(absent[0])} --reason ...`."
+    if len(absent) < len(missing) or "unchecked" in states or len(restated) < len(stale):
         yield "`partita run` builds what is missing, heals corrected data and judges what is unchecked."
     if restated:
         yield "`partita reprocess --dry-run` shows what restating the stale days would change."
@@ -68,9 +79,12 @@ def next_steps(rows: Sequence["StatusRow"]) -> Iterator[str]:
 
 
 def _detail_lines(rows: Sequence["StatusRow"]) -> Iterator[str]:
-    for state, some in grouped((row for row in rows if "detail" in row), lambda row: row["state"]).items():
+    for label, some in (
+        ("Failed", [row for row in rows if row["state"] == "failed"]),
+        ("Warning", [row for row in rows if is_warning(row)]),
+    ):
         details = [Problem(table=row["table"], partition=row["partition"], error=row["detail"]) for row in some]
-        yield from failure_lines(details, state.capitalize() if state in ("failed", "waiting") else "Warning")
+        yield from failure_lines(details, label)
 
 
 def alarm_lines(rows: Sequence["StatusRow"]) -> Iterator[str]:
