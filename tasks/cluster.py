@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from distributed import KilledWorker
 from distributed.client import ClosedClientError
@@ -19,7 +20,7 @@ from partita.errors import PartitaError, UsageError
 from partita.storage.s3_store import S3Store
 from partita.storage.store import Store
 from partita.tasks.installation import REMEDY, describe_installation, require_same
-from partita.tasks.parcel import Parcel
+from partita.tasks.parcel import Parcel, hang_up
 from partita.tasks.policy import StepTask, report_of
 from partita.tasks.runners import Call, whole_number
 from partita.tasks.work import DaysWork
@@ -44,6 +45,9 @@ class Cluster:
             self._check_installations()
             # A cluster that scales on demand has no workers until it has tasks.
             self.workers = max(sum(self._client.nthreads().values()), 1)
+        # At the start too, as a run that crashed did not.
+        self._hang_up_workers()
+        stack.callback(self._hang_up_workers)
 
     def side_by_side(self, calls: Sequence[Call]) -> Iterator[Sequence[Any]]:
         parcels = [(task, Parcel(work, self._witness(work.job.site.store))) for task, work in calls]
@@ -67,6 +71,12 @@ class Cluster:
                 require_same(who, answer, describe_installation())
             elif not isinstance(answer, OSError):
                 raise PartitaError(f"{who} cannot load partita: {answer}", REMEDY)
+
+    def _hang_up_workers(self) -> None:
+        """Only Prefect's records depend on this, so no fault of it may hide how the run went."""
+        if self._client.status == "running":
+            with suppress(Exception):
+                self._client.run(hang_up, on_error="ignore")
 
     def _witness(self, store: Store) -> Path | None:
         if not isinstance(store, S3Store) and store not in self._witnesses:
@@ -121,14 +131,17 @@ class Cluster:
 
 
 def _connect(runner: DaskTaskRunner) -> Any:
-    address = runner.address
+    address = runner.address or ""
     try:
+        # Raises for a port past 65535, which Dask would wrap round to another.
+        _ = urlsplit(address if "://" in address else f"//{address}").port
         return runner.client
     except (ValueError, TypeError) as error:
         raise UsageError(f"PARTITA_DASK_ADDRESS is {address!r}: {error}", "Write tcp://HOST:PORT.") from None
     except OSError as error:
+        reason = str(error.__cause__ or error).rpartition(">: ")[2]
         raise PartitaError(
-            f"the Dask scheduler at {address} cannot be reached: {error.__cause__ or error}",
+            f"the Dask scheduler at {address} cannot be reached: {reason}",
             "Start it, correct PARTITA_DASK_ADDRESS, or unset that to run on this machine.",
         ) from None
 

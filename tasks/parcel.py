@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from distributed import get_worker
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
 
 from partita.errors import PartitaError
 from partita.jobs import BuildJob, GateJob
@@ -18,6 +20,8 @@ from partita.sources.patterns import names_its_day
 from partita.storage.s3_store import S3Store
 from partita.tasks.installation import describe_installation, require_same
 from partita.tasks.work import DaysWork, Report
+
+_FLUSH_TIMEOUT_SECONDS = 5
 
 
 class Parcel:
@@ -49,6 +53,14 @@ class Parcel:
                 "Set PARTITA_STORE to s3://BUCKET/PREFIX, or to a folder that every worker has at the same path "
                 "and uses as the same user.",
             )
+
+
+async def hang_up(dask_worker: Any) -> None:
+    """Send what Prefect still holds. It would otherwise report every later run to the first server that it met."""
+    if not dask_worker.state.executing_count:
+        for service in (EventsWorker, APILogWorker):
+            draining: Any = service.drain_all(timeout=_FLUSH_TIMEOUT_SECONDS)
+            await draining
 
 
 def _without_access(table: Table) -> Table:

@@ -27,6 +27,12 @@ def test_a_scheduler_that_is_not_there_is_named(small):
     assert f"the Dask scheduler at {address} cannot be reached" in small.refusal("run", PARTITA_DASK_ADDRESS=address)
 
 
+def test_a_port_out_of_range_is_a_mistake_and_not_another_port(small, cluster):
+    address = f"tcp://127.0.0.1:{cluster.port + 2**16}"
+
+    assert "Write tcp://HOST:PORT" in small.refusal("run", status=2, PARTITA_DASK_ADDRESS=address)
+
+
 def test_a_store_on_disk_is_refused_unless_the_workers_share_it(small, cluster, tmp_path, new_database):
     cluster.scale(2)
     # This path leads elsewhere in each process, as any does on another machine.
@@ -41,14 +47,19 @@ def test_a_store_on_disk_is_refused_unless_the_workers_share_it(small, cluster, 
     assert small.query("select total from total") == [(3,)]
 
 
-def test_a_command_with_no_prefect_server_of_its_own_uses_the_cluster_too(small, cluster, tmp_path):
+def test_workers_report_each_run_to_its_own_prefect_server_be_it_a_temporary_one(small, cluster, tmp_path):
     workers = cluster.scale(2)
     small.project.write("models/seen.py", "import os, pandas\ndef model(orders): return orders.assign(pid=os.getpid())")
-    del small.shell.variables["PREFECT_API_URL"]
 
-    small.run("run", PREFECT_HOME=tmp_path)
+    small.run("run", PREFECT_API_URL="", PREFECT_HOME=tmp_path)
+    small.project.write("models/later.sql", "select * from seen")
+    outcome = small.run("run")
 
     assert small.query("select pid from seen")[0][0] in [cluster.workers[name].pid for name in workers]
+    assert list(small.workers_by_task(outcome["run_id"])) == ["transform later"]
+    logs = "".join((cluster.folder / f"{name}.log").read_text() for name in workers)
+    assert "failed to process" not in logs
+    assert "Error logging to API" not in logs
 
 
 def test_a_task_that_kills_its_workers_fails_alone(small, cluster):
