@@ -39,8 +39,11 @@ def call_flow(folder: Path, request: Request, caller: Caller) -> Outcome:
 
 def flush() -> None:
     """Send the task runs, events and log lines that Prefect still holds."""
-    for service in (EventsWorker, APILogWorker):
-        service.drain_all(timeout=_FLUSH_TIMEOUT_SECONDS)
+    for worker in (EventsWorker.instance(), APILogWorker.instance()):
+        drained = worker.drain_all(timeout=_FLUSH_TIMEOUT_SECONDS)
+        if isinstance(drained, tuple) and drained[1]:
+            # The server is gone. Forget the rest, or exiting would wait through the retries of every event.
+            worker.reset_for_fork()
 
 
 def _parameters(folder: Path, request: Request) -> dict[str, Any]:

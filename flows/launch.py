@@ -1,6 +1,7 @@
 """The one call that commands make. It imports Prefect only if this process has to run a flow itself."""
 
 import gc
+import os
 import signal
 import sys
 import threading
@@ -61,6 +62,8 @@ def _work_here(folder: Path, request: Request, observer: "Observer", server: dic
     if (settled := preview(folder, request)) is not None:
         return settled
     quieten_prefect()
+    # Someone is waiting. By default each request to a server that has gone is retried for a minute.
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             stack.enter_context(_second_interrupt_kills())
