@@ -129,3 +129,13 @@ def test_a_query_as_of_a_run_sees_what_that_run_left(shop, fix):
     first = shop.status()[f"orders/{MAY_1}"]["run_id"]
 
     assert [sum(shop.revenues(run)) for run in (first, fix[:8], idle, None)] == [45, 40, 40, 60]
+
+
+def test_a_hold_ends_once_there_is_nothing_left_to_build(new_shop):
+    new_shop.declare_orders(missing="skip")
+    new_shop.run()
+    new_shop.rollback()
+
+    new_shop.remove(MAY_2)
+
+    assert {new_shop.states()[name] for name in on(MAY_2, "orders", "lines", "daily")} == {"skipped"}

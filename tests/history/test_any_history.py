@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import duckdb
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -95,7 +95,7 @@ class AnyHistory(RuleBasedStateMachine):
 
     def accept_losses(self):
         for row in self.warehouse.status().values():
-            if row["table"] == "orders" and self.is_lost(row):
+            if "vanished" in row.get("detail", ""):
                 self.warehouse.accept("orders", row["partition"])
 
     def is_lost(self, row):
@@ -144,4 +144,7 @@ class AnyHistory(RuleBasedStateMachine):
 
 
 TestAnyHistory = AnyHistory.TestCase
-TestAnyHistory.settings = settings(max_examples=int(os.environ.get("HISTORY_EXAMPLES", 10)), stateful_step_count=12)
+# Shrinking would take many minutes, and a history of 12 steps can be read as it is.
+TestAnyHistory.settings = settings(
+    max_examples=int(os.environ.get("HISTORY_EXAMPLES", 10)), stateful_step_count=12, phases=[Phase.generate]
+)

@@ -52,7 +52,7 @@ _SALES_SUITE = """\
   {"type": "expect_column_values_to_be_between", "kwargs": {"column": "revenue", "min_value": 0}}
 ]}
 """
-_GITIGNORE = ".partita/\n*.duckdb\n*.duckdb.wal\n__pycache__/\n.env\n"
+_GITIGNORE = ".partita/\n*.duckdb\n*.duckdb.wal\nreport.html\n__pycache__/\n.env\n"
 _ORDERS_BY_DAY = (
     ("2,19.90,paid", "1,45.00,paid", "1,12.50,refunded"),
     ("3,12.50,paid", "1,19.90,paid", "2,45.00,paid"),

@@ -93,8 +93,8 @@ def conclude(table: Table, facts: TableFacts, day: Day, sight: Sight) -> Standin
     given_up = facts.has(day, Ruling.SKIP, recipe.dated)
     failure = None if given_up else _standing_failure(table, facts, day, recipe)
     reason = None
-    # A restored build that today's code and inputs would make again has only its inputs' hold to show.
-    if head and head.hold == recipe and (published is None or published.recipe != recipe or sight.held):
+    # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
+    if head and head.hold == recipe and (need not in (None, Need.UNCHECKED) or sight.held):
         state = State.HELD
     elif failure:
         state = State.FAILED
