@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import os
 from collections.abc import Iterable
 
 
@@ -37,6 +38,11 @@ def is_transient(error: BaseException) -> bool:
     if isinstance(error, TransientError | ConnectionError | TimeoutError):
         return True
     return isinstance(error, OSError) and error.errno in _PASSING_ERRNOS
+
+
+def explain_disk_fault(error: OSError, where: str = "") -> PartitaError:
+    remedy = "Check that the disk has space and that the folder is writable, then run the command again."
+    return PartitaError(os.strerror(error.errno) if error.errno else str(error), remedy, str(error.filename or where))
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

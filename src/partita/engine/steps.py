@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from partita.catalog import Catalog
-from partita.errors import PartitaError, UsageError, is_transient
+from partita.errors import PartitaError, UsageError, explain_disk_fault, is_transient
 from partita.jobs import BuildJob, FetchJob, GateJob, Site
 from partita.pipeline.settings import TargetSettings
 from partita.records import Built, Delivery, Failed, Verdict
@@ -56,7 +56,8 @@ def load(job: LoadJob) -> str:
 def fail_all(job: FetchJob | BuildJob | GateJob, error: BaseException) -> list[Failed]:
     """What a job yields when it raised a `PartitaError` or `OSError` and will not be tried again."""
     days = job.days if isinstance(job, FetchJob) else [item.day for item in job.days]
-    return [Failed(day, str(error), is_transient(error)) for day in days]
+    shown = explain_disk_fault(error, str(job.site.store.folder)) if isinstance(error, OSError) else error
+    return [Failed(day, str(shown), is_transient(error)) for day in days]
 
 
 J = TypeVar("J", FetchJob, BuildJob, GateJob)

@@ -9,7 +9,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 from partita.engine.steps import Observer
-from partita.errors import PartitaError, UsageError
+from partita.errors import PartitaError, UsageError, explain_disk_fault
 from partita.jobs import Site
 from partita.pipeline.loading import load_pipeline, read_settings
 from partita.pipeline.values import Pipeline, Table
@@ -122,5 +122,4 @@ def _disk_faults_explained() -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        remedy = "Check that the disk has space and that the folder is writable, then run the command again."
-        raise PartitaError(error.strerror or str(error), remedy, str(error.filename or "")) from error
+        raise explain_disk_fault(error) from error

@@ -94,7 +94,7 @@ def conclude(table: Table, facts: TableFacts, day: Day, sight: Sight) -> Standin
     failure = None if given_up else _standing_failure(table, facts, day, recipe)
     reason = None
     # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
-    if head and head.hold == recipe and (need not in (None, Need.UNCHECKED) or sight.held):
+    if head and head.hold == recipe and (need not in (None, Need.UNCHECKED) or (sight.held and not sight.nothing)):
         state = State.HELD
     elif failure:
         state = State.FAILED

@@ -20,7 +20,8 @@ from partita.schema import Column, Columns
 from partita.sqltext import identifier, literal
 from partita.storage.relations import path_literal, scan
 
-_PARQUET_OPTIONS = "FORMAT parquet, COMPRESSION snappy"
+# A row group is held in memory and cannot spill, so wide rows need a bound in bytes.
+PARQUET_OPTIONS = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '16MB'"
 # Quoted text is matched first, so that a struct's field of that name is left alone.
 _HUGEINT = re.compile(r"""("(?:[^"]|"")*"|'(?:[^']|'')*')|\bU?HUGEINT\b(?! [A-Z])""")
 
@@ -70,7 +71,7 @@ class Workbench:
         if casts:
             select = f"SELECT * REPLACE ({', '.join(casts)}) FROM ({select}\n)"
         path = self.new_path()
-        [(rows,)] = self.db.execute(f"COPY ({select}\n) TO {literal(path)} ({_PARQUET_OPTIONS})").fetchall()
+        [(rows,)] = self.db.execute(f"COPY ({select}\n) TO {literal(path)} ({PARQUET_OPTIONS})").fetchall()
         if columns not in self._stored_columns:
             self._stored_columns[columns] = self.columns(f"FROM {scan(path)}")
         return Written(path, rows, self._stored_columns[columns])

@@ -15,7 +15,7 @@ from partita.targets.contents import Tables, identity
 from partita.targets.parquet.places import DATA, DAY_PREFIX, Place
 
 if TYPE_CHECKING:
-    from partita.storage.workbench import Workbench
+    from partita.storage.workbench import PARQUET_OPTIONS, Workbench
 
 
 class Export(NamedTuple):
@@ -69,7 +69,7 @@ def write_data(bench: "Workbench", place: Place, folder: str, export: Export) ->
     # DuckDB declares a column NOT NULL if it can prove that, and readers would hold other days to it.
     nulls = ", ".join(["NULL"] * (len(export.columns) + (3 if export.build.day else 2)))
     select = f"{select} UNION ALL SELECT {nulls} WHERE random() < 0"
-    bench.db.execute(f"COPY ({select}) TO {literal(written)} (FORMAT parquet, COMPRESSION snappy)")
+    bench.db.execute(f"COPY ({select}) TO {literal(written)} ({PARQUET_OPTIONS})")
     sha256 = sha256_of(written)
     place.put(written, f"{folder}/{DATA}")
     written.unlink(missing_ok=True)
