@@ -9,6 +9,8 @@ from partita.schema import Column, Columns, unite
 from partita.sqltext import identifier, literal
 from partita.storage.store import Store
 
+# A row group is held in memory and cannot spill, so wide rows need a bound in bytes.
+PARQUET_OPTIONS = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '16MB'"
 _GLOB_ESCAPES = str.maketrans({"[": "[[]", "*": "[*]", "?": "[?]"})
 # DuckDB copies a scan's list of labels for each of its files, which grows with the square of their number.
 _FILES_PER_SCAN = 512

@@ -18,10 +18,8 @@ from partita.pipeline.names import RESERVED_COLUMNS
 from partita.records import Timeline
 from partita.schema import Column, Columns
 from partita.sqltext import identifier, literal
-from partita.storage.relations import path_literal, scan
+from partita.storage.relations import PARQUET_OPTIONS, path_literal, scan
 
-# A row group is held in memory and cannot spill, so wide rows need a bound in bytes.
-PARQUET_OPTIONS = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '16MB'"
 # Quoted text is matched first, so that a struct's field of that name is left alone.
 _HUGEINT = re.compile(r"""("(?:[^"]|"")*"|'(?:[^']|'')*')|\bU?HUGEINT\b(?! [A-Z])""")
 

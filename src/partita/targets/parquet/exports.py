@@ -10,12 +10,12 @@ from partita.records import CheckResult, digest_of
 from partita.schema import Columns
 from partita.sqltext import literal
 from partita.storage.durable import sha256_of
-from partita.storage.relations import published_columns, select_published
+from partita.storage.relations import PARQUET_OPTIONS, published_columns, select_published
 from partita.targets.contents import Tables, identity
 from partita.targets.parquet.places import DATA, DAY_PREFIX, Place
 
 if TYPE_CHECKING:
-    from partita.storage.workbench import PARQUET_OPTIONS, Workbench
+    from partita.storage.workbench import Workbench
 
 
 class Export(NamedTuple):
