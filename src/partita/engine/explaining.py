@@ -69,8 +69,9 @@ def explain(workspace: Workspace, name: str, day: date | None) -> Explanation:
     root = head.build or (blocked.build if blocked and blocked.table == table.name else None)
     links = trace(archive, table.name, root) if root else []
     overview = table.dated and day is None
+    standing = next(row for row in reversed(rows) if row["partition"] == partition.to_json()["partition"])
     explanation = Explanation(
-        **next(row for row in reversed(rows) if row["partition"] == partition.to_json()["partition"]),
+        **standing,  # type: ignore[typeddict-item]  # mypy wants the optional `overview` too
         failure=failure,
         chain=list(describe(workspace, planner, archive, links)),
         blocked=next(describe(workspace, planner, archive, [blocked])) if blocked else None,

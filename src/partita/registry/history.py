@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypedDict
 
-from sqlalchemy import ColumnElement, Connection, Row, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from partita.partition import Partition
 from partita.pipeline.values import HIDDEN_SUFFIX
 from partita.registry.reading import Registry
-from partita.registry.rows import BUILD, DECISION, PUBLICATION, RUN
+from partita.registry.rows import BUILD, DECISION, PUBLICATION, RUN, AnyRow
 from partita.request import Entry, FailedEntry, PublishedEntry
 
 _OPTION_NAMES = {"day": "date", "undo_run_id": "run_id"}
@@ -75,8 +75,8 @@ def read_history(registry: Registry, limit: int | None = None) -> History:
 
 
 def _read_changes(
-    connection: Connection, pipeline: str, runs: Sequence[Row[Any]]
-) -> defaultdict[tuple[str, int], list[Row[Any]]]:
+    connection: Connection, pipeline: str, runs: Sequence[AnyRow]
+) -> defaultdict[tuple[str, int], list[AnyRow]]:
     """From the publications, not the outcomes: a run may have published and then crashed."""
     fields = PUBLICATION.c["run_id", "number", "table_name", "day", "action", "created_at"]
     query = select(*fields, BUILD.c.version, BUILD.c.rows_out).outerjoin(BUILD, BUILD.c.id == PUBLICATION.c.build_id)
@@ -89,7 +89,7 @@ def _read_changes(
     return changes
 
 
-def _past_run(run: Row[Any], changes: Sequence[Row[Any]], rolled_back_by: str | None) -> PastRun:
+def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None) -> PastRun:
     outcome, request = json.loads(run.outcome_json or "{}"), json.loads(run.request_json)
     asked = {name: value for name, value in request.items() if value and name not in ("command", "moment")}
     if run.command == "reprocess":

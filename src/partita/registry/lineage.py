@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, Select, select
+from sqlalchemy import ColumnElement, Select, select
 
 from partita.partition import Day, Partition
 from partita.planning.facts import Build, Kept
 from partita.registry import rows
 from partita.registry.reading import Registry
-from partita.registry.rows import BUILD, BUILD_INPUT, DELIVERY, PUBLICATION, RUN
+from partita.registry.rows import BUILD, BUILD_INPUT, DELIVERY, PUBLICATION, RUN, AnyRow
 from partita.registry.writing import Lineage
 
 
@@ -40,7 +40,7 @@ class Pointer(NamedTuple):
 class TableLog:
     """Every publication of one table."""
 
-    def __init__(self, publications: Iterable[Row[Any]]) -> None:
+    def __init__(self, publications: Iterable[AnyRow]) -> None:
         self.pointers: dict[Day, list[Pointer]] = defaultdict(list)
         self.first_published: dict[int, int] = {}
         """By build id, the publication's number."""
@@ -102,7 +102,7 @@ class Archive:
         query = select(*DELIVERY.c["id", "digest", "parts_json", "received_at"])
         return {row.id: (Kept(*row[:3]), row.received_at) for row in self._rows(query, DELIVERY.c.id, ids)}
 
-    def _rows(self, query: Select[Any], key: ColumnElement[int], ids: Iterable[int]) -> Iterator[Row[Any]]:
+    def _rows(self, query: Select[*tuple[Any, ...]], key: ColumnElement[int], ids: Iterable[int]) -> Iterator[AnyRow]:
         for batch in rows.in_batches(ids):
             with self._registry.database.reading() as connection:
                 found = connection.execute(query.where(key.in_(batch))).all()

@@ -7,19 +7,20 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Table, select
+from sqlalchemy import ColumnElement, Connection, Row, Table, select
 
 from partita.partition import Day
 from partita.planning.facts import Build, Head, Recipe
 from partita.records import BuildFile, CheckResult, Timeline
-from partita.registry.tables import Row
+from partita.registry import tables
 from partita.schema import Column, Columns
 
 T = TypeVar("T")
+AnyRow = Row[*tuple[Any, ...]]
 
 
 def _table(name: str) -> Table:
-    return Row.metadata.tables[name]
+    return tables.Row.metadata.tables[name]
 
 
 PIPELINE, RUN, VERSION = _table("pipeline"), _table("run"), _table("transform_version")

@@ -114,7 +114,7 @@ def _stacked(wanted: Mapping[Slot, int], depths: Mapping[str, int]) -> dict[Slot
 
 def _path(stops: Sequence[tuple[int, int, int]]) -> str:
     """Through stops of left, right and height."""
-    steps = []
+    steps: list[str] = []
     for (_, start, from_y), (end, _, to_y) in pairwise(stops):
         bend = (start + end) // 2
         steps.append(f"{'L' if steps else 'M'}{start} {from_y}C{bend} {from_y} {bend} {to_y} {end} {to_y}")

@@ -80,8 +80,7 @@ class TableView:
     def state(self) -> State:
         if self.unsurveyed:
             return State.FAILED
-        states = [state for state in self.tally if state is not State.SKIPPED] or list(self.tally)
-        return states[0] if states else State.MISSING
+        return min(self.tally, key=lambda state: state is State.SKIPPED, default=State.MISSING)
 
 
 @dataclass(frozen=True)
