@@ -1,3 +1,4 @@
+import io
 import threading
 
 import pytest
@@ -32,6 +33,7 @@ def test_the_migrations_agree_with_the_models(shop):
     with shop.open() as workspace, workspace.registry.database.writing() as connection:
         connection.execute(text("CREATE TABLE of_another_program (id integer)"))
         config = alembic_config(connection)
+        config.stdout = io.StringIO()
 
         command.check(config)
 

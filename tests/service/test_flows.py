@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -12,10 +13,11 @@ from starlette.responses import Response
 
 from partita.errors import PartitaError, UsageError
 from partita.flows import busy_retries, handoff
-from partita.jobs import BuildDay, BuildJob
+from partita.jobs import BuildDay, BuildJob, Site
 from partita.pipeline.values import Kind, Table
 from partita.records import Failed
 from partita.request import Command
+from partita.storage.store import Store
 from partita.tasks import TELEMETRY_OFF
 from partita.tasks.work import DaysWork
 from tests.support.prefect_server import Shell
@@ -24,7 +26,8 @@ pytestmark = pytest.mark.xdist_group("prefect")
 
 NOW = datetime(2026, 5, 4, 23, 59, 58, tzinfo=UTC)
 MAY = [date(2026, 5, day) for day in (1, 2, 3)]
-JOB = BuildJob(None, Table("sales", Kind.PARTITIONED, True), tuple(BuildDay(day) for day in MAY))
+SITE = Site(Store(Path("store")), "UTC")
+JOB = BuildJob(SITE, Table("sales", Kind.PARTITIONED, True), tuple(BuildDay(day) for day in MAY))
 
 
 @pytest.fixture(autouse=True)

@@ -88,12 +88,24 @@ class Planner:
             # A dated upsert's rows may lie outside the pipeline's days, and their readers follow them there.
             outside = dated[0].keys() - self._calendar
             days.update(day for day in outside if day and all(day in standings for standings in dated))
-        return [*sorted(days | self._calendar)]
+        return [*sorted(days | self._calendar | self._read_outside[table.name])]
 
     @cached_property
     def _calendar(self) -> frozenset[date]:
         named = self.scope.picked if self.scope.names_days and self.scope.picked else frozenset()
         return named.union(Partition.days(self.pipeline.start, self.scope.last_day))
+
+    @cached_property
+    def _read_outside(self) -> dict[str, set[date]]:
+        """For each table, the days outside the calendar that its dependants have published. If it lost such a day
+        along with its rows, they would wait for it for ever, and keep theirs."""
+        days: dict[str, set[date]] = defaultdict(set)
+        for name, table in reversed(list(self.pipeline.tables.items())):
+            if dated := [each for each in table.inputs if self.pipeline.tables[each].dated]:
+                own = {day for day in self.snapshot.tables[name].published_days() if day} - self._calendar
+                for each in dated:
+                    days[each] |= own | days[name]
+        return days
 
     def _walk(self, table: Table, with_work: bool) -> Iterator[list[Work]]:
         facts, batch = self.snapshot.tables[table.name], []

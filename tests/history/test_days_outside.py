@@ -1,0 +1,59 @@
+"""Published days that lie outside the pipeline's `start` and `end`."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.history.warehouse import DAYS, Warehouse
+
+AFTER_THE_END = DAYS[-1] + timedelta(1)
+
+
+@pytest.fixture
+def warehouse(tmp_path):
+    warehouse = Warehouse(tmp_path)
+    warehouse.deliver(DAYS[0], {0: 1, 4: 5})
+    warehouse.deliver(DAYS[1], {1: 2})
+    warehouse.run()
+    return warehouse
+
+
+def unsettled(warehouse):
+    return {name: state for name, state in warehouse.states().items() if state not in ("current", "skipped")}
+
+
+@pytest.mark.parametrize("runs", [[{}], [{"day": DAYS[0]}], [{"select": ("+by_day",)}, {}]], ids=str)
+def test_readers_of_a_dated_upsert_lose_a_day_after_the_end_when_it_does(warehouse, runs):
+    assert warehouse.query(f"select amount from doubled where placed = '{AFTER_THE_END}'") == [(10,)]
+    warehouse.deliver(DAYS[0], {0: 1})
+
+    for options in runs:
+        warehouse.run(**options)
+
+    assert warehouse.query("select id, amount from doubled order by id") == [(0, 2), (1, 4)]
+    assert unsettled(warehouse) == {}
+    assert f"doubled/{AFTER_THE_END}" not in warehouse.status()
+
+
+def test_an_accepted_loss_before_the_start_reaches_its_readers(warehouse):
+    warehouse.configure(start=DAYS[1])
+    warehouse.remove(DAYS[0])
+    warehouse.accept("orders", DAYS[0])
+
+    warehouse.run()
+
+    assert warehouse.query("from lines select id union all from latest select id") == [(1,), (1,)]
+    assert (warehouse.query("select amount from balance"), unsettled(warehouse)) == ([(2,)], {})
+
+
+def test_moving_the_start_past_a_day_that_one_input_skipped_leaves_its_reader_current(project):
+    sources = {name: {"path": name + "/{date}.csv", "missing": "skip", "columns": {"n": "int"}} for name in "ab"}
+    project.configure(start=DAYS[0], end=DAYS[1], sources=sources, models={"both": {"kind": "partitioned"}})
+    project.write("models/both.sql", "select n from a union all select n from b")
+    for name in (f"a/{DAYS[0]}", f"a/{DAYS[1]}", f"b/{DAYS[1]}"):
+        project.write(f"{name}.csv", "n\n1\n")
+    project.run()
+
+    project.configure(start=DAYS[1])
+
+    assert (project.run()["published"], project.states()[f"both/{DAYS[0]}"]) == ([], "current")
