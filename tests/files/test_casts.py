@@ -1,5 +1,8 @@
+import string
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from functools import partial
+from itertools import product
 from uuid import UUID
 
 import pyarrow as pa
@@ -102,12 +105,12 @@ def test_only_empty_fields_and_declared_nulls_are_null(feed):
     assert rows == [(None, None), (None, "\u00a0NA"), (1, "NULL"), (2, None)]
 
 
-NUMBERS = st.from_regex(
-    r"[ +-]?[0-9]{0,41}([.,][0-9]{0,12})?([eEx][+-]?[0-9]{1,3})? ?", fullmatch=True
-) | st.from_regex(r"-?[0-9]{1,20}([.,][0-9]{1,3})?", fullmatch=True)
-MOMENTS = st.from_regex(
-    r"[0-2]0[0-9]{2}-[01][0-3]-[0-3][01]([T ][0-2][04]:[056]0(:[056]0(\.[0-9]{1,7})?)?(Z|[+-][0-2][04](:?[036]0)?)?)?",
-    fullmatch=True,
+shaped = partial(st.from_regex, fullmatch=True, alphabet=string.printable)
+NUMBERS = shaped(r"[ +-]?[0-9]{0,41}([.,][0-9]{0,12})?([eEx][+-]?[0-9]{1,3})? ?") | shaped(
+    r"-?[0-9]{1,20}([.,][0-9]{1,3})?"
+)
+MOMENTS = shaped(
+    r"[0-2]0[0-9]{2}-[01][0-3]-[0-3][01]([T ][0-2][04]:[056]0(:[056]0(\.[0-9]{1,7})?)?(Z|[+-][0-2][04](:?[036]0)?)?)?"
 )
 
 
@@ -127,3 +130,15 @@ def test_arrows_quick_cast_agrees_with_the_careful_one(type_, texts, data, decim
         quick, careful = caster.cast(values), cast_carefully(values, caster.type)
         assert quick.values == careful.values
         assert quick.unfit.keys() == careful.unfit.keys()
+
+
+@pytest.mark.parametrize("type_", ["TINYINT", "UBIGINT", "DECIMAL(3,1)", "DECIMAL(2,2)", "DECIMAL(38,35)", "DOUBLE"])
+def test_every_short_text_that_passes_the_screen_is_cast_as_the_careful_way_casts_it(type_):
+    caster = Caster(type_, SourceSettings(columns={}), "UTC")
+    short = ("".join(letters) for length in range(5) for letters in product("09-.", repeat=length))
+    long = (digit * length + end for digit in "19" for length in range(14, 42) for end in ("", ".0"))
+
+    for text in (*short, *long):
+        values = pa.array(["a neighbour that is sliced away", text])[1:]
+        quick, careful = caster.cast(values), cast_carefully(values, caster.type)
+        assert (quick.values, quick.unfit.keys()) == (careful.values, careful.unfit.keys()), text

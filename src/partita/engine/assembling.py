@@ -23,6 +23,8 @@ from partita.schema import NULL_TYPE, Columns, unite
 T = TypeVar("T")
 CHUNK_DAYS = 92
 """The most days in one job: a task costs more than a day's work, and a crash loses the jobs under way."""
+LIGHT_CHUNK_DAYS = 366
+"""The same for copying files and for gates, whose day costs a fraction of a build's."""
 _SMALLEST_CHUNK_DAYS = 4
 _SLICES = (Role.AS_OF, Role.OWN_ROWS)
 

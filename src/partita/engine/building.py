@@ -10,15 +10,15 @@ from partita.partition import Partition
 from partita.pipeline.values import Kind, Table
 from partita.records import BuildFile, Built, Failed
 from partita.storage.durable import sha256_of
-from partita.storage.store import build_key
+from partita.storage.store import Put, build_key, putting_meanwhile
 from partita.storage.workbench import Produced, Workbench, Written, open_workbench
 
 
 def build_days(job: BuildJob) -> list[Built | Failed]:
-    with open_workbench(job.site) as bench:
+    with open_workbench(job.site) as bench, putting_meanwhile(bench.store) as put:
         reused = {item.day: built for item in job.days if (built := _reuse(job.table, item, bench))}
         fresh = [item for item in job.days if item.day not in reused]
-        made = {result.day: result for result in _make(job.table, fresh, bench)} if fresh else {}
+        made = {result.day: result for result in _make(job.table, fresh, bench, put)} if fresh else {}
     return [reused.get(item.day) or made[item.day] for item in job.days]
 
 
@@ -32,29 +32,29 @@ def produce(table: Table, days: Sequence[BuildDay], bench: Workbench) -> Iterato
     return transform(table, days, bench)
 
 
-def _make(table: Table, days: Sequence[BuildDay], bench: Workbench) -> Iterator[Built | Failed]:
+def _make(table: Table, days: Sequence[BuildDay], bench: Workbench, put: Put) -> Iterator[Built | Failed]:
     started = time.perf_counter()
     for item, result in zip(days, produce(table, days, bench), strict=True):
         if isinstance(result, Failed):
             yield result
         else:
             partition = Partition(table.name, item.day)
-            file = _keep(table, partition, result.written, item.published, bench)
-            companion = _keep(table, partition, result.companion, None, bench) if result.companion else None
+            file = _keep(table, partition, result.written, item.published, bench, put)
+            companion = _keep(table, partition, result.companion, None, bench, put) if result.companion else None
             sizes = result.rows_in, result.rows_dropped, round(time.perf_counter() - started, 4)
             yield Built(item.day, file, *sizes, companion, result.timeline, result.notes)
         started = time.perf_counter()
 
 
 def _keep(
-    table: Table, partition: Partition, written: Written, published: BuildFile | None, bench: Workbench
+    table: Table, partition: Partition, written: Written, published: BuildFile | None, bench: Workbench, put: Put
 ) -> BuildFile:
     sha256 = sha256_of(written.path)
     file = BuildFile(build_key(partition, sha256), sha256, written.rows, written.columns)
     if published and _can_stand_for(table, published, file, str(written.path), bench):
         written.path.unlink()
         return published
-    bench.store.put(written.path, file.key)
+    put(written.path, file.key)
     return file
 
 

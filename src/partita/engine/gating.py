@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from partita.engine.assembling import Assembler, chunks, site_for
+from partita.engine.assembling import LIGHT_CHUNK_DAYS, Assembler, chunks, site_for
 from partita.engine.ledger import Ledger
 from partita.engine.steps import Steps
 from partita.jobs import GateJob, Site
@@ -20,7 +20,7 @@ def judge(
     """The suite's verdicts, a chunk at a time."""
     if not table.suite.checks:
         return iter([[Verdict(build.day, ()) for build in builds]])
-    parts = chunks(assembler.gate_days(builds), steps.workers)
+    parts = chunks(assembler.gate_days(builds), steps.workers, LIGHT_CHUNK_DAYS)
     return steps.gate([GateJob(site_for(site, len(parts), steps.workers), table, part) for part in parts])
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TypeVar
 
 from partita.engine import gating
-from partita.engine.assembling import Assembler, chunks, site_for
+from partita.engine.assembling import LIGHT_CHUNK_DAYS, Assembler, chunks, site_for
 from partita.engine.ledger import Ledger
 from partita.engine.steps import Observer, Steps
 from partita.engine.uniting import misfits
@@ -69,7 +69,8 @@ class TableWork:
         newest = max(facts.newest, key=str, default=None)
         previous = facts.newest[newest].as_delivery(newest) if table.source.capture and facts.newest else None
         # A database is scanned once for all days, and a file that holds many is copied once.
-        parts = chunks(days, steps.workers) if table.source.is_watched and not table.source.date_column else [(*days,)]
+        has_daily_files = table.source.is_watched and not table.source.date_column
+        parts = chunks(days, steps.workers, LIGHT_CHUNK_DAYS) if has_daily_files else [(*days,)]
         folder = self._planner.pipeline.folder
         jobs = [
             FetchJob(self._site, table, folder, part, tuple(seen[day] for day in part if day in seen), previous)

@@ -1,6 +1,7 @@
 """A whole column to its declared type. Plain values go through Arrow, and the rest one by one."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -112,9 +113,11 @@ def _from_text(texts: Any, type_: DataType, source: SourceSettings) -> Cast:
         return Cast(texts.cast(type_.arrow))
     if type_.plain is None:
         return cast_carefully(texts, type_)
+    if type_.screen and type_.screen(texts):
+        with suppress(pa.ArrowInvalid):
+            return Cast(_cast_plain(texts, type_, source))
     try:
-        is_plain = pc.ascii_is_decimal(texts) if pa.types.is_integer(type_.arrow) else _matches(texts, type_.plain)
-        if not is_plain.false_count:
+        if not _matches(texts, type_.plain).false_count:
             return Cast(_cast_plain(texts, type_, source))
         trimmed = pc.utf8_trim(texts, " \t")
         is_plain = _matches(trimmed, type_.plain)

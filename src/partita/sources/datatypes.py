@@ -3,8 +3,8 @@
 import threading
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import duckdb
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from partita.errors import UsageError
 from partita.pipeline.settings import SourceSettings
-from partita.sources import jsontext, moments, numbers
+from partita.sources import jsontext, moments, numbers, screens
 from partita.sources.numbers import Unfit
 
 _INTEGERS = {
@@ -41,6 +41,8 @@ class DataType:
     takes hex for an integer and lets a long decimal wrap around."""
     is_text: bool = False
     """Whether spaces are part of the value."""
+    screen: screens.Screen | None = None
+    """Where there is a `plain`, proves the same of a whole column at a tenth of the cost."""
 
     @property
     def is_number(self) -> bool:
@@ -73,7 +75,8 @@ def _number(type_: Any, source: SourceSettings) -> DataType | None:
     if arrow := _INTEGERS.get(type_.id):
         least = -(2 ** (arrow.bit_width - 1)) if pa.types.is_signed_integer(arrow) else 0
         most = least + 2**arrow.bit_width - 1
-        return DataType(arrow, lambda text: numbers.parse_integer(text, source, least, most), "-?[0-9]{1,18}")
+        parse = partial(numbers.parse_integer, source=source, least=least, most=most)
+        return DataType(arrow, parse, "-?[0-9]{1,18}", screen=screens.short_numbers(18))
     if type_.id in ("decimal", "hugeint", "uhugeint"):
         precision, scale = (value for _, value in type_.children) if type_.id == "decimal" else (38, 0)
         whole = f"[0-9]{{1,{precision - scale}}}" if precision > scale else "0"
@@ -81,10 +84,12 @@ def _number(type_: Any, source: SourceSettings) -> DataType | None:
             pa.decimal128(precision, scale),
             lambda text: numbers.parse_decimal(text, source, precision, scale),
             f"-?{whole}" + (f"({point}[0-9]{{1,{scale}}})?" if scale else ""),
+            screen=screens.short_numbers(38 - scale, source.decimal),
         )
     if type_.id == "double":
         plain = f"-?[0-9]{{1,15}}({point}[0-9]{{1,30}})?([eE][+-]?[0-9]{{1,2}})?"
-        return DataType(pa.float64(), lambda text: numbers.parse_double(text, source), plain)
+        screen = screens.short_numbers(15, source.decimal)
+        return DataType(pa.float64(), lambda text: numbers.parse_double(text, source), plain, screen=screen)
     if type_.id == "float":
         return DataType(pa.float32(), lambda text: numbers.parse_float(text, source))
     return None
@@ -97,7 +102,8 @@ def _temporal(type_: Any, source: SourceSettings, zone: str) -> DataType | None:
 
     match type_.id:
         case "date":
-            return temporal(pa.date32(), lambda moment: moments.as_date(moment, zone), _DAY)
+            days = temporal(pa.date32(), lambda moment: moments.as_date(moment, zone), _DAY)
+            return replace(days, screen=screens.usual_years)
         case "timestamp":
             return temporal(pa.timestamp("us"), moments.as_timestamp, f"{_DAY}([T ]{_CLOCK})?")
         case "timestamp_ns":

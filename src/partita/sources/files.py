@@ -1,6 +1,7 @@
 """Keep the files of a source as raw."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from partita.errors import PartitaError, TransientError, is_transient
@@ -14,6 +15,8 @@ from partita.sources.survey import Look, changing, unreadable
 from partita.storage.store import Store, raw_key
 
 _LOOKS = 3
+_COPYING_THREADS = 3
+"""A copy spends much of its time waiting for the disk."""
 
 
 def fetch_files(job: FetchJob) -> list[Delivery | Failed]:
@@ -40,7 +43,7 @@ def _look_and_keep(job: FetchJob, days: Sequence[Day], scratch: Path) -> dict[Da
         found = look.deliveries(job.site.timezone)
     except TransientError as error:
         return {day: _failed(day, error) for day in days}
-    kept = _Keeper(job.site.store, scratch, look.listing).keep_all(found.get(day, Delivery(day, "")) for day in days)
+    kept = _Keeper(job.site.store, scratch, look.listing).keep_all([found.get(day, Delivery(day, "")) for day in days])
     return kept | {day: _failed(day, error) for day, error in look.errors.items()}
 
 
@@ -52,15 +55,14 @@ class _Keeper:
     def __init__(self, store: Store, scratch: Path, listing: Listing) -> None:
         self._store, self._scratch, self._place = store, scratch, listing.place
         self._paths = {listing.location(path): path for paths in listing.paths.values() for path in paths}
-        self._errors: dict[Part, PartitaError | None] = {}
 
-    def keep_all(self, deliveries: Iterable[Delivery]) -> dict[Day, Delivery | Failed]:
+    def keep_all(self, deliveries: Sequence[Delivery]) -> dict[Day, Delivery | Failed]:
+        parts = dict.fromkeys(part for delivery in deliveries for part in delivery.parts)
+        with ThreadPoolExecutor(_COPYING_THREADS) as pool:
+            errors = dict(zip(parts, pool.map(self._keep, parts), strict=True))
         results: dict[Day, Delivery | Failed] = {}
         for delivery in deliveries:
-            for part in delivery.parts:
-                if part not in self._errors:
-                    self._errors[part] = self._keep(part)
-            error = next(filter(None, map(self._errors.get, delivery.parts)), None)
+            error = next(filter(None, map(errors.get, delivery.parts)), None)
             results[delivery.day] = _failed(delivery.day, error) if error else delivery
         return results
 

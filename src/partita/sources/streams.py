@@ -7,15 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+import numpy as np
+
 from partita import limits
 from partita.errors import PartitaError
 
+_SHORT_TEXT = 10_000
 _GZIP = b"\x1f\x8b"
 _DAMAGED_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
 
 
 def count_lines(text: str) -> int:
     """How many line ends, of any kind, the text has."""
+    if len(text) > _SHORT_TEXT and "\r" not in text:
+        # Several times faster than `count`, and lets other threads run.
+        return int(np.count_nonzero(np.frombuffer(text.encode(errors="surrogatepass"), np.uint8) == ord("\n")))
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 

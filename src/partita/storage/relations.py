@@ -42,6 +42,9 @@ def select_files(
     """The rows of all files as `columns`, then one more column for each label, which has a value a file."""
     if not files:
         return select_nothing((*columns, *labels))
+    if len(files) == 1 and not labels and files[0].columns == columns:
+        # A model's usual input, which binds twice as fast without the casts.
+        return f"SELECT * FROM {scan(store.local(files[0].key))}"
     by_schema: dict[Columns, list[int]] = {}
     for position, file in enumerate(files):
         by_schema.setdefault(file.columns, []).append(position)

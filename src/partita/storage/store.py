@@ -3,7 +3,8 @@
 import hashlib
 import tempfile
 import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from partita.storage.durable import move_into_place, sha256_of
 
 AREAS = ("raw", "builds")
 _BLOCK_BYTES = 2**20
+
+Put = Callable[[Path, str], None]
 
 
 def raw_key(sha256: str) -> str:
@@ -101,3 +104,20 @@ class Store:
                 "Restore it from a backup, or read the source again with `partita run --date`.",
             )
         return Path(self.local(raw_key(sha256)))
+
+
+@contextmanager
+def putting_meanwhile(store: Store) -> Iterator[Put]:
+    """`Store.put` that waits for the disk while the caller makes its next file. All are on disk when the block ends."""
+    last: Future[None] | None = None
+
+    def put(written: Path, key: str) -> None:
+        nonlocal last
+        if last:
+            last.result()
+        last = pool.submit(store.put, written, key)
+
+    with ThreadPoolExecutor(1) as pool:
+        yield put
+        if last:
+            last.result()

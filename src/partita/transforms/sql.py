@@ -23,12 +23,13 @@ class SqlModel:
         self._table, self._code, self._bench = table, code, bench
         self._views = InputViews(bench, days, code.names_partition)
         self._text = _with_day_as_variable(code.text)
+        self._reads_variable = "getvariable" in self._text.lower()
         self._pivots = bool(_find_tokens(code.text, _PIVOT))
         self._columns_by_inputs: dict[tuple[Columns, ...], Columns] = {}
 
     def build(self, day: BuildDay) -> Produced:
         self._views.show(day)
-        if day.day:
+        if day.day and self._reads_variable:
             self._bench.db.execute(f"SET VARIABLE date = {literal(day.day)}")
         try:
             select, columns = self._run_pivot() if self._pivots else (self._text, self._columns(day))
