@@ -14,6 +14,7 @@ _MODULES = (
     *(f"partita.flows.{name}" for name in ("run", "backfill", "reprocess", "rollback", "calling", "warm")),
     "partita.reports.outcome_markdown",
     # These would be imported on first use.
+    "alembic.command",
     "anyio._backends._asyncio",
     "encodings.utf_8_sig",
     "fastapi.encoders",

@@ -33,6 +33,8 @@ class Delivery:
     parts: tuple[Part, ...] = ()
     cursor: str | None = None
     """The highest cursor captured so far, for `capture: changes`."""
+    checksums: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Its files' SHA-256, by the XXH3 that a survey took of the same bytes. It is not stored."""
 
 
 class BuildFile(NamedTuple):

@@ -142,3 +142,11 @@ def test_every_short_text_that_passes_the_screen_is_cast_as_the_careful_way_cast
         values = pa.array(["a neighbour that is sliced away", text])[1:]
         quick, careful = caster.cast(values), cast_carefully(values, caster.type)
         assert (quick.values, quick.unfit.keys()) == (careful.values, careful.unfit.keys()), text
+
+
+@pytest.mark.parametrize(("type_", "bits"), [("int", 32), ("bigint", 64)])
+def test_the_widest_steps_between_neighbours_survive_the_files_encoding(feed, type_, bits):
+    values = [-(2 ** (bits - 1)), 2 ** (bits - 1) - 1, None, 0, -(2 ** (bits - 1)), -1, 2 ** (bits - 1) - 1] * 100
+    content = "id,x\n" + "".join(f"1,{'' if value is None else value}\n" for value in values)
+
+    assert feed.rows("a.csv", content, {"x": type_}) == [(value,) for value in values]

@@ -172,10 +172,10 @@ def test_a_file_that_keeps_growing_is_a_transient_failure(feed, monkeypatch):
     feed.declare("a.csv")
     path, keep_raw = feed.write("a.csv", "id\n1\n"), Store.keep_raw
 
-    def grow_and_keep(store, stream, scratch):
+    def grow_and_keep(store, stream, scratch, known):
         with path.open("a") as file:
             file.write("2\n2\n")
-        sha256, size = keep_raw(store, stream, scratch)
+        sha256, size = keep_raw(store, stream, scratch, known)
         with path.open("a") as file:
             file.write("3\n")
         return sha256, size

@@ -1,7 +1,8 @@
 """Keep the files of a source as raw."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 
 from partita.errors import PartitaError, TransientError, is_transient
@@ -58,15 +59,18 @@ class _Keeper:
 
     def keep_all(self, deliveries: Sequence[Delivery]) -> dict[Day, Delivery | Failed]:
         parts = dict.fromkeys(part for delivery in deliveries for part in delivery.parts)
+        known = {checksum: sha256 for delivery in deliveries for checksum, sha256 in delivery.checksums.items()}
+        distinct = {part.sha256: part for part in parts}.values()
         with ThreadPoolExecutor(_COPYING_THREADS) as pool:
-            errors = dict(zip(parts, pool.map(self._keep, parts), strict=True))
+            errors = dict(zip(distinct, pool.map(self._keep, distinct, repeat(known)), strict=True))
+        errors |= {part: self._keep(part, known) for part in parts if part not in errors}
         results: dict[Day, Delivery | Failed] = {}
         for delivery in deliveries:
             error = next(filter(None, map(errors.get, delivery.parts)), None)
             results[delivery.day] = _failed(delivery.day, error) if error else delivery
         return results
 
-    def _keep(self, part: Part) -> PartitaError | None:
+    def _keep(self, part: Part, known: Mapping[str, str]) -> PartitaError | None:
         if self._store.exists(raw_key(part.sha256)):
             return None
         if part.location not in self._paths:
@@ -76,5 +80,5 @@ class _Keeper:
         except OSError as error:
             return unreadable(part.location, error)
         with stream:
-            sha256, _ = self._store.keep_raw(stream, self._scratch)
+            sha256, _ = self._store.keep_raw(stream, self._scratch, known)
         return None if sha256 == part.sha256 else changing(part.location)

@@ -9,7 +9,7 @@ from typing import Any
 
 from partita.records import digest_of
 
-_LAYOUT = "1"
+_LAYOUT = "2"
 
 
 class Memo:
@@ -17,7 +17,7 @@ class Memo:
         self._file = file
         saved = _load(file) if file else ""
         self.files: dict[str, Any]
-        """By path: the stamp, SHA-256 and size."""
+        """By path: the stamp, SHA-256, size and XXH3."""
         self.tallies: dict[str, Any]
         """By a digest of a file's hash and the settings that it was read with: what it holds for each day."""
         self.files, self.tallies = json.loads(saved or "[{}, {}]")

@@ -18,6 +18,11 @@ _SET_ASIDE_SCHEMA = pa.schema({"file": pa.string(), "line": pa.int64(), "reason"
 _SET_ASIDE_COLUMNS = tuple(Column(name, "BIGINT" if name == "line" else "VARCHAR") for name in _SET_ASIDE_SCHEMA.names)
 
 
+def _is_stored_as_integer(type_: Any) -> bool:
+    is_short_decimal = pa.types.is_decimal(type_) and type_.precision <= 18
+    return bool(is_short_decimal or pa.types.is_signed_integer(type_) or pa.types.is_date(type_))
+
+
 class Sink:
     """A Parquet file that is opened only once there is something to write."""
 
@@ -50,8 +55,16 @@ class Sink:
         if self._writer is None:
             # A dictionary for numbers more than doubles the time to write, and makes the file no smaller.
             texts = [field.name for field in self._schema if pa.types.is_string(field.type)]
+            # Differences make a file less than half the size, and so quicker to hash.
+            wholes = [field.name for field in self._schema if _is_stored_as_integer(field.type)]
             self._writer = pq.ParquetWriter(
-                self.path, self._schema, use_dictionary=texts, store_decimal_as_integer=True, store_schema=False
+                self.path,
+                self._schema,
+                use_dictionary=texts,
+                column_encoding=dict.fromkeys(wholes, "DELTA_BINARY_PACKED"),
+                store_decimal_as_integer=True,
+                store_schema=False,
+                write_batch_size=2**14,
             )
         return self._writer
 

@@ -7,6 +7,8 @@ from datetime import date
 from pathlib import Path
 from typing import IO
 
+from xxhash import xxh3_128
+
 from partita.errors import PartitaError, TransientError, is_transient
 from partita.jobs import Site
 from partita.partition import Day, Partition
@@ -18,6 +20,8 @@ from partita.sources.memo import Memo
 from partita.sources.patterns import names_its_day
 from partita.sources.tallies import Tally, deliveries_by_day
 
+Identity = tuple[str, int, str]
+"""A file's SHA-256, size and XXH3."""
 UNREADABLE = "unreadable"
 """The digest of a day whose files cannot be read. Fetching that day says why."""
 _HASHING_THREADS = 4
@@ -60,11 +64,12 @@ class Look:
         self.listing = Listing(source.path, folder, days if self._by_name else [None])
         self.errors: dict[Day, PartitaError] = {}
         """Why each day that is `UNREADABLE` is so."""
+        self._checksums: dict[str, str] = {}
 
     def deliveries(self, timezone: str) -> dict[Day, Delivery]:
         files = self._files()
         if self._by_name:
-            found = {day: _whole(day, parts) for day, parts in files.items() if parts}
+            found = {day: self._whole(day, parts) for day, parts in files.items() if parts}
             return found | {day: Delivery(day, UNREADABLE) for day in self.errors}
         if self._source.date_column and not self._source.capture:
             if self.errors:
@@ -74,7 +79,12 @@ class Look:
         if self.errors:
             self.errors = dict.fromkeys(self._days, self.errors[None])
             return {day: Delivery(day, UNREADABLE) for day in self._days}
-        return {day: _whole(day, files[None]) for day in self._days if files.get(None)}
+        return {day: self._whole(day, files[None]) for day in self._days if files.get(None)}
+
+    def _whole(self, day: Day, files: dict[str, Part]) -> Delivery:
+        parts = tuple(files.values())
+        digest = parts[0].sha256[:32] if len(parts) == 1 else digest_of(sorted(part.sha256 for part in parts))
+        return Delivery(day, digest, parts, checksums={self._checksums[part.sha256]: part.sha256 for part in parts})
 
     def _files(self) -> dict[Day, dict[str, Part]]:
         """Each day's files by path."""
@@ -90,6 +100,7 @@ class Look:
                 if isinstance(file, OSError):
                     self.errors[day] = unreadable(listing.location(path), file)
                 elif file:
+                    self._checksums[file[0]] = file[2]
                     parts[path] = Part(listing.location(path), file[0], file[1], format_ or _format_of(path))
                     if (other := claimed.setdefault(path, day)) != day:
                         self.errors[day] = self.errors[other] = PartitaError(
@@ -99,9 +110,9 @@ class Look:
                         )
         return found
 
-    def _identify(self) -> dict[str, tuple[str, int] | OSError]:
-        """The SHA-256 and size of each listed file that is there."""
-        files: dict[str, tuple[str, int] | OSError] = {}
+    def _identify(self) -> dict[str, Identity | OSError]:
+        """The identity of each listed file that is there."""
+        files: dict[str, Identity | OSError] = {}
         new: dict[str, str | None] = {}
         self.listing.place.expect(path for paths in self.listing.paths.values() for path in paths)
         stamp_of, remembered = self.listing.place.stamp, self._memo.files
@@ -116,7 +127,7 @@ class Look:
                     continue
                 known = remembered.get(path)
                 if known and known[0] == stamp:
-                    files[path] = known[1], known[2]
+                    files[path] = known[1], known[2], known[3]
                 else:
                     new[path] = stamp
         if new:
@@ -127,7 +138,7 @@ class Look:
             self._memo.changed = True
         return files
 
-    def _hash(self, path: str, stamp: str | None) -> tuple[str, int] | OSError:
+    def _hash(self, path: str, stamp: str | None) -> Identity | OSError:
         try:
             with self.listing.place.open(path) as stream:
                 identity = _identity(stream)
@@ -181,18 +192,13 @@ def changing(location: str) -> TransientError:
     )
 
 
-def _identity(stream: IO[bytes]) -> tuple[str, int]:
-    digest, size = hashlib.sha256(), 0
+def _identity(stream: IO[bytes]) -> Identity:
+    digest, checksum, size = hashlib.sha256(), xxh3_128(), 0
     while block := stream.read(2**20):
         digest.update(block)
+        checksum.update(block)
         size += len(block)
-    return digest.hexdigest(), size
-
-
-def _whole(day: Day, files: dict[str, Part]) -> Delivery:
-    parts = tuple(files.values())
-    digest = parts[0].sha256[:32] if len(parts) == 1 else digest_of(sorted(part.sha256 for part in parts))
-    return Delivery(day, digest, parts)
+    return digest.hexdigest(), size, checksum.hexdigest()
 
 
 def _format_of(path: str) -> str:

@@ -1,14 +1,15 @@
 """Files under keys that hold their SHA-256, so that a key never changes its bytes."""
 
-import hashlib
 import tempfile
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+
+from xxhash import xxh3_128
 
 from partita.errors import PartitaError
 from partita.partition import Partition
@@ -80,16 +81,19 @@ class Store:
     def delete(self, key: str) -> None:
         (self.folder / key).unlink(missing_ok=True)
 
-    def keep_raw(self, stream: IO[bytes], scratch: Path) -> tuple[str, int]:
-        """Copy a stream into raw, and return the SHA-256 and size of the very bytes kept."""
-        copy, digest = scratch / uuid.uuid4().hex, hashlib.sha256()
+    def keep_raw(self, stream: IO[bytes], scratch: Path, known: Mapping[str, str] | None = None) -> tuple[str, int]:
+        """Copy a stream into raw, and return the SHA-256 and size of the very bytes kept.
+
+        `known` gives, by 128-bit XXH3, the SHA-256 of bytes read before. That spares the far slower hash."""
+        copy, checksum = scratch / uuid.uuid4().hex, xxh3_128()
         with copy.open("wb") as file:
             while block := stream.read(_BLOCK_BYTES):
-                digest.update(block)
+                checksum.update(block)
                 file.write(block)
             size = file.tell()
-        self.put(copy, raw_key(digest.hexdigest()))
-        return digest.hexdigest(), size
+        sha256 = (known or {}).get(checksum.hexdigest()) or sha256_of(copy)
+        self.put(copy, raw_key(sha256))
+        return sha256, size
 
     def keep_written(self, written: Path) -> tuple[str, int]:
         """Move a scratch file into raw, and return its SHA-256 and size."""
