@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -14,6 +15,10 @@ settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.startswith(("PARTITA_", "PREFECT_"))]:
     del os.environ[name]
+# Hundreds of tests start a Python process, which should not compile partita again each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# With Prefect and Great Expectations loaded, Python's default spends much of a test looking for garbage.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture

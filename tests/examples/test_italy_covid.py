@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.project import Project, failed
 
+pytestmark = pytest.mark.xdist_group("italy")
+
 MEASURES = ("deceduti", "totale_casi", "tamponi", "dimessi_guariti", "terapia_intensiva")
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.project import ROOT
 
-pytestmark = pytest.mark.xdist_group("prefect")
+pytestmark = pytest.mark.setup
 
 
 def wheel(shell, folder):

@@ -78,6 +78,7 @@ def test_compose_publishes_on_loopback_only_and_has_no_password_of_its_own(compo
         assert name in compose(status=1, **PASSWORDS | {name: ""}).stderr
 
 
+@pytest.mark.setup
 def test_the_images_commands_install_partita_and_run_a_deployment(compose, project, new_database, tmp_path):
     project.copy_example("shop")
     services = json.loads(compose(PARTITA_PIPELINE=project.folder, **PASSWORDS).stdout)["services"]
