@@ -1,3 +1,4 @@
+import json
 from datetime import date
 
 from tests.support.project import failed, published
@@ -91,3 +92,15 @@ def test_rows_of_a_days_reply_that_lie_on_other_days_are_left_out_with_a_warning
 
     assert project.query("select day from orders") == [(date(2025, 1, 10),)]
     assert "other days were left out: 2" in "".join(outcome["warnings"])
+
+
+def test_a_nan_is_seen_by_filters_and_by_gates(project):
+    declare(project, "orders.csv", {"x": "double"})
+    project.write("orders.csv", "x\n5\nNaN\n7\n")
+    project.run()
+    assert project.query("select x from orders where x < 100 order by x") == [(5,), (7,)]
+
+    check = {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "x"}}
+    project.write("expectations/orders.json", json.dumps({"expectations": [check]}))
+
+    assert "1 of 3 rows" in failed(project.run())["orders"]

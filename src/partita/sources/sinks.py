@@ -23,6 +23,10 @@ def _is_stored_as_integer(type_: Any) -> bool:
     return bool(is_short_decimal or pa.types.is_signed_integer(type_) or pa.types.is_date(type_))
 
 
+def _may_hold_nan(type_: Any) -> bool:
+    return bool(pa.types.is_floating(type_) or pa.types.is_nested(type_))
+
+
 class Sink:
     """A Parquet file that is opened only once there is something to write."""
 
@@ -57,11 +61,14 @@ class Sink:
             texts = [field.name for field in self._schema if pa.types.is_string(field.type)]
             # Differences make a file less than half the size, and so quicker to hash.
             wholes = [field.name for field in self._schema if _is_stored_as_integer(field.type)]
+            # Arrow leaves NaN out of a column's extremes, and DuckDB would then skip filters that it thinks needless.
+            bounded = [field.name for field in self._schema if not _may_hold_nan(field.type)]
             self._writer = pq.ParquetWriter(
                 self.path,
                 self._schema,
                 use_dictionary=texts,
                 column_encoding=dict.fromkeys(wholes, "DELTA_BINARY_PACKED"),
+                write_statistics=bounded,
                 store_decimal_as_integer=True,
                 store_schema=False,
                 write_batch_size=2**14,

@@ -25,7 +25,8 @@ def write_frame(result: Any, declared: Sequence[str], path: Path) -> list[str]:
         if not table.num_columns:
             table = pa.table({name: pa.array([], pa.string()) for name in declared})
         check_names(table.column_names)
-        pq.write_table(pa.table(list(map(_storable, table.columns)), table.column_names), path, compression="zstd")
+        storable = pa.table(list(map(_storable, table.columns)), table.column_names)
+        pq.write_table(storable, path, compression="zstd", write_statistics=False)
     except _CONVERSION_ERRORS as error:
         raise PartitaError(f"what the function returned cannot be kept: {error}", "Return plainer values.") from None
     return list(table.column_names)

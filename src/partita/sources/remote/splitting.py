@@ -69,7 +69,7 @@ class _Spool:
         path = self._bench.new_path()
         with pa.OSFile(str(self._path)) as file:
             spooled = pa.ipc.open_file(file)
-            with pq.ParquetWriter(path, spooled.schema, compression="zstd") as writer:
+            with pq.ParquetWriter(path, spooled.schema, compression="zstd", write_statistics=False) as writer:
                 for batch in joined(map(spooled.get_batch, self.pieces[day] + self.pieces.get(None, []))):
                     writer.write_batch(batch)
         return path
