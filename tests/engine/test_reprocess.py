@@ -135,6 +135,17 @@ def test_the_same_rows_in_another_order_keep_their_file_and_wake_nothing(shop):
     assert (steps.built, outcome["published"], shop.unsettled()) == ([f"orders/{MAY_2}"], [], {})
 
 
+@pytest.mark.parametrize("term", ["interval {}", "[interval {}]"])
+def test_a_month_is_not_the_same_as_thirty_days(shop, term):
+    shop.write("models/terms.sql", f"select {term.format('30 day')} as term, 0.5::double as rate")
+    shop.run()
+    shop.edit("models/terms.sql", "30 day", "1 month")
+
+    shop.reprocess()
+
+    assert shop.query("select term::varchar like '%1 month%' from terms") == [(True,)]
+
+
 def test_summing_floats_in_another_order_is_no_change(shop):
     summed = """
         select list_reduce(list(amount / i order by i {}), lambda a, b: a + b) as amount from orders, range(1, 99) t(i)
