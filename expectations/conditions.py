@@ -37,7 +37,10 @@ def as_sql(condition: gx.Condition, columns: Columns, zone: str) -> str:
     if isinstance(condition, gx.ColumnComparisonCondition):
         other = find_column(condition.other_column.name, columns)
         type_ = compare([column, other]).type
-        return f"{value_of(column)}::{type_} {operator} {value_of(other)}::{type_}"
+        one, another = f"{value_of(column)}::{type_}", f"{value_of(other)}::{type_}"
+        return (
+            f"({one} = {another}) IS NOT TRUE" if operator is gx.Operator.NOT_EQUAL else f"{one} {operator} {another}"
+        )
     is_set = operator in (gx.Operator.IN, gx.Operator.NOT_IN)
     return against_constants(column, operator, condition.parameter if is_set else [condition.parameter], zone)
 

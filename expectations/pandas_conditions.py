@@ -28,6 +28,9 @@ _OPERATORS: dict[type, str] = {
     ast.In: "IN",
     ast.NotIn: "NOT_IN",
 }
+# Arithmetic on narrow integers would wrap around in silence.
+_NARROW_INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER")
+_CASTS = {"DATE": "::TIMESTAMP"} | dict.fromkeys(_NARROW_INTEGERS, "::BIGINT")
 _MIRRORED = str.maketrans("<>", "><")
 _REMEDY = 'Write a pandas expression, such as status == "paid".'
 
@@ -80,8 +83,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.expr:
         column = self._column(node)
         is_decimal = column.type.startswith("DECIMAL") and column.type.endswith(")")
-        cast = "::DOUBLE" if is_decimal else "::TIMESTAMP" if column.type == "DATE" else ""
-        return self._field(value_of(column) + cast)
+        return self._field(value_of(column) + ("::DOUBLE" if is_decimal else _CASTS.get(column.type, "")))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         match node:

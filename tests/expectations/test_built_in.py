@@ -265,3 +265,21 @@ def test_a_row_condition_picks_the_rows_that_are_judged(gating, condition, parse
 
     assert counted.passed, counted
     assert per_value.observed.startswith(f"{rows} of {rows} matching row" if rows else "saw 0 matching rows")
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "a * a > 1000000",
+        "small - small - small < -1",
+        "a != b",
+        {"type": "column_comparison", "column": {"name": "a"}, "operator": "!=", "other_column": {"name": "b"}},
+    ],
+    ids=str,
+)
+def test_a_row_condition_loses_no_row_to_overflow_or_to_a_missing_value(gating, condition):
+    rows = select(a=("INTEGER", [50000, 1]), b=("INTEGER", [None, 1]), small=("UTINYINT", [200, 1]))
+
+    [counted] = gating.results(rows, check("table_row_count_to_equal", value=1, row_condition=condition))
+
+    assert counted.passed, counted
