@@ -67,6 +67,17 @@ def test_a_stray_separator_is_not_taken_for_a_trailing_one(feed):
         feed.rows("a.csv", "id,price,note\n1,2,\n2,3,50,\n", {"price": "int", "note": "text"})
 
 
+def test_one_row_does_not_prove_a_trailing_separator(feed):
+    with pytest.raises(Refused, match=r"a\.csv:2: the row has 4 fields where 3 are expected"):
+        feed.rows("a.csv", "id,price,note\n1,1,200.00,\n", {"price": "int", "note": "text"})
+
+
+@pytest.mark.parametrize("second", ["id,price,qty", "ID,PRICE,QTY", "\ufeffqty,id,price", "price,qty,other"])
+def test_a_joined_file_with_another_column_order_fails_whatever_bad_rows_allows(feed, second):
+    with pytest.raises(Refused, match=r"a\.csv:3: a second header starts here"):
+        feed.rows("a.csv", f"id,qty,price\n1,2,9\n{second}\n2,9,2\n", {"qty": "int", "price": "int"}, bad_rows=5)
+
+
 @pytest.mark.parametrize(
     ("content", "columns", "message"),
     [

@@ -120,7 +120,8 @@ class _Reader:
             for cells in islice((cells for cells in rows if not grids.is_blank(cells)), _ROWS_TO_LEARN_WIDTH):
                 if named <= len(cells) <= limits.COLUMNS and grids.is_blank(cells[len(names) :]):
                     widths[len(cells)] += 1
-        return widths.most_common(1)[0][0]
+        [(width, count)] = widths.most_common(1)
+        return width if count > 1 else min(width, len(names))
 
     def quickly(self, lines: str) -> Grid | None:
         """None unless every row is whole and well-formed."""

@@ -22,7 +22,7 @@ def read_batches(stream: IO[bytes], part: Part, source: SourceSettings) -> Itera
         from partita.sources.sheets import read_sheet
 
         sheet = read_sheet(stream, part, source)
-        grids = mark_strays(lambda: iter([sheet] if sheet else []), source)
+        grids = mark_strays(lambda: iter([sheet] if sheet else []), source, part.location)
     else:
-        grids = mark_strays(lambda: read_delimited(stream, part, source), source)
+        grids = mark_strays(lambda: read_delimited(stream, part, source), source, part.location)
     return (grid.batch() for grid in grids)

@@ -8,11 +8,12 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from partita.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.sources.batches import Fault, quoted
 from partita.sources.casts import Caster
 from partita.sources.grids import Grid
-from partita.sources.headers import loose
+from partita.sources.headers import candidates, loose, missing, spellings
 from partita.sources.numbers import Unfit, parse_number
 
 _WORD = r"(?:(?:grand|sub)[ -]?)?(?:total[set]?|totaal|sum|summe|summa|somme|suma|gesamt|gesamtsumme)"
@@ -25,12 +26,13 @@ _HEADER_AGAIN = Fault("the header is repeated here", "Remove the line, or delive
 Read = Callable[[], Iterator[Grid]]
 
 
-def mark_strays(read: Read, source: SourceSettings) -> Iterator[Grid]:
+def mark_strays(read: Read, source: SourceSettings, location: str) -> Iterator[Grid]:
     """The grids of `read`, with a fault on each such row. A file with a suspect row is read a second time."""
     totals = _Totals(read, source)
 
     def marked(grid: Grid, is_last: bool) -> Grid:
-        faults = _repeated_headers(grid) | ({} if source.allow_totals else totals.find(grid, is_last))
+        faults = _repeated_headers(grid, source, location)
+        faults |= {} if source.allow_totals else totals.find(grid, is_last)
         return replace(grid, faults={**grid.faults, **faults}) if faults else grid
 
     held: Grid | None = None
@@ -43,15 +45,27 @@ def mark_strays(read: Read, source: SourceSettings) -> Iterator[Grid]:
         yield marked(held, is_last=True)
 
 
-def _repeated_headers(grid: Grid) -> dict[int, Fault]:
-    names = grid.header.names
+def _repeated_headers(grid: Grid, source: SourceSettings, location: str) -> dict[int, Fault]:
+    names, positions = grid.header.names, grid.header.positions
     if len(names) < 2:
         return {}
-    # The last, as a joined file's byte-order mark sticks to the first.
-    position = max(grid.header.positions.values())
-    suspects = pc.indices_nonzero(pc.equal(grid.cells[position], names[position])).to_pylist()
-    wanted = list(map(loose, names))
-    return {index: _HEADER_AGAIN for index in suspects if list(map(loose, grid.row(index))) == wanted}
+    known = {*names, *(each for name, column in source.columns.items() for each in spellings(name, column))}
+    # A joined file's byte-order mark sticks to its first name.
+    forms = [form for name in known for form in (name, name.lower(), name.upper(), name.title(), f"\ufeff{name}")]
+    # Two columns are searched, as the other file may have an undeclared one in the place of either.
+    named = [pc.is_in(grid.cells[position], pa.array(forms)) for position in sorted(positions.values())[-2:]]
+    faults = {}
+    for index in pc.indices_nonzero(pc.or_(named[0], named[-1])).to_pylist():
+        row = grid.row(index)
+        if list(map(loose, row)) == list(map(loose, names)):
+            faults[index] = _HEADER_AGAIN
+        elif len(found := candidates(row, source.columns)) > 1 and not missing(found, source.columns):
+            if found != {name: [position] for name, position in positions.items()}:
+                # Setting this row aside would leave all those below it in the wrong columns.
+                cause = "a second header starts here, with its columns in other places"
+                raise PartitaError(cause, "Deliver the joined files separately.", f"{location}:{grid.lines[index]}")
+            faults[index] = _HEADER_AGAIN
+    return faults
 
 
 class _Totals:
