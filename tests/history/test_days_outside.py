@@ -57,3 +57,40 @@ def test_moving_the_start_past_a_day_that_one_input_skipped_leaves_its_reader_cu
     project.configure(start=DAYS[1])
 
     assert (project.run()["published"], project.states()[f"both/{DAYS[0]}"]) == ([], "current")
+
+
+@pytest.fixture
+def two_upserts(project):
+    columns = {"id": "int", "placed": "date", "amount": "int"}
+    sources = {name: {"path": name + "/{date}.csv", "missing": "skip", "columns": columns} for name in "ab"}
+    upsert = {"kind": "upsert", "key": "id", "date_column": "placed"}
+    models = {"web": upsert | {"from": "a"}, "shop": upsert | {"from": "b"}, "till": "partitioned"}
+    project.configure(start="2025-05-01", end="2025-05-02", sources=sources, models=models | {"sales": "partitioned"})
+    project.write("models/till.sql", "select id, amount from shop")
+    project.write("models/sales.sql", "select id, amount from web union all select id, amount from till")
+    project.write("a/2025-05-01.csv", "id,placed,amount\n1,2025-04-10,10\n")
+    project.write("b/2025-05-01.csv", "id,placed,amount\n2,2025-04-20,500\n3,2025-05-01,1\n")
+    return project
+
+
+def test_a_reader_of_two_dated_upserts_has_the_days_that_either_has(two_upserts):
+    assert two_upserts.run()["warnings"] == []
+    assert two_upserts.query("select day(_partition), amount from sales order by 1") == [(1, 1), (10, 10), (20, 500)]
+    assert (two_upserts.run()["published"], unsettled(two_upserts)) == ([], {})
+
+    two_upserts.write("a/2025-05-02.csv", "id,placed,amount\n1,2025-04-20,10\n")
+    two_upserts.run()
+
+    assert two_upserts.query("select day(_partition), sum(amount) from sales group by 1 order by 1") == [
+        (1, 1),
+        (20, 510),
+    ]
+    assert unsettled(two_upserts) == {}
+
+
+def test_such_a_reader_waits_for_an_upsert_that_has_failed(two_upserts):
+    two_upserts.write("b/2025-05-01.csv", "id,placed,amount\n,2025-04-10,500\n")
+
+    two_upserts.run()
+
+    assert two_upserts.states()["sales/2025-04-10"] == "waiting"

@@ -43,6 +43,22 @@ def role_of(reader: Table, read: Table) -> Role:
     return Role.AS_OF if reader.dated and read.keyed else Role.WHOLE
 
 
+def upserts_behind(pipeline: Pipeline, name: str) -> set[str]:
+    """The hidden wholes that give a table all its days, so that it has no rows on any other. Empty if a source does."""
+    found, visited, waiting = set(), {name}, [name]
+    while waiting:
+        table = pipeline.tables[waiting.pop()]
+        dated = {each for each in table.inputs if pipeline.tables[each].dated}
+        if table.kind is Kind.SPLIT:
+            found.add(table.inputs[0])
+        elif not dated:
+            return set()
+        else:
+            waiting += dated - visited
+            visited |= dated
+    return found
+
+
 def digest_of_days(builds: Sequence[Build]) -> str:
     return digest_of(f"{build.day} {build.fingerprint}" for build in builds)
 
@@ -101,12 +117,16 @@ class Inputs:
         has_rows: list[bool] = []
         for read in self.reads(day):
             digest = self.digest(read, day)
+            is_void = read.role is Role.SAME_DAY and not read.days and self._has_no_other_days(read.table)
             if read.role is Role.WHOLE:
                 lookup.append(f"{read.table}={digest}")
             elif read.role is Role.EARLIER_DAYS:
                 dated.append(f"{read.table}-{self._table.model.lookback}={digest}")
             else:
                 dated.append(f"{read.table}={digest}")
+            if is_void:
+                has_rows.append(False)
+                continue
             self._regard(read, day, digest, sight)
             if read.role is Role.SAME_DAY or read.role is Role.ALL_DAYS:
                 has_rows.append(bool(digest or self.gaps(read)) or not read.days)
@@ -126,6 +146,10 @@ class Inputs:
         if role is Role.ALL_DAYS:
             return Read(name, role, list(standings))
         return Read(name, role, (None,) if role is not Role.SAME_DAY else (day,) if day in standings else ())
+
+    def _has_no_other_days(self, name: str) -> bool:
+        wholes = [self._standings[whole][None] for whole in upserts_behind(self._pipeline, name)]
+        return bool(wholes) and all(whole.published or whole.is_empty for whole in wholes)
 
     def _previous_day(self, day: date) -> Sequence[Day]:
         own = self._standings[self._table.name]

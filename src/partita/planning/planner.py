@@ -11,7 +11,7 @@ from partita.partition import Day, Partition
 from partita.pipeline.values import Kind, Pipeline, Table
 from partita.planning.arrivals import Arrivals
 from partita.planning.facts import Head, Snapshot
-from partita.planning.inputs import Inputs, Read, Role, Standings
+from partita.planning.inputs import Inputs, Read, Role, Standings, upserts_behind
 from partita.planning.scope import Scope
 from partita.planning.standing import Need, Standing, State, conclude
 from partita.request import Command
@@ -84,10 +84,11 @@ class Planner:
         elif table.kind is Kind.SPLIT:
             whole = self.standings[table.inputs[0]][None].published
             days.update(day for day, _ in (whole.timeline if whole else ()))
-        elif dated := [self.standings[name] for name in table.inputs if self.pipeline.tables[name].dated]:
+        elif dated := [name for name in table.inputs if self.pipeline.tables[name].dated]:
             # A dated upsert's rows may lie outside the pipeline's days, and their readers follow them there.
-            outside = dated[0].keys() - self._calendar
-            days.update(day for day in outside if day and all(day in standings for standings in dated))
+            outside = {day for name in dated for day in self.standings[name].keys() - self._calendar if day}
+            needed = [self.standings[name] for name in dated if not upserts_behind(self.pipeline, name)]
+            days.update(day for day in outside if all(day in standings for standings in needed))
         return [*sorted(days | self._calendar | self._read_outside[table.name])]
 
     @cached_property
