@@ -42,6 +42,8 @@ def upgrade() -> None:
         sa.Column("parts_json", sa.String(), nullable=False),
         sa.Column("cursor", sa.String(), nullable=True),
         sa.Column("early", sa.Boolean(), nullable=False),
+        sa.Column("cut", sa.String(), nullable=False),
+        sa.Column("query", sa.String(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("received_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["pipeline"], ["pipeline.name"]),

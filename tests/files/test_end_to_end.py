@@ -104,3 +104,66 @@ def test_a_nan_is_seen_by_filters_and_by_gates(project):
     project.write("expectations/orders.json", json.dumps({"expectations": [check]}))
 
     assert "1 of 3 rows" in failed(project.run())["orders"]
+
+
+def total(project):
+    return project.query("select sum(amount) from orders")[0][0]
+
+
+def test_one_of_a_days_files_that_is_emptied_is_a_loss(project):
+    declare(project, "{date}-*.csv", {"amount": "int"}, missing="skip")
+    project.write("2025-01-10-a.csv", "amount\n10\n")
+    project.write("2025-01-10-b.csv", "amount\n500\n")
+    project.run()
+    project.write("2025-01-10-b.csv", "")
+
+    assert "vanished" in project.run()["warnings"][0]
+    assert total(project) == 510
+
+    project.accept("orders", "2025-01-10")
+    project.run()
+    assert total(project) == 10
+
+
+def test_a_file_is_missed_though_its_rows_first_came_in_another(project):
+    declare(project, "*.csv", {"day": "date", "amount": "int"}, date_column="day", missing="skip")
+    project.write("a.csv", "day,amount\n2025-01-10,10\n2025-01-10,500\n")
+    project.run()
+    project.write("a.csv", "day,amount\n2025-01-10,10\n")
+    second = project.write("b.csv", "day,amount\n2025-01-10,500\n")
+    assert published(project.run()) == []
+    second.unlink()
+
+    assert "vanished" in project.run()["warnings"][0]
+    assert total(project) == 510
+
+
+def test_a_renamed_file_can_be_corrected(project):
+    declare(project, "*.csv", {"day": "date", "amount": "int"}, date_column="day", missing="skip")
+    first = project.write("a.csv", "day,amount\n2025-01-10,10\n")
+    project.run()
+    first.rename(first.with_name("b.csv"))
+    project.run()
+    project.write("b.csv", "day,amount\n2025-01-10,12\n")
+
+    assert (project.run()["warnings"], total(project)) == ([], 12)
+
+
+def test_a_new_time_zone_needs_the_files_sorted_into_days_again_before_a_reprocess(project):
+    declare(project, "*.csv", {"at": "timestamptz", "amount": "int"}, date_column="at")
+    project.write("a.csv", "at,amount\n2025-01-10T10:00Z,10\n2025-01-10T23:30Z,100\n")
+    project.write("b.csv", "at,amount\n2025-01-11T10:00Z,20\n2025-01-12T10:00Z,40\n")
+    project.configure(end="2025-01-12")
+    project.run()
+    project.configure(timezone="Europe/Rome")
+
+    assert "with `partita run`" in failed(project.reprocess())["orders/2025-01-10"]
+    assert total(project) == 170
+
+    project.run()
+    assert (failed(project.reprocess()), set(project.states().values())) == ({}, {"current"})
+    assert project.query("select sum(amount) from orders group by _partition order by _partition") == [
+        (10,),
+        (120,),
+        (40,),
+    ]

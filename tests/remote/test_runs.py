@@ -176,3 +176,44 @@ def test_no_secret_reaches_the_state_the_targets_the_log_or_the_outcome(project,
     assert sorted(failed(outcome)) == ["api/2025-05-02", "bad", "vendor/2025-05-01", "vendor/2025-05-02"]
     assert "hunter2" not in json.dumps(outcome) + caplog.text
     assert [path for path in project.folder.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+
+
+@pytest.fixture
+def three_days(project, sqlite):
+    sqlite.run("create table sales (ordered text, paid text, amount int)")
+    sqlite.run("insert into sales values ('2025-05-01T23:00:00Z', '2025-05-02T09:00:00Z', 100)")
+    for day in (1, 2, 3):
+        sqlite.run(f"insert into sales values ('2025-05-0{day}T10:00:00Z', '2025-05-0{day}T11:00:00Z', 10)")
+    columns = {"ordered": "timestamptz", "paid": "timestamptz", "amount": "int"}
+    query = "select ordered, paid, amount from sales"
+    configure(project, database=sqlite.url, query=query, date_column="ordered", late_days=1, columns=columns)
+    project.configure(timezone="UTC")
+    on_may(project, 3)
+    return project
+
+
+def daily_amounts(project):
+    return [
+        amount for (amount,) in project.query("select sum(amount) from feed group by _partition order by _partition")
+    ]
+
+
+@pytest.mark.parametrize("edit", [("UTC", "Europe/Rome"), ("date_column: ordered", "date_column: paid")], ids=str)
+def test_raw_that_was_cut_into_other_days_is_not_reprocessed(three_days, edit):
+    three_days.edit("pipeline.yaml", *edit)
+
+    assert "partita backfill" in failed(three_days.reprocess())["feed/2025-05-01"]
+    assert daily_amounts(three_days) == [110, 10, 10]
+
+    assert failed(three_days.backfill("2025-05-01", "2025-05-03")) == {}
+    assert (daily_amounts(three_days), set(three_days.states().values())) == ([10, 110, 10], {"current"})
+
+
+def test_a_run_says_which_days_were_read_with_an_older_query(three_days):
+    three_days.edit("pipeline.yaml", "amount from", "amount * 2 as amount from")
+
+    [warning] = three_days.run()["warnings"]
+    assert warning.startswith("feed 2025-05-01..05-02: read with another `query`")
+
+    three_days.backfill("2025-05-01", "2025-05-02")
+    assert (three_days.run()["warnings"], daily_amounts(three_days)) == ([], [220, 20, 20])

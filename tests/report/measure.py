@@ -48,7 +48,7 @@ def invent_registry(project, chance):
         for name, table in workspace.pipeline.tables.items():
             writer.add_version(name, "v1", table.digest, table.definition)
             seen = planner.snapshot.tables[name].seen
-            kept = writer.add_deliveries(name, [(seen[day], False) for day in DAYS]) if seen else None
+            kept = writer.add_deliveries(name, table.terms, [(seen[day], False) for day in DAYS]) if seen else None
             builds = [
                 (invent_build(day, standing.recipe, kept[n].id if kept else None, chance), [])
                 for n, (day, standing) in enumerate(planner.assess(table).items())

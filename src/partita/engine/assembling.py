@@ -57,6 +57,8 @@ class Assembler:
         if self._table.source:
             kept = self._planner.arrivals(self._table).kept(work.day, work.standing.sight)
             assert kept is not None
+            if kept.cut != self._table.terms.cut:
+                raise _cut_otherwise(self._table)
             return replace(item, delivery=kept.as_delivery(work.day))
         if self._table.keyed and incremental and published and (covered := self._days_covered(work, published)):
             [feed] = self._seen(work.reads)
@@ -172,6 +174,15 @@ class Assembler:
             digest=self._inputs.digest(read, day),
             input_build_id=builds[0].id if len(builds) == 1 else None,
         )
+
+
+def _cut_otherwise(table: Table) -> PartitaError:
+    assert table.source is not None
+    command = "run" if table.source.is_watched else "backfill --start FIRST --end LAST"
+    return PartitaError(
+        "its kept rows were sorted into days under another `timezone`, `date_column` or `date_format`",
+        f"A rebuild from them could lose rows. Read the source again with `partita {command}`.",
+    )
 
 
 def _day_facts(build: Build) -> DayFacts:

@@ -58,7 +58,7 @@ def _decide(
         decision, message = judge(workspace, planner, partition, standing)
         if decision.ruling is Ruling.ACCEPT_LOSS and (seen := planner.snapshot.tables[table.name].seen) is not None:
             # On record now, so that the files' return is a new delivery, which ends the decision.
-            writer.add_deliveries(table.name, [(_what_is_left(workspace, table, asked.day, seen), False)])
+            writer.add_deliveries(table.name, table.terms, [(_what_is_left(workspace, table, asked.day, seen), False)])
         writer.add_decision(partition, decision, reason)
         return message
 

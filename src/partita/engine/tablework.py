@@ -15,6 +15,7 @@ from partita.errors import PartitaError
 from partita.jobs import BuildDay, BuildJob, FetchJob
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
+from partita.planning.arrivals import is_on_record
 from partita.planning.asking import days_to_ask
 from partita.planning.facts import NOTHING, Build, Failure, Head, Recipe, Stage
 from partita.planning.planner import Action, Planner, Work
@@ -88,18 +89,19 @@ class TableWork:
                     self._clear_failure(result.day)
 
     def _record_deliveries(self, deliveries: Sequence[Delivery]) -> None:
-        facts, news = self._facts, []
+        table, facts, news = self._table, self._facts, []
         for delivery in deliveries:
             if facts.seen is not None:
                 facts.seen[delivery.day] = delivery
             early = delivery.day is not None and delivery.day > self._planner.scope.last_complete_day
             kept = facts.newest.get(delivery.day)
-            same = kept and (kept.digest, kept.cursor, kept.early) == (delivery.digest, delivery.cursor, early)
+            same = kept and kept.early == early and is_on_record(table, delivery, kept)
             if not (kept and same and all(self._site.store.exists(raw_key(part.sha256)) for part in kept.parts)):
                 news.append((delivery, early))
         if news:
-            for (delivery, _), kept in zip(news, self._run.writer.add_deliveries(self._table.name, news), strict=True):
-                facts.newest[delivery.day] = facts.deliveries[kept.id] = kept
+            added = self._run.writer.add_deliveries(table.name, table.terms, news)
+            for (delivery, _), kept in zip(news, added, strict=True):
+                facts.add_delivery(delivery.day, kept)
 
     def _work_through(self, batches: Iterator[list[Work]], steps: Steps) -> None:
         assembler = Assembler(self._planner, self._table, self._site)

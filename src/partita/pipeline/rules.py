@@ -89,6 +89,13 @@ def is_dated(source: SourceSettings) -> bool:
     return _names_a_day(source) or any(_DAY_BOUND.findall(source.query or ""))
 
 
+def is_cut_into_days(source: SourceSettings) -> bool:
+    """Whether its settings, and not a file's name or the time of a capture, decide what a day's delivery holds."""
+    if source.capture or (source.path and _names_a_day(source)):
+        return False
+    return bool(source.date_column or (source.query and is_dated(source)))
+
+
 def _names_a_day(source: SourceSettings) -> bool:
     return bool(_DAY_FIELD.search(VARIABLE.sub("", source.path or source.url or "")))
 

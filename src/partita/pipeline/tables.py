@@ -16,7 +16,7 @@ from partita.pipeline.queries import Origin, read_query
 from partita.pipeline.rules import is_dated
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
 from partita.pipeline.values import HIDDEN_SUFFIX, Definition, Kind, SqlCode, Table
-from partita.pipeline.versions import define_model, define_source, fingerprint
+from partita.pipeline.versions import define_model, define_source, fingerprint, terms_of
 
 if TYPE_CHECKING:
     from partita.pipeline.templates import Templates
@@ -93,7 +93,8 @@ class TableReader:
     def _source(self, name: str, source: SourceSettings) -> Table:
         where = self._document.where(("sources", name, "python"))
         python = self._modules.source(source.python, where) if source.python else None
-        table = Table(name, Kind.SOURCE, is_dated(source), source=source, python=python)
+        terms = terms_of(source, self._settings.timezone)
+        table = Table(name, Kind.SOURCE, is_dated(source), source=source, python=python, terms=terms)
         return _versioned(table, define_source(source, self._settings.timezone))
 
     def _keyed_tables(self, name: str, model: ModelSettings) -> Iterator[Table]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from partita.partition import Partition
 from partita.pipeline.settings import ModelSettings, SourceSettings, TargetSettings
@@ -75,6 +75,14 @@ class Suite:
     """How many earlier built days its checks compare with."""
 
 
+class Terms(NamedTuple):
+    """Digests of the settings under which a delivery was taken, and which a rebuild from raw cannot change."""
+
+    cut: str = ""
+    """What decided which rows belong to its day."""
+    query: str = ""
+
+
 @dataclass(frozen=True)
 class Table:
     name: str
@@ -90,6 +98,7 @@ class Table:
     sql: SqlCode | None = None
     python: PythonCode | None = None
     suite: Suite = Suite()
+    terms: Terms = field(default_factory=Terms)
 
     @property
     def hidden(self) -> bool:

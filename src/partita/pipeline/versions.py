@@ -8,9 +8,10 @@ from typing import Any
 
 from partita.errors import UsageError
 from partita.pipeline.modules import parse_python
+from partita.pipeline.rules import is_cut_into_days
 from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.syntax import SqlError, parse
-from partita.pipeline.values import Definition, PythonCode
+from partita.pipeline.values import Definition, PythonCode, Terms
 
 # These say where and when a delivery is fetched. A key that is not listed counts, which is the safe mistake.
 _FETCHING_KEYS = {
@@ -36,6 +37,16 @@ def define_source(source: SourceSettings, timezone: str) -> Definition:
     if settings.pop("encoding", None) and (encoding := codecs.lookup(source.encoding).name) != "utf-8":
         settings["encoding"] = encoding
     return Definition("none", "", _settings_text(settings, timezone))
+
+
+def terms_of(source: SourceSettings, timezone: str) -> Terms:
+    query = digest(source.query.split())[:16] if source.query and not source.capture else ""
+    if not is_cut_into_days(source):
+        return Terms(query=query)
+    column = source.columns[source.date_column] if source.date_column else None
+    zoned = source.query or (column and column.type == "TIMESTAMP WITH TIME ZONE")
+    by_row = [column.path or source.date_column, source.date_format] if column else []
+    return Terms(digest([timezone if zoned else None, *by_row])[:16], query)
 
 
 def define_model(model: ModelSettings, timezone: str, code: str | PythonCode | None = None) -> Definition:

@@ -7,9 +7,10 @@ from functools import cached_property
 
 from partita.partition import Day
 from partita.pipeline.settings import SourceSettings
+from partita.pipeline.values import Table
 from partita.planning.facts import Build, Kept, Ruling, TableFacts
 from partita.planning.standing import Sight
-from partita.records import Part
+from partita.records import Delivery, Part
 
 
 class Arrivals:
@@ -50,9 +51,12 @@ class Arrivals:
         return not digest or (self._source.path is not None and self._lacks_a_file(day, published))
 
     def _lacks_a_file(self, day: Day, published: Build) -> bool:
-        before, now = self._delivery_of(published).parts, self._parts(day)
+        last_seen = self._facts.last_kept_as.get((day, published.recipe.dated)) or self._delivery_of(published)
+        before, now = last_seen.parts, self._parts(day)
+        if not self._source.allow_empty:
+            before, now = (tuple(part for part in parts if part.size) for parts in (before, now))
         if not now:
-            # There but unreadable, which fetching it will report.
+            # There but unreadable or empty, which fetching or building it will report.
             return False
         contents = {part.sha256 for part in now}
         # A row whose date is corrected leaves its day, and may take its file's name along.
@@ -73,6 +77,14 @@ class Arrivals:
     def _delivery_of(self, build: Build) -> Kept:
         assert build.delivery_id is not None
         return self._facts.deliveries[build.delivery_id]
+
+
+def is_on_record(table: Table, delivery: Delivery, kept: Kept) -> bool:
+    """A file's name matters though the rows are the same: it is how the file will be missed."""
+    if (kept.digest, kept.cursor, kept.terms) != (delivery.digest, delivery.cursor, table.terms):
+        return False
+    assert table.source is not None
+    return not table.source.is_watched or _names(kept.parts) == _names(delivery.parts)
 
 
 def _names(parts: Sequence[Part]) -> Counter[str]:

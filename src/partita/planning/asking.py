@@ -2,6 +2,7 @@
 
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
+from partita.planning.arrivals import is_on_record
 from partita.planning.facts import Stage, TableFacts
 from partita.planning.planner import Planner
 from partita.planning.scope import Scope
@@ -44,6 +45,8 @@ def _changed_files(planner: Planner, table: Table, covered: list[Day]) -> list[D
             sight = arrivals.look(day)
             if not (sight.lost and kept and kept.digest == sight.dated):
                 days.append(day)
+        elif kept and present and not is_on_record(table, facts.seen[day], kept):
+            days.append(day)
         elif present and planner.scope.names_days and (not published or published.recipe.version != facts.version):
             # About to be built from raw, which this restores if it is gone.
             days.append(day)

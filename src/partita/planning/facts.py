@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from partita.partition import Day
+from partita.pipeline.values import Terms
 from partita.records import BuildFile, Built, Delivery, Part, Timeline
 from partita.schema import Column
 
@@ -114,6 +115,12 @@ class Kept(NamedTuple):
     cursor: str | None = None
     early: bool = False
     """Asked for before its day was over."""
+    cut: str = ""
+    query: str = ""
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.cut, self.query)
 
     @property
     def parts(self) -> tuple[Part, ...]:
@@ -134,8 +141,13 @@ class TableFacts:
     decisions: dict[Day, set[Decision]] = field(default_factory=dict)
     newest: dict[Day, Kept] = field(default_factory=dict)
     deliveries: dict[int, Kept] = field(default_factory=dict)
+    last_kept_as: dict[tuple[Day, str], Kept] = field(default_factory=dict)
+    """By day and digest. Rows can move between files without making their day stale."""
     seen: dict[Day, Delivery] | None = None
     """The files that are there now; None if they were not looked at."""
+
+    def add_delivery(self, day: Day, kept: Kept) -> None:
+        self.newest[day] = self.deliveries[kept.id] = self.last_kept_as[day, kept.digest] = kept
 
     def proof(self, day: Day) -> Build | None:
         head = self.heads.get(day)

@@ -30,6 +30,7 @@ def find(planner: Planner, unsurveyed: frozenset[str] = frozenset()) -> Findings
         covered = {day: standing for day, standing in standings.items() if scope.covers(name, day)}
         if table.source and name not in unsurveyed:
             _find_absences(planner, table, covered, findings)
+        findings.warnings += _asked_otherwise(planner, table, covered)
         findings.warnings += _left_alone(table, covered)
         findings.warnings += _gaps(planner, table)
         if not table.hidden:
@@ -74,6 +75,14 @@ def _find_absences(planner: Planner, table: Table, covered: Standings, findings:
                 late.append(day)
     if late:
         findings.warnings.append(f"{named(table, late)}: no delivery{expected}, so still missing.")
+
+
+def _asked_otherwise(planner: Planner, table: Table, covered: Standings) -> Iterator[str]:
+    if table.source and table.source.database:
+        newest = planner.snapshot.tables[table.name].newest
+        if days := [day for day in covered if day in newest and newest[day].query != table.terms.query]:
+            command = "backfill" if table.dated else "run"
+            yield f"{named(table, days)}: read with another `query` than today's. `partita {command}` reads it again."
 
 
 def _left_alone(table: Table, covered: Standings) -> Iterator[str]:

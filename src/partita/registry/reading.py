@@ -58,10 +58,10 @@ class Registry:
                 facts[name].heads = heads[name]
                 facts[name].version = self.label(table)
             self._read_failures(connection, facts)
-            query = select(*DELIVERY.c["table_name", "day", "id", "digest", "parts_json", "cursor", "early"])
+            query = select(*DELIVERY.c[("table_name", "day", *Kept._fields)])
             query = query.where(DELIVERY.c.pipeline == self.pipeline).order_by(DELIVERY.c.id)
             for name, day, *fields in connection.execute(query).all():
-                facts[name].newest[day] = facts[name].deliveries[fields[0]] = Kept._make(fields)
+                facts[name].add_delivery(day, Kept._make(fields))
             decided = select(*DECISION.c["table_name", "day", "ruling", "subject"])
             decided = decided.where(DECISION.c.pipeline == self.pipeline, DECISION.c.ended_at.is_(None))
             for name, day, ruling, subject in connection.execute(decided):

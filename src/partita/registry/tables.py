@@ -78,6 +78,9 @@ class DeliveryRow(Row, table=True):
     parts_json: str
     cursor: str | None = None
     early: bool = False
+    cut: str = ""
+    """With `query`, the source's `Terms` at the time."""
+    query: str = ""
     run_id: str
     received_at: datetime
 

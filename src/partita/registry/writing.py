@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Table, bindparam, delete, insert, select, upd
 
 from partita.errors import PartitaError
 from partita.partition import Day, Partition
-from partita.pipeline.values import Definition
+from partita.pipeline.values import Definition, Terms
 from partita.planning.facts import Build, Decision, Failure, Head, Kept, Ruling
 from partita.records import CheckResult, Delivery
 from partita.registry import rows
@@ -130,9 +130,9 @@ class Writer:
             with self.transaction() as connection:
                 self._append(connection, rows.VERSION, [values | texts | {"created_at": _now()}])
 
-    def add_deliveries(self, table: str, deliveries: Sequence[tuple[Delivery, bool]]) -> list[Kept]:
+    def add_deliveries(self, table: str, terms: Terms, deliveries: Sequence[tuple[Delivery, bool]]) -> list[Kept]:
         """Each comes with whether it is early. Other data ends the decisions on its day."""
-        kept = [Kept(0, each.digest, to_json(each.parts), each.cursor, early) for each, early in deliveries]
+        kept = [Kept(0, each.digest, to_json(each.parts), each.cursor, early, *terms) for each, early in deliveries]
         shared = {"table_name": table, "run_id": self._run_id, "received_at": _now()}
         values = [
             {name: value for name, value in row._asdict().items() if name != "id"} | shared | {"day": delivery.day}
