@@ -42,7 +42,8 @@ class FrameDecimal(Decimal):
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     for _method in (f"__{_name}__", f"__r{_name}__"):
         setattr(FrameDecimal, _method, _operator(_method))
-for _method in ("__neg__", "__abs__", "__round__"):
+# The hash stays a Decimal's, so a set or a join key matches Decimals and integers, and not floats.
+for _method in ("__neg__", "__abs__", "__round__", "__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
     setattr(FrameDecimal, _method, _operator(_method))
 
 
