@@ -145,3 +145,16 @@ def add_a_death(path):
     first[header.index("deceduti")] = str(int(first[header.index("deceduti")]) + 1)
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([header, first, *rest])
+
+
+def test_an_instant_in_a_retyped_append_column_reads_the_same_in_any_zone(project, postgres_url):
+    target = {"type": "postgres", "database": postgres_url, "mode": "append"}
+    source = {"path": "events.csv", "columns": {"seen": "timestamp"}}
+    project.configure(timezone="Europe/Rome", start="2025-05-01", sources={"events": source}, targets=[target])
+    project.write("events.csv", "seen\n2025-05-01 00:30\n")
+    project.run()
+    project.edit("pipeline.yaml", "timestamp", "timestamptz")
+    project.reprocess()
+
+    with psycopg.connect(postgres_url, options="-c TimeZone=Europe/Rome") as reader:
+        assert reader.execute("select seen::text from events_latest").fetchall() == [("2025-05-01 00:30:00+02",)]

@@ -85,8 +85,8 @@ def as_text(column: Column) -> str:
             # Its shortest text would be another number in a column that has widened to a double.
             return f"{name}::DOUBLE::VARCHAR"
         case "TIMESTAMP WITH TIME ZONE":
-            # DuckDB prints an offset without its seconds.
-            return f"timezone('UTC', {name})::VARCHAR"
+            # DuckDB prints an offset without its seconds. A text column of an append table needs the `+00`.
+            return f"timezone('UTC', {name})::VARCHAR || if(isfinite({name}), '+00', '')"
         case "JSON":
             return _strict_json(f"{name}::JSON::VARCHAR")
         case _:

@@ -46,7 +46,7 @@ class PostgresTarget:
         with reporting_file_faults(f"postgres target {self.schema}"), transaction(self.url, self.schema) as db:
             # One loader a schema, whichever pipeline it serves.
             db.run("SELECT pg_advisory_xact_lock({})", int(digest_of(["target", db.schema])[:15], 16))
-            db.run("SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = postgres")
+            db.run("SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = postgres; SET LOCAL DateStyle = ISO")
             _wait_at_most(db, PATIENCE_SECONDS)
             ledger = Ledger(db, catalog.pipeline)
             ledger.open_for_writing()
