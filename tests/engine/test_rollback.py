@@ -139,3 +139,21 @@ def test_a_hold_ends_once_there_is_nothing_left_to_build(new_shop):
     new_shop.remove(MAY_2)
 
     assert {new_shop.states()[name] for name in on(MAY_2, "orders", "lines", "daily")} == {"skipped"}
+
+
+def test_a_rollback_that_would_leave_days_whose_types_do_not_unite_is_refused(project):
+    source = {"path": "{date}.csv", "columns": {"amount": "double"}}
+    project.configure(start=MAY_1, end=MAY_1, sources={"orders": source})
+    for day in (MAY_1, MAY_2):
+        project.write(f"{day}.csv", "amount\n1\n")
+    project.run()
+    project.edit("pipeline.yaml", "double", "decimal(9,2)")
+    retyping = project.reprocess()["run_id"]
+    project.configure(end=MAY_2)
+    later = project.run()["run_id"]
+
+    with pytest.raises(PartitaError, match=f"run {later} has since built {MAY_2} with other types"):
+        project.rollback(retyping)
+
+    project.rollback(later)
+    assert published(project.rollback(retyping)) == [f"orders/{MAY_1}"]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import date
 
+from partita.engine.uniting import clash_after_undo
 from partita.engine.workspace import Workspace
 from partita.errors import PartitaError, UsageError
 from partita.partition import Partition
@@ -26,6 +27,7 @@ def prepare(workspace: Workspace, request: Request) -> tuple[Planner, Undo | Non
     moves = workspace.registry.moves(run_id)
     undo = plan_undo(run_id, moves, planner.snapshot, request.force, of_rollback=command == Command.ROLLBACK)
     _require_files(workspace, planner, undo)
+    _require_one_type_a_column(planner, undo)
     planner.scope = replace(planner.scope, moved_on=undo.moved_on)
     return planner, undo
 
@@ -54,3 +56,12 @@ def _require_files(workspace: Workspace, planner: Planner, undo: Undo) -> None:
             f"run {undo.run_id} cannot be rolled back: `partita gc` has freed the earlier builds of {listed}",
             "Nothing was changed. Restore the earlier code or files, then use `partita reprocess` or `partita run`.",
         )
+
+
+def _require_one_type_a_column(planner: Planner, undo: Undo) -> None:
+    for name, heads in undo.restored.items():
+        if clash := clash_after_undo(planner.snapshot.tables[name], heads):
+            raise PartitaError(
+                f"run {undo.run_id} cannot be rolled back in {name}: {clash.splitlines()[0]}",
+                "Nothing was changed. Roll back the later run first, or restore the earlier code and `reprocess`.",
+            )

@@ -30,6 +30,17 @@ def misfits(
     return refused
 
 
+def clash_after_undo(facts: TableFacts, restored: Mapping[Day, Head]) -> str:
+    """Why the days that a rollback restores could not be read beside those that it leaves, if so."""
+    proofs = {day: head.proof for day, head in {**facts.heads, **restored}.items() if day and head.proof}
+    if not (clash := _clash(proof.file.columns for proof in proofs.values())):
+        return ""
+    later = max(
+        (proof for day, proof in proofs.items() if day not in restored), key=lambda proof: proof.id, default=None
+    )
+    return f"run {later.run_id} has since built {later.day} with other types, and {clash}" if later else clash
+
+
 def _clash(schemas: Iterable[Columns]) -> str:
     try:
         unite(schemas)
