@@ -1,5 +1,7 @@
 import pytest
 
+from partita.errors import UsageError
+
 
 def words(table):
     return " ".join(table.sql.text.split())
@@ -105,3 +107,21 @@ def test_two_macros_cannot_share_a_name(folder):
         folder.write(f"macros/{file}.sql", "{% macro f() %}1{% endmacro %}")
 
     assert "macros/b.sql: the macro f is also in macros/a.sql" in folder.model_refusal("select {{ f() }}")
+
+
+def test_a_number_in_a_var_is_written_as_it_was_given(folder):
+    folder.settings("vars: {big: 12345678901234567.89, small: [0.00001]}")
+
+    table = folder.model("select {{ var('big') }}, {{ var('small') }}, {{ var('small')[0] * 1e5 }}")
+
+    assert words(table) == "select 12345678901234567.89, [0.00001], 1.0"
+
+
+@pytest.mark.parametrize("template", ["9-{{ var('by') }}", "{{ less(var('by')) }}"])
+def test_a_negative_value_cannot_start_a_comment(folder, template):
+    folder.settings("vars: {by: -5}")
+    folder.write("macros/a.sql", "{% macro less(n) %}9-{{ n }}{% endmacro %}")
+
+    with pytest.raises(UsageError, match="-5 follows a minus sign"):
+        folder.model(f"select {template}")
+    assert words(folder.model("select 9 - {{ var('by') }}")) == "select 9 - -5"

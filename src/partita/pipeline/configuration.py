@@ -75,7 +75,18 @@ def _var(document: Document, value: str, place: Place) -> object:
     if isinstance(value, Bare) and value.lower() in ("yes", "no", "on", "off"):
         cause = f"vars.{place[1]}: {value} could be text or a truth value"
         raise document.error(place, cause, f'Write true or false, or "{value}" in quotes.')
-    return value.typed() if isinstance(value, Bare) else value
+    typed = value.typed() if isinstance(value, Bare) else value
+    return _WrittenFloat(value) if isinstance(typed, float) else typed
+
+
+class _WrittenFloat(float):
+    """Goes into SQL as it was written. Python would drop digits, and make a DOUBLE of 0.00001 by printing 1e-05."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __repr__(self) -> str:
+        return str(self._text)
 
 
 def _explain(document: Document, details: ErrorDetails) -> UsageError:

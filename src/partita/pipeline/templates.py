@@ -25,6 +25,8 @@ from partita.sqltext import identifier
 
 _REF_MARK = "\ufdd0"
 """A noncharacter that precedes each name that `ref()` writes, until its offset has been noted."""
+_NEGATIVE = re.compile(r"-[\d.]+")
+_AFTER_MINUS = re.compile(rf"(?<=-){_NEGATIVE.pattern}")
 _NO_DEFAULT = object()
 _RAW = "SQL that only looks like Jinja goes between {% raw %} and {% endraw %}."
 _USE_A_MACRO = "Write the SQL out, or as a macro in macros/."
@@ -118,6 +120,7 @@ class Templates:
         self._folder, self._variables, self._tables = folder, variables, tables
         self._files: set[str] = set()
         self._characters_written = 0
+        self._negatives: set[str] = set()
         self._sandbox = _Sandbox(
             undefined=_Undefined,
             keep_trailing_newline=True,
@@ -134,7 +137,7 @@ class Templates:
 
     def render(self, file: str, text: str) -> Rendered:
         template = self._compile(file, text)
-        self._characters_written = 0
+        self._characters_written, self._negatives = 0, set()
         with self._explained(file), self._bounded():
             pieces, size = [], 0
             for piece in template.generate(self._macros()):
@@ -142,6 +145,9 @@ class Templates:
                 if (size := size + len(piece)) > limits.DEFINITION_BYTES:
                     _too_large()
         marked = "".join(pieces)
+        if swallowed := self._negatives.intersection(_AFTER_MINUS.findall(marked)):
+            cause = f"the value {min(swallowed)} follows a minus sign, and -- starts a comment"
+            raise UsageError(cause, "Put a space before {{.", file)
         refs = frozenset(match.start() - earlier for earlier, match in enumerate(re.finditer(_REF_MARK, marked)))
         return Rendered(marked.replace(_REF_MARK, ""), refs)
 
@@ -151,6 +157,8 @@ class Templates:
         text = str(value)
         if callable(value):
             raise UsageError("what stands between {{ and }} is a function", "Call it, with ( and ) after its name.")
+        if negative := _NEGATIVE.match(text):
+            self._negatives.add(negative[0])
         self._characters_written += len(text)
         # Text is counted again by each macro that passes it on.
         return text if self._characters_written <= 16 * limits.DEFINITION_BYTES else _too_large()
