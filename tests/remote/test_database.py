@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from partita.errors import UsageError
 from partita.partition import Partition
+from partita.sources.remote.ranges import only_filters
 from tests.support.postgres import free_port
 from tests.support.remote import Feed, refusal
 
@@ -171,6 +172,7 @@ def test_text_dates_follow_the_date_format_and_the_columns_aliases(project, data
     [
         'select count(*) as id, :start as "at" from events where "at" >= :start and "at" < :end',
         'select count(*) as id, min("at") as "at" from events where "at" >= :start and "at" < :end',
+        f'with d as ({BETWEEN}), g as (select count(*) as id, max("at") as "at" from d) select * from g',
     ],
 )
 def test_a_query_that_sums_over_its_bounds_gives_a_backfill_what_it_gives_single_days(project, database, query):
@@ -280,3 +282,38 @@ def test_a_grouping_sqlite_query_does_not_quietly_lose_rows_to_their_offsets(pro
     feed = events(project, sqlite, timezone="America/New_York", query=f"{BETWEEN} group by id")
 
     assert "a row of 2025-01-10" in refusal(feed.one("2025-01-11"))
+
+
+def test_a_query_for_the_day_alone_is_asked_for_each_day(project, database):
+    database.run("create table t (id int, day date); insert into t values (1, '2025-01-01'), (2, '2025-01-02')")
+    source = {"query": "select * from t where day = :start", "date_column": "day"}
+    feed = Feed(project, database=database.url, columns={"id": "int", "day": "date"}, **source)
+
+    assert feed.ids_by_day("2025-01-01", "2025-01-02") == [[1], [2]]
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "postgres"])
+@pytest.mark.parametrize(
+    ("query", "is_one_scan"),
+    [
+        ("select * from t where day >= :start and (paid and day < :end)", True),
+        ("select * from t where day between :start and :end", True),
+        ("select * from t where :start <= day and :end > day", True),
+        ("select t.*, u.name from t join u using (id) where t.day >= cast(:start as date)", True),
+        ("select cast(ts as date) as day from t where ts >= :start and ts < :end", True),
+        ("select day from t where day >= :start union all select day from u where day >= :start", True),
+        ("with u as (select id from v group by id) select t.* from t join u using (id) where day >= :start", True),
+        ("select * from t where day > :start and day < :end", False),
+        ("select * from t where day >= :start and day < date(:start, '+1 day')", False),
+        ("select * from t where day >= :start or paid", False),
+        ("select * from t where not day >= :start", False),
+        ("select * from t where changed >= :start and changed < :end", False),
+        ("select t.* from t join u using (id) where u.day >= :start", False),
+        ("select t.day from t join u using (id) where u.day >= :start", False),
+        ("select * from t left join (select * from u where day >= :start) u using (id)", False),
+        ("select * from t where day >= :start limit 5", False),
+        ("select day from t where day >= :start union all select day from u limit 5", False),
+    ],
+)
+def test_only_a_plain_range_of_the_date_column_is_asked_for_in_one_scan(dialect, query, is_one_scan):
+    assert only_filters(query, dialect, ["day"]) == is_one_scan

@@ -162,6 +162,8 @@ def test_a_paging_loop_ends_with_an_error(project, api, monkeypatch, paging, ans
     [
         (None, page(1, link="?page=2"), "paging: link"),
         (None, page(1, has_more=True), "there is more"),
+        (None, page(1, next="/orders?page=2"), "next seems to name a next page"),
+        (None, page(1, meta={"nextPageToken": "b"}), "nextPageToken seems to name a next page"),
         ({"cursor": "next_cursor", "param": "c"}, page(1, nextCursor="b"), "Did you mean nextCursor"),
     ],
 )

@@ -128,3 +128,20 @@ def test_a_functions_changes_are_captured_once(project):
     first = feed.one("2025-05-02")
 
     assert (feed.ids(first), feed.ids(feed.one("2025-05-03", previous=first))) == ([0, 1], [2])
+
+
+def test_a_function_that_takes_no_day_is_not_filed_under_every_day(project):
+    project.write("vendor.py", "def fetch():\n    return [{'v': 1}]\n")
+
+    assert "takes no day" in refusal(Feed(project, python="vendor:fetch", columns={"v": "int"}).one(DAY))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("Decimal('.5')", "Decimal('11.25')"), ("Decimal(20)", "Decimal('1.5')"), ("1", "None")]
+)
+def test_a_new_row_that_changes_a_columns_type_is_captured_alone(project, old, new):
+    keys = {"columns": {"id": "int", "v": "decimal(9,2)"}, "capture": "changes", "cursor": "id"}
+    first = function(project, f"return pd.DataFrame({{'id': [1], 'v': [{old}]}})", **keys).one(DAY)
+    feed = function(project, f"return pd.DataFrame({{'id': [1, 2], 'v': [{old}, {new}]}})", **keys)
+
+    assert feed.ids(feed.one("2025-05-02", previous=first)) == [2]

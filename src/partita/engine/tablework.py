@@ -69,6 +69,11 @@ class TableWork:
         seen = facts.seen or {}
         newest = max(facts.newest, key=str, default=None)
         previous = facts.newest[newest].as_delivery(newest) if table.source.capture and facts.newest else None
+        if previous and previous.cursor and facts.newest[newest].query != table.terms.query:
+            self._run.ledger.warnings.append(
+                f"{table.name}: its `query` has changed, but rows far below the cursor {previous.cursor} are not read "
+                "again. To capture them, give the source a new name."
+            )
         # A database is scanned once for all days, and a file that holds many is copied once.
         has_daily_files = table.source.is_watched and not table.source.date_column
         parts = chunks(days, steps.workers, LIGHT_CHUNK_DAYS) if has_daily_files else [(*days,)]

@@ -40,7 +40,7 @@ def define_source(source: SourceSettings, timezone: str) -> Definition:
 
 
 def terms_of(source: SourceSettings, timezone: str) -> Terms:
-    query = digest(source.query.split())[:16] if source.query and not source.capture else ""
+    query = digest(source.query.split())[:16] if source.query else ""
     if not is_cut_into_days(source):
         return Terms(query=query)
     column = source.columns[source.date_column] if source.date_column else None

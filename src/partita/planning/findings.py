@@ -78,7 +78,7 @@ def _find_absences(planner: Planner, table: Table, covered: Standings, findings:
 
 
 def _asked_otherwise(planner: Planner, table: Table, covered: Standings) -> Iterator[str]:
-    if table.source and table.source.database:
+    if table.source and table.source.database and not table.source.capture:
         newest = planner.snapshot.tables[table.name].newest
         if days := [day for day in covered if day in newest and newest[day].query != table.terms.query]:
             command = "backfill" if table.dated else "run"

@@ -21,6 +21,8 @@ _OVERLAP_SECONDS = 86_400
 _OVERLAP_UNITS = 10_000
 _FINGERPRINT, _COPIES = "_partita_fingerprint", "_partita_copies"
 _NUMBER = "DECIMAL(38,9)"
+# One new row can give a function's whole column more places, or make floats of its integers.
+_WITHOUT_PADDING = r"regexp_replace({}::VARCHAR, '^(-?)0*(\d*)(?:\.0*|(\.\d*[1-9])0*)?$', '\1\2\3')"
 
 Cursor = datetime | Decimal
 
@@ -62,11 +64,12 @@ class Changes:
             return self.nothing()
         highest = self._highest(rows, time, number)
         seen = rows.where_from(
-            f"SELECT {rows.fingerprint}::VARCHAR AS {_FINGERPRINT}, count(*) AS {_COPIES} "
+            f"SELECT {rows.fingerprint(_WITHOUT_PADDING)}::VARCHAR AS {_FINGERPRINT}, count(*) AS {_COPIES} "
             f"{near(self._below(highest))} GROUP BY ALL ORDER BY ALL"
         )
         memory = Part(self._seen_location, *rows.bench.store.keep_written(seen.write()), SEEN_FORMAT)
-        new, earlier = added.keep(self.day, written), self.nothing()
+        # A day that was captured as a snapshot has nothing to tell new rows by, and is replaced.
+        new, earlier = added.keep(self.day, written), self.nothing() if self._seen else Delivery(self.day, "")
         return Delivery(
             self.day,
             digest_of([earlier.digest, new.digest]) if earlier.digest else new.digest,
@@ -127,7 +130,7 @@ class Changes:
         # Identical rows are told apart by number: a third copy is new if two were seen.
         return (
             f"SELECT * EXCLUDE ({_FINGERPRINT}, {_COPIES}) "
-            f"FROM (SELECT *, {rows.fingerprint}::VARCHAR AS {_FINGERPRINT} {near}) "
+            f"FROM (SELECT *, {rows.fingerprint(_WITHOUT_PADDING)}::VARCHAR AS {_FINGERPRINT} {near}) "
             f"LEFT JOIN {scan(rows.bench.store.raw(self._seen.sha256))} USING ({_FINGERPRINT}) "
             f"QUALIFY row_number() OVER (PARTITION BY {_FINGERPRINT}) > coalesce({_COPIES}, 0)"
         )

@@ -13,10 +13,12 @@ from partita.partition import Day, Partition
 from partita.pipeline.environment import redact
 from partita.pipeline.settings import SourceSettings
 from partita.records import Delivery, Failed
+from partita.sources.headers import spellings
 from partita.sources.remote import connections
 from partita.sources.remote.captures import Changes
 from partita.sources.remote.keeping import Rows, day_without_rows, delivered_name, failure
 from partita.sources.remote.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
+from partita.sources.remote.ranges import only_filters
 from partita.sources.remote.splitting import keep_by_day
 from partita.sources.remote.staging import stage_rows
 from partita.storage.workbench import Workbench, open_workbench
@@ -67,9 +69,13 @@ class _Fetch:
             return [self._read(self._query.statement(day, day)).keep(day) for day in self._job.days]
         if not self._query.is_bounded:
             return [*self._scan_all(days)]
-        if self._source.date_column and self._query.only_filters():
-            return [*self._scan_between(days)]
-        return self._each_day(days)
+        return [*self._scan_between(days)] if self._only_filters() else self._each_day(days)
+
+    def _only_filters(self) -> bool:
+        if not (name := self._source.date_column):
+            return False
+        dialect = "sqlite" if self._query.is_sqlite else "postgres"
+        return only_filters(self._source.query or "", dialect, spellings(name, self._source.columns[name]))
 
     def _scan_all(self, days: Sequence[date]) -> list[Delivery]:
         assert self._source.date_column is not None

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from pathlib import Path
 
 from partita.errors import PartitaError, is_transient
@@ -25,10 +24,9 @@ class Rows:
     names: Sequence[str]
     location: str
 
-    @cached_property
-    def fingerprint(self) -> str:
+    def fingerprint(self, as_text: str = "{}::VARCHAR") -> str:
         """SQL for a hash of one row. It goes by text, as a loose column's type depends on the other rows read."""
-        texts = ", ".join(f"{identifier(name)}::VARCHAR" for name in sorted(self.names))
+        texts = ", ".join(as_text.format(identifier(name)) for name in sorted(self.names))
         return f"md5_number(to_json([{texts}]))"
 
     def where_from(self, select: str) -> "Rows":
@@ -48,7 +46,7 @@ class Rows:
         written = written or self.write()
         [sums] = self.bench.db.execute(
             "SELECT count(*), sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT) "
-            f"FROM (SELECT {self.fingerprint} AS hash FROM {scan(written)})"
+            f"FROM (SELECT {self.fingerprint()} AS hash FROM {scan(written)})"
         ).fetchall()
         part = Part(self.location, *self.bench.store.keep_written(written), "parquet")
         return Delivery(day, digest_of([repr(sorted(self.names)), *map(str, sums)]), (part,))

@@ -13,6 +13,7 @@ from partita.errors import PartitaError
 
 ABSENT: Any = object()
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
+_NEXT = re.compile(r"(@odata\.)?next_?(page_?)?(url|link|cursor|token)?", re.IGNORECASE)
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, default=lambda number: {"\0": str(number)}).encode
 
 
@@ -45,6 +46,9 @@ class Page:
             key.lower().replace("_", "") in ("hasmore", "hasnext", "hasnextpage") and value is True
             for key, value in self._envelope(self._document)
         )
+
+    def key_of_next_page(self) -> str | None:
+        return next((key for key, value in self._envelope(self._document) if value and _NEXT.fullmatch(key)), None)
 
     def fingerprint(self) -> int:
         """A sum over the records, so that pages add up to the same however the records fall on them."""

@@ -124,6 +124,9 @@ class Walk:
             return None if url in self._asked and self._is_complete else url
         if reply.next_link and not self._paging.link:
             raise PartitaError("the reply links to a next page, which would be left out", "Set `paging: link`.")
+        if not (self._source.paging or self._is_complete) and (key := page.key_of_next_page()):
+            remedy = "Set `paging: {cursor: PATH, param: NAME}`. If it is no page, set `total` or `paging: link`."
+            raise PartitaError(f"the reply's {key} seems to name a next page, which would be left out", remedy)
         return resolve(reply.url, reply.next_link) if reply.next_link else None
 
     def _numbered(self, pages_read: int) -> httpx.URL:

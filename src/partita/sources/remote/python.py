@@ -29,10 +29,13 @@ _PASSING_CLASSES = frozenset({"ConnectionError", "NetworkError", "Timeout", "Tim
 
 
 def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
-    code = job.table.python
-    assert code is not None
+    code, source = job.table.python, job.table.source
+    assert code is not None and source is not None
     try:
         with _load(code) as function, open_workbench(job.site) as bench:
+            if not (source.capture or source.date_column or inspect.signature(function).parameters):
+                remedy = "Give it a parameter for the day, or set `capture: snapshot` or a `date_column`."
+                raise PartitaError("the function takes no day, so every day would get the same rows", remedy)
             return [_fetch_day(job, code, function, day, bench) for day in job.days]
     except PartitaError as error:
         return [_failure(day, error, code) for day in job.days]

@@ -71,27 +71,6 @@ class Query:
             {"start": str(start.date()), "end": str(end.date())} if self.is_sqlite else {"start": start, "end": end},
         )
 
-    def only_filters(self) -> bool:
-        """Whether `:start` and `:end` only pick rows, so that asking for many days gives what asking for each does."""
-        import sqlglot
-        from sqlglot import exp
-
-        try:
-            tree = sqlglot.parse_one(self._text, read="sqlite" if self.is_sqlite else "postgres")
-        except sqlglot.errors.SqlglotError:
-            return False
-        for bound in tree.find_all(exp.Placeholder):
-            where = bound.find_ancestor(exp.Where, exp.Select)
-            if not isinstance(where, exp.Where) or where.find_ancestor(exp.Where):
-                return False
-            select = bound.find_ancestor(exp.Select)
-            while select:
-                combines = any(select.args.get(clause) for clause in ("group", "limit", "offset", "distinct", "having"))
-                if combines or any(field.find(exp.AggFunc, exp.Window, exp.Anonymous) for field in select.selects):
-                    return False
-                select = select.find_ancestor(exp.Select)
-        return True
-
     def within(self, column: str, type_: str | None, spans: Sequence[Span]) -> Statement | None:
         """A condition that spares the transfer of rows that are surely outside these days. It lets through every
         row whose date is NULL or not plainly readable."""
