@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from partita.errors import PartitaError
+from partita.records import UNABLE
 
 EXAMPLES = 5
 _VALUE_CHARACTERS = 80
@@ -120,10 +121,10 @@ def examples(values: Iterable[object]) -> tuple[str, ...]:
 
 def unable(error: Exception) -> str:
     if isinstance(error, PartitaError):
-        return f"could not run: {error.cause}. {error.remedy}".strip()
+        return f"{UNABLE}: {error.cause}. {error.remedy}".strip()
     # DuckDB goes on, after a blank line, to quote SQL that the user never wrote.
     headline = " ".join(str(error).split("\n\n")[0].split()) or type(error).__name__
-    return f"could not run: {_cut(headline, _ERROR_CHARACTERS)}"
+    return f"{UNABLE}: {_cut(headline, _ERROR_CHARACTERS)}"
 
 
 def _cut(text: str, characters: int) -> str:

@@ -70,6 +70,10 @@ class Failed:
     transient: bool = False
 
 
+UNABLE = "could not run"
+"""How `observed` starts for a check that gave no verdict."""
+
+
 @dataclass(frozen=True)
 class CheckResult:
     check: str

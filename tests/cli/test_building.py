@@ -222,3 +222,18 @@ def test_gc_frees_a_replaced_build_unless_it_is_a_dry_run(partita, fixed_shop):
     assert partita("gc", "--keep-days", "0", "--dry-run").line("Would free").endswith("1 build and 0 delivered files.")
     assert partita("gc", "--keep-days", "0", "--json").json["builds"] == 1
     assert "freed by gc" in partita("explain", "daily_sales", "2026-01-10").out
+
+
+def test_a_skip_is_named_by_a_run_of_its_day_and_can_be_taken_back(partita, shop):
+    shop.edit("data/orders/2026-01-11.csv", ",3,", ",2.5,")
+    shop.run()
+    shop.skip("orders", "2026-01-11")
+    shop.edit("pipeline.yaml", "    columns:", "    bad_rows: 1\n    columns:")
+    assert "skipped, so not built" in partita("run", "--date", "2026-01-11").err
+
+    assert partita("skip", "orders", "2026-01-11", "--undo", "--reason", "one row can go").status == 0
+    assert partita("skip", "orders", "2026-01-11", "--undo", "--reason", "again").status == 1
+
+    assert partita("run").status == 0
+    assert shop.states()["daily_sales/2026-01-11"] == "current"
+    assert "took back the skip of orders/2026-01-11: one row can go" in partita("history").out

@@ -131,3 +131,20 @@ def test_a_failure_downstream_of_an_unpublished_fix_can_be_accepted(shop, dry_ru
     assert "`partita reprocess` publishes it" in shop.accept("total")
 
     assert (shop.reprocess()["failed"], shop.total()) == ([], 40)
+
+
+def test_a_table_that_only_waits_is_not_said_to_have_failed(new_shop):
+    new_shop.deliver(MAY_2, "1,oops,paid")
+
+    warnings = new_shop.run()["warnings"]
+
+    assert f"lines {MAY_2}: waiting for orders, which has failed." in warnings
+    assert f"daily {MAY_2}: waiting for lines, which waits for something that has failed." in warnings
+
+
+def test_a_check_that_cannot_run_points_at_its_suite(new_shop):
+    new_shop.expect("total", {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "revenu"}})
+
+    [failure] = new_shop.run()["failed"]
+
+    assert failure["error"].endswith("Make the suite in expectations/ fit total, and run again.")

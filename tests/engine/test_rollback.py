@@ -157,3 +157,12 @@ def test_a_rollback_that_would_leave_days_whose_types_do_not_unite_is_refused(pr
 
     project.rollback(later)
     assert published(project.rollback(retyping)) == [f"orders/{MAY_1}"]
+
+
+def test_a_run_does_not_advise_restating_days_that_are_held(shop, fix):
+    shop.rollback(fix)
+
+    warnings = " ".join(shop.run()["warnings"])
+
+    assert "The days left behind are held." in warnings
+    assert "restates" not in warnings

@@ -8,12 +8,13 @@ from pathlib import Path
 
 import yaml
 
-from partita.engine.decisions import accept, skip
+from partita.engine.decisions import decide
 from partita.engine.inspection import status
 from partita.engine.querying import open_published
 from partita.engine.runs import execute
 from partita.engine.steps import PlainSteps
 from partita.engine.workspace import open_workspace
+from partita.partition import Partition
 from partita.request import Command, Request
 
 ROOT = Path(__file__).parents[2]
@@ -75,10 +76,10 @@ class Project:
         return open_workspace(self.folder, self.now)
 
     def accept(self, table, day=None):
-        return accept(self.folder, table, as_day(day), "reviewed", self.now)
+        return decide("accept", self.folder, Partition(table, as_day(day)), "reviewed", self.now)
 
     def skip(self, table, day):
-        return skip(self.folder, table, as_day(day), "given up", self.now)
+        return decide("skip", self.folder, Partition(table, as_day(day)), "given up", self.now)
 
     def status(self):
         """The rows of `status --json`, by "table/day" or "table"."""

@@ -76,7 +76,13 @@ def accept(
 
 
 def skip(
-    table: TableName, day: TableDay = None, *, reason: Reason, folder: Folder = HERE, as_json: AsJson = False
+    table: TableName,
+    day: TableDay = None,
+    *,
+    reason: Reason,
+    undo: Annotated[bool, typer.Option("--undo", help="Take a skip back, so that the next run tries again.")] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
 ) -> None:
     """Give up on a partition that has failed or is missing.
 
@@ -86,7 +92,7 @@ def skip(
     Example:
       partita skip orders 2026-01-10 --reason "the shop was closed"
     """
-    _decide("skip", table, day, reason, folder, as_json)
+    _decide("unskip" if undo else "skip", table, day, reason, folder, as_json)
 
 
 def _decide(decision: str, table: str, day: str | None, reason: str, folder: Path, as_json: bool) -> None:
@@ -94,9 +100,8 @@ def _decide(decision: str, table: str, day: str | None, reason: str, folder: Pat
     from partita.partition import Partition
 
     partition = Partition(*options.parse_partition(table, day))
-    decide = decisions.accept if decision == "accept" else decisions.skip
     with watching(as_json) as observer:
-        message = decide(folder, *partition, reason, observer=observer)
+        message = decisions.decide(decision, folder, partition, reason, observer=observer)
     answer(as_json, {**partition.to_json(), "decision": decision, "reason": reason, "message": message}, [message])
 
 

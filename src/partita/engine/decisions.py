@@ -1,7 +1,7 @@
 """`accept` and `skip`: a person's word on one partition, which the next run acts on."""
 
-from collections.abc import Callable, Mapping
-from datetime import date, datetime
+from collections.abc import Mapping
+from datetime import datetime
 from pathlib import Path
 
 from partita.engine.steps import Observer, fetch
@@ -16,35 +16,17 @@ from partita.planning.scope import find_table
 from partita.planning.standing import Need, Standing, State
 from partita.records import Delivery, Failed
 
-Judge = Callable[[Workspace, Planner, Partition, Standing], tuple[Decision, str]]
 
-
-def accept(
+def decide(
+    decision: str,
     folder: Path,
-    table: str,
-    day: date | None,
+    asked: Partition,
     reason: str,
     now: datetime | None = None,
     observer: Observer | None = None,
 ) -> str:
-    """Returns what was decided, for people."""
-    return _decide(folder, Partition(table, day), reason, now, observer, _accept)
-
-
-def skip(
-    folder: Path,
-    table: str,
-    day: date | None,
-    reason: str,
-    now: datetime | None = None,
-    observer: Observer | None = None,
-) -> str:
-    return _decide(folder, Partition(table, day), reason, now, observer, _skip)
-
-
-def _decide(
-    folder: Path, asked: Partition, reason: str, now: datetime | None, observer: Observer | None, judge: Judge
-) -> str:
+    """`decision` is `accept`, `skip` or `unskip`. Returns what was decided, for people."""
+    judge = {"accept": _accept, "skip": _skip, "unskip": _unskip}[decision]
     if not reason.strip():
         raise UsageError("a decision needs its reason", 'Add --reason "why".')
     with open_for_writing(folder, f"a decision on {asked}", now, observer) as (workspace, writer):
@@ -55,11 +37,11 @@ def _decide(
         planner, partition = workspace.planner(), Partition(table.name, asked.day)
         if not (standing := planner.assess_all()[table.name].get(asked.day)):
             raise UsageError(f"{asked.day} is not one of the days of {table.name}", "`partita status` lists them.")
-        decision, message = judge(workspace, planner, partition, standing)
-        if decision.ruling is Ruling.ACCEPT_LOSS and (seen := planner.snapshot.tables[table.name].seen) is not None:
+        made, message = judge(workspace, planner, partition, standing)
+        if made.ruling is Ruling.ACCEPT_LOSS and (seen := planner.snapshot.tables[table.name].seen) is not None:
             # On record now, so that the files' return is a new delivery, which ends the decision.
             writer.add_deliveries(table.name, table.terms, [(_what_is_left(workspace, table, asked.day, seen), False)])
-        writer.add_decision(partition, decision, reason)
+        writer.add_decision(partition, made, reason)
         return message
 
 
@@ -102,3 +84,9 @@ def _skip(workspace: Workspace, planner: Planner, partition: Partition, standing
         raise PartitaError(f"it is published and {standing.state}", remedy, str(partition))
     kept = " Its published rows stay." if standing.published else ""
     return Decision(Ruling.SKIP, standing.recipe.dated), f"Skipped {partition} until its data changes.{kept}"
+
+
+def _unskip(workspace: Workspace, planner: Planner, partition: Partition, standing: Standing) -> tuple[Decision, str]:
+    if not planner.snapshot.tables[partition.table].has(partition.day, Ruling.SKIP, standing.recipe.dated):
+        raise PartitaError("it has no skip to take back", "`partita history` lists the decisions.", str(partition))
+    return Decision(Ruling.UNSKIP, standing.recipe.dated), f"Took back the skip of {partition}. The next run tries it."

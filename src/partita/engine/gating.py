@@ -9,7 +9,7 @@ from partita.jobs import GateJob, Site
 from partita.partition import Partition
 from partita.pipeline.values import Table
 from partita.planning.facts import Build, Ruling, TableFacts
-from partita.records import CheckResult, Failed, Verdict
+from partita.records import UNABLE, CheckResult, Failed, Verdict
 
 EMPTY_DELIVERY_CHECK = "delivery_has_rows"
 
@@ -45,6 +45,10 @@ def weigh(partition: Partition, build: Build, results: list[CheckResult], facts:
             ledger.warnings.append(f"{partition}: {result}{' (accepted)' if result.blocks else ''}")
     if not blocking:
         return ""
+    if all(result.observed.startswith(UNABLE) for result in blocking):
+        return "\n".join(
+            [*map(str, blocking), f"  Make the suite in expectations/ fit {partition.table}, and run again."]
+        )
     arguments = f"{partition.table} {partition.day or ''}".strip()
     return (
         "\n".join(map(str, blocking))

@@ -115,5 +115,10 @@ def _load_each(workspace: Workspace, catalog: Catalog, steps: Steps, ledger: Led
         try:
             ledger.notes.append(steps.load(job))
         except (PartitaError, OSError) as error:
-            errors.append((str(job).replace("load", "target", 1), str(error)))
+            errors.append(
+                (
+                    str(job).replace("load", "target", 1),
+                    str(error).removeprefix(f"{target.type} target {target.schema_}: "),
+                )
+            )
     return errors

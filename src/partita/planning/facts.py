@@ -98,6 +98,7 @@ class Ruling(StrEnum):
     ACCEPT_BUILD = "accept"
     ACCEPT_LOSS = "accept-loss"
     SKIP = "skip"
+    UNSKIP = "unskip"
 
 
 class Decision(NamedTuple):

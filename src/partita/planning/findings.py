@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
+from partita.planning.facts import Ruling
 from partita.planning.inputs import Role, Standings
 from partita.planning.planner import Planner
 from partita.planning.standing import Need, State
@@ -31,7 +32,7 @@ def find(planner: Planner, unsurveyed: frozenset[str] = frozenset()) -> Findings
         if table.source and name not in unsurveyed:
             _find_absences(planner, table, covered, findings)
         findings.warnings += _asked_otherwise(planner, table, covered)
-        findings.warnings += _left_alone(table, covered)
+        findings.warnings += _left_alone(planner, table, covered)
         findings.warnings += _gaps(planner, table)
         if not table.hidden:
             if name in scope.tables:
@@ -85,13 +86,18 @@ def _asked_otherwise(planner: Planner, table: Table, covered: Standings) -> Iter
             yield f"{named(table, days)}: read with another `query` than today's. `partita {command}` reads it again."
 
 
-def _left_alone(table: Table, covered: Standings) -> Iterator[str]:
+def _left_alone(planner: Planner, table: Table, covered: Standings) -> Iterator[str]:
     days: dict[str, list[Day]] = defaultdict(list)
+    facts, picks_days = planner.snapshot.tables[table.name], planner.scope.picked is not None
     for day, standing in covered.items():
         if standing.state is State.HELD and not table.hidden:
-            days["held by a rollback. `partita reprocess --select TABLE` overrides the hold."].append(day)
+            days[f"held by a rollback. `partita reprocess --select {table.name}+` overrides the hold."].append(day)
+        elif picks_days and day and facts.has(day, Ruling.SKIP, standing.recipe.dated):
+            days[f"skipped, so not built. `partita skip {table.name} DAY --undo --reason ...` ends that."].append(day)
         elif standing.state is State.WAITING and (awaited := standing.sight.waits_for):
             cause = "has failed" if standing.sight.behind_failure else "is missing"
+            if (its := planner.standings[awaited.table].get(awaited.day)) and its.state is State.WAITING:
+                cause = f"waits for something that {cause}"
             if awaited.table.removesuffix(".all") != table.name or table.reads_itself:
                 days[f"waiting for {awaited.table.removesuffix('.all')}, which {cause}."].append(day)
     for what, some in days.items():
@@ -121,8 +127,13 @@ def _left_behind(planner: Planner, table: Table, standings: Standings) -> Iterat
     versions = Counter(standing.published.recipe.version for standing in standings.values() if standing.published)
     if versions.keys() - {today}:
         counts = ", ".join(f"{version}: {_days(count)}" for version, count in versions.items())
-        mixed = "is in mixed versions" if len(versions) > 1 else "is not in today's version"
-        yield f"{table.name} {mixed} ({counts}; today's is {today}). `partita reprocess` restates what is stale."
+        verb = "would be" if planner.scope.request.dry_run else "is"
+        mixed = "in mixed versions" if len(versions) > 1 else "in another version than today's"
+        behind = {each.state for each in standings.values() if each.need is Need.CODE}
+        advice = "`partita reprocess` restates what is stale."
+        if behind and State.STALE not in behind:
+            advice = f"The days left behind are {' or '.join(sorted(behind))}."
+        yield f"{table.name} {verb} {mixed} ({counts}; today's is {today}). {advice}"
     if count := sum(standing.need is Need.LOOKUP and standing.state is State.STALE for standing in standings.values()):
         yield f"{table.name} has {_days(count)} built from an older lookup table. `partita reprocess` restates them."
 

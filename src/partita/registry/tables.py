@@ -222,4 +222,4 @@ class DecisionRow(Row, table=True):
     reason: str
     created_at: datetime
     ended_at: datetime | None = None
-    """When other data was delivered."""
+    """When other data was delivered, or a skip was taken back."""

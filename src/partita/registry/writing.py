@@ -205,7 +205,12 @@ class Writer:
 
     def add_decision(self, partition: Partition, decision: Decision, reason: str) -> None:
         values = {"table_name": partition.table, "day": partition.day, "reason": _storable(reason)}
+        skips = update(rows.DECISION).filter_by(
+            pipeline=self._pipeline, table_name=partition.table, day=partition.day, ruling=Ruling.SKIP, ended_at=None
+        )
         with self.transaction() as connection:
+            if decision.ruling is Ruling.UNSKIP:
+                connection.execute(skips.values(ended_at=_now()))
             self._append(connection, rows.DECISION, [values | decision._asdict() | {"created_at": _now()}])
 
     def _publication_ids(self, connection: Connection, partitions: Sequence[Partition]) -> dict[Partition, int]:

@@ -11,7 +11,12 @@ if TYPE_CHECKING:
     from partita.registry.history import History, PastDecision, PastRun
 
 _TABLES_SHOWN = 12
-_DECISIONS = {"accept": "accepted", "accept-loss": "accepted the loss in", "skip": "skipped"}
+_DECISIONS = {
+    "accept": "accepted",
+    "accept-loss": "accepted the loss in",
+    "skip": "skipped",
+    "unskip": "took back the skip of",
+}
 
 
 def history_lines(history: "History", zone: str) -> Iterator[str]:
@@ -26,7 +31,7 @@ def history_lines(history: "History", zone: str) -> Iterator[str]:
 
 
 def decision_line(decision: "PastDecision", zone: str) -> str:
-    ended = f" (until new data came, {local_time(decision['ended_at'], zone)})" if decision["ended_at"] else ""
+    ended = f" (until {local_time(decision['ended_at'], zone)})" if decision["ended_at"] else ""
     what = f"{_DECISIONS[decision['decision']]} {name_of(decision)}{ended}"
     return f"{local_time(decision['decided_at'], zone)}  {what}: {one_line(decision['reason'])}"
 
@@ -48,7 +53,12 @@ def _command_line(run: "PastRun") -> str:
         else:
             for each in value if isinstance(value, list) else [value]:
                 words += [each] if name == "run_id" else [flag, each]
-    return one_line(shlex.join(words))
+    return one_line(" ".join(map(_quoted, words)))
+
+
+def _quoted(word: str) -> str:
+    """SQL is full of single quotes, which `shlex` makes hard to read."""
+    return f'"{word}"' if "'" in word and not set(word) & set('"$`\\!') else shlex.quote(word)
 
 
 def _details(run: "PastRun") -> Iterator[str]:

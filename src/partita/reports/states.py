@@ -36,7 +36,7 @@ def status_lines(pipeline: str, rows: Sequence["StatusRow"]) -> Iterator[str]:
 def state_rows(rows: Sequence["StatusRow"]) -> list[list[str]]:
     """With a header. Days that agree in state, reason and version share a row."""
     table = [["table", "state", "version", "partitions", "rows", "days"]]
-    alike = grouped(rows, lambda row: (row["table"], state_of(row), row["version"], row["verified_by"]))
+    alike = grouped(rows, lambda row: (row["table"], state_of(row), version_of(row)))
     for some in alike.values():
         first, total = some[0], sum(row["rows"] or 0 for row in some)
         size = f"{total:,}" if first["version"] else "-"
@@ -57,7 +57,9 @@ def is_warning(row: "StatusRow") -> bool:
 
 
 def version_of(row: "StatusRow") -> str:
-    return f"{row['version']}, verified by {row['verified_by']}" if row["verified_by"] else row["version"] or "-"
+    if row["verified_by"] in (None, row["version"]):
+        return row["version"] or "-"
+    return f"{row['version']}, verified by {row['verified_by']}"
 
 
 def next_steps(rows: Sequence["StatusRow"]) -> Iterator[str]:

@@ -62,7 +62,8 @@ def spans(entries: Iterable[Entry], most: int = 4) -> str:
 
 def extent(entries: Sequence[Entry], most: int = 4) -> str:
     """Spans, after their number of days where that is not plain."""
-    return f"{count(len(entries), 'day')}: {spans(entries, most)}" if len(entries) > 2 else spans(entries, most)
+    days = sum(entry["partition"] is not None for entry in entries)
+    return f"{count(days, 'day')}: {spans(entries, most)}" if days > 2 else spans(entries, most)
 
 
 def local_time(moment: str, zone: str) -> str:
