@@ -274,3 +274,15 @@ def test_plan_lists_what_the_run_then_publishes(shop):
 
     assert [step["reason"] for step in steps] == ["source", "upstream", "upstream", "upstream"]
     assert sorted(map(name_of, steps)) == published(shop.run())
+
+
+def test_a_new_last_day_is_work_and_an_absent_one_is_not(shop):
+    shop.configure(end="2025-05-05")
+    request = shop.request(Command.RUN)
+    assert list(failed(preview(shop.folder, request))) == ["orders/2025-05-05"]
+
+    shop.deliver("2025-05-05", "1,10,paid")
+
+    assert preview(shop.folder, request) is None
+    assert preview(shop.folder, shop.request(Command.RUN, day=MAY_1))["run_id"] is None
+    assert preview(shop.folder, shop.request(Command.RUN, select=("total",)))["run_id"] is None

@@ -20,6 +20,7 @@ from partita.planning.asking import days_to_ask
 from partita.planning.facts import Stage
 from partita.planning.findings import find, warn_of_rejected_code
 from partita.planning.planner import Planner
+from partita.planning.scope import scope_of
 from partita.planning.undo import Undo, restore
 from partita.registry.writing import Change
 from partita.request import Command, Outcome, PublishedEntry, Request
@@ -55,6 +56,8 @@ def _execute(folder: Path, request: Request, steps: Steps, run_id: str, observer
 def preview(folder: Path, request: Request) -> Outcome | None:
     """The outcome of a request that has nothing to fetch, build or load; else None. Takes no lock."""
     with open_workspace(folder, request.moment) as workspace:
+        if workspace.has_new_last_day(scope_of(workspace.pipeline, request)):
+            return None
         planner, undo = prepare(workspace, request)
         if undo or workspace.registry.has_runs("running"):
             return None

@@ -44,7 +44,7 @@ class TableWork:
         self._facts, self._site = run.planner.snapshot.tables[table.name], run.workspace.site
         self._unfetched: set[Day] = set()
         self._passed: dict[Day, Build] = {}
-        self._touched = False
+        self._worked_on: set[Day] = set()
 
     def carry_out(self, steps: Steps) -> None:
         """Leaves the table assessed as it will be published."""
@@ -52,7 +52,6 @@ class TableWork:
             self._fetch(days, steps)
         batches = self._planner.batches(self._table)
         if first := next(batches, None):
-            self._touched = True
             if self._table.reads_itself:
                 name = f"transform {self._table.name} from {first[0].day}"
                 steps.chain(name, lambda inner: self._work_through(chain([first], batches), inner))
@@ -60,8 +59,7 @@ class TableWork:
                 self._work_through(chain([first], batches), steps)
             self._refuse_misfits()
             self._withdraw_other_shape()
-        if self._touched:
-            self._planner.assess(self._table)
+            self._planner.reassess(self._table, self._worked_on)
 
     def _fetch(self, days: list[Day], steps: Steps) -> None:
         table, facts = self._table, self._facts
@@ -111,6 +109,7 @@ class TableWork:
     def _work_through(self, batches: Iterator[list[Work]], steps: Steps) -> None:
         assembler = Assembler(self._planner, self._table, self._site)
         for batch in batches:
+            self._worked_on.update(work.day for work in batch)
             todo = [work for work in batch if work.day not in self._unfetched]
             builds = self._build([work for work in todo if work.action is Action.BUILD], assembler, steps)
             for work in todo:

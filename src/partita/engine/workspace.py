@@ -49,6 +49,19 @@ class Workspace:
                 self._survey(planner, table)
         return planner
 
+    def has_new_last_day(self, scope: Scope) -> bool:
+        """Whether a run surely has something to fetch, told without reading the history."""
+        day, folder = scope.last_day, self.pipeline.folder
+        if not scope.reads_sources or day < self.pipeline.start:
+            return False
+        for name, table in self.pipeline.tables.items():
+            is_due = table.source and table.source.is_watched and table.dated and scope.covers(name, day)
+            if is_due and not self.registry.has_delivery(name, day):
+                with suppress(PartitaError):
+                    if survey(table, folder, self.site, self.state_folder / "cache", day, day):
+                        return True
+        return False
+
     def _survey(self, planner: Planner, table: Table) -> None:
         days: Collection[date] = [day for day in planner.days(table) if day] or [self.pipeline.start]
         cache = self.state_folder / "cache"

@@ -12,6 +12,8 @@ from partita.planning.facts import Build, Kept, Ruling, TableFacts
 from partita.planning.standing import Sight
 from partita.records import Delivery, Part
 
+_WILDCARDS = frozenset("*?[")
+
 
 class Arrivals:
     def __init__(self, source: SourceSettings, facts: TableFacts, capture_day: date | None) -> None:
@@ -84,7 +86,8 @@ def is_on_record(table: Table, delivery: Delivery, kept: Kept) -> bool:
     if (kept.digest, kept.cursor, kept.terms) != (delivery.digest, delivery.cursor, table.terms):
         return False
     assert table.source is not None
-    return not table.source.is_watched or _names(kept.parts) == _names(delivery.parts)
+    may_be_renamed = table.source.is_watched and not _WILDCARDS.isdisjoint(table.source.path or "")
+    return not may_be_renamed or _names(kept.parts) == _names(delivery.parts)
 
 
 def _names(parts: Sequence[Part]) -> Counter[str]:

@@ -1,7 +1,7 @@
 """Walks the tables in order, and says what each partition's state is and which need work."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from enum import StrEnum
 from functools import cached_property
@@ -66,11 +66,18 @@ class Planner:
             pass
         return self.standings[table.name]
 
+    def reassess(self, table: Table, worked_on: Iterable[Day]) -> None:
+        """After its `batches`. The other days stand as they were, unless they read each other."""
+        changed = {*worked_on, *self.replaced[table.name]}
+        settled = {day: each for day, each in self.standings[table.name].items() if day not in changed}
+        for _ in self._walk(table, with_work=False, settled={} if table.reads_itself else settled):
+            pass
+
     def assess_all(self) -> dict[str, Standings]:
         return {name: self.assess(table) for name, table in self.pipeline.tables.items()}
 
     def batches(self, table: Table) -> Iterator[list[Work]]:
-        """The table's work. Stage each batch's results before taking the next, and `assess` after the last."""
+        """The table's work. Stage each batch's results before taking the next, and `reassess` after the last."""
         return self._walk(table, with_work=True)
 
     def days(self, table: Table) -> list[Day]:
@@ -108,13 +115,16 @@ class Planner:
                     days[each] |= own | days[name]
         return days
 
-    def _walk(self, table: Table, with_work: bool) -> Iterator[list[Work]]:
+    def _walk(self, table: Table, with_work: bool, settled: Standings | None = None) -> Iterator[list[Work]]:
         facts, batch = self.snapshot.tables[table.name], []
         standings = self.standings[table.name] = {}
         inputs = self.inputs(table)
         look = self.arrivals(table).look if table.source else inputs.look
         with_work = with_work and table.name in self.scope.tables
         for day in self.days(table):
+            if settled and day in settled:
+                standings[day] = settled[day]
+                continue
             sight = look(day)
             if table.suite.tables:
                 inputs.await_checked_tables(day, sight)

@@ -137,6 +137,11 @@ class Registry:
         with self.database.reading() as connection:
             return rows.read_checks(connection, build_ids)
 
+    def has_delivery(self, table: str, day: Day) -> bool:
+        query = select(DELIVERY.c.id).filter_by(pipeline=self.pipeline, table_name=table, day=day)
+        with self.database.reading() as connection:
+            return connection.scalar(query.limit(1)) is not None
+
     def has_runs(self, status: str | None = None) -> bool:
         query = select(RUN.c.id).where(RUN.c.pipeline == self.pipeline, RUN.c.status == status if status else true())
         with self.database.reading() as connection:
