@@ -137,3 +137,15 @@ def test_a_snapshot_is_the_whole_table_even_if_empty(project, database):
     live.run("delete from live")
 
     assert live.capture(3) == []
+
+
+@pytest.mark.parametrize(("old", "new"), [("7", "007"), ("1.1", "1.10"), ("", "0")])
+def test_texts_that_are_the_same_number_are_different_rows(project, sqlite, old, new):
+    live = Live(project, sqlite, "bigint")
+    live.run(f"insert into live values (1, '{old}', 5)")
+    live.capture(1)
+    live.run(f"update live set state = '{new}'")
+
+    live.capture(2)
+
+    assert live.feed.read(live.last) == [(1, new, 5)]

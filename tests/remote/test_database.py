@@ -317,3 +317,11 @@ def test_a_query_for_the_day_alone_is_asked_for_each_day(project, database):
 )
 def test_only_a_plain_range_of_the_date_column_is_asked_for_in_one_scan(dialect, query, is_one_scan):
     assert only_filters(query, dialect, ["day"]) == is_one_scan
+
+
+def test_a_day_whose_rows_sqlite_gives_to_its_neighbour_is_refused(project, sqlite):
+    add_events(sqlite, "2025-01-10T14:00:00Z", "2025-01-11T01:30:00Z")
+    feed = events(project, sqlite, timezone="America/New_York", query=f"with d as ({BETWEEN}) select * from d")
+
+    for result in feed.fetch("2025-01-10", "2025-01-11"):
+        assert "asked for 2025-01-11, the query returned a row of 2025-01-10" in refusal(result)

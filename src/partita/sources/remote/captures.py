@@ -12,6 +12,8 @@ from decimal import Decimal
 from partita.jobs import FetchJob
 from partita.partition import Partition
 from partita.records import Delivery, Part, digest_of
+from partita.schema import is_numeric
+from partita.sources.headers import candidates
 from partita.sources.remote.keeping import Rows, delivered_name
 from partita.sqltext import identifier, literal
 from partita.storage.relations import scan
@@ -21,8 +23,6 @@ _OVERLAP_SECONDS = 86_400
 _OVERLAP_UNITS = 10_000
 _FINGERPRINT, _COPIES = "_partita_fingerprint", "_partita_copies"
 _NUMBER = "DECIMAL(38,9)"
-# One new row can give a function's whole column more places, or make floats of its integers.
-_WITHOUT_PADDING = r"regexp_replace({}::VARCHAR, '^(-?)0*(\d*)(?:\.0*|(\.\d*[1-9])0*)?$', '\1\2\3')"
 
 Cursor = datetime | Decimal
 
@@ -64,7 +64,7 @@ class Changes:
             return self.nothing()
         highest = self._highest(rows, time, number)
         seen = rows.where_from(
-            f"SELECT {rows.fingerprint(_WITHOUT_PADDING)}::VARCHAR AS {_FINGERPRINT}, count(*) AS {_COPIES} "
+            f"SELECT {self._fingerprint(rows)}::VARCHAR AS {_FINGERPRINT}, count(*) AS {_COPIES} "
             f"{near(self._below(highest))} GROUP BY ALL ORDER BY ALL"
         )
         memory = Part(self._seen_location, *rows.bench.store.keep_written(seen.write()), SEEN_FORMAT)
@@ -124,13 +124,21 @@ class Changes:
             return whole if before is None else max(whole, before)
         return before
 
+    def _fingerprint(self, rows: Rows) -> str:
+        """One new row can give a function's whole column more places, or make floats of its integers."""
+        assert self.job.table.source is not None
+        declared = self.job.table.source.columns
+        found = candidates(rows.names, declared)
+        exact = {rows.names[at] for name in found if not is_numeric(declared[name].type) for at in found[name]}
+        return rows.fingerprint(numbers=set(rows.names) - exact)
+
     def _unseen(self, rows: Rows, near: str) -> str:
         if self._seen is None:
             return near
         # Identical rows are told apart by number: a third copy is new if two were seen.
         return (
             f"SELECT * EXCLUDE ({_FINGERPRINT}, {_COPIES}) "
-            f"FROM (SELECT *, {rows.fingerprint(_WITHOUT_PADDING)}::VARCHAR AS {_FINGERPRINT} {near}) "
+            f"FROM (SELECT *, {self._fingerprint(rows)}::VARCHAR AS {_FINGERPRINT} {near}) "
             f"LEFT JOIN {scan(rows.bench.store.raw(self._seen.sha256))} USING ({_FINGERPRINT}) "
             f"QUALIFY row_number() OVER (PARTITION BY {_FINGERPRINT}) > coalesce({_COPIES}, 0)"
         )

@@ -19,7 +19,7 @@ from partita.sources.remote.captures import Changes
 from partita.sources.remote.keeping import Rows, day_without_rows, delivered_name, failure
 from partita.sources.remote.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
 from partita.sources.remote.ranges import only_filters
-from partita.sources.remote.splitting import keep_by_day
+from partita.sources.remote.splitting import keep_by_day, other_days
 from partita.sources.remote.staging import stage_rows
 from partita.storage.workbench import Workbench, open_workbench
 
@@ -60,6 +60,7 @@ class _Fetch:
     def __init__(self, job: FetchJob, source: SourceSettings, connection: sa.Connection, bench: Workbench) -> None:
         self._job, self._source, self._connection, self._bench = job, source, connection, bench
         self._query = Query(source, connection.dialect, job.site.timezone)
+        self._strays: dict[date, set[date]] = {}
 
     def results(self) -> list[Delivery | Failed]:
         days = [day for day in self._job.days if day]
@@ -106,10 +107,25 @@ class _Fetch:
     def _one_day(self, day: date) -> Delivery:
         rows = self._read(self._query.statement(day, day))
         if self._source.date_column:
-            # A row that its offset puts on another day is one that this query will not return for that day.
+            [delivery] = keep_by_day(rows, self._source, [day])
             has_offsets = self._source.columns[self._source.date_column].type == "TIMESTAMP WITH TIME ZONE"
-            return keep_by_day(rows, self._source, [day], strays_are_lost=self._query.is_sqlite and has_offsets)[0]
+            if self._query.is_sqlite and has_offsets:
+                self._refuse_strays(day)
+            return delivery
         return day_without_rows(self._source, day) if rows.is_empty() else rows.keep(day)
+
+    def _refuse_strays(self, day: date) -> None:
+        """A row that its offset puts on another day is in the wrong answer, and missing from the right one."""
+        for asked in (Partition.shift(day, step) for step in range(-OFFSET_MARGIN_DAYS, OFFSET_MARGIN_DAYS + 1)):
+            if asked not in self._strays:
+                self._strays[asked] = other_days(self._read(self._query.statement(asked, asked)), self._source, asked)
+            if strays := self._strays[asked] if asked == day else self._strays[asked] & {day}:
+                raise PartitaError(
+                    f"asked for {asked}, the query returned a row of {min(strays)}: "
+                    "SQLite compares :start and :end with times as written",
+                    f"End the query in `where {self._source.date_column} >= :start and {self._source.date_column} "
+                    "< :end`, and group or limit the rows in a model.",
+                )
 
     def _capture(self, changes: Changes) -> Delivery:
         statement, floor = self._query.statement(changes.day, changes.day), changes.floor

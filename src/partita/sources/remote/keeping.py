@@ -1,6 +1,6 @@
 """Rows that a database or function gave, kept as Parquet under a digest that is blind to their order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -15,6 +15,10 @@ from partita.storage.relations import scan
 from partita.storage.workbench import Workbench
 
 _NO_ROWS = digest_of(["no rows"])
+# DuckDB prints .5 for a decimal with no room before its point.
+_UNPADDED = (
+    r"regexp_replace(regexp_replace({}::VARCHAR, '^(-?)\.', '\10.'), '^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$', '\1\2')"
+)
 
 
 @dataclass(frozen=True)
@@ -24,9 +28,12 @@ class Rows:
     names: Sequence[str]
     location: str
 
-    def fingerprint(self, as_text: str = "{}::VARCHAR") -> str:
-        """SQL for a hash of one row. It goes by text, as a loose column's type depends on the other rows read."""
-        texts = ", ".join(as_text.format(identifier(name)) for name in sorted(self.names))
+    def fingerprint(self, numbers: Collection[str] = ()) -> str:
+        """SQL for a hash of one row. It goes by text, as a loose column's type depends on the other rows read.
+
+        In the columns named as `numbers`, 1.50 is 1.5."""
+        forms = {name: _UNPADDED if name in numbers else "{}::VARCHAR" for name in sorted(self.names)}
+        texts = ", ".join(form.format(identifier(name)) for name, form in forms.items())
         return f"md5_number(to_json([{texts}]))"
 
     def where_from(self, select: str) -> "Rows":

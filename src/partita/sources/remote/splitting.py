@@ -31,19 +31,17 @@ def own_rows(table: Table, parts: Sequence[Part], bench: Workbench, days: Sequen
     return [found.get(day) or day_without_rows(table.source, day) for day in days]
 
 
-def keep_by_day(
-    rows: Rows, source: SourceSettings, days: Sequence[date], strays_are_lost: bool = False
-) -> list[Delivery]:
+def keep_by_day(rows: Rows, source: SourceSettings, days: Sequence[date]) -> list[Delivery]:
     """A row with no readable date has no day. As far as `bad_rows` allows, each day is given it, to set aside."""
     spool = _Spool(rows, source, days)
     if spool.first_fault and (spool.undated > source.bad_rows or not any(spool.pieces.keys())):
         raise _undated(spool.first_fault, spool.undated)
-    if strays_are_lost and spool.stray:
-        raise PartitaError(
-            f"the query returned a row of {spool.stray}: SQLite compares :start and :end with times as written",
-            "Let the query only filter rows, and group or limit them in a model.",
-        )
     return [rows.keep(day, spool.write(day)) if day in spool.pieces else day_without_rows(source, day) for day in days]
+
+
+def other_days(rows: Rows, source: SourceSettings, day: date) -> set[date]:
+    """The days besides this one that some row lies on."""
+    return _Spool(rows, source, [day]).strays
 
 
 class _Spool:
@@ -56,7 +54,7 @@ class _Spool:
         self._typer, self._wanted = Typer(source, rows.bench.timezone), {*days, None}
         self.pieces: dict[Day, list[int]] = defaultdict(list)
         self.undated = 0
-        self.stray: Day = None
+        self.strays: set[date] = set()
         self.first_fault: Fault | None = None
         reader = rows.bench.db.sql(rows.select).to_arrow_reader(_VECTOR_ROWS)
         with pa.ipc.new_file(self._path, reader.schema) as writer:
@@ -85,7 +83,7 @@ class _Spool:
             if day in self._wanted:
                 yield day, batch.slice(start, end - start)
             else:
-                self.stray = day
+                self.strays.add(day)
             start = end
 
 
