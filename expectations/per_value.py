@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from partita.errors import PartitaError
 from partita.expectations import reductions
 from partita.expectations.checks import BOUNDS
@@ -75,7 +77,10 @@ def centred(scope: Scope, rows: HeldRows) -> Framed:
     """For measures of spread. Large values that are close together keep their differences as doubles."""
     require_numbers(rows)
     if not exact_digits(type_ := compare(rows.columns).type):
-        return rows.frame([rows.numbers("v0")]), {}
+        if np.isinf(numbers := rows.numbers("v0")).any():
+            # The mean and the spread would be NaN, which no value exceeds.
+            raise PartitaError(f"{rows.columns[0].name} holds an infinite value", "Bound it with another check.")
+        return rows.frame([numbers]), {}
     return rows.frame([rows.numbers(f"v0::{type_} - (SELECT min(v0)::{type_} FROM ({rows.select}))")]), {}
 
 

@@ -283,3 +283,14 @@ def test_a_row_condition_loses_no_row_to_overflow_or_to_a_missing_value(gating, 
     [counted] = gating.results(rows, check("table_row_count_to_equal", value=1, row_condition=condition))
 
     assert counted.passed, counted
+
+
+def test_an_infinite_value_does_not_let_every_outlier_pass(gating):
+    rows = select(x=("DOUBLE", [1, 2] * 20 + [10**6, "inf"]))
+
+    [result] = gating.results(
+        rows, check("column_value_z_scores_to_be_less_than", column="x", threshold=3, double_sided=True)
+    )
+
+    assert result.blocks
+    assert "x holds an infinite value" in result.observed
