@@ -2,7 +2,9 @@ import csv
 import gzip
 import io
 import json
-from datetime import date, datetime, time
+import re
+import zipfile
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import openpyxl
@@ -205,6 +207,8 @@ def test_a_sheets_own_numbers_and_dates_ignore_the_settings_for_text(feed):
         (True, "int", "not a number"),
         ("#DIV/0!", "text", "the error #DIV/0!"),
         ("=1+1", "int", "formula with no saved result"),
+        (timedelta(hours=37.5), "text", "duration"),
+        (timedelta(hours=-2), "time", "duration"),
     ],
 )
 def test_a_cell_that_a_sheet_reader_would_round_or_blank_is_refused(feed, value, type_, message):
@@ -212,6 +216,28 @@ def test_a_cell_that_a_sheet_reader_would_round_or_blank_is_refused(feed, value,
 
     with pytest.raises(Refused, match=f"a.xlsx:4: x .*{message}"):
         feed.rows("a.xlsx", content, {"id": "int", "x": type_})
+
+
+@pytest.mark.parametrize("line", [3, 4])
+def test_a_row_of_nothing_but_formulas_with_no_result_is_not_taken_for_blank(feed, line):
+    rows = [["id", "x"], [1, 1], [2, 2]]
+    rows.insert(line - 1, ["=A2+1", "=B2+1"])
+
+    with pytest.raises(Refused, match=f"a.xlsx:{line}: .*formula with no saved result"):
+        feed.rows("a.xlsx", as_xlsx(rows), {"id": "int", "x": "int"})
+
+
+@pytest.mark.parametrize("is_unworked", [True, False])
+def test_a_zero_is_a_formulas_result_only_if_the_workbook_has_been_calculated(feed, is_unworked):
+    plain = as_xlsx([["x"], ["=1-1"]], lambda book: setattr(book.calculation, "fullCalcOnLoad", is_unworked))
+    content = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(plain)) as old, zipfile.ZipFile(content, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"</f><v ?/>|</f><v></v>", b"</f><v>0</v>", old.read(name)))
+
+    rows = feed.rows("a.xlsx", content.getvalue(), {"x": "int"}, bad_rows=1)
+
+    assert rows == ([] if is_unworked else [(0,)])
 
 
 def test_a_workbook_that_counts_days_from_1904_gives_the_same_dates(feed):

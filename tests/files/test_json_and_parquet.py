@@ -141,3 +141,21 @@ def test_parquet_rows_are_split_by_day_whatever_their_other_types(feed):
 def test_a_damaged_binary_file_gets_a_message(feed, name, content):
     with pytest.raises(Refused, match=f"{name}: it cannot be read as"):
         feed.rows(name, content)
+
+
+def test_a_null_parent_does_not_hide_that_its_field_was_renamed(feed):
+    columns = {"id": "int", "amount": {"type": "int", "path": "refund.amount"}}
+    assert feed.rows("a.jsonl", '{"id": 1, "refund": null}\n', columns) == [(1, None)]
+
+    with pytest.raises(Refused, match="there is no column"):
+        feed.rows("a.jsonl", '{"id": 1, "refund": null}\n{"id": 2, "refund": {"value": 70}}\n', columns)
+
+
+def test_a_number_read_as_text_has_no_exponent(feed):
+    small = pa.array([Decimal(0), Decimal("5e-8"), None], pa.decimal128(18, 8))
+
+    rows = feed.rows(
+        "a.parquet", as_parquet(id=[12345678901.0, 123.0, 1e300], small=small), {"id": "text", "small": "text"}
+    )
+
+    assert rows == [("12345678901", "0.00000000"), ("123", "0.00000005"), ("1e+300", None)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -35,7 +36,9 @@ class Caster:
             return _from_text(self._without_nulls(values), self.type, self._source)
         if (exact := _from_typed(values, self.type.arrow)) is not None and not self._source.nulls:
             return Cast(exact)
-        texts = self._without_nulls(texts_of(values))
+        is_fraction = pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)
+        texts = texts_of(values)
+        texts = self._without_nulls(_without_exponents(texts) if is_fraction and self.type.is_text else texts)
         if exact is not None:
             return Cast(pc.if_else(pc.is_null(texts), pa.scalar(None, exact.type), exact))
         cast = _from_text(texts, self._neutral_type, self._neutral)
@@ -106,6 +109,13 @@ def texts_of(values: Any) -> Any:
     if isinstance(values.type, pa.BaseExtensionType | pa.DurationType):
         return pa.array([None if value is None else str(value) for value in values.to_pylist()], pa.string())
     return values.cast(pa.string())
+
+
+def _without_exponents(texts: Any) -> Any:
+    """An id that pandas made a float of must still join. Arrow writes 12345678901 as 1.2345678901e+10."""
+    has_exponent = pc.match_substring_regex(texts, r"E|e(-\d|\+\d|\+1[0-5])$").fill_null(False)
+    plain = [format(Decimal(text), "f") for text in texts.filter(has_exponent).to_pylist()]
+    return pc.replace_with_mask(texts, has_exponent, pa.array(plain, pa.string()))
 
 
 def _from_text(texts: Any, type_: DataType, source: SourceSettings) -> Cast:

@@ -18,7 +18,7 @@ from partita.sources.jsontext import Number, Repeated, as_text, encode
 from partita.sources.streams import open_text
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_ABSENT = object()
+_ABSENT, _UNDER_NULL = object(), object()
 
 
 def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
@@ -27,13 +27,13 @@ def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator
         records: list[Record] = []
         size = 0
         for record in find(text, source.records):
+            if size >= batches.BATCH_CHARACTERS or len(records) >= batches.BATCH_ROWS:
+                yield picker.batch(records, is_last=False)
+                records, size = [], 0
             records.append(record)
             size += len(record.text)
-            if size >= batches.BATCH_CHARACTERS or len(records) >= batches.BATCH_ROWS:
-                yield picker.batch(records)
-                records, size = [], 0
         if records:
-            yield picker.batch(records)
+            yield picker.batch(records, is_last=True)
 
 
 class _Picker:
@@ -45,8 +45,9 @@ class _Picker:
             for name, column in source.columns.items()
         }
         self._paths = {name: paths for name, paths in self._paths.items() if paths}
+        self._under_null, self._lacking = set[str](), set[str]()
 
-    def batch(self, records: Sequence[Record]) -> Batch:
+    def batch(self, records: Sequence[Record], is_last: bool) -> Batch:
         rows: list[dict[str, Any]] = []
         faults: dict[int, Fault] = {}
         header: dict[str, Any] = {}
@@ -57,7 +58,8 @@ class _Picker:
             except PartitaError as error:
                 rows.append({})
                 faults[index] = Fault(error.cause, error.remedy)
-        present = set().union(*rows)
+        # A null in place of a column's parent stands for it only if no record shows a parent without it.
+        present = set().union(*rows, self._under_null - self._lacking if is_last else ())
         return Batch(
             [record.line for record in records],
             {name: self._texts(name, [row.get(name) for row in rows]) for name in present},
@@ -82,12 +84,20 @@ class _Picker:
         if _SURROGATE.search(record.text):
             _check_characters(value)
         row = {name: value[key] for name, key in self._keys_of(tuple(value))}
+        has_null_parent = False
         for name, paths in self._paths.items():
             for steps in paths:
-                if row.get(name) is None and (found := _dig(value, steps)) is not _ABSENT:
+                if row.get(name) is not None:
+                    break
+                if (found := _dig(value, steps)) is _UNDER_NULL:
+                    has_null_parent = True
+                    self._under_null.add(name)
+                elif found is not _ABSENT:
                     row[name] = found
+                elif value.get(steps[0]):
+                    self._lacking.add(name)
         # An error message or an envelope in place of a record would otherwise be a row of NULLs.
-        if not row and headers.missing(row, self._source.columns):
+        if not (row or has_null_parent) and headers.missing(row, self._source.columns):
             hint = " If the records lie in a list further in, set `records` to its dotted path."
             headers.check_present(row, self._source.columns, list(value), "", hint)
         return row
@@ -122,7 +132,7 @@ def _check_characters(value: Any) -> None:
 def _dig(value: Any, steps: Sequence[str]) -> Any:
     for depth, step in enumerate(steps):
         if value is None:
-            return None
+            return _UNDER_NULL
         if isinstance(value, list) and step.isdecimal():
             value = value[int(step)] if int(step) < len(value) else None
         elif isinstance(value, dict):

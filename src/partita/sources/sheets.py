@@ -26,6 +26,7 @@ from partita.sources.grids import Grid, Header, Row
 from partita.sources.workbooks import Workbook
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, ParseError)
+_DAY_ZERO = datetime(1899, 12, 31)
 _ERROR_TEXTS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
 # The engine under fastexcel warns of what does not bear on values, such as a workbook's colours.
@@ -127,6 +128,10 @@ class _Sheet:
                     faults[index] = Fault(cause, "Have the column delivered as text cells.")
             for index, moment in _where(times[position], floats[position].is_null()):
                 texts[index] = _moment_text(moment, type_)
+                # The reader gives a duration as the moment that long after day zero.
+                if name and (moment < _DAY_ZERO or (type_.is_text and moment.year == 1900)):
+                    cause = f"{name} is a negative duration, one of a day or more, or a date in 1900"
+                    faults[index] = Fault(cause, "Have the column delivered as numbers or as text cells.")
         return columns
 
     def _number_text(self, number: float, type_: DataType) -> str:
@@ -148,6 +153,10 @@ class _Sheet:
         for cell in self._facts.uncalculated:
             if name := names.get(cell.column - self._first_column):
                 remedy = "Open the workbook in a spreadsheet program and save it, or deliver values."
+                # Filled, or a row of nothing but such cells would be passed over as blank.
+                for column in columns:
+                    column += [None] * (cell.line - len(column))
+                columns[cell.column - self._first_column][cell.line - 1] = "="
                 faults[cell.line - 1] = Fault(f"{name} is a formula with no saved result", remedy)
         for first, last in self._facts.merged:
             covered = [name for at, name in names.items() if first.column <= at + self._first_column <= last.column]

@@ -11,10 +11,11 @@ from partita.errors import PartitaError
 from partita.sources import headers
 
 _FILLED = re.compile(rb'<(?:\w+:)?c\s[^>]*?\br="([A-Z]{1,3})(\d{1,10})"[^>]*(?<!/)>(?!</)')
-_UNCALCULATED = re.compile(
+_FORMULA = (
     rb'<(?:\w+:)?c\s(?![^>]*\bt="str")[^>]*?\br="([A-Z]{1,3})(\d{1,10})"[^>]*(?<!/)>\s*'
-    rb"<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</(?:\w+:)?f>)\s*(?:<(?:\w+:)?v\s*/>|<(?:\w+:)?v></(?:\w+:)?v>)?\s*</"
+    rb"<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</(?:\w+:)?f>)\s*(?:<(?:\w+:)?v\s*/>|<(?:\w+:)?v>%s</(?:\w+:)?v>)?\s*</"
 )
+_UNCALCULATED, _UNCALCULATED_OR_ZERO = re.compile(_FORMULA % b""), re.compile(_FORMULA % b"0?")
 _MERGED = re.compile(rb'<(?:\w+:)?mergeCell\s+ref="([A-Z]{1,3})(\d{1,10}):([A-Z]{1,3})(\d{1,10})"')
 
 
@@ -39,7 +40,11 @@ class Workbook:
         self.members: dict[str, str] = {}
         """By sheet name."""
         self.visible: list[str] = []
-        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet"):
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        # A program that cannot calculate saves 0 for each result, and asks whoever opens the file to do it.
+        is_unworked = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
+        self._uncalculated = _UNCALCULATED_OR_ZERO if is_unworked else _UNCALCULATED
+        for sheet in book.iterfind("{*}sheets/{*}sheet"):
             [member] = [targets[value] for key, value in sheet.attrib.items() if key.endswith("}id")]
             if "chartsheets/" not in member:
                 self.members[sheet.attrib["name"]] = member
@@ -60,7 +65,7 @@ class Workbook:
             )
         has_formulas = re.search(rb"[<:]f[ >]", xml)
         return SheetFacts(
-            [_cell(*found) for found in _UNCALCULATED.findall(xml)] if has_formulas else [],
+            [_cell(*found) for found in self._uncalculated.findall(xml)] if has_formulas else [],
             [(_cell(*found[:2]), _cell(*found[2:])) for found in _MERGED.findall(xml)],
         )
 
