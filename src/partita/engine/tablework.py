@@ -17,7 +17,7 @@ from partita.partition import Day, Partition
 from partita.pipeline.values import Table
 from partita.planning.arrivals import is_on_record
 from partita.planning.asking import days_to_ask
-from partita.planning.facts import NOTHING, Build, Failure, Head, Recipe, Stage
+from partita.planning.facts import NOTHING, Build, Failure, Head, Kept, Recipe, Stage
 from partita.planning.planner import Action, Planner, Work
 from partita.records import Built, CheckResult, Delivery, Failed
 from partita.registry.writing import Writer
@@ -98,13 +98,15 @@ class TableWork:
                 facts.seen[delivery.day] = delivery
             early = delivery.day is not None and delivery.day > self._planner.scope.last_complete_day
             kept = facts.newest.get(delivery.day)
-            same = kept and kept.early == early and is_on_record(table, delivery, kept)
-            if not (kept and same and all(self._site.store.exists(raw_key(part.sha256)) for part in kept.parts)):
+            if not (kept and kept.early == early and is_on_record(table, delivery, kept) and self._has_raw(kept)):
                 news.append((delivery, early))
         if news:
             added = self._run.writer.add_deliveries(table.name, table.terms, news)
             for (delivery, _), kept in zip(news, added, strict=True):
                 facts.add_delivery(delivery.day, kept)
+
+    def _has_raw(self, kept: Kept) -> bool:
+        return all(self._site.store.exists(raw_key(part.sha256)) for part in kept.parts)
 
     def _work_through(self, batches: Iterator[list[Work]], steps: Steps) -> None:
         assembler = Assembler(self._planner, self._table, self._site)

@@ -11,10 +11,12 @@ from pathlib import Path
 from partita.engine.steps import Observer
 from partita.errors import PartitaError, UsageError, explain_disk_fault
 from partita.jobs import Site
+from partita.partition import Day
 from partita.pipeline.loading import load_pipeline, read_settings
 from partita.pipeline.values import Pipeline, Table
 from partita.planning.planner import Planner
 from partita.planning.scope import Scope, scope_of
+from partita.records import Delivery
 from partita.registry.reading import Registry, open_registry
 from partita.registry.writing import Writer, open_writer
 from partita.request import Command, Request
@@ -51,22 +53,24 @@ class Workspace:
 
     def has_new_last_day(self, scope: Scope) -> bool:
         """Whether a run surely has something to fetch, told without reading the history."""
-        day, folder = scope.last_day, self.pipeline.folder
+        day = scope.last_day
         if not scope.reads_sources or day < self.pipeline.start:
             return False
         for name, table in self.pipeline.tables.items():
             is_due = table.source and table.source.is_watched and table.dated and scope.covers(name, day)
             if is_due and not self.registry.has_delivery(name, day):
                 with suppress(PartitaError):
-                    if survey(table, folder, self.site, self.state_folder / "cache", day, day):
+                    if self._deliveries(table, day, day):
                         return True
         return False
 
+    def _deliveries(self, table: Table, first_day: date, last_day: date) -> dict[Day, Delivery]:
+        return survey(table, self.pipeline.folder, self.site, self.state_folder / "cache", first_day, last_day)
+
     def _survey(self, planner: Planner, table: Table) -> None:
         days: Collection[date] = [day for day in planner.days(table) if day] or [self.pipeline.start]
-        cache = self.state_folder / "cache"
         try:
-            seen = survey(table, self.pipeline.folder, self.site, cache, min(days), max(days))
+            seen = self._deliveries(table, min(days), max(days))
         except UsageError:
             raise
         except PartitaError as error:

@@ -51,9 +51,11 @@ def _repeated_headers(grid: Grid, source: SourceSettings, location: str) -> dict
         return {}
     known = {*names, *(each for name, column in source.columns.items() for each in spellings(name, column))}
     # A joined file's byte-order mark sticks to its first name.
-    forms = [form for name in known for form in (name, name.lower(), name.upper(), name.title(), f"\ufeff{name}")]
+    forms = pa.array(
+        [form for name in known for form in (name, name.lower(), name.upper(), name.title(), f"\ufeff{name}")]
+    )
     # Two columns are searched, as the other file may have an undeclared one in the place of either.
-    named = [pc.is_in(grid.cells[position], pa.array(forms)) for position in sorted(positions.values())[-2:]]
+    named = [pc.is_in(grid.cells[position], forms) for position in sorted(positions.values())[-2:]]
     faults = {}
     for index in pc.indices_nonzero(pc.or_(named[0], named[-1])).to_pylist():
         row = grid.row(index)

@@ -119,7 +119,7 @@ class _Fetch:
         for asked in (Partition.shift(day, step) for step in range(-OFFSET_MARGIN_DAYS, OFFSET_MARGIN_DAYS + 1)):
             if asked not in self._strays:
                 self._strays[asked] = other_days(self._read(self._query.statement(asked, asked)), self._source, asked)
-            if strays := self._strays[asked] if asked == day else self._strays[asked] & {day}:
+            if strays := {lies_on for lies_on in self._strays[asked] if day in (asked, lies_on)}:
                 raise PartitaError(
                     f"asked for {asked}, the query returned a row of {min(strays)}: "
                     "SQLite compares :start and :end with times as written",
