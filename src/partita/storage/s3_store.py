@@ -7,11 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from partita.errors import PartitaError
 from partita.records import digest_of
 from partita.storage.bucket import Bucket
 from partita.storage.durable import move_into_place
-from partita.storage.store import AREAS, Store
+from partita.storage.store import AREAS, DamagedError, Store
 
 _KEY = re.compile(r"(?:raw/[0-9a-f]{2}/|builds/[^/]+/[^/]+-)(?P<sha256>[0-9a-f]{64})(?:\.parquet)?")
 _DOWNLOADS_AT_ONCE = 8
@@ -46,10 +45,19 @@ class S3Store(Store):
                 with (scratch / "download").open("wb") as file:
                     sha256 = self.bucket.read(key, file)
             except FileNotFoundError:
-                raise PartitaError(f"{key} is gone from the store", _REMEDY, self.bucket.url) from None
+                raise DamagedError(f"{key} is gone from the store", _REMEDY, self.bucket.url) from None
             if sha256 not in key:
-                raise PartitaError(f"{key} is damaged: its SHA-256 is {sha256}", _REMEDY, self.bucket.url)
+                raise DamagedError(f"{key} is damaged: its SHA-256 is {sha256}", _REMEDY, self.bucket.url)
             move_into_place(scratch / "download", self.folder / key)
+
+    def is_intact(self, key: str) -> bool:
+        if super().is_intact(key):
+            return True
+        try:
+            self._download(key)
+        except DamagedError:
+            return False
+        return True
 
     def is_local(self, keys: Iterable[str]) -> bool:
         return all(os.path.exists(Store.local(self, key)) for key in keys)

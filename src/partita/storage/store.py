@@ -1,5 +1,6 @@
 """Files under keys that hold their SHA-256, so that a key never changes its bytes."""
 
+import os
 import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -19,6 +20,12 @@ AREAS = ("raw", "builds")
 _BLOCK_BYTES = 2**20
 
 Put = Callable[[Path, str], None]
+_proven: dict[str, tuple[int, ...]] = {}
+"""By path, the stamp that a file had when this process wrote it or found it intact."""
+
+
+class DamagedError(PartitaError):
+    """A file of the store is gone, or is not what was written."""
 
 
 def raw_key(sha256: str) -> str:
@@ -27,6 +34,16 @@ def raw_key(sha256: str) -> str:
 
 def build_key(partition: Partition, sha256: str) -> str:
     return f"builds/{partition.table}/{partition.day or 'whole'}-{sha256}.parquet"
+
+
+def explain_damage(key: str) -> DamagedError:
+    remedy = "`partita verify` lists what is affected, and how to repair it."
+    return DamagedError(f"{key} in the store is gone or has been altered", remedy)
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    found = os.stat(path)
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 @dataclass(frozen=True)
@@ -49,6 +66,25 @@ class Store:
     def put(self, written: Path, key: str) -> None:
         """Move a file in from a scratch folder. It is on disk when this returns."""
         move_into_place(written, self.folder / key)
+        path = f"{self.folder}/{key}"
+        _proven[path] = _stamp(path)
+
+    def is_intact(self, key: str) -> bool:
+        """Whether the file that `local` gives has the SHA-256 in its key. A process hashes an unchanged file once."""
+        path = f"{self.folder}/{key}"
+        try:
+            stamp = _stamp(path)
+            if _proven.get(path) != stamp and sha256_of(Path(path)) not in key:
+                return False
+        except FileNotFoundError:
+            return False
+        _proven[path] = stamp
+        return True
+
+    def require_intact(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            if not self.is_intact(key):
+                raise explain_damage(key)
 
     def local(self, key: str) -> str:
         """A path that DuckDB can read. A string, as readers ask for thousands."""
@@ -102,11 +138,7 @@ class Store:
         return sha256, size
 
     def raw(self, sha256: str) -> Path:
-        if not self.exists(raw_key(sha256)):
-            raise PartitaError(
-                f"the kept delivery {raw_key(sha256)} is gone from the store",
-                "Restore it from a backup, or read the source again with `partita run --date`.",
-            )
+        self.require_intact([raw_key(sha256)])
         return Path(self.local(raw_key(sha256)))
 
 
