@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from partita.partition import Day, Partition
-from partita.records import BuildFile, Built, Delivery
+from partita.records import BuildFile, Built, Delivery, Part
 from partita.schema import Columns
 
 if TYPE_CHECKING:
@@ -43,6 +43,11 @@ class Input:
     keyed: Built | None = None
     """Set when the reader must see only a slice of this keyed build: as it stood on, or belongs to, its day."""
 
+    @property
+    def keys(self) -> list[str]:
+        companion = self.keyed.companion if self.keyed else None
+        return [piece.file.key for piece in self.pieces] + ([companion.key] if companion else [])
+
 
 @dataclass(frozen=True)
 class BuildDay:
@@ -72,6 +77,8 @@ class FetchJob(Job):
     """For watched files: what the survey found on these days."""
     previous: Delivery | None = None
     """For a capture: its newest delivery so far."""
+    earlier: tuple[Part, ...] = ()
+    """For files: the last that was kept under each name."""
 
     def __str__(self) -> str:
         return f"fetch {self.table.name} {Partition.span(self.days)}".strip()

@@ -68,6 +68,8 @@ class Failed:
     day: Day
     error: str
     transient: bool = False
+    damaged: tuple[str, ...] = ()
+    """The keys of the store's files that it could not use."""
 
 
 UNABLE = "could not run"

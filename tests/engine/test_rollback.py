@@ -34,11 +34,10 @@ def test_reverting_the_code_ends_the_hold(shop, fix):
     assert shop.unsettled() == {}
 
 
-@pytest.mark.parametrize("picking", [{"day": MAY_2}, {"select": ("lines+",)}])
-def test_picking_days_or_tables_overrides_a_hold(shop, fix, picking):
+def test_selecting_the_table_overrides_a_hold(shop, fix):
     shop.rollback()
 
-    shop.reprocess(**picking)
+    shop.reprocess(select=("lines+",))
 
     assert shop.total() == 40
 
@@ -64,6 +63,7 @@ def test_c8_a_rollback_serves_the_old_data_of_the_old_version_and_holds_it(shop)
     assert {shop.states()[name] for name in on(MAY_1, "orders", "lines", "daily")} == {"held"}
 
     shop.deliver(MAY_1, "1,13,paid")
+    shop.edit("models/lines.sql", " where status <> 'refunded'", "")
     shop.run()
     assert shop.revenues()[0] == 13
 

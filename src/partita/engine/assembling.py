@@ -9,6 +9,7 @@ from math import ceil
 from typing import TypeVar
 
 from partita.engine import steps
+from partita.engine.mixed_columns import PartialColumns, check_columns, passed_on
 from partita.errors import PartitaError
 from partita.jobs import BuildDay, BuildJob, DayFacts, GateDay, Input, Piece, Site
 from partita.partition import Day
@@ -47,6 +48,7 @@ class Assembler:
         self._planner, self._table, self._site = planner, table, site
         self._inputs = planner.inputs(table)
         self._whole_inputs: dict[tuple[str, Role], Input] = {}
+        self._partial: dict[Day, PartialColumns] = {}
         self._empty_columns: dict[str, Columns] = {}
 
     def build_day(self, work: Work, leftover: Build | None = None, incremental: bool = True) -> BuildDay:
@@ -60,6 +62,7 @@ class Assembler:
             if kept.cut != self._table.terms.cut:
                 raise _cut_otherwise(self._table)
             return replace(item, delivery=kept.as_delivery(work.day))
+        self._partial[work.day] = check_columns(self._table, self._builds_by_table(work.reads))
         if self._table.keyed and incremental and published and (covered := self._days_covered(work, published)):
             [feed] = self._seen(work.reads)
             return replace(item, inputs=(replace(feed, pieces=feed.pieces[covered:]),), base=published.as_built())
@@ -67,7 +70,12 @@ class Assembler:
 
     def record(self, work: Work, built: Built) -> tuple[Build, list[Lineage]]:
         """The build as the registry will keep it."""
-        details: dict[str, object] = {"notes": built.notes} if built.notes else {}
+        notes = dict(built.notes)
+        if partial := passed_on(self._partial.get(work.day, {}), built.file.columns):
+            notes["partial_columns"] = partial
+        if self._table.keyed:
+            notes["columns_since"] = built.notes["schemas"][-1]
+        details: dict[str, object] = {"notes": notes} if notes else {}
         if built.companion:
             details["companion"] = built.companion
         if self._table.keyed:
@@ -111,12 +119,16 @@ class Assembler:
         before = Recipe(work.standing.recipe.version, f"{read.table}={digest_of_days(builds[:covered])}", "")
         files = [file for file in (published.file, published.companion) if file]
         intact = covered < len(builds) and published.recipe == before
-        return covered if intact and all(self._site.store.exists(file.key) for file in files) else 0
+        return covered if intact and all(self._site.store.is_intact(file.key) for file in files) else 0
 
-    def _seen(self, reads: Sequence[Read]) -> tuple[Input, ...]:
+    def _builds_by_table(self, reads: Sequence[Read]) -> dict[str, list[Build]]:
         builds: dict[str, list[Build]] = {}
         for read in reads:
             builds.setdefault(read.table, []).extend(self._inputs.builds(read))
+        return builds
+
+    def _seen(self, reads: Sequence[Read]) -> tuple[Input, ...]:
+        builds = self._builds_by_table(reads)
         return tuple(self._input(name, role, builds[name]) for name, role in {r.table: r.role for r in reads}.items())
 
     def _input(self, name: str, role: Role, builds: Sequence[Build]) -> Input:

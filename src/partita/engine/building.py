@@ -81,4 +81,4 @@ def rounds_its_own_floats(table: Table) -> bool:
 
 
 def _is_intact(file: BuildFile, bench: Workbench) -> bool:
-    return bench.store.sha256(file.key) == file.sha256
+    return bench.store.sha256(file.key) == file.sha256 and bench.store.is_intact(file.key)

@@ -11,6 +11,7 @@ from partita.jobs import FetchJob
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
 from partita.planning.facts import Build, Decision, Ruling
+from partita.planning.overrides import acceptance
 from partita.planning.planner import Planner
 from partita.planning.scope import find_table
 from partita.planning.standing import Need, Standing, State
@@ -62,7 +63,9 @@ def _accept(workspace: Workspace, planner: Planner, partition: Partition, standi
     if blocked := failure.build if failure else _blocked_in_an_unpublished_run(workspace, partition, standing):
         again = "reprocess" if standing.need in (Need.CODE, Need.LOOKUP) or not failure else "run"
         message = f"Accepted {partition} despite its checks. `partita {again}` publishes it."
-        return Decision(Ruling.ACCEPT_BUILD, blocked.file.sha256), message
+        suite = planner.pipeline.tables[partition.table].suite.digest
+        results = workspace.registry.checks([blocked.id]).get(blocked.id, [])
+        return Decision(Ruling.ACCEPT_BUILD, acceptance(blocked, suite, results)), message
     if failure or standing.sight.undelivered:
         cause = failure.error.partition("\n")[0] if failure else "nothing was delivered"
         raise PartitaError(f"there are no rows to accept: {cause}", "Mend that, or use `partita skip`.", str(partition))
@@ -83,10 +86,10 @@ def _skip(workspace: Workspace, planner: Planner, partition: Partition, standing
         remedy = "`skip` is for a day that has failed or is missing. `partita rollback` takes published rows back."
         raise PartitaError(f"it is published and {standing.state}", remedy, str(partition))
     kept = " Its published rows stay." if standing.published else ""
-    return Decision(Ruling.SKIP, standing.recipe.dated), f"Skipped {partition} until its data changes.{kept}"
+    return Decision(Ruling.SKIP, standing.recipe.inputs), f"Skipped {partition} until its data changes.{kept}"
 
 
 def _unskip(workspace: Workspace, planner: Planner, partition: Partition, standing: Standing) -> tuple[Decision, str]:
-    if not planner.snapshot.tables[partition.table].has(partition.day, Ruling.SKIP, standing.recipe.dated):
+    if not planner.snapshot.tables[partition.table].has_skip(partition.day, standing.recipe):
         raise PartitaError("it has no skip to take back", "`partita history` lists the decisions.", str(partition))
-    return Decision(Ruling.UNSKIP, standing.recipe.dated), f"Took back the skip of {partition}. The next run tries it."
+    return Decision(Ruling.UNSKIP, standing.recipe.inputs), f"Took back the skip of {partition}. The next run tries it."

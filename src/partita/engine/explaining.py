@@ -66,8 +66,8 @@ def explain(workspace: Workspace, name: str, day: date | None) -> Explanation:
     partition = Partition(table.name, _choose_day(planner, table, day))
     head = planner.snapshot.tables[table.name].heads.get(partition.day, NOTHING)
     failure, blocked = _failure_behind(workspace, planner, archive, partition)
-    root = head.build or (blocked.build if blocked and blocked.table == table.name else None)
-    links = trace(archive, table.name, root) if root else []
+    root = head.proof or (blocked.build if blocked and blocked.table == table.name else None)
+    links = trace(archive, planner.snapshot, table.name, root) if root else []
     overview = table.dated and day is None
     standing = next(row for row in reversed(rows) if row["partition"] == partition.to_json()["partition"])
     explanation = Explanation(

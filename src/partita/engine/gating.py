@@ -8,7 +8,8 @@ from partita.engine.steps import Steps
 from partita.jobs import GateJob, Site
 from partita.partition import Partition
 from partita.pipeline.values import Table
-from partita.planning.facts import Build, Ruling, TableFacts
+from partita.planning.facts import Build, TableFacts
+from partita.planning.overrides import is_accepted
 from partita.records import UNABLE, CheckResult, Failed, Verdict
 
 EMPTY_DELIVERY_CHECK = "delivery_has_rows"
@@ -38,8 +39,7 @@ def weigh(partition: Partition, build: Build, results: list[CheckResult], facts:
     """Why the build is blocked; empty if it may pass."""
     if results:
         ledger.verdicts[partition] = results
-    accepted = facts.has(partition.day, Ruling.ACCEPT_BUILD, build.file.sha256)
-    blocking = [result for result in results if result.blocks and not accepted]
+    blocking = [result for result in results if result.blocks and not is_accepted(facts, build, result)]
     for result in results:
         if not result.passed and result not in blocking:
             ledger.warnings.append(f"{partition}: {result}{' (accepted)' if result.blocks else ''}")

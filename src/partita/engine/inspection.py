@@ -8,7 +8,7 @@ from partita.engine.workspace import Workspace
 from partita.partition import Day
 from partita.pipeline.values import HIDDEN_SUFFIX, Table
 from partita.planning.facts import Head
-from partita.planning.findings import find
+from partita.planning.findings import find, gaps_under
 from partita.planning.forecast import forecast
 from partita.planning.planner import Planner
 from partita.planning.scope import scope_of
@@ -24,7 +24,7 @@ class StatusRow(Entry):
     run_id: str | None
     rows: int | None
     detail: NotRequired[str]
-    """The error, what it waits for, or that its delivery is absent or has vanished."""
+    """The error, what it waits for, or that its delivery is absent or has vanished, or the days that it lacks."""
 
 
 class PlanStep(Entry):
@@ -55,7 +55,10 @@ def _rows(planner: Planner, table: Table) -> Iterator[StatusRow]:
     facts, name = planner.snapshot.tables[table.name], table.shown_name
     for day, standing in planner.assess(table).items():
         if not table.hidden or standing.state is State.FAILED:
-            yield _row(name, day, standing, facts.heads.get(day), facts.seen is not None or day in facts.newest)
+            row = _row(name, day, standing, facts.heads.get(day), facts.seen is not None or day in facts.newest)
+            if "detail" not in row and standing.published and (gaps := gaps_under(planner, table, [day])):
+                row["detail"] = f"built without {' and '.join(gaps)}, of which nothing is published"
+            yield row
 
 
 def _row(name: str, day: Day, standing: Standing, head: Head | None, was_looked_for: bool) -> StatusRow:

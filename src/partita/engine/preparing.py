@@ -8,22 +8,25 @@ from partita.engine.workspace import Workspace
 from partita.errors import PartitaError, UsageError
 from partita.partition import Partition
 from partita.planning.planner import Planner
-from partita.planning.scope import scope_of
+from partita.planning.scope import Retry, scope_of
 from partita.planning.undo import Undo, plan_undo
 from partita.request import Command, Request
 from partita.storage.store import raw_key
 
 
-def prepare(workspace: Workspace, request: Request) -> tuple[Planner, Undo | None]:
+def prepare(workspace: Workspace, request: Request, run_id: str = "") -> tuple[Planner, Undo | None]:
     queried: list[date] | None = None
     if request.dates_from:
         from partita.engine.querying import query_days
 
         queried = query_days(workspace, request.dates_from)
     planner = workspace.planner(scope_of(workspace.pipeline, request, queried))
-    if request.command is not Command.ROLLBACK:
+    undoes, published = workspace.registry.earlier_try(run_id)
+    if published:
+        planner.scope = replace(planner.scope, retry=Retry(run_id, published))
+    if published or request.command is not Command.ROLLBACK:
         return planner, None
-    run_id, command, _ = workspace.registry.find_run(_run_to_undo(workspace, request))
+    run_id, command, _ = workspace.registry.find_run(undoes or _run_to_undo(workspace, request))
     moves = workspace.registry.moves(run_id)
     undo = plan_undo(run_id, moves, planner.snapshot, request.force, of_rollback=command == Command.ROLLBACK)
     _require_files(workspace, planner, undo)
@@ -48,12 +51,14 @@ def _require_files(workspace: Workspace, planner: Planner, undo: Undo) -> None:
             if head.proof:
                 files = [file.key for file in (head.proof.file, head.proof.companion) if file]
                 kept = facts.deliveries.get(head.proof.delivery_id or 0)
-                if not all(map(store.exists, files + [raw_key(part.sha256) for part in (kept.parts if kept else ())])):
+                raw = [raw_key(part.sha256) for part in (kept.parts if kept else ())]
+                if not (all(map(store.is_intact, files)) and all(map(store.exists, raw))):
                     gone.append(Partition(planner.pipeline.tables[name].shown_name, day))
     if gone:
         listed = ", ".join(map(str, gone[:5])) + (f" and {len(gone) - 5:,} more" if len(gone) > 5 else "")
         raise PartitaError(
-            f"run {undo.run_id} cannot be rolled back: `partita gc` has freed the earlier builds of {listed}",
+            f"run {undo.run_id} cannot be rolled back: `partita gc` has freed the earlier builds of {listed}, "
+            "or they are damaged",
             "Nothing was changed. Restore the earlier code or files, then use `partita reprocess` or `partita run`.",
         )
 

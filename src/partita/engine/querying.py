@@ -27,7 +27,7 @@ _WRONG_SQL = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogExce
 @contextmanager
 def open_published(workspace: Workspace, sql: str, as_of: str | None = None) -> Iterator[duckdb.DuckDBPyRelation]:
     """`as_of` is a run's id, or its start. DuckDB's errors, also while rows are fetched, become partita's."""
-    catalog = read_catalog(workspace, workspace.registry.find_run(as_of)[2] if as_of else None)
+    catalog = read_catalog(workspace, _publication_after(workspace, as_of) if as_of else None)
     site = replace(workspace.site, threads=os.cpu_count() or 1)
     with tempfile.TemporaryDirectory(prefix="partita-") as scratch, connect(site, Path(scratch)) as db:
         # A view binds its files, so make only those that the text may mean.
@@ -41,6 +41,14 @@ def open_published(workspace: Workspace, sql: str, as_of: str | None = None) -> 
             raise UsageError(str(error), _list_tables(catalog), "query") from None
         except duckdb.Error as error:
             raise PartitaError(str(error), where="query") from None
+
+
+def _publication_after(workspace: Workspace, prefix: str) -> int:
+    run_id, _, number = workspace.registry.find_run(prefix)
+    if workspace.registry.is_dry_run(run_id):
+        remedy = "Its diff shows what it would change. `partita history` lists the runs that published."
+        raise UsageError(f"run {run_id} was a dry run, which published nothing to read", remedy, "--as-of")
+    return number
 
 
 def query_days(workspace: Workspace, sql: str) -> list[date]:

@@ -11,6 +11,7 @@ from typing import Any
 from partita.engine.ledger import Ledger
 from partita.engine.preparing import prepare
 from partita.engine.publishing import catalog_of, changes_of, load_targets, read_catalog, targets_behind
+from partita.engine.repair import repair
 from partita.engine.steps import Observer, PlainSteps, Steps
 from partita.engine.tablework import RunContext, TableWork
 from partita.engine.workspace import Workspace, open_for_writing, open_workspace
@@ -18,7 +19,7 @@ from partita.errors import PartitaError
 from partita.partition import Partition
 from partita.planning.asking import days_to_ask
 from partita.planning.facts import Stage
-from partita.planning.findings import find, warn_of_rejected_code
+from partita.planning.findings import Findings, find, warn_of_rejected_code
 from partita.planning.planner import Planner
 from partita.planning.scope import scope_of
 from partita.planning.undo import Undo, restore
@@ -40,7 +41,7 @@ def check(folder: Path, request: Request, observer: Observer | None = None) -> d
 
 def _execute(folder: Path, request: Request, steps: Steps, run_id: str, observer: Observer, ledger: Ledger) -> Outcome:
     with open_for_writing(folder, f"{request.command} {run_id}", request.moment, observer) as (workspace, writer):
-        planner, undo = prepare(workspace, request)
+        planner, undo = prepare(workspace, request, run_id)
         writer.start_run(run_id, request, _git_commit(workspace.pipeline.folder), undo.run_id if undo else None)
         try:
             outcome = _carry_out(RunContext(run_id, workspace, writer, planner, ledger, observer), steps, undo)
@@ -67,7 +68,9 @@ def preview(folder: Path, request: Request) -> Outcome | None:
         if not request.dry_run and any(targets_behind(workspace, catalog_of(workspace, planner.snapshot))):
             return None
         ledger = Ledger()
-        outcome = _outcome(None, planner, ledger, [], _add_findings(workspace, planner, ledger))
+        findings = find(planner, frozenset(workspace.unsurveyed))
+        ledger.warnings += findings.warnings
+        outcome = _outcome(None, planner, ledger, [], _add_failures(workspace, findings, ledger))
         if request.command is Command.REPROCESS:
             outcome["diff"], outcome["changes"] = [], []
         return outcome
@@ -79,16 +82,27 @@ def _carry_out(run: RunContext, steps: Steps, undo: Undo | None) -> Outcome:
         if undo:
             restore(planner, table, undo)
         TableWork(run, table).carry_out(steps)
-    unchanged = _add_findings(workspace, planner, ledger)
-    if undo:
-        ledger.notes.append(f"Rolled back run {undo.run_id}.")
-        ledger.warnings += warn_of_rejected_code(planner, undo)
+    while repair(run, steps):
+        for table in workspace.pipeline.tables.values():
+            TableWork(run, table).build(steps)
     changes, differences = list(changes_of(planner)), None
     if request.command is Command.REPROCESS:
         from partita.engine.diffing import diff
 
         differences = diff(workspace, planner)
+    findings = find(planner, frozenset(workspace.unsurveyed))
+    unchanged = _add_failures(workspace, findings, ledger)
     aborted = request.atomic and bool(ledger.failed())
+    if aborted:
+        # Warnings are about what is published.
+        planner.unstage_all()
+        findings = find(planner, frozenset(workspace.unsurveyed))
+    ledger.warnings[:] = dict.fromkeys([*ledger.warnings, *findings.warnings])
+    if undo:
+        ledger.notes.append(f"Rolled back run {undo.run_id}.")
+        ledger.warnings += warn_of_rejected_code(planner, undo)
+    if planner.scope.retry:
+        ledger.notes.append("This run had published before it was retried, so only what was left has been done.")
     if not request.dry_run:
         _publish_and_load(run, [] if aborted else changes, steps)
     if aborted and not request.dry_run:
@@ -112,10 +126,8 @@ def _publish_and_load(run: RunContext, changes: Sequence[Change], steps: Steps) 
     load_targets(run.workspace, catalog, steps, run.ledger)
 
 
-def _add_findings(workspace: Workspace, planner: Planner, ledger: Ledger) -> int:
+def _add_failures(workspace: Workspace, findings: Findings, ledger: Ledger) -> int:
     """Returns how many partitions are unchanged."""
-    findings = find(planner, frozenset(workspace.unsurveyed))
-    ledger.warnings += findings.warnings
     for name, error in workspace.unsurveyed.items():
         ledger.fail(Partition(name, None), Stage.FETCH, error)
     for partition, error in findings.undelivered.items():

@@ -1,15 +1,21 @@
 """The steps that the engine is handed, and their plain form, which the Prefect tasks wrap."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import traceback
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from partita.catalog import Catalog
 from partita.errors import PartitaError, UsageError, explain_disk_fault, is_transient
-from partita.jobs import BuildJob, FetchJob, GateJob, Site
+from partita.jobs import BuildDay, BuildJob, FetchJob, GateJob, Site
+from partita.partition import Day
 from partita.pipeline.settings import TargetSettings
 from partita.records import Built, Delivery, Failed, Verdict
+from partita.storage.store import explain_damage, raw_key
+
+J = TypeVar("J", FetchJob, BuildJob, GateJob)
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -31,19 +37,68 @@ class LoadJob:
 def fetch(job: FetchJob) -> Sequence[Delivery | Failed]:
     from partita.sources.fetching import fetch_deliveries
 
-    return fetch_deliveries(job)
+    return _isolating(fetch_deliveries, job)
 
 
 def build(job: BuildJob) -> Sequence[Built | Failed]:
     from partita.engine.building import build_days
 
-    return build_days(job)
+    needs = {item.day: _files_read(item) for item in job.days}
+    return _with_intact_files(build_days, job, needs)
 
 
-def gate(job: GateJob) -> Sequence[Verdict]:
+def gate(job: GateJob) -> Sequence[Verdict | Failed]:
     from partita.expectations.gate import judge
 
-    return judge(job)
+    needs = {item.day: [item.file.key, *(key for seen in item.others for key in seen.keys)] for item in job.days}
+    return _with_intact_files(judge, job, needs)
+
+
+def _files_read(item: BuildDay) -> list[str]:
+    parts = item.delivery.parts if item.delivery else ()
+    return [raw_key(part.sha256) for part in parts] + [key for seen in item.inputs for key in seen.keys]
+
+
+def _with_intact_files(
+    step: Callable[[J], Sequence[R | Failed]], job: J, needs: Mapping[Day, Sequence[str]]
+) -> Sequence[R | Failed]:
+    keys = {key for keys in needs.values() for key in keys}
+    damaged = keys.difference(job.site.store.intact(keys))
+    results: dict[Day, R | Failed] = {}
+    for day, its_keys in needs.items():
+        if found := tuple(key for key in its_keys if key in damaged):
+            results[day] = Failed(day, str(explain_damage(found[0])), damaged=found)
+    if rest := [day for day in needs if day not in results]:
+        results |= zip(rest, _isolating(step, narrowed(job, rest)), strict=True)
+    return [results[day] for day in needs]
+
+
+def _isolating(step: Callable[[J], Sequence[R | Failed]], job: J) -> Sequence[R | Failed]:
+    """An unforeseen error fails only the partition that causes it, which halving the job finds."""
+    try:
+        return step(job)
+    except (PartitaError, OSError):
+        raise
+    except Exception as error:
+        days = days_of(job)
+        if len(days) == 1:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            cause = f"unexpected {type(error).__name__}: {error} ({Path(place.filename).name}:{place.lineno})"
+            return [Failed(days[0], f"{cause}\n  This is a fault in partita. Please report it, with the input.")]
+    halves = days[: len(days) // 2], days[len(days) // 2 :]
+    return [result for half in halves for result in _isolating(step, narrowed(job, half))]
+
+
+def days_of(job: FetchJob | BuildJob | GateJob) -> Sequence[Day]:
+    return job.days if isinstance(job, FetchJob) else [item.day for item in job.days]
+
+
+def narrowed(job: J, days: Collection[Day]) -> J:
+    wanted = set(days)
+    if isinstance(job, FetchJob):
+        seen = tuple(delivery for delivery in job.seen if delivery.day in wanted)
+        return replace(job, days=tuple(day for day in job.days if day in wanted), seen=seen)
+    return replace(job, days=tuple(item for item in job.days if item.day in wanted))
 
 
 def load(job: LoadJob) -> str:
@@ -55,13 +110,8 @@ def load(job: LoadJob) -> str:
 
 def fail_all(job: FetchJob | BuildJob | GateJob, error: BaseException) -> list[Failed]:
     """What a job yields when it raised a `PartitaError` or `OSError` and will not be tried again."""
-    days = job.days if isinstance(job, FetchJob) else [item.day for item in job.days]
     shown = explain_disk_fault(error, str(job.site.store.folder)) if isinstance(error, OSError) else error
-    return [Failed(day, str(shown), is_transient(error)) for day in days]
-
-
-J = TypeVar("J", FetchJob, BuildJob, GateJob)
-R = TypeVar("R")
+    return [Failed(day, str(shown), is_transient(error)) for day in days_of(job)]
 
 
 def _each(step: Callable[[J], Sequence[R]], jobs: Sequence[J]) -> Iterator[Sequence[R | Failed]]:

@@ -1,13 +1,14 @@
 """A run's work on one table: fetch, build, gate, and stage what passes."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import TypeVar
 
 from partita.engine import gating
 from partita.engine.assembling import LIGHT_CHUNK_DAYS, Assembler, chunks, site_for
 from partita.engine.ledger import Ledger
+from partita.engine.moved_rows import torn_days
 from partita.engine.steps import Observer, Steps
 from partita.engine.uniting import misfits
 from partita.engine.workspace import Workspace
@@ -19,7 +20,7 @@ from partita.planning.arrivals import is_on_record
 from partita.planning.asking import days_to_ask
 from partita.planning.facts import NOTHING, Build, Failure, Head, Kept, Recipe, Stage
 from partita.planning.planner import Action, Planner, Work
-from partita.records import Built, CheckResult, Delivery, Failed
+from partita.records import Built, CheckResult, Delivery, Failed, Part
 from partita.registry.writing import Writer
 from partita.request import Command
 from partita.storage.store import raw_key
@@ -36,13 +37,14 @@ class RunContext:
     planner: Planner
     ledger: Ledger
     observer: Observer
+    damaged: dict[str, bool] = field(default_factory=dict)
+    """The keys of the damaged files that it has met, and whether a repair has been tried."""
 
 
 class TableWork:
     def __init__(self, run: RunContext, table: Table) -> None:
         self._run, self._table, self._planner = run, table, run.planner
         self._facts, self._site = run.planner.snapshot.tables[table.name], run.workspace.site
-        self._unfetched: set[Day] = set()
         self._passed: dict[Day, Build] = {}
         self._worked_on: set[Day] = set()
 
@@ -50,6 +52,9 @@ class TableWork:
         """Leaves the table assessed as it will be published."""
         if days := days_to_ask(self._planner, self._table):
             self._fetch(days, steps)
+        self.build(steps)
+
+    def build(self, steps: Steps) -> None:
         batches = self._planner.batches(self._table)
         if first := next(batches, None):
             if self._table.reads_itself:
@@ -57,6 +62,7 @@ class TableWork:
                 steps.chain(name, lambda inner: self._work_through(chain([first], batches), inner))
             else:
                 self._work_through(chain([first], batches), steps)
+            self._refuse_torn_days()
             self._refuse_misfits()
             self._withdraw_other_shape()
             self._planner.reassess(self._table, self._worked_on)
@@ -80,16 +86,24 @@ class TableWork:
             FetchJob(self._site, table, folder, part, tuple(seen[day] for day in part if day in seen), previous)
             for part in parts
         ]
+        if table.source.path:
+            jobs = [replace(job, earlier=self._earlier_files(job.days)) for job in jobs]
         for results in self._counted(f"fetch {table.name}", steps.fetch(jobs), len(days)):
             self._record_deliveries([result for result in results if isinstance(result, Delivery)])
             arrivals = self._planner.arrivals(table)
             for result in results:
                 if isinstance(result, Failed):
-                    self._unfetched.add(result.day)
                     recipe = Recipe(facts.version, arrivals.look(result.day).dated, "")
                     self._fail(result.day, recipe, Stage.FETCH, result.error)
                 elif (failure := facts.failures.get(result.day)) and failure.stage is Stage.FETCH:
                     self._clear_failure(result.day)
+
+    def _earlier_files(self, days: Sequence[Day]) -> tuple[Part, ...]:
+        """Those of these days, and the newest, which may serve other days too."""
+        newest = self._facts.newest
+        deliveries = [newest[day] for day in days if day in newest]
+        deliveries += [max(newest.values(), key=lambda kept: kept.id)] if newest else []
+        return tuple({part.location: part for kept in sorted(deliveries) for part in kept.parts}.values())
 
     def _record_deliveries(self, deliveries: Sequence[Delivery]) -> None:
         table, facts, news = self._table, self._facts, []
@@ -106,13 +120,13 @@ class TableWork:
                 facts.add_delivery(delivery.day, kept)
 
     def _has_raw(self, kept: Kept) -> bool:
-        return all(self._site.store.exists(raw_key(part.sha256)) for part in kept.parts)
+        return all(self._site.store.is_intact(raw_key(part.sha256)) for part in kept.parts)
 
     def _work_through(self, batches: Iterator[list[Work]], steps: Steps) -> None:
         assembler = Assembler(self._planner, self._table, self._site)
         for batch in batches:
             self._worked_on.update(work.day for work in batch)
-            todo = [work for work in batch if work.day not in self._unfetched]
+            todo = [work for work in batch if not self._is_unfetched(work.day)]
             builds = self._build([work for work in todo if work.action is Action.BUILD], assembler, steps)
             for work in todo:
                 if work.action is Action.CHECK and work.standing.published:
@@ -122,6 +136,10 @@ class TableWork:
                     self._clear_failure(work.day)
             if builds:
                 self._gate(sorted(builds, key=lambda build: str(build.day)), assembler, steps)
+
+    def _is_unfetched(self, day: Day) -> bool:
+        failure = self._run.ledger.tries.get(Partition(self._table.name, day))
+        return failure is not None and failure.stage is Stage.FETCH
 
     def _build(self, todo: list[Work], assembler: Assembler, steps: Steps) -> list[Build]:
         if not todo:
@@ -139,7 +157,7 @@ class TableWork:
             builds += writer.add_builds(table.name, [assembler.record(by_day[each.day], each) for each in made])
             for result in results:
                 if isinstance(result, Failed):
-                    self._fail(result.day, by_day[result.day].standing.recipe, Stage.BUILD, result.error)
+                    self._fail_step(result, by_day[result.day].standing.recipe)
                 else:
                     self._tell_of(result)
         return builds
@@ -149,10 +167,20 @@ class TableWork:
         incremental, items = not self._planner.scope.request.full_refresh, []
         for work in todo:
             try:
-                items.append(assembler.build_day(work, leftovers.get((work.day, work.standing.recipe)), incremental))
+                self._refuse_rejected_code()
+                leftover = leftovers.get((work.day, work.standing.recipe)) if incremental else None
+                items.append(assembler.build_day(work, leftover, incremental))
             except PartitaError as error:
                 self._fail(work.day, work.standing.recipe, Stage.BUILD, str(error))
         return items
+
+    def _refuse_rejected_code(self) -> None:
+        if self._facts.rejected_by and not self._planner.scope.lets_in_rejected_code(self._table.name):
+            name = self._table.shown_name
+            raise PartitaError(
+                f"its code, {self._facts.version}, was rejected by the rollback {self._facts.rejected_by}",
+                f"Revert or fix the code, or publish it after all with `partita reprocess --select {name}+`.",
+            )
 
     def _tell_of(self, built: Built) -> None:
         ledger, partition = self._run.ledger, Partition(self._table.shown_name, built.day)
@@ -174,7 +202,7 @@ class TableWork:
             self._settle([(by_day[each.day], each.results) for each in results if not isinstance(each, Failed)])
             for result in results:
                 if isinstance(result, Failed):
-                    self._fail(result.day, by_day[result.day].recipe, Stage.BUILD, result.error)
+                    self._fail_step(result, by_day[result.day].recipe)
 
     def _known_verdicts(self, builds: list[Build]) -> dict[Day, list[CheckResult]]:
         """The same file under the same suite gets the same verdict, unless a check looks beyond the file."""
@@ -204,6 +232,7 @@ class TableWork:
                 writer = head.build if head.build and head.build.file == build.file else build
                 self._planner.stage(table.name, build.day, Head(writer, build, table.suite.digest))
                 self._passed[build.day] = build
+                self._facts.damaged.discard(build.day)
             if error:
                 self._fail(build.day, build.recipe, Stage.GATE, error, build)
             elif head.proof != build or self._last_failure_was_of(build):
@@ -212,6 +241,13 @@ class TableWork:
     def _last_failure_was_of(self, build: Build) -> bool:
         failure = self._facts.failures.get(build.day)
         return failure is not None and failure.recipe == build.recipe and failure.stage is not Stage.FETCH
+
+    def _refuse_torn_days(self) -> None:
+        if self._table.source:
+            before = self._planner.standings[self._table.name]
+            for day, error in torn_days(self._table, self._facts, before, self._passed, self._site).items():
+                self._planner.unstage(self._table.name, day)
+                self._fail(day, self._passed.pop(day).recipe, Stage.BUILD, error)
 
     def _refuse_misfits(self) -> None:
         before = self._planner.replaced[self._table.name]
@@ -225,6 +261,11 @@ class TableWork:
         others = [day for day in published if (day is not None) != self._table.dated]
         for day in others if len(others) < len(published) else ():
             self._planner.stage(self._table.name, day, NOTHING)
+
+    def _fail_step(self, result: Failed, recipe: Recipe) -> None:
+        for key in result.damaged:
+            self._run.damaged.setdefault(key, False)
+        self._fail(result.day, recipe, Stage.BUILD, result.error)
 
     def _fail(self, day: Day, recipe: Recipe, stage: Stage, error: str, build: Build | None = None) -> None:
         command, suite = self._planner.scope.request.command, self._table.suite.digest

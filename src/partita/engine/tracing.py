@@ -61,8 +61,10 @@ class Stage(Entry):
     set_aside: SetAside | None
 
 
-def trace(archive: Archive, table: str, build: Build) -> list[Link]:
-    """Every build behind this one, and itself last. A model's own earlier days are not followed."""
+def trace(archive: Archive, snapshot: Snapshot, table: str, build: Build) -> list[Link]:
+    """Every build behind this one, and itself last. A model's own earlier days are not followed.
+
+    Of builds with the same rows, the one that last verified them is taken: it has today's counts and inputs."""
     links: dict[int, Link] = {}
     level, followed = {build.id: (table, build)}, set[tuple[str, str, str, int | None]]()
     while level:
@@ -75,7 +77,9 @@ def trace(archive: Archive, table: str, build: Build) -> list[Link]:
                 key = read.table_name, read.role, read.digest, read.input_build_id
                 if read.table_name != link.table and key not in followed:
                     followed.add(key)
-                    level |= {each.id: (read.table_name, each) for each in _builds_read(archive, link, read)}
+                    for each in _builds_read(archive, link, read):
+                        proof = _head_if_same_rows(snapshot, Link(read.table_name, each, [])).proof or each
+                        level[proof.id] = read.table_name, proof
         level = {id_: named for id_, named in level.items() if id_ not in links}
     return _upstream_first(list(links.values()))
 
@@ -107,26 +111,31 @@ def _upstream_first(links: Sequence[Link]) -> list[Link]:
 
 def describe(workspace: Workspace, planner: Planner, archive: Archive, links: Sequence[Link]) -> Iterator[Stage]:
     heads = {link.build.id: _head_if_same_rows(planner.snapshot, link) for link in links}
+    writers = {link.build.id: heads[link.build.id].build or link.build for link in links}
     judged = {id_: head.proof.id if head.proof else id_ for id_, head in heads.items()}
-    checks, origins = workspace.registry.checks(judged.values()), archive.origins(heads)
+    checks, origins = (
+        workspace.registry.checks(judged.values()),
+        archive.origins(writer.id for writer in writers.values()),
+    )
     deliveries = archive.deliveries(link.build.delivery_id for link in links if link.build.delivery_id)
     for table, build, reads in links:
-        proof, origin = heads[build.id].proof, origins[build.id]
+        proof, writer = heads[build.id].proof, writers[build.id]
+        origin = origins[writer.id]
         standing = planner.standings.get(table, {}).get(build.day)
         kept, received_at = deliveries[build.delivery_id] if build.delivery_id else (None, origin.built_at)
         yield Stage(
             table=table,
             partition=_iso(build.day),
-            build_id=build.id,
+            build_id=writer.id,
             kind="source" if kept else "model",
-            version=build.recipe.version,
-            verified_by=proof.recipe.version if proof and proof.id > build.id else None,
+            version=writer.recipe.version,
+            verified_by=proof.recipe.version if proof and proof.id > writer.id else None,
             published=proof is not None,
             state=standing.state.value if standing else None,
-            run_id=build.run_id,
+            run_id=writer.run_id,
             git_commit=origin.git_commit,
             built_at=timestamp(origin.built_at),
-            seconds=build.seconds,
+            seconds=writer.seconds,
             rows_in=build.rows_in,
             rows_out=build.file.rows,
             rows_dropped=build.rows_dropped,

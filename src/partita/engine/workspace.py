@@ -15,11 +15,12 @@ from partita.partition import Day
 from partita.pipeline.loading import load_pipeline, read_settings
 from partita.pipeline.values import Pipeline, Table
 from partita.planning.planner import Planner
-from partita.planning.scope import Scope, scope_of
+from partita.planning.scope import Scope, scope_of, with_windows
 from partita.records import Delivery
 from partita.registry.reading import Registry, open_registry
 from partita.registry.writing import Writer, open_writer
 from partita.request import Command, Request
+from partita.sources.partial_files import has_been_finished
 from partita.sources.survey import survey
 from partita.storage.durable import flush, make_folder
 from partita.storage.opening import open_store
@@ -45,10 +46,18 @@ class Workspace:
     def planner(self, scope: Scope | None = None) -> Planner:
         """For a plain `run`, unless told otherwise. Looks at the files if the request reads sources."""
         scope = scope or scope_of(self.pipeline, Request(Command.RUN, self.now))
-        planner = Planner(self.pipeline, self.registry.snapshot(self.pipeline.tables), scope)
+        snapshot = self.registry.snapshot(self.pipeline.tables)
+        planner = Planner(self.pipeline, snapshot, with_windows(scope, self.pipeline, snapshot))
         for table in self.pipeline.tables.values():
-            if scope.reads_sources and table.name in scope.tables and table.source and table.source.is_watched:
+            if not (scope.reads_sources and table.name in scope.tables and table.source and table.source.path):
+                continue
+            facts = snapshot.tables[table.name]
+            if table.source.is_watched:
                 self._survey(planner, table)
+            elif day := max(facts.newest, key=str, default=None):
+                with suppress(PartitaError):
+                    if has_been_finished(table.source, self.pipeline.folder, facts.newest[day].parts):
+                        facts.unfinished = day
         return planner
 
     def has_new_last_day(self, scope: Scope) -> bool:

@@ -21,13 +21,18 @@ class Arrivals:
 
     def present(self, day: Day) -> str:
         """The digest of what the source holds, as far as is known. Empty if nothing."""
-        facts = self._facts
-        found = facts.newest.get(day) if facts.seen is None else facts.seen.get(day)
+        found = self._facts.delivered().get(day)
         return found.digest if found else ""
 
     def look(self, day: Day) -> Sight:
         digest, published = self.present(day), self._facts.proof(day)
-        if published and published.recipe.dated != digest and self._is_unaccepted_loss(day, digest, published):
+        is_delivered = published is not None and published.delivery_id is not None
+        if (
+            published
+            and is_delivered
+            and published.recipe.dated != digest
+            and self._is_unaccepted_loss(day, digest, published)
+        ):
             return Sight(published.recipe.dated, lost=True)
         if digest:
             return Sight(digest)
@@ -70,11 +75,10 @@ class Arrivals:
 
     @cached_property
     def _all_places(self) -> set[str]:
-        days = self._facts.newest if self._facts.seen is None else self._facts.seen
-        return {part.location for day in days for part in self._parts(day)}
+        return {part.location for day in self._facts.delivered() for part in self._parts(day)}
 
     def _parts(self, day: Day) -> Sequence[Part]:
-        return self._facts.newest[day].parts if self._facts.seen is None else self._facts.seen[day].parts
+        return self._facts.delivered()[day].parts
 
     def _delivery_of(self, build: Build) -> Kept:
         assert build.delivery_id is not None

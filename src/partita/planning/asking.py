@@ -16,7 +16,8 @@ def days_to_ask(planner: Planner, table: Table) -> list[Day]:
     if table.source.is_watched:
         return _changed_files(planner, table, covered)
     if table.source.capture:
-        return _capture(scope, facts, covered, once=table.source.capture == "snapshot")
+        due = _capture(scope, facts, covered, once=table.source.capture == "snapshot")
+        return [facts.unfinished, *due] if facts.unfinished and facts.unfinished not in due else due
     if scope.names_days or not table.dated:
         return covered
     # After an outage, the days that were still open when it began are asked for too.

@@ -21,6 +21,10 @@ class Recipe(NamedTuple):
     lookup: str
     """The whole tables that it reads, as such terms."""
 
+    @property
+    def inputs(self) -> str:
+        return f"{self.dated} | {self.lookup}" if self.lookup else self.dated
+
 
 class Build(NamedTuple):
     id: int
@@ -47,6 +51,11 @@ class Build(NamedTuple):
     def notes(self) -> Mapping[str, Any]:
         notes: Mapping[str, Any] = json.loads(self.details).get("notes", {})
         return notes
+
+    @property
+    def partial_columns(self) -> Mapping[str, str]:
+        """Columns that some of its input days lacked, with those days."""
+        return self.notes["partial_columns"] if '"partial_columns"' in self.details else {}
 
     @property
     def companion(self) -> BuildFile | None:
@@ -104,7 +113,7 @@ class Ruling(StrEnum):
 class Decision(NamedTuple):
     ruling: Ruling
     subject: str
-    """The data that it is about: a build's SHA-256 if one is accepted, else the digest of a delivery or of inputs."""
+    """What it is about: a blocked build and its failed checks, or the digest of a delivery or of all inputs."""
 
 
 class Kept(NamedTuple):
@@ -146,6 +155,25 @@ class TableFacts:
     """By day and digest. Rows can move between files without making their day stale."""
     seen: dict[Day, Delivery] | None = None
     """The files that are there now; None if they were not looked at."""
+    rejected_by: str | None = None
+    """The rollback that rejected today's code."""
+    unfinished: Day = None
+    """The newest capture, if its file was still being written and has been finished since."""
+    damaged: set[Day] = field(default_factory=set)
+    """Days whose published file a reader has found damaged."""
+
+    def delivered(self) -> Mapping[Day, Delivery | Kept]:
+        """What the source holds, as far as is known."""
+        return self.newest if self.seen is None else self.seen
+
+    def has_skip(self, day: Day, recipe: Recipe) -> bool:
+        if day not in self.decisions:
+            return False
+        # In format 1 the subject leaves out the lookups, which the failure that was given up on still has.
+        failure = self.failures.get(day)
+        made_from = failure.recipe if failure else proof.recipe if (proof := self.proof(day)) else recipe
+        is_older = self.has(day, Ruling.SKIP, recipe.dated) and made_from.lookup == recipe.lookup
+        return is_older or self.has(day, Ruling.SKIP, recipe.inputs)
 
     def add_delivery(self, day: Day, kept: Kept) -> None:
         self.newest[day] = self.deliveries[kept.id] = self.last_kept_as[day, kept.digest] = kept

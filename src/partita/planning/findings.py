@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
-from partita.planning.facts import Ruling
 from partita.planning.inputs import Role, Standings
 from partita.planning.planner import Planner
 from partita.planning.standing import Need, State
@@ -58,7 +57,7 @@ def _count_untouched(planner: Planner, name: str, covered: Standings) -> int:
 def _find_absences(planner: Planner, table: Table, covered: Standings, findings: Findings) -> None:
     assert table.source is not None
     expected = f" at {table.source.path}" if table.source.path else ""
-    late = []
+    late, unread, facts = [], [], planner.snapshot.tables[table.name]
     for day, standing in covered.items():
         partition, arguments = Partition(table.name, day), f"{table.name} {day or ''}".strip()
         if standing.sight.lost and standing.state is not State.SKIPPED:
@@ -67,7 +66,12 @@ def _find_absences(planner: Planner, table: Table, covered: Standings, findings:
                 f"Restore it, or take the loss with `partita accept {arguments} --reason ...`."
             )
         elif standing.sight.undelivered and standing.state in (State.MISSING, State.WAITING):
-            if planner.scope.requires_delivery(day):
+            is_unread = not planner.scope.reads_sources and day not in facts.newest
+            if is_unread and planner.scope.requires_delivery(table.name, day):
+                findings.undelivered[partition] = f"not loaded yet\n  `partita run --date {day}` reads its source."
+            elif is_unread:
+                unread.append(day)
+            elif planner.scope.requires_delivery(table.name, day):
                 findings.undelivered[partition] = (
                     f"no delivery{expected}\n  Deliver it and run again, give up on it with "
                     f"`partita skip {arguments} --reason ...`, or set `missing: skip` if gaps are normal."
@@ -76,6 +80,13 @@ def _find_absences(planner: Planner, table: Table, covered: Standings, findings:
                 late.append(day)
     if late:
         findings.warnings.append(f"{named(table, late)}: no delivery{expected}, so still missing.")
+    if unread:
+        findings.warnings.append(f"{named(table, unread)}: not loaded yet. `partita run` reads the source.")
+    if table.source.capture and planner.scope.reads_sources and planner.scope.capture_day is None and covered:
+        findings.warnings.append(
+            f"{table.name} is not captured: it can only be read as it is now, and the pipeline's `end`, "
+            f"{planner.pipeline.end}, has passed. Move or remove `end` to capture it."
+        )
 
 
 def _asked_otherwise(planner: Planner, table: Table, covered: Standings) -> Iterator[str]:
@@ -92,7 +103,7 @@ def _left_alone(planner: Planner, table: Table, covered: Standings) -> Iterator[
     for day, standing in covered.items():
         if standing.state is State.HELD and not table.hidden:
             days[f"held by a rollback. `partita reprocess --select {table.name}+` overrides the hold."].append(day)
-        elif picks_days and day and facts.has(day, Ruling.SKIP, standing.recipe.dated):
+        elif picks_days and day and facts.has_skip(day, standing.recipe):
             days[f"skipped, so not built. `partita skip {table.name} DAY --undo --reason ...` ends that."].append(day)
         elif standing.state is State.WAITING and (awaited := standing.sight.waits_for):
             cause = "has failed" if standing.sight.behind_failure else "is missing"
@@ -105,19 +116,23 @@ def _left_alone(planner: Planner, table: Table, covered: Standings) -> Iterator[
 
 
 def _gaps(planner: Planner, table: Table) -> Iterator[str]:
-    if table.source or (table.dated and not table.model.lookback):
-        return
-    inputs, standings = planner.inputs(table), planner.standings[table.name]
+    standings = planner.standings[table.name]
+    built = [day for day in planner.replaced[table.name] if day in standings and standings[day].published]
+    for gaps in gaps_under(planner, table, built):
+        yield f"{table.shown_name} is built without {gaps}, of which nothing is published."
+
+
+def gaps_under(planner: Planner, table: Table, days: list[Day]) -> list[str]:
+    """Each table with the missing days of it that these partitions read."""
+    if table.source or (table.dated and not (table.model.lookback and table.model.allow_gaps)):
+        return []
+    inputs = planner.inputs(table)
     absent: dict[str, set[Day]] = defaultdict(set)
-    for day in planner.replaced[table.name]:
-        if day in standings and standings[day].published:
-            for read in inputs.reads(day):
-                if read.role in (Role.EARLIER_DAYS, Role.ALL_DAYS):
-                    absent[read.table].update(inputs.gaps(read))
-    for name, days in absent.items():
-        if days:
-            gaps = named(planner.pipeline.tables[name], sorted(days, key=str))
-            yield f"{table.shown_name} is built without {gaps}, of which nothing is published."
+    for day in days:
+        for read in inputs.reads(day):
+            if read.role in (Role.EARLIER_DAYS, Role.ALL_DAYS):
+                absent[read.table].update(inputs.gaps(read))
+    return [named(planner.pipeline.tables[name], sorted(some, key=str)) for name, some in absent.items() if some]
 
 
 def _left_behind(planner: Planner, table: Table, standings: Standings) -> Iterator[str]:
@@ -147,6 +162,6 @@ def warn_of_rejected_code(planner: Planner, undo: Undo) -> Iterator[str]:
         table = planner.pipeline.tables[name]
         if undo.leaves_holds and not table.hidden and planner.snapshot.tables[name].version == version:
             yield (
-                f"{name}: the pipeline still has the rejected code, {version}, and "
-                f"{'new days' if table.dated else 'any rebuild'} would use it. Revert or mend it before the next run."
+                f"{name}: the pipeline still has the rejected code, {version}, which builds nothing more. "
+                "Revert or fix it before the next run."
             )

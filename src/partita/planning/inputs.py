@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from partita.partition import Day, Partition
+from partita.pipeline.column_use import column_use
 from partita.pipeline.values import Kind, Pipeline, Table
 from partita.planning.facts import Build
 from partita.planning.standing import Need, Sight, Standing, State, strongest
@@ -71,6 +72,7 @@ class Inputs:
         self._roles = {name: role_of(table, pipeline.tables[name]) for name in table.parents}
         sliced = [name for name, role in self._roles.items() if role in (Role.AS_OF, Role.OWN_ROWS)]
         self._unsettled_from = {name: self._first_unsettled_day(name) for name in sliced}
+        self._columns = {name: self._late_columns(name) for name in sliced if self._roles[name] is Role.AS_OF}
 
     def reads(self, day: Day) -> list[Read]:
         reads = []
@@ -107,6 +109,9 @@ class Inputs:
         assert day is not None
         timeline = builds[0].timeline
         position = bisect_right(timeline, day, key=itemgetter(0))
+        since, columns = self._columns.get(read.table, (date.min, ""))
+        if columns and (day < since or position == 0):
+            return digest_of([timeline[position - 1][1] if position else "", columns])
         if position == 0 or (read.role is Role.OWN_ROWS and timeline[position - 1][0] != day):
             return ""
         return digest_of([timeline[position - 1][1]])
@@ -117,7 +122,7 @@ class Inputs:
         has_rows: list[bool] = []
         for read in self.reads(day):
             digest = self.digest(read, day)
-            is_void = read.role is Role.SAME_DAY and not read.days and self._has_no_other_days(read.table)
+            is_void = read.role is Role.SAME_DAY and not read.days and self._has_no_rows(read.table, day)
             if read.role is Role.WHOLE:
                 lookup.append(f"{read.table}={digest}")
             elif read.role is Role.EARLIER_DAYS:
@@ -147,7 +152,18 @@ class Inputs:
             return Read(name, role, list(standings))
         return Read(name, role, (None,) if role is not Role.SAME_DAY else (day,) if day in standings else ())
 
-    def _has_no_other_days(self, name: str) -> bool:
+    def _late_columns(self, name: str) -> tuple[date, str]:
+        """Since when a keyed table has had today's columns, and their digest. Earlier days see them too."""
+        keyed = self._standings[name][None].published
+        if keyed is None or "columns_since" not in keyed.notes or name not in self._table.inputs:
+            return date.min, ""
+        since, digest = keyed.notes["columns_since"]
+        return date.fromisoformat(since), digest if column_use(self._table).passes_all else ""
+
+    def _has_no_rows(self, name: str, day: Day) -> bool:
+        """Of a day that the table does not have."""
+        if day and day < self._pipeline.start and not upserts_behind(self._pipeline, name):
+            return True
         wholes = [self._standings[whole][None] for whole in upserts_behind(self._pipeline, name)]
         return bool(wholes) and all(whole.published or whole.is_empty for whole in wholes)
 
@@ -171,7 +187,9 @@ class Inputs:
             if standing.state is State.CURRENT or standing.is_empty:
                 continue
             if standing.published is None:
-                if not several or (standing.is_failing and not self._table.model.allow_gaps):
+                # A window that lacks a day gives a false figure. A table over all days shows what there is so far.
+                is_needed = standing.is_failing or role is Role.EARLIER_DAYS
+                if not several or (is_needed and not self._table.model.allow_gaps):
                     self._wait(read.table, each, sight)
             elif standing.is_blocked and role in (Role.SAME_DAY, Role.WHOLE):
                 self._wait(read.table, each, sight)

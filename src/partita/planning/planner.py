@@ -54,6 +54,12 @@ class Planner:
         else:
             del heads[day]
 
+    def unstage_all(self) -> None:
+        for table, replaced in self.replaced.items():
+            for day in list(replaced):
+                self.unstage(table, day)
+        self.assess_all()
+
     def inputs(self, table: Table) -> Inputs:
         return Inputs(self.pipeline, table, self.standings)
 
@@ -96,7 +102,16 @@ class Planner:
             outside = {day for name in dated for day in self.standings[name].keys() - self._calendar if day}
             needed = [self.standings[name] for name in dated if not upserts_behind(self.pipeline, name)]
             days.update(day for day in outside if all(day in standings for standings in needed))
+            # Before `start` a source is empty, while an upsert's rows are real.
+            days.update(day for name in dated for day in self._upserted_days(name) if day < self.pipeline.start)
         return [*sorted(days | self._calendar | self._read_outside[table.name])]
+
+    def _upserted_days(self, name: str) -> set[date]:
+        table = self.pipeline.tables[name]
+        if table.kind is Kind.SPLIT:
+            return {day for day in self.standings[name] if day}
+        dated = (each for each in table.inputs if self.pipeline.tables[each].dated)
+        return {day for each in dated for day in self._upserted_days(each)}
 
     @cached_property
     def _calendar(self) -> frozenset[date]:
@@ -140,6 +155,8 @@ class Planner:
     def _action(self, table: Table, day: Day, standing: Standing, inputs: Inputs) -> Action | None:
         if self.scope.request.command is Command.CHECK:
             return Action.CHECK if standing.published and self.scope.covers(table.name, day) else None
+        if day in self.snapshot.tables[table.name].damaged and can_be_rebuilt(standing):
+            return Action.BUILD
         refresh = self.scope.request.full_refresh and standing.published and self.scope.covers(table.name, day)
         if not standing.ready or not (standing.need or refresh):
             return None
@@ -153,6 +170,10 @@ class Planner:
         scope, request = self.scope, self.scope.request
         if not scope.covers(table.name, day):
             return False
+        if scope.retry:
+            failed_here = standing.failure is not None and standing.failure.run_id == scope.retry.run_id
+            is_new = standing.need is Need.MISSING or (scope.reads_sources and standing.need not in _RESTATEMENTS)
+            return standing.state is not State.HELD and standing.need is not None and (failed_here or is_new)
         picked = day is not None and scope.picked is not None
         if picked or (request.command is Command.REPROCESS and request.select):
             return True
@@ -186,6 +207,11 @@ class Planner:
         if None in replaced and _content(replaced[None]) != _content(facts.heads[None]):
             return True
         return any(_content(replaced[day]) != _content(facts.heads[day]) for day in days)
+
+
+def can_be_rebuilt(standing: Standing) -> bool:
+    """Whether a build today would give the published rows."""
+    return standing.published is not None and standing.published.recipe == standing.recipe
 
 
 def _content(head: Head | None) -> object:

@@ -1,13 +1,22 @@
 """Which tables and days a request covers."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import NamedTuple
 
 from partita.errors import UsageError, suggest
 from partita.partition import Day, Partition
 from partita.pipeline.values import HIDDEN_SUFFIX, Pipeline
+from partita.planning.facts import Snapshot
 from partita.request import Command, Request
+
+
+class Retry(NamedTuple):
+    """An earlier try of this very run, which has published."""
+
+    run_id: str
+    published: frozenset[Partition]
 
 
 @dataclass(frozen=True)
@@ -21,6 +30,9 @@ class Scope:
     """None covers every day."""
     moved_on: frozenset[str] = frozenset()
     """The whole tables that a rollback rebuilds. It covers nothing else."""
+    windows: Mapping[Partition, bool] = field(default_factory=dict)
+    """The missing partitions that the named days look back on, and whether they are needed."""
+    retry: Retry | None = None
 
     @property
     def names_days(self) -> bool:
@@ -36,14 +48,42 @@ class Scope:
         return self.last_day if self.last_day == self.last_complete_day else None
 
     def covers(self, table: str, day: Day) -> bool:
+        if self.retry and (table, day) in self.retry.published:
+            return False
         if self.request.command is Command.ROLLBACK:
             return table in self.moved_on
-        return table in self.tables and (day is None or self.picked is None or day in self.picked)
+        is_picked = day is None or self.picked is None or day in self.picked or (table, day) in self.windows
+        return table in self.tables and is_picked
 
-    def requires_delivery(self, day: Day) -> bool:
+    def requires_delivery(self, table: str, day: Day) -> bool:
         if not self.reads_sources:
             return day is not None and day == self.request.day
-        return day is None or self.names_days or day == self.last_day
+        return (
+            day is None or (self.names_days and self.windows.get(Partition(table, day), True)) or day == self.last_day
+        )
+
+    def lets_in_rejected_code(self, table: str) -> bool:
+        is_named = self.request.command is Command.REPROCESS and bool(self.request.select) and table in self.tables
+        return is_named and self.retry is None
+
+
+def with_windows(scope: Scope, pipeline: Pipeline, snapshot: Snapshot) -> Scope:
+    """Naming a day also builds the missing days that its `lookback` reads."""
+    if not scope.names_days or scope.picked is None:
+        return scope
+    windows: dict[Partition, bool] = {}
+    for table in reversed(list(pipeline.tables.values())):
+        wanted = {day: needed for (name, day), needed in windows.items() if name == table.name and day}
+        if table.model.lookback and table.name in scope.tables:
+            wanted |= dict.fromkeys(scope.picked, True)
+        for name in (name for name in table.inputs if pipeline.tables[name].dated and table.dated):
+            for day, needed in wanted.items():
+                for earlier in (*Partition.days_before(day, table.model.lookback), day):
+                    if earlier < pipeline.start or earlier in scope.picked or snapshot.tables[name].proof(earlier):
+                        continue
+                    key, is_needed = Partition(name, earlier), earlier == day or not table.model.allow_gaps
+                    windows[key] = windows.get(key, False) or (needed and is_needed)
+    return replace(scope, windows=windows)
 
 
 def scope_of(pipeline: Pipeline, request: Request, queried: Collection[date] | None = None) -> Scope:

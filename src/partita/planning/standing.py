@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
-from partita.planning.facts import Build, Failure, Recipe, Ruling, Stage, TableFacts
+from partita.planning.facts import Build, Failure, Head, Recipe, Stage, TableFacts
+from partita.planning.overrides import is_settled
 
 
 class State(StrEnum):
@@ -90,11 +91,15 @@ def conclude(table: Table, facts: TableFacts, day: Day, sight: Sight) -> Standin
     head = facts.heads.get(day)
     published = head.proof if head else None
     need = _own_need(table, recipe, published, head.suite if head else "", sight)
-    given_up = facts.has(day, Ruling.SKIP, recipe.dated)
+    given_up = facts.has_skip(day, recipe)
     failure = None if given_up else _standing_failure(table, facts, day, recipe)
     reason = None
     # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
-    if head and head.hold == recipe and (need not in (None, Need.UNCHECKED) or (sight.held and not sight.nothing)):
+    if (
+        head
+        and _is_held(table, head, recipe)
+        and (need not in (None, Need.UNCHECKED) or (sight.held and not sight.nothing))
+    ):
         state = State.HELD
     elif failure:
         state = State.FAILED
@@ -110,6 +115,14 @@ def conclude(table: Table, facts: TableFacts, day: Day, sight: Sight) -> Standin
         state = State.UNCHECKED if need else State.CURRENT
     ready = not given_up and (sight.nothing or not (sight.waits_for or sight.undelivered))
     return Standing(state, reason, need, recipe, published, ready, failure, sight)
+
+
+def _is_held(table: Table, head: Head, recipe: Recipe) -> bool:
+    """A rejected delivery stays rejected whatever becomes of the code that reads it."""
+    if head.hold is None or head.hold == recipe:
+        return head.hold is not None
+    restored = head.proof.recipe.dated if head.proof else ""
+    return table.source is not None and restored != head.hold.dated == recipe.dated
 
 
 def _own_need(table: Table, recipe: Recipe, published: Build | None, suite: str, sight: Sight) -> Need | None:
@@ -128,7 +141,7 @@ def _own_need(table: Table, recipe: Recipe, published: Build | None, suite: str,
 
 
 def _shared_input_differs(before: str, now: str) -> bool:
-    old, new = (dict(term.split("=") for term in terms.split()) for terms in (before, now))
+    old, new = (dict(term.partition("=")[::2] for term in terms.split()) for terms in (before, now))
     return any(old[name] != new[name] for name in old.keys() & new.keys())
 
 
@@ -136,8 +149,6 @@ def _standing_failure(table: Table, facts: TableFacts, day: Day, recipe: Recipe)
     failure = facts.failures.get(day)
     if failure is None or failure.recipe != recipe:
         return None
-    if failure.stage is Stage.GATE:
-        accepted = failure.build and facts.has(day, Ruling.ACCEPT_BUILD, failure.build.file.sha256)
-        if accepted or failure.suite != table.suite.digest:
-            return None
+    if failure.stage is Stage.GATE and (is_settled(facts, failure) or failure.suite != table.suite.digest):
+        return None
     return failure

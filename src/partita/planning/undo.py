@@ -1,5 +1,6 @@
 """Which pointers a rollback moves, and the holds that it leaves."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from partita.errors import PartitaError
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
-from partita.planning.facts import NOTHING, Head, Recipe, Snapshot
+from partita.planning.facts import NOTHING, Head, Recipe, Snapshot, TableFacts
 from partita.planning.planner import Planner
 
 
@@ -66,6 +67,23 @@ def plan_undo(run_id: str, moves: Sequence[Move], snapshot: Snapshot, force: boo
             "It has been rolled back already, or changed nothing. `partita history` shows what each run published.",
         )
     return Undo(run_id, restored, frozenset(moved_on), rejected, not of_rollback)
+
+
+def rejected_days(table: Table, facts: TableFacts) -> list[Day]:
+    """The held days on which a rollback took back today's version."""
+    held = {day: head for day, head in facts.heads.items() if head.hold and head.hold.version == facts.version}
+    if not held:
+        return []
+    in_use = {head.proof.recipe.version for head in facts.heads.values() if head.proof}
+
+    def is_rejected(head: Head) -> bool:
+        if head.proof:
+            return head.proof.recipe.version != facts.version
+        # Of a first run, whose inputs were withdrawn too, it is not known whether the code was at fault.
+        has_inputs = head.hold is not None and not table.source and bool(re.search(r"=\w", head.hold.inputs))
+        return facts.version not in in_use and (bool(in_use) or has_inputs)
+
+    return [day for day, head in held.items() if is_rejected(head)]
 
 
 def _ids(head: Head) -> tuple[int | None, int | None]:

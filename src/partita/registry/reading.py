@@ -25,7 +25,7 @@ from partita.planning.facts import (
     Stage,
     TableFacts,
 )
-from partita.planning.undo import Move
+from partita.planning.undo import Move, rejected_days
 from partita.records import CheckResult
 from partita.registry import rows
 from partita.registry.connection import Database, registry_url
@@ -57,6 +57,7 @@ class Registry:
             for name, table in tables.items():
                 facts[name].heads = heads[name]
                 facts[name].version = self.label(table)
+                facts[name].rejected_by = self._rollback_that_rejected(connection, table, facts[name])
             self._read_failures(connection, facts)
             query = select(*DELIVERY.c[("table_name", "day", *Kept._fields)])
             query = query.where(DELIVERY.c.pipeline == self.pipeline).order_by(DELIVERY.c.id)
@@ -181,6 +182,25 @@ class Registry:
             Move(partition, heads[first] if first else NOTHING, heads[last], changed_by.get(partition, run_id))
             for partition, (first, last) in spans.items()
         ]
+
+    def _rollback_that_rejected(self, connection: Connection, table: Table, facts: TableFacts) -> str | None:
+        if not (days := rejected_days(table, facts)):
+            return None
+        query = select(PUBLICATION.c.run_id).filter_by(pipeline=self.pipeline, table_name=table.name, day=days[0])
+        run_id: str | None = connection.scalar(query.order_by(PUBLICATION.c.id.desc()).limit(1))
+        return run_id
+
+    def earlier_try(self, run_id: str) -> tuple[str | None, frozenset[Partition]]:
+        """What an earlier try of this run set out to undo, and what it published. Prefect's Retry reuses the id."""
+        tries = select(RUN.c.undoes).filter_by(pipeline=self.pipeline, run_id=run_id)
+        published = select(*PUBLICATION.c["table_name", "day"]).filter_by(pipeline=self.pipeline, run_id=run_id)
+        with self.database.reading() as connection:
+            return connection.scalar(tries.limit(1)), frozenset(map(Partition._make, connection.execute(published)))
+
+    def is_dry_run(self, run_id: str) -> bool:
+        query = select(RUN.c.request_json).filter_by(pipeline=self.pipeline, run_id=run_id)
+        with self.database.reading() as connection:
+            return bool(json.loads(connection.scalar(query.limit(1)) or "{}").get("dry_run"))
 
     def _heads_by_id(self, connection: Connection, ids: list[int]) -> dict[int, Head]:
         query = select(PUBLICATION.c.id, *rows.POINTER_FIELDS)

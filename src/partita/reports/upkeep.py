@@ -16,7 +16,7 @@ def damage_lines(found: "Verification") -> Iterator[str]:
     yield from failure_lines(damage, "Problem")
     if damage:
         yield "  `partita reprocess --full-refresh` rebuilds from the kept deliveries; --date and --select narrow it."
-        yield "  A kept delivery that is damaged must be restored from a backup, or read again by `partita run --date`."
+        yield "  It restores a damaged delivery whose file is unchanged. Read any other again with `partita backfill`."
 
 
 def verification_lines(found: "Verification", recompute: bool) -> Iterator[str]:

@@ -11,6 +11,7 @@ from partita.partition import Day
 from partita.records import Delivery, Failed, Part
 from partita.sources.listing import Listing
 from partita.sources.memo import Memo
+from partita.sources.partial_files import refuse_cut_copy
 from partita.sources.patterns import names_its_day
 from partita.sources.survey import Look, changing, unreadable
 from partita.storage.store import Store, raw_key
@@ -34,7 +35,19 @@ def fetch_files(job: FetchJob) -> list[Delivery | Failed]:
             if days:
                 results |= _look_and_keep(job, days, scratch)
             days = [day for day in days if isinstance(result := results[day], Failed) and result.transient]
-    return [results[day] for day in job.days]
+    return _without_cut_copies(job, [results[day] for day in job.days])
+
+
+def _without_cut_copies(job: FetchJob, results: list[Delivery | Failed]) -> list[Delivery | Failed]:
+    earlier = {part.location: part for part in job.earlier}
+    parts = {part for result in results if isinstance(result, Delivery) for part in result.parts}
+    errors = {part: refuse_cut_copy(part, earlier.get(part.location), job.site.store) for part in parts}
+    return [
+        _failed(result.day, error)
+        if isinstance(result, Delivery) and (error := next(filter(None, map(errors.get, result.parts)), None))
+        else result
+        for result in results
+    ]
 
 
 def _look_and_keep(job: FetchJob, days: Sequence[Day], scratch: Path) -> dict[Day, Delivery | Failed]:
@@ -71,7 +84,7 @@ class _Keeper:
         return results
 
     def _keep(self, part: Part, known: Mapping[str, str]) -> PartitaError | None:
-        if self._store.exists(raw_key(part.sha256)):
+        if self._store.is_intact(raw_key(part.sha256)):
             return None
         if part.location not in self._paths:
             return changing(part.location)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +19,7 @@ from partita.storage.durable import move_into_place, sha256_of
 
 AREAS = ("raw", "builds")
 _BLOCK_BYTES = 2**20
+_HASHING_THREADS = 4
 
 Put = Callable[[Path, str], None]
 _proven: dict[str, tuple[int, ...]] = {}
@@ -80,6 +82,10 @@ class Store:
             return False
         _proven[path] = stamp
         return True
+
+    def intact(self, keys: Collection[str]) -> list[str]:
+        with ThreadPoolExecutor(_HASHING_THREADS) as pool:
+            return list(compress(keys, pool.map(self.is_intact, keys)))
 
     def require_intact(self, keys: Iterable[str]) -> None:
         for key in keys:

@@ -55,7 +55,8 @@ def _cell(cell: Cell, pool: _Pool, zone: str) -> list[int | None]:
         pool[trouble],
     ]
     if build:
-        packed += [pool[build.run_id], build.file.rows, build.rows_in, build.rows_dropped, round(build.seconds * 1000)]
+        proof = cell.standing.published or build
+        packed += [pool[build.run_id], build.file.rows, proof.rows_in, proof.rows_dropped, round(build.seconds * 1000)]
         packed += [pool[_files(cell.files)], *_checks(cell.checks, pool)]
     return packed
 

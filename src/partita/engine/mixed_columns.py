@@ -1,0 +1,54 @@
+"""Keeps a model from reading as NULL a column that days of an older version merely lack."""
+
+from collections.abc import Mapping, Sequence
+
+from partita.errors import PartitaError
+from partita.partition import Partition
+from partita.pipeline.column_use import column_use
+from partita.pipeline.values import Table
+from partita.planning.facts import Build
+from partita.schema import Columns
+
+PartialColumns = dict[str, str]
+"""By a column's name in lower case, the table and days that lack it."""
+
+
+def check_columns(reader: Table, inputs: Mapping[str, Sequence[Build]]) -> PartialColumns:
+    """Raises if the reader would give a false figure. Returns the partial columns that it may pass on."""
+    partial: PartialColumns = {}
+    for name, builds in inputs.items():
+        lacking, dropped = _lacking(name, builds)
+        inherited = {key: where for build in builds for key, where in build.partial_columns.items()}
+        if not (lacking or inherited):
+            continue
+        use = column_use(reader)
+        # A new column may pass through untouched. A renamed one would split its values between two columns.
+        all_matter = use.computes_on_all or (use.passes_all and dropped)
+        for column, where in (inherited | lacking).items():
+            if column in use.names or (all_matter and column in lacking):
+                raise PartitaError(
+                    f"the column {column} is not in {where}, which another version built, and would be read as NULL",
+                    "`partita reprocess` rebuilds those days with today's code, and this table with them.",
+                )
+        partial |= inherited | lacking
+    return partial
+
+
+def passed_on(partial: PartialColumns, columns: Columns) -> PartialColumns:
+    names = {column.name.lower() for column in columns}
+    return {name: where for name, where in partial.items() if name in names}
+
+
+def _lacking(table: str, builds: Sequence[Build]) -> tuple[PartialColumns, bool]:
+    """Also says whether the newest version has dropped a column. One version's days may differ, as a PIVOT's do."""
+    if len({build.recipe.version for build in builds}) < 2:
+        return {}, False
+    by_version: dict[str, dict[str, None]] = {}
+    for version, columns in dict.fromkeys((build.recipe.version, build.file.columns) for build in builds):
+        by_version.setdefault(version, {}).update(dict.fromkeys(column.name.lower() for column in columns))
+    lacking = {}
+    for column in dict.fromkeys(name for names in by_version.values() for name in names):
+        if days := [build.day for build in builds if build.day and column not in by_version[build.recipe.version]]:
+            lacking[column] = f"{table} {Partition.describe(days, most=12)}"
+    newest = by_version[max(builds, key=lambda build: build.id).recipe.version]
+    return lacking, any(column not in newest for column in lacking)
