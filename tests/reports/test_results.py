@@ -79,8 +79,8 @@ def test_a_table_tells_null_from_text_and_keeps_a_row_on_one_line(db):
     assert "".join(as_table(db.sql(sql))).splitlines()[2:] == ["NULL", '""', '"NULL"', "a\\nb", "x" * 300, "(5 rows)"]
 
 
-def test_formulas_are_escaped_only_on_request_and_numbers_never(db):
+def test_formulas_are_escaped_by_default_and_numbers_never(db):
     sql = "select '=1+1' as \"@a\", -5 as b"
 
-    assert "".join(as_csv(db.sql(sql))) == "@a,b\n=1+1,-5\n"
-    assert "".join(as_csv(db.sql(sql), escape_formulas=True)) == "'@a,b\n'=1+1,-5\n"
+    assert "".join(as_csv(db.sql(sql), escape_formulas=False)) == "@a,b\n=1+1,-5\n"
+    assert "".join(as_csv(db.sql(sql))) == "'@a,b\n'=1+1,-5\n"

@@ -139,8 +139,8 @@ def query(
         str | None, typer.Option(metavar="RUN_ID", help="Read what was published when this run ended.")
     ] = None,
     escape_formulas: Annotated[
-        bool, typer.Option("--escape-formulas", help="In CSV, put ' before text that a spreadsheet would run.")
-    ] = False,
+        bool, typer.Option(help="In CSV, put ' before text that a spreadsheet would run.")
+    ] = True,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:

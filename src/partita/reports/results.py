@@ -22,7 +22,8 @@ _MAY_NOT_BE_JSON = re.compile(r"[\[:,]-?(nan|inf|\.)", re.IGNORECASE)
 # Quoted text is matched first, to be left alone.
 _NOT_JSON = re.compile(r'"(?:[^"\\]+|\\.)*+"|(?P<word>-?(?:nan|inf(?:inity)?))|(?<!\d)(?P<point>\.)', re.IGNORECASE)
 _NEEDS_QUOTES = r'^$|[",\r\n]'
-_FORMULA = r"^[=+\-@\t\r]"
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_TIME = re.compile(r"INTERVAL|DATE|TIMESTAMP[\w ]*")
 
 
 def as_table(relation: DuckDBPyRelation) -> Iterator[str]:
@@ -48,11 +49,11 @@ def _cell(value: str | None) -> str:
     return f'"{value}"' if value in ("", "NULL") else one_line(value)
 
 
-def as_csv(relation: DuckDBPyRelation, escape_formulas: bool = False) -> Iterator[str]:
+def as_csv(relation: DuckDBPyRelation, escape_formulas: bool = True) -> Iterator[str]:
     """NULL is an empty field, and empty text is `""`."""
     names = [_csv_field(literal(name), escape_formulas) for name in relation.columns]
     fields = [
-        _csv_field(text, escape_formulas and not _NUMBER.fullmatch(str(type_)))
+        _csv_field(text, escape_formulas and not (_NUMBER.fullmatch(str(type_)) or _TIME.fullmatch(str(type_))))
         for text, type_ in zip(_texts(relation), relation.types, strict=True)
     ]
     [(_, header)] = relation.limit(0).aggregate(f"count(*), {_joined(names)}").fetchall()
