@@ -1,13 +1,12 @@
 """A pipeline's deployments: for `partita serve`, and the step that `prefect.yaml` runs."""
 
+import asyncio
 import os
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo
 
-from cronsim import CronSim
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
 from prefect.client.schemas.filters import (
@@ -16,8 +15,8 @@ from prefect.client.schemas.filters import (
     FlowRunFilter,
 )
 from prefect.client.schemas.schedules import CronSchedule
+from prefect.server.schemas import schedules as server_schedules
 from prefect.states import Scheduled
-from pydantic import ValidationError
 
 from partita.errors import PartitaError, UsageError
 from partita.flows.performing import FLOW_COMMANDS, flow_of
@@ -72,12 +71,30 @@ def catch_up(client: SyncPrefectClient, deployment_id: UUID, now: datetime) -> N
     for entry in deployment.schedules:
         if deployment.paused or not entry.active or not isinstance(entry.schedule, CronSchedule):
             continue
-        local_now = now.astimezone(ZoneInfo(entry.schedule.timezone or "UTC"))
-        slot = next(CronSim(entry.schedule.cron, local_now, reverse=True), local_now).astimezone(UTC)
-        if deployment.created and deployment.created < slot < now and not _has_run(client, deployment_id, slot):
+        slot = newest_slot(entry.schedule, deployment.created or now, now)
+        if slot and slot < now and not _has_run(client, deployment_id, slot):
             client.create_flow_run_from_deployment(
                 deployment_id, state=Scheduled(scheduled_time=slot), idempotency_key=f"catch up {deployment_id} {slot}"
             )
+
+
+def newest_slot(schedule: CronSchedule, since: datetime, now: datetime) -> datetime | None:
+    """Prefect's scheduler only looks forward, a thousand slots at a time, so it is asked from ever further back."""
+    start, reach, slots = now, timedelta(hours=1), list[datetime]()
+    while not slots and start > since:
+        start, reach = max(since, now - reach), reach * 4
+        slots = _slots(schedule, start, now)
+    while slots and (later := _slots(schedule, slots[-1] + timedelta(seconds=1), now)):
+        slots = later
+    return slots[-1] if slots else None
+
+
+def _slots(schedule: CronSchedule, start: datetime, end: datetime | None) -> list[datetime]:
+    """With no end, the first only."""
+    scheduler = server_schedules.CronSchedule(**schedule.model_dump())
+    return [
+        datetime.fromtimestamp(slot.timestamp(), UTC) for slot in asyncio.run(scheduler.get_dates(None, start, end))
+    ]
 
 
 def _has_run(client: SyncPrefectClient, deployment_id: UUID, slot: datetime) -> bool:
@@ -90,10 +107,12 @@ def _schedule(settings: PipelineSettings) -> CronSchedule | None:
     if not settings.schedule:
         return None
     try:
-        return CronSchedule(cron=settings.schedule, timezone=settings.timezone)
-    except ValidationError as error:
+        schedule = CronSchedule(cron=settings.schedule, timezone=settings.timezone)
+        _slots(schedule, datetime.now(UTC), None)
+    except ValueError:
         raise UsageError(
-            f"Prefect refuses the schedule {settings.schedule!r} in {settings.timezone}: {error.errors()[0]['msg']}",
-            'Write five cron fields, such as "30 2 * * *".',
+            f"Prefect refuses the schedule {settings.schedule!r} in {settings.timezone}: it is invalid or never due",
+            'Write five cron fields, such as "30 2 * * *", or "0 6 * * L5" for each last Friday.',
             "pipeline.yaml",
         ) from None
+    return schedule

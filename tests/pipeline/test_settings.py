@@ -27,7 +27,6 @@ SCD2 = "models:\n  history: {kind: scd2, from: orders, key: id"
         ("end: 2026-02-30", "2026-02-30 is not a day"),
         ("end: 86400", "86400 is not a day"),
         ("schedule: daily", "not a cron line"),
-        ("schedule: 0 25 * * *", "bad hour"),
         ("schedule: */5 * * * *", "quotes"),
         ("vars: {country: NO}", 'Write true or false, or "NO" in quotes'),
         ("vars:\n  rate: ${RATE}", "pipeline.yaml:11: vars.rate reads the environment"),

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from datetime import date, datetime
+from datetime import date
 from zoneinfo import ZoneInfo, available_timezones
 
 from partita.errors import suggest
@@ -60,16 +60,11 @@ def timezone(name: str) -> str:
 
 
 def cron(line: str) -> str:
-    from cronsim import CronSim, CronSimError
-
+    """Only the form. Prefect reads the fields when the schedule is deployed, and is too slow to import here."""
     fields = _CRON_NICKNAMES.get(line, line).split()
     remedy = 'Write minute, hour, day, month and weekday, in quotes: "30 6 * * *".'
     if len(fields) != 5:
         raise Refusal(f"{line!r} is not a cron line of five fields", remedy)
-    try:
-        CronSim(" ".join(fields), datetime(2000, 1, 1))
-    except CronSimError as error:
-        raise Refusal(f"{line!r} is not a cron line: {str(error).lower()}", remedy) from None
     return " ".join(fields)
 
 
