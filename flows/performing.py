@@ -18,7 +18,9 @@ from partita.engine.steps import Observer
 from partita.errors import PartitaError
 from partita.flows import story
 from partita.flows.naming import run_name
+from partita.redaction import redact
 from partita.request import Command, Outcome, Request
+from partita.tasks.policy import bugs_redacted
 from partita.tasks.steps import open_steps
 
 P = ParamSpec("P")
@@ -79,15 +81,15 @@ def perform(pipeline: Path, request: Request) -> State[Outcome]:
     caller.started(str(flow_run.id))
     request = caller.request or replace(request, moment=moment_of(flow_run, datetime.now(UTC)))
     try:
-        with open_steps() as steps:
+        with bugs_redacted(), open_steps() as steps:
             outcome = execute(pipeline.absolute(), request, steps, str(flow_run.id), _LoggingObserver(caller.observer))
     except PartitaError as error:
         # Returned, as an exception would be logged with its traceback.
         caller.error = error
         get_run_logger().error("%s", error)
         return Failed(message=str(error), data=error)
-    caller.outcome = outcome
-    story.tell(outcome, already_logged=steps.loaded)
+    caller.outcome = outcome = redact(outcome)
+    story.tell(outcome, already_logged=redact(steps.loaded))
     if outcome["failed"]:
         message = story.failure_message(outcome)
         return Failed(message=message, data=PartitaError(message))

@@ -13,6 +13,7 @@ from types import FrameType
 
 from partita.errors import PartitaError
 from partita.flows import handoff, quieten_prefect
+from partita.redaction import redact
 
 DEFAULT_PORT = 4200
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -76,7 +77,7 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
 
 def _say(line: str) -> None:
     with suppress(OSError):  # Runs go on when the terminal or the pipe has gone.
-        print(line, flush=True)
+        print(redact(line), flush=True)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ from partita.flows.performing import CALLER, Caller, flow_of
 from partita.flows.servers import check_server
 from partita.pipeline.loading import load_pipeline
 from partita.pipeline.values import Pipeline
+from partita.redaction import redact
 from partita.request import Command
 
 ScheduledRun = tuple[Command, UUID]
@@ -66,7 +67,7 @@ def stand_by(channel: Connection) -> None:
     except PartitaError as error:
         handoff.send(channel, Message("error", error))
     except Exception:
-        handoff.send(channel, Message("bug", traceback.format_exc()))
+        handoff.send(channel, Message("bug", redact(traceback.format_exc())))
     flush()
 
 

@@ -2,7 +2,9 @@
 
 import logging
 import time
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from prefect import State, Task, get_run_logger
@@ -10,6 +12,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import TaskRunContext
 from prefect.states import Completed, Failed
 
+from partita.redaction import redact
 from partita.tasks.work import Report, Work
 
 RETRY_DELAYS_SECONDS = (1.0, 2.0, 4.0)
@@ -45,7 +48,19 @@ def report_of(state: State[Any]) -> Report:
 
 def first_failures(failures: Sequence[str]) -> str:
     rest = len(failures) - _FAILURES_SHOWN
-    return "\n".join([*failures[:_FAILURES_SHOWN], *([f"and {rest:,} more"] if rest > 0 else [])])
+    return redact("\n".join([*failures[:_FAILURES_SHOWN], *([f"and {rest:,} more"] if rest > 0 else [])]))
+
+
+@contextmanager
+def bugs_redacted() -> Iterator[None]:
+    """Prefect would keep an exception's own words in the state of the run."""
+    try:
+        yield
+    except Exception:
+        trace = traceback.format_exc()
+        if (redacted := redact(trace)) == trace:
+            raise
+        raise RuntimeError(redacted) from None
 
 
 def count(number: int, noun: str) -> str:
@@ -55,7 +70,8 @@ def count(number: int, noun: str) -> str:
 def _attempt(work: Work) -> State[Report]:
     # A returned state, unlike an exception, fails the task without a traceback and keeps the days that went well.
     started = time.perf_counter()
-    report = work.attempt()
+    with bugs_redacted():
+        report = work.attempt()
     if report.failures:
         message = first_failures(report.failures)
         context = TaskRunContext.get()
@@ -65,7 +81,7 @@ def _attempt(work: Work) -> State[Report]:
             get_run_logger().error("%s failed: %s", work.name, message)
         return Failed(message=message, data=report)
     get_run_logger().info("%s: %s (%.2f s)", work.name, report.summary, time.perf_counter() - started)
-    return Completed(message=report.summary, data=report)
+    return Completed(message=redact(report.summary), data=report)
 
 
 def _may_pass(task: Any, task_run: Any, state: State[Any]) -> bool:
@@ -77,4 +93,14 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not (getattr(record, "task_name", "") in _TASK_NAMES and str(record.msg).startswith(_NARRATION))
 
 
+def _redact_line(record: logging.LogRecord) -> bool:
+    """Also the lines that users' code sends to Prefect's loggers."""
+    line = logging.Formatter().format(record)
+    if (redacted := redact(line)) != line:
+        record.msg, record.args, record.exc_info, record.exc_text, record.stack_info = redacted, (), None, None, None
+    return True
+
+
 logging.getLogger("prefect.task_runs").addFilter(_is_news)
+for _logger in ("prefect.task_runs", "prefect.flow_runs"):
+    logging.getLogger(_logger).addFilter(_redact_line)

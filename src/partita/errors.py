@@ -5,6 +5,8 @@ import errno
 import os
 from collections.abc import Iterable
 
+from partita.redaction import redact
+
 
 class PartitaError(Exception):
     """Data or a run failed."""
@@ -18,7 +20,7 @@ class PartitaError(Exception):
 
     def __str__(self) -> str:
         headline = f"{self.where}: {self.cause}" if self.where else self.cause
-        return f"{headline}\n  {self.remedy}" if self.remedy else headline
+        return redact(f"{headline}\n  {self.remedy}" if self.remedy else headline)
 
 
 class UsageError(PartitaError):

@@ -300,7 +300,7 @@ def test_an_echoed_secret_reaches_no_error_log_or_raw(api, guarded, caplog):
     delivery, failed = guarded.fetch(DAY, "2025-05-02")
 
     kept = guarded.site.store.raw(delivery.parts[0].sha256).read_text()
-    assert "key=${TOKEN}" in kept
+    assert "key=***" in kept
     assert "s3cr3t" not in f"{delivery} {refusal(failed)} {caplog.text} {kept}"
     assert guarded.ids(delivery) == [1]
 

@@ -112,7 +112,7 @@ def test_an_error_is_passing_or_not_by_its_class_and_shows_no_secret(project, mo
     monkeypatch.setenv("OTHER_TOKEN", "swordfish")
     feed = function(project, f"raise {error}(os.environ['VENDOR'] + os.environ['OTHER' + '_TOKEN'])")
 
-    assert "${VENDOR}${OTHER_TOKEN}" in refusal(feed.one(DAY), transient)
+    assert "******" in refusal(feed.one(DAY), transient)
 
 
 def test_with_a_date_column_a_day_has_only_its_own_rows(project):

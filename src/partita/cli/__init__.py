@@ -6,10 +6,15 @@ import os
 import sys
 
 INTERRUPTED = 130
+_PLATFORMS = ("linux", "darwin")
 _ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 def main() -> int:
+    if sys.platform not in _PLATFORMS:
+        cause = f"partita runs on Linux and macOS, and this is {sys.platform}"
+        print(f"Error: {cause}\n  Run it in WSL, a container or a virtual machine.", file=sys.stderr)
+        return 1
     # At Python's default of 700, a short command spends a quarter of its time looking for garbage.
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -20,6 +25,13 @@ def main() -> int:
         return invoke(sys.argv[1:])
     except KeyboardInterrupt:
         return INTERRUPTED
+    except Exception:
+        import traceback
+
+        from partita.redaction import redact
+
+        sys.stderr.write(redact(traceback.format_exc()))
+        return 1
     finally:
         # The answer is complete. Whatever a user's code prints as the process ends must not follow it.
         os.dup2(2, 1)

@@ -1,4 +1,4 @@
-"""Everything that a command prints goes through here, so users' text never acts on the terminal."""
+"""Everything that a command prints goes through here, so no secret shows and users' text never acts on the terminal."""
 
 import json
 import os
@@ -10,6 +10,7 @@ from typing import TextIO
 import typer
 
 from partita.errors import PartitaError
+from partita.redaction import redact
 from partita.reports.text import printable
 
 _COLOURS = {
@@ -39,7 +40,7 @@ def complain(lines: Iterable[str]) -> None:
 
 
 def say_json(value: object) -> None:
-    _write(sys.stdout, json.dumps(value) + "\n")
+    _write(sys.stdout, json.dumps(redact(value)) + "\n")
 
 
 def stream(chunks: Iterable[str]) -> None:
@@ -67,7 +68,7 @@ def stdout_reserved(reserved: bool) -> Iterator[None]:
 
 
 def _show(file: TextIO, lines: Iterable[str]) -> None:
-    text = printable("".join(f"{line}\n" for line in lines))
+    text = printable(redact("".join(f"{line}\n" for line in lines)))
     _write(file, _coloured(text, file) if text and file.isatty() else text)
 
 

@@ -7,6 +7,7 @@ from partita.partition import Partition
 from partita.pipeline.values import HIDDEN_SUFFIX
 from partita.planning.facts import Failure, Stage
 from partita.records import CheckResult
+from partita.redaction import redact
 from partita.request import CheckSummary, FailedEntry
 
 _FAILURES_SHOWN = 20
@@ -27,7 +28,7 @@ class Ledger:
 
     def failed(self) -> list[FailedEntry]:
         tried = [_failed_entry(partition, each.stage, each.error) for partition, each in self.tries.items() if each]
-        return tried + self.other_failures
+        return redact(tried + self.other_failures)
 
     def check_summaries(self) -> list[CheckSummary]:
         summaries: dict[tuple[str, int, str], CheckSummary] = {}
@@ -47,7 +48,7 @@ class Ledger:
                 summary["passed" if result.passed else "failed"] += 1
                 if not result.passed and len(summary["failures"]) < _FAILURES_SHOWN:
                     summary["failures"].append(f"{partition}: {result}")
-        return list(summaries.values())
+        return redact(list(summaries.values()))
 
     def quality_report(self, pipeline: str, run_id: str | None) -> dict[str, Any]:
         partitions = [
@@ -63,9 +64,9 @@ class Ledger:
             "run_id": run_id,
             "passed": not self.failed(),
             "failed": self.failed(),
-            "warnings": self.warnings,
+            "warnings": redact(self.warnings),
             "summary": self.check_summaries(),
-            "partitions": partitions,
+            "partitions": redact(partitions),
         }
 
 

@@ -14,6 +14,7 @@ from partita.pipeline.environment import VARIABLE
 from partita.pipeline.rules import check_settings
 from partita.pipeline.scalars import Refusal
 from partita.pipeline.settings import PipelineSettings
+from partita.redaction import remember
 
 FILE = "pipeline.yaml"
 _EXPECTED = {
@@ -40,6 +41,8 @@ def read_configuration(folder: Path) -> tuple[PipelineSettings, Document]:
         settings = PipelineSettings.model_validate(_typed(document, document.content, ()))
     except ValidationError as error:
         raise _explain(document, error.errors()[0]) from None
+    for location in (*settings.sources.values(), *settings.targets):
+        remember(location.model_dump(exclude={"columns"}))
     return check_settings(settings, document), document
 
 

@@ -6,6 +6,7 @@ Each load lives under a package name of its own, so pipelines, versions and thre
 
 import builtins
 import importlib
+import re
 import sys
 import traceback
 import uuid
@@ -19,8 +20,10 @@ from typing import Any
 
 from partita.errors import PartitaError
 from partita.pipeline.values import PythonCode
+from partita.redaction import remember_variables
 
 _PREFIX = "_partita_user_"
+_QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
 
 
 class _Modules(Loader):
@@ -95,6 +98,7 @@ def load_function(code: PythonCode) -> Iterator[Callable[..., Any]]:
 
     What the modules raise while loading becomes a `PartitaError`. Pass what a call raises to `explain_exception`.
     """
+    remember_variables(name for module in code.modules.values() for name in _QUOTED_NAME.findall(module.text))
     modules = _Modules(code)
     _FINDER.loads[modules.root] = modules
     try:

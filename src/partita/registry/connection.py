@@ -13,7 +13,6 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from partita.errors import PartitaError, TransientError, UsageError
-from partita.pipeline.environment import redact
 from partita.storage.durable import make_folder
 
 URL_VARIABLE = "PARTITA_REGISTRY_URL"
@@ -103,7 +102,7 @@ class Database:
         try:
             yield
         except DBAPIError as error:
-            cause = redact(str(error.orig).strip().partition("\n")[0], [os.environ.get(URL_VARIABLE, "")])
+            cause = str(error.orig).strip().partition("\n")[0]
             where = self.url.database if self.is_sqlite else f"{self.url.host or 'localhost'}/{self.url.database}"
             if self.is_sqlite:
                 remedy = "Check that its disk has space and is writable. If the file is damaged, restore a backup."
@@ -122,6 +121,7 @@ def _prepare_postgres(connection: Any, _: object) -> None:
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
     deadline = time.monotonic() + _BUSY_SECONDS
     while True:
         try:

@@ -17,6 +17,7 @@ from partita.partition import Day, Partition
 from partita.pipeline.values import Definition, Terms
 from partita.planning.facts import Build, Decision, Failure, Head, Kept, Ruling
 from partita.records import CheckResult, Delivery
+from partita.redaction import redact, redactor
 from partita.registry import rows
 from partita.registry.locking import Lock, holding_file, wait_for, writer_lock
 from partita.registry.reading import Registry
@@ -117,7 +118,7 @@ class Writer:
 
     def end_run(self, outcome: Outcome | None, error: str | None = None) -> None:
         status = "completed" if outcome and not outcome["failed"] else "failed"
-        values = {"outcome_json": to_json(outcome) if outcome else None, "error": _storable(error)}
+        values = {"outcome_json": to_json(redact(outcome)) if outcome else None, "error": _storable(redact(error))}
         with self.transaction() as connection:
             own = rows.RUN.c.id == self._run_row
             connection.execute(update(rows.RUN).where(own).values(status=status, ended_at=_now(), **values))
@@ -165,8 +166,9 @@ class Writer:
 
     def add_verdicts(self, suite: str, verdicts: Mapping[int, Sequence[CheckResult]]) -> None:
         """By build id."""
+        shared, mask = {"run_id": self._run_id, "suite": suite}, redactor()
         values = [
-            {"build_id": build_id, "run_id": self._run_id, "suite": suite, "position": position} | _check_values(result)
+            shared | {"build_id": build_id, "position": position} | _check_values(result, mask)
             for build_id, results in verdicts.items()
             for position, result in enumerate(results)
         ]
@@ -204,7 +206,7 @@ class Writer:
         return number
 
     def add_decision(self, partition: Partition, decision: Decision, reason: str) -> None:
-        values = {"table_name": partition.table, "day": partition.day, "reason": _storable(reason)}
+        values = {"table_name": partition.table, "day": partition.day, "reason": _storable(redact(reason))}
         skips = update(rows.DECISION).filter_by(
             pipeline=self._pipeline, table_name=partition.table, day=partition.day, ruling=Ruling.SKIP, ended_at=None
         )
@@ -268,7 +270,7 @@ def _build_values(build: Build) -> dict[str, Any]:
     }
 
 
-def _check_values(result: CheckResult) -> dict[str, Any]:
+def _check_values(result: CheckResult, mask: Callable[[str], str]) -> dict[str, Any]:
     return {
         "check_name": _storable(result.check),
         "column_name": _storable(result.column),
@@ -276,9 +278,9 @@ def _check_values(result: CheckResult) -> dict[str, Any]:
         "passed": result.passed,
         "blocks": result.blocks,
         "rows": result.rows,
-        "expected": _storable(result.expected),
-        "observed": _storable(result.observed),
-        "examples_json": to_json(result.examples),
+        "expected": _storable(mask(result.expected)),
+        "observed": _storable(mask(result.observed)),
+        "examples_json": to_json([mask(example) for example in result.examples]),
     }
 
 
@@ -286,7 +288,7 @@ def _failure_values(failure: Failure) -> dict[str, Any]:
     return {
         "recipe_json": to_json(failure.recipe),
         "stage": failure.stage,
-        "error": _storable(failure.error),
+        "error": _storable(redact(failure.error)),
         "command": failure.command,
         "run_id": failure.run_id,
         "suite": failure.suite,

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from partita.errors import PartitaError
 from partita.partition import Day
 from partita.records import Failed
+from partita.redaction import redactor
 from partita.schema import Column, Columns
 from partita.sources.batches import Batch, Fault
 from partita.storage.workbench import Produced, Workbench, Written
@@ -100,7 +101,8 @@ class DayRows:
             more = f" At least {count:,} rows are unreadable, and `bad_rows` allows {self._bad_rows:,}."
             self.fail(PartitaError(cause, remedy + more * (count > 1), where))
             return
-        rows = [(location, batch.lines[row], fault.cause, batch.row_text(row)) for row, fault in found]
+        mask = redactor()
+        rows = [(location, batch.lines[row], mask(fault.cause), batch.row_text(row)) for row, fault in found]
         self.set_aside.add(pa.table(list(map(list, zip(*rows, strict=True))), schema=_SET_ASIDE_SCHEMA))
 
     def fail(self, error: PartitaError) -> None:

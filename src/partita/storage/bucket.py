@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from partita.errors import PartitaError, TransientError, UsageError
-from partita.pipeline.environment import redact
 
 SCHEME = "s3://"
 _BLOCK_BYTES = 8 * 2**20
@@ -69,7 +68,7 @@ class Bucket:
         except (OSError, ValueError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise
-            cause = redact(str(error), ["${AWS_SECRET_ACCESS_KEY}${AWS_SESSION_TOKEN}"])
+            cause = str(error)
             kind = TransientError if any(sign in cause for sign in _PASSING) else PartitaError
             remedy = "Check that the bucket exists, and AWS_ENDPOINT_URL, AWS_REGION and the credentials."
             raise kind(cause, remedy, SCHEME + self._path(key)) from None

@@ -1,7 +1,10 @@
 """Local writes that survive a power cut: flush aside, then rename."""
 
+import fcntl
 import hashlib
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -15,6 +18,10 @@ def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if sys.platform == "darwin":
+            # There fsync stops at the drive's cache. A network share cannot do more.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)
 

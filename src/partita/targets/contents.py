@@ -6,7 +6,7 @@ from pathlib import Path
 
 from partita.catalog import Catalog, PublishedBuild
 from partita.errors import PartitaError, TransientError, is_transient
-from partita.pipeline.environment import expand, redact
+from partita.pipeline.environment import expand
 from partita.pipeline.settings import TargetSettings
 from partita.records import digest_of
 
@@ -45,6 +45,6 @@ def reporting_file_faults(path: str) -> Iterator[None]:
         yield
     except (OSError, duckdb.Error) as error:
         kind = TransientError if is_transient(error) else PartitaError
-        cause = redact(str(error).partition("\n")[0], [path])
+        cause = str(error).partition("\n")[0]
         remedy = "Check the path, its permissions and free space, and the store with `partita verify`. Then run again."
         raise kind(f"cannot load the target: {cause}", remedy, path) from None

@@ -3,13 +3,14 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from partita.redaction import redact, redactor
 from partita.reports import history, text
 from partita.reports.html import checks, lineage, summary
 from partita.reports.html.packing import pack
@@ -30,7 +31,7 @@ def render(overview: Overview) -> str:
         policy=_policy(style, script),
         style=style,
         script=script,
-        data=pack(overview),
+        data=redact(pack(overview)),
         overview=overview,
         pipeline=overview.pipeline,
         states=STATES,
@@ -47,7 +48,7 @@ def _environment(zone: str) -> Environment:
         loader=PackageLoader("partita.reports.html"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_shown,
+        finalize=partial(_shown, redactor()),
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -65,9 +66,9 @@ def _environment(zone: str) -> Environment:
     return environment
 
 
-def _shown(value: object) -> object:
+def _shown(mask: Callable[[str], str], value: object) -> object:
     """Marks that reorder text could make an error say something else."""
-    return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return text.printable(mask(value)) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _joined(names: Iterable[str]) -> Markup:

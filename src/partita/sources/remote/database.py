@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from partita.errors import PartitaError, UsageError
 from partita.jobs import FetchJob
 from partita.partition import Day, Partition
-from partita.pipeline.environment import redact
 from partita.pipeline.settings import SourceSettings
 from partita.records import Delivery, Failed
 from partita.sources.headers import spellings
@@ -47,8 +46,7 @@ def _fail(
     days: Sequence[Day], error: PartitaError | sa.exc.StatementError, source: SourceSettings
 ) -> list[Delivery | Failed]:
     known = error if isinstance(error, PartitaError) else connections.explain(error)
-    safe = type(known)(redact(known.cause, [source.database or ""]), known.remedy, known.where)
-    return [failure(day, safe, _location(source)) for day in days]
+    return [failure(day, known, _location(source)) for day in days]
 
 
 class _Found(NamedTuple):

@@ -1,8 +1,6 @@
 """Keep what a user's function returns as raw."""
 
 import inspect
-import os
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
@@ -11,7 +9,6 @@ from typing import Any
 from partita.errors import PartitaError, TransientError, is_transient
 from partita.jobs import FetchJob
 from partita.partition import Day
-from partita.pipeline.environment import redact
 from partita.pipeline.user_code import explain_exception, load_function
 from partita.pipeline.values import PythonCode
 from partita.records import Delivery, Failed
@@ -22,8 +19,6 @@ from partita.sources.remote.splitting import own_rows
 from partita.storage.relations import scan
 from partita.storage.workbench import Workbench, open_workbench
 
-_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|DSN|_PWD|_UR[LI]$", re.IGNORECASE)
-_QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
 # What requests, httpx and urllib3 call these faults, none of them under Python's own classes.
 _PASSING_CLASSES = frozenset({"ConnectionError", "NetworkError", "Timeout", "TimeoutError", "TimeoutException"})
 
@@ -94,12 +89,8 @@ def _location(code: PythonCode) -> str:
 
 
 def _failure(day: Day, error: PartitaError, code: PythonCode) -> Failed:
-    # The function reads the environment itself, so any variable that it names, or that is named like a secret, is one.
-    named = {name for module in code.modules.values() for name in _QUOTED_NAME.findall(module.text)}
-    variables = [f"${{{name}}}" for name in os.environ if name in named or _SECRET_NAME.search(name)]
-    cause = redact(error.cause, [*variables, *error.cause.split()])
     kind = TransientError if _is_passing(error.__cause__ or error) else PartitaError
-    return failure(day, kind(cause, error.remedy, error.where), _location(code))
+    return failure(day, kind(error.cause, error.remedy, error.where), _location(code))
 
 
 def _is_passing(error: BaseException) -> bool:

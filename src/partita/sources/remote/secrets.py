@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 from partita.partition import Day, Partition
-from partita.pipeline.environment import VARIABLE, expand, redact, variable
+from partita.pipeline.environment import VARIABLE, expand, variable
+from partita.redaction import redact
 
 _DAY_FIELD = re.compile(r"(?<!\$)\{(next_)?date(?::([^{}]+))?\}")
 _IN_USERINFO = re.compile(r"://[^/?#@]*\0[^/?#]*@")
@@ -42,7 +43,7 @@ def expand_url(template: str) -> str:
 
 def shown_url(template: str) -> str:
     """For people: with its `${NAME}`s unread, and without the userinfo and query, where credentials go."""
-    return _USERINFO.sub("", template).partition("?")[0]
+    return redact(_USERINFO.sub("", template).partition("?")[0])
 
 
 class Secrets:
@@ -50,8 +51,7 @@ class Secrets:
 
     def __init__(self, url: str, headers: Iterable[str]) -> None:
         headers = list(headers)
-        self._templates = [url, *headers]
-        values = [variable(name) for template in self._templates for name in VARIABLE.findall(template)]
+        values = [variable(name) for template in (url, *headers) for name in VARIABLE.findall(template)]
         self._inner = {match[match.lastindex or 0] for value in values for match in _INNER_SECRET.finditer(value)}
         self._inner |= {unquote(secret) for secret in self._inner}
         # A variable in the host or path says where to go; one anywhere else may say who is asking.
@@ -64,10 +64,7 @@ class Secrets:
         }
 
     def hide(self, text: str) -> str:
-        text = redact(text, self._templates)
-        for secret in sorted(self._inner, key=len, reverse=True):
-            text = text.replace(secret, "***").replace(quote(secret, safe=""), "***")
-        return text
+        return redact(text)
 
     def occur_in(self, url: str) -> bool:
         plain = unquote(url)

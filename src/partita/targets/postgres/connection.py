@@ -10,7 +10,8 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from partita.errors import PartitaError, TransientError, UsageError
-from partita.pipeline.environment import expand, redact
+from partita.pipeline.environment import expand
+from partita.redaction import redact
 
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(?P<rest>(?P<authority>[^/]*)(?P<database>[^?]*).*)", re.DOTALL)
 _DEFAULTS = {"connect_timeout": 10, "application_name": "partita", "keepalives_idle": 60}
@@ -61,7 +62,7 @@ def transaction(template: str, schema: str) -> Iterator[Database]:
             connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
             yield Database(connection, schema)
     except psycopg.Error as error:
-        raise _explained(error, [template, url], f"postgres target {schema}") from None
+        raise _explained(error, f"postgres target {schema}") from None
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -79,15 +80,15 @@ def _options(url: str) -> dict[str, Any]:
     ) from None
 
 
-def _explained(error: psycopg.Error, secrets: list[str], where: str) -> PartitaError:
+def _explained(error: psycopg.Error, where: str) -> PartitaError:
     state, facts = error.sqlstate, error.diag
     if state is None:
-        cause = redact(" ".join(str(error).split()), secrets)
+        cause = " ".join(str(error).split())
         passing = isinstance(error, psycopg.OperationalError) and not _LASTING_REFUSAL.search(cause)
         remedy = "Check that the server is up and that `database` is right, then run again."
     else:
         details = (facts.message_primary, facts.message_detail, facts.context)
-        cause = redact("; ".join(" ".join(text.split()) for text in details if text), secrets)[:600]
+        cause = redact("; ".join(" ".join(text.split()) for text in details if text))[:600]
         passing = state.startswith(_PASSING_STATES)
         remedy = _REMEDIES.get(state) or _REMEDIES.get(state[:2], "The next run tries the load again.")
     return (TransientError if passing else PartitaError)(cause, remedy, where)

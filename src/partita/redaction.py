@@ -1,0 +1,170 @@
+"""The one redaction. Whatever records or shows a message passes it through here.
+
+Secrets are found in the environment, and in the settings and code that `remember` and `remember_variables` were given.
+"""
+
+import base64
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache, partial
+from typing import Any, TypeVar, cast
+from urllib.parse import quote, quote_plus, unquote
+
+T = TypeVar("T")
+
+MASK = "***"
+VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+_SECRET_NAME = re.compile(
+    r"secret|passw|passphrase|credential|cookie|authorization|signature|webhook|token(?!s|iz)|apikey|accesskey"
+    r"|(?:^|[_-])(?:key|pass|auth|auth_string|pat|sig)(?:[_-]?\d*)$|[_-]pwd$|(?:^|_)(?:dsn|ur[li])$",
+    re.IGNORECASE,
+)
+_ORDINARY_NAME = re.compile(
+    r"[_-](?:file|path|dir|name|type|enabled|version)$|(?:sort|primary|foreign|partition|unique|public)[_-]key$"
+    r"|^(?:accept.*|content-.*|user-agent|prefer|referer|origin)$",
+    re.IGNORECASE,
+)
+# To mask one of these in partita's own sentences would spoil them, and so give the password away.
+_ORDINARY_WORDS = frozenset(
+    {"partita", "prefect", "postgres", "password", "secret", "token", "admin", "test", "true", "false", "none", "null"}
+)
+_IDENTIFIERS = frozenset({"pipeline", "table", "partition", "column", "run_id", "version", "state", "stage", "sums"})
+
+_USERINFO = re.compile(r"://([^/:@\s]*)(?::(.+))?@")
+_PAIR = re.compile(r"""(?:^|[?&;\s])([\w.-]+)=(?:'([^']+)'|([^&;#\s]+))""")
+_PATH = re.compile(r"^\w+://[^/]*(/[^?#]*)")
+_PASSWORD_IN_ANY_URL = r"(?P<user>://[^/:@\s]*:)(?!\$\{|PASSWORD@)[^/@\s]+(?=@)"
+_SHORTEST, _UNMISTAKABLE, _TOKEN_LENGTH, _CUT_LENGTH = 4, 8, 20, 14
+
+_settings: set[tuple[str, str]] = set()
+_variables: set[str] = set()
+
+
+def remember(settings: Mapping[str, Any], section: str = "") -> None:
+    """Take note of the credentials in a source's or target's settings, written out or as `${NAME}`."""
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            remember(value, name)
+        elif isinstance(value, str) and (
+            _is_secret_name(name) or name == "database" or _is_private_header(section, name, value)
+        ):
+            _settings.add((name, value))
+            remember_variables(VARIABLE.findall(value.partition("?")[2]))
+
+
+def remember_variables(names: Iterable[str]) -> None:
+    """The pipeline reads these, so a value that looks like a credential is one, whatever its name."""
+    _variables.update(names)
+
+
+def redact(value: T) -> T:
+    """Text, or JSON-like values, with each secret masked. Keys and the names that programs match on are kept."""
+    return cast(T, _walk(value, redactor()))
+
+
+def redactor() -> Callable[[str], str]:
+    """`redact` for many texts in a row, as looking for secrets costs more than masking them."""
+    pattern = _pattern(frozenset(os.environ.items()), frozenset(_settings), frozenset(_variables))
+    return partial(pattern.sub, rf"\g<user>{MASK}")
+
+
+def _walk(value: Any, mask: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return mask(value)
+    if isinstance(value, dict):
+        return {key: entry if key in _IDENTIFIERS else _walk(entry, mask) for key, entry in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_walk(entry, mask) for entry in value)
+    return value
+
+
+@lru_cache(maxsize=4)
+def _pattern(
+    variables: frozenset[tuple[str, str]], settings: frozenset[tuple[str, str]], read: frozenset[str]
+) -> re.Pattern[str]:
+    environment, secrets = dict(variables), set[str]()
+    for name, value in variables:
+        is_secret = _is_secret_name(name) or (
+            name in read and _looks_random(value, _UNMISTAKABLE) and not _ORDINARY_NAME.search(name)
+        )
+        secrets.update(_secrets_in(value.strip(), is_secret and not _is_path(value)))
+    for name, template in settings:
+        value = VARIABLE.sub(lambda match: environment.get(match[1], ""), template)
+        secrets.update(_secrets_in(value.strip(), name != "database"))
+        # A value that holds an & or a space cannot be told from its surroundings once it is filled in.
+        for part in _parts(template):
+            secrets.update(environment.get(variable, "").strip() for variable in VARIABLE.findall(part))
+    forms = {form for secret in secrets if _is_distinctive(secret) for form in _forms(secret)}
+    expressions = [_expression(form) for form in sorted(forms, key=len, reverse=True)]
+    return re.compile("|".join([*expressions, _PASSWORD_IN_ANY_URL]))
+
+
+def _secrets_in(value: str, is_secret: bool) -> Iterator[str]:
+    parts = list(_parts(value)) if is_secret or "://" in value or "password=" in value.lower() else []
+    yield from parts
+    if parts or (is_secret and "://" not in value):
+        yield value
+    if is_secret and (scheme := re.fullmatch(r"\w+ (\S+)", value)):  # Such as `Bearer TOKEN`.
+        yield scheme[1]
+
+
+def _parts(value: str) -> Iterator[str]:
+    """The credentials in a URL or a connection string."""
+    if userinfo := _USERINFO.search(value):
+        user, password = userinfo[1], userinfo[2] or ""
+        if password or value.startswith("http"):
+            yield password or user
+            yield base64.b64encode(os.fsencode(unquote(f"{user}:{password}"))).decode()
+    for name, quoted, bare in _PAIR.findall(value):
+        text = quoted or bare
+        if _is_secret_name(name) or name.lower() == "pwd" or _looks_random(text, _TOKEN_LENGTH):
+            yield text
+    if value.startswith("http") and (path := _PATH.match(value)):
+        yield from (segment for segment in path[1].split("/") if _looks_random(segment, _TOKEN_LENGTH))
+
+
+def _is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _ORDINARY_NAME.search(name)
+
+
+def _is_private_header(section: str, name: str, value: str) -> bool:
+    filled = VARIABLE.sub(lambda match: os.environ.get(match[1], ""), value)
+    return section == "headers" and len(filled) >= _UNMISTAKABLE and not _ORDINARY_NAME.search(name)
+
+
+def _looks_random(text: str, shortest: int) -> bool:
+    """Letters run into digits in a token, and seldom in a name, a date or a file's name."""
+    is_mixed = re.search(r"[A-Za-z]{2}\d|\d[A-Za-z]{2}|\d[a-z]\d", text) or len(re.findall("[a-z][A-Z]", text)) > 3
+    return len(text) >= shortest and bool(is_mixed) and not re.search(r"[\s{,]|\.[a-z]{3,7}$", text)
+
+
+def _is_path(value: str) -> bool:
+    """A key in base64 may start with a slash too, but has no folder that exists."""
+    return value.startswith(("~/", "./", "../")) or (
+        value.startswith("/") and os.path.exists(f"/{value.split('/')[1]}")
+    )
+
+
+def _is_distinctive(secret: str) -> bool:
+    return (
+        len(secret) >= (_UNMISTAKABLE - 2 if secret.isdigit() else _SHORTEST) and secret.lower() not in _ORDINARY_WORDS
+    )
+
+
+def _forms(secret: str) -> set[str]:
+    """As a URL, Python and JSON spell it."""
+    raw, in_json = os.fsencode(secret), json.dumps(secret)[1:-1]
+    in_urls = {quote(raw, safe=""), quote(raw), quote_plus(raw), unquote(secret)}
+    return {secret, repr(secret)[1:-1], in_json, in_json.replace("/", "\\/"), *in_urls}
+
+
+def _expression(form: str) -> str:
+    if len(form) < _UNMISTAKABLE:
+        return rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+    if len(form) >= _TOKEN_LENGTH and re.fullmatch(r"[\w+/.-]+=*", form):
+        # A message may quote only the start of a long value.
+        return rf"{re.escape(form)}|{re.escape(form[:_CUT_LENGTH])}[\w+/-]*"
+    return re.escape(form)

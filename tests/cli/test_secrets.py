@@ -1,0 +1,150 @@
+"""A secret is shown and recorded as ***, and ordinary text stays as it is."""
+
+import base64
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.api import Answer, running_api
+from tests.support.prefect_server import Shell
+
+SECRET = "hunter2-hunter2"
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_new_process(monkeypatch):
+    monkeypatch.setattr("partita.redaction._settings", set())
+    monkeypatch.setattr("partita.redaction._variables", set())
+
+
+def everything_shown_and_kept(partita, project):
+    """Runs the pipeline. The code that the registry keeps, and the deliveries, hold no secret in these tests."""
+    commands = [["run"], ["run", "--json"], ["status", "--json"], ["history", "--json"], ["report"]]
+    shown = [result.out + result.err for result in (partita(*command) for command in commands)]
+    kept = [path for path in (project.folder / ".partita").rglob("*") if path.is_file()]
+    assert any(path.parent.name == "quality" for path in kept)
+    return shown + [path.read_text("latin-1") for path in (*kept, project.folder / "report.html")]
+
+
+def raising(project, expression):
+    project.write("models/copy.py", f"import os\ndef model(events):\n    raise ValueError({expression})\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("WAREHOUSE_URL", f"postgresql://app:{SECRET}@db/shop"),
+        ("WAREHOUSE", f"host=db password={SECRET}"),
+        ("ALERTS", f"https://hooks.example.com/services/{SECRET}-abcdef"),
+        ("VENDOR_API_KEY", SECRET),
+        ("VENDOR", SECRET),
+    ],
+)
+def test_a_secret_that_a_model_raises_is_redacted_everywhere(partita, feed, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    raising(project := feed([1]), f"'cannot use ' + os.environ[{name!r}]")
+
+    texts = everything_shown_and_kept(partita, project)
+
+    assert "cannot use ***" in texts[0]
+    assert not [text for text in texts if "hunter2" in text]
+
+
+@pytest.mark.parametrize(
+    ("url", "headers"),
+    [
+        (f"http://HOST/{{date}}?api_key={SECRET}", {}),
+        (f"http://app:{SECRET}@HOST/{{date}}", {}),
+        (f"http://HOST/{SECRET}-abcdef/{{date}}", {}),
+        ("http://HOST/{date}", {"Authorization": f"Bearer {SECRET}"}),
+        ("http://HOST/{date}", {"X-Shop": SECRET}),
+    ],
+)
+def test_a_token_written_in_the_pipeline_is_redacted_when_a_server_echoes_it(partita, project, url, headers):
+    def echo(asked):
+        sent = [asked.target, asked.headers.get("Authorization", " ").split(" ")[1], asked.headers.get("X-Shop")]
+        return Answer(sent, 400) if "01-02" in asked.target else {"data": [{"id": 1}]}
+
+    with running_api() as api:
+        api.answer = echo
+        source = {"url": url.replace("HOST", api.url.removeprefix("http://")), "headers": headers}
+        source |= {"records": "data", "columns": {"id": "int"}}
+        project.configure(start="2025-01-01", end="2025-01-02", sources={"events": source})
+
+        texts = everything_shown_and_kept(partita, project)
+
+    encoded = base64.b64encode(f"app:{SECRET}".encode()).decode()
+    assert "***" in texts[0]
+    assert not [text for text in texts if "hunter2" in text or encoded in text]
+
+
+def test_a_secret_that_a_check_quotes_is_redacted(partita, feed, monkeypatch):
+    monkeypatch.setenv("VENDOR_TOKEN", SECRET * 20)
+    project = feed([1])
+    project.write(
+        "models/copy.py", "import os\ndef model(events):\n    return events.assign(t=os.environ['VENDOR_TOKEN'])"
+    )
+    check = "{type: expect_column_values_to_be_in_set, kwargs: {column: t, value_set: [a]}}"
+    project.write("expectations/copy.yaml", f"expectations: [{check}]")
+
+    result = partita("run")
+
+    [report] = (project.folder / ".partita" / "quality").iterdir()
+    with closing(sqlite3.connect(project.folder / ".partita/registry.db")) as registry:
+        recorded = "".join(registry.iterdump())
+    assert "***" in result.err
+    assert "hunter2" not in result.out + result.err + report.read_text() + recorded
+
+
+def test_a_secret_recorded_before_it_was_known_is_not_shown(partita, feed, monkeypatch):
+    raising(project := feed([1]), "'hunter2-' + 'HUNTER2'.lower()")
+    assert SECRET in partita("run").err
+    monkeypatch.setenv("VENDOR_TOKEN", SECRET)
+
+    shown = partita("status", "--json").out + partita("history").out + partita("report").out
+
+    assert SECRET not in shown + (project.folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DATA_DIR", "/srv/data/2025-exports"),
+        ("REGION", "north"),
+        ("SORT_KEY", "order_id"),
+        ("API_URL", "https://api.example.com/v2"),
+        ("TOKEN_FILE", "/run/secrets/token1"),
+        ("USE_TOKEN", "true"),
+        ("API_KEY", "1"),
+        ("PGPASSWORD", "partita"),
+    ],
+)
+def test_ordinary_text_is_not_redacted(partita, feed, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    raising(feed([1]), f"'no ' + os.environ[{name!r}] + ' on 2025-01-01'")
+
+    assert f"no {value} on 2025-01-01" in partita("run").err
+
+
+def test_the_traceback_of_a_bug_is_redacted():
+    script = "import os, sys, partita.cli.app as app\napp.invoke = lambda _: {}[os.environ['A_TOKEN']]\n"
+
+    result = Shell(A_TOKEN=SECRET).run(
+        "python", "-c", f"{script}from partita.cli import main\nsys.exit(main())", status=1
+    )
+
+    assert result.stderr.startswith("Traceback")
+    assert result.stderr.endswith("KeyError: '***'\n")
+
+
+def test_the_reason_for_a_rejected_row_is_redacted(partita, feed, monkeypatch):
+    monkeypatch.setenv("VENDOR_TOKEN", SECRET)
+    project = feed([1], bad_rows=1)
+    project.write("events/2025-01-01.csv", f"id,kind\n1,1\n2,{SECRET}\n")
+    partita("run")
+    monkeypatch.delenv("VENDOR_TOKEN")
+
+    [rejected] = partita("explain", "events", "2025-01-01", "--json").json["chain"][0]["set_aside"]["rows"]
+
+    assert "***" in rejected["reason"]
