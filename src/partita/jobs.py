@@ -79,6 +79,10 @@ class FetchJob(Job):
     """For a capture: its newest delivery so far."""
     earlier: tuple[Part, ...] = ()
     """For files: the last that was kept under each name."""
+    captured: tuple[tuple[Part, ...], ...] = ()
+    """For `capture: changes`: the parts of each day's delivery so far."""
+    is_edited: bool = False
+    """Whether the source asks for something else than it did for `previous`."""
 
     def __str__(self) -> str:
         return f"fetch {self.table.name} {Partition.span(self.days)}".strip()

@@ -149,3 +149,34 @@ def test_texts_that_are_the_same_number_are_different_rows(project, sqlite, old,
     live.capture(2)
 
     assert live.feed.read(live.last) == [(1, new, 5)]
+
+
+MAY_1 = 1_746_093_600
+
+
+@pytest.mark.parametrize(
+    ("highest", "late"),
+    [
+        (MAY_1, MAY_1 - 80_000),
+        *((MAY_1 * unit, (MAY_1 - 30) * unit) for unit in (10**3, 10**6, 10**9)),
+        (20250101000010, 20241231235940),
+    ],
+)
+def test_a_late_commit_is_captured_when_the_cursor_is_a_time_written_as_a_number(project, database, highest, late):
+    live = Live(project, database, "bigint")
+    live.insert(1, highest)
+    live.capture(1)
+    live.insert(2, late)
+
+    assert live.capture(2) == [2]
+
+
+@pytest.mark.parametrize("stray", [4_070_908_800, MAY_1 * 1000], ids=["in 2099", "in milliseconds"])
+def test_an_epoch_in_the_far_future_does_not_hide_later_changes(project, sqlite, stray):
+    live = Live(project, sqlite, "bigint")
+    live.insert(1, MAY_1)
+    live.insert(2, stray)
+    live.capture(1)
+    live.insert(3, MAY_1 + 60)
+
+    assert live.capture(2) == [3]

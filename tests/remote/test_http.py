@@ -206,7 +206,7 @@ def test_the_next_link_is_found_among_others(project, api):
 
 @pytest.mark.parametrize("keys", [{}, {"date_column": "id", "columns": {"id": "date"}}], ids=["plain", "date_column"])
 def test_the_digest_follows_the_records_and_not_the_pages(project, api, keys):
-    feed, digests = orders(project, api, paging="link", **keys), []
+    feed, digests = orders(project, api, paging="link", allow_duplicates=True, **keys), []
     one, two = DAY, "20250501"
     for ids, size in [([one, two, two], 2), ([two, two, one], 3), ([one, two], 2)]:
         serve(api, ids, size)

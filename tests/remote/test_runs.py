@@ -229,14 +229,3 @@ def test_a_day_captured_as_a_snapshot_and_then_as_changes_has_each_row_once(proj
     on_may(project, 1)
 
     assert project.query("select id from feed order by id") == [(1,), (2,)]
-
-
-def test_a_capture_says_once_that_a_new_query_does_not_reach_old_rows(project, sqlite):
-    sqlite.run("create table live (id int); insert into live values (1), (50000)")
-    source = {"database": sqlite.url, "capture": "changes", "cursor": "id", "columns": {"id": "int"}}
-    configure(project, query="select * from live where id > 1", **source)
-    on_may(project, 1)
-    configure(project, query="select * from live", **source)
-
-    assert "below the cursor 50000" in on_may(project, 2)["warnings"][0]
-    assert on_may(project, 3)["warnings"] == []

@@ -16,6 +16,7 @@ from partita.errors import PartitaError
 from partita.jobs import BuildDay, BuildJob, FetchJob
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
+from partita.pipeline.versions import edited_settings
 from partita.planning.arrivals import is_on_record
 from partita.planning.asking import days_to_ask
 from partita.planning.facts import NOTHING, Build, Failure, Head, Kept, Recipe, Stage
@@ -73,19 +74,14 @@ class TableWork:
         seen = facts.seen or {}
         newest = max(facts.newest, key=str, default=None)
         previous = facts.newest[newest].as_delivery(newest) if table.source.capture and facts.newest else None
-        if previous and previous.cursor and facts.newest[newest].query != table.terms.query:
-            self._run.ledger.warnings.append(
-                f"{table.name}: its `query` has changed, but rows far below the cursor {previous.cursor} are not read "
-                "again. To capture them, give the source a new name."
-            )
+        captured = tuple(kept.parts for kept in facts.newest.values()) if table.source.cursor else ()
+        is_edited = bool(previous and edited_settings(facts.newest[newest].query, table.terms.query))
         # A database is scanned once for all days, and a file that holds many is copied once.
         has_daily_files = table.source.is_watched and not table.source.date_column
         parts = chunks(days, steps.workers, LIGHT_CHUNK_DAYS) if has_daily_files else [(*days,)]
         folder = self._planner.pipeline.folder
-        jobs = [
-            FetchJob(self._site, table, folder, part, tuple(seen[day] for day in part if day in seen), previous)
-            for part in parts
-        ]
+        whole = FetchJob(self._site, table, folder, (), previous=previous, captured=captured, is_edited=is_edited)
+        jobs = [replace(whole, days=part, seen=tuple(seen[day] for day in part if day in seen)) for part in parts]
         if table.source.path:
             jobs = [replace(job, earlier=self._earlier_files(job.days)) for job in jobs]
         for results in self._counted(f"fetch {table.name}", steps.fetch(jobs), len(days)):

@@ -24,8 +24,8 @@ _S = TypeVar("_S", bound=Settings)
 _ORIGINS = ("path", "database", "url", "python")
 _SOURCE_KEYS = {
     ("path",): ("sheet", "format"),
-    ("database",): ("table", "query"),
-    ("url",): ("headers", "total", "paging"),
+    ("database",): ("table", "query", "allow_row_security"),
+    ("url",): ("headers", "total", "paging", "allow_duplicates"),
     ("path", "url"): ("records",),
 }
 _MODEL_KEYS = {

@@ -15,7 +15,7 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isin
 """A list, for which one entry alone may stand."""
 Date = Annotated[date, BeforeValidator(scalars.day)]
 Days = Annotated[int, Field(ge=0, le=limits.RANGE_DAYS)]
-_PAGING_FORMS = "Write link, {page: PARAM} or {cursor: PATH, param: PARAM}."
+_PAGING_FORMS = "Write link, none, {page: PARAM} or {cursor: PATH, param: PARAM}."
 
 
 class Settings(BaseModel):
@@ -48,6 +48,8 @@ class ColumnSettings(Settings):
 
 
 class Paging(Settings):
+    none: bool = False
+    """What looks like the name of a next page is something else."""
     link: bool = False
     page: str | None = None
     cursor: str | None = None
@@ -56,13 +58,14 @@ class Paging(Settings):
     @model_validator(mode="before")
     @classmethod
     def _read_link(cls, given: Any) -> Any:
-        if isinstance(given, str) and given != "link":
+        if isinstance(given, str) and given not in ("link", "none"):
             raise Refusal(f"{given!r} is no way of paging", _PAGING_FORMS)
-        return {"link": True} if given == "link" else given
+        return {given: True} if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _check_one_way(self) -> "Paging":
-        if self.link + bool(self.page) + bool(self.cursor) != 1 or bool(self.cursor) != bool(self.param):
+        ways = self.none + self.link + bool(self.page) + bool(self.cursor)
+        if ways != 1 or bool(self.cursor) != bool(self.param):
             raise Refusal("it must name exactly one way of paging", _PAGING_FORMS)
         return self
 
@@ -74,11 +77,13 @@ class SourceSettings(Settings):
     database: str | None = None
     table: str | None = None
     query: str | None = None
+    allow_row_security: bool = False
     url: str | None = None
     headers: dict[str, str] = {}
     records: str | None = None
     total: str | None = None
     paging: Paging | None = None
+    allow_duplicates: bool = False
     python: Annotated[str, AfterValidator(scalars.function)] | None = None
 
     date_column: str | None = None

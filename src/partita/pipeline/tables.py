@@ -93,7 +93,7 @@ class TableReader:
     def _source(self, name: str, source: SourceSettings) -> Table:
         where = self._document.where(("sources", name, "python"))
         python = self._modules.source(source.python, where) if source.python else None
-        terms = terms_of(source, self._settings.timezone)
+        terms = terms_of(source, self._settings.timezone, python)
         table = Table(name, Kind.SOURCE, is_dated(source), source=source, python=python, terms=terms)
         return _versioned(table, define_source(source, self._settings.timezone))
 

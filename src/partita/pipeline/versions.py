@@ -8,6 +8,7 @@ from typing import Any
 
 from partita.errors import UsageError
 from partita.pipeline.modules import parse_python
+from partita.pipeline.origins import blank_credentials, public_settings
 from partita.pipeline.rules import is_cut_into_days
 from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.syntax import SqlError, parse
@@ -16,7 +17,7 @@ from partita.pipeline.values import Definition, PythonCode, Terms
 # These say where and when a delivery is fetched. A key that is not listed counts, which is the safe mistake.
 _FETCHING_KEYS = {
     *("path", "database", "table", "query", "url", "headers", "total", "paging", "python", "cursor", "overlap"),
-    *("missing", "allow_empty", "late_days", "timeout_seconds"),
+    *("missing", "allow_empty", "late_days", "timeout_seconds", "allow_row_security", "allow_duplicates"),
 }
 MAIN_MODULE = "__main__"
 """Stands for a Python model's own module, so that moving the file to another folder keeps its version."""
@@ -39,14 +40,33 @@ def define_source(source: SourceSettings, timezone: str) -> Definition:
     return Definition("none", "", _settings_text(settings, timezone))
 
 
-def terms_of(source: SourceSettings, timezone: str) -> Terms:
-    query = digest(source.query.split())[:16] if source.query else ""
+def terms_of(source: SourceSettings, timezone: str, python: PythonCode | None = None) -> Terms:
+    query = "" if source.path else _request_terms(source, python)
     if not is_cut_into_days(source):
         return Terms(query=query)
     column = source.columns[source.date_column] if source.date_column else None
     zoned = source.query or (column and column.type == "TIMESTAMP WITH TIME ZONE")
     by_row = [column.path or source.date_column, source.date_format] if column else []
     return Terms(digest([timezone if zoned else None, *by_row])[:16], query)
+
+
+def _request_terms(source: SourceSettings, python: PythonCode | None) -> str:
+    """The digest of `query`, then a `KEY=DIGEST` for each other setting that says what is asked for."""
+    settings = public_settings(source)
+    if python:
+        trees = [_without_docstrings(module.text) for _, module in sorted(python.modules.items())]
+        for tree in trees:
+            blank_credentials(tree)
+        settings["python"] = [python.function, [ast.dump(tree) for tree in trees if tree.body] or python.module]
+    query = digest(source.query.split())[:16] if source.query else ""
+    return " ".join([query, *(f"{key}={digest(value)[:8]}" for key, value in settings.items() if value)])
+
+
+def edited_settings(recorded: str, current: str) -> list[str]:
+    """The settings in which two values of `Terms.query` differ. Release 0.1.0 recorded `query` alone."""
+    (old_query, *old), (new_query, *new) = recorded.split(" "), current.split(" ")
+    others = {term.partition("=")[0] for term in set(old) ^ set(new)} if old and new else set()
+    return sorted(others | ({"query"} if old_query != new_query else set()))
 
 
 def define_model(model: ModelSettings, timezone: str, code: str | PythonCode | None = None) -> Definition:
@@ -77,8 +97,12 @@ def _canonical_code(definition: Definition) -> object:
 
 
 def _canonical_python(text: str) -> list[str]:
+    return [ast.dump(statement) for statement in _without_docstrings(text).body]
+
+
+def _without_docstrings(text: str) -> ast.Module:
     tree = parse_python(text, "")
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
             node.body = node.body[ast.get_docstring(node, clean=False) is not None :]
-    return [ast.dump(statement) for statement in tree.body]
+    return tree

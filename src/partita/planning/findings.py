@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from partita.partition import Day, Partition
 from partita.pipeline.values import Table
+from partita.pipeline.versions import edited_settings
 from partita.planning.inputs import Role, Standings
 from partita.planning.planner import Planner
 from partita.planning.standing import Need, State
@@ -90,11 +91,13 @@ def _find_absences(planner: Planner, table: Table, covered: Standings, findings:
 
 
 def _asked_otherwise(planner: Planner, table: Table, covered: Standings) -> Iterator[str]:
-    if table.source and table.source.database and not table.source.capture:
+    if table.source and not table.source.path and not table.source.capture:
         newest = planner.snapshot.tables[table.name].newest
-        if days := [day for day in covered if day in newest and newest[day].query != table.terms.query]:
+        edits = {day: edited_settings(newest[day].query, table.terms.query) for day in covered if day in newest}
+        if days := [day for day in edits if edits[day]]:
+            keys = " or ".join(f"`{key}`" for key in sorted({key for keys in edits.values() for key in keys}))
             command = "backfill" if table.dated else "run"
-            yield f"{named(table, days)}: read with another `query` than today's. `partita {command}` reads it again."
+            yield f"{named(table, days)}: read with another {keys} than today's. `partita {command}` reads it again."
 
 
 def _left_alone(planner: Planner, table: Table, covered: Standings) -> Iterator[str]:

@@ -1,26 +1,33 @@
 """`capture: changes`: the rows near or past the highest cursor seen, each filed once.
 
 Every capture looks again at a stretch below the highest cursor, as a row may commit late. To file only what is new
-there, it keeps the fingerprints of that stretch's rows as one more part of its delivery.
+there, it keeps the fingerprints of that stretch's rows as one more part of its delivery. When those do not
+apply, as after a new column or a larger overlap, it compares with the earlier captures themselves.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
+from partita.errors import PartitaError
 from partita.jobs import FetchJob
 from partita.partition import Partition
 from partita.records import Delivery, Part, digest_of
 from partita.schema import is_numeric
-from partita.sources.headers import candidates
-from partita.sources.remote.keeping import Rows, delivered_name
+from partita.sources.remote.keeping import Rows, declared_types, delivered_name
 from partita.sqltext import identifier, literal
 from partita.storage.relations import scan
+from partita.storage.store import raw_key
 
 SEEN_FORMAT = "seen"
 _OVERLAP_SECONDS = 86_400
 _OVERLAP_UNITS = 10_000
+# A number may be a time in any unit. This share of it is ten days of any epoch, and spans New Year in YYYYMMDDhhmmss.
+_OVERLAP_SHARE = Decimal("0.0005")
+_EPOCH_UNITS = (1, 10**3, 10**6, 10**9)
+_EARLIEST_EPOCH = 10**9
+_MOST_STRAY_EPOCHS = 100
 _FINGERPRINT, _COPIES = "_partita_fingerprint", "_partita_copies"
 _NUMBER = "DECIMAL(38,9)"
 
@@ -44,28 +51,21 @@ class Changes:
     @property
     def floor(self) -> Cursor | None:
         """The lowest cursor to read; None to read everything."""
-        return self._below(self._highest_before)
+        return None if self.job.is_edited else self._below(self._highest_before)
 
     def capture(self, rows: Rows) -> Delivery:
         """`rows` may hold more than those from `floor` on."""
         assert self.job.table.source is not None
-        time, number = _cursor_expressions(
-            delivered_name(self.job.table.source, self.column, rows.names, rows.location)
-        )
-
-        def near(floor: Cursor | None) -> str:
-            # A row whose cursor is NULL or unreadable could have changed at any time, so it is always looked at.
-            test = "true" if floor is None else f"{time if isinstance(floor, datetime) else number} >= {literal(floor)}"
-            return f"FROM ({rows.select}) WHERE coalesce({test}, true)"
-
-        written = rows.where_from(self._unseen(rows, near(self.floor))).write()
+        cursor = delivered_name(self.job.table.source, self.column, rows.names, rows.location)
+        time, number = _cursor_expressions(cursor)
+        written = rows.where_from(self._unseen(rows, cursor)).write()
         added = rows.where_from(f"FROM {scan(written)}")
         if added.is_empty():
             return self.nothing()
         highest = self._highest(rows, time, number)
         seen = rows.where_from(
-            f"SELECT {self._fingerprint(rows)}::VARCHAR AS {_FINGERPRINT}, count(*) AS {_COPIES} "
-            f"{near(self._below(highest))} GROUP BY ALL ORDER BY ALL"
+            f"{self._counted(rows, _near(rows, cursor, self._below(highest)))} "
+            f"UNION ALL SELECT {literal(self._scope(rows))}, 0 ORDER BY ALL"
         )
         memory = Part(self._seen_location, *rows.bench.store.keep_written(seen.write()), SEEN_FORMAT)
         # A day that was captured as a snapshot has nothing to tell new rows by, and is replaced.
@@ -106,12 +106,14 @@ class Changes:
             return cursor - timedelta(seconds=_OVERLAP_SECONDS if self.overlap is None else self.overlap)
         if cursor is None:
             return None
-        return Decimal(math.floor(cursor - Decimal(_OVERLAP_UNITS if self.overlap is None else self.overlap)))
+        default = max(Decimal(_OVERLAP_UNITS), cursor * _OVERLAP_SHARE)
+        return Decimal(math.floor(cursor - (default if self.overlap is None else Decimal(self.overlap))))
 
     def _highest(self, rows: Rows, time: str, number: str) -> Cursor | None:
         # One row dated 2099 must not hide every change until then.
         today_ends = Partition.bounds(Partition.shift(self.day, 1), self.job.site.timezone)[1]
-        plausible = f"{time} BETWEEN '1900-01-01' AND {literal(min(today_ends, datetime.now(UTC)))}"
+        now = min(today_ends, datetime.now(UTC))
+        plausible = f"{time} BETWEEN '1900-01-01' AND {literal(now)}"
         [(microseconds, largest)] = rows.bench.db.execute(
             f"SELECT epoch_us(max({time}) FILTER ({plausible})), max({number}) FROM ({rows.select})"
         ).fetchall()
@@ -120,28 +122,80 @@ class Changes:
             latest = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
             return max(latest, before) if isinstance(before, datetime) else latest
         if largest is not None and not isinstance(before, datetime):
+            largest = _latest_epoch(rows, number, now) or largest
             whole = Decimal(int(largest)) if largest == int(largest) else largest
             return whole if before is None else max(whole, before)
         return before
 
     def _fingerprint(self, rows: Rows) -> str:
         """One new row can give a function's whole column more places, or make floats of its integers."""
-        assert self.job.table.source is not None
-        declared = self.job.table.source.columns
-        found = candidates(rows.names, declared)
-        exact = {rows.names[at] for name in found if not is_numeric(declared[name].type) for at in found[name]}
+        exact = {name for name, type_ in declared_types(rows.source, rows.names).items() if not is_numeric(type_)}
         return rows.fingerprint(numbers=set(rows.names) - exact)
 
-    def _unseen(self, rows: Rows, near: str) -> str:
+    def _counted(self, rows: Rows, near: str) -> str:
+        return f"SELECT {self._fingerprint(rows)}::VARCHAR AS {_FINGERPRINT}, count(*) AS {_COPIES} {near} GROUP BY ALL"
+
+    def _scope(self, rows: Rows) -> str:
+        """What the kept fingerprints hold for. It is kept among them."""
+        return "scope " + digest_of([repr((sorted(rows.names), self.column, self.overlap))])
+
+    def _unseen(self, rows: Rows, cursor: str) -> str:
+        near = _near(rows, cursor, self.floor)
         if self._seen is None:
             return near
+        seen = f"FROM {scan(rows.bench.store.raw(self._seen.sha256))}"
+        holds = rows.where_from(f"{seen} WHERE {_FINGERPRINT} = {literal(self._scope(rows))}")
+        if (self.job.is_edited or holds.is_empty()) and self.job.captured:
+            rows, seen = self._recall(rows, cursor)
         # Identical rows are told apart by number: a third copy is new if two were seen.
         return (
             f"SELECT * EXCLUDE ({_FINGERPRINT}, {_COPIES}) "
             f"FROM (SELECT *, {self._fingerprint(rows)}::VARCHAR AS {_FINGERPRINT} {near}) "
-            f"LEFT JOIN {scan(rows.bench.store.raw(self._seen.sha256))} USING ({_FINGERPRINT}) "
+            f"LEFT JOIN ({seen}) USING ({_FINGERPRINT}) "
             f"QUALIFY row_number() OVER (PARTITION BY {_FINGERPRINT}) > coalesce({_COPIES}, 0)"
         )
+
+    def _recall(self, rows: Rows, cursor: str) -> tuple[Rows, str]:
+        """The rows with only the columns that earlier captures have too, and the fingerprints of those captures."""
+        bench, earlier = rows.bench, []
+        # A day that was captured as a snapshot has no fingerprints, and repeats the rows of other days.
+        days = [parts for parts in self.job.captured if any(part.format == SEEN_FORMAT for part in parts)]
+        for part in (part for parts in days for part in parts if part.format != SEEN_FORMAT):
+            if not bench.store.exists(raw_key(part.sha256)):
+                cause = f"the raw file {part.sha256} of an earlier capture is missing, so new rows cannot be told"
+                raise PartitaError(cause, "Restore it, or give the source a new name to start again.")
+            select = f"FROM {scan(bench.store.raw(part.sha256))}"
+            types = {name: type_ for name, type_, *_ in bench.db.execute(f"DESCRIBE {select}").fetchall()}
+            printed = [name for name in rows.printed if types.get(name) == "BLOB"]
+            old = replace(rows, select=select, names=list(types), printed=printed)
+            old = old.where_from(_near(old, cursor, self.floor if cursor in types else None))
+            earlier += [] if old.is_empty() else [old]
+        names = [name for name in rows.names if all(name in old.names for old in earlier)] or rows.names
+        bench.db.execute(f"CREATE OR REPLACE TEMP TABLE recalled ({_FINGERPRINT} VARCHAR, {_COPIES} BIGINT)")
+        for old in (old for old in earlier if set(names) <= set(old.names)):
+            bench.db.execute(f"INSERT INTO recalled {self._counted(replace(old, names=names), old.select)}")
+        summed = f"SELECT {_FINGERPRINT}, sum({_COPIES}) AS {_COPIES} FROM recalled GROUP BY ALL"
+        return replace(rows, names=names), summed
+
+
+def _near(rows: Rows, cursor: str, floor: Cursor | None) -> str:
+    # A row whose cursor is NULL or unreadable could have changed at any time, so it is always looked at.
+    time, number = _cursor_expressions(cursor)
+    test = "true" if floor is None else f"{time if isinstance(floor, datetime) else number} >= {literal(floor)}"
+    return f"FROM ({rows.select}) WHERE coalesce({test}, true)"
+
+
+def _latest_epoch(rows: Rows, number: str, now: datetime) -> Decimal | None:
+    """The highest cursor that is a past time since 1970, if no more than a few strays lie above it."""
+    for unit in _EPOCH_UNITS:
+        end = int(now.timestamp()) * unit
+        [(latest, above)] = rows.bench.db.execute(
+            f"SELECT max({number}) FILTER ({number} BETWEEN {_EARLIEST_EPOCH * unit} AND {end}), "
+            f"count(*) FILTER ({number} > {end}) FROM ({rows.select})"
+        ).fetchall()
+        if above <= _MOST_STRAY_EPOCHS and (latest is not None or not above):
+            return None if latest is None else Decimal(latest)
+    return None
 
 
 def _cursor_expressions(column: str) -> tuple[str, str]:

@@ -36,6 +36,7 @@ class Reply(NamedTuple):
     url: httpx.URL
     status: int
     body: bytes
+    headers: httpx.Headers
     next_link: str | None = None
     location: str | None = None
     retry_after: str | None = None
@@ -56,6 +57,14 @@ class Client:
                 return reply
             url = resolve(reply.url, reply.location)
         raise PartitaError(f"the server redirected more than {_REDIRECTS} times", "Check the source's url.")
+
+    def get_doubtful(self, url: httpx.URL, home: httpx.URL) -> Reply | None:
+        """For a URL that the API may have no answer to, which some say with a 500 every time. That gives None."""
+        for _ in range(2):
+            reply = self._send(self._request(url, home))
+            if reply.status != httpx.codes.INTERNAL_SERVER_ERROR:
+                return self.get(url, home) if reply.location or _is_busy(reply) else reply
+        return None
 
     def describe(self, reply: Reply) -> str:
         status = f"{reply.status} {httpx.codes.get_reason_phrase(reply.status)}".strip()
@@ -116,6 +125,7 @@ class Client:
                 request.url,
                 response.status_code,
                 self._body(response),
+                response.headers,
                 _next_link(response),
                 response.headers["Location"] if response.has_redirect_location else None,
                 response.headers.get("Retry-After"),

@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from partita.errors import PartitaError, TransientError
+from partita.pipeline.settings import SourceSettings
 from partita.sources.remote.queries import Statement
 from partita.sources.remote.secrets import expand_url
-from partita.sources.remote.staging import Fetch, check_names
+from partita.sources.remote.staging import PRINTED, Fetch, check_names
 
 # By the OIDs of PostgreSQL's catalog.
 _POSTGRES_TYPES = {16: "BOOLEAN", 17: "BLOB", 1082: "DATE", 1114: "TIMESTAMP", 1184: "TIMESTAMPTZ"}
 _POSTGRES_TYPES |= dict.fromkeys((20, 21, 23), "BIGINT") | dict.fromkeys((700, 701), "DOUBLE")
+_POSTGRES_TYPES |= dict.fromkeys((114, 3802), PRINTED)
 _NUMERIC = 1700
 # Lost connection, rollback by the server, lack of resources, lock time-out, shutdown or statement time-out.
 _PASSING_STATES = ("08", "40", "53", "55P03", "57")
@@ -30,6 +32,8 @@ class Answer(NamedTuple):
     types: dict[str, str]
     """DuckDB's types, for the columns whose type the database vouches for."""
     fetch: Fetch
+    codes: dict[str, Any]
+    """The driver's own types."""
 
 
 @contextmanager
@@ -45,24 +49,26 @@ def connect(template: str, folder: Path, timeout_seconds: float) -> Iterator[sa.
 
 
 @contextmanager
-def run(connection: sa.Connection, statement: Statement, timezone: str, timeout_seconds: float) -> Iterator[Answer]:
+def run(connection: sa.Connection, statement: Statement, timezone: str, source: SourceSettings) -> Iterator[Answer]:
     """In a transaction of its own, which is never committed."""
     is_postgres = connection.dialect.name == "postgresql"
     try:
         if is_postgres:
-            _prepare_postgres(connection, timezone, timeout_seconds)
+            _prepare_postgres(connection, timezone, source)
         streaming = {"stream_results": True, "max_row_buffer": 1}
         with connection.execute(sa.text(statement.sql), statement.values, execution_options=streaming) as result:
             # In a subquery, SQLite calls the second `id` `id:1`.
             keys = list(result.keys()) if result.returns_rows else []
             names = [base if (base := re.sub(r":\d+$", "", name)) in keys else name for name in keys]
             check_names(names)
-            yield Answer(names, _postgres_types(result.cursor.description) if is_postgres else {}, result.fetchmany)
+            described = result.cursor.description
+            codes = {name: column[1] for name, column in zip(names, described, strict=True)}
+            yield Answer(names, _postgres_types(described) if is_postgres else {}, result.fetchmany, codes)
     finally:
         connection.rollback()
 
 
-def _prepare_postgres(connection: sa.Connection, timezone: str, timeout_seconds: float) -> None:
+def _prepare_postgres(connection: sa.Connection, timezone: str, source: SourceSettings) -> None:
     settings = {
         "transaction_read_only": "on",
         "TimeZone": timezone,
@@ -70,7 +76,9 @@ def _prepare_postgres(connection: sa.Connection, timezone: str, timeout_seconds:
         "IntervalStyle": "postgres",
         "extra_float_digits": "3",
         "cursor_tuple_fraction": "1",
-        "statement_timeout": str(math.ceil(timeout_seconds * 1000)),
+        "statement_timeout": str(math.ceil(source.timeout_seconds * 1000)),
+        # When off, a query that a policy applies to is an error, and not a shorter answer.
+        "row_security": "on" if source.allow_row_security else "off",
     }
     # For this transaction only, as a pooler hands the session on to others.
     connection.execute(sa.select(*(sa.func.set_config(name, value, True) for name, value in settings.items())))
@@ -83,7 +91,7 @@ def _postgres_types(description: Sequence[Any]) -> dict[str, str]:
             types[column.name] = _POSTGRES_TYPES[column.type_code]
         elif column.type_code == _NUMERIC:
             fits = column.precision and 0 <= column.scale <= column.precision <= 38
-            types[column.name] = f"DECIMAL({column.precision},{column.scale})" if fits else "VARCHAR"
+            types[column.name] = f"DECIMAL({column.precision},{column.scale})" if fits else PRINTED
     return types
 
 
@@ -98,6 +106,9 @@ def explain(error: sa.exc.StatementError) -> PartitaError:
     else:
         connecting = isinstance(error, sa.exc.OperationalError) and error.statement is None
         passing = getattr(error, "connection_invalidated", False) or (connecting and not _TURNED_AWAY.search(cause))
+    if getattr(getattr(driver_error, "diag", None), "source_function", None) == "check_enable_rls":
+        remedy = "Read as a role that sees every row. If the policy is intended, set `allow_row_security: true`."
+        return PartitaError(cause, remedy)
     if passing:
         return TransientError(cause, "Run again once the database answers, or raise the source's `timeout_seconds`.")
     return PartitaError(cause, "Check the source's `database`, and its `table` or `query`.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import date, datetime
 from decimal import Decimal
+from itertools import groupby
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -13,14 +14,16 @@ from partita.partition import Day, Partition
 from partita.pipeline.settings import SourceSettings
 from partita.records import Delivery, Failed
 from partita.sources.headers import spellings
-from partita.sources.remote import connections
+from partita.sources.remote import connections, mysql
 from partita.sources.remote.captures import Changes
-from partita.sources.remote.keeping import Rows, day_without_rows, delivered_name, failure
+from partita.sources.remote.keeping import Rows, day_without_rows, declared_types, delivered_name, failure, with_comma
 from partita.sources.remote.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
 from partita.sources.remote.ranges import only_filters
 from partita.sources.remote.splitting import keep_by_day, other_days
 from partita.sources.remote.staging import stage_rows
 from partita.storage.workbench import Workbench, open_workbench
+
+_INSTANT = "TIMESTAMP WITH TIME ZONE"
 
 
 def fetch_database(job: FetchJob) -> list[Delivery | Failed]:
@@ -62,10 +65,37 @@ class _Fetch:
 
     def results(self) -> list[Delivery | Failed]:
         days = [day for day in self._job.days if day]
+        return self._on_mysql_clock(days) if self._query.is_mysql and self._query.is_bounded else self._answers(days)
+
+    def _on_mysql_clock(self, days: Sequence[date]) -> list[Delivery | Failed]:
+        timezone, results = self._job.site.timezone, list[Delivery | Failed]()
+        clock = mysql.Clock(self._connection, timezone)
+        zones_of = {day: clock.zones_for(*Partition.bounds(day, timezone)) for day in days}
+        for zones, group in groupby(days, zones_of.__getitem__):
+            some, answers = list(group), []
+            for zone in zones:
+                clock.set(zone)
+                answers.append(self._answers(some))
+            results += map(self._agreed, answers[0], answers[-1])
+        return results
+
+    def _agreed(self, one: Delivery | Failed, other: Delivery | Failed) -> Delivery | Failed:
+        """A day's answers under the offsets before and after its clocks change."""
+        if isinstance(one, Failed) or isinstance(other, Failed):
+            return one if isinstance(one, Failed) else other
+        if one.digest == other.digest:
+            return one
+        error = PartitaError(
+            f"the clocks change on this day, and the server does not know {self._job.site.timezone}",
+            "Load the server's time zone tables, or select the column that :start and :end bound as `date_column`.",
+        )
+        return failure(one.day, error, _location(self._source))
+
+    def _answers(self, days: Sequence[date]) -> list[Delivery | Failed]:
         if changes := Changes.of(self._job):
             return [self._capture(changes)]
         if self._source.capture or not days:
-            return [self._read(self._query.statement(day, day)).keep(day) for day in self._job.days]
+            return [self._read(self._query.statement(day, day)).keep(day) for day in days or self._job.days]
         if not self._query.is_bounded:
             return [*self._scan_all(days)]
         return [*self._scan_between(days)] if self._only_filters() else self._each_day(days)
@@ -73,7 +103,7 @@ class _Fetch:
     def _only_filters(self) -> bool:
         if not (name := self._source.date_column):
             return False
-        dialect = "sqlite" if self._query.is_sqlite else "postgres"
+        dialect = "sqlite" if self._query.is_sqlite else "mysql" if self._query.is_mysql else "postgres"
         return only_filters(self._source.query or "", dialect, spellings(name, self._source.columns[name]))
 
     def _scan_all(self, days: Sequence[date]) -> list[Delivery]:
@@ -85,8 +115,8 @@ class _Fetch:
         return keep_by_day(self._read(statement), self._source, days)
 
     def _scan_between(self, days: Sequence[date]) -> list[Delivery]:
-        # SQLite compares dates as they are written, whatever their offsets.
-        margin = OFFSET_MARGIN_DAYS if self._query.is_sqlite else 0
+        # SQLite compares dates as they are written, whatever their offsets, and MySQL may have one offset for all.
+        margin = OFFSET_MARGIN_DAYS if self._query.is_sqlite or self._query.is_mysql else 0
         statement = self._query.statement(Partition.shift(days[0], -margin), Partition.shift(days[-1], margin))
         return keep_by_day(self._read(statement), self._source, days)
 
@@ -106,7 +136,7 @@ class _Fetch:
         rows = self._read(self._query.statement(day, day))
         if self._source.date_column:
             [delivery] = keep_by_day(rows, self._source, [day])
-            has_offsets = self._source.columns[self._source.date_column].type == "TIMESTAMP WITH TIME ZONE"
+            has_offsets = self._source.columns[self._source.date_column].type == _INSTANT
             if self._query.is_sqlite and has_offsets:
                 self._refuse_strays(day)
             return delivery
@@ -137,12 +167,27 @@ class _Fetch:
     def _find(self, declared: str) -> _Found:
         """A column's name and type in the database, at the cost of no scan."""
         probe = self._query.statement(self._job.days[0], self._job.days[0]).where(Statement("1 = 0"))
-        with connections.run(self._connection, probe, self._job.site.timezone, self._source.timeout_seconds) as answer:
+        with connections.run(self._connection, probe, self._job.site.timezone, self._source) as answer:
             name = delivered_name(self._source, declared, answer.names, _location(self._source))
             return _Found(name, answer.types.get(name))
 
     def _read(self, statement: Statement) -> Rows:
-        timezone, timeout = self._job.site.timezone, self._source.timeout_seconds
-        with connections.run(self._connection, statement, timezone, timeout) as answer:
-            select = stage_rows(self._bench, answer.names, answer.fetch, answer.types)
-        return Rows(self._bench, select, answer.names, _location(self._source))
+        source, stated = self._source, dict[str, str]()
+        if self._query.is_mysql and self._query.is_select:
+            statement, stated = mysql.exact(self._connection, self._query, statement, self._wants_instant)
+        with connections.run(self._connection, statement, self._job.site.timezone, source) as answer:
+            if self._query.is_mysql and not self._query.is_select:
+                self._refuse_timestamps(answer)
+            names = answer.names
+            staged = stage_rows(self._bench, names, answer.fetch, answer.types | stated, with_comma(source, names))
+        return Rows(self._bench, staged.select, names, _location(source), source, staged.printed)
+
+    def _wants_instant(self, name: str) -> bool:
+        """A MySQL TIMESTAMP that is declared with no zone is read as the server shows it."""
+        return declared_types(self._source, [name]).get(name, _INSTANT) == _INSTANT
+
+    def _refuse_timestamps(self, answer: connections.Answer) -> None:
+        for name, type_ in declared_types(self._source, answer.names).items():
+            if type_ == _INSTANT and answer.codes[name] == mysql.TIMESTAMP:
+                remedy = "Read it with a SELECT, or have it returned as text with its offset."
+                raise PartitaError(f"{name} is a TIMESTAMP, which this statement gives without its zone", remedy)

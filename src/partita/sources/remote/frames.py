@@ -1,6 +1,5 @@
 """What a function returned, written to Parquet without loss."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
@@ -12,18 +11,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from partita.errors import PartitaError
-from partita.sources.remote.staging import as_bytes, check_names
+from partita.pipeline.settings import SourceSettings
+from partita.sources.remote.keeping import with_comma
+from partita.sources.remote.staging import as_bytes, check_names, with_decimal_comma
 
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _MOST_DECIMAL_DIGITS = 38
 
 
-def write_frame(result: Any, declared: Sequence[str], path: Path) -> list[str]:
+def write_frame(result: Any, source: SourceSettings, path: Path) -> list[str]:
     """Returns the names of its columns."""
     try:
-        table = _as_table(result)
+        table = _as_table(result, source)
         if not table.num_columns:
-            table = pa.table({name: pa.array([], pa.string()) for name in declared})
+            table = pa.table({name: pa.array([], pa.string()) for name in source.columns})
         check_names(table.column_names)
         storable = pa.table(list(map(_storable, table.columns)), table.column_names)
         pq.write_table(storable, path, compression="zstd", write_statistics=False)
@@ -32,14 +33,16 @@ def write_frame(result: Any, declared: Sequence[str], path: Path) -> list[str]:
     return list(table.column_names)
 
 
-def _as_table(result: Any) -> pa.Table:
+def _as_table(result: Any, source: SourceSettings) -> pa.Table:
     if isinstance(result, list) and all(isinstance(record, dict) for record in result):
         # As objects, or an integer column with a gap would become floats.
         result = pd.DataFrame(result, dtype=object)
     if isinstance(result, pd.DataFrame):
         if named := [name for name in result.index.names if name is not None and name not in result.columns]:
             result = result.reset_index(named)
-        return pa.table([_from_series(series) for _, series in result.items()], list(map(str, result.columns)))
+        names = list(map(str, result.columns))
+        commas = with_comma(source, names)
+        return pa.table([_from_series(series, str(name) in commas) for name, series in result.items()], names)
     if hasattr(result, "__arrow_c_stream__") and not isinstance(result, pd.Series | pa.ChunkedArray):
         return pa.table(result)
     raise PartitaError(
@@ -48,7 +51,7 @@ def _as_table(result: Any) -> pa.Table:
     )
 
 
-def _from_series(series: "pd.Series[Any]") -> Any:
+def _from_series(series: "pd.Series[Any]", has_comma: bool) -> Any:
     # Arrow would keep a period as its ordinal, and a category may be anything.
     if series.dtype != object and not isinstance(series.dtype, pd.PeriodDtype | pd.IntervalDtype | pd.CategoricalDtype):
         with suppress(*_CONVERSION_ERRORS):
@@ -60,10 +63,15 @@ def _from_series(series: "pd.Series[Any]") -> Any:
         with suppress(*_CONVERSION_ERRORS):
             return pa.array(values)
     array, types = as_bytes(values)
-    return array if "BLOB" in types else array.cast(pa.large_string())
+    # Bytes are read as they are, whatever the source says of its texts.
+    if "BLOB" in types or (types and "VARCHAR" not in types):
+        return array
+    return (as_bytes(list(map(with_decimal_comma, values)))[0] if has_comma else array).cast(pa.large_string())
 
 
 def _storable(column: Any) -> Any:
     # DuckDB would read such a decimal as a double.
     too_wide = pa.types.is_decimal(column.type) and column.type.precision > _MOST_DECIMAL_DIGITS
-    return column.cast(pa.string()) if too_wide or pa.types.is_null(column.type) else column
+    if too_wide:
+        return column.cast(pa.string()).cast(pa.binary())
+    return column.cast(pa.string()) if pa.types.is_null(column.type) else column

@@ -9,7 +9,8 @@ from partita.errors import PartitaError, is_transient
 from partita.partition import Day
 from partita.pipeline.settings import SourceSettings
 from partita.records import Delivery, Failed, Part, digest_of
-from partita.sources.headers import bind
+from partita.schema import is_numeric
+from partita.sources.headers import bind, candidates
 from partita.sqltext import identifier, literal
 from partita.storage.relations import scan
 from partita.storage.workbench import Workbench
@@ -27,14 +28,20 @@ class Rows:
     select: str
     names: Sequence[str]
     location: str
+    source: SourceSettings
+    printed: Collection[str] = ()
+    """The columns that hold the text of their values as bytes."""
 
     def fingerprint(self, numbers: Collection[str] = ()) -> str:
         """SQL for a hash of one row. It goes by text, as a loose column's type depends on the other rows read.
 
         In the columns named as `numbers`, 1.50 is 1.5."""
+        texts = {
+            name: f"decode({identifier(name)})" if name in self.printed else identifier(name) for name in self.names
+        }
         forms = {name: _UNPADDED if name in numbers else "{}::VARCHAR" for name in sorted(self.names)}
-        texts = ", ".join(form.format(identifier(name)) for name, form in forms.items())
-        return f"md5_number(to_json([{texts}]))"
+        listed = ", ".join(form.format(texts[name]) for name, form in forms.items())
+        return f"md5_number(to_json([{listed}]))"
 
     def where_from(self, select: str) -> "Rows":
         return replace(self, select=select)
@@ -56,7 +63,26 @@ class Rows:
             f"FROM (SELECT {self.fingerprint()} AS hash FROM {scan(written)})"
         ).fetchall()
         part = Part(self.location, *self.bench.store.keep_written(written), "parquet")
-        return Delivery(day, digest_of([repr(sorted(self.names)), *map(str, sums)]), (part,))
+        return Delivery(day, digest_of([repr(sorted(self.names)), *map(str, sums), *self._unlike_text()]), (part,))
+
+    def _unlike_text(self) -> list[str]:
+        """The printed columns that the source's settings would read otherwise if the same characters were text."""
+        types = declared_types(self.source, self.names)
+        dates = [name for name in types if self.source.date_format and types[name].startswith(("DATE", "TIME"))]
+        return sorted({*with_comma(self.source, self.names), *dates} & set(self.printed))
+
+
+def declared_types(source: SourceSettings, names: Sequence[str]) -> dict[str, str]:
+    """By delivered name."""
+    found = candidates(names, source.columns)
+    return {names[at]: source.columns[name].type for name in found for at in found[name]}
+
+
+def with_comma(source: SourceSettings, names: Sequence[str]) -> list[str]:
+    """The delivered columns in whose texts a point is no decimal point."""
+    return [
+        name for name, type_ in declared_types(source, names).items() if source.decimal == "," and is_numeric(type_)
+    ]
 
 
 def delivered_name(source: SourceSettings, declared: str, names: Sequence[str], where: str) -> str:

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from partita import limits
@@ -13,7 +14,6 @@ from partita.errors import PartitaError
 
 ABSENT: Any = object()
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
-_NEXT = re.compile(r"(@odata\.)?next_?(page_?)?(url|link|cursor|token)?", re.IGNORECASE)
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, default=lambda number: {"\0": str(number)}).encode
 
 
@@ -22,8 +22,8 @@ class Page:
 
     def __init__(self, body: bytes, records_path: str | None, encoding: str) -> None:
         self._body, self._encoding = body, encoding
-        self._document = _parse(body, encoding)
-        records = self.find(records_path) if records_path else self._document
+        self.document = _parse(body, encoding)
+        records = self.find(records_path) if records_path else self.document
         if not isinstance(records, list):
             raise ValueError(f"has no list of records at {records_path}" if records_path else "is not a list")
         self.records: list[Any] = records
@@ -41,22 +41,20 @@ class Page:
         names = {name.lower(): name for name, value in parent.items() if value}
         return next((names[name] for name in difflib.get_close_matches(key.lower(), names, cutoff=0.85)), None)
 
-    def promises_more(self) -> bool:
-        return any(
-            key.lower().replace("_", "") in ("hasmore", "hasnext", "hasnextpage") and value is True
-            for key, value in self._envelope(self._document)
-        )
-
-    def key_of_next_page(self) -> str | None:
-        return next((key for key, value in self._envelope(self._document) if value and _NEXT.fullmatch(key)), None)
+    @cached_property
+    def hashes(self) -> list[int]:
+        return [int.from_bytes(hashlib.sha256(_canonical(record).encode()).digest()) for record in self.records]
 
     def fingerprint(self) -> int:
         """A sum over the records, so that pages add up to the same however the records fall on them."""
-        return sum(int.from_bytes(hashlib.sha256(_canonical(record).encode()).digest()) for record in self.records)
+        return sum(self.hashes)
+
+    def holds_records(self, node: Any) -> bool:
+        return any(value is self.records for level in _levels(node) for value in level)
 
     def without_secrets(self, hide: Callable[[str], str]) -> bytes:
         """The reply's own bytes, but for texts of the envelope that repeat a secret, as a link to the next page may."""
-        texts = {value for _, value in self._envelope(self._document) if isinstance(value, str)}
+        texts = {value for value in self._envelope(self.document) if isinstance(value, str)}
         hidden = {text: safe for text in texts if (safe := hide(text)) != text}
         if hidden:
             # Records are data, and stay as they are.
@@ -75,7 +73,7 @@ class Page:
 
     def _descend(self, path: str) -> tuple[Any, Any, str]:
         """What is at the path, with the last container reached and the key sought in it."""
-        node, parent, key = self._document, None, path
+        node, parent, key = self.document, None, path
         if isinstance(node, dict) and path in node:
             return node[path], node, path
         for key in path.split("."):
@@ -88,27 +86,21 @@ class Page:
                 return ABSENT, parent, key
         return node, parent, key
 
-    def _envelope(self, node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-        """Each plain value outside the records, with its key."""
-        if isinstance(node, dict):
-            for name, value in node.items():
-                yield from self._envelope(value, name)
-        elif not isinstance(node, list):
-            yield key, node
+    def _envelope(self, node: Any) -> Iterator[Any]:
+        """Each plain value outside the records."""
+        if not isinstance(node, dict | list):
+            yield node
         elif node is not self.records:
-            for value in node:
+            for value in node.values() if isinstance(node, dict) else node:
                 yield from self._envelope(value)
 
     def _reports_error(self) -> bool:
-        top = self._document
+        top = self.document
         return isinstance(top, dict) and (
             top.get("status") in ("error", "fail", "failed")
             or any(top.get(key) is False for key in ("ok", "success"))
-            or any(top.get(key) and not self._holds_records(top[key]) for key in ("error", "errors"))
+            or any(top.get(key) and not self.holds_records(top[key]) for key in ("error", "errors"))
         )
-
-    def _holds_records(self, node: Any) -> bool:
-        return any(value is self.records for level in _levels(node) for value in level)
 
 
 def _parse(body: bytes, encoding: str) -> Any:

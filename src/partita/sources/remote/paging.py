@@ -1,8 +1,9 @@
 """Walking an API's pages to their end, and refusing whatever only looks like the end."""
 
+from collections import Counter
 from collections.abc import Iterator
 from decimal import Decimal
-from urllib.parse import quote, unquote_plus
+from urllib.parse import parse_qsl, quote, unquote_plus
 
 import httpx
 
@@ -10,9 +11,15 @@ from partita import limits
 from partita.errors import PartitaError, TransientError
 from partita.pipeline.settings import Paging, SourceSettings
 from partita.sources.remote.client import Client, Refused, Reply, resolve
+from partita.sources.remote.overlaps import Overlaps
 from partita.sources.remote.pages import ABSENT, Page
+from partita.sources.remote.signs import Signs
 
 _ONE_PAGE = Paging.model_construct()
+_NO_TOTAL = "none"
+# Some APIs name the next number after any page, however far past the end.
+_EMPTY_NUMBERED_PAGES = 5
+_NO_VERDICT = (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN, httpx.codes.REQUEST_TIMEOUT)
 _CHECK_PAGING = "Check the source's `paging` against the API's manual."
 
 
@@ -26,6 +33,13 @@ class Walk:
         self._asked: set[httpx.URL] = set()
         self._fingerprints: set[int] = set()
         self._empty_in_a_row = 0
+        self._overlaps = Overlaps()
+        self._first_next_pages: dict[str, str] = {}
+        self._record_counts: dict[str, list[int]] = {}
+        """What the pages seem to give as the count of all records, by key."""
+        self._page_counts: dict[str, int] = {}
+        self._sums: Counter[str] = Counter()
+        self._pages_read = 0
         self.number = 0
         self.records = 0
         self.fingerprint = 0
@@ -45,11 +59,23 @@ class Walk:
                     break
                 raise PartitaError("the paging loops: this page repeats an earlier one", _CHECK_PAGING)
             self._count_page(page, fingerprint)
+            signs = Signs(reply, page)
+            self._note(signs, page)
             yield page
-            url = self._next(reply, page)
-            if url is None and page.promises_more():
-                raise PartitaError("the reply says that there is more, but no next page is known", _CHECK_PAGING)
+            url = self._next(reply, page, signs)
+            if url is None:
+                self._check_last_page(signs)
         self._check_total()
+        if not self._source.allow_duplicates:
+            self._overlaps.check(self._is_count_confirmed)
+        if self._paging.page and self._paging.page not in self._home.params and not self._is_complete:
+            self._check_page_zero(self._paging.page)
+        if self._source.total is None:
+            self._check_counts()
+
+    @property
+    def _is_count_confirmed(self) -> bool:
+        return self._is_complete or any(set(counts) == {self.records} for counts in self._record_counts.values())
 
     @property
     def _is_complete(self) -> bool:
@@ -91,7 +117,8 @@ class Walk:
         self._empty_in_a_row = 0 if page.records else self._empty_in_a_row + 1
         self.fingerprint += fingerprint
         self.records += len(page.records)
-        if self._source.total:
+        self._overlaps.add(page)
+        if self._source.total and self._source.total != _NO_TOTAL:
             self._read_total(page, self._source.total)
         if self._total is not None and self.records > self._total:
             self._check_total()
@@ -115,19 +142,77 @@ class Walk:
             cause = f"the API states a total of {self._total:,} records, but served {self.records:,}"
             raise PartitaError(cause, "Check the source's `paging` and `total`, or run again later.")
 
-    def _next(self, reply: Reply, page: Page) -> httpx.URL | None:
+    def _note(self, signs: Signs, page: Page) -> None:
+        if self.number == 1:
+            self._first_next_pages = signs.next_pages()
+        if page.records or self.number == 1:
+            self._page_counts |= signs.page_counts()
+            self._sums.update(signs.sums())
+            for name, count in signs.record_counts().items():
+                self._record_counts.setdefault(name, []).append(count)
+        if page.records or not self._paging.page:
+            self._pages_read = self.number
+
+    def _check_last_page(self, signs: Signs) -> None:
+        if name := signs.promise_of_more():
+            cause = f"the reply's {name} says that there is more, but no next page is known"
+            raise PartitaError(cause, _CHECK_PAGING)
+        if self._paging.none or (self._is_complete and self._source.paging):
+            return
+        for name, target in signs.next_pages().items():
+            if name == "Link header" and not self._is_next_number(target):
+                raise PartitaError("the reply links to a next page, which would be left out", "Set `paging: link`.")
+            # What is the same on the first page and the last is about something else, such as the next day.
+            is_constant = self.number > 1 and self._first_next_pages.get(name) == target
+            if not (self._is_complete or is_constant or self._is_next_number(target)):
+                raise PartitaError(
+                    f"the reply's {name} seems to name a next page, which would be left out",
+                    "Set `paging: {cursor: PATH, param: NAME}` to it. If it is no page, set `total` or `paging: none`.",
+                )
+
+    def _check_counts(self) -> None:
+        remedy = f"{_CHECK_PAGING} If that number counts something else, set `total: {_NO_TOTAL}`."
+        for name, counts in self._record_counts.items():
+            # A `total` may be an amount.
+            if counts[-1] > self.records and counts[-1] not in self._sums.values():
+                cause = f"the reply's {name} seems to count {counts[-1]:,} records, but {self.records:,} were served"
+                raise PartitaError(cause, remedy)
+        for name, count in self._page_counts.items():
+            if count > max(self._pages_read, 1):
+                cause = f"the reply's {name} seems to count {count:,} pages, but {self._pages_read:,} were read"
+                raise PartitaError(cause, remedy)
+
+    def _check_page_zero(self, name: str) -> None:
+        """An API that counts from 1 refuses page 0, leaves it empty, or gives records of its other pages."""
+        reply = self._client.get_doubtful(_with_parameter(self._home, name, "0"), self._home)
+        if reply is None or not (httpx.codes.is_success(reply.status) or reply.status in _NO_VERDICT):
+            return
+        remedy = f"Put the first page in the url: {name}=0 if the API counts from 0, or else {name}=1."
+        if reply.status in _NO_VERDICT:
+            raise PartitaError(f"asked whether there is a page 0, {self._client.describe(reply)}", remedy)
+        try:
+            page = Page(reply.body, self._source.records, self._source.encoding)
+        except ValueError:
+            return
+        if not self._overlaps.has_all_of(page):
+            raise PartitaError("`paging` started at page 1, but page 0 has other records", remedy)
+
+    def _is_next_number(self, target: str) -> bool:
+        if not self._paging.page:
+            return False
+        number = self._numbered(self.number).params[self._paging.page]
+        return number == target or (self._paging.page, number) in parse_qsl(target.partition("?")[2])
+
+    def _next(self, reply: Reply, page: Page, signs: Signs) -> httpx.URL | None:
         if self._paging.page:
+            is_named = any(map(self._is_next_number, signs.next_pages().values())) and not self._is_complete
             # A short page is not the end: servers cap the size that they are asked for.
-            return self._numbered(self.number) if page.records else None
+            goes_on = page.records or (is_named and self._empty_in_a_row < _EMPTY_NUMBERED_PAGES)
+            return self._numbered(self.number) if goes_on else None
         if self._paging.cursor:
             url = self._after_cursor(reply, page, self._paging.cursor)
             return None if url in self._asked and self._is_complete else url
-        if reply.next_link and not self._paging.link:
-            raise PartitaError("the reply links to a next page, which would be left out", "Set `paging: link`.")
-        if not (self._source.paging or self._is_complete) and (key := page.key_of_next_page()):
-            remedy = "Set `paging: {cursor: PATH, param: NAME}`. If it is no page, set `total` or `paging: link`."
-            raise PartitaError(f"the reply's {key} seems to name a next page, which would be left out", remedy)
-        return resolve(reply.url, reply.next_link) if reply.next_link else None
+        return resolve(reply.url, reply.next_link) if reply.next_link and self._paging.link else None
 
     def _numbered(self, pages_read: int) -> httpx.URL:
         name = self._paging.page or ""

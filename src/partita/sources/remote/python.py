@@ -77,7 +77,7 @@ def _keep(job: FetchJob, code: PythonCode, result: Any, day: Day, bench: Workben
     if result is None:
         return changes.nothing() if changes else Delivery(day, "")
     path = bench.new_path()
-    rows = Rows(bench, f"FROM {scan(path)}", write_frame(result, list(source.columns), path), _location(code))
+    rows = Rows(bench, f"FROM {scan(path)}", write_frame(result, source, path), _location(code), source)
     if changes:
         return changes.capture(rows)
     delivery = rows.keep(day, path)

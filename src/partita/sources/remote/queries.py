@@ -51,6 +51,8 @@ class Query:
             self._tokens.pop()
         self.is_bounded = any(token["bound"] for token in self._tokens)
         self.is_sqlite = dialect.name == "sqlite"
+        self.is_mysql = dialect.name in ("mysql", "mariadb")
+        self.is_select = bool(self._tokens) and self._tokens[0][0].lower() in ("select", "with", "(", "table")
         self.can_narrow = self.is_sqlite or dialect.name == "postgresql"
         """Whether any query can be put in a subquery and filtered."""
 
@@ -74,7 +76,7 @@ class Query:
     def within(self, column: str, type_: str | None, spans: Sequence[Span]) -> Statement | None:
         """A condition that spares the transfer of rows that are surely outside these days. It lets through every
         row whose date is NULL or not plainly readable."""
-        name = self._column_name(column)
+        name = self.column_name(column)
         if self.is_sqlite:
             return self._text_within(name, spans)
         if type_ not in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):
@@ -90,7 +92,7 @@ class Query:
 
     def at_least(self, column: str, type_: str | None, least: int) -> Statement | None:
         """Like `within`, for a number."""
-        name = self._column_name(column)
+        name = self.column_name(column)
         if self.is_sqlite and abs(least) < 2**63:
             return Statement(f"typeof({name}) NOT IN ('integer', 'real') OR {name} >= :least", {"least": least})
         if type_ and type_.startswith(("BIGINT", "DECIMAL", "DOUBLE")):
@@ -110,8 +112,11 @@ class Query:
     def _table_name(self, table: str) -> str:
         return ".".join(self._quoted(bare or quoted.replace('""', '"')) for quoted, bare in _NAME_PART.findall(table))
 
-    def _column_name(self, column: str) -> str:
-        return f"delivered.{_escaped(self._quoted(column))}"
+    def column_name(self, column: str) -> str:
+        return f"delivered.{self.alias(column)}"
+
+    def alias(self, column: str) -> str:
+        return _escaped(self._quoted(column))
 
     def _quoted(self, name: str) -> str:
         preparer = self._dialect.identifier_preparer

@@ -1,0 +1,101 @@
+import uuid
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pymysql
+import pytest
+from pymysql.constants import CLIENT
+
+from tests.support.mariadb import find_server, running_mariadb
+from tests.support.remote import Feed, refusal
+
+ZONE = "America/New_York"
+BETWEEN = "select * from `events` where at >= :start and at < :end"
+
+
+@pytest.fixture(scope="module")
+def socket():
+    if not (program := find_server()):
+        pytest.skip("MariaDB is not installed")
+    with running_mariadb(program) as path:
+        yield path
+
+
+@pytest.fixture
+def feed_of(project, socket):
+    name = f"test_{uuid.uuid4().hex}"
+
+    def create(script, **keys):
+        with pymysql.connect(unix_socket=socket, user="root", client_flag=CLIENT.MULTI_STATEMENTS) as connection:
+            cursor = connection.cursor()
+            cursor.execute("set global time_zone = '+00:00', session time_zone = '+00:00'")
+            cursor.execute(f"create database {name}; use {name}; {script}; commit")
+            while cursor.nextset():
+                pass
+        url = f"mysql+pymysql://root@localhost/{name}?unix_socket={socket}"
+        return Feed(project, ZONE, **{"database": url, "columns": {"id": "int", "at": "timestamptz"}} | keys)
+
+    return create
+
+
+def events(type_, *moments):
+    rows = ", ".join(f"({id_}, '{at}')" for id_, at in enumerate(moments, 1))
+    return f"create table events (id int, at {type_}); insert into events values {rows}"
+
+
+@pytest.mark.parametrize("server_zone", ["+00:00", "+09:00"])
+@pytest.mark.parametrize(
+    "keys",
+    [{"table": "events", "date_column": "at"}, {"query": BETWEEN, "date_column": "at"}, {"query": BETWEEN}],
+    ids=["table", "range and date_column", "range"],
+)
+def test_a_timestamp_is_the_instant_that_was_stored(feed_of, keys, server_zone):
+    script = events("timestamp(6)", "2025-01-11 02:00:00.000001")
+    feed = feed_of(f"{script}; set global time_zone = '{server_zone}'", **keys)
+
+    tenth, eleventh = feed.fetch("2025-01-10", "2025-01-11")
+
+    assert (feed.read(tenth), feed.read(eleventh)) == ([(1, datetime(2025, 1, 11, 2, 0, 0, 1, UTC))], None)
+
+
+@pytest.mark.parametrize("date_column", [None, "at"])
+def test_a_datetime_stays_a_time_on_the_pipelines_clock(feed_of, date_column):
+    script = events("datetime", "2025-03-09 00:30", "2025-03-09 23:30", "2025-03-10 00:30")
+
+    assert feed_of(script, query=BETWEEN, date_column=date_column).ids_by_day("2025-03-09", "2025-03-10") == [
+        [1, 2],
+        [3],
+    ]
+
+
+AROUND_THE_LONG_DAY = events(
+    "timestamp", "2025-11-02 03:30", "2025-11-02 04:30", "2025-11-03 04:30", "2025-11-03 05:30"
+)
+DAYS = ("2025-11-01", "2025-11-02", "2025-11-03")
+
+
+def test_the_day_that_the_clocks_change_has_all_its_hours(feed_of):
+    assert feed_of(AROUND_THE_LONG_DAY, query=BETWEEN, date_column="at").ids_by_day(*DAYS) == [[1], [2, 3], [4]]
+
+
+def test_a_day_that_the_server_cannot_bound_fails_alone(feed_of):
+    feed = feed_of(AROUND_THE_LONG_DAY, query=BETWEEN)
+
+    before, long_day, after = feed.fetch(*DAYS)
+
+    assert (feed.ids(before), feed.ids(after)) == ([1], [4])
+    assert "time zone tables" in refusal(long_day)
+
+
+def test_a_timestamp_declared_without_a_zone_is_what_the_server_shows(feed_of):
+    feed = feed_of(events("timestamp", "2025-01-11 02:00"), table="events", columns={"at": "timestamp"})
+
+    assert feed.read(feed.one()) == [(datetime(2025, 1, 11, 2),)]
+
+
+def test_decimals_times_and_zero_timestamps_arrive_as_stored(feed_of):
+    script = "create table t (n decimal(9,3), span time, at timestamp null); insert into t values (1.234, '-1:00', 0)"
+    columns = {"n": "decimal(9,3)", "span": "text", "at": "timestamptz"}
+    feed = feed_of(script, table="t", columns=columns, decimal=",", thousands=".", nulls=["0000-00-00 00:00:00"])
+
+    assert feed.read(feed.one()) == [(Decimal("1.234"), "-01:00:00", None)]

@@ -1,0 +1,133 @@
+"""An API's records are published whole and once, or not at all."""
+
+import pytest
+
+from tests.support.api import Answer
+from tests.support.remote import Feed, refusal
+
+DAY = "2025-05-01"
+CURSOR = {"cursor": "meta.following", "param": "after"}
+PAGE = {"page": "page"}
+
+
+def orders(project, api, query="", **keys):
+    return Feed(project, **{"url": api.url + "/{date}" + query, "records": "data", "columns": {"id": "int"}} | keys)
+
+
+def page(*ids, status=200, headers=None, **envelope):
+    return Answer({"data": [{"id": id_} for id_ in ids], **envelope}, status, headers or {})
+
+
+@pytest.mark.parametrize("paging", [None, "link", CURSOR], ids=["unset", "link", "cursor"])
+@pytest.mark.parametrize(
+    "signs",
+    [
+        {"nextRecordsUrl": "/2", "done": False},
+        {"done": False},
+        {"next": "/2"},
+        {"paging": {"next": {"after": "b"}}},
+        {"_links": {"next": {"href": "/2"}}},
+        {"links": [{"rel": "self", "href": "/1"}, {"rel": "next", "href": "/2"}]},
+        {"continuationToken": "b"},
+        {"offset": "itr5/rec2"},
+        {"isLast": False},
+        {"total": 5},
+        {"meta": {"total_count": "5"}},
+        {"page": 1, "total_pages": 3},
+        {"status": 206, "headers": {"Content-Range": "items 0-1/5"}},
+        {"status": 206, "headers": {"Content-Range": "0-1/*"}},
+        {"headers": {"Content-Range": "0-1/5"}},
+        {"headers": {"X-Total-Count": 5}},
+        {"headers": {"X-Next-Page": 2}},
+    ],
+    ids=str,
+)
+def test_a_last_page_that_shows_more_fails_the_day_and_names_the_setting(project, api, paging, signs):
+    api.script(page(1, 2, **signs))
+
+    assert "`paging" in refusal(orders(project, api, paging=paging).one(DAY))
+
+
+@pytest.mark.parametrize(
+    ("paging", "answers"),
+    [
+        (CURSOR, [page(1, meta={"following": "b"}), page(2, headers={"Link": "</3>; rel=next"})]),
+        (PAGE, [page(1, 2), page(next_cursor="b")]),
+        (PAGE, [page(1, 2, totalCount=5), Answer(status=204)]),
+    ],
+)
+def test_paging_that_stops_early_fails_the_day(project, api, paging, answers):
+    api.script(*answers)
+
+    assert "`paging" in refusal(orders(project, api, paging=paging).one(DAY))
+
+
+@pytest.mark.parametrize(
+    ("keys", "envelope"),
+    [
+        ({}, {"next": None, "_links": {"next": {"href": None, "title": "Next"}}, "done": True, "offset": 0}),
+        ({}, {"next_cursor": "b", "has_more": False}),
+        ({}, {"count": 2, "summary": {"total": 900}, "total_pages": 1}),
+        ({}, {"status": 206, "headers": {"Content-Range": "items 0-1/2"}}),
+        ({"paging": "link"}, {"included": [{"next": "visit", "done": False}], "nextSyncToken": "b"}),
+        ({"paging": "none"}, {"next": "/2025-05-02"}),
+        ({"total": "none"}, {"total": 900}),
+    ],
+    ids=str,
+)
+def test_a_whole_reply_is_not_taken_for_a_part(project, api, keys, envelope):
+    api.script(page(1, 2, **envelope))
+
+    assert orders(project, api, **keys).ids_by_day(DAY) == [[1, 2]]
+
+
+def test_a_total_that_sums_a_field_is_no_count(project, api):
+    api.script({"data": [{"id": 1, "amount": 400}, {"id": 2, "amount": 500}], "total": 900})
+
+    assert orders(project, api).ids_by_day(DAY) == [[1, 2]]
+
+
+def test_an_empty_page_that_names_the_next_number_is_not_the_end(project, api):
+    def answer(asked):
+        number = int(asked.query["page"])
+        return page(*{1: [1, 2], 3: [3]}.get(number, []), next=f"?page={number + 1}")
+
+    api.answer = answer
+
+    assert orders(project, api, paging=PAGE).ids_by_day(DAY) == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize("query", ["", "?offset=0"])
+@pytest.mark.parametrize("field", ["id", "amount"])
+def test_an_offset_taken_for_a_page_number_fails_the_day(project, api, query, field):
+    api.answer = lambda asked: {"data": [{field: n} for n in range(1, 6)][int(asked.query["offset"]) :][:2]}
+
+    assert "overlap" in refusal(orders(project, api, query, paging={"page": "offset"}).one(DAY))
+
+
+def test_a_record_that_comes_again_in_place_of_another_fails_though_the_total_agrees(project, api):
+    api.script(page(1, 2, total=4, meta={"following": "b"}), page(3, 1, total=4))
+
+    assert "overlap" in refusal(orders(project, api, paging=CURSOR, total="total").one(DAY))
+
+
+@pytest.mark.parametrize(("keys", "envelope"), [({}, {"totalCount": 4}), ({"allow_duplicates": True}, {})])
+def test_equal_records_without_an_id_may_lie_either_side_of_a_page_break(project, api, keys, envelope):
+    api.script({"data": [{"n": 1}, {"n": 2}], **envelope}, {"data": [{"n": 2}, {"n": 3}], **envelope}, page())
+
+    assert orders(project, api, paging=PAGE, columns={"n": "int"}, **keys).ids_by_day(DAY) == [[1, 2, 2, 3]]
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3, 4, 5], [1]])
+def test_pages_that_count_from_zero_fail_until_the_url_says_so(project, api, ids):
+    api.answer = lambda asked: page(*ids[2 * int(asked.query["page"]) :][:2])
+
+    assert "page=0" in refusal(orders(project, api, paging=PAGE).one(DAY))
+    assert orders(project, api, "?page=0", paging=PAGE).ids_by_day(DAY) == [ids]
+
+
+@pytest.mark.parametrize("zero", [page(1, 2), page(3), page(), Answer(status=400), Answer(status=500), {"error": "no"}])
+def test_pages_that_count_from_one_may_answer_page_zero_in_any_way(project, api, waits, zero):
+    api.answer = lambda asked: {"0": zero, "1": page(1, 2), "2": page(3)}.get(asked.query["page"], page())
+
+    assert (orders(project, api, paging=PAGE).ids_by_day(DAY), waits) == ([[1, 2, 3]], [])
