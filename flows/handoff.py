@@ -18,14 +18,14 @@ INSTALLATION = (os.path.realpath(sys.prefix), os.path.realpath(__file__), str(os
 """As it was when this process loaded it. Changes with the virtual environment, and when partita is upgraded."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Order:
     """A command's request, with what decides whether another process would do just what the command would."""
 
     folder: Path
     request: Request
     variables: Mapping[str, str]
-    """A digest of each variable of the command's environment."""
+    """The command's environment. It goes nowhere but through the private socket."""
     installation: tuple[str, ...]
     working_folder: str
     umask: int
@@ -50,11 +50,7 @@ class Declined(NamedTuple):
 def make_order(folder: Path, request: Request) -> Order:
     umask = os.umask(0o077)
     os.umask(umask)
-    return Order(folder, request, variable_digests(), INSTALLATION, os.getcwd(), umask)
-
-
-def variable_digests() -> dict[str, str]:
-    return {name: hashlib.sha256(os.fsencode(value)).hexdigest() for name, value in os.environ.items()}
+    return Order(folder, request, dict(os.environ), INSTALLATION, os.getcwd(), umask)
 
 
 def socket_path(folder: Path) -> Path:

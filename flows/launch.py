@@ -108,7 +108,7 @@ def _find_server(stack: ExitStack, served: dict[str, str] | None) -> None:
         servers.check_server()
         return
     server = stack.enter_context(servers.start_server(0, temporary=True))
-    stack.enter_context(servers.using_server(servers.client_settings(server.api_url)))
+    stack.enter_context(servers.using_server(server.client_settings()))
     # The server takes seconds to start, on another core.
     from partita.expectations.gate import warm_up
     from partita.flows import calling  # noqa: F401

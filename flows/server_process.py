@@ -14,6 +14,7 @@ import uvicorn
 from filelock import FileLock
 
 from partita.flows.busy_retries import RetryWhenBusy
+from partita.flows.origins import RefuseOtherSites
 
 _STOP_TIMEOUT_SECONDS = 8
 
@@ -31,10 +32,12 @@ class _Server(uvicorn.Server):
             print("ready", flush=True)
 
 
-def _application() -> RetryWhenBusy:
+def _application() -> RefuseOtherSites:
     from prefect.server.api.server import create_app
+    from prefect.settings import get_current_settings
 
-    return RetryWhenBusy(create_app())
+    origins = get_current_settings().server.api.cors_allowed_origins.split(",")
+    return RefuseOtherSites(RetryWhenBusy(create_app()), origins)
 
 
 def _stop_with_parent(server: _Server) -> None:

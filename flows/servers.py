@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import httpx
@@ -14,6 +14,7 @@ from prefect.context import refresh_global_settings_context
 from prefect.settings import get_current_settings
 
 from partita.errors import PartitaError
+from partita.flows.passwords import Password, password_for_a_command, password_for_a_service, private_home
 
 LOOPBACK = "127.0.0.1"
 _ANSWER_TIMEOUT_SECONDS = 15
@@ -41,20 +42,22 @@ _TEMPORARY = {
 class OwnServer:
     """It starts in the background: `wait_until_ready` before using it."""
 
-    def __init__(self, listener: socket.socket, temporary: bool) -> None:
+    def __init__(self, listener: socket.socket, temporary: bool, password: Password) -> None:
+        self.password = password
         self.address = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         self.api_url = f"{self.address}/api"
-        home = get_current_settings().home
-        home.mkdir(parents=True, exist_ok=True)
+        home = private_home()
         self._log = home / "partita-server.log"
-        # Prefect's default would let any web page that the user opens call the API.
         defaults = _DEFAULTS | {"PREFECT_SERVER_CORS_ALLOWED_ORIGINS": self.address}
         if not os.access(Path(prefect.__file__).parent, os.W_OK):
             defaults["PREFECT_UI_STATIC_DIRECTORY"] = str(home / "ui")
+        fixed = {**(_TEMPORARY if temporary else {}), "PREFECT_SERVER_API_AUTH_STRING": password.text}
+        self._log.touch(mode=0o600)
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "partita.flows.server_process", str(listener.fileno())],
-                env={**defaults, **os.environ, **(_TEMPORARY if temporary else {}), "PREFECT_API_URL": self.api_url},
+                env={**defaults, **os.environ, **fixed, **self.client_settings()},
+                umask=0o077,
                 pass_fds=[listener.fileno()],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -63,6 +66,14 @@ class OwnServer:
                 start_new_session=True,
             )
         self._ready = False
+
+    def client_settings(self) -> dict[str, str]:
+        """The variables that point a client at this server, whose version is known to be ours."""
+        return {
+            "PREFECT_API_URL": self.api_url,
+            "PREFECT_API_AUTH_STRING": self.password.text,
+            "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
+        }
 
     def wait_until_ready(self) -> None:
         assert self._process.stdout
@@ -91,21 +102,14 @@ def start_server(port: int, temporary: bool) -> Iterator[OwnServer]:
             f"port {port} cannot be used: {reason}",
             "Choose another with --port, or set PREFECT_API_URL to use a Prefect server that is already running.",
         ) from None
-    with listener:
+    with listener, nullcontext(password_for_a_command()) if temporary else password_for_a_service() as password:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = OwnServer(listener, temporary)
-    try:
-        yield server
-    finally:
-        server.stop()
-
-
-def client_settings(api_url: str) -> dict[str, str]:
-    """The variables that point a client at a server that partita started, and whose version is therefore ours."""
-    settings = {"PREFECT_API_URL": api_url, "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false"}
-    if password := get_current_settings().server.api.auth_string:
-        settings["PREFECT_API_AUTH_STRING"] = password.get_secret_value()
-    return settings
+        server = OwnServer(listener, temporary, password)
+        listener.close()
+        try:
+            yield server
+        finally:
+            server.stop()
 
 
 def current_settings() -> dict[str, str]:
@@ -127,10 +131,15 @@ def is_ours_to_start(api_url: str, port: int) -> bool:
 
 
 def using_server(settings: dict[str, str]) -> AbstractContextManager[None]:
+    return with_variables(settings | bypassing_proxies(settings["PREFECT_API_URL"]))
+
+
+def bypassing_proxies(api_url: str) -> dict[str, str]:
+    """The variable that keeps requests to a server on loopback, and their password, away from a proxy."""
     direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    if httpx.URL(settings["PREFECT_API_URL"]).host == LOOPBACK and direct != "*":
-        settings = settings | {"no_proxy": ",".join(filter(None, (direct, LOOPBACK)))}
-    return with_variables(settings)
+    if httpx.URL(api_url).host != LOOPBACK or direct == "*":
+        return {}
+    return {"no_proxy": ",".join(filter(None, (direct, LOOPBACK)))}
 
 
 @contextmanager
@@ -165,7 +174,7 @@ def check_server() -> None:
         cause = "does not answer as Prefect's API does"
     else:
         return
-    raise PartitaError(f"the Prefect server at {without_password(url)} {cause}", remedy)
+    raise PartitaError(f"the Prefect server at {url} {cause}", remedy)
 
 
 @contextmanager
@@ -174,8 +183,3 @@ def faults_explained() -> Iterator[None]:
         yield
     except httpx.HTTPError as error:
         raise PartitaError(f"the Prefect server failed: {error}", "Check the server, then run this again.") from None
-
-
-def without_password(url: str) -> str:
-    scheme, separator, rest = url.partition("://")
-    return f"{scheme}{separator}{rest.rpartition('@')[2]}"

@@ -48,7 +48,7 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
     server = None
     if not named or servers.is_ours_to_start(named, port):
         server = stack.enter_context(servers.start_server(port, temporary=False))
-        stack.enter_context(servers.using_server(servers.client_settings(server.api_url)))
+        stack.enter_context(servers.using_server(server.client_settings()))
     else:
         servers.check_server()
 
@@ -71,7 +71,8 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
     forks.wait_until_ready()
     stack.enter_context(_accepting(folder, supervisor.take_command))
     address = server.address if server else get_current_settings().ui_url or named
-    _say(f"Ready: {dispatcher.describe()}. Prefect is at {servers.without_password(address)}")
+    advice = f"\n{server.password.advice}" if server else ""
+    _say(f"Ready: {dispatcher.describe()}. Prefect is at {address}{advice}")
     dispatcher.run_forever(server.check_alive if server else lambda: None)
 
 

@@ -23,16 +23,17 @@ from partita.flows import handoff
 from partita.flows.calling import call_flow, flush
 from partita.flows.handoff import Message, Order
 from partita.flows.performing import CALLER, Caller, flow_of
-from partita.flows.servers import check_server
+from partita.flows.servers import bypassing_proxies, check_server
 from partita.pipeline.loading import load_pipeline
 from partita.pipeline.values import Pipeline
 from partita.redaction import redact
 from partita.request import Command
+from partita.tasks import TELEMETRY_OFF
 
 ScheduledRun = tuple[Command, UUID]
 
-# partita's own settings, with the registry and the store, and those that its PostgreSQL and S3 clients read.
-_ALWAYS_READ = re.compile(r"PARTITA_(?!PIPELINE$).*|PG[A-Z]+|AWS_.*|PYTHONPATH")
+# partita's own settings, and those that Python or a library may have read before the run was forked.
+_ALWAYS_READ = re.compile(r"PARTITA_(?!PIPELINE$).*|PG[A-Z]+|AWS_.*|PYTHONPATH|TZ")
 _ALLOCATIONS_PER_COLLECTION = 20_000
 
 
@@ -81,8 +82,18 @@ def _stop_with_service() -> None:
 def _fill(order: Order, relay: _Relay) -> Message:
     if reason := _reason_to_decline(order):
         return Message("declined", reason)
+    _take_variables(order)
     outcome = preview(order.folder, order.request)
     return Message("outcome", outcome or call_flow(order.folder, order.request, Caller(relay, started=relay.started)))
+
+
+def _take_variables(order: Order) -> None:
+    """Users' code and its libraries may read any variable, and must see the command's. Prefect's stay the service's."""
+    for name in {*os.environ, *order.variables}:
+        if not name.startswith("PREFECT_") and name not in TELEMETRY_OFF:
+            os.environ.pop(name, None)
+            os.environ.update({name: order.variables[name]} if name in order.variables else {})
+    os.environ.update(bypassing_proxies(get_current_settings().api.url or ""))
 
 
 def _run_scheduled(command: Command, flow_run_id: UUID) -> Message:
@@ -99,7 +110,7 @@ def _reason_to_decline(order: Order) -> str:
     # Relative paths and new files' modes then come out as they would for the command.
     os.chdir(order.working_folder)
     os.umask(order.umask)
-    ours, theirs = handoff.variable_digests(), order.variables
+    ours, theirs = os.environ, order.variables
     differing = {name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
     names = {name for name in differing if _ALWAYS_READ.fullmatch(name)}
     if differing and not names:

@@ -2,6 +2,9 @@
 
 import os
 
+GENERATED_LOGIN = "partita-owner:"
+"""How a password that partita made for its own Prefect server starts."""
+
 TELEMETRY_OFF = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",

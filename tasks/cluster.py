@@ -19,6 +19,7 @@ from partita.engine.steps import fail_all
 from partita.errors import PartitaError, UsageError
 from partita.storage.s3_store import S3Store
 from partita.storage.store import Store
+from partita.tasks import GENERATED_LOGIN
 from partita.tasks.installation import REMEDY, describe_installation, require_same
 from partita.tasks.parcel import Parcel, hang_up
 from partita.tasks.policy import StepTask, report_of
@@ -150,4 +151,8 @@ class _AddressOnly(SettingsContext):
     """Prefect would send each task all its settings, passwords and keys too. A worker has its own for the rest."""
 
     def serialize(self, include_secrets: bool = True) -> dict[str, Any]:
-        return {"profile": {"name": "partita", "settings": {}}, "settings": {"api": {"url": self.settings.api.url}}}
+        api, secret = {"url": self.settings.api.url}, self.settings.api.auth_string
+        # No worker could have been given this one, and it opens nothing but a server on this machine's loopback.
+        if secret and secret.get_secret_value().startswith(GENERATED_LOGIN):
+            api["auth_string"] = secret.get_secret_value()
+        return {"profile": {"name": "partita", "settings": {}}, "settings": {"api": api}}
