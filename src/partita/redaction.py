@@ -33,7 +33,7 @@ _ORDINARY_WORDS = frozenset(
 )
 _IDENTIFIERS = frozenset({"pipeline", "table", "partition", "column", "run_id", "version", "state", "stage", "sums"})
 
-_USERINFO = re.compile(r"://([^/:@\s]*)(?::(.+))?@")
+_USERINFO = re.compile(r"://([^/:@\s]*)(?::(?!\d+/)(.+))?@")
 _PAIR = re.compile(r"""(?:^|[?&;\s])([\w.-]+)=(?:'([^']+)'|([^&;#\s]+))""")
 _PATH = re.compile(r"^\w+://[^/]*(/[^?#]*)")
 _PASSWORD_IN_ANY_URL = r"(?P<user>://[^/:@\s]*:)(?!\$\{|PASSWORD@)[^/@\s]+(?=@)"
