@@ -12,7 +12,7 @@ from partita.errors import PartitaError, UsageError
 from partita.jobs import FetchJob
 from partita.partition import Day, Partition
 from partita.pipeline.settings import SourceSettings
-from partita.records import Delivery, Failed
+from partita.records import Delivery, Failed, Part
 from partita.sources.headers import spellings
 from partita.sources.remote import connections, mysql
 from partita.sources.remote.captures import Changes
@@ -21,6 +21,7 @@ from partita.sources.remote.queries import OFFSET_MARGIN_DAYS, Query, Statement,
 from partita.sources.remote.ranges import only_filters
 from partita.sources.remote.splitting import keep_by_day, other_days
 from partita.sources.remote.staging import stage_rows
+from partita.sources.remote.strays import Strays
 from partita.storage.workbench import Workbench, open_workbench
 
 _INSTANT = "TIMESTAMP WITH TIME ZONE"
@@ -139,8 +140,14 @@ class _Fetch:
             has_offsets = self._source.columns[self._source.date_column].type == _INSTANT
             if self._query.is_sqlite and has_offsets:
                 self._refuse_strays(day)
+            elif not self._query.is_grouped and other_days(rows, self._source, day):
+                Strays(self._source, self._bench, self._parts_for).check(day, rows.keep(day).parts, day.__eq__)
             return delivery
         return day_without_rows(self._source, day) if rows.is_empty() else rows.keep(day)
+
+    def _parts_for(self, day: date) -> Sequence[Part]:
+        rows = self._read(self._query.statement(day, day))
+        return () if rows.is_empty() else rows.keep(day).parts
 
     def _refuse_strays(self, day: date) -> None:
         """A row that its offset puts on another day is in the wrong answer, and missing from the right one."""

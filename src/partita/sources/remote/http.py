@@ -19,6 +19,7 @@ from partita.sources.remote.keeping import failure
 from partita.sources.remote.paging import Walk
 from partita.sources.remote.secrets import Secrets, expand_url, fill_days, shown_url
 from partita.sources.remote.splitting import own_rows
+from partita.sources.remote.strays import Strays
 from partita.storage.workbench import Workbench, open_workbench
 
 _FAILURES_IN_A_ROW = 3
@@ -54,6 +55,7 @@ class _Fetch:
         self, job: FetchJob, source: SourceSettings, client: Client, secrets: Secrets, bench: Workbench
     ) -> None:
         self._table, self._source, self._client, self._secrets, self._bench = job.table, source, client, secrets, bench
+        self._answers: dict[str, Delivery] = {}
 
     def all(self, wanted: Sequence[Day]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
@@ -67,7 +69,7 @@ class _Fetch:
                 continue
             self._client.patient = not is_down
             try:
-                results += self._share_out(self._read(template, days[0]), days)
+                results += self._share_out(template, days)
                 streak = []
             except UsageError:
                 raise
@@ -76,10 +78,21 @@ class _Fetch:
                 streak = [*streak, error] if isinstance(error, TransientError | Refused) else []
         return results
 
-    def _share_out(self, delivery: Delivery, days: Sequence[Day]) -> list[Delivery]:
-        if self._source.date_column and delivery.digest:
-            return own_rows(self._table, delivery.parts, self._bench, [day for day in days if day])
-        return [Delivery(day, delivery.digest, delivery.parts) for day in days]
+    def _share_out(self, template: str, days: Sequence[Day]) -> list[Delivery]:
+        answer, dated = self._ask(days[0]), [day for day in days if day]
+        if not (self._source.date_column and answer.digest):
+            return [Delivery(day, answer.digest, answer.parts) for day in days]
+        deliveries, url = own_rows(self._table, answer.parts, self._bench, dated), self._source.url or ""
+        if names_its_day(url):
+            strays = Strays(self._source, self._bench, lambda other: self._ask(other).parts)
+            strays.check(dated[0], answer.parts, lambda day: fill_days(url, day) == template)
+        return deliveries
+
+    def _ask(self, day: Day) -> Delivery:
+        template = fill_days(self._source.url or "", day)
+        if template not in self._answers:
+            self._answers[template] = self._read(template, day)
+        return self._answers[template]
 
     def _read(self, template: str, day: Day) -> Delivery:
         walk = Walk(self._client, self._source, resolve(None, expand_url(template)))

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -16,6 +17,7 @@ from partita.sources.remote.captures import Changes
 from partita.sources.remote.frames import write_frame
 from partita.sources.remote.keeping import Rows, failure
 from partita.sources.remote.splitting import own_rows
+from partita.sources.remote.strays import Strays
 from partita.storage.relations import scan
 from partita.storage.workbench import Workbench, open_workbench
 
@@ -31,7 +33,8 @@ def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
             if not (source.capture or source.date_column or inspect.signature(function).parameters):
                 remedy = "Give it a parameter for the day, or set `capture: snapshot` or a `date_column`."
                 raise PartitaError("the function takes no day, so every day would get the same rows", remedy)
-            return [_fetch_day(job, code, function, day, bench) for day in job.days]
+            ask = cache(partial(_ask, job, code, function, bench))
+            return [_fetch_day(job, code, ask, day, bench) for day in job.days]
     except PartitaError as error:
         return [_failure(day, error, code) for day in job.days]
 
@@ -51,16 +54,29 @@ def _explain(code: PythonCode, error: BaseException) -> PartitaError:
 
 
 def _fetch_day(
-    job: FetchJob, code: PythonCode, function: Callable[..., Any], day: Day, bench: Workbench
+    job: FetchJob, code: PythonCode, ask: Callable[[Day], Delivery], day: Day, bench: Workbench
 ) -> Delivery | Failed:
+    source = job.table.source
+    assert source is not None
     try:
-        try:
-            result = _call(function, day)
-        except (Exception, SystemExit) as error:
-            raise _explain(code, error) from error
-        return _keep(job, code, result, day, bench)
+        answer = ask(day)
+        if not (source.date_column and day and answer.digest):
+            return answer
+        [delivery] = own_rows(job.table, answer.parts, bench, [day])
+        Strays(source, bench, lambda other: ask(other).parts).check(day, answer.parts, day.__eq__)
+        return delivery
     except PartitaError as error:
         return _failure(day, error, code)
+
+
+def _ask(job: FetchJob, code: PythonCode, function: Callable[..., Any], bench: Workbench, day: Day) -> Delivery:
+    try:
+        result = _call(function, day)
+    except (Exception, SystemExit) as error:
+        known = _explain(code, error)
+        kind = TransientError if _is_passing(error) else PartitaError
+        raise kind(known.cause, known.remedy, known.where) from error
+    return _keep(job, code, result, day, bench)
 
 
 def _call(function: Callable[..., Any], day: Day) -> Any:
@@ -78,10 +94,7 @@ def _keep(job: FetchJob, code: PythonCode, result: Any, day: Day, bench: Workben
         return changes.nothing() if changes else Delivery(day, "")
     path = bench.new_path()
     rows = Rows(bench, f"FROM {scan(path)}", write_frame(result, source, path), _location(code), source)
-    if changes:
-        return changes.capture(rows)
-    delivery = rows.keep(day, path)
-    return own_rows(job.table, delivery.parts, bench, [day])[0] if source.date_column and day else delivery
+    return changes.capture(rows) if changes else rows.keep(day, path)
 
 
 def _location(code: PythonCode) -> str:

@@ -53,6 +53,8 @@ class Query:
         self.is_sqlite = dialect.name == "sqlite"
         self.is_mysql = dialect.name in ("mysql", "mariadb")
         self.is_select = bool(self._tokens) and self._tokens[0][0].lower() in ("select", "with", "(", "table")
+        self.is_grouped = any(token[0].lower() == "group" for token in self._tokens)
+        """If so, a row of another day may sum a part of that day, and match none of its rows."""
         self.can_narrow = self.is_sqlite or dialect.name == "postgresql"
         """Whether any query can be put in a subquery and filtered."""
 

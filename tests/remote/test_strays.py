@@ -1,0 +1,47 @@
+"""An answer for one day that holds rows of another."""
+
+import pytest
+
+from tests.support.remote import Feed, refusal
+
+KEYS = {"date_column": "at", "columns": {"id": "int", "at": "timestamptz"}}
+ROWS = [
+    (1, "2025-05-01T12:00:00Z"),
+    (2, "2025-05-01T13:00:00Z"),
+    (3, "2025-05-02T01:00:00Z"),
+    (4, "2025-05-02T12:00:00Z"),
+]
+RECORDS = [{"id": id_, "at": at} for id_, at in ROWS]
+
+
+@pytest.fixture(params=["url", "python", "query"])
+def asked(request, project):
+    """A source that answers with the UTC day asked for and `days_after` more, in a pipeline of New York."""
+
+    def create(days_after):
+        if request.param == "url":
+            api = request.getfixturevalue("api")
+            api.answer = lambda asked: [
+                row for row in RECORDS if 0 <= int(row["at"][8:10]) - int(asked.target[-2:]) <= days_after
+            ]
+            origin = {"url": api.url + "/{date}"}
+        elif request.param == "python":
+            rows = f"[row for row in {RECORDS} if 0 <= int(row['at'][8:10]) - day.day <= {days_after}]"
+            project.write("vendor.py", f"def fetch(day):\n    return {rows}\n")
+            origin = {"python": "vendor:fetch"}
+        else:
+            postgres = request.getfixturevalue("postgres")
+            postgres.run(f"create table t (id int, at timestamptz); insert into t values {str(ROWS)[1:-1]}")
+            test = f"(at at time zone 'UTC')::date - :start::date between 0 and {days_after}"
+            origin = {"database": postgres.url, "query": f"select * from t where {test}"}
+        return Feed(project, "America/New_York", **KEYS, **origin)
+
+    return create
+
+
+def test_rows_that_no_day_would_have_fail_the_answer_that_holds_them(asked):
+    assert "the answer for 2025-05-01 lacks them" in refusal(asked(days_after=0).one("2025-05-02"))
+
+
+def test_rows_that_their_own_day_has_too_are_left_out(asked):
+    assert asked(days_after=1).ids_by_day("2025-05-01", "2025-05-02") == [[1, 2, 3], [4]]
