@@ -6,6 +6,10 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
+
+from partita.engine.adopting import adopt
+from partita.errors import PartitaError
 from tests.support.postgres import find_binaries
 
 
@@ -40,6 +44,9 @@ def test_a_backup_of_the_registry_and_then_the_store_restores_whole(registry, ne
     restore_registry(books, tmp_path / "registry")
 
     assert books.published() == backed_up
+    with pytest.raises(PartitaError, match="partita adopt"):
+        books.run()
+    adopt(books.folder)
     assert books.run()["failed"] == []
     books.assert_everywhere(books.right_state())
     assert books.rollback()["failed"] == []

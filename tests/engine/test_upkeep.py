@@ -1,3 +1,4 @@
+import os
 import shutil
 from datetime import UTC, datetime, timedelta
 
@@ -80,6 +81,7 @@ def test_gc_frees_only_what_is_old_and_unpublished(shop):
 
 def test_gc_frees_orphans_and_keeps_what_a_recent_rollback_needs(shop):
     orphan = shop.write(".partita/store/builds/lines/2025-05-01-abc.parquet", "left by a crash")
+    os.utime(orphan, (0, 0))
     shop.fix_refunds()
     shop.reprocess()
 

@@ -13,6 +13,7 @@ from partita.registry import rows
 from partita.registry.reading import open_registry
 from partita.registry.upgrading import REVISION, REVISION_TABLE, alembic_config
 from tests.support.project import failed
+from tests.support.shelf import query
 from tests.support.shop import MAY_1, MAY_2, NOT_NEGATIVE, Shop, WatchedSteps
 
 
@@ -146,3 +147,41 @@ def test_an_unreachable_registry_is_explained_without_its_password(tmp_path, mon
         pass
 
     assert "hunter2secret" not in str(caught.value)
+
+
+def database_in(encoding, postgres_server, postgres_url):
+    name = postgres_url.rpartition("/")[2]
+    query(f"{postgres_server}/postgres", f"DROP DATABASE {name}")
+    query(f"{postgres_server}/postgres", f"CREATE DATABASE {name} ENCODING {encoding} TEMPLATE template0")
+    return postgres_url
+
+
+def test_a_registry_works_in_a_database_with_no_encoding(tmp_path, monkeypatch, postgres_server, postgres_url):
+    monkeypatch.setenv("PARTITA_REGISTRY_URL", database_in("SQL_ASCII", postgres_server, postgres_url))
+    shop = Shop(tmp_path / "shop")
+    shop.write("models/total.sql", "select error('€ 😀') as revenue from daily")
+
+    shop.run()
+
+    assert "€ 😀" in shop.status()["total"]["detail"]
+
+
+def test_no_registry_is_created_where_some_text_cannot_be_stored(tmp_path, monkeypatch, postgres_server, postgres_url):
+    monkeypatch.setenv("PARTITA_REGISTRY_URL", database_in("LATIN1", postgres_server, postgres_url))
+
+    with pytest.raises(UsageError, match=r"(?s)LATIN1.*UTF8"):
+        Shop(tmp_path / "shop").run()
+
+
+def test_a_users_table_in_the_way_is_named_and_the_advice_works(tmp_path, monkeypatch, postgres_url):
+    query(postgres_url, "CREATE TABLE delivery AS SELECT 7 AS id")
+    monkeypatch.setenv("PARTITA_REGISTRY_URL", postgres_url)
+    shop = Shop(tmp_path / "shop")
+
+    with pytest.raises(UsageError, match=r"(?s)delivery.*options=-csearch_path=registry"):
+        shop.run()
+
+    query(postgres_url, "CREATE SCHEMA registry")
+    monkeypatch.setenv("PARTITA_REGISTRY_URL", f"{postgres_url}?options=-csearch_path=registry")
+    shop.run()
+    assert (shop.total(), query(postgres_url, "TABLE delivery")) == (45, [(7,)])

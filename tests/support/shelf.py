@@ -29,6 +29,7 @@ class Shelf:
         folder.mkdir(parents=True, exist_ok=True)
         self.site = Site(store or Store(folder / ".partita" / "store"), "Europe/Rome")
         self.tables, self.history, self.keys, self.checks = {}, {}, {}, {}
+        self.removals = frozenset()
         self.numbers = count(1)
 
     def move(self, folder):
@@ -63,6 +64,7 @@ class Shelf:
             self.keys,
             lambda builds: self.checks,
             lambda table: self.history.get(table, []),
+            removals=self.removals,
         )
 
     def target(self, **settings):

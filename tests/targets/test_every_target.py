@@ -1,3 +1,4 @@
+import shutil
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -43,13 +44,14 @@ def test_a_rollback_brings_the_old_rows_back_and_withdraws_a_first_build(shelf, 
     assert reader.ids("orders") == [1]
 
 
-def test_tables_that_are_empty_removed_or_unlisted_serve_no_rows(shelf, target, reader):
+def test_tables_that_are_empty_or_whose_removal_is_accepted_serve_no_rows(shelf, target, reader):
     for table in ("kept", "emptied", "removed", "unlisted"):
         shelf.publish(table, None if table == "removed" else MAY_1, ids(1))
     shelf.tables["unbuilt"] = {}
     shelf.load(target)
     shelf.withdraw("emptied", MAY_1)
     del shelf.tables["removed"]
+    shelf.removals = frozenset({"removed", "unlisted"})
 
     shelf.load(shelf.target(**reader.settings, tables=("kept", "emptied", "unbuilt")))
 
@@ -151,3 +153,12 @@ def test_a_build_that_is_gone_from_the_store_is_a_plain_error(shelf, target):
         target.load(shelf.catalog)
 
     assert not target.is_current(shelf.catalog)
+
+
+def test_a_damaged_build_is_not_loaded(shelf, target):
+    other = shelf.publish("other", MAY_1, ids(9))
+    build = shelf.publish("orders", MAY_1, ids(1))
+    shutil.copyfile(shelf.site.store.local(other.file.key), shelf.site.store.local(build.file.key))
+
+    with pytest.raises(PartitaError, match=build.file.key):
+        target.load(shelf.catalog)

@@ -3,6 +3,7 @@ import os
 import shutil
 from itertools import count
 
+import duckdb
 import pandas
 import pyarrow.dataset
 import pytest
@@ -175,6 +176,7 @@ def test_users_own_files_and_copies_are_never_deleted(shelf, target, out):
     (out / INDEX).unlink()
     before = files(out)
     shelf.tables.clear()
+    shelf.removals = frozenset({"orders"})
 
     assert shelf.load(target) == "wrote 0 partitions to out and removed 1"
 
@@ -204,3 +206,17 @@ def test_two_pipelines_share_a_folder_but_not_a_table(shelf, target, out, tmp_pa
     with pytest.raises(PartitaError, match="belongs to the pipeline shop"):
         theirs.load(other.catalog)
     assert read(out / "orders") == [1, 2, 3]
+
+
+def test_a_column_named_partition_keeps_its_values_with_a_readers_defaults(shelf, target, out):
+    shelf.load(target)
+    shelf.publish("orders", MAY_2, "SELECT 4 AS id, 7 AS partition, 8 AS Partition_")
+
+    shelf.load(target)
+
+    assert read(out / "orders") == [1, 2, 3, 4]
+    assert list(pandas.read_parquet(out / "orders")["partition"].dropna()) == [7]
+    with duckdb.connect() as db:
+        assert db.sql(f"SELECT partition, partition_ FROM '{out}/orders/*/*.parquet' WHERE id = 4").fetchall() == [
+            (7, 8)
+        ]

@@ -47,7 +47,6 @@ VALUES = {
     "true": True,
     r"'\x00\xFF\x5C'::BLOB": b"\0\xff\\",
     "''::BLOB": b"",
-    "'a' || chr(0) || 'b'": "a\ufffdb",
     "TIMESTAMPTZ '1850-01-01 00:00:00+00'": datetime(1850, 1, 1, tzinfo=UTC),
     "TIMESTAMPTZ '2025-10-26 01:30:00.000001+00'": datetime(2025, 10, 26, 1, 30, 0, 1, UTC),
     "TIMESTAMP_NS '2025-01-01 00:00:00.000001'": datetime(2025, 1, 1, 0, 0, 0, 1),
@@ -56,13 +55,7 @@ VALUES = {
     "UUID '00000000-0000-0000-0000-000000000001'": uuid.UUID(int=1),
     "MAP {'k': 9007199254740993}": {"k": 9007199254740993},
     "['nan'::DOUBLE, '-inf', 1.5]": ["NaN", "-Infinity", 1.5],
-    r"""['a' || chr(0), '\u0000', '\' || chr(0), 'NaN "inf"', '']""": [
-        "a\ufffd",
-        "\\u0000",
-        "\\\ufffd",
-        'NaN "inf"',
-        "",
-    ],
+    r"""['\u0000', '\', 'NaN "inf"', '']""": ["\\u0000", "\\", 'NaN "inf"', ""],
     """'{"a": [1, 2,], "info": null}'::JSON""": {"a": [1, 2], "info": None},
     "{'a': 1}::VARIANT": {"a": 1},
 }
@@ -213,6 +206,7 @@ def test_what_partita_did_not_create_is_never_touched(shelf, postgres_url, sql, 
     with pytest.raises(PartitaError, match=f"public.{name}: this pipeline did not create it"):
         target.load(shelf.catalog)
     del shelf.tables["orders"]
+    shelf.removals = frozenset({"orders"})
     shelf.load(target)
 
     assert sql(f"TABLE {name}") == [(7,)]
@@ -310,3 +304,34 @@ def test_a_database_out_of_reach_is_reported_without_its_password(shelf, postgre
     assert type(raised.value) is kind
     assert "hunter2" not in str(raised.value)
     assert not target.is_current(shelf.catalog)
+
+
+@pytest.mark.parametrize("mode", ["overwrite", "append"])
+@pytest.mark.parametrize("is_early", [True, False])
+def test_tables_load_under_logical_replication(shelf, postgres_url, sql, mode, is_early):
+    target = shelf.target(type="postgres", database=postgres_url, mode=mode)
+    shelf.keys["people"] = ("id",)
+    for number in (1, 2):
+        if is_early == (number == 1):
+            sql("CREATE PUBLICATION everything FOR ALL TABLES")
+        shelf.publish("orders", MAY_1, ids(number))
+        shelf.publish("people", None, ids(0, number))
+
+        shelf.load(target)
+
+    suffix = "_latest" if mode == "append" else ""
+    assert sql(f"SELECT o.id, p.id FROM orders{suffix} o, people{suffix} p ORDER BY 2") == [(2, 0), (2, 2)]
+
+
+@pytest.mark.parametrize("value", ["'a' || chr(0)", "['a' || chr(0)]", r"{'k': '\' || chr(0)}"])
+@pytest.mark.parametrize("mode", ["overwrite", "append"])
+def test_a_nul_stops_the_load_until_it_is_corrected(shelf, postgres_url, sql, value, mode):
+    target = shelf.target(type="postgres", database=postgres_url, mode=mode)
+    shelf.publish("t", MAY_1, f"SELECT {value} AS note")
+
+    with pytest.raises(PartitaError, match=f"t/{MAY_1}: the column note holds a NUL"):
+        target.load(shelf.catalog)
+
+    shelf.publish("t", MAY_1, f"SELECT {value.replace('chr(0)', 'chr(98)')} AS note")
+    shelf.load(target)
+    assert sql("SELECT count(*) FROM t") == [(1,)]

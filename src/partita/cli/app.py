@@ -16,7 +16,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     for command in (
         *(upkeep.init, building.run, building.backfill, building.reprocess, building.rollback),
         *(looking.plan, looking.status, looking.history, looking.explain, looking.query, looking.report),
-        *(upkeep.accept, upkeep.skip, building.check, upkeep.verify, upkeep.gc, upkeep.serve),
+        *(upkeep.accept, upkeep.skip, building.check, upkeep.verify, upkeep.gc, upkeep.adopt, upkeep.serve),
     )
 }
 

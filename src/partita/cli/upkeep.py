@@ -64,9 +64,10 @@ def serve(
 def accept(
     table: TableName, day: TableDay = None, *, reason: Reason, folder: Folder = HERE, as_json: AsJson = False
 ) -> None:
-    """Let a failed check, or a vanished delivery, through.
+    """Let a failed check, a vanished delivery or a table's removal through.
 
-    The next run publishes it. The decision lasts until the partition's data changes.
+    The next run publishes it. The decision lasts until the partition's data changes. For a table that has left
+    the pipeline or a target's `tables`, it removes the rows that the targets have kept, at once.
 
     \b
     Example:
@@ -132,6 +133,23 @@ def verify(
     complain(upkeep.damage_lines(found))
     passed = not found["problems"]
     answer(as_json, {"passed": passed, **found}, upkeep.verification_lines(found, recompute), failed=not passed)
+
+
+def adopt(folder: Folder = HERE, as_json: AsJson = False) -> None:
+    """Take over a store and targets that this registry did not write last.
+
+    Use it after restoring a backup. The next run replaces the targets' rows with what this registry has published.
+
+    \b
+    Example:
+      partita adopt && partita run
+    """
+    from partita.engine import adopting
+
+    with watching(as_json) as observer:
+        adopted = adopting.adopt(folder, observer)
+    lines = [f"Adopted {name}." for name in adopted] or ["Nothing to adopt: the store and targets are this registry's."]
+    answer(as_json, {"adopted": adopted}, lines)
 
 
 def gc(

@@ -7,11 +7,14 @@ from pathlib import Path
 from typing import TypedDict
 
 from partita import limits
+from partita.catalog import Catalog
 from partita.engine.ledger import Ledger
-from partita.engine.publishing import load_targets, read_catalog
+from partita.engine.leftovers import leftovers_of
+from partita.engine.publishing import load_targets, read_catalog, require_targets
 from partita.engine.steps import Observer, PlainSteps
-from partita.engine.workspace import open_for_writing
+from partita.engine.workspace import Workspace, open_for_writing
 from partita.errors import PartitaError, UsageError
+from partita.registry.provenance import known_keys
 from partita.registry.retention import mark_collected, read_retention
 from partita.registry.writing import Writer
 from partita.storage.store import Store
@@ -49,17 +52,22 @@ def collect(
                 "Check PARTITA_REGISTRY_URL and PARTITA_STORE, or restore the registry from a backup.",
             )
         catalog = read_catalog(workspace)
+        workspace.store_ownership.require(to_free=True)
+        require_targets(workspace, catalog)
         if not dry_run:
             # A target that is behind may still read, or have yet to copy, builds that are no longer published.
             load_targets(workspace, catalog, PlainSteps(), ledger)
         warnings = [f"All that was ever published is kept: {each['error']}" for each in ledger.failed()]
-        retention = read_retention(writer, None if warnings else workspace.now - timedelta(keep_days))
-        unneeded = sorted(sizes.keys() - retention.needed)
+        since, viewed = workspace.now - timedelta(keep_days), _read_by_leftovers(workspace, catalog)
+        retention = read_retention(writer, None if warnings else since, viewed)
+        # An unknown file may be another registry's, whatever the marks say.
+        young = {key for key, moment in store.written_at() if moment > since.timestamp()}
+        unneeded = sorted(sizes.keys() - retention.needed - (young - known_keys(workspace.registry)))
         if not dry_run:
             # The registry first: a crash then leaves orphans, never a row that promises a file.
             mark_collected(writer, retention.expired)
             _free(store, unneeded, writer)
-            store.trim_cache({build.file.key for builds in catalog.tables.values() for build in builds})
+            store.trim_cache(viewed | {build.file.key for builds in catalog.tables.values() for build in builds})
         raw = sum(key.startswith("raw/") for key in unneeded)
         return Collection(
             dry_run=dry_run,
@@ -70,6 +78,13 @@ def collect(
             kept=len(sizes) - len(unneeded),
             warnings=warnings,
         )
+
+
+def _read_by_leftovers(workspace: Workspace, catalog: Catalog) -> set[str]:
+    """Only a `duckdb` target reads from the store."""
+    targets = [target for target in workspace.pipeline.targets if target.type == "duckdb"]
+    leftovers = [each for target in targets for each in leftovers_of(workspace, catalog, target)]
+    return {build.file.key for each in leftovers for build in each.builds}
 
 
 def _free(store: Store, keys: Sequence[str], writer: Writer) -> None:

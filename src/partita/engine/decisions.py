@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
+from partita.engine.removing import accept_removal
 from partita.engine.steps import Observer, fetch
 from partita.engine.workspace import Workspace, open_for_writing
 from partita.errors import PartitaError, UsageError
@@ -31,6 +32,12 @@ def decide(
     if not reason.strip():
         raise UsageError("a decision needs its reason", 'Add --reason "why".')
     with open_for_writing(folder, f"a decision on {asked}", now, observer) as (workspace, writer):
+        if (
+            decision == "accept"
+            and not asked.day
+            and (removed := accept_removal(workspace, writer, asked.table, reason))
+        ):
+            return removed
         table = workspace.pipeline.tables[find_table(workspace.pipeline, asked.table)]
         if table.dated != (asked.day is not None):
             remedy = "Give the day too." if table.dated else "Leave the day out."

@@ -3,8 +3,12 @@
 from collections.abc import Iterator
 from typing import NotRequired, TypedDict
 
+from partita.catalog import Catalog
+from partita.engine.leftovers import leftover_warnings
+from partita.engine.owning import foreign_targets, name_of
 from partita.engine.publishing import catalog_of, targets_behind
 from partita.engine.workspace import Workspace
+from partita.errors import PartitaError
 from partita.partition import Day
 from partita.pipeline.values import HIDDEN_SUFFIX, Table
 from partita.planning.facts import Head
@@ -97,5 +101,14 @@ def plan(workspace: Workspace, request: Request) -> Plan:
     problems = [
         f"{subject}: {error}" for subject, error in (*workspace.unsurveyed.items(), *findings.undelivered.items())
     ]
-    names = [f"{target.type} {target.path or target.schema_}" for target in targets]
-    return Plan(steps=steps, targets=names, warnings=problems + findings.warnings)
+    warnings = problems + findings.warnings + (_refusals(workspace, catalog) or leftover_warnings(workspace, catalog))
+    return Plan(steps=steps, targets=list(map(name_of, targets)), warnings=warnings)
+
+
+def _refusals(workspace: Workspace, catalog: Catalog) -> list[str]:
+    errors: list[PartitaError] = [*foreign_targets(workspace.pipeline, workspace.site, catalog).values()]
+    try:
+        workspace.store_ownership.require()
+    except PartitaError as error:
+        errors.append(error)
+    return [f"A run would be refused: {error}" for error in errors]

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from partita.catalog import Catalog, PublishedBuild
 from partita.engine.ledger import Ledger
+from partita.engine.leftovers import leftover_warnings
+from partita.engine.owning import foreign_targets
 from partita.engine.steps import LoadJob, Steps
 from partita.engine.workspace import Workspace
 from partita.errors import PartitaError, TransientError
@@ -14,6 +17,7 @@ from partita.pipeline.settings import TargetSettings
 from partita.planning.facts import NOTHING, Build, Head, Snapshot, Stage
 from partita.planning.planner import Planner
 from partita.records import CheckResult
+from partita.registry import provenance
 from partita.registry.writing import Change
 from partita.targets.kinds import open_target
 
@@ -61,12 +65,22 @@ def _catalog(workspace: Workspace, number: int, heads: Mapping[str, Mapping[Day,
     def ever_published(table: str) -> list[PublishedBuild]:
         return [_published(build, "") for build in workspace.registry.ever_published(table)]
 
+    def published_at(table: str, number: int) -> list[PublishedBuild]:
+        builds = [
+            _published(head.build, "") for head in workspace.registry.heads(number)[1][table].values() if head.build
+        ]
+        return sorted(builds, key=lambda build: str(build.day))
+
     keys = {
         table.name: table.model.key if table.model.kind == "upsert" else ("sk",) for table in visible if table.keyed
     }
     # Until new code has been built, the published rows may have another key.
     keys = {name: key for name, key in keys.items() if _is_todays_code(workspace, name, heads[name].get(None))}
-    return Catalog(workspace.pipeline.name, number, tables, keys, checks, ever_published)
+    publisher = partial(provenance.publisher, workspace.registry)
+    has_runs = partial(provenance.has_runs, workspace.registry)
+    return Catalog(
+        workspace.pipeline.name, number, tables, keys, checks, ever_published, published_at, publisher, has_runs
+    )
 
 
 def _is_todays_code(workspace: Workspace, name: str, head: Head | None) -> bool:
@@ -77,6 +91,12 @@ def _is_todays_code(workspace: Workspace, name: str, head: Head | None) -> bool:
 def _published(build: Build, suite: str) -> PublishedBuild:
     sizes = build.rows_in, build.rows_dropped, build.seconds
     return PublishedBuild(build.id, build.day, build.file, build.recipe.version, build.run_id, *sizes, suite)
+
+
+def require_targets(workspace: Workspace, catalog: Catalog) -> None:
+    """Refuse if any target is another registry's."""
+    for refusal in foreign_targets(workspace.pipeline, workspace.site, catalog).values():
+        raise refusal
 
 
 def targets_behind(workspace: Workspace, catalog: Catalog) -> Iterator[TargetSettings]:
@@ -90,6 +110,11 @@ def load_targets(workspace: Workspace, catalog: Catalog, steps: Steps, ledger: L
     """Only a load made under the lock from start to end counts: another may have put an older state over a newer."""
     writer = workspace.writer
     assert writer is not None
+    try:
+        workspace.store_ownership.require()
+        workspace.store_ownership.record()
+    except (PartitaError, OSError) as error:
+        ledger.warnings.append(f"The store has not recorded this publication: {error}")
     for _ in range(_LOAD_TRIES):
         with writer.undisturbed(workspace.site.store.folder):
             errors = _load_each(workspace, catalog, steps, ledger) if writer.holds_lock() else []
@@ -97,6 +122,7 @@ def load_targets(workspace: Workspace, catalog: Catalog, steps: Steps, ledger: L
             for target, error in errors:
                 note = "\n  The registry has published; the next run loads this target again."
                 ledger.fail(Partition(target, None), Stage.LOAD, f"{error}{note}")
+            ledger.warnings += leftover_warnings(workspace, catalog)
             return
         writer.take_over()
         workspace = replace(workspace, pipeline=load_pipeline(workspace.pipeline.folder))

@@ -9,8 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from partita.engine.ledger import Ledger
+from partita.engine.leftovers import leftover_warnings
 from partita.engine.preparing import prepare
-from partita.engine.publishing import catalog_of, changes_of, load_targets, read_catalog, targets_behind
+from partita.engine.publishing import (
+    catalog_of,
+    changes_of,
+    load_targets,
+    read_catalog,
+    require_targets,
+    targets_behind,
+)
 from partita.engine.repair import repair
 from partita.engine.steps import Observer, PlainSteps, Steps
 from partita.engine.tablework import RunContext, TableWork
@@ -42,8 +50,11 @@ def check(folder: Path, request: Request, observer: Observer | None = None) -> d
 def _execute(folder: Path, request: Request, steps: Steps, run_id: str, observer: Observer, ledger: Ledger) -> Outcome:
     with open_for_writing(folder, f"{request.command} {run_id}", request.moment, observer) as (workspace, writer):
         planner, undo = prepare(workspace, request, run_id)
+        if not request.dry_run:
+            require_targets(workspace, catalog_of(workspace, planner.snapshot))
         writer.start_run(run_id, request, _git_commit(workspace.pipeline.folder), undo.run_id if undo else None)
         try:
+            workspace.store_ownership.record(run_id)
             outcome = _carry_out(RunContext(run_id, workspace, writer, planner, ledger, observer), steps, undo)
         except BaseException as error:
             # If even this cannot be written, the next writer marks the run crashed.
@@ -65,11 +76,12 @@ def preview(folder: Path, request: Request) -> Outcome | None:
         for table in workspace.pipeline.tables.values():
             if days_to_ask(planner, table) or any(planner.batches(table)):
                 return None
-        if not request.dry_run and any(targets_behind(workspace, catalog_of(workspace, planner.snapshot))):
+        catalog = catalog_of(workspace, planner.snapshot)
+        if not request.dry_run and any(targets_behind(workspace, catalog)):
             return None
         ledger = Ledger()
         findings = find(planner, frozenset(workspace.unsurveyed))
-        ledger.warnings += findings.warnings
+        ledger.warnings += findings.warnings + leftover_warnings(workspace, catalog)
         outcome = _outcome(None, planner, ledger, [], _add_failures(workspace, findings, ledger))
         if request.command is Command.REPROCESS:
             outcome["diff"], outcome["changes"] = [], []

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 
+from partita.engine.owning import StoreOwnership
 from partita.engine.steps import Observer
 from partita.errors import PartitaError, UsageError, explain_disk_fault
 from partita.jobs import Site
@@ -42,6 +43,10 @@ class Workspace:
     @property
     def state_folder(self) -> Path:
         return self.pipeline.folder / STATE_FOLDER
+
+    @property
+    def store_ownership(self) -> StoreOwnership:
+        return StoreOwnership(self.site.store, self.pipeline.folder, self.registry)
 
     def planner(self, scope: Scope | None = None) -> Planner:
         """For a plain `run`, unless told otherwise. Looks at the files if the request reads sources."""
@@ -97,7 +102,7 @@ def open_workspace(folder: Path, now: datetime | None = None) -> Iterator[Worksp
 
 @contextmanager
 def open_for_writing(
-    folder: Path, purpose: str, now: datetime | None = None, observer: Observer | None = None
+    folder: Path, purpose: str, now: datetime | None = None, observer: Observer | None = None, adopting: bool = False
 ) -> Iterator[tuple[Workspace, Writer]]:
     """The folder is read once the lock is held, so a writer that has waited uses the newest code."""
     name = read_settings(folder).name
@@ -110,7 +115,9 @@ def open_for_writing(
         if pipeline.name != name:
             raise PartitaError("the pipeline was renamed while this command waited", "Run the command again.")
         workspace = replace(_workspace(pipeline, registry, now), writer=writer)
-        _prepare_store(workspace.site.store, writer)
+        if not adopting:
+            workspace.store_ownership.require()
+            _prepare_store(workspace.site.store, writer)
         yield workspace, writer
 
 

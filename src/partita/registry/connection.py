@@ -53,6 +53,8 @@ class Database:
         else:
             options = {"connect_timeout": 10, "keepalives_idle": 30, "application_name": "partita"}
             options = {name: value for name, value in options.items() if name not in url.query}
+            # In a SQL_ASCII database the driver would otherwise give bytes for text.
+            options["client_encoding"] = "utf8"
         self._engine = create_engine(url, poolclass=NullPool, connect_args=options, hide_parameters=True)
         event.listen(self._engine, "connect", _prepare_sqlite if self.is_sqlite else _prepare_postgres)
         self._turn = threading.RLock()

@@ -20,7 +20,7 @@ class Retention:
     """The builds that lose a file."""
 
 
-def read_retention(writer: Writer, since: datetime | None) -> Retention:
+def read_retention(writer: Writer, since: datetime | None, also_needed: set[str]) -> Retention:
     """Needed is what is published, was published after `since` (None: ever) or was made since, with its raw, and
     each day's newest delivery. So is all that other pipelines name: a renamed one shares its store."""
     pipeline = writer.registry.pipeline
@@ -43,7 +43,7 @@ def read_retention(writer: Writer, since: datetime | None) -> Retention:
     )
     with writer.registry.database.reading() as connection:
         builds = rows.read_builds(connection, wanted).values()
-        needed = {file.key for build in builds for file in (build.file, build.companion) if file}
+        needed = also_needed | {file.key for build in builds for file in (build.file, build.companion) if file}
         for parts in connection.scalars(select(DELIVERY.c.parts_json).where(kept)):
             needed.update(raw_key(part.sha256) for part in Kept(0, "", parts).parts)
         own = select(BUILD.c.id, BUILD.c.file_key).where(BUILD.c.pipeline == pipeline, ~BUILD.c.collected)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, inspect, text
 
 from partita.errors import UsageError
-from partita.registry.connection import Database
+from partita.registry.connection import URL_VARIABLE, Database
+from partita.registry.tables import Row
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -28,7 +29,23 @@ def upgrade(database: Database) -> None:
     with database.without_foreign_keys(), database.writing() as connection:
         if not database.is_sqlite:
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+        if _revision(connection) is None:
+            _require_room(database, connection)
         command.upgrade(alembic_config(connection), "head")
+
+
+def _require_room(database: Database, connection: Connection) -> None:
+    """Refuse to create a registry that could not work."""
+    remedy = f"Give the registry a database of its own in {URL_VARIABLE}"
+    encoding = "UTF8" if database.is_sqlite else connection.scalar(text("SHOW server_encoding"))
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        cause = f"the registry's database has the encoding {encoding}, which cannot store all text"
+        raise UsageError(cause, f"{remedy}, created with ENCODING 'UTF8'.")
+    inspector = inspect(connection)
+    if taken := [name for name in Row.metadata.tables if inspector.has_table(name, inspector.default_schema_name)]:
+        schema = ", or create a schema `registry` and add ?options=-csearch_path=registry to the URL"
+        cause = f"the registry cannot be created, as its database already has a table named {', '.join(taken)}"
+        raise UsageError(cause, f"{remedy}{'' if database.is_sqlite else schema}.")
 
 
 def alembic_config(connection: Connection) -> "Config":

@@ -1,14 +1,16 @@
 """A store on S3. DuckDB reads local copies, which cannot go stale, as a key never changes its bytes."""
 
+import io
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from partita.records import digest_of
-from partita.storage.bucket import Bucket
+from partita.storage.bucket import Bucket, Listed
 from partita.storage.durable import move_into_place
 from partita.storage.store import AREAS, DamagedError, Store
 
@@ -22,6 +24,14 @@ class S3Store(Store):
     """`folder` is the cache. Any file in it may be deleted between runs."""
 
     bucket: Bucket
+
+    @property
+    def location(self) -> str:
+        return self.bucket.url
+
+    @property
+    def is_remote(self) -> bool:
+        return True
 
     def put(self, written: Path, key: str) -> None:
         self.bucket.upload(written, key)
@@ -72,9 +82,20 @@ class S3Store(Store):
             return None
 
     def sizes(self) -> Iterator[tuple[str, int]]:
+        return ((each.key, each.size) for each in self._objects())
+
+    def written_at(self) -> Iterator[tuple[str, float]]:
+        return ((each.key, each.modified_ns / 1e9) for each in self._objects())
+
+    def _objects(self) -> Iterator[Listed]:
         # A prefix may hold other people's objects, which `gc` must not take for orphans.
-        for area in AREAS:
-            yield from ((key, size) for key, size, _ in self.bucket.objects(area) if _KEY.fullmatch(key))
+        return (each for area in AREAS for each in self.bucket.objects(area) if _KEY.fullmatch(each.key))
+
+    def read_mark(self, name: str) -> str:
+        content = io.BytesIO()
+        with suppress(FileNotFoundError):
+            self.bucket.read(f"marks/{name}", content)
+        return content.getvalue().decode(errors="replace")
 
     def delete(self, key: str) -> None:
         self.bucket.delete(key)

@@ -55,6 +55,14 @@ class Store:
     folder: Path
 
     @property
+    def location(self) -> str:
+        return str(self.folder)
+
+    @property
+    def is_remote(self) -> bool:
+        return False
+
+    @property
     def scratch_folder(self) -> Path:
         return self.folder / "scratch"
 
@@ -119,6 +127,20 @@ class Store:
         for area in AREAS:
             for path in (self.folder / area).glob("*/*"):
                 yield path.relative_to(self.folder).as_posix(), path.stat().st_size
+
+    def written_at(self) -> Iterator[tuple[str, float]]:
+        """Every key, with when it was last written, in epoch seconds."""
+        return ((key, (self.folder / key).stat().st_mtime) for key, _ in self.sizes())
+
+    def read_mark(self, name: str) -> str:
+        """A short text that, unlike a key, can be replaced. Empty if there is none."""
+        path = self.folder / "marks" / name
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def write_mark(self, name: str, text: str) -> None:
+        with self.scratch() as scratch:
+            (scratch / name).write_text(text)
+            self.put(scratch / name, f"marks/{name}")
 
     def delete(self, key: str) -> None:
         (self.folder / key).unlink(missing_ok=True)

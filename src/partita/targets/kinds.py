@@ -7,7 +7,9 @@ from typing import Protocol
 
 from partita.catalog import Catalog
 from partita.jobs import Site
+from partita.ownership import Mark
 from partita.pipeline.settings import TargetSettings
+from partita.targets.contents import Tables
 
 
 class Target(Protocol):
@@ -16,6 +18,15 @@ class Target(Protocol):
 
     def load(self, catalog: Catalog) -> str:
         """Bring it in line, whatever state it is in, and say in one line what was done."""
+
+    def mark(self, catalog: Catalog) -> Mark:
+        """Who has loaded it. Nothing for a target in the pipeline's folder."""
+
+    def adopt(self, catalog: Catalog) -> None:
+        """Record the catalog's publication as the last that it took, and change no rows."""
+
+    def leftovers(self, catalog: Catalog) -> Tables:
+        """The tables that it holds and no longer serves, each with the builds that it reads from the store."""
 
 
 _KINDS = {

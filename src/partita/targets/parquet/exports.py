@@ -1,6 +1,7 @@
 """One partition's folder: what it should hold, and writing it."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,7 +13,7 @@ from partita.sqltext import literal
 from partita.storage.durable import sha256_of
 from partita.storage.relations import PARQUET_OPTIONS, published_columns, select_published
 from partita.targets.contents import Tables, identity
-from partita.targets.parquet.places import DATA, DAY_PREFIX, Place
+from partita.targets.parquet.places import DATA, Place
 
 if TYPE_CHECKING:
     from partita.storage.workbench import Workbench
@@ -32,8 +33,17 @@ class Export(NamedTuple):
         return f"{self.content} {self.build.suite}"
 
 
-def folder_of(table: object, day: object) -> str:
-    return f"{table}/{DAY_PREFIX}{day}" if day else str(table)
+def _day_key(columns: Columns) -> str:
+    """Readers make a column of the key in a folder's name, and it would replace one of the table's own."""
+    key, taken = "partition", {column.name.lower() for column in columns}
+    while key in taken:
+        key += "_"
+    return key
+
+
+def describes(manifest: dict[str, Any], folder: str) -> bool:
+    table, day = manifest.get("table"), manifest.get("partition")
+    return re.sub("/partition_*=", "/", folder) == (f"{table}/{day}" if day else table)
 
 
 def list_exports(tables: Tables) -> dict[str, Export]:
@@ -42,8 +52,10 @@ def list_exports(tables: Tables) -> dict[str, Export]:
     for table, builds in tables.items():
         columns = published_columns(builds)
         schema = digest_of([json.dumps(columns)])
+        day_key = _day_key(columns)
         for build in builds:
-            exports[folder_of(table, build.day)] = Export(table, build, columns, digest_of([identity(build), schema]))
+            folder = f"{table}/{day_key}={build.day}" if build.day else table
+            exports[folder] = Export(table, build, columns, digest_of([identity(build), schema]))
     return exports
 
 
@@ -65,6 +77,7 @@ def write_json(bench: "Workbench", place: Place, key: str, text: str) -> None:
 
 def write_data(bench: "Workbench", place: Place, folder: str, export: Export) -> str:
     """Returns the file's SHA-256. It is a new file, never a link, so editing it cannot reach the store."""
+    bench.store.require_intact([export.build.file.key])
     written, select = bench.new_path(), select_published(bench.store, [export.build], export.columns)
     # DuckDB declares a column NOT NULL if it can prove that, and readers would hold other days to it.
     nulls = ", ".join(["NULL"] * (len(export.columns) + (3 if export.build.day else 2)))

@@ -2,21 +2,25 @@
 
 import io
 import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from partita.ownership import is_shared
 from partita.pipeline.environment import expand
 from partita.storage.bucket import Bucket, is_s3
 from partita.storage.durable import make_folder, move_into_place, sha256_of
 from partita.targets.contents import local_path
 
 DATA, MANIFEST = "data.parquet", "_manifest.json"
-DAY_PREFIX = "partition="
+DAY_FOLDER = re.compile(r"partition_*=.*")
 
 
 class Place(Protocol):
+    def is_shared(self, pipeline_folder: Path) -> bool: ...
+
     def tables(self) -> list[str]:
         """The folders at the root."""
 
@@ -43,6 +47,9 @@ class LocalPlace:
     def __init__(self, root: Path) -> None:
         self.root = root
 
+    def is_shared(self, pipeline_folder: Path) -> bool:
+        return is_shared(self.root, pipeline_folder)
+
     def tables(self) -> list[str]:
         # A folder that is closed to us, such as lost+found, is not ours.
         folders = self.root.iterdir() if self.root.exists() else ()
@@ -51,7 +58,7 @@ class LocalPlace:
     def stamps(self, table: str) -> dict[str, str]:
         if not (self.root / table).is_dir():
             return {}
-        days = [f"{table}/{name}" for name in os.listdir(self.root / table) if name.startswith(DAY_PREFIX)]
+        days = [f"{table}/{name}" for name in os.listdir(self.root / table) if DAY_FOLDER.fullmatch(name)]
         stamps, root = {}, str(self.root)
         for key in (f"{folder}/{name}" for folder in (table, *days) for name in (DATA, MANIFEST)):
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -93,6 +100,9 @@ class S3Place:
     def __init__(self, bucket: Bucket) -> None:
         self.bucket = bucket
 
+    def is_shared(self, pipeline_folder: Path) -> bool:
+        return True
+
     def tables(self) -> list[str]:
         return [name for name, is_folder in self.bucket.entries("").items() if is_folder]
 
@@ -100,7 +110,7 @@ class S3Place:
         stamps = {}
         for key, size, modified_ns in self.bucket.objects(table):
             _, *between, name = key.split("/")
-            if name in (DATA, MANIFEST) and len(between) <= 1 and all(day.startswith(DAY_PREFIX) for day in between):
+            if name in (DATA, MANIFEST) and len(between) <= 1 and all(map(DAY_FOLDER.fullmatch, between)):
                 stamps[key] = f"{size} {modified_ns}"
         return stamps
 

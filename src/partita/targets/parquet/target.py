@@ -7,17 +7,18 @@ each folder's state, so that a check opens no other file. A load lists a folder 
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from partita.catalog import Catalog
+from partita.catalog import Catalog, Publication
 from partita.errors import PartitaError
 from partita.jobs import Site
+from partita.ownership import Mark, require_loadable
 from partita.pipeline.settings import TargetSettings
 from partita.records import digest_of
-from partita.targets.contents import chosen_tables, counted, reporting_file_faults
+from partita.targets.contents import Tables, chosen_tables, counted, reporting_file_faults
 from partita.targets.parquet.exports import (
     Export,
-    folder_of,
+    describes,
     list_exports,
     manifest_of,
     read_json,
@@ -25,6 +26,12 @@ from partita.targets.parquet.exports import (
     write_json,
 )
 from partita.targets.parquet.places import DATA, MANIFEST, Place, open_place
+
+if TYPE_CHECKING:
+    from partita.storage.workbench import Workbench
+
+# In the index, beside the folders. No table has such a name.
+_PUBLICATION = ".publication"
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class _Survey:
     stamps: dict[str, str]
     changed: list[str]
     surplus: list[str]
+    leftovers: list[str]
+    """The folders of tables that the target no longer serves."""
     rivals: dict[str, str]
     """Another pipeline that has folders under a table, by table."""
 
@@ -55,15 +64,46 @@ class ParquetTarget:
             survey = self._survey(place, catalog)
             if not survey.changed and not survey.surplus:
                 return f"{self.name} is up to date"
+            require_loadable(catalog, self.mark(catalog), self.name)
             manifests = {folder: self._claim(place, catalog.pipeline, survey, folder) for folder in survey.changed}
             written = self._write(place, catalog, survey, manifests)
         line = f"wrote {counted(written, 'partition')} to {self.name}"
         return f"{line} and removed {len(survey.surplus):,}" if survey.surplus else line
 
+    def mark(self, catalog: Catalog) -> Mark:
+        with reporting_file_faults(self.name):
+            place = open_place(self.name, self.folder)
+            if not place.is_shared(self.folder):
+                return Mark()
+            if publication := Publication.parse(str(read_json(place, _index_key(catalog)).get(_PUBLICATION))):
+                return Mark(publication)
+            survey = self._survey(place, catalog)
+            keys = [f"{folder}/{MANIFEST}" for folder in (*survey.changed, *survey.surplus, *survey.leftovers)]
+            manifests = [read_json(place, key) for key in keys if key in survey.stamps]
+        return Mark(run_ids={str(each.get("run_id")) for each in manifests if each.get("pipeline") == catalog.pipeline})
+
+    def adopt(self, catalog: Catalog) -> None:
+        from partita.storage.workbench import open_workbench
+
+        with reporting_file_faults(self.name), open_workbench(self.site) as bench:
+            place = open_place(self.name, self.folder)
+            survey = self._survey(place, catalog)
+            _write_index(bench, place, catalog, dict.fromkeys(survey.leftovers) | survey.index)
+
+    def leftovers(self, catalog: Catalog) -> Tables:
+        place, chosen = open_place(self.name, self.folder), chosen_tables(catalog, self.settings)
+        listed = {_table_of(folder) for folder in read_json(place, _index_key(catalog)) if folder != _PUBLICATION}
+        # The index spares the usual run a second survey.
+        if listed and listed <= chosen.keys():
+            return {}
+        return dict.fromkeys(map(_table_of, self._survey(place, catalog).leftovers), ())
+
     def _survey(self, place: Place, catalog: Catalog) -> _Survey:
-        exports = list_exports(chosen_tables(catalog, self.settings))
+        chosen = chosen_tables(catalog, self.settings)
+        exports = list_exports(chosen)
         index = read_json(place, _index_key(catalog))
-        known = {*catalog.tables, *(folder.partition("/")[0] for folder in index)}
+        index.pop(_PUBLICATION, None)
+        known = {*catalog.tables, *map(_table_of, index)}
         stamps: dict[str, str] = {}
         for table in place.tables():
             if table in known or not index:
@@ -75,11 +115,14 @@ class ParquetTarget:
             folder: _owner(folder, read_json(place, f"{folder}/{MANIFEST}"), index, catalog.pipeline)
             for folder in others
         }
-        surplus = [folder for folder in others if owners[folder] == catalog.pipeline]
-        rivals = {
-            folder.partition("/")[0]: owner for folder, owner in owners.items() if owner and owner != catalog.pipeline
-        }
-        return _Survey(exports, index, stamps, changed, surplus, rivals)
+        ours, managed = (
+            [folder for folder in others if owners[folder] == catalog.pipeline],
+            {*chosen, *catalog.removals},
+        )
+        surplus = [folder for folder in ours if _table_of(folder) in managed]
+        leftovers = [folder for folder in ours if _table_of(folder) not in managed]
+        rivals = {_table_of(folder): owner for folder, owner in owners.items() if owner and owner != catalog.pipeline}
+        return _Survey(exports, index, stamps, changed, surplus, leftovers, rivals)
 
     def _claim(self, place: Place, pipeline: str, survey: _Survey, folder: str) -> dict[str, Any]:
         """The folder's manifest, if it has one. Refuses a folder whose files are someone else's."""
@@ -98,7 +141,7 @@ class ParquetTarget:
         exports, written = survey.exports, 0
         checks = catalog.checks([exports[folder].build for folder in survey.changed])
         with open_workbench(self.site) as bench:
-            write_json(bench, place, _index_key(catalog), json.dumps(survey.index | dict.fromkeys(survey.changed)))
+            _write_index(bench, place, catalog, survey.index | dict.fromkeys(survey.changed))
             for folder in survey.surplus:
                 place.delete(f"{folder}/{DATA}")
                 place.delete(f"{folder}/{MANIFEST}")
@@ -114,12 +157,20 @@ class ParquetTarget:
                 text = manifest_of(catalog.pipeline, export, str(sha256), checks.get(export.build.build_id, ()))
                 if json.loads(text) != manifest:
                     write_json(bench, place, f"{folder}/{MANIFEST}", text)
-            index = {folder: survey.index.get(folder) for folder in exports}
+            index = {folder: survey.index.get(folder) for folder in (*exports, *survey.leftovers)}
             stamps = {table: place.stamps(table) for table in {exports[folder].table for folder in survey.changed}}
             for folder in survey.changed:
                 index[folder] = _state(folder, exports[folder], stamps[exports[folder].table])
-            write_json(bench, place, _index_key(catalog), json.dumps(index))
+            _write_index(bench, place, catalog, index)
         return written
+
+
+def _table_of(folder: str) -> str:
+    return folder.partition("/")[0]
+
+
+def _write_index(bench: "Workbench", place: Place, catalog: Catalog, states: dict[str, Any]) -> None:
+    write_json(bench, place, _index_key(catalog), json.dumps(states | {_PUBLICATION: str(catalog.publication)}))
 
 
 def _index_key(catalog: Catalog) -> str:
@@ -132,6 +183,6 @@ def _state(folder: str, export: Export, stamps: dict[str, str]) -> str:
 
 def _owner(folder: str, manifest: dict[str, Any], index: dict[str, Any], pipeline: str) -> str | None:
     # A manifest that describes another folder is in somebody's copy.
-    if folder == folder_of(manifest.get("table"), manifest.get("partition")) and "pipeline" in manifest:
+    if describes(manifest, folder) and "pipeline" in manifest:
         return str(manifest["pipeline"])
     return pipeline if folder in index else None

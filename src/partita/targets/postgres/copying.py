@@ -1,19 +1,41 @@
 """Builds into a table by COPY, a bounded batch at a time."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from psycopg import sql
 
 from partita.catalog import PublishedBuild
+from partita.errors import PartitaError
+from partita.partition import Partition
 from partita.schema import Columns
-from partita.storage.relations import select_published
+from partita.storage.relations import published_columns, select_published
+from partita.storage.store import explain_damage
 from partita.storage.workbench import Workbench
 from partita.targets.postgres.connection import Database, listed
-from partita.targets.postgres.dialect import as_text
+from partita.targets.postgres.dialect import as_text, holds_nul
 from partita.targets.postgres.wanted import Layout, labelled_columns
 
 _CELLS_PER_BATCH = 100_000
+
+
+def find_obstacle(bench: Workbench, table: str, builds: Sequence[PublishedBuild]) -> PartitaError | None:
+    """Why these builds cannot be copied just as they were published, if they cannot."""
+    if damaged := next((build for build in builds if not bench.store.is_intact(build.file.key)), None):
+        return explain_damage(damaged.file.key)
+    tests = {column.name: test for column in published_columns(builds) if (test := holds_nul(column))}
+    if not tests:
+        return None
+    day, place = "_partition" if builds[0].day else "NULL", f"list_position([{', '.join(tests.values())}], true)"
+    select = f"SELECT {day}, {place} FROM ({select_published(bench.store, builds)}) WHERE {' OR '.join(tests.values())}"
+    if not (found := bench.db.execute(f"{select} LIMIT 1").fetchall()):
+        return None
+    [(found_day, position)] = found
+    return PartitaError(
+        f"the column {list(tests)[position - 1]} holds a NUL character, which PostgreSQL cannot store",
+        "Remove it in a model, as with replace(COLUMN, chr(0), ''), and leave the table that has it out of `tables`.",
+        str(Partition(table, found_day)),
+    )
 
 
 def copy_builds(

@@ -73,12 +73,19 @@ def from_postgres(type_: str) -> str:
     return _DUCKDB_TYPES.get(type_) or type_.replace("numeric(", "DECIMAL(")
 
 
+def holds_nul(column: Column) -> str | None:
+    """A DuckDB condition, for the types whose values can."""
+    name = identifier(column.name)
+    return {
+        "VARCHAR": f"contains({name}::VARCHAR, chr(0))",
+        "JSON": rf"contains(replace({name}::JSON::VARCHAR, '\\', ''), '\u0000')",
+    }.get(storable(column.type))
+
+
 def as_text(column: Column) -> str:
     """A DuckDB expression for the text from which PostgreSQL, in UTC, reads the same value."""
     name = identifier(column.name)
     match storable(column.type):
-        case "VARCHAR":
-            return f"replace({name}::VARCHAR, chr(0), chr(65533))"
         case "BLOB":
             return rf"'\x' || hex({name})"
         case "FLOAT":
@@ -94,8 +101,7 @@ def as_text(column: Column) -> str:
 
 
 def _strict_json(text: str) -> str:
-    """jsonb refuses an escaped NUL, a trailing comma and a bare NaN or Infinity. `json()` would round decimals."""
-    text = rf"replace(replace({text}, '\\', '\u005c'), '\u0000', '\ufffd')"
+    """jsonb refuses a trailing comma and a bare NaN or Infinity. `json()` would round decimals."""
     # Strings and brackets gain an empty pair of marks, which goes. The numbers' marks become quotes.
     pattern = r"""'("(?:[^"\\]|\\.)*")|,\s*([\]}])|((?i:nan|-?inf(?:inity)?))'"""
     marked = rf"regexp_replace({text}, {pattern}, '\1\2' || chr(1) || '\3' || chr(1), 'g')"

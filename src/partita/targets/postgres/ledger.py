@@ -11,6 +11,7 @@ from typing import NamedTuple
 from psycopg import sql
 from psycopg.types.json import Jsonb
 
+from partita.catalog import Publication
 from partita.targets.postgres.connection import Database
 from partita.targets.postgres.dialect import short_name
 
@@ -112,7 +113,7 @@ class Ledger:
 
     def survey(self, names: Iterable[str]) -> dict[str, Found]:
         """These tables, and every other that the ledger knows."""
-        select = "SELECT name, mode, digest, columns, shape, view_digest, view_mark FROM {} ORDER BY name"
+        select = "SELECT name, mode, digest, columns, shape, view_digest, view_mark FROM {} WHERE name > '' ORDER BY 1"
         entries = {name: Entry(*rest) for name, *rest in (self.db.run(select, self.table) if self.exists() else ())}
         tables = list(dict.fromkeys([*names, *entries]))
         relations = self.relations([*tables, *map(latest_view, tables)])
@@ -143,6 +144,24 @@ class Ledger:
             create = "CREATE TRIGGER {} BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON {} EXECUTE FUNCTION {}()"
             self.db.run(create, trigger, target, self.table)
         self.db.run("ALTER TABLE {} ENABLE ALWAYS TRIGGER {}", target, trigger)
+
+    def publication(self) -> Publication | None:
+        """The last that was loaded. It is the `digest` of the row that names no table."""
+        row = self.db.run("SELECT digest FROM {} WHERE name = ''", self.table).fetchone() if self.exists() else None
+        return Publication.parse(row[0]) if row else None
+
+    def record_publication(self, publication: Publication) -> None:
+        self.record("", Entry("", str(publication), [], "", "", ""), {}, [])
+
+    def run_ids(self, name: str, found: Found) -> set[str]:
+        """The runs that built the rows that a table serves."""
+        if found.entry and found.entry.mode == "append":
+            select = "SELECT jsonb_array_elements(published) ->> 'run_id' FROM {} WHERE name = {}"
+            return {run_id for (run_id,) in self.db.run(select, self.table, name)}
+        if not (found.is_ours and found.table and "_run_id" in found.table.types):
+            return set()
+        select = "SELECT DISTINCT _run_id FROM {} WHERE _run_id IS NOT NULL"
+        return {run_id for (run_id,) in self.db.run(select, self.db.name(name))}
 
     def loaded(self, name: str) -> dict[str, str]:
         loaded: dict[str, str] = self.db.value("SELECT loaded FROM {} WHERE name = {}", self.table, name)

@@ -10,7 +10,7 @@ from partita.records import digest_of
 from partita.storage.workbench import Workbench
 from partita.targets.contents import build_digest
 from partita.targets.postgres.connection import listed
-from partita.targets.postgres.copying import copy_builds
+from partita.targets.postgres.copying import copy_builds, find_obstacle
 from partita.targets.postgres.latest import published_labels, select_latest
 from partita.targets.postgres.ledger import Entry, Found, Ledger, latest_view
 from partita.targets.postgres.wanted import Wanted, lay_out
@@ -18,6 +18,11 @@ from partita.targets.postgres.wanted import Wanted, lay_out
 _IS_INDEXED = """
     SELECT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
                    WHERE indrelid = {}::regclass AND attname = {})
+"""
+_LACKS_IDENTITY = """
+    SELECT relreplident = 'd' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)
+        AND EXISTS (SELECT FROM pg_publication_tables WHERE (schemaname, tablename) = ({}, c.relname))
+    FROM pg_class c WHERE oid = {}::regclass
 """
 
 
@@ -37,6 +42,7 @@ class TableLoad:
         self.fresh = [build for slot, build in wanted.builds.items() if self.loaded.get(slot) != build_digest(build)]
         self.upserts = bool(wanted.key and self.fresh and found.table and entry and not wanted.appends)
         self.upserts &= self.layout.keeps_rows
+        self.unfit = 0
         self.staging = sql.Identifier("pg_temp", f"partita_{uuid.uuid4().hex}")
 
     def _refuse_what_is_not_ours(self) -> None:
@@ -56,11 +62,15 @@ class TableLoad:
         return bool(self.db.value("SELECT EXISTS (SELECT FROM {} WHERE {} IS NOT NULL)", self.table, *_names([column])))
 
     def prepare(self, bench: Workbench) -> None:
+        self._screen(bench)
         if self.found.table is None:
             self.db.run("CREATE TABLE {} ({})", self.table, self._definitions(self.layout.types))
-        elif self.wanted.appends:
+        if self.db.value(_LACKS_IDENTITY, self.db.schema, self.table.as_string()):
+            # Logical replication refuses to delete rows that it cannot identify.
+            self.db.run("ALTER TABLE {} REPLICA IDENTITY FULL", self.table)
+        if self.found.table and self.wanted.appends:
             self._delete_fresh_builds()
-        elif not self.upserts:
+        elif self.found.table and not self.upserts:
             self._delete_changed_days()
         staged = self.upserts or self.alters
         if staged:
@@ -68,6 +78,15 @@ class TableLoad:
         copy_builds(self.db, bench, self.staging if staged else self.table, self.layout, self.fresh)
         if not self.alters:
             self._settle()
+
+    def _screen(self, bench: Workbench) -> None:
+        """A replaced build cannot be corrected any more, so it must not stop every later load of the history."""
+        published = set(self.wanted.published)
+        replaced = [build for build in self.fresh if build not in published]
+        unfit = {build for build in replaced if find_obstacle(bench, self.wanted.name, [build])}
+        self.fresh, self.unfit = [build for build in self.fresh if build not in unfit], len(unfit)
+        if obstacle := find_obstacle(bench, self.wanted.name, [build for build in self.fresh if build in published]):
+            raise obstacle
 
     def _definitions(self, names: Iterable[str], template: str = "{} {}") -> sql.Composed:
         types = self.layout.types

@@ -1,7 +1,8 @@
 """The transaction that brings a schema in line with what is published."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from psycopg import errors, sql
@@ -9,11 +10,12 @@ from psycopg import errors, sql
 from partita.catalog import Catalog
 from partita.errors import PartitaError
 from partita.jobs import Site
+from partita.ownership import Mark, require_loadable
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import TargetSettings
 from partita.records import digest_of
 from partita.storage.workbench import open_workbench
-from partita.targets.contents import chosen_tables, counted, reporting_file_faults
+from partita.targets.contents import Tables, chosen_tables, counted, reporting_file_faults
 from partita.targets.postgres.connection import Database, transaction
 from partita.targets.postgres.dependants import View, put_back, take_down
 from partita.targets.postgres.dialect import short_name
@@ -36,13 +38,52 @@ class PostgresTarget:
 
     def is_current(self, catalog: Catalog) -> bool:
         try:
-            with transaction(self.url, self.schema) as db:
-                _wait_at_most(db, 2)
-                return not self._unmet(Ledger(db, catalog.pipeline), catalog)
+            with self._reading(catalog) as ledger:
+                return not self._unmet(ledger, catalog)
         except PartitaError:
             return False
 
     def load(self, catalog: Catalog) -> str:
+        with self._writing(catalog) as ledger:
+            require_loadable(catalog, self._mark(ledger, catalog), f"postgres target {self.schema}")
+            loads = [TableLoad(ledger, wanted, found) for wanted, found in self._unmet(ledger, catalog)]
+            with open_workbench(self.site) as bench:
+                for load in loads:
+                    load.prepare(bench)
+            _reshape(ledger.db, loads)
+            for load in loads:
+                load.finish()
+            ledger.record_publication(catalog.publication)
+        return _summary(self.schema, loads)
+
+    def mark(self, catalog: Catalog) -> Mark:
+        with self._reading(catalog) as ledger:
+            return self._mark(ledger, catalog)
+
+    def adopt(self, catalog: Catalog) -> None:
+        with self._writing(catalog) as ledger:
+            ledger.record_publication(catalog.publication)
+
+    def leftovers(self, catalog: Catalog) -> Tables:
+        chosen = set(map(short_name, chosen_tables(catalog, self.settings)))
+        full_names = {short_name(table): table for table in catalog.tables}
+        with self._reading(catalog) as ledger:
+            survey = ledger.survey(())
+        return {
+            full_names.get(name, name): ()
+            for name, found in survey.items()
+            if name not in chosen and found.is_ours and found.entry
+            if found.entry.digest != Wanted(name, found.entry.mode).digest
+        }
+
+    @contextmanager
+    def _reading(self, catalog: Catalog) -> Iterator[Ledger]:
+        with transaction(self.url, self.schema) as db:
+            _wait_at_most(db, 2)
+            yield Ledger(db, catalog.pipeline)
+
+    @contextmanager
+    def _writing(self, catalog: Catalog) -> Iterator[Ledger]:
         with reporting_file_faults(f"postgres target {self.schema}"), transaction(self.url, self.schema) as db:
             # One loader a schema, whichever pipeline it serves.
             db.run("SELECT pg_advisory_xact_lock({})", int(digest_of(["target", db.schema])[:15], 16))
@@ -50,24 +91,22 @@ class PostgresTarget:
             _wait_at_most(db, PATIENCE_SECONDS)
             ledger = Ledger(db, catalog.pipeline)
             ledger.open_for_writing()
-            loads = [TableLoad(ledger, wanted, found) for wanted, found in self._unmet(ledger, catalog)]
-            with open_workbench(self.site) as bench:
-                for load in loads:
-                    load.prepare(bench)
-            _reshape(db, loads)
-            for load in loads:
-                load.finish()
-        return _summary(self.schema, loads)
+            yield ledger
+
+    def _mark(self, ledger: Ledger, catalog: Catalog) -> Mark:
+        if publication := ledger.publication():
+            return Mark(publication)
+        survey = ledger.survey(map(short_name, catalog.tables))
+        return Mark(run_ids={run_id for name, found in survey.items() for run_id in ledger.run_ids(name, found)})
 
     def _unmet(self, ledger: Ledger, catalog: Catalog) -> list[tuple[Wanted, Found]]:
         mode, wanted = self.settings.mode, {}
         for table, builds in chosen_tables(catalog, self.settings).items():
             earlier = catalog.ever_published(table) if mode == "append" else ()
             wanted[short_name(table)] = Wanted(short_name(table), mode, builds, earlier, catalog.keys.get(table, ()))
-        survey, in_pipeline = ledger.survey(wanted), set(map(short_name, catalog.tables))
+        survey, removals = ledger.survey(wanted), set(map(short_name, catalog.removals))
         for name, found in survey.items():
-            # A table of the pipeline that was loaded in the other mode belongs to a second target on this schema.
-            if name not in wanted and found.entry and (found.entry.mode == mode or name not in in_pipeline):
+            if name in removals and name not in wanted and found.entry:
                 wanted[name] = Wanted(name, found.entry.mode)
         return [(table, survey[name]) for name, table in wanted.items() if not table.is_met_by(survey[name])]
 
@@ -127,4 +166,6 @@ def _summary(schema: str, loads: Sequence[TableLoad]) -> str:
         for load in loads
         if not load.wanted.published
     ]
+    if unfit := sum(load.unfit for load in loads):
+        line += f"; left out {counted(unfit, 'replaced build')} that cannot be copied as published"
     return f"{line}; emptied {', '.join(emptied)}, as nothing is published there" if emptied else line

@@ -1,0 +1,48 @@
+"""What a registry knows of the publications, runs and files that stores and targets name."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from sqlalchemy import select
+
+from partita.planning.facts import Kept
+from partita.registry import rows
+from partita.registry.reading import Registry
+from partita.registry.rows import BUILD, DELIVERY, RUN
+from partita.storage.store import raw_key
+
+
+def publisher(registry: Registry, number: int) -> str:
+    """The id of the run that made a publication; empty if there is none of that number."""
+    # The first run to end on a number is the one that made it.
+    query = select(RUN.c.run_id).filter_by(pipeline=registry.pipeline, number=number).order_by(RUN.c.id).limit(1)
+    with registry.database.reading() as connection:
+        return (connection.scalar(query) or "") if number else ""
+
+
+def has_runs(registry: Registry, run_ids: Collection[str]) -> bool:
+    query = select(RUN.c.run_id).where(RUN.c.pipeline == registry.pipeline)
+    with registry.database.reading() as connection:
+        return all(
+            set(batch) <= set(connection.scalars(query.where(RUN.c.run_id.in_(batch))))
+            for batch in rows.in_batches(set(run_ids))
+        )
+
+
+def idle_since(registry: Registry) -> float:
+    """When its newest run ended, in epoch seconds: 0 with no run, and now if that run crashed or goes on."""
+    query = select(RUN.c.ended_at).where(RUN.c.pipeline == registry.pipeline).order_by(RUN.c.id.desc()).limit(1)
+    with registry.database.reading() as connection:
+        last = connection.execute(query).first()
+    return (last.ended_at or datetime.now(UTC)).timestamp() if last else 0
+
+
+def known_keys(registry: Registry) -> set[str]:
+    """Every file of the store that a build or a delivery of this pipeline names."""
+    delivered = select(DELIVERY.c.parts_json).where(DELIVERY.c.pipeline == registry.pipeline)
+    with registry.database.reading() as connection:
+        builds = rows.read_builds(connection, BUILD.c.pipeline == registry.pipeline).values()
+        keys = {file.key for build in builds for file in (build.file, build.companion) if file}
+        for parts in connection.scalars(delivered):
+            keys.update(raw_key(part.sha256) for part in Kept(0, "", parts).parts)
+    return keys
