@@ -96,7 +96,7 @@ def test_a_digest_follows_content_and_not_names_or_columns(feed):
     feed.write("d.csv", "id\n2\n")
     assert feed.survey()[None].digest != before
     assert feed.load() == {None: [("2",), ("1",), ("2",)]}
-    assert feed.produced[None].notes["warnings"] == ["d.csv is a copy of b.csv; both are counted"]
+    assert feed.produced[None].notes["copies"] == [["d.csv", "b.csv"]]
 
 
 def test_a_settled_file_is_opened_again_only_when_it_changes(feed, opened):

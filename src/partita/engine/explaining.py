@@ -51,6 +51,8 @@ class Explanation(StatusRow):
     blocked: Stage | None
     """The build that `failure` is about, if a check stopped one."""
     departures: list[Departure]
+    rows_outside: dict[str, dict[str, int]]
+    """By source and day, the rows in its files that lie outside the pipeline's days."""
     builds: list[PastBuild]
     decisions: list[PastDecision]
     overview: NotRequired[list[StatusRow]]
@@ -76,6 +78,11 @@ def explain(workspace: Workspace, name: str, day: date | None) -> Explanation:
         chain=list(describe(workspace, planner, archive, links)),
         blocked=next(describe(workspace, planner, archive, [blocked])) if blocked else None,
         departures=list(_departures(planner, links, partition.day, overview)),
+        rows_outside={
+            source: {str(day): count for day, count in days.items()}
+            for source, days in workspace.rows_outside.items()
+            if source == table.name or any(link.table == source for link in links)
+        },
         builds=list(_past_builds(workspace, archive, partition, head)),
         decisions=decisions_on(workspace.registry, _concerned(planner, partition, links, overview)),
     )

@@ -1,6 +1,7 @@
 """Gets a verdict for each build, and says which it blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from partita.engine.assembling import LIGHT_CHUNK_DAYS, Assembler, chunks, site_for
 from partita.engine.ledger import Ledger
@@ -13,6 +14,9 @@ from partita.planning.overrides import is_accepted
 from partita.records import UNABLE, CheckResult, Failed, Verdict
 
 EMPTY_DELIVERY_CHECK = "delivery_has_rows"
+COPIES_CHECK = "delivery_has_no_copies"
+OWN_CHECKS = (EMPTY_DELIVERY_CHECK, COPIES_CHECK)
+_COPIES_NAMED = 10
 
 
 def judge(
@@ -26,13 +30,22 @@ def judge(
 
 
 def complete(table: Table, build: Build, verdict: Sequence[CheckResult]) -> list[CheckResult]:
-    """The suite's results and partita's own. Being a check lets an empty delivery be accepted."""
-    results = [result for result in verdict if result.check != EMPTY_DELIVERY_CHECK]
+    """The suite's results and partita's own. Being a check lets an empty or doubled delivery be accepted."""
+    results = [result for result in verdict if result.check not in OWN_CHECKS]
     if table.source and build.file.rows == 0 and (build.rows_dropped or not table.source.allow_empty):
         observed = f"all {build.rows_dropped:,} rows were set aside" if build.rows_dropped else "the delivery is empty"
         expected = "at least 1 row, or `allow_empty: true`"
         results.append(CheckResult(EMPTY_DELIVERY_CHECK, None, "critical", False, True, 0, expected, observed))
+    if copies := describe_copies(build.notes):
+        results.append(CheckResult(COPIES_CHECK, None, "critical", False, True, build.file.rows, "", copies))
     return results
+
+
+def describe_copies(notes: Mapping[str, Any]) -> str:
+    """Empty if the build's notes tell of none."""
+    pairs = [f"{copy} has the same rows as {original}" for copy, original in notes.get("copies", ())]
+    more = [f"and {len(pairs) - _COPIES_NAMED:,} more"] if len(pairs) > _COPIES_NAMED else []
+    return "; ".join(pairs[:_COPIES_NAMED] + more)
 
 
 def weigh(partition: Partition, build: Build, results: list[CheckResult], facts: TableFacts, ledger: Ledger) -> str:

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from partita.engine.gating import EMPTY_DELIVERY_CHECK
+from partita.engine.gating import OWN_CHECKS
 from partita.engine.inspection import StatusRow, status
 from partita.engine.workspace import Workspace
 from partita.errors import PartitaError, UsageError
@@ -110,7 +110,7 @@ def _cells(
     verdicts = workspace.registry.checks({build.id for build in builds if build})
     if not table.suite.checks:
         # The registry still has the verdicts of a suite that has been deleted.
-        verdicts = {id_: [each for each in old if each.check == EMPTY_DELIVERY_CHECK] for id_, old in verdicts.items()}
+        verdicts = {id_: [each for each in old if each.check in OWN_CHECKS] for id_, old in verdicts.items()}
     facts = planner.snapshot.tables[table.name]
     return [_cell(row, standing, facts, verdicts, decisions) for row, standing in zip(rows, standings, strict=True)]
 

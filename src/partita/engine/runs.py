@@ -32,6 +32,7 @@ from partita.planning.planner import Planner
 from partita.planning.scope import scope_of
 from partita.planning.undo import Undo, restore
 from partita.registry.writing import Change
+from partita.reports.text import describe_outside
 from partita.request import Command, Outcome, PublishedEntry, Request
 
 
@@ -140,6 +141,7 @@ def _publish_and_load(run: RunContext, changes: Sequence[Change], steps: Steps) 
 
 def _add_failures(workspace: Workspace, findings: Findings, ledger: Ledger) -> int:
     """Returns how many partitions are unchanged."""
+    ledger.warnings += (describe_outside(name, rows) for name, rows in workspace.rows_outside.items())
     for name, error in workspace.unsurveyed.items():
         ledger.fail(Partition(name, None), Stage.FETCH, error)
     for partition, error in findings.undelivered.items():

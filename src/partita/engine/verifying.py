@@ -8,6 +8,7 @@ from typing import TypedDict
 from partita.engine.assembling import Assembler, chunks
 from partita.engine.building import produce, rounds_its_own_floats
 from partita.engine.comparing import same_rows
+from partita.engine.gating import describe_copies
 from partita.engine.steps import Observer
 from partita.engine.workspace import Workspace
 from partita.jobs import BuildDay
@@ -98,7 +99,7 @@ def _recompute(
     for part in chunks(items, workers=1):
         with open_workbench(workspace.site) as bench:
             for item, result in zip(part, produce(table, part, bench), strict=True):
-                if problem := _difference(table, item, result, bench):
+                if problem := _difference(table, item, result, bench) or _unchecked_copies(facts, result):
                     found["problems"].append(_remark(Partition(table.name, item.day), problem))
         done += len(part)
         observer.progress(f"recompute {table.shown_name}", done, len(items))
@@ -115,6 +116,16 @@ def _difference(table: Table, item: BuildDay, result: Produced | Failed, bench: 
     same = same_rows(bench.db, bench.store.local(published.key), str(path), columns, rounds_its_own_floats(table))
     path.unlink()
     return "" if same else "a rebuild gives other values than those published"
+
+
+def _unchecked_copies(facts: TableFacts, result: Produced | Failed) -> str:
+    """A build that tells of its copies is published only once they are accepted."""
+    proof = facts.proof(result.day)
+    return (
+        describe_copies(result.notes)
+        if isinstance(result, Produced) and proof and not proof.notes.get("copies")
+        else ""
+    )
 
 
 def _remark(partition: Partition, problem: str) -> Remark:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from partita.engine.owning import StoreOwnership
 from partita.engine.steps import Observer
 from partita.errors import PartitaError, UsageError, explain_disk_fault
 from partita.jobs import Site
-from partita.partition import Day
+from partita.partition import Day, Partition
 from partita.pipeline.loading import load_pipeline, read_settings
 from partita.pipeline.values import Pipeline, Table
 from partita.planning.planner import Planner
@@ -38,6 +39,8 @@ class Workspace:
     now: datetime
     unsurveyed: dict[str, str] = field(default_factory=dict)
     """Why a source's files could not be looked at. Its kept deliveries stand in for them."""
+    rows_outside: dict[str, dict[date, int]] = field(default_factory=dict)
+    """By source and day, how many rows its files have on days that are not the pipeline's."""
     writer: Writer | None = None
 
     @property
@@ -78,19 +81,27 @@ class Workspace:
                         return True
         return False
 
-    def _deliveries(self, table: Table, first_day: date, last_day: date) -> dict[Day, Delivery]:
-        return survey(table, self.pipeline.folder, self.site, self.state_folder / "cache", first_day, last_day)
+    def _deliveries(
+        self, table: Table, first_day: date, last_day: date, rows_outside: Counter[date] | None = None
+    ) -> dict[Day, Delivery]:
+        cache = self.state_folder / "cache"
+        return survey(table, self.pipeline.folder, self.site, cache, first_day, last_day, rows_outside)
 
     def _survey(self, planner: Planner, table: Table) -> None:
         days: Collection[date] = [day for day in planner.days(table) if day] or [self.pipeline.start]
+        rows = Counter[date]()
         try:
-            seen = self._deliveries(table, min(days), max(days))
+            seen = self._deliveries(table, min(days), max(days), rows)
         except UsageError:
             raise
         except PartitaError as error:
             self.unsurveyed[table.name] = str(error)
         else:
             planner.snapshot.tables[table.name].seen = seen
+            # Today's rows are only waiting for the day to end.
+            last = min(self.pipeline.end or date.max, Partition.shift(planner.scope.last_complete_day, 1))
+            if outside := {day: rows[day] for day in sorted(+rows) if not self.pipeline.start <= day <= last}:
+                self.rows_outside[table.name] = outside
 
 
 @contextmanager

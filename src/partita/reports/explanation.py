@@ -6,7 +6,18 @@ from typing import TYPE_CHECKING, Any
 from partita.records import CheckResult
 from partita.reports.history import decision_line
 from partita.reports.states import REASONS, is_warning, state_of, state_rows, version_of
-from partita.reports.text import aligned, arguments_of, count, extent, grouped, indented, local_time, name_of, one_line
+from partita.reports.text import (
+    aligned,
+    arguments_of,
+    count,
+    describe_outside,
+    extent,
+    grouped,
+    indented,
+    local_time,
+    name_of,
+    one_line,
+)
 
 if TYPE_CHECKING:
     from partita.engine.departures import Departure
@@ -27,6 +38,7 @@ def explanation_lines(explanation: "Explanation", zone: str) -> Iterator[str]:
         yield from [*departures, ""] if departures else ()
         yield from [f"Its newest day follows. `partita explain {explanation['table']} DATE` shows another.", ""]
     yield from _headline(explanation, zone)
+    yield from (f"Warning: {describe_outside(name, rows)}" for name, rows in explanation["rows_outside"].items())
     if departures and "overview" not in explanation:
         yield from ["", *departures]
     for title, lines in (

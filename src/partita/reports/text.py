@@ -2,9 +2,9 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from partita.partition import Partition
@@ -107,3 +107,13 @@ def _width(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
+
+
+def describe_outside(source: str, rows: Mapping[Any, int]) -> str:
+    """`rows` has a count for each day, oldest first."""
+    days = [f"{number:,} on {day}" for day, number in rows.items()]
+    shown = ", ".join([*days[:3], "...", *days[-3:]] if len(days) > 6 else days)
+    return (
+        f"{source}: no partition has the {count(sum(rows.values()), 'row')} dated outside the pipeline's days "
+        f"({shown}). If they belong, correct their dates, or move `start` or `end`."
+    )

@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partita.pipeline.settings import SourceSettings
-from partita.sources import jsontext
+from partita.sources import jsontext, nested
 from partita.sources.datatypes import DataType, data_type, storage_type
 from partita.sources.numbers import Unfit
 
 _NO_TEXT = pa.scalar(None, pa.string())
+_OUT_OF_RANGE = "<value out of range"
+"""How Arrow's text for such a time starts."""
 
 
 class Cast(NamedTuple):
@@ -36,13 +38,15 @@ class Caster:
             return _from_text(self._without_nulls(values), self.type, self._source)
         if (exact := _from_typed(values, self.type.arrow)) is not None and not self._source.nulls:
             return Cast(exact)
+        is_nested = pa.types.is_nested(values.type)
         is_fraction = pa.types.is_floating(values.type) or pa.types.is_decimal(values.type)
-        texts = texts_of(values)
+        texts, inexact = nested.exact_json(values) if exact is None and is_nested else (texts_of(values), {})
         texts = self._without_nulls(_without_exponents(texts) if is_fraction and self.type.is_text else texts)
         if exact is not None:
             return Cast(pc.if_else(pc.is_null(texts), pa.scalar(None, exact.type), exact))
         cast = _from_text(texts, self._neutral_type, self._neutral)
-        lost = {row: (text, why) for row, why in self._lost(values) if (text := texts[row].as_py()) is not None}
+        losses = inexact | dict(self._lost(values))
+        lost = {row: (text, why) for row, why in losses.items() if (text := texts[row].as_py()) is not None}
         return Cast(cast.values, lost | dict(cast.unfit))
 
     def _lost(self, values: Any) -> Iterator[tuple[int, Unfit]]:
@@ -52,6 +56,9 @@ class Caster:
             for row, value in enumerate(values.to_pylist()):
                 if value and value.decode(errors="ignore").encode() != value:
                     yield row, why
+        elif pa.types.is_temporal(values.type):
+            for row in pc.indices_nonzero(pc.starts_with(texts_of(values), _OUT_OF_RANGE)).to_pylist():
+                yield row, nested.OUT_OF_RANGE
         elif pa.types.is_floating(values.type) and self.type.is_number and not pa.types.is_floating(self.type.arrow):
             why = Unfit("came as a float too large to be exact", "Deliver it as an integer, a decimal or text.")
             largest = 2.0 ** (53 if pa.types.is_float64(values.type) else 24)
@@ -102,12 +109,16 @@ def texts_of(values: Any) -> Any:
     """Any column as text that loses nothing: a float as its shortest form, and a nested value as JSON."""
     values = _unwrapped(values)
     if pa.types.is_nested(values.type):
-        return pa.array(map(jsontext.as_text, values.to_pylist(maps_as_pydicts="lossy")), pa.string())
+        return pa.array(map(jsontext.as_text, nested.plain_values(values)), pa.string())
     if _is_bytes(values.type):
         texts = [value if value is None else value.decode(errors="backslashreplace") for value in values.to_pylist()]
         return pa.array(texts, pa.string())
     if isinstance(values.type, pa.BaseExtensionType | pa.DurationType):
-        return pa.array([None if value is None else str(value) for value in values.to_pylist()], pa.string())
+        texts = [
+            f"{_OUT_OF_RANGE}: {value}>" if pa.types.is_duration(values.type) and isinstance(value, int) else value
+            for value in nested.plain_values(values)
+        ]
+        return pa.array([None if value is None else str(value) for value in texts], pa.string())
     return values.cast(pa.string())
 
 

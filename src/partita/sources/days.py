@@ -13,14 +13,14 @@ from partita.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.values import Table
 from partita.records import Delivery, Part
-from partita.sources.batches import Batch, Fault
+from partita.sources.batches import Batch, Fault, blamed_on
 from partita.sources.formats import read_batches
 from partita.sources.rows import Typer, mask_of
 from partita.sources.tallies import Tally, deliveries_by_day
 from partita.storage.workbench import Workbench
 
 _SUMS = """
-SELECT day::VARCHAR, sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT)
+SELECT day::VARCHAR, sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT), count(*)
 FROM (SELECT day, md5_number(content)::UHUGEINT AS hash FROM dated) GROUP BY day
 """
 
@@ -36,6 +36,8 @@ def date_rows(batches: Iterable[Batch], typer: Typer, location: str) -> Iterator
     last_day = None
     for batch in batches:
         days, faults = typer.days(batch)
+        if batch.is_footnote and last_day is None:
+            continue
         if faults:
             days = pc.fill_null_forward(days)
             days = pc.fill_null_backward(days) if last_day is None else days.fill_null(last_day)
@@ -50,19 +52,28 @@ def _undated(batch: Batch, faults: dict[int, Fault], row: int, location: str, mo
 
 
 def tally(source: SourceSettings, part: Part, stream: IO[bytes], zone: str) -> Tally:
-    sums, undated = Counter[str](), Counter[date]()
-    with duckdb.connect(config={"threads": 1}) as db:
+    sums, rows, undated = Counter[str](), Counter[str](), Counter[date]()
+    with blamed_on(part.location), duckdb.connect(config={"threads": 1}) as db:
         for batch, days, faults in date_rows(read_batches(stream, part, source), Typer(source, zone), part.location):
             # Checked here, as no run may ever build the day that such rows are filed under.
-            for row in sorted(faults):
+            for row in () if batch.is_footnote else sorted(faults):
                 undated[day := days[row].as_py()] += 1
                 if undated[day] > source.bad_rows:
                     more = f" `bad_rows` lets a day set {source.bad_rows} such rows aside." if source.bad_rows else ""
                     raise _undated(batch, faults, row, part.location, more)
-            if batch.lines:
-                db.register("dated", pa.table({"day": days, "content": _contents(batch)}))
-                sums.update({text: (high << 64) + low for text, high, low in db.execute(_SUMS).fetchall()})
-    return dict(sums)
+            for text, total, count in tally_rows(db, days, _contents(batch)) if batch.lines else ():
+                sums[text] += total
+                rows[text] += 0 if batch.is_footnote else count
+    return {text: (total, rows[text]) for text, total in sums.items()}
+
+
+def tally_rows(db: duckdb.DuckDBPyConnection, days: Any, contents: Any) -> list[tuple[str, int, int]]:
+    """Each day, with the sum of its rows' hashes and their count."""
+    db.register("dated", pa.table({"day": days, "content": contents}))
+    try:
+        return [(text, (high << 64) + low, count) for text, high, low, count in db.execute(_SUMS).fetchall()]
+    finally:
+        db.unregister("dated")
 
 
 def _contents(batch: Batch) -> Any:

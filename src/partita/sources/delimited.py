@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import accumulate, chain, islice
@@ -21,6 +21,7 @@ from partita.records import Part
 from partita.sources import batches, grids
 from partita.sources.batches import Fault
 from partita.sources.grids import Grid, Row
+from partita.sources.padding import Padding, fields_of, padding_of, unpadded, unpadded_record
 from partita.sources.streams import Text, count_lines, not_in_encoding, open_text
 
 _ROWS_TO_LEARN_WIDTH = 30
@@ -50,11 +51,11 @@ def read_delimited(stream: IO[bytes], part: Part, source: SourceSettings) -> Ite
             yield reader.quickly(lines) or reader.carefully(lines)
 
 
-def _find_header(text: Text, source: SourceSettings, format_: str) -> tuple[grids.Header, str] | None:
+def _find_header(text: Text, source: SourceSettings, format_: str) -> tuple[grids.Header, str, Padding] | None:
     """The first line, and the separator, that give every declared column. None for a file with no text."""
     separators = "\t,;|" if format_ == "tsv" else ";\t|," if source.decimal == "," else ",;\t|"
     above: list[dict[str, Row]] = []
-    best: tuple[tuple[bool, int], Row, str] | None = None
+    best: tuple[tuple[bool, int], Row, str, str] | None = None
     for start, line in islice(_title_lines(text), limits.HEADER_ROWS):
         if "\0" in line:
             raise not_in_encoding(source.encoding, f"{text.location}:{start}")
@@ -63,7 +64,7 @@ def _find_header(text: Text, source: SourceSettings, format_: str) -> tuple[grid
             row = readings[separator]
             likeness = grids.likeness(row, source)
             if best is None or likeness > best[0]:
-                best = likeness, row, separator
+                best = likeness, row, separator, line
             if separator not in line:
                 break  # The rest would read the line as this one did.
         if best and best[0][0]:
@@ -71,8 +72,9 @@ def _find_header(text: Text, source: SourceSettings, format_: str) -> tuple[grid
         above.append(readings)
     if best is None:
         return None
-    _, row, separator = best
-    return grids.read_header(row, [each[separator] for each in above], source, text.location), separator
+    _, row, separator, line = best
+    header = grids.read_header(row, [each[separator] for each in above], source, text.location)
+    return header, separator, padding_of(fields_of(line[:_LONGEST_HEADER], separator)[: len(header.names)])
 
 
 def _split_title(line: str, separator: str) -> list[str]:
@@ -97,8 +99,8 @@ def _starts(cells: Sequence[Any], first_line: int) -> Sequence[int]:
 
 
 class _Reader:
-    def __init__(self, text: Text, header: grids.Header, separator: str) -> None:
-        self._text, self._header, self._separator = text, header, separator
+    def __init__(self, text: Text, header: grids.Header, separator: str, padding: Padding) -> None:
+        self._text, self._header, self._separator, self._padding = text, header, separator, padding
         self._first_line = text.line
         self._width = 0
 
@@ -128,7 +130,7 @@ class _Reader:
         data = lines.rstrip("\r\n").encode() + b"\n"
         is_quoted = b'"' in data
         # Arrow would drop a byte-order mark, and let an unclosed quote swallow the rest.
-        if lines.startswith("\ufeff") or (is_quoted and not self._is_well_quoted(data)):
+        if lines.startswith("\ufeff") or (is_quoted and (self._padding or not self._is_well_quoted(data))):
             return None
         cells, wanted = self._parse(data, is_quoted), len(self._header.names)
         if not cells or any(column.null_count < len(column) for column in cells[wanted:]):
@@ -145,7 +147,7 @@ class _Reader:
         def row_text(row: int) -> str:
             return b"".join(split()[starts[kept[row]] - first : starts[kept[row] + 1] - first]).decode().rstrip("\r\n")
 
-        return Grid(self._header, numbers, cells, row_text)
+        return Grid(self._header, numbers, unpadded(cells, self._padding), row_text, verbatim=cells)
 
     def _is_well_quoted(self, data: bytes) -> bool:
         field = rf'(?:"(?:[^"]|"")*"|[^"{self._separator}\r\n][^{self._separator}\r\n]*|)'
@@ -173,14 +175,24 @@ class _Reader:
 
     def carefully(self, lines: str) -> Grid:
         records = [record for record in self._records(lines) if not record.cells or not grids.is_blank(record.cells)]
-        faults = {index: fault for index, record in enumerate(records) if (fault := self._fault(record))}
-        rows = [() if index in faults else record.cells or () for index, record in enumerate(records)]
-        cells = [
+        read = [self._unpadded(record) for record in records] if self._padding else records
+        faults = {index: fault for index, record in enumerate(read) if (fault := self._fault(record))}
+        cells = verbatim = self._columns(read, faults)
+        if self._padding:
+            pairs = zip(records, read, strict=True)
+            verbatim = self._columns([new if self._fault(old) else old for old, new in pairs], faults)
+        numbers = [record.line for record in records]
+        return Grid(self._header, numbers, cells, lambda at: records[at].text.rstrip("\r\n"), faults, verbatim=verbatim)
+
+    def _unpadded(self, record: Record) -> Record:
+        return record._replace(cells=unpadded_record(record.text, self._separator, self._padding))
+
+    def _columns(self, records: Sequence[Record], faulty: Container[int]) -> list[Any]:
+        rows = [() if index in faulty else record.cells or () for index, record in enumerate(records)]
+        return [
             pa.array([row[position] or None if position < len(row) else None for row in rows], pa.string())
             for position in range(len(self._header.names))
         ]
-        numbers = [record.line for record in records]
-        return Grid(self._header, numbers, cells, lambda index: records[index].text.rstrip("\r\n"), faults)
 
     def _records(self, lines: str) -> Iterator[Record]:
         """Those that start in these lines. The last may run on past them."""

@@ -30,14 +30,13 @@ Walk = Generator[Record, None, int]
 
 
 def records_of_document(text: Text, path: str | None) -> Iterator[Record]:
-    whole = text.read_all(limits.JSON_DOCUMENT_BYTES + 1)
-    if len(whole) > limits.JSON_DOCUMENT_BYTES:
+    if text.is_larger_than(limits.JSON_DOCUMENT_BYTES):
         raise PartitaError(
             f"the JSON document is larger than the limit of {limits.JSON_DOCUMENT_BYTES // 2**20:,} MiB",
             "Deliver it as JSON Lines (.jsonl), which is read piece by piece.",
             text.location,
         )
-    return _Document(whole, 1, text.location).records(path)
+    return _Document(text.read_all(), 1, text.location).records(path)
 
 
 def records_of_lines(text: Text, path: str | None) -> Iterator[Record]:

@@ -18,7 +18,7 @@ from partita.sources.jsontext import Number, Repeated, as_text, encode
 from partita.sources.streams import open_text
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_ABSENT, _UNDER_NULL = object(), object()
+_ABSENT, _UNDER_NULL, _LACKING = object(), object(), object()
 
 
 def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
@@ -28,12 +28,12 @@ def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator
         size = 0
         for record in find(text, source.records):
             if size >= batches.BATCH_CHARACTERS or len(records) >= batches.BATCH_ROWS:
-                yield picker.batch(records, is_last=False)
+                yield picker.batch(records)
                 records, size = [], 0
             records.append(record)
             size += len(record.text)
         if records:
-            yield picker.batch(records, is_last=True)
+            yield picker.batch(records)
 
 
 class _Picker:
@@ -47,7 +47,7 @@ class _Picker:
         self._paths = {name: paths for name, paths in self._paths.items() if paths}
         self._under_null, self._lacking = set[str](), set[str]()
 
-    def batch(self, records: Sequence[Record], is_last: bool) -> Batch:
+    def batch(self, records: Sequence[Record]) -> Batch:
         rows: list[dict[str, Any]] = []
         faults: dict[int, Fault] = {}
         header: dict[str, Any] = {}
@@ -58,8 +58,7 @@ class _Picker:
             except PartitaError as error:
                 rows.append({})
                 faults[index] = Fault(error.cause, error.remedy)
-        # A null in place of a column's parent stands for it only if no record shows a parent without it.
-        present = set().union(*rows, self._under_null - self._lacking if is_last else ())
+        present = set[str]().union(*rows)
         return Batch(
             [record.line for record in records],
             {name: self._texts(name, [row.get(name) for row in rows]) for name in present},
@@ -71,8 +70,16 @@ class _Picker:
                     for index, each in enumerate(records)
                 ]
             ),
+            lambda: pa.array(["" if at in faults else self._undeclared(each.value) for at, each in enumerate(records)]),
             faults,
+            under_null=frozenset(self._under_null),
+            lacking=frozenset(self._lacking),
         )
+
+    def _undeclared(self, value: dict[str, Any]) -> str:
+        others = value.keys() - {key for _, key in self._keys_of(tuple(value))}
+        texts = {batches.label(key): value[key] for key in sorted(others, key=headers.loose) if value[key] is not None}
+        return "".join(f"{label}{as_text(_sorted(member))}" for label, member in texts.items())
 
     def _pick(self, record: Record) -> dict[str, Any]:
         value = record.value
@@ -92,10 +99,10 @@ class _Picker:
                 if (found := _dig(value, steps)) is _UNDER_NULL:
                     has_null_parent = True
                     self._under_null.add(name)
+                elif found is _LACKING:
+                    self._lacking.add(name)
                 elif found is not _ABSENT:
                     row[name] = found
-                elif value.get(steps[0]):
-                    self._lacking.add(name)
         # An error message or an envelope in place of a record would otherwise be a row of NULLs.
         if not (row or has_null_parent) and headers.missing(row, self._source.columns):
             hint = " If the records lie in a list further in, set `records` to its dotted path."
@@ -115,6 +122,12 @@ class _Picker:
             # The setting is about numbers in strings. JSON's own always have a point.
             values = [value.replace(".", ",") if isinstance(value, Number) else value for value in values]
         return pa.array(list(map(as_text, values)), pa.string())
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return list(map(_sorted, value)) if isinstance(value, list) else value
 
 
 def _check_keys(value: dict[str, Any]) -> None:
@@ -138,8 +151,10 @@ def _dig(value: Any, steps: Sequence[str]) -> Any:
         elif isinstance(value, dict):
             _check_keys(value)
             keys = [step] if step in value else [key for key in value if headers.loose(key) == headers.loose(step)]
-            if len(keys) != 1:
-                return _ABSENT
+            if len(keys) > 1:
+                raise PartitaError(f"the key {step} is repeated: as {' and as '.join(keys)}", "Remove all but one.")
+            if not keys:
+                return _LACKING if depth > 1 or (depth and value) else _ABSENT
             value = value[keys[0]]
         else:
             raise PartitaError(

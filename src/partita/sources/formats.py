@@ -8,6 +8,7 @@ from partita.records import Part
 from partita.sources.batches import Batch
 from partita.sources.delimited import read_delimited
 from partita.sources.fields import read_json
+from partita.sources.footnotes import split_footnotes
 from partita.sources.parquet import read_parquet
 from partita.sources.totals import mark_strays
 
@@ -22,7 +23,9 @@ def read_batches(stream: IO[bytes], part: Part, source: SourceSettings) -> Itera
         from partita.sources.sheets import read_sheet
 
         sheet = read_sheet(stream, part, source)
-        grids = mark_strays(lambda: iter([sheet] if sheet else []), source, part.location)
+        grids = mark_strays(lambda: split_footnotes(iter([sheet] if sheet else []), source), source, part.location)
     else:
-        grids = mark_strays(lambda: read_delimited(stream, part, source), source, part.location)
+        grids = mark_strays(
+            lambda: split_footnotes(read_delimited(stream, part, source), source), source, part.location
+        )
     return (grid.batch() for grid in grids)

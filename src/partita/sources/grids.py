@@ -1,7 +1,7 @@
 """What CSV files and sheets share: a header among title rows, and rows of text cells under it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from partita.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.records import digest_of
 from partita.sources import headers
-from partita.sources.batches import Batch, Fault
+from partita.sources.batches import Batch, Fault, labelled
 from partita.sources.datatypes import data_type
 from partita.sources.numbers import Unfit
 
@@ -37,6 +37,10 @@ class Grid:
     """An Arrow text array for each name of the header. An empty cell is NULL."""
     row_text: Callable[[int], str]
     faults: Mapping[int, Fault] = field(default_factory=dict)
+    unfit: Mapping[int, Fault] = field(default_factory=dict)
+    verbatim: Sequence[Any] = ()
+    """The cells before padding or a sheet's formats were heeded, where those change any. Digests are of these."""
+    is_footnote: bool = False
 
     def row(self, index: int) -> list[str]:
         return [(column[index].as_py() or "").strip() for column in self.cells]
@@ -44,10 +48,46 @@ class Grid:
     def batch(self) -> Batch:
         values = {name: self.cells[position] for name, position in self.header.positions.items()}
         names = [name for name in self.header.names if name]
-        return Batch(self.lines, values, names, self.row_text, self._contents, self.faults)
+        facts = self.row_text, self._contents, self._undeclared, self.faults, self.unfit
+        return Batch(self.lines, values, names, *facts, is_footnote=self.is_footnote)
 
     def _contents(self) -> Any:
-        return contents_of([(name, cells) for name, cells in zip(self.header.names, self.cells, strict=True) if name])
+        columns = zip(self.header.names, self.verbatim or self.cells, strict=True)
+        return contents_of([(name, cells) for name, cells in columns if name])
+
+    def _undeclared(self) -> Any:
+        others = set(range(len(self.cells))) - set(self.header.positions.values())
+        return labelled([(self.header.names[at], self.cells[at]) for at in sorted(others)], len(self.lines))
+
+    def slice(self, start: int, end: int) -> "Grid":
+        def within(faults: Mapping[int, Fault]) -> dict[int, Fault]:
+            return {index - start: fault for index, fault in faults.items() if start <= index < end}
+
+        return replace(
+            self,
+            lines=self.lines[start:end],
+            cells=[column[start:end] for column in self.cells],
+            row_text=lambda index: self.row_text(start + index),
+            faults=within(self.faults),
+            unfit=within(self.unfit),
+            verbatim=[column[start:end] for column in self.verbatim],
+        )
+
+    def followed_by(self, other: "Grid") -> "Grid":
+        size = len(self.lines)
+
+        def joined(upper: Sequence[Any], lower: Sequence[Any]) -> list[Any]:
+            return [pa.concat_arrays(pair) for pair in zip(upper, lower, strict=True)]
+
+        return Grid(
+            self.header,
+            [*self.lines, *other.lines],
+            joined(self.cells, other.cells),
+            lambda index: self.row_text(index) if index < size else other.row_text(index - size),
+            {**self.faults, **{size + index: fault for index, fault in other.faults.items()}},
+            {**self.unfit, **{size + index: fault for index, fault in other.unfit.items()}},
+            joined(self.verbatim or self.cells, other.verbatim or other.cells),
+        )
 
 
 def contents_of(columns: Sequence[tuple[str, Any]]) -> Any:

@@ -1,6 +1,7 @@
 """The files that a source's `path` matches on each day."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from partita.partition import Day
@@ -35,10 +36,8 @@ class Listing:
     def _walk(self, folder: str, depth: int, days: Sequence[Day]) -> None:
         level, is_last = self._levels[depth], depth == len(self._levels) - 1
         if level.is_deep:
-            self._walk(folder, depth + 1, days)
-            for entry in self._entries(folder, days):
-                if entry.is_folder and not entry.is_link and not entry.name.startswith("."):
-                    self._walk(f"{folder}{entry.name}/", depth, days)
+            for each in self._folders_from(folder, days):
+                self._walk(each, depth + 1, days)
             return
         for name, its_days in self._names(folder, depth, days, is_last):
             if is_last:
@@ -46,6 +45,27 @@ class Listing:
                     self.paths.setdefault(day, []).append(folder + name)
             else:
                 self._walk(f"{folder}{name}/", depth + 1, its_days)
+
+    def _folders_from(self, top: str, days: Sequence[Day]) -> Iterator[str]:
+        """Each once, and under its own name if it has one: `latest` may be a link to a folder beside it."""
+        start = self.place.resolve(top)
+        waiting, seen = deque([(top, start)]), set[str]()
+        while waiting:
+            folder, real = waiting.popleft()
+            if real in seen:
+                continue
+            seen.add(real)
+            yield folder
+            for entry in sorted(self._entries(folder, days)):
+                if entry.is_folder and not entry.name.startswith("."):
+                    path = f"{folder}{entry.name}/"
+                    if not entry.is_link:
+                        waiting.appendleft((path, f"{real}{entry.name}/"))
+                        continue
+                    # A link to a folder above is a loop, and would take in whatever lies beside the source.
+                    target = self.place.resolve(path)
+                    if not (start.startswith(target) or real.startswith(target)):
+                        waiting.append((path, target))
 
     def _names(
         self, folder: str, depth: int, days: Sequence[Day], is_last: bool

@@ -9,7 +9,7 @@ from typing import Any
 
 from partita.records import digest_of
 
-_LAYOUT = "2"
+_LAYOUT = "3"
 
 
 class Memo:

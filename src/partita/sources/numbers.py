@@ -59,15 +59,20 @@ def parse_integer(text: str, source: SourceSettings, least: int, most: int) -> i
     number = parse_number(text, source)
     if not least <= number <= most:
         raise Unfit(f"is outside {least:,} to {most:,}", "Correct the value, or declare a wider type.")
-    if _SHORTENED.fullmatch(text):
-        raise Unfit("looks like a long number that a spreadsheet has shortened", "Have it delivered with all digits.")
+    _check_unshortened(text)
     if number != int(number):
         raise Unfit("is not a whole number", "Correct the value, or declare the column as a decimal.")
     return int(number)
 
 
+def _check_unshortened(text: str) -> None:
+    if _SHORTENED.fullmatch(text):
+        raise Unfit("looks like a long number that a spreadsheet has shortened", "Have it delivered with all digits.")
+
+
 def parse_decimal(text: str, source: SourceSettings, precision: int, scale: int) -> Decimal:
     number = parse_number(text, source)
+    _check_unshortened(text)
     if number and number.adjusted() >= precision - scale:
         raise Unfit(
             f"has more than {precision - scale} digits before the point", "Correct the value, or declare a wider type."

@@ -1,6 +1,7 @@
 """Parquet files, and the replies of databases and functions, which are kept as Parquet."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
 from typing import IO, Any
 
 import pyarrow as pa
@@ -11,13 +12,15 @@ from partita.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.records import Part
 from partita.sources import batches, headers
-from partita.sources.batches import Batch
+from partita.sources.batches import Batch, labelled
 from partita.sources.casts import texts_of
 from partita.sources.grids import contents_of
 from partita.sources.jsontext import encode
 
 Fields = Mapping[str, tuple[int, ...]]
 """For each declared column that is there: the index of a delivered column, then of each field inside it."""
+_Place = tuple[str, tuple[int, ...], Any]
+"""A dotted name, its indices and its type."""
 
 
 def read_parquet(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
@@ -26,11 +29,12 @@ def read_parquet(stream: IO[bytes], part: Part, source: SourceSettings) -> Itera
         file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", buffer_size=2**20, pre_buffer=False)
         schema = file.schema_arrow
         fields = _find_fields(schema, source, part.location)
-        yield _batch(pa.RecordBatch.from_pylist([], schema), 1, fields)
+        instants = _instants(file, fields, source)
+        yield _batch(pa.RecordBatch.from_pylist([], schema), 1, fields, {})
         first = 1
         for rows in file.iter_batches(_rows_at_once(file.metadata), use_threads=False):
             rows.validate(full=True)
-            yield _batch(rows, first, fields)
+            yield _batch(rows, first, fields, instants)
             first += rows.num_rows
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if getattr(error, "errno", None):
@@ -47,22 +51,64 @@ def _rows_at_once(metadata: Any) -> int:
 def _find_fields(schema: Any, source: SourceSettings, location: str) -> Fields:
     headers.check_width(len(schema), location)
     places = list(_places(schema, "", ()))
-    found = headers.bind([name for name, _ in places], source.columns, location)
+    _check_paths(places, source, location)
+    found = headers.bind([name for name, _, _ in places], source.columns, location)
     return {name: places[position][1] for name, position in found.items()}
 
 
-def _places(members: Any, prefix: str, indices: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
+def _places(members: Any, prefix: str, indices: tuple[int, ...]) -> Iterator[_Place]:
     for index, member in enumerate(members):
-        yield prefix + member.name, (*indices, index)
+        yield prefix + member.name, (*indices, index), member.type
         if pa.types.is_struct(member.type):
             yield from _places(member.type, f"{prefix}{member.name}.", (*indices, index))
 
 
-def _batch(rows: Any, first: int, fields: Fields) -> Batch:
+def _check_paths(places: Sequence[_Place], source: SourceSettings, location: str) -> None:
+    """An optional column would otherwise be NULL, though its values are there."""
+    found = headers.candidates([name for name, _, _ in places], source.columns)
+    closed = [name for name, _, type_ in places if pa.types.is_nested(type_) and not pa.types.is_struct(type_)]
+    for path in (column.path for name, column in source.columns.items() if column.path and name not in found):
+        for name in closed:
+            if headers.loose(path).startswith(f"{headers.loose(name)}."):
+                remedy = f"Declare {name} as a list or as json, and pick from it in a model."
+                raise PartitaError(f"{name} is not a struct, so the path {path} cannot reach into it", remedy, location)
+
+
+def _instants(file: Any, fields: Fields, source: SourceSettings) -> dict[str, Any]:
+    """The true type of each column that is declared with a zone. INT96 is in UTC, but Arrow gives it no zone."""
+    is_int96 = (file.schema.column(leaf).physical_type == "INT96" for leaf in range(len(file.schema)))
+    whole = _zoned(pa.struct(file.schema_arrow), is_int96)
+    return {
+        name: reduce(lambda type_, index: type_.field(index).type, indices, whole)
+        for name, indices in fields.items()
+        if "WITH TIME ZONE" in source.columns[name].type
+    }
+
+
+def _zoned(type_: Any, is_int96: Iterator[bool]) -> Any:
+    def zoned(field: Any) -> Any:
+        return field.with_type(_zoned(field.type, is_int96))
+
+    if pa.types.is_struct(type_):
+        return pa.struct(list(map(zoned, type_)))
+    if pa.types.is_map(type_):
+        return pa.map_(zoned(type_.key_field), zoned(type_.item_field))
+    if pa.types.is_nested(type_):
+        member = zoned(type_.value_field)
+        return type_ if member == type_.value_field else pa.list_(member)
+    if isinstance(type_, pa.BaseExtensionType):
+        _zoned(type_.storage_type, is_int96)  # Passes over its leaves.
+        return type_
+    return pa.timestamp(type_.unit, "UTC") if next(is_int96) else type_
+
+
+def _batch(rows: Any, first: int, fields: Fields, instants: Mapping[str, Any]) -> Batch:
     values = {
         name: pc.struct_field(rows.column(column), inner) if inner else rows.column(column)
         for name, (column, *inner) in fields.items()
     }
+    values |= {name: values[name].cast(type_) for name, type_ in instants.items()}
+    others = [index for index in range(rows.num_columns) if (index,) not in fields.values()]
 
     def texts(of: Any) -> list[tuple[str, Any]]:
         return [(name, texts_of(column)) for name, column in zip(of.schema.names, of.columns, strict=True)]
@@ -73,4 +119,5 @@ def _batch(rows: Any, first: int, fields: Fields) -> Batch:
         rows.schema.names,
         lambda index: encode({name: column[0].as_py() for name, column in texts(rows.slice(index, 1))}),
         lambda: contents_of(texts(rows)),
+        lambda: labelled(texts(rows.select(others)), rows.num_rows),
     )

@@ -26,6 +26,9 @@ class Place(Protocol):
     def entries(self, folder: str) -> list[Entry]:
         """What is directly in a folder, whose path ends with `/`."""
 
+    def resolve(self, folder: str) -> str:
+        """The same folder by a path with no links, which also ends with `/`."""
+
     def expect(self, paths: Iterable[str]) -> None:
         """These are about to be stamped, which a distant place can do for many at once."""
 
@@ -39,7 +42,14 @@ class Place(Protocol):
 class LocalPlace:
     def entries(self, folder: str) -> list[Entry]:
         with os.scandir(folder) as found:
-            return [Entry(entry.name, entry.is_dir(), entry.is_symlink()) for entry in found]
+            # Unlike `is_dir`, `isdir` takes a link that leads to itself for no folder.
+            return [
+                Entry(entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir(), entry.is_symlink())
+                for entry in found
+            ]
+
+    def resolve(self, folder: str) -> str:
+        return os.path.join(os.path.realpath(folder), "")
 
     def expect(self, paths: Iterable[str]) -> None:
         pass

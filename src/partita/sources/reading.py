@@ -13,7 +13,8 @@ from partita.partition import Day
 from partita.pipeline.values import Table
 from partita.records import Failed, Part
 from partita.sources import headers
-from partita.sources.batches import Batch, Fault
+from partita.sources.batches import Batch, Fault, Presence, blamed_on, quoted
+from partita.sources.copies import find_copies
 from partita.sources.days import date_rows
 from partita.sources.formats import read_batches
 from partita.sources.patterns import names_its_day
@@ -56,20 +57,22 @@ class _Reader:
             for part in (part for part in item.delivery.parts if part.format != "seen"):
                 times[part] = times.get(part, 0) + 1
                 readers.setdefault((part, times[part]), []).append(day)
-        first_copies: dict[tuple[Day, str], Part] = {}
         order = sorted(readers) if self.splits and self._source.path else readers
         for part, turn in order:
             its_days = {day.day: day for day in readers[part, turn] if not day.error}
-            if its_days and self._read_part(part, its_days, days) and self._source.path:
-                for day in its_days.values():
-                    if (first := first_copies.setdefault((day.day, part.sha256), part)) != part:
-                        day.warnings.append(f"{part.location} is a copy of {first.location}; both are counted")
+            if its_days:
+                self._read_part(part, its_days, days)
+        if self._source.path:
+            rows = {day.day: day.rows_by_part for day in days if not day.error}
+            copies = find_copies(rows, self._typer, self.splits, self._bench)
+            for day in days:
+                day.copies = copies.get(day.day, [])
         return [self._finish(day) for day in days]
 
     def _finish(self, day: DayRows) -> Produced | Failed:
         try:
             if day.kept.rows:
-                headers.check_present(day.present, self._source.columns, list(day.header), "")
+                headers.check_present(day.present.columns, self._source.columns, list(day.header), "")
         except PartitaError as error:
             day.fail(error)
         # A reply that was asked for one day is read for no other, so its other rows may be in no day at all.
@@ -80,31 +83,32 @@ class _Reader:
             )
         return day.finish(self._columns)
 
-    def _read_part(self, part: Part, days: Mapping[Day, DayRows], all_days: Sequence[DayRows]) -> int:
-        """Returns how many rows the part has."""
-        count, header, present = 0, dict[str, None](), set[str]()
+    def _read_part(self, part: Part, days: Mapping[Day, DayRows], all_days: Sequence[DayRows]) -> None:
+        count, header, present = 0, dict[str, None](), Presence()
+        before = {day: day.kept.rows for day in days.values()}
         try:
-            with self._bench.store.raw(part.sha256).open("rb") as stream:
-                for batch in self._share_out(read_batches(stream, part, self._source), part.location, days):
+            with blamed_on(part.location), self._bench.store.raw(part.sha256).open("rb") as stream:
+                batches = _without_footnotes(read_batches(stream, part, self._source), part.location, days)
+                for batch in self._share_out(batches, part.location, days):
                     count += len(batch.lines)
                     header |= dict.fromkeys(batch.header)
-                    present |= batch.values.keys()
+                    for each in (present, *(day.present for day in days.values())):
+                        each.add(batch)
                     if all(day.error for day in days.values()):
                         break
                     _bound_memory([sink for day in all_days for sink in (day.kept, day.set_aside)])
             for day in days.values():
                 day.header |= header
-                day.present |= present
+                day.rows_by_part[part] = day.kept.rows - before[day]
                 day.rows_in_parts += count
             # JSON has no header. A file must mention each column; of a reply's pages, one must.
             if header and self._source.path:
-                headers.check_present(present, self._source.columns, list(header), part.location)
+                headers.check_present(present.columns, self._source.columns, list(header), part.location)
         except (UsageError, TransientError):
             raise
         except PartitaError as error:
             for day in days.values():
                 day.fail(error)
-        return count
 
     def _share_out(self, batches: Iterable[Batch], location: str, days: Mapping[Day, DayRows]) -> Iterator[Batch]:
         if not self.splits:
@@ -146,6 +150,17 @@ class _Reader:
             cause = f"{self._source.date_column} lies on {row_days[row]}, but the file's name says {day}"
             faults[row] = Fault(cause, remedy)
         return faults
+
+
+def _without_footnotes(batches: Iterable[Batch], location: str, days: Mapping[Day, DayRows]) -> Iterator[Batch]:
+    for batch in batches:
+        if batch.is_footnote:
+            [*days.values()][-1].warnings.append(
+                f"{location}:{batch.lines[0]}: the notes under the table, from {quoted(batch.row_text(0))} on, "
+                "are not read as rows"
+            )
+        else:
+            yield batch
 
 
 def _add(

@@ -26,7 +26,9 @@ class Typer:
 
     def typed(self, batch: Batch, rows: Any = None) -> tuple[Any, dict[int, Fault]]:
         """A table of the rows at these indices (default: all), and by position in it the faults of unfit values."""
-        columns, faults = {}, dict[int, Fault]()
+        columns, faults = {}, dict(batch.unfit)
+        if faults and rows is not None:
+            faults = {position: faults[row] for position, row in enumerate(rows.to_pylist()) if row in faults}
         for name in self._casters:
             cast = self._cast(batch, name, rows)
             columns[name], faults = cast.values, self._faults(name, cast) | faults

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import IO
 
 from partita.errors import PartitaError, TransientError
@@ -20,6 +21,7 @@ class S3Place:
     def __init__(self) -> None:
         self._stamps: dict[str, str | OSError] = {}
         self._outage: str | None = None
+        self._is_missing = cache(Bucket.is_missing)
 
     @contextmanager
     def _reaching(self, path: str) -> Iterator[tuple[Bucket, str]]:
@@ -37,7 +39,17 @@ class S3Place:
 
     def entries(self, folder: str) -> list[Entry]:
         with self._reaching(folder) as (bucket, key):
-            return [Entry(name, is_folder, False) for name, is_folder in bucket.entries(key).items()]
+            if not (found := bucket.entries(key)):
+                self._check_exists(bucket)
+            return [Entry(name, is_folder, False) for name, is_folder in found.items()]
+
+    def _check_exists(self, bucket: Bucket) -> None:
+        """A missing bucket looks like one with no such object."""
+        if self._is_missing(bucket):
+            raise PartitaError(f"there is no bucket {bucket.url.removeprefix(SCHEME)}")
+
+    def resolve(self, folder: str) -> str:
+        return folder
 
     def expect(self, paths: Iterable[str]) -> None:
         wanted = list(dict.fromkeys(paths))
@@ -47,7 +59,11 @@ class S3Place:
     def _ask(self, path: str) -> str | OSError:
         try:
             with self._reaching(path) as (bucket, key):
-                return "{} {}".format(*bucket.tag(key))
+                try:
+                    return "{} {}".format(*bucket.tag(key))
+                except FileNotFoundError:
+                    self._check_exists(bucket)
+                    raise
         except OSError as error:
             return error
 

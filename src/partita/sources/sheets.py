@@ -5,8 +5,9 @@ import logging
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime, time
+from datetime import datetime, time, timedelta
 from itertools import islice
 from typing import IO, Any
 from xml.etree.ElementTree import ParseError
@@ -23,10 +24,11 @@ from partita.sources import grids
 from partita.sources.batches import Fault
 from partita.sources.datatypes import DataType, data_type
 from partita.sources.grids import Grid, Header, Row
-from partita.sources.workbooks import Workbook
+from partita.sources.padding import padding_of, unpadded
+from partita.sources.workbooks import Cell, Workbook
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, ParseError)
-_DAY_ZERO = datetime(1899, 12, 31)
+_DAY_ZERO, _DAY_ZERO_1904 = datetime(1899, 12, 31), datetime(1904, 1, 1)
 _ERROR_TEXTS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
 # The engine under fastexcel warns of what does not bear on values, such as a workbook's colours.
@@ -73,6 +75,10 @@ class _Sheet:
     def __init__(self, reader: Any, workbook: Workbook, name: str, source: SourceSettings) -> None:
         self.name, self._reader, self._source = name, reader, source
         self._facts = workbook.inspect(name)
+        self._day_zero = _DAY_ZERO_1904 if workbook.counts_from_1904 else _DAY_ZERO
+        self._unfit: dict[int, Fault] = {}
+        self._shown: dict[int, dict[int, str]] = defaultdict(dict)
+        """By position and index, the texts of cells that a format or the workbook's calendar changes."""
         loaded = self._load("string")
         self._texts, errors = loaded.to_arrow_with_errors()
         self._errors = errors.errors if errors else []
@@ -99,6 +105,11 @@ class _Sheet:
         self._mark_false_blanks(header, columns, faults)
         cells = [pa.array([text or None for text in column], pa.string()) for column in columns]
         kept = [index for index in grids.filled_rows(cells) if index >= header.line]
+        indices = pa.array(kept, pa.int64())
+        verbatim = [column.take(indices) for column in cells]
+        cells = list(verbatim)
+        for position, shown in self._shown.items():
+            cells[position] = pa.array([shown.get(at) or columns[position][at] or None for at in kept], pa.string())
 
         def row_text(row: int) -> str:
             return ",".join(column[kept[row]] or "" for column in columns)
@@ -106,9 +117,11 @@ class _Sheet:
         return Grid(
             header,
             [index + 1 for index in kept],
-            [column.take(pa.array(kept, pa.int64())) for column in cells],
+            unpadded(cells, padding_of(self.top[-1].cells)),
             row_text,
             {row: faults[index] for row, index in enumerate(kept) if index in faults},
+            {row: self._unfit[index] for row, index in enumerate(kept) if index in self._unfit},
+            verbatim,
         )
 
     def _columns(self, header: Header, faults: dict[int, Fault]) -> list[list[str | None]]:
@@ -123,15 +136,24 @@ class _Sheet:
             for index, number in _where(floats[position], truths[position].is_valid()):
                 if texts[index] not in ("true", "false"):
                     texts[index] = self._number_text(number, type_)
-                if name and abs(number) >= 2**53 and not pa.types.is_floating(type_.arrow):
+                    format_ = self._facts.codes.get(Cell(index + 1, position + self._first_column))
+                    if format_ and type_.is_text and number >= 0 and number.is_integer():
+                        self._shown[position][index] = _code_text(int(number), format_)
+                if name and abs(number) >= 10**15 and not pa.types.is_floating(type_.arrow):
                     cause = f"{name} is {number:.0f}, which has more digits than a sheet keeps"
-                    faults[index] = Fault(cause, "Have the column delivered as text cells.")
+                    found = faults if abs(number) >= 2**53 else self._unfit
+                    found[index] = Fault(cause, "Have the column delivered as text cells.")
             for index, moment in _where(times[position], floats[position].is_null()):
                 texts[index] = _moment_text(moment, type_)
-                # The reader gives a duration as the moment that long after day zero.
-                if name and (moment < _DAY_ZERO or (type_.is_text and moment.year == 1900)):
-                    cause = f"{name} is a negative duration, one of a day or more, or a date in 1900"
-                    faults[index] = Fault(cause, "Have the column delivered as numbers or as text cells.")
+                # The reader gives a time or a duration as the moment that long after day zero.
+                days = (moment - self._day_zero).days
+                if days == 0:
+                    self._shown[position][index] = moment.time().isoformat()
+                elif name and (days < 0 or (type_.is_text and days <= 365)):
+                    year = (self._day_zero + timedelta(days=1)).year
+                    cause = f"{name} is a negative duration, one of a day or more, or a date in {year}"
+                    found = faults if self._day_zero == _DAY_ZERO else self._unfit
+                    found[index] = Fault(cause, "Have the column delivered as numbers or as text cells.")
         return columns
 
     def _number_text(self, number: float, type_: DataType) -> str:
@@ -167,6 +189,14 @@ class _Sheet:
 def _where(values: Any, mask: Any) -> Iterator[tuple[int, Any]]:
     indices = pc.indices_nonzero(pc.and_(mask, values.is_valid()))
     return zip(indices.to_pylist(), values.take(indices).to_pylist(), strict=True)
+
+
+def _code_text(number: int, format_: str) -> str:
+    """Each 0 of the format takes a digit, and the first takes any more that there are."""
+    places = format_.count("0")
+    digits = f"{number:0{places}}"
+    first = len(digits) - places + 1
+    return format_.replace("0", "{}").format(digits[:first], *digits[first:])
 
 
 def _moment_text(moment: datetime, type_: DataType) -> str:

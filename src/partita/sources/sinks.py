@@ -9,10 +9,10 @@ import pyarrow.parquet as pq
 
 from partita.errors import PartitaError
 from partita.partition import Day
-from partita.records import Failed
+from partita.records import Failed, Part
 from partita.redaction import redactor
 from partita.schema import Column, Columns
-from partita.sources.batches import Batch, Fault
+from partita.sources.batches import Batch, Fault, Presence
 from partita.storage.workbench import Produced, Workbench, Written
 
 _SET_ASIDE_SCHEMA = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "row": pa.string()})
@@ -82,8 +82,9 @@ class DayRows:
         self.day, self._bad_rows = day, bad_rows
         self.kept, self.set_aside = Sink(bench.new_path(), schema), Sink(bench.new_path(), _SET_ASIDE_SCHEMA)
         self.header: dict[str, None] = {}
-        self.present: set[str] = set()
-        """The declared columns that some part has."""
+        self.present = Presence()
+        self.rows_by_part: dict[Part, int] = {}
+        self.copies: list[list[str]] = []
         self.rows_in_parts = 0
         """Those of other days included."""
         self.warnings: list[str] = []
@@ -118,7 +119,8 @@ class DayRows:
         if dropped:
             self.set_aside.close()
             companion = Written(self.set_aside.path, dropped, _SET_ASIDE_COLUMNS)
-        notes = {"delivered_columns": list(self.header)} if self.header else {}
+        notes: dict[str, Any] = {"delivered_columns": list(self.header)} if self.header else {}
         notes |= {"warnings": self.warnings} if self.warnings else {}
+        notes |= {"copies": self.copies} if self.copies else {}
         written = Written(self.kept.path, self.kept.rows, columns)
         return Produced(self.day, written, self.kept.rows + dropped, dropped, companion, notes=notes)

@@ -40,13 +40,20 @@ class Text:
         text = self._file.read(characters)
         return self._counted(text + self._rest_of_line(text))
 
-    def read_all(self, most: int) -> str:
-        """Up to `most` characters, in lines of any length."""
-        pieces = []
-        while most > 0 and (piece := self._file.read(min(most, 2**24))):
-            pieces.append(piece)
-            most -= len(piece)
-        return self._counted("".join(pieces))
+    def is_larger_than(self, most: int) -> bool:
+        """In bytes, unpacked, and told without holding them. Call it before reading."""
+        stream = self._file.buffer
+        stream.seek(most)
+        is_larger = bool(stream.read(1))
+        stream.seek(0)
+        return is_larger
+
+    def read_all(self) -> str:
+        """In lines of any length."""
+        whole = ""
+        while piece := self._file.read(2**24):
+            whole += self._counted(piece)  # Grows in place, where a join would hold it twice.
+        return whole
 
     def _rest_of_line(self, before: str) -> str:
         rest = self._file.readline(limits.LINE_BYTES + 1)

@@ -1,6 +1,7 @@
 """What a watched source's files deliver now. Every command calls this, so unchanged files are never opened."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -42,14 +43,25 @@ _FORMATS = {
 
 
 def survey(
-    table: Table, folder: Path, site: Site, cache_folder: Path, first_day: date, last_day: date
+    table: Table,
+    folder: Path,
+    site: Site,
+    cache_folder: Path,
+    first_day: date,
+    last_day: date,
+    rows_outside: Counter[date] | None = None,
 ) -> dict[Day, Delivery]:
-    """The deliveries of these days, or of None for a whole table. A day with no delivery is absent."""
+    """The deliveries of these days, or of None for a whole table. A day with no delivery is absent.
+    `rows_outside` is given the count of rows that `date_column` puts on each other day."""
     assert table.source is not None
     memo = Memo(cache_folder / f"{table.name}.survey")
     days: Sequence[Day] = Partition.days(first_day, last_day) if table.dated else [None]
     try:
-        return Look(table.source, folder, days, memo).deliveries(site.timezone)
+        look = Look(table.source, folder, days, memo)
+        deliveries = look.deliveries(site.timezone)
+        if rows_outside is not None:
+            rows_outside.update({day: rows for day, rows in look.rows.items() if not first_day <= day <= last_day})
+        return deliveries
     finally:
         memo.save()
 
@@ -64,6 +76,8 @@ class Look:
         self.listing = Listing(source.path, folder, days if self._by_name else [None])
         self.errors: dict[Day, PartitaError] = {}
         """Why each day that is `UNREADABLE` is so."""
+        self.rows = Counter[date]()
+        """How many lie on each day, in files that are split by `date_column`."""
         self._checksums: dict[str, str] = {}
 
     def deliveries(self, timezone: str) -> dict[Day, Delivery]:
@@ -74,7 +88,10 @@ class Look:
         if self._source.date_column and not self._source.capture:
             if self.errors:
                 raise self.errors[None]
-            split = deliveries_by_day(self._tallies(files.get(None, {}), timezone))
+            tallies = self._tallies(files.get(None, {}), timezone)
+            for _, tally in tallies:
+                self.rows.update({date.fromisoformat(day): rows for day, (_, rows) in tally.items()})
+            split = deliveries_by_day(tallies)
             return {day: split[day] for day in self._days if day in split}
         if self.errors:
             self.errors = dict.fromkeys(self._days, self.errors[None])

@@ -37,12 +37,11 @@ def mark_strays(read: Read, source: SourceSettings, location: str) -> Iterator[G
 
     held: Grid | None = None
     for grid in read():
-        if held is not None and held.lines and grid.lines:
-            yield marked(held, is_last=False)
-        if held is None or grid.lines:
-            held = grid
+        if held is not None:
+            yield marked(held, is_last=grid.is_footnote)
+        held = grid
     if held is not None:
-        yield marked(held, is_last=True)
+        yield held if held.is_footnote else marked(held, is_last=True)
 
 
 def _repeated_headers(grid: Grid, source: SourceSettings, location: str) -> dict[int, Fault]:
@@ -126,7 +125,7 @@ class _Totals:
     def _whole_file(self) -> tuple[int, dict[str, float]]:
         """The number of rows, and the sum of each column of numbers."""
         rows, sums = 0, dict.fromkeys(self._casters, 0.0)
-        for grid in self._read():
+        for grid in (grid for grid in self._read() if not grid.is_footnote):
             rows += len(grid.lines)
             for name, position in grid.header.positions.items():
                 if self._casters[name].type.is_number:

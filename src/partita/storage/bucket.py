@@ -87,6 +87,18 @@ class Bucket:
         """The names directly in a folder, and whether each is a folder."""
         return {info.base_name: not info.is_file for _, info in self._select(folder, recursive=False)}
 
+    def is_missing(self) -> bool:
+        """Whether there is surely nothing at `url`. Credentials for some objects may not allow the question."""
+        from pyarrow import fs
+
+        try:
+            with self._reaching("") as s3:
+                return bool(s3.get_file_info(self._path("")).type == fs.FileType.NotFound)
+        except TransientError:
+            raise
+        except PartitaError:
+            return False
+
     def exists(self, key: str) -> bool:
         with self._reaching(key) as s3:
             return bool(s3.get_file_info(self._path(key)).is_file)

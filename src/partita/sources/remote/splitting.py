@@ -74,7 +74,9 @@ class _Spool:
 
     def _cut(self, batch: pa.RecordBatch) -> Iterator[tuple[Day, pa.RecordBatch]]:
         # The reader's own rule, so that it finds every row on the day that the row is filed under.
-        days, faults = self._typer.days(Batch(range(len(batch)), {self._declared: batch[self._column]}, (), str, list))
+        days, faults = self._typer.days(
+            Batch(range(len(batch)), {self._declared: batch[self._column]}, (), str, list, list)
+        )
         self.undated += len(faults)
         self.first_fault = self.first_fault or next(iter(faults.values()), None)
         order = pc.sort_indices(days)
