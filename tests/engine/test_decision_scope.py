@@ -62,8 +62,9 @@ def test_a_rejected_whole_model_is_not_rebuilt_by_new_data(shop):
 def test_the_corrected_files_of_a_first_run_that_was_rolled_back_are_built(shop):
     shop.rollback()
     shop.deliver(MAY_1, "1,11,paid")
+    shop.write("rates.csv", "rate\n2\n")
 
-    assert (shop.run()["failed"], shop.revenues()) == ([], [11])
+    assert (shop.run()["failed"], shop.revenues()) == ([], [22])
 
 
 @pytest.mark.parametrize("day", [MAY_1, MAY_5])

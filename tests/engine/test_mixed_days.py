@@ -171,7 +171,7 @@ def test_days_that_read_every_column_of_a_keyed_table_follow_when_it_gains_one(p
     project.run(select=("+latest",))
 
     assert project.states()[f"every/{MAY_1}"] == "stale:upstream"
-    assert project.states()[f"named/{MAY_1}"] == "current"
+    assert project.states()[f"named/{MAY_1}"] == "stale:code"
     project.run()
     assert project.query("select width from every") == [(3,), (3,)]
 

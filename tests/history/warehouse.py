@@ -1,12 +1,14 @@
-"""A pipeline with every kind of model, and the same tables worked out from scratch in plain Python."""
+"""A pipeline with every kind of table, whose files and code a history changes."""
 
 import json
 from datetime import date, timedelta
 
+import pyarrow.parquet as pq
+
+from partita.engine.publishing import read_catalog
 from tests.support.project import Project
 
 DAYS = [date(2025, 5, 1) + timedelta(n) for n in range(4)]
-OPEN = date(9999, 12, 31)
 DATED = {"kind": "partitioned"}
 MODELS = {
     "lines": DATED,
@@ -19,7 +21,6 @@ MODELS = {
     "doubled": DATED,
 }
 FIXED_CODE = {
-    "rolling.sql": "select $date as day, coalesce(sum(amount), 0) as amount from lines",
     "facts.sql": """
         select (select count(*) from history) as versions, (select coalesce(sum(amount), 0) from latest) as amount
         from (select count(*) from orders)
@@ -27,40 +28,53 @@ FIXED_CODE = {
     "doubled.py": "def model(by_day):\n    return by_day.assign(amount=by_day.amount * 2)\n",
 }
 COLUMNS = {
-    "orders": "id, amount",
-    "rates": "rate",
-    "lines": "id, amount",
-    "rolling": "amount",
-    "balance": "amount",
-    "latest": "id, amount",
-    "by_day": "id, amount",
-    "history": "id, amount, valid_from, valid_to",
-    "facts": "versions, amount",
-    "doubled": "id, amount",
-    "total": "amount",
+    "orders": ["id", "amount"],
+    "rates": ["rate"],
+    "payments": ["id"],
+    "lines": ["id", "amount"],
+    "rolling": ["amount"],
+    "balance": ["amount"],
+    "latest": ["id", "amount"],
+    "by_day": ["id", "amount"],
+    "history": ["id", "amount", "valid_from", "valid_to"],
+    "facts": ["versions", "amount"],
+    "doubled": ["id", "amount"],
+    "total": ["amount"],
 }
-WHOLE = {"rates", "latest", "history", "total"}
 
 
 class Warehouse(Project):
     def __init__(self, folder):
         super().__init__(folder)
-        self.files = {}
-        orders = {"path": "orders/{date}.csv", "missing": "skip", "columns": {"id": "int", "amount": "int"}}
-        rates = {"path": "rates.csv", "columns": {"rate": "int"}}
-        self.configure(start=DAYS[0], end=DAYS[-1], sources={"orders": orders, "rates": rates}, models=MODELS)
+        self.files, self.payments, self.id_type = {}, {}, "int"
+        self.declare()
         for name, code in FIXED_CODE.items():
             self.write(f"models/{name}", code)
         self.set_rate(1)
-        self.set_code(ignored_id=9, fee=0, bonus=0)
+        self.set_code(ignored_id=9, fee=0, bonus=0, sum_name="amount")
+        for id_, day in enumerate(DAYS[:3]):
+            self.date_payment(id_, day)
+
+    def declare(self):
+        optional = {"missing": "skip"}
+        sources = {
+            "orders": {"path": "orders/{date}.csv", "columns": {"id": self.id_type, "amount": "int"}} | optional,
+            "rates": {"path": "rates.csv", "columns": {"rate": "int"}},
+            "payments": {"path": "paid.csv", "date_column": "day", "columns": {"id": "int", "day": "date"}} | optional,
+        }
+        self.configure(start=DAYS[0], end=DAYS[-1], sources=sources, models=MODELS)
 
     def deliver(self, day, amounts):
         self.files[day] = amounts
-        self.write(f"orders/{day}.csv", "id,amount\n" + "".join(f"{id_},{n}\n" for id_, n in amounts.items()))
+        self.write(f"orders/{day}.csv", "id,amount\n" + "".join(f"{id_},{n}\n" for id_, n in sorted(amounts.items())))
 
     def remove(self, day):
         del self.files[day]
         (self.folder / f"orders/{day}.csv").unlink()
+
+    def date_payment(self, id_, day):
+        self.payments[id_] = day
+        self.write("paid.csv", "id,day\n" + "".join(f"{id_},{day}\n" for id_, day in self.payments.items()))
 
     def set_rate(self, rate):
         self.rate = rate
@@ -68,42 +82,39 @@ class Warehouse(Project):
 
     def set_code(self, **constants):
         vars(self).update(constants)
-        placed = f"date '{DAYS[0]}' + id as placed"
+        placed = f"date '{DAYS[0]}' + id::int as placed"
         lines = f"select id, amount * rate as amount, {placed} from orders, rates where id <> {self.ignored_id}"
         balance = f"select coalesce(sum(amount), 0) - {self.fee} as amount"
         self.write("models/lines.sql", lines)
+        self.write("models/rolling.sql", f"select $date as day, coalesce(sum(amount), 0) as {self.sum_name} from lines")
         self.write("models/balance.sql", f"{balance} from (select amount from lines union all from balance)")
-        self.write("models/total.sql", f"select sum(amount) + {self.bonus} as amount from rolling")
+        self.write("models/total.sql", f"select sum({self.sum_name}) + {self.bonus} as amount from rolling")
 
     def set_suite(self, table, least):
         check = {"type": "expect_column_values_to_be_between", "kwargs": {"column": "amount", "min_value": least}}
         self.write(f"expectations/{table}.json", json.dumps({"expectations": [check]}))
 
-    def from_scratch(self):
-        """Each partition's sorted rows, by "table/day" or "table"."""
-        tables, balance, latest, versions, lines, rolling = {"rates": [(self.rate,)]}, 0, {}, [], {}, []
-        for day, amounts in sorted(self.files.items()):
-            today = lines[day] = {id_: n * self.rate for id_, n in amounts.items() if id_ != self.ignored_id}
-            balance += sum(today.values()) - self.fee
-            rolling.append(sum(today.values()) + sum(lines.get(day - timedelta(1), {}).values()))
-            latest |= today
-            versions = [(*v[:3], day) if v[3] == OPEN and today.get(v[0]) != v[1] else v for v in versions]
-            live = {id_ for id_, _, _, valid_to in versions if valid_to == OPEN}
-            versions += [(id_, n, day, OPEN) for id_, n in today.items() if id_ not in live]
-            tables |= {
-                f"orders/{day}": sorted(amounts.items()),
-                f"lines/{day}": sorted(today.items()),
-                f"rolling/{day}": [(rolling[-1],)],
-                f"balance/{day}": [(balance,)],
-                f"facts/{day}": [(len(versions), sum(latest.values()))],
-            }
-        for id_, n in latest.items():
-            placed = DAYS[0] + timedelta(id_)
-            tables |= {f"by_day/{placed}": [(id_, n)], f"doubled/{placed}": [(id_, n * 2)]}
-        if self.files:
-            tables |= {
-                "latest": sorted(latest.items()),
-                "history": sorted(versions),
-                "total": [(sum(rolling) + self.bonus,)],
-            }
-        return tables
+    def code(self):
+        """What decides the rows of each model that a history edits."""
+        return {
+            "lines": self.ignored_id,
+            "rolling": self.sum_name,
+            "balance": self.fee,
+            "total": (self.bonus, self.sum_name),
+        }
+
+    def published_files(self):
+        """Paths by table and day."""
+        with self.open() as workspace:
+            tables, store = read_catalog(workspace).tables, workspace.site.store
+        return {(name, each.day): store.folder / each.file.key for name, builds in tables.items() for each in builds}
+
+    def published_rows(self, known):
+        """Sorted rows by table and day. `known` has those of the files read so far, which never change."""
+        found = {table: {} for table in COLUMNS}
+        for (table, day), path in self.published_files().items():
+            if path not in known:
+                rows = pq.ParquetFile(path).read().to_pylist()
+                known[path] = sorted(tuple(row.get(name, row.get("sum")) for name in COLUMNS[table]) for row in rows)
+            found[table][day] = known[path]
+        return found

@@ -1,0 +1,218 @@
+"""Random things that happen to a warehouse, and what must hold after each."""
+
+import random
+from collections import Counter
+from contextlib import suppress
+from datetime import date
+
+import duckdb
+
+from partita.engine.collecting import collect
+from partita.errors import PartitaError
+from partita.request import Command
+from tests.history import oracle
+from tests.history.warehouse import COLUMNS, DAYS, Warehouse
+from tests.support.project import published
+
+SELECTIONS = [(), (), (), (), ("orders",), ("+lines",), ("lines+",), ("+facts",)]
+# The only reasons, besides a check, for which a partition may fail here.
+REFUSALS = ("was rejected by the rollback", "would be read as NULL", "would count twice", "have moved", "been altered")
+REFUSALS += ("Referenced column",)
+EDITS = {"ignored_id": [0, 1, 9], "fee": [0, 1, 2], "bonus": [0, 1, 2], "sum_name": ["amount", "sum"]}
+
+
+class History:
+    def __init__(self, folder, seed):
+        self.random, self.warehouse = random.Random(seed), Warehouse(folder)
+        self.known, self.tables, self.rows, self.runs = {}, {}, [], []
+        self.code_of = {}
+        """By table and version."""
+        self.rejected_code, self.rejected_files = set(), {}
+        self.is_damaged = False
+        for day in self.random.sample(DAYS, self.random.randint(2, 4)):
+            self.warehouse.deliver(day, self.amounts())
+        self.execute(Command.RUN)
+
+    def pick(self, *choices):
+        return self.random.choice(choices)
+
+    def amounts(self):
+        """Id 4 is placed on the day after the pipeline's end. A negative amount fails a suite, if there is one."""
+        return {id_: self.pick(1, 2, 3, 5, 8, -1) for id_ in self.random.sample(range(5), self.random.randint(1, 3))}
+
+    def move(self):
+        edits = [self.deliver, self.deliver, self.remove, self.set_rate, self.edit_model, self.edit_model]
+        edits += [self.edit_suite, self.edit_source, self.redate, self.damage, self.skip]
+        commands = [self.run, self.run, self.backfill, self.reprocess, self.reprocess, self.roll_back, self.roll_back]
+        commands += [self.retry, self.collect_garbage, self.publish_and_regret, self.publish_and_regret]
+        move = self.pick(*edits, *commands)
+        print(move.__name__)
+        move()
+        if move in edits and self.pick(True, False):
+            self.run()
+
+    def deliver(self):
+        self.warehouse.deliver(self.pick(*DAYS), self.amounts())
+
+    def remove(self):
+        if (day := self.pick(*DAYS)) in self.warehouse.files:
+            self.warehouse.remove(day)
+        if self.pick(True, False):
+            self.accept_losses()
+
+    def set_rate(self):
+        self.warehouse.set_rate(self.pick(1, 2, 3))
+
+    def edit_model(self):
+        constant = self.pick(*EDITS)
+        others = [value for value in EDITS[constant] if value != getattr(self.warehouse, constant)]
+        self.warehouse.set_code(**{constant: self.pick(*others)})
+
+    def edit_source(self):
+        self.warehouse.id_type = "bigint" if self.warehouse.id_type == "int" else "int"
+        self.warehouse.declare()
+
+    def edit_suite(self):
+        self.warehouse.set_suite(self.pick("orders", "lines"), self.pick(0, -9))
+
+    def redate(self):
+        self.warehouse.date_payment(self.pick(*self.warehouse.payments), self.pick(*DAYS))
+
+    def damage(self):
+        if files := [path for (table, _), path in sorted(self.warehouse.published_files().items(), key=str)]:
+            self.pick(*files).write_bytes(self.pick(*files).read_bytes()[:-1])
+            self.is_damaged = True
+
+    def skip(self):
+        if failing := [row for row in self.rows if row["state"] == "failed" and row["table"] == "orders"]:
+            with suppress(PartitaError):
+                self.warehouse.skip("orders", self.pick(*failing)["partition"])
+
+    def run(self):
+        self.execute(Command.RUN, select=self.pick(*SELECTIONS), atomic=self.pick(False, False, True))
+
+    def backfill(self):
+        start, end = sorted([self.pick(*DAYS), self.pick(*DAYS)])
+        self.execute(Command.BACKFILL, start=start, end=end, select=self.pick(*SELECTIONS))
+
+    def reprocess(self):
+        mode = {self.pick("atomic", "dry_run", "full_refresh"): True}
+        self.execute(Command.REPROCESS, day=self.pick(None, None, *DAYS[:2]), select=self.pick(*SELECTIONS), **mode)
+
+    def retry(self):
+        run_id, command, options = self.pick(*self.runs[-2:])
+        before = self.tables
+        self.execute(command, run_id=run_id, **options)
+        assert command is not Command.ROLLBACK or self.tables["orders"] == before["orders"]
+
+    def publish_and_regret(self):
+        """The story in which most faults have been: something bad goes out, is rolled back, and life goes on."""
+        self.pick(self.deliver, self.edit_model)()
+        self.execute(Command.RUN)
+        self.execute(Command.REPROCESS)
+        self.roll_back(back=1)
+        self.pick(self.deliver, self.edit_source)()
+        self.execute(Command.RUN)
+
+    def roll_back(self, back=None):
+        run_id, command, _ = self.runs[-(back or self.pick(1, 2, 3)) :][0]
+        before, versions = self.tables, self.versions()
+        try:
+            self.execute(Command.ROLLBACK, undo_run_id=run_id, force=self.pick(True, False))
+        except PartitaError:
+            assert self.warehouse.published_rows(self.known) == before
+            return
+        if command is not Command.ROLLBACK:
+            kept = self.versions()
+            gone = {each for each in versions - kept if any(table == each[0] for table, _ in kept)}
+            self.rejected_code |= {(table, self.code_of[table, label]) for table, label in gone}
+            undone = {day: rows for day, rows in before["orders"].items() if rows != self.tables["orders"].get(day)}
+            self.rejected_files |= undone
+
+    def collect_garbage(self):
+        collect(self.warehouse.folder, keep_days=0)
+
+    def accept_losses(self):
+        for row in self.warehouse.status().values():
+            if "vanished" in row.get("detail", ""):
+                self.warehouse.accept(row["table"], row["partition"])
+
+    def versions(self):
+        """The versions of the edited models that stand behind published rows."""
+        rows = [row for row in self.rows if row["table"] in self.warehouse.code() and row["version"]]
+        return {(row["table"], row["verified_by"] or row["version"]) for row in rows}
+
+    def execute(self, command, run_id=None, **options):
+        print(" ", command, run_id or "", options)
+        outcome = self.warehouse.execute(command, run_id=run_id, **options)
+        for entry in outcome["failed"]:
+            assert entry["stage"] == "gate" or any(text in entry["error"] for text in REFUSALS), entry
+        if outcome["published"] and not run_id:
+            self.runs.append((outcome["run_id"], command, options))
+        before, versions = self.tables, self.versions()
+        self.tables, self.rows = self.warehouse.published_rows(self.known), list(self.warehouse.status().values())
+        for table, label in self.versions():
+            self.code_of.setdefault((table, label), self.warehouse.code()[table])
+        overrides = command in (Command.BACKFILL, Command.ROLLBACK) or options.get("select") or options.get("day")
+        if overrides and not run_id:
+            self.rejected_code, self.rejected_files = set(), {}
+        self.check_nothing_rejected_is_back(before, self.versions() - versions)
+        self.check_each_table_against_its_inputs([] if command is Command.ROLLBACK else published(outcome))
+        if command is not Command.ROLLBACK:
+            self.check_no_payment_is_doubled(before)
+        return outcome
+
+    def check_nothing_rejected_is_back(self, before, new_versions):
+        code = self.warehouse.code()
+        self.rejected_code = {(table, rejected) for table, rejected in self.rejected_code if code[table] == rejected}
+        assert not self.rejected_code & {(table, self.code_of[table, label]) for table, label in new_versions}
+        for day, rows in list(self.rejected_files.items()):
+            if sorted(self.warehouse.files.get(day, {}).items()) != rows:
+                del self.rejected_files[day]
+            else:
+                assert self.tables["orders"].get(day) == before["orders"].get(day), day
+
+    def check_each_table_against_its_inputs(self, published):
+        """In any state of the others: what is called current follows from the published rows that it reads."""
+        states = {(row["table"], row["partition"] and date.fromisoformat(row["partition"])): row for row in self.rows}
+        expected = oracle.sources(self.warehouse)
+        expected |= {name: oracle.model(name, self.tables, self.warehouse) for name in oracle.MODELS}
+        # A day that reads a keyed table, or its own past, answers to that and not to the feed behind it.
+        is_settled = all(states[name, None]["state"] == "current" for name in ("latest", "history"))
+        is_settled &= all(row["state"] in ("current", "skipped") for row in self.rows if row["table"] == "lines")
+        for (table, day), row in states.items():
+            assert row["rows"] == (len(self.tables[table][day]) if day in self.tables[table] else None)
+            is_direct = table not in ("by_day", "facts", "balance") or is_settled
+            if row["state"] == "current" and is_direct and "vanished" not in row.get("detail", ""):
+                assert self.tables[table][day] == expected[table].get(day, []), (table, day)
+        # Built just now, a whole table is right for its inputs though they are stale.
+        if "total" in published and states["total", None]["version"]:
+            bonus, _ = self.code_of["total", states["total", None]["version"]]
+            assert self.tables["total"][None][0][0] - bonus == expected["total"][None][0][0] - self.warehouse.bonus
+
+    def check_no_payment_is_doubled(self, before):
+        def doubled(tables):
+            counts = Counter(row for rows in tables.get("payments", {}).values() for row in rows)
+            return {row for row, count in counts.items() if count > 1}
+
+        assert doubled(self.tables) <= doubled(before)
+
+    def settle(self):
+        warehouse = self.warehouse
+        for day, rows in list(warehouse.files.items()):
+            warehouse.deliver(day, {id_: 10 + abs(amount) for id_, amount in rows.items()})
+        self.accept_losses()
+        warehouse.backfill(DAYS[0], DAYS[-1])
+        outcome = warehouse.reprocess(select=tuple(COLUMNS), full_refresh=self.is_damaged, atomic=False)
+        assert outcome["failed"] == []
+        assert set(warehouse.states().values()) <= {"current", "skipped"}
+        expected = oracle.from_scratch(warehouse)
+        with duckdb.connect(warehouse.folder / "warehouse.duckdb", read_only=True) as db:
+            for table, columns in COLUMNS.items():
+                fields = warehouse.sum_name if table == "rolling" else ", ".join(columns)
+                day = "null" if table in ("rates", "latest", "history", "total") else "_partition"
+                rows = [(day, *row) for day, some in expected[table].items() for row in some]
+                if rows or expected[table]:
+                    assert sorted(db.sql(f"select {day}, {fields} from {table}").fetchall()) == sorted(rows), table
+                else:
+                    assert not warehouse.published_rows(self.known)[table]
