@@ -198,3 +198,22 @@ def test_a_cycle_is_named(folder):
 )
 def test_a_file_name_must_suit_a_table(folder, file, message):
     assert message in folder.model_refusal("select 1", file)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "current_setting('threads')",
+        "version()",
+        "'10:00'::timetz",
+        "cast(status as time with time zone)",
+        "timetz '10:00'",
+        "[status]::timetz[]",
+    ],
+)
+def test_a_value_that_follows_the_machine_or_todays_offset_is_refused(folder, value):
+    assert "can give another result on each run" in folder.model_refusal(f"select {value} as x from orders")
+
+
+def test_a_column_may_share_its_name_with_a_refused_function_or_type(folder):
+    assert folder.model("select version, 1 as timetz from (select id as version from orders)").inputs == ("orders",)

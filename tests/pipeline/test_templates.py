@@ -41,6 +41,13 @@ def test_source_prefers_the_name_with_its_group(folder):
     assert table.inputs == ("app_orders", "products")
 
 
+def test_source_never_names_a_model(folder):
+    folder.write("models/shop_orders.sql", "select 1")
+
+    assert folder.model("from {{ source('shop', 'orders') }}").inputs == ("orders",)
+    assert "no source named shop_orders" in folder.model_refusal("from {{ source('app', 'shop_orders') }}")
+
+
 def test_one_model_cannot_change_a_var_for_the_next(folder):
     folder.settings("vars: {ids: [1]}")
     folder.write("models/a.sql", "{% do var('ids').append(2) %}select 1")

@@ -25,8 +25,8 @@ def digests(folder):
             "SELECT CAST(id AS TEXT), DATE '2026-01-10' + INTERVAL 1 DAY FROM orders ORDER BY 1 DESC NULLS LAST",
         ),
         (
-            "select extract(year from day), my_function(id), current_setting('TimeZone') from orders group by all",
-            "SELECT EXTRACT(YEAR FROM day), MY_FUNCTION(id), CURRENT_SETTING('TimeZone') FROM orders GROUP BY ALL",
+            "select extract(year from day), my_function(id), typeof('TimeZone') from orders group by all",
+            "SELECT EXTRACT(YEAR FROM day), MY_FUNCTION(id), TYPEOF('TimeZone') FROM orders GROUP BY ALL",
         ),
     ],
 )

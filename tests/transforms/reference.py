@@ -50,7 +50,7 @@ def scd2(feed, settings):
     versions = []
     for key in {row.id for _, rows, _ in feed for row in rows}:
         current = None
-        for start, (_, row) in sorted(events_of(key, feed, settings, state).items()):
+        for start, row in events_of(key, feed, settings, state):
             if state(row) != state(current):
                 if state(current):
                     versions[-1][2] = start
@@ -61,22 +61,42 @@ def scd2(feed, settings):
 
 
 def events_of(key, feed, settings, state):
-    events, live, left, returned = {}, False, date.min, None
+    """(start, row or None), in order. An absence, or a date that goes backwards, ends a spell of listings."""
+    is_snapshot = settings["feed"] == "snapshot"
+    order_by = ["since"] * bool(settings["effective"]) + settings["order_by"]
+    ended, run, spell, live, left, returned, top = [], {}, {}, False, date.min, None, date.min
+
+    def start_of(row, day):
+        return day if not settings["effective"] else row.since if row.since > left else returned
+
+    def list_rows(listed, day):
+        for start in {start_of(row, day) for row in listed}:
+            candidates = [row for row in listed if start_of(row, day) == start]
+            offer(spell, start, candidates, lambda row: rank(row, day, order_by), state)
+
+    def events():
+        return [(start, row) for start, (_, row) in sorted((run | spell).items())]
+
     for day, rows, complete in feed:
         listed = [row for row in rows if row.id == key]
-        if not listed and live and complete and settings["feed"] == "snapshot":
-            events = {start: event for start, event in events.items() if start < day} | {day: ([], None)}
-            live, left = False, day
-        if listed and not live:
+        if not listed and live and complete and is_snapshot:
+            ended += [event for event in events() if event[0] < day]
+            for start, row in [event for event in events() if event[0] >= day][:1]:
+                eve = day - timedelta(1)
+                ended.append((eve if start == day and eve not in run | spell else day, row))
+            ended.append((day, None))
+            run, spell, live, left, top = {}, {}, False, day, date.min
+        if not listed:
+            continue
+        if not live:
             live, returned = True, day
-        starts = {
-            row: day if not settings["effective"] else row.since if row.since > left else returned for row in listed
-        }
-        order_by = ["since"] * bool(settings["effective"]) + settings["order_by"]
-        for start in set(starts.values()):
-            candidates = [row for row in listed if starts[row] == start]
-            offer(events, start, candidates, lambda row, day=day, by=order_by: rank(row, day, by), state)
-    return events
+        list_rows(listed, day)
+        before, top = top, max(row.since for row in listed)
+        if is_snapshot and settings["effective"] and top < before:
+            run = {start: event for start, event in (run | spell).items() if start < max(top, day)}
+            spell, left, returned = {}, day, day
+            list_rows([row for row in listed if row.since == top], day)
+    return ended + events()
 
 
 def versions_as_of(versions, day, style):

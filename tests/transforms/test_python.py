@@ -1,6 +1,7 @@
 from datetime import date
 from decimal import Decimal
 
+import pandas as pd
 import pytest
 
 from partita.jobs import BuildDay
@@ -59,6 +60,47 @@ def test_every_type_survives_the_round_trip(bench, which):
         ("rows.price >= 1.1", [True, True, False]),
         ("rows.price == 1.1", [True, False, False]),
         ("rows.price.isin([Decimal('1.1')])", [True, False, False]),
+        ("rows.price.isin([1.1, 5])", [True, False, False]),
+        ("rows.price.isin(values={1.1})", [True, False, False]),
+        ("rows[['price']].isin([1.1]).price", [True, False, False]),
+        ("rows.set_index('price').index.isin([1.1])", [True, False, False]),
+        ("rows.price.astype(float).isin(rows.price[:1])", [True, False, False]),
+        ("rows.id.isin(rows.query('price in [1.1]').id)", [True, False, False]),
+        ("rows.price.map({1.1: 'low'})", ["low", None, None]),
+        ("rows.price.map(pd.Series({1.1: 'low'}))", ["low", None, None]),
+        ("rows.price.map(__import__('collections').defaultdict(str, {1.1: 'low'}))", ["low", "", ""]),
+        ("rows.price.replace(1.1, 0)", [0, Decimal("2.25"), None]),
+        ("rows.merge(pd.DataFrame({'price': [Decimal('1.1')], 'n': ['x']}), how='left').n", ["x", None, None]),
+        ("rows.price.round(1)", [Decimal("1.1"), Decimal("2.2"), None]),
+        ("(-rows[['price']] * 2).round().price", [-2, -5, None]),
+        ("rows.round(1).price", [Decimal("1.1"), Decimal("2.3"), None]),
+        ("rows.round({'price': 1}).price", [Decimal("1.1"), Decimal("2.3"), None]),
+        ("rows.round({'qty': 1}).price", [Decimal("1.10"), Decimal("2.25"), None]),
+        ("rows.sum(numeric_only=True).price", [Decimal("3.35")] * 3),
+        ("rows[['shop', 'id', 'price']].sum(axis=1, numeric_only=True)", [Decimal("2.1"), Decimal("4.25"), 3]),
+        ("rows.groupby('shop').sum(numeric_only=True).price['a']", [Decimal("3.35")] * 3),
+        ("rows.groupby('shop').mean(numeric_only=True).price['a']", [1.675] * 3),
+        ("rows.groupby('shop').price.sum(numeric_only=True)['a']", [Decimal("3.35")] * 3),
+        ("' '.join(rows.select_dtypes('number'))", ["id qty price"] * 3),
+        ("' '.join(rows.select_dtypes(exclude='number'))", ["shop day"] * 3),
+        ("rows.price * Decimal('1e-20')", [Decimal("1.1e-20"), Decimal("2.25e-20"), None]),
+        ("rows.day == '2025-05-01'", [True, False, None]),
+        ("rows.day != pd.Timestamp('2025-05-01')", [False, True, None]),
+        ("rows.day < pd.Timestamp('2025-05-01 10:00')", [True, False, None]),
+        ("rows.day.replace({'2025-05-01': '2025-05-09'})", [may(9), may(2), None]),
+        ("pd.Series([date, 'All', date]) != 'All'", [True, False, True]),
+        ("rows.day.eq('2025-05-01')", [True, False, None]),
+        ("rows.day.between('2025-05-02', '2025-05-09')", [False, True, None]),
+        ("rows.day == pd.to_datetime(rows.day)", [True, True, None]),
+        ("pd.to_datetime(rows.day) == date", [True, False, False]),
+        ("pd.to_datetime(rows.day).dt.date == '2025-05-01'", [True, False, False]),
+        ("rows.day.isin(['2025-05-01', pd.Timestamp('2025-05-02')])", [True, True, False]),
+        ("rows.day.map({'2025-05-01': 'holiday'})", ["holiday", None, None]),
+        ("rows.id.isin(rows.query('day == \"2025-05-01\"').id)", [True, False, False]),
+        ("rows[:2].apply(lambda row: row.day == '2025-05-01', axis=1)", [True, False, None]),
+        ("[day == '2025-05-01' for day in rows.day]", [True, False, None]),
+        ("rows.day.max() == '2025-05-02' and rows.day[0] == '2025-05-01'", [True] * 3),
+        ("date == '2025-05-01' and date == pd.Timestamp('2025-05-01')", [True] * 3),
         ("pd.cut(rows.price, [0, 1.1, 3], labels=['low', 'high'])", ["low", "high", None]),
         ("rows.groupby('shop').price.transform('sum')", [Decimal("3.35"), Decimal("3.35"), 0]),
         ("rows.merge(rows.assign(id=rows.id + 1), on='id', how='left').qty_y", [None, 3, 2000000000]),
@@ -126,6 +168,12 @@ def test_a_model_that_changes_an_input_harms_no_other_day(bench):
         ("__import__('sys').exit('stop')", "models/out.py:4: SystemExit: stop"),
         ("rows.groupby('shop').price.cumsum()", "Decimals are Python objects"),
         ("rows.assign(x=date - rows.day)", "negative interval"),
+        ("rows.merge(pd.DataFrame({'price': [1.1]}))", "decimals never match floats"),
+        ("pd.merge(rows, pd.DataFrame({'day': ['2025-05-01']}))", "dates never match text"),
+        ("rows.set_index('price').join(pd.DataFrame({'n': 1}, [1.1]))", "decimals never match floats"),
+        ("rows[rows.day == 'May Day']", "'May Day' is not a date"),
+        ("rows.assign(x=rows.price * Decimal('1234.' + '1' * 34))", "more than 38 digits"),
+        ("rows.set_index('price').reindex([1.1])", "decimals never match floats"),
         ("None", "models/out.py: the model returned NoneType"),
         ("rows[['id', 'id']]", "two columns are named id"),
         ("rows[['id']].describe()", "index has no name, but holds values such as count"),
@@ -138,6 +186,25 @@ def test_a_model_that_changes_an_input_harms_no_other_day(bench):
 )
 def test_a_bad_model_fails_with_its_file_and_cause(bench, expression, expected):
     assert expected in bench.build(returning(expression), may(1), sales(bench)).error
+
+
+def test_a_nan_stays_apart_from_null(bench):
+    piece = bench.selected(may(1), "select n, n::float as f from (values ('nan'::double), (null), (1)) t(n)")
+
+    built = bench.build(returning("rows.assign(twice=rows.n * 2)"), may(1), seen("rows", piece))
+
+    assert bench.rows(built, "columns(*)::varchar") == [("1.0", "1.0", "2.0"), ("nan",) * 3, (None,) * 3]
+
+
+def test_pandas_is_unchanged_outside_a_models_call(bench):
+    before = dict(vars(pd.Series)), dict(vars(pd.DataFrame))
+    other_thread = "__import__('concurrent.futures').futures.ThreadPoolExecutor().submit(rows.price.isin, [1.1])"
+
+    built = bench.build(returning(f"rows.assign(out={other_thread}.result())"), may(1), sales(bench))
+    bench.build(returning("1 / 0"), may(1), sales(bench))
+
+    assert bench.rows(built, "bool_or(out)") == [(False,)]
+    assert (dict(vars(pd.Series)), dict(vars(pd.DataFrame))) == before
 
 
 def test_a_module_that_cannot_load_fails_every_day(bench):

@@ -76,13 +76,66 @@ def test_a_key_that_returns_with_its_old_date_starts_on_the_day_it_returns(bench
     assert bench.rows(built, SPANS) == [(date(2020, 1, 1), may(2), "red"), (may(3), OPEN, "red")]
 
 
-def test_a_snapshot_whose_date_goes_backwards_is_warned_of(bench):
-    pieces = days(bench, [(7, "red", may(5))], [(7, "blue", may(3))], columns="id int, tier text, since date")
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        (["red 2", "red 2", "blue 1"], [(1, 2, "blue"), (2, 3, "red"), (3, None, "blue")]),
+        (["red 1", "blue 2", "red 1", "red 1"], [(1, 2, "red"), (2, 3, "blue"), (3, None, "red")]),
+        (["red 2", "red 2", "red 1"], [(1, None, "red")]),
+        (["red 1", "blue 9", "red 1"], [(1, None, "red")]),
+        (["red 5", "blue 3"], [(3, None, "blue")]),
+    ],
+)
+def test_what_the_newest_snapshot_lists_is_current_though_its_date_went_backwards(bench, listed, expected):
+    rows = [[(7, tier, may(int(day)))] for tier, day in map(str.split, listed)]
+    pieces, model = days(bench, *rows, columns="id int, tier text, since date"), history(effective="since")
 
-    first, second = (bench.build_keyed(history(effective="since"), pieces[:n]) for n in (1, 2))
+    for built in (bench.build_keyed(model, pieces), bench.build_day_by_day(model, pieces)):
+        assert bench.rows(built, "day(valid_from), if(is_current, null, day(valid_to)), tier") == expected
 
-    assert "warnings" not in first.notes
-    assert "since went backwards for 1 of the keys in feed/2025-05-02" in second.notes["warnings"][0]
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        ([(7, "red", "2025-05-02 01:00")], [(may(1), may(2), "red")]),
+        ([(7, "red", "2025-05-09 01:00")], [(may(2), may(2), "red")]),
+        (
+            [(7, "red", "2025-05-01 01:00"), (7, "blue", "2025-05-02 01:00")],
+            [(may(1), may(2), "red"), (may(2), may(2), "blue")],
+        ),
+    ],
+)
+def test_a_row_that_is_gone_by_the_day_of_its_stamp_leaves_a_closed_version(bench, listed, expected):
+    pieces = days(bench, listed, [], columns="id int, tier text, changed timestamp")
+
+    assert bench.rows(bench.build_day_by_day(history(effective="changed"), pieces), SPANS) == expected
+
+
+@pytest.mark.parametrize("type_", ["json", "json[]"])
+def test_json_whose_keys_only_change_order_starts_no_version(bench, type_):
+    texts = ['{"b":{"y":1,"x":2},"a":0.12345678901234567891}', '{"a":0.12345678901234567891,"b":{"x":2,"y":1}}']
+    texts.append(texts[1].replace("891", "892"))
+    values = [f"'{text}'::json" if type_ == "json" else f"['{text}'::json]" for text in texts]
+    pieces = [bench.selected(may(n), f"select 7 as id, {value} as doc") for n, value in enumerate(values, 1)]
+
+    assert bench.rows(bench.build_day_by_day(history(), pieces), "valid_from") == [(may(1),), (may(3),)]
+
+
+def test_the_stored_hash_of_json_is_that_of_its_text_as_delivered(bench):
+    built = bench.build_keyed(history(), days(bench, [(7, '{"b":1,"a":2}')], columns="id int, doc json"))
+
+    assert bench.rows(built, "attr_hash") == [(hashlib.md5(b'3:doc=13:{"b":1,"a":2}').hexdigest(),)]
+
+
+@pytest.mark.parametrize("model", [history(), keyed_model("upsert", key=["id"], order_by=["id"])])
+def test_rows_that_differ_only_in_the_order_of_json_keys_are_no_tie(bench, model):
+    one, other = (7, '{"b":1,"a":2}'), (7, '{"a":2,"b":1}')
+    pieces = days(bench, [one, other], [one], columns="id int, doc json")
+
+    whole, added = bench.build_keyed(model, pieces), bench.build_day_by_day(model, pieces)
+
+    assert bench.rows(whole, "id, doc") == bench.rows(added, "id, doc") == [other]
+    assert whole.timeline == added.timeline
 
 
 def test_no_choice_of_values_makes_two_rows_hash_alike(bench):

@@ -108,13 +108,24 @@ def test_a_time_with_an_offset_belongs_to_its_day_in_the_pipelines_zone(bench):
     assert bench.rows(built, "id") == [(2,)]
 
 
-def test_without_lookback_rows_of_other_days_are_left_out_with_a_warning(bench):
+def test_without_lookback_a_row_of_another_day_fails_the_day_as_no_partition_would_hold_it(bench):
     late = seen("orders", bench.piece(may(2), "day date", [(may(1),), (may(2),)]))
 
-    built = bench.build(sql_model("from orders", date_column="day"), may(2), late)
+    failure = bench.build(sql_model("from orders", date_column="day"), may(2), late)
+    filtered = bench.build(sql_model("from orders where day = $date", date_column="day"), may(2), late)
 
-    assert bench.rows(built) == [(may(2),)]
-    assert "whose day is another day" in built.notes["warnings"][0]
+    assert "day is another day, such as 2025-05-01, in 1 of" in failure.error
+    assert bench.rows(filtered) == [(may(2),)]
+
+
+@pytest.mark.parametrize("shape", ["{}", "[{}]", "{{'a b': [null, {}]}}", "map {{1: {}}}", "[{}]::interval[1]"])
+def test_an_interval_is_stored_exactly_or_refused(bench, shape):
+    whole, finer = (sql_model(f"select {shape.format(f'to_microseconds({n})')} took") for n in (1001000, 1000999))
+
+    assert "00:00:01.001" in bench.rows(bench.build(whole, may(1)), "took::varchar")[0][0]
+    assert (
+        "took holds what Parquet cannot keep: an interval finer than a millisecond" in bench.build(finer, may(1)).error
+    )
 
 
 def test_declared_columns_keep_a_running_totals_type_from_creeping(bench):
@@ -142,6 +153,7 @@ def test_declared_columns_keep_a_running_totals_type_from_creeping(bench):
         ("select 3000000000 as n", {"columns": {"n": "INTEGER"}}, "cannot hold the BIGINT 3000000000"),
         ("select qty from orders", {"columns": {"qyt": "INTEGER"}}, "Did you mean qty?"),
         ("from orders", {"lookback": 1, "date_column": "qty"}, "names qty, which is INTEGER"),
+        ("select '10:00:00+05'::timetz as t", {}, "cannot keep: a time with an offset"),
         ("select null::date as day", {"lookback": 1, "date_column": "day"}, "day is NULL in 1 of"),
     ],
 )

@@ -22,6 +22,7 @@ def read_settings(folder: Path) -> PipelineSettings:
 
 def load_pipeline(folder: Path) -> Pipeline:
     # These import sqlglot, which `read_settings` does without.
+    from partita.pipeline.queries import check_days
     from partita.pipeline.suites import read_suites
     from partita.pipeline.tables import TableReader
 
@@ -34,13 +35,15 @@ def load_pipeline(folder: Path) -> Pipeline:
     for name, suite in read_suites(folder, reader.names).items():
         tables[name] = replace(tables[name], suite=suite)
     _check_feeds(tables, document)
+    tables = _parents_first(tables, reader.homes)
+    check_days(tables)
     return Pipeline(
         name=settings.name,
         folder=folder,
         timezone=settings.timezone,
         start=settings.start,
         end=settings.end,
-        tables=_parents_first(tables, reader.homes),
+        tables=tables,
         targets=tuple(_targets(folder, settings, document, reader.names)),
         schedule=settings.schedule,
         variables=environment_variables(settings),

@@ -1,13 +1,18 @@
 """What a SELECT reads, and the refusal of one whose rows its inputs alone would not decide."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from partita.errors import UsageError
+from partita.pipeline.lookback import check_lookback
 from partita.pipeline.names import Names
+from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.pipeline.syntax import Reference, SqlError, Statement, parse
+from partita.pipeline.validity import check_validity
+from partita.pipeline.values import Kind, Table
 
 _PURE_TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "repeat", "repeat_row", "unnest")
 _CLOCK = "Use $date in a partitioned model, a date from the data, or a var."
@@ -22,13 +27,16 @@ _UNREPEATABLE = {
     _CLOCK_OR_COLUMN: r"(?<!\. )(?<!\bas )(current_(date|time|timestamp)|localtime|localtimestamp) (?!:=? )",
     _CHANCE: r"(random|uuid|uuidv4|uuidv7|gen_random_uuid|txid_current|current_(connection|query|transaction)_id)"
     r" \( \) |(nextval|currval|setval|setseed) \( ",
-    _OUTSIDE: r"(getenv|getvariable) \( ",
+    _OUTSIDE: r"(getenv|getvariable|current_setting) \( |version \( \) ",
 }
 _UNREPEATABLE_PATTERNS = {remedy: re.compile(rf"(?<!\S)(?:{pattern})") for remedy, pattern in _UNREPEATABLE.items()}
 _SAMPLE = re.compile(r"(?<!\S)(?:using sample|tablesample) (?=(?:\w+ \( |\( )?[\d.])")
 _SEEDED = re.compile(r"(?:\S+ ){1,7}?repeatable \( |(?:\S+ ){1,3}?\( \w+ , \d+ \) ")
+_TIMETZ = r"(?:timetz|time (?:\( \d \) )?with time zone) "
+_TIMETZ_CAST = re.compile(rf"(?<!\S)(?::: {_TIMETZ}|as {_TIMETZ}(?:\[ \] )?\) |{_TIMETZ}'' )")
 _PARAMETER = re.compile(r"(?<!\S)(?:\$ (\S+)|\?) ")
 _AGE = re.compile(r"(?<!\S)(?<!\bas )age \( (?!\w+ \) as (?:\(|materialized|not) )")  # Not an alias or a CTE.
+_OVER = re.compile(r"\bover\b", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[/\\*]|\.\w+$")
 
 
@@ -67,6 +75,28 @@ def read_query(text: str, origin: Origin, tables: Names, has_date: bool, refs: C
     return Query(statement.text, tuple(sorted(found)), "_partition" in statement.outline.split())
 
 
+def check_days(tables: Mapping[str, Table]) -> None:
+    """Refuse SQL that misses days, or is a day off. `tables` has parents first."""
+    models = Models(tables)
+    histories: set[str] = set()
+    for table in tables.values():
+        if table.kind is Kind.SCD2 or histories.intersection(table.inputs):
+            histories.add(table.name)
+        if not table.sql:
+            continue
+        checks = [check_validity] if table.name in histories else []
+        if table.dated and (table.model.lookback or _OVER.search(table.sql.text)):
+            checks.append(check_lookback)
+        try:
+            with suppress(TooComplexError, RecursionError):
+                for check in checks:
+                    for scope in models.scopes(table):
+                        check(scope)
+        except SqlError as error:
+            where = Origin(table.sql.file, table.sql.line_label).at(error.line)
+            raise UsageError(error.cause, error.remedy, where) from None
+
+
 def _check_reference(reference: Reference, refs: Collection[int]) -> None:
     name, line = reference.name, reference.line
     declare = "Declare the data as a source in pipeline.yaml, and read that table."
@@ -92,6 +122,8 @@ def _refuse_unrepeatable(statement: Statement) -> None:
     for remedy, pattern in _UNREPEATABLE_PATTERNS.items():
         if match := pattern.search(outline):
             raise refusal(match[0].split()[0] + ("()" if "(" in match[0] else ""), remedy, match)
+    if match := _TIMETZ_CAST.search(outline):
+        raise refusal("a cast to timetz takes today's offset, and", "Use timestamptz, or time.", match)
     for match in _SAMPLE.finditer(outline):
         if not _SEEDED.match(outline, match.end()):
             raise refusal("a sample without a seed", _SEED, match)

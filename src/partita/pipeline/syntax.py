@@ -51,6 +51,8 @@ class Statement:
     outline: str
     """Each word in lower case and followed by one space, with '' in place of a string."""
     lines: tuple[int, ...]
+    tree: exp.Expr | None
+    """None if only DuckDB can parse it."""
 
     def line_of(self, position_in_outline: int) -> int:
         return self.lines[self.outline.count(" ", 0, position_in_outline)]
@@ -68,7 +70,9 @@ def parse(text: str) -> Statement:
         canonical = tuple(text[token.start : token.end + 1] for token in tokens)
     words = [(word, token.line) for token in tokens for word in _outline_words(token)]
     outline = "".join(f"{word} " for word, _ in words)
-    return Statement(text, references, canonical, outline, tuple(line for _, line in words))
+    return Statement(
+        text, references, canonical, outline, tuple(line for _, line in words), nodes[0] if nodes else None
+    )
 
 
 def _single_statement(text: str) -> tuple[str, list[Token]]:

@@ -138,7 +138,7 @@ class TableReader:
     def _templates(self) -> "Templates":
         from partita.pipeline.templates import Templates
 
-        return Templates(self._folder, self._settings.vars, self.names)
+        return Templates(self._folder, self._settings.vars, self.names, Names("source", self._settings.sources))
 
     def _with_sql(self, table: Table, file: str) -> Table:
         written = read_text(self._folder, file)

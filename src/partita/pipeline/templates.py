@@ -116,8 +116,9 @@ def _return(value: object) -> NoReturn:
 
 
 class Templates:
-    def __init__(self, folder: Path, variables: Mapping[str, Any], tables: Names) -> None:
-        self._folder, self._variables, self._tables = folder, variables, tables
+    def __init__(self, folder: Path, variables: Mapping[str, Any], tables: Names, sources: Names) -> None:
+        self._folder, self._variables = folder, variables
+        self._tables, self._sources = tables, sources
         self._files: set[str] = set()
         self._characters_written = 0
         self._negatives: set[str] = set()
@@ -188,8 +189,7 @@ class Templates:
         return _REF_MARK + identifier(self._tables.find(str(names[0]), ""))
 
     def _source(self, group: object, name: object) -> str:
-        joined = f"{group}_{name}"
-        return self._ref(self._tables.get(joined) or self._tables.get(str(name)) or joined)
+        return self._ref(self._sources.get(f"{group}_{name}") or self._sources.find(str(name), ""))
 
     def _var(self, name: str, default: object = _NO_DEFAULT) -> object:
         if name in self._variables:

@@ -6,11 +6,17 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from partita.errors import PartitaError
 from partita.transforms.decimals import QUOTIENT_PLACES, FrameDecimal, decimal_array
+
+_NAN_MARK = 1 << 50
+"""pandas takes every NaN for NULL. This spare bit marks a stored NaN, and survives copies, casts and arithmetic."""
+_MARKED_NAN = np.uint64(0x7FF8 << 48 | _NAN_MARK).view(np.float64)
 
 
 def to_frame(rows: pa.Table) -> pd.DataFrame:
@@ -33,7 +39,11 @@ def _to_series(values: pa.ChunkedArray) -> Any:
         return values.to_pandas(types_mapper=lambda _: pd.BooleanDtype())
     if types.is_interval(kind):
         return _to_durations(values)
-    if types.is_floating(kind) or types.is_string(kind) or types.is_timestamp(kind) or types.is_null(kind):
+    if types.is_floating(kind):
+        floats = values.to_numpy().copy()
+        floats[pc.is_nan(values).fill_null(False).to_numpy()] = _MARKED_NAN
+        return pd.Series(floats)
+    if types.is_string(kind) or types.is_timestamp(kind) or types.is_null(kind):
         return values.to_pandas()
     return values.to_pandas(types_mapper=pd.ArrowDtype)
 
@@ -95,12 +105,17 @@ def _convert(values: Any, most_places: int) -> pa.Array:
         # Labels first: beside a NULL, pandas would print (0, 1] as (0.0, 1.0].
         values = values.cat.rename_categories(str) if is_categorical else values
         return pa.array([None if item is None else str(item) for item in _with_none(values)], pa.string())
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind == "f":
+        floats = values.to_numpy()
+        is_unmarked = floats.astype(np.float64).view(np.uint64) & _NAN_MARK == 0
+        return pa.array(floats, mask=np.isnan(floats) & is_unmarked)
     if not pd.api.types.is_object_dtype(kind):
         return pa.array(values, from_pandas=True)
     items = _with_none(values)
     present = [item for item in items if item is not None]
     if any(map(_needs_decimal, present)) and all(isinstance(item, Decimal | Real) for item in present):
-        return decimal_array([None if item is None else Decimal(str(item)) for item in items], most_places)
+        numbers = [item if item is None or isinstance(item, Decimal) else Decimal(str(item)) for item in items]
+        return decimal_array(numbers, most_places)
     if len({getattr(item, "tzinfo", "none at all") is None for item in present}) > 1:
         # Arrow would take the plain times for UTC, or cut times down to dates.
         raise PartitaError("it mixes times with dates, or with times that have a zone")

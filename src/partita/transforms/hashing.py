@@ -5,28 +5,51 @@ column changes the hash of an old row.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from partita.schema import FLOAT_TYPES, Column
 from partita.sqltext import identifier, literal
 
 _DECIMAL = re.compile(r"DECIMAL\((\d+), ?(\d+)\)")
+_JSON = re.compile(r"\bJSON(?=[,)\[]|$)")
 
 
 def row_text(columns: Iterable[Column]) -> str:
     """Blind to the order of the columns."""
-    return _joined(sorted((f"{len(column.name)}:{column.name.lower()}=", column) for column in columns))
+    return _joined(_by_name(columns), _text)
+
+
+def content_text(columns: Iterable[Column]) -> str:
+    """`row_text`, but blind also to the order of JSON keys. For comparing rows, and never stored."""
+    return _joined(_by_name(columns), _content)
 
 
 def key_text(columns: Iterable[Column]) -> str:
     """For columns that are never NULL. Blind to their names."""
-    return _joined(("", column) for column in columns)
+    return _joined((("", column) for column in columns), _text)
 
 
-def _joined(tagged: Iterable[tuple[str, Column]]) -> str:
+def has_json(columns: Iterable[Column]) -> bool:
+    return any(_JSON.search(column.type) for column in columns)
+
+
+def _by_name(columns: Iterable[Column]) -> list[tuple[str, Column]]:
+    return sorted((f"{len(column.name)}:{column.name.lower()}=", column) for column in columns)
+
+
+def _joined(tagged: Iterable[tuple[str, Column]], text_of: Callable[[Column], str]) -> str:
     # Each value comes after its length, so none can run into the next. concat() leaves out a NULL.
-    fields = [f"{literal(tag)} || strlen({(text := _text(column))}) || ':' || {text}" for tag, column in tagged]
+    fields = [f"{literal(tag)} || strlen({(text := text_of(column))}) || ':' || {text}" for tag, column in tagged]
     return f"concat({', '.join(fields) or literal('')})"
+
+
+def _content(column: Column) -> str:
+    if not has_json([column]):
+        return _text(column)
+    name = identifier(column.name)
+    # json_normalize reads a fraction as a double, so numbers with more digits than that are added as written.
+    long_numbers = f"list_sort(regexp_extract_all({name}::VARCHAR, '[0-9.]{{17,}}'))::VARCHAR"
+    return f"(json_normalize(to_json({name}))::VARCHAR || {long_numbers})"
 
 
 def _text(column: Column) -> str:

@@ -1,8 +1,5 @@
 """From what a SQL or Python model returns to its partition: the declared types, and only the day's own rows."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from partita.errors import PartitaError
 from partita.jobs import BuildDay
 from partita.pipeline.values import Table
@@ -12,6 +9,7 @@ from partita.storage.relations import PARTITION, scan
 from partita.storage.workbench import Produced, Workbench, Written
 from partita.transforms.columns import find_column, find_date_column, find_lost_value
 from partita.transforms.inputs import count_rows_in
+from partita.transforms.parquet_losses import refusing_losses
 
 _OUTPUT = "the model's output"
 
@@ -19,16 +17,16 @@ _OUTPUT = "the model's output"
 def write_output(table: Table, day: BuildDay, select: str, columns: Columns, bench: Workbench) -> Produced:
     """`select` starts on the first line of the statement that runs it, so DuckDB's line numbers are the model's."""
     select, columns = _without_partition(select, columns)
-    notes: Mapping[str, Any] = {}
+    select = refusing_losses(select, columns, bench)
     if table.model.date_column and day.day:
         column = find_date_column(columns, table.model.date_column, "date_column", _OUTPUT)
-        written, notes = _write_own_day(table, day, select, columns, column, bench)
+        written = _write_own_day(table, day, select, columns, column, bench)
     else:
         written = bench.write(select, columns)
     if table.declared_columns:
         written = _as_declared(written, table.declared_columns, bench)
     rows_in = count_rows_in(table, day, bench)
-    return Produced(day.day, written, rows_in, max(0, rows_in - written.rows), notes=notes)
+    return Produced(day.day, written, rows_in, max(0, rows_in - written.rows))
 
 
 def _without_partition(select: str, columns: Columns) -> tuple[str, Columns]:
@@ -44,7 +42,7 @@ def _without_partition(select: str, columns: Columns) -> tuple[str, Columns]:
 
 def _write_own_day(
     table: Table, day: BuildDay, select: str, columns: Columns, column: Column, bench: Workbench
-) -> tuple[Written, Mapping[str, Any]]:
+) -> Written:
     name = identifier(column.name)
     is_own = f"{name}::DATE = {literal(day.day)}"
     # Without earlier days or its own past in view, a row of another day is a late row that no partition will hold.
@@ -52,18 +50,23 @@ def _write_own_day(
     if expects_other_days:
         select = f"FROM ({select}\n) WHERE {is_own} OR {name} IS NULL"
     written = bench.write(select, columns)
-    [(undated, others)] = bench.db.execute(
-        f"SELECT count(*) - count({name}), count(*) FILTER (NOT {is_own}) FROM {scan(written.path)}"
+    [(undated, others, other_day)] = bench.db.execute(
+        f"SELECT count(*) - count({name}), count(*) FILTER (NOT {is_own}), "
+        f"(min({name}::DATE) FILTER (NOT {is_own}))::VARCHAR FROM {scan(written.path)}"
     ).fetchall()
     if undated:
         raise PartitaError(
             f"the date_column {column.name} is NULL in {undated:,} of the model's rows, which belong to no day",
             "Give those rows a date, or leave them out with a WHERE.",
         )
-    if not others:
-        return written, {}
-    warning = f"{table.name}/{day.day}: left out {others:,} rows whose {column.name} is another day"
-    return bench.write(f"FROM {scan(written.path)} WHERE {is_own}", written.columns), {"warnings": [warning]}
+    if others:
+        raise PartitaError(
+            f"the date_column {column.name} is another day, such as {other_day}, in {others:,} of the model's rows, "
+            "which no partition would hold",
+            "To file late rows under their own day, use kind: upsert with a date_column. "
+            f"To leave them out, keep only the rows whose {column.name} is $date.",
+        )
+    return written
 
 
 def _as_declared(written: Written, declared: Columns, bench: Workbench) -> Written:
@@ -78,7 +81,7 @@ def _as_declared(written: Written, declared: Columns, bench: Workbench) -> Writt
         if widen(found.type, wanted.type) != wanted.type:
             _refuse_loss(written, found, wanted, bench)
     fields = ", ".join(f"{identifier(found.name)}::{type_} AS {identifier(name)}" for found, (name, type_) in pairs)
-    return bench.write(f"SELECT {fields} FROM {scan(written.path)}", columns)
+    return bench.write(refusing_losses(f"SELECT {fields} FROM {scan(written.path)}", columns, bench), columns)
 
 
 def _refuse_loss(written: Written, found: Column, wanted: Column, bench: Workbench) -> None:

@@ -20,9 +20,11 @@ from partita.storage.relations import PARTITION
 from partita.storage.slices import select_seen
 from partita.storage.workbench import Produced, Workbench
 from partita.transforms.columns import find_lost_value
+from partita.transforms.dates import FrameDate
 from partita.transforms.decimals import EXACT
 from partita.transforms.frames import from_frame, to_frame
 from partita.transforms.output import write_output
+from partita.transforms.pandas_rules import sql_rules
 
 _RESULT = "_partita_result"
 _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", "UUID"), ("VARCHAR", "JSON")}
@@ -52,10 +54,10 @@ def _build(
         for seen in day.inputs
     }
     places = max((getattr(field.type, "scale", 0) for rows in inputs.values() for field in rows.schema), default=0)
-    offered = {"date": day.day} | {name: to_frame(rows) for name, rows in inputs.items()}
+    offered = {"date": day.day and FrameDate.of(day.day)} | {name: to_frame(rows) for name, rows in inputs.items()}
     del inputs
     try:
-        with decimal.localcontext(EXACT):
+        with decimal.localcontext(EXACT), sql_rules():
             frame = function(**{name: offered[name.lower()] for name in code.parameters if name.lower() in offered})
     except MemoryError:
         raise

@@ -1,7 +1,8 @@
 """The history per key.
 
 The feed is first boiled down to a log: the rows that can still matter, and a mark for each day on which a snapshot
-lost a key. The versions follow from the log alone. It is kept as the companion, so a later build adds only its days.
+lost a key or moved its date backwards. The versions follow from the log alone. It is kept as the companion, so a later
+build adds only its days.
 """
 
 from partita.errors import PartitaError
@@ -15,16 +16,19 @@ from partita.storage.relations import scan
 from partita.storage.slices import OPEN_END, closing_day
 from partita.storage.workbench import Produced, Workbench, Written
 from partita.transforms.feed import DAY, HASH, RANK, WORKING_PREFIX, Feed, listed, select_newest
-from partita.transforms.hashing import key_text, row_text
+from partita.transforms.hashing import content_text, has_json, key_text, row_text
 from partita.transforms.timeline import as_of_timeline, combine_by_day
 
 _ADDED = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
 _ABSENT = Column("_partita_absent", "BOOLEAN")
+_RESTATED = Column("_partita_restated", "BOOLEAN")
+"""True in a second copy of a snapshot's row whose date went backwards. The copy starts as a returning key does."""
 _STATE = "_partita_state"
 """The hash of a row's tracked columns, or NULL for an absence or a deletion."""
 _START = "_partita_start"
 _SPELL = "_partita_spell"
-"""The day of the key's last absence, which names one unbroken run of listings."""
+"""The day of the key's last absence or restatement, which names one unbroken run of listings."""
+_EVENT_ORDER = f"{_START}, {_ABSENT.name}"
 
 
 def build_scd2(table: Table, bench: Workbench, day: BuildDay) -> Produced:
@@ -41,11 +45,6 @@ def build_scd2(table: Table, bench: Workbench, day: BuildDay) -> Produced:
         "valid_to": table.model.valid_to,
         "schemas": feed.schemas,
     }
-    if keys := history.count_overruled():
-        notes["warnings"] = [
-            f"{table.name}: {table.model.effective} went backwards for {keys:,} of the keys in "
-            f"{feed.name}/{feed.pieces[-1].day}; the version with the latest date stays current"
-        ]
     dropped = max(0, feed.rows_with_base - written.rows)
     return Produced(None, written, feed.rows_with_base, dropped, log, history.timeline(written), notes)
 
@@ -53,7 +52,9 @@ def build_scd2(table: Table, bench: Workbench, day: BuildDay) -> Produced:
 class _History:
     def __init__(self, model: ModelSettings, feed: Feed, base: Built | None, bench: Workbench) -> None:
         self._model, self._feed, self._bench, self._key = model, feed, bench, listed(feed.key)
-        self._kept = feed.select_kept(base.companion if base else None, DAY, _ABSENT)
+        self._can_restate = bool(model.effective) and model.feed != "changes"
+        self._marks = (DAY, _ABSENT, _RESTATED) if self._can_restate else (DAY, _ABSENT)
+        self._kept = feed.select_kept(base.companion if base else None, *self._marks)
         self._effective = feed.date_column(model.effective, "effective") if model.effective else None
         self._deleted = feed.column(model.deleted, "deleted") if model.deleted else None
         bookkeeping = {*feed.key, *feed.order, self._effective, self._deleted}
@@ -83,6 +84,8 @@ class _History:
         rows = f"FROM ({self._kept}) UNION ALL BY NAME SELECT *, false AS {_ABSENT.name} FROM ({self._feed.select()})"
         if self._model.feed != "changes":
             rows += f" UNION ALL BY NAME {self._select_absences()}"
+        if self._can_restate:
+            rows += f" UNION ALL BY NAME {self._select_restated()}"
         self._keep_what_matters(self._select_with_start(f"SELECT *, {self._state()} AS {_STATE} FROM ({rows})"))
         self._feed.refuse_ties(
             "log",
@@ -90,11 +93,11 @@ class _History:
             ", ".join(["their date", *(column.name for column in self._feed.order if column != DAY)]),
             "Correct the data, or name in `order_by` a column that tells them apart (`_partition` is the day).",
         )
-        return self._bench.write(f"SELECT {listed([*self._feed.columns, DAY, _ABSENT])} FROM log")
+        return self._bench.write(f"SELECT {listed([*self._feed.columns, *self._marks])} FROM log")
 
     def _state(self) -> str:
         deleted = f" OR {identifier(self._deleted.name)}::BOOLEAN" if self._deleted else ""
-        return f"CASE WHEN {_ABSENT.name}{deleted} THEN NULL ELSE md5({row_text(self._tracked)}) END"
+        return f"CASE WHEN {_ABSENT.name}{deleted} THEN NULL ELSE md5({content_text(self._tracked)}) END"
 
     def _select_absences(self) -> str:
         """Each key on the first complete day that lacks it. A day with rows set aside proves no absence."""
@@ -109,6 +112,28 @@ class _History:
             ) ASOF JOIN (SELECT unnest([{complete}]::DATE[]) AS _partita_complete) ON {day} < _partita_complete
             WHERE _partita_next IS NULL OR _partita_complete < _partita_next"""
 
+    def _select_restated(self) -> str:
+        """Each key's newest row on a day that dates it earlier than the listing before did."""
+        assert self._effective
+        key, day, effective = self._key, DAY.name, identifier(self._effective.name)
+        last_spell = f"""FROM ({self._select_with_spell(self._kept)})
+            QUALIFY {_SPELL} = max({_SPELL}) OVER (PARTITION BY {key})"""
+        listings = f"""SELECT {key}, max({day}) AS {day}, max({effective}) AS _partita_newest
+            FROM ({last_spell}) GROUP BY {key}
+            UNION ALL SELECT {key}, {day}, max({effective}) FROM ({self._feed.select()}) GROUP BY {key}, {day}
+            UNION ALL SELECT {key}, {day}, NULL FROM ({self._select_absences()})"""
+        backwards = f"""FROM ({listings})
+            QUALIFY _partita_newest < lag(_partita_newest) OVER (PARTITION BY {key} ORDER BY {day})"""
+        return f"""SELECT * EXCLUDE (_partita_newest), false AS {_ABSENT.name}, true AS {_RESTATED.name}
+            FROM ({self._feed.select()}) JOIN ({backwards}) USING ({key}, {day}) WHERE {effective} = _partita_newest"""
+
+    def _select_with_spell(self, rows: str) -> str:
+        day = DAY.name
+        # The rows that a day lists come before its restatement, and so keep their place in the past.
+        return f"""SELECT *, coalesce(max(CASE WHEN {_ABSENT.name} OR {_RESTATED.name} THEN {day} END) OVER (
+                PARTITION BY {self._key} ORDER BY {day}, {_RESTATED.name} NULLS FIRST
+            ), DATE '-infinity') AS {_SPELL} FROM ({rows})"""
+
     def _select_with_start(self, rows: str) -> str:
         day, never = DAY.name, "DATE '-infinity'"
         if not self._effective:
@@ -117,12 +142,11 @@ class _History:
         if self._model.feed == "changes":
             return f"SELECT *, {never} AS {_SPELL}, {effective} AS {_START} FROM ({rows})"
         # A key that returns with its old date starts on the day of its return, not before its absence.
-        absence = f"max(CASE WHEN {_ABSENT.name} THEN {day} END) OVER (PARTITION BY {self._key} ORDER BY {day})"
         returned = f"min(CASE WHEN NOT {_ABSENT.name} THEN {day} END) OVER (PARTITION BY {self._key}, {_SPELL})"
         return f"""SELECT *,
                 CASE WHEN {_ABSENT.name} THEN {day} WHEN {effective} > {_SPELL} THEN {effective} ELSE {returned} END
                 AS {_START}
-            FROM (SELECT *, coalesce({absence}, {never}) AS {_SPELL} FROM ({rows}))"""
+            FROM ({self._select_with_spell(rows)})"""
 
     def _keep_what_matters(self, rows: str) -> None:
         """Fill `log`, marking conflicts. With `effective`, a repeat may yet end a version that is backdated."""
@@ -136,6 +160,8 @@ class _History:
             newest = select_newest(rows, group, [DAY, *self._feed.order])
             is_repeat = "_partita_before IS NOT NULL AND NOT _partita_differs"
         untracked = [c for c in self._feed.columns if c not in {*self._feed.key, *self._tracked}]
+        # Of rows that differ only in the order of JSON keys, every build must keep the same one.
+        order = f"{day}, {row_text(self._feed.columns)}" if has_json(self._feed.columns) else day
         self._bench.db.execute(
             f"""CREATE OR REPLACE TEMP TABLE log AS
             SELECT *, lag({day}) OVER earlier AS _partita_before,
@@ -143,8 +169,8 @@ class _History:
                 {_STATE} IS DISTINCT FROM lag({_STATE}) OVER earlier AS _partita_differs,
                 _partita_tied AND (_partita_differs OR ({day} = _partita_before AND {_STATE} IS NOT NULL
                     AND {HASH} != lag({HASH}) OVER earlier)) AS _partita_conflict
-            FROM (SELECT *, {row_text(untracked)} AS {HASH} FROM ({newest}))
-            WINDOW earlier AS (PARTITION BY {group} ORDER BY {day})
+            FROM (SELECT *, {content_text(untracked)} AS {HASH} FROM ({newest}))
+            WINDOW earlier AS (PARTITION BY {group} ORDER BY {order})
             QUALIFY _partita_conflict OR NOT ({is_repeat})"""
         )
 
@@ -152,14 +178,12 @@ class _History:
         """Fill `changes` with what opens or closes a version. Returns how many are new, and the new rows skipped."""
         key, day, events = self._key, DAY.name, "FROM log"
         if self._effective:
-            # An absence cancels what earlier listings had dated on or after it.
-            events = f"""FROM log QUALIFY {day} = max({day}) OVER (PARTITION BY {key}, {_SPELL}, {_START})
-                AND {_START} < coalesce(min(CASE WHEN {_ABSENT.name} THEN {day} END) OVER (
-                    PARTITION BY {key} ORDER BY {day} ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
-                ), {literal(OPEN_END)})"""
+            events += f" QUALIFY {day} = max({day}) OVER (PARTITION BY {key}, {_SPELL}, {_START})"
+        if self._can_restate:
+            events = self._select_not_overtaken(events)
         self._bench.db.execute(
             f"""CREATE OR REPLACE TEMP TABLE changes AS FROM ({events})
-            QUALIFY {_STATE} IS DISTINCT FROM lag({_STATE}) OVER (PARTITION BY {key} ORDER BY {_START})"""
+            QUALIFY {_STATE} IS DISTINCT FROM lag({_STATE}) OVER (PARTITION BY {key} ORDER BY {_EVENT_ORDER})"""
         )
         first_day = literal(self._feed.pieces[0].day if self._feed.pieces else None)
         [(applied, delivered)] = self._bench.db.execute(
@@ -167,29 +191,36 @@ class _History:
         ).fetchall()
         return applied, self._feed.rows - delivered
 
-    def count_overruled(self) -> int:
-        """Keys that the newest snapshot dates earlier than their open version, which so outlives its source."""
-        if not self._effective or self._model.feed == "changes" or not self._feed.pieces:
-            return 0
-        key, effective = self._key, identifier(self._effective.name)
-        [(keys,)] = self._bench.db.execute(
-            f"""SELECT count(*) FROM (
-                SELECT {key}, max({effective}) AS _partita_listed FROM ({self._feed.select()})
-                WHERE {DAY.name} = {literal(self._feed.pieces[-1].day)} GROUP BY {key}
-            ) JOIN (
-                SELECT {key}, arg_max({effective}, {_START}) AS _partita_open FROM changes GROUP BY {key}
-            ) USING ({key}) WHERE _partita_listed < _partita_open"""
-        ).fetchall()
-        return int(keys)
+    def _select_not_overtaken(self, events: str) -> str:
+        """An absence or a restatement cancels what earlier listings had dated on or after it.
+
+        The first row that an absence cancels stays, closed. If it is dated on the day of the absence, it takes the day
+        before, provided that no other version starts then. Otherwise it holds on no day.
+        """
+        key, day = self._key, DAY.name
+        later = f"PARTITION BY {key} ORDER BY {_SPELL} GROUPS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING"
+        # From the log, as a later row may have taken the place of a restated one among the events.
+        ends = f"""SELECT DISTINCT {key}, {_SPELL},
+                coalesce(min(CASE WHEN {_ABSENT.name} THEN {day} END) OVER later, {literal(OPEN_END)}) AS _partita_gone,
+                coalesce(min(CASE WHEN {_RESTATED.name} THEN {_START} END) OVER later, {literal(OPEN_END)})
+                AS _partita_overtaken
+            FROM log WINDOW later AS ({later})"""
+        before = f"lag({_START}, 1, DATE '-infinity') OVER (PARTITION BY {key}, _partita_gone ORDER BY {_START})"
+        return f"""SELECT * REPLACE (CASE WHEN {_START} = _partita_gone AND _partita_last < _partita_gone - 1
+                THEN _partita_gone - 1 ELSE least({_START}, _partita_gone) END AS {_START})
+            FROM (
+                SELECT *, {before} AS _partita_last FROM ({events}) JOIN ({ends}) USING ({key}, {_SPELL})
+                WHERE {_START} < _partita_overtaken OR _partita_gone < _partita_overtaken
+            ) WHERE _partita_last < _partita_gone"""
 
     def write_versions(self) -> Written:
-        end = f"lead({_START}) OVER (PARTITION BY {self._key} ORDER BY {_START})"
+        end = f"lead({_START}) OVER (PARTITION BY {self._key} ORDER BY {_EVENT_ORDER})"
         last_day = "_partita_end - 1" if self._model.valid_to == "inclusive" else "_partita_end"
         return self._bench.write(
             f"""SELECT {listed(self._shown)},
                 md5({key_text([*self._feed.key, Column(_START, "DATE")])}) AS sk,
                 md5({key_text(self._feed.key)}) AS nk_hash,
-                {_STATE} AS attr_hash,
+                md5({row_text(self._tracked)}) AS attr_hash,
                 {_START} AS valid_from,
                 coalesce({last_day}, {literal(OPEN_END)}) AS valid_to,
                 _partita_end IS NULL AS is_current

@@ -11,7 +11,7 @@ from partita.storage.relations import scan
 from partita.storage.slices import SINCE, UNTIL
 from partita.storage.workbench import Produced, Workbench, Written
 from partita.transforms.feed import DAY, HASH, RANK, Feed, listed, select_newest
-from partita.transforms.hashing import row_text
+from partita.transforms.hashing import content_text, has_json, row_text
 from partita.transforms.timeline import as_of_timeline, combine_by_day, daily_timeline
 
 _SPAN = (Column(SINCE, "DATE"), Column(UNTIL, "DATE"))
@@ -48,6 +48,10 @@ def _find_winners(feed: Feed, standing: str, bench: Workbench) -> int:
     touched = f"FROM ({standing}) SEMI JOIN ({feed.select()}) USING ({key})"
     rows = f"SELECT *, true AS _partita_new FROM ({feed.select()}) UNION ALL SELECT *, false FROM ({touched})"
     newest = select_newest(rows, key, feed.order or [DAY])
+    if has_json(feed.columns):
+        # Tied rows whose JSON differs only in the order of keys are one row.
+        newest = f"""FROM ({newest}) QUALIFY 1 = row_number() OVER (
+            PARTITION BY {key}, {RANK}, {content_text(feed.columns)} ORDER BY {DAY.name}, {row_text(feed.columns)})"""
     bench.db.execute(
         f"""CREATE OR REPLACE TEMP TABLE winners AS
         SELECT *, lag({HASH}) OVER earlier AS _partita_replaced, lag({DAY.name}) OVER earlier AS _partita_before,

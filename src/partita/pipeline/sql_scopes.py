@@ -1,0 +1,317 @@
+"""Where a value in a model's SQL comes from, through aliases, subqueries, CTEs and other SQL models.
+
+sqlglot's own lineage needs every table's columns, which a model has only once it is built. What cannot be told here
+comes back with no table, so that nothing is refused on a guess.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from sqlglot import exp
+
+from partita.pipeline.syntax import parse
+from partita.pipeline.values import Kind, Table
+
+PARTITION = "_partition"
+_DAYS_IN = {"DAY": 1, "D": 1, "WEEK": 7, "MONTH": 28, "YEAR": 365}
+"""The fewest days that each unit can have."""
+_OPERATORS: dict[type, tuple[bool, bool]] = {
+    exp.LT: (False, True),
+    exp.LTE: (False, False),
+    exp.GT: (True, True),
+    exp.GTE: (True, False),
+}
+"""Whether the greater side is on the left, and whether the comparison is strict."""
+_MOST_STEPS = 50_000
+
+
+class TooComplexError(Exception):
+    """CTEs that each read the last one twice have more paths than can be followed."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A column, `$date` or another expression, plus a number of days."""
+
+    name: str
+    read: tuple[int, ...] = ()
+    """The FROM items that lead to it, which tell two reads of one table apart."""
+    offset: int = 0
+    type: Literal["date", "timestamp", ""] = ""
+    table: Table | None = field(default=None, compare=False)
+    origin: "Value | None" = field(default=None, compare=False)
+    """What it is inside `table`, if that is a SQL model."""
+    scopes: tuple["Scope", ...] = field(default=(), compare=False)
+    is_guess: bool = field(default=False, compare=False)
+    """Whether it is unknown that its table has such a column."""
+
+    @property
+    def is_build_day(self) -> bool:
+        return self.name == "$date"
+
+    def is_same_column(self, other: "Value") -> bool:
+        return (self.name, self.read) == (other.name, other.read)
+
+
+class Less(NamedTuple):
+    low: Value
+    high: Value
+    is_strict: bool
+
+
+class Condition(NamedTuple):
+    """One operand of an AND."""
+
+    node: exp.Expr
+    is_negated: bool = False
+
+
+class Models:
+    """The tables of a pipeline, with each SQL model parsed once."""
+
+    def __init__(self, tables: Mapping[str, Table]) -> None:
+        self.tables = {name.lower(): table for name, table in tables.items()}
+        self._trees: dict[str, exp.Expr | None] = {}
+        self._steps = 0
+
+    def tree(self, table: Table) -> exp.Expr | None:
+        if table.name not in self._trees:
+            self._trees[table.name] = parse(table.sql.text).tree if table.sql else None
+        return self._trees[table.name]
+
+    def scopes(self, table: Table) -> Iterator["Scope"]:
+        """One for each SELECT in a model."""
+        self._steps = 0
+        if tree := self.tree(table):
+            yield from (Scope(select, table, self) for select in tree.find_all(exp.Select))
+
+    def output(self, table: Table, name: str, read: tuple[int, ...] = ()) -> Value | None:
+        """A column of a model's result. None if it has no such column."""
+        tree = self.tree(table)
+        select = tree.unnest() if tree else None
+        if isinstance(select, exp.Select):
+            return Scope(select, table, self, read).output(name)
+        return Value(name, read, is_guess=True)
+
+    def count_step(self) -> None:
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise TooComplexError
+
+
+class _Item(NamedTuple):
+    """One item of a FROM clause."""
+
+    alias: str
+    rows: "Scope | Table | None"
+    renamed: list[str]
+    read: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    select: exp.Select
+    model: Table
+    models: Models
+    read: tuple[int, ...] = ()
+
+    def nodes(self) -> Iterator[exp.Expr]:
+        """Those of this SELECT, and not of one inside it."""
+        return self.select.walk(prune=lambda node: isinstance(node, exp.Query) and node is not self.select)
+
+    def with_sources(self) -> Iterator["Scope"]:
+        """Itself, and each CTE or subquery that its rows come from."""
+        self.models.count_step()
+        yield self
+        for item in self._items:
+            if isinstance(item.rows, Scope):
+                yield from item.rows.with_sources()
+
+    def conditions(self, with_outer_joins: bool = False) -> list[Condition]:
+        """What holds for the rows that its windows and columns see."""
+        clauses = [clause.this for name in ("where", "having") if (clause := self.select.args.get(name))]
+        for join in self._joins:
+            if join.args.get("on") and (with_outer_joins or not (join.side or join.kind == "ANTI")):
+                clauses.append(join.args["on"])
+        return [condition for clause in clauses for condition in split_conditions(clause)]
+
+    def bounds(self, condition: Condition) -> list[Less]:
+        node, is_negated = condition
+        if type(node) in _OPERATORS:
+            is_flipped, is_strict = _OPERATORS[type(node)]
+            sides = [node.this, node.expression][:: -1 if is_flipped != is_negated else 1]
+            return [Less(self.value(sides[0]), self.value(sides[1]), is_strict != is_negated)]
+        if is_negated:
+            return []
+        if isinstance(node, exp.Between):
+            low, high = node.args["low"], node.args["high"]
+        elif isinstance(node, exp.EQ | exp.NullSafeEQ):
+            low = high = node.expression
+        elif isinstance(node, exp.In) and len(node.expressions) == 1:
+            low = high = node.expressions[0]
+        else:
+            return []
+        middle = self.value(node.this)
+        return [Less(self.value(low), middle, False), Less(middle, self.value(high), False)]
+
+    def value(self, node: exp.Expr) -> Value:
+        match node:
+            case exp.Paren() | exp.Alias():
+                return self.value(node.this)
+            case exp.Placeholder():
+                return Value("$date", type="date")
+            case exp.Column():
+                return self._column(node) or Value(node.sql().lower(), self.read, is_guess=True)
+            case exp.Coalesce() if not any(other.find(exp.Column) for other in node.expressions):
+                return self.value(node.this)
+            case exp.Cast() if node.to.is_type("timestamp", "timestampntz", "timestamptz", "datetime"):
+                return self.value(node.this)
+            case exp.Cast() if node.to.is_type("date"):
+                return replace(self.value(node.this), type="date")
+            case exp.Date() | exp.TimestampTrunc() | exp.DateTrunc() if node.text("unit").upper() in ("", "DAY"):
+                return replace(self.value(node.this), type="date")
+            case exp.Add() | exp.Sub() if (days := count_days(node.expression)) is not None:
+                value = self.value(node.this)
+                return replace(value, offset=value.offset + (days if isinstance(node, exp.Add) else -days))
+        return Value(node.sql().lower(), self.read)
+
+    def output(self, name: str) -> Value | None:
+        for column in self.select.expressions:
+            star = column.this if isinstance(column, exp.Column) else column
+            if not isinstance(star, exp.Star):
+                if column.alias_or_name.lower() == name:
+                    return self.value(column)
+                if column.find(exp.Columns):
+                    return Value(name, self.read, is_guess=True)
+                continue
+            renamed = star.args.get("rename") or []
+            for changed in [*(star.args.get("replace") or ()), *renamed]:
+                if changed.alias.lower() == name:
+                    return self.value(changed)
+            hidden = [*(star.args.get("except_") or ()), *(changed.this for changed in renamed)]
+            if name not in {other.name.lower() for other in hidden} and (
+                value := self._input(name, column.text("table").lower())
+            ):
+                return value
+        return None
+
+    def _column(self, column: exp.Column) -> Value | None:
+        name, alias = column.name.lower(), column.table.lower()
+        value = self._input(name, alias)
+        if (value is None or value.is_guess) and not alias:
+            for earlier in self.select.expressions:
+                if any(node is column for node in earlier.find_all(exp.Column)):
+                    break
+                if earlier.alias.lower() == name:
+                    return self.value(earlier)
+        if value is None and (outer := self.select.parent_select):
+            return Scope(outer, self.model, self.models, self.read)._column(column)
+        return value
+
+    def _input(self, name: str, alias: str) -> Value | None:
+        self.models.count_step()
+        items = [item for item in self._items if alias in ("", item.alias)]
+        found = [value for item in items if (value := self._item_column(item, name))]
+        certain = [value for value in found if not value.is_guess]
+        if len(found) > 1 and not certain:
+            return Value(name, self.read, is_guess=True)
+        return next((replace(value, scopes=(self, *value.scopes)) for value in certain or found), None)
+
+    def _item_column(self, item: _Item, name: str) -> Value | None:
+        if isinstance(item.rows, Scope) and not item.renamed:
+            return item.rows.output(name)
+        if isinstance(item.rows, Scope) and name in item.renamed:
+            leading = item.rows.select.expressions[: item.renamed.index(name) + 1]
+            if not any(column.is_star for column in leading):
+                return item.rows.value(leading[-1])
+        if not isinstance(item.rows, Table) or item.renamed:
+            return Value(name, item.read, is_guess=name not in item.renamed)
+        return self._table_column(item.rows, name, item.read)
+
+    def _table_column(self, table: Table, name: str, read: tuple[int, ...]) -> Value | None:
+        value = Value(name, read, table=table)
+        if name == PARTITION:
+            return replace(value, type="date") if table.dated else None
+        if table.kind is Kind.SCD2 and name in ("valid_from", "valid_to", "is_current"):
+            return replace(value, type="" if name == "is_current" else "date")
+        for declared, column in (table.source or table.model).columns.items():
+            if declared.lower() == name:
+                is_timestamp = column.type.startswith("TIMESTAMP")
+                return replace(value, type="date" if column.type == "DATE" else "timestamp" if is_timestamp else "")
+        if table.source:
+            return None
+        if table is self.model:
+            return replace(value, is_guess=True)
+        if table.model.from_:
+            fed = self._table_column(self.models.tables[table.model.from_.lower()], name, read)
+            return fed and replace(value, type=fed.type, is_guess=fed.is_guess)
+        origin = self.models.output(table, name, read)
+        return origin and replace(value, type=origin.type, origin=origin, is_guess=origin.is_guess)
+
+    @cached_property
+    def _joins(self) -> list[exp.Join]:
+        # In a query that starts with FROM, sqlglot hangs them on the first table.
+        first = self.select.args.get("from_")
+        return [*((first and first.this.args.get("joins")) or ()), *(self.select.args.get("joins") or ())]
+
+    @cached_property
+    def _items(self) -> list[_Item]:
+        clauses = [self.select.args.get("from_"), *self._joins]
+        return [self._item(clause.this) for clause in clauses if clause]
+
+    def _item(self, node: exp.Expr) -> _Item:
+        read, renamed = (*self.read, id(node)), node.alias_column_names
+        body = node.unnest() if isinstance(node, exp.Subquery) else None
+        rows: Scope | Table | None = None
+        if isinstance(node, exp.Table) and (cte := _find_cte(node)):
+            body, renamed = cte.this.unnest(), renamed or cte.alias_column_names
+        elif isinstance(node, exp.Table):
+            rows = self.models.tables.get(node.name.lower())
+        if isinstance(body, exp.Select):
+            rows = Scope(body, self.model, self.models, read)
+        names = [name.lower() for name in renamed]
+        return _Item(node.alias_or_name.lower(), None if node.args.get("pivots") else rows, names, read)
+
+
+def _find_cte(table: exp.Table) -> exp.CTE | None:
+    child: exp.Expr = table
+    while parent := child.parent:
+        visible: list[exp.CTE] = []
+        if isinstance(parent, exp.With):
+            visible = parent.expressions[: (child.index or 0) + isinstance(child.this, exp.Union)]
+        elif (clause := parent.args.get("with_")) and clause is not child:
+            visible = clause.expressions
+        for cte in visible:
+            if cte.alias.lower() == table.name.lower():
+                return cte
+        child = parent
+    return None
+
+
+def split_conditions(node: exp.Expr, is_negated: bool = False) -> Iterator[Condition]:
+    if isinstance(node, exp.Paren | exp.Not):
+        yield from split_conditions(node.this, is_negated != isinstance(node, exp.Not))
+    elif isinstance(node, exp.Or if is_negated else exp.And):
+        for operand in node.flatten():
+            yield from split_conditions(operand, is_negated)
+    else:
+        yield Condition(node, is_negated)
+
+
+def count_days(node: object, at_least: bool = False) -> int | None:
+    """A whole number, or an interval of whole days. With `at_least`, a month or a year counts as its fewest days."""
+    if isinstance(node, exp.Literal) and node.is_int:
+        return int(node.name)
+    if isinstance(node, exp.Interval) and node.this and (number := node.this.unnest().name).isdecimal():
+        unit = node.text("unit").upper().removesuffix("S")
+        if unit == "HOUR" and int(number) % 24 == 0:
+            return int(number) // 24
+        if unit in _DAYS_IN and (at_least or unit not in ("MONTH", "YEAR")):
+            return int(number) * _DAYS_IN[unit]
+    return None
+
+
+def line_of(node: exp.Expr) -> int:
+    return min((part.meta["line"] for part in node.walk() if "line" in part.meta), default=0)

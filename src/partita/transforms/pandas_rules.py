@@ -1,0 +1,214 @@
+"""For the length of a model's call, pandas treats decimals and dates as SQL does.
+
+pandas has no hook for this: it matches objects by their hash, and decides what is numeric by dtype. A subclass of
+DataFrame would miss `pd.merge` and the frames that a model makes itself. So methods are wrapped while any model runs,
+and a wrapper acts only in the context of a model's call.
+"""
+
+import copy
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from datetime import date
+from functools import partial, wraps
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.typing import SeriesGroupBy
+from pandas.core.internals.managers import BlockManager  # type: ignore[import-not-found]
+from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defined]
+
+from partita.transforms.dates import COMPARISONS, FrameDate
+from partita.transforms.decimals import round_as_sql
+from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of
+
+Method = Callable[..., Any]
+_IN_MODEL = ContextVar("in_model", default=False)
+
+
+def _compare(method: Method, column: Any, /, other: Any, *rest: Any, **options: Any) -> Any:
+    return method(*comparable(column, other), *rest, **options)
+
+
+def _isin(method: Method, column: Any, /, values: Any, *rest: Any, **options: Any) -> Any:
+    if pd.api.types.is_list_like(values) and sort_of(column):
+        given = list(values) if isinstance(values, Iterator) else values
+        is_alike = hasattr(given, "dtype") and given.dtype == column.dtype and sort_of(given) == sort_of(column)
+        values = given if is_alike else _converted(column, given)
+    return method(column, values, *rest, **options)
+
+
+def _converted(column: Any, values: Any) -> Any:
+    """`values` itself, if none of them changes."""
+    given = list(values)
+    converted = as_sort_of(column, given)
+    return values if all(one is other for one, other in zip(given, converted, strict=True)) else converted
+
+
+def _frame_isin(method: Method, frame: Any, values: Any) -> Any:
+    if isinstance(values, dict | pd.Series | pd.DataFrame) or not pd.api.types.is_list_like(values) or frame.empty:
+        return method(frame, values)
+    values = list(values)
+    return pd.concat([column.isin(values) for _, column in frame.items()], axis=1).set_axis(frame.columns, axis=1)
+
+
+def _map(method: Method, column: Any, /, mapper: Any, *rest: Any, **options: Any) -> Any:
+    if isinstance(mapper, pd.Series) and (keys := _converted(column, mapper.index)) is not mapper.index:
+        mapper = mapper.set_axis(keys)
+    elif isinstance(mapper, dict) and (keys := _converted(column, mapper)) is not mapper:
+        # A copy keeps the default of a defaultdict.
+        pairs, mapper = list(zip(keys, mapper.values(), strict=True)), copy.copy(mapper)
+        mapper.clear()
+        dict.update(mapper, pairs)
+    return method(column, mapper, *rest, **options)
+
+
+def _replace(method: Method, column: Any, /, *arguments: Any, **options: Any) -> Any:
+    if sort_of(column) != "dates" or not (arguments or "to_replace" in options):
+        return method(column, *arguments, **options)
+    old, *rest = arguments or [options.pop("to_replace")]
+    if isinstance(old, dict):
+        old = dict(zip(as_sort_of(column, old), as_sort_of(column, old.values()), strict=True))
+    else:
+        old = _converted(column, old) if pd.api.types.is_list_like(old) else as_sort_of(column, [old])[0]
+    return method(column, old, *rest, **options)
+
+
+def _reindex(method: Method, index: Any, /, target: Any, *rest: Any, **options: Any) -> Any:
+    if isinstance(target, pd.Index | pd.Series | list | np.ndarray) and len(target):
+        refuse_mismatch(index, target if isinstance(target, pd.Index) else pd.Index(target))
+    return method(index, target, *rest, **options)
+
+
+def _check_merge_keys(method: Method, merge: Any) -> Any:
+    for left, right in zip(merge.left_join_keys, merge.right_join_keys, strict=True):
+        refuse_mismatch(left, right)
+    return method(merge)
+
+
+def _join_indexes(method: Method, index: Any, /, other: Any, **options: Any) -> Any:
+    if isinstance(other, pd.Index):
+        refuse_mismatch(index, other)
+    return method(index, other, **options)
+
+
+def _round(method: Method, frame: Any, /, decimals: Any = 0, *rest: Any, **options: Any) -> Any:
+    rounded = method(frame, decimals, *rest, **options)
+    for place, (name, column) in enumerate(frame.items()):
+        places = decimals.get(name) if isinstance(decimals, Mapping | pd.Series) else decimals
+        if places is not None and sort_of(column) == "decimals" and holds_decimals(column):
+            rounded.isetitem(place, column.map(partial(round_as_sql, places=int(places)), na_action="ignore"))
+    return rounded
+
+
+def _numeric_columns(method: Method, blocks: Any) -> Any:
+    """What `numeric_only` keeps, in frames and in groups."""
+    columns = [blocks.iget(place) for place in range(len(blocks.items))]
+    kept = [place for place, column in enumerate(columns) if holds_decimals(column.array)]
+    if not kept:
+        return method(blocks)
+    kept += [place for place, column in enumerate(columns) if column.blocks[0].is_numeric]
+    return blocks.take(np.array(sorted(kept), np.intp), axis=0)
+
+
+def _numeric_column(method: Method, column: Any, /, *rest: Any, numeric_only: bool = False, **options: Any) -> Any:
+    is_refused = numeric_only and not holds_decimals(column.obj if isinstance(column, SeriesGroupBy) else column)
+    return method(column, *rest, numeric_only=is_refused, **options)
+
+
+def _select_dtypes(method: Method, frame: Any, include: Any = None, exclude: Any = None) -> Any:
+    """Decimals count as numbers where the selection speaks of numbers, and else as objects."""
+    named = [kind for kinds in (include, exclude) for kind in (kinds if pd.api.types.is_list_like(kinds) else [kinds])]
+    if not any(kind is np.number or (isinstance(kind, str) and kind == "number") for kind in named):
+        return method(frame, include, exclude)
+    stand_in = frame.iloc[:0].set_axis(range(frame.shape[1]), axis=1)
+    decimals = {place: float for place, (_, column) in enumerate(frame.items()) if holds_decimals(column)}
+    return frame.iloc[:, list(method(stand_in.astype(decimals), include, exclude).columns)]
+
+
+def _with_frame_dates(method: Method, array: Any, /, *rest: Any, **options: Any) -> Any:
+    """For the ways in which single dates leave a column."""
+    result = method(array, *rest, **options)
+    if not isinstance(array.dtype, pd.ArrowDtype) or not pa.types.is_date(array.dtype.pyarrow_dtype):
+        return result
+    if isinstance(result, np.ndarray) and result.dtype == object:
+        return np.frompyfunc(_as_frame_date, 1, 1)(result)
+    return map(_as_frame_date, result) if isinstance(result, Iterator) else _as_frame_date(result)
+
+
+def _as_frame_date(value: object) -> object:
+    return FrameDate.of(value) if type(value) is date else value
+
+
+_RULES: list[tuple[type, str, Method]] = [
+    *((owner, f"__{name}__", _compare) for owner in (pd.Series, pd.Index) for name in COMPARISONS),
+    *((pd.Series, name, _compare) for name in COMPARISONS),
+    *((owner, "isin", _isin) for owner in (pd.Series, pd.Index)),
+    *((owner, "_map_values", _map) for owner in (pd.Series, pd.Index)),
+    *(
+        (pd.arrays.ArrowExtensionArray, name, _with_frame_dates)
+        for name in ("__getitem__", "__iter__", "to_numpy", "_reduce")
+    ),
+    (pd.DataFrame, "isin", _frame_isin),
+    (pd.DataFrame, "round", _round),
+    (pd.DataFrame, "select_dtypes", _select_dtypes),
+    (pd.Series, "replace", _replace),
+    (pd.Index, "reindex", _reindex),
+    (pd.Index, "join", _join_indexes),
+    (_MergeOperation, "_maybe_coerce_merge_keys", _check_merge_keys),
+    (BlockManager, "get_numeric_data", _numeric_columns),
+    (pd.Series, "_reduce", _numeric_column),
+    (SeriesGroupBy, "_get_data_to_aggregate", _numeric_column),
+]
+
+
+def _wrap(method: Method, rule: Method) -> Method:
+    @wraps(method)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        return rule(method, *arguments, **options) if _IN_MODEL.get() else method(*arguments, **options)
+
+    return wrapper
+
+
+class _Wrappers:
+    """In place from the first model's start to the last one's end, as models may run on several threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._models = 0
+        self._undo = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._models += 1
+            if self._models > 1:
+                return
+            for owner, name, rule in _RULES:
+                method = getattr(owner, name)
+                if name in vars(owner):
+                    self._undo.callback(setattr, owner, name, method)
+                else:
+                    self._undo.callback(delattr, owner, name)
+                setattr(owner, name, _wrap(method, rule))
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._models -= 1
+            if not self._models:
+                self._undo.close()
+
+
+_WRAPPERS = _Wrappers()
+
+
+@contextmanager
+def sql_rules() -> Iterator[None]:
+    token = _IN_MODEL.set(True)
+    try:
+        with _WRAPPERS:
+            yield
+    finally:
+        _IN_MODEL.reset(token)

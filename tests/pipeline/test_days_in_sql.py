@@ -1,0 +1,186 @@
+"""SQL that is certain to be a day off, or to miss days, is refused when the pipeline is read."""
+
+import pytest
+
+AVERAGE = "avg(amount) over (order by day range interval 1 day preceding) as average"
+VISITS = "  visits: {path: 'visits/{date}.csv', columns: {id: int, seen: timestamp}}\n"
+
+
+def rolling(folder, lookback=1):
+    folder.settings(f"{VISITS}models: {{m: {{kind: partitioned, lookback: {lookback}, date_column: day}}}}")
+
+
+def history(folder, valid_to, kind="partitioned"):
+    scd2 = f"{{kind: scd2, from: orders, key: id, feed: snapshot, valid_to: {valid_to}}}"
+    folder.settings(f"{VISITS}models: {{m: {kind}, h: {scd2}}}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"select day, {AVERAGE} from orders where day = $date",
+        f"select day, {AVERAGE} from orders o where amount > 0 and ($date = o.DAY)",
+        f"select day, {AVERAGE} from orders where _partition = $date",
+        f"select day, {AVERAGE} from orders where day >= $date",
+        f"select day, {AVERAGE} from orders where day > $date - interval 1 day",
+        f"select day, {AVERAGE} from orders where day in ($date)",
+        f"select day, {AVERAGE} from orders where day between $date and $date",
+        f"select day, {AVERAGE} from orders join products using (id) where day::date = $date::date",
+        f"select day, {AVERAGE} from orders join (select $date as d) p on day = p.d",
+        f"with today as (from orders where day = $date) select day, {AVERAGE} from today",
+        f"select day, {AVERAGE} from (select day as d, amount from orders where d = $date) t(day, amount)",
+        f"from (select day, {AVERAGE} from orders where day = $date)",
+        "select day, lag(sum(amount)) over (order by day) from orders group by day having day = $date",
+        "select day, sum(amount) over w from orders where day = $date window w as (order by day rows 1 preceding)",
+        "select day, sum(amount) over (order by day) from orders where day = $date",
+        "select day, avg(amount) over (partition by status) from orders where day = $date",
+        "select _partition as day, lag(amount) over (order by _partition) from orders where _partition = $date",
+        "select seen::date as day, lag(id) over (order by seen) from visits where seen::date = $date",
+    ],
+)
+def test_a_filter_that_hides_earlier_days_from_a_window_is_refused(folder, text):
+    rolling(folder)
+
+    assert "QUALIFY" in folder.model_refusal(text)
+
+
+@pytest.mark.parametrize(
+    ("window", "lookback"),
+    [
+        ("avg(amount) over (order by day range interval 6 days preceding)", 6),
+        ("avg(amount) over (order by day range between interval '1 week' preceding and current row)", 7),
+        ("avg(amount) over (partition by id order by day rows between 6 preceding and current row)", 6),
+        ("avg(amount) over (order by _partition groups 2 preceding)", 2),
+        ("avg(amount) over (order by day desc rows between current row and 3 following)", 3),
+        ("lag(amount, 7) over (order by o.day)", 7),
+        ("lead(amount, 2) over (order by day desc)", 2),
+    ],
+)
+def test_a_window_longer_than_lookback_is_refused_with_the_lookback_that_it_needs(folder, window, lookback):
+    rolling(folder)
+    text = f"with o as (from orders)\nselect day, {window} as x from o".replace("from orders", "select * from orders")
+
+    assert f"lookback: {lookback}" in folder.model_refusal(text)
+    rolling(folder, lookback)
+    assert folder.model(text).inputs == ("orders",)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("select day,\nlead(amount) over (order by day) from orders", "m.sql:2: this window reads later days"),
+        ("select day, avg(amount) over (order by day rows between 1 preceding and 1 following) from orders", "later"),
+        ("select $date as day, sum(amount) from orders where day between $date - 6 and $date", "lookback: 6"),
+        ("select $date as day, amount from orders where _partition = $date - 7", "lookback: 7"),
+    ],
+)
+def test_other_reads_of_days_that_are_not_in_view_are_refused(folder, text, expected):
+    rolling(folder)
+
+    assert expected in folder.model_refusal(text)
+
+
+def test_a_window_over_partitions_needs_a_lookback(folder):
+    folder.settings("models: {m: partitioned}")
+
+    assert "lookback: 1" in folder.model_refusal("select lag(amount) over (order by _partition) from orders")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"select day, {AVERAGE} from orders",
+        f"select day, {AVERAGE} from orders qualify day = $date",
+        f"with w as (select day, {AVERAGE} from orders) from w where day = $date",
+        f"select day, {AVERAGE} from orders where day = $date or status = 'open'",
+        f"select day, {AVERAGE} from orders where day between $date - 1 and $date",
+        f"select day, {AVERAGE} from orders where day >= $date - 365",
+        f"select day, {AVERAGE} from orders left join products p on day = $date",
+        f"select day, {AVERAGE} from orders where id in (select id from orders where day = $date)",
+        f"select day, {AVERAGE} from (from orders where day = $date union all from orders where day < $date)",
+        "select a.day, avg(b.amount) over (order by b.day) from orders a join orders b using (id) where a.day = $date",
+        "select day, amount / sum(amount) over (partition by day) from orders where day = $date",
+        "select day, row_number() over (order by amount) from orders where day = $date",
+        "select day, sum(amount) over (order by id) from orders where day = $date",
+        "select day, sum(amount) over () / (select sum(amount) from orders) from orders where day = $date",
+        "select day, avg(amount) over (order by day, id rows 6 preceding) from orders",
+        "select day, lead(amount) over (partition by day order by id) from orders",
+        "select day, sum(amount) over (order by day rows unbounded preceding) from orders",
+        "select seen::date as day, lag(id, 5) over (order by seen) from visits",
+        "select lead(day) over (order by day) as next, $date as day from orders",
+        "select day, lag(day, 7) over (order by day) from (select $date - range::int as day from range(9))",
+    ],
+)
+def test_a_window_that_sees_what_it_needs_is_accepted(folder, text):
+    rolling(folder)
+
+    assert folder.model(text).sql
+
+
+@pytest.mark.parametrize(
+    ("valid_to", "text"),
+    [
+        ("exclusive", "from orders join h using (id) where $date between valid_from and valid_to"),
+        ("exclusive", "from orders o join h c on o.day between c.valid_from and c.valid_to"),
+        ("exclusive", "from orders o left join h on h.valid_from <= o.day where h.valid_to >= o.day"),
+        ("exclusive", "from h where valid_to >= $date"),
+        ("exclusive", "from h where not ($date < valid_from or $date > valid_to)"),
+        ("exclusive", "from h where $date >= valid_from and (valid_to is null or $date <= valid_to)"),
+        ("exclusive", "from h where $date between valid_from::date and coalesce(valid_to, '9999-12-31')"),
+        ("exclusive", "from h where valid_from <= $date and $date < valid_to + 1"),
+        ("exclusive", "from h where $date > valid_from and $date < valid_to"),
+        ("exclusive", "with c as (select valid_from a, valid_to b from h) from c where $date between a and b"),
+        ("exclusive", "select (select status from h where o.day between valid_from and valid_to) from orders o"),
+        ("exclusive", "select count(*) filter ($date between valid_from and valid_to) from h"),
+        ("exclusive", "from copy_of_h where $date between valid_from and valid_to"),
+        ("inclusive", "from orders o join h on o.day >= valid_from and o.day < valid_to"),
+        ("inclusive", "from orders o join h on o.day between valid_from and valid_to - interval 1 day"),
+        ("inclusive", "from copy_of_h where valid_from <= $date and $date < valid_to"),
+        ("inclusive", "from visits v join h on v.seen between valid_from and valid_to"),
+    ],
+)
+def test_a_comparison_that_is_a_day_off_for_valid_to_is_refused(folder, valid_to, text):
+    history(folder, valid_to)
+    folder.write("models/copy_of_h.sql", "select * from h")
+
+    refusal = folder.model_refusal(text)
+
+    assert refusal.startswith("models/m.sql:1")
+    assert "is_current" in refusal
+    assert "valid_to: inclusive" in refusal
+
+
+@pytest.mark.parametrize(
+    ("valid_to", "text"),
+    [
+        ("exclusive", "from h where valid_from <= $date and $date < valid_to"),
+        ("exclusive", "from h where $date between valid_from and valid_to - 1"),
+        ("exclusive", "from h where $date between valid_from and valid_to - interval 1 second"),
+        ("exclusive", "from h where $date between valid_from and valid_to and is_current"),
+        ("exclusive", "from (from h where is_current) where $date between valid_from and valid_to"),
+        ("exclusive", "from h where $date between valid_from and valid_to and valid_to <> $date"),
+        ("exclusive", "from h where valid_from < $date and valid_to >= $date"),
+        ("exclusive", "from h where valid_to = $date or valid_to >= $date - 7"),
+        ("exclusive", "from h where valid_to between $date - 7 and $date"),
+        ("exclusive", "from h where valid_from <= $date and valid_to >= $date - 7"),
+        ("exclusive", "from h a join h b on a.valid_from <= b.valid_to and a.valid_to >= b.valid_from"),
+        ("exclusive", "from h where $date between valid_from and valid_to order by valid_from desc limit 1"),
+        ("exclusive", "from (select valid_from, valid_to - 1 valid_to from h) where $date <= valid_to"),
+        ("exclusive", "from (select * replace (valid_to - 1 as valid_to) from h) where $date <= valid_to"),
+        ("exclusive", "with h as (select day valid_from, day valid_to from orders) from h where $date <= valid_to"),
+        ("inclusive", "from orders o join h on o.day between valid_from and valid_to"),
+        ("inclusive", "from h where valid_from <= $date and $date < valid_to"),
+        ("inclusive", "from visits v join h on v.seen::date between valid_from and valid_to"),
+        ("inclusive", "from visits v join h on v.seen >= valid_from and v.seen < valid_to + 1"),
+    ],
+)
+def test_a_comparison_that_finds_one_version_or_asks_something_else_is_accepted(folder, valid_to, text):
+    history(folder, valid_to)
+
+    assert folder.model(text).sql
+
+
+def test_a_full_model_is_held_to_valid_to_as_well(folder):
+    history(folder, "exclusive", "full")
+
+    assert "two versions" in folder.model_refusal("from orders o join h on o.day between valid_from and valid_to")
