@@ -335,3 +335,16 @@ def test_a_nul_stops_the_load_until_it_is_corrected(shelf, postgres_url, sql, va
     shelf.publish("t", MAY_1, f"SELECT {value.replace('chr(0)', 'chr(98)')} AS note")
     shelf.load(target)
     assert sql("SELECT count(*) FROM t") == [(1,)]
+
+
+@pytest.mark.parametrize(("type_", "time"), [("TIMESTAMP_NS", "2025-01-01 10:00:00"), ("TIME_NS", "10:00:00")])
+def test_nanoseconds_stop_the_load_and_are_not_rounded(shelf, postgres_url, sql, type_, time):
+    target = shelf.target(type="postgres", database=postgres_url)
+    shelf.publish("t", MAY_1, f"SELECT 'a' AS note, '{time}.000001000'::{type_} AS seen")
+    shelf.load(target)
+    shelf.publish("t", MAY_1, f"SELECT 'a' AS note, '{time}.000001900'::{type_} AS seen")
+
+    with pytest.raises(PartitaError, match=f"t/{MAY_1}: the column seen holds a time finer than a microsecond"):
+        target.load(shelf.catalog)
+
+    assert sql("SELECT seen::text FROM t") == [(f"{time}.000001",)]

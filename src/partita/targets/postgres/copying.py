@@ -13,7 +13,7 @@ from partita.storage.relations import published_columns, select_published
 from partita.storage.store import explain_damage
 from partita.storage.workbench import Workbench
 from partita.targets.postgres.connection import Database, listed
-from partita.targets.postgres.dialect import as_text, holds_nul
+from partita.targets.postgres.dialect import as_text, unstorable
 from partita.targets.postgres.wanted import Layout, labelled_columns
 
 _CELLS_PER_BATCH = 100_000
@@ -23,17 +23,19 @@ def find_obstacle(bench: Workbench, table: str, builds: Sequence[PublishedBuild]
     """Why these builds cannot be copied just as they were published, if they cannot."""
     if damaged := next((build for build in builds if not bench.store.is_intact(build.file.key)), None):
         return explain_damage(damaged.file.key)
-    tests = {column.name: test for column in published_columns(builds) if (test := holds_nul(column))}
+    risks = [(column.name, risk) for column in published_columns(builds) if (risk := unstorable(column))]
+    tests = [risk.test for _, risk in risks]
     if not tests:
         return None
-    day, place = "_partition" if builds[0].day else "NULL", f"list_position([{', '.join(tests.values())}], true)"
-    select = f"SELECT {day}, {place} FROM ({select_published(bench.store, builds)}) WHERE {' OR '.join(tests.values())}"
+    day, place = "_partition" if builds[0].day else "NULL", f"list_position([{', '.join(tests)}], true)"
+    select = f"SELECT {day}, {place} FROM ({select_published(bench.store, builds)}) WHERE {' OR '.join(tests)}"
     if not (found := bench.db.execute(f"{select} LIMIT 1").fetchall()):
         return None
     [(found_day, position)] = found
+    name, risk = risks[position - 1]
     return PartitaError(
-        f"the column {list(tests)[position - 1]} holds a NUL character, which PostgreSQL cannot store",
-        "Remove it in a model, as with replace(COLUMN, chr(0), ''), and leave the table that has it out of `tables`.",
+        f"the column {name} holds {risk.what}, which PostgreSQL cannot store",
+        f"{risk.remedy} in a model, and leave the table that has it out of `tables`.",
         str(Partition(table, found_day)),
     )
 

@@ -1,6 +1,7 @@
 """DuckDB's names, types and values as PostgreSQL takes them."""
 
 import re
+from typing import NamedTuple
 
 from partita.records import digest_of
 from partita.schema import Column
@@ -42,6 +43,13 @@ _NESTED = re.compile(r"(STRUCT|MAP|UNION|TUPLE)\(.*|VARIANT|.*\]", re.DOTALL)
 _DUCKDB_TYPES = {theirs: ours for ours, theirs in _SAME_TYPES.items()}
 
 
+class Unstorable(NamedTuple):
+    test: str
+    """A DuckDB condition."""
+    what: str
+    remedy: str
+
+
 def short_name(name: str) -> str:
     """PostgreSQL would cut a long name, and so make two of them one."""
     encoded = name.encode()
@@ -73,13 +81,19 @@ def from_postgres(type_: str) -> str:
     return _DUCKDB_TYPES.get(type_) or type_.replace("numeric(", "DECIMAL(")
 
 
-def holds_nul(column: Column) -> str | None:
-    """A DuckDB condition, for the types whose values can."""
+def unstorable(column: Column) -> Unstorable | None:
+    """For the types that have values which PostgreSQL would refuse or round."""
     name = identifier(column.name)
-    return {
+    if column.type in ("TIME_NS", "TIMESTAMP_NS"):
+        # DuckDB prints no trailing zeros.
+        is_finer = rf"regexp_matches({name}::VARCHAR, '\.\d{{7}}')"
+        remedy = f"Cast it to text or {storable(column.type).lower()}"
+        return Unstorable(is_finer, "a time finer than a microsecond", remedy)
+    test = {
         "VARCHAR": f"contains({name}::VARCHAR, chr(0))",
         "JSON": rf"contains(replace({name}::JSON::VARCHAR, '\\', ''), '\u0000')",
     }.get(storable(column.type))
+    return Unstorable(test, "a NUL character", "Remove it with replace(COLUMN, chr(0), '')") if test else None
 
 
 def as_text(column: Column) -> str:
