@@ -1,10 +1,14 @@
 """A power cut keeps a file only if its bytes were flushed, and then its name in each folder above it."""
 
+import fcntl
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import Engine, event
+
+from partita.storage import durable
 
 
 class Flushes:
@@ -83,3 +87,16 @@ def test_a_file_that_a_killed_run_had_just_renamed_is_flushed_before_it_is_used(
 def test_sqlite_flushes_every_commit(new_books):
     with new_books().open() as workspace, workspace.registry.database.reading() as connection:
         assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+        assert connection.exec_driver_sql("PRAGMA fullfsync").scalar() == 1
+
+
+def test_macos_is_asked_to_empty_the_drives_cache_for_a_file_and_its_folder(tmp_path, monkeypatch):
+    asked, written = [], tmp_path / "written"
+    written.write_text("rows")
+    monkeypatch.setattr(durable, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", lambda descriptor, call: asked.append((os.fstat(descriptor).st_ino, call)))
+
+    durable.move_into_place(written, tmp_path / "kept")
+
+    assert asked == [(path.stat().st_ino, fcntl.F_FULLFSYNC) for path in (tmp_path / "kept", tmp_path)]

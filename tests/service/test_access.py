@@ -1,6 +1,7 @@
 """Who may use the servers that partita starts, with no setting made."""
 
 import json
+import socket
 import stat
 from types import SimpleNamespace
 
@@ -73,6 +74,8 @@ def test_only_the_servers_own_pages_may_open_a_websocket(served):
         assert json.loads(events.recv())["type"] == "auth_success"
     with pytest.raises(InvalidStatus, match="403"):
         websocket(served, subprotocols=["prefect"], origin="https://shop.example").close()
+    with socket.create_connection(("127.0.0.1", served.port)) as loopback, pytest.raises(InvalidStatus, match="403"):
+        connect(f"ws://shop.example:{served.port}/api/events/out", sock=loopback, subprotocols=["prefect"]).close()
 
 
 def test_the_password_and_the_history_are_in_files_that_only_the_owner_reads(served):
