@@ -22,7 +22,7 @@ ROWS = [("north", "a", 2), ("south", "b", 3)]
 
 def as_parquet(int96=False, **columns):
     saved = io.BytesIO()
-    pq.write_table(pa.table(columns), saved, use_deprecated_int96_timestamps=int96, store_schema=False)
+    pq.write_table(pa.table(columns), saved, use_deprecated_int96_timestamps=int96, store_schema=not int96)
     return saved.getvalue()
 
 
@@ -217,6 +217,22 @@ def test_a_path_into_a_parquet_list_is_not_taken_for_an_absent_column(feed):
 
     with pytest.raises(Refused, match="tags is not a struct"):
         feed.rows("a.parquet", as_parquet(id=[1], tags=[["a"]]), columns)
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv"])
+def test_a_path_into_json_text_is_not_taken_for_an_absent_column(feed, name):
+    columns = {"id": "int", "amount": {"type": "int", "path": "refund.amount", "optional": True}}
+    content = as_parquet(id=[1], refund=['{"amount": 7}']) if "parquet" in name else 'id,refund\n1,{"amount": 7}\n'
+
+    with pytest.raises(Refused, match="refund is not a struct"):
+        feed.rows(name, content, columns)
+
+
+@pytest.mark.parametrize("refund", [[None], pa.array([None], pa.string()), [{"reason": "late"}]])
+def test_an_optional_path_is_null_under_a_parent_that_has_no_such_value(feed, refund):
+    columns = {"id": "int", "amount": {"type": "int", "path": "refund.amount", "optional": True}}
+
+    assert feed.rows("a.parquet", as_parquet(id=[1], refund=refund), columns) == [(1, None)]
 
 
 def test_an_int96_timestamp_is_an_instant(feed):

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+from tests.support.project import failed
 from tests.support.remote import Feed, refusal
 
 GERMAN = {"decimal": ",", "thousands": ".", "columns": {"v": "decimal(12,3)"}}
@@ -20,6 +21,52 @@ def test_an_array_of_bytes_holds_postgresqls_own_text(project, postgres):
     feed = Feed(project, database=postgres.url, query="select array['\\x00ff'::bytea, null] v", columns={"v": "json"})
 
     assert list(map(json.loads, values(feed))) == [["\\x00ff", None]]
+
+
+def test_an_array_of_any_type_holds_the_stored_values(project, postgres):
+    arrays = {
+        "array[0.1234567890123456789012, null]": ["0.1234567890123456789012", None],
+        "array[0.1::float8 + 0.2]": [0.30000000000000004],
+        "array[[true], [false]]": [[True], [False]],
+        """array['a,"b"', 'NULL', '', null]""": ['a,"b"', "NULL", "", None],
+        "array['2025-01-02', 'infinity']::date[]": ["2025-01-02", "infinity"],
+        "array['2025-01-02 03:04:05.000006+02'::timestamptz]": ["2025-01-02 01:04:05.000006+00"],
+        "array[interval '1 month']": ["1 mon"],
+        "array['10.0.0.1/8'::inet]": ["10.0.0.1/8"],
+        "array[int4range(1, 3)]": ["[1,3)"],
+        "array[box '(1,1),(0,0)', box '(2,2),(0,0)']": ["(1,1),(0,0)", "(2,2),(0,0)"],
+        "array['[0.1234567890123456789012]'::jsonb]": ["[0.1234567890123456789012]"],
+    }
+    query = "select " + ", ".join(f"{array} v{place}" for place, array in enumerate(arrays))
+    columns = {f"v{place}": "json" for place in range(len(arrays))}
+    feed = Feed(project, database=postgres.url, query=query, columns=columns)
+
+    [row] = feed.read(feed.one())
+
+    assert list(map(json.loads, row)) == list(arrays.values())
+
+
+def test_number_marks_leave_the_members_of_an_array_alone(project, postgres):
+    keys = GERMAN | {"columns": {"v": "decimal(12,3)[]"}}
+
+    assert values(Feed(project, database=postgres.url, query="select array[1.234] v", **keys)) == [[Decimal("1.234")]]
+
+
+@pytest.mark.parametrize(
+    ("result", "column", "cause"),
+    [
+        ("pd.DataFrame({'v': [9007199254740993, None]})", {"type": "bigint"}, "v is"),
+        ("[{'w': 1, 'a': {'b': 1}}]", {"type": "int", "path": "a.b", "optional": True}, "not a struct"),
+    ],
+    ids=["an id rounded by pandas", "a path into JSON text"],
+)
+def test_a_functions_value_that_cannot_be_read_exactly_fails_the_day(project, result, column, cause):
+    project.write("vendor.py", f"import pandas as pd\ndef fetch(day):\n    return {result}\n")
+    columns = {"v": column} | ({"w": "int"} if "path" in column else {})
+    source = {"python": "vendor:fetch", "columns": columns}
+    project.configure(start="2025-05-01", end="2025-05-01", sources={"feed": source})
+
+    assert cause in failed(project.run())["feed/2025-05-01"]
 
 
 @pytest.mark.parametrize("value", ["1.234::numeric", "1.234::numeric(50,3)", "'1.234'::jsonb", "'1,234'::text"])

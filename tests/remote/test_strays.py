@@ -45,3 +45,20 @@ def test_rows_that_no_day_would_have_fail_the_answer_that_holds_them(asked):
 
 def test_rows_that_their_own_day_has_too_are_left_out(asked):
     assert asked(days_after=1).ids_by_day("2025-05-01", "2025-05-02") == [[1, 2, 3], [4]]
+
+
+def sums(project, postgres, zone, since=":start"):
+    postgres.run(f"create table t (id int, at timestamptz); insert into t values {str(ROWS)[1:-1]}")
+    day = f"(at at time zone '{zone}')::date"
+    query = f"select {day} as day, sum(id) n from t where at >= {since} and at < :end group by 1"
+    keys = {"date_column": "day", "columns": {"n": "int", "day": "date"}}
+    return Feed(project, "America/New_York", database=postgres.url, query=query, **keys)
+
+
+def test_a_sum_that_two_days_answers_split_between_them_fails(project, postgres):
+    assert "no day would have them" in refusal(sums(project, postgres, "UTC").one("2025-05-01"))
+
+
+@pytest.mark.parametrize("since", [":start", ":start - interval '6 hours'"])
+def test_sums_by_the_pipelines_days_are_published_though_a_window_cuts_another(project, postgres, since):
+    assert sums(project, postgres, "America/New_York", since).ids_by_day("2025-05-01", "2025-05-02") == [[6], [4]]

@@ -122,6 +122,8 @@ def likeness(row: Row, source: SourceSettings) -> tuple[bool, int]:
 
 def read_header(row: Row, above: Iterable[Row], source: SourceSettings, location: str) -> Header:
     names = [cell.strip() for cell in row.cells]
+    for position, path in headers.blocked_paths(names, source.columns).items():
+        raise headers.explain_blocked(names[position], path, f"{location}:{row.line}")
     header = Header(row.line, names, headers.bind(names, source.columns, f"{location}:{row.line}"))
     for title in above:
         if _is_data(title, header, source):

@@ -60,6 +60,19 @@ def only_candidates(header: Sequence[str], declared: Declared, where: str) -> di
     return {name: positions[0] for name, positions in found.items()}
 
 
+def blocked_paths(header: Sequence[str], declared: Declared) -> dict[int, str]:
+    """The paths that match no name but lead into a column, by that column's position."""
+    found = candidates(header, declared)
+    paths = [column.path for name, column in declared.items() if column.path and name not in found]
+    return {at: path for path in paths for at, name in enumerate(header) if loose(path).startswith(f"{loose(name)}.")}
+
+
+def explain_blocked(name: str, path: str, where: str) -> PartitaError:
+    """An optional column would otherwise be NULL, though its values are there."""
+    remedy = f"Declare {name} as a list or as json, and pick from it in a model."
+    return PartitaError(f"{name} is not a struct, so the path {path} cannot reach into it", remedy, where)
+
+
 def check_width(width: int, where: str) -> None:
     if width > limits.COLUMNS:
         raise PartitaError(

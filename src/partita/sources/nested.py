@@ -39,9 +39,10 @@ def _decoded(value: Any) -> Any:
 def plain_values(values: Any) -> Iterator[Any]:
     """As Python's own, with a time that Python cannot hold as its count of units."""
     try:
-        return iter(values.to_pylist(maps_as_pydicts="lossy"))
+        plain: list[Any] = values.to_pylist(maps_as_pydicts="lossy")
     except OverflowError:
         return map(_plain, values)
+    return iter(plain)
 
 
 def _plain(value: Any) -> Any:

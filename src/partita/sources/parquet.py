@@ -1,6 +1,6 @@
 """Parquet files, and the replies of databases and functions, which are kept as Parquet."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import IO, Any
 
@@ -28,12 +28,17 @@ def read_parquet(stream: IO[bytes], part: Part, source: SourceSettings) -> Itera
         # As nanoseconds, Spark's 9999-12-31 would wrap around.
         file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", buffer_size=2**20, pre_buffer=False)
         schema = file.schema_arrow
+        headers.check_width(len(schema), part.location)
+        dead_ends = _dead_ends(schema, source, part.location)
         fields = _find_fields(schema, source, part.location)
         instants = _instants(file, fields, source)
         yield _batch(pa.RecordBatch.from_pylist([], schema), 1, fields, {})
         first = 1
         for rows in file.iter_batches(_rows_at_once(file.metadata), use_threads=False):
             rows.validate(full=True)
+            for indices, refusal in dead_ends.items():
+                if _column_at(rows, indices).null_count < rows.num_rows:
+                    raise refusal
             yield _batch(rows, first, fields, instants)
             first += rows.num_rows
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -49,9 +54,7 @@ def _rows_at_once(metadata: Any) -> int:
 
 
 def _find_fields(schema: Any, source: SourceSettings, location: str) -> Fields:
-    headers.check_width(len(schema), location)
     places = list(_places(schema, "", ()))
-    _check_paths(places, source, location)
     found = headers.bind([name for name, _, _ in places], source.columns, location)
     return {name: places[position][1] for name, position in found.items()}
 
@@ -63,15 +66,21 @@ def _places(members: Any, prefix: str, indices: tuple[int, ...]) -> Iterator[_Pl
             yield from _places(member.type, f"{prefix}{member.name}.", (*indices, index))
 
 
-def _check_paths(places: Sequence[_Place], source: SourceSettings, location: str) -> None:
-    """An optional column would otherwise be NULL, though its values are there."""
-    found = headers.candidates([name for name, _, _ in places], source.columns)
-    closed = [name for name, _, type_ in places if pa.types.is_nested(type_) and not pa.types.is_struct(type_)]
-    for path in (column.path for name, column in source.columns.items() if column.path and name not in found):
-        for name in closed:
-            if headers.loose(path).startswith(f"{headers.loose(name)}."):
-                remedy = f"Declare {name} as a list or as json, and pick from it in a model."
-                raise PartitaError(f"{name} is not a struct, so the path {path} cannot reach into it", remedy, location)
+def _dead_ends(schema: Any, source: SourceSettings, location: str) -> dict[tuple[int, ...], PartitaError]:
+    """Columns that a path cannot enter. A plain one is harmless while it is null, as it may be an absent struct."""
+    places, errors = list(_places(schema, "", ())), {}
+    for position, path in headers.blocked_paths([name for name, _, _ in places], source.columns).items():
+        name, indices, type_ = places[position]
+        if not pa.types.is_struct(type_):
+            errors[indices] = headers.explain_blocked(name, path, location)
+            if pa.types.is_nested(type_):
+                raise errors[indices]
+    return errors
+
+
+def _column_at(rows: Any, indices: tuple[int, ...]) -> Any:
+    column, *inner = indices
+    return pc.struct_field(rows.column(column), inner) if inner else rows.column(column)
 
 
 def _instants(file: Any, fields: Fields, source: SourceSettings) -> dict[str, Any]:
@@ -103,10 +112,7 @@ def _zoned(type_: Any, is_int96: Iterator[bool]) -> Any:
 
 
 def _batch(rows: Any, first: int, fields: Fields, instants: Mapping[str, Any]) -> Batch:
-    values = {
-        name: pc.struct_field(rows.column(column), inner) if inner else rows.column(column)
-        for name, (column, *inner) in fields.items()
-    }
+    values = {name: _column_at(rows, indices) for name, indices in fields.items()}
     values |= {name: values[name].cast(type_) for name, type_ in instants.items()}
     others = [index for index in range(rows.num_columns) if (index,) not in fields.values()]
 

@@ -5,7 +5,7 @@ import io
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Text:
 
     def is_larger_than(self, most: int) -> bool:
         """In bytes, unpacked, and told without holding them. Call it before reading."""
-        stream = self._file.buffer
+        stream = cast("IO[bytes]", self._file.buffer)
         stream.seek(most)
         is_larger = bool(stream.read(1))
         stream.seek(0)

@@ -18,7 +18,7 @@ from partita.sources.remote import connections, mysql
 from partita.sources.remote.captures import Changes
 from partita.sources.remote.keeping import Rows, day_without_rows, declared_types, delivered_name, failure, with_comma
 from partita.sources.remote.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
-from partita.sources.remote.ranges import only_filters
+from partita.sources.remote.ranges import only_filters, shares_out_rows
 from partita.sources.remote.splitting import keep_by_day, other_days
 from partita.sources.remote.staging import stage_rows
 from partita.sources.remote.strays import Strays
@@ -62,6 +62,7 @@ class _Fetch:
     def __init__(self, job: FetchJob, source: SourceSettings, connection: sa.Connection, bench: Workbench) -> None:
         self._job, self._source, self._connection, self._bench = job, source, connection, bench
         self._query = Query(source, connection.dialect, job.site.timezone)
+        self._dialect = "sqlite" if self._query.is_sqlite else "mysql" if self._query.is_mysql else "postgres"
         self._strays: dict[date, set[date]] = {}
 
     def results(self) -> list[Delivery | Failed]:
@@ -104,8 +105,7 @@ class _Fetch:
     def _only_filters(self) -> bool:
         if not (name := self._source.date_column):
             return False
-        dialect = "sqlite" if self._query.is_sqlite else "mysql" if self._query.is_mysql else "postgres"
-        return only_filters(self._source.query or "", dialect, spellings(name, self._source.columns[name]))
+        return only_filters(self._source.query or "", self._dialect, spellings(name, self._source.columns[name]))
 
     def _scan_all(self, days: Sequence[date]) -> list[Delivery]:
         assert self._source.date_column is not None
@@ -140,10 +140,14 @@ class _Fetch:
             has_offsets = self._source.columns[self._source.date_column].type == _INSTANT
             if self._query.is_sqlite and has_offsets:
                 self._refuse_strays(day)
-            elif not self._query.is_grouped and other_days(rows, self._source, day):
-                Strays(self._source, self._bench, self._parts_for).check(day, rows.keep(day).parts, day.__eq__)
+            elif other_days(rows, self._source, day) and self._can_check_strays():
+                strays = Strays(self._source, self._bench, self._parts_for)
+                strays.check(day, rows.keep(day).parts, day.__eq__, may_restate=not self._query.is_grouped)
             return delivery
         return day_without_rows(self._source, day) if rows.is_empty() else rows.keep(day)
+
+    def _can_check_strays(self) -> bool:
+        return not self._query.is_grouped or shares_out_rows(self._source.query or "", self._dialect)
 
     def _parts_for(self, day: date) -> Sequence[Part]:
         rows = self._read(self._query.statement(day, day))

@@ -29,6 +29,21 @@ def only_filters(query: str, dialect: str, date_names: Collection[str]) -> bool:
     return True
 
 
+def shares_out_rows(query: str, dialect: str) -> bool:
+    """True only if each row that the query reads counts in one day's answer, and in no other."""
+    try:
+        tree = sqlglot.parse_one(query, read=dialect)
+    except sqlglot.errors.SqlglotError:
+        return False
+    bounds = list(tree.find_all(exp.Placeholder))
+    columns = {_bounded_column(bound) for bound in bounds}
+    is_outermost = all(bound.find_ancestor(exp.Select) is tree for bound in bounds)
+    is_one_range = {bound.name for bound in bounds} == {"start", "end"} and len(columns) == 1 and None not in columns
+    # Both ends are inclusive with BETWEEN or <=, so a row at midnight is in two answers.
+    ends = [bound.find_ancestor(exp.Predicate) for bound in bounds if bound.name == "end"]
+    return is_outermost and is_one_range and all(isinstance(end, exp.LT | exp.GT) for end in ends)
+
+
 def _branches(tree: exp.Expr) -> Iterator[exp.Select]:
     if isinstance(tree, exp.Select):
         yield tree

@@ -21,7 +21,7 @@ class Strays:
         self._source, self._bench, self._ask = source, bench, ask
         self._typer = Typer(source, bench.timezone)
 
-    def check(self, day: date, parts: Sequence[Part], is_own: Callable[[date], bool]) -> None:
+    def check(self, day: date, parts: Sequence[Part], is_own: Callable[[date], bool], may_restate: bool = True) -> None:
         """Asks for the nearest other day on each side, as an answer may reach back for years."""
         found = {each for _, days in self._batches(parts) for each in pc.unique(days).drop_null().to_pylist()}
         others = {each for each in found if not is_own(each)}
@@ -32,7 +32,7 @@ class Strays:
                 continue
             here, there = self._rows_on(other, parts), self._rows_on(other, theirs)
             # As many rows with other values are that day restated, not rows that it lacks.
-            if here - there and here.total() != there.total():
+            if here - there and not (may_restate and here.total() == there.total()):
                 raise PartitaError(
                     f"the answer for {day} has rows whose {self._source.date_column} lies on {other}, "
                     f"and the answer for {other} lacks them, so no day would have them",
