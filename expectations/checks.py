@@ -14,6 +14,7 @@ from great_expectations.expectations.row_conditions import Condition, deserializ
 
 from partita.errors import PartitaError, suggest
 from partita.expectations import wording
+from partita.pipeline.documents import LongFloat
 
 BOUNDS = ("min_value", "max_value")
 _NOT_ARGUMENTS = {*Expectation.__fields__, "batch_id", "row_condition", "condition_parser"}
@@ -65,7 +66,7 @@ def read_check(saved: Mapping[str, Any]) -> Check:
     if name in _TYPED_BOUNDS:
         trial |= {key: 0 for key in BOUNDS if written.get(key) is not None}
     if "row_condition" in trial:
-        trial["row_condition"] = deserialize_row_condition(trial["row_condition"] or None)
+        trial["row_condition"] = deserialize_row_condition(_long_members_as_text(trial["row_condition"]) or None)
     try:
         fields = dict(kind(**trial))
     except ValidationError as error:
@@ -78,6 +79,17 @@ def read_check(saved: Mapping[str, Any]) -> Check:
         described["query"] = " ".join(described["query"].split())
     kwargs = {key: value for key, value in written.items() if key not in _NOT_ARGUMENTS}
     return Check(name, kwargs, condition, wording.expected(name, described))
+
+
+def _long_members_as_text(part: Any) -> Any:
+    """A condition's list may hold plain numbers or text, and text is read as its column's type."""
+    if isinstance(part, dict):
+        return {key: _long_members_as_text(entry) for key, entry in part.items()}
+    if not isinstance(part, list):
+        return part
+    if any(isinstance(entry, LongFloat) for entry in part):
+        return [str(entry) if isinstance(entry, int | float) else entry for entry in part]
+    return [_long_members_as_text(entry) for entry in part]
 
 
 def _kwargs_of(saved: Mapping[str, Any]) -> dict[str, Any]:

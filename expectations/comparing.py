@@ -11,6 +11,7 @@ from partita.schema import FLOAT_TYPES, NULL_TYPE, Column, exact_digits, is_nume
 from partita.sqltext import literal
 
 _DIGITS = 38
+_DOUBLE_DIGITS = 15
 # Rounding this way never lands on a value with fewer decimals, so it keeps every comparison with those.
 STICKY = Context(prec=2 * _DIGITS + 2, rounding=ROUND_05UP)
 _ZONED = "TIMESTAMP WITH TIME ZONE"
@@ -54,6 +55,28 @@ def compare(columns: Sequence[Column], constants: Sequence[object] = (), zone: s
     if exact_digits(type_):
         return _compare_exactly(columns, [None if v is None else as_number(v, columns[0]) for v in constants])
     return Comparison(type_, [None if v is None else _as_text(v, columns[0], type_, zone) for v in constants])
+
+
+def comparable(values: Sequence[str], columns: Sequence[Column]) -> list[str]:
+    """SQL for each column's value, such that they all compare exactly with each other.
+
+    No type holds both a wide number and a double. Those become pairs: the nearest double, and a decimal to break ties.
+    """
+    type_ = compare(columns).type
+    exact = [column for column in columns if exact_digits(column.type)]
+    if type_ != "DOUBLE" or all(sum(exact_digits(column.type) or ()) <= _DOUBLE_DIGITS for column in exact):
+        return [f"{value}::{type_}" for value in values]
+    ends = _compare_exactly(exact, [Decimal("-inf"), Decimal("inf")])
+    pairs = []
+    for value, column in zip(values, columns, strict=True):
+        near, tie = f"{value}::VARCHAR::DOUBLE", f"{value}::{ends.type}"
+        if column.type in FLOAT_TYPES:
+            # A whole double is itself, and any other is the number that it prints as: 0.1 is a tenth.
+            text = f"if({value} = trunc({value}), printf('%.0f', {value}), {value}::VARCHAR)"
+            near = f"{value} + 0"
+            tie = f"coalesce(TRY_CAST({text} AS {ends.type}), ({ends.constants})[if({value} < 0, 1, 2)])"
+        pairs.append(f"CASE WHEN {value} IS NOT NULL THEN {{'near': {near}, 'tie': {tie}}} END")
+    return pairs
 
 
 def as_number(value: object, column: Column) -> Decimal:

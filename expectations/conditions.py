@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from great_expectations.expectations import row_conditions as gx
 
 from partita.errors import PartitaError, suggest
-from partita.expectations.comparing import compare
+from partita.expectations.comparing import comparable, compare
 from partita.schema import FLOAT_TYPES, Column, Columns
 from partita.sqltext import identifier, literal
+
+# pandas finds a listed None among these, but not among numbers or times.
+_HOLD_NONE = ("VARCHAR", "BOOLEAN")
 
 
 def find_column(name: str, columns: Columns, table: str = "the table") -> Column:
@@ -36,11 +39,8 @@ def as_sql(condition: gx.Condition, columns: Columns, zone: str) -> str:
     operator = gx.Operator(condition.operator)
     if isinstance(condition, gx.ColumnComparisonCondition):
         other = find_column(condition.other_column.name, columns)
-        type_ = compare([column, other]).type
-        one, another = f"{value_of(column)}::{type_}", f"{value_of(other)}::{type_}"
-        return (
-            f"({one} = {another}) IS NOT TRUE" if operator is gx.Operator.NOT_EQUAL else f"{one} {operator} {another}"
-        )
+        one, another = comparable([value_of(column), value_of(other)], [column, other])
+        return f"{one} {operator} {another}"
     is_set = operator in (gx.Operator.IN, gx.Operator.NOT_IN)
     return against_constants(column, operator, condition.parameter if is_set else [condition.parameter], zone)
 
@@ -48,9 +48,12 @@ def as_sql(condition: gx.Condition, columns: Columns, zone: str) -> str:
 def against_constants(column: Column, operator: gx.Operator, constants: Sequence[object], zone: str) -> str:
     comparison = compare([column], constants, zone)
     value = f"{value_of(column)}::{comparison.type}"
+    found = f"list_contains({comparison.constants}, {value})"
+    if operator in (gx.Operator.IN, gx.Operator.NOT_IN) and None in constants and column.type in _HOLD_NONE:
+        found = f"({found} OR {value} IS NULL)"
     if operator in (gx.Operator.IN, gx.Operator.EQUAL):
-        return f"list_contains({comparison.constants}, {value})"
+        return found
     if operator in (gx.Operator.NOT_IN, gx.Operator.NOT_EQUAL):
         # As in pandas, a missing value differs from everything.
-        return f"list_contains({comparison.constants}, {value}) IS NOT TRUE"
+        return f"{found} IS NOT TRUE"
     return f"{value} {operator} {literal(comparison.texts[0])}::{comparison.type}"

@@ -69,12 +69,12 @@ _median = partial(_average, "median", "quantile_disc(v0, 0.5) - quantile_disc(-v
 
 def _set_of_values(scope: Scope) -> Finding:
     rows = scope.rows().derive("DISTINCT v0", "WHERE v0 IS NOT NULL ORDER BY v0").hold()
-    wanted = [value for value in scope.check.kwargs["value_set"] if value is not None]
+    wanted = scope.check.kwargs["value_set"]
     [ranks], places = rows.ranks(rows.names, compare(rows.columns, wanted, scope.bench.timezone))
     passed, result = validate_framed(scope, (rows.frame([ranks]), {"value_set": places}))
     parts = [f"{counted(rows.count, 'distinct value')} in {rows_seen(scope, scope.count())}"]
     if result.get("missing_count"):
-        absent = np.isin(np.array(places), ranks, invert=True)
+        absent = np.isin(np.array(places, dtype=float), ranks, invert=True)
         parts.append(f"missing {listed(value for value, is_absent in zip(wanted, absent, strict=True) if is_absent)}")
     if result.get("unexpected_count"):
         parts.append(f"{result['unexpected_count']:,} unexpected")

@@ -8,8 +8,8 @@ import numpy as np
 from partita.errors import PartitaError
 from partita.expectations import reductions
 from partita.expectations.checks import BOUNDS
-from partita.expectations.comparing import Comparison, common_type, compare
-from partita.expectations.rows import HeldRows, Rows, Scope
+from partita.expectations.comparing import common_type, compare
+from partita.expectations.rows import Array, HeldRows, Rows, Scope
 from partita.expectations.validation import Frame, Outcome, validate
 from partita.schema import NULL_TYPE, exact_digits, is_numeric
 
@@ -32,12 +32,22 @@ def ranked(scope: Scope, rows: HeldRows) -> Framed:
     constants = [kwargs[key] for key in bounds] if bounds else kwargs.get("value_set", [])
     arrays, places = rows.ranks(rows.names, compare(rows.columns, constants, rows.bench.timezone))
     if "value_set" in kwargs:
-        return rows.frame(arrays), {"value_set": [place for place in places if place is not None]}
+        return rows.frame(arrays), {"value_set": places}
     return rows.frame(arrays), dict(zip(bounds, places, strict=True))
 
 
-def _ranked_or_as_text(scope: Scope, rows: HeldRows) -> Framed:
-    return rows.frame(rows.ranks(rows.names, Comparison(common_type(rows.columns) or "VARCHAR", []))[0]), {}
+def _ranked_by_kind(scope: Scope, rows: HeldRows) -> Framed:
+    """Columns that compare share a scale. The scales lie apart, since the number 1 is not the text "1"."""
+    columns = dict(zip(rows.names, rows.columns, strict=True))
+    arrays: dict[str, Array] = {}
+    for position, (name, column) in enumerate(columns.items()):
+        if name in arrays:
+            continue
+        alike = [name] if column.type == NULL_TYPE else [n for n in columns if common_type([column, columns[n]])]
+        ranks, _ = rows.ranks(alike, compare([columns[other] for other in alike]))
+        offset = position * len(columns) * rows.count
+        arrays |= {other: array + offset for other, array in zip(alike, ranks, strict=True)}
+    return rows.frame(arrays[name] for name in columns), {}
 
 
 def _ranked_apart(scope: Scope, rows: HeldRows) -> Framed:
@@ -133,5 +143,5 @@ PER_VALUE = {
     "expect_compound_columns_to_be_unique": PerValue(_ranked_apart, reductions.duplicates),
     "expect_multicolumn_sum_to_equal": PerValue(_surplus, reductions.distinct_rows),
     "expect_multicolumn_values_to_be_equal": PerValue(ranked, reductions.distinct_rows),
-    "expect_select_column_values_to_be_unique_within_record": PerValue(_ranked_or_as_text, reductions.distinct_rows),
+    "expect_select_column_values_to_be_unique_within_record": PerValue(_ranked_by_kind, reductions.distinct_rows),
 }

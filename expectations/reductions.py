@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from partita.errors import PartitaError, suggest
-from partita.expectations.comparing import common_type, compare
+from partita.expectations.comparing import common_type, comparable
 from partita.expectations.conditions import find_column, value_of
 from partita.expectations.rows import Rows, Scope
 
@@ -33,8 +33,8 @@ def a_null_and_a_value(scope: Scope) -> Rows:
 
 def a_pair_of_each_order(scope: Scope) -> Rows:
     rows = scope.rows()
-    type_ = compare(rows.columns).type
-    return rows.derive(f"DISTINCT ON (v0::{type_} < v1::{type_}, v0::{type_} = v1::{type_}, v0 IS NULL, v1 IS NULL) *")
+    one, other = comparable(rows.names, rows.columns)
+    return rows.derive(f"DISTINCT ON ({one} < {other}, {one} = {other}, v0 IS NULL, v1 IS NULL) *")
 
 
 def is_found(scope: Scope) -> str:
@@ -44,10 +44,9 @@ def is_found(scope: Scope) -> str:
         raise PartitaError(f"it cannot see a table {table}", suggest(table, tables))
     other = tables[table.lower()]
     key = find_column(scope.check.kwargs["key"], scope.bench.columns(other), table)
-    type_ = common_type([*scope.columns, key]) or "VARCHAR"
-    return (
-        f"CASE WHEN v0 IS NOT NULL THEN (v0::{type_} IN (SELECT {value_of(key)}::{type_} FROM ({other}))) IS TRUE END"
-    )
+    values, columns = ["v0", value_of(key)], [*scope.columns, key]
+    own, theirs = comparable(values, columns) if common_type(columns) else (f"{value}::VARCHAR" for value in values)
+    return f"CASE WHEN v0 IS NOT NULL THEN ({own} IN (SELECT {theirs} FROM ({other}))) IS TRUE END"
 
 
 def one_found_and_one_not(scope: Scope) -> Rows:

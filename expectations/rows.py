@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from partita.expectations.checks import Check, columns_named
-from partita.expectations.comparing import Comparison
+from partita.expectations.comparing import Comparison, comparable
 from partita.expectations.conditions import as_sql, find_column, value_of
 from partita.expectations.pandas_conditions import pick_rows
 from partita.expectations.validation import Frame
@@ -62,8 +62,12 @@ class HeldRows(Rows):
         Great Expectations compares doubles. Places are exact as doubles whatever the type, and keep order and
         equality, which is all that most checks ask about.
         """
-        parts = [f"SELECT {n}, rowid, {name}::{comparison.type} FROM {_HELD}" for n, name in enumerate(names)]
-        parts.append(f"SELECT {len(names)}, unnest(range({len(comparison.texts)})), unnest({comparison.constants})")
+        values = [f"{name}::{comparison.type}" for name in names]
+        if len(names) > 1 and not comparison.texts:
+            values = comparable(names, [self.columns[self.names.index(name)] for name in names])
+        parts = [f"SELECT {n}, rowid, {value} FROM {_HELD}" for n, value in enumerate(values)]
+        if comparison.texts:
+            parts.append(f"SELECT {len(names)}, unnest(range({len(comparison.texts)})), unnest({comparison.constants})")
         places = self._array(
             "SELECT CASE WHEN value IS NOT NULL THEN dense_rank() OVER (ORDER BY value) END::DOUBLE "
             f"FROM ({' UNION ALL '.join(parts)}) AS every(part, number, value) ORDER BY part, number"

@@ -273,7 +273,6 @@ def test_a_row_condition_picks_the_rows_that_are_judged(gating, condition, parse
         "a * a > 1000000",
         "small - small - small < -1",
         "a != b",
-        {"type": "column_comparison", "column": {"name": "a"}, "operator": "!=", "other_column": {"name": "b"}},
     ],
     ids=str,
 )

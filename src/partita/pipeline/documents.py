@@ -1,10 +1,12 @@
 """The text, YAML and JSON files of a pipeline's folder, with the line of each key."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,24 @@ _FLOAT = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCI
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
+class LongFloat(float):
+    """A number with more digits than a float holds. It prints as it was written."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def read_float(text: str) -> float:
+    number = float(text)
+    if not number or not math.isfinite(number) or Decimal(text) == Decimal(repr(number)):
+        return number
+    long = LongFloat(number)
+    long.text = str(text)
+    return long
+
+
 class Bare(str):
     """A YAML scalar without quotes. Its reader types it, since YAML itself makes False of `no` and 7 of `007`."""
 
@@ -32,7 +52,7 @@ class Bare(str):
             return self.lower() == "true"
         if _INTEGER.fullmatch(self):
             return int(self)
-        return float(self) if _FLOAT.fullmatch(self) else str(self)
+        return read_float(self) if _FLOAT.fullmatch(self) else str(self)
 
 
 @dataclass
@@ -95,7 +115,10 @@ def read_json(folder: Path, file: str) -> Document:
         return float(word)
 
     try:
-        return Document(file, json.loads(read_text(folder, file), object_pairs_hook=mapping, parse_constant=constant))
+        text = read_text(folder, file)
+        return Document(
+            file, json.loads(text, object_pairs_hook=mapping, parse_float=read_float, parse_constant=constant)
+        )
     except json.JSONDecodeError as error:
         remedy = "JSON takes double quotes, no comments, and no comma after the last entry."
         raise UsageError(f"is not valid JSON: {error.msg}", remedy, f"{file}:{error.lineno}") from None

@@ -6,7 +6,7 @@ from typing import Any
 
 from partita import limits
 from partita.errors import UsageError, suggest
-from partita.pipeline.documents import Bare, Document, Place, files_under, read_json, read_yaml
+from partita.pipeline.documents import Bare, Document, LongFloat, Place, files_under, read_json, read_yaml
 from partita.pipeline.names import Names
 from partita.pipeline.queries import Origin, read_query
 from partita.pipeline.values import Suite
@@ -90,7 +90,15 @@ def _tables_named(check: dict[str, Any], tables: Names, where: str) -> Iterator[
 
 def _essence(check: dict[str, Any]) -> object:
     kwargs = {key: value for key, value in check["kwargs"].items() if key not in _REMARKS}
-    return check["type"], kwargs, str(check.get("severity", "critical")).lower()
+    return check["type"], _with_all_digits(kwargs), str(check.get("severity", "critical")).lower()
+
+
+def _with_all_digits(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _with_all_digits(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_with_all_digits(entry) for entry in value]
+    return value.text if isinstance(value, LongFloat) else value
 
 
 def _days_back(check: dict[str, Any]) -> int:
