@@ -32,6 +32,7 @@ def test_the_reprocessing_page_shows_what_the_commands_print(partita, shop):
     documented_id, [run] = re.search(r"Run (\w+)", shown)[1], partita("history", "--json").json["runs"]
     shop.edit("models/daily_sales.sql", "from orders", f"from orders\n{FIX}")
 
+    assert steps
     for command, shown in steps:
         assert_shows(partita(*shlex.split(command.replace(documented_id, run["run_id"]))), shown)
 

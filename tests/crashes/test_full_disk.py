@@ -1,6 +1,6 @@
 import pytest
 
-from tests.crashes.disks import SizeLimit, Tmpfs, small_disk
+from tests.crashes.disks import SizeLimit, small_disk
 from tests.crashes.trials import Trial
 
 
@@ -48,7 +48,9 @@ def test_a_full_target_keeps_its_old_rows_and_the_next_run_loads_it(new_books, d
 
     [error] = run_out_of_space(books, disk, [f"load {target}"])
 
-    assert "cannot load the target" in error or not isinstance(disk, Tmpfs)
+    # A limit on size stops the registry's writes too, and that is the error which the run ends with.
+    expected = "cannot load the target" if isinstance(disk, Tmpfs) else "the registry cannot be used"
+    assert expected in error
 
 
 @pytest.mark.parametrize(("command", "stage"), [("reprocess", "build lines"), ("backfill", "load duckdb")])

@@ -121,7 +121,10 @@ def test_a_stored_definition_gives_the_version_again(folder):
     folder.write("models/a.sql", SQL)
     folder.write("models/m.py", PYTHON)
 
-    for table in folder.load().tables.values():
+    tables = folder.load().tables
+
+    assert {"a", "m"} <= tables.keys()
+    for table in tables.values():
         assert fingerprint(table.definition) == table.digest
 
 

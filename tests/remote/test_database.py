@@ -323,5 +323,7 @@ def test_a_day_whose_rows_sqlite_gives_to_its_neighbour_is_refused(project, sqli
     add_events(sqlite, "2025-01-10T14:00:00Z", "2025-01-11T01:30:00Z")
     feed = events(project, sqlite, timezone="America/New_York", query=f"with d as ({BETWEEN}) select * from d")
 
-    for result in feed.fetch("2025-01-10", "2025-01-11"):
+    first, second = feed.fetch("2025-01-10", "2025-01-11")
+
+    for result in (first, second):
         assert "asked for 2025-01-11, the query returned a row of 2025-01-10" in refusal(result)

@@ -27,7 +27,11 @@ def strict_json(chunks):
         ("[0.5::decimal(38,38)]", f"[.5{'0' * 37}]", [Decimal("0.5")]),
         ("0.1::float", "0.1", Decimal("0.1")),
         ("'nan'::double", "nan", "NaN"),
-        ("{'a': ['-inf'::double], 'b': ',NaN \":.5'}", None, {"a": ["-Infinity"], "b": ',NaN ":.5'}),
+        (
+            "{'a': ['-inf'::double], 'b': ',NaN \":.5'}",
+            "\"{'a': [-inf], 'b': ',NaN \"\":.5'}\"",
+            {"a": ["-Infinity"], "b": ',NaN ":.5'},
+        ),
         ("'{\"a\": NaN}'::json", '"{""a"": NaN}"', {"a": "NaN"}),
         ("null", "", None),
         ("''", '""', ""),
@@ -43,7 +47,7 @@ def test_values_come_out_exactly(db, value, in_csv, in_json):
     sql = f"select {value} as v"
 
     assert strict_json(as_json_list(db.sql(sql))) == [{"v": in_json}]
-    assert in_csv is None or "".join(as_csv(db.sql(sql))) == f"v\n{in_csv}\n"
+    assert "".join(as_csv(db.sql(sql))) == f"v\n{in_csv}\n"
 
 
 def test_every_type_of_duckdb_can_be_shown_in_every_format(db):

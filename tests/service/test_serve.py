@@ -100,6 +100,7 @@ def test_all_four_deployments_run_and_tell_their_story(prefect_server, served, s
 def test_every_parameter_is_described_and_days_are_dates(prefect_server, served):
     for flow in ("run", "backfill", "reprocess", "rollback"):
         schema = prefect_server.deployment(f"partita-{flow}/served")["parameter_openapi_schema"]
+        assert schema["properties"]
         for name, parameter in schema["properties"].items():
             assert parameter["description"]
             assert ("'format': 'date'" in str(parameter)) == (name in ("date", "start", "end"))
