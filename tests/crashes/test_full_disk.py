@@ -1,6 +1,6 @@
 import pytest
 
-from tests.crashes.disks import SizeLimit, small_disk
+from tests.crashes.disks import SizeLimit, Tmpfs, small_disk
 from tests.crashes.trials import Trial
 
 
