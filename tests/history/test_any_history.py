@@ -9,7 +9,7 @@ import pytest
 from tests.history.moves import History
 
 FIRST = int(os.environ.get("HISTORY_SEED", 0))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("HISTORY_EXAMPLES", 10)))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("HISTORY_EXAMPLES", 12)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -119,9 +119,9 @@ def load_targets(workspace: Workspace, catalog: Catalog, steps: Steps, ledger: L
         with writer.undisturbed(workspace.site.store.folder):
             errors = _load_each(workspace, catalog, steps, ledger) if writer.holds_lock() else []
         if writer.holds_lock():
-            for target, error in errors:
+            for target, cause in errors:
                 note = "\n  The registry has published; the next run loads this target again."
-                ledger.fail(Partition(target, None), Stage.LOAD, f"{error}{note}")
+                ledger.fail(Partition(target, None), Stage.LOAD, f"{cause}{note}")
             ledger.warnings += leftover_warnings(workspace, catalog)
             return
         writer.take_over()
