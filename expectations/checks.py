@@ -12,9 +12,9 @@ from great_expectations.expectations.registry import (
 )
 from great_expectations.expectations.row_conditions import Condition, deserialize_row_condition
 
-from partita.errors import PartitaError, suggest
-from partita.expectations import wording
-from partita.pipeline.documents import LongFloat
+from partita.core.errors import PartitaError, suggest
+from partita.expectations import messages
+from partita.pipeline.files import LongFloat
 
 BOUNDS = ("min_value", "max_value")
 _NOT_ARGUMENTS = {*Expectation.__fields__, "batch_id", "row_condition", "condition_parser"}
@@ -78,7 +78,7 @@ def read_check(saved: Mapping[str, Any]) -> Check:
     if "query" in described:
         described["query"] = " ".join(described["query"].split())
     kwargs = {key: value for key, value in written.items() if key not in _NOT_ARGUMENTS}
-    return Check(name, kwargs, condition, wording.expected(name, described))
+    return Check(name, kwargs, condition, messages.expected(name, described))
 
 
 def _long_members_as_text(part: Any) -> Any:

@@ -6,9 +6,9 @@ from decimal import ROUND_05UP, Context, Decimal, InvalidOperation
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from partita.errors import PartitaError
-from partita.schema import FLOAT_TYPES, NULL_TYPE, Column, exact_digits, is_numeric
-from partita.sqltext import literal
+from partita.core.errors import PartitaError
+from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, exact_digits, is_numeric
+from partita.core.sql import literal
 
 _DIGITS = 38
 _DOUBLE_DIGITS = 15

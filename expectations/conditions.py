@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from great_expectations.expectations import row_conditions as gx
 
-from partita.errors import PartitaError, suggest
+from partita.core.errors import PartitaError, suggest
+from partita.core.schema import FLOAT_TYPES, Column, Columns
+from partita.core.sql import identifier, literal
 from partita.expectations.comparing import comparable, compare
-from partita.schema import FLOAT_TYPES, Column, Columns
-from partita.sqltext import identifier, literal
 
 # pandas finds a listed None among these, but not among numbers or times.
 _HOLD_NONE = ("VARCHAR", "BOOLEAN")

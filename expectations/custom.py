@@ -22,10 +22,10 @@ from great_expectations.expectations.metrics.map_metric_provider.column_map_metr
     ColumnMapMetricProvider,
 )
 
-from partita.errors import PartitaError
-from partita.expectations.wording import counted, listed
+from partita.core.errors import PartitaError
+from partita.core.partition import Partition
+from partita.expectations.messages import counted, listed
 from partita.jobs import DayFacts
-from partita.partition import Partition
 
 FACTS_KEY = "partita_facts"
 """Where the runtime configuration holds the `Facts`."""

@@ -17,13 +17,13 @@ import numpy as np
 import pandas as pd
 from great_expectations.expectations.row_conditions import Operator
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
+from partita.core.schema import Column, Columns, exact_digits
 from partita.expectations import arithmetic
 from partita.expectations.comparing import common_type, comparable
 from partita.expectations.conditions import against_constants, find_column, value_of
-from partita.pipeline.documents import read_float
-from partita.schema import Column, Columns, exact_digits
-from partita.storage.workbench import Workbench
+from partita.pipeline.files import read_float
+from partita.storage.session import DuckDBSession
 
 # Text in quotes is matched first, and left alone.
 _NOT_PYTHON = re.compile(r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|`([^`]*)`|([&|])""")
@@ -51,11 +51,11 @@ _MIRRORED = str.maketrans("<>", "><")
 _REMEDY = 'Write a pandas expression, such as status == "paid".'
 
 
-def pick_rows(bench: Workbench, source: str, columns: Columns, expression: str) -> pd.DataFrame:
+def pick_rows(session: DuckDBSession, source: str, columns: Columns, expression: str) -> pd.DataFrame:
     """One row for each of the source's, with the column `is picked`."""
     try:
         with localcontext(arithmetic.UNROUNDED), np.errstate(all="ignore"):
-            picked = _Evaluator(bench, source, columns).evaluate(expression)
+            picked = _Evaluator(session, source, columns).evaluate(expression)
     except SyntaxError as error:
         raise PartitaError(f"its row_condition cannot be read: {error.msg}", _REMEDY) from None
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, re.error) as error:
@@ -66,8 +66,8 @@ def pick_rows(bench: Workbench, source: str, columns: Columns, expression: str) 
 
 
 class _Evaluator:
-    def __init__(self, bench: Workbench, source: str, columns: Columns) -> None:
-        self.bench, self.source, self.columns = bench, source, columns
+    def __init__(self, session: DuckDBSession, source: str, columns: Columns) -> None:
+        self.session, self.source, self.columns = session, source, columns
         self._backticked: dict[str, str] = {}
 
     def evaluate(self, expression: str) -> Any:
@@ -90,7 +90,7 @@ class _Evaluator:
         return find_column(self._backticked.get(node.id, node.id), self.columns)
 
     def _read(self, sql: str) -> Any:
-        table = self.bench.db.sql(f"SELECT {sql} AS field FROM {self.source}").to_arrow_table()
+        table = self.session.db.sql(f"SELECT {sql} AS field FROM {self.source}").to_arrow_table()
         return table.to_pandas(integer_object_nulls=True)["field"]
 
     def _value(self, node: ast.expr) -> Any:
@@ -156,7 +156,7 @@ class _Evaluator:
         symbol, function = _COMPARISONS[sign]
         for side, other, written in ((left, right, symbol), (right, left, symbol.translate(_MIRRORED))):
             if isinstance(side, ast.Name) and (constants := _constants(other)) is not None:
-                test = against_constants(self._column(side), Operator(written), constants, self.bench.timezone)
+                test = against_constants(self._column(side), Operator(written), constants, self.session.timezone)
                 return self._read(f"({test}) IS TRUE")
         if sign in (ast.In, ast.NotIn):
             return function(self._value(left), self._value(right))

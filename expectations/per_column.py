@@ -8,14 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
+from partita.core.schema import NULL_TYPE, Column, exact_digits
 from partita.expectations import per_value
 from partita.expectations.comparing import STICKY, common_type, compare, is_time
-from partita.expectations.findings import Finding, rows_seen
+from partita.expectations.messages import counted, examples, listed, shown
 from partita.expectations.per_value import Framed, validate_framed
+from partita.expectations.results import Finding, rows_seen
 from partita.expectations.rows import Array, HeldRows, Rows, Scope
-from partita.expectations.wording import counted, examples, listed, shown
-from partita.schema import NULL_TYPE, Column, exact_digits
 
 _MEAN_DECIMALS = 20
 _LONG_FRACTION = re.compile(r"^(-?\d+\.\d{10})\d{6,}$")
@@ -25,7 +25,7 @@ def _figure(what: str, compute: Callable[[Rows], Rows], scope: Scope) -> Finding
     """DuckDB works the figure out exactly. It is the one row of the frame, and so its own sum, mean and extreme."""
     rows = scope.rows()
     figure = compute(rows)
-    [(_, type_)] = scope.bench.columns(figure.select)
+    [(_, type_)] = scope.session.columns(figure.select)
     held = replace(figure, columns=(Column(rows.columns[0].name, type_),)).hold()
     outcome = validate_framed(scope, per_value.ranked(scope, held))
     [text] = held.values([0])
@@ -52,7 +52,7 @@ def _average(inexact: str, total: str, divisor: str, rows: Rows) -> Rows:
     if not exact_digits(rows.columns[0].type):
         return rows.derive(f"{inexact}(v0) AS v0")
     # DuckDB divides in doubles.
-    [(dividend, count)] = rows.bench.db.execute(rows.derive(f"{total}, {divisor}").select).fetchall()
+    [(dividend, count)] = rows.session.db.execute(rows.derive(f"{total}, {divisor}").select).fetchall()
     if dividend is None:
         return rows.derive("max(v0) AS v0")
     quotient = STICKY.divide(dividend, count)
@@ -70,7 +70,7 @@ _median = partial(_average, "median", "quantile_disc(v0, 0.5) - quantile_disc(-v
 def _set_of_values(scope: Scope) -> Finding:
     rows = scope.rows().derive("DISTINCT v0", "WHERE v0 IS NOT NULL ORDER BY v0").hold()
     wanted = scope.check.kwargs["value_set"]
-    [ranks], places = rows.ranks(rows.names, compare(rows.columns, wanted, scope.bench.timezone))
+    [ranks], places = rows.ranks(rows.names, compare(rows.columns, wanted, scope.session.timezone))
     passed, result = validate_framed(scope, (rows.frame([ranks]), {"value_set": places}))
     parts = [f"{counted(rows.count, 'distinct value')} in {rows_seen(scope, scope.count())}"]
     if result.get("missing_count"):

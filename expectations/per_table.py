@@ -5,17 +5,17 @@ from collections.abc import Callable
 import duckdb
 import numpy as np
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
+from partita.core.sql import identifier
 from partita.expectations.comparing import is_time
 from partita.expectations.conditions import find_column
 from partita.expectations.custom import Facts
-from partita.expectations.findings import Finding, rows_seen
+from partita.expectations.messages import EXAMPLES, counted, examples, listed, shown
+from partita.expectations.results import Finding, rows_seen
 from partita.expectations.rows import Scope
 from partita.expectations.type_names import type_meant
 from partita.expectations.validation import Frame, validate
-from partita.expectations.wording import EXAMPLES, counted, examples, listed, shown
 from partita.jobs import DayFacts
-from partita.sqltext import identifier
 
 
 def _row_count(scope: Scope) -> Finding:
@@ -38,7 +38,7 @@ def _column_type(scope: Scope) -> Finding:
     kwargs = scope.check.kwargs
     column = find_column(kwargs["column"], scope.day.file.columns)
     names = [kwargs["type_"]] if "type_" in kwargs else kwargs.get("type_list", [])
-    meant = {"column": "type", "value_set": [type_meant(scope.bench.db, name, column.type) for name in names]}
+    meant = {"column": "type", "value_set": [type_meant(scope.session.db, name, column.type) for name in names]}
     frame = Frame(1, {"type": np.array([column.type], dtype=object)})
     return Finding(validate("expect_column_values_to_be_in_set", meant, frame).passed, f"its type is {column.type}")
 
@@ -59,7 +59,7 @@ def _freshness(scope: Scope) -> Finding:
     [column] = rows.columns
     if not is_time(column.type):
         raise PartitaError(f"it needs dates or timestamps, and {column.name} is {column.type}")
-    [newest] = scope.bench.db.execute(rows.derive("max(v0)::DATE").select).fetchall()
+    [newest] = scope.session.db.execute(rows.derive("max(v0)::DATE").select).fetchall()
     frame = Frame(1, {column.name: np.array(newest, dtype=object)})
     passed, result = validate(scope.check.name, {**scope.check.kwargs, "column": column.name}, frame, _facts(scope))
     return Finding(passed, result["observed_value"])
@@ -68,7 +68,7 @@ def _freshness(scope: Scope) -> Finding:
 def _query(scope: Scope) -> Finding:
     query = scope.check.kwargs["query"]
     # A cursor's temporary views and tables go with it.
-    with scope.bench.db.cursor() as db:
+    with scope.session.db.cursor() as db:
         parameters = _parameters(db.extract_statements(query), scope)
         for name, select in scope.tables(with_partition="_partition" in query.lower()).items():
             db.execute(f"CREATE TEMP VIEW {identifier(name)} AS {select}")

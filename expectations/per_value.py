@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
+from partita.core.schema import NULL_TYPE, exact_digits, is_numeric
 from partita.expectations import reductions
 from partita.expectations.checks import BOUNDS
 from partita.expectations.comparing import common_type, compare
 from partita.expectations.rows import Array, HeldRows, Rows, Scope
 from partita.expectations.validation import Frame, Outcome, validate
-from partita.schema import NULL_TYPE, exact_digits, is_numeric
 
 Framed = tuple[Frame, dict[str, Any]]
 """A frame, and the arguments that are to be read in its terms."""
@@ -30,7 +30,7 @@ def ranked(scope: Scope, rows: HeldRows) -> Framed:
     kwargs = scope.check.kwargs
     bounds = [key for key in BOUNDS if key in kwargs]
     constants = [kwargs[key] for key in bounds] if bounds else kwargs.get("value_set", [])
-    arrays, places = rows.ranks(rows.names, compare(rows.columns, constants, rows.bench.timezone))
+    arrays, places = rows.ranks(rows.names, compare(rows.columns, constants, rows.session.timezone))
     if "value_set" in kwargs:
         return rows.frame(arrays), {"value_set": places}
     return rows.frame(arrays), dict(zip(bounds, places, strict=True))
@@ -54,7 +54,7 @@ def _ranked_apart(scope: Scope, rows: HeldRows) -> Framed:
     pairs = scope.check.kwargs.get("value_pairs_set", [])
     arrays, places = [], []
     for position, (name, column) in enumerate(zip(rows.names, rows.columns, strict=True)):
-        comparison = compare([column], [pair[position] for pair in pairs], rows.bench.timezone)
+        comparison = compare([column], [pair[position] for pair in pairs], rows.session.timezone)
         [array], constants = rows.ranks([name], comparison)
         arrays.append(array)
         places.append(constants)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from partita.errors import PartitaError, suggest
+from partita.core.errors import PartitaError, suggest
 from partita.expectations.comparing import common_type, comparable
 from partita.expectations.conditions import find_column, value_of
 from partita.expectations.rows import Rows, Scope
@@ -43,7 +43,7 @@ def is_found(scope: Scope) -> str:
     if table.lower() not in tables:
         raise PartitaError(f"it cannot see a table {table}", suggest(table, tables))
     other = tables[table.lower()]
-    key = find_column(scope.check.kwargs["key"], scope.bench.columns(other), table)
+    key = find_column(scope.check.kwargs["key"], scope.session.columns(other), table)
     values, columns = ["v0", value_of(key)], [*scope.columns, key]
     own, theirs = comparable(values, columns) if common_type(columns) else (f"{value}::VARCHAR" for value in values)
     return f"CASE WHEN v0 IS NOT NULL THEN ({own} IN (SELECT {theirs} FROM ({other}))) IS TRUE END"
@@ -68,4 +68,4 @@ def _only_rises(rows: Rows) -> bool:
     """Ids mostly arrive in order, which proves them unique at a quarter of the cost of hashing them."""
     falls = rows.derive("(v0 > lag(v0) OVER ()) IS NOT TRUE AS falls").derive("1", "WHERE falls LIMIT 2")
     # The first row has nothing to rise from.
-    return len(rows.bench.db.execute(falls.select).fetchall()) < 2
+    return len(rows.session.db.execute(falls.select).fetchall()) < 2

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from partita.core.schema import Columns
 from partita.expectations.checks import Check, columns_named
 from partita.expectations.comparing import Comparison, comparable
 from partita.expectations.conditions import as_sql, find_column, value_of
 from partita.expectations.pandas_conditions import pick_rows
 from partita.expectations.validation import Frame
-from partita.jobs import GateDay, Input, Piece
-from partita.schema import Columns
+from partita.jobs import GateSpec, Input, Piece
 from partita.storage.relations import scan, select_input
+from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
-from partita.storage.workbench import Workbench
 
 Array = NDArray[Any]
 _HELD = '"held rows"'
@@ -26,7 +26,7 @@ _HELD = '"held rows"'
 class Rows:
     """A SELECT of a check's columns, renamed `v0`, `v1` and so on."""
 
-    bench: Workbench
+    session: DuckDBSession
     select: str
     columns: Columns
 
@@ -39,8 +39,8 @@ class Rows:
 
     def hold(self) -> "HeldRows":
         """Read the rows once and number them. They last until others are held."""
-        [(count,)] = self.bench.db.execute(f"CREATE OR REPLACE TEMP TABLE {_HELD} AS {self.select}").fetchall()
-        return HeldRows(self.bench, f"FROM {_HELD}", self.columns, count)
+        [(count,)] = self.session.db.execute(f"CREATE OR REPLACE TEMP TABLE {_HELD} AS {self.select}").fetchall()
+        return HeldRows(self.session, f"FROM {_HELD}", self.columns, count)
 
 
 @dataclass(frozen=True)
@@ -80,14 +80,14 @@ class HeldRows(Rows):
         if not positions:
             return []
         fields = ", ".join(f"{name}::VARCHAR" for name in self.names)
-        found = self.bench.db.execute(
+        found = self.session.db.execute(
             f"SELECT rowid, {fields} FROM {_HELD} WHERE rowid IN ({', '.join(map(str, positions))})"
         ).fetchall()
         by_position = {position: texts if len(texts) > 1 else texts[0] for position, *texts in found}
         return [by_position[position] for position in positions]
 
     def _array(self, select: str) -> Array:
-        array: Array = self.bench.db.sql(select).to_arrow_table().column(0).to_numpy()
+        array: Array = self.session.db.sql(select).to_arrow_table().column(0).to_numpy()
         return array
 
 
@@ -95,16 +95,16 @@ class HeldRows(Rows):
 class Scope:
     """One check on days of one table that have the same columns."""
 
-    bench: Workbench
+    session: DuckDBSession
     table: str
     check: Check
-    days: Sequence[GateDay]
+    days: Sequence[GateSpec]
 
     @property
-    def day(self) -> GateDay:
+    def day(self) -> GateSpec:
         return self.days[0]
 
-    def on(self, days: Sequence[GateDay]) -> "Scope":
+    def on(self, days: Sequence[GateSpec]) -> "Scope":
         return replace(self, days=days)
 
     @property
@@ -114,27 +114,27 @@ class Scope:
     def rows(self) -> Rows:
         columns = self.columns
         fields = ", ".join(f"{value_of(column)} AS v{position}" for position, column in enumerate(columns))
-        return Rows(self.bench, f"SELECT {fields} FROM {self._source()}", columns)
+        return Rows(self.session, f"SELECT {fields} FROM {self._source()}", columns)
 
     def count(self) -> int:
         """How many rows meet the check's condition."""
         if self.check.condition is None:
             return sum(day.file.rows for day in self.days)
-        [(count,)] = self.bench.db.execute(f"SELECT count(*) FROM {self._source()}").fetchall()
+        [(count,)] = self.session.db.execute(f"SELECT count(*) FROM {self._source()}").fetchall()
         return int(count)
 
     def tables(self, with_partition: bool = False) -> dict[str, str]:
         """A SELECT for each table that the first day's checks can see: the others, and this build."""
-        store, day = self.bench.store, self.day
+        store, day = self.session.store, self.day
         own = Input(self.table, day.day is not None, (Piece(day.day, day.file),), day.file.columns)
         others = {seen.table.lower(): select_seen(store, seen, day.day, with_partition) for seen in day.others}
         return others | {self.table.lower(): select_input(store, own, with_partition)}
 
     def _source(self) -> str:
-        files = scan(*(self.bench.store.local(day.file.key) for day in self.days))
+        files = scan(*(self.session.store.local(day.file.key) for day in self.days))
         columns, condition = self.day.file.columns, self.check.condition
         if isinstance(condition, str):
             # Registered under one name, so it holds only until the next call.
-            self.bench.db.register("picked rows", pick_rows(self.bench, files, columns, condition))
+            self.session.db.register("picked rows", pick_rows(self.session, files, columns, condition))
             return f'{files} POSITIONAL JOIN "picked rows" WHERE "picked rows"."is picked"'
-        return files if condition is None else f"{files} WHERE {as_sql(condition, columns, self.bench.timezone)}"
+        return files if condition is None else f"{files} WHERE {as_sql(condition, columns, self.session.timezone)}"

@@ -4,7 +4,7 @@ import re
 
 import duckdb
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
 
 _INTEGER = r"U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL\(38,0\)"
 _TIMESTAMP = r"TIMESTAMP(_\w+| WITH TIME ZONE)?"

@@ -18,11 +18,11 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.server.schemas import schedules as server_schedules
 from prefect.states import Scheduled
 
-from partita.errors import PartitaError, UsageError
-from partita.flows.performing import FLOW_COMMANDS, flow_of
-from partita.pipeline.loading import read_settings
+from partita.core.errors import PartitaError, UsageError
+from partita.core.request import Command
+from partita.flows.common import FLOW_COMMANDS, flow_of
+from partita.pipeline.loader import read_settings
 from partita.pipeline.settings import PipelineSettings
-from partita.request import Command
 
 # prefect.yaml cannot leave a schedule out by a template, so a pipeline without one gets this, switched off.
 _PLACEHOLDER_CRON = "0 6 * * *"

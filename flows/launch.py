@@ -12,11 +12,12 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from partita.flows import handoff, quieten_prefect
-from partita.request import Outcome, Request
+from partita.core.request import Outcome, Request
+from partita.flows import quieten_prefect
+from partita.flows.service import handoff
 
 if TYPE_CHECKING:
-    from partita.engine.steps import Observer
+    from partita.engine.executor import Observer
 
 _ALLOCATIONS_PER_COLLECTION = 100_000
 _PATIENCE_SECONDS = 2
@@ -57,7 +58,7 @@ def _hand_over(service: Connection, order: handoff.Order, observer: "Observer") 
 def _work_here(folder: Path, request: Request, observer: "Observer", server: dict[str, str] | None) -> Outcome:
     # At Python's default of 700, collecting takes a quarter of the time that these libraries need to load.
     gc.set_threshold(max(_ALLOCATIONS_PER_COLLECTION, gc.get_threshold()[0]))
-    from partita.engine.runs import preview
+    from partita.engine.run import preview
 
     if (settled := preview(folder, request)) is not None:
         return settled
@@ -68,8 +69,8 @@ def _work_here(folder: Path, request: Request, observer: "Observer", server: dic
         if threading.current_thread() is threading.main_thread():
             stack.enter_context(_second_interrupt_kills())
         _find_server(stack, server)
-        from partita.flows.calling import call_flow, flush
-        from partita.flows.performing import Caller
+        from partita.flows.common import Caller
+        from partita.flows.in_process import call_flow, flush
 
         stack.callback(gc.freeze)  # Spares the interpreter a last collection over all that was loaded.
         stack.callback(flush)
@@ -100,7 +101,7 @@ def _second_interrupt_kills() -> Iterator[None]:
 def _find_server(stack: ExitStack, served: dict[str, str] | None) -> None:
     from prefect.settings import get_current_settings
 
-    from partita.flows import servers
+    from partita.flows.service import server as servers
 
     if served:
         stack.enter_context(servers.using_server(served))
@@ -111,7 +112,7 @@ def _find_server(stack: ExitStack, served: dict[str, str] | None) -> None:
     stack.enter_context(servers.using_server(server.client_settings()))
     # The server takes seconds to start, on another core.
     from partita.expectations.gate import warm_up
-    from partita.flows import calling  # noqa: F401
+    from partita.flows import in_process  # noqa: F401
 
     warm_up()
     server.wait_until_ready()

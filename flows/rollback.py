@@ -4,8 +4,8 @@ from pathlib import Path
 
 from prefect import State
 
-from partita.flows.performing import partita_flow, perform
-from partita.request import Command, Outcome, Request
+from partita.core.request import Command, Outcome, Request
+from partita.flows.common import partita_flow, perform
 
 
 @partita_flow

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from prefect import State
 
-from partita.flows.performing import Selection, partita_flow, perform, selectors
-from partita.request import Command, Outcome, Request
+from partita.core.request import Command, Outcome, Request
+from partita.flows.common import Selection, partita_flow, perform, selectors
 
 
 @partita_flow

@@ -1,9 +1,9 @@
-"""Runs within the transaction of the connection that `partita.registry.upgrading` passes in."""
+"""Runs within the transaction of the connection that `partita.registry.migrate` passes in."""
 
 from alembic import context
 
+from partita.registry.migrate import REVISION_TABLE
 from partita.registry.tables import Row
-from partita.registry.upgrading import REVISION_TABLE
 
 context.configure(
     connection=context.config.attributes["connection"],

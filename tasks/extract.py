@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from partita.records import Built, Delivery
-from partita.tasks.policy import count, step_task
+from partita.core.records import Built, Delivery
+from partita.tasks.retries import count, step_task
 
 extract = step_task("extract", "Keep a source's deliveries as raw, or read them into typed rows.")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from partita.records import Verdict
-from partita.tasks.policy import count, step_task
+from partita.core.records import Verdict
+from partita.tasks.retries import count, step_task
 
 gate = step_task("gate", "Judge builds with their table's Great Expectations suite.")
 

@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from partita.errors import PartitaError, UsageError
-from partita.tasks.policy import StepTask, report_of
-from partita.tasks.work import DaysWork
+from partita.core.errors import PartitaError, UsageError
+from partita.tasks.attempts import DaysWork
+from partita.tasks.retries import StepTask, report_of
 
 Call = tuple[StepTask, DaysWork]
 
@@ -40,7 +40,7 @@ def open_threads() -> Iterator[Pool]:
 @contextmanager
 def open_cluster(address: str) -> Iterator[Pool]:
     try:
-        from partita.tasks.cluster import Cluster
+        from partita.tasks.dask import Cluster
     except ImportError:
         raise UsageError(
             "PARTITA_DASK_ADDRESS is set, but Dask is not installed",

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from partita.engine import steps
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
+from partita.core.records import Built
+from partita.engine import executor
 from partita.jobs import BuildJob, GateJob
-from partita.records import Built
-from partita.tasks.policy import RETRY_DELAYS_SECONDS, count, step_task
-from partita.tasks.work import DaysWork, Report
+from partita.tasks.attempts import DaysWork, Report
+from partita.tasks.retries import RETRY_DELAYS_SECONDS, count, step_task
 
 transform = step_task("transform", "Build a model's partitions from its inputs.")
 
@@ -19,13 +19,13 @@ def summarise_transform(builds: Sequence[Built]) -> str:
     return f"{count(rows_in, 'row')} in, {rows_out:,} out"
 
 
-class ChainWork(steps.PlainSteps):
+class ChainWork(executor.LocalExecutor):
     """The days of a model that reads itself, as one task: a task for each would cost more than the work.
 
     The chain records as it goes and cannot start again, so it retries each of its jobs itself.
     """
 
-    def __init__(self, name: str, work: Callable[[steps.Steps], None]) -> None:
+    def __init__(self, name: str, work: Callable[[executor.Executor], None]) -> None:
         self.name, self._work = name, work
         self._builds: list[Built] = []
         self._failures: list[str] = []
@@ -40,10 +40,10 @@ class ChainWork(steps.PlainSteps):
         return report
 
     def build(self, jobs: Sequence[BuildJob]) -> Iterator[Sequence[Any]]:
-        return (self._with_retries(steps.build, job) for job in jobs)
+        return (self._with_retries(executor.build, job) for job in jobs)
 
     def gate(self, jobs: Sequence[GateJob]) -> Iterator[Sequence[Any]]:
-        return (self._with_retries(steps.gate, job) for job in jobs)
+        return (self._with_retries(executor.gate, job) for job in jobs)
 
     def _with_retries(self, step: Callable[[Any], Sequence[Any]], job: BuildJob | GateJob) -> Sequence[Any]:
         work = DaysWork(step, job, lambda results: "")

@@ -6,17 +6,17 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from partita.partition import Day, Partition
-from partita.records import BuildFile, Built, Delivery, Part
-from partita.schema import Columns
+from partita.core.partition import Day, Partition
+from partita.core.records import BuildFile, Built, Delivery, Part
+from partita.core.schema import Columns
 
 if TYPE_CHECKING:
-    from partita.pipeline.values import Table
+    from partita.pipeline.spec import Table
     from partita.storage.store import Store
 
 
 @dataclass(frozen=True)
-class Site:
+class ExecutionContext:
     """Where and how a job runs."""
 
     store: "Store"
@@ -50,7 +50,7 @@ class Input:
 
 
 @dataclass(frozen=True)
-class BuildDay:
+class BuildSpec:
     day: Day
     delivery: Delivery | None = None
     inputs: tuple[Input, ...] = ()
@@ -63,7 +63,7 @@ class BuildDay:
 
 @dataclass(frozen=True)
 class Job:
-    site: Site
+    context: ExecutionContext
     table: "Table"
 
 
@@ -90,7 +90,7 @@ class FetchJob(Job):
 
 @dataclass(frozen=True)
 class BuildJob(Job):
-    days: tuple[BuildDay, ...]
+    days: tuple[BuildSpec, ...]
 
     def __str__(self) -> str:
         verb = "extract" if self.table.source else "transform"
@@ -105,7 +105,7 @@ class DayFacts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GateDay:
+class GateSpec:
     day: Day
     file: BuildFile
     notes: Mapping[str, Any] = field(default_factory=dict)
@@ -117,7 +117,7 @@ class GateDay:
 
 @dataclass(frozen=True)
 class GateJob(Job):
-    days: tuple[GateDay, ...]
+    days: tuple[GateSpec, ...]
 
     def __str__(self) -> str:
         return f"gate {self.table.name} {Partition.span([day.day for day in self.days])}".strip()

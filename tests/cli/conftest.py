@@ -23,10 +23,10 @@ class Result(NamedTuple):
 
 
 def launch_without_prefect(folder, request, observer):
-    from partita.engine.runs import execute, preview
-    from partita.engine.steps import PlainSteps
+    from partita.engine.executor import LocalExecutor
+    from partita.engine.run import execute, preview
 
-    return preview(folder, request) or execute(folder, request, PlainSteps(), str(uuid.uuid4()), observer)
+    return preview(folder, request) or execute(folder, request, LocalExecutor(), str(uuid.uuid4()), observer)
 
 
 @pytest.fixture

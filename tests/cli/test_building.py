@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from partita.engine.workspace import open_for_writing
+from partita.workspace.workspace import open_for_writing
 
 BAD_DAY = "order_id,order_date,quantity,unit_price,status\n1,2026-01-10,-2,5,paid\n"
 REVENUE = "select revenue::int from daily_sales order by order_date"

@@ -1,8 +1,8 @@
 import pytest
 
-from partita.engine.steps import PlainSteps
-from partita.engine.workspace import open_for_writing
-from partita.request import Command
+from partita.core.request import Command
+from partita.engine.executor import LocalExecutor
+from partita.workspace.workspace import open_for_writing
 
 
 def test_status_gives_spans_reasons_and_the_next_command(partita, feed):
@@ -73,7 +73,7 @@ def test_a_run_whose_rollback_was_rolled_back_stands_again(partita, fixed_shop):
 
 
 def test_history_shows_a_crash_and_a_run_that_ended_after_it_had_published(partita, feed):
-    class Interrupted(PlainSteps):
+    class Interrupted(LocalExecutor):
         def load(self, job):
             raise KeyboardInterrupt
 

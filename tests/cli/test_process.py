@@ -44,7 +44,7 @@ def test_a_reader_that_leaves_ends_an_endless_query_quietly(shop):
 
 def test_ctrl_c_ends_a_query_that_has_yet_to_give_a_row(shop):
     script = (
-        "import os, signal, sys, threading, pyarrow, partita.cli.app, partita.engine.querying\n"
+        "import os, signal, sys, threading, pyarrow, partita.cli.app, partita.inspect.query\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "threading.Timer(1.5, os.kill, (os.getpid(), signal.SIGINT)).start()\n"
         "sys.exit(partita.cli.main())"

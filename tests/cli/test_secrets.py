@@ -14,8 +14,8 @@ SECRET = "hunter2-hunter2"
 
 @pytest.fixture(autouse=True)
 def as_in_a_new_process(monkeypatch):
-    monkeypatch.setattr("partita.redaction._settings", set())
-    monkeypatch.setattr("partita.redaction._variables", set())
+    monkeypatch.setattr("partita.core.redaction._settings", set())
+    monkeypatch.setattr("partita.core.redaction._variables", set())
 
 
 def everything_shown_and_kept(partita, project):

@@ -8,9 +8,9 @@ import duckdb
 import psycopg
 from sqlalchemy import select
 
-from partita.engine.verifying import verify
+from partita.core.request import Command
+from partita.maintenance.verify import verify
 from partita.registry import rows
-from partita.request import Command
 from tests.crashes.processes import Process
 from tests.support.project import Project
 

@@ -17,18 +17,18 @@ from dataclasses import dataclass
 import psycopg
 from sqlalchemy import Engine, event
 
-from partita.engine import steps
-from partita.engine.collecting import collect
-from partita.errors import PartitaError
-from partita.request import Command
+from partita.core.errors import PartitaError
+from partita.core.request import Command
+from partita.engine import executor
+from partita.maintenance.gc import collect
 from tests.support.project import Project
 
 PATIENCE_SECONDS = 120
 """Only a test that would hang waits this long."""
 _PRELOADED = [
     *(__name__, "pytest", "pandas", "pyarrow.csv", "alembic.command", "sqlalchemy.dialects.postgresql"),
-    *("sqlalchemy.dialects.sqlite", "partita.engine.building", "partita.engine.diffing", "partita.sources.files"),
-    *("partita.sources.reading", "partita.transforms.kinds", "partita.targets.duckdb_views"),
+    *("sqlalchemy.dialects.sqlite", "partita.engine.build", "partita.inspect.diff", "partita.sources.files.fetch"),
+    *("partita.sources.read", "partita.transforms.kinds", "partita.targets.duckdb_views"),
     *("partita.targets.parquet.target", "partita.targets.postgres.target"),
 ]
 _STAGES_BY_STATEMENT = {
@@ -114,7 +114,7 @@ class Process:
         return kind, value
 
 
-class _Probe(steps.Observer):
+class _Probe(executor.Observer):
     """In the child. It only watches and waits: nothing that the engine does is replaced."""
 
     def __init__(self, pipe, stop_at):
@@ -139,8 +139,8 @@ class _Probe(steps.Observer):
         event.listen(Engine, "before_cursor_execute", lambda _, __, sql, *rest: self._on_statement(sql))
         event.listen(Engine, "commit", lambda _: self.point("commit"))
         for name in ("fetch", "build", "gate"):
-            _before(steps, name, lambda job, name=name: self.stage(f"{name} {job.table.name}"))
-        _before(steps, "load", lambda job: self.stage(f"load {job.target.type}"))
+            _before(executor, name, lambda job, name=name: self.stage(f"{name} {job.table.name}"))
+        _before(executor, "load", lambda job: self.stage(f"load {job.target.type}"))
         _before(psycopg.Connection, "execute", lambda _, sql, *rest, **more: self._on_target(sql))
         _before(psycopg.Connection, "__exit__", lambda *_: self.point("target COMMIT"))
 

@@ -8,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from partita.engine.adopting import adopt
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
+from partita.maintenance.adopt import adopt
 from tests.support.postgres import find_binaries
 
 

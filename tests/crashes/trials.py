@@ -1,6 +1,6 @@
 """One command on published books: what leads up to it, and all that must hold once it has been killed."""
 
-from partita.engine.collecting import collect
+from partita.maintenance.gc import collect
 from tests.support.shop import WatchedSteps
 
 COMMANDS = ("backfill", "reprocess", "rollback", "gc")

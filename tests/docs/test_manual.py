@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from partita import limits
+from partita.core import limits
 from tests.support.project import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import duckdb
 import pytest
 
-from partita.engine.verifying import verify
-from partita.request import Command
+from partita.core.request import Command
+from partita.maintenance.verify import verify
 from tests.support.project import failed
 from tests.support.shop import MAY_1, MAY_2, MAY_4
 

@@ -5,8 +5,8 @@ import uuid
 import duckdb
 import pytest
 
-from partita.errors import PartitaError, UsageError
-from partita.request import Command
+from partita.core.errors import PartitaError, UsageError
+from partita.core.request import Command
 from tests.support.project import failed, published
 from tests.support.shop import MAY_1, MAY_2, MAY_4, NOT_NEGATIVE, WatchedSteps
 

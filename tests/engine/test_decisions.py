@@ -1,8 +1,8 @@
 import pytest
 
-from partita.engine.runs import check
-from partita.errors import PartitaError, UsageError
-from partita.request import Command
+from partita.core.errors import PartitaError, UsageError
+from partita.core.request import Command
+from partita.engine.run import check
 from tests.support.project import failed, name_of
 from tests.support.shop import MAY_1, MAY_2, MAY_4, NOT_NEGATIVE, on
 

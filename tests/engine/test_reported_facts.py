@@ -1,7 +1,7 @@
 """What partita reports is what happened, and one partition's trouble is its own."""
 
-from partita.engine.explaining import explain
-from partita.sources import reading
+from partita.inspect.explain import explain
+from partita.sources import read
 from tests.support.project import as_day, failed
 from tests.support.shop import MAY_1, MAY_2, MAY_4
 
@@ -74,14 +74,14 @@ def test_a_model_can_be_replaced_by_a_source_and_back(shop):
 
 
 def test_an_unforeseen_error_fails_its_partition_alone(new_shop, monkeypatch):
-    read = reading.read
+    real_read = read.read
 
     def faulty(table, days, bench):
         if as_day(MAY_2) in [item.day for item in days]:
             raise OverflowError("year 10000")
-        return read(table, days, bench)
+        return real_read(table, days, bench)
 
-    monkeypatch.setattr(reading, "read", faulty)
+    monkeypatch.setattr(read, "read", faulty)
 
     errors = failed(new_shop.run())
 

@@ -3,9 +3,9 @@ import shutil
 import duckdb
 import pytest
 
-from partita.engine.comparing import same_rows
-from partita.errors import UsageError
-from partita.schema import Column
+from partita.core.errors import UsageError
+from partita.core.schema import Column
+from partita.engine.same_rows import same_rows
 from tests.support.project import failed, name_of, published
 from tests.support.shop import DAYS, MAY_1, MAY_2, MAY_3, WatchedSteps, on
 

@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from partita.errors import PartitaError, UsageError
+from partita.core.errors import PartitaError, UsageError
 from tests.support.project import published
 from tests.support.shop import DAYS, MAY_1, MAY_2, MAY_3, WatchedSteps, on
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from partita.engine.inspection import plan
-from partita.engine.runs import preview
-from partita.errors import UsageError
-from partita.request import Command
+from partita.core.errors import UsageError
+from partita.core.request import Command
+from partita.engine.run import preview
+from partita.inspect.status import plan
 from tests.support.project import failed, name_of, published
 from tests.support.shop import DAYS, MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE, WatchedSteps, on
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from partita.engine.collecting import collect
-from partita.engine.verifying import verify
-from partita.errors import PartitaError
-from partita.request import Command
+from partita.core.errors import PartitaError
+from partita.core.request import Command
+from partita.maintenance.gc import collect
+from partita.maintenance.verify import verify
 from tests.support.project import name_of
 from tests.support.shop import MAY_1, MAY_2, MAY_3
 

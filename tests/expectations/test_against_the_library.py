@@ -3,8 +3,8 @@
 import pandas as pd
 import pytest
 
-from partita.expectations.startup import warm_up
-from partita.pipeline.documents import read_float
+from partita.expectations.adapter import warm_up
+from partita.pipeline.files import read_float
 from tests.support.gating import check, select
 from tests.support.project import failed
 

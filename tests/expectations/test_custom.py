@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from partita.expectations.gate import judge
+from partita.core.partition import Partition
+from partita.core.schema import Column
+from partita.expectations.gate import validate_builds
 from partita.jobs import DayFacts
-from partita.partition import Partition
-from partita.schema import Column
 from tests.support.gating import MAY_1, check, select
 
 ID = (Column("id", "BIGINT"),)
@@ -145,7 +145,7 @@ def test_each_day_looks_in_its_own_day_of_the_other_table(gating):
         for day, sku in zip(gating.days(*["SELECT 1 AS id"] * 3), (1, 2, 1), strict=True)
     ]
 
-    verdicts = judge(gating.job([in_products()], days))
+    verdicts = validate_builds(gating.job([in_products()], days))
 
     assert [verdict.results[0].passed for verdict in verdicts] == [True, False, True]
 

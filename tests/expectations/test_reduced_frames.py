@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 import pytest
 
-from partita.expectations import judging, per_value
-from partita.expectations.gate import judge
+from partita.expectations import per_value, pushdown
+from partita.expectations.gate import validate_builds
 from partita.expectations.validation import Frame, validate
 from tests.support.gating import check, select
 
@@ -80,16 +80,16 @@ def draw_day(draw, type_):
 @pytest.mark.parametrize("type_", POOLS)
 def test_reduced_and_whole_frames_give_the_same_results(gating, monkeypatch, type_):
     draw = random.Random(type_)
-    monkeypatch.setattr(judging, "BATCH_ROWS", 12)
+    monkeypatch.setattr(pushdown, "BATCH_ROWS", 12)
     checks = draw_checks(draw, POOLS[type_]) + (TEXT_CHECKS if type_ == "VARCHAR" else draw.sample(TEXT_CHECKS, 2))
     has_y = {"row_condition": {"type": "nullity", "column": {"name": "y"}, "is_null": False}}
     for extra in (has_y, {"mostly": 0.5}):
         checks += [saved | {"kwargs": saved["kwargs"] | extra} for saved in draw.sample(checks, 2)]
     job = gating.job(checks, gating.days(*(draw_day(draw, type_) for _ in range(6))))
 
-    reduced = judge(job)
+    reduced = validate_builds(job)
 
-    assert reduced == judge(job, reduce=False)
+    assert reduced == validate_builds(job, reduce=False)
     assert {result.passed for verdict in reduced for result in verdict.results} == {True, False}
 
 
@@ -136,7 +136,7 @@ def test_only_a_failing_day_is_handed_over_whole_and_keys_may_repeat_between_day
     selects = ["SELECT -range AS id FROM range(1000)"] * 8
     selects[5] += " UNION ALL SELECT -7"
 
-    verdicts = judge(gating.job([check("column_values_to_be_unique", column="id")], gating.days(*selects)))
+    verdicts = validate_builds(gating.job([check("column_values_to_be_unique", column="id")], gating.days(*selects)))
 
     observed = [verdict.results[0].observed for verdict in verdicts]
     assert observed == ["0 of 1,000 rows failed"] * 5 + ["2 of 1,001 rows failed"] + ["0 of 1,000 rows failed"] * 2

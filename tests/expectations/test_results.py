@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
-from partita.expectations.gate import judge
-from partita.expectations.judging import PER_COLUMN, PER_TABLE, PER_VALUE
+from partita.expectations.gate import validate_builds
+from partita.expectations.pushdown import PER_COLUMN, PER_TABLE, PER_VALUE
 from tests.support.gating import check, select
 from tests.support.project import ROOT
 
@@ -160,7 +160,7 @@ def test_jobs_judged_at_once_keep_their_own_rows(gating):
     ]
 
     with ThreadPoolExecutor(4) as pool:
-        observed = [verdicts[0].results[0].observed for verdicts in pool.map(judge, jobs)]
+        observed = [verdicts[0].results[0].observed for verdicts in pool.map(validate_builds, jobs)]
 
     assert [text.split(" row")[0] for text in observed] == [f"{n} of {n}" for n in range(1, 9)]
 

@@ -4,17 +4,17 @@ from datetime import date
 
 import duckdb
 
-from partita.jobs import BuildDay, FetchJob, Site
+from partita.core.records import Failed
+from partita.jobs import BuildSpec, ExecutionContext, FetchJob
 from partita.pipeline.settings import SourceSettings
-from partita.pipeline.values import Kind, Table
-from partita.records import Failed
-from partita.sources.files import fetch_files
-from partita.sources.patterns import names_its_day
-from partita.sources.reading import read
-from partita.sources.survey import survey
+from partita.pipeline.spec import Kind, Table
+from partita.sources.files.fetch import fetch_files
+from partita.sources.files.patterns import names_its_day
+from partita.sources.files.scan import scan_source
+from partita.sources.read import read
 from partita.storage.relations import scan
+from partita.storage.session import open_session
 from partita.storage.store import Store
-from partita.storage.workbench import open_workbench
 
 MAY_1, MAY_2, MAY_3 = (date(2025, 5, day) for day in (1, 2, 3))
 
@@ -29,8 +29,8 @@ class Feed:
         self.zone = "UTC"
 
     @property
-    def site(self):
-        return Site(self.store, self.zone)
+    def context(self):
+        return ExecutionContext(self.store, self.zone)
 
     def declare(self, path, columns=None, **settings):
         declared = {name: {"type": each} if isinstance(each, str) else each for name, each in (columns or {}).items()}
@@ -46,16 +46,16 @@ class Feed:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
-    def survey(self, first=MAY_1, last=MAY_3):
-        return survey(self.table, self.folder, self.site, self.cache, first, last)
+    def scan_source(self, first=MAY_1, last=MAY_3):
+        return scan_source(self.table, self.folder, self.context, self.cache, first, last)
 
     def fetch(self, seen):
-        return fetch_files(FetchJob(self.site, self.table, self.folder, tuple(seen), tuple(seen.values())))
+        return fetch_files(FetchJob(self.context, self.table, self.folder, tuple(seen), tuple(seen.values())))
 
     def load(self, first=MAY_1, last=MAY_3):
         """Each day's rows, or its error. `produced` and `set_aside` then hold the rest."""
-        days = [BuildDay(delivery.day, delivery) for delivery in self.fetch(self.survey(first, last))]
-        with open_workbench(self.site) as bench:
+        days = [BuildSpec(delivery.day, delivery) for delivery in self.fetch(self.scan_source(first, last))]
+        with open_session(self.context) as bench:
 
             def rows(written):
                 assert bench.columns(f"FROM {scan(written.path)}") == written.columns

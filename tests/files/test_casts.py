@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from partita.pipeline.settings import SourceSettings
-from partita.sources.casts import Caster, cast_carefully
+from partita.sources.casting.columns import Caster, cast_carefully
 from tests.files.feed import Refused
 
 ID = "0b7e1d0a-58f2-4f0c-9d37-6d2a4c1e8b55"

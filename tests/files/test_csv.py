@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from partita import limits
-from partita.errors import PartitaError
+from partita.core import limits
+from partita.core.errors import PartitaError
+from partita.core.records import Part
 from partita.pipeline.settings import SourceSettings
-from partita.records import Part
-from partita.sources import batches, delimited, reading
+from partita.sources import read
+from partita.sources.formats import batches, csv
 from tests.files.feed import MAY_1, MAY_2, MAY_3, Refused
 
 PAIR = {"id": "int", "note": "text"}
@@ -127,7 +128,7 @@ def test_a_gzip_file_cut_short_gives_no_shorter_day(feed):
 
 def test_a_file_of_many_batches_keeps_every_row_and_line(feed, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_CHARACTERS", 50)
-    monkeypatch.setattr(reading, "_WAITING_BYTES", 100)
+    monkeypatch.setattr(read, "_WAITING_BYTES", 100)
     content = "note,id\r\n" + "".join(f'"a\r\n{n}",{n}\r\n' for n in range(100)) + "Total,4950\r\nz,x\r\n"
 
     assert feed.rows("a.csv", content, PAIR, bad_rows=2) == [(n, f"a\r\n{n}") for n in range(100)]
@@ -139,7 +140,7 @@ def rows_read(text):
     try:
         return [
             (line, [column[index].as_py() for column in grid.cells], grid.row_text(index), grid.faults.get(index))
-            for grid in delimited.read_delimited(BytesIO(text.encode()), Part("a.csv", "", 0, "csv"), source)
+            for grid in csv.read_delimited(BytesIO(text.encode()), Part("a.csv", "", 0, "csv"), source)
             for index, line in enumerate(grid.lines)
         ]
     except PartitaError as error:
@@ -177,7 +178,7 @@ LINES = st.tuples(FIELDS, FIELDS).map(",".join) | st.lists(FIELDS, max_size=3).m
 def test_arrows_quick_parse_agrees_with_the_csv_module(header, lines):
     text = header + "".join(line + end for line, end in lines)
 
-    with patch.object(delimited._Reader, "quickly", return_value=None):
+    with patch.object(csv._Reader, "quickly", return_value=None):
         careful = rows_read(text)
 
     assert rows_read(text) == careful

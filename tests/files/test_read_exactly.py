@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from partita.sources import batches
+from partita.sources.formats import batches
 from tests.files.feed import MAY_1, MAY_2, Refused
 from tests.files.test_as_people_save_them import SAVERS, as_xlsx
 
@@ -167,10 +167,10 @@ def test_cells_with_no_address_are_read_and_checked(feed):
 
 UNDER_A_CAP = """
 import resource, sys
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
-from partita.records import Part
-from partita.sources.formats import read_batches
+from partita.core.records import Part
+from partita.sources.formats.reader import read_batches
 resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
 source = SourceSettings(columns={"id": {"type": "INTEGER"}})
 for path in sys.argv[1:]:
@@ -295,7 +295,7 @@ def test_any_depth_follows_links_and_reads_each_folder_once(feed):
     for name, target in links.items():
         (feed.folder / "in" / name).symlink_to(target)
 
-    assert [part.location for part in feed.survey()[None].parts] == ["in/old/b.csv", "in/real/a.csv"]
+    assert [part.location for part in feed.scan_source()[None].parts] == ["in/old/b.csv", "in/real/a.csv"]
 
 
 def test_the_days_of_a_file_keep_the_digests_of_release_0_1_0(feed):
@@ -309,4 +309,4 @@ def test_the_days_of_a_file_keep_the_digests_of_release_0_1_0(feed):
     feed.write("d.parquet", as_parquet(day=[date(2025, 5, 1)], at=[[b"a"]], code=["x"]))
     feed.declare("*", {"day": "date", "at": "text", "code": "text"}, date_column="day", bad_rows=1)
 
-    assert feed.survey()[MAY_1].digest == "9434ce9bd5b6b6f283e4adc3ea5daa2d"
+    assert feed.scan_source()[MAY_1].digest == "9434ce9bd5b6b6f283e4adc3ea5daa2d"

@@ -5,12 +5,13 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from partita.errors import PartitaError, UsageError
+from partita.core.errors import PartitaError, UsageError
+from partita.core.records import Delivery, Failed
 from partita.jobs import FetchJob
-from partita.records import Delivery, Failed
-from partita.sources import places, reading
-from partita.sources.files import fetch_files
-from partita.sources.places import LocalPlace
+from partita.sources import read
+from partita.sources.files import places
+from partita.sources.files.fetch import fetch_files
+from partita.sources.files.places import LocalPlace
 from partita.storage.store import Store
 from tests.files.feed import MAY_1, MAY_2, MAY_3
 
@@ -18,7 +19,7 @@ DATED = {"id": "int", "day": "date"}
 
 
 def locations(feed):
-    return {day: [part.location for part in delivery.parts] for day, delivery in feed.survey().items()}
+    return {day: [part.location for part in delivery.parts] for day, delivery in feed.scan_source().items()}
 
 
 @pytest.fixture
@@ -76,25 +77,25 @@ def test_a_name_that_is_not_utf8_is_read(feed):
 def test_no_file_is_counted_on_two_days(feed):
     feed.write("2025-05-01_2025-05-02.csv", "id\n1\n")
     feed.declare("*{date}*.csv")
-    results = feed.fetch(feed.survey())
+    results = feed.fetch(feed.scan_source())
     assert ["matches both" in result.error for result in results] == [True, True]
 
     feed.declare("{date:%Y-%m}.csv")
     with pytest.raises(UsageError, match="several days the same file"):
-        feed.survey()
+        feed.scan_source()
 
 
 def test_a_digest_follows_content_and_not_names_or_columns(feed):
     feed.declare("*.csv")
     first = feed.write("a.csv", "id\n1\n")
     feed.write("b.csv", "id\n2\n")
-    before = feed.survey()[None].digest
+    before = feed.scan_source()[None].digest
 
     first.rename(feed.folder / "c.csv")
     feed.declare("*.csv", {"id": "text"})
-    assert feed.survey()[None].digest == before
+    assert feed.scan_source()[None].digest == before
     feed.write("d.csv", "id\n2\n")
-    assert feed.survey()[None].digest != before
+    assert feed.scan_source()[None].digest != before
     assert feed.load() == {None: [("2",), ("1",), ("2",)]}
     assert feed.produced[None].notes["copies"] == [["d.csv", "b.csv"]]
 
@@ -102,15 +103,15 @@ def test_a_digest_follows_content_and_not_names_or_columns(feed):
 def test_a_settled_file_is_opened_again_only_when_it_changes(feed, opened):
     feed.declare("{date}.csv")
     path = feed.write("2025-05-01.csv", "id\n1\n")
-    before, facts = feed.survey(), path.stat()
-    assert feed.survey() == before
+    before, facts = feed.scan_source(), path.stat()
+    assert feed.scan_source() == before
     assert len(opened) == 1
 
     while path.stat().st_ctime_ns == facts.st_ctime_ns:
         path.write_text("id\n2\n")
         os.utime(path, ns=(facts.st_atime_ns, facts.st_mtime_ns))
 
-    assert feed.survey() != before
+    assert feed.scan_source() != before
 
 
 def test_a_file_just_written_is_not_remembered(feed, opened, monkeypatch):
@@ -118,24 +119,24 @@ def test_a_file_just_written_is_not_remembered(feed, opened, monkeypatch):
     feed.declare("a.csv")
     feed.write("a.csv", "id\n1\n")
 
-    assert feed.survey() == feed.survey()
+    assert feed.scan_source() == feed.scan_source()
     assert len(opened) == 2
 
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(feed, opened):
     feed.declare("a.csv")
     feed.write("a.csv", "id\n1\n")
-    before = feed.survey()
+    before = feed.scan_source()
     [cache] = feed.cache.iterdir()
 
     cache.write_text(cache.read_text().replace(before[None].parts[0].sha256, "0" * 64))
-    assert feed.survey() == before
+    assert feed.scan_source() == before
     feed.cache = cache / "not a folder"
-    assert feed.survey() == before
+    assert feed.scan_source() == before
 
 
 def test_the_survey_imports_no_heavy_library():
-    code = "import sys, partita.sources.survey; print({'duckdb', 'pyarrow', 'numpy'} & set(sys.modules))"
+    code = "import sys, partita.sources.files.scan; print({'duckdb', 'pyarrow', 'numpy'} & set(sys.modules))"
 
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
@@ -146,7 +147,7 @@ def test_an_unreadable_file_fails_its_day_alone(feed):
     (feed.folder / "2025-05-02.csv").mkdir()
     os.mkfifo(feed.folder / "2025-05-03.csv")
 
-    good, folder, pipe = feed.fetch(feed.survey())
+    good, folder, pipe = feed.fetch(feed.scan_source())
 
     assert isinstance(good, Delivery)
     assert folder.error.startswith("2025-05-02.csv: cannot be read: it is a folder")
@@ -157,13 +158,13 @@ def test_a_file_changed_or_removed_since_the_survey_is_delivered_as_it_is_now(fe
     feed.declare("{date}.csv")
     feed.write("2025-05-01.csv", "id\n1\n")
     gone = feed.write("2025-05-02.csv", "id\n2\n")
-    seen = feed.survey()
+    seen = feed.scan_source()
     feed.write("2025-05-01.csv", "id\n3\n")
     gone.unlink()
 
     changed, removed = feed.fetch(seen)
 
-    assert changed == feed.survey()[MAY_1]
+    assert changed == feed.scan_source()[MAY_1]
     assert feed.store.raw(changed.parts[0].sha256).read_text() == "id\n3\n"
     assert removed == Delivery(MAY_2, "")
 
@@ -182,7 +183,7 @@ def test_a_file_that_keeps_growing_is_a_transient_failure(feed, monkeypatch):
 
     monkeypatch.setattr(Store, "keep_raw", grow_and_keep)
 
-    [result] = feed.fetch(feed.survey())
+    [result] = feed.fetch(feed.scan_source())
 
     assert isinstance(result, Failed)
     assert result.transient
@@ -192,7 +193,7 @@ def test_bytes_that_raw_has_are_not_copied_again(feed, opened):
     feed.declare("{date}.csv")
     feed.write("2025-05-01.csv", "id\n1\n")
     feed.write("2025-05-02.csv", "id\n1\n")
-    seen = feed.survey()
+    seen = feed.scan_source()
     opened.clear()
 
     assert feed.fetch(seen) == feed.fetch(seen) == list(seen.values())
@@ -201,7 +202,7 @@ def test_bytes_that_raw_has_are_not_copied_again(feed, opened):
 
 def test_a_snapshot_is_the_file_as_it_is_now(feed):
     feed.declare("a.csv", capture="snapshot")
-    job = FetchJob(feed.site, feed.table, feed.folder, (MAY_1,))
+    job = FetchJob(feed.context, feed.table, feed.folder, (MAY_1,))
     assert fetch_files(job) == [Delivery(MAY_1, "")]
     feed.write("a.csv", "id\n1\n")
 
@@ -237,7 +238,7 @@ def test_only_days_whose_rows_changed_get_a_new_digest(feed):
     def digests(*files):
         for number, content in enumerate(files):
             feed.write(f"{number}.csv", content)
-        return [delivery.digest for delivery in feed.survey().values()]
+        return [delivery.digest for delivery in feed.scan_source().values()]
 
     feed.declare("*.csv", DATED, date_column="day")
     one, two = digests("id,day,x\n1,2025-05-01,a\n2,2025-05-01,b\n3,2025-05-02,c\n")
@@ -252,18 +253,18 @@ def test_only_days_whose_rows_changed_get_a_new_digest(feed):
 def test_days_follow_a_change_of_zone_though_the_file_is_the_same(feed, opened):
     feed.declare("a.csv", {"at": "timestamptz"}, date_column="at")
     feed.write("a.csv", "at\n2025-05-01T23:00:00Z\n")
-    assert list(feed.survey()) == [MAY_1]
+    assert list(feed.scan_source()) == [MAY_1]
     opened.clear()
-    assert (list(feed.survey()), opened) == ([MAY_1], [])
+    assert (list(feed.scan_source()), opened) == ([MAY_1], [])
 
     feed.zone = "Asia/Tokyo"
 
-    assert list(feed.survey()) == [MAY_2]
+    assert list(feed.scan_source()) == [MAY_2]
 
 
 def test_a_shared_file_is_parsed_once_and_a_bad_value_fails_its_own_day(feed, monkeypatch):
-    parsed, read_batches = [], reading.read_batches
-    monkeypatch.setattr(reading, "read_batches", lambda *args: parsed.append(args) or read_batches(*args))
+    parsed, read_batches = [], read.read_batches
+    monkeypatch.setattr(read, "read_batches", lambda *args: parsed.append(args) or read_batches(*args))
     feed.declare("a.csv", DATED, date_column="day")
     feed.write("a.csv", "id,day\n1,2025-05-03\nx,2025-05-02\n3,2025-05-01\n")
 
@@ -278,7 +279,7 @@ def test_a_row_with_no_readable_day_never_vanishes(feed, row):
     feed.write("a.csv", f"id,day\n1,2025-05-02\n{row}\n3,2025-05-01\n")
     feed.declare("a.csv", DATED, date_column="day")
     with pytest.raises(PartitaError, match=r"a\.csv:3"):
-        feed.survey(MAY_1, MAY_1)
+        feed.scan_source(MAY_1, MAY_1)
 
     feed.declare("a.csv", DATED, date_column="day", bad_rows=1)
 

@@ -2,10 +2,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from partita.engine.explaining import explain
-from partita.engine.verifying import verify
-from partita.request import Command
-from partita.sources import delimited, reading
+from partita.core.request import Command
+from partita.inspect.explain import explain
+from partita.maintenance.verify import verify
+from partita.sources import read
+from partita.sources.formats import csv
 from tests.files.test_as_people_save_them import as_xlsx
 from tests.files.test_end_to_end import declare
 from tests.support.project import failed, published
@@ -74,7 +75,7 @@ def test_exports_that_overlap_fail_the_day_that_both_hold(project):
 def test_verify_finds_copies_that_were_published_unchecked(project, monkeypatch, is_meant):
     deliver(project, ORIGINAL + "\n")
     with monkeypatch.context() as earlier_reader:
-        earlier_reader.setattr(reading, "find_copies", lambda *_: {})
+        earlier_reader.setattr(read, "find_copies", lambda *_: {})
         project.run()
 
     assert project.states()[f"orders/{DAY}"] == "current"
@@ -99,7 +100,7 @@ def test_verify_names_a_day_that_was_misread_and_a_full_refresh_corrects_it(proj
     project.write("2025-01-10.csv", "id, city\n1, Leeds\n")
     project.write("2025-01-11.csv", "id,city\n2,Leeds\n")
     with monkeypatch.context() as earlier_reader:
-        earlier_reader.setattr(delimited, "padding_of", lambda names: {})
+        earlier_reader.setattr(csv, "padding_of", lambda names: {})
         project.run()
     assert len(project.query("from cities")) == 2
 

@@ -7,9 +7,9 @@ from datetime import date
 
 import duckdb
 
-from partita.engine.collecting import collect
-from partita.errors import PartitaError
-from partita.request import Command
+from partita.core.errors import PartitaError
+from partita.core.request import Command
+from partita.maintenance.gc import collect
 from tests.history import oracle
 from tests.history.warehouse import COLUMNS, DAYS, Warehouse
 from tests.support.project import published

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import pyarrow.parquet as pq
 
-from partita.engine.publishing import read_catalog
+from partita.engine.publish import read_catalog
 from tests.support.project import Project
 
 DAYS = [date(2025, 5, 1) + timedelta(n) for n in range(4)]
@@ -106,7 +106,7 @@ class Warehouse(Project):
     def published_files(self):
         """Paths by table and day."""
         with self.open() as workspace:
-            tables, store = read_catalog(workspace).tables, workspace.site.store
+            tables, store = read_catalog(workspace).tables, workspace.context.store
         return {(name, each.day): store.folder / each.file.key for name, builds in tables.items() for each in builds}
 
     def published_rows(self, known):

@@ -1,7 +1,7 @@
 import pytest
 
-from partita.errors import UsageError
-from partita.pipeline.loading import load_pipeline
+from partita.core.errors import UsageError
+from partita.pipeline.loader import load_pipeline
 
 SETTINGS = """\
 name: shop

@@ -1,6 +1,6 @@
 import pytest
 
-from partita.pipeline.user_code import load_function
+from partita.pipeline.python_loader import load_function
 
 
 def test_parameters_name_the_inputs_and_nothing_is_run(folder):

@@ -3,9 +3,9 @@ from datetime import date
 import pytest
 import yaml
 
-from partita.errors import UsageError
-from partita.pipeline.loading import load_pipeline
-from partita.pipeline.scaffold import write_starter
+from partita.core.errors import UsageError
+from partita.pipeline.loader import load_pipeline
+from partita.pipeline.starter import write_starter
 
 TODAY = date(2026, 3, 2)
 

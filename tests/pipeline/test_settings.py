@@ -4,10 +4,10 @@ import sys
 import duckdb
 import pytest
 
-from partita.errors import UsageError
-from partita.pipeline.columntypes import COMMON_TYPES, normalise_type
-from partita.pipeline.loading import read_settings
-from partita.pipeline.values import Kind
+from partita.core.errors import UsageError
+from partita.pipeline.column_types import COMMON_TYPES, normalise_type
+from partita.pipeline.loader import read_settings
+from partita.pipeline.spec import Kind
 
 ID = "columns: {id: int}"
 UPSERT = "models:\n  latest: {kind: upsert, from: orders, key: id"
@@ -235,7 +235,7 @@ def test_a_plain_pipeline_loads_without_the_heavy_libraries(folder):
     folder.edit("pipeline.yaml", '"text[]"', "text")
     script = f"""
 import pathlib, sys
-from partita.pipeline import loading
+from partita.pipeline import loader
 for read in loading.read_settings, loading.load_pipeline:
     read(pathlib.Path({str(folder.path)!r}))
     print(*sorted({{"sqlglot", "jinja2", "duckdb", "pandas"}} & sys.modules.keys()))

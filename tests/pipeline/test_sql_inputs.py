@@ -3,7 +3,7 @@ import re
 import duckdb
 import pytest
 
-from partita.pipeline import syntax
+from partita.pipeline import sql_parser
 
 BOTH, ORDERS, NONE = ("orders", "products"), ("orders",), ()
 VALID = [
@@ -78,11 +78,11 @@ def test_sql_that_duckdb_runs_is_taken_with_the_tables_it_reads(folder, db, sql,
 
 @pytest.mark.parametrize(("sql", "inputs"), VALID, ids=[sql[:60] for sql, _ in VALID])
 def test_the_same_tables_are_found_in_sql_that_only_duckdb_can_parse(folder, monkeypatch, sql, inputs):
-    monkeypatch.setattr(syntax, "_nodes", lambda *_: [])
-    syntax.parse.cache_clear()
+    monkeypatch.setattr(sql_parser, "_nodes", lambda *_: [])
+    sql_parser.parse.cache_clear()
 
     assert folder.model(sql).inputs == inputs
-    syntax.parse.cache_clear()
+    sql_parser.parse.cache_clear()
 
 
 def test_a_change_of_case_that_changes_the_result_changes_the_version(db):
@@ -96,7 +96,7 @@ def test_a_change_of_case_that_changes_the_result_changes_the_version(db):
     for sql in (sql for sql, _ in VALID if len(sql) < 200 and "sample" not in sql):
         for word in re.finditer(r"[a-z]+", sql):
             edited = sql[: word.start()] + word[0].upper() + sql[word.end() :]
-            if syntax.parse(edited).canonical == syntax.parse(sql).canonical:
+            if sql_parser.parse(edited).canonical == sql_parser.parse(sql).canonical:
                 assert result(edited) == result(sql), edited
             else:
                 telling += 1

@@ -1,6 +1,6 @@
 import pytest
 
-from partita.errors import UsageError
+from partita.core.errors import UsageError
 
 
 def words(table):

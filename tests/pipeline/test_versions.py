@@ -1,6 +1,6 @@
 import pytest
 
-from partita.pipeline.values import Definition
+from partita.pipeline.spec import Definition
 from partita.pipeline.versions import fingerprint
 
 SQL = "select id, sum(amount * 2) as total, {Key: 'a b'} as s from orders where status is not null group by id"

@@ -5,15 +5,26 @@ from pathlib import Path
 
 import pytest
 
-from partita.errors import UsageError
+from partita.core.errors import UsageError
+from partita.core.records import BuildFile
+from partita.core.request import Command, Request
 from partita.pipeline.settings import ModelSettings, SourceSettings
-from partita.pipeline.values import Kind, Pipeline, Suite, Table
+from partita.pipeline.spec import Kind, PipelineSpec, Suite, Table
 from partita.planning.asking import days_to_ask
-from partita.planning.facts import Build, Decision, Failure, Head, Kept, Recipe, Ruling, Snapshot, Stage, TableFacts
+from partita.planning.facts import (
+    Build,
+    Failure,
+    Fingerprint,
+    Head,
+    Override,
+    OverrideKind,
+    Snapshot,
+    Stage,
+    StoredDelivery,
+    TableFacts,
+)
 from partita.planning.planner import Planner
-from partita.planning.scope import scope_of, select_tables
-from partita.records import BuildFile
-from partita.request import Command, Request
+from partita.planning.selection import scope_of, select_tables
 
 DAY = date(2025, 5, 1)
 TABLES = [
@@ -22,11 +33,11 @@ TABLES = [
     Table("lines", Kind.PARTITIONED, True, inputs=("orders", "rates"), suite=Suite(digest="suite")),
     Table("daily", Kind.PARTITIONED, True, inputs=("lines",), model=ModelSettings(kind="partitioned")),
 ]
-LINES = Recipe("v1", "orders=o", "rates=r")
+LINES = Fingerprint("v1", "orders=o", "rates=r")
 
 
 def pipeline_of(tables, end=DAY):
-    return Pipeline("shop", Path(), "UTC", DAY, end, {table.name: table for table in tables})
+    return PipelineSpec("shop", Path(), "UTC", DAY, end, {table.name: table for table in tables})
 
 
 def head(day, recipe, sha256, suite=""):
@@ -35,8 +46,8 @@ def head(day, recipe, sha256, suite=""):
 
 
 def source(day, sha256):
-    kept = Kept(1, "delivered")
-    heads = {day: head(day, Recipe("v1", "delivered", ""), sha256)}
+    kept = StoredDelivery(1, "delivered")
+    heads = {day: head(day, Fingerprint("v1", "delivered", ""), sha256)}
     return TableFacts(heads=heads, newest={day: kept}, deliveries={1: kept})
 
 
@@ -46,7 +57,7 @@ def planner_after(*events, command=Command.RUN, **options):
         "orders": source(DAY, "o"),
         "rates": source(None, "r"),
         "lines": TableFacts(heads={DAY: head(DAY, LINES, "l", "suite")}),
-        "daily": TableFacts(heads={DAY: head(DAY, Recipe("v1", "lines=l", ""), "d")}),
+        "daily": TableFacts(heads={DAY: head(DAY, Fingerprint("v1", "lines=l", ""), "d")}),
     }
     for event in events:
         event(facts)
@@ -58,14 +69,14 @@ def set_to(table, field, value):
     return lambda facts: setattr(facts[table], field, value)
 
 
-corrected = set_to("orders", "newest", {DAY: Kept(2, "corrected", '[["a.csv", "sha", 1, "csv"]]')})
+corrected = set_to("orders", "newest", {DAY: StoredDelivery(2, "corrected", '[["a.csv", "sha", 1, "csv"]]')})
 orders_rebuilt = set_to("orders", "heads", source(DAY, "other").heads)
 rates_rebuilt = set_to("rates", "heads", source(None, "other").heads)
 edited = set_to("lines", "version", "v2")
 unbuilt = set_to("lines", "heads", {})
 new_suite = set_to("lines", "heads", {DAY: head(DAY, LINES, "l", "older suite")})
 fix_failed = set_to("lines", "failures", {DAY: Failure(LINES._replace(version="v2"), Stage.BUILD, "", "reprocess")})
-given_up = set_to("lines", "decisions", {DAY: {Decision(Ruling.SKIP, LINES.dated)}})
+given_up = set_to("lines", "decisions", {DAY: {Override(OverrideKind.SKIP, LINES.dated)}})
 fix_rolled_back = set_to(
     "lines", "heads", {DAY: head(DAY, LINES, "l", "suite")._replace(hold=LINES._replace(version="v2"))}
 )
@@ -148,7 +159,7 @@ def test_an_unknown_selector_offers_the_nearest_table():
 def test_a_run_asks_a_database_again_for_recent_days(answered, late_days, asked):
     table = Table("orders", Kind.SOURCE, True, source=SourceSettings(columns={}, database="db", late_days=late_days))
     pipeline = pipeline_of([table], end=None)
-    facts = TableFacts(newest={DAY.replace(day=n): Kept(n, "rows") for n in answered})
+    facts = TableFacts(newest={DAY.replace(day=n): StoredDelivery(n, "rows") for n in answered})
     scope = scope_of(pipeline, Request(Command.RUN, datetime(2025, 5, 11, tzinfo=UTC)))
 
     assert [day.day for day in days_to_ask(Planner(pipeline, Snapshot({"orders": facts}), scope), table)] == asked

@@ -6,12 +6,12 @@ from alembic import command
 from alembic.script import ScriptDirectory
 from sqlalchemy import select, text, update
 
-from partita.engine.steps import Observer
-from partita.engine.workspace import open_for_writing
-from partita.errors import PartitaError, UsageError
+from partita.core.errors import PartitaError, UsageError
+from partita.engine.executor import Observer
 from partita.registry import rows
-from partita.registry.reading import open_registry
-from partita.registry.upgrading import REVISION, REVISION_TABLE, alembic_config
+from partita.registry.migrate import REVISION, REVISION_TABLE, alembic_config
+from partita.registry.reader import open_registry
+from partita.workspace.workspace import open_for_writing
 from tests.support.project import failed
 from tests.support.shelf import query
 from tests.support.shop import MAY_1, MAY_2, NOT_NEGATIVE, Shop, WatchedSteps

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import psycopg
 import pytest
 
-from partita.sources.remote import client
+from partita.sources.http import client
 from tests.support.api import running_api
 
 

@@ -6,9 +6,9 @@ from decimal import Decimal
 import pytest
 import sqlalchemy as sa
 
-from partita.errors import UsageError
-from partita.partition import Partition
-from partita.sources.remote.ranges import only_filters
+from partita.core.errors import UsageError
+from partita.core.partition import Partition
+from partita.sources.database.ranges import only_filters
 from tests.support.postgres import free_port
 from tests.support.remote import Feed, refusal
 

@@ -8,8 +8,8 @@ from email.utils import format_datetime
 
 import pytest
 
-from partita import limits
-from partita.errors import UsageError
+from partita.core import limits
+from partita.core.errors import UsageError
 from tests.support.api import Answer, running_api
 from tests.support.postgres import free_port
 from tests.support.remote import Feed, refusal
@@ -222,7 +222,7 @@ def test_a_reply_is_kept_byte_for_byte_and_its_numbers_exactly(project, api):
 
     delivery = feed.one(DAY)
 
-    assert feed.site.store.raw(delivery.parts[0].sha256).read_bytes() == body
+    assert feed.context.store.raw(delivery.parts[0].sha256).read_bytes() == body
     assert feed.read(delivery) == [(9007199254740993, Decimal("0.12345678901234567891"))]
 
 
@@ -299,7 +299,7 @@ def test_an_echoed_secret_reaches_no_error_log_or_raw(api, guarded, caplog):
 
     delivery, failed = guarded.fetch(DAY, "2025-05-02")
 
-    kept = guarded.site.store.raw(delivery.parts[0].sha256).read_text()
+    kept = guarded.context.store.raw(delivery.parts[0].sha256).read_text()
     assert "key=***" in kept
     assert "s3cr3t" not in f"{delivery} {refusal(failed)} {caplog.text} {kept}"
     assert guarded.ids(delivery) == [1]

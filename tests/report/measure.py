@@ -10,12 +10,12 @@ import time
 from datetime import date
 from pathlib import Path
 
-from partita.engine.publishing import changes_of
-from partita.engine.workspace import open_for_writing
-from partita.partition import Partition
+from partita.core.partition import Partition
+from partita.core.records import BuildFile, CheckResult
+from partita.core.request import Command
+from partita.engine.publish import changes_of
 from partita.planning.facts import Build, Head
-from partita.records import BuildFile, CheckResult
-from partita.request import Command
+from partita.workspace.workspace import open_for_writing
 from tests.report.chromium import open_browser
 from tests.support.project import Project
 from tests.support.shop import NOT_NEGATIVE

@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from unittest.mock import patch
 
-from partita.engine.reporting import write_report
-from partita.partition import Partition
+from partita.core.partition import Partition
+from partita.reports.html.write import write_report
 from tests.report.chromium import open_browser
 from tests.support.project import ROOT, Project
 from tests.support.shop import NOT_NEGATIVE
@@ -53,7 +53,7 @@ def live_through_a_quarter(shop):
 def main():
     with tempfile.TemporaryDirectory() as folder, open_browser() as browser:
         shop, report = Project(Path(folder)), Path(folder) / "report.html"
-        with patch("partita.registry.writing._now", lambda: shop.now):
+        with patch("partita.registry.writer._now", lambda: shop.now):
             live_through_a_quarter(shop)
         with shop.open() as workspace:
             write_report(workspace, report)

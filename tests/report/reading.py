@@ -1,7 +1,7 @@
 import html
 import re
 
-from partita.engine.reporting import write_report
+from partita.reports.html.write import write_report
 
 
 def write(project, path=None):

@@ -3,8 +3,8 @@ from datetime import date
 
 from playwright.sync_api import expect
 
-from partita.engine.decisions import decide
-from partita.partition import Partition
+from partita.core.partition import Partition
+from partita.maintenance.overrides import decide
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"

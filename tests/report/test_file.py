@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from partita.errors import PartitaError, UsageError
+from partita.core.errors import PartitaError, UsageError
 from tests.report.reading import write
 
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
 from tests.report.reading import section, write
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE, WatchedSteps
 

@@ -3,14 +3,14 @@ from datetime import date, timedelta
 
 import pytest
 
-from partita.engine.departures import find_departures
-from partita.planning.facts import Build, Recipe
-from partita.records import BuildFile
+from partita.core.records import BuildFile
+from partita.inspect.row_counts import find_departures
+from partita.planning.facts import Build, Fingerprint
 
 
 def differences(counts, is_source=False):
     """By position, for days given as (rows in, rows out)."""
-    first, recipe = date(2025, 1, 1), Recipe("v1", "", "")
+    first, recipe = date(2025, 1, 1), Fingerprint("v1", "", "")
     builds = [
         Build(n, first + timedelta(n), recipe, BuildFile("", "", out, ()), rows_in=rows_in)
         for n, (rows_in, out) in enumerate(counts)

@@ -6,7 +6,7 @@ from decimal import Decimal
 import duckdb
 import pytest
 
-from partita.reports.results import as_csv, as_json_list, as_json_object, as_table
+from partita.reports.query_output import as_csv, as_json_list, as_json_object, as_table
 
 
 @pytest.fixture(scope="module")

@@ -11,23 +11,23 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import Response
 
-from partita.errors import PartitaError, UsageError
-from partita.flows import busy_retries, handoff
-from partita.jobs import BuildDay, BuildJob, Site
-from partita.pipeline.values import Kind, Table
-from partita.records import Failed
-from partita.request import Command
+from partita.core.errors import PartitaError, UsageError
+from partita.core.records import Failed
+from partita.core.request import Command
+from partita.flows.service import busy_retries, handoff
+from partita.jobs import BuildJob, BuildSpec, ExecutionContext
+from partita.pipeline.spec import Kind, Table
 from partita.storage.store import Store
 from partita.tasks import TELEMETRY_OFF
-from partita.tasks.work import DaysWork
+from partita.tasks.attempts import DaysWork
 from tests.support.prefect_server import Shell
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
 NOW = datetime(2026, 5, 4, 23, 59, 58, tzinfo=UTC)
 MAY = [date(2026, 5, day) for day in (1, 2, 3)]
-SITE = Site(Store(Path("store")), "UTC")
-JOB = BuildJob(SITE, Table("sales", Kind.PARTITIONED, True), tuple(BuildDay(day) for day in MAY))
+SITE = ExecutionContext(Store(Path("store")), "UTC")
+JOB = BuildJob(SITE, Table("sales", Kind.PARTITIONED, True), tuple(BuildSpec(day) for day in MAY))
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,7 @@ def prefect_home(tmp_path, monkeypatch):
     ],
 )
 def test_the_scheduled_time_decides_the_day_unless_it_is_still_to_come(ahead, by_schedule, counts):
-    from partita.flows.performing import moment_of
+    from partita.flows.common import moment_of
 
     flow_run = SimpleNamespace(expected_start_time=NOW + ahead, auto_scheduled=by_schedule)
 
@@ -53,7 +53,7 @@ def test_the_scheduled_time_decides_the_day_unless_it_is_still_to_come(ahead, by
 
 
 def test_a_run_has_a_name_that_prefect_takes_even_if_its_pipeline_cannot_be_read(tmp_path):
-    from partita.flows.naming import run_name
+    from partita.flows.run_names import run_name
 
     assert run_name(Command.ROLLBACK, tmp_path / "R&D", {"run_id": "a/b"}, NOW) == "rollback R-D a-b"
 
@@ -90,14 +90,14 @@ def test_a_mistake_in_the_pipeline_ends_the_run_without_a_retry():
 
 
 def test_dask_without_its_extra_and_a_wrong_number_of_workers_get_messages(monkeypatch):
-    from partita.tasks.steps import open_steps
+    from partita.tasks.executor import open_executor
 
     monkeypatch.setitem(sys.modules, "prefect_dask.task_runners", None)
     monkeypatch.setenv("PARTITA_DASK_ADDRESS", "tcp://127.0.0.1:1")
-    with pytest.raises(PartitaError, match="`cluster` extra"), open_steps():
+    with pytest.raises(PartitaError, match="`cluster` extra"), open_executor():
         pass
     monkeypatch.setenv("PARTITA_WORKERS", "0")
-    with pytest.raises(UsageError, match="PARTITA_WORKERS is '0'"), open_steps():
+    with pytest.raises(UsageError, match="PARTITA_WORKERS is '0'"), open_executor():
         pass
 
 

@@ -4,9 +4,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from partita.pipeline.deployments import prefect_yaml
-from partita.pipeline.loading import read_settings
-from partita.request import Command
+from partita.core.request import Command
+from partita.pipeline.loader import read_settings
+from partita.pipeline.prefect_yaml import prefect_yaml
 from tests.service.helpers import partita
 from tests.support.project import ROOT, Project
 

@@ -2,14 +2,14 @@
 
 from datetime import date
 
-from partita.expectations.gate import judge
-from partita.jobs import GateDay, GateJob, Input, Piece, Site
-from partita.partition import Partition
-from partita.pipeline.values import Kind, Suite, Table
-from partita.records import BuildFile
-from partita.sqltext import identifier, literal
+from partita.core.partition import Partition
+from partita.core.records import BuildFile
+from partita.core.sql import identifier, literal
+from partita.expectations.gate import validate_builds
+from partita.jobs import ExecutionContext, GateJob, GateSpec, Input, Piece
+from partita.pipeline.spec import Kind, Suite, Table
+from partita.storage.session import open_session
 from partita.storage.store import Store
-from partita.storage.workbench import open_workbench
 
 MAY_1 = date(2025, 5, 1)
 
@@ -29,11 +29,11 @@ def select(**columns):
 
 class Gating:
     def __init__(self, folder, timezone="Europe/Rome"):
-        self.site = Site(Store(folder), timezone)
+        self.context = ExecutionContext(Store(folder), timezone)
 
     def builds(self, *selects):
         files = []
-        with open_workbench(self.site) as bench:
+        with open_session(self.context) as bench:
             for text in selects:
                 written = bench.write(text)
                 sha256, _ = bench.store.keep_written(written.path)
@@ -42,7 +42,7 @@ class Gating:
 
     def days(self, *selects):
         """One day for each SELECT, from the first of May."""
-        return [GateDay(Partition.shift(MAY_1, n), file) for n, file in enumerate(self.builds(*selects))]
+        return [GateSpec(Partition.shift(MAY_1, n), file) for n, file in enumerate(self.builds(*selects))]
 
     def other(self, name, text, day=None):
         [file] = self.builds(text)
@@ -50,11 +50,11 @@ class Gating:
 
     def job(self, checks, days):
         table = Table("orders", Kind.PARTITIONED, days[0].day is not None, suite=Suite(checks=tuple(checks)))
-        return GateJob(self.site, table, tuple(days))
+        return GateJob(self.context, table, tuple(days))
 
     def results(self, text, *checks, day=MAY_1, **facts):
         [file] = self.builds(text)
-        [verdict] = judge(self.job(checks, [GateDay(day, file, **facts)]))
+        [verdict] = validate_builds(self.job(checks, [GateSpec(day, file, **facts)]))
         return verdict.results
 
     def result(self, text, one_check, **facts):

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import yaml
 
-from partita.engine.decisions import decide
-from partita.engine.inspection import status
-from partita.engine.querying import open_published
-from partita.engine.runs import execute
-from partita.engine.steps import PlainSteps
-from partita.engine.workspace import open_workspace
-from partita.partition import Partition
-from partita.request import Command, Request
+from partita.core.partition import Partition
+from partita.core.request import Command, Request
+from partita.engine.executor import LocalExecutor
+from partita.engine.run import execute
+from partita.inspect.query import open_published
+from partita.inspect.status import status
+from partita.maintenance.overrides import decide
+from partita.workspace.workspace import open_workspace
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,7 +58,7 @@ class Project:
 
     def execute(self, command, steps=None, run_id=None, observer=None, **options):
         request = self.request(command, **options)
-        return execute(self.folder, request, steps or PlainSteps(), run_id or str(uuid.uuid4()), observer)
+        return execute(self.folder, request, steps or LocalExecutor(), run_id or str(uuid.uuid4()), observer)
 
     def run(self, day=None, **options):
         return self.execute(Command.RUN, day=day, **options)

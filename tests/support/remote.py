@@ -2,13 +2,13 @@
 
 import pyarrow.parquet as pq
 
-from partita.jobs import BuildDay, FetchJob, Site
-from partita.pipeline.loading import load_pipeline
-from partita.records import Delivery, Failed
-from partita.sources.fetching import fetch_deliveries
-from partita.sources.reading import read
+from partita.core.records import Delivery, Failed
+from partita.jobs import BuildSpec, ExecutionContext, FetchJob
+from partita.pipeline.loader import load_pipeline
+from partita.sources.fetch import fetch_deliveries
+from partita.sources.read import read
+from partita.storage.session import open_session
 from partita.storage.store import Store
-from partita.storage.workbench import open_workbench
 from tests.support.project import as_day
 
 
@@ -17,11 +17,11 @@ class Feed:
         project.configure(start="2025-01-01", timezone=timezone, sources={"feed": source})
         self.folder = project.folder
         self.table = load_pipeline(project.folder).tables["feed"]
-        self.site = Site(Store(project.folder / ".partita" / "store"), timezone)
+        self.context = ExecutionContext(Store(project.folder / ".partita" / "store"), timezone)
 
     def fetch(self, *days, previous=None):
         days = tuple(map(as_day, days))
-        results = fetch_deliveries(FetchJob(self.site, self.table, self.folder, days, previous=previous))
+        results = fetch_deliveries(FetchJob(self.context, self.table, self.folder, days, previous=previous))
         assert tuple(result.day for result in results) == days
         return results
 
@@ -34,8 +34,8 @@ class Feed:
         assert isinstance(delivery, Delivery), delivery.error
         if not delivery.digest:
             return None
-        with open_workbench(self.site) as bench:
-            [produced] = read(self.table, [BuildDay(delivery.day, delivery)], bench)
+        with open_session(self.context) as bench:
+            [produced] = read(self.table, [BuildSpec(delivery.day, delivery)], bench)
             assert not isinstance(produced, Failed), produced.error
             self.set_aside = produced.rows_dropped
             return sorted((tuple(row.values()) for row in pq.read_table(produced.written.path).to_pylist()), key=repr)
@@ -50,7 +50,7 @@ class Feed:
     def kept(self, delivery):
         """The rows of a delivery's one Parquet part, as raw has them."""
         [part] = delivery.parts
-        return pq.read_table(self.site.store.raw(part.sha256)).to_pylist()
+        return pq.read_table(self.context.store.raw(part.sha256)).to_pylist()
 
 
 def refusal(result, transient=False):

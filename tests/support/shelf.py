@@ -5,14 +5,14 @@ from itertools import count
 
 import psycopg
 
-from partita.catalog import Catalog, PublishedBuild
-from partita.jobs import Site
-from partita.partition import Partition
+from partita.core.partition import Partition
+from partita.core.records import BuildFile
+from partita.jobs import ExecutionContext
 from partita.pipeline.settings import TargetSettings
-from partita.records import BuildFile
 from partita.storage.durable import sha256_of
+from partita.storage.session import open_session
 from partita.storage.store import Store, build_key
-from partita.storage.workbench import open_workbench
+from partita.targets.catalog import Catalog, PublishedBuild
 from partita.targets.kinds import open_target
 from tests.support.project import as_day
 
@@ -27,21 +27,21 @@ class Shelf:
     def __init__(self, folder, name="shop", store=None):
         self.folder, self.name = folder, name
         folder.mkdir(parents=True, exist_ok=True)
-        self.site = Site(store or Store(folder / ".partita" / "store"), "Europe/Rome")
+        self.context = ExecutionContext(store or Store(folder / ".partita" / "store"), "Europe/Rome")
         self.tables, self.history, self.keys, self.checks = {}, {}, {}, {}
         self.removals = frozenset()
         self.numbers = count(1)
 
     def move(self, folder):
         self.folder = self.folder.rename(folder)
-        self.site = replace(self.site, store=Store(folder / ".partita" / "store"))
+        self.context = replace(self.context, store=Store(folder / ".partita" / "store"))
 
     def publish(self, table, day, select, version="v1", **facts):
-        with open_workbench(self.site) as bench:
+        with open_session(self.context) as bench:
             written = bench.write(select)
             sha256 = sha256_of(written.path)
             key = build_key(Partition(table, as_day(day)), sha256)
-            self.site.store.put(written.path, key)
+            self.context.store.put(written.path, key)
         number = next(self.numbers)
         file = BuildFile(key, sha256, written.rows, written.columns)
         build = PublishedBuild(number, as_day(day), file, version, f"run-{number}")._replace(**facts)
@@ -68,7 +68,7 @@ class Shelf:
         )
 
     def target(self, **settings):
-        return open_target(TargetSettings(**settings), self.folder, self.site)
+        return open_target(TargetSettings(**settings), self.folder, self.context)
 
     def load(self, target):
         """Load, and hold the target to knowing afterwards that it is current."""

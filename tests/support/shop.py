@@ -2,7 +2,7 @@
 
 import json
 
-from partita.engine.steps import PlainSteps
+from partita.engine.executor import LocalExecutor
 from tests.support.project import Project
 
 DAYS = ["2025-05-01", "2025-05-02", "2025-05-03", "2025-05-04"]
@@ -57,7 +57,7 @@ def on(day, *tables):
     return [f"{table}/{day}" for table in tables]
 
 
-class WatchedSteps(PlainSteps):
+class WatchedSteps(LocalExecutor):
     """Lists what is built anew, and calls `before_gate` with each gated table."""
 
     def __init__(self, before_gate=lambda table: None):

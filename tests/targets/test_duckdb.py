@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import duckdb
 import pytest
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
 from tests.support.shelf import MAY_1, MAY_2, Shelf, ids
 
 

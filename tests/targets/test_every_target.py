@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
 from tests.support.shelf import MAY_1, MAY_2, MAY_3, ids
 
 
@@ -147,7 +147,7 @@ def test_rare_types_load_over_several_days(shelf, target, reader, point):
 
 
 def test_a_build_that_is_gone_from_the_store_is_a_plain_error(shelf, target):
-    shelf.site.store.delete(shelf.publish("orders", MAY_1, ids(1)).file.key)
+    shelf.context.store.delete(shelf.publish("orders", MAY_1, ids(1)).file.key)
 
     with pytest.raises(PartitaError, match="partita verify"):
         target.load(shelf.catalog)
@@ -158,7 +158,7 @@ def test_a_build_that_is_gone_from_the_store_is_a_plain_error(shelf, target):
 def test_a_damaged_build_is_not_loaded(shelf, target):
     other = shelf.publish("other", MAY_1, ids(9))
     build = shelf.publish("orders", MAY_1, ids(1))
-    shutil.copyfile(shelf.site.store.local(other.file.key), shelf.site.store.local(build.file.key))
+    shutil.copyfile(shelf.context.store.local(other.file.key), shelf.context.store.local(build.file.key))
 
     with pytest.raises(PartitaError, match=build.file.key):
         target.load(shelf.catalog)

@@ -7,12 +7,12 @@ import time
 import duckdb
 import pytest
 
-from partita.engine.adopting import adopt
-from partita.engine.collecting import collect
-from partita.engine.inspection import plan
-from partita.engine.steps import PlainSteps
-from partita.errors import PartitaError
-from partita.request import Command
+from partita.core.errors import PartitaError
+from partita.core.request import Command
+from partita.engine.executor import LocalExecutor
+from partita.inspect.status import plan
+from partita.maintenance.adopt import adopt
+from partita.maintenance.gc import collect
 from tests.support.project import Project, failed
 from tests.support.shelf import MAY_1, MAY_2, query
 from tests.targets.conftest import Reader
@@ -100,7 +100,7 @@ def test_a_copy_that_missed_a_rollback_is_refused_until_it_adopts_the_target(pro
 
 
 def test_a_target_taken_during_a_run_is_not_loaded(project, shared):
-    class Overtaken(PlainSteps):
+    class Overtaken(LocalExecutor):
         def load(self, job):
             clone.run(MAY_1)
             return super().load(job)

@@ -8,8 +8,8 @@ import pandas
 import pyarrow.dataset
 import pytest
 
-from partita.errors import PartitaError
-from partita.records import CheckResult
+from partita.core.errors import PartitaError
+from partita.core.records import CheckResult
 from partita.storage.durable import sha256_of
 from tests.support.shelf import MAY_1, MAY_2, MAY_3, Shelf, ids
 
@@ -121,7 +121,7 @@ def test_a_harmed_folder_heals_and_the_store_is_untouched(shelf, target, out, ha
     shelf.load(target)
     assert read(out / "orders") == [5]
     assert manifest(out / DAY)["sha256"] == sha256_of(out / DAY / "data.parquet")
-    assert shelf.site.store.sha256(build.file.key) == build.file.sha256
+    assert shelf.context.store.sha256(build.file.key) == build.file.sha256
 
 
 def test_a_copied_folder_is_checked_but_not_rewritten(shelf, target, out):

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from partita.errors import PartitaError, TransientError, UsageError
+from partita.core.errors import PartitaError, TransientError, UsageError
 from tests.support.postgres import free_port
 from tests.support.shelf import MAY_1, MAY_2, Shelf, ids, query
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from partita.errors import PartitaError, TransientError
+from partita.core.errors import PartitaError, TransientError
 from partita.targets.postgres import target as loading
 from tests.support.postgres import find_binaries
 from tests.support.shelf import MAY_1, MAY_2, ids, query

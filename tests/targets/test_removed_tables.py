@@ -2,11 +2,11 @@
 
 import pytest
 
-from partita.engine.collecting import collect
-from partita.engine.inspection import plan
-from partita.engine.runs import preview
-from partita.errors import PartitaError
-from partita.request import Command
+from partita.core.errors import PartitaError
+from partita.core.request import Command
+from partita.engine.run import preview
+from partita.inspect.status import plan
+from partita.maintenance.gc import collect
 from tests.support.project import failed
 from tests.support.shelf import MAY_1, query
 

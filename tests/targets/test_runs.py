@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from partita.engine.steps import PlainSteps
+from partita.engine.executor import LocalExecutor
 from tests.support.postgres import find_binaries
 from tests.support.project import failed, published
 from tests.support.shelf import MAY_1, MAY_2, query
@@ -68,7 +68,7 @@ def test_c27_a_load_that_is_rejected_fails_the_run_and_the_next_heals_it(project
 
 
 def test_c28_a_run_that_dies_just_after_an_append_commits_adds_nothing_twice(project, postgres_url):
-    class DiesAfterLoading(PlainSteps):
+    class DiesAfterLoading(LocalExecutor):
         def load(self, job):
             super().load(job)
             raise KeyboardInterrupt

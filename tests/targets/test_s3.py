@@ -11,7 +11,7 @@ import duckdb
 import pyarrow.parquet
 import pytest
 
-from partita.errors import PartitaError, TransientError, UsageError
+from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.storage.bucket import Bucket
 from partita.storage.opening import open_store
 from partita.storage.store import raw_key

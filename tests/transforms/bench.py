@@ -3,17 +3,17 @@
 import textwrap
 from datetime import date
 
-from partita.jobs import BuildDay, Input, Piece, Site
-from partita.partition import Partition
+from partita.core.partition import Partition
+from partita.core.records import BuildFile, Built, Failed
+from partita.core.schema import unite
+from partita.core.sql import literal
+from partita.jobs import BuildSpec, ExecutionContext, Input, Piece
 from partita.pipeline.settings import ModelSettings
-from partita.pipeline.values import Kind, PythonCode, PythonModule, SqlCode, Table
-from partita.records import BuildFile, Built, Failed
-from partita.schema import unite
-from partita.sqltext import literal
+from partita.pipeline.spec import Kind, PythonCode, PythonModule, SqlCode, Table
 from partita.storage.durable import sha256_of
+from partita.storage.session import open_session
 from partita.storage.slices import select_seen
 from partita.storage.store import Store, build_key
-from partita.storage.workbench import open_workbench
 from partita.transforms.kinds import transform
 
 
@@ -66,7 +66,7 @@ class Bench:
 
     @classmethod
     def open(cls, folder, timezone="UTC"):
-        with open_workbench(Site(Store(folder), timezone)) as workbench:
+        with open_session(ExecutionContext(Store(folder), timezone)) as workbench:
             yield cls(workbench)
 
     def keep(self, written):
@@ -101,7 +101,7 @@ class Bench:
         return Built(result.day, file, result.rows_in, result.rows_dropped, 0, companion, result.timeline, result.notes)
 
     def build(self, table, day, *inputs, base=None):
-        [result] = self.build_days(table, [BuildDay(day, inputs=inputs, base=base)])
+        [result] = self.build_days(table, [BuildSpec(day, inputs=inputs, base=base)])
         return result
 
     def build_keyed(self, table, pieces, base=None):

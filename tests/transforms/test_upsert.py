@@ -4,8 +4,8 @@ from itertools import permutations
 
 import pytest
 
-from partita.jobs import BuildDay
-from partita.pipeline.values import Kind, Table
+from partita.jobs import BuildSpec
+from partita.pipeline.spec import Kind, Table
 from tests.transforms.bench import as_of, keyed_model, may, seen, sql_model
 
 BY_REV = keyed_model("upsert", key=["id"], order_by=["rev"])
@@ -79,7 +79,7 @@ def test_the_same_digits_in_another_type_are_a_change_for_readers(bench):
 
 def test_a_partitioned_model_sees_the_table_as_it_stood_on_its_day(bench):
     built = bench.build_keyed(BY_DAY, days(bench, ORDER, [(7, 1, "open")], [], [(7, 2, "paid"), (8, 1, "open")]))
-    reads = [BuildDay(may(n), inputs=(as_of("orders", built),)) for n in (1, 2, 3)]
+    reads = [BuildSpec(may(n), inputs=(as_of("orders", built),)) for n in (1, 2, 3)]
 
     facts = bench.build_days(sql_model("from orders"), reads)
 
@@ -98,7 +98,7 @@ def test_a_dated_upsert_files_each_row_under_its_own_day_in_the_pipelines_zone(b
 
     after = bench.build_keyed(DATED, [returned], before)
     whole = as_of("out.all", after)
-    split = bench.build_days(Table("out", Kind.SPLIT, True), [BuildDay(may(n), inputs=(whole,)) for n in (1, 2, 3)])
+    split = bench.build_days(Table("out", Kind.SPLIT, True), [BuildSpec(may(n), inputs=(whole,)) for n in (1, 2, 3)])
 
     assert [bench.rows(day, "id, status") for day in split] == [[(1, "returned")], [(2, "paid")], []]
     assert [old == new for old, new in zip(before.timeline, after.timeline, strict=True)] == [False, True]

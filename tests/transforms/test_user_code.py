@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from partita.errors import PartitaError
-from partita.pipeline.user_code import explain_exception, load_function
+from partita.core.errors import PartitaError
+from partita.pipeline.python_loader import explain_exception, load_function
 from tests.transforms.bench import python_code
 
 

@@ -28,7 +28,7 @@ def main() -> int:
     except Exception:
         import traceback
 
-        from partita.redaction import redact
+        from partita.core.redaction import redact
 
         sys.stderr.write(redact(traceback.format_exc()))
         return 1

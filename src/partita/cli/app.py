@@ -7,16 +7,16 @@ from typing import Annotated
 import typer
 from typer.main import get_command
 
-from partita.cli import INTERRUPTED, building, looking, upkeep
+from partita.cli import INTERRUPTED, admin, read, write
 from partita.cli.output import complain, say, say_json
-from partita.errors import PartitaError, UsageError
+from partita.core.errors import PartitaError, UsageError
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
     for command in (
-        *(upkeep.init, building.run, building.backfill, building.reprocess, building.rollback),
-        *(looking.plan, looking.status, looking.history, looking.explain, looking.query, looking.report),
-        *(upkeep.accept, upkeep.skip, building.check, upkeep.verify, upkeep.gc, upkeep.adopt, upkeep.serve),
+        *(admin.init, write.run, write.backfill, write.reprocess, write.rollback),
+        *(read.plan, read.status, read.history, read.explain, read.query, read.report),
+        *(admin.accept, admin.skip, write.check, admin.verify, admin.gc, admin.adopt, admin.serve),
     )
 }
 

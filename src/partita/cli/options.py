@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from partita.errors import UsageError
-from partita.request import Command, Request
+from partita.core.errors import UsageError
+from partita.core.request import Command, Request
 
 HERE = Path()
 

@@ -9,8 +9,8 @@ from typing import TextIO
 
 import typer
 
-from partita.errors import PartitaError
-from partita.redaction import redact
+from partita.core.errors import PartitaError
+from partita.core.redaction import redact
 from partita.reports.text import printable
 
 _COLOURS = {

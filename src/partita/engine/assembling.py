@@ -8,18 +8,18 @@ from itertools import pairwise
 from math import ceil
 from typing import TypeVar
 
-from partita.engine import steps
+from partita.core.errors import PartitaError
+from partita.core.partition import Day
+from partita.core.records import Built, Failed
+from partita.core.schema import NULL_TYPE, Columns, unite
+from partita.engine import executor
 from partita.engine.mixed_columns import PartialColumns, check_columns, passed_on
-from partita.errors import PartitaError
-from partita.jobs import BuildDay, BuildJob, DayFacts, GateDay, Input, Piece, Site
-from partita.partition import Day
-from partita.pipeline.values import Table
-from partita.planning.facts import Build, Recipe
-from partita.planning.inputs import Read, Role, digest_of_days, role_of
+from partita.jobs import BuildJob, BuildSpec, DayFacts, ExecutionContext, GateSpec, Input, Piece
+from partita.pipeline.spec import Table
+from partita.planning.dependencies import Read, Role, digest_of_days, role_of
+from partita.planning.facts import Build, Fingerprint
 from partita.planning.planner import Planner, Work
-from partita.records import Built, Failed
-from partita.registry.writing import Lineage
-from partita.schema import NULL_TYPE, Columns, unite
+from partita.registry.writer import Lineage
 
 T = TypeVar("T")
 CHUNK_DAYS = 92
@@ -38,22 +38,22 @@ def chunks(items: Sequence[T], workers: int, most: int = CHUNK_DAYS) -> list[tup
     return [tuple(items[start:end]) for start, end in pairwise(edges)]
 
 
-def site_for(site: Site, jobs: int, workers: int) -> Site:
+def site_for(context: ExecutionContext, jobs: int, workers: int) -> ExecutionContext:
     """A lone job may use every core. Side by side, one thread each is faster."""
-    return replace(site, threads=workers) if jobs == 1 else site
+    return replace(context, threads=workers) if jobs == 1 else context
 
 
 class Assembler:
-    def __init__(self, planner: Planner, table: Table, site: Site) -> None:
-        self._planner, self._table, self._site = planner, table, site
+    def __init__(self, planner: Planner, table: Table, context: ExecutionContext) -> None:
+        self._planner, self._table, self._context = planner, table, context
         self._inputs = planner.inputs(table)
         self._whole_inputs: dict[tuple[str, Role], Input] = {}
         self._partial: dict[Day, PartialColumns] = {}
         self._empty_columns: dict[str, Columns] = {}
 
-    def build_day(self, work: Work, leftover: Build | None = None, incremental: bool = True) -> BuildDay:
+    def build_day(self, work: Work, leftover: Build | None = None, incremental: bool = True) -> BuildSpec:
         published = work.standing.published
-        item = BuildDay(work.day, published=published.file if published else None)
+        item = BuildSpec(work.day, published=published.file if published else None)
         if leftover:
             item = replace(item, leftover=leftover.as_built())
         if self._table.source:
@@ -91,7 +91,7 @@ class Assembler:
         build = build._replace(timeline=built.timeline, details=json.dumps(details, default=str))
         return build, [self._lineage(read, work.day) for read in work.reads]
 
-    def gate_days(self, builds: Sequence[Build]) -> list[GateDay]:
+    def gate_days(self, builds: Sequence[Build]) -> list[GateSpec]:
         suite = self._table.suite
         history = self._history(builds) if suite.days_back else []
         items = []
@@ -99,7 +99,7 @@ class Assembler:
             end = bisect_left(history, build.day, key=lambda facts: facts.day) if build.day else 0
             earlier = tuple(history[max(0, end - suite.days_back) : end])
             others = self._seen(self._inputs.checked_against(build.day))
-            items.append(GateDay(build.day, build.file, build.notes, others, earlier))
+            items.append(GateSpec(build.day, build.file, build.notes, others, earlier))
         return items
 
     def _history(self, newest: Sequence[Build]) -> list[DayFacts]:
@@ -116,10 +116,10 @@ class Assembler:
         """How many of the feed's days the published build covers, if only later ones have been added since."""
         [read] = work.reads
         builds, covered = self._inputs.builds(read), json.loads(published.details).get("days", 0)
-        before = Recipe(work.standing.recipe.version, f"{read.table}={digest_of_days(builds[:covered])}", "")
+        before = Fingerprint(work.standing.recipe.version, f"{read.table}={digest_of_days(builds[:covered])}", "")
         files = [file for file in (published.file, published.companion) if file]
         intact = covered < len(builds) and published.recipe == before
-        return covered if intact and all(self._site.store.is_intact(file.key) for file in files) else 0
+        return covered if intact and all(self._context.store.is_intact(file.key) for file in files) else 0
 
     def _builds_by_table(self, reads: Sequence[Read]) -> dict[str, list[Build]]:
         builds: dict[str, list[Build]] = {}
@@ -168,7 +168,7 @@ class Assembler:
             return self._columns_of_nothing(parents[0])
         inputs = tuple(Input(each.name, each.dated, (), self._columns_of_nothing(each)) for each in parents)
         day = self._planner.pipeline.start if table.dated else None
-        [result] = steps.build(BuildJob(self._site, table, (BuildDay(day, inputs=inputs),)))
+        [result] = executor.build(BuildJob(self._context, table, (BuildSpec(day, inputs=inputs),)))
         if isinstance(result, Failed):
             raise PartitaError(f"{table.shown_name} has no rows, and its columns cannot be told: {result.error}")
         return result.file.columns

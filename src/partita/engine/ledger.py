@@ -3,12 +3,12 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from partita.partition import Partition
-from partita.pipeline.values import HIDDEN_SUFFIX
+from partita.core.partition import Partition
+from partita.core.records import CheckResult
+from partita.core.redaction import redact
+from partita.core.request import CheckSummary, FailedEntry
+from partita.pipeline.spec import HIDDEN_SUFFIX
 from partita.planning.facts import Failure, Stage
-from partita.records import CheckResult
-from partita.redaction import redact
-from partita.request import CheckSummary, FailedEntry
 
 _FAILURES_SHOWN = 20
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from partita.errors import PartitaError
-from partita.partition import Partition
+from partita.core.errors import PartitaError
+from partita.core.partition import Partition
+from partita.core.schema import Columns
 from partita.pipeline.column_use import column_use
-from partita.pipeline.values import Table
+from partita.pipeline.spec import Table
 from partita.planning.facts import Build
-from partita.schema import Columns
 
 PartialColumns = dict[str, str]
 """By a column's name in lower case, the table and days that lack it."""

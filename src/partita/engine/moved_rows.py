@@ -3,26 +3,26 @@
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 
-from partita.engine.building import produce
-from partita.jobs import BuildDay, Site
-from partita.partition import Day, Partition
-from partita.pipeline.values import Table
+from partita.core.partition import Day, Partition
+from partita.core.records import BuildFile, Delivery
+from partita.core.schema import Columns
+from partita.core.sql import identifier
+from partita.engine.build import produce
+from partita.jobs import BuildSpec, ExecutionContext
+from partita.pipeline.spec import Table
+from partita.planning.dependencies import Standings
 from partita.planning.facts import Build, TableFacts
-from partita.planning.inputs import Standings
-from partita.planning.standing import Need, State
-from partita.records import BuildFile, Delivery
-from partita.schema import Columns
-from partita.sqltext import identifier
+from partita.planning.status import PartitionState, RebuildReason
 from partita.storage.relations import scan, select_files
+from partita.storage.session import DuckDBSession, Produced, ScratchFile, open_session
 from partita.storage.store import raw_key
-from partita.storage.workbench import Produced, Workbench, Written, open_workbench
 
 _LOST_DAYS_COMPARED = 31
 """A source that keeps only its recent days has lost all the others, and those it lost last are the newest."""
 
 
 def torn_days(
-    table: Table, facts: TableFacts, before: Standings, passed: Mapping[Day, Build], site: Site
+    table: Table, facts: TableFacts, before: Standings, passed: Mapping[Day, Build], context: ExecutionContext
 ) -> dict[Day, str]:
     """The days among those that `passed` which cannot be published without another, and why."""
     assert table.source is not None
@@ -36,15 +36,18 @@ def torn_days(
     left = {
         day: each
         for day, each in before.items()
-        if day and day not in passed and not each.sight.nothing and (each.sight.lost or each.need is Need.SOURCE)
+        if day
+        and day not in passed
+        and not each.sight.nothing
+        and (each.sight.lost or each.need is RebuildReason.SOURCE)
     }
-    unbuilt = [day for day, each in before.items() if day and day not in passed and each.need is Need.MISSING]
-    unbuilt = [day for day in unbuilt if before[day].sight.dated and before[day].state is not State.SKIPPED]
+    unbuilt = [day for day, each in before.items() if day and day not in passed and each.need is RebuildReason.MISSING]
+    unbuilt = [day for day in unbuilt if before[day].sight.dated and before[day].state is not PartitionState.SKIPPED]
     if not changed or not (left or (unbuilt and any(before[day].published for day in changed))):
         return {}
-    with open_workbench(site) as bench:
-        rows = _Comparison(table, facts, before, changed, bench)
-        lost = [day for day, each in left.items() if each.sight.lost and each.state is not State.SKIPPED]
+    with open_session(context) as session:
+        rows = _Comparison(table, facts, before, changed, session)
+        lost = [day for day, each in left.items() if each.sight.lost and each.state is not PartitionState.SKIPPED]
         for day in reversed(lost[-_LOST_DAYS_COMPARED:]):
             if rows.has_left_a_gap(day) or rows.has_moved_whole(day):
                 return dict.fromkeys(changed, _explain_loss(table, day))
@@ -58,10 +61,10 @@ class _Comparison:
     """Compares the changed days' rows with those of other days, without the date, which is what a move changes."""
 
     def __init__(
-        self, table: Table, facts: TableFacts, before: Standings, changed: Mapping[Day, Build], bench: Workbench
+        self, table: Table, facts: TableFacts, before: Standings, changed: Mapping[Day, Build], session: DuckDBSession
     ) -> None:
         assert table.source is not None
-        self._table, self._source, self._facts, self._bench = table, table.source, facts, bench
+        self._table, self._source, self._facts, self._session = table, table.source, facts, session
         self._published = {day: each.published for day, each in before.items() if each.published}
         self._names = [name for name in table.source.columns if name != table.source.date_column]
         self._places = {place for day in changed for place in self._places_on(day)}
@@ -90,12 +93,12 @@ class _Comparison:
         """Those of these unpublished deliveries that give a row to a changed day, or take one from it."""
         delivered = self._facts.delivered()
         deliveries = [Delivery(day, "", delivered[day].parts) for day in days]
-        stored = [each for each in deliveries if all(self._bench.store.exists(raw_key(p.sha256)) for p in each.parts)]
-        items = [BuildDay(each.day, each) for each in stored]
-        read = {each.day: each for each in produce(self._table, items, self._bench) if isinstance(each, Produced)}
+        stored = [each for each in deliveries if all(self._session.store.exists(raw_key(p.sha256)) for p in each.parts)]
+        items = [BuildSpec(each.day, each) for each in stored]
+        read = {each.day: each for each in produce(self._table, items, self._session) if isinstance(each, Produced)}
         return [day for day in days if self._trades(day, read[day].written if day in read else None)]
 
-    def _trades(self, day: date, now: Written | None) -> bool:
+    def _trades(self, day: date, now: ScratchFile | None) -> bool:
         old, gained = self._published_rows([day]), f"({self._new} EXCEPT ALL {self._old})"
         shares_a_file = bool(self._places & self._places_on(day))
         if now is None:
@@ -112,14 +115,14 @@ class _Comparison:
 
     def _published_rows(self, days: Iterable[Day]) -> str:
         builds = (self._published[day] for day in days if day in self._published)
-        return self._rows(build for build in builds if self._bench.store.is_intact(build.file.key))
+        return self._rows(build for build in builds if self._session.store.is_intact(build.file.key))
 
     def _rows(self, builds: Iterable[Build]) -> str:
         by_schema: dict[Columns, list[BuildFile]] = {(): []}
         for build in builds:
             by_schema.setdefault(build.file.columns, []).append(build.file)
         selects = [
-            self._select(f"({select_files(self._bench.store, files, schema, {})})" if files else "range(0)", schema)
+            self._select(f"({select_files(self._session.store, files, schema, {})})" if files else "range(0)", schema)
             for schema, files in by_schema.items()
         ]
         return f"({' UNION ALL '.join(selects)})"
@@ -131,7 +134,7 @@ class _Comparison:
         return f"SELECT {', '.join(['true', *fields])} FROM {rows}"
 
     def _exists(self, select: str) -> bool:
-        return bool(self._bench.db.execute(f"SELECT 1 FROM ({select}) LIMIT 1").fetchall())
+        return bool(self._session.db.execute(f"SELECT 1 FROM ({select}) LIMIT 1").fetchall())
 
     def _places_on(self, day: Day) -> set[str]:
         delivery = self._facts.delivered().get(day)

@@ -3,21 +3,21 @@
 from dataclasses import replace
 from datetime import date
 
-from partita.engine.uniting import clash_after_undo
-from partita.engine.workspace import Workspace
-from partita.errors import PartitaError, UsageError
-from partita.partition import Partition
+from partita.core.errors import PartitaError, UsageError
+from partita.core.partition import Partition
+from partita.core.request import Command, Request
+from partita.engine.column_types import clash_after_undo
 from partita.planning.planner import Planner
-from partita.planning.scope import Retry, scope_of
-from partita.planning.undo import Undo, plan_undo
-from partita.request import Command, Request
+from partita.planning.rollback import Undo, plan_undo
+from partita.planning.selection import Retry, scope_of
 from partita.storage.store import raw_key
+from partita.workspace.workspace import Workspace
 
 
 def prepare(workspace: Workspace, request: Request, run_id: str = "") -> tuple[Planner, Undo | None]:
     queried: list[date] | None = None
     if request.dates_from:
-        from partita.engine.querying import query_days
+        from partita.inspect.query import query_days
 
         queried = query_days(workspace, request.dates_from)
     planner = workspace.planner(scope_of(workspace.pipeline, request, queried))
@@ -44,7 +44,7 @@ def _run_to_undo(workspace: Workspace, request: Request) -> str:
 
 
 def _require_files(workspace: Workspace, planner: Planner, undo: Undo) -> None:
-    store, gone = workspace.site.store, []
+    store, gone = workspace.context.store, []
     for name, heads in undo.restored.items():
         facts = planner.snapshot.tables[name]
         for day, head in heads.items():

@@ -1,17 +1,17 @@
 """Puts right the damaged files of the store that a run has come upon."""
 
-from partita.engine.steps import Steps
-from partita.engine.tablework import RunContext
+from partita.engine.executor import Executor
+from partita.engine.scheduler import RunContext
 from partita.jobs import FetchJob
 from partita.planning.planner import can_be_rebuilt
 from partita.storage.store import raw_key
 
 
-def repair(run: RunContext, steps: Steps) -> bool:
+def repair(run: RunContext, steps: Executor) -> bool:
     """Restores raw files from their source, and marks builds to be made again. Says whether to try the rest again."""
     keys = {key for key, tried in run.damaged.items() if not tried}
     run.damaged.update(dict.fromkeys(keys, True))
-    store, repaired = run.workspace.site.store, False
+    store, repaired = run.workspace.context.store, False
     for name, table in run.planner.pipeline.tables.items() if keys else ():
         facts = run.planner.snapshot.tables[name]
         for day, standing in run.planner.standings[name].items():
@@ -31,7 +31,9 @@ def repair(run: RunContext, steps: Steps) -> bool:
             }
             if lost:
                 # Only for its effect on raw. What the source holds now is not recorded as a delivery.
-                job = FetchJob(run.workspace.site, table, run.planner.pipeline.folder, tuple(lost), (*lost.values(),))
+                job = FetchJob(
+                    run.workspace.context, table, run.planner.pipeline.folder, tuple(lost), (*lost.values(),)
+                )
                 list(steps.fetch([job]))
     restored = [key for key in keys if key.startswith("raw/") and store.is_intact(key)]
     if repaired or restored:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 
-from partita.pipeline.values import Table
+from partita.pipeline.spec import Table
 
 
 class ColumnUse(NamedTuple):

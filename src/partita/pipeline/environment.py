@@ -2,8 +2,8 @@
 
 import os
 
-from partita.errors import UsageError
-from partita.redaction import VARIABLE as VARIABLE
+from partita.core.errors import UsageError
+from partita.core.redaction import VARIABLE as VARIABLE
 
 
 def variable(name: str) -> str:

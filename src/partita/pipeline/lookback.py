@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
+from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_scopes import PARTITION, Scope, Value, count_days, line_of
-from partita.pipeline.syntax import SqlError
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
 _FILTER_LATER = (

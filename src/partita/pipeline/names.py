@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from partita import limits
-from partita.errors import UsageError, suggest
+from partita.core import limits
+from partita.core.errors import UsageError, suggest
 
 RESERVED_COLUMNS = ("_partition", "_version", "_run_id", "_file")
 

@@ -5,15 +5,15 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from partita import limits
-from partita.errors import suggest
-from partita.pipeline import scalars
-from partita.pipeline.columntypes import normalise_type
-from partita.pipeline.scalars import Refusal
+from partita.core import limits
+from partita.core.errors import suggest
+from partita.pipeline import setting_types
+from partita.pipeline.column_types import normalise_type
+from partita.pipeline.setting_types import Refusal
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 """A list, for which one entry alone may stand."""
-Date = Annotated[date, BeforeValidator(scalars.day)]
+Date = Annotated[date, BeforeValidator(setting_types.day)]
 Days = Annotated[int, Field(ge=0, le=limits.RANGE_DAYS)]
 _PAGING_FORMS = "Write link, none, {page: PARAM} or {cursor: PATH, param: PARAM}."
 
@@ -84,7 +84,7 @@ class SourceSettings(Settings):
     total: str | None = None
     paging: Paging | None = None
     allow_duplicates: bool = False
-    python: Annotated[str, AfterValidator(scalars.function)] | None = None
+    python: Annotated[str, AfterValidator(setting_types.function)] | None = None
 
     date_column: str | None = None
     capture: Literal["snapshot", "changes"] | None = None
@@ -98,7 +98,7 @@ class SourceSettings(Settings):
     late_days: Days = 3
     timeout_seconds: float = Field(default=60, gt=0)
     nulls: Texts = ()
-    encoding: Annotated[str, AfterValidator(scalars.encoding)] = "utf-8"
+    encoding: Annotated[str, AfterValidator(setting_types.encoding)] = "utf-8"
     decimal: Literal[".", ","] = "."
     thousands: Literal[",", ".", " ", "'"] | None = None
     format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx"] | None = None
@@ -143,11 +143,11 @@ class TargetSettings(Settings):
 
 
 class PipelineSettings(Settings):
-    name: Annotated[str, AfterValidator(scalars.pipeline_name)]
-    timezone: Annotated[str, AfterValidator(scalars.timezone)] = "UTC"
+    name: Annotated[str, AfterValidator(setting_types.pipeline_name)]
+    timezone: Annotated[str, AfterValidator(setting_types.timezone)] = "UTC"
     start: Date
     end: Date | None = None
-    schedule: Annotated[str, AfterValidator(scalars.cron)] | None = None
+    schedule: Annotated[str, AfterValidator(setting_types.cron)] | None = None
     vars: dict[str, Any] = {}
     sources: dict[str, SourceSettings] = {}
     models: dict[str, ModelSettings] = {}

@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 
 from sqlglot import exp
 
-from partita.pipeline.syntax import parse
-from partita.pipeline.values import Kind, Table
+from partita.pipeline.spec import Kind, Table
+from partita.pipeline.sql_parser import parse
 
 PARTITION = "_partition"
 _DAYS_IN = {"DAY": 1, "D": 1, "WEEK": 7, "MONTH": 28, "YEAR": 365}

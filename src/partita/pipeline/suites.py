@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from partita import limits
-from partita.errors import UsageError, suggest
-from partita.pipeline.documents import Bare, Document, LongFloat, Place, files_under, read_json, read_yaml
+from partita.core import limits
+from partita.core.errors import UsageError, suggest
+from partita.pipeline.files import Bare, Document, LongFloat, Place, files_under, read_json, read_yaml
 from partita.pipeline.names import Names
-from partita.pipeline.queries import Origin, read_query
-from partita.pipeline.values import Suite
+from partita.pipeline.spec import Suite
+from partita.pipeline.sql_inputs import Origin, read_query
 from partita.pipeline.versions import digest
 
 _REMARKS = ("id", "meta", "notes", "description", "rendered_content")

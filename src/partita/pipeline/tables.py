@@ -8,18 +8,18 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from partita.errors import UsageError, suggest
-from partita.pipeline.documents import Document, files_under, read_text
-from partita.pipeline.modules import Modules
+from partita.core.errors import UsageError, suggest
+from partita.pipeline.files import Document, files_under, read_text
 from partita.pipeline.names import Names, check_table_name
-from partita.pipeline.queries import Origin, read_query
-from partita.pipeline.rules import is_dated
+from partita.pipeline.python_imports import Modules
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
-from partita.pipeline.values import HIDDEN_SUFFIX, Definition, Kind, SqlCode, Table
+from partita.pipeline.spec import HIDDEN_SUFFIX, Definition, Kind, SqlCode, Table
+from partita.pipeline.sql_inputs import Origin, read_query
+from partita.pipeline.validation import is_dated
 from partita.pipeline.versions import define_model, define_source, fingerprint, terms_of
 
 if TYPE_CHECKING:
-    from partita.pipeline.templates import Templates
+    from partita.pipeline.jinja import Templates
 
 # Narrower than Jinja's own marks, so that plain SQL may hold LIKE '{%' or the array '{{1,2},{3,4}}'.
 _JINJA = re.compile(r"\{\{(?![^{}]*\} *, *\{)|\{%[-+]?\s*\w|\{#")
@@ -136,7 +136,7 @@ class TableReader:
 
     @cached_property
     def _templates(self) -> "Templates":
-        from partita.pipeline.templates import Templates
+        from partita.pipeline.jinja import Templates
 
         return Templates(self._folder, self._settings.vars, self.names, Names("source", self._settings.sources))
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from partita.pipeline.spec import Kind, Table
+from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_scopes import Condition, Less, Scope, Value, line_of, split_conditions
-from partita.pipeline.syntax import SqlError
-from partita.pipeline.values import Kind, Table
 
 _PICKS_ONE_ROW = (exp.Qualify, exp.Limit, exp.RowNumber, exp.Rank, exp.ArgMax, exp.First, exp.Last)
 

@@ -6,13 +6,13 @@ import hashlib
 import json
 from typing import Any
 
-from partita.errors import UsageError
-from partita.pipeline.modules import parse_python
-from partita.pipeline.origins import blank_credentials, public_settings
-from partita.pipeline.rules import is_cut_into_days
+from partita.core.errors import UsageError
+from partita.pipeline.python_imports import parse_python
 from partita.pipeline.settings import ModelSettings, SourceSettings
-from partita.pipeline.syntax import SqlError, parse
-from partita.pipeline.values import Definition, PythonCode, Terms
+from partita.pipeline.source_identity import blank_credentials, public_settings
+from partita.pipeline.spec import Definition, PythonCode, Terms
+from partita.pipeline.sql_parser import SqlError, parse
+from partita.pipeline.validation import is_cut_into_days
 
 # These say where and when a delivery is fetched. A key that is not listed counts, which is the safe mistake.
 _FETCHING_KEYS = {

@@ -1,11 +1,11 @@
 """Which days of a source a run reads."""
 
-from partita.partition import Day, Partition
-from partita.pipeline.values import Table
-from partita.planning.arrivals import is_on_record
+from partita.core.partition import Day, Partition
+from partita.pipeline.spec import Table
+from partita.planning.deliveries import is_on_record
 from partita.planning.facts import Stage, TableFacts
 from partita.planning.planner import Planner
-from partita.planning.scope import Scope
+from partita.planning.selection import Scope
 
 
 def days_to_ask(planner: Planner, table: Table) -> list[Day]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from partita.partition import Day
-from partita.pipeline.values import Terms
-from partita.records import BuildFile, Built, Delivery, Part, Timeline
-from partita.schema import Column
+from partita.core.partition import Day
+from partita.core.records import BuildFile, Built, Delivery, Part, Timeline
+from partita.core.schema import Column
+from partita.pipeline.spec import Terms
 
 
-class Recipe(NamedTuple):
+class Fingerprint(NamedTuple):
     """What a build is made from. Equal recipes give equal rows."""
 
     version: str
@@ -29,7 +29,7 @@ class Recipe(NamedTuple):
 class Build(NamedTuple):
     id: int
     day: Day
-    recipe: Recipe
+    recipe: Fingerprint
     file: BuildFile
     run_id: str = ""
     rows_in: int = 0
@@ -78,7 +78,7 @@ class Head(NamedTuple):
     """The newest build known to give those same rows: `build` itself, or the one that verified it."""
     suite: str = ""
     """The digest of the suite that it last passed."""
-    hold: Recipe | None = None
+    hold: Fingerprint | None = None
 
 
 NOTHING = Head(None, None)
@@ -93,7 +93,7 @@ class Stage(StrEnum):
 
 
 class Failure(NamedTuple):
-    recipe: Recipe
+    recipe: Fingerprint
     stage: Stage
     error: str
     command: str
@@ -103,20 +103,20 @@ class Failure(NamedTuple):
     """The build that a gate blocked."""
 
 
-class Ruling(StrEnum):
+class OverrideKind(StrEnum):
     ACCEPT_BUILD = "accept"
     ACCEPT_LOSS = "accept-loss"
     SKIP = "skip"
     UNSKIP = "unskip"
 
 
-class Decision(NamedTuple):
-    ruling: Ruling
+class Override(NamedTuple):
+    ruling: OverrideKind
     subject: str
     """What it is about: a blocked build and its failed checks, or the digest of a delivery or of all inputs."""
 
 
-class Kept(NamedTuple):
+class StoredDelivery(NamedTuple):
     """A delivery in the registry."""
 
     id: int
@@ -148,10 +148,10 @@ class TableFacts:
     """The label of today's code, or the one it will get."""
     heads: dict[Day, Head] = field(default_factory=dict)
     failures: dict[Day, Failure] = field(default_factory=dict)
-    decisions: dict[Day, set[Decision]] = field(default_factory=dict)
-    newest: dict[Day, Kept] = field(default_factory=dict)
-    deliveries: dict[int, Kept] = field(default_factory=dict)
-    last_kept_as: dict[tuple[Day, str], Kept] = field(default_factory=dict)
+    decisions: dict[Day, set[Override]] = field(default_factory=dict)
+    newest: dict[Day, StoredDelivery] = field(default_factory=dict)
+    deliveries: dict[int, StoredDelivery] = field(default_factory=dict)
+    last_kept_as: dict[tuple[Day, str], StoredDelivery] = field(default_factory=dict)
     """By day and digest. Rows can move between files without making their day stale."""
     seen: dict[Day, Delivery] | None = None
     """The files that are there now; None if they were not looked at."""
@@ -162,20 +162,20 @@ class TableFacts:
     damaged: set[Day] = field(default_factory=set)
     """Days whose published file a reader has found damaged."""
 
-    def delivered(self) -> Mapping[Day, Delivery | Kept]:
+    def delivered(self) -> Mapping[Day, Delivery | StoredDelivery]:
         """What the source holds, as far as is known."""
         return self.newest if self.seen is None else self.seen
 
-    def has_skip(self, day: Day, recipe: Recipe) -> bool:
+    def has_skip(self, day: Day, recipe: Fingerprint) -> bool:
         if day not in self.decisions:
             return False
         # In format 1 the subject leaves out the lookups, which the failure that was given up on still has.
         failure = self.failures.get(day)
         made_from = failure.recipe if failure else proof.recipe if (proof := self.proof(day)) else recipe
-        is_older = self.has(day, Ruling.SKIP, recipe.dated) and made_from.lookup == recipe.lookup
-        return is_older or self.has(day, Ruling.SKIP, recipe.inputs)
+        is_older = self.has(day, OverrideKind.SKIP, recipe.dated) and made_from.lookup == recipe.lookup
+        return is_older or self.has(day, OverrideKind.SKIP, recipe.inputs)
 
-    def add_delivery(self, day: Day, kept: Kept) -> None:
+    def add_delivery(self, day: Day, kept: StoredDelivery) -> None:
         self.newest[day] = self.deliveries[kept.id] = self.last_kept_as[day, kept.digest] = kept
 
     def proof(self, day: Day) -> Build | None:
@@ -185,8 +185,8 @@ class TableFacts:
     def published_days(self) -> list[Day]:
         return [day for day, head in self.heads.items() if head.proof]
 
-    def has(self, day: Day, ruling: Ruling, subject: str) -> bool:
-        return day in self.decisions and Decision(ruling, subject) in self.decisions[day]
+    def has(self, day: Day, ruling: OverrideKind, subject: str) -> bool:
+        return day in self.decisions and Override(ruling, subject) in self.decisions[day]
 
 
 @dataclass

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from partita.partition import Day, Partition
-from partita.pipeline.values import Table
+from partita.core.partition import Day, Partition
+from partita.core.records import BuildFile, Timeline
+from partita.pipeline.spec import Table
 from partita.planning.asking import days_to_ask
-from partita.planning.facts import NOTHING, Build, Head, Kept
+from partita.planning.facts import NOTHING, Build, Head, StoredDelivery
 from partita.planning.planner import Action, Planner, Work
-from partita.records import BuildFile, Timeline
 
 _AFTER_EVERY_REAL_ID = 2**62
 
@@ -42,7 +42,7 @@ def _suppose_answers(planner: Planner, table: Table) -> Iterator[Step]:
     newest = planner.snapshot.tables[table.name].newest
     for day in days_to_ask(planner, table):
         yield Step(Partition(table.name, day), Action.FETCH, "late" if day in newest else "missing")
-        newest.setdefault(day, Kept(0, "supposed"))
+        newest.setdefault(day, StoredDelivery(0, "supposed"))
 
 
 def _suppose_head(planner: Planner, table: Table, work: Work, build_id: int) -> Head:

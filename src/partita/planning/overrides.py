@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from partita.planning.facts import Build, Failure, Ruling, TableFacts
-from partita.records import CheckResult, digest_of
+from partita.core.records import CheckResult, digest_of
+from partita.planning.facts import Build, Failure, OverrideKind, TableFacts
 
 
 def acceptance(build: Build, suite: str, results: Iterable[CheckResult]) -> str:
@@ -21,7 +21,7 @@ def is_settled(facts: TableFacts, failure: Failure) -> bool:
 
 def _accepts(facts: TableFacts, build: Build, term: str) -> bool:
     decisions = facts.decisions.get(build.day, ())
-    subjects = [subject.split(" ") for ruling, subject in decisions if ruling is Ruling.ACCEPT_BUILD]
+    subjects = [subject.split(" ") for ruling, subject in decisions if ruling is OverrideKind.ACCEPT_BUILD]
     # In format 1 the subject is the file's hash alone.
     return any(
         terms == [build.file.sha256] or (terms[:2] == _identify_build(build) and term in terms[2:])

@@ -7,16 +7,16 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from partita.partition import Day, Partition
-from partita.pipeline.values import Kind, Pipeline, Table
-from partita.planning.arrivals import Arrivals
+from partita.core.partition import Day, Partition
+from partita.core.request import Command
+from partita.pipeline.spec import Kind, PipelineSpec, Table
+from partita.planning.deliveries import Arrivals
+from partita.planning.dependencies import Inputs, Read, Role, Standings, upserts_behind
 from partita.planning.facts import Head, Snapshot
-from partita.planning.inputs import Inputs, Read, Role, Standings, upserts_behind
-from partita.planning.scope import Scope
-from partita.planning.standing import Need, Standing, State, conclude
-from partita.request import Command
+from partita.planning.selection import Scope
+from partita.planning.status import PartitionState, PartitionStatus, RebuildReason, conclude
 
-_RESTATEMENTS = (Need.CODE, Need.LOOKUP)
+_RESTATEMENTS = (RebuildReason.CODE, RebuildReason.LOOKUP)
 
 
 class Action(StrEnum):
@@ -29,14 +29,14 @@ class Action(StrEnum):
 class Work(NamedTuple):
     day: Day
     action: Action
-    standing: Standing
+    standing: PartitionStatus
     reads: list[Read]
 
 
 class Planner:
     """Tables must be taken in the pipeline's order. What a run changes comes back through `stage`."""
 
-    def __init__(self, pipeline: Pipeline, snapshot: Snapshot, scope: Scope) -> None:
+    def __init__(self, pipeline: PipelineSpec, snapshot: Snapshot, scope: Scope) -> None:
         self.pipeline, self.snapshot, self.scope = pipeline, snapshot, scope
         self.standings: dict[str, Standings] = {}
         self.replaced: dict[str, dict[Day, Head | None]] = defaultdict(dict)
@@ -152,7 +152,7 @@ class Planner:
         if batch:
             yield batch
 
-    def _action(self, table: Table, day: Day, standing: Standing, inputs: Inputs) -> Action | None:
+    def _action(self, table: Table, day: Day, standing: PartitionStatus, inputs: Inputs) -> Action | None:
         if self.scope.request.command is Command.CHECK:
             return Action.CHECK if standing.published and self.scope.covers(table.name, day) else None
         if day in self.snapshot.tables[table.name].damaged and can_be_rebuilt(standing):
@@ -164,35 +164,37 @@ class Planner:
             return None
         if standing.sight.nothing:
             return Action.WITHDRAW
-        return Action.CHECK if standing.need is Need.UNCHECKED and not refresh else Action.BUILD
+        return Action.CHECK if standing.need is RebuildReason.UNCHECKED and not refresh else Action.BUILD
 
-    def _is_wanted(self, table: Table, day: Day, standing: Standing) -> bool:
+    def _is_wanted(self, table: Table, day: Day, standing: PartitionStatus) -> bool:
         scope, request = self.scope, self.scope.request
         if not scope.covers(table.name, day):
             return False
         if scope.retry:
             failed_here = standing.failure is not None and standing.failure.run_id == scope.retry.run_id
-            is_new = standing.need is Need.MISSING or (scope.reads_sources and standing.need not in _RESTATEMENTS)
-            return standing.state is not State.HELD and standing.need is not None and (failed_here or is_new)
+            is_new = standing.need is RebuildReason.MISSING or (
+                scope.reads_sources and standing.need not in _RESTATEMENTS
+            )
+            return standing.state is not PartitionState.HELD and standing.need is not None and (failed_here or is_new)
         picked = day is not None and scope.picked is not None
         if picked or (request.command is Command.REPROCESS and request.select):
             return True
-        if standing.state is State.HELD:
+        if standing.state is PartitionState.HELD:
             return False
         if request.command is not Command.REPROCESS:
             return day is None or standing.need not in _RESTATEMENTS
         return not _failed_on_its_data(standing)
 
-    def _is_carried(self, table: Table, day: Day, standing: Standing, inputs: Inputs) -> bool:
+    def _is_carried(self, table: Table, day: Day, standing: PartitionStatus, inputs: Inputs) -> bool:
         """Did this run change what the partition reads? Old days do not follow a whole table."""
-        if standing.state is State.HELD or table.source:
+        if standing.state is PartitionState.HELD or table.source:
             return False
         if day is None:
-            return standing.need is not Need.UNCHECKED and any(map(self._has_changed, inputs.reads(day)))
-        if standing.need is Need.UPSTREAM:
+            return standing.need is not RebuildReason.UNCHECKED and any(map(self._has_changed, inputs.reads(day)))
+        if standing.need is RebuildReason.UPSTREAM:
             return any(self._has_changed(read) for read in inputs.reads(day) if read.role is not Role.WHOLE)
         own_day = (Role.SAME_DAY, Role.OWN_ROWS)
-        return standing.need is Need.MISSING and any(
+        return standing.need is RebuildReason.MISSING and any(
             self._has_changed(read) for read in inputs.reads(day) if read.role in own_day
         )
 
@@ -209,7 +211,7 @@ class Planner:
         return any(_content(replaced[day]) != _content(facts.heads[day]) for day in days)
 
 
-def can_be_rebuilt(standing: Standing) -> bool:
+def can_be_rebuilt(standing: PartitionStatus) -> bool:
     """Whether a build today would give the published rows."""
     return standing.published is not None and standing.published.recipe == standing.recipe
 
@@ -218,7 +220,7 @@ def _content(head: Head | None) -> object:
     return (head.proof.fingerprint, head.proof.timeline) if head and head.proof else None
 
 
-def _failed_on_its_data(standing: Standing) -> bool:
+def _failed_on_its_data(standing: PartitionStatus) -> bool:
     """A bad delivery that a run has already reported must not block every atomic `reprocess`."""
     if standing.failure is None or standing.failure.command == Command.REPROCESS:
         return False

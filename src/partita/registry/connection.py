@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, NullPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
-from partita.errors import PartitaError, TransientError, UsageError
+from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.storage.durable import make_folder
 
 URL_VARIABLE = "PARTITA_REGISTRY_URL"

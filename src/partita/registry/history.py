@@ -8,11 +8,11 @@ from typing import Any, TypedDict
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from partita.partition import Partition
-from partita.pipeline.values import HIDDEN_SUFFIX
-from partita.registry.reading import Registry
+from partita.core.partition import Partition
+from partita.core.request import Entry, FailedEntry, PublishedEntry
+from partita.pipeline.spec import HIDDEN_SUFFIX
+from partita.registry.reader import Registry
 from partita.registry.rows import BUILD, DECISION, PUBLICATION, RUN, AnyRow
-from partita.request import Entry, FailedEntry, PublishedEntry
 
 _OPTION_NAMES = {"day": "date", "undo_run_id": "run_id"}
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, select
 
-from partita.partition import Day, Partition
-from partita.planning.facts import Build, Kept
+from partita.core.partition import Day, Partition
+from partita.planning.facts import Build, StoredDelivery
 from partita.registry import rows
-from partita.registry.reading import Registry
+from partita.registry.reader import Registry
 from partita.registry.rows import BUILD, BUILD_INPUT, DELIVERY, PUBLICATION, RUN, AnyRow
-from partita.registry.writing import Lineage
+from partita.registry.writer import Lineage
 
 
 class Origin(NamedTuple):
@@ -97,10 +97,10 @@ class Archive:
         query = query.outerjoin(RUN, same_run & (RUN.c.started_at <= BUILD.c.created_at)).order_by(RUN.c.id)
         return {id_: Origin._make(fields) for id_, *fields in self._rows(query, BUILD.c.id, build_ids)}
 
-    def deliveries(self, ids: Iterable[int]) -> dict[int, tuple[Kept, datetime]]:
+    def deliveries(self, ids: Iterable[int]) -> dict[int, tuple[StoredDelivery, datetime]]:
         """With the time of each one's receipt."""
         query = select(*DELIVERY.c["id", "digest", "parts_json", "received_at"])
-        return {row.id: (Kept(*row[:3]), row.received_at) for row in self._rows(query, DELIVERY.c.id, ids)}
+        return {row.id: (StoredDelivery(*row[:3]), row.received_at) for row in self._rows(query, DELIVERY.c.id, ids)}
 
     def _rows(self, query: Select[*tuple[Any, ...]], key: ColumnElement[int], ids: Iterable[int]) -> Iterator[AnyRow]:
         for batch in rows.in_batches(ids):

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 from sqlalchemy import select
 
-from partita.planning.facts import Kept
+from partita.planning.facts import StoredDelivery
 from partita.registry import rows
-from partita.registry.reading import Registry
+from partita.registry.reader import Registry
 from partita.registry.rows import BUILD, DELIVERY, RUN
 from partita.storage.store import raw_key
 
@@ -44,5 +44,5 @@ def known_keys(registry: Registry) -> set[str]:
         builds = rows.read_builds(connection, BUILD.c.pipeline == registry.pipeline).values()
         keys = {file.key for build in builds for file in (build.file, build.companion) if file}
         for parts in connection.scalars(delivered):
-            keys.update(raw_key(part.sha256) for part in Kept(0, "", parts).parts)
+            keys.update(raw_key(part.sha256) for part in StoredDelivery(0, "", parts).parts)
     return keys

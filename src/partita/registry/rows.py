@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, select
 
-from partita.partition import Day
-from partita.planning.facts import Build, Head, Recipe
-from partita.records import BuildFile, CheckResult, Timeline
+from partita.core.partition import Day
+from partita.core.records import BuildFile, CheckResult, Timeline
+from partita.core.schema import Column, Columns
+from partita.planning.facts import Build, Fingerprint, Head
 from partita.registry import tables
-from partita.schema import Column, Columns
 
 T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
@@ -69,7 +69,7 @@ def read_builds_by_id(connection: Connection, ids: Iterable[int | None]) -> dict
 def _build(row: Sequence[Any]) -> Build:
     id_, day, version, dated, lookup, key, sha256, rows, columns, *middle, timeline, details = row
     file = BuildFile(key, sha256, rows, _columns(columns))
-    return Build._make((id_, day, Recipe(version, dated, lookup), file, *middle, _timeline(timeline), details))
+    return Build._make((id_, day, Fingerprint(version, dated, lookup), file, *middle, _timeline(timeline), details))
 
 
 @lru_cache(maxsize=4096)
@@ -86,7 +86,7 @@ POINTER_FIELDS = PUBLICATION.c["build_id", "proof_id", "suite", "hold_json"]
 
 def head_of(pointer: Sequence[Any], builds: dict[int, Build]) -> Head:
     build_id, proof_id, suite, hold = pointer
-    return Head(builds.get(build_id), builds.get(proof_id), suite, Recipe(*json.loads(hold)) if hold else None)
+    return Head(builds.get(build_id), builds.get(proof_id), suite, Fingerprint(*json.loads(hold)) if hold else None)
 
 
 def read_checks(connection: Connection, build_ids: Iterable[int]) -> dict[int, list[CheckResult]]:

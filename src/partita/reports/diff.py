@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from partita.reports.figures import Measure, measures_of
+from partita.core.request import DiffEntry, Outcome, TableChange
+from partita.reports.sums import Measure, measures_of
 from partita.reports.text import aligned, count, grouped, indented
-from partita.request import DiffEntry, Outcome, TableChange
 
 _MOST_PERIODS = 31
 _MOST_MEASURES = 4

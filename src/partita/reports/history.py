@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from partita.reports.outcomes import published_rows
+from partita.reports.outcome import published_rows
 from partita.reports.text import aligned, count, extent, grouped, indented, local_time, name_of, one_line
 
 if TYPE_CHECKING:

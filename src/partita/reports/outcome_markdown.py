@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from partita.core.request import Outcome
 from partita.reports.diff import table_diffs
-from partita.reports.outcomes import check_rows, closing_lines, published_rows
+from partita.reports.outcome import check_rows, closing_lines, published_rows
 from partita.reports.problems import failure_lines, warning_lines
 from partita.reports.text import one_line, printable
-from partita.request import Outcome
 
 # An underscore within a word is no emphasis. `:`, `@` and `www.` would start a link.
 _MARKUP = re.compile(r"[\\`*\[\]|~#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")

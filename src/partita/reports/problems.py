@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from partita.core.request import Entry
 from partita.reports.text import count, extent, grouped, name_of, wrapped
-from partita.request import Entry
 
 _IN_FULL = 3
 _KINDS_PER_TABLE = 8

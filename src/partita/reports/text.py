@@ -7,8 +7,8 @@ from datetime import date, datetime
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
-from partita.partition import Partition
-from partita.request import Entry
+from partita.core.partition import Partition
+from partita.core.request import Entry
 
 T = TypeVar("T")
 K = TypeVar("K")

@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from partita.errors import PartitaError, TransientError, UsageError
+from partita.core.errors import PartitaError, TransientError, UsageError
 
 SCHEME = "s3://"
 _BLOCK_BYTES = 8 * 2**20

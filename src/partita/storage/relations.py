@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from partita.catalog import PublishedBuild
+from partita.core.records import BuildFile
+from partita.core.schema import Column, Columns, unite
+from partita.core.sql import identifier, literal
 from partita.jobs import Input
-from partita.records import BuildFile
-from partita.schema import Column, Columns, unite
-from partita.sqltext import identifier, literal
 from partita.storage.store import Store
+from partita.targets.catalog import PublishedBuild
 
 # A row group is held in memory and cannot spill, so wide rows need a bound in bytes.
 PARQUET_OPTIONS = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '16MB'"

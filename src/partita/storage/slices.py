@@ -2,10 +2,10 @@
 
 from datetime import date
 
+from partita.core.partition import Day
+from partita.core.records import Built
+from partita.core.sql import identifier, literal
 from partita.jobs import Input
-from partita.partition import Day
-from partita.records import Built
-from partita.sqltext import identifier, literal
 from partita.storage.relations import PARTITION, scan, select_input
 from partita.storage.store import Store
 

@@ -13,8 +13,8 @@ from typing import IO
 
 from xxhash import xxh3_128
 
-from partita.errors import PartitaError
-from partita.partition import Partition
+from partita.core.errors import PartitaError
+from partita.core.partition import Partition
 from partita.storage.durable import move_into_place, sha256_of
 
 AREAS = ("raw", "builds")

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from partita.catalog import Catalog, PublishedBuild
-from partita.errors import PartitaError, TransientError, is_transient
+from partita.core.errors import PartitaError, TransientError, is_transient
+from partita.core.records import digest_of
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import TargetSettings
-from partita.records import digest_of
+from partita.targets.catalog import Catalog, PublishedBuild
 
 Tables = dict[str, Sequence[PublishedBuild]]
 

@@ -7,17 +7,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from partita import limits
-from partita.catalog import Catalog, Publication
-from partita.errors import PartitaError
-from partita.jobs import Site
-from partita.ownership import Mark, is_shared, require_loadable
+from partita.core import limits
+from partita.core.errors import PartitaError
+from partita.core.records import digest_of
+from partita.core.sql import identifier, literal
+from partita.jobs import ExecutionContext
 from partita.pipeline.settings import TargetSettings
-from partita.records import digest_of
-from partita.sqltext import identifier, literal
 from partita.storage.durable import make_folder, move_into_place, sha256_of
 from partita.storage.relations import select_published
+from partita.targets.catalog import Catalog, Publication
 from partita.targets.contents import Tables, chosen_tables, counted, identity, local_path, reporting_file_faults
+from partita.targets.ownership import Mark, is_shared, require_loadable
 
 if TYPE_CHECKING:
     import duckdb
@@ -43,10 +43,10 @@ class DuckDBTarget:
     """A stamp in the store's folder has the file's hash, a digest of its rows and its views, so a check opens no
     database."""
 
-    def __init__(self, settings: TargetSettings, folder: Path, site: Site) -> None:
-        self.settings, self.folder, self.store = settings, folder, site.store
+    def __init__(self, settings: TargetSettings, folder: Path, context: ExecutionContext) -> None:
+        self.settings, self.folder, self.store = settings, folder, context.store
         self.name = settings.path or "warehouse.duckdb"
-        self.stamp = site.store.folder / "stamps" / digest_of([self.name])
+        self.stamp = context.store.folder / "stamps" / digest_of([self.name])
 
     @property
     def path(self) -> Path:

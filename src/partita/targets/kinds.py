@@ -5,11 +5,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
-from partita.catalog import Catalog
-from partita.jobs import Site
-from partita.ownership import Mark
+from partita.jobs import ExecutionContext
 from partita.pipeline.settings import TargetSettings
+from partita.targets.catalog import Catalog
 from partita.targets.contents import Tables
+from partita.targets.ownership import Mark
 
 
 class Target(Protocol):
@@ -36,8 +36,8 @@ _KINDS = {
 }
 
 
-def open_target(settings: TargetSettings, folder: Path, site: Site) -> Target:
+def open_target(settings: TargetSettings, folder: Path, context: ExecutionContext) -> Target:
     """`folder` is the pipeline's, where relative paths start. Nothing is read until a method is called."""
     module, name = _KINDS[settings.type]
-    kind: Callable[[TargetSettings, Path, Site], Target] = getattr(import_module(module), name)
-    return kind(settings, folder, site)
+    kind: Callable[[TargetSettings, Path, ExecutionContext], Target] = getattr(import_module(module), name)
+    return kind(settings, folder, context)

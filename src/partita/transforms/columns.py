@@ -1,9 +1,9 @@
 """Finding the columns that settings name, and the values that a cast would lose."""
 
-from partita.errors import PartitaError, suggest
-from partita.schema import NULL_TYPE, Column, Columns
-from partita.sqltext import identifier
-from partita.storage.workbench import Workbench
+from partita.core.errors import PartitaError, suggest
+from partita.core.schema import NULL_TYPE, Column, Columns
+from partita.core.sql import identifier
+from partita.storage.session import DuckDBSession
 
 
 def find_column(columns: Columns, name: str, setting: str, owner: str) -> Column:
@@ -27,10 +27,10 @@ def find_date_column(columns: Columns, name: str, setting: str, owner: str) -> C
     return column
 
 
-def find_lost_value(bench: Workbench, rows: str, column: Column, type_: str) -> str | None:
+def find_lost_value(session: DuckDBSession, rows: str, column: Column, type_: str) -> str | None:
     """A value of the column, in the FROM clause `rows`, that a cast to `type_` would change or refuse."""
     name = identifier(column.name)
-    lost = bench.db.execute(
+    lost = session.db.execute(
         f"SELECT {name}::VARCHAR FROM {rows} "
         f"WHERE TRY_CAST(TRY_CAST({name} AS {type_}) AS {column.type}) IS DISTINCT FROM {name} LIMIT 1"
     ).fetchall()

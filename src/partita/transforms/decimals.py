@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
 
 EXACT = decimal.Context(prec=76)
 """Holds the product of any two stored decimals; Python's default of 28 digits would round their sum."""

@@ -6,8 +6,8 @@ import re
 
 import duckdb
 
-from partita.errors import PartitaError
-from partita.pipeline.values import SqlCode, Table
+from partita.core.errors import PartitaError
+from partita.pipeline.spec import SqlCode, Table
 
 _EXCERPT = re.compile(r"\s*\nLINE (\d+):.*", re.DOTALL)
 _CAUSE_CHARACTERS = 1_000

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from datetime import date
 
-from partita.errors import PartitaError
-from partita.jobs import BuildDay
-from partita.pipeline.values import Table
-from partita.records import BuildFile
-from partita.schema import Column, Columns, unite
-from partita.sqltext import identifier, literal
+from partita.core.errors import PartitaError
+from partita.core.records import BuildFile
+from partita.core.schema import Column, Columns, unite
+from partita.core.sql import identifier, literal
+from partita.jobs import BuildSpec
+from partita.pipeline.spec import Table
 from partita.storage.relations import PARTITION, select_files
+from partita.storage.session import DuckDBSession
 from partita.storage.slices import OPEN_END
-from partita.storage.workbench import Workbench
 from partita.transforms.columns import find_column, find_date_column
 from partita.transforms.timeline import digest_columns
 
@@ -25,9 +25,9 @@ RANK = "_partita_rank"
 class Feed:
     """The days of `from` that one build reads: all of them, or those after its base."""
 
-    def __init__(self, table: Table, day: BuildDay, base_columns: Columns, bench: Workbench) -> None:
+    def __init__(self, table: Table, day: BuildSpec, base_columns: Columns, session: DuckDBSession) -> None:
         [seen] = day.inputs
-        self.name, self.pieces, self._bench = seen.table, seen.pieces, bench
+        self.name, self.pieces, self._session = seen.table, seen.pieces, session
         self.rows = sum(piece.file.rows for piece in seen.pieces)
         self.rows_with_base = self.rows + (day.base.rows_in if day.base else 0)
         self.schemas: list[tuple[str, str]] = [(d, s) for d, s in day.base.notes["schemas"]] if day.base else []
@@ -58,11 +58,11 @@ class Feed:
     def select(self) -> str:
         """The united columns, then `DAY`."""
         files, days = [piece.file for piece in self.pieces], [piece.day for piece in self.pieces]
-        return select_files(self._bench.store, files, self.columns, {DAY: days})
+        return select_files(self._session.store, files, self.columns, {DAY: days})
 
     def select_kept(self, file: BuildFile | None, *extra: Column) -> str:
         """A file of the base, if any, as the united columns and then `extra`."""
-        return select_files(self._bench.store, [file] if file else [], (*self.columns, *extra), {})
+        return select_files(self._session.store, [file] if file else [], (*self.columns, *extra), {})
 
     def refuse_nulls(self, dates: Column | None) -> None:
         """Every row needs its whole key, and a day in the column `dates`."""
@@ -76,7 +76,7 @@ class Feed:
             )
 
     def refuse(self, condition: str, cause: str) -> None:
-        found = self._bench.db.execute(
+        found = self._session.db.execute(
             f"SELECT {DAY.name}, count(*), min({self._show_key()}) FROM ({self.select()}) "
             f"WHERE {condition} GROUP BY 1 ORDER BY 1 LIMIT 1"
         ).fetchall()
@@ -88,7 +88,7 @@ class Feed:
 
     def refuse_ties(self, rows: str, condition: str, tied_on: str, remedy: str) -> None:
         """`rows` is a table of `select_newest` rows, each with the day of the row before it as `_partita_before`."""
-        found = self._bench.db.execute(
+        found = self._session.db.execute(
             f"SELECT {DAY.name}, _partita_before, {self._show_key()} FROM {rows} WHERE {condition} ORDER BY ALL LIMIT 1"
         ).fetchall()
         for day, before, key in found:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
 from partita.transforms.decimals import QUOTIENT_PLACES, FrameDecimal, decimal_array
 
 _NAN_MARK = 1 << 50

@@ -7,8 +7,8 @@ column changes the hash of an old row.
 import re
 from collections.abc import Callable, Iterable
 
-from partita.schema import FLOAT_TYPES, Column
-from partita.sqltext import identifier, literal
+from partita.core.schema import FLOAT_TYPES, Column
+from partita.core.sql import identifier, literal
 
 _DECIMAL = re.compile(r"DECIMAL\((\d+), ?(\d+)\)")
 _JSON = re.compile(r"\bJSON(?=[,)\[]|$)")

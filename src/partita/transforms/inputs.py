@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import count
 
-from partita.jobs import BuildDay, Input
-from partita.pipeline.values import Table
-from partita.sqltext import identifier
+from partita.core.sql import identifier
+from partita.jobs import BuildSpec, Input
+from partita.pipeline.spec import Table
+from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
-from partita.storage.workbench import Workbench
 
 _HELD_VALUES = 2_000_000
 """A whole table of up to this many values is read into memory once, if several days need it."""
@@ -17,23 +17,23 @@ _HELD_VALUES = 2_000_000
 class InputViews:
     """Shows each input under its table's name, redefining only those that differ from the day before."""
 
-    def __init__(self, bench: Workbench, days: Sequence[BuildDay], with_partition: bool) -> None:
-        self._bench, self._with_partition = bench, with_partition
+    def __init__(self, session: DuckDBSession, days: Sequence[BuildSpec], with_partition: bool) -> None:
+        self._session, self._with_partition = session, with_partition
         self._readers = Counter(key for day in days for seen in day.inputs if (key := _small_whole_file(seen)))
         self._shown: dict[str, str] = {}
         self._numbers = count()
 
-    def show(self, day: BuildDay) -> None:
+    def show(self, day: BuildSpec) -> None:
         for seen in day.inputs:
-            select = select_seen(self._bench.store, seen, day.day, self._with_partition)
+            select = select_seen(self._session.store, seen, day.day, self._with_partition)
             if self._shown.get(seen.table) != select:
                 rows = self._hold(select) if self._readers[_small_whole_file(seen)] > 2 else select
-                self._bench.db.execute(f"CREATE OR REPLACE VIEW {identifier(seen.table)} AS {rows}")
+                self._session.db.execute(f"CREATE OR REPLACE VIEW {identifier(seen.table)} AS {rows}")
                 self._shown[seen.table] = select
 
     def _hold(self, select: str) -> str:
         name = f"_partita_held_{next(self._numbers)}"
-        self._bench.db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {select}")
+        self._session.db.execute(f"CREATE OR REPLACE TEMP TABLE {name} AS {select}")
         return f"FROM {name}"
 
 
@@ -45,15 +45,15 @@ def _small_whole_file(seen: Input) -> str:
     return file.key if file.rows * len(file.columns) <= _HELD_VALUES else ""
 
 
-def count_rows_in(table: Table, day: BuildDay, bench: Workbench) -> int:
+def count_rows_in(table: Table, day: BuildSpec, session: DuckDBSession) -> int:
     """The largest input, not the sum, so that a join does not look like a loss. Lookups count only when alone."""
     others = [seen for seen in day.inputs if seen.table != table.name]
     driving = [seen for seen in others if seen.dated and not seen.keyed] or others
-    return max((_count_rows(seen, day, bench) for seen in driving), default=0)
+    return max((_count_rows(seen, day, session) for seen in driving), default=0)
 
 
-def _count_rows(seen: Input, day: BuildDay, bench: Workbench) -> int:
+def _count_rows(seen: Input, day: BuildSpec, session: DuckDBSession) -> int:
     if seen.keyed:
-        [(rows,)] = bench.db.execute(f"SELECT count(*) FROM ({select_seen(bench.store, seen, day.day)})").fetchall()
+        [(rows,)] = session.db.execute(f"SELECT count(*) FROM ({select_seen(session.store, seen, day.day)})").fetchall()
         return int(rows)
     return sum(piece.file.rows for piece in seen.pieces if day.day is None or piece.day in (None, day.day))

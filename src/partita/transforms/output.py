@@ -1,12 +1,12 @@
 """From what a SQL or Python model returns to its partition: the declared types, and only the day's own rows."""
 
-from partita.errors import PartitaError
-from partita.jobs import BuildDay
-from partita.pipeline.values import Table
-from partita.schema import Column, Columns, widen
-from partita.sqltext import identifier, literal
+from partita.core.errors import PartitaError
+from partita.core.schema import Column, Columns, widen
+from partita.core.sql import identifier, literal
+from partita.jobs import BuildSpec
+from partita.pipeline.spec import Table
 from partita.storage.relations import PARTITION, scan
-from partita.storage.workbench import Produced, Workbench, Written
+from partita.storage.session import DuckDBSession, Produced, ScratchFile
 from partita.transforms.columns import find_column, find_date_column, find_lost_value
 from partita.transforms.inputs import count_rows_in
 from partita.transforms.parquet_losses import refusing_losses
@@ -14,18 +14,18 @@ from partita.transforms.parquet_losses import refusing_losses
 _OUTPUT = "the model's output"
 
 
-def write_output(table: Table, day: BuildDay, select: str, columns: Columns, bench: Workbench) -> Produced:
+def write_output(table: Table, day: BuildSpec, select: str, columns: Columns, session: DuckDBSession) -> Produced:
     """`select` starts on the first line of the statement that runs it, so DuckDB's line numbers are the model's."""
     select, columns = _without_partition(select, columns)
-    select = refusing_losses(select, columns, bench)
+    select = refusing_losses(select, columns, session)
     if table.model.date_column and day.day:
         column = find_date_column(columns, table.model.date_column, "date_column", _OUTPUT)
-        written = _write_own_day(table, day, select, columns, column, bench)
+        written = _write_own_day(table, day, select, columns, column, session)
     else:
-        written = bench.write(select, columns)
+        written = session.write(select, columns)
     if table.declared_columns:
-        written = _as_declared(written, table.declared_columns, bench)
-    rows_in = count_rows_in(table, day, bench)
+        written = _as_declared(written, table.declared_columns, session)
+    rows_in = count_rows_in(table, day, session)
     return Produced(day.day, written, rows_in, max(0, rows_in - written.rows))
 
 
@@ -41,16 +41,16 @@ def _without_partition(select: str, columns: Columns) -> tuple[str, Columns]:
 
 
 def _write_own_day(
-    table: Table, day: BuildDay, select: str, columns: Columns, column: Column, bench: Workbench
-) -> Written:
+    table: Table, day: BuildSpec, select: str, columns: Columns, column: Column, session: DuckDBSession
+) -> ScratchFile:
     name = identifier(column.name)
     is_own = f"{name}::DATE = {literal(day.day)}"
     # Without earlier days or its own past in view, a row of another day is a late row that no partition will hold.
     expects_other_days = table.model.lookback or table.reads_itself or not any(seen.dated for seen in day.inputs)
     if expects_other_days:
         select = f"FROM ({select}\n) WHERE {is_own} OR {name} IS NULL"
-    written = bench.write(select, columns)
-    [(undated, others, other_day)] = bench.db.execute(
+    written = session.write(select, columns)
+    [(undated, others, other_day)] = session.db.execute(
         f"SELECT count(*) - count({name}), count(*) FILTER (NOT {is_own}), "
         f"(min({name}::DATE) FILTER (NOT {is_own}))::VARCHAR FROM {scan(written.path)}"
     ).fetchall()
@@ -69,7 +69,7 @@ def _write_own_day(
     return written
 
 
-def _as_declared(written: Written, declared: Columns, bench: Workbench) -> Written:
+def _as_declared(written: ScratchFile, declared: Columns, session: DuckDBSession) -> ScratchFile:
     """The declared columns first and in their order, as a model that reads itself sees them on its first day."""
     pairs = [(find_column(written.columns, wanted.name, "columns", _OUTPUT), wanted) for wanted in declared]
     named = {found for found, _ in pairs}
@@ -79,13 +79,13 @@ def _as_declared(written: Written, declared: Columns, bench: Workbench) -> Writt
         return written
     for found, wanted in pairs:
         if widen(found.type, wanted.type) != wanted.type:
-            _refuse_loss(written, found, wanted, bench)
+            _refuse_loss(written, found, wanted, session)
     fields = ", ".join(f"{identifier(found.name)}::{type_} AS {identifier(name)}" for found, (name, type_) in pairs)
-    return bench.write(refusing_losses(f"SELECT {fields} FROM {scan(written.path)}", columns, bench), columns)
+    return session.write(refusing_losses(f"SELECT {fields} FROM {scan(written.path)}", columns, session), columns)
 
 
-def _refuse_loss(written: Written, found: Column, wanted: Column, bench: Workbench) -> None:
-    if (lost := find_lost_value(bench, scan(written.path), found, wanted.type)) is not None:
+def _refuse_loss(written: ScratchFile, found: Column, wanted: Column, session: DuckDBSession) -> None:
+    if (lost := find_lost_value(session, scan(written.path), found, wanted.type)) is not None:
         raise PartitaError(
             f"column {found.name} is declared {wanted.type}, which cannot hold the {found.type} {lost[:80]}",
             "Round or cast the column in the model, or declare a wider type under `columns`.",

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from partita.schema import Columns
-from partita.sqltext import identifier, literal
-from partita.storage.workbench import Workbench
+from partita.core.schema import Columns
+from partita.core.sql import identifier, literal
+from partita.storage.session import DuckDBSession
 
 _LOSSES = {
     "interval": (
@@ -19,13 +19,13 @@ _LOSSES = {
 """By type: when a value is changed, and what to call it."""
 
 
-def refusing_losses(select: str, columns: Columns, bench: Workbench) -> str:
+def refusing_losses(select: str, columns: Columns, session: DuckDBSession) -> str:
     """The same rows, or an error when one with such a value is read."""
     guards = [
         f"WHEN {test} THEN error({literal(f'column {name} holds what Parquet cannot keep: {what}')})"
         for name, type_ in columns
         for kind, (condition, what) in _LOSSES.items()
-        if kind.upper() in type_ and (test := _find(identifier(name), bench.db.sqltype(type_), kind, condition))
+        if kind.upper() in type_ and (test := _find(identifier(name), session.db.sqltype(type_), kind, condition))
     ]
     return f"FROM ({select}\n) WHERE CASE {' '.join(guards)} ELSE true END" if guards else select
 

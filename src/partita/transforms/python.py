@@ -10,15 +10,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from partita.errors import PartitaError
-from partita.jobs import BuildDay
-from partita.pipeline.user_code import explain_exception, load_function
-from partita.pipeline.values import PythonCode, Table
-from partita.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric
-from partita.sqltext import identifier
+from partita.core.errors import PartitaError
+from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric
+from partita.core.sql import identifier
+from partita.jobs import BuildSpec
+from partita.pipeline.python_loader import explain_exception, load_function
+from partita.pipeline.spec import PythonCode, Table
 from partita.storage.relations import PARTITION
+from partita.storage.session import DuckDBSession, Produced
 from partita.storage.slices import select_seen
-from partita.storage.workbench import Produced, Workbench
 from partita.transforms.columns import find_lost_value
 from partita.transforms.dates import FrameDate
 from partita.transforms.decimals import EXACT
@@ -32,9 +32,11 @@ _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", 
 
 
 @contextmanager
-def open_python_model(table: Table, code: PythonCode, bench: Workbench) -> Iterator[Callable[[BuildDay], Produced]]:
+def open_python_model(
+    table: Table, code: PythonCode, session: DuckDBSession
+) -> Iterator[Callable[[BuildSpec], Produced]]:
     with load_function(code) as function:
-        yield partial(_build, table, code, function, _names_partition(code), bench)
+        yield partial(_build, table, code, function, _names_partition(code), session)
 
 
 def _names_partition(code: PythonCode) -> bool:
@@ -47,10 +49,15 @@ def _names_partition(code: PythonCode) -> bool:
 
 
 def _build(
-    table: Table, code: PythonCode, function: Callable[..., Any], with_partition: bool, bench: Workbench, day: BuildDay
+    table: Table,
+    code: PythonCode,
+    function: Callable[..., Any],
+    with_partition: bool,
+    session: DuckDBSession,
+    day: BuildSpec,
 ) -> Produced:
     inputs = {
-        seen.table.lower(): bench.db.sql(select_seen(bench.store, seen, day.day, with_partition)).to_arrow_table()
+        seen.table.lower(): session.db.sql(select_seen(session.store, seen, day.day, with_partition)).to_arrow_table()
         for seen in day.inputs
     }
     places = max((getattr(field.type, "scale", 0) for rows in inputs.values() for field in rows.schema), default=0)
@@ -63,8 +70,8 @@ def _build(
         raise
     except (Exception, SystemExit) as error:
         raise _explain(code, error) from error
-    select, columns = _select_result(from_frame(frame, places), day, bench)
-    return write_output(table, day, select, columns, bench)
+    select, columns = _select_result(from_frame(frame, places), day, session)
+    return write_output(table, day, select, columns, session)
 
 
 def _explain(code: PythonCode, error: BaseException) -> PartitaError:
@@ -75,19 +82,19 @@ def _explain(code: PythonCode, error: BaseException) -> PartitaError:
     return explained
 
 
-def _select_result(result: list[tuple[str, pa.Array]], day: BuildDay, bench: Workbench) -> tuple[str, Columns]:
+def _select_result(result: list[tuple[str, pa.Array]], day: BuildSpec, session: DuckDBSession) -> tuple[str, Columns]:
     # By position, as DuckDB would rename a repeated name.
-    bench.db.register(_RESULT, pa.table({f"c{place}": values for place, (_, values) in enumerate(result)}))
+    session.db.register(_RESULT, pa.table({f"c{place}": values for place, (_, values) in enumerate(result)}))
     input_types = {name.lower(): type_ for seen in reversed(day.inputs) for name, type_ in seen.columns}
     fields, columns = [], []
-    for (name, values), found in zip(result, bench.columns(f"FROM {_RESULT}"), strict=True):
-        type_ = _choose_type(found, values, input_types.get(name.lower(), found.type), bench)
+    for (name, values), found in zip(result, session.columns(f"FROM {_RESULT}"), strict=True):
+        type_ = _choose_type(found, values, input_types.get(name.lower(), found.type), session)
         fields.append(f"{'NULL' if values.null_count == len(values) else found.name}::{type_} AS {identifier(name)}")
         columns.append(Column(name, type_))
     return f"SELECT {', '.join(fields)} FROM {_RESULT}", tuple(columns)
 
 
-def _choose_type(found: Column, values: pa.Array, input_type: str, bench: Workbench) -> str:
+def _choose_type(found: Column, values: pa.Array, input_type: str, session: DuckDBSession) -> str:
     """A column that keeps an input's name gets that type back, if its values are of that sort and fit."""
     if found.type in (NULL_TYPE, input_type):
         return input_type
@@ -96,4 +103,4 @@ def _choose_type(found: Column, values: pa.Array, input_type: str, bench: Workbe
         return input_type if values.null_count == len(values) and not is_numeric(input_type) else found.type
     both_exact = is_numeric(found.type) and is_numeric(input_type) and input_type not in FLOAT_TYPES
     alike = both_exact or (found.type, input_type) in _DISGUISES
-    return input_type if alike and find_lost_value(bench, _RESULT, found, input_type) is None else found.type
+    return input_type if alike and find_lost_value(session, _RESULT, found, input_type) is None else found.type

@@ -5,16 +5,16 @@ lost a key or moved its date backwards. The versions follow from the log alone. 
 build adds only its days.
 """
 
-from partita.errors import PartitaError
-from partita.jobs import BuildDay
+from partita.core.errors import PartitaError
+from partita.core.records import Built, Timeline
+from partita.core.schema import Column
+from partita.core.sql import identifier, literal
+from partita.jobs import BuildSpec
 from partita.pipeline.settings import ModelSettings
-from partita.pipeline.values import Table
-from partita.records import Built, Timeline
-from partita.schema import Column
-from partita.sqltext import identifier, literal
+from partita.pipeline.spec import Table
 from partita.storage.relations import scan
+from partita.storage.session import DuckDBSession, Produced, ScratchFile
 from partita.storage.slices import OPEN_END, closing_day
-from partita.storage.workbench import Produced, Workbench, Written
 from partita.transforms.feed import DAY, HASH, RANK, WORKING_PREFIX, Feed, listed, select_newest
 from partita.transforms.hashing import content_text, has_json, key_text, row_text
 from partita.transforms.timeline import as_of_timeline, combine_by_day
@@ -31,10 +31,10 @@ _SPELL = "_partita_spell"
 _EVENT_ORDER = f"{_START}, {_ABSENT.name}"
 
 
-def build_scd2(table: Table, bench: Workbench, day: BuildDay) -> Produced:
+def build_scd2(table: Table, session: DuckDBSession, day: BuildSpec) -> Produced:
     kept = day.base.companion.columns if day.base and day.base.companion else ()
-    feed = Feed(table, day, tuple(column for column in kept if not column.name.startswith(WORKING_PREFIX)), bench)
-    history = _History(table.model, feed, day.base, bench)
+    feed = Feed(table, day, tuple(column for column in kept if not column.name.startswith(WORKING_PREFIX)), session)
+    history = _History(table.model, feed, day.base, session)
     history.refuse_bad_rows()
     log = history.write_log()
     applied, skipped = history.find_changes()
@@ -50,8 +50,8 @@ def build_scd2(table: Table, bench: Workbench, day: BuildDay) -> Produced:
 
 
 class _History:
-    def __init__(self, model: ModelSettings, feed: Feed, base: Built | None, bench: Workbench) -> None:
-        self._model, self._feed, self._bench, self._key = model, feed, bench, listed(feed.key)
+    def __init__(self, model: ModelSettings, feed: Feed, base: Built | None, session: DuckDBSession) -> None:
+        self._model, self._feed, self._session, self._key = model, feed, session, listed(feed.key)
         self._can_restate = bool(model.effective) and model.feed != "changes"
         self._marks = (DAY, _ABSENT, _RESTATED) if self._can_restate else (DAY, _ABSENT)
         self._kept = feed.select_kept(base.companion if base else None, *self._marks)
@@ -80,7 +80,7 @@ class _History:
                 f"the deleted flag {self._deleted.name} is neither true nor false",
             )
 
-    def write_log(self) -> Written:
+    def write_log(self) -> ScratchFile:
         rows = f"FROM ({self._kept}) UNION ALL BY NAME SELECT *, false AS {_ABSENT.name} FROM ({self._feed.select()})"
         if self._model.feed != "changes":
             rows += f" UNION ALL BY NAME {self._select_absences()}"
@@ -93,7 +93,7 @@ class _History:
             ", ".join(["their date", *(column.name for column in self._feed.order if column != DAY)]),
             "Correct the data, or name in `order_by` a column that tells them apart (`_partition` is the day).",
         )
-        return self._bench.write(f"SELECT {listed([*self._feed.columns, *self._marks])} FROM log")
+        return self._session.write(f"SELECT {listed([*self._feed.columns, *self._marks])} FROM log")
 
     def _state(self) -> str:
         deleted = f" OR {identifier(self._deleted.name)}::BOOLEAN" if self._deleted else ""
@@ -162,7 +162,7 @@ class _History:
         untracked = [c for c in self._feed.columns if c not in {*self._feed.key, *self._tracked}]
         # Of rows that differ only in the order of JSON keys, every build must keep the same one.
         order = f"{day}, {row_text(self._feed.columns)}" if has_json(self._feed.columns) else day
-        self._bench.db.execute(
+        self._session.db.execute(
             f"""CREATE OR REPLACE TEMP TABLE log AS
             SELECT *, lag({day}) OVER earlier AS _partita_before,
                 coalesce({RANK} = lag({RANK}) OVER earlier, false) AS _partita_tied,
@@ -181,12 +181,12 @@ class _History:
             events += f" QUALIFY {day} = max({day}) OVER (PARTITION BY {key}, {_SPELL}, {_START})"
         if self._can_restate:
             events = self._select_not_overtaken(events)
-        self._bench.db.execute(
+        self._session.db.execute(
             f"""CREATE OR REPLACE TEMP TABLE changes AS FROM ({events})
             QUALIFY {_STATE} IS DISTINCT FROM lag({_STATE}) OVER (PARTITION BY {key} ORDER BY {_EVENT_ORDER})"""
         )
         first_day = literal(self._feed.pieces[0].day if self._feed.pieces else None)
-        [(applied, delivered)] = self._bench.db.execute(
+        [(applied, delivered)] = self._session.db.execute(
             f"SELECT count(*), count(*) FILTER (NOT {_ABSENT.name}) FROM changes WHERE {day} >= {first_day}"
         ).fetchall()
         return applied, self._feed.rows - delivered
@@ -213,10 +213,10 @@ class _History:
                 WHERE {_START} < _partita_overtaken OR _partita_gone < _partita_overtaken
             ) WHERE _partita_last < _partita_gone"""
 
-    def write_versions(self) -> Written:
+    def write_versions(self) -> ScratchFile:
         end = f"lead({_START}) OVER (PARTITION BY {self._key} ORDER BY {_EVENT_ORDER})"
         last_day = "_partita_end - 1" if self._model.valid_to == "inclusive" else "_partita_end"
-        return self._bench.write(
+        return self._session.write(
             f"""SELECT {listed(self._shown)},
                 md5({key_text([*self._feed.key, Column(_START, "DATE")])}) AS sk,
                 md5({key_text(self._feed.key)}) AS nk_hash,
@@ -228,10 +228,10 @@ class _History:
             WHERE {_STATE} IS NOT NULL ORDER BY {self._key}, {_START}"""
         )
 
-    def timeline(self, versions: Written) -> Timeline:
+    def timeline(self, versions: ScratchFile) -> Timeline:
         opened = row_text(column for column in versions.columns if column.name not in ("valid_to", "is_current"))
         changes = combine_by_day(
-            self._bench,
+            self._session,
             f"""SELECT valid_from, md5_number({opened}) FROM {scan(versions.path)}
             UNION ALL SELECT {closing_day(self._model.valid_to)}, md5_number(sk || valid_to)
             FROM {scan(versions.path)} WHERE NOT is_current""",

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import duckdb
 
-from partita.jobs import BuildDay
-from partita.pipeline.values import SqlCode, Table
-from partita.schema import Column, Columns
-from partita.sqltext import literal
-from partita.storage.workbench import Produced, Workbench
+from partita.core.schema import Column, Columns
+from partita.core.sql import literal
+from partita.jobs import BuildSpec
+from partita.pipeline.spec import SqlCode, Table
+from partita.storage.session import DuckDBSession, Produced
 from partita.transforms.failures import explain_sql_error
 from partita.transforms.inputs import InputViews
 from partita.transforms.output import write_output
@@ -19,25 +19,25 @@ _DATE = re.compile(rb"\$date\b", re.IGNORECASE)
 
 
 class SqlModel:
-    def __init__(self, table: Table, code: SqlCode, days: Sequence[BuildDay], bench: Workbench) -> None:
-        self._table, self._code, self._bench = table, code, bench
-        self._views = InputViews(bench, days, code.names_partition)
+    def __init__(self, table: Table, code: SqlCode, days: Sequence[BuildSpec], session: DuckDBSession) -> None:
+        self._table, self._code, self._session = table, code, session
+        self._views = InputViews(session, days, code.names_partition)
         self._text = _with_day_as_variable(code.text)
         self._reads_variable = "getvariable" in self._text.lower()
         self._pivots = bool(_find_tokens(code.text, _PIVOT))
         self._columns_by_inputs: dict[tuple[Columns, ...], Columns] = {}
 
-    def build(self, day: BuildDay) -> Produced:
+    def build(self, day: BuildSpec) -> Produced:
         self._views.show(day)
         if day.day and self._reads_variable:
-            self._bench.db.execute(f"SET VARIABLE date = {literal(day.day)}")
+            self._session.db.execute(f"SET VARIABLE date = {literal(day.day)}")
         try:
             select, columns = self._run_pivot() if self._pivots else (self._text, self._columns(day))
-            return write_output(self._table, day, select, columns, self._bench)
+            return write_output(self._table, day, select, columns, self._session)
         except duckdb.Error as error:
             raise (explain_sql_error(self._code, error) or error) from None
 
-    def _columns(self, day: BuildDay) -> Columns:
+    def _columns(self, day: BuildSpec) -> Columns:
         schemas = tuple(seen.columns for seen in day.inputs)
         if schemas not in self._columns_by_inputs:
             self._columns_by_inputs[schemas] = self._describe(self._text)
@@ -45,12 +45,12 @@ class SqlModel:
 
     def _describe(self, select: str) -> Columns:
         """The columns with any repeated name intact, which a subquery would rename."""
-        return tuple(Column(*row[:2]) for row in self._bench.db.execute(f"DESCRIBE {select}").fetchall())
+        return tuple(Column(*row[:2]) for row in self._session.db.execute(f"DESCRIBE {select}").fetchall())
 
     def _run_pivot(self) -> tuple[str, Columns]:
         """A PIVOT's columns follow each day's data. COPY would not count its rows."""
-        self._bench.db.execute(f"CREATE OR REPLACE TEMP TABLE _partita_pivot AS {self._text}")
-        names = self._bench.db.sql(self._text).columns
+        self._session.db.execute(f"CREATE OR REPLACE TEMP TABLE _partita_pivot AS {self._text}")
+        names = self._session.db.sql(self._text).columns
         stored = self._describe("_partita_pivot")
         return "FROM _partita_pivot", tuple(Column(name, type_) for name, (_, type_) in zip(names, stored, strict=True))
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from itertools import pairwise
 
-from partita.records import Timeline, digest_of
-from partita.schema import Columns
-from partita.storage.workbench import Workbench
+from partita.core.records import Timeline, digest_of
+from partita.core.schema import Columns
+from partita.storage.session import DuckDBSession
 
 Hashes = Mapping[date, int]
 Schemas = Sequence[tuple[str, str]]
@@ -21,9 +21,9 @@ def digest_columns(columns: Columns) -> str:
     return digest_of(map(ascii, map(tuple, columns)))
 
 
-def combine_by_day(bench: Workbench, select: str) -> Hashes:
+def combine_by_day(session: DuckDBSession, select: str) -> Hashes:
     """`select` gives a day and a hash."""
-    return dict(bench.db.execute(f"SELECT d, bit_xor(h) FROM ({select}) AS hashes(d, h) GROUP BY d").fetchall())
+    return dict(session.db.execute(f"SELECT d, bit_xor(h) FROM ({select}) AS hashes(d, h) GROUP BY d").fetchall())
 
 
 def as_of_timeline(changes: Hashes, schemas: Schemas, earlier: Timeline = ()) -> Timeline:

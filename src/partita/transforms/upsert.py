@@ -2,14 +2,14 @@
 
 from datetime import date
 
-from partita.jobs import BuildDay
-from partita.pipeline.values import Table
-from partita.records import Built, Timeline
-from partita.schema import Column
-from partita.sqltext import identifier, literal
+from partita.core.records import Built, Timeline
+from partita.core.schema import Column
+from partita.core.sql import identifier, literal
+from partita.jobs import BuildSpec
+from partita.pipeline.spec import Table
 from partita.storage.relations import scan
+from partita.storage.session import DuckDBSession, Produced, ScratchFile
 from partita.storage.slices import SINCE, UNTIL
-from partita.storage.workbench import Produced, Workbench, Written
 from partita.transforms.feed import DAY, HASH, RANK, Feed, listed, select_newest
 from partita.transforms.hashing import content_text, has_json, row_text
 from partita.transforms.timeline import as_of_timeline, combine_by_day, daily_timeline
@@ -17,19 +17,19 @@ from partita.transforms.timeline import as_of_timeline, combine_by_day, daily_ti
 _SPAN = (Column(SINCE, "DATE"), Column(UNTIL, "DATE"))
 
 
-def build_upsert(table: Table, bench: Workbench, day: BuildDay) -> Produced:
+def build_upsert(table: Table, session: DuckDBSession, day: BuildSpec) -> Produced:
     base = day.base
-    feed = Feed(table, day, base.file.columns if base else (), bench)
+    feed = Feed(table, day, base.file.columns if base else (), session)
     dates = feed.date_column(table.model.date_column, "date_column") if table.model.date_column else None
     feed.refuse_nulls(dates)
-    applied = _find_winners(feed, _select_standing(feed, base), bench)
+    applied = _find_winners(feed, _select_standing(feed, base), session)
     notes = {"changes_applied": applied, "changes_skipped": feed.rows - applied, "schemas": feed.schemas}
     companion = None
     if dates:
-        written, timeline = _write_dated(feed, dates, base, bench)
+        written, timeline = _write_dated(feed, dates, base, session)
         notes["date_column"] = dates.name
     else:
-        written, companion, timeline = _write_whole(feed, base, bench)
+        written, companion, timeline = _write_whole(feed, base, session)
     dropped = feed.rows_with_base - written.rows
     return Produced(None, written, feed.rows_with_base, dropped, companion, timeline, notes)
 
@@ -42,7 +42,7 @@ def _select_standing(feed: Feed, base: Built | None) -> str:
     return f"SELECT *, {literal(date.min)} AS {DAY.name} FROM ({feed.select_kept(base.file if base else None)})"
 
 
-def _find_winners(feed: Feed, standing: str, bench: Workbench) -> int:
+def _find_winners(feed: Feed, standing: str, session: DuckDBSession) -> int:
     """Fill `winners` with each row that changed a touched key, the base's own included. Returns how many are new."""
     key = listed(feed.key)
     touched = f"FROM ({standing}) SEMI JOIN ({feed.select()}) USING ({key})"
@@ -52,7 +52,7 @@ def _find_winners(feed: Feed, standing: str, bench: Workbench) -> int:
         # Tied rows whose JSON differs only in the order of keys are one row.
         newest = f"""FROM ({newest}) QUALIFY 1 = row_number() OVER (
             PARTITION BY {key}, {RANK}, {content_text(feed.columns)} ORDER BY {DAY.name}, {row_text(feed.columns)})"""
-    bench.db.execute(
+    session.db.execute(
         f"""CREATE OR REPLACE TEMP TABLE winners AS
         SELECT *, lag({HASH}) OVER earlier AS _partita_replaced, lag({DAY.name}) OVER earlier AS _partita_before,
             {RANK} = lag({RANK}) OVER earlier AS _partita_tied
@@ -66,36 +66,36 @@ def _find_winners(feed: Feed, standing: str, bench: Workbench) -> int:
         ", ".join("their day" if column == DAY else column.name for column in feed.order or [DAY]),
         "Correct the data, or add to `order_by` a column that tells them apart (`_partition` is the day).",
     )
-    [(applied,)] = bench.db.execute("SELECT count(*) FROM winners WHERE _partita_new").fetchall()
+    [(applied,)] = session.db.execute("SELECT count(*) FROM winners WHERE _partita_new").fetchall()
     return int(applied)
 
 
-def _write_whole(feed: Feed, base: Built | None, bench: Workbench) -> tuple[Written, Written, Timeline]:
+def _write_whole(feed: Feed, base: Built | None, session: DuckDBSession) -> tuple[ScratchFile, ScratchFile, Timeline]:
     key, fields = listed(feed.key), listed(feed.columns)
     kept = feed.select_kept(base.companion if base else None, *_SPAN)
-    companion = bench.write(
+    companion = session.write(
         f"""FROM ({kept}) WHERE {UNTIL} IS NOT NULL
         UNION ALL FROM (FROM ({kept}) WHERE {UNTIL} IS NULL) ANTI JOIN winners USING ({key})
         UNION ALL SELECT {fields}, {DAY.name}, lead({DAY.name}) OVER (PARTITION BY {key} ORDER BY {DAY.name})
         FROM winners"""
     )
-    written = bench.write(f"SELECT {fields} FROM {scan(companion.path)} WHERE {UNTIL} IS NULL ORDER BY {key}")
+    written = session.write(f"SELECT {fields} FROM {scan(companion.path)} WHERE {UNTIL} IS NULL ORDER BY {key}")
     changes = combine_by_day(
-        bench, f"SELECT {DAY.name}, xor({HASH}, coalesce(_partita_replaced, 0)) FROM winners WHERE _partita_new"
+        session, f"SELECT {DAY.name}, xor({HASH}, coalesce(_partita_replaced, 0)) FROM winners WHERE _partita_new"
     )
     return written, companion, as_of_timeline(changes, feed.schemas, base.timeline if base else ())
 
 
-def _write_dated(feed: Feed, dates: Column, base: Built | None, bench: Workbench) -> tuple[Written, Timeline]:
+def _write_dated(feed: Feed, dates: Column, base: Built | None, session: DuckDBSession) -> tuple[ScratchFile, Timeline]:
     key = listed(feed.key)
     last_days = f"SELECT {key}, max({DAY.name}) AS {DAY.name} FROM winners GROUP BY ALL"
     latest = f"FROM winners SEMI JOIN ({last_days}) USING ({key}, {DAY.name})"
-    written = bench.write(
+    written = session.write(
         f"FROM ({feed.select_kept(base.file if base else None)}) ANTI JOIN winners USING ({key}) "
         f"UNION ALL SELECT {listed(feed.columns)} FROM ({latest})"
     )
     # A base row that still stands leaves and comes back, which cancels out.
     moved = f"FROM winners WHERE NOT _partita_new UNION ALL {latest}"
-    changes = combine_by_day(bench, f"SELECT {identifier(dates.name)}::DATE, {HASH} FROM ({moved})")
+    changes = combine_by_day(session, f"SELECT {identifier(dates.name)}::DATE, {HASH} FROM ({moved})")
     earlier, earlier_schema = (base.timeline, base.notes["schemas"][-1][1]) if base else ((), "0")
     return written, daily_timeline(changes, feed.schemas[-1][1], earlier, earlier_schema)

@@ -4,11 +4,11 @@ from collections.abc import Hashable, Sequence
 from datetime import date
 from typing import Any
 
-from partita.partition import Partition
-from partita.records import CheckResult, Part
+from partita.core.partition import Partition
+from partita.core.records import CheckResult, Part
 from partita.reports.history import decision_line
 from partita.reports.html.values import STATES, Cell, Overview
-from partita.reports.states import REASONS
+from partita.reports.status import REASONS
 from partita.reports.text import printable
 
 _EPOCH = date(1970, 1, 1)

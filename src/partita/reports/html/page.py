@@ -10,7 +10,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from partita.redaction import redact, redactor
+from partita.core.redaction import redact, redactor
 from partita.reports import history, text
 from partita.reports.html import checks, lineage, summary
 from partita.reports.html.packing import pack

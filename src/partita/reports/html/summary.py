@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from partita.core.request import Command
 from partita.planning.facts import Stage
-from partita.planning.standing import Need, State
+from partita.planning.status import PartitionState, RebuildReason
 from partita.registry.history import PastRun
 from partita.reports.html.values import STATES, Cell, Overview
-from partita.reports.states import REASONS
+from partita.reports.status import REASONS
 from partita.reports.text import arguments_of, count, extent, grouped
-from partita.request import Command
 
 _ERRORS_PER_TABLE = 3
-_RESTATED = (Need.CODE, Need.LOOKUP)
+_RESTATED = (RebuildReason.CODE, RebuildReason.LOOKUP)
 _RUN = ("partita run", "builds what is missing, heals corrected data and judges what is unchecked")
 
 
@@ -37,7 +37,7 @@ def concerns_of(overview: Overview) -> list[Concern]:
     by_state = grouped(cells, lambda cell: cell.standing.state)
     concerns = [*_unsurveyed(overview), *_of_runs(overview.history["runs"])]
     for state in STATES:
-        if state in by_state and state not in (State.CURRENT, State.SKIPPED):
+        if state in by_state and state not in (PartitionState.CURRENT, PartitionState.SKIPPED):
             concerns.append(_of_state(state, by_state[state]))
     return [*concerns, *_losses(cells), *_flagged(cells)]
 
@@ -52,7 +52,7 @@ def headline(overview: Overview, concerns: Sequence[Concern]) -> str:
 
 
 def _unsurveyed(overview: Overview) -> Iterator[Concern]:
-    if lines := [Line(view.name, "", view.unsurveyed, view.name) for view in overview.tables if view.unsurveyed]:
+    if lines := [Line(view.name, "", view.scan_errors, view.name) for view in overview.tables if view.scan_errors]:
         yield Concern("failed", f"{count(len(lines), 'source')} cannot be read", lines, [])
 
 
@@ -70,8 +70,12 @@ def _of_runs(runs: Sequence[PastRun]) -> Iterator[Concern]:
         yield Concern("failed", f"{count(len(loads), 'target')} not loaded", lines, [("partita run", "loads it again")])
 
 
-def _of_state(state: State, cells: Sequence[Cell]) -> Concern:
-    lines = list(_failure_lines(cells)) if state is State.FAILED else _lines(cells, [_cause(cell) for cell in cells])
+def _of_state(state: PartitionState, cells: Sequence[Cell]) -> Concern:
+    lines = (
+        list(_failure_lines(cells))
+        if state is PartitionState.FAILED
+        else _lines(cells, [_cause(cell) for cell in cells])
+    )
     return Concern(state, f"{len(cells):,} {state}", lines, _commands(state, cells))
 
 
@@ -96,23 +100,23 @@ def _cause(cell: Cell) -> str:
     standing = cell.standing
     if standing.reason:
         return REASONS[standing.reason]
-    if standing.state is State.WAITING:
+    if standing.state is PartitionState.WAITING:
         # Without the day, so that days that wait for one table share a line.
         return cell.row["detail"].partition("/")[0]
-    if standing.state is State.MISSING and standing.sight.undelivered:
+    if standing.state is PartitionState.MISSING and standing.sight.undelivered:
         return "no delivery yet"
     return STATES[standing.state]
 
 
-def _commands(state: State, cells: Sequence[Cell]) -> list[tuple[str, str]]:
-    if state is State.FAILED:
+def _commands(state: PartitionState, cells: Sequence[Cell]) -> list[tuple[str, str]]:
+    if state is PartitionState.FAILED:
         newest = max(cells, key=lambda cell: cell.row["partition"] or "")
         explain = f"partita explain {arguments_of(newest.row)}"
         return [(explain, "traces it back to its files"), (_retry(newest), "tries again, once it is mended")]
-    if state is State.HELD:
+    if state is PartitionState.HELD:
         override = f"partita reprocess --select {cells[0].row['table']}+"
         return [(override, "overrides the hold, which also ends when the rejected code or data changes")]
-    if state is State.WAITING:
+    if state is PartitionState.WAITING:
         return []
     restated = [cell for cell in cells if cell.row["partition"] and cell.standing.reason in _RESTATED]
     commands = [_RUN] if len(restated) < len(cells) else []
@@ -130,14 +134,16 @@ def _retry(cell: Cell) -> str:
 
 
 def _losses(cells: Sequence[Cell]) -> Iterator[Concern]:
-    if lost := [cell for cell in cells if cell.standing.sight.lost and cell.standing.state is not State.SKIPPED]:
+    if lost := [
+        cell for cell in cells if cell.standing.sight.lost and cell.standing.state is not PartitionState.SKIPPED
+    ]:
         lines = _lines(lost, ["its delivery, or part of it, has vanished, so the published rows are kept"] * len(lost))
         accept = f'partita accept {arguments_of(lost[-1].row)} --reason "why"'
         yield Concern("flagged", f"{len(lost):,} vanished", lines, [(accept, "takes the loss, if it is meant")])
 
 
 def _flagged(cells: Sequence[Cell]) -> Iterator[Concern]:
-    if flagged := [cell for cell in cells if cell.is_flagged and cell.standing.state is not State.FAILED]:
+    if flagged := [cell for cell in cells if cell.is_flagged and cell.standing.state is not PartitionState.FAILED]:
         names = [dict.fromkeys(check.check for check in cell.checks if not check.passed) for cell in flagged]
         lines = _lines(flagged, [f"published without passing {', '.join(each)}" for each in names])
         yield Concern("flagged", f"{len(flagged):,} with warnings", lines, [])

@@ -7,24 +7,24 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from partita.pipeline.values import Definition, Pipeline, Table
+from partita.core.records import CheckResult, Part
+from partita.pipeline.spec import Definition, PipelineSpec, Table
 from partita.planning.facts import Build
-from partita.planning.standing import Standing, State
-from partita.records import CheckResult, Part
+from partita.planning.status import PartitionState, PartitionStatus
 from partita.registry.history import History, PastDecision
 
 if TYPE_CHECKING:
-    from partita.engine.inspection import StatusRow
+    from partita.inspect.status import StatusRow
 
 STATES = {
-    State.FAILED: "the last try failed",
-    State.HELD: "rolled back",
-    State.MISSING: "never built",
-    State.WAITING: "an input is missing or failed",
-    State.STALE: "its code or inputs have changed",
-    State.UNCHECKED: "its suite has changed",
-    State.SKIPPED: "no delivery, or given up on",
-    State.CURRENT: "built or verified with today's code and inputs",
+    PartitionState.FAILED: "the last try failed",
+    PartitionState.HELD: "rolled back",
+    PartitionState.MISSING: "never built",
+    PartitionState.WAITING: "an input is missing or failed",
+    PartitionState.STALE: "its code or inputs have changed",
+    PartitionState.UNCHECKED: "its suite has changed",
+    PartitionState.SKIPPED: "no delivery, or given up on",
+    PartitionState.CURRENT: "built or verified with today's code and inputs",
 }
 """The most pressing first."""
 
@@ -33,7 +33,7 @@ class Cell(NamedTuple):
     """One partition."""
 
     row: "StatusRow"
-    standing: Standing
+    standing: PartitionStatus
     build: Build | None
     """The published one."""
     checks: Sequence[CheckResult]
@@ -59,7 +59,7 @@ class TableView:
     definitions: Mapping[str, Definition]
     """By version, oldest first."""
     cells: Sequence[Cell]
-    unsurveyed: str | None = None
+    scan_errors: str | None = None
     """Why its files could not be looked at."""
 
     @property
@@ -71,21 +71,21 @@ class TableView:
         return "source" if self.table.source else self.table.model.kind
 
     @cached_property
-    def tally(self) -> dict[State, int]:
+    def tally(self) -> dict[PartitionState, int]:
         """Partitions by state, the most pressing first."""
         counts = Counter(cell.standing.state for cell in self.cells)
         return {state: counts[state] for state in STATES if counts[state]}
 
     @property
-    def state(self) -> State:
-        if self.unsurveyed:
-            return State.FAILED
-        return min(self.tally, key=lambda state: state is State.SKIPPED, default=State.MISSING)
+    def state(self) -> PartitionState:
+        if self.scan_errors:
+            return PartitionState.FAILED
+        return min(self.tally, key=lambda state: state is PartitionState.SKIPPED, default=PartitionState.MISSING)
 
 
 @dataclass(frozen=True)
 class Overview:
-    pipeline: Pipeline
+    pipeline: PipelineSpec
     now: datetime
     tables: Sequence[TableView]
     """Each after its parents."""

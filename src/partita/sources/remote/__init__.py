@@ -1,1 +1,1 @@
-"""Sources that a run has to ask: databases, HTTP APIs and Python functions."""
+"""What databases, APIs and Python functions share."""

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
+from partita.core.partition import Partition
+from partita.core.records import Delivery, Part, digest_of
+from partita.core.schema import is_numeric
+from partita.core.sql import identifier, literal
 from partita.jobs import FetchJob
-from partita.partition import Partition
-from partita.records import Delivery, Part, digest_of
-from partita.schema import is_numeric
-from partita.sources.remote.keeping import Rows, declared_types, delivered_name
-from partita.sqltext import identifier, literal
+from partita.sources.remote.answers import Rows, declared_types, delivered_name
 from partita.storage.relations import scan
 from partita.storage.store import raw_key
 
@@ -67,7 +67,7 @@ class Changes:
             f"{self._counted(rows, _near(rows, cursor, self._below(highest)))} "
             f"UNION ALL SELECT {literal(self._scope(rows))}, 0 ORDER BY ALL"
         )
-        memory = Part(self._seen_location, *rows.bench.store.keep_written(seen.write()), SEEN_FORMAT)
+        memory = Part(self._seen_location, *rows.session.store.keep_written(seen.write()), SEEN_FORMAT)
         # A day that was captured as a snapshot has nothing to tell new rows by, and is replaced.
         new, earlier = added.keep(self.day, written), self.nothing() if self._seen else Delivery(self.day, "")
         return Delivery(
@@ -111,10 +111,10 @@ class Changes:
 
     def _highest(self, rows: Rows, time: str, number: str) -> Cursor | None:
         # One row dated 2099 must not hide every change until then.
-        today_ends = Partition.bounds(Partition.shift(self.day, 1), self.job.site.timezone)[1]
+        today_ends = Partition.bounds(Partition.shift(self.day, 1), self.job.context.timezone)[1]
         now = min(today_ends, datetime.now(UTC))
         plausible = f"{time} BETWEEN '1900-01-01' AND {literal(now)}"
-        [(microseconds, largest)] = rows.bench.db.execute(
+        [(microseconds, largest)] = rows.session.db.execute(
             f"SELECT epoch_us(max({time}) FILTER ({plausible})), max({number}) FROM ({rows.select})"
         ).fetchall()
         before = self._highest_before
@@ -143,7 +143,7 @@ class Changes:
         near = _near(rows, cursor, self.floor)
         if self._seen is None:
             return near
-        seen = f"FROM {scan(rows.bench.store.raw(self._seen.sha256))}"
+        seen = f"FROM {scan(rows.session.store.raw(self._seen.sha256))}"
         holds = rows.where_from(f"{seen} WHERE {_FINGERPRINT} = {literal(self._scope(rows))}")
         if (self.job.is_edited or holds.is_empty()) and self.job.captured:
             rows, seen = self._recall(rows, cursor)
@@ -157,23 +157,23 @@ class Changes:
 
     def _recall(self, rows: Rows, cursor: str) -> tuple[Rows, str]:
         """The rows with only the columns that earlier captures have too, and the fingerprints of those captures."""
-        bench, earlier = rows.bench, []
+        session, earlier = rows.session, []
         # A day that was captured as a snapshot has no fingerprints, and repeats the rows of other days.
         days = [parts for parts in self.job.captured if any(part.format == SEEN_FORMAT for part in parts)]
         for part in (part for parts in days for part in parts if part.format != SEEN_FORMAT):
-            if not bench.store.exists(raw_key(part.sha256)):
+            if not session.store.exists(raw_key(part.sha256)):
                 cause = f"the raw file {part.sha256} of an earlier capture is missing, so new rows cannot be told"
                 raise PartitaError(cause, "Restore it, or give the source a new name to start again.")
-            select = f"FROM {scan(bench.store.raw(part.sha256))}"
-            types = {name: type_ for name, type_, *_ in bench.db.execute(f"DESCRIBE {select}").fetchall()}
+            select = f"FROM {scan(session.store.raw(part.sha256))}"
+            types = {name: type_ for name, type_, *_ in session.db.execute(f"DESCRIBE {select}").fetchall()}
             printed = [name for name in rows.printed if types.get(name) == "BLOB"]
             old = replace(rows, select=select, names=list(types), printed=printed)
             old = old.where_from(_near(old, cursor, self.floor if cursor in types else None))
             earlier += [] if old.is_empty() else [old]
         names = [name for name in rows.names if all(name in old.names for old in earlier)] or rows.names
-        bench.db.execute(f"CREATE OR REPLACE TEMP TABLE recalled ({_FINGERPRINT} VARCHAR, {_COPIES} BIGINT)")
+        session.db.execute(f"CREATE OR REPLACE TEMP TABLE recalled ({_FINGERPRINT} VARCHAR, {_COPIES} BIGINT)")
         for old in (old for old in earlier if set(names) <= set(old.names)):
-            bench.db.execute(f"INSERT INTO recalled {self._counted(replace(old, names=names), old.select)}")
+            session.db.execute(f"INSERT INTO recalled {self._counted(replace(old, names=names), old.select)}")
         summed = f"SELECT {_FINGERPRINT}, sum({_COPIES}) AS {_COPIES} FROM recalled GROUP BY ALL"
         return replace(rows, names=names), summed
 
@@ -189,7 +189,7 @@ def _latest_epoch(rows: Rows, number: str, now: datetime) -> Decimal | None:
     """The highest cursor that is a past time since 1970, if no more than a few strays lie above it."""
     for unit in _EPOCH_UNITS:
         end = int(now.timestamp()) * unit
-        [(latest, above)] = rows.bench.db.execute(
+        [(latest, above)] = rows.session.db.execute(
             f"SELECT max({number}) FILTER ({number} BETWEEN {_EARLIEST_EPOCH * unit} AND {end}), "
             f"count(*) FILTER ({number} > {end}) FROM ({rows.select})"
         ).fetchall()

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
-from partita.sources.remote.keeping import with_comma
+from partita.sources.remote.answers import with_comma
 from partita.sources.remote.staging import as_bytes, check_names, with_decimal_comma
 
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)

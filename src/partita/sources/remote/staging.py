@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from partita import limits
-from partita.errors import PartitaError
-from partita.sqltext import identifier
+from partita.core import limits
+from partita.core.errors import PartitaError
+from partita.core.sql import identifier
 from partita.storage.relations import scan
-from partita.storage.workbench import Workbench
+from partita.storage.session import DuckDBSession
 
 Fetch = Callable[[int], Sequence[Iterable[Any]]]
 """Gives the next rows, at most as many as it is asked for."""
@@ -114,17 +114,19 @@ def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 
 
 def stage_rows(
-    bench: Workbench, names: Sequence[str], fetch: Fetch, stated: Mapping[str, str], with_comma: Collection[str]
+    session: DuckDBSession, names: Sequence[str], fetch: Fetch, stated: Mapping[str, str], with_comma: Collection[str]
 ) -> Staged:
     """Drain `fetch`. `stated` has the types that are known beforehand, and `with_comma` the columns whose texts
     will be read with a decimal comma."""
     seen: dict[str, set[str]] = {name: set() for name in names}
     marked = set(with_comma) - set(stated)
-    path, schema = bench.new_path(), pa.schema((name, pa.large_binary()) for name in names)
+    path, schema = session.new_path(), pa.schema((name, pa.large_binary()) for name in names)
     with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
         for batch in joined(_drain(fetch, seen, marked)):
             writer.write_batch(batch)
-    return _typed(bench, scan(path), {name: stated.get(name) or _common(types) for name, types in seen.items()}, marked)
+    return _typed(
+        session, scan(path), {name: stated.get(name) or _common(types) for name, types in seen.items()}, marked
+    )
 
 
 def _drain(fetch: Fetch, seen: Mapping[str, set[str]], marked: Collection[str]) -> Iterator[pa.RecordBatch]:
@@ -151,7 +153,7 @@ def _common(types: set[str]) -> str:
     return PRINTED if types and "VARCHAR" not in types else "VARCHAR"
 
 
-def _typed(bench: Workbench, rows: str, types: Mapping[str, str], marked: Collection[str]) -> Staged:
+def _typed(session: DuckDBSession, rows: str, types: Mapping[str, str], marked: Collection[str]) -> Staged:
     """A column is printed if a value is beyond DuckDB's type, such as a numeric's NaN or a date before Christ."""
     fields = {name: identifier(name) if types[name] == "BLOB" else f"decode({identifier(name)})" for name in types}
     for name in (name for name in marked if types[name] != "BLOB"):
@@ -161,7 +163,7 @@ def _typed(bench: Workbench, rows: str, types: Mapping[str, str], marked: Collec
     printed = {name for name, type_ in types.items() if type_ == PRINTED}
     if to_cast := [name for name, type_ in types.items() if type_ not in ("BLOB", "VARCHAR", PRINTED)]:
         tests = ", ".join(_all_fit(fields[name], types[name]) for name in to_cast)
-        [fits] = bench.db.execute(f"SELECT {tests} FROM {rows}").fetchall()
+        [fits] = session.db.execute(f"SELECT {tests} FROM {rows}").fetchall()
         printed |= {name for name, fit in zip(to_cast, fits, strict=True) if not fit}
         fields |= {name: f"{fields[name]}::{types[name]}" for name in to_cast if name not in printed}
     fields |= {name: f"encode({fields[name]})" for name in printed}

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from partita.catalog import PublishedBuild
-from partita.records import CheckResult, digest_of
-from partita.schema import Columns
-from partita.sqltext import literal
+from partita.core.records import CheckResult, digest_of
+from partita.core.schema import Columns
+from partita.core.sql import literal
 from partita.storage.durable import sha256_of
 from partita.storage.relations import PARQUET_OPTIONS, published_columns, select_published
+from partita.targets.catalog import PublishedBuild
 from partita.targets.contents import Tables, identity
 from partita.targets.parquet.places import DATA, Place
 
 if TYPE_CHECKING:
-    from partita.storage.workbench import Workbench
+    from partita.storage.session import DuckDBSession
 
 
 class Export(NamedTuple):
@@ -68,21 +68,21 @@ def read_json(place: Place, key: str) -> dict[str, Any]:
     return document if isinstance(document, dict) else {}
 
 
-def write_json(bench: "Workbench", place: Place, key: str, text: str) -> None:
-    written = bench.new_path(".json")
+def write_json(session: "DuckDBSession", place: Place, key: str, text: str) -> None:
+    written = session.new_path(".json")
     written.write_text(text + "\n")
     place.put(written, key)
     written.unlink(missing_ok=True)
 
 
-def write_data(bench: "Workbench", place: Place, folder: str, export: Export) -> str:
+def write_data(session: "DuckDBSession", place: Place, folder: str, export: Export) -> str:
     """Returns the file's SHA-256. It is a new file, never a link, so editing it cannot reach the store."""
-    bench.store.require_intact([export.build.file.key])
-    written, select = bench.new_path(), select_published(bench.store, [export.build], export.columns)
+    session.store.require_intact([export.build.file.key])
+    written, select = session.new_path(), select_published(session.store, [export.build], export.columns)
     # DuckDB declares a column NOT NULL if it can prove that, and readers would hold other days to it.
     nulls = ", ".join(["NULL"] * (len(export.columns) + (3 if export.build.day else 2)))
     select = f"{select} UNION ALL SELECT {nulls} WHERE random() < 0"
-    bench.db.execute(f"COPY ({select}) TO {literal(written)} ({PARQUET_OPTIONS})")
+    session.db.execute(f"COPY ({select}) TO {literal(written)} ({PARQUET_OPTIONS})")
     sha256 = sha256_of(written)
     place.put(written, f"{folder}/{DATA}")
     written.unlink(missing_ok=True)

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from partita.ownership import is_shared
 from partita.pipeline.environment import expand
 from partita.storage.bucket import Bucket, is_s3
 from partita.storage.durable import make_folder, move_into_place, sha256_of
 from partita.targets.contents import local_path
+from partita.targets.ownership import is_shared
 
 DATA, MANIFEST = "data.parquet", "_manifest.json"
 DAY_FOLDER = re.compile(r"partition_*=.*")

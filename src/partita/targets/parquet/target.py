@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from partita.catalog import Catalog, Publication
-from partita.errors import PartitaError
-from partita.jobs import Site
-from partita.ownership import Mark, require_loadable
+from partita.core.errors import PartitaError
+from partita.core.records import digest_of
+from partita.jobs import ExecutionContext
 from partita.pipeline.settings import TargetSettings
-from partita.records import digest_of
+from partita.targets.catalog import Catalog, Publication
 from partita.targets.contents import Tables, chosen_tables, counted, reporting_file_faults
+from partita.targets.ownership import Mark, require_loadable
 from partita.targets.parquet.exports import (
     Export,
     describes,
@@ -28,7 +28,7 @@ from partita.targets.parquet.exports import (
 from partita.targets.parquet.places import DATA, MANIFEST, Place, open_place
 
 if TYPE_CHECKING:
-    from partita.storage.workbench import Workbench
+    from partita.storage.session import DuckDBSession
 
 # In the index, beside the folders. No table has such a name.
 _PUBLICATION = ".publication"
@@ -48,8 +48,8 @@ class _Survey:
 
 
 class ParquetTarget:
-    def __init__(self, settings: TargetSettings, folder: Path, site: Site) -> None:
-        self.settings, self.folder, self.site, self.name = settings, folder, site, settings.path or ""
+    def __init__(self, settings: TargetSettings, folder: Path, context: ExecutionContext) -> None:
+        self.settings, self.folder, self.context, self.name = settings, folder, context, settings.path or ""
 
     def is_current(self, catalog: Catalog) -> bool:
         try:
@@ -83,12 +83,12 @@ class ParquetTarget:
         return Mark(run_ids={str(each.get("run_id")) for each in manifests if each.get("pipeline") == catalog.pipeline})
 
     def adopt(self, catalog: Catalog) -> None:
-        from partita.storage.workbench import open_workbench
+        from partita.storage.session import open_session
 
-        with reporting_file_faults(self.name), open_workbench(self.site) as bench:
+        with reporting_file_faults(self.name), open_session(self.context) as session:
             place = open_place(self.name, self.folder)
             survey = self._survey(place, catalog)
-            _write_index(bench, place, catalog, dict.fromkeys(survey.leftovers) | survey.index)
+            _write_index(session, place, catalog, dict.fromkeys(survey.leftovers) | survey.index)
 
     def leftovers(self, catalog: Catalog) -> Tables:
         place, chosen = open_place(self.name, self.folder), chosen_tables(catalog, self.settings)
@@ -136,12 +136,12 @@ class ParquetTarget:
         return manifest
 
     def _write(self, place: Place, catalog: Catalog, survey: _Survey, manifests: dict[str, dict[str, Any]]) -> int:
-        from partita.storage.workbench import open_workbench
+        from partita.storage.session import open_session
 
         exports, written = survey.exports, 0
         checks = catalog.checks([exports[folder].build for folder in survey.changed])
-        with open_workbench(self.site) as bench:
-            _write_index(bench, place, catalog, survey.index | dict.fromkeys(survey.changed))
+        with open_session(self.context) as session:
+            _write_index(session, place, catalog, survey.index | dict.fromkeys(survey.changed))
             for folder in survey.surplus:
                 place.delete(f"{folder}/{DATA}")
                 place.delete(f"{folder}/{MANIFEST}")
@@ -152,16 +152,16 @@ class ParquetTarget:
                     or data not in survey.stamps
                     or place.sha256(data) != sha256
                 ):
-                    sha256 = write_data(bench, place, folder, export)
+                    sha256 = write_data(session, place, folder, export)
                     written += 1
                 text = manifest_of(catalog.pipeline, export, str(sha256), checks.get(export.build.build_id, ()))
                 if json.loads(text) != manifest:
-                    write_json(bench, place, f"{folder}/{MANIFEST}", text)
+                    write_json(session, place, f"{folder}/{MANIFEST}", text)
             index = {folder: survey.index.get(folder) for folder in (*exports, *survey.leftovers)}
             stamps = {table: place.stamps(table) for table in {exports[folder].table for folder in survey.changed}}
             for folder in survey.changed:
                 index[folder] = _state(folder, exports[folder], stamps[exports[folder].table])
-            _write_index(bench, place, catalog, index)
+            _write_index(session, place, catalog, index)
         return written
 
 
@@ -169,8 +169,8 @@ def _table_of(folder: str) -> str:
     return folder.partition("/")[0]
 
 
-def _write_index(bench: "Workbench", place: Place, catalog: Catalog, states: dict[str, Any]) -> None:
-    write_json(bench, place, _index_key(catalog), json.dumps(states | {_PUBLICATION: str(catalog.publication)}))
+def _write_index(session: "DuckDBSession", place: Place, catalog: Catalog, states: dict[str, Any]) -> None:
+    write_json(session, place, _index_key(catalog), json.dumps(states | {_PUBLICATION: str(catalog.publication)}))
 
 
 def _index_key(catalog: Catalog) -> str:

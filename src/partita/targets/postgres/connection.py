@@ -9,9 +9,9 @@ import psycopg
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
-from partita.errors import PartitaError, TransientError, UsageError
+from partita.core.errors import PartitaError, TransientError, UsageError
+from partita.core.redaction import redact
 from partita.pipeline.environment import expand
-from partita.redaction import redact
 
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(?P<rest>(?P<authority>[^/]*)(?P<database>[^?]*).*)", re.DOTALL)
 _DEFAULTS = {"connect_timeout": 10, "application_name": "partita", "keepalives_idle": 60}

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from psycopg import sql
 
-from partita.catalog import PublishedBuild
-from partita.errors import PartitaError
-from partita.partition import Partition
-from partita.schema import Columns
+from partita.core.errors import PartitaError
+from partita.core.partition import Partition
+from partita.core.schema import Columns
 from partita.storage.relations import published_columns, select_published
+from partita.storage.session import DuckDBSession
 from partita.storage.store import explain_damage
-from partita.storage.workbench import Workbench
+from partita.targets.catalog import PublishedBuild
 from partita.targets.postgres.connection import Database, listed
 from partita.targets.postgres.dialect import as_text, unstorable
 from partita.targets.postgres.wanted import Layout, labelled_columns
@@ -19,17 +19,17 @@ from partita.targets.postgres.wanted import Layout, labelled_columns
 _CELLS_PER_BATCH = 100_000
 
 
-def find_obstacle(bench: Workbench, table: str, builds: Sequence[PublishedBuild]) -> PartitaError | None:
+def find_obstacle(session: DuckDBSession, table: str, builds: Sequence[PublishedBuild]) -> PartitaError | None:
     """Why these builds cannot be copied just as they were published, if they cannot."""
-    if damaged := next((build for build in builds if not bench.store.is_intact(build.file.key)), None):
+    if damaged := next((build for build in builds if not session.store.is_intact(build.file.key)), None):
         return explain_damage(damaged.file.key)
     risks = [(column.name, risk) for column in published_columns(builds) if (risk := unstorable(column))]
     tests = [risk.test for _, risk in risks]
     if not tests:
         return None
     day, place = "_partition" if builds[0].day else "NULL", f"list_position([{', '.join(tests)}], true)"
-    select = f"SELECT {day}, {place} FROM ({select_published(bench.store, builds)}) WHERE {' OR '.join(tests)}"
-    if not (found := bench.db.execute(f"{select} LIMIT 1").fetchall()):
+    select = f"SELECT {day}, {place} FROM ({select_published(session.store, builds)}) WHERE {' OR '.join(tests)}"
+    if not (found := session.db.execute(f"{select} LIMIT 1").fetchall()):
         return None
     [(found_day, position)] = found
     name, risk = risks[position - 1]
@@ -41,7 +41,7 @@ def find_obstacle(bench: Workbench, table: str, builds: Sequence[PublishedBuild]
 
 
 def copy_builds(
-    db: Database, bench: Workbench, table: sql.Identifier, layout: Layout, builds: Iterable[PublishedBuild]
+    db: Database, session: DuckDBSession, table: sql.Identifier, layout: Layout, builds: Iterable[PublishedBuild]
 ) -> None:
     """Each build goes as text in its own types, which the table's wider types read without loss."""
     import pyarrow.csv
@@ -52,7 +52,9 @@ def copy_builds(
     for columns, alike in by_columns.items():
         names = listed(sql.Identifier(layout.find(column.name)) for column in columns)
         statement = sql.SQL("COPY {} ({}) FROM STDIN (FORMAT csv)").format(table, names)
-        rows = bench.db.sql(f"SELECT {', '.join(map(as_text, columns))} FROM ({select_published(bench.store, alike)})")
+        rows = session.db.sql(
+            f"SELECT {', '.join(map(as_text, columns))} FROM ({select_published(session.store, alike)})"
+        )
         for batch in rows.to_arrow_reader(_CELLS_PER_BATCH // len(columns)):
             text = io.BytesIO()
             pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from psycopg import DataError, ProgrammingError, sql
 
-from partita.errors import PartitaError
+from partita.core.errors import PartitaError
 from partita.targets.postgres.connection import Database, listed
 
 # Only plain views: one with data, triggers, rules, defaults or column grants stays, and PostgreSQL then refuses.

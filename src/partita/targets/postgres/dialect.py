@@ -3,9 +3,9 @@
 import re
 from typing import NamedTuple
 
-from partita.records import digest_of
-from partita.schema import Column
-from partita.sqltext import identifier
+from partita.core.records import digest_of
+from partita.core.schema import Column
+from partita.core.sql import identifier
 
 _NAME_BYTES = 63
 _SYSTEM_COLUMNS = frozenset({"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from psycopg import sql
 from psycopg.types.json import Jsonb
 
-from partita.catalog import Publication
+from partita.targets.catalog import Publication
 from partita.targets.postgres.connection import Database
 from partita.targets.postgres.dialect import short_name
 
@@ -111,7 +111,7 @@ class Ledger:
         # Other writers wait for these rows in the trigger, so none slips between this load's reading and its record.
         db.run("SELECT FROM {} FOR UPDATE", self.table)
 
-    def survey(self, names: Iterable[str]) -> dict[str, Found]:
+    def scan_source(self, names: Iterable[str]) -> dict[str, Found]:
         """These tables, and every other that the ledger knows."""
         select = "SELECT name, mode, digest, columns, shape, view_digest, view_mark FROM {} WHERE name > '' ORDER BY 1"
         entries = {name: Entry(*rest) for name, *rest in (self.db.run(select, self.table) if self.exists() else ())}

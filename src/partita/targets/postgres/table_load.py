@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from psycopg import sql
 
-from partita.errors import PartitaError
-from partita.records import digest_of
-from partita.storage.workbench import Workbench
+from partita.core.errors import PartitaError
+from partita.core.records import digest_of
+from partita.storage.session import DuckDBSession
 from partita.targets.contents import build_digest
 from partita.targets.postgres.connection import listed
 from partita.targets.postgres.copying import copy_builds, find_obstacle
@@ -61,8 +61,8 @@ class TableLoad:
     def _holds_values(self, column: str) -> bool:
         return bool(self.db.value("SELECT EXISTS (SELECT FROM {} WHERE {} IS NOT NULL)", self.table, *_names([column])))
 
-    def prepare(self, bench: Workbench) -> None:
-        self._screen(bench)
+    def prepare(self, session: DuckDBSession) -> None:
+        self._screen(session)
         if self.found.table is None:
             self.db.run("CREATE TABLE {} ({})", self.table, self._definitions(self.layout.types))
         if self.db.value(_LACKS_IDENTITY, self.db.schema, self.table.as_string()):
@@ -75,17 +75,17 @@ class TableLoad:
         staged = self.upserts or self.alters
         if staged:
             self.db.run("CREATE TABLE {} ({}) ON COMMIT DROP", self.staging, self._definitions(self.layout.types))
-        copy_builds(self.db, bench, self.staging if staged else self.table, self.layout, self.fresh)
+        copy_builds(self.db, session, self.staging if staged else self.table, self.layout, self.fresh)
         if not self.alters:
             self._settle()
 
-    def _screen(self, bench: Workbench) -> None:
+    def _screen(self, session: DuckDBSession) -> None:
         """A replaced build cannot be corrected any more, so it must not stop every later load of the history."""
         published = set(self.wanted.published)
         replaced = [build for build in self.fresh if build not in published]
-        unfit = {build for build in replaced if find_obstacle(bench, self.wanted.name, [build])}
+        unfit = {build for build in replaced if find_obstacle(session, self.wanted.name, [build])}
         self.fresh, self.unfit = [build for build in self.fresh if build not in unfit], len(unfit)
-        if obstacle := find_obstacle(bench, self.wanted.name, [build for build in self.fresh if build in published]):
+        if obstacle := find_obstacle(session, self.wanted.name, [build for build in self.fresh if build in published]):
             raise obstacle
 
     def _definitions(self, names: Iterable[str], template: str = "{} {}") -> sql.Composed:

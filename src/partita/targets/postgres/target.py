@@ -7,15 +7,15 @@ from pathlib import Path
 
 from psycopg import errors, sql
 
-from partita.catalog import Catalog
-from partita.errors import PartitaError
-from partita.jobs import Site
-from partita.ownership import Mark, require_loadable
+from partita.core.errors import PartitaError
+from partita.core.records import digest_of
+from partita.jobs import ExecutionContext
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import TargetSettings
-from partita.records import digest_of
-from partita.storage.workbench import open_workbench
+from partita.storage.session import open_session
+from partita.targets.catalog import Catalog
 from partita.targets.contents import Tables, chosen_tables, counted, reporting_file_faults
+from partita.targets.ownership import Mark, require_loadable
 from partita.targets.postgres.connection import Database, transaction
 from partita.targets.postgres.dependants import View, put_back, take_down
 from partita.targets.postgres.dialect import short_name
@@ -29,8 +29,8 @@ _QUEUE_SECONDS = 0.25
 
 
 class PostgresTarget:
-    def __init__(self, settings: TargetSettings, folder: Path, site: Site) -> None:
-        self.settings, self.site, self.url = settings, site, settings.database or ""
+    def __init__(self, settings: TargetSettings, folder: Path, context: ExecutionContext) -> None:
+        self.settings, self.context, self.url = settings, context, settings.database or ""
 
     @property
     def schema(self) -> str:
@@ -47,9 +47,9 @@ class PostgresTarget:
         with self._writing(catalog) as ledger:
             require_loadable(catalog, self._mark(ledger, catalog), f"postgres target {self.schema}")
             loads = [TableLoad(ledger, wanted, found) for wanted, found in self._unmet(ledger, catalog)]
-            with open_workbench(self.site) as bench:
+            with open_session(self.context) as session:
                 for load in loads:
-                    load.prepare(bench)
+                    load.prepare(session)
             _reshape(ledger.db, loads)
             for load in loads:
                 load.finish()
@@ -68,10 +68,10 @@ class PostgresTarget:
         chosen = set(map(short_name, chosen_tables(catalog, self.settings)))
         full_names = {short_name(table): table for table in catalog.tables}
         with self._reading(catalog) as ledger:
-            survey = ledger.survey(())
+            scan_source = ledger.scan_source(())
         return {
             full_names.get(name, name): ()
-            for name, found in survey.items()
+            for name, found in scan_source.items()
             if name not in chosen and found.is_ours and found.entry
             if found.entry.digest != Wanted(name, found.entry.mode).digest
         }
@@ -96,19 +96,19 @@ class PostgresTarget:
     def _mark(self, ledger: Ledger, catalog: Catalog) -> Mark:
         if publication := ledger.publication():
             return Mark(publication)
-        survey = ledger.survey(map(short_name, catalog.tables))
-        return Mark(run_ids={run_id for name, found in survey.items() for run_id in ledger.run_ids(name, found)})
+        scan_source = ledger.scan_source(map(short_name, catalog.tables))
+        return Mark(run_ids={run_id for name, found in scan_source.items() for run_id in ledger.run_ids(name, found)})
 
     def _unmet(self, ledger: Ledger, catalog: Catalog) -> list[tuple[Wanted, Found]]:
         mode, wanted = self.settings.mode, {}
         for table, builds in chosen_tables(catalog, self.settings).items():
             earlier = catalog.ever_published(table) if mode == "append" else ()
             wanted[short_name(table)] = Wanted(short_name(table), mode, builds, earlier, catalog.keys.get(table, ()))
-        survey, removals = ledger.survey(wanted), set(map(short_name, catalog.removals))
-        for name, found in survey.items():
+        scan_source, removals = ledger.scan_source(wanted), set(map(short_name, catalog.removals))
+        for name, found in scan_source.items():
             if name in removals and name not in wanted and found.entry:
                 wanted[name] = Wanted(name, found.entry.mode)
-        return [(table, survey[name]) for name, table in wanted.items() if not table.is_met_by(survey[name])]
+        return [(table, scan_source[name]) for name, table in wanted.items() if not table.is_met_by(scan_source[name])]
 
 
 def _wait_at_most(db: Database, seconds: float) -> None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from partita.catalog import PublishedBuild
-from partita.records import digest_of
-from partita.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric, widen
+from partita.core.records import digest_of
+from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric, widen
 from partita.storage.relations import PARTITION, published_columns
+from partita.targets.catalog import PublishedBuild
 from partita.targets.contents import identity
 from partita.targets.postgres.dialect import column_name, from_postgres, storable, to_postgres
 from partita.targets.postgres.ledger import Found

@@ -1,0 +1,111 @@
+"""Judge one check on a job's days: many days at once while they pass, and each on its own rows otherwise."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from partita.core.errors import is_transient
+from partita.core.records import CheckResult
+from partita.expectations import messages
+from partita.expectations.checks import read_check, severity_of, subject_of
+from partita.expectations.per_column import PER_COLUMN, statistic
+from partita.expectations.per_table import PER_TABLE
+from partita.expectations.per_value import PER_VALUE, PerValue, plain, presence, validate_framed
+from partita.expectations.results import Finding, failures_among
+from partita.expectations.rows import Scope
+from partita.jobs import GateJob, GateSpec
+from partita.storage.session import DuckDBSession
+
+BATCH_ROWS = 1_000_000
+"""Days are reduced together up to this many rows, which bounds memory where little can be reduced."""
+
+
+def judge_check(session: DuckDBSession, job: GateJob, saved: Mapping[str, Any], reduce: bool) -> list[CheckResult]:
+    findings: list[Finding | str]
+    try:
+        check = read_check(saved)
+    except Exception as error:
+        expected, findings = "", [messages.unable(error)] * len(job.days)
+    else:
+        expected = check.expected
+        findings = list(_findings(Scope(session, job.table.shown_name, check, job.days), reduce))
+    severity = severity_of(saved)
+    result = partial(CheckResult, str(saved.get("type")), subject_of(saved), severity)
+    return [
+        result(False, True, day.file.rows, expected, found)
+        if isinstance(found, str)
+        else result(found.passed, not found.passed and severity == "critical", day.file.rows, expected, *found[1:])
+        for day, found in zip(job.days, findings, strict=True)
+    ]
+
+
+def _findings(scope: Scope, reduce: bool) -> Iterator[Finding | str]:
+    """For each day a finding, or why there is none."""
+    kind, check = PER_VALUE.get(scope.check.name), scope.check
+    if reduce and kind and kind.deciding and not isinstance(check.condition, str):
+        for batch in _batches(scope, kind):
+            yield from _clear(scope.on(batch), kind)
+    else:
+        yield from _each_day(scope)
+
+
+def _batches(scope: Scope, kind: PerValue) -> Iterator[Sequence[GateSpec]]:
+    """Runs of days that can be read as one table, and compare with the same rows if with any."""
+    batch: list[GateSpec] = []
+    rows, shared = 0, None
+    for day in scope.days:
+        setting = day.file.columns, kind.reads_others and _other_table(scope.on([day]))
+        if batch and (setting != shared or rows + day.file.rows > BATCH_ROWS):
+            yield batch
+            batch, rows = [], 0
+        batch.append(day)
+        rows, shared = rows + day.file.rows, setting
+    if batch:
+        yield batch
+
+
+def _other_table(scope: Scope) -> str | None:
+    return scope.tables().get(scope.check.kwargs["table"].lower())
+
+
+def _clear(scope: Scope, kind: PerValue) -> list[Finding | str]:
+    """Halve a run of days until the days that hold an offending value stand alone."""
+    try:
+        if _is_spotless(scope, kind):
+            return [Finding(True, failures_among(scope, 0, scope.on([day]).count())) for day in scope.days]
+    except Exception:
+        # It may be one day's fault. Each meets its own error, or none, on its own rows.
+        return list(_each_day(scope))
+    if len(scope.days) == 1:
+        return list(_each_day(scope))
+    middle = len(scope.days) // 2
+    return _clear(scope.on(scope.days[:middle]), kind) + _clear(scope.on(scope.days[middle:]), kind)
+
+
+def _is_spotless(scope: Scope, kind: PerValue) -> bool:
+    assert kind.deciding
+    frame, changed = kind.frame(scope, kind.deciding(scope).hold())
+    # A share of the deciding rows says nothing, but a day with no failure meets any `mostly`.
+    return validate_framed(scope, (frame, changed | {"mostly": 1})).passed
+
+
+def _each_day(scope: Scope) -> Iterator[Finding | str]:
+    name = scope.check.name
+    find = PER_TABLE.get(name) or PER_COLUMN.get(name) or partial(statistic, "result", plain)
+    for day in scope.days:
+        try:
+            yield (_on_every_row if name in PER_VALUE else find)(scope.on([day]))
+        except Exception as error:
+            if is_transient(error):
+                raise
+            yield messages.unable(error)
+
+
+def _on_every_row(scope: Scope) -> Finding:
+    kind, rows = PER_VALUE[scope.check.name], scope.rows().hold()
+    passed, result = validate_framed(scope, kind.frame(scope, rows))
+    offending = rows.values(result.get("partial_unexpected_index_list") or [])
+    if kind.frame is presence:
+        offending = [value for value in offending if value is not None]
+    observed = failures_among(scope, result.get("unexpected_count") or 0, rows.count)
+    return Finding(passed, observed, messages.examples(offending))

@@ -1,0 +1,43 @@
+"""Names of flow runs, such as `backfill shop 2026-01-10..01-31`."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from partita.core.errors import PartitaError
+from partita.core.partition import Partition
+from partita.core.request import Command
+from partita.pipeline.loader import read_settings
+
+_REFUSED_BY_PREFECT = re.compile(r"[/%&<>]")
+
+
+def run_name(command: Command, folder: Path, parameters: Mapping[str, Any], moment: datetime) -> str:
+    try:
+        settings = read_settings(folder)
+    except PartitaError:
+        # The run is about to fail with this error, and needs a name to do so.
+        pipeline, otherwise = folder.name, ""
+    else:
+        last_day = Partition.last_complete_day(moment, settings.timezone)
+        pipeline, otherwise = settings.name, f"up to {min(last_day, settings.end or last_day)}"
+    subject = _subject(parameters) or (otherwise if command is Command.RUN else "")
+    words = [command, pipeline, subject, "(dry run)" if parameters.get("dry_run") else ""]
+    return _REFUSED_BY_PREFECT.sub("-", " ".join(word for word in words if word))
+
+
+def _subject(parameters: Mapping[str, Any]) -> str:
+    day, start, end = (parameters.get(name) for name in ("date", "start", "end"))
+    if day:
+        return str(day)
+    if start and end:
+        return Partition.span([start, end])
+    if start or end:
+        return f"from {start}" if start else f"up to {end}"
+    if parameters.get("dates_from"):
+        return "days from a query"
+    if "full_refresh" in parameters:
+        return "all days" if parameters["full_refresh"] else "stale days"
+    return "last run" if parameters.get("last") else (parameters.get("run_id") or "")[:36]

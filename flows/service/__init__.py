@@ -1,0 +1,1 @@
+"""`partita serve`: its scheduler, its workers and its Prefect server."""

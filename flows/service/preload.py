@@ -1,0 +1,47 @@
+"""Imported once by the process from which `partita serve` forks its runs, so that each starts with all this loaded.
+
+Nothing here may start a thread or open a connection: a fork would copy neither.
+"""
+
+import gc
+import os
+import pkgutil
+from contextlib import suppress
+from importlib import import_module
+
+_PACKAGES = (
+    *("engine", "expectations", "inspect", "pipeline", "planning", "registry", "sources", "targets", "transforms"),
+    "workspace",
+)
+_MODULES = (
+    *(f"partita.flows.{name}" for name in ("run", "backfill", "reprocess", "rollback", "in_process", "service.worker")),
+    "partita.reports.outcome_markdown",
+    # These would be imported on first use.
+    "alembic.command",
+    "anyio._backends._asyncio",
+    "encodings.utf_8_sig",
+    "fastapi.encoders",
+    "prefect.utilities.visualization",
+    "prefect.task_engine",
+)
+
+
+def _load_modules() -> None:
+    import_module("partita.expectations.gate").warm_up()
+    names = list(_MODULES)
+    for package in _PACKAGES:
+        found = pkgutil.walk_packages(import_module(f"partita.{package}").__path__, f"partita.{package}.")
+        names += [module.name for module in found]
+    for name in names:
+        # This only saves time: a run that needs what is missing here imports it, and reports the fault.
+        with suppress(ImportError):
+            import_module(name)
+
+
+os.setpgid(0, 0)  # Ctrl-C is for the service, which then stops this process.
+os.environ.pop("PYTHONSAFEPATH", None)  # It has done its job, and is not meant for scripts that users' code starts.
+gc.disable()
+_load_modules()
+# Frozen objects are never scanned, so a run neither spends time on them nor copies their pages.
+gc.freeze()
+gc.enable()

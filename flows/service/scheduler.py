@@ -1,0 +1,110 @@
+"""The loop of `partita serve`: follow edits to the pipeline, start the runs that are due, stop the cancelled."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NoReturn
+from uuid import UUID
+
+import httpx
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.responses import SetStateStatus
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Pending
+
+from partita.core.errors import PartitaError
+from partita.core.request import Command
+from partita.flows import deploying
+from partita.flows.service.supervisor import Supervisor
+from partita.pipeline.loader import read_settings
+
+_POLL_SECONDS = 2
+_OUTAGE = timedelta(minutes=1)
+# A pipeline has one writer, so more would only wait. Those that an outage left late stay in Prefect's queue.
+_SCHEDULED_AT_ONCE = 2
+
+
+class Dispatcher:
+    def __init__(
+        self, client: SyncPrefectClient, folder: Path, supervisor: Supervisor, say: Callable[[str], None]
+    ) -> None:
+        self._client, self._folder, self._supervisor, self._say = client, folder, supervisor, say
+        self._stamp = self._file_stamp()
+        self._settings = read_settings(folder)
+        self._deployments: dict[Command, UUID] = {}
+        self._last_contact = datetime.now(UTC)
+        self._resume(self._last_contact)
+
+    def describe(self) -> str:
+        name, cron, zone = self._settings.name, self._settings.schedule, self._settings.timezone
+        return f'serving {name} on the schedule "{cron}" in {zone}' if cron else f"serving {name}, with no schedule"
+
+    def run_forever(self, check_server: Callable[[], None]) -> NoReturn:
+        in_touch = True
+        while True:
+            check_server()
+            try:
+                self._tick()
+            except ObjectNotFound:
+                pass  # Deleted in the UI since it was listed.
+            except httpx.HTTPError as error:
+                if in_touch:
+                    self._say(f"The Prefect server does not answer, so scheduled runs wait: {error}")
+                in_touch = False
+            else:
+                if not in_touch:
+                    self._say("The Prefect server answers again.")
+                in_touch = True
+            time.sleep(_POLL_SECONDS)
+
+    def _tick(self) -> None:
+        if (stamp := self._file_stamp()) != self._stamp:
+            self._follow_edit()
+            self._stamp = stamp
+        now = datetime.now(UTC)
+        if now - self._last_contact > _OUTAGE:
+            self._resume(now)
+        self._supervisor.stop_cancelled()
+        self._start_due_runs(now)
+        self._last_contact = now
+
+    def _resume(self, now: datetime) -> None:
+        """At the start, and after the server was away or this machine slept."""
+        self._deployments = deploying.deploy(self._client, self._folder, self._settings)
+        deploying.catch_up(self._client, self._deployments[Command.RUN], now)
+
+    def _start_due_runs(self, now: datetime) -> None:
+        commands = {deployment_id: command for command, deployment_id in self._deployments.items()}
+        for flow_run in self._client.get_scheduled_flow_runs_for_deployments(list(commands), now, _SCHEDULED_AT_ONCE):
+            has_room = self._supervisor.scheduled_runs < _SCHEDULED_AT_ONCE
+            if has_room and flow_run.deployment_id and self._claim(flow_run.id):
+                self._supervisor.take_scheduled(commands[flow_run.deployment_id], flow_run.id)
+
+    def _claim(self, flow_run_id: UUID) -> bool:
+        """The server grants a run to one taker only."""
+        return self._client.set_flow_run_state(flow_run_id, Pending()).status == SetStateStatus.ACCEPT
+
+    def _file_stamp(self) -> tuple[int, ...]:
+        try:
+            status = (self._folder / "pipeline.yaml").stat()
+        except OSError:
+            return ()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    def _follow_edit(self) -> None:
+        """Each run reads the folder anew. Only the name, the schedule and its zone are kept in Prefect."""
+        try:
+            old, new = self._settings, read_settings(self._folder)
+            if (old.name, old.schedule, old.timezone) == (new.name, new.schedule, new.timezone):
+                return
+            deployments = deploying.deploy(self._client, self._folder, new)
+        except PartitaError as error:
+            self._say(f"{error}\n  The schedule stays as it was, and runs fail until this is mended.")
+            return
+        for deployment_id in {*self._deployments.values()} - {*deployments.values()}:
+            with suppress(ObjectNotFound):
+                self._client.delete_deployment(deployment_id)
+        self._settings, self._deployments = new, deployments
+        self._say(f"Now {self.describe()}.")

@@ -1,0 +1,183 @@
+"""The runs of `partita serve`: starts each in a warm process, relays it, stops it, and tells Prefect how it died."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection, wait
+from uuid import UUID
+
+import httpx
+from prefect import State
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas import filters
+from prefect.client.schemas.objects import FlowRun, StateType
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Crashed
+
+from partita.core.errors import PartitaError
+from partita.core.request import Command
+from partita.flows.service import handoff
+from partita.flows.service.handoff import Declined, Message, Order
+from partita.flows.service.worker import ScheduledRun
+from partita.flows.service.worker_pool import Fork, Forks
+
+_UNFINISHED = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
+_LOOK_SECONDS = 0.2
+_FLUSH_SECONDS = 30
+_ORDER_SECONDS = 10
+_SERVER_FAULTS = (httpx.HTTPError, ObjectNotFound)
+
+
+@dataclass(eq=False)
+class _Run:
+    command: Connection | None = None
+    flow_run_id: UUID | None = None
+    stop_as: State[None] | None = None
+    thread: threading.Thread = field(init=False)
+
+
+class Supervisor:
+    def __init__(
+        self, client: SyncPrefectClient, forks: Forks, server: dict[str, str], identity: str, say: Callable[[str], None]
+    ) -> None:
+        """`identity` marks this service's flow runs, so that its next start can find those that it left behind."""
+        self._client, self._forks, self._server, self._identity, self._say = client, forks, server, identity, say
+        self._runs: set[_Run] = set()
+
+    @property
+    def scheduled_runs(self) -> int:
+        return sum(run.command is None for run in list(self._runs))
+
+    def take_command(self, command: Connection) -> None:
+        self._start(_Run(command=command), None)
+
+    def take_scheduled(self, command: Command, flow_run_id: UUID) -> None:
+        self._start(_Run(flow_run_id=flow_run_id), (command, flow_run_id))
+
+    def stop_cancelled(self) -> None:
+        runs = {run.flow_run_id: run for run in list(self._runs) if run.flow_run_id}
+        if runs:
+            for flow_run in self._flow_runs([StateType.CANCELLING, StateType.CANCELLED], list(runs)):
+                runs[flow_run.id].stop_as = Cancelled(message="The run was cancelled in Prefect.")
+
+    def settle_abandoned(self) -> None:
+        for flow_run in self._flow_runs(_UNFINISHED):
+            if flow_run.infrastructure_pid == self._identity:
+                self._settle(flow_run.id, Crashed(message="partita serve died during the run."))
+
+    def stop_all(self) -> None:
+        runs = list(self._runs)
+        for run in runs:
+            run.stop_as = Crashed(message="partita serve was stopped during the run.")
+        for run in runs:
+            run.thread.join()
+
+    def _start(self, run: _Run, work: ScheduledRun | None) -> None:
+        run.thread = threading.Thread(target=self._supervise, args=(run, work))
+        self._runs.add(run)
+        run.thread.start()
+
+    def _supervise(self, run: _Run, scheduled: ScheduledRun | None) -> None:
+        try:
+            if work := scheduled or _read_order(run):
+                self._see_through(run, work)
+        finally:
+            if run.command:
+                run.command.close()
+            self._runs.discard(run)
+
+    def _see_through(self, run: _Run, work: Order | ScheduledRun) -> None:
+        fork = self._forks.take()
+        handoff.send(fork.channel, work)
+        self._mark(run)
+        ending = self._relay(run, fork)
+        if ending is None:
+            fork.end(0 if run.stop_as else _LOOK_SECONDS)
+            state = run.stop_as or Crashed(message=_death(fork.process.exitcode))
+            ending = Message("error", PartitaError(state.message or "", "`partita history` shows what was published."))
+        else:
+            state = Crashed(
+                message=f"The run's process ended early. {ending.value if ending.kind != 'outcome' else ''}"
+            )
+        if run.command:
+            handoff.send(run.command, ending)
+        # Only now, so that getting the next process ready takes nothing from this run.
+        self._forks.prepare()
+        fork.end(_FLUSH_SECONDS)
+        if run.flow_run_id:
+            with suppress(*_SERVER_FAULTS):
+                self._say(self._settle(run.flow_run_id, state))
+
+    def _relay(self, run: _Run, fork: Fork) -> Message | None:
+        """The run's last message, or None if it died or has to be stopped."""
+        while run.stop_as is None:
+            ready = wait([fork.channel, *filter(None, [run.command])], _LOOK_SECONDS)
+            if fork.channel in ready:
+                try:
+                    message: Message = fork.channel.recv()
+                except (EOFError, OSError):
+                    return None
+                if message.kind == "declined":
+                    return Message("declined", Declined(message.value, self._server))
+                if message.kind in handoff.ENDINGS:
+                    return message
+                if message.kind == "started":
+                    run.flow_run_id = UUID(message.value)
+                    self._mark(run)
+                elif run.command:
+                    handoff.send(run.command, message)
+            elif ready:
+                # A command sends nothing after its order, so this is the end of its connection.
+                run.stop_as = Cancelled(message="The command that started the run was stopped.")
+            elif not fork.process.is_alive():
+                return None
+        return None
+
+    def _mark(self, run: _Run) -> None:
+        if run.flow_run_id:
+            with suppress(*_SERVER_FAULTS):
+                self._client.update_flow_run(run.flow_run_id, infrastructure_pid=self._identity)
+
+    def _settle(self, flow_run_id: UUID, unless_finished: State[None]) -> str:
+        """Called once the run's process is gone. Returns a line on how it ended."""
+        flow_run = self._client.read_flow_run(flow_run_id)
+        state = flow_run.state
+        if state is None or state.type in _UNFINISHED:
+            state = unless_finished
+            self._client.set_flow_run_state(flow_run_id, state, force=True)
+            self._settle_tasks(flow_run_id, state)
+        headline = (state.message or "").partition("\n")[0]
+        return f"{flow_run.name}: {state.name}. {headline}"
+
+    def _settle_tasks(self, flow_run_id: UUID, state: State[None]) -> None:
+        for task_run in self._client.read_task_runs(
+            flow_run_filter=filters.FlowRunFilter(id=filters.FlowRunFilterId(any_=[flow_run_id])),
+            task_run_filter=filters.TaskRunFilter(
+                state=filters.TaskRunFilterState(type=filters.TaskRunFilterStateType(any_=_UNFINISHED))
+            ),
+        ):
+            self._client.set_task_run_state(task_run.id, state.fresh_copy(), force=True)
+
+    def _flow_runs(self, types: list[StateType], ids: list[UUID] | None = None) -> list[FlowRun]:
+        return self._client.read_flow_runs(
+            flow_filter=filters.FlowFilter(name=filters.FlowFilterName(like_="partita-")),
+            flow_run_filter=filters.FlowRunFilter(
+                id=filters.FlowRunFilterId(any_=ids) if ids else None,
+                state=filters.FlowRunFilterState(type=filters.FlowRunFilterStateType(any_=types)),
+            ),
+        )
+
+
+def _read_order(run: _Run) -> Order | None:
+    with suppress(EOFError, OSError):
+        if run.command and run.command.poll(_ORDER_SECONDS):
+            order: Order = run.command.recv()
+            return order
+    return None
+
+
+def _death(exit_code: int | None) -> str:
+    if exit_code and exit_code < 0:
+        return f"The run's process was killed by signal {-exit_code}, perhaps for lack of memory."
+    return f"The run's process ended with status {exit_code}."

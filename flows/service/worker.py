@@ -1,0 +1,130 @@
+"""The process of one run under `partita serve`. It is forked ahead of need, connects to Prefect, and waits."""
+
+import gc
+import multiprocessing
+import os
+import re
+import signal
+import threading
+import traceback
+from multiprocessing.connection import Connection
+from uuid import UUID
+
+from prefect.context import SyncClientContext
+from prefect.events.worker import EventsWorker
+from prefect.flow_engine import run_flow
+from prefect.logging.handlers import APILogWorker
+from prefect.settings import get_current_settings
+
+from partita.core.errors import PartitaError
+from partita.core.redaction import redact
+from partita.core.request import Command
+from partita.engine.executor import Observer
+from partita.engine.run import preview
+from partita.flows.common import CALLER, Caller, flow_of
+from partita.flows.in_process import call_flow, flush
+from partita.flows.service import handoff
+from partita.flows.service.handoff import Message, Order
+from partita.flows.service.server import bypassing_proxies, check_server
+from partita.pipeline.loader import load_pipeline
+from partita.pipeline.spec import PipelineSpec
+from partita.tasks import TELEMETRY_OFF
+
+ScheduledRun = tuple[Command, UUID]
+
+# partita's own settings, and those that Python or a library may have read before the run was forked.
+_ALWAYS_READ = re.compile(r"PARTITA_(?!PIPELINE$).*|PG[A-Z]+|AWS_.*|PYTHONPATH|TZ")
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
+
+class _Relay(Observer):
+    def __init__(self, channel: Connection) -> None:
+        self._channel = channel
+
+    def waiting(self, holder: str) -> None:
+        handoff.send(self._channel, Message("waiting", holder))
+
+    def progress(self, step: str, done: int, total: int) -> None:
+        handoff.send(self._channel, Message("progress", (step, done, total)))
+
+    def started(self, run_id: str) -> None:
+        handoff.send(self._channel, Message("started", run_id))
+
+
+def stand_by(channel: Connection) -> None:
+    os.setpgid(0, 0)  # So that stopping the run also stops what a user's Python code started.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=_stop_with_service, daemon=True).start()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    try:
+        if get_current_settings().client.server_version_check_enabled:
+            check_server()  # Prefect's own check would raise a bare RuntimeError.
+        with SyncClientContext.get_or_create():
+            EventsWorker.instance()
+            APILogWorker.instance()
+            handoff.send(channel, Message("ready"))
+            work = channel.recv()
+            handoff.send(channel, _fill(work, _Relay(channel)) if isinstance(work, Order) else _run_scheduled(*work))
+    except PartitaError as error:
+        handoff.send(channel, Message("error", error))
+    except Exception:
+        handoff.send(channel, Message("bug", redact(traceback.format_exc())))
+    flush()
+
+
+def _stop_with_service() -> None:
+    service = multiprocessing.parent_process()
+    assert service
+    service.join()
+    os.killpg(0, signal.SIGKILL)
+
+
+def _fill(order: Order, relay: _Relay) -> Message:
+    if reason := _reason_to_decline(order):
+        return Message("declined", reason)
+    _take_variables(order)
+    outcome = preview(order.folder, order.request)
+    return Message("outcome", outcome or call_flow(order.folder, order.request, Caller(relay, started=relay.started)))
+
+
+def _take_variables(order: Order) -> None:
+    """Users' code and its libraries may read any variable, and must see the command's. Prefect's stay the service's."""
+    for name in {*os.environ, *order.variables}:
+        if not name.startswith("PREFECT_") and name not in TELEMETRY_OFF:
+            os.environ.pop(name, None)
+            os.environ.update({name: order.variables[name]} if name in order.variables else {})
+    os.environ.update(bypassing_proxies(get_current_settings().api.url or ""))
+
+
+def _run_scheduled(command: Command, flow_run_id: UUID) -> Message:
+    caller = Caller(Observer())
+    CALLER.set(caller)
+    with SyncClientContext.get_or_create() as context:
+        run_flow(flow_of(command), context.client.read_flow_run(flow_run_id), return_type="state")
+    return Message("outcome", caller.outcome)
+
+
+def _reason_to_decline(order: Order) -> str:
+    if order.installation != handoff.INSTALLATION:
+        return "that runs another installation of partita"
+    # Relative paths and new files' modes then come out as they would for the command.
+    os.chdir(order.working_folder)
+    os.umask(order.umask)
+    ours, theirs = os.environ, order.variables
+    differing = {name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
+    names = {name for name in differing if _ALWAYS_READ.fullmatch(name)}
+    if differing and not names:
+        try:
+            names = differing & _names_read(load_pipeline(order.folder))
+        except PartitaError:
+            # The command, with its own variables, either reads the pipeline or reports this itself.
+            return "that could not read the pipeline with its own variables"
+    return f"they differ in {', '.join(sorted(names))}" if names else ""
+
+
+def _names_read(pipeline: PipelineSpec) -> set[str]:
+    """`${NAME}` in settings, and any quoted name in the user's Python, which may be a key of `os.environ`."""
+    texts = [
+        module.text for table in pipeline.tables.values() if table.python for module in table.python.modules.values()
+    ]
+    return {*pipeline.variables, *re.findall(r"""["'$]{?(\w+)""", "\n".join(texts))}

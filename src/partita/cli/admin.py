@@ -1,0 +1,177 @@
+"""The commands that start, serve and look after a pipeline."""
+
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from partita.cli import options
+from partita.cli.options import HERE, AsJson, End, Folder, OneDay, Select, Start, TableDay, TableName
+from partita.cli.output import answer, complain, stdout_reserved
+from partita.cli.progress import watching
+from partita.core.request import Command
+from partita.reports import maintenance, problems
+
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded, and `history` shows it.")]
+
+
+def init(
+    new_folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="Where to write it. Default: as --pipeline.")
+    ] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Write a small pipeline that runs as it is.
+
+    \b
+    Example:
+      partita init demo && partita run --pipeline demo
+    """
+    from partita.pipeline.starter import write_starter
+
+    folder = new_folder or folder
+    files = [str(path) for path in write_starter(folder, datetime.now(UTC).date())]
+    there = "" if folder == HERE else f" --pipeline {shlex.quote(str(folder))}"
+    lines = ["Wrote", *(f"  {file}" for file in files), f"Next: `partita run{there}`"]
+    answer(as_json, {"folder": str(folder), "files": files}, lines)
+
+
+def serve(
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="The Prefect server's port. Default: 4200.")
+    ] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Run the pipeline as a service: Prefect, its deployments and its schedule.
+
+    While it runs, commands on this pipeline hand it their work. Ctrl-C stops it.
+
+    \b
+    Example:
+      partita serve --port 4300
+    """
+    from partita.flows.service import serve
+
+    with stdout_reserved(as_json):
+        serve.serve(folder, port)
+    answer(as_json, {"stopped": True}, [])
+
+
+def accept(
+    table: TableName, day: TableDay = None, *, reason: Reason, folder: Folder = HERE, as_json: AsJson = False
+) -> None:
+    """Let a failed check, a vanished delivery or a table's removal through.
+
+    The next run publishes it. The decision lasts until the partition's data changes. For a table that has left
+    the pipeline or a target's `tables`, it removes the rows that the targets have kept, at once.
+
+    \b
+    Example:
+      partita accept orders 2026-01-10 --reason "a real peak: the January sale"
+    """
+    _decide("accept", table, day, reason, folder, as_json)
+
+
+def skip(
+    table: TableName,
+    day: TableDay = None,
+    *,
+    reason: Reason,
+    undo: Annotated[bool, typer.Option("--undo", help="Take a skip back, so that the next run tries again.")] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Give up on a partition that has failed or is missing.
+
+    What waits for it goes on. The decision lasts until the partition's data changes.
+
+    \b
+    Example:
+      partita skip orders 2026-01-10 --reason "the shop was closed"
+    """
+    _decide("unskip" if undo else "skip", table, day, reason, folder, as_json)
+
+
+def _decide(decision: str, table: str, day: str | None, reason: str, folder: Path, as_json: bool) -> None:
+    from partita.core.partition import Partition
+    from partita.maintenance import overrides
+
+    partition = Partition(*options.parse_partition(table, day))
+    with watching(as_json) as observer:
+        message = overrides.decide(decision, folder, partition, reason, observer=observer)
+    answer(as_json, {**partition.to_json(), "decision": decision, "reason": reason, "message": message}, [message])
+
+
+def verify(
+    recompute: Annotated[
+        bool, typer.Option("--recompute", help="Also rebuild from the kept deliveries and compare. Publishes nothing.")
+    ] = False,
+    day: OneDay = None,
+    start: Start = None,
+    end: End = None,
+    select: Select = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Prove that published files, and the deliveries behind them, are intact.
+
+    \b
+    Examples:
+      partita verify
+      partita verify --recompute --date 2026-01-10
+    """
+    from partita.maintenance import verify
+    from partita.workspace.workspace import open_workspace
+
+    request = options.make_request(Command.CHECK, day, start, end, select)
+    with watching(as_json) as observer, open_workspace(folder) as workspace:
+        found = verify.verify(workspace, request, recompute, observer)
+    complain(maintenance.damage_lines(found))
+    passed = not found["problems"]
+    answer(as_json, {"passed": passed, **found}, maintenance.verification_lines(found, recompute), failed=not passed)
+
+
+def adopt(folder: Folder = HERE, as_json: AsJson = False) -> None:
+    """Take over a store and targets that this registry did not write last.
+
+    Use it after restoring a backup. The next run replaces the targets' rows with what this registry has published.
+
+    \b
+    Example:
+      partita adopt && partita run
+    """
+    from partita.maintenance import adopt
+
+    with watching(as_json) as observer:
+        adopted = adopt.adopt(folder, observer)
+    lines = [f"Adopted {name}." for name in adopted] or ["Nothing to adopt: the store and targets are this registry's."]
+    answer(as_json, {"adopted": adopted}, lines)
+
+
+def gc(
+    keep_days: Annotated[
+        int | None, typer.Option(metavar="N", help="Keep what was published in the last N days. Default: 30.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be freed, and free nothing.")] = False,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Free the space of old builds and deliveries.
+
+    What is published, and the deliveries behind it, are always kept. A run whose earlier builds are freed can no
+    longer be rolled back.
+
+    \b
+    Example:
+      partita gc --keep-days 7 --dry-run
+    """
+    from partita.maintenance.gc import DEFAULT_KEEP_DAYS, collect
+
+    with watching(as_json) as observer:
+        freed = collect(folder, DEFAULT_KEEP_DAYS if keep_days is None else keep_days, dry_run, observer=observer)
+    complain(problems.warning_lines(freed["warnings"]))
+    answer(as_json, freed, maintenance.collection_lines(freed))

@@ -1,0 +1,193 @@
+"""The commands that only read. They never wait for a writer."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from partita.cli import options
+from partita.cli.options import HERE, AsJson, End, Folder, OneDay, Select, Start, TableDay, TableName
+from partita.cli.output import answer, complain, stream
+from partita.core.errors import UsageError, suggest
+from partita.core.request import Command
+from partita.reports import problems
+
+_RUNS_SHOWN = 20
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+
+
+def plan(
+    day: OneDay = None,
+    start: Start = None,
+    end: End = None,
+    select: Select = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Show what `run` would do, and why.
+
+    With --start and --end, what `backfill` would do.
+
+    \b
+    Example:
+      partita plan --select daily_sales+
+    """
+    from partita.inspect import status
+    from partita.reports.status import plan_lines
+    from partita.workspace.workspace import open_workspace
+
+    request = options.make_request(Command.BACKFILL if start and end else Command.RUN, day, start, end, select)
+    with open_workspace(folder) as workspace:
+        planned = status.plan(workspace, request)
+    complain(problems.warning_lines(planned["warnings"]))
+    answer(as_json, {"pipeline": workspace.pipeline.name, **planned}, plan_lines(planned))
+
+
+def status(
+    select: Select = None,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="STATE,...", help="Exit with 1 if a partition is in one of these states."),
+    ] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Show the state of every partition, and what to run next.
+
+    The states are current, stale, unchecked, missing, waiting, skipped, failed and held.
+
+    \b
+    Examples:
+      partita status
+      partita status --fail-on failed,missing --json
+    """
+    from partita.inspect import status
+    from partita.planning.selection import select_tables
+    from partita.reports.status import alarm_lines, status_lines
+    from partita.workspace.workspace import open_workspace
+
+    watched = _parse_states(fail_on or [])
+    with open_workspace(folder) as workspace:
+        tables = select_tables(workspace.pipeline, options.parse_select(select))
+        rows = [row for row in status.status(workspace) if row["table"] in tables]
+    alarming, name = [row for row in rows if row["state"] in watched], workspace.pipeline.name
+    complain(alarm_lines(alarming))
+    answer(as_json, {"pipeline": name, "partitions": rows}, status_lines(name, rows), failed=bool(alarming))
+
+
+def _parse_states(lists: list[str]) -> set[str]:
+    from partita.planning.status import PartitionState
+
+    states = {name.strip().lower() for names in lists for name in names.split(",")}
+    if unknown := states - set(PartitionState):
+        raise UsageError(f"{min(unknown)!r} is not a state", suggest(min(unknown), PartitionState), "--fail-on")
+    return states
+
+
+def history(
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help=f"How many runs. Default: {_RUNS_SHOWN}; with --json, all.")
+    ] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """List past runs and decisions, newest first, with what each published.
+
+    \b
+    Example:
+      partita history --limit 5
+    """
+    from partita.registry.history import read_history
+    from partita.reports.history import history_lines
+    from partita.workspace.workspace import open_workspace
+
+    with open_workspace(folder) as workspace:
+        past = read_history(workspace.registry, limit or (None if as_json else _RUNS_SHOWN))
+    answer(as_json, past, history_lines(past, workspace.pipeline.timezone))
+
+
+def explain(table: TableName, day: TableDay = None, folder: Folder = HERE, as_json: AsJson = False) -> None:
+    """Trace a partition back to the files that were delivered.
+
+    It shows each stage's version, run, rows and checks, the earlier builds, and the stage at which the row count
+    departs from the days around. For a dated table with no DATE: an overview, and its newest day.
+
+    \b
+    Example:
+      partita explain daily_sales 2026-01-10
+    """
+    from partita.inspect import explain
+    from partita.reports.explain import explanation_lines
+    from partita.workspace.workspace import open_workspace
+
+    asked = options.parse_partition(table, day)
+    with open_workspace(folder) as workspace:
+        explanation = explain.explain(workspace, *asked)
+    answer(as_json, explanation, explanation_lines(explanation, workspace.pipeline.timezone))
+
+
+def query(
+    sql: Annotated[str, typer.Argument(metavar="SQL", help="One SELECT, in DuckDB's dialect.")],
+    form: Annotated[Format, typer.Option("--format", help="JSON is a list of objects, one a row.")] = Format.TABLE,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="RUN_ID", help="Read what was published when this run ended.")
+    ] = None,
+    escape_formulas: Annotated[
+        bool, typer.Option(help="In CSV, put ' before text that a spreadsheet would run.")
+    ] = True,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Run SQL over what is published.
+
+    Rows also carry _partition, _version and _run_id.
+
+    \b
+    Examples:
+      partita query "select * from daily_sales order by order_date"
+      partita query "from orders" --format csv --as-of 3f2a9c1e > orders.csv
+    """
+    from partita.inspect.query import open_published
+    from partita.reports import query_output
+    from partita.workspace.workspace import open_workspace
+
+    if as_json and form is Format.CSV:
+        raise UsageError("--json and --format csv ask for different things", "Give one of them.")
+    if as_of == "":
+        raise UsageError("it names no run", "`partita history` lists the runs and their ids.", "--as-of")
+    with open_workspace(folder) as workspace, open_published(workspace, sql, as_of) as relation:
+        if as_json:
+            stream(query_output.as_json_object(relation))
+        elif form is Format.CSV:
+            stream(query_output.as_csv(relation, escape_formulas))
+        else:
+            stream(query_output.as_json_list(relation) if form is Format.JSON else query_output.as_table(relation))
+
+
+def report(
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write it.")] = Path(
+        "report.html"
+    ),
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Write one HTML file with calendars, lineage, checks and runs.
+
+    It needs no network.
+
+    \b
+    Example:
+      partita report --output shop.html
+    """
+    from partita.reports.html.write import write_report
+    from partita.workspace.workspace import open_workspace
+
+    with open_workspace(folder) as workspace:
+        write_report(workspace, output)
+    answer(as_json, {"output": str(output.absolute())}, [f"Wrote {output.absolute()}"])

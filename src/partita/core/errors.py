@@ -1,0 +1,56 @@
+"""Expected failures. The CLI prints these without a traceback; anything else is a bug."""
+
+import difflib
+import errno
+import os
+from collections.abc import Iterable
+
+from partita.core.redaction import redact
+
+
+class PartitaError(Exception):
+    """Data or a run failed."""
+
+    exit_status = 1
+
+    def __init__(self, cause: str, remedy: str = "", where: str = "") -> None:
+        # Passing every argument up lets the error be unpickled in another process.
+        super().__init__(cause, remedy, where)
+        self.cause, self.remedy, self.where = cause, remedy, where
+
+    def __str__(self) -> str:
+        headline = f"{self.where}: {self.cause}" if self.where else self.cause
+        return redact(f"{headline}\n  {self.remedy}" if self.remedy else headline)
+
+
+class UsageError(PartitaError):
+    """The command or the pipeline's definition is wrong."""
+
+    exit_status = 2
+
+
+class TransientError(PartitaError):
+    """A fault that another try may not meet, such as a dropped connection."""
+
+
+_PASSING_ERRNOS = frozenset({errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.EMFILE, errno.ENFILE})
+
+
+def is_transient(error: BaseException) -> bool:
+    if isinstance(error, TransientError | ConnectionError | TimeoutError):
+        return True
+    return isinstance(error, OSError) and error.errno in _PASSING_ERRNOS
+
+
+def explain_disk_fault(error: OSError, where: str = "") -> PartitaError:
+    remedy = "Check that the disk has space and that the folder is writable, then run the command again."
+    return PartitaError(os.strerror(error.errno) if error.errno else str(error), remedy, str(error.filename or where))
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A remedy that offers the nearest valid name."""
+    names = sorted(valid)
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
+    if nearest:
+        return f"Did you mean {nearest[0]}?"
+    return f"Valid names: {', '.join(names[:30])}." if names else "There are none to choose from."

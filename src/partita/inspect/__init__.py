@@ -1,0 +1,1 @@
+"""Everything that only reads: status, plan, explain, diff and query."""

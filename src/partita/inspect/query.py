@@ -1,0 +1,100 @@
+"""Runs a user's SQL over what is published."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+import duckdb
+
+from partita.core.errors import PartitaError, UsageError
+from partita.core.schema import Column
+from partita.core.sql import identifier
+from partita.engine.publish import read_catalog
+from partita.storage.relations import PARTITION, select_nothing, select_published
+from partita.storage.session import connect
+from partita.targets.catalog import Catalog
+from partita.workspace.workspace import Workspace
+
+_LISTS_TABLES = re.compile(r"\b(show|information_schema|duckdb_\w+|sqlite_master|pg_\w+)\b", re.IGNORECASE)
+_WRONG_SQL = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException, duckdb.PermissionException)
+
+
+@contextmanager
+def open_published(workspace: Workspace, sql: str, as_of: str | None = None) -> Iterator[duckdb.DuckDBPyRelation]:
+    """`as_of` is a run's id, or its start. DuckDB's errors, also while rows are fetched, become partita's."""
+    catalog = read_catalog(workspace, _publication_after(workspace, as_of) if as_of else None)
+    context = replace(workspace.context, threads=os.cpu_count() or 1)
+    with tempfile.TemporaryDirectory(prefix="partita-") as scratch, connect(context, Path(scratch)) as db:
+        # A view binds its files, so make only those that the text may mean.
+        names = [name for name in catalog.tables if name.lower() in sql.lower() or _LISTS_TABLES.search(sql)]
+        try:
+            select = _one_select(db, sql)
+            for name in names:
+                _create_view(db, workspace, catalog, name, as_of)
+            yield db.sql(select)
+        except _WRONG_SQL as error:
+            raise UsageError(str(error), _list_tables(catalog), "query") from None
+        except duckdb.Error as error:
+            raise PartitaError(str(error), where="query") from None
+
+
+def _publication_after(workspace: Workspace, prefix: str) -> int:
+    run_id, _, number = workspace.registry.find_run(prefix)
+    if workspace.registry.is_dry_run(run_id):
+        remedy = "Its diff shows what it would change. `partita history` lists the runs that published."
+        raise UsageError(f"run {run_id} was a dry run, which published nothing to read", remedy, "--as-of")
+    return number
+
+
+def query_days(workspace: Workspace, sql: str) -> list[date]:
+    with open_published(workspace, sql) as relation:
+        types = [str(type_) for type_ in relation.types]
+        if len(types) != 1 or not types[0].startswith(("DATE", "TIMESTAMP", "VARCHAR")):
+            remedy = "Select one column of dates, such as `select distinct _partition from orders where ...`."
+            raise UsageError(f"the query gives {', '.join(types)}", remedy, "--dates-from")
+        days = relation.select(f"{identifier(relation.columns[0])}::DATE").distinct().fetchall()
+        return [day for (day,) in days if day]
+
+
+def _one_select(db: duckdb.DuckDBPyConnection, sql: str) -> str:
+    """The connection may write to the store, so nothing but a SELECT runs on it."""
+    kinds = [statement.type.name for statement in db.extract_statements(sql)]
+    if kinds == ["MULTI"]:
+        # Any statement with a PIVOT in it. Only a query can be a subquery.
+        return f"FROM ({sql.strip().removesuffix(';')}\n)"
+    if kinds != ["SELECT"]:
+        raise UsageError("only one SELECT can be run", "To save its rows, add --format csv and redirect them.", "query")
+    return sql
+
+
+def _create_view(
+    db: duckdb.DuckDBPyConnection, workspace: Workspace, catalog: Catalog, name: str, as_of: str | None
+) -> None:
+    builds, table, store = catalog.tables[name], workspace.pipeline.tables[name], workspace.context.store
+    if as_of and not all(store.exists(build.file.key) for build in builds):
+        raise PartitaError(f"`partita gc` has freed builds that {name} had as of run {as_of}", "Choose a later run.")
+    if builds:
+        select = select_published(store, builds)
+    elif columns := table.declared_columns or _columns_once_published(catalog, name):
+        labels = [PARTITION] * table.dated + [Column("_version", "VARCHAR"), Column("_run_id", "VARCHAR")]
+        select = select_nothing((*columns, *labels))
+    else:
+        return
+    db.execute(f"CREATE VIEW {identifier(name)} AS {select}")
+
+
+def _columns_once_published(catalog: Catalog, name: str) -> tuple[Column, ...]:
+    builds = catalog.ever_published(name)
+    return builds[-1].file.columns if builds else ()
+
+
+def _list_tables(catalog: Catalog) -> str:
+    published = [name for name, builds in catalog.tables.items() if builds]
+    unbuilt = [name for name, builds in catalog.tables.items() if not builds]
+    text = f"Published tables: {', '.join(published)}." if published else "Nothing is published."
+    return f"{text} `partita run` builds {', '.join(unbuilt)}." if unbuilt else text

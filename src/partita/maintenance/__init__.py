@@ -1,0 +1,1 @@
+"""Looking after a pipeline: gc, verify, overrides and adopt."""

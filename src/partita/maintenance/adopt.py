@@ -1,0 +1,32 @@
+"""`adopt`: takes over a store and targets that another registry, or a later state of this one, wrote to."""
+
+from pathlib import Path
+
+from partita.engine.executor import Observer
+from partita.engine.publish import read_catalog
+from partita.targets.kinds import open_target
+from partita.targets.ownership import NotOwnerError, require_owner
+from partita.workspace.ownership import name_of
+from partita.workspace.workspace import open_for_writing
+
+
+def adopt(folder: Path, observer: Observer | None = None) -> list[str]:
+    """Changes no rows and no files of the store. Returns what was taken over."""
+    with open_for_writing(folder, "adopt", observer=observer, adopting=True) as (workspace, _):
+        catalog, store, adopted = read_catalog(workspace), workspace.store_ownership, []
+        pipeline = workspace.pipeline
+        targets = {settings: open_target(settings, pipeline.folder, workspace.context) for settings in pipeline.targets}
+        # All are reached before any is changed.
+        marks = {settings: target.mark(catalog) for settings, target in targets.items()}
+        try:
+            store.require(to_free=True)
+        except NotOwnerError:
+            store.record(run_id="")
+            adopted.append(store.name)
+        for settings, target in targets.items():
+            try:
+                require_owner(catalog, marks[settings], "")
+            except NotOwnerError:
+                target.adopt(catalog)
+                adopted.append(f"the target {name_of(settings)}")
+        return adopted

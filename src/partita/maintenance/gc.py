@@ -1,0 +1,101 @@
+"""`gc`: frees the builds and deliveries that nothing needs any more."""
+
+import shutil
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TypedDict
+
+from partita.core import limits
+from partita.core.errors import PartitaError, UsageError
+from partita.engine.executor import LocalExecutor, Observer
+from partita.engine.ledger import Ledger
+from partita.engine.publish import load_targets, read_catalog, require_targets
+from partita.registry.provenance import known_keys
+from partita.registry.retention import mark_collected, read_retention
+from partita.registry.writer import Writer
+from partita.storage.store import Store
+from partita.targets.catalog import Catalog
+from partita.workspace.removed_tables import leftovers_of
+from partita.workspace.workspace import Workspace, open_for_writing
+
+DEFAULT_KEEP_DAYS = 30
+
+
+class Collection(TypedDict):
+    dry_run: bool
+    keep_days: int
+    builds: int
+    """Files freed, or that would be."""
+    raw: int
+    bytes: int
+    kept: int
+    warnings: list[str]
+
+
+def collect(
+    folder: Path,
+    keep_days: int = DEFAULT_KEEP_DAYS,
+    dry_run: bool = False,
+    now: datetime | None = None,
+    observer: Observer | None = None,
+) -> Collection:
+    """What was published at any time in the last `keep_days` is kept, so those runs can still be rolled back."""
+    if not 0 <= keep_days <= limits.RANGE_DAYS:
+        raise UsageError(f"--keep-days is {keep_days}", f"Give a number from 0 to {limits.RANGE_DAYS:,}.")
+    with open_for_writing(folder, "gc", now, observer) as (workspace, writer):
+        store, ledger = workspace.context.store, Ledger()
+        sizes = dict(store.sizes())
+        if sizes and not workspace.registry.has_runs():
+            raise PartitaError(
+                "the store has files, but the registry knows no run of this pipeline, so all would be freed",
+                "Check PARTITA_REGISTRY_URL and PARTITA_STORE, or restore the registry from a backup.",
+            )
+        catalog = read_catalog(workspace)
+        workspace.store_ownership.require(to_free=True)
+        require_targets(workspace, catalog)
+        if not dry_run:
+            # A target that is behind may still read, or have yet to copy, builds that are no longer published.
+            load_targets(workspace, catalog, LocalExecutor(), ledger)
+        warnings = [f"All that was ever published is kept: {each['error']}" for each in ledger.failed()]
+        since, viewed = workspace.now - timedelta(keep_days), _read_by_leftovers(workspace, catalog)
+        retention = read_retention(writer, None if warnings else since, viewed)
+        # An unknown file may be another registry's, whatever the marks say.
+        young = {key for key, moment in store.written_at() if moment > since.timestamp()}
+        unneeded = sorted(sizes.keys() - retention.needed - (young - known_keys(workspace.registry)))
+        if not dry_run:
+            # The registry first: a crash then leaves orphans, never a row that promises a file.
+            mark_collected(writer, retention.expired)
+            _free(store, unneeded, writer)
+            store.trim_cache(viewed | {build.file.key for builds in catalog.tables.values() for build in builds})
+        raw = sum(key.startswith("raw/") for key in unneeded)
+        return Collection(
+            dry_run=dry_run,
+            keep_days=keep_days,
+            builds=len(unneeded) - raw,
+            raw=raw,
+            bytes=sum(sizes[key] for key in unneeded),
+            kept=len(sizes) - len(unneeded),
+            warnings=warnings,
+        )
+
+
+def _read_by_leftovers(workspace: Workspace, catalog: Catalog) -> set[str]:
+    """Only a `duckdb` target reads from the store."""
+    targets = [target for target in workspace.pipeline.targets if target.type == "duckdb"]
+    leftovers = [each for target in targets for each in leftovers_of(workspace, catalog, target)]
+    return {build.file.key for each in leftovers for build in each.builds}
+
+
+def _free(store: Store, keys: Sequence[str], writer: Writer) -> None:
+    with writer.undisturbed(store.folder):
+        for key in keys:
+            # A successor may publish these very bytes again, which have this very key.
+            if not writer.holds_lock():
+                raise PartitaError(
+                    "gc lost its connection to the registry, and with it the writer's lock",
+                    "It has freed nothing since. Run the command again.",
+                )
+            store.delete(key)
+        if writer.holds_lock():
+            shutil.rmtree(store.scratch_folder, ignore_errors=True)

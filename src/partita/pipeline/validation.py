@@ -1,0 +1,221 @@
+"""Which settings of `pipeline.yaml` make sense together, and that the columns they name exist."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from partita.core import limits
+from partita.core.errors import UsageError
+from partita.pipeline.column_types import holds_a_day, suits_a_source
+from partita.pipeline.environment import VARIABLE
+from partita.pipeline.files import Document, Place
+from partita.pipeline.names import RESERVED_COLUMNS, Names, check_table_name
+from partita.pipeline.settings import (
+    ColumnSettings,
+    ModelSettings,
+    PipelineSettings,
+    Settings,
+    SourceSettings,
+    TargetSettings,
+)
+
+_S = TypeVar("_S", bound=Settings)
+_ORIGINS = ("path", "database", "url", "python")
+_SOURCE_KEYS = {
+    ("path",): ("sheet", "format"),
+    ("database",): ("table", "query", "allow_row_security"),
+    ("url",): ("headers", "total", "paging", "allow_duplicates"),
+    ("path", "url"): ("records",),
+}
+_MODEL_KEYS = {
+    ("partitioned",): ("lookback",),
+    ("full", "partitioned"): ("columns",),
+    ("partitioned", "upsert"): ("date_column",),
+    ("upsert", "scd2"): ("from_", "key", "order_by"),
+    ("scd2",): ("feed", "deleted", "track", "effective", "valid_to"),
+}
+_TARGET_KEYS = {("duckdb", "parquet"): ("path",), ("postgres",): ("database", "schema_", "mode")}
+_SCD2_COLUMNS = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
+_DAY_FIELD = re.compile(r"\{(?:next_)?date(?::[^{}]*)?\}")
+_DAY_LOOKALIKE = re.compile(r"\{+ *(?:\w*date\w*|day|ds\w*|dt|today|year|month|y{4}[\w-]*)\b[^{}]*\}+", re.IGNORECASE)
+_DAY_BOUND = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/|(?<![:\w\\]):(start|end)\b")
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """One source, model or target of the file."""
+
+    document: Document
+    place: Place
+
+    @property
+    def label(self) -> str:
+        return ".".join(map(str, self.place))
+
+    def within(self, key: str) -> "_Entry":
+        return _Entry(self.document, (*self.place, key))
+
+    def error(self, key: str, cause: str, remedy: str) -> UsageError:
+        return self.document.error((*self.place, key), f"{self.label}: {cause}", remedy)
+
+    def refuse_foreign_keys(
+        self, settings: Settings, noun: str, kind: str, keys: Mapping[tuple[str, ...], tuple[str, ...]]
+    ) -> None:
+        given = settings.model_dump(exclude_defaults=True)
+        for kinds, names in keys.items():
+            for key in (name.rstrip("_") for name in names if name in given and kind not in kinds):
+                remedy = f"Remove it: only {' and '.join(kinds)} {noun}s take it."
+                raise self.error(key, f"{key} means nothing for this {kind} {noun}", remedy)
+
+    def with_columns_found(self, settings: _S, keys: Iterable[str], columns: Mapping[str, str], table: str) -> _S:
+        """The settings with the columns that these keys name spelled as they were declared."""
+        names = Names(f"column of {table}", columns)
+        found: dict[str, Any] = {}
+        for key in keys:
+            value, where = getattr(settings, key), self.document.where((*self.place, key))
+            if isinstance(value, tuple):
+                found[key] = tuple(names.find(name, where, f"{self.label}.{key}: ") for name in value)
+            elif value is not None:
+                name = found[key] = names.find(value, where, f"{self.label}.{key}: ")
+                if key in ("date_column", "effective") and not holds_a_day(columns[name]):
+                    raise self.error(key, f"{key} {name} is {columns[name]}", "Declare it as a date or a timestamp.")
+        return settings.model_copy(update=found)
+
+
+def is_dated(source: SourceSettings) -> bool:
+    if source.date_column or source.capture or source.python:
+        return True
+    return _names_a_day(source) or any(_DAY_BOUND.findall(source.query or ""))
+
+
+def is_cut_into_days(source: SourceSettings) -> bool:
+    """Whether its settings, and not a file's name or the time of a capture, decide what a day's delivery holds."""
+    if source.capture or (source.path and _names_a_day(source)):
+        return False
+    return bool(source.date_column or (source.query and is_dated(source)))
+
+
+def _names_a_day(source: SourceSettings) -> bool:
+    return bool(_DAY_FIELD.search(VARIABLE.sub("", source.path or source.url or "")))
+
+
+def check_settings(settings: PipelineSettings, document: Document) -> PipelineSettings:
+    if settings.end and settings.end < settings.start:
+        raise document.error(("end",), f"end {settings.end} is before start {settings.start}", "Correct one of them.")
+    sources = {
+        name: _check_source(source, _Entry(document, ("sources", name))) for name, source in settings.sources.items()
+    }
+    models = {
+        name: _check_model(model, sources, _Entry(document, ("models", name)))
+        for name, model in settings.models.items()
+    }
+    targets = tuple(
+        _check_target(target, _Entry(document, ("targets", position)))
+        for position, target in enumerate(settings.targets)
+    )
+    return settings.model_copy(update={"sources": sources, "models": models, "targets": targets})
+
+
+def _check_columns(columns: Mapping[str, ColumnSettings], entry: _Entry) -> None:
+    if len(columns) > limits.COLUMNS:
+        raise entry.error("columns", f"more columns than the limit of {limits.COLUMNS:,}", "Declare only those in use.")
+    entry = entry.within("columns")
+    seen: dict[str, str] = {}
+    for name in columns:
+        if not name.strip() or not name.isprintable():
+            raise entry.error(name, f"{name!r} cannot be the name of a column", "Give the column another name.")
+        if name.lower() in RESERVED_COLUMNS:
+            remedy = f"Give it another name, with aliases: [{name}]."
+            raise entry.error(name, f"the column name {name} is reserved", remedy)
+        if seen.setdefault(name.lower(), name) != name:
+            raise entry.error(name, f"{seen[name.lower()]} and {name} differ only in case", "Keep one of them.")
+
+
+def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
+    check_table_name(str(entry.place[-1]), entry.document.where(entry.place))
+    origins = [origin for origin in _ORIGINS if getattr(source, origin)]
+    if len(origins) != 1:
+        cause = f"it has both {' and '.join(origins)}" if origins else "nothing says where its rows come from"
+        raise entry.error("", cause, "Give it exactly one of path, database, url and python.")
+    entry.refuse_foreign_keys(source, "source", origins[0], _SOURCE_KEYS)
+    if source.database and bool(source.table) == bool(source.query):
+        raise entry.error("database", "a database needs either table or query", "Give it exactly one of them.")
+    if not source.columns:
+        raise entry.error("columns", "no column is declared", "List them with their types: {order_id: bigint}.")
+    _check_columns(source.columns, entry)
+    _check_days(source, entry)
+    types = {name: column.type for name, column in source.columns.items()}
+    for name in (name for name, type_ in types.items() if not suits_a_source(type_)):
+        remedy = "Declare it as text, and cast it in a model."
+        raise entry.within("columns").error(name, f"a source cannot read {name} as {types[name]}", remedy)
+    return entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
+
+
+def _check_days(source: SourceSettings, entry: _Entry) -> None:
+    key = "path" if source.path else "url"
+    for match in _DAY_LOOKALIKE.finditer(VARIABLE.sub("", source.path or source.url or "")):
+        if not _DAY_FIELD.fullmatch(match[0]):
+            remedy = "Write {date} or {next_date}, perhaps with a format: {date:%Y%m%d}."
+            raise entry.error(key, f"{match[0]} in {key} is not understood", remedy)
+    if source.capture and (source.date_column or _names_a_day(source)):
+        other = "date_column" if source.date_column else f"{{date}} in {key}"
+        raise entry.error("capture", f"both capture and {other} say which day a row belongs to", "Keep one of them.")
+    if source.capture == "changes" and not source.cursor:
+        remedy = "Name a column that grows when a row changes: cursor: updated_at."
+        raise entry.error("capture", "capture: changes needs a cursor", remedy)
+    for key in ("cursor", "overlap"):
+        if getattr(source, key) is not None and source.capture != "changes":
+            remedy = "Add capture: changes, or remove it. An API's cursor goes under paging."
+            raise entry.error(key, f"{key} means nothing without capture: changes", remedy)
+
+
+def _check_model(model: ModelSettings, sources: Mapping[str, SourceSettings], entry: _Entry) -> ModelSettings:
+    check_table_name(str(entry.place[-1]), entry.document.where(entry.place))
+    entry.refuse_foreign_keys(model, "model", model.kind, _MODEL_KEYS)
+    _check_columns(model.columns, entry)
+    if model.lookback and not model.date_column:
+        remedy = "Name the output's date column, so that each day keeps only its own rows."
+        raise entry.error("lookback", "lookback needs a date_column", remedy)
+    if model.kind not in ("upsert", "scd2"):
+        return model
+    _check_keyed(model, entry)
+    table = Names("source", sources).get(model.from_ or "")
+    if table is None:
+        return model
+    types = {name: column.type for name, column in sources[table].columns.items()}
+    # An effective date that is called valid_from becomes the added column.
+    added = set(_SCD2_COLUMNS) - ({"valid_from"} & {(model.effective or "").lower()})
+    for name in (name for name in types if model.kind == "scd2" and name.lower() in added):
+        remedy = f"Give the column of {table} another name, with aliases: [{name}]."
+        raise entry.error("from", f"scd2 adds a column {name}, which {table} has already", remedy)
+    model = entry.with_columns_found(model, ("key", "deleted", "track"), types, table)
+    model = entry.with_columns_found(model, ("date_column", "effective"), types, table)
+    return entry.with_columns_found(model, ("order_by",), types | {"_partition": "DATE"}, table)
+
+
+def _check_keyed(model: ModelSettings, entry: _Entry) -> None:
+    if not model.from_:
+        raise entry.error("kind", f"{model.kind} needs from", "Name the partitioned table that feeds it.")
+    if not model.key:
+        raise entry.error("kind", f"{model.kind} needs a key", "Name the columns that identify a row: key: [id].")
+    if model.kind == "scd2" and not model.feed:
+        remedy = "Write feed: snapshot if each day lists every live key, or feed: changes if only those that changed."
+        raise entry.error("kind", "scd2 needs a feed", remedy)
+    if model.deleted and model.feed != "changes":
+        remedy = "Remove it: in a snapshot, a key that is absent is closed."
+        raise entry.error("deleted", "deleted means nothing without feed: changes", remedy)
+    for key in ("key", "order_by", "track"):
+        names = [name.lower() for name in getattr(model, key) or ()]
+        if len(set(names)) < len(names):
+            raise entry.error(key, f"{key} names a column twice", "Name each once.")
+
+
+def _check_target(target: TargetSettings, entry: _Entry) -> TargetSettings:
+    entry.refuse_foreign_keys(target, "target", target.type, _TARGET_KEYS)
+    if target.type == "duckdb" and not target.path:
+        return target.model_copy(update={"path": "warehouse.duckdb"})
+    needed = "database" if target.type == "postgres" else "path"
+    if not getattr(target, needed):
+        raise entry.error("type", f"a {target.type} target needs a {needed}", f"Add the key {needed}.")
+    return target

@@ -1,0 +1,318 @@
+"""Every write to the registry, under the writer's lock and behind its fence."""
+
+import os
+import socket
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
+
+from partita.core.errors import PartitaError
+from partita.core.partition import Day, Partition
+from partita.core.records import CheckResult, Delivery
+from partita.core.redaction import redact, redactor
+from partita.core.request import Outcome, Request
+from partita.pipeline.spec import Definition, Terms
+from partita.planning.facts import Build, Failure, Head, Override, OverrideKind, StoredDelivery
+from partita.registry import rows
+from partita.registry.lock import Lock, holding_file, wait_for, writer_lock
+from partita.registry.reader import Registry
+from partita.registry.rows import day_key, to_json
+
+
+class Lineage(NamedTuple):
+    """What a build read of one table: the columns of `build_input`."""
+
+    table_name: str
+    role: str
+    first_day: Day
+    last_day: Day
+    partitions: int
+    absent: int
+    rows: int
+    digest: str
+    input_build_id: int | None
+
+
+class Change(NamedTuple):
+    partition: Partition
+    action: str
+    head: Head
+
+
+@contextmanager
+def open_writer(registry: Registry, purpose: str, on_wait: Callable[[str], None]) -> Iterator["Writer"]:
+    """Waits for the lock, and tells `on_wait` for whom."""
+    lock = writer_lock(registry.database, registry.pipeline)
+    try:
+        writer = Writer(registry, lock, purpose, on_wait)
+        writer.take_over()
+        yield writer
+    finally:
+        lock.release()
+
+
+class Writer:
+    def __init__(self, registry: Registry, lock: Lock, purpose: str, on_wait: Callable[[str], None]) -> None:
+        self.registry, self.follows_crash = registry, False
+        self._lock, self._purpose, self._on_wait = lock, purpose, on_wait
+        self._pipeline, self._token = registry.pipeline, uuid.uuid4().hex
+        self._run_id, self._run_row = "", 0
+        self._git_commit: str | None = None
+
+    def take_over(self) -> None:
+        """Waits for the lock, then fences out every other writer. What was read before may be out of date."""
+        own, database = rows.PIPELINE.c.name == self._pipeline, self.registry.database
+
+        def tell() -> None:
+            with database.reading() as connection:
+                holder = connection.scalar(select(rows.PIPELINE.c.holder).where(own))
+            self._on_wait(holder or "another writer")
+
+        wait_for(self._lock, tell)
+        claim = {"writer": self._token, "holder": f"{self._purpose} (process {os.getpid()} on {socket.gethostname()})"}
+        run = rows.RUN.c
+        unfinished = run.pipeline == self._pipeline, run.status == "running", run.id != self._run_row
+        with database.writing() as connection:
+            if not connection.execute(update(rows.PIPELINE).where(own).values(claim)).rowcount:
+                connection.execute(insert(rows.PIPELINE).values(name=self._pipeline, number=0, **claim))
+            crashes = connection.execute(update(rows.RUN).where(*unfinished).values(status="crashed")).rowcount
+        self.follows_crash = crashes > 0
+
+    def holds_lock(self) -> bool:
+        return self._lock.is_held()
+
+    def undisturbed(self, store_folder: Path) -> AbstractContextManager[None]:
+        """For changes to files and targets, which the fence cannot stop. If the lock goes with its connection
+        meanwhile, a successor that sees the same folder still waits for them to end."""
+        if self.registry.database.is_sqlite:
+            return nullcontext()
+        return holding_file(
+            store_folder / "writer.lock", lambda: self._on_wait("a writer that has lost its connection")
+        )
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        """Writes within it take effect together, and only if no other writer has taken over."""
+        fence = update(rows.PIPELINE).where(rows.PIPELINE.c.name == self._pipeline)
+        fence = fence.where(rows.PIPELINE.c.writer == self._token).values(writer=self._token)
+        with self.registry.database.writing() as connection:
+            if not connection.execute(fence).rowcount:
+                raise PartitaError(
+                    "this run lost the writer's lock, and another writer has taken over",
+                    "It has written nothing since. Run the command again.",
+                )
+            yield connection
+
+    def start_run(self, run_id: str, request: Request, git_commit: str | None, undoes: str | None) -> None:
+        self._run_id, self._git_commit = run_id, git_commit
+        values = {"command": request.command, "request_json": to_json(asdict(request)), "status": "running"}
+        with self.transaction() as connection:
+            more = {"git_commit": git_commit, "started_at": _now(), "number": self.registry.number(), "undoes": undoes}
+            [self._run_row] = self._append(connection, rows.RUN, [values | more | {"run_id": run_id}])
+
+    def end_run(self, outcome: Outcome | None, error: str | None = None) -> None:
+        status = "completed" if outcome and not outcome["failed"] else "failed"
+        values = {"outcome_json": to_json(redact(outcome)) if outcome else None, "error": _storable(redact(error))}
+        with self.transaction() as connection:
+            own = rows.RUN.c.id == self._run_row
+            connection.execute(update(rows.RUN).where(own).values(status=status, ended_at=_now(), **values))
+
+    def add_version(self, table: str, label: str, digest: str, definition: Definition) -> None:
+        """Does nothing if the label is known."""
+        texts = {"language": definition.language, "code": definition.code, "settings_json": definition.settings}
+        values = {"table_name": table, "label": label, "digest": digest, "git_commit": self._git_commit}
+        if label not in self.registry.definitions(table):
+            with self.transaction() as connection:
+                self._append(connection, rows.VERSION, [values | texts | {"created_at": _now()}])
+
+    def add_deliveries(
+        self, table: str, terms: Terms, deliveries: Sequence[tuple[Delivery, bool]]
+    ) -> list[StoredDelivery]:
+        """Each comes with whether it is early. Other data ends the decisions on its day."""
+        kept = [
+            StoredDelivery(0, each.digest, to_json(each.parts), each.cursor, early, *terms)
+            for each, early in deliveries
+        ]
+        shared = {"table_name": table, "run_id": self._run_id, "received_at": _now()}
+        values = [
+            {name: value for name, value in row._asdict().items() if name != "id"} | shared | {"day": delivery.day}
+            for row, (delivery, _) in zip(kept, deliveries, strict=True)
+        ]
+        digests = {delivery.day: delivery.digest for delivery, _ in deliveries}
+        decision = rows.DECISION.c
+        live = select(*decision["id", "day", "subject"]).where(decision.ruling != OverrideKind.ACCEPT_BUILD)
+        live = live.where(
+            decision.pipeline == self._pipeline, decision.table_name == table, decision.ended_at.is_(None)
+        )
+        with self.transaction() as connection:
+            ids = self._append(connection, rows.DELIVERY, values)
+            if ended := [id_ for id_, day, subject in connection.execute(live) if digests.get(day, subject) != subject]:
+                connection.execute(update(rows.DECISION).where(decision.id.in_(ended)).values(ended_at=_now()))
+        return [row._replace(id=id_) for row, id_ in zip(kept, ids, strict=True)]
+
+    def add_builds(self, table: str, builds: Sequence[tuple[Build, Sequence[Lineage]]]) -> list[Build]:
+        """Returns them with their ids."""
+        shared = {"table_name": table, "run_id": self._run_id, "created_at": _now(), "collected": False}
+        with self.transaction() as connection:
+            ids = self._append(connection, rows.BUILD, [_build_values(build) | shared for build, _ in builds])
+            inputs = [
+                read._asdict() | {"build_id": id_, "position": position}
+                for id_, (_, lineage) in zip(ids, builds, strict=True)
+                for position, read in enumerate(lineage)
+            ]
+            _execute_each(connection, insert(rows.BUILD_INPUT), inputs)
+        return [build._replace(id=id_, run_id=self._run_id) for id_, (build, _) in zip(ids, builds, strict=True)]
+
+    def add_verdicts(self, suite: str, verdicts: Mapping[int, Sequence[CheckResult]]) -> None:
+        """By build id."""
+        shared, mask = {"run_id": self._run_id, "suite": suite}, redactor()
+        values = [
+            shared | {"build_id": build_id, "position": position} | _check_values(result, mask)
+            for build_id, results in verdicts.items()
+            for position, result in enumerate(results)
+        ]
+        with self.transaction() as connection:
+            _execute_each(connection, insert(rows.CHECK), values)
+
+    def set_failures(self, failures: Mapping[Partition, Failure | None]) -> None:
+        """None clears a partition's failure."""
+        values = [self._key(partition) | _failure_values(each) for partition, each in failures.items() if each]
+        with self.transaction() as connection:
+            self._delete(connection, rows.FAILURE, failures)
+            _execute_each(connection, insert(rows.FAILURE), values)
+
+    def publish(self, changes: Sequence[Change], planned_at: int) -> int:
+        """Moves every pointer, or none. `planned_at` is the publication that the run started from."""
+        number, pipeline = planned_at + 1, rows.PIPELINE.c
+        advance = update(rows.PIPELINE).where(pipeline.name == self._pipeline, pipeline.number == planned_at)
+        shared = {"number": number, "run_id": self._run_id, "created_at": _now()}
+        with self.transaction() as connection:
+            if not connection.execute(advance.values(number=number)).rowcount:
+                raise PartitaError("another run published while this one was building", "Run the command again.")
+            previous = self._publication_ids(connection, [change.partition for change in changes])
+            values = [
+                _pointer_values(change) | shared | {"previous_id": previous.get(change.partition)} for change in changes
+            ]
+            ids = self._append(connection, rows.PUBLICATION, values)
+            self._delete(
+                connection, rows.HEAD, (change.partition for change in changes if change.partition in previous)
+            )
+            heads = [
+                self._key(each.partition) | {"publication_id": id_} for each, id_ in zip(changes, ids, strict=True)
+            ]
+            _execute_each(connection, insert(rows.HEAD), heads)
+            connection.execute(update(rows.RUN).where(rows.RUN.c.id == self._run_row).values(number=number))
+        return number
+
+    def add_decision(self, partition: Partition, decision: Override, reason: str) -> None:
+        values = {"table_name": partition.table, "day": partition.day, "reason": _storable(redact(reason))}
+        skips = update(rows.DECISION).filter_by(
+            pipeline=self._pipeline,
+            table_name=partition.table,
+            day=partition.day,
+            ruling=OverrideKind.SKIP,
+            ended_at=None,
+        )
+        with self.transaction() as connection:
+            if decision.ruling is OverrideKind.UNSKIP:
+                connection.execute(skips.values(ended_at=_now()))
+            self._append(connection, rows.DECISION, [values | decision._asdict() | {"created_at": _now()}])
+
+    def _publication_ids(self, connection: Connection, partitions: Sequence[Partition]) -> dict[Partition, int]:
+        keys, head = [day_key(partition.day) for partition in partitions], rows.HEAD.c
+        query = select(*head["table_name", "day_key", "publication_id"]).where(head.pipeline == self._pipeline)
+        found = connection.execute(query.where(head.day_key.between(min(keys), max(keys))))
+        return {Partition(name, rows.day_of(key)): id_ for name, key, id_ in found}
+
+    def _key(self, partition: Partition) -> dict[str, Any]:
+        return {"pipeline": self._pipeline, "table_name": partition.table, "day_key": day_key(partition.day)}
+
+    def _delete(self, connection: Connection, table: Table, partitions: Iterable[Partition]) -> None:
+        statement = delete(table).where(*(column == bindparam(column.name) for column in table.primary_key))
+        _execute_each(connection, statement, [self._key(partition) for partition in partitions])
+
+    def _append(self, connection: Connection, table: Table, values: Sequence[Mapping[str, Any]]) -> list[int]:
+        """Returns the new ids. As the pipeline's only writer, this finds its own rows above the highest id before."""
+        before = connection.scalar(select(table.c.id).order_by(table.c.id.desc()).limit(1)) or 0
+        _execute_each(connection, insert(table), [{**row, "pipeline": self._pipeline} for row in values])
+        added = connection.execute(select(table.c.id, table.c.pipeline).where(table.c.id > before).order_by(table.c.id))
+        return [id_ for id_, pipeline in added if pipeline == self._pipeline]
+
+
+def _execute_each(connection: Connection, statement: Any, values: Sequence[Mapping[str, Any]]) -> None:
+    if values:
+        connection.execute(statement, values)
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _storable(text: str | None) -> str | None:
+    """Messages quote delivered values, and neither database takes every string."""
+    return text and text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def _build_values(build: Build) -> dict[str, Any]:
+    return {
+        "day": build.day,
+        "version": build.recipe.version,
+        "dated_inputs": build.recipe.dated,
+        "lookup_inputs": build.recipe.lookup,
+        "delivery_id": build.delivery_id,
+        "file_key": build.file.key,
+        "sha256": build.file.sha256,
+        "rows_in": build.rows_in,
+        "rows_out": build.file.rows,
+        "rows_dropped": build.rows_dropped,
+        "incomplete": build.incomplete,
+        "columns_json": to_json(build.file.columns),
+        "timeline_json": to_json(build.timeline) if build.timeline else None,
+        "details_json": build.details,
+        "seconds": build.seconds,
+    }
+
+
+def _check_values(result: CheckResult, mask: Callable[[str], str]) -> dict[str, Any]:
+    return {
+        "check_name": _storable(result.check),
+        "column_name": _storable(result.column),
+        "severity": result.severity,
+        "passed": result.passed,
+        "blocks": result.blocks,
+        "rows": result.rows,
+        "expected": _storable(mask(result.expected)),
+        "observed": _storable(mask(result.observed)),
+        "examples_json": to_json([mask(example) for example in result.examples]),
+    }
+
+
+def _failure_values(failure: Failure) -> dict[str, Any]:
+    return {
+        "recipe_json": to_json(failure.recipe),
+        "stage": failure.stage,
+        "error": _storable(redact(failure.error)),
+        "command": failure.command,
+        "run_id": failure.run_id,
+        "suite": failure.suite,
+        "build_id": failure.build.id if failure.build else None,
+    }
+
+
+def _pointer_values(change: Change) -> dict[str, Any]:
+    build, proof, suite, hold = change.head
+    return {
+        "table_name": change.partition.table,
+        "day": change.partition.day,
+        "action": change.action,
+        "build_id": build.id if build else None,
+        "proof_id": proof.id if proof else None,
+        "suite": suite,
+        "hold_json": to_json(hold) if hold else None,
+    }

@@ -1,0 +1,139 @@
+"""`partita report`: gathers what is known of every partition, and writes the page."""
+
+import shutil
+import uuid
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from partita.core.errors import PartitaError, UsageError
+from partita.core.records import CheckResult, Part
+from partita.engine.gate import OWN_CHECKS
+from partita.inspect.status import StatusRow, status
+from partita.pipeline.spec import HIDDEN_SUFFIX, Table
+from partita.planning.facts import NOTHING, TableFacts
+from partita.planning.planner import Planner
+from partita.planning.status import PartitionStatus
+from partita.registry.history import PastDecision, read_decisions, read_history
+from partita.registry.rows import day_of
+from partita.reports.html.page import SIGNATURE, render
+from partita.reports.html.values import Cell, Overview, TableView
+from partita.reports.text import grouped, name_of
+from partita.storage.durable import move_into_place
+from partita.workspace.workspace import Workspace
+
+_RUNS_SHOWN = 100
+_SIGNATURE_WITHIN_BYTES = 1024
+_EXAMPLE = "such as --output report.html"
+
+Decisions = Mapping[str, Sequence[PastDecision]]
+"""By the partition's name."""
+
+
+def write_report(workspace: Workspace, output: Path) -> None:
+    """A reader of `output` sees the old report or the new one, never part of one."""
+    try:
+        _check_output(output)
+        _replace(output.resolve(), render(_overview(workspace)).encode())
+    except OSError as error:
+        remedy = "Check that the folder is writable and its disk has space, or choose another --output."
+        raise PartitaError(f"the report cannot be written: {error.strerror}", remedy, str(output)) from error
+
+
+def _check_output(output: Path) -> None:
+    if output.is_dir():
+        raise UsageError("it is a folder", f"Name a file, {_EXAMPLE}.", str(output))
+    if not output.parent.is_dir():
+        raise UsageError(f"there is no folder {output.parent}", "Create it, or choose another --output.", str(output))
+    if (output.exists() or output.is_symlink()) and not _may_be_replaced(output):
+        raise UsageError(
+            "it exists and is not a report, so it is left alone", f"Name another, {_EXAMPLE}.", str(output)
+        )
+
+
+def _may_be_replaced(path: Path) -> bool:
+    """A slip of the hand must not cost a model, a delivery or the registry."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(_SIGNATURE_WITHIN_BYTES)
+    return path.resolve().suffix.lower() in (".html", ".htm") or not start or SIGNATURE.encode() in start
+
+
+def _replace(path: Path, content: bytes) -> None:
+    aside = path.with_name(f".report-{uuid.uuid4().hex}.tmp")
+    try:
+        aside.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, aside)
+        move_into_place(aside, path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def _overview(workspace: Workspace) -> Overview:
+    registry = workspace.registry
+    # One transaction, so that a run that publishes meanwhile is in every section or in none.
+    with registry.database.reading():
+        planner = workspace.planner()
+        rows = grouped(status(workspace, planner), lambda row: row["table"])
+        history = read_history(registry, _RUNS_SHOWN)
+        history["decisions"] = read_decisions(registry)
+        decisions = grouped(history["decisions"], name_of)
+        views = [
+            _view(workspace, planner, table, rows.get(name, []), decisions)
+            for name, table in workspace.pipeline.tables.items()
+            if not table.hidden
+        ]
+    return Overview(workspace.pipeline, workspace.now, views, history)
+
+
+def _view(
+    workspace: Workspace, planner: Planner, table: Table, rows: list[StatusRow], decisions: Decisions
+) -> TableView:
+    name, version = table.name, planner.snapshot.tables[table.name].version
+    if scan_errors := workspace.scan_errors.get(name):
+        # Its first row is about no partition.
+        rows = rows[1:]
+    # A dated upsert reads through its hidden whole, which has a row, with no day, only if it has failed.
+    whole = workspace.pipeline.tables.get(name + HIDDEN_SUFFIX, table)
+    cells = _cells(workspace, planner, whole, [row for row in rows if not row["partition"]], decisions)
+    cells += _cells(workspace, planner, table, [row for row in rows if row["partition"]], decisions)
+    definitions = workspace.registry.definitions(name) | {version: table.definition}
+    return TableView(table, whole.inputs, version, definitions, cells, scan_errors)
+
+
+def _cells(
+    workspace: Workspace, planner: Planner, table: Table, rows: list[StatusRow], decisions: Decisions
+) -> list[Cell]:
+    standings = [planner.standings[table.name][day_of(row["partition"] or "")] for row in rows]
+    builds = (build for each in standings for build in (each.published, each.failure and each.failure.build))
+    verdicts = workspace.registry.checks({build.id for build in builds if build})
+    if not table.suite.checks:
+        # The registry still has the verdicts of a suite that has been deleted.
+        verdicts = {id_: [each for each in old if each.check in OWN_CHECKS] for id_, old in verdicts.items()}
+    facts = planner.snapshot.tables[table.name]
+    return [_cell(row, standing, facts, verdicts, decisions) for row, standing in zip(rows, standings, strict=True)]
+
+
+def _cell(
+    row: StatusRow,
+    standing: PartitionStatus,
+    facts: TableFacts,
+    verdicts: Mapping[int, list[CheckResult]],
+    decisions: Decisions,
+) -> Cell:
+    day, proof = day_of(row["partition"] or ""), standing.published
+    blocked = standing.failure.build if standing.failure else None
+    delivered = facts.deliveries[proof.delivery_id] if proof and proof.delivery_id else None
+    newest = facts.newest.get(day) if facts.seen is None else facts.seen.get(day)
+    new_files: Sequence[Part] = newest.parts if newest and not (delivered and delivered.digest == newest.digest) else ()
+    return Cell(
+        row,
+        standing,
+        facts.heads.get(day, NOTHING).build,
+        checks=verdicts.get(proof.id, ()) if proof else (),
+        blocked_checks=verdicts.get(blocked.id, ()) if blocked and blocked != proof else (),
+        files=delivered.parts if delivered else (),
+        new_files=new_files,
+        decisions=decisions.get(name_of(row), ()),
+    )

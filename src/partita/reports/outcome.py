@@ -1,0 +1,64 @@
+"""What a command that builds or judges tells people when it ends."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from partita.core.request import CheckSummary, Outcome, PublishedEntry
+from partita.reports.diff import diff_lines
+from partita.reports.text import aligned, count, extent, grouped, indented
+
+
+def account_lines(outcome: Outcome, full_diff: bool = False) -> Iterator[str]:
+    yield from diff_lines(outcome, full_diff)
+    if outcome["published"]:
+        yield "Rolled back to" if outcome["command"] == "rollback" else "Published"
+        yield from indented(aligned(published_rows(outcome["published"]), right={2}))
+    yield from outcome["notes"]
+
+
+def published_rows(published: Sequence[PublishedEntry]) -> list[list[str]]:
+    """Table, version, rows and days, with one row for each version of a table."""
+    return [
+        [
+            table,
+            version or "withdrawn",
+            count(sum(each["rows"] or 0 for each in some), "row") * bool(version),
+            extent(some),
+        ]
+        for (table, version), some in grouped(published, lambda entry: (entry["table"], entry["version"])).items()
+    ]
+
+
+def closing_lines(outcome: Outcome) -> Iterator[str]:
+    changes = len(outcome.get("diff", ()))
+    first = f"{changes:,} would change" if outcome["dry_run"] else f"{len(outcome['published']):,} published"
+    verified = f" ({outcome['verified']:,} rebuilt with the same rows)" if outcome["verified"] else ""
+    warned = count(len(outcome["warnings"]), "warning")
+    tally = f"{first}, {outcome['unchanged']:,} unchanged{verified}, {warned}, {len(outcome['failed']):,} failed."
+    if outcome["run_id"] is None:
+        yield f"Nothing to {'build' if outcome['failed'] else 'do'}: {tally}"
+        return
+    yield f"{'Dry run' if outcome['dry_run'] else 'Run'} {outcome['run_id']}: {tally}"
+    if outcome["dry_run"]:
+        yield "Nothing was published." + ("" if outcome["failed"] else " To publish, run it again without --dry-run.")
+    elif outcome["published"] and outcome["command"] == "reprocess":
+        yield f"To undo it: `partita rollback {outcome['run_id']}`"
+
+
+def check_rows(checks: Sequence[CheckSummary]) -> list[list[str]]:
+    """With a header."""
+    rows = [["table", "check", "severity", "passed", "failed"]]
+    for each in checks:
+        check = f"{each['check']}({each['column']})" if each["column"] else each["check"]
+        rows.append([each["table"], check, each["severity"], f"{each['passed']:,}", f"{each['failed']:,}"])
+    return rows
+
+
+def quality_lines(report: Mapping[str, Any]) -> Iterator[str]:
+    if report["summary"]:
+        yield from aligned(check_rows(report["summary"]), right={3, 4})
+    elif report["passed"]:
+        yield "No check was run: of the tables and days chosen, none is published and has a suite in expectations/."
+        return
+    warned = count(len(report["warnings"]), "warning")
+    yield f"Checked {count(len(report['partitions']), 'partition')}: {warned}, {len(report['failed']):,} failed."

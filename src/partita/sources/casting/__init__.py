@@ -1,0 +1,1 @@
+"""Delivered values as their declared types."""

@@ -1,0 +1,136 @@
+"""One value's text as a date or a time. The order of day and month is never guessed."""
+
+import re
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from partita.sources.casting.numbers import Unfit
+
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:length]: n for n, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, None)}
+_CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?(?: ?(?P<half>[ap])m)?"
+    r"(?: ?(?P<zone>z|utc|gmt|(?P<sign>[+-])(?P<zone_hours>\d\d)(?::?(?P<zone_minutes>[0-5]\d))?))?"
+)
+_FLAGS = re.IGNORECASE | re.ASCII
+_TIME = re.compile(_CLOCK, _FLAGS)
+_FORMS = [
+    re.compile(rf"{day}(?:(?:t|,? +){_CLOCK})?", _FLAGS)
+    for day in (
+        r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+        r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+        r"(?P<day>\d\d?)[- ](?P<month>[a-z]{3,9})\.?[- ](?P<year>\d{4})",
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
+    )
+]
+_YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)\b( \d\d?:\d\d)?(:\d\d)?")
+_SERIAL = re.compile(r"[2-6]\d{4}([.,]\d+)?")
+_EPOCH = datetime(1970, 1, 1)
+
+
+class Moment(NamedTuple):
+    value: datetime
+    nanoseconds: int = 0
+    """Past the microsecond."""
+
+
+def parse_moment(text: str, date_format: str | None) -> Moment:
+    if date_format:
+        try:
+            return Moment(datetime.strptime(text, date_format))
+        except (ValueError, re.error):
+            pass
+    match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
+    # Under a format such as %Y-%d-%m, only a typed cell's ISO text may be read as year, month, day.
+    if match and not (date_format and re.match("%Y.?%d", date_format) and "T" not in text):
+        month = int(match["month"]) if match["month"].isdigit() else _MONTHS.get(match["month"].lower(), 0)
+        try:
+            return _at(date(int(match["year"]), month, int(match["day"])), match)
+        except ValueError:
+            raise Unfit("is not a day or time that exists") from None
+    if date_format:
+        raise Unfit(f"does not match the date_format {date_format}", "Correct the value, or `date_format`.")
+    if match := _YEAR_LAST.match(text):
+        mark, rest = match[1], ("%Y" if len(match[2]) == 4 else "%y") + (" %H:%M" if match[3] else "")
+        rest += ":%S" if match[4] else ""
+        raise Unfit(
+            "does not say whether day or month comes first",
+            f'Set `date_format: "%d{mark}%m{mark}{rest}"` or `date_format: "%m{mark}%d{mark}{rest}"` on the source.',
+        )
+    if _SERIAL.fullmatch(text):
+        raise Unfit("may be a spreadsheet's day number", "Format the cells as dates, and save the file again.")
+    raise Unfit("is not a date", "Correct the value, set `date_format`, or list it under `nulls` if it is no value.")
+
+
+def _at(day: date, clock: re.Match[str]) -> Moment:
+    hour, fraction = int(clock["hour"] or 0), (clock["fraction"] or "").ljust(9, "0")
+    if clock["half"]:
+        if not 1 <= hour <= 12:
+            raise ValueError(hour)
+        hour = hour % 12 + 12 * (clock["half"].lower() == "p")
+    if fraction[9:].strip("0"):
+        raise Unfit("is finer than a nanosecond", "Declare the column as text.")
+    offset = timedelta(hours=int(clock["zone_hours"] or 0), minutes=int(clock["zone_minutes"] or 0))
+    zone = timezone(-offset if clock["sign"] == "-" else offset) if clock["zone"] else None
+    of_day = time(hour, int(clock["minute"] or 0), int(clock["second"] or 0), int(fraction[:6]), zone)
+    return Moment(datetime.combine(day, of_day), int(fraction[6:9]))
+
+
+def _to_microsecond(moment: Moment) -> datetime:
+    if moment.nanoseconds:
+        raise Unfit("is finer than a microsecond", "Declare the column as timestamp_ns or text.")
+    return moment.value
+
+
+def _without_offset(value: datetime) -> datetime:
+    if value.tzinfo:
+        raise Unfit("has an offset, which would be lost", "Declare the column as timestamptz.")
+    return value
+
+
+def as_date(moment: Moment, zone: str) -> date:
+    value = moment.value
+    if value.time() != time.min or moment.nanoseconds:
+        kind = "timestamptz" if value.tzinfo else "timestamp"
+        raise Unfit("has a time of day, which would be lost", f"Declare the column as {kind}.")
+    if value.tzinfo and value.utcoffset() != value.replace(tzinfo=ZoneInfo(zone)).utcoffset():
+        raise Unfit(f"is not midnight in {zone}", "Declare the column as timestamptz.")
+    return value.date()
+
+
+def as_timestamp(moment: Moment) -> datetime:
+    return _without_offset(_to_microsecond(moment))
+
+
+def as_nanoseconds(moment: Moment) -> int:
+    count = (_without_offset(moment.value) - _EPOCH) // timedelta(microseconds=1) * 1000 + moment.nanoseconds
+    if abs(count) >= 2**63 - 1:
+        raise Unfit("is outside the years 1678 to 2261", "Declare the column as timestamp.")
+    return count
+
+
+def as_instant(moment: Moment, zone: str) -> datetime:
+    """A time with no offset is one on the pipeline's clock."""
+    value = _to_microsecond(moment)
+    if value.tzinfo is None:
+        value = value.replace(tzinfo=ZoneInfo(zone))
+        if value.utcoffset() != value.replace(fold=1).utcoffset():
+            raise Unfit(
+                f"has no offset, and the clocks of {zone} skip or repeat that time",
+                "Deliver it with an offset, or declare the column as timestamp.",
+            )
+    try:
+        return value.astimezone(UTC)
+    except OverflowError:
+        raise Unfit("is outside the years 1 to 9999") from None
+
+
+def parse_time(text: str) -> time:
+    match = _TIME.fullmatch(text)
+    if not match or match["zone"]:
+        raise Unfit("is not a time of day with no offset")
+    try:
+        return _to_microsecond(_at(_EPOCH.date(), match)).time()
+    except ValueError:
+        raise Unfit("is not a time that exists") from None

@@ -1,0 +1,140 @@
+"""The SQL that is sent to a source's database."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+import sqlalchemy as sa
+
+from partita.core.partition import Partition
+from partita.pipeline.settings import SourceSettings
+
+_TOKEN = re.compile(
+    r"""(?P<comment>--[^\n]*|/\*.*?\*/)
+      | \b[eE]'(?:[^'\\]|\\.)*' | '[^']*' | "[^"]*" | `[^`]*` | (?P<tag>\$\w*\$).*?(?P=tag)
+      | :: | (?P<bound>:(?:start|end)\b) | \w+ | \S""",
+    re.VERBOSE | re.DOTALL,
+)
+_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^.]+)')
+_MOST_SPANS = 50
+OFFSET_MARGIN_DAYS = 2
+"""How far the date written in a text can be from its day in another zone: offsets span 26 hours."""
+
+Span = tuple[date, date | None]
+"""A first and a last day; None if there is no last."""
+
+
+@dataclass(frozen=True)
+class Statement:
+    sql: str
+    """As `sqlalchemy.text` takes it: a colon that starts no parameter is escaped."""
+    values: dict[str, Any] = field(default_factory=dict)
+
+    def where(self, condition: "Statement | None") -> "Statement":
+        if condition is None:
+            return self
+        return Statement(
+            f"SELECT * FROM ({self.sql}\n) delivered WHERE {condition.sql}", self.values | condition.values
+        )
+
+
+class Query:
+    """A source's `table` or `query`, for one kind of database."""
+
+    def __init__(self, source: SourceSettings, dialect: sa.Dialect, timezone: str) -> None:
+        self._dialect, self._timezone = dialect, timezone
+        self._text = source.query or f"SELECT * FROM {self._table_name(source.table or '')}"
+        self._tokens = [token for token in _TOKEN.finditer(self._text) if not token["comment"]]
+        while self._tokens and self._tokens[-1][0] == ";":
+            self._tokens.pop()
+        self.is_bounded = any(token["bound"] for token in self._tokens)
+        self.is_sqlite = dialect.name == "sqlite"
+        self.is_mysql = dialect.name in ("mysql", "mariadb")
+        self.is_select = bool(self._tokens) and self._tokens[0][0].lower() in ("select", "with", "(", "table")
+        self.is_grouped = any(token[0].lower() == "group" for token in self._tokens)
+        """If so, a row of another day may sum a part of that day, and match none of its rows."""
+        self.can_narrow = self.is_sqlite or dialect.name == "postgresql"
+        """Whether any query can be put in a subquery and filtered."""
+
+    def statement(self, first_day: date | None = None, last_day: date | None = None) -> Statement:
+        pieces, position = [], 0
+        for token in self._tokens:
+            if token["bound"]:
+                # The space keeps SQLAlchemy from misreading `:start::date`.
+                pieces += [_escaped(self._text[position : token.start()]), f" {token[0]} "]
+                position = token.end()
+        sql = "".join(pieces) + _escaped(self._text[position : self._tokens[-1].end() if self._tokens else 0])
+        if first_day is None or last_day is None:
+            return Statement(sql)
+        start, end = Partition.bounds(first_day, self._timezone)[0], Partition.bounds(last_day, self._timezone)[1]
+        # SQLite compares text, and a bare date sorts just before every way of writing that day's times.
+        return Statement(
+            sql,
+            {"start": str(start.date()), "end": str(end.date())} if self.is_sqlite else {"start": start, "end": end},
+        )
+
+    def within(self, column: str, type_: str | None, spans: Sequence[Span]) -> Statement | None:
+        """A condition that spares the transfer of rows that are surely outside these days. It lets through every
+        row whose date is NULL or not plainly readable."""
+        name = self.column_name(column)
+        if self.is_sqlite:
+            return self._text_within(name, spans)
+        if type_ not in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):
+            return None
+        ranges, values = [f"{name} IS NULL"], {}
+        for number, (first_day, last_day) in enumerate(spans):
+            values[f"from_{number}"] = Partition.bounds(first_day, self._timezone)[0]
+            ranges.append(f"{name} >= :from_{number}")
+            if last_day:
+                values[f"to_{number}"] = Partition.bounds(last_day, self._timezone)[1]
+                ranges[-1] += f" AND {name} < :to_{number}"
+        return Statement(" OR ".join(ranges), values)
+
+    def at_least(self, column: str, type_: str | None, least: int) -> Statement | None:
+        """Like `within`, for a number."""
+        name = self.column_name(column)
+        if self.is_sqlite and abs(least) < 2**63:
+            return Statement(f"typeof({name}) NOT IN ('integer', 'real') OR {name} >= :least", {"least": least})
+        if type_ and type_.startswith(("BIGINT", "DECIMAL", "DOUBLE")):
+            return Statement(f"{name} IS NULL OR {name} >= :least", {"least": least})
+        return None
+
+    def _text_within(self, name: str, spans: Sequence[Span]) -> Statement:
+        written = f"substr({name}, 1, 10)"
+        # The modifier makes SQLite turn 30 February into a day of March.
+        ranges, values = [f"{written} IS NULL", f"date({written}, '+0 days') IS NOT {written}"], {}
+        for number, (first_day, last_day) in enumerate(spans):
+            values[f"from_{number}"] = str(Partition.shift(first_day, -OFFSET_MARGIN_DAYS))
+            values[f"to_{number}"] = str(Partition.shift(last_day, OFFSET_MARGIN_DAYS) if last_day else date.max)
+            ranges.append(f"{written} BETWEEN :from_{number} AND :to_{number}")
+        return Statement(" OR ".join(ranges), values)
+
+    def _table_name(self, table: str) -> str:
+        return ".".join(self._quoted(bare or quoted.replace('""', '"')) for quoted, bare in _NAME_PART.findall(table))
+
+    def column_name(self, column: str) -> str:
+        return f"delivered.{self.alias(column)}"
+
+    def alias(self, column: str) -> str:
+        return _escaped(self._quoted(column))
+
+    def _quoted(self, name: str) -> str:
+        preparer = self._dialect.identifier_preparer
+        quoted = preparer.quote_identifier(name)
+        # `text` will double a percent sign again.
+        return quoted.replace("%%", "%") if self._dialect.paramstyle in ("format", "pyformat") else quoted
+
+
+def spans_of(days: Sequence[date]) -> list[Span]:
+    """Sorted days as unbroken spans, or as one span if there would be many."""
+    spans: list[tuple[date, date]] = []
+    for day in days:
+        joins = spans and Partition.distance(spans[-1][1], day) == 1
+        spans.append((spans.pop()[0] if joins else day, day))
+    return [*spans] if len(spans) <= _MOST_SPANS else [(days[0], days[-1])]
+
+
+def _escaped(text: str) -> str:
+    return text.replace(":", "\\:")

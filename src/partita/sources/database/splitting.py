@@ -1,0 +1,97 @@
+"""Sharing out the rows of one answer among days by their `date_column`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from partita.core.errors import PartitaError
+from partita.core.partition import Day
+from partita.core.records import Delivery, Part
+from partita.pipeline.settings import SourceSettings
+from partita.pipeline.spec import Table
+from partita.sources.casting.rows import Typer
+from partita.sources.date_column import split_by_day
+from partita.sources.formats.batches import Batch, Fault
+from partita.sources.remote.answers import Rows, day_without_rows, delivered_name
+from partita.sources.remote.staging import joined
+from partita.storage.session import DuckDBSession
+
+_VECTOR_ROWS = 2048
+
+
+def own_rows(table: Table, parts: Sequence[Part], session: DuckDBSession, days: Sequence[date]) -> list[Delivery]:
+    """For replies that are kept whole. The reader takes each day's rows from them."""
+    assert table.source is not None
+    found = split_by_day(table, parts, session)
+    return [found.get(day) or day_without_rows(table.source, day) for day in days]
+
+
+def keep_by_day(rows: Rows, source: SourceSettings, days: Sequence[date]) -> list[Delivery]:
+    """A row with no readable date has no day. As far as `bad_rows` allows, each day is given it, to set aside."""
+    spool = _Spool(rows, source, days)
+    if spool.first_fault and (spool.undated > source.bad_rows or not any(spool.pieces.keys())):
+        raise _undated(spool.first_fault, spool.undated)
+    return [rows.keep(day, spool.write(day)) if day in spool.pieces else day_without_rows(source, day) for day in days]
+
+
+def other_days(rows: Rows, source: SourceSettings, day: date) -> set[date]:
+    """The days besides this one that some row lies on."""
+    return _Spool(rows, source, [day]).strays
+
+
+class _Spool:
+    """The rows in one scratch file, as pieces of one day each. DuckDB's PARTITION_BY would hold them all in memory."""
+
+    def __init__(self, rows: Rows, source: SourceSettings, days: Sequence[date]) -> None:
+        assert source.date_column is not None
+        self._session, self._path, self._declared = rows.session, rows.session.new_path(".arrow"), source.date_column
+        self._column = delivered_name(source, source.date_column, rows.names, rows.location)
+        self._typer, self._wanted = Typer(source, rows.session.timezone), {*days, None}
+        self.pieces: dict[Day, list[int]] = defaultdict(list)
+        self.undated = 0
+        self.strays: set[date] = set()
+        self.first_fault: Fault | None = None
+        reader = rows.session.db.sql(rows.select).to_arrow_reader(_VECTOR_ROWS)
+        with pa.ipc.new_file(self._path, reader.schema) as writer:
+            pieces = (piece for batch in joined(reader) for piece in self._cut(batch))
+            for number, (day, piece) in enumerate(pieces):
+                writer.write_batch(piece)
+                self.pieces[day].append(number)
+
+    def write(self, day: date) -> Path:
+        path = self._session.new_path()
+        with pa.OSFile(str(self._path)) as file:
+            spooled = pa.ipc.open_file(file)
+            with pq.ParquetWriter(path, spooled.schema, compression="zstd", write_statistics=False) as writer:
+                for batch in joined(map(spooled.get_batch, self.pieces[day] + self.pieces.get(None, []))):
+                    writer.write_batch(batch)
+        return path
+
+    def _cut(self, batch: pa.RecordBatch) -> Iterator[tuple[Day, pa.RecordBatch]]:
+        # The reader's own rule, so that it finds every row on the day that the row is filed under.
+        days, faults = self._typer.days(
+            Batch(range(len(batch)), {self._declared: batch[self._column]}, (), str, list, list)
+        )
+        self.undated += len(faults)
+        self.first_fault = self.first_fault or next(iter(faults.values()), None)
+        order = pc.sort_indices(days)
+        batch, runs, start = batch.take(order), pc.run_end_encode(days.take(order)), 0
+        for day, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+            if day in self._wanted:
+                yield day, batch.slice(start, end - start)
+            else:
+                self.strays.add(day)
+            start = end
+
+
+def _undated(fault: Fault, count: int) -> PartitaError:
+    more = f"; {count:,} rows have no readable date" if count > 1 else ""
+    return PartitaError(
+        fault.cause + more,
+        f"{fault.remedy} Or leave such rows out with a `query`, or let `bad_rows` set them aside.".strip(),
+    )

@@ -1,0 +1,1 @@
+"""Sources that are files, on disk or S3."""

@@ -1,0 +1,99 @@
+"""Keep the files of a source as raw."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
+from pathlib import Path
+
+from partita.core.errors import PartitaError, TransientError, is_transient
+from partita.core.partition import Day
+from partita.core.records import Delivery, Failed, Part
+from partita.jobs import FetchJob
+from partita.sources.files.listing import Listing
+from partita.sources.files.partial_files import refuse_cut_copy
+from partita.sources.files.patterns import names_its_day
+from partita.sources.files.scan import FileScan, changing, unreadable
+from partita.sources.files.scan_cache import ScanCache
+from partita.storage.store import Store, raw_key
+
+_LOOKS = 3
+_COPYING_THREADS = 3
+"""A copy spends much of its time waiting for the disk."""
+
+
+def fetch_files(job: FetchJob) -> list[Delivery | Failed]:
+    """One result for each of `job.days`. A delivery describes the very bytes that are now in raw."""
+    source = job.table.source
+    assert source is not None and source.path is not None
+    results: dict[Day, Delivery | Failed] = {}
+    with job.context.store.scratch() as scratch:
+        if seen := [delivery for delivery in job.seen if delivery.parts]:
+            listing = Listing(source.path, job.folder, job.days if names_its_day(source.path) else [None])
+            results = _Keeper(job.context.store, scratch, listing).keep_all(seen)
+        days = [day for day in job.days if not isinstance(results.get(day), Delivery)]
+        for _ in range(_LOOKS):
+            if days:
+                results |= _look_and_keep(job, days, scratch)
+            days = [day for day in days if isinstance(result := results[day], Failed) and result.transient]
+    return _without_cut_copies(job, [results[day] for day in job.days])
+
+
+def _without_cut_copies(job: FetchJob, results: list[Delivery | Failed]) -> list[Delivery | Failed]:
+    earlier = {part.location: part for part in job.earlier}
+    parts = {part for result in results if isinstance(result, Delivery) for part in result.parts}
+    errors = {part: refuse_cut_copy(part, earlier.get(part.location), job.context.store) for part in parts}
+    return [
+        _failed(result.day, error)
+        if isinstance(result, Delivery) and (error := next(filter(None, map(errors.get, result.parts)), None))
+        else result
+        for result in results
+    ]
+
+
+def _look_and_keep(job: FetchJob, days: Sequence[Day], scratch: Path) -> dict[Day, Delivery | Failed]:
+    assert job.table.source is not None
+    look = FileScan(job.table.source, job.folder, days, ScanCache())
+    try:
+        found = look.deliveries(job.context.timezone)
+    except TransientError as error:
+        return {day: _failed(day, error) for day in days}
+    kept = _Keeper(job.context.store, scratch, look.listing).keep_all(
+        [found.get(day, Delivery(day, "")) for day in days]
+    )
+    return kept | {day: _failed(day, error) for day, error in look.errors.items()}
+
+
+def _failed(day: Day, error: PartitaError) -> Failed:
+    return Failed(day, str(error), is_transient(error))
+
+
+class _Keeper:
+    def __init__(self, store: Store, scratch: Path, listing: Listing) -> None:
+        self._store, self._scratch, self._place = store, scratch, listing.place
+        self._paths = {listing.location(path): path for paths in listing.paths.values() for path in paths}
+
+    def keep_all(self, deliveries: Sequence[Delivery]) -> dict[Day, Delivery | Failed]:
+        parts = dict.fromkeys(part for delivery in deliveries for part in delivery.parts)
+        known = {checksum: sha256 for delivery in deliveries for checksum, sha256 in delivery.checksums.items()}
+        distinct = {part.sha256: part for part in parts}.values()
+        with ThreadPoolExecutor(_COPYING_THREADS) as pool:
+            errors = dict(zip(distinct, pool.map(self._keep, distinct, repeat(known)), strict=True))
+        errors |= {part: self._keep(part, known) for part in parts if part not in errors}
+        results: dict[Day, Delivery | Failed] = {}
+        for delivery in deliveries:
+            error = next(filter(None, map(errors.get, delivery.parts)), None)
+            results[delivery.day] = _failed(delivery.day, error) if error else delivery
+        return results
+
+    def _keep(self, part: Part, known: Mapping[str, str]) -> PartitaError | None:
+        if self._store.is_intact(raw_key(part.sha256)):
+            return None
+        if part.location not in self._paths:
+            return changing(part.location)
+        try:
+            stream = self._place.open(self._paths[part.location])
+        except OSError as error:
+            return unreadable(part.location, error)
+        with stream:
+            sha256, _ = self._store.keep_raw(stream, self._scratch, known)
+        return None if sha256 == part.sha256 else changing(part.location)

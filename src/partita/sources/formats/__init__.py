@@ -1,0 +1,1 @@
+"""CSV, JSON, Excel and Parquet, read into batches of rows."""

@@ -1,0 +1,164 @@
+"""The declared columns of JSON records."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import IO, Any
+
+import pyarrow as pa
+
+from partita.core.errors import PartitaError
+from partita.core.records import Part
+from partita.pipeline.settings import SourceSettings
+from partita.sources.casting.types import data_type
+from partita.sources.formats import batches, headers
+from partita.sources.formats.batches import Batch, Fault
+from partita.sources.formats.json import Record, records_of_document, records_of_lines
+from partita.sources.formats.json_text import Number, Repeated, as_text, encode
+from partita.sources.formats.text import open_text
+
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ABSENT, _UNDER_NULL, _LACKING = object(), object(), object()
+
+
+def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
+    picker, find = _Picker(source), records_of_lines if part.format == "jsonl" else records_of_document
+    with open_text(stream, source.encoding, part.location) as text:
+        records: list[Record] = []
+        size = 0
+        for record in find(text, source.records):
+            if size >= batches.BATCH_CHARACTERS or len(records) >= batches.BATCH_ROWS:
+                yield picker.batch(records)
+                records, size = [], 0
+            records.append(record)
+            size += len(record.text)
+        if records:
+            yield picker.batch(records)
+
+
+class _Picker:
+    def __init__(self, source: SourceSettings) -> None:
+        self._source = source
+        self._keys_of = lru_cache(1024)(self._match_keys)
+        self._paths = {
+            name: [spelling.split(".") for spelling in headers.spellings(name, column) if "." in spelling]
+            for name, column in source.columns.items()
+        }
+        self._paths = {name: paths for name, paths in self._paths.items() if paths}
+        self._under_null, self._lacking = set[str](), set[str]()
+
+    def batch(self, records: Sequence[Record]) -> Batch:
+        rows: list[dict[str, Any]] = []
+        faults: dict[int, Fault] = {}
+        header: dict[str, Any] = {}
+        for index, record in enumerate(records):
+            try:
+                rows.append(self._pick(record))
+                header |= record.value
+            except PartitaError as error:
+                rows.append({})
+                faults[index] = Fault(error.cause, error.remedy)
+        present = set[str]().union(*rows)
+        return Batch(
+            [record.line for record in records],
+            {name: self._texts(name, [row.get(name) for row in rows]) for name in present},
+            list(header),
+            lambda index: records[index].text,
+            lambda: pa.array(
+                [
+                    "" if index in faults else encode(dict(sorted(each.value.items())))
+                    for index, each in enumerate(records)
+                ]
+            ),
+            lambda: pa.array(["" if at in faults else self._undeclared(each.value) for at, each in enumerate(records)]),
+            faults,
+            under_null=frozenset(self._under_null),
+            lacking=frozenset(self._lacking),
+        )
+
+    def _undeclared(self, value: dict[str, Any]) -> str:
+        others = value.keys() - {key for _, key in self._keys_of(tuple(value))}
+        texts = {batches.label(key): value[key] for key in sorted(others, key=headers.loose) if value[key] is not None}
+        return "".join(f"{label}{as_text(_sorted(member))}" for label, member in texts.items())
+
+    def _pick(self, record: Record) -> dict[str, Any]:
+        value = record.value
+        if isinstance(value, Fault):
+            raise PartitaError(*value)
+        if not isinstance(value, dict):
+            raise PartitaError(f"the record is not an object: {batches.quoted(record.text)}", "Correct or remove it.")
+        _check_keys(value)
+        if _SURROGATE.search(record.text):
+            _check_characters(value)
+        row = {name: value[key] for name, key in self._keys_of(tuple(value))}
+        has_null_parent = False
+        for name, paths in self._paths.items():
+            for steps in paths:
+                if row.get(name) is not None:
+                    break
+                if (found := _dig(value, steps)) is _UNDER_NULL:
+                    has_null_parent = True
+                    self._under_null.add(name)
+                elif found is _LACKING:
+                    self._lacking.add(name)
+                elif found is not _ABSENT:
+                    row[name] = found
+        # An error message or an envelope in place of a record would otherwise be a row of NULLs.
+        if not (row or has_null_parent) and headers.missing(row, self._source.columns):
+            hint = " If the records lie in a list further in, set `records` to its dotted path."
+            headers.check_present(row, self._source.columns, list(value), "", hint)
+        return row
+
+    def _match_keys(self, keys: tuple[str, ...]) -> list[tuple[str, str]]:
+        headers.check_width(len(keys), "")
+        found = headers.only_candidates(keys, self._source.columns, "")
+        return [(name, keys[position]) for name, position in found.items()]
+
+    def _texts(self, name: str, values: list[Any]) -> Any:
+        type_ = data_type(self._source.columns[name].type, self._source, "UTC")
+        if isinstance(type_.arrow, pa.JsonType):
+            return pa.array([None if value is None else encode(value) for value in values], pa.string())
+        if type_.is_number and self._source.decimal != ".":
+            # The setting is about numbers in strings. JSON's own always have a point.
+            values = [value.replace(".", ",") if isinstance(value, Number) else value for value in values]
+        return pa.array(list(map(as_text, values)), pa.string())
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return list(map(_sorted, value)) if isinstance(value, list) else value
+
+
+def _check_keys(value: dict[str, Any]) -> None:
+    if isinstance(value, Repeated):
+        raise PartitaError(f"the key {batches.quoted(value.key)} is repeated", "Remove all but one.")
+
+
+def _check_characters(value: Any) -> None:
+    try:
+        encode(value).encode()
+    except UnicodeEncodeError:
+        raise PartitaError("a \\u escape holds half a character", "Correct the record.") from None
+
+
+def _dig(value: Any, steps: Sequence[str]) -> Any:
+    for depth, step in enumerate(steps):
+        if value is None:
+            return _UNDER_NULL
+        if isinstance(value, list) and step.isdecimal():
+            value = value[int(step)] if int(step) < len(value) else None
+        elif isinstance(value, dict):
+            _check_keys(value)
+            keys = [step] if step in value else [key for key in value if headers.loose(key) == headers.loose(step)]
+            if len(keys) > 1:
+                raise PartitaError(f"the key {step} is repeated: as {' and as '.join(keys)}", "Remove all but one.")
+            if not keys:
+                return _LACKING if depth > 1 or (depth and value) else _ABSENT
+            value = value[keys[0]]
+        else:
+            raise PartitaError(
+                f"{'.'.join(steps[:depth])} is {batches.quoted(as_text(value) or '')}, which has no field {step}",
+                "Correct the record, or the column's `path`.",
+            )
+    return value

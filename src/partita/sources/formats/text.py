@@ -1,0 +1,124 @@
+"""A delivery's bytes as text."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, cast
+
+import numpy as np
+
+from partita.core import limits
+from partita.core.errors import PartitaError
+
+_SHORT_TEXT = 10_000
+_GZIP = b"\x1f\x8b"
+_DAMAGED_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
+
+
+def count_lines(text: str) -> int:
+    """How many line ends, of any kind, the text has."""
+    if len(text) > _SHORT_TEXT and "\r" not in text:
+        # Several times faster than `count`, and lets other threads run.
+        return int(np.count_nonzero(np.frombuffer(text.encode(errors="surrogatepass"), np.uint8) == ord("\n")))
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+class Text:
+    """Hands out whole lines, with their ends, and knows the number of the next."""
+
+    def __init__(self, file: io.TextIOWrapper, location: str) -> None:
+        self._file, self.location, self._size = file, location, 0
+        self.line = 1
+
+    def read_line(self) -> str:
+        return self._counted(self._rest_of_line(""))
+
+    def read_lines(self, characters: int) -> str:
+        """About so many characters, up to the end of a line."""
+        text = self._file.read(characters)
+        return self._counted(text + self._rest_of_line(text))
+
+    def is_larger_than(self, most: int) -> bool:
+        """In bytes, unpacked, and told without holding them. Call it before reading."""
+        stream = cast("IO[bytes]", self._file.buffer)
+        stream.seek(most)
+        is_larger = bool(stream.read(1))
+        stream.seek(0)
+        return is_larger
+
+    def read_all(self) -> str:
+        """In lines of any length."""
+        whole = ""
+        while piece := self._file.read(2**24):
+            whole += self._counted(piece)  # Grows in place, where a join would hold it twice.
+        return whole
+
+    def _rest_of_line(self, before: str) -> str:
+        rest = self._file.readline(limits.LINE_BYTES + 1)
+        if len(rest) + len(before) - max(before.rfind("\n"), before.rfind("\r")) - 1 > limits.LINE_BYTES:
+            raise PartitaError(
+                f"the line is longer than the limit of {limits.LINE_BYTES // 2**20} MiB",
+                "Check that this is the right file, and that its rows end with line breaks.",
+                f"{self.location}:{self.line + count_lines(before)}",
+            )
+        return rest
+
+    def _counted(self, text: str) -> str:
+        if not self._size:
+            text = text.removeprefix("\ufeff")
+        self._size += len(text)
+        if self._size > limits.UNPACKED_BYTES:
+            raise PartitaError(
+                f"it holds more than the limit of {limits.UNPACKED_BYTES // 2**30} GiB of text",
+                "Deliver it as several files.",
+                self.location,
+            )
+        self.line += count_lines(text)
+        return text
+
+
+@contextmanager
+def open_text(stream: IO[bytes], encoding: str, location: str) -> Iterator[Text]:
+    try:
+        with _decoded(stream, encoding, "strict") as file:
+            yield Text(file, location)
+    except UnicodeError:
+        raise not_in_encoding(encoding, f"{location}:{_first_undecodable_line(stream, encoding)}") from None
+    except _DAMAGED_GZIP:
+        raise PartitaError("the gzip file is damaged or cut short", "Have it delivered again.", location) from None
+
+
+@contextmanager
+def _decoded(stream: IO[bytes], encoding: str, errors: str) -> Iterator[io.TextIOWrapper]:
+    """Reads from the start, and leaves `stream` open and where it was, so that one reading can interrupt another."""
+    position = stream.tell()
+    stream.seek(0)
+    is_packed = stream.read(len(_GZIP)) == _GZIP
+    stream.seek(0)
+    unpacked = gzip.GzipFile(fileobj=stream, mode="rb") if is_packed else stream
+    file = io.TextIOWrapper(unpacked, encoding, errors, newline="")
+    try:
+        yield file
+    finally:
+        # A reader that was abandoned gets here after its stream has been closed.
+        if not stream.closed:
+            file.detach()
+            stream.seek(position)
+
+
+def _first_undecodable_line(stream: IO[bytes], encoding: str) -> int:
+    line = 1
+    with suppress(UnicodeError, *_DAMAGED_GZIP), _decoded(stream, encoding, "replace") as file:
+        while (text := file.readline(limits.LINE_BYTES)) and "\ufffd" not in text:
+            line += count_lines(text)
+    return line
+
+
+def not_in_encoding(encoding: str, where: str) -> PartitaError:
+    return PartitaError(
+        f"the file is not {encoding} text",
+        "Set `encoding` on the source (such as cp1252 or utf-16), or have the file saved as UTF-8.",
+        where,
+    )

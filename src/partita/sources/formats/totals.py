@@ -1,0 +1,134 @@
+"""Rows of a CSV file or a sheet that could pass for data and are not: totals, and the header once more."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from partita.core.errors import PartitaError
+from partita.pipeline.settings import SourceSettings
+from partita.sources.casting.columns import Caster
+from partita.sources.casting.numbers import Unfit, parse_number
+from partita.sources.formats.batches import Fault, quoted
+from partita.sources.formats.grids import Grid
+from partita.sources.formats.headers import candidates, loose, missing, spellings
+
+_WORD = r"(?:(?:grand|sub)[ -]?)?(?:total[set]?|totaal|sum|summe|summa|somme|suma|gesamt|gesamtsumme)"
+_LABEL = rf"(?i)^[\s*]*{_WORD}[\s:*]*$"
+_SURE_LABEL = re.compile(r"(?i)grand|sub|totals|[:*]")
+_MENTION = re.compile(rf"(?i)\b{_WORD}\b")
+_REMEDY = "Remove it, or let `bad_rows` set it aside. If it is data, set `allow_totals: true`."
+_HEADER_AGAIN = Fault("the header is repeated here", "Remove the line, or deliver the joined files separately.")
+
+Read = Callable[[], Iterator[Grid]]
+
+
+def mark_strays(read: Read, source: SourceSettings, location: str) -> Iterator[Grid]:
+    """The grids of `read`, with a fault on each such row. A file with a suspect row is read a second time."""
+    totals = _Totals(read, source)
+
+    def marked(grid: Grid, is_last: bool) -> Grid:
+        faults = _repeated_headers(grid, source, location)
+        faults |= {} if source.allow_totals else totals.find(grid, is_last)
+        return replace(grid, faults={**grid.faults, **faults}) if faults else grid
+
+    held: Grid | None = None
+    for grid in read():
+        if held is not None:
+            yield marked(held, is_last=grid.is_footnote)
+        held = grid
+    if held is not None:
+        yield held if held.is_footnote else marked(held, is_last=True)
+
+
+def _repeated_headers(grid: Grid, source: SourceSettings, location: str) -> dict[int, Fault]:
+    names, positions = grid.header.names, grid.header.positions
+    if len(names) < 2:
+        return {}
+    known = {*names, *(each for name, column in source.columns.items() for each in spellings(name, column))}
+    # A joined file's byte-order mark sticks to its first name.
+    forms = pa.array(
+        [form for name in known for form in (name, name.lower(), name.upper(), name.title(), f"\ufeff{name}")]
+    )
+    # Two columns are searched, as the other file may have an undeclared one in the place of either.
+    named = [pc.is_in(grid.cells[position], forms) for position in sorted(positions.values())[-2:]]
+    faults = {}
+    for index in pc.indices_nonzero(pc.or_(named[0], named[-1])).to_pylist():
+        row = grid.row(index)
+        if list(map(loose, row)) == list(map(loose, names)):
+            faults[index] = _HEADER_AGAIN
+        elif len(found := candidates(row, source.columns)) > 1 and not missing(found, source.columns):
+            if found != {name: [position] for name, position in positions.items()}:
+                # Setting this row aside would leave all those below it in the wrong columns.
+                cause = "a second header starts here, with its columns in other places"
+                raise PartitaError(cause, "Deliver the joined files separately.", f"{location}:{grid.lines[index]}")
+            faults[index] = _HEADER_AGAIN
+    return faults
+
+
+class _Totals:
+    """Total is also the name of a company, so the word alone is not enough."""
+
+    def __init__(self, read: Read, source: SourceSettings) -> None:
+        self._read, self._source = read, source
+        self._casters = {name: Caster(column.type, source, "UTC") for name, column in source.columns.items()}
+
+    def find(self, grid: Grid, is_last: bool) -> dict[int, Fault]:
+        # In a column of numbers or dates, a label is refused as it is.
+        is_text = all(self._casters[name].type.is_text for name, at in grid.header.positions.items() if at == 0)
+        suspects = pc.indices_nonzero(pc.match_substring_regex(grid.cells[0], _LABEL)).to_pylist() if is_text else []
+        last = [len(grid.lines) - 1] if is_last and grid.lines else []
+        return {
+            index: Fault(f"this looks like a totals row: {quoted(grid.row_text(index))}", _REMEDY)
+            for index in {*suspects, *last}
+            if self._is_totals(grid, index, index in last)
+        }
+
+    def _is_totals(self, grid: Grid, index: int, is_last: bool) -> bool:
+        if index in grid.faults:
+            return bool(re.match(rf"(?i)\W*{_WORD}\b", grid.row_text(index)))
+        row, positions = grid.row(index), grid.header.positions
+        needed = {name: row[at] for name, at in positions.items() if at and not self._source.columns[name].optional}
+        describing = [text for name, text in needed.items() if not self._casters[name].type.is_number]
+        words = [text for text in row if text and self._number(text) is None]
+        has_gaps = not all((row[0], *needed.values()))
+        if words and re.match(_LABEL, words[0]) and words[0] == next(filter(None, row)):
+            is_bare = bool(describing) and not set(describing) - {"", words[0]} and has_gaps
+            return bool(_SURE_LABEL.search(words[0])) or is_bare or any(self._are_sums(row, positions))
+        mentions = bool(words and _MENTION.search(words[0])) and (has_gaps or words[0] == row[0])
+        if not is_last or not (mentions or not (words or row[0])):
+            return False
+        # With less of a label, the figures must say more: any two rows alike are each the sum of the other.
+        sums = self._are_sums(row, positions)
+        return any(sums) and self._whole_file[0] > 2 and (all(sums) or (mentions and has_gaps))
+
+    def _number(self, text: str) -> float | None:
+        try:
+            return float(parse_number(text, self._source))
+        except Unfit:
+            return None
+
+    def _are_sums(self, row: list[str], positions: Mapping[str, int]) -> list[bool]:
+        """For each declared number in the row, whether it is the sum of the rest of its column."""
+        figures = {name: self._number(row[at]) for name, at in positions.items() if self._casters[name].type.is_number}
+        # A sheet sums unrounded values, so its total may be a few cents off.
+        return [
+            abs(self._whole_file[1][name] - 2 * figure) <= 1e-11 * abs(figure) + (0.03 if figure % 1 else 0)
+            for name, figure in figures.items()
+            if figure
+        ]
+
+    @cached_property
+    def _whole_file(self) -> tuple[int, dict[str, float]]:
+        """The number of rows, and the sum of each column of numbers."""
+        rows, sums = 0, dict.fromkeys(self._casters, 0.0)
+        for grid in (grid for grid in self._read() if not grid.is_footnote):
+            rows += len(grid.lines)
+            for name, position in grid.header.positions.items():
+                if self._casters[name].type.is_number:
+                    values = self._casters[name].cast(grid.cells[position]).values
+                    sums[name] += pc.sum(values.cast(pa.float64(), safe=False), min_count=0).as_py()
+        return rows, sums

@@ -1,0 +1,138 @@
+"""Keep what an API answers as raw."""
+
+from collections.abc import Sequence
+from datetime import date
+from itertools import groupby
+
+import httpx
+
+from partita.core import limits
+from partita.core.errors import PartitaError, TransientError, UsageError
+from partita.core.partition import Day
+from partita.core.records import Delivery, Failed, Part, digest_of
+from partita.jobs import FetchJob
+from partita.pipeline.environment import expand
+from partita.pipeline.settings import SourceSettings
+from partita.sources.database.splitting import own_rows
+from partita.sources.files.patterns import names_its_day
+from partita.sources.http.client import Client, Refused, Throttled, open_client, resolve
+from partita.sources.http.paging import Walk
+from partita.sources.http.urls import Secrets, expand_url, fill_days, shown_url
+from partita.sources.remote.answers import failure
+from partita.sources.remote.stray_rows import Strays
+from partita.storage.session import DuckDBSession, open_session
+
+_FAILURES_IN_A_ROW = 3
+_PROBES = (date(2025, 3, 11), date(2025, 3, 12), date(2025, 4, 11), date(2026, 3, 11))
+
+
+class _Unreachable(TransientError):
+    """No answer came."""
+
+
+def fetch_http(job: FetchJob) -> list[Delivery | Failed]:
+    source = job.table.source
+    assert source is not None and source.url is not None
+    _check_days(job.table.name, source, source.url)
+    secrets = Secrets(source.url, source.headers.values())
+    headers = {name: expand(value) for name, value in source.headers.items()}
+    with open_client(headers, secrets, source.timeout_seconds) as client, open_session(job.context) as session:
+        return _Fetch(job, source, client, secrets, session).all(job.days)
+
+
+def _check_days(name: str, source: SourceSettings, url: str) -> None:
+    if source.capture == "changes":
+        cause = f"sources.{name}: capture: changes needs a database or python source"
+        raise UsageError(cause, "Use capture: snapshot, or put {date} in the url.", "pipeline.yaml")
+    # A month's reply taken as each day's delivery would count its rows thirty times.
+    if not source.date_column and 1 < len({fill_days(url, day) for day in _PROBES}) < len(_PROBES):
+        cause = f"sources.{name}: the url is the same on several days"
+        raise UsageError(cause, "Put year, month and day in it, or name a `date_column`.", "pipeline.yaml")
+
+
+class _Fetch:
+    def __init__(
+        self, job: FetchJob, source: SourceSettings, client: Client, secrets: Secrets, session: DuckDBSession
+    ) -> None:
+        self._table, self._source, self._client, self._secrets, self._session = (
+            job.table,
+            source,
+            client,
+            secrets,
+            session,
+        )
+        self._answers: dict[str, Delivery] = {}
+
+    def all(self, wanted: Sequence[Day]) -> list[Delivery | Failed]:
+        results: list[Delivery | Failed] = []
+        streak: list[PartitaError] = []
+        for template, group in groupby(wanted, lambda day: fill_days(self._source.url or "", day)):
+            days, where = list(group), shown_url(template)
+            # A year of days must not each wait out a server that is down.
+            is_down = len(streak) >= _FAILURES_IN_A_ROW
+            if is_down and isinstance(streak[-1], _Unreachable | Throttled | Refused):
+                results += [failure(day, _not_asked(streak[-1]), where) for day in days]
+                continue
+            self._client.patient = not is_down
+            try:
+                results += self._share_out(template, days)
+                streak = []
+            except UsageError:
+                raise
+            except PartitaError as error:
+                results += [failure(day, error, where) for day in days]
+                streak = [*streak, error] if isinstance(error, TransientError | Refused) else []
+        return results
+
+    def _share_out(self, template: str, days: Sequence[Day]) -> list[Delivery]:
+        answer, dated = self._ask(days[0]), [day for day in days if day]
+        if not (self._source.date_column and answer.digest):
+            return [Delivery(day, answer.digest, answer.parts) for day in days]
+        deliveries, url = own_rows(self._table, answer.parts, self._session, dated), self._source.url or ""
+        if names_its_day(url):
+            strays = Strays(self._source, self._session, lambda other: self._ask(other).parts)
+            strays.check(dated[0], answer.parts, lambda day: fill_days(url, day) == template)
+        return deliveries
+
+    def _ask(self, day: Day) -> Delivery:
+        template = fill_days(self._source.url or "", day)
+        if template not in self._answers:
+            self._answers[template] = self._read(template, day)
+        return self._answers[template]
+
+    def _read(self, template: str, day: Day) -> Delivery:
+        walk = Walk(self._client, self._source, resolve(None, expand_url(template)))
+
+        def location() -> str:
+            return shown_url(template) + (f" (page {walk.number})" if self._source.paging else "")
+
+        written, size = [], 0
+        try:
+            for page in walk.pages(may_be_absent=names_its_day(self._source.url or "")):
+                path = self._session.new_path(".json")
+                size += path.write_bytes(page.without_secrets(self._secrets.hide))
+                written.append((location(), path))
+                if size > limits.UNPACKED_BYTES:
+                    raise PartitaError(f"the pages are larger than the limit of {limits.UNPACKED_BYTES:,} bytes")
+        except (PartitaError, httpx.HTTPError, httpx.InvalidURL) as error:
+            known = error if isinstance(error, PartitaError) else self._explain(error)
+            raise type(known)(self._secrets.hide(known.cause), known.remedy, location()) from None
+        parts = tuple(Part(place, *self._session.store.keep_written(path), "json") for place, path in written)
+        return Delivery(day, digest_of([str(walk.records), str(walk.fingerprint)]) if parts else "", parts)
+
+    def _explain(self, error: Exception) -> PartitaError:
+        if isinstance(error, httpx.TimeoutException):
+            cause = f"no full answer came in time (timeout_seconds is {self._source.timeout_seconds:g})"
+            return _Unreachable(cause, "Run again later, or raise the source's `timeout_seconds`.")
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return Refused(f"the server's certificate is not trusted: {error}", "Name its authority in SSL_CERT_FILE.")
+        if isinstance(error, httpx.NetworkError | httpx.RemoteProtocolError | httpx.ProxyError):
+            return _Unreachable(f"the connection failed: {error}", "Run again once the server answers.")
+        if isinstance(error, httpx.DecodingError):
+            return PartitaError(f"the reply cannot be unpacked: {error}")
+        # The library's own words here would quote the header or the URL.
+        return PartitaError("the request cannot be sent", "Check the source's url and headers.")
+
+
+def _not_asked(error: PartitaError) -> PartitaError:
+    return type(error)(f"not asked, as the days before it failed: {error.cause}", error.remedy)

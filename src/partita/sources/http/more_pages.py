@@ -1,0 +1,149 @@
+"""What a reply says about records beyond its own, in the words that APIs commonly use."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import httpx
+
+from partita.sources.http.client import Reply
+from partita.sources.http.pages import Page
+
+# Keys are matched in lower case, without punctuation.
+_MORE = re.compile(
+    r"(has)?more(results|records|items|pages|data|available|itemsincollection)?|hasnext(page)?"
+    r"|(is)?truncated|exceededtransferlimit|incompleteresults"
+)
+_LAST = re.compile(r"done|(is)?last(page)?|endofstream")
+_NEXT = re.compile(
+    r"(odata)?next(page|records|results)?(url|uri|href|link|cursor|token|offset|marker|key|id|number|start)?"
+    r"|continuation(token)?|continue|lastevaluatedkey"
+)
+_POSITION = re.compile(r"offset|after|cursor")
+_NUMBER_OR_TIME = re.compile(r"[\d:+.TZ -]*")
+_RECORD_COUNT = re.compile(
+    r"total(count|size|results|records|items|elements|entries|rows|hits)|(odata|records?|results?)count"
+    r"|recordstotal|numfound|nbhits"
+)
+_ANY_COUNT = re.compile(r"total|count")
+_PAGE_COUNT = re.compile(r"(total|num|nb|numberof)?pages|lastpage|pagecount")
+_PAGING = re.compile(
+    r"meta(data)?|paging|pagination|page(info|size)?|info|links?|perpage|limit|offset|startat|cursors?"
+)
+_HEADER_PREFIX = re.compile(r"^x-(wp-|ms-|pagination-)?")
+_RANGE = re.compile(r"(bytes)?[\w =]*?(?:\d+-(\d{1,18})|\*)/(\d{1,18})")
+_ID = re.compile(r"(^|_)(id|ID)$|I[dD]$")
+_LARGEST_AMOUNT = 10**18
+_NO_PAGE = ("", "0", "-1", "null", "none", "false")
+
+
+class _Entry(NamedTuple):
+    name: str
+    """As it was written."""
+    key: str
+    value: Any
+    is_near: bool
+    """Whether it is where a reply describes its list, and not inside some other object."""
+    is_about_paging: bool
+
+
+class Signs:
+    def __init__(self, reply: Reply, page: Page) -> None:
+        self._reply, self._page = reply, page
+        self._entries = list(self._walk(page.document, is_near=True, is_about_paging=False))
+        for name, value in reply.headers.items():
+            self._entries.append(_Entry(f"{name} header", _plain(_HEADER_PREFIX.sub("", name)), value, True, True))
+        self._range = _RANGE.fullmatch(reply.headers.get("content-range", ""))
+
+    def promise_of_more(self) -> str | None:
+        """The name of what says outright that this page is not the last."""
+        if self._range and self._range[2] and int(self._range[2]) + 1 < int(self._range[3]):
+            return "Content-Range header"
+        if self._reply.status == httpx.codes.PARTIAL_CONTENT and not self._range and self._page.records:
+            return "status 206"
+        return next((entry.name for entry in self._entries if _says_more(entry)), None)
+
+    def next_pages(self) -> dict[str, str]:
+        """By the key that seems to name it. A reply that says that it is the last may still give a cursor."""
+        found = {"Link header": self._reply.next_link} if self._reply.next_link else {}
+        # `done: true` may be about a job, and not about its pages.
+        if any(_says_more(entry) is False and entry.is_near and entry.key != "done" for entry in self._entries):
+            return found
+        for entry in self._entries:
+            if (_NEXT.fullmatch(entry.key) or self._is_new_position(entry)) and (target := _target(entry.value)):
+                found[entry.name] = target
+        return found
+
+    def _is_new_position(self, entry: _Entry) -> bool:
+        """An `offset` or `cursor` may also repeat the request's, or, among paging keys, mark the page's last record."""
+        is_token = isinstance(entry.value, str) and not _NUMBER_OR_TIME.fullmatch(entry.value)
+        is_candidate = is_token and entry.is_near and not entry.is_about_paging and _POSITION.fullmatch(entry.key)
+        return bool(is_candidate) and entry.value not in self._reply.url.params.values()
+
+    def record_counts(self) -> dict[str, int]:
+        found = {"Content-Range header": int(self._range[3])} if self._range and not self._range[1] else {}
+        counts = (_RECORD_COUNT, _ANY_COUNT)
+        return found | {entry.name: n for entry, n in self._numbers() if any(c.fullmatch(entry.key) for c in counts)}
+
+    def page_counts(self) -> dict[str, int]:
+        return {
+            entry.name: number
+            for entry, number in self._numbers()
+            if _PAGE_COUNT.fullmatch(entry.key) and (entry.key, number) != ("pagecount", len(self._page.records))
+        }
+
+    def _numbers(self) -> Iterator[tuple[_Entry, int]]:
+        for entry in self._entries:
+            if entry.is_near and isinstance(entry.value, int | str) and re.fullmatch(r"\d{1,18}", str(entry.value)):
+                yield entry, int(entry.value)
+
+    def sums(self) -> dict[str, Any]:
+        """Of each field of the records that a bare `total` or `count` could be the sum of."""
+        sums: dict[str, Any] = {}
+        if any(_ANY_COUNT.fullmatch(entry.key) and not entry.is_about_paging for entry in self._entries):
+            for record in self._page.records:
+                for key, value in record.items() if isinstance(record, dict) else ():
+                    if type(value) in (int, Decimal) and -_LARGEST_AMOUNT < value < _LARGEST_AMOUNT:
+                        sums[key] = sums.get(key, 0) + value
+        return {key: total for key, total in sums.items() if not _ID.search(key)}
+
+    def _walk(self, node: Any, is_near: bool, is_about_paging: bool) -> Iterator[_Entry]:
+        if node is self._page.records:
+            return
+        if isinstance(node, list):
+            # Any other list is data that was sent along.
+            for member in node if is_about_paging or self._page.holds_records(node) else ():
+                yield from self._walk(member, is_near, is_about_paging)
+        elif isinstance(node, dict):
+            if "next" in (node.get("rel"), node.get("relation")):
+                yield _Entry("next link", "next", node, is_near, True)
+            has_paging_keys = any(_PAGING.fullmatch(_plain(name)) and type(node[name]) is int for name in node)
+            for name, value in node.items():
+                if value is not self._page.records:
+                    yield _Entry(name, _plain(name), value, is_near, is_about_paging or has_paging_keys)
+                if isinstance(value, dict | list):
+                    is_paging = bool(_PAGING.fullmatch(_plain(name).removeprefix("response")))
+                    yield from self._walk(value, is_paging or self._page.holds_records(value), is_paging)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def _says_more(entry: _Entry) -> bool | None:
+    if not isinstance(entry.value, str | int):
+        return None
+    text = str(entry.value).lower()
+    if _MORE.fullmatch(entry.key) and (entry.is_near or entry.key.startswith("has")):
+        return {"true": True, "1": True, "false": False, "0": False}.get(text)
+    return {"true": False, "false": True}.get(text) if entry.is_near and _LAST.fullmatch(entry.key) else None
+
+
+def _target(value: Any) -> str | None:
+    if isinstance(value, dict):
+        links = [value[key] for key in ("href", "url", "uri", "link") if key in value]
+        value = links or list(value.values())
+    if isinstance(value, list):
+        return next(filter(None, map(_target, value)), None)
+    return None if str(value).lower() in _NO_PAGE else str(value)

@@ -1,0 +1,77 @@
+"""Filling in a URL, and keeping what its `${NAME}`s stand for out of everything that is stored or shown."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, unquote
+
+from partita.core.partition import Day, Partition
+from partita.core.redaction import redact
+from partita.pipeline.environment import VARIABLE, expand, variable
+
+_DAY_FIELD = re.compile(r"(?<!\$)\{(next_)?date(?::([^{}]+))?\}")
+_IN_USERINFO = re.compile(r"://[^/?#@]*\0[^/?#]*@")
+_IN_QUERY_VALUE = re.compile(r"\?(?:.*&)?[^&=]*=[^&]*\0")
+_USERINFO = re.compile(r"(?<=://)[^/?#]*@")
+# Where a credential sits inside a longer value: in a URL's query or userinfo, or after `Bearer`.
+_INNER_SECRET = re.compile(r"[?&][^=&]*=([^&#]{8,})|://([^/:@]{8,})(?::[^/]*)?@|^\w+ (\S{8,})$")
+_SHORTEST_CREDENTIAL = 8
+
+
+def fill_days(template: str, day: Day) -> str:
+    if day is None:
+        return template
+
+    def fill(field: re.Match[str]) -> str:
+        meant = Partition.shift(day, 1) if field[1] else day
+        return quote(meant.strftime(field[2]) if field[2] else str(meant), safe="/:,=&")
+
+    return _DAY_FIELD.sub(fill, template)
+
+
+def expand_url(template: str) -> str:
+    """A value that stands for a password or a parameter is escaped, so that an `@`, `&` or `+` in it stays text."""
+
+    def fill(match: re.Match[str]) -> str:
+        marked = f"{template[: match.start()]}\0{template[match.end() :]}"
+        value = variable(match[1])
+        if _IN_USERINFO.search(marked):
+            return quote(value, safe=":" if "://\0@" in marked else "")
+        return quote(value, safe="") if _IN_QUERY_VALUE.search(marked) else value
+
+    return VARIABLE.sub(fill, template)
+
+
+def shown_url(template: str) -> str:
+    """For people: with its `${NAME}`s unread, and without the userinfo and query, where credentials go."""
+    return redact(_USERINFO.sub("", template).partition("?")[0])
+
+
+class Secrets:
+    """What the settings of one HTTP source read from the environment."""
+
+    def __init__(self, url: str, headers: Iterable[str]) -> None:
+        headers = list(headers)
+        values = [variable(name) for template in (url, *headers) for name in VARIABLE.findall(template)]
+        self._inner = {match[match.lastindex or 0] for value in values for match in _INNER_SECRET.finditer(value)}
+        self._inner |= {unquote(secret) for secret in self._inner}
+        # A variable in the host or path says where to go; one anywhere else may say who is asking.
+        private = [*_USERINFO.findall(url), url.partition("?")[2], *headers]
+        self._credentials = self._inner | {
+            value
+            for template in private
+            for value in (expand(match[0]) for match in VARIABLE.finditer(template))
+            if len(value) >= _SHORTEST_CREDENTIAL or f"={value}" in expand(url)
+        }
+
+    def hide(self, text: str) -> str:
+        return redact(text)
+
+    def occur_in(self, url: str) -> bool:
+        plain = unquote(url)
+        return any(
+            secret in plain or secret in url
+            if len(secret) >= _SHORTEST_CREDENTIAL
+            else re.search(f"={re.escape(secret)}(?:&|$)", plain)
+            for secret in self._credentials
+            if secret
+        )

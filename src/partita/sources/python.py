@@ -1,0 +1,110 @@
+"""Keep what a user's function returns as raw."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
+from importlib import import_module
+from typing import Any
+
+from partita.core.errors import PartitaError, TransientError, is_transient
+from partita.core.partition import Day
+from partita.core.records import Delivery, Failed
+from partita.jobs import FetchJob
+from partita.pipeline.python_loader import explain_exception, load_function
+from partita.pipeline.spec import PythonCode
+from partita.sources.database.splitting import own_rows
+from partita.sources.remote.answers import Rows, failure
+from partita.sources.remote.captures import Changes
+from partita.sources.remote.frames import write_frame
+from partita.sources.remote.stray_rows import Strays
+from partita.storage.relations import scan
+from partita.storage.session import DuckDBSession, open_session
+
+# What requests, httpx and urllib3 call these faults, none of them under Python's own classes.
+_PASSING_CLASSES = frozenset({"ConnectionError", "NetworkError", "Timeout", "TimeoutError", "TimeoutException"})
+
+
+def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
+    code, source = job.table.python, job.table.source
+    assert code is not None and source is not None
+    try:
+        with _load(code) as function, open_session(job.context) as session:
+            if not (source.capture or source.date_column or inspect.signature(function).parameters):
+                remedy = "Give it a parameter for the day, or set `capture: snapshot` or a `date_column`."
+                raise PartitaError("the function takes no day, so every day would get the same rows", remedy)
+            ask = cache(partial(_ask, job, code, function, session))
+            return [_fetch_day(job, code, ask, day, session) for day in job.days]
+    except PartitaError as error:
+        return [_failure(day, error, code) for day in job.days]
+
+
+def _load(code: PythonCode) -> AbstractContextManager[Callable[..., Any]]:
+    if code.modules:
+        return load_function(code)
+    try:
+        return nullcontext(getattr(import_module(code.module), code.function))
+    except Exception as error:
+        raise _explain(code, error) from error
+
+
+def _explain(code: PythonCode, error: BaseException) -> PartitaError:
+    """A function of an installed package has no line in the pipeline to show."""
+    return explain_exception(code, error) if code.modules else PartitaError(f"{type(error).__name__}: {error}")
+
+
+def _fetch_day(
+    job: FetchJob, code: PythonCode, ask: Callable[[Day], Delivery], day: Day, session: DuckDBSession
+) -> Delivery | Failed:
+    source = job.table.source
+    assert source is not None
+    try:
+        answer = ask(day)
+        if not (source.date_column and day and answer.digest):
+            return answer
+        [delivery] = own_rows(job.table, answer.parts, session, [day])
+        Strays(source, session, lambda other: ask(other).parts).check(day, answer.parts, day.__eq__)
+        return delivery
+    except PartitaError as error:
+        return _failure(day, error, code)
+
+
+def _ask(job: FetchJob, code: PythonCode, function: Callable[..., Any], session: DuckDBSession, day: Day) -> Delivery:
+    try:
+        result = _call(function, day)
+    except (Exception, SystemExit) as error:
+        known = _explain(code, error)
+        kind = TransientError if _is_passing(error) else PartitaError
+        raise kind(known.cause, known.remedy, known.where) from error
+    return _keep(job, code, result, day, session)
+
+
+def _call(function: Callable[..., Any], day: Day) -> Any:
+    """A function for a capture has no use for the day, and may leave it out."""
+    parameters = list(inspect.signature(function).parameters.values())
+    if parameters and parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
+        return function(**{parameters[0].name: day})
+    return function(day) if parameters else function()
+
+
+def _keep(job: FetchJob, code: PythonCode, result: Any, day: Day, session: DuckDBSession) -> Delivery:
+    source, changes = job.table.source, Changes.of(job)
+    assert source is not None
+    if result is None:
+        return changes.nothing() if changes else Delivery(day, "")
+    path = session.new_path()
+    rows = Rows(session, f"FROM {scan(path)}", write_frame(result, source, path), _location(code), source)
+    return changes.capture(rows) if changes else rows.keep(day, path)
+
+
+def _location(code: PythonCode) -> str:
+    return f"{code.module}:{code.function}"
+
+
+def _failure(day: Day, error: PartitaError, code: PythonCode) -> Failed:
+    kind = TransientError if _is_passing(error.__cause__ or error) else PartitaError
+    return failure(day, kind(error.cause, error.remedy, error.where), _location(code))
+
+
+def _is_passing(error: BaseException) -> bool:
+    return is_transient(error) or any(class_.__name__ in _PASSING_CLASSES for class_ in type(error).__mro__)

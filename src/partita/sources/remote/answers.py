@@ -1,0 +1,100 @@
+"""Rows that a database or function gave, kept as Parquet under a digest that is blind to their order."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+
+from partita.core.errors import PartitaError, is_transient
+from partita.core.partition import Day
+from partita.core.records import Delivery, Failed, Part, digest_of
+from partita.core.schema import is_numeric
+from partita.core.sql import identifier, literal
+from partita.pipeline.settings import SourceSettings
+from partita.sources.formats.headers import bind, candidates
+from partita.storage.relations import scan
+from partita.storage.session import DuckDBSession
+
+_NO_ROWS = digest_of(["no rows"])
+# DuckDB prints .5 for a decimal with no room before its point.
+_UNPADDED = (
+    r"regexp_replace(regexp_replace({}::VARCHAR, '^(-?)\.', '\10.'), '^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$', '\1\2')"
+)
+
+
+@dataclass(frozen=True)
+class Rows:
+    session: DuckDBSession
+    select: str
+    names: Sequence[str]
+    location: str
+    source: SourceSettings
+    printed: Collection[str] = ()
+    """The columns that hold the text of their values as bytes."""
+
+    def fingerprint(self, numbers: Collection[str] = ()) -> str:
+        """SQL for a hash of one row. It goes by text, as a loose column's type depends on the other rows read.
+
+        In the columns named as `numbers`, 1.50 is 1.5."""
+        texts = {
+            name: f"decode({identifier(name)})" if name in self.printed else identifier(name) for name in self.names
+        }
+        forms = {name: _UNPADDED if name in numbers else "{}::VARCHAR" for name in sorted(self.names)}
+        listed = ", ".join(form.format(texts[name]) for name, form in forms.items())
+        return f"md5_number(to_json([{listed}]))"
+
+    def where_from(self, select: str) -> "Rows":
+        return replace(self, select=select)
+
+    def write(self) -> Path:
+        # Not `DuckDBSession.write`: a source may have columns whose names a table may not.
+        path = self.session.new_path()
+        self.session.db.execute(f"COPY ({self.select}) TO {literal(path)} (FORMAT parquet, COMPRESSION zstd)")
+        return path
+
+    def is_empty(self) -> bool:
+        return not self.session.db.execute(f"SELECT 1 FROM ({self.select}) LIMIT 1").fetchall()
+
+    def keep(self, day: Day, written: Path | None = None) -> Delivery:
+        """`written` is a scratch file that already holds these rows."""
+        written = written or self.write()
+        [sums] = self.session.db.execute(
+            "SELECT count(*), sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT) "
+            f"FROM (SELECT {self.fingerprint()} AS hash FROM {scan(written)})"
+        ).fetchall()
+        part = Part(self.location, *self.session.store.keep_written(written), "parquet")
+        return Delivery(day, digest_of([repr(sorted(self.names)), *map(str, sums), *self._unlike_text()]), (part,))
+
+    def _unlike_text(self) -> list[str]:
+        """The printed columns that the source's settings would read otherwise if the same characters were text."""
+        types = declared_types(self.source, self.names)
+        dates = [name for name in types if self.source.date_format and types[name].startswith(("DATE", "TIME"))]
+        return sorted({*with_comma(self.source, self.names), *dates} & set(self.printed))
+
+
+def declared_types(source: SourceSettings, names: Sequence[str]) -> dict[str, str]:
+    """By delivered name."""
+    found = candidates(names, source.columns)
+    return {names[at]: source.columns[name].type for name in found for at in found[name]}
+
+
+def with_comma(source: SourceSettings, names: Sequence[str]) -> list[str]:
+    """The delivered columns in whose texts a point is no decimal point."""
+    return [
+        name for name, type_ in declared_types(source, names).items() if source.decimal == "," and is_numeric(type_)
+    ]
+
+
+def delivered_name(source: SourceSettings, declared: str, names: Sequence[str], where: str) -> str:
+    """The delivered column that a declared one stands for."""
+    column = source.columns[declared].model_copy(update={"optional": False})
+    others = {name: other.model_copy(update={"optional": True}) for name, other in source.columns.items()}
+    return names[bind(names, others | {declared: column}, where)[declared]]
+
+
+def day_without_rows(source: SourceSettings, day: date) -> Delivery:
+    return Delivery(day, _NO_ROWS if source.allow_empty else "")
+
+
+def failure(day: Day, error: PartitaError, where: str) -> Failed:
+    return Failed(day, str(PartitaError(error.cause, error.remedy, error.where or where)), is_transient(error))

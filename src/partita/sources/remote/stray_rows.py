@@ -1,0 +1,63 @@
+"""Rows that come in one day's answer and lie on another day. Leaving them out is right only if that day has them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date
+from typing import Any
+
+import pyarrow.compute as pc
+
+from partita.core.errors import PartitaError, is_transient
+from partita.core.records import Part
+from partita.pipeline.settings import SourceSettings
+from partita.sources.casting.rows import Typer
+from partita.sources.formats.batches import Batch
+from partita.sources.formats.reader import read_batches
+from partita.storage.session import DuckDBSession
+
+
+class Strays:
+    def __init__(self, source: SourceSettings, session: DuckDBSession, ask: Callable[[date], Sequence[Part]]) -> None:
+        self._source, self._session, self._ask = source, session, ask
+        self._typer = Typer(source, session.timezone)
+
+    def check(self, day: date, parts: Sequence[Part], is_own: Callable[[date], bool], may_restate: bool = True) -> None:
+        """Asks for the nearest other day on each side, as an answer may reach back for years."""
+        found = {each for _, days in self._batches(parts) for each in pc.unique(days).drop_null().to_pylist()}
+        others = {each for each in found if not is_own(each)}
+        before = max((each for each in others if each < day), default=None)
+        after = min((each for each in others if each > day), default=None)
+        for other in filter(None, (before, after)):
+            if not (theirs := self._answer_for(other)):
+                continue
+            here, there = self._rows_on(other, parts), self._rows_on(other, theirs)
+            # As many rows with other values are that day restated, not rows that it lacks.
+            if here - there and not (may_restate and here.total() == there.total()):
+                raise PartitaError(
+                    f"the answer for {day} has rows whose {self._source.date_column} lies on {other}, "
+                    f"and the answer for {other} lacks them, so no day would have them",
+                    "Ask by that column, in the pipeline's time zone. "
+                    "Or remove `date_column`, to file each answer under the day that it was asked for.",
+                )
+
+    def _answer_for(self, day: date) -> Sequence[Part]:
+        try:
+            return self._ask(day)
+        except PartitaError as error:
+            if is_transient(error):
+                raise
+            return ()  # If that day is ever wanted, it fails by itself.
+
+    def _rows_on(self, day: date, parts: Sequence[Part]) -> Counter[int]:
+        rows = Counter[int]()
+        for batch, days in self._batches(parts):
+            table, _ = self._typer.typed(batch, pc.indices_nonzero(pc.equal(days, day)))
+            rows.update(hash(repr(row)) for row in table.to_pylist())
+        return rows
+
+    def _batches(self, parts: Sequence[Part]) -> Iterator[tuple[Batch, Any]]:
+        for part in parts:
+            with self._session.store.raw(part.sha256).open("rb") as stream:
+                for batch in read_batches(stream, part, self._source):
+                    if batch.lines:
+                        yield batch, self._typer.days(batch)[0]

@@ -1,0 +1,126 @@
+"""One day's rows, and those set aside, on their way to Parquet."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from partita.core.errors import PartitaError
+from partita.core.partition import Day
+from partita.core.records import Failed, Part
+from partita.core.redaction import redactor
+from partita.core.schema import Column, Columns
+from partita.sources.formats.batches import Batch, Fault, Presence
+from partita.storage.session import DuckDBSession, Produced, ScratchFile
+
+_SET_ASIDE_SCHEMA = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "row": pa.string()})
+_SET_ASIDE_COLUMNS = tuple(Column(name, "BIGINT" if name == "line" else "VARCHAR") for name in _SET_ASIDE_SCHEMA.names)
+
+
+def _is_stored_as_integer(type_: Any) -> bool:
+    is_short_decimal = pa.types.is_decimal(type_) and type_.precision <= 18
+    return bool(is_short_decimal or pa.types.is_signed_integer(type_) or pa.types.is_date(type_))
+
+
+def _may_hold_nan(type_: Any) -> bool:
+    return bool(pa.types.is_floating(type_) or pa.types.is_nested(type_))
+
+
+class Sink:
+    """A Parquet file that is opened only once there is something to write."""
+
+    def __init__(self, path: Path, schema: Any) -> None:
+        self.path, self._schema = path, schema
+        self._waiting: list[Any] = []
+        self._writer: Any = None
+        self.rows = self.waiting_bytes = 0
+
+    def add(self, table: Any) -> None:
+        self._waiting.append(table if table.schema == self._schema else table.cast(self._schema))
+        self.rows += table.num_rows
+        self.waiting_bytes += table.nbytes
+
+    def flush(self) -> None:
+        if self._waiting:
+            self._open().write_table(pa.concat_tables(self._waiting).combine_chunks(), row_group_size=2**17)
+        self._waiting, self.waiting_bytes = [], 0
+
+    def close(self) -> None:
+        self.flush()
+        self._open().close()
+
+    def discard(self) -> None:
+        self._waiting, self.waiting_bytes = [], 0
+        if self._writer is not None:
+            self._writer.close()
+
+    def _open(self) -> Any:
+        if self._writer is None:
+            # A dictionary for numbers more than doubles the time to write, and makes the file no smaller.
+            texts = [field.name for field in self._schema if pa.types.is_string(field.type)]
+            # Differences make a file less than half the size, and so quicker to hash.
+            wholes = [field.name for field in self._schema if _is_stored_as_integer(field.type)]
+            # Arrow leaves NaN out of a column's extremes, and DuckDB would then skip filters that it thinks needless.
+            bounded = [field.name for field in self._schema if not _may_hold_nan(field.type)]
+            self._writer = pq.ParquetWriter(
+                self.path,
+                self._schema,
+                use_dictionary=texts,
+                column_encoding=dict.fromkeys(wholes, "DELTA_BINARY_PACKED"),
+                write_statistics=bounded,
+                store_decimal_as_integer=True,
+                store_schema=False,
+                write_batch_size=2**14,
+            )
+        return self._writer
+
+
+class DayRows:
+    def __init__(self, day: Day, schema: Any, bad_rows: int, session: DuckDBSession) -> None:
+        self.day, self._bad_rows = day, bad_rows
+        self.kept, self.set_aside = Sink(session.new_path(), schema), Sink(session.new_path(), _SET_ASIDE_SCHEMA)
+        self.header: dict[str, None] = {}
+        self.present = Presence()
+        self.rows_by_part: dict[Part, int] = {}
+        self.copies: list[list[str]] = []
+        self.rows_in_parts = 0
+        """Those of other days included."""
+        self.warnings: list[str] = []
+        self.error: PartitaError | None = None
+        self._first_fault: tuple[Fault, str] | None = None
+
+    def reject(self, batch: Batch, faults: Iterable[tuple[int, Fault]], location: str) -> None:
+        """Set rows aside, or fail the day if it has more of them than `bad_rows` allows."""
+        found = sorted(faults)
+        row, fault = found[0]
+        self._first_fault = self._first_fault or (fault, f"{location}:{batch.lines[row]}")
+        count = self.set_aside.rows + len(found)
+        if count > self._bad_rows:
+            (cause, remedy), where = self._first_fault
+            more = f" At least {count:,} rows are unreadable, and `bad_rows` allows {self._bad_rows:,}."
+            self.fail(PartitaError(cause, remedy + more * (count > 1), where))
+            return
+        mask = redactor()
+        rows = [(location, batch.lines[row], mask(fault.cause), batch.row_text(row)) for row, fault in found]
+        self.set_aside.add(pa.table(list(map(list, zip(*rows, strict=True))), schema=_SET_ASIDE_SCHEMA))
+
+    def fail(self, error: PartitaError) -> None:
+        self.error = self.error or error
+        self.kept.discard()
+        self.set_aside.discard()
+
+    def finish(self, columns: Columns) -> Produced | Failed:
+        if self.error:
+            return Failed(self.day, str(self.error))
+        self.kept.close()
+        dropped, companion = self.set_aside.rows, None
+        if dropped:
+            self.set_aside.close()
+            companion = ScratchFile(self.set_aside.path, dropped, _SET_ASIDE_COLUMNS)
+        notes: dict[str, Any] = {"delivered_columns": list(self.header)} if self.header else {}
+        notes |= {"warnings": self.warnings} if self.warnings else {}
+        notes |= {"copies": self.copies} if self.copies else {}
+        written = ScratchFile(self.kept.path, self.kept.rows, columns)
+        return Produced(self.day, written, self.kept.rows + dropped, dropped, companion, notes=notes)

@@ -1,0 +1,117 @@
+"""An in-memory DuckDB for one job: confined to the store, bounded in memory, and writing Parquet."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+
+from partita.core.errors import PartitaError, UsageError
+from partita.core.partition import Day
+from partita.core.records import Timeline
+from partita.core.schema import Column, Columns
+from partita.core.sql import identifier, literal
+from partita.jobs import ExecutionContext
+from partita.pipeline.names import RESERVED_COLUMNS
+from partita.storage.relations import PARQUET_OPTIONS, path_literal, scan
+
+# Quoted text is matched first, so that a struct's field of that name is left alone.
+_HUGEINT = re.compile(r"""("(?:[^"]|"")*"|'(?:[^']|'')*')|\bU?HUGEINT\b(?! [A-Z])""")
+
+
+class ScratchFile(NamedTuple):
+    path: Path
+    rows: int
+    columns: Columns
+
+
+@dataclass(frozen=True)
+class Produced:
+    """One partition's rows in a scratch file, before they become a build."""
+
+    day: Day
+    written: ScratchFile
+    rows_in: int
+    rows_dropped: int
+    companion: ScratchFile | None = None
+    timeline: Timeline = ()
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+
+class DuckDBSession:
+    def __init__(self, context: ExecutionContext, db: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+        self.store, self.timezone, self.db, self.scratch = context.store, context.timezone, db, scratch
+        self._numbers = count()
+        self._stored_columns: dict[Columns, Columns] = {}
+
+    def new_path(self, suffix: str = ".parquet") -> Path:
+        return self.scratch / f"{next(self._numbers)}{suffix}"
+
+    def columns(self, select: str) -> Columns:
+        relation = self.db.sql(select)
+        return tuple(Column(name, str(type_)) for name, type_ in zip(relation.columns, relation.types, strict=True))
+
+    def write(self, select: str, columns: Columns | None = None) -> ScratchFile:
+        """Write a SELECT's rows to a scratch file. Passing its `columns`, if known, saves binding it twice."""
+        columns = columns or self.columns(select)
+        _check_names(columns)
+        # DuckDB would write a HUGEINT as a double.
+        casts = [
+            f"{identifier(name)}::{exact} AS {identifier(name)}"
+            for name, type_ in columns
+            if (exact := _HUGEINT.sub(lambda match: match[1] or "DECIMAL(38,0)", type_)) != type_
+        ]
+        if casts:
+            select = f"SELECT * REPLACE ({', '.join(casts)}) FROM ({select}\n)"
+        path = self.new_path()
+        [(rows,)] = self.db.execute(f"COPY ({select}\n) TO {literal(path)} ({PARQUET_OPTIONS})").fetchall()
+        if columns not in self._stored_columns:
+            self._stored_columns[columns] = self.columns(f"FROM {scan(path)}")
+        return ScratchFile(path, rows, self._stored_columns[columns])
+
+
+def _check_names(columns: Columns) -> None:
+    seen: set[str] = set()
+    for name, _ in columns:
+        if name.lower() in RESERVED_COLUMNS:
+            raise PartitaError(f"the column name {name} is reserved", "Give the column another name.")
+        if name.lower() in seen:
+            raise PartitaError(f"two columns are named {name}", "Give each column its own name with AS.")
+        seen.add(name.lower())
+
+
+@contextmanager
+def open_session(context: ExecutionContext) -> Iterator[DuckDBSession]:
+    with context.store.scratch() as scratch, connect(context, scratch) as db:
+        yield DuckDBSession(context, db, scratch)
+
+
+def connect(context: ExecutionContext, scratch: Path) -> duckdb.DuckDBPyConnection:
+    """A connection that can reach the store and `scratch`, to which it spills, and nothing else."""
+    db = duckdb.connect(
+        config={
+            "threads": context.threads,
+            "temp_directory": str(scratch / "spill"),
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+        }
+    )
+    limit = os.environ.get("PARTITA_MEMORY_LIMIT", "1GB")
+    try:
+        db.execute(f"SET memory_limit = {literal(limit)}")
+    except duckdb.Error:
+        raise UsageError(f"PARTITA_MEMORY_LIMIT is {limit!r}", "Write a size such as 512MB or 4GB.") from None
+    allowed = [quote(folder) for folder in (context.store.folder, scratch) for quote in (literal, path_literal)]
+    db.execute(
+        # GLOBAL, or a new cursor would fall back to the host's zone.
+        f"SET GLOBAL TimeZone = {literal(context.timezone)};"
+        f"SET allowed_directories = [{', '.join(allowed)}];"
+        "SET enable_progress_bar = false; SET python_enable_replacements = false;"
+        "SET enable_external_access = false; SET lock_configuration = true"
+    )
+    return db

@@ -1,0 +1,66 @@
+"""What is published, as readers and targets see it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from partita.core.partition import Day
+from partita.core.records import BuildFile, CheckResult
+
+
+class PublishedBuild(NamedTuple):
+    build_id: int
+    day: Day
+    file: BuildFile
+    version: str
+    run_id: str
+    rows_in: int = 0
+    rows_dropped: int = 0
+    seconds: float = 0.0
+    suite: str = ""
+    """The digest of the suite that it last passed."""
+
+
+class Publication(NamedTuple):
+    """Two registries use the same numbers, but not with the same runs. Number 0 is the state before any."""
+
+    number: int
+    run_id: str
+
+    def __str__(self) -> str:
+        return f"{self.number} {self.run_id}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Publication | None":
+        number, _, run_id = text.partition(" ")
+        return cls(int(number), run_id) if number.isdecimal() else None
+
+
+@dataclass(frozen=True)
+class Catalog:
+    pipeline: str
+    number: int
+    """Of the newest publication."""
+    tables: Mapping[str, Sequence[PublishedBuild]]
+    """Every table of the pipeline, oldest day first; empty if nothing of it is published."""
+    keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The unique key of each whole upsert and scd2 table."""
+    checks: Callable[[Sequence[PublishedBuild]], Mapping[int, Sequence[CheckResult]]] = lambda builds: {}
+    """Reads the newest check results of these builds, by `build_id`."""
+    ever_published: Callable[[str], Sequence[PublishedBuild]] = lambda table: ()
+    """Reads every build of a table that was once published and still has its file, oldest first."""
+    published_at: Callable[[str, int], Sequence[PublishedBuild]] = lambda table, number: ()
+    """Reads a table's builds as of a publication, also if the table has left the pipeline."""
+    publisher: Callable[[int], str] = lambda number: ""
+    """Reads the id of the run that made a publication; empty if there is no such publication."""
+    has_runs: Callable[[Collection[str]], bool] = lambda run_ids: True
+    """Reads whether the registry knows all of these runs."""
+    removals: frozenset[str] = frozenset()
+    """Tables that a target no longer serves and may now let go. It keeps the rows of any other."""
+
+    @property
+    def publication(self) -> Publication:
+        return Publication(self.number, self.publisher(self.number))
+
+    def knows(self, publication: Publication) -> bool:
+        return self.publisher(publication.number) == publication.run_id

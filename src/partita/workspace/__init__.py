@@ -1,0 +1,1 @@
+"""A pipeline opened with its registry, store and targets."""

@@ -1,0 +1,81 @@
+"""Applies `partita.targets.ownership` to a pipeline's store and targets, before a command changes them."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from partita.core.errors import PartitaError
+from partita.jobs import ExecutionContext
+from partita.pipeline.settings import TargetSettings
+from partita.pipeline.spec import PipelineSpec
+from partita.registry import provenance
+from partita.registry.reader import Registry
+from partita.storage.store import Store
+from partita.targets.catalog import Catalog, Publication
+from partita.targets.kinds import open_target
+from partita.targets.ownership import Mark, NotOwnerError, is_shared, require_owner
+
+_PUBLICATION, _RUN = "publication", "run"
+
+
+class StoreOwnership:
+    """A shared store has two marks, each written after the registry has recorded it. Its last publication decides who
+    may write. Its last run also decides who may free files, as that run may have stored some and published none."""
+
+    def __init__(self, store: Store, folder: Path, registry: Registry) -> None:
+        self._store, self._registry = store, registry
+        self._is_shared = store.is_remote or is_shared(store.folder, folder)
+        self.name = f"the store {store.location}"
+
+    def require(self, to_free: bool = False) -> None:
+        if not self._is_shared:
+            return
+        publication, run_id = Publication.parse(self._store.read_mark(_PUBLICATION)), self._store.read_mark(_RUN)
+        if publication is None and self._has_anothers_builds():
+            raise NotOwnerError.of("it has newer builds than this registry knows", self.name)
+        require_owner(self._bare_catalog(), Mark(publication, [run_id] if run_id and to_free else ()), self.name)
+
+    def record(self, run_id: str | None = None) -> None:
+        """Note the registry's newest publication, and the run that is about to write."""
+        if self._is_shared:
+            self._write(_PUBLICATION, str(self._bare_catalog().publication))
+            if run_id is not None:
+                self._write(_RUN, run_id)
+
+    def _write(self, name: str, text: str) -> None:
+        if self._store.read_mark(name) != text:
+            self._store.write_mark(name, text)
+
+    def _has_anothers_builds(self) -> bool:
+        """A crash leaves unknown files too, but only during a run."""
+        written, known = dict(self._store.written_at()), provenance.known_keys(self._registry)
+        ours = max([provenance.idle_since(self._registry), *(written[key] for key in known & written.keys())])
+        return any(moment > ours for key, moment in written.items() if key.startswith("builds/"))
+
+    def _bare_catalog(self) -> Catalog:
+        registry = self._registry
+        return Catalog(
+            registry.pipeline,
+            registry.number(),
+            {},
+            publisher=lambda number: provenance.publisher(registry, number),
+            has_runs=lambda run_ids: provenance.has_runs(registry, run_ids),
+        )
+
+
+def foreign_targets(
+    pipeline: PipelineSpec, context: ExecutionContext, catalog: Catalog
+) -> dict[TargetSettings, NotOwnerError]:
+    """One that cannot be reached is not among them: its load asks again."""
+    refusals = {}
+    for settings in pipeline.targets:
+        with suppress(PartitaError, OSError):
+            mark = open_target(settings, pipeline.folder, context).mark(catalog)
+            try:
+                require_owner(catalog, mark, f"the target {name_of(settings)}")
+            except NotOwnerError as error:
+                refusals[settings] = error
+    return refusals
+
+
+def name_of(target: TargetSettings) -> str:
+    return f"{target.type} {target.path or target.schema_}"

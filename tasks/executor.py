@@ -1,0 +1,65 @@
+"""The engine's steps, each job as one Prefect task run."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+
+from partita.core.records import Built, Delivery, Failed, Verdict
+from partita.engine import executor
+from partita.jobs import BuildJob, FetchJob, GateJob
+from partita.tasks.attempts import DaysWork, LoadWork, Report, Work
+from partita.tasks.extract import extract, summarise_extract, summarise_fetch
+from partita.tasks.gate import gate, summarise_gate
+from partita.tasks.load import load
+from partita.tasks.retries import StepTask, report_of
+from partita.tasks.runners import Call, Pool, open_cluster, open_threads
+from partita.tasks.transform import ChainWork, summarise_transform, transform
+
+
+class TaskExecutor:
+    def __init__(self, threads: Pool, builders: Pool) -> None:
+        self._threads, self._builders = threads, builders
+        self.loaded: list[str] = []
+
+    @property
+    def workers(self) -> int:
+        return self._builders.workers
+
+    def fetch(self, jobs: Sequence[FetchJob]) -> Iterator[Sequence[Delivery | Failed]]:
+        works = [DaysWork(executor.fetch, job, summarise_fetch) for job in jobs]
+        if all(job.table.source and job.table.source.is_watched for job in jobs):
+            return self._threads.side_by_side([(extract, work) for work in works])
+        # Databases, APIs and users' functions are asked one job at a time.
+        return (_here(extract, work).unwrap() for work in works)
+
+    def build(self, jobs: Sequence[BuildJob]) -> Iterator[Sequence[Built | Failed]]:
+        return self._builders.side_by_side([_build_call(job) for job in jobs])
+
+    def gate(self, jobs: Sequence[GateJob]) -> Iterator[Sequence[Verdict | Failed]]:
+        return self._builders.side_by_side([(gate, DaysWork(executor.gate, job, summarise_gate)) for job in jobs])
+
+    def load(self, job: executor.LoadJob) -> str:
+        report = _here(load, LoadWork(job))
+        report.unwrap()
+        self.loaded.append(report.summary)
+        return report.summary
+
+    def chain(self, name: str, work: Callable[[executor.Executor], None]) -> None:
+        _here(transform, ChainWork(name, work)).unwrap()
+
+
+@contextmanager
+def open_executor() -> Iterator[TaskExecutor]:
+    address = os.environ.get("PARTITA_DASK_ADDRESS")
+    with open_threads() as threads, open_cluster(address) if address else nullcontext(threads) as builders:
+        yield TaskExecutor(threads, builders)
+
+
+def _build_call(job: BuildJob) -> Call:
+    if job.table.source:
+        return extract, DaysWork(executor.build, job, summarise_extract)
+    return transform, DaysWork(executor.build, job, summarise_transform)
+
+
+def _here(task: StepTask, work: Work) -> Report:
+    return report_of(task(work, return_state=True))
