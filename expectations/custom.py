@@ -22,18 +22,17 @@ from great_expectations.expectations.metrics.map_metric_provider.column_map_metr
     ColumnMapMetricProvider,
 )
 
+from partita.core.build import Build
 from partita.core.errors import PartitaError
-from partita.core.partition import Partition
 from partita.expectations.messages import counted, listed
-from partita.jobs import DayFacts
 
 FACTS_KEY = "partita_facts"
 """Where the runtime configuration holds the `Facts`."""
 
 
 class Facts(NamedTuple):
-    today: DayFacts
-    earlier: tuple[DayFacts, ...]
+    today: Build
+    earlier: tuple[Build, ...]
 
 
 class DatedExpectation(BatchExpectation, ABC):
@@ -67,7 +66,7 @@ class ExpectRowCountToBeNearRecent(DatedExpectation):
         rows, recent = metrics["table.row_count"], facts.earlier[-self.days :]
         if not recent:
             return True, f"saw {counted(rows, 'row')}, with no history to compare them with"
-        median = statistics.median(Fraction(day.rows) for day in recent)
+        median = statistics.median(Fraction(build.file.rows) for build in recent)
         shown = f"{float(median):,.1f}".removesuffix(".0")
         return (
             abs(rows - median) <= median * Fraction(str(self.tolerance)),
@@ -87,8 +86,9 @@ class ExpectColumnToBeFresh(DatedExpectation, ColumnAggregateExpectation):
     def _compare(self, metrics: Mapping[str, Any], facts: Facts) -> tuple[bool, str]:
         newest = metrics["column.max"]
         if not isinstance(newest, date):
-            return False, f"saw {counted(facts.today.rows, 'row')} and no value"
-        age = Partition.distance(newest, facts.today.day)
+            return False, f"saw {counted(facts.today.file.rows, 'row')} and no value"
+        assert facts.today.period is not None
+        age = (facts.today.period.last_day - newest).days
         gap = f", {counted(abs(age), 'day')} {'before' if age > 0 else 'after'} the partition's day" if age else ""
         return abs(age) <= self.max_age_days, f"the newest value is from {newest}{gap}"
 
@@ -101,7 +101,7 @@ class ExpectSchemaToBeUnchanged(DatedExpectation):
             return True, "there is no earlier day to compare with"
         previous = facts.earlier[-1]
         # An empty JSON delivery has no header.
-        delivered = bool(previous.delivered_columns and facts.today.delivered_columns)
+        delivered = bool(previous.source.delivered_columns and facts.today.source.delivered_columns)
         old, new = _schema(previous, delivered), _schema(facts.today, delivered)
         changes = {
             "added": [name for key, (name, _) in new.items() if key not in old],
@@ -113,14 +113,14 @@ class ExpectSchemaToBeUnchanged(DatedExpectation):
             ],
         }
         found = "; ".join(f"{verb} {listed(names)}" for verb, names in changes.items() if names)
-        return not found, f"{found or 'no change'} since {previous.day}"
+        return not found, f"{found or 'no change'} since {previous.period}"
 
 
-def _schema(day: DayFacts, delivered: bool) -> dict[str, tuple[str, str]]:
+def _schema(build: Build, delivered: bool) -> dict[str, tuple[str, str]]:
     """Name and type, by a key that is blind to case and, in a header, to spaces."""
     if not delivered:
-        return {column.name.lower(): column for column in day.columns}
-    names = (name.strip() for name in day.delivered_columns or ())
+        return {column.name.lower(): column for column in build.file.columns}
+    names = (name.strip() for name in build.source.delivered_columns)
     return {"".join(name.casefold().replace("_", " ").split()): (name, "") for name in names if name}
 
 

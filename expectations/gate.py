@@ -1,6 +1,6 @@
 """The gate's entry points. Importing this module is cheap; `warm_up` pays for Great Expectations."""
 
-from partita.core.records import Verdict
+from partita.core.checks import Verdict
 from partita.expectations.adapter import warm_up
 from partita.jobs import GateJob
 from partita.storage.session import open_session
@@ -14,10 +14,10 @@ def validate_builds(job: GateJob, *, reduce: bool = True) -> list[Verdict]:
     Without `reduce`, per-value checks get every row of every day: the same results, more slowly.
     """
     if not job.table.suite.checks:
-        return [Verdict(day.day, ()) for day in job.days]
+        return [Verdict(spec.period, ()) for spec in job.specs]
     warm_up()
-    from partita.expectations.pushdown import judge_check
+    from partita.expectations.pushdown import run_check
 
     with open_session(job.context) as session:
-        by_check = [judge_check(session, job, saved, reduce) for saved in job.table.suite.checks]
-    return [Verdict(day.day, tuple(results)) for day, *results in zip(job.days, *by_check, strict=True)]
+        by_check = [run_check(session, job, saved, reduce) for saved in job.table.suite.checks]
+    return [Verdict(spec.period, tuple(results)) for spec, *results in zip(job.specs, *by_check, strict=True)]

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from partita.core.checks import UNABLE
 from partita.core.errors import PartitaError
-from partita.core.records import UNABLE
 
 EXAMPLES = 5
 _VALUE_CHARACTERS = 80

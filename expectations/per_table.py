@@ -15,7 +15,6 @@ from partita.expectations.results import Finding, rows_seen
 from partita.expectations.rows import Scope
 from partita.expectations.type_names import type_meant
 from partita.expectations.validation import Frame, validate
-from partita.jobs import DayFacts
 
 
 def _row_count(scope: Scope) -> Finding:
@@ -25,7 +24,7 @@ def _row_count(scope: Scope) -> Finding:
 
 
 def _column_names(scope: Scope) -> Finding:
-    names = [column.name for column in scope.day.file.columns]
+    names = [column.name for column in scope.spec.file.columns]
     passed, result = validate(scope.check.name, scope.check.kwargs, Frame(0, dict.fromkeys(names, np.empty(0))))
     mismatched = result.get("details", {}).get("mismatched")
     if not passed and isinstance(mismatched, dict):
@@ -36,7 +35,7 @@ def _column_names(scope: Scope) -> Finding:
 def _column_type(scope: Scope) -> Finding:
     """Every value has its column's type, so the frame is that one type, and the check asks if it is in a set."""
     kwargs = scope.check.kwargs
-    column = find_column(kwargs["column"], scope.day.file.columns)
+    column = find_column(kwargs["column"], scope.spec.file.columns)
     names = [kwargs["type_"]] if "type_" in kwargs else kwargs.get("type_list", [])
     meant = {"column": "type", "value_set": [type_meant(scope.session.db, name, column.type) for name in names]}
     frame = Frame(1, {"type": np.array([column.type], dtype=object)})
@@ -44,9 +43,7 @@ def _column_type(scope: Scope) -> Finding:
 
 
 def _facts(scope: Scope) -> Facts | None:
-    day, file = scope.day.day, scope.day.file
-    delivered = tuple(scope.day.notes.get("delivered_columns") or ())
-    return Facts(DayFacts(day, file.rows, file.columns, delivered), scope.day.earlier) if day else None
+    return Facts(scope.spec.build, scope.spec.earlier) if scope.spec.period else None
 
 
 def _against_earlier_days(scope: Scope) -> Finding:
@@ -87,9 +84,9 @@ def _parameters(statements: list[duckdb.Statement], scope: Scope) -> dict[str, o
     names = {name.lower() for name in statements[0].named_parameters}
     if names - {"date"}:
         raise PartitaError(f"its query has the parameter ${min(names - {'date'})}", "Only $date is supplied.")
-    if names and scope.day.day is None:
+    if names and scope.spec.period is None:
         raise PartitaError("$date does not apply to a whole table, which has no day", "Remove it from the query.")
-    return dict.fromkeys(names, scope.day.day)
+    return dict.fromkeys(names, scope.spec.period and scope.spec.period.first_day)
 
 
 PER_TABLE: dict[str, Callable[[Scope], Finding]] = {

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from partita.core.checks import CheckResult
 from partita.core.errors import is_transient
-from partita.core.records import CheckResult
 from partita.expectations import messages
 from partita.expectations.checks import read_check, severity_of, subject_of
 from partita.expectations.per_column import PER_COLUMN, statistic
@@ -20,22 +20,22 @@ BATCH_ROWS = 1_000_000
 """Days are reduced together up to this many rows, which bounds memory where little can be reduced."""
 
 
-def judge_check(session: DuckDBSession, job: GateJob, saved: Mapping[str, Any], reduce: bool) -> list[CheckResult]:
+def run_check(session: DuckDBSession, job: GateJob, saved: Mapping[str, Any], reduce: bool) -> list[CheckResult]:
     findings: list[Finding | str]
     try:
         check = read_check(saved)
     except Exception as error:
-        expected, findings = "", [messages.unable(error)] * len(job.days)
+        expected, findings = "", [messages.unable(error)] * len(job.specs)
     else:
         expected = check.expected
-        findings = list(_findings(Scope(session, job.table.shown_name, check, job.days), reduce))
+        findings = list(_findings(Scope(session, job.table.public_name, check, job.specs), reduce))
     severity = severity_of(saved)
     result = partial(CheckResult, str(saved.get("type")), subject_of(saved), severity)
     return [
-        result(False, True, day.file.rows, expected, found)
+        result(False, True, spec.file.rows, expected, found)
         if isinstance(found, str)
-        else result(found.passed, not found.passed and severity == "critical", day.file.rows, expected, *found[1:])
-        for day, found in zip(job.days, findings, strict=True)
+        else result(found.passed, not found.passed and severity == "critical", spec.file.rows, expected, *found[1:])
+        for spec, found in zip(job.specs, findings, strict=True)
     ]
 
 
@@ -46,20 +46,20 @@ def _findings(scope: Scope, reduce: bool) -> Iterator[Finding | str]:
         for batch in _batches(scope, kind):
             yield from _clear(scope.on(batch), kind)
     else:
-        yield from _each_day(scope)
+        yield from _each_partition(scope)
 
 
 def _batches(scope: Scope, kind: PerValue) -> Iterator[Sequence[GateSpec]]:
     """Runs of days that can be read as one table, and compare with the same rows if with any."""
     batch: list[GateSpec] = []
     rows, shared = 0, None
-    for day in scope.days:
-        setting = day.file.columns, kind.reads_others and _other_table(scope.on([day]))
-        if batch and (setting != shared or rows + day.file.rows > BATCH_ROWS):
+    for spec in scope.specs:
+        setting = spec.file.columns, kind.reads_others and _other_table(scope.on([spec]))
+        if batch and (setting != shared or rows + spec.file.rows > BATCH_ROWS):
             yield batch
             batch, rows = [], 0
-        batch.append(day)
-        rows, shared = rows + day.file.rows, setting
+        batch.append(spec)
+        rows, shared = rows + spec.file.rows, setting
     if batch:
         yield batch
 
@@ -72,14 +72,14 @@ def _clear(scope: Scope, kind: PerValue) -> list[Finding | str]:
     """Halve a run of days until the days that hold an offending value stand alone."""
     try:
         if _is_spotless(scope, kind):
-            return [Finding(True, failures_among(scope, 0, scope.on([day]).count())) for day in scope.days]
+            return [Finding(True, failures_among(scope, 0, scope.on([spec]).count())) for spec in scope.specs]
     except Exception:
         # It may be one day's fault. Each meets its own error, or none, on its own rows.
-        return list(_each_day(scope))
-    if len(scope.days) == 1:
-        return list(_each_day(scope))
-    middle = len(scope.days) // 2
-    return _clear(scope.on(scope.days[:middle]), kind) + _clear(scope.on(scope.days[middle:]), kind)
+        return list(_each_partition(scope))
+    if len(scope.specs) == 1:
+        return list(_each_partition(scope))
+    middle = len(scope.specs) // 2
+    return _clear(scope.on(scope.specs[:middle]), kind) + _clear(scope.on(scope.specs[middle:]), kind)
 
 
 def _is_spotless(scope: Scope, kind: PerValue) -> bool:
@@ -89,12 +89,12 @@ def _is_spotless(scope: Scope, kind: PerValue) -> bool:
     return validate_framed(scope, (frame, changed | {"mostly": 1})).passed
 
 
-def _each_day(scope: Scope) -> Iterator[Finding | str]:
+def _each_partition(scope: Scope) -> Iterator[Finding | str]:
     name = scope.check.name
     find = PER_TABLE.get(name) or PER_COLUMN.get(name) or partial(statistic, "result", plain)
-    for day in scope.days:
+    for spec in scope.specs:
         try:
-            yield (_on_every_row if name in PER_VALUE else find)(scope.on([day]))
+            yield (_on_every_row if name in PER_VALUE else find)(scope.on([spec]))
         except Exception as error:
             if is_transient(error):
                 raise

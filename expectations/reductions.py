@@ -59,8 +59,8 @@ def duplicates(scope: Scope) -> Rows:
     if _only_rises(rows):
         return rows.derive("*", "LIMIT 1")
     keys = ", ".join(rows.names)
-    daily = (scope.on([day]).rows().derive(keys, f"GROUP BY {keys} HAVING count(*) > 1") for day in scope.days)
-    repeated = replace(rows, select=" UNION ALL ".join(f"({day.select})" for day in daily))
+    daily = (scope.on([spec]).rows().derive(keys, f"GROUP BY {keys} HAVING count(*) > 1") for spec in scope.specs)
+    repeated = replace(rows, select=" UNION ALL ".join(f"({spec.select})" for spec in daily))
     return repeated.derive(keys, "CROSS JOIN range(2)")
 
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from partita.core.build import Input
 from partita.core.schema import Columns
 from partita.expectations.checks import Check, columns_named
 from partita.expectations.comparing import Comparison, comparable
 from partita.expectations.conditions import as_sql, find_column, value_of
 from partita.expectations.pandas_conditions import pick_rows
 from partita.expectations.validation import Frame
-from partita.jobs import GateSpec, Input, Piece
+from partita.jobs import GateSpec
 from partita.storage.relations import scan, select_input
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
@@ -98,18 +99,18 @@ class Scope:
     session: DuckDBSession
     table: str
     check: Check
-    days: Sequence[GateSpec]
+    specs: Sequence[GateSpec]
 
     @property
-    def day(self) -> GateSpec:
-        return self.days[0]
+    def spec(self) -> GateSpec:
+        return self.specs[0]
 
-    def on(self, days: Sequence[GateSpec]) -> "Scope":
-        return replace(self, days=days)
+    def on(self, specs: Sequence[GateSpec]) -> "Scope":
+        return replace(self, specs=specs)
 
     @property
     def columns(self) -> Columns:
-        return tuple(find_column(name, self.day.file.columns) for name in columns_named(self.check.kwargs))
+        return tuple(find_column(name, self.spec.file.columns) for name in columns_named(self.check.kwargs))
 
     def rows(self) -> Rows:
         columns = self.columns
@@ -119,20 +120,20 @@ class Scope:
     def count(self) -> int:
         """How many rows meet the check's condition."""
         if self.check.condition is None:
-            return sum(day.file.rows for day in self.days)
+            return sum(spec.file.rows for spec in self.specs)
         [(count,)] = self.session.db.execute(f"SELECT count(*) FROM {self._source()}").fetchall()
         return int(count)
 
     def tables(self, with_partition: bool = False) -> dict[str, str]:
         """A SELECT for each table that the first day's checks can see: the others, and this build."""
-        store, day = self.session.store, self.day
-        own = Input(self.table, day.day is not None, (Piece(day.day, day.file),), day.file.columns)
-        others = {seen.table.lower(): select_seen(store, seen, day.day, with_partition) for seen in day.others}
+        store, spec = self.session.store, self.spec
+        own = Input(self.table, spec.period is not None, (spec.build,), spec.file.columns)
+        others = {seen.table.lower(): select_seen(store, seen, spec.period, with_partition) for seen in spec.others}
         return others | {self.table.lower(): select_input(store, own, with_partition)}
 
     def _source(self) -> str:
-        files = scan(*(self.session.store.local(day.file.key) for day in self.days))
-        columns, condition = self.day.file.columns, self.check.condition
+        files = scan(*(self.session.store.local(spec.file.key) for spec in self.specs))
+        columns, condition = self.spec.file.columns, self.check.condition
         if isinstance(condition, str):
             # Registered under one name, so it holds only until the next call.
             self.session.db.register("picked rows", pick_rows(self.session, files, columns, condition))

@@ -9,7 +9,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
-from partita.core.request import FailedEntry, Outcome
+from partita.core.outcome import FailedEntry, Outcome
 from partita.tasks.retries import count, first_failures
 
 GATE_FAILED = "partita.gate.failed"

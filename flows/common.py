@@ -14,9 +14,11 @@ from prefect.context import FlowRunContext
 from prefect.states import Completed, Failed
 
 from partita.core.errors import PartitaError
+from partita.core.location import Location
+from partita.core.observer import Observer
+from partita.core.outcome import Outcome
 from partita.core.redaction import redact
-from partita.core.request import Command, Outcome, Request
-from partita.engine.executor import Observer
+from partita.core.request import Command, Request
 from partita.engine.run import execute
 from partita.flows import artifacts
 from partita.flows.run_names import run_name
@@ -82,7 +84,9 @@ def perform(pipeline: Path, request: Request) -> State[Outcome]:
     request = caller.request or replace(request, moment=moment_of(flow_run, datetime.now(UTC)))
     try:
         with bugs_redacted(), open_executor() as steps:
-            outcome = execute(pipeline.absolute(), request, steps, str(flow_run.id), _LoggingObserver(caller.observer))
+            outcome = execute(
+                Location(pipeline.absolute()), request, steps, str(flow_run.id), _LoggingObserver(caller.observer)
+            )
     except PartitaError as error:
         # Returned, as an exception would be logged with its traceback.
         caller.error = error

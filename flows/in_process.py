@@ -11,7 +11,8 @@ from prefect.exceptions import Abort
 from prefect.logging.handlers import APILogWorker
 
 from partita.core.errors import PartitaError
-from partita.core.request import Outcome, Request
+from partita.core.outcome import Outcome
+from partita.core.request import Request
 from partita.flows.common import CALLER, Caller, flow_of
 
 _FLUSH_TIMEOUT_SECONDS = 10

@@ -12,12 +12,14 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from partita.core.request import Outcome, Request
+from partita.core.location import Location
+from partita.core.outcome import Outcome
+from partita.core.request import Request
 from partita.flows import quieten_prefect
 from partita.flows.service import handoff
 
 if TYPE_CHECKING:
-    from partita.engine.executor import Observer
+    from partita.core.observer import Observer
 
 _ALLOCATIONS_PER_COLLECTION = 100_000
 _PATIENCE_SECONDS = 2
@@ -58,9 +60,9 @@ def _hand_over(service: Connection, order: handoff.Order, observer: "Observer") 
 def _work_here(folder: Path, request: Request, observer: "Observer", server: dict[str, str] | None) -> Outcome:
     # At Python's default of 700, collecting takes a quarter of the time that these libraries need to load.
     gc.set_threshold(max(_ALLOCATIONS_PER_COLLECTION, gc.get_threshold()[0]))
-    from partita.engine.run import preview
+    from partita.engine.idle import outcome_if_idle
 
-    if (settled := preview(folder, request)) is not None:
+    if (settled := outcome_if_idle(Location(folder), request)) is not None:
         return settled
     quieten_prefect()
     # Someone is waiting. By default each request to a server that has gone is retried for a minute.

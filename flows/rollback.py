@@ -4,7 +4,8 @@ from pathlib import Path
 
 from prefect import State
 
-from partita.core.request import Command, Outcome, Request
+from partita.core.outcome import Outcome
+from partita.core.request import Command, Request
 from partita.flows.common import partita_flow, perform
 
 

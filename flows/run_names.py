@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from partita.core.errors import PartitaError
-from partita.core.partition import Partition
+from partita.core.period import Period, day_at, describe_range
 from partita.core.request import Command
 from partita.pipeline.loader import read_settings
 
@@ -21,7 +21,7 @@ def run_name(command: Command, folder: Path, parameters: Mapping[str, Any], mome
         # The run is about to fail with this error, and needs a name to do so.
         pipeline, otherwise = folder.name, ""
     else:
-        last_day = Partition.last_complete_day(moment, settings.timezone)
+        last_day = day_at(moment, settings.timezone) - timedelta(1)
         pipeline, otherwise = settings.name, f"up to {min(last_day, settings.end or last_day)}"
     subject = _subject(parameters) or (otherwise if command is Command.RUN else "")
     words = [command, pipeline, subject, "(dry run)" if parameters.get("dry_run") else ""]
@@ -33,7 +33,7 @@ def _subject(parameters: Mapping[str, Any]) -> str:
     if day:
         return str(day)
     if start and end:
-        return Partition.span([start, end])
+        return describe_range([Period(start), Period(end)])
     if start or end:
         return f"from {start}" if start else f"up to {end}"
     if parameters.get("dates_from"):

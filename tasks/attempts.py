@@ -4,16 +4,17 @@ These are plain classes: Prefect walks every field of a dataclass, tuple or list
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Protocol
 
+from partita.core.build import Failed
+from partita.core.checks import Verdict
 from partita.core.errors import PartitaError, UsageError, is_transient
-from partita.core.partition import Day, Partition
-from partita.core.records import Failed, Verdict
-from partita.engine.executor import LoadJob, fail_all, load
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey
+from partita.engine.steps import LoadJob, fail_all, load
 from partita.jobs import BuildJob, FetchJob, GateJob
 
-DaysJob = FetchJob | BuildJob | GateJob
+Job = FetchJob | BuildJob | GateJob
 
 
 class Report:
@@ -38,39 +39,39 @@ class Work(Protocol):
         """Expected failures are in the report; only a bug raises."""
 
 
-class DaysWork:
+class JobWork:
     """A job over days. A later attempt takes only the days that met a transient fault, so bad data is tried once."""
 
     def __init__(
-        self, step: Callable[[Any], Sequence[Any]], job: DaysJob, summarise: Callable[[Sequence[Any]], str]
+        self, step: Callable[[Any], Sequence[Any]], job: Job, summarise: Callable[[Sequence[Any]], str]
     ) -> None:
         self.name = str(job)
         self.step, self.job, self.summarise = step, job, summarise
-        self._results: dict[Day, Any] = {}
+        self._results: dict[PartitionKey, Any] = {}
 
     def attempt(self) -> Report:
-        job = _narrowed(self.job, self._transient_days()) if self._results else self.job
+        job = self.job.only(self._transient_periods()) if self._results else self.job
         try:
             results = self.step(job)
         except UsageError as error:
             return Report(error=error)
         except (PartitaError, OSError) as error:
             results = fail_all(job, error)
-        self._results |= {result.day: result for result in results}
+        self._results |= {result.period: result for result in results}
         return self._report()
 
-    def _transient_days(self) -> set[Day]:
-        return {day for day, result in self._results.items() if isinstance(result, Failed) and result.transient}
+    def _transient_periods(self) -> set[PartitionKey]:
+        return {period for period, result in self._results.items() if isinstance(result, Failed) and result.transient}
 
     def _report(self) -> Report:
         report = Report(list(self._results.values()))
         report.summary = self.summarise([result for result in report.results if not isinstance(result, Failed)])
         report.failures = [
-            f"{Partition(self.job.table.shown_name, result.day)}: {cause}"
+            f"{Partition(self.job.table.public_name, result.period)}: {cause}"
             for result in report.results
             if (cause := _cause(result))
         ]
-        report.transient = bool(self._transient_days())
+        report.transient = bool(self._transient_periods())
         return report
 
 
@@ -86,14 +87,6 @@ class LoadWork:
             report = Report(error=error if isinstance(error, PartitaError) else PartitaError(str(error)))
             report.transient = is_transient(error)
         return report
-
-
-def _narrowed(job: DaysJob, days: set[Day]) -> DaysJob:
-    if isinstance(job, FetchJob):
-        seen = tuple(delivery for delivery in job.seen if delivery.day in days)
-        return replace(job, days=tuple(day for day in job.days if day in days), seen=seen)
-    kept: Any = tuple(item for item in job.days if item.day in days)
-    return replace(job, days=kept)
 
 
 def _cause(result: object) -> str:

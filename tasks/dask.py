@@ -16,11 +16,11 @@ from prefect.context import SettingsContext, get_settings_context
 from prefect_dask.task_runners import DaskTaskRunner
 
 from partita.core.errors import PartitaError, UsageError
-from partita.engine.executor import fail_all
+from partita.engine.steps import fail_all
 from partita.storage.s3_store import S3Store
 from partita.storage.store import Store
 from partita.tasks import GENERATED_LOGIN
-from partita.tasks.attempts import DaysWork
+from partita.tasks.attempts import JobWork
 from partita.tasks.dask_job import Parcel, hang_up
 from partita.tasks.dask_versions import REMEDY, describe_installation, require_same
 from partita.tasks.retries import StepTask, report_of
@@ -84,7 +84,7 @@ class Cluster:
             self._witnesses[store] = self._stack.enter_context(store.scratch())
         return self._witnesses.get(store)
 
-    def _results(self, future: Any, work: DaysWork) -> Sequence[Any]:
+    def _results(self, future: Any, work: JobWork) -> Sequence[Any]:
         try:
             with self._faults_explained():
                 state = self._wait(future)

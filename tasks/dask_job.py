@@ -18,7 +18,7 @@ from partita.jobs import BuildJob, GateJob
 from partita.pipeline.spec import Table
 from partita.sources.files.patterns import names_its_day
 from partita.storage.s3_store import S3Store
-from partita.tasks.attempts import DaysWork, Report
+from partita.tasks.attempts import JobWork, Report
 from partita.tasks.dask_versions import describe_installation, require_same
 
 _FLUSH_TIMEOUT_SECONDS = 5
@@ -27,12 +27,12 @@ _FLUSH_TIMEOUT_SECONDS = 5
 class Parcel:
     """The job stays bytes until the worker has proved fit for it, as workers can join at any moment."""
 
-    def __init__(self, work: DaysWork, witness: Path | None) -> None:
+    def __init__(self, work: JobWork, witness: Path | None) -> None:
         """`witness` is a folder that this run has made in a store on disk: whoever sees it shares that store."""
         self.name, self._witness, self._installation = work.name, witness, describe_installation()
         job = replace(work.job, table=_without_access(work.job.table))
-        self._packed = pickle.dumps(DaysWork(partial(_on_worker, work.step), job, work.summarise))
-        self._work: DaysWork | None = None
+        self._packed = pickle.dumps(JobWork(partial(_on_worker, work.step), job, work.summarise))
+        self._work: JobWork | None = None
 
     def attempt(self) -> Report:
         worker = f"the Dask worker {get_worker().name}"

@@ -3,17 +3,23 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import TypeVar
 
-from partita.core.records import Built, Delivery, Failed, Verdict
-from partita.engine import executor
+from partita.core.build import Build, Failed
+from partita.core.checks import Verdict
+from partita.core.delivery import Delivery
+from partita.engine import steps
+from partita.engine.executor import Executor
 from partita.jobs import BuildJob, FetchJob, GateJob
-from partita.tasks.attempts import DaysWork, LoadWork, Report, Work
+from partita.tasks.attempts import JobWork, LoadWork, Report, Work
 from partita.tasks.extract import extract, summarise_extract, summarise_fetch
 from partita.tasks.gate import gate, summarise_gate
 from partita.tasks.load import load
 from partita.tasks.retries import StepTask, report_of
 from partita.tasks.runners import Call, Pool, open_cluster, open_threads
 from partita.tasks.transform import ChainWork, summarise_transform, transform
+
+T = TypeVar("T")
 
 
 class TaskExecutor:
@@ -26,26 +32,27 @@ class TaskExecutor:
         return self._builders.workers
 
     def fetch(self, jobs: Sequence[FetchJob]) -> Iterator[Sequence[Delivery | Failed]]:
-        works = [DaysWork(executor.fetch, job, summarise_fetch) for job in jobs]
+        works = [JobWork(steps.fetch, job, summarise_fetch) for job in jobs]
         if all(job.table.source and job.table.source.is_watched for job in jobs):
             return self._threads.side_by_side([(extract, work) for work in works])
         # Databases, APIs and users' functions are asked one job at a time.
         return (_here(extract, work).unwrap() for work in works)
 
-    def build(self, jobs: Sequence[BuildJob]) -> Iterator[Sequence[Built | Failed]]:
+    def build(self, jobs: Sequence[BuildJob]) -> Iterator[Sequence[Build | Failed]]:
         return self._builders.side_by_side([_build_call(job) for job in jobs])
 
     def gate(self, jobs: Sequence[GateJob]) -> Iterator[Sequence[Verdict | Failed]]:
-        return self._builders.side_by_side([(gate, DaysWork(executor.gate, job, summarise_gate)) for job in jobs])
+        return self._builders.side_by_side([(gate, JobWork(steps.gate, job, summarise_gate)) for job in jobs])
 
-    def load(self, job: executor.LoadJob) -> str:
+    def load(self, job: steps.LoadJob) -> str:
         report = _here(load, LoadWork(job))
         report.unwrap()
         self.loaded.append(report.summary)
         return report.summary
 
-    def chain(self, name: str, work: Callable[[executor.Executor], None]) -> None:
-        _here(transform, ChainWork(name, work)).unwrap()
+    def chain(self, name: str, work: Callable[[Executor], T]) -> T:
+        result: T = _here(transform, ChainWork(name, work)).unwrap()[0]
+        return result
 
 
 @contextmanager
@@ -57,8 +64,8 @@ def open_executor() -> Iterator[TaskExecutor]:
 
 def _build_call(job: BuildJob) -> Call:
     if job.table.source:
-        return extract, DaysWork(executor.build, job, summarise_extract)
-    return transform, DaysWork(executor.build, job, summarise_transform)
+        return extract, JobWork(steps.build, job, summarise_extract)
+    return transform, JobWork(steps.build, job, summarise_transform)
 
 
 def _here(task: StepTask, work: Work) -> Report:

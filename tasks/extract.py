@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from partita.core.records import Built, Delivery
+from partita.core.build import Build
+from partita.core.delivery import Delivery
 from partita.tasks.retries import count, step_task
 
 extract = step_task("extract", "Keep a source's deliveries as raw, or read them into typed rows.")
@@ -15,7 +16,7 @@ def summarise_fetch(deliveries: Sequence[Delivery]) -> str:
     return f"{kept}; nothing delivered for {count(absent, 'day')}" if absent else kept
 
 
-def summarise_extract(builds: Sequence[Built]) -> str:
+def summarise_extract(builds: Sequence[Build]) -> str:
     read = f"read {count(sum(built.file.rows for built in builds), 'row')}"
     dropped = sum(built.rows_dropped for built in builds)
     return f"{read}, set {dropped:,} aside" if dropped else read

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from partita.core.records import Verdict
+from partita.core.checks import Verdict
 from partita.tasks.retries import count, step_task
 
 gate = step_task("gate", "Judge builds with their table's Great Expectations suite.")

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from partita.core.errors import PartitaError, UsageError
-from partita.tasks.attempts import DaysWork
+from partita.tasks.attempts import JobWork
 from partita.tasks.retries import StepTask, report_of
 
-Call = tuple[StepTask, DaysWork]
+Call = tuple[StepTask, JobWork]
 
 
 class Pool(Protocol):

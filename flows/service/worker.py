@@ -17,10 +17,11 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings
 
 from partita.core.errors import PartitaError
+from partita.core.location import Location
+from partita.core.observer import Observer
 from partita.core.redaction import redact
 from partita.core.request import Command
-from partita.engine.executor import Observer
-from partita.engine.run import preview
+from partita.engine.idle import outcome_if_idle
 from partita.flows.common import CALLER, Caller, flow_of
 from partita.flows.in_process import call_flow, flush
 from partita.flows.service import handoff
@@ -83,7 +84,7 @@ def _fill(order: Order, relay: _Relay) -> Message:
     if reason := _reason_to_decline(order):
         return Message("declined", reason)
     _take_variables(order)
-    outcome = preview(order.folder, order.request)
+    outcome = outcome_if_idle(Location(order.folder), order.request)
     return Message("outcome", outcome or call_flow(order.folder, order.request, Caller(relay, started=relay.started)))
 
 

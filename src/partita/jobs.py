@@ -1,123 +1,108 @@
-"""What the engine asks of a step. Jobs hold no frames, connections or secrets, and pickle."""
+"""What the engine asks of a step. Jobs hold no frames, connections or secrets, and can be pickled."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import date
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple, Self
 
-from partita.core.partition import Day, Partition
-from partita.core.records import BuildFile, Built, Delivery, Part
-from partita.core.schema import Columns
-
-if TYPE_CHECKING:
-    from partita.pipeline.spec import Table
-    from partita.storage.store import Store
-
-
-@dataclass(frozen=True)
-class ExecutionContext:
-    """Where and how a job runs."""
-
-    store: "Store"
-    timezone: str
-    threads: int = 1
-
-
-class Piece(NamedTuple):
-    day: Day
-    file: BuildFile
-    rows_dropped: int = 0
-
-
-@dataclass(frozen=True)
-class Input:
-    """What one partition sees of one table."""
-
-    table: str
-    dated: bool
-    pieces: tuple[Piece, ...]
-    """Oldest first. Empty if the table was skipped, or on the first day of a model that reads itself."""
-    columns: Columns
-    """The union of the pieces' columns; with no pieces, those of the empty table."""
-    keyed: Built | None = None
-    """Set when the reader must see only a slice of this keyed build: as it stood on, or belongs to, its day."""
-
-    @property
-    def keys(self) -> list[str]:
-        companion = self.keyed.companion if self.keyed else None
-        return [piece.file.key for piece in self.pieces] + ([companion.key] if companion else [])
+from partita.core.build import Build, BuildFile, Input
+from partita.core.delivery import Delivery, Part
+from partita.core.period import PartitionKey, describe_range
+from partita.pipeline.spec import Table
+from partita.storage.session import ExecutionContext
 
 
 @dataclass(frozen=True)
 class BuildSpec:
-    day: Day
+    """What one partition is to be built from."""
+
+    period: PartitionKey
     delivery: Delivery | None = None
     inputs: tuple[Input, ...] = ()
-    base: Built | None = None
-    """For a keyed table, an earlier build by the same version. `inputs` then holds only the later days."""
+    base: Build | None = None
+    """For a keyed table, an earlier build by the same version. `inputs` then holds only the later partitions."""
     published: BuildFile | None = None
-    leftover: Built | None = None
-    """A build from the same code and inputs, left by a crash or a dry run."""
+    """If the rows come out the same, this file is kept."""
+
+
+class GateSpec(NamedTuple):
+    """One build, and what its checks compare it with."""
+
+    build: Build
+    others: tuple[Input, ...] = ()
+    """The tables that the suite names, as a model of this table would see them."""
+    earlier: tuple[Build, ...] = ()
+    """The last build, passed or not, of up to `suite.periods_back` earlier partitions, oldest first."""
+
+    @property
+    def period(self) -> PartitionKey:
+        return self.build.period
+
+    @property
+    def file(self) -> BuildFile:
+        return self.build.file
 
 
 @dataclass(frozen=True)
-class Job:
+class FetchJob:
+    """Keep a source's deliveries as raw. It runs where the pipeline's folder and environment are."""
+
     context: ExecutionContext
-    table: "Table"
-
-
-@dataclass(frozen=True)
-class FetchJob(Job):
-    """Keep a source's deliveries as raw. Runs where the pipeline's folder and environment are."""
-
+    table: Table
     folder: Path
-    days: tuple[Day, ...]
-    seen: tuple[Delivery, ...] = ()
-    """For watched files: what the survey found on these days."""
+    periods: tuple[PartitionKey, ...]
+    scanned: tuple[Delivery, ...] = ()
+    """For watched files: what the scan found in these periods."""
     previous: Delivery | None = None
     """For a capture: its newest delivery so far."""
     earlier: tuple[Part, ...] = ()
     """For files: the last that was kept under each name."""
     captured: tuple[tuple[Part, ...], ...] = ()
-    """For `capture: changes`: the parts of each day's delivery so far."""
+    """For `capture: changes`: the parts of each delivery so far."""
     is_edited: bool = False
     """Whether the source asks for something else than it did for `previous`."""
 
     def __str__(self) -> str:
-        return f"fetch {self.table.name} {Partition.span(self.days)}".strip()
+        return _name("fetch", self.table, self.periods)
+
+    def only(self, periods: Collection[PartitionKey]) -> Self:
+        scanned = tuple(each for each in self.scanned if each.period in periods)
+        return replace(self, periods=tuple(each for each in self.periods if each in periods), scanned=scanned)
 
 
 @dataclass(frozen=True)
-class BuildJob(Job):
-    days: tuple[BuildSpec, ...]
+class BuildJob:
+    context: ExecutionContext
+    table: Table
+    specs: tuple[BuildSpec, ...]
 
     def __str__(self) -> str:
-        verb = "extract" if self.table.source else "transform"
-        return f"{verb} {self.table.shown_name} {Partition.span([day.day for day in self.days])}".strip()
+        return _name(self.table.kind.step, self.table, self.periods)
 
+    @property
+    def periods(self) -> list[PartitionKey]:
+        return [spec.period for spec in self.specs]
 
-class DayFacts(NamedTuple):
-    day: date
-    rows: int
-    columns: Columns
-    delivered_columns: tuple[str, ...] | None
-
-
-@dataclass(frozen=True)
-class GateSpec:
-    day: Day
-    file: BuildFile
-    notes: Mapping[str, Any] = field(default_factory=dict)
-    others: tuple[Input, ...] = ()
-    """The tables that the suite names: that day of a dated one, or all days if this partition is whole."""
-    earlier: tuple[DayFacts, ...] = ()
-    """Up to `suite.days_back` earlier days that have a build, passed or not, oldest first."""
+    def only(self, periods: Collection[PartitionKey]) -> Self:
+        return replace(self, specs=tuple(spec for spec in self.specs if spec.period in periods))
 
 
 @dataclass(frozen=True)
-class GateJob(Job):
-    days: tuple[GateSpec, ...]
+class GateJob:
+    context: ExecutionContext
+    table: Table
+    specs: tuple[GateSpec, ...]
 
     def __str__(self) -> str:
-        return f"gate {self.table.name} {Partition.span([day.day for day in self.days])}".strip()
+        return _name("gate", self.table, self.periods)
+
+    @property
+    def periods(self) -> list[PartitionKey]:
+        return [spec.period for spec in self.specs]
+
+    def only(self, periods: Collection[PartitionKey]) -> Self:
+        return replace(self, specs=tuple(spec for spec in self.specs if spec.period in periods))
+
+
+def _name(step: str, table: Table, periods: Sequence[PartitionKey]) -> str:
+    return f"{step} {table.public_name} {describe_range(periods)}".strip()

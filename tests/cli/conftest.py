@@ -5,6 +5,8 @@ from typing import NamedTuple
 import pytest
 
 from partita.cli.app import invoke
+from partita.core.location import Location
+from partita.engine.idle import outcome_if_idle
 
 
 class Result(NamedTuple):
@@ -24,9 +26,12 @@ class Result(NamedTuple):
 
 def launch_without_prefect(folder, request, observer):
     from partita.engine.executor import LocalExecutor
-    from partita.engine.run import execute, preview
+    from partita.engine.run import execute
 
-    return preview(folder, request) or execute(folder, request, LocalExecutor(), str(uuid.uuid4()), observer)
+    location = Location(folder)
+    return outcome_if_idle(location, request) or execute(
+        location, request, LocalExecutor(), str(uuid.uuid4()), observer
+    )
 
 
 @pytest.fixture

@@ -157,7 +157,7 @@ def test_a_second_writer_says_for_whom_it_waits(partita, feed, monkeypatch):
     from partita.cli.output import complain
 
     def hold():
-        with open_for_writing(project.folder, "a long backfill"):
+        with open_for_writing(project.location, "a long backfill"):
             locked.set()
             told.wait(60)
 

@@ -78,7 +78,7 @@ def test_history_shows_a_crash_and_a_run_that_ended_after_it_had_published(parti
             raise KeyboardInterrupt
 
     project = feed([2])
-    with open_for_writing(project.folder, "run") as (_, writer):
+    with open_for_writing(project.location, "run") as (_, writer):
         writer.start_run("dead", project.request(Command.RUN), None, None)
     with pytest.raises(KeyboardInterrupt):
         project.run(steps=Interrupted())

@@ -18,8 +18,10 @@ import psycopg
 from sqlalchemy import Engine, event
 
 from partita.core.errors import PartitaError
+from partita.core.location import Location
+from partita.core.observer import Observer
 from partita.core.request import Command
-from partita.engine import executor
+from partita.engine import steps
 from partita.maintenance.gc import collect
 from tests.support.project import Project
 
@@ -27,7 +29,7 @@ PATIENCE_SECONDS = 120
 """Only a test that would hang waits this long."""
 _PRELOADED = [
     *(__name__, "pytest", "pandas", "pyarrow.csv", "alembic.command", "sqlalchemy.dialects.postgresql"),
-    *("sqlalchemy.dialects.sqlite", "partita.engine.build", "partita.inspect.diff", "partita.sources.files.fetch"),
+    *("sqlalchemy.dialects.sqlite", "partita.engine.build_job", "partita.inspect.diff", "partita.sources.files.fetch"),
     *("partita.sources.read", "partita.transforms.kinds", "partita.targets.duckdb_views"),
     *("partita.targets.parquet.target", "partita.targets.postgres.target"),
 ]
@@ -114,7 +116,7 @@ class Process:
         return kind, value
 
 
-class _Probe(executor.Observer):
+class _Probe(Observer):
     """In the child. It only watches and waits: nothing that the engine does is replaced."""
 
     def __init__(self, pipe, stop_at):
@@ -139,8 +141,8 @@ class _Probe(executor.Observer):
         event.listen(Engine, "before_cursor_execute", lambda _, __, sql, *rest: self._on_statement(sql))
         event.listen(Engine, "commit", lambda _: self.point("commit"))
         for name in ("fetch", "build", "gate"):
-            _before(executor, name, lambda job, name=name: self.stage(f"{name} {job.table.name}"))
-        _before(executor, "load", lambda job: self.stage(f"load {job.target.type}"))
+            _before(steps, name, lambda job, name=name: self.stage(f"{name} {job.table.name}"))
+        _before(steps, "load", lambda job: self.stage(f"load {job.target.type}"))
         _before(psycopg.Connection, "execute", lambda _, sql, *rest, **more: self._on_target(sql))
         _before(psycopg.Connection, "__exit__", lambda *_: self.point("target COMMIT"))
 
@@ -191,7 +193,7 @@ def _main(pipe, variables, stop_at, call):
 
 def _carry_out(probe, folder, command, arguments, options, run_id):
     if command == "gc":
-        return collect(folder, keep_days=0, observer=probe)
+        return collect(Location(folder), keep_days=0, observer=probe)
     if command == "status":
         return Project(folder).status()
     if command == "rollback":

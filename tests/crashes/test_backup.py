@@ -46,7 +46,7 @@ def test_a_backup_of_the_registry_and_then_the_store_restores_whole(registry, ne
     assert books.published() == backed_up
     with pytest.raises(PartitaError, match="partita adopt"):
         books.run()
-    adopt(books.folder)
+    adopt(books.location)
     assert books.run()["failed"] == []
     books.assert_everywhere(books.right_state())
     assert books.rollback()["failed"] == []

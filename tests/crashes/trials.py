@@ -38,7 +38,7 @@ class Trial:
         has_published = books.assert_old_or_new(self.old, self.new, at_once) != self.old
         status, finished = books.run_statuses().get(dead.run_id), books.built_by(dead.run_id)
         if self.command == "gc":
-            collect(books.folder, keep_days=0)
+            collect(books.location, keep_days=0)
             self._assert_no_garbage()
         else:
             again = "run" if has_published else self.command

@@ -113,7 +113,7 @@ def test_check_judges_published_days_with_todays_suites_and_rebuilds_nothing(sho
     shop.expect("lines", {"type": "expect_column_values_to_be_between", "kwargs": {"column": "amount", "min_value": 6}})
     shop.deliver(MAY_1, "1,99,paid")
 
-    report = check(shop.folder, shop.request(Command.CHECK))
+    report = check(shop.location, shop.request(Command.CHECK))
 
     assert (report["passed"], [name_of(each) for each in report["failed"]]) == (False, [f"lines/{MAY_2}"])
     assert shop.revenues() == [10, 15, 10, 10]

@@ -2,13 +2,13 @@
 
 from partita.inspect.explain import explain
 from partita.sources import read
-from tests.support.project import as_day, failed
+from tests.support.project import as_day, as_period, failed
 from tests.support.shop import MAY_1, MAY_2, MAY_4
 
 
 def stages(shop, table, day):
     with shop.open() as workspace:
-        return {stage["table"]: stage for stage in explain(workspace, table, as_day(day))["chain"]}
+        return {stage["table"]: stage for stage in explain(workspace, table, as_period(day))["chain"]}
 
 
 def test_counts_come_from_the_delivery_that_last_gave_the_rows(shop):
@@ -77,7 +77,7 @@ def test_an_unforeseen_error_fails_its_partition_alone(new_shop, monkeypatch):
     real_read = read.read
 
     def faulty(table, days, bench):
-        if as_day(MAY_2) in [item.day for item in days]:
+        if as_day(MAY_2) in [spec.period and spec.period.first_day for spec in days]:
             raise OverflowError("year 10000")
         return real_read(table, days, bench)
 

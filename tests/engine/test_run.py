@@ -6,8 +6,8 @@ import pytest
 
 from partita.core.errors import UsageError
 from partita.core.request import Command
-from partita.engine.run import preview
-from partita.inspect.status import plan
+from partita.engine.idle import outcome_if_idle
+from partita.inspect.plan import plan
 from tests.support.project import failed, name_of, published
 from tests.support.shop import DAYS, MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE, WatchedSteps, on
 
@@ -32,14 +32,14 @@ def test_a_second_run_builds_and_publishes_nothing(shop):
 
 def test_only_a_request_with_nothing_to_build_or_load_is_answered_without_a_run(shop):
     request = shop.request(Command.RUN)
-    assert preview(shop.folder, request)["run_id"] is None
+    assert outcome_if_idle(shop.location, request)["run_id"] is None
 
     (shop.folder / "warehouse.duckdb").unlink()
-    assert preview(shop.folder, request) is None
+    assert outcome_if_idle(shop.location, request) is None
 
     shop.run()
     shop.deliver(MAY_1, "1,11,paid")
-    assert preview(shop.folder, request) is None
+    assert outcome_if_idle(shop.location, request) is None
 
 
 def test_c5_a_correction_of_the_same_size_and_time_rebuilds_its_day_alone(shop):
@@ -279,10 +279,10 @@ def test_plan_lists_what_the_run_then_publishes(shop):
 def test_a_new_last_day_is_work_and_an_absent_one_is_not(shop):
     shop.configure(end="2025-05-05")
     request = shop.request(Command.RUN)
-    assert list(failed(preview(shop.folder, request))) == ["orders/2025-05-05"]
+    assert list(failed(outcome_if_idle(shop.location, request))) == ["orders/2025-05-05"]
 
     shop.deliver("2025-05-05", "1,10,paid")
 
-    assert preview(shop.folder, request) is None
-    assert preview(shop.folder, shop.request(Command.RUN, day=MAY_1))["run_id"] is None
-    assert preview(shop.folder, shop.request(Command.RUN, select=("total",)))["run_id"] is None
+    assert outcome_if_idle(shop.location, request) is None
+    assert outcome_if_idle(shop.location, shop.request(Command.RUN, day=MAY_1))["run_id"] is None
+    assert outcome_if_idle(shop.location, shop.request(Command.RUN, select=("total",)))["run_id"] is None

@@ -64,11 +64,11 @@ def test_gc_frees_only_what_is_old_and_unpublished(shop):
     before = stored(shop)
     next_month = datetime.now(UTC) + timedelta(31)
 
-    assert collect(shop.folder)["bytes"] == 0
-    dry = collect(shop.folder, dry_run=True, now=next_month)
+    assert collect(shop.location)["bytes"] == 0
+    dry = collect(shop.location, dry_run=True, now=next_month)
     assert (dry["builds"], dry["raw"], stored(shop)) == (8, 1, before)
 
-    assert collect(shop.folder, now=next_month) == dry | {"dry_run": False}
+    assert collect(shop.location, now=next_month) == dry | {"dry_run": False}
     assert len(before - stored(shop)) == 9
     assert verified(shop, recompute=True)["problems"] == []
     assert any(b"oops" in path.read_bytes() for path in stored(shop))
@@ -85,7 +85,7 @@ def test_gc_frees_orphans_and_keeps_what_a_recent_rollback_needs(shop):
     shop.fix_refunds()
     shop.reprocess()
 
-    collect(shop.folder, keep_days=1)
+    collect(shop.location, keep_days=1)
 
     shop.rollback()
     assert (orphan.exists(), shop.total()) == (False, 45)
@@ -97,7 +97,7 @@ def test_gc_refuses_a_store_that_its_registry_knows_nothing_of(shop):
     before = stored(shop)
 
     with pytest.raises(PartitaError, match="knows no run"):
-        collect(shop.folder, keep_days=0)
+        collect(shop.location, keep_days=0)
     assert stored(shop) == before
 
 

@@ -1,13 +1,11 @@
 """partita's own five expectations."""
 
-from dataclasses import replace
-
 import pytest
 
-from partita.core.partition import Partition
+from partita.core.build import Build, BuildFile, SourceDetails
+from partita.core.period import Period
 from partita.core.schema import Column
 from partita.expectations.gate import validate_builds
-from partita.jobs import DayFacts
 from tests.support.gating import MAY_1, check, select
 
 ID = (Column("id", "BIGINT"),)
@@ -15,7 +13,12 @@ ID = (Column("id", "BIGINT"),)
 
 def history(*counts, columns=ID, header=None):
     return tuple(
-        DayFacts(Partition.shift(MAY_1, n - len(counts)), rows, columns, header) for n, rows in enumerate(counts)
+        Build(
+            Period(MAY_1).shift(n - len(counts)),
+            BuildFile("", "", rows, columns),
+            source=SourceDetails(None, header or ()),
+        )
+        for n, rows in enumerate(counts)
     )
 
 
@@ -83,9 +86,7 @@ def test_freshness_is_measured_from_the_partitions_day(gating, type_, newest, ma
 def test_a_sources_schema_is_its_delivered_header(gating, header, told):
     earlier = history(1, header=("order_id", "note"))
 
-    result = gating.result(
-        ids(1), check("schema_to_be_unchanged"), earlier=earlier, notes={"delivered_columns": header}
-    )
+    result = gating.result(ids(1), check("schema_to_be_unchanged"), earlier=earlier, header=header)
 
     assert (result.passed, result.observed) == (told == "no change", f"{told} since 2025-04-30")
 
@@ -141,7 +142,7 @@ def test_values_must_exist_in_the_other_table_exactly(gating):
 
 def test_each_day_looks_in_its_own_day_of_the_other_table(gating):
     days = [
-        replace(day, others=(gating.other("products", f"SELECT {sku} AS sku", day.day),))
+        day._replace(others=(gating.other("products", f"SELECT {sku} AS sku", day.period.first_day),))
         for day, sku in zip(gating.days(*["SELECT 1 AS id"] * 3), (1, 2, 1), strict=True)
     ]
 

@@ -8,7 +8,9 @@ import pytest
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
 from partita.expectations.gate import validate_builds
-from partita.expectations.pushdown import PER_COLUMN, PER_TABLE, PER_VALUE
+from partita.expectations.per_column import PER_COLUMN
+from partita.expectations.per_table import PER_TABLE
+from partita.expectations.per_value import PER_VALUE
 from tests.support.gating import check, select
 from tests.support.project import ROOT
 

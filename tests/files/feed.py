@@ -4,8 +4,9 @@ from datetime import date
 
 import duckdb
 
-from partita.core.records import Failed
-from partita.jobs import BuildSpec, ExecutionContext, FetchJob
+from partita.core.build import Failed
+from partita.core.period import periods_between
+from partita.jobs import BuildSpec, FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Kind, Table
 from partita.sources.files.fetch import fetch_files
@@ -13,8 +14,9 @@ from partita.sources.files.patterns import names_its_day
 from partita.sources.files.scan import scan_source
 from partita.sources.read import read
 from partita.storage.relations import scan
-from partita.storage.session import open_session
+from partita.storage.session import ExecutionContext, open_session
 from partita.storage.store import Store
+from tests.support.project import as_period, day_of
 
 MAY_1, MAY_2, MAY_3 = (date(2025, 5, day) for day in (1, 2, 3))
 
@@ -47,24 +49,29 @@ class Feed:
         return path
 
     def scan_source(self, first=MAY_1, last=MAY_3):
-        return scan_source(self.table, self.folder, self.context, self.cache, first, last)
+        """Deliveries by day."""
+        periods = periods_between(first, last) if self.table.is_partitioned else [None]
+        found = scan_source(self.table, self.folder, self.zone, self.cache, periods).deliveries
+        return {day_of(period): delivery for period, delivery in found.items()}
 
     def fetch(self, seen):
-        return fetch_files(FetchJob(self.context, self.table, self.folder, tuple(seen), tuple(seen.values())))
+        return fetch_files(
+            FetchJob(self.context, self.table, self.folder, tuple(map(as_period, seen)), tuple(seen.values()))
+        )
 
     def load(self, first=MAY_1, last=MAY_3):
         """Each day's rows, or its error. `produced` and `set_aside` then hold the rest."""
-        days = [BuildSpec(delivery.day, delivery) for delivery in self.fetch(self.scan_source(first, last))]
+        days = [BuildSpec(delivery.period, delivery) for delivery in self.fetch(self.scan_source(first, last))]
         with open_session(self.context) as bench:
 
-            def rows(written):
-                assert bench.columns(f"FROM {scan(written.path)}") == written.columns
-                return bench.db.sql(f"FROM {scan(written.path)}").fetchall()
+            def rows(file):
+                assert bench.columns(f"FROM {scan(file.key)}") == file.columns
+                return bench.db.sql(f"FROM {scan(file.key)}").fetchall()
 
-            self.produced = {result.day: result for result in read(self.table, days, bench)}
+            self.produced = {day_of(result.period): result for result in read(self.table, days, bench)}
             good = {day: result for day, result in self.produced.items() if not isinstance(result, Failed)}
-            self.set_aside = {day: rows(result.companion) for day, result in good.items() if result.companion}
-            return {day: rows(each.written) if day in good else each.error for day, each in self.produced.items()}
+            self.set_aside = {day: rows(result.source.rejects) for day, result in good.items() if result.source.rejects}
+            return {day: rows(each.file) if day in good else each.error for day, each in self.produced.items()}
 
     def rows(self, name, content, columns=None, **settings):
         """The rows of one file as a whole table. Raises `Refused` with the message if it fails."""

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from partita.core import limits
+from partita.core.delivery import Part
 from partita.core.errors import PartitaError
-from partita.core.records import Part
 from partita.pipeline.settings import SourceSettings
 from partita.sources import read
 from partita.sources.formats import batches, csv
@@ -94,8 +94,8 @@ def test_a_misplaced_header_loses_and_adds_no_row(feed, content, columns, messag
 @pytest.mark.parametrize("content", ["id,extra", "id,extra\n\n", ""])
 def test_a_header_alone_gives_no_rows_of_the_declared_types(feed, content):
     assert feed.rows("a.csv", content, {"id": "int", "tip": {"type": "date", "optional": True}}) == []
-    assert feed.produced[None].written.columns == (("id", "INTEGER"), ("tip", "DATE"))
-    assert feed.produced[None].notes.get("delivered_columns") == (["id", "extra"] if content else None)
+    assert feed.produced[None].file.columns == (("id", "INTEGER"), ("tip", "DATE"))
+    assert feed.produced[None].source.delivered_columns == (("id", "extra") if content else ())
 
 
 def test_an_absent_optional_column_is_null_and_an_alias_is_found(feed):

@@ -31,7 +31,7 @@ def test_records_and_paths_reach_into_a_document(feed):
     columns = {"id": {"type": "int", "path": "customer.id"}, "tag": {"type": "text", "path": "tags.0"}, "tags": "json"}
 
     assert feed.rows("a.json", content, columns, records="data.items") == [(7, "a", '["a",1.10]'), (None, None, "[]")]
-    assert feed.produced[None].notes["delivered_columns"] == ["id", "customer", "tags"]
+    assert feed.produced[None].source.delivered_columns == ("id", "customer", "tags")
 
 
 def test_json_keeps_an_empty_string_apart_from_null(feed):

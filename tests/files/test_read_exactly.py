@@ -72,7 +72,7 @@ def test_a_sheet_made_from_a_spaced_file_loses_the_spaces_too(feed):
 )
 def test_footnotes_are_not_rows_and_are_mentioned(feed, format_, notes):
     assert feed.rows(f"a.{format_}", SAVERS[format_](TABLE + notes), SALES) == ROWS
-    assert "under the table" in feed.produced[None].notes["warnings"][0]
+    assert "under the table" in feed.produced[None].warnings[0]
 
 
 def test_footnotes_are_found_wherever_a_batch_ends(feed, monkeypatch):
@@ -169,7 +169,7 @@ UNDER_A_CAP = """
 import resource, sys
 from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
-from partita.core.records import Part
+from partita.core.delivery import Part
 from partita.sources.formats.reader import read_batches
 resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9, 2 * 10**9))
 source = SourceSettings(columns={"id": {"type": "INTEGER"}})

@@ -5,8 +5,10 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
+from partita.core.build import Failed
+from partita.core.delivery import Delivery
 from partita.core.errors import PartitaError, UsageError
-from partita.core.records import Delivery, Failed
+from partita.core.period import Period
 from partita.jobs import FetchJob
 from partita.sources import read
 from partita.sources.files import places
@@ -97,7 +99,7 @@ def test_a_digest_follows_content_and_not_names_or_columns(feed):
     feed.write("d.csv", "id\n2\n")
     assert feed.scan_source()[None].digest != before
     assert feed.load() == {None: [("2",), ("1",), ("2",)]}
-    assert feed.produced[None].notes["copies"] == [["d.csv", "b.csv"]]
+    assert feed.produced[None].source.copies == (("d.csv", "b.csv"),)
 
 
 def test_a_settled_file_is_opened_again_only_when_it_changes(feed, opened):
@@ -151,7 +153,7 @@ def test_an_unreadable_file_fails_its_day_alone(feed):
 
     assert isinstance(good, Delivery)
     assert folder.error.startswith("2025-05-02.csv: cannot be read: it is a folder")
-    assert (pipe.day, pipe.transient) == (MAY_3, False)
+    assert (pipe.period.first_day, pipe.transient) == (MAY_3, False)
 
 
 def test_a_file_changed_or_removed_since_the_survey_is_delivered_as_it_is_now(feed):
@@ -166,7 +168,7 @@ def test_a_file_changed_or_removed_since_the_survey_is_delivered_as_it_is_now(fe
 
     assert changed == feed.scan_source()[MAY_1]
     assert feed.store.raw(changed.parts[0].sha256).read_text() == "id\n3\n"
-    assert removed == Delivery(MAY_2, "")
+    assert removed == Delivery(Period(MAY_2), "")
 
 
 def test_a_file_that_keeps_growing_is_a_transient_failure(feed, monkeypatch):
@@ -202,13 +204,13 @@ def test_bytes_that_raw_has_are_not_copied_again(feed, opened):
 
 def test_a_snapshot_is_the_file_as_it_is_now(feed):
     feed.declare("a.csv", capture="snapshot")
-    job = FetchJob(feed.context, feed.table, feed.folder, (MAY_1,))
-    assert fetch_files(job) == [Delivery(MAY_1, "")]
+    job = FetchJob(feed.context, feed.table, feed.folder, (Period(MAY_1),))
+    assert fetch_files(job) == [Delivery(Period(MAY_1), "")]
     feed.write("a.csv", "id\n1\n")
 
     [delivery] = fetch_files(job)
 
-    assert delivery.day == MAY_1
+    assert delivery.period.first_day == MAY_1
     assert feed.store.raw(delivery.parts[0].sha256).read_text() == "id\n1\n"
 
 

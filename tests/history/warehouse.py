@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import pyarrow.parquet as pq
 
-from partita.engine.publish import read_catalog
+from partita.workspace.catalog import read_catalog
 from tests.support.project import Project
 
 DAYS = [date(2025, 5, 1) + timedelta(n) for n in range(4)]
@@ -107,7 +107,11 @@ class Warehouse(Project):
         """Paths by table and day."""
         with self.open() as workspace:
             tables, store = read_catalog(workspace).tables, workspace.context.store
-        return {(name, each.day): store.folder / each.file.key for name, builds in tables.items() for each in builds}
+        return {
+            (name, each.period and each.period.first_day): store.folder / each.file.key
+            for name, builds in tables.items()
+            for each in builds
+        }
 
     def published_rows(self, known):
         """Sorted rows by table and day. `known` has those of the files read so far, which never change."""

@@ -203,7 +203,7 @@ def test_types_are_spelled_as_duckdb_prints_them():
 def test_a_source_is_dated_if_something_gives_its_rows_a_day(folder, keys, dated):
     folder.settings(f"  s: {{{keys}, columns: {{day: date}}}}")
 
-    assert folder.load().tables["s"].dated is dated
+    assert folder.load().tables["s"].is_partitioned is dated
 
 
 def test_the_environment_is_named_but_not_read(folder, monkeypatch):
@@ -225,8 +225,13 @@ def test_an_upsert_with_a_date_column_is_a_hidden_whole_and_its_days(folder):
 
     whole, split = (folder.load().tables[name] for name in ("latest.all", "latest"))
 
-    assert (whole.kind, whole.dated, whole.inputs, whole.suite.checks) == (Kind.UPSERT, False, ("orders",), ())
-    assert (split.kind, split.dated, split.inputs, len(split.suite.checks)) == (Kind.SPLIT, True, ("latest.all",), 1)
+    assert (whole.kind, whole.is_partitioned, whole.inputs, whole.suite.checks) == (Kind.UPSERT, False, ("orders",), ())
+    assert (split.kind, split.is_partitioned, split.inputs, len(split.suite.checks)) == (
+        Kind.SPLIT,
+        True,
+        ("latest.all",),
+        1,
+    )
     assert (split.model.key, split.model.order_by) == (("id",), ("amount", "_partition"))
 
 

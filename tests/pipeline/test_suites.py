@@ -58,7 +58,7 @@ def test_a_table_that_a_check_names_is_built_first(folder, check):
     ],
 )
 def test_a_suite_says_how_far_back_it_looks(folder, check, days):
-    assert suite(folder, NOT_NULL, check).days_back == days
+    assert suite(folder, NOT_NULL, check).periods_back == days
 
 
 @pytest.mark.parametrize(

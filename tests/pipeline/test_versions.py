@@ -1,7 +1,7 @@
 import pytest
 
 from partita.pipeline.spec import Definition
-from partita.pipeline.versions import fingerprint
+from partita.pipeline.versions import version_hash
 
 SQL = "select id, sum(amount * 2) as total, {Key: 'a b'} as s from orders where status is not null group by id"
 PYTHON = "import rates\n\ndef model(orders):\n    return orders * rates.RATE\n"
@@ -125,9 +125,9 @@ def test_a_stored_definition_gives_the_version_again(folder):
 
     assert {"a", "m"} <= tables.keys()
     for table in tables.values():
-        assert fingerprint(table.definition) == table.digest
+        assert version_hash(table.definition) == table.digest
 
 
 @pytest.mark.parametrize(("language", "code"), [("sql", "select 'open %s"), ("python", '{"__main__": "def %s"}')])
 def test_stored_code_that_no_longer_parses_still_has_a_version_of_its_own(language, code):
-    assert fingerprint(Definition(language, code % "a", "{}")) != fingerprint(Definition(language, code % "b", "{}"))
+    assert version_hash(Definition(language, code % "a", "{}")) != version_hash(Definition(language, code % "b", "{}"))

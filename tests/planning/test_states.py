@@ -1,82 +1,78 @@
 """The planner is pure, so these tests are tables of facts and what follows from them."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from pathlib import Path
 
 import pytest
 
+from partita.core.build import Build, BuildFile, Fingerprint
+from partita.core.changeset import Changeset
+from partita.core.delivery import StoredDelivery
 from partita.core.errors import UsageError
-from partita.core.records import BuildFile
+from partita.core.period import Period
 from partita.core.request import Command, Request
+from partita.core.snapshot import Deliveries, Failure, Head, Override, OverrideKind, Snapshot, Stage, TableSnapshot
 from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.spec import Kind, PipelineSpec, Suite, Table
-from partita.planning.asking import days_to_ask
-from partita.planning.facts import (
-    Build,
-    Failure,
-    Fingerprint,
-    Head,
-    Override,
-    OverrideKind,
-    Snapshot,
-    Stage,
-    StoredDelivery,
-    TableFacts,
-)
-from partita.planning.planner import Planner
+from partita.planning.calendar import Calendar
+from partita.planning.overrides import skip_subject
 from partita.planning.selection import scope_of, select_tables
+from partita.planning.state import State
+from partita.planning.work import plan_table
 
-DAY = date(2025, 5, 1)
+DAY = Period(date(2025, 5, 1))
 TABLES = [
     Table("orders", Kind.SOURCE, True, source=SourceSettings(columns={}, path="{date}.csv")),
     Table("rates", Kind.SOURCE, False, source=SourceSettings(columns={}, path="rates.csv")),
     Table("lines", Kind.PARTITIONED, True, inputs=("orders", "rates"), suite=Suite(digest="suite")),
     Table("daily", Kind.PARTITIONED, True, inputs=("lines",), model=ModelSettings(kind="partitioned")),
 ]
-LINES = Fingerprint("v1", "orders=o", "rates=r")
+LINES = Fingerprint("v1", inputs=(("orders", "o"),), lookups=(("rates", "r"),))
 
 
-def pipeline_of(tables, end=DAY):
-    return PipelineSpec("shop", Path(), "UTC", DAY, end, {table.name: table for table in tables})
+def pipeline_of(tables, end=DAY.first_day):
+    return PipelineSpec("shop", Path(), "UTC", DAY.first_day, end, {table.name: table for table in tables})
 
 
-def head(day, recipe, sha256, suite=""):
-    build = Build(1, day, recipe, BuildFile("", sha256, 1, ()), delivery_id=1)
+def head(day, fingerprint, sha256, suite=""):
+    build = Build(day, BuildFile("", sha256, 1, ()), fingerprint=fingerprint, id=1, delivery_id=1)
     return Head(build, build, suite)
 
 
 def source(day, sha256):
-    kept = StoredDelivery(1, "delivered")
-    heads = {day: head(day, Fingerprint("v1", "delivered", ""), sha256)}
-    return TableFacts(heads=heads, newest={day: kept}, deliveries={1: kept})
+    kept = StoredDelivery(1, day, "delivered")
+    heads = {day: head(day, Fingerprint("v1", "delivered"), sha256)}
+    return TableSnapshot(heads=heads, deliveries=Deliveries().plus([kept]))
 
 
-def planner_after(*events, command=Command.RUN, **options):
+def state_after(*events):
     """One day of a pipeline that was current before these events."""
     facts = {
         "orders": source(DAY, "o"),
         "rates": source(None, "r"),
-        "lines": TableFacts(heads={DAY: head(DAY, LINES, "l", "suite")}),
-        "daily": TableFacts(heads={DAY: head(DAY, Fingerprint("v1", "lines=l", ""), "d")}),
+        "lines": TableSnapshot(heads={DAY: head(DAY, LINES, "l", "suite")}),
+        "daily": TableSnapshot(heads={DAY: head(DAY, Fingerprint("v1", inputs=(("lines", "l"),)), "d")}),
     }
     for event in events:
         event(facts)
     pipeline = pipeline_of(TABLES)
-    return Planner(pipeline, Snapshot(facts), scope_of(pipeline, Request(command, **options)))
+    return State(pipeline, Snapshot(facts), Calendar.of(pipeline, datetime.now(UTC)))
 
 
 def set_to(table, field, value):
-    return lambda facts: setattr(facts[table], field, value)
+    return lambda facts: facts.update({table: replace(facts[table], **{field: value})})
 
 
-corrected = set_to("orders", "newest", {DAY: StoredDelivery(2, "corrected", '[["a.csv", "sha", 1, "csv"]]')})
+CORRECTION = StoredDelivery(2, DAY, "corrected", '[["a.csv", "sha", 1, "csv"]]')
+corrected = set_to("orders", "deliveries", source(DAY, "o").deliveries.plus([CORRECTION]))
 orders_rebuilt = set_to("orders", "heads", source(DAY, "other").heads)
 rates_rebuilt = set_to("rates", "heads", source(None, "other").heads)
 edited = set_to("lines", "version", "v2")
 unbuilt = set_to("lines", "heads", {})
 new_suite = set_to("lines", "heads", {DAY: head(DAY, LINES, "l", "older suite")})
 fix_failed = set_to("lines", "failures", {DAY: Failure(LINES._replace(version="v2"), Stage.BUILD, "", "reprocess")})
-given_up = set_to("lines", "decisions", {DAY: {Override(OverrideKind.SKIP, LINES.dated)}})
+given_up = set_to("lines", "overrides", {DAY: {Override(OverrideKind.SKIP, skip_subject(LINES))}})
 fix_rolled_back = set_to(
     "lines", "heads", {DAY: head(DAY, LINES, "l", "suite")._replace(hold=LINES._replace(version="v2"))}
 )
@@ -106,9 +102,9 @@ fix_rolled_back = set_to(
     ],
 )
 def test_a_state_follows_from_code_and_inputs(events, lines, daily):
-    standings = planner_after(*events).assess_all()
+    statuses = [state_after(*events).statuses(name)[DAY] for name in ("lines", "daily")]
 
-    assert [standings[name][DAY].reason or standings[name][DAY].state for name in ("lines", "daily")] == [lines, daily]
+    assert [status.reason or status.state for status in statuses] == [lines, daily]
 
 
 @pytest.mark.parametrize(
@@ -126,12 +122,12 @@ def test_a_state_follows_from_code_and_inputs(events, lines, daily):
     ],
 )
 def test_work_follows_from_the_request(events, run, named_run, reprocess):
-    def action(**request):
-        planner = planner_after(*events, **request)
-        planner.assess_all()
-        return next((work.action for batch in planner.batches(TABLES[2]) for work in batch), None)
+    def action(command=Command.RUN, **options):
+        state = state_after(*events)
+        scope = scope_of(state.pipeline, Request(command, **options))
+        return next((work.action for work in plan_table(TABLES[2], state, scope)), None)
 
-    assert [action(), action(day=DAY), action(command=Command.REPROCESS)] == [run, named_run, reprocess]
+    assert [action(), action(day=DAY.first_day), action(command=Command.REPROCESS)] == [run, named_run, reprocess]
 
 
 @pytest.mark.parametrize(
@@ -159,7 +155,18 @@ def test_an_unknown_selector_offers_the_nearest_table():
 def test_a_run_asks_a_database_again_for_recent_days(answered, late_days, asked):
     table = Table("orders", Kind.SOURCE, True, source=SourceSettings(columns={}, database="db", late_days=late_days))
     pipeline = pipeline_of([table], end=None)
-    facts = TableFacts(newest={DAY.replace(day=n): StoredDelivery(n, "rows") for n in answered})
+    deliveries = Deliveries().plus(StoredDelivery(n, DAY.shift(n - 1), "rows") for n in answered)
     scope = scope_of(pipeline, Request(Command.RUN, datetime(2025, 5, 11, tzinfo=UTC)))
+    state = State(pipeline, Snapshot({"orders": TableSnapshot(deliveries=deliveries)}), scope.calendar)
 
-    assert [day.day for day in days_to_ask(Planner(pipeline, Snapshot({"orders": facts}), scope), table)] == asked
+    assert [period.first_day.day for period in state.planner("orders").to_fetch(scope)] == asked
+
+
+def test_applying_a_changeset_leaves_the_earlier_state_as_it_was():
+    before = state_after()
+    assert before.statuses("daily")[DAY].state == "current"
+
+    after = before.apply(Changeset.of("orders", heads=source(DAY, "other").heads))
+
+    assert [state.statuses("daily")[DAY].state for state in (after, before)] == ["stale", "current"]
+    assert after.without_heads().statuses("daily") == before.statuses("daily")

@@ -7,7 +7,8 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import select, text, update
 
 from partita.core.errors import PartitaError, UsageError
-from partita.engine.executor import Observer
+from partita.core.location import Location
+from partita.core.observer import Observer
 from partita.registry import rows
 from partita.registry.migrate import REVISION, REVISION_TABLE, alembic_config
 from partita.registry.reader import open_registry
@@ -100,7 +101,7 @@ def test_a_second_writer_waits_and_is_told_for_whom_while_readers_go_on(shop):
             told.set()
 
     second = threading.Thread(target=shop.run, kwargs={"observer": Waiter()})
-    with open_for_writing(shop.folder, "a slow backfill"):
+    with open_for_writing(shop.location, "a slow backfill"):
         second.start()
         assert told.wait(60)
         assert shop.states()[f"orders/{MAY_1}"] == "missing"
@@ -143,7 +144,10 @@ def test_a_retried_flow_run_that_published_twice_is_rolled_back_whole(shop):
 def test_an_unreachable_registry_is_explained_without_its_password(tmp_path, monkeypatch, postgres_server):
     monkeypatch.setenv("PARTITA_REGISTRY_URL", postgres_server.replace("partita@", "nobody:hunter2secret@") + "/absent")
 
-    with pytest.raises(PartitaError, match="registry cannot be used") as caught, open_registry(tmp_path, "shop"):
+    with (
+        pytest.raises(PartitaError, match="registry cannot be used") as caught,
+        open_registry(Location(tmp_path), "shop"),
+    ):
         pass
 
     assert "hunter2secret" not in str(caught.value)

@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from partita.core.errors import UsageError
-from partita.core.partition import Partition
+from partita.core.period import periods_between
 from partita.sources.database.ranges import only_filters
 from tests.support.postgres import free_port
 from tests.support.remote import Feed, refusal
@@ -56,9 +56,9 @@ def test_c2_a_year_of_hours_is_one_scan_with_a_short_and_a_long_day(project, dat
     add_events(database, *((first + timedelta(hours=hour)).isoformat() for hour in range(8760)))
     feed = events(project, database, timezone="Europe/Berlin", **origin)
 
-    deliveries = feed.fetch(*Partition.days(date(2025, 1, 1), date(2025, 12, 31)))
+    deliveries = feed.fetch(*[period.first_day for period in periods_between(date(2025, 1, 1), date(2025, 12, 31))])
 
-    kept = {str(delivery.day): feed.kept(delivery) for delivery in deliveries}
+    kept = {str(delivery.period): feed.kept(delivery) for delivery in deliveries}
     assert {day: len(rows) for day, rows in kept.items() if len(rows) != 24} == {"2025-03-30": 23, "2025-10-26": 25}
     assert sorted(row["id"] for rows in kept.values() for row in rows) == list(range(1, 8761))
     assert len(scans) == 1

@@ -10,17 +10,19 @@ import time
 from datetime import date
 from pathlib import Path
 
-from partita.core.partition import Partition
-from partita.core.records import BuildFile, CheckResult
+from partita.core.build import Build, BuildFile
+from partita.core.changeset import Changeset
+from partita.core.checks import CheckResult
+from partita.core.period import periods_between
 from partita.core.request import Command
-from partita.engine.publish import changes_of
-from partita.planning.facts import Build, Head
+from partita.core.snapshot import Head
+from partita.workspace.state import read_state
 from partita.workspace.workspace import open_for_writing
 from tests.report.chromium import open_browser
 from tests.support.project import Project
 from tests.support.shop import NOT_NEGATIVE
 
-DAYS = Partition.days(date(2023, 1, 1), date(2025, 12, 31))
+DAYS = [period.first_day for period in periods_between(date(2023, 1, 1), date(2025, 12, 31))]
 SOURCES, MODELS, CHECKS = 5, 45, 4
 A_FEW_PAINTS = "async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }"
 
@@ -42,30 +44,30 @@ def write_pipeline(project, chance):
 
 def invent_registry(project, chance):
     """Records a current build and its verdict for every partition, without building any."""
-    with open_for_writing(project.folder, "a measurement") as (workspace, writer):
-        planner = workspace.planner()
+    with open_for_writing(project.location, "a measurement") as (workspace, writer):
+        state = read_state(workspace)
         writer.start_run("invented", project.request(Command.RUN), None, None)
         for name, table in workspace.pipeline.tables.items():
             writer.add_version(name, "v1", table.digest, table.definition)
-            seen = planner.snapshot.tables[name].seen
-            kept = writer.add_deliveries(name, table.terms, [(seen[day], False) for day in DAYS]) if seen else None
+            found = state.table(name).scan.deliveries or {}
+            stored = writer.add_deliveries(name, table.fetch_settings, [(each, False) for each in found.values()])
+            ids = {each.period: each.id for each in stored}
             builds = [
-                (invent_build(day, standing.recipe, kept[n].id if kept else None, chance), [])
-                for n, (day, standing) in enumerate(planner.assess(table).items())
+                (invent_build(period, status.wanted, ids.get(period), chance), [])
+                for period, status in state.statuses(name).items()
             ]
             builds = writer.add_builds(name, builds)
             writer.add_verdicts(table.suite.digest, {build.id: invent_verdict(build.file.rows) for build in builds})
-            for build in builds:
-                planner.stage(name, build.day, Head(build, build, table.suite.digest))
-            planner.assess(table)
-        writer.publish(list(changes_of(planner)), planner.snapshot.number)
+            heads = {build.period: Head(build, build, table.suite.digest) for build in builds}
+            state = state.apply(Changeset.of(name, heads=heads, stored=tuple(stored)))
+        writer.commit(state.changes, state.base)
         writer.end_run({"failed": []})
 
 
-def invent_build(day, recipe, delivery_id, chance):
+def invent_build(period, fingerprint, delivery_id, chance):
     rows = chance.randrange(50_000, 100_000)
     file = BuildFile("invented", f"{chance.getrandbits(256):064x}", rows, ())
-    return Build(0, day, recipe, file, "", rows + 7, 7, chance.random(), delivery_id=delivery_id)
+    return Build(period, file, rows + 7, 7, fingerprint=fingerprint, seconds=chance.random(), delivery_id=delivery_id)
 
 
 def invent_verdict(rows):

@@ -1,19 +1,18 @@
 import random
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
 
-from partita.core.records import BuildFile
+from partita.core.build import Build, BuildFile
+from partita.core.period import Period
 from partita.inspect.row_counts import find_departures
-from partita.planning.facts import Build, Fingerprint
 
 
 def differences(counts, is_source=False):
     """By position, for days given as (rows in, rows out)."""
-    first, recipe = date(2025, 1, 1), Fingerprint("v1", "", "")
+    first = date(2025, 1, 1)
     builds = [
-        Build(n, first + timedelta(n), recipe, BuildFile("", "", out, ()), rows_in=rows_in)
-        for n, (rows_in, out) in enumerate(counts)
+        Build(Period(first).shift(n), BuildFile("", "", out, ()), rows_in) for n, (rows_in, out) in enumerate(counts)
     ]
     found = find_departures("t", builds, builds, is_source)
     return {(date.fromisoformat(each["partition"]) - first).days: each["difference"] for each in found}

@@ -11,15 +11,17 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import Response
 
+from partita.core.build import Failed
 from partita.core.errors import PartitaError, UsageError
-from partita.core.records import Failed
+from partita.core.period import Period
 from partita.core.request import Command
 from partita.flows.service import busy_retries, handoff
-from partita.jobs import BuildJob, BuildSpec, ExecutionContext
+from partita.jobs import BuildJob, BuildSpec
 from partita.pipeline.spec import Kind, Table
+from partita.storage.session import ExecutionContext
 from partita.storage.store import Store
 from partita.tasks import TELEMETRY_OFF
-from partita.tasks.attempts import DaysWork
+from partita.tasks.attempts import JobWork
 from tests.support.prefect_server import Shell
 
 pytestmark = pytest.mark.xdist_group("prefect")
@@ -27,7 +29,7 @@ pytestmark = pytest.mark.xdist_group("prefect")
 NOW = datetime(2026, 5, 4, 23, 59, 58, tzinfo=UTC)
 MAY = [date(2026, 5, day) for day in (1, 2, 3)]
 SITE = ExecutionContext(Store(Path("store")), "UTC")
-JOB = BuildJob(SITE, Table("sales", Kind.PARTITIONED, True), tuple(BuildSpec(day) for day in MAY))
+JOB = BuildJob(SITE, Table("sales", Kind.PARTITIONED, True), tuple(BuildSpec(Period(day)) for day in MAY))
 
 
 @pytest.fixture(autouse=True)
@@ -62,19 +64,19 @@ def test_a_retry_takes_only_the_days_that_met_a_transient_fault():
     asked = []
 
     def step(job):
-        asked.append([item.day for item in job.days])
+        asked.append([period.first_day for period in job.periods])
         if len(asked) == 1:
             return [Failed(MAY[0], "timed out", True), Failed(MAY[1], "bad row"), SimpleNamespace(day=MAY[2])]
         if len(asked) == 2:
             raise ConnectionResetError("reset")
         return [SimpleNamespace(day=MAY[0])]
 
-    work = DaysWork(step, JOB, lambda results: f"{len(results)} built")
+    work = JobWork(step, JOB, lambda results: f"{len(results)} built")
     reports = [work.attempt() for _ in range(3)]
 
     assert asked == [MAY, MAY[:1], MAY[:1]]
     assert [report.transient for report in reports] == [True, True, False]
-    assert [result.day for result in reports[-1].results] == MAY
+    assert [result.period.first_day for result in reports[-1].results] == MAY
     assert (reports[-1].summary, reports[-1].failures) == ("2 built", ["sales/2026-05-02: bad row"])
 
 
@@ -82,7 +84,7 @@ def test_a_mistake_in_the_pipeline_ends_the_run_without_a_retry():
     def step(job):
         raise UsageError("the environment variable URL is not set")
 
-    report = DaysWork(step, JOB, str).attempt()
+    report = JobWork(step, JOB, str).attempt()
 
     assert not report.transient
     with pytest.raises(UsageError, match="URL is not set"):

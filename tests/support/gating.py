@@ -2,13 +2,13 @@
 
 from datetime import date
 
-from partita.core.partition import Partition
-from partita.core.records import BuildFile
+from partita.core.build import Build, BuildFile, Input, SourceDetails
+from partita.core.period import Period
 from partita.core.sql import identifier, literal
 from partita.expectations.gate import validate_builds
-from partita.jobs import ExecutionContext, GateJob, GateSpec, Input, Piece
+from partita.jobs import GateJob, GateSpec
 from partita.pipeline.spec import Kind, Suite, Table
-from partita.storage.session import open_session
+from partita.storage.session import ExecutionContext, open_session
 from partita.storage.store import Store
 
 MAY_1 = date(2025, 5, 1)
@@ -42,19 +42,24 @@ class Gating:
 
     def days(self, *selects):
         """One day for each SELECT, from the first of May."""
-        return [GateSpec(Partition.shift(MAY_1, n), file) for n, file in enumerate(self.builds(*selects))]
+        return [GateSpec(Build(Period(MAY_1).shift(n), file)) for n, file in enumerate(self.builds(*selects))]
 
     def other(self, name, text, day=None):
         [file] = self.builds(text)
-        return Input(name, day is not None, (Piece(day, file),), file.columns)
+        return Input(name, day is not None, (Build(day and Period(day), file),), file.columns)
 
     def job(self, checks, days):
-        table = Table("orders", Kind.PARTITIONED, days[0].day is not None, suite=Suite(checks=tuple(checks)))
+        table = Table("orders", Kind.PARTITIONED, days[0].period is not None, suite=Suite(checks=tuple(checks)))
         return GateJob(self.context, table, tuple(days))
 
-    def results(self, text, *checks, day=MAY_1, **facts):
+    def results(self, text, *checks, day=MAY_1, header=(), **facts):
         [file] = self.builds(text)
-        [verdict] = validate_builds(self.job(checks, [GateSpec(day, file, **facts)]))
+        [verdict] = validate_builds(
+            self.job(
+                checks,
+                [GateSpec(Build(day and Period(day), file, source=SourceDetails(delivered_columns=header)), **facts)],
+            )
+        )
         return verdict.results
 
     def result(self, text, one_check, **facts):

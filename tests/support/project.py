@@ -8,13 +8,16 @@ from pathlib import Path
 
 import yaml
 
+from partita.core.location import Location
 from partita.core.partition import Partition
+from partita.core.period import Period
 from partita.core.request import Command, Request
 from partita.engine.executor import LocalExecutor
 from partita.engine.run import execute
 from partita.inspect.query import open_published
-from partita.inspect.status import status
+from partita.inspect.status import status_rows
 from partita.maintenance.overrides import decide
+from partita.workspace.state import read_state
 from partita.workspace.workspace import open_workspace
 
 ROOT = Path(__file__).parents[2]
@@ -24,11 +27,23 @@ def as_day(day):
     return date.fromisoformat(day) if isinstance(day, str) else day
 
 
+def as_period(day):
+    return Period(as_day(day)) if day else None
+
+
+def day_of(period):
+    return period and period.first_day
+
+
 class Project:
     def __init__(self, folder):
         self.folder = folder
         self.now = None
         folder.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def location(self):
+        return Location(self.folder)
 
     def copy_example(self, name):
         leftovers = shutil.ignore_patterns(".partita", "*.duckdb")
@@ -58,7 +73,7 @@ class Project:
 
     def execute(self, command, steps=None, run_id=None, observer=None, **options):
         request = self.request(command, **options)
-        return execute(self.folder, request, steps or LocalExecutor(), run_id or str(uuid.uuid4()), observer)
+        return execute(self.location, request, steps or LocalExecutor(), run_id or str(uuid.uuid4()), observer)
 
     def run(self, day=None, **options):
         return self.execute(Command.RUN, day=day, **options)
@@ -73,18 +88,18 @@ class Project:
         return self.execute(Command.ROLLBACK, undo_run_id=run_id, last=run_id is None, **options)
 
     def open(self):
-        return open_workspace(self.folder, self.now)
+        return open_workspace(self.location, self.now)
 
     def accept(self, table, day=None):
-        return decide("accept", self.folder, Partition(table, as_day(day)), "reviewed", self.now)
+        return decide("accept", self.location, Partition(table, as_period(day)), "reviewed", self.now)
 
     def skip(self, table, day):
-        return decide("skip", self.folder, Partition(table, as_day(day)), "given up", self.now)
+        return decide("skip", self.location, Partition(table, as_period(day)), "given up", self.now)
 
     def status(self):
         """The rows of `status --json`, by "table/day" or "table"."""
         with self.open() as workspace:
-            return {name_of(row): row for row in status(workspace)}
+            return {name_of(row): row for row in status_rows(read_state(workspace))}
 
     def states(self):
         """Each partition's state, with its reason if stale: "current", "stale:code"."""

@@ -2,14 +2,15 @@
 
 import pyarrow.parquet as pq
 
-from partita.core.records import Delivery, Failed
-from partita.jobs import BuildSpec, ExecutionContext, FetchJob
+from partita.core.build import Failed
+from partita.core.delivery import Delivery
+from partita.jobs import BuildSpec, FetchJob
 from partita.pipeline.loader import load_pipeline
 from partita.sources.fetch import fetch_deliveries
 from partita.sources.read import read
-from partita.storage.session import open_session
+from partita.storage.session import ExecutionContext, open_session
 from partita.storage.store import Store
-from tests.support.project import as_day
+from tests.support.project import as_period
 
 
 class Feed:
@@ -20,9 +21,9 @@ class Feed:
         self.context = ExecutionContext(Store(project.folder / ".partita" / "store"), timezone)
 
     def fetch(self, *days, previous=None):
-        days = tuple(map(as_day, days))
+        days = tuple(map(as_period, days))
         results = fetch_deliveries(FetchJob(self.context, self.table, self.folder, days, previous=previous))
-        assert tuple(result.day for result in results) == days
+        assert tuple(result.period for result in results) == days
         return results
 
     def one(self, day=None, previous=None):
@@ -35,10 +36,10 @@ class Feed:
         if not delivery.digest:
             return None
         with open_session(self.context) as bench:
-            [produced] = read(self.table, [BuildSpec(delivery.day, delivery)], bench)
+            [produced] = read(self.table, [BuildSpec(delivery.period, delivery)], bench)
             assert not isinstance(produced, Failed), produced.error
             self.set_aside = produced.rows_dropped
-            return sorted((tuple(row.values()) for row in pq.read_table(produced.written.path).to_pylist()), key=repr)
+            return sorted((tuple(row.values()) for row in pq.read_table(produced.file.key).to_pylist()), key=repr)
 
     def ids(self, delivery):
         rows = self.read(delivery)

@@ -5,16 +5,15 @@ from itertools import count
 
 import psycopg
 
+from partita.core.build import Build, BuildFile, Fingerprint
 from partita.core.partition import Partition
-from partita.core.records import BuildFile
-from partita.jobs import ExecutionContext
 from partita.pipeline.settings import TargetSettings
 from partita.storage.durable import sha256_of
-from partita.storage.session import open_session
+from partita.storage.session import ExecutionContext, open_session
 from partita.storage.store import Store, build_key
-from partita.targets.catalog import Catalog, PublishedBuild
+from partita.targets.catalog import Catalog
 from partita.targets.kinds import open_target
-from tests.support.project import as_day
+from tests.support.project import as_period
 
 MAY_1, MAY_2, MAY_3 = "2025-05-01", "2025-05-02", "2025-05-03"
 
@@ -29,6 +28,7 @@ class Shelf:
         folder.mkdir(parents=True, exist_ok=True)
         self.context = ExecutionContext(store or Store(folder / ".partita" / "store"), "Europe/Rome")
         self.tables, self.history, self.keys, self.checks = {}, {}, {}, {}
+        self.suites = {}
         self.removals = frozenset()
         self.numbers = count(1)
 
@@ -36,24 +36,27 @@ class Shelf:
         self.folder = self.folder.rename(folder)
         self.context = replace(self.context, store=Store(folder / ".partita" / "store"))
 
-    def publish(self, table, day, select, version="v1", **facts):
+    def publish(self, table, day, select, version="v1", suite="", **facts):
         with open_session(self.context) as bench:
             written = bench.write(select)
             sha256 = sha256_of(written.path)
-            key = build_key(Partition(table, as_day(day)), sha256)
+            key = build_key(Partition(table, as_period(day)), sha256)
             self.context.store.put(written.path, key)
         number = next(self.numbers)
         file = BuildFile(key, sha256, written.rows, written.columns)
-        build = PublishedBuild(number, as_day(day), file, version, f"run-{number}")._replace(**facts)
+        build = Build(
+            as_period(day), file, fingerprint=Fingerprint(version), id=number, run_id=f"run-{number}", **facts
+        )
+        self.suites[number] = suite
         self.history.setdefault(table, []).append(build)
         return self.restore(table, build)
 
     def restore(self, table, build):
-        self.tables.setdefault(table, {})[build.day] = build
+        self.tables.setdefault(table, {})[build.period] = build
         return build
 
     def withdraw(self, table, day):
-        del self.tables[table][as_day(day)]
+        del self.tables[table][as_period(day)]
 
     @property
     def catalog(self):
@@ -62,6 +65,7 @@ class Shelf:
             1,
             {table: [builds[day] for day in sorted(builds)] for table, builds in self.tables.items()},
             self.keys,
+            self.suites,
             lambda builds: self.checks,
             lambda table: self.history.get(table, []),
             removals=self.removals,

@@ -64,7 +64,7 @@ class WatchedSteps(LocalExecutor):
         self.built, self._before_gate = [], before_gate
 
     def build(self, jobs):
-        self.built += [f"{job.table.name}/{item.day}" for job in jobs for item in job.days if not item.leftover]
+        self.built += [f"{job.table.name}/{period}" for job in jobs for period in job.periods]
         return super().build(jobs)
 
     def gate(self, jobs):

@@ -59,11 +59,11 @@ def test_tables_that_are_empty_or_whose_removal_is_accepted_serve_no_rows(shelf,
 
 
 def test_a_new_registry_that_reuses_ids_is_not_taken_for_the_old(shelf, target, reader):
-    shelf.publish("orders", MAY_1, ids(1), build_id=1, run_id="same")
+    shelf.publish("orders", MAY_1, ids(1), id=1, run_id="same")
     shelf.load(target)
     shelf.history.clear()
 
-    shelf.publish("orders", MAY_1, ids(2), build_id=1, run_id="same")
+    shelf.publish("orders", MAY_1, ids(2), id=1, run_id="same")
     shelf.load(target)
 
     assert reader.ids("orders") == [2]

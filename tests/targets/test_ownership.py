@@ -10,7 +10,7 @@ import pytest
 from partita.core.errors import PartitaError
 from partita.core.request import Command
 from partita.engine.executor import LocalExecutor
-from partita.inspect.status import plan
+from partita.inspect.plan import plan
 from partita.maintenance.adopt import adopt
 from partita.maintenance.gc import collect
 from tests.support.project import Project, failed
@@ -86,13 +86,13 @@ def test_a_copy_that_missed_a_rollback_is_refused_until_it_adopts_the_target(pro
     copy = copy_of(project)
     project.rollback()
 
-    for command in (copy.run, copy.rollback, copy.reprocess, lambda: collect(copy.folder)):
+    for command in (copy.run, copy.rollback, copy.reprocess, lambda: collect(copy.location)):
         with pytest.raises(PartitaError, match="partita adopt"):
             command()
     assert shared.ids("orders") == [1, 2]
 
-    assert len(adopt(copy.folder)) == 1
-    assert adopt(copy.folder) == []
+    assert len(adopt(copy.location)) == 1
+    assert adopt(copy.location) == []
     assert failed(correct(copy, 4)) == {}
     assert shared.ids("orders") == [1, 4]
     with pytest.raises(PartitaError, match="partita adopt"):
@@ -126,12 +126,12 @@ def test_a_copy_of_the_registry_is_refused_a_store_that_has_moved_on(project, st
     copy = copy_of(project)
     correct(project, 3)
 
-    for command in (lambda: collect(copy.folder, keep_days=0), copy.run, lambda: copy.skip("orders", MAY_1)):
+    for command in (lambda: collect(copy.location, keep_days=0), copy.run, lambda: copy.skip("orders", MAY_1)):
         with pytest.raises(PartitaError, match="partita adopt"):
             command()
 
-    adopt(copy.folder)
-    assert collect(copy.folder)["bytes"] == 0
+    adopt(copy.location)
+    assert collect(copy.location)["bytes"] == 0
     assert project.query("select id from orders order by 1") == [(1,), (3,)]
     assert failed(correct(copy, 4)) == {}
 
@@ -142,7 +142,7 @@ def test_gc_is_refused_what_another_registry_has_stored_and_not_published(projec
     assert failed(correct(project, "oops"))
 
     with pytest.raises(PartitaError, match="partita adopt"):
-        collect(copy.folder, keep_days=0)
+        collect(copy.location, keep_days=0)
 
 
 def test_a_dry_run_in_a_copy_does_not_take_the_store(project, store):
@@ -174,7 +174,7 @@ def test_gc_frees_a_file_that_the_registry_does_not_know_only_when_it_is_old(pro
     young, old = (project.write(f".partita/store/builds/orders/{name}.parquet", name) for name in ("young", "old"))
     os.utime(old, (time.time() - 31 * 86400,) * 2)
 
-    collect(project.folder)
+    collect(project.location)
 
     assert (young.exists(), old.exists()) == (True, False)
 
@@ -187,5 +187,5 @@ def test_a_fresh_clone_is_refused_a_parquet_target_on_s3(project, s3_url):
     with pytest.raises(PartitaError, match="partita adopt"):
         clone.run(MAY_2)
 
-    adopt(clone.folder)
+    adopt(clone.location)
     assert failed(clone.run()) == {}

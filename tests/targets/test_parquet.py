@@ -8,8 +8,8 @@ import pandas
 import pyarrow.dataset
 import pytest
 
+from partita.core.checks import CheckResult
 from partita.core.errors import PartitaError
-from partita.core.records import CheckResult
 from partita.storage.durable import sha256_of
 from tests.support.shelf import MAY_1, MAY_2, MAY_3, Shelf, ids
 

@@ -4,8 +4,8 @@ import pytest
 
 from partita.core.errors import PartitaError
 from partita.core.request import Command
-from partita.engine.run import preview
-from partita.inspect.status import plan
+from partita.engine.idle import outcome_if_idle
+from partita.inspect.plan import plan
 from partita.maintenance.gc import collect
 from tests.support.project import failed
 from tests.support.shelf import MAY_1, query
@@ -35,9 +35,9 @@ def test_a_table_that_leaves_keeps_its_rows_until_that_is_accepted(project, read
 
     for number in (2, 3):
         project.write(f"data/{MAY_1}.csv", f"id\n{number}\n")
-        collect(project.folder, keep_days=0)
+        collect(project.location, keep_days=0)
         assert advice(project.run())
-    assert advice(preview(project.folder, project.request(Command.RUN)))
+    assert advice(outcome_if_idle(project.location, project.request(Command.RUN)))
     assert (reader.ids("orders"), reader.ids("old")) == ([3], [1])
 
     project.accept("old")

@@ -2,19 +2,21 @@
 
 import textwrap
 from datetime import date
+from pathlib import Path
 
+from partita.core.build import Build, BuildFile, Failed, Input
 from partita.core.partition import Partition
-from partita.core.records import BuildFile, Built, Failed
 from partita.core.schema import unite
 from partita.core.sql import literal
-from partita.jobs import BuildSpec, ExecutionContext, Input, Piece
+from partita.jobs import BuildSpec
 from partita.pipeline.settings import ModelSettings
 from partita.pipeline.spec import Kind, PythonCode, PythonModule, SqlCode, Table
 from partita.storage.durable import sha256_of
-from partita.storage.session import open_session
+from partita.storage.session import ExecutionContext, open_session
 from partita.storage.slices import select_seen
 from partita.storage.store import Store, build_key
 from partita.transforms.kinds import transform
+from tests.support.project import as_period
 
 
 def may(day):
@@ -53,11 +55,11 @@ def keyed_model(kind, **settings):
 
 
 def seen(table, *pieces):
-    return Input(table, pieces[0].day is not None, pieces, unite(piece.file.columns for piece in pieces))
+    return Input(table, pieces[0].period is not None, pieces, unite(piece.file.columns for piece in pieces))
 
 
 def as_of(table, built):
-    return Input(table, False, (Piece(None, built.file),), built.file.columns, keyed=built)
+    return Input(table, False, (built,), built.file.columns, is_sliced=True)
 
 
 class Bench:
@@ -70,15 +72,17 @@ class Bench:
             yield cls(workbench)
 
     def keep(self, written):
-        sha256 = sha256_of(written.path)
+        sha256 = sha256_of(Path(written.key))
         key = build_key(Partition("any", None), sha256)
         # A plain rename: these tests need no flush to disk.
         (self.workbench.store.folder / key).parent.mkdir(parents=True, exist_ok=True)
-        written.path.rename(self.workbench.store.folder / key)
+        Path(written.key).rename(self.workbench.store.folder / key)
         return BuildFile(key, sha256, written.rows, written.columns)
 
     def selected(self, day, select, set_aside=0):
-        return Piece(day, self.keep(self.workbench.write(select)), set_aside)
+        return Build(
+            as_period(day), self.keep(self.workbench.write(select).as_build_file()), incomplete=bool(set_aside)
+        )
 
     def piece(self, day, columns, rows, set_aside=0):
         """`columns` reads like "id int, tier text"."""
@@ -96,12 +100,10 @@ class Bench:
     def _store(self, result):
         if isinstance(result, Failed):
             return result
-        companion = result.companion and self.keep(result.companion)
-        file = self.keep(result.written)
-        return Built(result.day, file, result.rows_in, result.rows_dropped, 0, companion, result.timeline, result.notes)
+        return result._replace(file=self.keep(result.file)).with_side_files(self.keep)
 
     def build(self, table, day, *inputs, base=None):
-        [result] = self.build_days(table, [BuildSpec(day, inputs=inputs, base=base)])
+        [result] = self.build_days(table, [BuildSpec(as_period(day), inputs=inputs, base=base)])
         return result
 
     def build_keyed(self, table, pieces, base=None):
@@ -120,7 +122,7 @@ class Bench:
         return self._fetch(f"FROM read_parquet({literal(self.workbench.store.local(built.file.key))})", fields)
 
     def rows_as_of(self, built, day, fields="*"):
-        return self._fetch(select_seen(self.workbench.store, as_of("any", built), day), fields)
+        return self._fetch(select_seen(self.workbench.store, as_of("any", built), as_period(day)), fields)
 
     def _fetch(self, select, fields):
         return self.workbench.db.execute(f"SELECT {fields} FROM ({select}) ORDER BY ALL").fetchall()

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from partita.core.records import Failed
+from partita.core.build import Failed
 from tests.transforms import reference
 from tests.transforms.bench import keyed_model, may
 from tests.transforms.reference import COLUMNS, Row

@@ -4,6 +4,7 @@ from decimal import Decimal
 import pandas as pd
 import pytest
 
+from partita.core.period import Period
 from partita.core.schema import Column
 from partita.jobs import BuildSpec
 from tests.transforms.bench import may, python_model, seen
@@ -156,7 +157,7 @@ def test_a_model_that_changes_an_input_harms_no_other_day(bench):
     rates = seen("rates", bench.piece(None, "rate double, since date", [(1, may(1))]))
     model = python_model("def model(rates):\n    rates.loc[0, 'rate'] += 1\n    return rates", ["rates"])
 
-    built = bench.build_days(model, [BuildSpec(may(n), inputs=(rates,)) for n in (1, 2, 3)])
+    built = bench.build_days(model, [BuildSpec(Period(may(n)), inputs=(rates,)) for n in (1, 2, 3)])
 
     assert [bench.rows(day) for day in built] == [[(2, date(2025, 5, 1))]] * 3
 
@@ -208,6 +209,8 @@ def test_pandas_is_unchanged_outside_a_models_call(bench):
 
 
 def test_a_module_that_cannot_load_fails_every_day(bench):
-    failures = bench.build_days(python_model("x = 1\n1 / 0", []), [BuildSpec(may(1)), BuildSpec(may(2))])
+    failures = bench.build_days(
+        python_model("x = 1\n1 / 0", []), [BuildSpec(Period(may(1))), BuildSpec(Period(may(2)))]
+    )
 
     assert [failure.error.split(": ")[:2] for failure in failures] == [["models/out.py:2", "ZeroDivisionError"]] * 2

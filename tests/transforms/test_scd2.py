@@ -21,7 +21,7 @@ def test_c11_null_equals_null_and_differs_from_a_value(bench):
     built = bench.build_keyed(history(), days(bench, [(7, None)], [(7, None)], [(7, "gold")]))
 
     assert bench.rows(built, f"{SPANS}, is_current") == [(may(1), may(3), None, False), (may(3), OPEN, "gold", True)]
-    assert (built.notes["changes_applied"], built.notes["changes_skipped"]) == (2, 1)
+    assert (built.keyed.changes_applied, built.keyed.changes_skipped) == (2, 1)
 
 
 def test_c13_an_absent_key_closes_once_and_returns_as_a_new_version(bench):

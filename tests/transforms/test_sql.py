@@ -5,8 +5,10 @@ from decimal import Decimal
 import duckdb
 import pytest
 
+from partita.core.build import Input
+from partita.core.period import Period
 from partita.core.schema import Column
-from partita.jobs import BuildSpec, Input
+from partita.jobs import BuildSpec
 from partita.pipeline.spec import Kind
 from partita.transforms.failures import explain_failure
 from tests.transforms.bench import Bench, may, seen, sql_model
@@ -20,7 +22,7 @@ def test_each_day_sees_its_own_rows_and_whole_tables_whole(bench):
     rates = seen("rates", bench.piece(None, "qty int, rate int", [(n, 2) for n in range(1, 10)]))
     model = sql_model("select $date as day, qty * rate as amount from orders join rates using (qty) -- the end")
 
-    built = bench.build_days(model, [BuildSpec(may(n), inputs=(orders(bench, n), rates)) for n in (1, 2, 3)])
+    built = bench.build_days(model, [BuildSpec(Period(may(n)), inputs=(orders(bench, n), rates)) for n in (1, 2, 3)])
 
     assert [bench.rows(day) for day in built] == [[(may(1), 2)], [(may(2), 4)], [(may(3), 6)]]
     assert [(day.rows_in, day.rows_dropped) for day in built] == [(2, 1)] * 3
@@ -57,7 +59,7 @@ def test_the_day_is_a_date_and_text_that_spells_it_stays_text(bench):
     ],
 )
 def test_the_day_works_in_every_form_of_select(bench, text):
-    built = bench.build_days(sql_model(text), [BuildSpec(may(n), inputs=(orders(bench, n),)) for n in (1, 2)])
+    built = bench.build_days(sql_model(text), [BuildSpec(Period(may(n)), inputs=(orders(bench, n),)) for n in (1, 2)])
 
     assert [bench.rows(day) for day in built] == [[(may(1),)], [(may(2),)]]
 
@@ -74,7 +76,7 @@ def test_partition_is_visible_only_when_named_and_never_written(bench):
 def test_a_pivot_has_the_columns_of_each_days_data(bench):
     model = sql_model("pivot (select 'é$date' as k, qty from orders where day = $date) on qty using count(*)")
 
-    first, second = bench.build_days(model, [BuildSpec(may(n), inputs=(orders(bench, n),)) for n in (1, 2)])
+    first, second = bench.build_days(model, [BuildSpec(Period(may(n)), inputs=(orders(bench, n),)) for n in (1, 2)])
 
     assert [[name for name, _ in day.file.columns] for day in (first, second)] == [["k", "1", "10"], ["k", "10", "2"]]
     assert bench.rows(second) == [("é$date", 1, 1)]
@@ -84,7 +86,8 @@ def test_days_of_one_job_may_differ_in_their_columns(bench):
     wider = seen("orders", bench.piece(may(2), "day date, qty bigint, note text", [(may(2), 1, "x")]))
 
     built = bench.build_days(
-        sql_model("from orders"), [BuildSpec(may(1), inputs=(orders(bench, 1),)), BuildSpec(may(2), inputs=(wider,))]
+        sql_model("from orders"),
+        [BuildSpec(Period(may(1)), inputs=(orders(bench, 1),)), BuildSpec(Period(may(2)), inputs=(wider,))],
     )
 
     assert built[1].file.columns == wider.columns
@@ -96,7 +99,7 @@ def test_lookback_lets_a_window_see_earlier_days_and_keeps_only_the_day(bench):
     built = bench.build(sql_model(text, lookback=2, date_column="day"), may(3), orders(bench, 1, 2, 3))
 
     assert bench.rows(built) == [(may(3), 36)]
-    assert (built.rows_in, built.notes) == (2, {})
+    assert (built.rows_in, built.warnings) == (2, ())
 
 
 def test_a_time_with_an_offset_belongs_to_its_day_in_the_pipelines_zone(bench):
@@ -167,7 +170,9 @@ def test_a_bad_model_fails_with_its_file_and_cause(bench, text, settings, expect
 def test_a_day_with_bad_data_fails_alone(bench):
     model = sql_model("select 10 // (qty - 2) as n from orders")
 
-    first, second, third = bench.build_days(model, [BuildSpec(may(n), inputs=(orders(bench, n),)) for n in (1, 2, 3)])
+    first, second, third = bench.build_days(
+        model, [BuildSpec(Period(may(n)), inputs=(orders(bench, n),)) for n in (1, 2, 3)]
+    )
 
     assert "zero" in second.error
     assert (bench.rows(first), bench.rows(third)) == ([(-10,), (1,)], [(1,), (10,)])

@@ -4,6 +4,7 @@ from itertools import permutations
 
 import pytest
 
+from partita.core.period import Period
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Kind, Table
 from tests.transforms.bench import as_of, keyed_model, may, seen, sql_model
@@ -52,7 +53,7 @@ def test_identical_duplicates_are_skipped_and_counted(bench):
     built = bench.build_keyed(BY_DAY, days(bench, ORDER, [(7, 1, "open")] * 2, [(7, 1, "open"), (8, 1, "open")]))
 
     assert bench.rows(built, "id") == [(7,), (8,)]
-    assert (built.notes["changes_applied"], built.notes["changes_skipped"]) == (2, 2)
+    assert (built.keyed.changes_applied, built.keyed.changes_skipped) == (2, 2)
 
 
 def test_a_new_column_or_a_wider_type_leaves_earlier_days_as_they_stood(bench):
@@ -67,7 +68,7 @@ def test_a_new_column_or_a_wider_type_leaves_earlier_days_as_they_stood(bench):
 
     assert after.timeline[:1] == before.timeline
     assert (added.timeline, added.file.columns) == (after.timeline, after.file.columns)
-    assert added.notes["changes_applied"] == 1
+    assert added.keyed.changes_applied == 1
     assert bench.rows(added, "id, price, note") == [(7, Decimal("0.5"), None), (8, 0, None), (9, 1, "x")]
 
 
@@ -79,7 +80,7 @@ def test_the_same_digits_in_another_type_are_a_change_for_readers(bench):
 
 def test_a_partitioned_model_sees_the_table_as_it_stood_on_its_day(bench):
     built = bench.build_keyed(BY_DAY, days(bench, ORDER, [(7, 1, "open")], [], [(7, 2, "paid"), (8, 1, "open")]))
-    reads = [BuildSpec(may(n), inputs=(as_of("orders", built),)) for n in (1, 2, 3)]
+    reads = [BuildSpec(Period(may(n)), inputs=(as_of("orders", built),)) for n in (1, 2, 3)]
 
     facts = bench.build_days(sql_model("from orders"), reads)
 
@@ -98,7 +99,9 @@ def test_a_dated_upsert_files_each_row_under_its_own_day_in_the_pipelines_zone(b
 
     after = bench.build_keyed(DATED, [returned], before)
     whole = as_of("out.all", after)
-    split = bench.build_days(Table("out", Kind.SPLIT, True), [BuildSpec(may(n), inputs=(whole,)) for n in (1, 2, 3)])
+    split = bench.build_days(
+        Table("out", Kind.SPLIT, True), [BuildSpec(Period(may(n)), inputs=(whole,)) for n in (1, 2, 3)]
+    )
 
     assert [bench.rows(day, "id, status") for day in split] == [[(1, "returned")], [(2, "paid")], []]
     assert [old == new for old, new in zip(before.timeline, after.timeline, strict=True)] == [False, True]
@@ -122,7 +125,7 @@ def test_bad_data_or_settings_are_refused_with_their_cause(bench, model, columns
 
 
 def test_a_feed_whose_days_were_all_skipped_gives_an_empty_table(bench):
-    nothing = replace(seen("feed", *days(bench, ORDER, [])), pieces=())
+    nothing = replace(seen("feed", *days(bench, ORDER, [])), builds=())
 
     built = bench.build(BY_DAY, None, nothing)
 

@@ -11,6 +11,7 @@ from partita.cli import options
 from partita.cli.options import HERE, AsJson, End, Folder, OneDay, Select, Start, TableDay, TableName
 from partita.cli.output import answer, complain, stdout_reserved
 from partita.cli.progress import watching
+from partita.core.location import Location
 from partita.core.request import Command
 from partita.reports import maintenance, problems
 
@@ -102,7 +103,7 @@ def _decide(decision: str, table: str, day: str | None, reason: str, folder: Pat
 
     partition = Partition(*options.parse_partition(table, day))
     with watching(as_json) as observer:
-        message = overrides.decide(decision, folder, partition, reason, observer=observer)
+        message = overrides.decide(decision, Location(folder), partition, reason, observer=observer)
     answer(as_json, {**partition.to_json(), "decision": decision, "reason": reason, "message": message}, [message])
 
 
@@ -128,7 +129,7 @@ def verify(
     from partita.workspace.workspace import open_workspace
 
     request = options.make_request(Command.CHECK, day, start, end, select)
-    with watching(as_json) as observer, open_workspace(folder) as workspace:
+    with watching(as_json) as observer, open_workspace(Location(folder)) as workspace:
         found = verify.verify(workspace, request, recompute, observer)
     complain(maintenance.damage_lines(found))
     passed = not found["problems"]
@@ -147,7 +148,7 @@ def adopt(folder: Folder = HERE, as_json: AsJson = False) -> None:
     from partita.maintenance import adopt
 
     with watching(as_json) as observer:
-        adopted = adopt.adopt(folder, observer)
+        adopted = adopt.adopt(Location(folder), observer)
     lines = [f"Adopted {name}." for name in adopted] or ["Nothing to adopt: the store and targets are this registry's."]
     answer(as_json, {"adopted": adopted}, lines)
 
@@ -172,6 +173,8 @@ def gc(
     from partita.maintenance.gc import DEFAULT_KEEP_DAYS, collect
 
     with watching(as_json) as observer:
-        freed = collect(folder, DEFAULT_KEEP_DAYS if keep_days is None else keep_days, dry_run, observer=observer)
+        freed = collect(
+            Location(folder), DEFAULT_KEEP_DAYS if keep_days is None else keep_days, dry_run, observer=observer
+        )
     complain(problems.warning_lines(freed["warnings"]))
     answer(as_json, freed, maintenance.collection_lines(freed))

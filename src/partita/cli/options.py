@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from partita.core.errors import UsageError
+from partita.core.period import PartitionKey, Period
 from partita.core.request import Command, Request
 
 HERE = Path()
@@ -46,11 +47,12 @@ def parse_day(text: str | None, where: str) -> date | None:
     raise UsageError(f"{text!r} is not a day", "Write it as YYYY-MM-DD, such as 2026-01-10.", where)
 
 
-def parse_partition(table: str, day: str | None) -> tuple[str, date | None]:
+def parse_partition(table: str, day: str | None) -> tuple[str, PartitionKey]:
     """Also takes TABLE/DATE, which is how messages name a partition."""
     if day is None and "/" in table:
         table, _, day = table.partition("/")
-    return table, parse_day(day, "DATE")
+    parsed = parse_day(day, "DATE")
+    return table, Period(parsed) if parsed else None
 
 
 def make_request(

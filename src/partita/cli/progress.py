@@ -11,7 +11,7 @@ from partita.reports.text import printable
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from partita.engine.executor import Observer
+    from partita.core.observer import Observer
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from partita.cli import options
 from partita.cli.options import HERE, AsJson, End, Folder, OneDay, Select, Start, TableDay, TableName
 from partita.cli.output import answer, complain, stream
 from partita.core.errors import UsageError, suggest
+from partita.core.location import Location
 from partita.core.request import Command
 from partita.reports import problems
 
@@ -38,13 +39,13 @@ def plan(
     Example:
       partita plan --select daily_sales+
     """
-    from partita.inspect import status
+    from partita.inspect.plan import plan
     from partita.reports.status import plan_lines
     from partita.workspace.workspace import open_workspace
 
     request = options.make_request(Command.BACKFILL if start and end else Command.RUN, day, start, end, select)
-    with open_workspace(folder) as workspace:
-        planned = status.plan(workspace, request)
+    with open_workspace(Location(folder)) as workspace:
+        planned = plan(workspace, request)
     complain(problems.warning_lines(planned["warnings"]))
     answer(as_json, {"pipeline": workspace.pipeline.name, **planned}, plan_lines(planned))
 
@@ -67,15 +68,16 @@ def status(
       partita status
       partita status --fail-on failed,missing --json
     """
-    from partita.inspect import status
+    from partita.inspect.status import status_rows
     from partita.planning.selection import select_tables
     from partita.reports.status import alarm_lines, status_lines
+    from partita.workspace.state import read_state
     from partita.workspace.workspace import open_workspace
 
     watched = _parse_states(fail_on or [])
-    with open_workspace(folder) as workspace:
+    with open_workspace(Location(folder)) as workspace:
         tables = select_tables(workspace.pipeline, options.parse_select(select))
-        rows = [row for row in status.status(workspace) if row["table"] in tables]
+        rows = [row for row in status_rows(read_state(workspace)) if row["table"] in tables]
     alarming, name = [row for row in rows if row["state"] in watched], workspace.pipeline.name
     complain(alarm_lines(alarming))
     answer(as_json, {"pipeline": name, "partitions": rows}, status_lines(name, rows), failed=bool(alarming))
@@ -107,7 +109,7 @@ def history(
     from partita.reports.history import history_lines
     from partita.workspace.workspace import open_workspace
 
-    with open_workspace(folder) as workspace:
+    with open_workspace(Location(folder)) as workspace:
         past = read_history(workspace.registry, limit or (None if as_json else _RUNS_SHOWN))
     answer(as_json, past, history_lines(past, workspace.pipeline.timezone))
 
@@ -127,7 +129,7 @@ def explain(table: TableName, day: TableDay = None, folder: Folder = HERE, as_js
     from partita.workspace.workspace import open_workspace
 
     asked = options.parse_partition(table, day)
-    with open_workspace(folder) as workspace:
+    with open_workspace(Location(folder)) as workspace:
         explanation = explain.explain(workspace, *asked)
     answer(as_json, explanation, explanation_lines(explanation, workspace.pipeline.timezone))
 
@@ -161,7 +163,7 @@ def query(
         raise UsageError("--json and --format csv ask for different things", "Give one of them.")
     if as_of == "":
         raise UsageError("it names no run", "`partita history` lists the runs and their ids.", "--as-of")
-    with open_workspace(folder) as workspace, open_published(workspace, sql, as_of) as relation:
+    with open_workspace(Location(folder)) as workspace, open_published(workspace, sql, as_of) as relation:
         if as_json:
             stream(query_output.as_json_object(relation))
         elif form is Format.CSV:
@@ -188,6 +190,6 @@ def report(
     from partita.reports.html.write import write_report
     from partita.workspace.workspace import open_workspace
 
-    with open_workspace(folder) as workspace:
+    with open_workspace(Location(folder)) as workspace:
         write_report(workspace, output)
     answer(as_json, {"output": str(output.absolute())}, [f"Wrote {output.absolute()}"])

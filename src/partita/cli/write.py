@@ -9,6 +9,7 @@ from partita.cli.options import HERE, AsJson, Atomic, End, Folder, OneDay, Selec
 from partita.cli.output import answer, complain, say
 from partita.cli.progress import watching
 from partita.core.errors import UsageError
+from partita.core.location import Location
 from partita.core.request import Command, Request
 from partita.reports import outcome as outcomes
 from partita.reports import problems
@@ -114,7 +115,7 @@ def check(
 
     request = make_request(Command.CHECK, day, start, end, select)
     with watching(as_json) as observer:
-        report = run.check(folder, request, observer)
+        report = run.check(Location(folder), request, observer)
     complain([*problems.warning_lines(report["warnings"]), *problems.failure_lines(report["failed"])])
     answer(as_json, report, outcomes.quality_lines(report), failed=not report["passed"])
 

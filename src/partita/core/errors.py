@@ -3,6 +3,7 @@
 import difflib
 import errno
 import os
+import traceback
 from collections.abc import Iterable
 
 from partita.core.redaction import redact
@@ -45,6 +46,12 @@ def is_transient(error: BaseException) -> bool:
 def explain_disk_fault(error: OSError, where: str = "") -> PartitaError:
     remedy = "Check that the disk has space and that the folder is writable, then run the command again."
     return PartitaError(os.strerror(error.errno) if error.errno else str(error), remedy, str(error.filename or where))
+
+
+def explain_bug(error: Exception) -> PartitaError:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    cause = f"unexpected {type(error).__name__}: {error} ({os.path.basename(place.filename)}:{place.lineno})"
+    return PartitaError(cause, "This is a fault in partita. Please report it, with the input.")
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

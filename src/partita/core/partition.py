@@ -1,80 +1,51 @@
-"""The unit of work, and all arithmetic on days."""
+"""The unit of work, and how users see it named."""
 
-from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
-from typing import NamedTuple
-from zoneinfo import ZoneInfo
+from collections.abc import Iterable
+from typing import NamedTuple, TypedDict
 
-from partita.core import limits
-from partita.core.errors import UsageError
+from partita.core.period import PartitionKey, describe_periods, key_text
 
-Day = date | None
-"""A calendar day of the pipeline's time zone, or None for a whole table."""
+_INTERNAL_SUFFIX = ".all"
+
+
+class Entry(TypedDict):
+    """A partition in JSON."""
+
+    table: str
+    partition: str | None
 
 
 class Partition(NamedTuple):
-    """One table on one day, or a whole table."""
+    """One period of a table, or an unpartitioned table."""
 
     table: str
-    day: Day
+    period: PartitionKey
 
     def __str__(self) -> str:
-        return f"{self.table}/{self.day}" if self.day else self.table
+        return f"{public_name(self.table)}/{self.period}" if self.period else public_name(self.table)
 
-    def to_json(self) -> dict[str, str | None]:
-        return {"table": self.table, "partition": self.day.isoformat() if self.day else None}
+    @property
+    def arguments(self) -> str:
+        """As a command takes it."""
+        return str(self).replace("/", " ")
 
-    @staticmethod
-    def shift(day: date, days: int) -> date:
-        return day + timedelta(days)
+    def to_json(self) -> Entry:
+        return {"table": public_name(self.table), "partition": key_text(self.period)}
 
-    @staticmethod
-    def distance(first_day: date, last_day: date) -> int:
-        return (last_day - first_day).days
 
-    @staticmethod
-    def days(first_day: date, last_day: date) -> list[date]:
-        """Both ends included; empty if the last is before the first."""
-        if (last_day - first_day).days >= limits.RANGE_DAYS:
-            raise UsageError(
-                f"{first_day} to {last_day} is longer than the limit of {limits.RANGE_DAYS:,} days",
-                "Check the years, or choose a shorter range.",
-            )
-        return [date.fromordinal(n) for n in range(first_day.toordinal(), last_day.toordinal() + 1)]
+def internal_name(table: str) -> str:
+    """The name of the table in which a partitioned upsert keeps all its rows, before they are split by period."""
+    return table + _INTERNAL_SUFFIX
 
-    @staticmethod
-    def days_before(day: date, count: int) -> list[date]:
-        return [date.fromordinal(n) for n in range(max(1, day.toordinal() - count), day.toordinal())]
 
-    @staticmethod
-    def last_complete_day(moment: datetime, zone: str) -> date:
-        return moment.astimezone(ZoneInfo(zone)).date() - timedelta(1)
+def public_name(table: str) -> str:
+    return table.removesuffix(_INTERNAL_SUFFIX)
 
-    @staticmethod
-    def bounds(day: date, zone: str) -> tuple[datetime, datetime]:
-        """The day's first instant and the next day's, which are 23 to 25 hours apart."""
-        info = ZoneInfo(zone)
-        return datetime.combine(day, time.min, info), datetime.combine(day + timedelta(1), time.min, info)
 
-    @staticmethod
-    def span(days: Sequence[Day]) -> str:
-        """From the first to the last of sorted days, such as `2025-03-01..03-31`; empty for a whole table."""
-        first, last = days[0], days[-1]
-        if first is None or last is None:
-            return ""
-        if first == last:
-            return str(first)
-        return f"{first}..{last:%m-%d}" if first.year == last.year else f"{first}..{last}"
+def is_public(table: str) -> bool:
+    return not table.endswith(_INTERNAL_SUFFIX)
 
-    @staticmethod
-    def describe(days: Sequence[date], most: int = 4) -> str:
-        """Sorted days as a short list of unbroken spans."""
-        spans: list[list[date]] = []
-        for day in days:
-            if spans and (day - spans[-1][-1]).days == 1:
-                spans[-1].append(day)
-            else:
-                spans.append([day])
-        text = ", ".join(Partition.span(span) for span in spans[:most])
-        rest = sum(len(span) for span in spans[most:])
-        return f"{text} and {rest:,} more" if rest else text
+
+def describe_partitions(table: str, keys: Iterable[PartitionKey]) -> str:
+    """Such as `orders 2025-03-01..03-31, 2025-04-02`."""
+    return f"{public_name(table)} {describe_periods(sorted(filter(None, keys)), most=12)}".strip()

@@ -1,93 +1,92 @@
-"""One build job, wherever it runs: make each day's rows, and keep them unless they are already published."""
+"""Gets a build for each partition, by reusing an earlier one or running a job, and records it."""
 
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from partita.core.partition import Partition
-from partita.core.records import BuildFile, Built, Failed
-from partita.engine.same_rows import same_rows
+from partita.core.build import Build, Failed
+from partita.core.errors import PartitaError
+from partita.core.period import PartitionKey
+from partita.core.snapshot import Failure, Stage
+from partita.engine.builder import Builder
+from partita.engine.context import Run
+from partita.engine.executor import threads_per_job
+from partita.engine.reuse import reusable_builds
 from partita.jobs import BuildJob, BuildSpec
-from partita.pipeline.spec import Kind, Table
-from partita.storage.durable import sha256_of
-from partita.storage.session import DuckDBSession, Produced, ScratchFile, open_session
-from partita.storage.store import Put, build_key, putting_meanwhile
+from partita.planning.dependencies import Read
+from partita.planning.status import PartitionStatus
+from partita.planning.work import Work
+from partita.registry.writer import Lineage
 
 
-def build_days(job: BuildJob) -> list[Built | Failed]:
-    with open_session(job.context) as session, putting_meanwhile(session.store) as put:
-        reused = {item.day: built for item in job.days if (built := _reuse(job.table, item, session))}
-        fresh = [item for item in job.days if item.day not in reused]
-        made = {result.day: result for result in _make(job.table, fresh, session, put)} if fresh else {}
-    return [reused.get(item.day) or made[item.day] for item in job.days]
+@dataclass
+class BuildResults:
+    builds: list[Build] = field(default_factory=list)
+    failures: dict[PartitionKey, Failure] = field(default_factory=dict)
+    reused: dict[PartitionKey, Build] = field(default_factory=dict)
+    """The earlier builds whose files were taken."""
 
 
-def produce(table: Table, days: Sequence[BuildSpec], session: DuckDBSession) -> Iterator[Produced | Failed]:
-    if table.source:
-        from partita.sources.read import read
-
-        return read(table, days, session)
-    from partita.transforms.kinds import transform
-
-    return transform(table, days, session)
-
-
-def _make(table: Table, days: Sequence[BuildSpec], session: DuckDBSession, put: Put) -> Iterator[Built | Failed]:
-    started = time.perf_counter()
-    for item, result in zip(days, produce(table, days, session), strict=True):
-        if isinstance(result, Failed):
-            yield result
-        else:
-            partition = Partition(table.name, item.day)
-            file = _keep(table, partition, result.written, item.published, session, put)
-            companion = _keep(table, partition, result.companion, None, session, put) if result.companion else None
-            sizes = result.rows_in, result.rows_dropped, round(time.perf_counter() - started, 4)
-            yield Built(item.day, file, *sizes, companion, result.timeline, result.notes)
-        started = time.perf_counter()
-
-
-def _keep(
-    table: Table,
-    partition: Partition,
-    written: ScratchFile,
-    published: BuildFile | None,
-    session: DuckDBSession,
-    put: Put,
-) -> BuildFile:
-    sha256 = sha256_of(written.path)
-    file = BuildFile(build_key(partition, sha256), sha256, written.rows, written.columns)
-    if published and _can_stand_for(table, published, file, str(written.path), session):
-        written.path.unlink()
-        return published
-    put(written.path, file.key)
-    return file
+def build_partitions(builder: Builder, work: Sequence[Work], run: Run) -> BuildResults:
+    table, results = builder.table, BuildResults()
+    if not work:
+        return results
+    statuses = {each.period: each.status for each in work}
+    run.writer.add_version(table.name, builder.state.table(table.name).version, table.digest, table.definition)
+    incremental, specs = not run.scope.request.full_refresh, list[BuildSpec]()
+    for period, status in statuses.items():
+        try:
+            _refuse_rejected_code(builder, run)
+            specs.append(builder.spec(period, status, incremental))
+        except PartitaError as error:
+            results.failures[period] = run.failure(table, status.wanted, Stage.BUILD, str(error))
+    if incremental:
+        results.reused = reusable_builds(table, {spec.period: statuses[spec.period] for spec in specs}, run.workspace)
+        results.builds += _record(builder, list(results.reused.values()), statuses, run)
+    specs = [spec for spec in specs if spec.period not in results.reused]
+    chunks = builder.chunks(specs, run.executor.workers)
+    context = replace(builder.context, threads=threads_per_job(len(chunks), run.executor.workers))
+    answers = run.executor.build([BuildJob(context, table, chunk) for chunk in chunks]) if chunks else iter(())
+    for answer in run.with_progress(f"{table.kind.step} {table.public_name}", answers, len(specs)):
+        results.builds += _record(builder, [each for each in answer if isinstance(each, Build)], statuses, run)
+        for failed in (each for each in answer if isinstance(each, Failed)):
+            status = statuses[failed.period]
+            run.log.damaged.update(failed.damaged)
+            cause = failed.error if failed.damaged else builder.explain(failed.error, status)
+            results.failures[failed.period] = run.failure(table, status.wanted, Stage.BUILD, cause)
+    return results
 
 
-def _reuse(table: Table, item: BuildSpec, session: DuckDBSession) -> Built | None:
-    built = item.leftover
-    if built is None or not all(_is_intact(file, session) for file in (built.file, built.companion) if file):
-        return None
-    if item.published and _can_stand_for(
-        table, item.published, built.file, session.store.local(built.file.key), session
-    ):
-        return replace(built, file=item.published)
-    return built
+def _refuse_rejected_code(builder: Builder, run: Run) -> None:
+    table, snapshot = builder.table, builder.state.table(builder.table.name)
+    if snapshot.rejected_by and not run.scope.allows_rejected_code(table.name):
+        raise PartitaError(
+            f"its code, {snapshot.version}, was rejected by the rollback {snapshot.rejected_by}",
+            f"Revert or fix the code, or publish it after all with `partita reprocess --select {table.public_name}+`.",
+        )
 
 
-def _can_stand_for(table: Table, published: BuildFile, new: BuildFile, new_path: str, session: DuckDBSession) -> bool:
-    if (published.rows, published.columns) != (new.rows, new.columns) or not _is_intact(published, session):
-        return False
-    if published.sha256 == new.sha256:
-        return True
-    return same_rows(
-        session.db, session.store.local(published.key), new_path, new.columns, rounds_its_own_floats(table)
+def _record(
+    builder: Builder, builds: Sequence[Build], statuses: Mapping[PartitionKey, PartitionStatus], run: Run
+) -> list[Build]:
+    records = []
+    for build in builds:
+        status = statuses[build.period]
+        build = builder.complete(build._replace(fingerprint=status.wanted), status)
+        builder.report(build, run.log)
+        records.append((build, [_lineage(read) for read in status.inputs.reads]))
+    return run.writer.add_builds(builder.table.name, records) if records else []
+
+
+def _lineage(read: Read) -> Lineage:
+    builds = read.builds
+    return Lineage(
+        table_name=read.table,
+        role=read.dependency.role,
+        first_day=builds[0].period if builds else None,
+        last_day=builds[-1].period if builds else None,
+        partitions=len(builds),
+        absent=len(read.gaps),
+        rows=sum(build.file.rows for build in builds),
+        digest=read.digest,
+        input_build_id=builds[0].id if len(builds) == 1 else None,
     )
-
-
-def rounds_its_own_floats(table: Table) -> bool:
-    """Only a model's arithmetic can differ from one run to the next. A delivered float is data, to the last bit."""
-    return table.kind in (Kind.FULL, Kind.PARTITIONED)
-
-
-def _is_intact(file: BuildFile, session: DuckDBSession) -> bool:
-    return session.store.sha256(file.key) == file.sha256 and session.store.is_intact(file.key)

@@ -1,44 +1,40 @@
-"""Keeps a table's days readable as one table."""
+"""Keeps a table's partitions readable as one table: each column must have a type that holds all its values."""
 
 from collections.abc import Iterable, Mapping
 
+from partita.core.build import Build
 from partita.core.errors import PartitaError
-from partita.core.partition import Day
+from partita.core.period import PartitionKey
 from partita.core.schema import Columns, unite
-from partita.pipeline.spec import Table
-from partita.planning.facts import Build, Head, TableFacts
+from partita.core.snapshot import Head, TableSnapshot
 
 
-def misfits(
-    table: Table, facts: TableFacts, staged: Mapping[Day, Build], before: Mapping[Day, Head | None]
-) -> dict[Day, str]:
-    """The staged days that must give way to what was there before, so that every column has one type; and why."""
-    schemas = {day: head.proof.file.columns for day, head in facts.heads.items() if day and head.proof}
-    if not table.dated or not (clash := _clash(schemas.values())):
+def refuse_clashing_types(
+    before: TableSnapshot, after: TableSnapshot, new: Mapping[PartitionKey, Build], all_or_none: bool
+) -> dict[PartitionKey, str]:
+    """The new builds that must give way to what was there before, each with the reason."""
+    schemas = {period: build.file.columns for period, build in after.published().items() if period}
+    if None in new or not (clash := _clash(schemas.values())):
         return {}
-    fitting = dict.fromkeys(schema for day, schema in schemas.items() if day not in staged)
+    fitting = dict.fromkeys(schema for period, schema in schemas.items() if period not in new)
     refused = {}
-    for day, build in staged.items():
+    for period, build in new.items():
         if error := _clash([*fitting, build.file.columns]):
-            refused[day] = error
+            refused[period] = error
         else:
             fitting[build.file.columns] = None
-    returning = [head.proof.file.columns for day in refused if (head := before[day]) and head.proof]
-    # The days of a model that reads itself stand on one another.
-    if table.reads_itself or _clash([*fitting, *returning]):
-        return dict.fromkeys(staged, clash)
-    return refused
+    returning = [old.file.columns for period in refused if (old := before.head(period).latest)]
+    return dict.fromkeys(new, clash) if all_or_none or _clash([*fitting, *returning]) else refused
 
 
-def clash_after_undo(facts: TableFacts, restored: Mapping[Day, Head]) -> str:
-    """Why the days that a rollback restores could not be read beside those that it leaves, if so."""
-    proofs = {day: head.proof for day, head in {**facts.heads, **restored}.items() if day and head.proof}
-    if not (clash := _clash(proof.file.columns for proof in proofs.values())):
+def clash_after_rollback(table: TableSnapshot, restored: Mapping[PartitionKey, Head]) -> str:
+    """Why the partitions that a rollback restores could not be read beside those that it leaves, if so."""
+    builds = {key: head.latest for key, head in {**table.heads, **restored}.items() if key and head.latest}
+    if not (clash := _clash(build.file.columns for build in builds.values())):
         return ""
-    later = max(
-        (proof for day, proof in proofs.items() if day not in restored), key=lambda proof: proof.id, default=None
-    )
-    return f"run {later.run_id} has since built {later.day} with other types, and {clash}" if later else clash
+    left = (build for period, build in builds.items() if period not in restored)
+    later = max(left, key=lambda build: build.id, default=None)
+    return f"run {later.run_id} has since built {later.period} with other types, and {clash}" if later else clash
 
 
 def _clash(schemas: Iterable[Columns]) -> str:

@@ -1,70 +1,134 @@
-"""Gets a verdict for each build, and says which it blocks."""
+"""Gets a verdict for each build, and makes a head of each that passes."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
+from partita.core.build import Build, Failed
+from partita.core.changeset import TableChanges
+from partita.core.checks import BUILT_IN_CHECKS, UNABLE, CheckResult, Verdict
 from partita.core.partition import Partition
-from partita.core.records import UNABLE, CheckResult, Failed, Verdict
-from partita.engine.assembling import LIGHT_CHUNK_DAYS, Assembler, chunks, site_for
-from partita.engine.executor import Executor
-from partita.engine.ledger import Ledger
-from partita.jobs import ExecutionContext, GateJob
-from partita.pipeline.spec import Table
-from partita.planning.facts import Build, TableFacts
+from partita.core.period import PartitionKey, in_order
+from partita.core.request import Command
+from partita.core.snapshot import Failure, Head, Stage, TableSnapshot
+from partita.engine.builder import Builder
+from partita.engine.context import Run
+from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks, threads_per_job
+from partita.engine.inputs import InputResolver
+from partita.engine.log import RunLog
+from partita.jobs import GateJob, GateSpec
+from partita.pipeline.spec import Suite
 from partita.planning.overrides import is_accepted
 
-EMPTY_DELIVERY_CHECK = "delivery_has_rows"
-COPIES_CHECK = "delivery_has_no_copies"
-OWN_CHECKS = (EMPTY_DELIVERY_CHECK, COPIES_CHECK)
-_COPIES_NAMED = 10
+
+def gate_builds(
+    builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], reused: Mapping[PartitionKey, Build], run: Run
+) -> TableChanges:
+    """`builds` holds new builds, and published ones that are to be checked again."""
+    table, by_period = builder.table, {build.period: build for build in builds}
+    heads: dict[PartitionKey, Head] = {}
+    failures: dict[PartitionKey, Failure | None] = {}
+    for verdicts in _verdicts(builder, snapshot, [by_period[each] for each in in_order(by_period)], reused, run):
+        results = {
+            each.period: [*each.results, *builder.built_in_checks(by_period[each.period])]
+            for each in verdicts
+            if isinstance(each, Verdict)
+        }
+        if any(results.values()):
+            run.writer.add_verdicts(table.suite.digest, {by_period[key].id: results[key] for key in results})
+        for verdict in verdicts:
+            period, build, head = verdict.period, by_period[verdict.period], snapshot.head(verdict.period)
+            if isinstance(verdict, Failed):
+                run.log.damaged.update(verdict.damaged)
+                failures[period] = run.failure(table, build.fingerprint, Stage.BUILD, verdict.error)
+                continue
+            error = _blocking_error(Partition(table.name, period), build, results[period], snapshot, run.log)
+            if head.latest == build:
+                # One that no longer passes is left unchecked, so that every run comes back to it.
+                heads[period] = head._replace(suite="" if error else table.suite.digest)
+            elif not error:
+                has_same_rows = head.build is not None and head.build.file == build.file
+                heads[period] = Head(head.build if has_same_rows else build, build, table.suite.digest)
+            if error:
+                failures[period] = run.failure(table, build.fingerprint, Stage.GATE, error, build)
+            elif (failure := snapshot.failures.get(period)) and (head.latest != build or _is_about(failure, build)):
+                failures[period] = None
+    return TableChanges(heads, failures)
 
 
-def validate_builds(
-    table: Table, builds: Sequence[Build], assembler: Assembler, context: ExecutionContext, steps: Executor
+def _is_about(failure: Failure, build: Build) -> bool:
+    return failure.fingerprint == build.fingerprint and failure.stage is not Stage.FETCH
+
+
+def _verdicts(
+    builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], reused: Mapping[PartitionKey, Build], run: Run
 ) -> Iterator[Sequence[Verdict | Failed]]:
     """The suite's verdicts, a chunk at a time."""
+    table, executor = builder.table, run.executor
     if not table.suite.checks:
-        return iter([[Verdict(build.day, ()) for build in builds]])
-    parts = chunks(assembler.gate_days(builds), steps.workers, LIGHT_CHUNK_DAYS)
-    return steps.gate([GateJob(site_for(context, len(parts), steps.workers), table, part) for part in parts])
+        yield [Verdict(build.period, ()) for build in builds]
+        return
+    known = _known_verdicts(table.suite, snapshot, builds, reused, run)
+    yield list(known.values())
+    if rest := [build for build in builds if build.period not in known]:
+        parts = chunks(_specs(builder, snapshot, rest), executor.workers, LIGHT_WORK_PER_JOB)
+        context = replace(builder.context, threads=threads_per_job(len(parts), executor.workers))
+        answers = executor.gate([GateJob(context, table, part) for part in parts])
+        yield from run.with_progress(f"gate {table.public_name}", answers, len(rest))
 
 
-def complete(table: Table, build: Build, verdict: Sequence[CheckResult]) -> list[CheckResult]:
-    """The suite's results and partita's own. Being a check lets an empty or doubled delivery be accepted."""
-    results = [result for result in verdict if result.check not in OWN_CHECKS]
-    if table.source and build.file.rows == 0 and (build.rows_dropped or not table.source.allow_empty):
-        observed = f"all {build.rows_dropped:,} rows were set aside" if build.rows_dropped else "the delivery is empty"
-        expected = "at least 1 row, or `allow_empty: true`"
-        results.append(CheckResult(EMPTY_DELIVERY_CHECK, None, "critical", False, True, 0, expected, observed))
-    if copies := describe_copies(build.notes):
-        results.append(CheckResult(COPIES_CHECK, None, "critical", False, True, build.file.rows, "", copies))
-    return results
+def _known_verdicts(
+    suite: Suite, snapshot: TableSnapshot, builds: Sequence[Build], reused: Mapping[PartitionKey, Build], run: Run
+) -> dict[PartitionKey, Verdict]:
+    """The same file under the same suite gets the same verdict, unless a check looks beyond the file."""
+    request = run.scope.request
+    if suite.tables or suite.periods_back or request.full_refresh or request.command is Command.CHECK:
+        return {}
+    published, earlier = {}, {build.id: period for period, build in reused.items()}
+    for build in builds:
+        head = snapshot.head(build.period)
+        if head.latest and head.latest.file == build.file and head.suite == suite.digest:
+            published[head.latest.id] = build.period
+    periods = earlier | published
+    return {
+        periods[id_]: Verdict(periods[id_], tuple(each for each in results if each.check not in BUILT_IN_CHECKS))
+        for id_, results in run.workspace.registry.checks(periods, suite.digest).items()
+        # A check that blocked may have been unable to run, so it is tried again.
+        if id_ in published or not any(each.blocks for each in results)
+    }
 
 
-def describe_copies(notes: Mapping[str, Any]) -> str:
-    """Empty if the build's notes tell of none."""
-    pairs = [f"{copy} has the same rows as {original}" for copy, original in notes.get("copies", ())]
-    more = [f"and {len(pairs) - _COPIES_NAMED:,} more"] if len(pairs) > _COPIES_NAMED else []
-    return "; ".join(pairs[:_COPIES_NAMED] + more)
+def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build]) -> list[GateSpec]:
+    count = builder.table.suite.periods_back
+    # Each partition's last build, passed or not.
+    tried = snapshot.published() if count else {}
+    tried |= {period: failure.build for period, failure in snapshot.failures.items() if failure.build}
+    tried |= {build.period: build for build in builds}
+    periods = sorted(filter(None, tried))
+    read_others = builder.state.planner(builder.table.name).check_reader()
+    inputs, specs = InputResolver(builder.state, builder.context), []
+    for build in builds:
+        end = bisect_left(periods, build.period) if build.period else 0
+        earlier = tuple(tried[period] for period in periods[max(0, end - count) : end])
+        specs.append(GateSpec(build, inputs.resolve(read_others(build.period)), earlier))
+    return specs
 
 
-def weigh(partition: Partition, build: Build, results: list[CheckResult], facts: TableFacts, ledger: Ledger) -> str:
-    """Why the build is blocked; empty if it may pass."""
+def _blocking_error(
+    partition: Partition, build: Build, results: list[CheckResult], snapshot: TableSnapshot, log: RunLog
+) -> str:
+    """Why the build is blocked, or nothing if it may pass."""
     if results:
-        ledger.verdicts[partition] = results
-    blocking = [result for result in results if result.blocks and not is_accepted(facts, build, result)]
+        log.verdicts[partition] = results
+    blocking = [result for result in results if result.blocks and not is_accepted(snapshot, build, result)]
     for result in results:
         if not result.passed and result not in blocking:
-            ledger.warnings.append(f"{partition}: {result}{' (accepted)' if result.blocks else ''}")
-    if not blocking:
-        return ""
+            log.warnings.append(f"{partition}: {result}{' (accepted)' if result.blocks else ''}")
     if all(result.observed.startswith(UNABLE) for result in blocking):
-        return "\n".join(
-            [*map(str, blocking), f"  Make the suite in expectations/ fit {partition.table}, and run again."]
+        remedy = f"Make the suite in expectations/ fit {partition.table}, and run again."
+    else:
+        remedy = (
+            f"Correct it and run again, let it through with `partita accept {partition.arguments} --reason ...`, "
+            f"or give up on it with `partita skip {partition.arguments} --reason ...`."
         )
-    arguments = f"{partition.table} {partition.day or ''}".strip()
-    return (
-        "\n".join(map(str, blocking))
-        + f"\n  Correct it and run again, let it through with `partita accept {arguments} --reason ...`, "
-        + f"or give up on it with `partita skip {arguments} --reason ...`."
-    )
+    return "\n".join([*map(str, blocking), f"  {remedy}"]) if blocking else ""

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+from partita.core.build import Build
 from partita.core.errors import PartitaError
-from partita.core.partition import Partition
+from partita.core.partition import describe_partitions
 from partita.core.schema import Columns
 from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
-from partita.planning.facts import Build
 
 PartialColumns = dict[str, str]
 """By a column's name in lower case, the table and days that lack it."""
@@ -18,7 +18,7 @@ def check_columns(reader: Table, inputs: Mapping[str, Sequence[Build]]) -> Parti
     partial: PartialColumns = {}
     for name, builds in inputs.items():
         lacking, dropped = _lacking(name, builds)
-        inherited = {key: where for build in builds for key, where in build.partial_columns.items()}
+        inherited = {key: where for build in builds for key, where in build.partial_columns}
         if not (lacking or inherited):
             continue
         use = column_use(reader)
@@ -41,14 +41,14 @@ def passed_on(partial: PartialColumns, columns: Columns) -> PartialColumns:
 
 def _lacking(table: str, builds: Sequence[Build]) -> tuple[PartialColumns, bool]:
     """Also says whether the newest version has dropped a column. One version's days may differ, as a PIVOT's do."""
-    if len({build.recipe.version for build in builds}) < 2:
+    if len({build.version for build in builds}) < 2:
         return {}, False
     by_version: dict[str, dict[str, None]] = {}
-    for version, columns in dict.fromkeys((build.recipe.version, build.file.columns) for build in builds):
+    for version, columns in dict.fromkeys((build.version, build.file.columns) for build in builds):
         by_version.setdefault(version, {}).update(dict.fromkeys(column.name.lower() for column in columns))
     lacking = {}
     for column in dict.fromkeys(name for names in by_version.values() for name in names):
-        if days := [build.day for build in builds if build.day and column not in by_version[build.recipe.version]]:
-            lacking[column] = f"{table} {Partition.describe(days, most=12)}"
-    newest = by_version[max(builds, key=lambda build: build.id).recipe.version]
+        if days := [build.period for build in builds if build.period and column not in by_version[build.version]]:
+            lacking[column] = describe_partitions(table, days)
+    newest = by_version[max(builds, key=lambda build: build.id).version]
     return lacking, any(column not in newest for column in lacking)

@@ -1,43 +1,33 @@
-"""Puts right the damaged files of the store that a run has come upon."""
+"""Repairs the damaged files of the store that a run has come upon."""
 
-from partita.engine.executor import Executor
-from partita.engine.scheduler import RunContext
+from partita.core.partition import Partition
+from partita.engine.context import Run
 from partita.jobs import FetchJob
-from partita.planning.planner import can_be_rebuilt
+from partita.planning.state import State
 from partita.storage.store import raw_key
 
 
-def repair(run: RunContext, steps: Executor) -> bool:
-    """Restores raw files from their source, and marks builds to be made again. Says whether to try the rest again."""
-    keys = {key for key, tried in run.damaged.items() if not tried}
-    run.damaged.update(dict.fromkeys(keys, True))
-    store, repaired = run.workspace.context.store, False
-    for name, table in run.planner.pipeline.tables.items() if keys else ():
-        facts = run.planner.snapshot.tables[name]
-        for day, standing in run.planner.standings[name].items():
-            build = standing.published
-            if (
-                build
-                and can_be_rebuilt(standing)
-                and keys & {file.key for file in (build.file, build.companion) if file}
-            ):
-                facts.damaged.add(day)
-                repaired = True
-        if table.source and table.source.path:
-            lost = {
-                day: kept.as_delivery(day)
-                for (day, _), kept in facts.last_kept_as.items()
-                if any(raw_key(part.sha256) in keys for part in kept.parts)
-            }
-            if lost:
-                # Only for its effect on raw. What the source holds now is not recorded as a delivery.
-                job = FetchJob(
-                    run.workspace.context, table, run.planner.pipeline.folder, tuple(lost), (*lost.values(),)
-                )
-                list(steps.fetch([job]))
-    restored = [key for key in keys if key.startswith("raw/") and store.is_intact(key)]
-    if repaired or restored:
-        run.ledger.warnings.append(
-            "Damaged files in the store were restored or rebuilt. `partita verify` finds others."
-        )
-    return repaired or bool(restored)
+def restore_raw_files(state: State, run: Run) -> bool:
+    """Copy them again from sources that still have the same bytes. Says whether any came back."""
+    store, damaged = run.workspace.context.store, {key for key in run.log.damaged if key.startswith("raw/")}
+    damaged -= set(store.intact(damaged))
+    for name, table in state.pipeline.tables.items() if damaged else ():
+        stored = state.table(name).deliveries.by_digest.values()
+        lost = {each.period: each for each in stored if any(raw_key(part.sha256) in damaged for part in each.parts)}
+        if lost and table.source and table.source.path:
+            # Only for its effect on raw. What the source holds now is not recorded as a delivery.
+            deliveries = tuple(each.as_delivery() for each in lost.values())
+            job = FetchJob(run.workspace.context, table, state.pipeline.folder, tuple(lost), deliveries)
+            list(run.executor.fetch([job]))
+    return bool(store.intact(damaged))
+
+
+def damaged_partitions(state: State, run: Run) -> frozenset[Partition]:
+    """Those whose published files are damaged, and that a build today would give again."""
+    damaged = run.log.damaged.difference(run.workspace.context.store.intact(run.log.damaged))
+    return frozenset(
+        Partition(name, period)
+        for name in state.pipeline.tables
+        for period, status in state.statuses(name).items()
+        if status.published and status.can_be_reproduced and any(file.key in damaged for file in status.published.files)
+    )

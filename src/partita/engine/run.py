@@ -1,64 +1,59 @@
-"""The one loop: lock, plan, work table by table, publish, load."""
+"""The one loop: lock, work table by table, commit the changeset, load the targets."""
 
-import json
-import subprocess
 import uuid
-from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 from partita.core.errors import PartitaError
-from partita.core.partition import Partition
-from partita.core.request import Command, Outcome, PublishedEntry, Request
-from partita.engine.executor import Executor, LocalExecutor, Observer
-from partita.engine.ledger import Ledger
-from partita.engine.preparing import prepare
-from partita.engine.publish import (
-    catalog_of,
-    changes_of,
-    load_targets,
-    read_catalog,
-    require_targets,
-    targets_behind,
-)
-from partita.engine.repair import repair
-from partita.engine.scheduler import RunContext, TableWork
-from partita.planning.asking import days_to_ask
-from partita.planning.facts import Stage
-from partita.planning.planner import Planner
-from partita.planning.rollback import Undo, restore
-from partita.planning.selection import scope_of
-from partita.planning.warnings import Findings, find, warn_of_rejected_code
-from partita.registry.writer import Change
-from partita.reports.text import describe_outside
-from partita.workspace.removed_tables import leftover_warnings
-from partita.workspace.workspace import Workspace, open_for_writing, open_workspace
+from partita.core.location import Location
+from partita.core.observer import Observer
+from partita.core.outcome import Outcome, QualityReport
+from partita.core.request import Command, Request
+from partita.engine.context import Run
+from partita.engine.executor import Executor, LocalExecutor
+from partita.engine.fetch import fetch_table
+from partita.engine.load import load_targets
+from partita.engine.log import RunLog
+from partita.engine.outcome import outcome_of, write_quality_report
+from partita.engine.prepare import prepare
+from partita.engine.repair import damaged_partitions, restore_raw_files
+from partita.engine.scheduler import run_table
+from partita.planning.rollback import Rollback, rejected_code_warnings, restore_table
+from partita.planning.state import State
+from partita.planning.warnings import find_absences, find_warnings
+from partita.workspace.catalog import catalog_of, read_catalog
+from partita.workspace.git import describe_commit
+from partita.workspace.targets import require_targets
+from partita.workspace.workspace import open_for_writing
 
 
-def execute(folder: Path, request: Request, steps: Executor, run_id: str, observer: Observer | None = None) -> Outcome:
+def execute(
+    location: Location, request: Request, executor: Executor, run_id: str, observer: Observer | None = None
+) -> Outcome:
     """Bad data is listed in the outcome's `failed`. A refusal is raised."""
-    return _execute(folder, request, steps, run_id, observer or Observer(), Ledger())
+    return _execute(location, request, executor, run_id, observer or Observer(), RunLog())
 
 
-def check(folder: Path, request: Request, observer: Observer | None = None) -> dict[str, Any]:
-    """Judge published partitions with today's suites, and return the quality report."""
-    ledger, run_id = Ledger(), str(uuid.uuid4())
-    outcome = _execute(folder, request, LocalExecutor(), run_id, observer or Observer(), ledger)
-    return ledger.quality_report(outcome["pipeline"], run_id)
+def check(location: Location, request: Request, observer: Observer | None = None) -> QualityReport:
+    """Validate published partitions with today's suites."""
+    log, run_id = RunLog(), str(uuid.uuid4())
+    outcome = _execute(location, request, LocalExecutor(), run_id, observer or Observer(), log)
+    return log.quality_report(outcome["pipeline"], run_id, outcome["failed"])
 
 
 def _execute(
-    folder: Path, request: Request, steps: Executor, run_id: str, observer: Observer, ledger: Ledger
+    location: Location, request: Request, executor: Executor, run_id: str, observer: Observer, log: RunLog
 ) -> Outcome:
-    with open_for_writing(folder, f"{request.command} {run_id}", request.moment, observer) as (workspace, writer):
-        planner, undo = prepare(workspace, request, run_id)
+    with open_for_writing(location, f"{request.command} {run_id}", request.moment, observer) as (workspace, writer):
+        scope, state, rollback = prepare(workspace, request, run_id)
         if not request.dry_run:
-            require_targets(workspace, catalog_of(workspace, planner.snapshot))
-        writer.start_run(run_id, request, _git_commit(workspace.pipeline.folder), undo.run_id if undo else None)
+            require_targets(workspace, catalog_of(workspace, state.snapshot))
+        undoes = rollback.run_id if rollback else None
+        writer.start_run(run_id, request, describe_commit(workspace.pipeline.folder), undoes)
+        run = Run(run_id, scope, workspace, writer, executor, observer, log)
         try:
             workspace.store_ownership.record(run_id)
-            outcome = _carry_out(RunContext(run_id, workspace, writer, planner, ledger, observer), steps, undo)
+            outcome = _conclude(_run_tables(state, run, rollback), run, rollback)
         except BaseException as error:
             # If even this cannot be written, the next writer marks the run crashed.
             with suppress(PartitaError):
@@ -68,127 +63,57 @@ def _execute(
         return outcome
 
 
-def preview(folder: Path, request: Request) -> Outcome | None:
-    """The outcome of a request that has nothing to fetch, build or load; else None. Takes no lock."""
-    with open_workspace(folder, request.moment) as workspace:
-        if workspace.has_new_last_day(scope_of(workspace.pipeline, request)):
-            return None
-        planner, undo = prepare(workspace, request)
-        if undo or workspace.registry.has_runs("running"):
-            return None
-        for table in workspace.pipeline.tables.values():
-            if days_to_ask(planner, table) or any(planner.batches(table)):
-                return None
-        catalog = catalog_of(workspace, planner.snapshot)
-        if not request.dry_run and any(targets_behind(workspace, catalog)):
-            return None
-        ledger = Ledger()
-        findings = find(planner, frozenset(workspace.scan_errors))
-        ledger.warnings += findings.warnings + leftover_warnings(workspace, catalog)
-        outcome = _outcome(None, planner, ledger, [], _add_failures(workspace, findings, ledger))
-        if request.command is Command.REPROCESS:
-            outcome["diff"], outcome["changes"] = [], []
-        return outcome
+def _run_tables(state: State, run: Run, rollback: Rollback | None) -> State:
+    for name, table in state.pipeline.tables.items():
+        if rollback:
+            state = state.apply(restore_table(name, state, rollback))
+        state = state.apply(fetch_table(table, state, run))
+        state = state.apply(run_table(table, state, run))
+    met = 0
+    # Rebuilding one damaged file may find another.
+    while met < (met := len(run.log.damaged)):
+        damaged = damaged_partitions(state, run)
+        if restore_raw_files(state, run) or damaged:
+            run.log.warnings.append(
+                "Damaged files in the store were restored or rebuilt. `partita verify` finds others."
+            )
+            for table in state.pipeline.tables.values():
+                state = state.apply(run_table(table, state, replace(run, scope=replace(run.scope, damaged=damaged))))
+    return state
 
 
-def _carry_out(run: RunContext, steps: Executor, undo: Undo | None) -> Outcome:
-    workspace, planner, ledger, request = run.workspace, run.planner, run.ledger, run.planner.scope.request
-    for table in workspace.pipeline.tables.values():
-        if undo:
-            restore(planner, table, undo)
-        TableWork(run, table).carry_out(steps)
-    while repair(run, steps):
-        for table in workspace.pipeline.tables.values():
-            TableWork(run, table).build(steps)
-    changes, differences = list(changes_of(planner)), None
+def _conclude(built: State, run: Run, rollback: Rollback | None) -> Outcome:
+    """Commit what was built, unless the run is dry, or is atomic and has failed."""
+    request, log = run.scope.request, run.log
+    for absence in find_absences(built, run.scope):
+        log.fail(*absence)
+    is_aborted = request.atomic and bool(log.failed(built.changes))
+    final = built.without_heads() if is_aborted else built
+    log.warnings[:] = dict.fromkeys([*log.warnings, *find_warnings(final, run.scope)])
+    if rollback:
+        log.notes.append(f"Rolled back run {rollback.run_id}.")
+        log.warnings += rejected_code_warnings(final, rollback)
+    if run.scope.retry:
+        log.notes.append(f"Run {run.scope.retry.run_id} had published already, so only what was left has been done.")
+    diff = None
     if request.command is Command.REPROCESS:
-        from partita.inspect.diff import diff
+        from partita.inspect.diff import diff_of
 
-        differences = diff(workspace, planner)
-    findings = find(planner, frozenset(workspace.scan_errors))
-    unchanged = _add_failures(workspace, findings, ledger)
-    aborted = request.atomic and bool(ledger.failed())
-    if aborted:
-        # Warnings are about what is published.
-        planner.unstage_all()
-        findings = find(planner, frozenset(workspace.scan_errors))
-    ledger.warnings[:] = dict.fromkeys([*ledger.warnings, *findings.warnings])
-    if undo:
-        ledger.notes.append(f"Rolled back run {undo.run_id}.")
-        ledger.warnings += warn_of_rejected_code(planner, undo)
-    if planner.scope.retry:
-        ledger.notes.append("This run had published before it was retried, so only what was left has been done.")
+        diff = diff_of(run.workspace, built)
     if not request.dry_run:
-        _publish_and_load(run, [] if aborted else changes, steps)
-    if aborted and not request.dry_run:
-        ledger.notes.append("Nothing was published: the run is atomic, and part of it failed.")
-    outcome = _outcome(run.run_id, planner, ledger, changes, unchanged)
-    if aborted or request.dry_run:
-        outcome["published"] = []
-    if differences:
-        outcome["diff"], outcome["changes"] = differences
-    _write_quality_report(run)
+        _publish(final, run)
+        log.notes += ["Nothing was published: the run is atomic, and part of it failed."] if is_aborted else []
+    outcome = outcome_of(run.id, built, run.scope, log, is_published=not (is_aborted or request.dry_run))
+    if diff:
+        outcome["diff"], outcome["changes"] = diff
+    write_quality_report(run, outcome)
     return outcome
 
 
-def _publish_and_load(run: RunContext, changes: Sequence[Change], steps: Executor) -> None:
-    snapshot = run.planner.snapshot
-    with run.writer.transaction():
-        run.writer.set_failures(run.ledger.tries)
-        if changes:
-            snapshot.number = run.writer.publish(changes, snapshot.number)
-    catalog = catalog_of(run.workspace, snapshot) if changes else read_catalog(run.workspace)
-    load_targets(run.workspace, catalog, steps, run.ledger)
-
-
-def _add_failures(workspace: Workspace, findings: Findings, ledger: Ledger) -> int:
-    """Returns how many partitions are unchanged."""
-    ledger.warnings += (describe_outside(name, rows) for name, rows in workspace.rows_outside.items())
-    for name, error in workspace.scan_errors.items():
-        ledger.fail(Partition(name, None), Stage.FETCH, error)
-    for partition, error in findings.undelivered.items():
-        ledger.fail(partition, Stage.DELIVERY, error)
-    return findings.untouched
-
-
-def _outcome(run_id: str | None, planner: Planner, ledger: Ledger, changes: list[Change], unchanged: int) -> Outcome:
-    shown = [change for change in changes if not planner.pipeline.tables[change.partition.table].hidden]
-    undoing = planner.scope.request.command is Command.ROLLBACK
-    return Outcome(
-        run_id=run_id,
-        pipeline=planner.pipeline.name,
-        command=str(planner.scope.request.command),
-        dry_run=planner.scope.request.dry_run,
-        published=[_published_entry(change) for change in shown if change.action in ("published", "withdrawn")],
-        unchanged=unchanged,
-        verified=0 if undoing else sum(change.action == "verified" for change in shown),
-        warnings=ledger.warnings,
-        failed=ledger.failed(),
-        notes=ledger.notes,
-        checks=ledger.check_summaries(),
-    )
-
-
-def _published_entry(change: Change) -> PublishedEntry:
-    (table, day), build = change.partition, change.head.build
-    version, rows = (build.recipe.version, build.file.rows) if build else (None, None)
-    return PublishedEntry(table=table, partition=day.isoformat() if day else None, version=version, rows=rows)
-
-
-def _write_quality_report(run: RunContext) -> None:
-    path = run.workspace.state_folder / "quality" / f"{run.run_id}.json"
-    report = run.ledger.quality_report(run.workspace.pipeline.name, run.run_id)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(report))
-    except OSError as error:
-        run.ledger.warnings.append(f"The quality report {path} was not written: {error.strerror}.")
-
-
-def _git_commit(folder: Path) -> str | None:
-    """With `-dirty` added if tracked files have been edited since."""
-    command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    try:
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=30).stdout.strip() or None
-    except (OSError, subprocess.TimeoutExpired):
-        return None
+def _publish(state: State, run: Run) -> None:
+    number = run.writer.commit(state.changes, state.base)
+    if number is None:
+        catalog = read_catalog(run.workspace)
+    else:
+        catalog = catalog_of(run.workspace, replace(state.snapshot, number=number))
+    load_targets(run.workspace, run.writer, catalog, run.executor, run.log)

@@ -9,13 +9,13 @@ from typing import Any
 
 import duckdb
 
-from partita.core.partition import Day
-from partita.core.request import DiffEntry, TableChange
+from partita.core.build import Build
+from partita.core.outcome import DiffEntry, TableChange
+from partita.core.period import PartitionKey, in_order, key_text
 from partita.core.schema import Column, is_numeric
 from partita.core.sql import identifier
-from partita.pipeline.spec import HIDDEN_SUFFIX, Definition, Table
-from partita.planning.facts import Build
-from partita.planning.planner import Planner
+from partita.pipeline.spec import Definition, Table
+from partita.planning.state import State
 from partita.storage.relations import select_files
 from partita.storage.session import DuckDBSession, open_session
 from partita.workspace.workspace import Workspace
@@ -23,16 +23,15 @@ from partita.workspace.workspace import Workspace
 Pair = tuple[Build | None, Build | None]
 
 
-def diff(workspace: Workspace, planner: Planner) -> tuple[list[DiffEntry], list[TableChange]]:
+def diff_of(workspace: Workspace, state: State) -> tuple[list[DiffEntry], list[TableChange]]:
     entries: list[DiffEntry] = []
     changes = []
     with open_session(workspace.context) as session:
-        for name, table in planner.pipeline.tables.items():
-            facts, replaced = planner.snapshot.tables[name], planner.replaced[name]
-            pairs = {day: (head.proof if head else None, facts.proof(day)) for day, head in replaced.items()}
-            if pairs and not table.hidden:
-                entries += _entries(name, {day: pair for day, pair in pairs.items() if _differs(pair)}, session)
-                changes.append(_table_change(workspace, table, facts.version, list(pairs.values())))
+        for name, table in state.pipeline.public_tables.items():
+            before, heads = state.base.tables[name], state.changes.table(name).heads
+            if pairs := {period: (before.head(period).latest, head.latest) for period, head in heads.items()}:
+                entries += _entries(name, {key: pair for key, pair in pairs.items() if _differs(pair)}, session)
+                changes.append(_table_change(workspace, table, before.version, list(pairs.values())))
     return entries, [
         change for change in changes if change["code_diff"] or any(e["table"] == change["table"] for e in entries)
     ]
@@ -43,23 +42,23 @@ def _differs(pair: Pair) -> bool:
     return (before and before.file) != (after and after.file)
 
 
-def _entries(name: str, pairs: dict[Day, Pair], session: DuckDBSession) -> Iterator[DiffEntry]:
+def _entries(name: str, pairs: dict[PartitionKey, Pair], session: DuckDBSession) -> Iterator[DiffEntry]:
     old = _sums([before for before, _ in pairs.values() if before], session)
     new = _sums([after for _, after in pairs.values() if after], session)
-    for day in sorted(pairs, key=str):
-        (before, after), was, now = pairs[day], old.get(day, {}), new.get(day, {})
+    for period in in_order(pairs):
+        (before, after), was, now = pairs[period], old.get(period, {}), new.get(period, {})
         yield DiffEntry(
             table=name,
-            partition=day.isoformat() if day else None,
+            partition=key_text(period),
             rows_before=before.file.rows if before else None,
             rows_after=after.file.rows if after else None,
             sums={column: [was.get(column), now.get(column)] for column in was | now},
         )
 
 
-def _sums(builds: Sequence[Build], session: DuckDBSession) -> dict[Day, dict[str, Any]]:
+def _sums(builds: Sequence[Build], session: DuckDBSession) -> dict[PartitionKey, dict[str, Any]]:
     """A published file that is gone has no sums, and must not stop the run that replaces it."""
-    sums: dict[Day, dict[str, Any]] = {}
+    sums: dict[PartitionKey, dict[str, Any]] = {}
     for columns in dict.fromkeys(build.file.columns for build in builds):
         numeric = tuple(column for column in columns if is_numeric(column.type))
         group = [build for build in builds if build.file.columns == columns]
@@ -75,7 +74,7 @@ def _sums(builds: Sequence[Build], session: DuckDBSession) -> dict[Day, dict[str
 
 def _sum_group(
     builds: Sequence[Build], numeric: tuple[Column, ...], session: DuckDBSession
-) -> dict[Day, dict[str, Any]]:
+) -> dict[PartitionKey, dict[str, Any]]:
     labels = {Column("_partition", "INTEGER"): range(len(builds))}
     rows = select_files(session.store, [build.file for build in builds], numeric, labels)
     totals = ", ".join(f"sum({identifier(column.name)})" for column in numeric)
@@ -84,7 +83,7 @@ def _sum_group(
         for row in session.db.execute(f"SELECT _partition, {totals} FROM ({rows}) GROUP BY 1").fetchall()
     }
     return {
-        build.day: {
+        build.period: {
             column.name: _as_json(found[position][place]) if position in found else 0
             for place, column in enumerate(numeric)
         }
@@ -92,15 +91,15 @@ def _sum_group(
     }
 
 
-def _sum_alone(build: Build, numeric: tuple[Column, ...], session: DuckDBSession) -> dict[Day, dict[str, Any]]:
+def _sum_alone(build: Build, numeric: tuple[Column, ...], session: DuckDBSession) -> dict[PartitionKey, dict[str, Any]]:
     """A column that cannot be summed, as it overflows or its file is damaged, has no sum."""
     sums: dict[str, Any] = {}
     for column in numeric:
         try:
-            sums |= _sum_group([build], (column,), session)[build.day]
+            sums |= _sum_group([build], (column,), session)[build.period]
         except duckdb.Error:
             sums[column.name] = None
-    return {build.day: sums}
+    return {build.period: sums}
 
 
 def _as_json(value: Decimal | float | None) -> object:
@@ -118,10 +117,10 @@ def _table_change(workspace: Workspace, table: Table, version: str, pairs: list[
     new = {column.name: column.type for _, build in pairs if build for column in build.file.columns}
     if not (old and new):
         old = new = {}
-    versions = sorted({build.recipe.version for build in before}, key=lambda label: int(label[1:]))
+    versions = sorted({build.version for build in before}, key=lambda label: int(label[1:]))
     definitions = workspace.registry.definitions(table.name)
     return TableChange(
-        table=table.name.removesuffix(HIDDEN_SUFFIX),
+        table=table.name,
         versions_before=versions,
         version_after=version,
         columns_added=[name for name in new if name not in old],

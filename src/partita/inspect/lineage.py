@@ -6,12 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-from partita.core.partition import Day, Partition
-from partita.core.records import BuildFile
-from partita.core.request import Entry
-from partita.planning.dependencies import digest_of_days
-from partita.planning.facts import NOTHING, Build, Head, Snapshot
-from partita.planning.planner import Planner
+from partita.core.build import Build, BuildFile, digest_of_builds
+from partita.core.partition import Entry, public_name
+from partita.core.period import in_order, key_text
+from partita.core.snapshot import UNPUBLISHED, Head, Snapshot
+from partita.planning.state import State
 from partita.registry.history import timestamp
 from partita.registry.lineage import Archive
 from partita.registry.writer import Lineage
@@ -20,23 +19,26 @@ from partita.storage.session import connect
 from partita.storage.store import raw_key
 from partita.workspace.workspace import Workspace
 
-SET_ASIDE_ROWS = 1_000
+REJECTED_ROWS_SHOWN = 1_000
 
 
 class Link(NamedTuple):
     table: str
     build: Build
+    """The newest build that gave the rows. It has today's counts and inputs."""
     reads: list[Lineage]
+    writer: Build
+    """The build that a reader was given, or that wrote the file."""
 
 
-class SetAside(TypedDict):
+class Rejects(TypedDict):
     count: int
     file: str
     rows: list[dict[str, Any]]
     """The first of them; none if the file is gone."""
 
 
-class Stage(Entry):
+class LineageStage(Entry):
     build_id: int
     kind: str
     """`source` or `model`."""
@@ -58,19 +60,18 @@ class Stage(Entry):
     deliveries: list[dict[str, Any]]
     inputs: list[dict[str, Any]]
     checks: list[dict[str, Any]]
-    set_aside: SetAside | None
+    set_aside: Rejects | None
 
 
 def trace(archive: Archive, snapshot: Snapshot, table: str, build: Build) -> list[Link]:
-    """Every build behind this one, and itself last. A model's own earlier days are not followed.
-
-    Of builds with the same rows, the one that last verified them is taken: it has today's counts and inputs."""
+    """Every build behind this one, and itself last. A model's own earlier partitions are not followed."""
     links: dict[int, Link] = {}
-    level, followed = {build.id: (table, build)}, set[tuple[str, str, str, int | None]]()
+    level = {build.id: Link(table, build, [], _head_with(snapshot, table, build).build or build)}
+    followed = set[tuple[str, str, str, int | None]]()
     while level:
         reads = archive.reads(level)
         archive.builds(read.input_build_id for some in reads.values() for read in some)
-        links |= {id_: Link(*named, reads[id_]) for id_, named in level.items()}
+        links |= {id_: link._replace(reads=reads[id_]) for id_, link in level.items()}
         newest, level = [links[id_] for id_ in level], {}
         for link in newest:
             for read in link.reads:
@@ -78,9 +79,9 @@ def trace(archive: Archive, snapshot: Snapshot, table: str, build: Build) -> lis
                 if read.table_name != link.table and key not in followed:
                     followed.add(key)
                     for each in _builds_read(archive, link, read):
-                        proof = _head_if_same_rows(snapshot, Link(read.table_name, each, [])).proof or each
-                        level[proof.id] = read.table_name, proof
-        level = {id_: named for id_, named in level.items() if id_ not in links}
+                        latest = _head_with(snapshot, read.table_name, each).latest or each
+                        level[latest.id] = Link(read.table_name, latest, [], each)
+        level = {id_: link for id_, link in level.items() if id_ not in links}
     return _upstream_first(list(links.values()))
 
 
@@ -89,8 +90,10 @@ def _builds_read(archive: Archive, reader: Link, read: Lineage) -> list[Build]:
         return archive.builds([read.input_build_id])
     # A build is published together with what it read. For one that was blocked, the digest tells.
     number, log = archive.log(reader.table).first_published.get(reader.build.id), archive.log(read.table_name)
-    builds = archive.builds(log.proof_id(day, number) for day in Partition.days(read.first_day, read.last_day))
-    return builds if digest_of_days(builds) == read.digest else []
+    builds = archive.builds(
+        log.proof_id(day, number) for day in in_order(log.pointers) if day and read.first_day <= day <= read.last_day
+    )
+    return builds if digest_of_builds(builds) == read.digest else []
 
 
 def _upstream_first(links: Sequence[Link]) -> list[Link]:
@@ -106,32 +109,31 @@ def _upstream_first(links: Sequence[Link]) -> list[Link]:
             order[table] = len(order)
         elif table in inputs:
             pending += [(table, True), *((name, False) for name in reversed(inputs.pop(table)))]
-    return sorted(links, key=lambda link: (order[link.table], link is links[0], str(link.build.day), link.build.id))
+    return sorted(links, key=lambda link: (order[link.table], link is links[0], str(link.build.period), link.build.id))
 
 
-def describe(workspace: Workspace, planner: Planner, archive: Archive, links: Sequence[Link]) -> Iterator[Stage]:
-    heads = {link.build.id: _head_if_same_rows(planner.snapshot, link) for link in links}
-    writers = {link.build.id: heads[link.build.id].build or link.build for link in links}
-    judged = {id_: head.proof.id if head.proof else id_ for id_, head in heads.items()}
+def describe(workspace: Workspace, state: State, archive: Archive, links: Sequence[Link]) -> Iterator[LineageStage]:
+    heads = {link.build.id: _head_with(state.snapshot, link.table, link.build) for link in links}
+    judged = {id_: head.latest.id if head.latest else id_ for id_, head in heads.items()}
     checks, origins = (
         workspace.registry.checks(judged.values()),
-        archive.origins(writer.id for writer in writers.values()),
+        archive.origins(link.writer.id for link in links),
     )
     deliveries = archive.deliveries(link.build.delivery_id for link in links if link.build.delivery_id)
-    for table, build, reads in links:
-        proof, writer = heads[build.id].proof, writers[build.id]
+    for table, build, reads, writer in links:
+        latest = heads[build.id].latest
         origin = origins[writer.id]
-        standing = planner.standings.get(table, {}).get(build.day)
+        status = state.statuses(table).get(build.period) if table in state.pipeline.tables else None
         kept, received_at = deliveries[build.delivery_id] if build.delivery_id else (None, origin.built_at)
-        yield Stage(
-            table=table,
-            partition=_iso(build.day),
+        yield LineageStage(
+            table=public_name(table),
+            partition=key_text(build.period),
             build_id=writer.id,
             kind="source" if kept else "model",
-            version=writer.recipe.version,
-            verified_by=proof.recipe.version if proof and proof.id > writer.id else None,
-            published=proof is not None,
-            state=standing.state.value if standing else None,
+            version=writer.version,
+            verified_by=latest.version if latest and latest.id > writer.id else None,
+            published=latest is not None,
+            state=status.state.value if status else None,
             run_id=writer.run_id,
             git_commit=origin.git_commit,
             built_at=timestamp(origin.built_at),
@@ -148,31 +150,27 @@ def describe(workspace: Workspace, planner: Planner, archive: Archive, links: Se
             ],
             inputs=[_input(read) for read in reads],
             checks=[asdict(result) for result in checks.get(judged[build.id], ())],
-            set_aside=_set_aside(workspace, build.companion) if kept and build.companion else None,
+            set_aside=_rejects(workspace, build.source.rejects) if build.source.rejects else None,
         )
 
 
-def _head_if_same_rows(snapshot: Snapshot, link: Link) -> Head:
-    facts = snapshot.tables.get(link.table)
-    head = facts.heads.get(link.build.day, NOTHING) if facts else NOTHING
-    return head if head.build and head.build.file == link.build.file else NOTHING
-
-
-def _iso(day: Day) -> str | None:
-    return day.isoformat() if day else None
+def _head_with(snapshot: Snapshot, table: str, build: Build) -> Head:
+    """The partition's head, if it has this build's rows."""
+    head = snapshot.tables[table].head(build.period) if table in snapshot.tables else UNPUBLISHED
+    return head if head.build and head.build.file == build.file else UNPUBLISHED
 
 
 def _input(read: Lineage) -> dict[str, Any]:
-    days = {"first_day": _iso(read.first_day), "last_day": _iso(read.last_day)}
+    days = {"first_day": key_text(read.first_day), "last_day": key_text(read.last_day)}
     sizes = {"partitions": read.partitions, "absent": read.absent, "rows": read.rows}
-    return {"table": read.table_name, "role": read.role, **days, **sizes, "build_id": read.input_build_id}
+    return {"table": public_name(read.table_name), "role": read.role, **days, **sizes, "build_id": read.input_build_id}
 
 
-def _set_aside(workspace: Workspace, file: BuildFile) -> SetAside:
+def _rejects(workspace: Workspace, file: BuildFile) -> Rejects:
     store, rows = workspace.context.store, []
     if store.sha256(file.key) == file.sha256:
         # Not the store's scratch folder: a reader may not write there.
         with tempfile.TemporaryDirectory(prefix="partita-") as scratch, connect(workspace.context, Path(scratch)) as db:
-            found = db.sql(f"FROM {scan(store.local(file.key))} LIMIT {SET_ASIDE_ROWS}")
+            found = db.sql(f"FROM {scan(store.local(file.key))} LIMIT {REJECTED_ROWS_SHOWN}")
             rows = [dict(zip(found.columns, row, strict=True)) for row in found.fetchall()]
-    return SetAside(count=file.rows, file=file.key, rows=rows)
+    return Rejects(count=file.rows, file=file.key, rows=rows)

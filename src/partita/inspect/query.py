@@ -14,10 +14,10 @@ import duckdb
 from partita.core.errors import PartitaError, UsageError
 from partita.core.schema import Column
 from partita.core.sql import identifier
-from partita.engine.publish import read_catalog
 from partita.storage.relations import PARTITION, select_nothing, select_published
 from partita.storage.session import connect
 from partita.targets.catalog import Catalog
+from partita.workspace.catalog import read_catalog
 from partita.workspace.workspace import Workspace
 
 _LISTS_TABLES = re.compile(r"\b(show|information_schema|duckdb_\w+|sqlite_master|pg_\w+)\b", re.IGNORECASE)
@@ -81,7 +81,7 @@ def _create_view(
     if builds:
         select = select_published(store, builds)
     elif columns := table.declared_columns or _columns_once_published(catalog, name):
-        labels = [PARTITION] * table.dated + [Column("_version", "VARCHAR"), Column("_run_id", "VARCHAR")]
+        labels = [PARTITION] * table.is_partitioned + [Column("_version", "VARCHAR"), Column("_run_id", "VARCHAR")]
         select = select_nothing((*columns, *labels))
     else:
         return

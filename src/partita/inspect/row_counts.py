@@ -2,12 +2,11 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
 from statistics import median
 from typing import NamedTuple
 
-from partita.core.request import Entry
-from partita.planning.facts import Build
+from partita.core.build import Build
+from partita.core.partition import Entry, public_name
 
 _DAYS_EACH_SIDE = 7
 _ENOUGH_DAYS = 3
@@ -41,20 +40,20 @@ def find_departures(
     table: str, builds: Iterable[Build], published: Iterable[Build], is_source: bool
 ) -> Iterator[Departure]:
     """Judges each of `builds` by the table's `published` days."""
-    others = sorted((build for build in published if build.day), key=lambda build: build.day or date.min)
-    days = [build.day for build in others if build.day]
+    others = sorted((build for build in published if build.period), key=lambda build: build.period or ())
+    days = [build.period for build in others if build.period]
     for build in builds:
-        if build.day is None:
+        if build.period is None:
             continue
-        start, end = bisect_left(days, build.day), bisect_right(days, build.day)
+        start, end = bisect_left(days, build.period), bisect_right(days, build.period)
         before, after = others[max(0, start - _DAYS_EACH_SIDE) : start], others[end : end + _DAYS_EACH_SIDE]
         # A loss that goes on is half of the days around, and shows only against those before.
         lasting = len(before) >= _ENOUGH_DAYS and after
         for around in ([*before, *after], before) if lasting else ([*before, *after],):
             if around and (guess := _broken_guess(build, around, is_source)):
                 yield Departure(
-                    table=table,
-                    partition=build.day.isoformat(),
+                    table=public_name(table),
+                    partition=str(build.period),
                     kind="source" if is_source else "model",
                     rows_in=build.rows_in,
                     rows_out=build.file.rows,

@@ -1,21 +1,19 @@
 """`adopt`: takes over a store and targets that another registry, or a later state of this one, wrote to."""
 
-from pathlib import Path
-
-from partita.engine.executor import Observer
-from partita.engine.publish import read_catalog
-from partita.targets.kinds import open_target
+from partita.core.location import Location
+from partita.core.observer import Observer
 from partita.targets.ownership import NotOwnerError, require_owner
-from partita.workspace.ownership import name_of
+from partita.workspace.catalog import read_catalog
+from partita.workspace.targets import target_of
 from partita.workspace.workspace import open_for_writing
 
 
-def adopt(folder: Path, observer: Observer | None = None) -> list[str]:
+def adopt(location: Location, observer: Observer | None = None) -> list[str]:
     """Changes no rows and no files of the store. Returns what was taken over."""
-    with open_for_writing(folder, "adopt", observer=observer, adopting=True) as (workspace, _):
+    with open_for_writing(location, "adopt", observer=observer, adopting=True) as (workspace, _):
         catalog, store, adopted = read_catalog(workspace), workspace.store_ownership, []
         pipeline = workspace.pipeline
-        targets = {settings: open_target(settings, pipeline.folder, workspace.context) for settings in pipeline.targets}
+        targets = {settings: target_of(workspace, settings) for settings in pipeline.targets}
         # All are reached before any is changed.
         marks = {settings: target.mark(catalog) for settings, target in targets.items()}
         try:
@@ -28,5 +26,5 @@ def adopt(folder: Path, observer: Observer | None = None) -> list[str]:
                 require_owner(catalog, marks[settings], "")
             except NotOwnerError:
                 target.adopt(catalog)
-                adopted.append(f"the target {name_of(settings)}")
+                adopted.append(f"the target {settings}")
         return adopted

@@ -3,48 +3,40 @@
 import shutil
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from pathlib import Path
-from typing import TypedDict
 
 from partita.core import limits
 from partita.core.errors import PartitaError, UsageError
-from partita.engine.executor import LocalExecutor, Observer
-from partita.engine.ledger import Ledger
-from partita.engine.publish import load_targets, read_catalog, require_targets
+from partita.core.location import Location
+from partita.core.observer import Observer
+from partita.core.outcome import Cleanup
+from partita.engine.executor import LocalExecutor
+from partita.engine.load import load_targets
+from partita.engine.log import RunLog
 from partita.registry.provenance import known_keys
 from partita.registry.retention import mark_collected, read_retention
 from partita.registry.writer import Writer
 from partita.storage.store import Store
 from partita.targets.catalog import Catalog
+from partita.workspace.catalog import read_catalog
 from partita.workspace.removed_tables import leftovers_of
+from partita.workspace.targets import require_targets
 from partita.workspace.workspace import Workspace, open_for_writing
 
 DEFAULT_KEEP_DAYS = 30
 
 
-class Collection(TypedDict):
-    dry_run: bool
-    keep_days: int
-    builds: int
-    """Files freed, or that would be."""
-    raw: int
-    bytes: int
-    kept: int
-    warnings: list[str]
-
-
 def collect(
-    folder: Path,
+    location: Location,
     keep_days: int = DEFAULT_KEEP_DAYS,
     dry_run: bool = False,
     now: datetime | None = None,
     observer: Observer | None = None,
-) -> Collection:
+) -> Cleanup:
     """What was published at any time in the last `keep_days` is kept, so those runs can still be rolled back."""
     if not 0 <= keep_days <= limits.RANGE_DAYS:
         raise UsageError(f"--keep-days is {keep_days}", f"Give a number from 0 to {limits.RANGE_DAYS:,}.")
-    with open_for_writing(folder, "gc", now, observer) as (workspace, writer):
-        store, ledger = workspace.context.store, Ledger()
+    with open_for_writing(location, "gc", now, observer) as (workspace, writer):
+        store, log = workspace.context.store, RunLog()
         sizes = dict(store.sizes())
         if sizes and not workspace.registry.has_runs():
             raise PartitaError(
@@ -56,8 +48,8 @@ def collect(
         require_targets(workspace, catalog)
         if not dry_run:
             # A target that is behind may still read, or have yet to copy, builds that are no longer published.
-            load_targets(workspace, catalog, LocalExecutor(), ledger)
-        warnings = [f"All that was ever published is kept: {each['error']}" for each in ledger.failed()]
+            load_targets(workspace, writer, catalog, LocalExecutor(), log)
+        warnings = [f"All that was ever published is kept: {each['error']}" for each in log.errors]
         since, viewed = workspace.now - timedelta(keep_days), _read_by_leftovers(workspace, catalog)
         retention = read_retention(writer, None if warnings else since, viewed)
         # An unknown file may be another registry's, whatever the marks say.
@@ -69,7 +61,7 @@ def collect(
             _free(store, unneeded, writer)
             store.trim_cache(viewed | {build.file.key for builds in catalog.tables.values() for build in builds})
         raw = sum(key.startswith("raw/") for key in unneeded)
-        return Collection(
+        return Cleanup(
             dry_run=dry_run,
             keep_days=keep_days,
             builds=len(unneeded) - raw,

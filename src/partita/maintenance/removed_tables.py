@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from partita.core.partition import Partition
-from partita.engine.publish import read_catalog, require_targets
-from partita.inspect.status import status
-from partita.planning.facts import Override, OverrideKind
+from partita.core.snapshot import Override, OverrideKind
+from partita.inspect.status import status_rows
 from partita.registry.writer import Writer
-from partita.targets.kinds import open_target
-from partita.workspace.ownership import name_of
+from partita.workspace.catalog import read_catalog
 from partita.workspace.removed_tables import find_leftovers
+from partita.workspace.state import read_state
+from partita.workspace.targets import require_targets, target_of
 from partita.workspace.workspace import Workspace
 
 
@@ -23,12 +23,12 @@ def accept_removal(workspace: Workspace, writer: Writer, name: str, reason: str)
     catalog = replace(catalog, removals=frozenset(each.table for each in leftovers))
     with writer.undisturbed(workspace.context.store.folder):
         for each in leftovers:
-            open_target(each.target, workspace.pipeline.folder, workspace.context).load(catalog)
-    writer.add_decision(Partition(table, None), Override(OverrideKind.ACCEPT_LOSS, "its rows in the targets"), reason)
-    return f"Removed the rows of {table} from {', '.join(dict.fromkeys(name_of(each.target) for each in leftovers))}."
+            target_of(workspace, each.target).load(catalog)
+    writer.add_override(Partition(table, None), Override(OverrideKind.ACCEPT_LOSS, "its rows in the targets"), reason)
+    return f"Removed the rows of {table} from {', '.join(dict.fromkeys(str(each.target) for each in leftovers))}."
 
 
 def _has_failed(workspace: Workspace, table: str) -> bool:
     """The same words accept the failure of an unpartitioned table, and that must delete nothing."""
-    rows = status(workspace) if table in workspace.pipeline.tables else []
+    rows = status_rows(read_state(workspace)) if table in workspace.pipeline.tables else []
     return any((row["table"], row["partition"], row["state"]) == (table, None, "failed") for row in rows)

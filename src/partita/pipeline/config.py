@@ -9,8 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from partita.core.errors import UsageError, suggest
-from partita.core.redaction import remember
-from partita.pipeline.environment import VARIABLE
+from partita.core.redaction import VARIABLE, remember
 from partita.pipeline.files import NULL_WORDS, Bare, Document, Place, read_yaml
 from partita.pipeline.setting_types import Refusal
 from partita.pipeline.settings import PipelineSettings

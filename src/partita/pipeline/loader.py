@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from partita.core.errors import UsageError
+from partita.core.partition import is_public
 from partita.pipeline.config import environment_variables, read_configuration
 from partita.pipeline.files import Document
 from partita.pipeline.names import Names
@@ -52,11 +53,11 @@ def load_pipeline(folder: Path) -> PipelineSpec:
 
 def _check_feeds(tables: Mapping[str, Table], document: Document) -> None:
     for table in tables.values():
-        if table.keyed and not (feed := tables[table.inputs[0]]).dated:
+        if table.is_keyed and not (feed := tables[table.inputs[0]]).is_partitioned:
             remedy = "Give that source days: {date} in its path, a date_column, or capture: snapshot."
             raise document.error(
-                ("models", table.shown_name, "from"),
-                f"models.{table.shown_name}: from must name a partitioned table, and {feed.name} is whole",
+                ("models", table.public_name, "from"),
+                f"models.{table.public_name}: from must name a partitioned table, and {feed.name} is whole",
                 remedy if feed.source else "Feed it from a source with days, or from a model of kind partitioned.",
             )
 
@@ -67,12 +68,12 @@ def _parents_first(tables: Mapping[str, Table], homes: Mapping[str, str]) -> dic
         return {name: tables[name] for name in order}
     except CycleError as error:
         cycle = [tables[name] for name in reversed(error.args[1])]
-    where, remedy = homes[cycle[0].shown_name], "Remove one of these reads."
+    where, remedy = homes[cycle[0].public_name], "Remove one of these reads."
     for table, parent in pairwise(cycle):
         if parent.name not in table.inputs:
             where = table.suite.file
             remedy = f"A check can name only tables built before its own. Move it to the suite of {parent.name}."
-    chain = " -> ".join(table.name for table in cycle if not table.hidden)
+    chain = " -> ".join(table.name for table in cycle if is_public(table.name))
     raise UsageError(f"these tables need each other in a cycle: {chain}", remedy, where)
 
 

@@ -150,7 +150,7 @@ def _filters(scope: Scope) -> Iterator[_Filter]:
 def _is_day(scope: Scope, value: Value) -> bool:
     """Whether the value is the day of a partitioned input's rows."""
     table, settings = value.table, scope.model.model
-    if table is None or not table.dated or table is scope.model:
+    if table is None or not table.is_partitioned or table is scope.model:
         return False
     if value.name in (PARTITION, ((table.source or table.model).date_column or "").lower()):
         return True
@@ -175,7 +175,9 @@ def _has_one_read(scope: Scope) -> bool:
     """Whether the model reads partitioned rows in one place, so that no other part of it can use `lookback`."""
     reads = Counter(node.name.lower() for node in scope.select.root().find_all(exp.Table) if node.name)
     tables = scope.models.tables
-    partitioned = [name for name in reads if name in tables and tables[name].dated and tables[name] is not scope.model]
+    partitioned = [
+        name for name in reads if name in tables and tables[name].is_partitioned and tables[name] is not scope.model
+    ]
     return len(partitioned) == 1 and all(
         count == 1 for name, count in reads.items() if name in partitioned or name not in tables
     )

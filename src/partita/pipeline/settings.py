@@ -141,6 +141,9 @@ class TargetSettings(Settings):
     mode: Literal["overwrite", "append"] = "overwrite"
     tables: Texts | None = None
 
+    def __str__(self) -> str:
+        return f"{self.type} {self.path or self.schema_}"
+
 
 class PipelineSettings(Settings):
     name: Annotated[str, AfterValidator(setting_types.pipeline_name)]

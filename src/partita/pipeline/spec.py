@@ -1,18 +1,17 @@
 """A pipeline once read. A `Table` holds all its code, so a worker needs no copy of the folder."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from partita.core.partition import Partition
+from partita.core.delivery import FetchSettings
+from partita.core.partition import is_public, public_name
 from partita.core.schema import Column, Columns
 from partita.pipeline.settings import ModelSettings, SourceSettings, TargetSettings
-
-HIDDEN_SUFFIX = ".all"
-"""An upsert with a `date_column` is two tables: the hidden whole `NAME.all`, and `NAME`, split from it by day."""
 
 
 class Kind(StrEnum):
@@ -22,6 +21,17 @@ class Kind(StrEnum):
     UPSERT = "upsert"
     SCD2 = "scd2"
     SPLIT = "split"
+    """An upsert with a `date_column`. It takes its rows, by period, from an internal table of kind upsert."""
+
+    @property
+    def step(self) -> str:
+        """The name of the task that builds it."""
+        return "extract" if self is Kind.SOURCE else "transform"
+
+    @property
+    def computes_floats(self) -> bool:
+        """Only a model's arithmetic can differ between runs. A delivered float is data, to the last bit."""
+        return self in (Kind.FULL, Kind.PARTITIONED)
 
 
 @dataclass(frozen=True)
@@ -71,23 +81,15 @@ class Suite:
     """Empty when there are no checks."""
     tables: tuple[str, ...] = ()
     """The other tables that its checks name."""
-    days_back: int = 0
+    periods_back: int = 0
     """How many earlier built days its checks compare with."""
-
-
-class Terms(NamedTuple):
-    """Digests of the settings under which a delivery was taken, and which a rebuild from raw cannot change."""
-
-    cut: str = ""
-    """What decided which rows belong to its day."""
-    query: str = ""
 
 
 @dataclass(frozen=True)
 class Table:
     name: str
     kind: Kind
-    dated: bool
+    is_partitioned: bool
     definition: Definition = Definition("none", "", "{}")
     digest: str = ""
     inputs: tuple[str, ...] = ()
@@ -98,19 +100,24 @@ class Table:
     sql: SqlCode | None = None
     python: PythonCode | None = None
     suite: Suite = Suite()
-    terms: Terms = field(default_factory=Terms)
+    fetch_settings: FetchSettings = field(default_factory=FetchSettings)
 
     @property
-    def hidden(self) -> bool:
-        return self.name.endswith(HIDDEN_SUFFIX)
+    def public_name(self) -> str:
+        return public_name(self.name)
 
     @property
-    def shown_name(self) -> str:
-        return self.name.removesuffix(HIDDEN_SUFFIX)
-
-    @property
-    def keyed(self) -> bool:
+    def is_keyed(self) -> bool:
         return self.kind in (Kind.UPSERT, Kind.SCD2)
+
+    @property
+    def unique_key(self) -> tuple[str, ...]:
+        """The columns that its kind keeps unique."""
+        return {Kind.UPSERT: self.model.key, Kind.SCD2: ("sk",)}.get(self.kind, ())
+
+    @property
+    def declares_all_columns(self) -> bool:
+        return self.source is not None or self.reads_itself
 
     @property
     def declared_columns(self) -> Columns:
@@ -137,7 +144,39 @@ class PipelineSpec:
     variables: tuple[str, ...] = ()
     """The names of the environment variables that it reads."""
 
-    def last_day(self, moment: datetime) -> date:
-        """The last complete day at this moment, at most `end`."""
-        complete = Partition.last_complete_day(moment, self.timezone)
-        return min(complete, self.end) if self.end else complete
+    @cached_property
+    def public_tables(self) -> Mapping[str, Table]:
+        return {name: table for name, table in self.tables.items() if is_public(name)}
+
+    def partitioned_inputs(self, table: Table) -> list[str]:
+        """Those that it reads period by period."""
+        return [name for name in table.inputs if table.is_partitioned and self.tables[name].is_partitioned]
+
+    def ancestors(self, name: str, until: Collection[str] = ()) -> list[str]:
+        """Parents first. The search stops at the tables in `until`, and leaves them out."""
+        found = _reach([name], lambda each: [parent for parent in self.tables[each].parents if parent not in until])
+        return sorted(found, key=self._positions.__getitem__)
+
+    def dependants(self, names: Iterable[str]) -> set[str]:
+        return _reach(names, self._children.__getitem__)
+
+    @cached_property
+    def _positions(self) -> Mapping[str, int]:
+        return {name: position for position, name in enumerate(self.tables)}
+
+    @cached_property
+    def _children(self) -> Mapping[str, list[str]]:
+        children: dict[str, list[str]] = {name: [] for name in self.tables}
+        for name, table in self.tables.items():
+            for parent in table.parents:
+                children[parent].append(name)
+        return children
+
+
+def _reach(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    reached, pending = set[str](), list(starts)
+    while pending:
+        new = set(neighbours(pending.pop())) - reached
+        reached |= new
+        pending += new
+    return reached

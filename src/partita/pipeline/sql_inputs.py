@@ -85,7 +85,7 @@ def check_days(tables: Mapping[str, Table]) -> None:
         if not table.sql:
             continue
         checks = [check_validity] if table.name in histories else []
-        if table.dated and (table.model.lookback or _OVER.search(table.sql.text)):
+        if table.is_partitioned and (table.model.lookback or _OVER.search(table.sql.text)):
             checks.append(check_lookback)
         try:
             with suppress(TooComplexError, RecursionError):

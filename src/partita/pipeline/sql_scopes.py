@@ -233,7 +233,7 @@ class Scope:
     def _table_column(self, table: Table, name: str, read: tuple[int, ...]) -> Value | None:
         value = Value(name, read, table=table)
         if name == PARTITION:
-            return replace(value, type="date") if table.dated else None
+            return replace(value, type="date") if table.is_partitioned else None
         if table.kind is Kind.SCD2 and name in ("valid_from", "valid_to", "is_current"):
             return replace(value, type="" if name == "is_current" else "date")
         for declared, column in (table.source or table.model).columns.items():

@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import Path
 
 from partita.core.errors import UsageError
-from partita.core.partition import Partition
+from partita.core.period import Period
 from partita.pipeline.prefect_yaml import prefect_yaml
 
 _PIPELINE = """\
@@ -85,7 +85,7 @@ def _name_for(folder: Path) -> str:
 
 
 def _starter(name: str, today: date) -> dict[str, str]:
-    days = Partition.days(Partition.shift(today, -len(_ORDERS_BY_DAY)), Partition.shift(today, -1))
+    days = [period.first_day for period in Period(today).preceding(len(_ORDERS_BY_DAY))]
     # Some YAML readers would take a bare 2026, `no` or `null` for something other than a name.
     is_plain = name[0].isalpha() and name.lower() not in ("null", "true", "false", "yes", "no", "on", "off")
     spelled = name if is_plain else json.dumps(name, ensure_ascii=False)

@@ -45,7 +45,7 @@ def _suite(document: Document, table: str, tables: Names) -> Suite:
         checks=tuple(checks),
         digest=digest(sorted(digest(_essence(check)) for check in checks)) if checks else "",
         tables=tuple(sorted(named - {table})),
-        days_back=max(map(_days_back, checks), default=0),
+        periods_back=max(map(_days_back, checks), default=0),
     )
 
 

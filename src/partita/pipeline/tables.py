@@ -9,14 +9,15 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from partita.core.errors import UsageError, suggest
+from partita.core.partition import internal_name
 from partita.pipeline.files import Document, files_under, read_text
 from partita.pipeline.names import Names, check_table_name
 from partita.pipeline.python_imports import Modules
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
-from partita.pipeline.spec import HIDDEN_SUFFIX, Definition, Kind, SqlCode, Table
+from partita.pipeline.spec import Definition, Kind, SqlCode, Table
 from partita.pipeline.sql_inputs import Origin, read_query
 from partita.pipeline.validation import is_dated
-from partita.pipeline.versions import define_model, define_source, fingerprint, terms_of
+from partita.pipeline.versions import define_model, define_source, fetch_settings_of, version_hash
 
 if TYPE_CHECKING:
     from partita.pipeline.jinja import Templates
@@ -93,8 +94,8 @@ class TableReader:
     def _source(self, name: str, source: SourceSettings) -> Table:
         where = self._document.where(("sources", name, "python"))
         python = self._modules.source(source.python, where) if source.python else None
-        terms = terms_of(source, self._settings.timezone, python)
-        table = Table(name, Kind.SOURCE, is_dated(source), source=source, python=python, terms=terms)
+        terms = fetch_settings_of(source, self._settings.timezone, python)
+        table = Table(name, Kind.SOURCE, is_dated(source), source=source, python=python, fetch_settings=terms)
         return _versioned(table, define_source(source, self._settings.timezone))
 
     def _keyed_tables(self, name: str, model: ModelSettings) -> Iterator[Table]:
@@ -104,10 +105,10 @@ class TableReader:
             raise UsageError(f"models.{name}: it cannot be fed from itself", "Name another table under from.", where)
         model = model.model_copy(update={"from_": feed, **self._order_of_captures(model, feed)})
         definition = define_model(model, self._settings.timezone)
-        whole = name + HIDDEN_SUFFIX if model.date_column else name
-        yield _versioned(Table(whole, Kind(model.kind), dated=False, inputs=(feed,), model=model), definition)
+        whole = internal_name(name) if model.date_column else name
+        yield _versioned(Table(whole, Kind(model.kind), is_partitioned=False, inputs=(feed,), model=model), definition)
         if model.date_column:
-            yield _versioned(Table(name, Kind.SPLIT, dated=True, inputs=(whole,), model=model), definition)
+            yield _versioned(Table(name, Kind.SPLIT, is_partitioned=True, inputs=(whole,), model=model), definition)
 
     def _order_of_captures(self, model: ModelSettings, feed: str) -> dict[str, tuple[str, ...]]:
         """Two captures on one day may hold two states of a key, which only the cursor tells apart."""
@@ -121,10 +122,10 @@ class TableReader:
         return {"order_by": (source.cursor,), "track": others if model.track is None else model.track}
 
     def _model(self, name: str, file: str, model: ModelSettings) -> Table:
-        table = Table(name, Kind(model.kind), dated=model.kind == "partitioned", model=model)
+        table = Table(name, Kind(model.kind), is_partitioned=model.kind == "partitioned", model=model)
         table = self._with_python(table, file) if _is_python(file) else self._with_sql(table, file)
         if name in table.inputs:
-            if not table.dated:
+            if not table.is_partitioned:
                 remedy = "Only a model of kind partitioned can read its own previous day. Did you mean another table?"
                 raise UsageError(f"the full model {name} reads itself", remedy, file)
             if not model.columns:
@@ -144,7 +145,7 @@ class TableReader:
         written = read_text(self._folder, file)
         text, refs = self._templates.render(file, written) if _JINJA.search(written) else (written, frozenset())
         origin = Origin(file) if text.count("\n") == written.count("\n") else Origin(file, ", rendered line ")
-        query = read_query(text, origin, self.names, table.dated, refs)
+        query = read_query(text, origin, self.names, table.is_partitioned, refs)
         code = SqlCode(file, query.text, query.names_partition, origin.line_label)
         return replace(table, inputs=query.tables, sql=code)
 
@@ -157,7 +158,7 @@ class TableReader:
         parameters = tuple(
             name for name, optional in _parameters(arguments) if not optional or name == "date" or self.names.get(name)
         )
-        if "date" in parameters and not table.dated:
+        if "date" in parameters and not table.is_partitioned:
             remedy = "Give the model kind: partitioned under models in pipeline.yaml."
             raise UsageError("date has no value in a full model", remedy, where)
         if parameters == ("dbt", "session"):
@@ -181,4 +182,4 @@ def _parameters(arguments: ast.arguments) -> Iterator[tuple[str, bool]]:
 
 
 def _versioned(table: Table, definition: Definition) -> Table:
-    return replace(table, definition=definition, digest=fingerprint(definition))
+    return replace(table, definition=definition, digest=version_hash(definition))

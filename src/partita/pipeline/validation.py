@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from partita.core import limits
 from partita.core.errors import UsageError
+from partita.core.redaction import VARIABLE
 from partita.pipeline.column_types import holds_a_day, suits_a_source
-from partita.pipeline.environment import VARIABLE
 from partita.pipeline.files import Document, Place
 from partita.pipeline.names import RESERVED_COLUMNS, Names, check_table_name
 from partita.pipeline.settings import (

@@ -6,11 +6,12 @@ import hashlib
 import json
 from typing import Any
 
+from partita.core.delivery import FetchSettings
 from partita.core.errors import UsageError
 from partita.pipeline.python_imports import parse_python
 from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.source_identity import blank_credentials, public_settings
-from partita.pipeline.spec import Definition, PythonCode, Terms
+from partita.pipeline.spec import Definition, PythonCode
 from partita.pipeline.sql_parser import SqlError, parse
 from partita.pipeline.validation import is_cut_into_days
 
@@ -23,7 +24,7 @@ MAIN_MODULE = "__main__"
 """Stands for a Python model's own module, so that moving the file to another folder keeps its version."""
 
 
-def fingerprint(definition: Definition) -> str:
+def version_hash(definition: Definition) -> str:
     return digest([definition.language, _canonical_code(definition), definition.settings])
 
 
@@ -40,14 +41,14 @@ def define_source(source: SourceSettings, timezone: str) -> Definition:
     return Definition("none", "", _settings_text(settings, timezone))
 
 
-def terms_of(source: SourceSettings, timezone: str, python: PythonCode | None = None) -> Terms:
+def fetch_settings_of(source: SourceSettings, timezone: str, python: PythonCode | None = None) -> FetchSettings:
     query = "" if source.path else _request_terms(source, python)
     if not is_cut_into_days(source):
-        return Terms(query=query)
+        return FetchSettings(query=query)
     column = source.columns[source.date_column] if source.date_column else None
     zoned = source.query or (column and column.type == "TIMESTAMP WITH TIME ZONE")
     by_row = [column.path or source.date_column, source.date_format] if column else []
-    return Terms(digest([timezone if zoned else None, *by_row])[:16], query)
+    return FetchSettings(digest([timezone if zoned else None, *by_row])[:16], query)
 
 
 def _request_terms(source: SourceSettings, python: PythonCode | None) -> str:
@@ -63,7 +64,7 @@ def _request_terms(source: SourceSettings, python: PythonCode | None) -> str:
 
 
 def edited_settings(recorded: str, current: str) -> list[str]:
-    """The settings in which two values of `Terms.query` differ. Release 0.1.0 recorded `query` alone."""
+    """The settings in which two values of `FetchSettings.query` differ. Release 0.1.0 recorded `query` alone."""
     (old_query, *old), (new_query, *new) = recorded.split(" "), current.split(" ")
     others = {term.partition("=")[0] for term in set(old) ^ set(new)} if old and new else set()
     return sorted(others | ({"query"} if old_query != new_query else set()))

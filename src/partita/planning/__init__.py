@@ -1,1 +1,4 @@
-"""Pure: a pipeline, a registry snapshot and a request give states and the next work."""
+"""Pure functions from a pipeline, a snapshot and a request to each partition's status and the work to do.
+
+Read `state.py` first, then `status.py` and `work.py`.
+"""

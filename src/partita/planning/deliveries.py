@@ -1,97 +1,82 @@
-"""What a source has delivered on each day, and whether a change is a correction or a loss."""
+"""What a source has delivered for each partition, and whether a change is a correction or a loss."""
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import date
 from functools import cached_property
 
-from partita.core.partition import Day
-from partita.core.records import Delivery, Part
+from partita.core.build import Build
+from partita.core.delivery import Delivery, Part, StoredDelivery
+from partita.core.period import PartitionKey, Period
+from partita.core.snapshot import OverrideKind, TableSnapshot
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
-from partita.planning.facts import Build, OverrideKind, StoredDelivery, TableFacts
 from partita.planning.status import InputState
 
 _WILDCARDS = frozenset("*?[")
 
 
-class Arrivals:
-    def __init__(self, source: SourceSettings, facts: TableFacts, capture_day: date | None) -> None:
-        self._source, self._facts, self._capture_day = source, facts, capture_day
+class DeliveryReader:
+    def __init__(self, source: SourceSettings, snapshot: TableSnapshot, capture_period: Period | None) -> None:
+        self._source = source
+        self._snapshot = snapshot
+        self._delivered = snapshot.delivered
+        self._capture_period = capture_period
 
-    def present(self, day: Day) -> str:
-        """The digest of what the source holds, as far as is known. Empty if nothing."""
-        found = self._facts.delivered().get(day)
-        return found.digest if found else ""
-
-    def look(self, day: Day) -> InputState:
-        digest, published = self.present(day), self._facts.proof(day)
-        is_delivered = published is not None and published.delivery_id is not None
-        if (
-            published
-            and is_delivered
-            and published.recipe.dated != digest
-            and self._is_unaccepted_loss(day, digest, published)
-        ):
-            return InputState(published.recipe.dated, lost=True)
+    def read(self, period: PartitionKey) -> InputState:
+        found, published = self._delivered.get(period), self._snapshot.head(period).latest
+        digest = found.digest if found else ""
+        if published and published.fingerprint.delivery != digest and self._is_unaccepted_loss(digest, published):
+            stored = self._snapshot.deliveries.behind(published)
+            return InputState(published.fingerprint.delivery, delivery=stored, has_vanished=True)
         if digest:
-            return InputState(digest)
-        nothing = self._absence_is_fine(day)
-        return InputState(nothing=nothing, undelivered=not nothing)
+            stored = self._snapshot.deliveries.newest.get(period)
+            return InputState(digest, delivery=stored if stored and stored.digest == digest else None)
+        may_be_absent = self._may_be_absent(period)
+        return InputState(is_empty=may_be_absent, is_undelivered=not may_be_absent)
 
-    def kept(self, day: Day, sight: InputState) -> StoredDelivery | None:
-        """The kept delivery to build from; None if it has yet to be fetched."""
-        published = self._facts.proof(day)
-        kept = self._delivery_of(published) if sight.lost and published else self._facts.newest.get(day)
-        return kept if kept and kept.digest == sight.dated else None
-
-    def _absence_is_fine(self, day: Day) -> bool:
-        if self._source.missing == "skip" or self._facts.has(day, OverrideKind.ACCEPT_LOSS, ""):
+    def _may_be_absent(self, period: PartitionKey) -> bool:
+        if self._source.missing == "skip" or self._snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, ""):
             return True
-        if self._source.capture == "changes" and day in self._facts.newest:
+        if self._source.capture == "changes" and period in self._snapshot.deliveries.newest:
             return True
-        return self._source.capture is not None and day != self._capture_day
+        return self._source.capture is not None and period != self._capture_period
 
-    def _is_unaccepted_loss(self, day: Day, digest: str, published: Build) -> bool:
-        if self._facts.has(day, OverrideKind.ACCEPT_LOSS, digest):
+    def _is_unaccepted_loss(self, digest: str, published: Build) -> bool:
+        period, deliveries = published.period, self._snapshot.deliveries
+        # A model may have had this name before.
+        if not published.delivery_id or self._snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
             return False
-        return not digest or (self._source.path is not None and self._lacks_a_file(day, published))
+        if not digest:
+            return True
+        before = deliveries.by_digest[period, published.fingerprint.delivery]
+        return self._source.path is not None and self._lacks_a_file(before.parts, self._delivered[period].parts)
 
-    def _lacks_a_file(self, day: Day, published: Build) -> bool:
-        last_seen = self._facts.last_kept_as.get((day, published.recipe.dated)) or self._delivery_of(published)
-        before, now = last_seen.parts, self._parts(day)
+    def _lacks_a_file(self, before: Sequence[Part], now: Sequence[Part]) -> bool:
         if not self._source.allow_empty:
-            before, now = (tuple(part for part in parts if part.size) for parts in (before, now))
+            before, now = ([part for part in parts if part.size] for parts in (before, now))
         if not now:
-            # There but unreadable or empty, which fetching or building it will report.
+            # The files are there but unreadable or empty, which fetching or building them will report.
             return False
         contents = {part.sha256 for part in now}
         # A row whose date is corrected leaves its day, and may take its file's name along.
-        places = self._all_places if self._source.date_column else {part.location for part in now}
-        if all(part.sha256 in contents or part.location in places for part in before):
+        locations = self._all_locations if self._source.date_column else {part.location for part in now}
+        if all(part.sha256 in contents or part.location in locations for part in before):
             return False
         # The same names under another folder are the same files, moved.
         return bool(_names(before) - _names(now))
 
     @cached_property
-    def _all_places(self) -> set[str]:
-        return {part.location for day in self._facts.delivered() for part in self._parts(day)}
-
-    def _parts(self, day: Day) -> Sequence[Part]:
-        return self._facts.delivered()[day].parts
-
-    def _delivery_of(self, build: Build) -> StoredDelivery:
-        assert build.delivery_id is not None
-        return self._facts.deliveries[build.delivery_id]
+    def _all_locations(self) -> set[str]:
+        return {part.location for delivery in self._delivered.values() for part in delivery.parts}
 
 
-def is_on_record(table: Table, delivery: Delivery, kept: StoredDelivery) -> bool:
+def is_recorded(table: Table, delivery: Delivery, stored: StoredDelivery) -> bool:
     """A file's name matters though the rows are the same: it is how the file will be missed."""
-    if (kept.digest, kept.cursor, kept.terms) != (delivery.digest, delivery.cursor, table.terms):
+    if (stored.digest, stored.cursor, stored.settings) != (delivery.digest, delivery.cursor, table.fetch_settings):
         return False
     assert table.source is not None
     may_be_renamed = table.source.is_watched and not _WILDCARDS.isdisjoint(table.source.path or "")
-    return not may_be_renamed or _names(kept.parts) == _names(delivery.parts)
+    return not may_be_renamed or _names(stored.parts) == _names(delivery.parts)
 
 
 def _names(parts: Sequence[Part]) -> Counter[str]:

@@ -1,233 +1,309 @@
-"""Which partitions of which tables a partition reads, and what their states mean for it."""
+"""Which partitions of a table a model's partition reads, and what their statuses mean for it."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from datetime import date
-from enum import Enum, auto
+from functools import partial
 from operator import itemgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
-from partita.core.partition import Day, Partition
-from partita.core.records import digest_of
+from partita.core.build import Build, digest_of_builds
+from partita.core.digest import digest_of
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey, Period
 from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Kind, PipelineSpec, Table
-from partita.planning.facts import Build
-from partita.planning.status import InputState, PartitionState, PartitionStatus, RebuildReason, strongest
+from partita.planning.status import PartitionState, PartitionStatus, RebuildReason, Statuses, Wait, strongest
 
-Standings = dict[Day, PartitionStatus]
-"""One table's partitions, oldest first."""
-
-
-class Role(Enum):
-    SAME_DAY = auto()
-    EARLIER_DAYS = auto()
-    ALL_DAYS = auto()
-    PREVIOUS_DAY = auto()
-    WHOLE = auto()
-    AS_OF = auto()
-    """A keyed table as it stood on the reader's day."""
-    OWN_ROWS = auto()
-    """The rows of a dated upsert that belong to the reader's day."""
+if TYPE_CHECKING:
+    from partita.planning.state import State
 
 
 class Read(NamedTuple):
+    """What one partition finds when it follows one dependency."""
+
+    dependency: "Dependency"
+    watched: Collection[PartitionKey] | None
+    """The way back: a change to one of these partitions reaches the reader. None stands for all of them."""
+    builds: Sequence[Build]
+    digest: str
+    gaps: Sequence[PartitionKey] = ()
+    """The partitions that it would read if they were published."""
+    waits: Sequence[Wait] = ()
+    inherited: RebuildReason | None = None
+    is_held: bool = False
+    has_rows: bool | None = None
+    """False if there is rightly nothing to read. None if this input has no say in whether the reader is empty."""
+
+    @property
+    def table(self) -> str:
+        return self.dependency.table
+
+
+Reader = Callable[[PartitionKey], Read]
+
+
+@dataclass(frozen=True)
+class Dependency:
+    reader_table: Table
     table: str
-    role: Role
-    days: Sequence[Day]
+
+    role: ClassVar[str]
+    """Its name in the registry and in `explain`."""
+    is_lookup: ClassVar[bool] = False
+    """Old partitions do not follow a lookup until they are reprocessed."""
+    is_own_period: ClassVar[bool] = False
+    """It gives the reader's own rows, so its arrival makes the reader due."""
+    is_sliced: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        """Its name in a fingerprint."""
+        return self.table
+
+    @property
+    def may_have_gaps(self) -> bool:
+        """Whether the reader is built although some of these partitions are missing."""
+        return False
+
+    def reader(self, state: "State") -> Reader:
+        return partial(self.read, state.statuses(self.table))
+
+    def read(self, statuses: Statuses, period: PartitionKey) -> Read:
+        raise NotImplementedError
+
+    def must_wait(self, status: PartitionStatus) -> bool:
+        return status.published is None or status.is_blocked
+
+    def digest(self, builds: Sequence[Build]) -> str:
+        return digest_of_builds(builds)
+
+    def _read(self, statuses: Statuses, periods: Sequence[PartitionKey]) -> Read:
+        builds, gaps, waits, inherited, is_held = [], [], [], None, False
+        for period in periods:
+            status = statuses[period]
+            if status.published:
+                builds.append(status.published)
+            if status.state is PartitionState.CURRENT or status.is_empty:
+                continue
+            if status.published is None:
+                gaps.append(period)
+            if self.must_wait(status):
+                waits.append(wait_for(self.table, period, statuses))
+            is_held |= status.state is PartitionState.HELD
+            inherited = strongest(inherited, status.reason)
+        return Read(self, periods, builds, self.digest(builds) if builds else "", gaps, waits, inherited, is_held)
 
 
-def role_of(reader: Table, read: Table) -> Role:
-    if reader.kind is Kind.SPLIT and read.hidden:
-        return Role.OWN_ROWS
-    if read.dated:
-        return Role.SAME_DAY if reader.dated else Role.ALL_DAYS
-    return Role.AS_OF if reader.dated and read.keyed else Role.WHOLE
+class SamePeriod(Dependency):
+    """A partitioned model reads a partitioned table."""
+
+    role = "same_day"
+    is_own_period = True
+
+    def reader(self, state: "State") -> Reader:
+        statuses = state.statuses(self.table)
+
+        def read(period: PartitionKey) -> Read:
+            if period in statuses:
+                found = self._read(statuses, (period,))
+                return found._replace(has_rows=bool(found.builds or found.gaps))
+            if period and _has_no_rows(state, self.table, period):
+                return Read(self, (), (), "", has_rows=False)
+            return Read(self, (), (), "", waits=[wait_for(self.table, period, statuses)], has_rows=True)
+
+        return read
+
+    def digest(self, builds: Sequence[Build]) -> str:
+        return builds[0].digest
+
+
+class Window(Dependency):
+    """The earlier periods of a `lookback`."""
+
+    role = "earlier_days"
+
+    @property
+    def name(self) -> str:
+        return f"{self.table}-{self.reader_table.model.lookback}"
+
+    @property
+    def may_have_gaps(self) -> bool:
+        return self.reader_table.model.allow_gaps
+
+    def read(self, statuses: Statuses, period: PartitionKey) -> Read:
+        window = period.preceding(self.reader_table.model.lookback) if period else []
+        return self._read(statuses, [each for each in window if each in statuses])
+
+    def must_wait(self, status: PartitionStatus) -> bool:
+        # A window that lacks a day gives a false figure.
+        return status.published is None and not self.reader_table.model.allow_gaps
+
+
+class AllPeriods(Dependency):
+    """An unpartitioned model reads a partitioned table."""
+
+    role = "all_days"
+
+    @property
+    def may_have_gaps(self) -> bool:
+        return True
+
+    def read(self, statuses: Statuses, period: PartitionKey) -> Read:
+        found = self._read(statuses, list(statuses))
+        waits = found.waits
+        if not found.builds and (found.gaps or not statuses):
+            waits = [*waits, wait_for(self.table, found.gaps[0] if found.gaps else None, statuses)]
+        return found._replace(watched=None, waits=waits, has_rows=bool(found.builds or found.gaps or not statuses))
+
+    def must_wait(self, status: PartitionStatus) -> bool:
+        # A missing day does not hold it up: a table over all days shows what there is so far.
+        return status.published is None and status.is_failing and not self.reader_table.model.allow_gaps
+
+
+class PreviousPeriod(Dependency):
+    """A model reads its own last partition."""
+
+    role = "previous_day"
+
+    def read(self, statuses: Statuses, period: PartitionKey) -> Read:
+        """`statuses` ends just before `period`."""
+        watched = []
+        for earlier in reversed(statuses):
+            watched.append(earlier)
+            status = statuses[earlier]
+            if not (status.is_empty or (self.reader_table.model.allow_gaps and status.published is None)):
+                # One that is passed over may just have been withdrawn, so it is watched too.
+                return self._read(statuses, (earlier,))._replace(watched=watched)
+        return Read(self, watched, (), "")
+
+    def must_wait(self, status: PartitionStatus) -> bool:
+        return status.published is None
+
+
+class Lookup(Dependency):
+    """A model reads an unpartitioned table as it is now."""
+
+    role = "whole"
+    is_lookup = True
+
+    def read(self, statuses: Statuses, period: PartitionKey) -> Read:
+        found = self._read(statuses, (None,))
+        return found._replace(inherited=RebuildReason.LOOKUP) if period and found.inherited else found
+
+    def digest(self, builds: Sequence[Build]) -> str:
+        return builds[0].digest
+
+
+class AsOf(Dependency):
+    """A partitioned model reads an upsert or scd2 as it stood in the model's period."""
+
+    role = "as_of"
+    is_sliced = True
+
+    def reader(self, state: "State") -> Reader:
+        statuses = state.statuses(self.table)
+        keyed, unsettled_from = statuses[None], self._first_unsettled_day(state)
+        builds = [keyed.published] if keyed.published else []
+        gaps = [] if builds or keyed.is_empty else [None]
+
+        def read(period: PartitionKey) -> Read:
+            assert period is not None
+            is_unsettled = period.last_day >= unsettled_from and not gaps
+            waits = [wait_for(self.table, None, statuses)] if gaps or (is_unsettled and keyed.is_blocked) else []
+            digest = self._slice_digest(builds[0], period) if builds else ""
+            inherited = keyed.reason if is_unsettled else None
+            return Read(self, (None,), builds, digest, gaps, waits, inherited, keyed.state is PartitionState.HELD)
+
+        return read
+
+    def _slice_digest(self, build: Build, period: Period) -> str:
+        position = bisect_right(build.timeline, period.last_day, key=itemgetter(0))
+        rows = build.timeline[position - 1][1] if position else ""
+        if build.keyed and build.keyed.columns_since and column_use(self.reader_table).passes_all:
+            # Earlier periods see the columns that were added later, which their part of the timeline leaves out.
+            since, columns = build.keyed.columns_since
+            if period.last_day < since or not position:
+                return digest_of([rows, columns])
+        return digest_of([rows]) if position else ""
+
+    def _first_unsettled_day(self, state: "State") -> date:
+        """Trouble in a keyed table's feed leaves the periods before it alone."""
+        keyed = state.statuses(self.table)[None]
+        if keyed.published is None or keyed.published.version != keyed.wanted.version:
+            return date.min
+        [feed] = state.pipeline.tables[self.table].inputs
+        for period, status in state.statuses(feed).items():
+            is_newer = status.published is not None and status.published.id > keyed.published.id
+            if period and (is_newer or status.reason or status.is_failing):
+                return period.first_day
+        return date.min
+
+
+class OwnRows(AsOf):
+    """A partition of an upsert with a `date_column` takes its rows from the table that has them all."""
+
+    role = "own_rows"
+    is_own_period = True
+
+    def reader(self, state: "State") -> Reader:
+        read_slice = super().reader(state)
+        [feed] = state.pipeline.tables[self.table].inputs
+        statuses = state.statuses(feed)
+
+        def read(period: PartitionKey) -> Read:
+            found, fed = read_slice(period), statuses.get(period)
+            waits = found.waits
+            if not found.digest and fed and fed.published is None and not fed.is_empty:
+                waits = [*waits, wait_for(feed, period, statuses)]
+            return found._replace(waits=waits, has_rows=bool(found.digest or waits))
+
+        return read
+
+    def _slice_digest(self, build: Build, period: Period) -> str:
+        position = bisect_right(build.timeline, period.first_day, key=itemgetter(0))
+        day, rows = build.timeline[position - 1] if position else (None, "")
+        return digest_of([rows]) if day == period.first_day else ""
+
+
+def dependency_on(table: Table, reader: Table) -> Dependency:
+    kind: type[Dependency]
+    if table.is_partitioned:
+        kind = SamePeriod if reader.is_partitioned else AllPeriods
+    else:
+        kind = AsOf if reader.is_partitioned and table.is_keyed else Lookup
+    return kind(reader, table.name)
+
+
+def wait_for(table: str, period: PartitionKey, statuses: Statuses) -> Wait:
+    return Wait(Partition(table, period), period in statuses and statuses[period].is_failing)
+
+
+def first_wait(waits: Sequence[Wait]) -> Wait | None:
+    """A failure says more than an absence."""
+    return next((wait for wait in waits if wait.is_failing), waits[0]) if waits else None
 
 
 def upserts_behind(pipeline: PipelineSpec, name: str) -> set[str]:
-    """The hidden wholes that give a table all its days, so that it has no rows on any other. Empty if a source does."""
-    found, visited, waiting = set(), {name}, [name]
-    while waiting:
-        table = pipeline.tables[waiting.pop()]
-        dated = {each for each in table.inputs if pipeline.tables[each].dated}
+    """The upserts that give a table all its periods, so that it has no rows in any other. Empty if a source does."""
+    found, visited, pending = set(), {name}, [name]
+    while pending:
+        table = pipeline.tables[pending.pop()]
+        inputs = set(pipeline.partitioned_inputs(table))
         if table.kind is Kind.SPLIT:
             found.add(table.inputs[0])
-        elif not dated:
+        elif not inputs:
             return set()
         else:
-            waiting += dated - visited
-            visited |= dated
+            pending += inputs - visited
+            visited |= inputs
     return found
 
 
-def digest_of_days(builds: Sequence[Build]) -> str:
-    return digest_of(f"{build.day} {build.fingerprint}" for build in builds)
-
-
-class Inputs:
-    """One table's view of its parents. `standings` holds theirs, and its own as far as they are assessed."""
-
-    def __init__(self, pipeline: PipelineSpec, table: Table, standings: Mapping[str, Standings]) -> None:
-        self._pipeline, self._table, self._standings = pipeline, table, standings
-        self._roles = {name: role_of(table, pipeline.tables[name]) for name in table.parents}
-        sliced = [name for name, role in self._roles.items() if role in (Role.AS_OF, Role.OWN_ROWS)]
-        self._unsettled_from = {name: self._first_unsettled_day(name) for name in sliced}
-        self._columns = {name: self._late_columns(name) for name in sliced if self._roles[name] is Role.AS_OF}
-
-    def reads(self, day: Day) -> list[Read]:
-        reads = []
-        for name in self._table.inputs:
-            read = self._read(name, day)
-            if day and read.role is Role.SAME_DAY and self._table.model.lookback:
-                window = Partition.days_before(day, self._table.model.lookback)
-                reads.append(Read(name, Role.EARLIER_DAYS, [each for each in window if each in self._standings[name]]))
-            reads.append(read)
-        if day and self._table.reads_itself:
-            reads.append(Read(self._table.name, Role.PREVIOUS_DAY, self._previous_day(day)))
-        return reads
-
-    def checked_against(self, day: Day) -> list[Read]:
-        return [self._read(name, day) for name in self._table.suite.tables]
-
-    def builds(self, read: Read) -> list[Build]:
-        standings = self._standings[read.table]
-        return [build for day in read.days if (build := standings[day].published)]
-
-    def gaps(self, read: Read) -> list[Day]:
-        """Days that a reader of several would like to see, and that have nothing published."""
-        standings = self._standings[read.table]
-        return [day for day in read.days if standings[day].published is None and not standings[day].is_empty]
-
-    def digest(self, read: Read, day: Day) -> str:
-        builds = self.builds(read)
-        if not builds:
-            return ""
-        if read.role is Role.SAME_DAY or read.role is Role.WHOLE:
-            return builds[0].fingerprint
-        if read.role is not Role.AS_OF and read.role is not Role.OWN_ROWS:
-            return digest_of_days(builds)
-        assert day is not None
-        timeline = builds[0].timeline
-        position = bisect_right(timeline, day, key=itemgetter(0))
-        since, columns = self._columns.get(read.table, (date.min, ""))
-        if columns and (day < since or position == 0):
-            return digest_of([timeline[position - 1][1] if position else "", columns])
-        if position == 0 or (read.role is Role.OWN_ROWS and timeline[position - 1][0] != day):
-            return ""
-        return digest_of([timeline[position - 1][1]])
-
-    def look(self, day: Day) -> InputState:
-        """The sight of a model's inputs."""
-        sight, dated, lookup = InputState(), [], []
-        has_rows: list[bool] = []
-        for read in self.reads(day):
-            digest = self.digest(read, day)
-            is_void = read.role is Role.SAME_DAY and not read.days and self._has_no_rows(read.table, day)
-            if read.role is Role.WHOLE:
-                lookup.append(f"{read.table}={digest}")
-            elif read.role is Role.EARLIER_DAYS:
-                dated.append(f"{read.table}-{self._table.model.lookback}={digest}")
-            else:
-                dated.append(f"{read.table}={digest}")
-            if is_void:
-                has_rows.append(False)
-                continue
-            self._regard(read, day, digest, sight)
-            if read.role is Role.SAME_DAY or read.role is Role.ALL_DAYS:
-                has_rows.append(bool(digest or self.gaps(read)) or not read.days)
-            elif read.role is Role.OWN_ROWS:
-                has_rows.append(bool(digest or sight.waits_for))
-        sight.dated, sight.lookup = " ".join(dated), " ".join(lookup)
-        sight.nothing = bool(has_rows) and not any(has_rows)
-        return sight
-
-    def await_checked_tables(self, day: Day, sight: InputState) -> None:
-        for read in self.checked_against(day):
-            if not self.builds(read) and (gaps := self.gaps(read)):
-                self._wait(read.table, gaps[0], sight)
-
-    def _read(self, name: str, day: Day) -> Read:
-        role, standings = self._roles[name], self._standings[name]
-        if role is Role.ALL_DAYS:
-            return Read(name, role, list(standings))
-        return Read(name, role, (None,) if role is not Role.SAME_DAY else (day,) if day in standings else ())
-
-    def _late_columns(self, name: str) -> tuple[date, str]:
-        """Since when a keyed table has had today's columns, and their digest. Earlier days see them too."""
-        keyed = self._standings[name][None].published
-        if keyed is None or "columns_since" not in keyed.notes or name not in self._table.inputs:
-            return date.min, ""
-        since, digest = keyed.notes["columns_since"]
-        return date.fromisoformat(since), digest if column_use(self._table).passes_all else ""
-
-    def _has_no_rows(self, name: str, day: Day) -> bool:
-        """Of a day that the table does not have."""
-        if day and day < self._pipeline.start and not upserts_behind(self._pipeline, name):
-            return True
-        wholes = [self._standings[whole][None] for whole in upserts_behind(self._pipeline, name)]
-        return bool(wholes) and all(whole.published or whole.is_empty for whole in wholes)
-
-    def _previous_day(self, day: date) -> Sequence[Day]:
-        own = self._standings[self._table.name]
-        for earlier in reversed(own):
-            passed_over = own[earlier].is_empty or (self._table.model.allow_gaps and own[earlier].published is None)
-            if earlier and earlier < day and not passed_over:
-                return (earlier,)
-        return ()
-
-    def _regard(self, read: Read, day: Day, digest: str, sight: InputState) -> None:
-        standings, role = self._standings[read.table], read.role
-        if role is Role.AS_OF or role is Role.OWN_ROWS:
-            assert day is not None
-            self._regard_slice(read, day, digest, sight)
-            return
-        several = role is Role.EARLIER_DAYS or role is Role.ALL_DAYS
-        for each in read.days:
-            standing = standings[each]
-            if standing.state is PartitionState.CURRENT or standing.is_empty:
-                continue
-            if standing.published is None:
-                # A window that lacks a day gives a false figure. A table over all days shows what there is so far.
-                is_needed = standing.is_failing or role is Role.EARLIER_DAYS
-                if not several or (is_needed and not self._table.model.allow_gaps):
-                    self._wait(read.table, each, sight)
-            elif standing.is_blocked and role in (Role.SAME_DAY, Role.WHOLE):
-                self._wait(read.table, each, sight)
-            sight.held |= standing.state is PartitionState.HELD
-            if standing.reason:
-                reason = RebuildReason.LOOKUP if role is Role.WHOLE and day else standing.reason
-                sight.inherited = strongest(sight.inherited, reason)
-        if not digest and role in (Role.SAME_DAY, Role.ALL_DAYS) and (not read.days or self.gaps(read)):
-            self._wait(read.table, self.gaps(read)[0] if read.days else day, sight)
-
-    def _regard_slice(self, read: Read, day: date, digest: str, sight: InputState) -> None:
-        keyed = self._standings[read.table][None]
-        sight.held |= keyed.state is PartitionState.HELD
-        if keyed.published is None and not keyed.is_empty:
-            self._wait(read.table, None, sight)
-        elif day >= self._unsettled_from[read.table]:
-            if keyed.is_blocked:
-                self._wait(read.table, None, sight)
-            sight.inherited = strongest(sight.inherited, keyed.reason)
-        if read.role is Role.OWN_ROWS and not digest:
-            [feed] = self._pipeline.tables[read.table].inputs
-            if day in self._standings[feed] and self.gaps(Read(feed, Role.SAME_DAY, (day,))):
-                self._wait(feed, day, sight)
-
-    def _first_unsettled_day(self, name: str) -> date:
-        """Trouble in a keyed table's feed leaves the days before it alone."""
-        keyed = self._standings[name][None]
-        if keyed.published is None or keyed.published.recipe.version != keyed.recipe.version:
-            return date.min
-        [feed] = self._pipeline.tables[name].inputs
-        for day, standing in self._standings[feed].items():
-            newer = standing.published is not None and standing.published.id > keyed.published.id
-            if day and (newer or standing.reason or standing.is_failing):
-                return day
-        return date.min
-
-    def _wait(self, table: str, day: Day, sight: InputState) -> None:
-        standing = self._standings[table].get(day)
-        failing = standing is not None and standing.is_failing
-        if sight.waits_for is None or (failing and not sight.behind_failure):
-            sight.waits_for, sight.behind_failure = Partition(table, day), failing
+def _has_no_rows(state: "State", name: str, period: Period) -> bool:
+    """Whether a table that lacks this period is known to be empty in it."""
+    upserts = [state.statuses(each)[None] for each in upserts_behind(state.pipeline, name)]
+    if not upserts:
+        return period.last_day < state.calendar.start
+    return all(each.published or each.is_empty for each in upserts)

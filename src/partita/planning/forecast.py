@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-from partita.core.partition import Day, Partition
-from partita.core.records import BuildFile, Timeline
+from partita.core.build import Build, BuildFile, KeyedDetails
+from partita.core.changeset import Changeset
+from partita.core.delivery import StoredDelivery
+from partita.core.partition import Partition
+from partita.core.snapshot import UNPUBLISHED, Head
 from partita.pipeline.spec import Table
-from partita.planning.asking import days_to_ask
-from partita.planning.facts import NOTHING, Build, Head, StoredDelivery
-from partita.planning.planner import Action, Planner, Work
+from partita.planning.selection import Scope
+from partita.planning.state import State
+from partita.planning.work import Action, Work, plan_table
 
 _AFTER_EVERY_REAL_ID = 2**62
 
@@ -20,51 +23,52 @@ class Step(NamedTuple):
     reason: str
 
 
-def forecast(planner: Planner) -> list[Step]:
-    """Leaves the planner as that run would."""
+def forecast(state: State, scope: Scope) -> tuple[list[Step], State]:
+    """Also returns the state that the run would leave."""
     steps: list[Step] = []
     ids = count(_AFTER_EVERY_REAL_ID)
-    for table in planner.pipeline.tables.values():
-        if table.source and not table.source.is_watched:
-            steps += _suppose_answers(planner, table)
-        for batch in planner.batches(table):
-            for work in batch:
-                reason = work.standing.reason or work.standing.need or "refresh"
-                steps.append(Step(Partition(table.shown_name, work.day), work.action, str(reason)))
-                planner.snapshot.tables[table.name].failures.pop(work.day, None)
-                planner.stage(table.name, work.day, _suppose_head(planner, table, work, next(ids)))
-        if planner.replaced[table.name]:
-            planner.assess(table)
-    return steps
+    for name, table in state.pipeline.tables.items():
+        snapshot = state.table(name)
+        # Files that have been scanned need no guessing.
+        asked = state.planner(name).to_fetch(scope) if snapshot.scan.deliveries is None else []
+        new = {period: StoredDelivery(0, period, "supposed") for period in asked if period not in snapshot.delivered}
+        steps += [Step(Partition(name, each), Action.FETCH, "missing" if each in new else "late") for each in asked]
+        state = state.apply(Changeset.of(name, stored=tuple(new.values())))
+        batch = plan_table(table, state, scope)
+        while batch:
+            for period, action, status in batch:
+                steps.append(Step(Partition(name, period), action, str(status.reason or status.need or "refresh")))
+            heads = {work.period: _supposed_head(table, state, work, ids) for work in batch}
+            state = state.apply(Changeset.of(name, heads=heads, failures=dict.fromkeys(heads)))
+            batch = plan_table(table, state, scope, after=batch[-1].period) if batch[-1].period else []
+    return steps, state
 
 
-def _suppose_answers(planner: Planner, table: Table) -> Iterator[Step]:
-    newest = planner.snapshot.tables[table.name].newest
-    for day in days_to_ask(planner, table):
-        yield Step(Partition(table.name, day), Action.FETCH, "late" if day in newest else "missing")
-        newest.setdefault(day, StoredDelivery(0, "supposed"))
-
-
-def _suppose_head(planner: Planner, table: Table, work: Work, build_id: int) -> Head:
+def _supposed_head(table: Table, state: State, work: Work, ids: Iterator[int]) -> Head:
     if work.action is Action.WITHDRAW:
-        return NOTHING
+        return UNPUBLISHED
     if work.action is Action.CHECK:
-        return planner.snapshot.tables[table.name].heads[work.day]._replace(suite=table.suite.digest)
-    timeline = _suppose_timeline(planner, table, work.standing.published) if table.keyed else ()
-    published = work.standing.published
-    build = Build(build_id, work.day, work.standing.recipe, BuildFile("", str(build_id), 0, ()), timeline=timeline)
-    build = build._replace(delivery_id=published.delivery_id if published else None)
+        return state.table(table.name).head(work.period)._replace(suite=table.suite.digest)
+    published, id_ = work.status.published, next(ids)
+    build = Build(
+        work.period,
+        BuildFile("", str(id_), 0, ()),
+        keyed=_supposed_timeline(table, state, published) if table.is_keyed else None,
+        fingerprint=work.status.wanted,
+        id=id_,
+        delivery_id=published.delivery_id if published else None,
+    )
     return Head(build, build, table.suite.digest)
 
 
-def _suppose_timeline(planner: Planner, table: Table, published: Build | None) -> Timeline:
-    """Each changed day of the feed changes that day, or the table from that day on."""
+def _supposed_timeline(table: Table, state: State, published: Build | None) -> KeyedDetails:
+    """Each changed period of the feed changes that period or, with no `date_column`, the table from then on."""
     [feed] = table.inputs
-    same_code = published is not None and published.recipe.version == planner.snapshot.tables[table.name].version
-    changed: list[Day] = [*planner.replaced[feed]] if same_code else planner.snapshot.tables[feed].published_days()
-    supposed = {day: "supposed" for day in changed if day}
+    same_code = published is not None and published.version == state.table(table.name).version
+    changed = state.changes.table(feed).heads if same_code else state.table(feed).published()
+    supposed = {period.first_day: "supposed" for period in changed if period}
     known = dict(published.timeline if published else ())
-    if supposed and not table.hidden:
+    if supposed and not table.model.date_column:
         first = min(supposed)
         known = {day: digest for day, digest in known.items() if day < first}
-    return tuple(sorted((known | supposed).items()))
+    return KeyedDetails(tuple(sorted((known | supposed).items())))

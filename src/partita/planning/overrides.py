@@ -2,26 +2,46 @@
 
 from collections.abc import Iterable
 
-from partita.core.records import CheckResult, digest_of
-from partita.planning.facts import Build, Failure, OverrideKind, TableFacts
+from partita.core.build import Build, Digests, Fingerprint
+from partita.core.checks import CheckResult
+from partita.core.digest import digest_of
+from partita.core.period import PartitionKey
+from partita.core.snapshot import Failure, OverrideKind, TableSnapshot
 
 
-def acceptance(build: Build, suite: str, results: Iterable[CheckResult]) -> str:
-    """The subject of an `accept`: these rows, made from these inputs, failing these checks in this way."""
-    return " ".join([*_identify_build(build), suite, *(_identify_failure(each) for each in results if each.blocks)])
+def skip_subject(fingerprint: Fingerprint) -> str:
+    """A skip is about a partition's delivery and inputs, whatever its code."""
+    data = fingerprint.delivery or _spell(fingerprint.inputs)
+    return f"{data} | {_spell(fingerprint.lookups)}" if fingerprint.lookups else data
 
 
-def is_accepted(facts: TableFacts, build: Build, result: CheckResult) -> bool:
-    return _accepts(facts, build, _identify_failure(result))
+def is_skipped(table: TableSnapshot, period: PartitionKey, wanted: Fingerprint) -> bool:
+    if period not in table.overrides:
+        return False
+    # In format 1 the subject leaves out the lookups, which the failure that was given up on still has.
+    last_try = table.failures.get(period) or table.head(period).latest
+    subjects = [wanted]
+    if last_try is None or last_try.fingerprint.lookups == wanted.lookups:
+        subjects.append(wanted._replace(lookups=()))
+    return any(table.has_override(period, OverrideKind.SKIP, skip_subject(each)) for each in subjects)
 
 
-def is_settled(facts: TableFacts, failure: Failure) -> bool:
-    return failure.build is not None and _accepts(facts, failure.build, failure.suite)
+def accept_subject(build: Build, suite: str, results: Iterable[CheckResult]) -> str:
+    """An accept is about these rows, made from these inputs, failing these checks in this way."""
+    return " ".join([*_identify_build(build), suite, *(_identify_result(each) for each in results if each.blocks)])
 
 
-def _accepts(facts: TableFacts, build: Build, term: str) -> bool:
-    decisions = facts.decisions.get(build.day, ())
-    subjects = [subject.split(" ") for ruling, subject in decisions if ruling is OverrideKind.ACCEPT_BUILD]
+def is_accepted(table: TableSnapshot, build: Build, result: CheckResult) -> bool:
+    return _accepts(table, build, _identify_result(result))
+
+
+def is_accepted_failure(table: TableSnapshot, failure: Failure) -> bool:
+    return failure.build is not None and _accepts(table, failure.build, failure.suite)
+
+
+def _accepts(table: TableSnapshot, build: Build, term: str) -> bool:
+    overrides = table.overrides.get(build.period, ())
+    subjects = [subject.split(" ") for kind, subject in overrides if kind is OverrideKind.ACCEPT_BUILD]
     # In format 1 the subject is the file's hash alone.
     return any(
         terms == [build.file.sha256] or (terms[:2] == _identify_build(build) and term in terms[2:])
@@ -29,9 +49,13 @@ def _accepts(facts: TableFacts, build: Build, term: str) -> bool:
     )
 
 
+def _spell(digests: Digests) -> str:
+    return " ".join(map("=".join, digests))
+
+
 def _identify_build(build: Build) -> list[str]:
-    return [build.file.sha256, digest_of([build.recipe.inputs])]
+    return [build.file.sha256, digest_of([skip_subject(build.fingerprint)])]
 
 
-def _identify_failure(result: CheckResult) -> str:
+def _identify_result(result: CheckResult) -> str:
     return digest_of(map(ascii, (result.check, result.column, result.expected, result.observed)))

@@ -1,21 +1,21 @@
 """One connection to the registry, on SQLite or PostgreSQL."""
 
-import os
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, NullPool, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 
 from partita.core.errors import PartitaError, TransientError, UsageError
+from partita.core.location import REGISTRY_VARIABLE, Location
 from partita.storage.durable import make_folder
 
-URL_VARIABLE = "PARTITA_REGISTRY_URL"
 _BUSY_SECONDS = 60
 # A writer is idle while it builds. If its machine dies, the server would by default keep its lock for two hours.
 _SESSION_SETTINGS = """
@@ -26,8 +26,9 @@ _SESSION_SETTINGS = """
 """
 
 
-def registry_url(state_folder: Path) -> URL:
-    if not (text := os.environ.get(URL_VARIABLE)):
+def registry_url(location: Location) -> URL:
+    state_folder = location.state_folder
+    if not (text := location.registry_url):
         return URL.create("sqlite", database=str(state_folder / "registry.db"))
     try:
         url = make_url(text)
@@ -38,7 +39,7 @@ def registry_url(state_folder: Path) -> URL:
     if url and url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
         return url.set(database=str(state_folder.parent / url.database))
     raise UsageError(
-        f"{URL_VARIABLE} is not a PostgreSQL URL", "Write postgresql://USER:PASSWORD@HOST/DATABASE, or unset it."
+        f"{REGISTRY_VARIABLE} is not a PostgreSQL URL", "Write postgresql://USER:PASSWORD@HOST/DATABASE, or unset it."
     )
 
 
@@ -49,14 +50,7 @@ class Database:
         self.url, self.is_sqlite = url, url.get_backend_name() == "sqlite"
         if self.is_sqlite:
             make_folder(Path(str(url.database)).parent)
-            options: dict[str, Any] = {"timeout": _BUSY_SECONDS, "check_same_thread": False, "isolation_level": None}
-        else:
-            options = {"connect_timeout": 10, "keepalives_idle": 30, "application_name": "partita"}
-            options = {name: value for name, value in options.items() if name not in url.query}
-            # In a SQL_ASCII database the driver would otherwise give bytes for text.
-            options["client_encoding"] = "utf8"
-        self._engine = create_engine(url, poolclass=NullPool, connect_args=options, hide_parameters=True)
-        event.listen(self._engine, "connect", _prepare_sqlite if self.is_sqlite else _prepare_postgres)
+        self._engine = _engine(url)
         self._turn = threading.RLock()
         with self._explained():
             self._connection = self._engine.connect()
@@ -109,10 +103,26 @@ class Database:
             if self.is_sqlite:
                 remedy = "Check that its disk has space and is writable. If the file is damaged, restore a backup."
             else:
-                remedy = f"Check the server and {URL_VARIABLE}, then run the command again."
+                remedy = f"Check the server and {REGISTRY_VARIABLE}, then run the command again."
             passing = not self.is_sqlite and isinstance(error, OperationalError | InterfaceError)
             kind = TransientError if passing else PartitaError
             raise kind(f"the registry cannot be used: {cause}", remedy, str(where)) from None
+
+
+@lru_cache(maxsize=8)
+def _engine(url: URL) -> Engine:
+    """It holds no connection. Keeping it spares compiling each statement again."""
+    is_sqlite = url.get_backend_name() == "sqlite"
+    if is_sqlite:
+        options: dict[str, Any] = {"timeout": _BUSY_SECONDS, "check_same_thread": False, "isolation_level": None}
+    else:
+        options = {"connect_timeout": 10, "keepalives_idle": 30, "application_name": "partita"}
+        options = {name: value for name, value in options.items() if name not in url.query}
+        # In a SQL_ASCII database the driver would otherwise give bytes for text.
+        options["client_encoding"] = "utf8"
+    engine = create_engine(url, poolclass=NullPool, connect_args=options, hide_parameters=True)
+    event.listen(engine, "connect", _prepare_sqlite if is_sqlite else _prepare_postgres)
+    return engine
 
 
 def _prepare_postgres(connection: Any, _: object) -> None:

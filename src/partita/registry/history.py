@@ -8,9 +8,9 @@ from typing import Any, TypedDict
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from partita.core.partition import Partition
-from partita.core.request import Entry, FailedEntry, PublishedEntry
-from partita.pipeline.spec import HIDDEN_SUFFIX
+from partita.core.outcome import FailedEntry, PublishedEntry
+from partita.core.partition import Entry, Partition, is_public
+from partita.core.period import key_text
 from partita.registry.reader import Registry
 from partita.registry.rows import BUILD, DECISION, PUBLICATION, RUN, AnyRow
 
@@ -84,7 +84,7 @@ def _read_changes(
     query = query.where(PUBLICATION.c.pipeline == pipeline, PUBLICATION.c.number >= oldest)
     changes = defaultdict(list)
     for change in connection.execute(query.order_by(PUBLICATION.c.id)).all():
-        if not change.table_name.endswith(HIDDEN_SUFFIX):
+        if is_public(change.table_name):
             changes[change.run_id, change.number].append(change)
     return changes
 
@@ -104,7 +104,7 @@ def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None
         seconds=round((run.ended_at - run.started_at).total_seconds(), 3) if run.ended_at else None,
         git_commit=run.git_commit,
         published=[
-            PublishedEntry(table=name, partition=day and day.isoformat(), version=version, rows=rows)
+            PublishedEntry(table=name, partition=key_text(day), version=version, rows=rows)
             for _, _, name, day, action, _, version, rows in changes
             if action in ("published", "withdrawn")
         ],
@@ -124,7 +124,7 @@ def read_decisions(registry: Registry, *conditions: ColumnElement[bool]) -> list
         return [
             PastDecision(
                 table=row.table_name,
-                partition=row.day and row.day.isoformat(),
+                partition=key_text(row.day),
                 decision=row.ruling,
                 reason=row.reason,
                 decided_at=timestamp(row.created_at),
@@ -135,5 +135,5 @@ def read_decisions(registry: Registry, *conditions: ColumnElement[bool]) -> list
 
 
 def decisions_on(registry: Registry, partitions: set[Partition]) -> list[PastDecision]:
-    keys = {(table, day and day.isoformat()) for table, day in partitions}
+    keys = {(table, key_text(day)) for table, day in partitions}
     return [each for each in read_decisions(registry) if (each["table"], each["partition"]) in keys]

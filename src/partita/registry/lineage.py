@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, select
 
-from partita.core.partition import Day, Partition
-from partita.planning.facts import Build, StoredDelivery
+from partita.core.build import Build
+from partita.core.delivery import StoredDelivery
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey
 from partita.registry import rows
 from partita.registry.reader import Registry
 from partita.registry.rows import BUILD, BUILD_INPUT, DELIVERY, PUBLICATION, RUN, AnyRow
@@ -41,7 +43,7 @@ class TableLog:
     """Every publication of one table."""
 
     def __init__(self, publications: Iterable[AnyRow]) -> None:
-        self.pointers: dict[Day, list[Pointer]] = defaultdict(list)
+        self.pointers: dict[PartitionKey, list[Pointer]] = defaultdict(list)
         self.first_published: dict[int, int] = {}
         """By build id, the publication's number."""
         for day, *fields in publications:
@@ -49,7 +51,7 @@ class TableLog:
             if pointer.proof_id:
                 self.first_published.setdefault(pointer.proof_id, pointer.number)
 
-    def proof_id(self, day: Day, number: int | None) -> int | None:
+    def proof_id(self, day: PartitionKey, number: int | None) -> int | None:
         """After that publication, or now."""
         pointers = self.pointers.get(day, [])
         end = len(pointers) if number is None else bisect_right(pointers, number, key=lambda pointer: pointer.number)
@@ -81,7 +83,7 @@ class Archive:
         """Published or not, oldest first."""
         own = BUILD.c.pipeline == self._registry.pipeline, BUILD.c.table_name == partition.table
         with self._registry.database.reading() as connection:
-            return list(rows.read_builds(connection, *own, BUILD.c.day == partition.day).values())
+            return list(rows.read_builds(connection, *own, BUILD.c.day == partition.period).values())
 
     def reads(self, build_ids: Iterable[int]) -> dict[int, list[Lineage]]:
         query = select(BUILD_INPUT.c.build_id, *BUILD_INPUT.c[*Lineage._fields]).order_by(BUILD_INPUT.c.position)
@@ -99,8 +101,8 @@ class Archive:
 
     def deliveries(self, ids: Iterable[int]) -> dict[int, tuple[StoredDelivery, datetime]]:
         """With the time of each one's receipt."""
-        query = select(*DELIVERY.c["id", "digest", "parts_json", "received_at"])
-        return {row.id: (StoredDelivery(*row[:3]), row.received_at) for row in self._rows(query, DELIVERY.c.id, ids)}
+        query = select(*rows.DELIVERY_FIELDS, DELIVERY.c.received_at)
+        return {row.id: (rows.delivery_of(row), row.received_at) for row in self._rows(query, DELIVERY.c.id, ids)}
 
     def _rows(self, query: Select[*tuple[Any, ...]], key: ColumnElement[int], ids: Iterable[int]) -> Iterator[AnyRow]:
         for batch in rows.in_batches(ids):

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, inspect, text
 
 from partita.core.errors import UsageError
-from partita.registry.connection import URL_VARIABLE, Database
+from partita.core.location import REGISTRY_VARIABLE
+from partita.registry.connection import Database
 from partita.registry.tables import Row
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def upgrade(database: Database) -> None:
 
 def _require_room(database: Database, connection: Connection) -> None:
     """Refuse to create a registry that could not work."""
-    remedy = f"Give the registry a database of its own in {URL_VARIABLE}"
+    remedy = f"Give the registry a database of its own in {REGISTRY_VARIABLE}"
     encoding = "UTF8" if database.is_sqlite else connection.scalar(text("SHOW server_encoding"))
     if encoding not in ("UTF8", "SQL_ASCII"):
         cause = f"the registry's database has the encoding {encoding}, which cannot store all text"

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import select
 
-from partita.planning.facts import StoredDelivery
+from partita.core.delivery import parse_parts
 from partita.registry import rows
 from partita.registry.reader import Registry
 from partita.registry.rows import BUILD, DELIVERY, RUN
@@ -42,7 +42,7 @@ def known_keys(registry: Registry) -> set[str]:
     delivered = select(DELIVERY.c.parts_json).where(DELIVERY.c.pipeline == registry.pipeline)
     with registry.database.reading() as connection:
         builds = rows.read_builds(connection, BUILD.c.pipeline == registry.pipeline).values()
-        keys = {file.key for build in builds for file in (build.file, build.companion) if file}
+        keys = {file.key for build in builds for file in build.files}
         for parts in connection.scalars(delivered):
-            keys.update(raw_key(part.sha256) for part in StoredDelivery(0, "", parts).parts)
+            keys.update(raw_key(part.sha256) for part in parse_parts(parts))
     return keys

@@ -4,41 +4,46 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from dataclasses import replace
 
-from sqlalchemy import Connection, Select, func, select, true, union
+from sqlalchemy import ColumnElement, Connection, Select, func, select, true, union
 
+from partita.core.build import Build, Fingerprint
+from partita.core.changeset import Move
+from partita.core.checks import CheckResult
+from partita.core.delivery import StoredDelivery
 from partita.core.errors import UsageError
-from partita.core.partition import Day, Partition
-from partita.core.records import CheckResult
-from partita.pipeline.spec import Definition, Table
-from partita.pipeline.versions import fingerprint
-from partita.planning.facts import (
-    NOTHING,
-    Build,
+from partita.core.location import Location
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey, parse_key
+from partita.core.request import Command
+from partita.core.snapshot import (
+    UNPUBLISHED,
+    Deliveries,
     Failure,
-    Fingerprint,
     Head,
     Override,
     OverrideKind,
     Snapshot,
     Stage,
-    StoredDelivery,
-    TableFacts,
+    TableSnapshot,
 )
-from partita.planning.rollback import Move, rejected_days
+from partita.pipeline.spec import Definition, Table
+from partita.pipeline.versions import version_hash
+from partita.planning.rollback import UndoneRun, rejected_periods
 from partita.registry import rows
+from partita.registry.builds import parse_fingerprint
 from partita.registry.connection import Database, registry_url
 from partita.registry.migrate import upgrade
 from partita.registry.rows import BUILD, DECISION, DELIVERY, FAILURE, HEAD, PIPELINE, PUBLICATION, RUN, VERSION
 
-Heads = dict[str, dict[Day, Head]]
+Heads = dict[str, dict[PartitionKey, Head]]
 _CHANGES_ROWS = PUBLICATION.c.action.in_(("published", "withdrawn"))
 
 
 @contextmanager
-def open_registry(state_folder: Path, pipeline: str) -> Iterator["Registry"]:
-    database = Database(registry_url(state_folder))
+def open_registry(location: Location, pipeline: str) -> Iterator["Registry"]:
+    database = Database(registry_url(location))
     try:
         upgrade(database)
         yield Registry(database, pipeline)
@@ -51,23 +56,16 @@ class Registry:
         self.database, self.pipeline = database, pipeline
 
     def snapshot(self, tables: Mapping[str, Table]) -> Snapshot:
-        facts: dict[str, TableFacts] = defaultdict(TableFacts)
+        snapshots = {}
         with self.database.reading() as connection:
             number, heads = self.heads()
-            for name, table in tables.items():
-                facts[name].heads = heads[name]
-                facts[name].version = self.label(table)
-                facts[name].rejected_by = self._rollback_that_rejected(connection, table, facts[name])
-            self._read_failures(connection, facts)
-            query = select(*DELIVERY.c[("table_name", "day", *StoredDelivery._fields)])
-            query = query.where(DELIVERY.c.pipeline == self.pipeline).order_by(DELIVERY.c.id)
-            for name, day, *fields in connection.execute(query).all():
-                facts[name].add_delivery(day, StoredDelivery._make(fields))
-            decided = select(*DECISION.c["table_name", "day", "ruling", "subject"])
-            decided = decided.where(DECISION.c.pipeline == self.pipeline, DECISION.c.ended_at.is_(None))
-            for name, day, ruling, subject in connection.execute(decided):
-                facts[name].decisions.setdefault(day, set()).add(Override(OverrideKind(ruling), subject))
-        return Snapshot({name: facts[name] for name in tables}, number)
+            failures, overrides = self._failures(connection), self._overrides(connection)
+            deliveries, labels = self._deliveries(connection), self.labels(tables.values())
+            for name in tables:
+                stored = Deliveries().plus(deliveries[name])
+                table = TableSnapshot(labels[name], heads[name], failures[name], overrides[name], stored)
+                snapshots[name] = replace(table, rejected_by=self._rollback_that_rejected(connection, name, table))
+        return Snapshot(snapshots, number)
 
     def number(self) -> int:
         """Of the newest publication."""
@@ -90,17 +88,17 @@ class Registry:
                 heads[name][day] = rows.head_of(pointer, builds)
             return self.number() if as_of is None else as_of, heads
 
-    def label(self, table: Table) -> str:
-        """The version of today's code, or the one that it will get when first used."""
-        query = select(VERSION.c.digest, VERSION.c.label)
-        query = query.where(VERSION.c.pipeline == self.pipeline, VERSION.c.table_name == table.name)
+    def labels(self, tables: Iterable[Table]) -> dict[str, str]:
+        """By table, the version of today's code, or the one that it will get when first used."""
+        query = select(*VERSION.c["table_name", "digest", "label"]).where(VERSION.c.pipeline == self.pipeline)
         with self.database.reading() as connection:
-            labels: dict[str, str] = {row.digest: row.label for row in connection.execute(query)}
-        if table.digest in labels:
-            return labels[table.digest]
+            known = {(name, digest): label for name, digest, label in connection.execute(query)}
+        return {table.name: known.get((table.name, table.digest)) or self._new_label(table) for table in tables}
+
+    def _new_label(self, table: Table) -> str:
         # Another release of the SQL parser may hash the same text differently, so hash the old texts again.
-        definitions = self.definitions(table.name) if labels else {}
-        same = [label for label, old in definitions.items() if fingerprint(old) == table.digest]
+        definitions = self.definitions(table.name)
+        same = [label for label, old in definitions.items() if version_hash(old) == table.digest]
         return same[-1] if same else f"v{len(definitions) + 1}"
 
     def definitions(self, table: str) -> dict[str, Definition]:
@@ -110,20 +108,27 @@ class Registry:
             found = connection.execute(query.where(VERSION.c.pipeline == self.pipeline, VERSION.c.table_name == table))
             return {label: Definition(*definition) for label, *definition in found}
 
-    def leftovers(self, table: str, days: Iterable[Day]) -> dict[tuple[Day, Fingerprint], Build]:
-        """Builds that still have their files, the newest for each recipe."""
-        dated = [day for day in days if day]
-        on_days = BUILD.c.day.between(min(dated), max(dated)) if dated else BUILD.c.day.is_(None)
-        of_table = BUILD.c.pipeline == self.pipeline, BUILD.c.table_name == table
-        published = select(PUBLICATION.c.proof_id).where(
-            PUBLICATION.c.pipeline == self.pipeline,
-            PUBLICATION.c.table_name == table,
-            PUBLICATION.c.day.is_not_distinct_from(BUILD.c.day) if not dated else PUBLICATION.c.day == BUILD.c.day,
-            PUBLICATION.c.proof_id >= BUILD.c.id,
-        )
+    def find_builds(self, table: str, wanted: Mapping[PartitionKey, Fingerprint]) -> dict[PartitionKey, Build]:
+        """For each partition, the newest build with that fingerprint whose files `gc` has not freed."""
+        found: dict[int, Build] = {}
+        versions = BUILD.c.version.in_({fingerprint.version for fingerprint in wanted.values()})
         with self.database.reading() as connection:
-            found = rows.read_builds(connection, *of_table, on_days, ~BUILD.c.collected, ~published.exists())
-        return {(build.day, build.recipe): build for build in found.values()}
+            for batch in rows.in_batches(wanted):
+                periods = BUILD.c.day.is_(None) if None in batch else BUILD.c.day.in_(batch)
+                found |= rows.read_builds(connection, *self._builds_of(table), periods, versions)
+        return {build.period: build for build in found.values() if build.fingerprint == wanted[build.period]}
+
+    def newest_unpublished(self, partition: Partition, version: str) -> Build | None:
+        """The newest build by this version, unless it or a later one has been published."""
+        name, period = partition
+        published = select(func.coalesce(func.max(PUBLICATION.c.proof_id), 0))
+        published = published.filter_by(pipeline=self.pipeline, table_name=name, day=period)
+        conditions = BUILD.c.day == period, BUILD.c.version == version, BUILD.c.id > published.scalar_subquery()
+        with self.database.reading() as connection:
+            return next(reversed(rows.read_builds(connection, *self._builds_of(name), *conditions).values()), None)
+
+    def _builds_of(self, table: str) -> tuple[ColumnElement[bool], ...]:
+        return BUILD.c.pipeline == self.pipeline, BUILD.c.table_name == table, ~BUILD.c.collected
 
     def ever_published(self, table: str) -> list[Build]:
         """Builds that were once published and still have their files, oldest first."""
@@ -133,13 +138,13 @@ class Registry:
         with self.database.reading() as connection:
             return list(rows.read_builds(connection, BUILD.c.id.in_(ids), ~BUILD.c.collected).values())
 
-    def checks(self, build_ids: Iterable[int]) -> dict[int, list[CheckResult]]:
-        """Each build's newest verdict. A head's is that of its proof."""
+    def checks(self, build_ids: Iterable[int], suite: str | None = None) -> dict[int, list[CheckResult]]:
+        """Each build's newest verdict, by any suite or by the one with this digest."""
         with self.database.reading() as connection:
-            return rows.read_checks(connection, build_ids)
+            return rows.read_checks(connection, build_ids, suite)
 
-    def has_delivery(self, table: str, day: Day) -> bool:
-        query = select(DELIVERY.c.id).filter_by(pipeline=self.pipeline, table_name=table, day=day)
+    def has_delivery(self, table: str, period: PartitionKey) -> bool:
+        query = select(DELIVERY.c.id).filter_by(pipeline=self.pipeline, table_name=table, day=period)
         with self.database.reading() as connection:
             return connection.scalar(query.limit(1)) is not None
 
@@ -165,8 +170,21 @@ class Registry:
             run_id: str | None = connection.scalar(query.order_by(PUBLICATION.c.id.desc()).limit(1))
         return run_id
 
-    def moves(self, run_id: str) -> list[Move]:
+    def unfinished_rollback(self) -> str | None:
+        """The id of the last run to publish, if it is a rollback and no run has completed since it began."""
+        run_id = self.last_publisher()
+        newest_first = select(RUN.c.id).filter_by(pipeline=self.pipeline).order_by(RUN.c.id.desc()).limit(1)
+        with self.database.reading() as connection:
+            rollback = connection.scalar(newest_first.filter_by(run_id=run_id, command=Command.ROLLBACK))
+            return (
+                run_id
+                if (rollback or 0) > (connection.scalar(newest_first.filter_by(status="completed")) or 0)
+                else None
+            )
+
+    def past_run(self, prefix: str) -> UndoneRun:
         """What a run did to each partition. One that Prefect retried may have published twice."""
+        run_id, command, _ = self.find_run(prefix)
         own = PUBLICATION.c.pipeline == self.pipeline
         fields = PUBLICATION.c["id", "previous_id", "table_name", "day"]
         with self.database.reading() as connection:
@@ -177,16 +195,14 @@ class Registry:
             heads = self._heads_by_id(connection, [each for span in spans.values() for each in span if each])
             later = select(*PUBLICATION.c["table_name", "day", "run_id"]).order_by(PUBLICATION.c.id)
             later = later.where(own, _CHANGES_ROWS, PUBLICATION.c.id >= min(heads, default=0))
-            changed_by = {(name, day): changer for name, day, changer in connection.execute(later)}
-        return [
-            Move(partition, heads[first] if first else NOTHING, heads[last], changed_by.get(partition, run_id))
-            for partition, (first, last) in spans.items()
-        ]
+            changed_by = {Partition(name, day): changer for name, day, changer in connection.execute(later)}
+        moves = [Move(key, heads[first] if first else UNPUBLISHED, heads[last]) for key, (first, last) in spans.items()]
+        return UndoneRun(run_id, moves, changed_by, is_rollback=command == Command.ROLLBACK)
 
-    def _rollback_that_rejected(self, connection: Connection, table: Table, facts: TableFacts) -> str | None:
-        if not (days := rejected_days(table, facts)):
+    def _rollback_that_rejected(self, connection: Connection, name: str, table: TableSnapshot) -> str | None:
+        if not (periods := rejected_periods(table)):
             return None
-        query = select(PUBLICATION.c.run_id).filter_by(pipeline=self.pipeline, table_name=table.name, day=days[0])
+        query = select(PUBLICATION.c.run_id).filter_by(pipeline=self.pipeline, table_name=name, day=periods[0])
         run_id: str | None = connection.scalar(query.order_by(PUBLICATION.c.id.desc()).limit(1))
         return run_id
 
@@ -212,10 +228,26 @@ class Registry:
         builds = rows.read_builds_by_id(connection, (each for row in pointers for each in row[1:3]))
         return {row[0]: rows.head_of(row[1:], builds) for row in pointers}
 
-    def _read_failures(self, connection: Connection, facts: dict[str, TableFacts]) -> None:
+    def _failures(self, connection: Connection) -> dict[str, dict[PartitionKey, Failure]]:
         found = connection.execute(select(FAILURE).where(FAILURE.c.pipeline == self.pipeline)).all()
         builds = rows.read_builds_by_id(connection, (row.build_id for row in found))
+        failures: dict[str, dict[PartitionKey, Failure]] = defaultdict(dict)
         for row in found:
-            recipe, build = Fingerprint(*json.loads(row.recipe_json)), builds.get(row.build_id)
-            failure = Failure(recipe, Stage(row.stage), row.error, row.command, row.run_id, row.suite, build)
-            facts[row.table_name].failures[rows.day_of(row.day_key)] = failure
+            fingerprint, build = parse_fingerprint(*json.loads(row.recipe_json)), builds.get(row.build_id)
+            failure = Failure(fingerprint, Stage(row.stage), row.error, row.command, row.run_id, row.suite, build)
+            failures[row.table_name][parse_key(row.day_key)] = failure
+        return failures
+
+    def _deliveries(self, connection: Connection) -> dict[str, list[StoredDelivery]]:
+        query = select(*rows.DELIVERY_FIELDS, DELIVERY.c.table_name).where(DELIVERY.c.pipeline == self.pipeline)
+        deliveries = defaultdict(list)
+        for row in connection.execute(query.order_by(DELIVERY.c.id)).all():
+            deliveries[row[-1]].append(rows.delivery_of(row))
+        return deliveries
+
+    def _overrides(self, connection: Connection) -> dict[str, dict[PartitionKey, frozenset[Override]]]:
+        query = select(*DECISION.c["table_name", "day", "ruling", "subject"])
+        overrides: dict[str, dict[PartitionKey, frozenset[Override]]] = defaultdict(dict)
+        for name, period, kind, subject in connection.execute(query.filter_by(pipeline=self.pipeline, ended_at=None)):
+            overrides[name][period] = overrides[name].get(period, frozenset()) | {Override(OverrideKind(kind), subject)}
+        return overrides

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import func, or_, select, union, update
 
-from partita.planning.facts import StoredDelivery
+from partita.core.delivery import parse_parts
 from partita.registry import rows
 from partita.registry.rows import BUILD, DELIVERY, FAILURE, HEAD, PUBLICATION
 from partita.registry.writer import Writer
@@ -43,9 +43,9 @@ def read_retention(writer: Writer, since: datetime | None, also_needed: set[str]
     )
     with writer.registry.database.reading() as connection:
         builds = rows.read_builds(connection, wanted).values()
-        needed = also_needed | {file.key for build in builds for file in (build.file, build.companion) if file}
+        needed = also_needed | {file.key for build in builds for file in build.files}
         for parts in connection.scalars(select(DELIVERY.c.parts_json).where(kept)):
-            needed.update(raw_key(part.sha256) for part in StoredDelivery(0, "", parts).parts)
+            needed.update(raw_key(part.sha256) for part in parse_parts(parts))
         own = select(BUILD.c.id, BUILD.c.file_key).where(BUILD.c.pipeline == pipeline, ~BUILD.c.collected)
         return Retention(needed, [id_ for id_, key in connection.execute(own) if key not in needed])
 

@@ -2,11 +2,24 @@
 
 from datetime import date, datetime
 
-from sqlalchemy import BigInteger, Index, Integer, MetaData, UniqueConstraint
+from sqlalchemy import BigInteger, Date, Dialect, Index, Integer, MetaData, TypeDecorator, UniqueConstraint
 from sqlmodel import Field, SQLModel
+
+from partita.core.period import PartitionKey, Period
 
 # SQLite counts a primary key up by itself only if it is called INTEGER.
 Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+class PeriodType(TypeDecorator[Period]):
+    impl = Date
+    cache_ok = True
+
+    def process_bind_param(self, value: PartitionKey, dialect: Dialect) -> date | None:
+        return value and value.first_day
+
+    def process_result_value(self, value: date | None, dialect: Dialect) -> PartitionKey:
+        return Period(value) if value else None
 
 
 class Row(SQLModel):
@@ -73,13 +86,13 @@ class DeliveryRow(Row, table=True):
     id: int | None = Field(default=None, primary_key=True, sa_type=Id)
     pipeline: str = Field(foreign_key="pipeline.name")
     table_name: str
-    day: date | None = None
+    day: Period | None = Field(default=None, sa_type=PeriodType)
     digest: str
     parts_json: str
     cursor: str | None = None
     early: bool = False
     cut: str = ""
-    """With `query`, the source's `Terms` at the time."""
+    """With `query`, the source's `FetchSettings` at the time."""
     query: str = ""
     run_id: str
     received_at: datetime
@@ -94,7 +107,7 @@ class BuildRow(Row, table=True):
     id: int | None = Field(default=None, primary_key=True, sa_type=Id)
     pipeline: str = Field(foreign_key="pipeline.name")
     table_name: str
-    day: date | None = None
+    day: Period | None = Field(default=None, sa_type=PeriodType)
     version: str
     dated_inputs: str
     lookup_inputs: str
@@ -124,8 +137,8 @@ class BuildInputRow(Row, table=True):
     position: int = Field(primary_key=True)
     table_name: str
     role: str
-    first_day: date | None = None
-    last_day: date | None = None
+    first_day: Period | None = Field(default=None, sa_type=PeriodType)
+    last_day: Period | None = Field(default=None, sa_type=PeriodType)
     partitions: int
     absent: int
     """Days that it would have read, had they been published."""
@@ -170,7 +183,7 @@ class PublicationRow(Row, table=True):
     number: int
     run_id: str
     table_name: str
-    day: date | None = None
+    day: Period | None = Field(default=None, sa_type=PeriodType)
     action: str
     """`published` (another build), `withdrawn`, `verified` (another proof) or `checked` (neither)."""
     build_id: int | None = Field(default=None, foreign_key="build.id", sa_type=Id)
@@ -216,7 +229,7 @@ class DecisionRow(Row, table=True):
     id: int | None = Field(default=None, primary_key=True, sa_type=Id)
     pipeline: str = Field(foreign_key="pipeline.name")
     table_name: str
-    day: date | None = None
+    day: Period | None = Field(default=None, sa_type=PeriodType)
     ruling: str
     subject: str
     reason: str

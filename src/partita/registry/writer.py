@@ -12,17 +12,23 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
+from partita.core.build import Build
+from partita.core.changeset import Changeset, Move
+from partita.core.checks import CheckResult
+from partita.core.delivery import Delivery, FetchSettings, StoredDelivery
 from partita.core.errors import PartitaError
-from partita.core.partition import Day, Partition
-from partita.core.records import CheckResult, Delivery
+from partita.core.outcome import Outcome
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey, parse_key
 from partita.core.redaction import redact, redactor
-from partita.core.request import Outcome, Request
-from partita.pipeline.spec import Definition, Terms
-from partita.planning.facts import Build, Failure, Head, Override, OverrideKind, StoredDelivery
+from partita.core.request import Request
+from partita.core.snapshot import Failure, Override, OverrideKind, Snapshot
+from partita.pipeline.spec import Definition
 from partita.registry import rows
+from partita.registry.builds import build_values, fingerprint_texts, to_json
 from partita.registry.lock import Lock, holding_file, wait_for, writer_lock
 from partita.registry.reader import Registry
-from partita.registry.rows import day_key, to_json
+from partita.registry.rows import day_key
 
 
 class Lineage(NamedTuple):
@@ -30,19 +36,13 @@ class Lineage(NamedTuple):
 
     table_name: str
     role: str
-    first_day: Day
-    last_day: Day
+    first_day: PartitionKey
+    last_day: PartitionKey
     partitions: int
     absent: int
     rows: int
     digest: str
     input_build_id: int | None
-
-
-class Change(NamedTuple):
-    partition: Partition
-    action: str
-    head: Head
 
 
 @contextmanager
@@ -132,19 +132,17 @@ class Writer:
                 self._append(connection, rows.VERSION, [values | texts | {"created_at": _now()}])
 
     def add_deliveries(
-        self, table: str, terms: Terms, deliveries: Sequence[tuple[Delivery, bool]]
+        self, table: str, settings: FetchSettings, deliveries: Sequence[tuple[Delivery, bool]]
     ) -> list[StoredDelivery]:
-        """Each comes with whether it is early. Other data ends the decisions on its day."""
-        kept = [
-            StoredDelivery(0, each.digest, to_json(each.parts), each.cursor, early, *terms)
+        """Each comes with whether it is early. Other data ends the overrides on its partition."""
+        stored = [
+            StoredDelivery(0, each.period, each.digest, to_json(each.parts), each.cursor, early, settings)
             for each, early in deliveries
         ]
-        shared = {"table_name": table, "run_id": self._run_id, "received_at": _now()}
-        values = [
-            {name: value for name, value in row._asdict().items() if name != "id"} | shared | {"day": delivery.day}
-            for row, (delivery, _) in zip(kept, deliveries, strict=True)
-        ]
-        digests = {delivery.day: delivery.digest for delivery, _ in deliveries}
+        shared = {"table_name": table, "run_id": self._run_id, "received_at": _now(), **settings._asdict()}
+        fields = ("digest", "parts_json", "cursor", "early")
+        values = [shared | {"day": each.period} | {name: getattr(each, name) for name in fields} for each in stored]
+        digests = {each.period: each.digest for each in stored}
         decision = rows.DECISION.c
         live = select(*decision["id", "day", "subject"]).where(decision.ruling != OverrideKind.ACCEPT_BUILD)
         live = live.where(
@@ -154,13 +152,13 @@ class Writer:
             ids = self._append(connection, rows.DELIVERY, values)
             if ended := [id_ for id_, day, subject in connection.execute(live) if digests.get(day, subject) != subject]:
                 connection.execute(update(rows.DECISION).where(decision.id.in_(ended)).values(ended_at=_now()))
-        return [row._replace(id=id_) for row, id_ in zip(kept, ids, strict=True)]
+        return [row._replace(id=id_) for row, id_ in zip(stored, ids, strict=True)]
 
     def add_builds(self, table: str, builds: Sequence[tuple[Build, Sequence[Lineage]]]) -> list[Build]:
         """Returns them with their ids."""
         shared = {"table_name": table, "run_id": self._run_id, "created_at": _now(), "collected": False}
         with self.transaction() as connection:
-            ids = self._append(connection, rows.BUILD, [_build_values(build) | shared for build, _ in builds])
+            ids = self._append(connection, rows.BUILD, [build_values(build) | shared for build, _ in builds])
             inputs = [
                 read._asdict() | {"build_id": id_, "position": position}
                 for id_, (_, lineage) in zip(ids, builds, strict=True)
@@ -180,58 +178,57 @@ class Writer:
         with self.transaction() as connection:
             _execute_each(connection, insert(rows.CHECK), values)
 
-    def set_failures(self, failures: Mapping[Partition, Failure | None]) -> None:
-        """None clears a partition's failure."""
+    def commit(self, changes: Changeset, base: Snapshot) -> int | None:
+        """Records the failures and moves every head, or does nothing. Returns the publication's number, if any."""
+        failures, moves = changes.failures(), list(changes.moves(base))
         values = [self._key(partition) | _failure_values(each) for partition, each in failures.items() if each]
         with self.transaction() as connection:
             self._delete(connection, rows.FAILURE, failures)
             _execute_each(connection, insert(rows.FAILURE), values)
+            return self._publish(connection, moves, base.number) if moves else None
 
-    def publish(self, changes: Sequence[Change], planned_at: int) -> int:
-        """Moves every pointer, or none. `planned_at` is the publication that the run started from."""
+    def _publish(self, connection: Connection, moves: Sequence[Move], planned_at: int) -> int:
         number, pipeline = planned_at + 1, rows.PIPELINE.c
         advance = update(rows.PIPELINE).where(pipeline.name == self._pipeline, pipeline.number == planned_at)
+        if not connection.execute(advance.values(number=number)).rowcount:
+            raise PartitaError("another run published while this one was building", "Run the command again.")
+        partitions = [move.partition for move in moves]
+        previous = self._publication_ids(connection, partitions)
         shared = {"number": number, "run_id": self._run_id, "created_at": _now()}
-        with self.transaction() as connection:
-            if not connection.execute(advance.values(number=number)).rowcount:
-                raise PartitaError("another run published while this one was building", "Run the command again.")
-            previous = self._publication_ids(connection, [change.partition for change in changes])
-            values = [
-                _pointer_values(change) | shared | {"previous_id": previous.get(change.partition)} for change in changes
-            ]
-            ids = self._append(connection, rows.PUBLICATION, values)
-            self._delete(
-                connection, rows.HEAD, (change.partition for change in changes if change.partition in previous)
-            )
-            heads = [
-                self._key(each.partition) | {"publication_id": id_} for each, id_ in zip(changes, ids, strict=True)
-            ]
-            _execute_each(connection, insert(rows.HEAD), heads)
-            connection.execute(update(rows.RUN).where(rows.RUN.c.id == self._run_row).values(number=number))
+        values = [_pointer_values(move) | shared | {"previous_id": previous.get(move.partition)} for move in moves]
+        ids = self._append(connection, rows.PUBLICATION, values)
+        self._delete(connection, rows.HEAD, (partition for partition in partitions if partition in previous))
+        heads = [self._key(partition) | {"publication_id": id_} for partition, id_ in zip(partitions, ids, strict=True)]
+        _execute_each(connection, insert(rows.HEAD), heads)
+        connection.execute(update(rows.RUN).where(rows.RUN.c.id == self._run_row).values(number=number))
         return number
 
-    def add_decision(self, partition: Partition, decision: Override, reason: str) -> None:
-        values = {"table_name": partition.table, "day": partition.day, "reason": _storable(redact(reason))}
+    def add_override(self, partition: Partition, override: Override, reason: str) -> None:
+        values = {"table_name": partition.table, "day": partition.period, "reason": _storable(redact(reason))}
         skips = update(rows.DECISION).filter_by(
             pipeline=self._pipeline,
             table_name=partition.table,
-            day=partition.day,
+            day=partition.period,
             ruling=OverrideKind.SKIP,
             ended_at=None,
         )
         with self.transaction() as connection:
-            if decision.ruling is OverrideKind.UNSKIP:
+            if override.kind is OverrideKind.UNSKIP:
                 connection.execute(skips.values(ended_at=_now()))
-            self._append(connection, rows.DECISION, [values | decision._asdict() | {"created_at": _now()}])
+            self._append(
+                connection,
+                rows.DECISION,
+                [values | {"ruling": override.kind, "subject": override.subject} | {"created_at": _now()}],
+            )
 
     def _publication_ids(self, connection: Connection, partitions: Sequence[Partition]) -> dict[Partition, int]:
-        keys, head = [day_key(partition.day) for partition in partitions], rows.HEAD.c
+        keys, head = [day_key(partition.period) for partition in partitions], rows.HEAD.c
         query = select(*head["table_name", "day_key", "publication_id"]).where(head.pipeline == self._pipeline)
         found = connection.execute(query.where(head.day_key.between(min(keys), max(keys))))
-        return {Partition(name, rows.day_of(key)): id_ for name, key, id_ in found}
+        return {Partition(name, parse_key(key)): id_ for name, key, id_ in found}
 
     def _key(self, partition: Partition) -> dict[str, Any]:
-        return {"pipeline": self._pipeline, "table_name": partition.table, "day_key": day_key(partition.day)}
+        return {"pipeline": self._pipeline, "table_name": partition.table, "day_key": day_key(partition.period)}
 
     def _delete(self, connection: Connection, table: Table, partitions: Iterable[Partition]) -> None:
         statement = delete(table).where(*(column == bindparam(column.name) for column in table.primary_key))
@@ -259,26 +256,6 @@ def _storable(text: str | None) -> str | None:
     return text and text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
-def _build_values(build: Build) -> dict[str, Any]:
-    return {
-        "day": build.day,
-        "version": build.recipe.version,
-        "dated_inputs": build.recipe.dated,
-        "lookup_inputs": build.recipe.lookup,
-        "delivery_id": build.delivery_id,
-        "file_key": build.file.key,
-        "sha256": build.file.sha256,
-        "rows_in": build.rows_in,
-        "rows_out": build.file.rows,
-        "rows_dropped": build.rows_dropped,
-        "incomplete": build.incomplete,
-        "columns_json": to_json(build.file.columns),
-        "timeline_json": to_json(build.timeline) if build.timeline else None,
-        "details_json": build.details,
-        "seconds": build.seconds,
-    }
-
-
 def _check_values(result: CheckResult, mask: Callable[[str], str]) -> dict[str, Any]:
     return {
         "check_name": _storable(result.check),
@@ -295,7 +272,7 @@ def _check_values(result: CheckResult, mask: Callable[[str], str]) -> dict[str, 
 
 def _failure_values(failure: Failure) -> dict[str, Any]:
     return {
-        "recipe_json": to_json(failure.recipe),
+        "recipe_json": to_json(fingerprint_texts(failure.fingerprint)),
         "stage": failure.stage,
         "error": _storable(redact(failure.error)),
         "command": failure.command,
@@ -305,14 +282,14 @@ def _failure_values(failure: Failure) -> dict[str, Any]:
     }
 
 
-def _pointer_values(change: Change) -> dict[str, Any]:
-    build, proof, suite, hold = change.head
+def _pointer_values(move: Move) -> dict[str, Any]:
+    build, latest, suite, hold = move.after
     return {
-        "table_name": change.partition.table,
-        "day": change.partition.day,
-        "action": change.action,
+        "table_name": move.partition.table,
+        "day": move.partition.period,
+        "action": move.action,
         "build_id": build.id if build else None,
-        "proof_id": proof.id if proof else None,
+        "proof_id": latest.id if latest else None,
         "suite": suite,
-        "hold_json": to_json(hold) if hold else None,
+        "hold_json": to_json(fingerprint_texts(hold)) if hold else None,
     }

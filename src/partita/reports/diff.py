@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from partita.core.request import DiffEntry, Outcome, TableChange
+from partita.core.outcome import DiffEntry, Outcome, TableChange
 from partita.reports.sums import Measure, measures_of
 from partita.reports.text import aligned, count, grouped, indented
 

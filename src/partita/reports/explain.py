@@ -3,25 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from partita.core.records import CheckResult
+from partita.core.checks import CheckResult
+from partita.planning.sources import describe_rows_outside
 from partita.reports.history import decision_line
 from partita.reports.status import REASONS, is_warning, state_of, state_rows, version_of
-from partita.reports.text import (
-    aligned,
-    arguments_of,
-    count,
-    describe_outside,
-    extent,
-    grouped,
-    indented,
-    local_time,
-    name_of,
-    one_line,
-)
+from partita.reports.text import aligned, arguments_of, count, extent, grouped, indented, local_time, name_of, one_line
 
 if TYPE_CHECKING:
     from partita.inspect.explain import Explanation, PastBuild
-    from partita.inspect.lineage import SetAside, Stage
+    from partita.inspect.lineage import LineageStage, Rejects
     from partita.inspect.row_counts import Departure
 
 _MOST_LISTED = 10
@@ -38,7 +28,7 @@ def explanation_lines(explanation: "Explanation", zone: str) -> Iterator[str]:
         yield from [*departures, ""] if departures else ()
         yield from [f"Its newest day follows. `partita explain {explanation['table']} DATE` shows another.", ""]
     yield from _headline(explanation, zone)
-    yield from (f"Warning: {describe_outside(name, rows)}" for name, rows in explanation["rows_outside"].items())
+    yield from (f"Warning: {describe_rows_outside(name, rows)}" for name, rows in explanation["rows_outside"].items())
     if departures and "overview" not in explanation:
         yield from ["", *departures]
     for title, lines in (
@@ -100,7 +90,7 @@ def _chain_lines(explanation: "Explanation", zone: str) -> Iterator[str]:
             yield from _stage_lines(stage, zone)
 
 
-def _stage_lines(stage: "Stage", zone: str) -> Iterator[str]:
+def _stage_lines(stage: "LineageStage", zone: str) -> Iterator[str]:
     verified = f", verified by {stage['verified_by']}" if stage["verified_by"] else ""
     outdated = "" if stage["published"] else "; not the build that is published"
     state = f"; now {stage['state']}" if stage["state"] not in ("current", None) else ""
@@ -136,7 +126,7 @@ def _check_lines(checks: Sequence[Mapping[str, Any]]) -> Iterator[str]:
             yield f"{'FAILED' if check['blocks'] else 'WARNED'} {one_line(str(CheckResult(**check)))}"
 
 
-def _set_aside_lines(set_aside: "SetAside") -> Iterator[str]:
+def _set_aside_lines(set_aside: "Rejects") -> Iterator[str]:
     shown = set_aside["rows"][:_SET_ASIDE_SHOWN]
     for row in shown:
         yield one_line(f"{row['file']}:{row['line']}: {row['reason']}")
@@ -147,7 +137,7 @@ def _set_aside_lines(set_aside: "SetAside") -> Iterator[str]:
         yield f"and {set_aside['count'] - len(shown):,} more; all are in the store's {set_aside['file']}"
 
 
-def _summary_lines(table: str, stages: Sequence["Stage"]) -> Iterator[str]:
+def _summary_lines(table: str, stages: Sequence["LineageStage"]) -> Iterator[str]:
     versions = ", ".join(dict.fromkeys(stage["version"] for stage in stages))
     scope = extent(stages) if stages[0]["partition"] else count(len(stages), "earlier build")
     yield f"{table}, {scope} ({stages[0]['kind']}, {versions})"

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from partita.core.outcome import Cleanup
 from partita.reports.problems import Problem, failure_lines
 from partita.reports.text import count, extent, grouped
 
 if TYPE_CHECKING:
-    from partita.maintenance.gc import Collection
-    from partita.maintenance.verify import Verification
+    from partita.core.outcome import Verification
 
 
 def damage_lines(found: "Verification") -> Iterator[str]:
@@ -30,7 +30,7 @@ def verification_lines(found: "Verification", recompute: bool) -> Iterator[str]:
     yield f"{done}: {count(len(found['problems']), 'problem') if found['problems'] else 'all intact'}."
 
 
-def collection_lines(freed: "Collection") -> Iterator[str]:
+def collection_lines(freed: "Cleanup") -> Iterator[str]:
     files = f"{count(freed['builds'], 'build')} and {count(freed['raw'], 'delivered file')}"
     yield f"{'Would free' if freed['dry_run'] else 'Freed'} {size(freed['bytes'])}: {files}."
     recent = count(freed["keep_days"], "day")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from partita.core.request import CheckSummary, Outcome, PublishedEntry
+from partita.core.outcome import CheckSummary, Outcome, PublishedEntry
 from partita.reports.diff import diff_lines
 from partita.reports.text import aligned, count, extent, grouped, indented
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from partita.core.request import Outcome
+from partita.core.outcome import Outcome
 from partita.reports.diff import table_diffs
 from partita.reports.outcome import check_rows, closing_lines, published_rows
 from partita.reports.problems import failure_lines, warning_lines

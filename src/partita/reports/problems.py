@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from partita.core.request import Entry
+from partita.core.partition import Entry
 from partita.reports.text import count, extent, grouped, name_of, wrapped
 
 _IN_FULL = 3

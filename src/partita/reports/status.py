@@ -8,7 +8,8 @@ from partita.reports.problems import Problem, failure_lines
 from partita.reports.text import aligned, arguments_of, count, extent, grouped, indented, spans
 
 if TYPE_CHECKING:
-    from partita.inspect.status import Plan, StatusRow
+    from partita.inspect.plan import Plan
+    from partita.inspect.status import StatusRow
 
 REASONS = {
     "source": "its delivery has changed",

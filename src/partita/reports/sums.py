@@ -6,7 +6,7 @@ from decimal import MAX_PREC, Context, Decimal
 from functools import reduce
 from typing import NamedTuple
 
-from partita.core.request import DiffEntry
+from partita.core.outcome import DiffEntry
 
 _EXACT = Context(prec=MAX_PREC, traps=[])
 _MOST_PADDED_PLACES = 6

@@ -2,13 +2,12 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import date, datetime
-from typing import Any, TypeVar
+from typing import TypeVar
 from zoneinfo import ZoneInfo
 
-from partita.core.partition import Partition
-from partita.core.request import Entry
+from partita.core.partition import Entry
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -51,7 +50,7 @@ def spans(entries: Iterable[Entry], most: int = 4) -> str:
     """The entries' days as at most so many unbroken spans. Every date is whole, so that it can be copied."""
     runs: list[list[date]] = []
     for day in sorted({date.fromisoformat(entry["partition"]) for entry in entries if entry["partition"]}):
-        if runs and Partition.distance(runs[-1][-1], day) == 1:
+        if runs and (day - runs[-1][-1]).days == 1:
             runs[-1].append(day)
         else:
             runs.append([day])
@@ -107,13 +106,3 @@ def _width(text: str) -> int:
     from rich.cells import cell_len
 
     return cell_len(text)
-
-
-def describe_outside(source: str, rows: Mapping[Any, int]) -> str:
-    """`rows` has a count for each day, oldest first."""
-    days = [f"{number:,} on {day}" for day, number in rows.items()]
-    shown = ", ".join([*days[:3], "...", *days[-3:]] if len(days) > 6 else days)
-    return (
-        f"{source}: no partition has the {count(sum(rows.values()), 'row')} dated outside the pipeline's days "
-        f"({shown}). If they belong, correct their dates, or move `start` or `end`."
-    )

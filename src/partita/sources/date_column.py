@@ -9,8 +9,9 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError
-from partita.core.records import Delivery, Part
+from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.sources.casting.rows import Typer, mask_of
@@ -84,7 +85,7 @@ def _contents(batch: Batch) -> Any:
     return pc.replace_with_mask(contents, mask_of(batch.faults, len(contents)), texts)
 
 
-def split_by_day(table: Table, parts: Sequence[Part], session: DuckDBSession) -> dict[date, Delivery]:
+def split_by_day(table: Table, parts: Sequence[Part], session: DuckDBSession) -> dict[Period, Delivery]:
     """The delivery of each day that has rows in these parts, which are in raw."""
     assert table.source is not None
     tallies = []

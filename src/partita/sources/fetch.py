@@ -2,7 +2,8 @@
 
 from importlib import import_module
 
-from partita.core.records import Delivery, Failed
+from partita.core.build import Failed
+from partita.core.delivery import Delivery
 from partita.jobs import FetchJob
 
 # By the key that says where a source comes from. Each module loads its own libraries, so they are imported on use.
@@ -15,6 +16,6 @@ _FETCHERS = {
 
 
 def fetch_deliveries(job: FetchJob) -> list[Delivery | Failed]:
-    """One result for each of `job.days`, in order."""
+    """One result for each of `job.periods`, in order."""
     module, function = next(fetcher for key, fetcher in _FETCHERS.items() if getattr(job.table.source, key))
     return list(getattr(import_module(f"partita.sources.{module}"), function)(job))

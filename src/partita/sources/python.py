@@ -3,13 +3,15 @@
 import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from datetime import date
 from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
+from partita.core.build import Failed
+from partita.core.delivery import Delivery
 from partita.core.errors import PartitaError, TransientError, is_transient
-from partita.core.partition import Day
-from partita.core.records import Delivery, Failed
+from partita.core.period import PartitionKey
 from partita.jobs import FetchJob
 from partita.pipeline.python_loader import explain_exception, load_function
 from partita.pipeline.spec import PythonCode
@@ -34,9 +36,9 @@ def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
                 remedy = "Give it a parameter for the day, or set `capture: snapshot` or a `date_column`."
                 raise PartitaError("the function takes no day, so every day would get the same rows", remedy)
             ask = cache(partial(_ask, job, code, function, session))
-            return [_fetch_day(job, code, ask, day, session) for day in job.days]
+            return [_fetch_one(job, code, ask, period, session) for period in job.periods]
     except PartitaError as error:
-        return [_failure(day, error, code) for day in job.days]
+        return [_failure(period, error, code) for period in job.periods]
 
 
 def _load(code: PythonCode) -> AbstractContextManager[Callable[..., Any]]:
@@ -53,33 +55,39 @@ def _explain(code: PythonCode, error: BaseException) -> PartitaError:
     return explain_exception(code, error) if code.modules else PartitaError(f"{type(error).__name__}: {error}")
 
 
-def _fetch_day(
-    job: FetchJob, code: PythonCode, ask: Callable[[Day], Delivery], day: Day, session: DuckDBSession
+def _fetch_one(
+    job: FetchJob,
+    code: PythonCode,
+    ask: Callable[[PartitionKey], Delivery],
+    period: PartitionKey,
+    session: DuckDBSession,
 ) -> Delivery | Failed:
     source = job.table.source
     assert source is not None
     try:
-        answer = ask(day)
-        if not (source.date_column and day and answer.digest):
+        answer = ask(period)
+        if not (source.date_column and period and answer.digest):
             return answer
-        [delivery] = own_rows(job.table, answer.parts, session, [day])
-        Strays(source, session, lambda other: ask(other).parts).check(day, answer.parts, day.__eq__)
+        [delivery] = own_rows(job.table, answer.parts, session, [period])
+        Strays(source, session, lambda other: ask(other).parts).check(period, answer.parts, period.__eq__)
         return delivery
     except PartitaError as error:
-        return _failure(day, error, code)
+        return _failure(period, error, code)
 
 
-def _ask(job: FetchJob, code: PythonCode, function: Callable[..., Any], session: DuckDBSession, day: Day) -> Delivery:
+def _ask(
+    job: FetchJob, code: PythonCode, function: Callable[..., Any], session: DuckDBSession, period: PartitionKey
+) -> Delivery:
     try:
-        result = _call(function, day)
+        result = _call(function, period and period.first_day)
     except (Exception, SystemExit) as error:
         known = _explain(code, error)
         kind = TransientError if _is_passing(error) else PartitaError
         raise kind(known.cause, known.remedy, known.where) from error
-    return _keep(job, code, result, day, session)
+    return _keep(job, code, result, period, session)
 
 
-def _call(function: Callable[..., Any], day: Day) -> Any:
+def _call(function: Callable[..., Any], day: date | None) -> Any:
     """A function for a capture has no use for the day, and may leave it out."""
     parameters = list(inspect.signature(function).parameters.values())
     if parameters and parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
@@ -87,23 +95,23 @@ def _call(function: Callable[..., Any], day: Day) -> Any:
     return function(day) if parameters else function()
 
 
-def _keep(job: FetchJob, code: PythonCode, result: Any, day: Day, session: DuckDBSession) -> Delivery:
+def _keep(job: FetchJob, code: PythonCode, result: Any, period: PartitionKey, session: DuckDBSession) -> Delivery:
     source, changes = job.table.source, Changes.of(job)
     assert source is not None
     if result is None:
-        return changes.nothing() if changes else Delivery(day, "")
+        return changes.nothing() if changes else Delivery(period, "")
     path = session.new_path()
     rows = Rows(session, f"FROM {scan(path)}", write_frame(result, source, path), _location(code), source)
-    return changes.capture(rows) if changes else rows.keep(day, path)
+    return changes.capture(rows) if changes else rows.keep(period, path)
 
 
 def _location(code: PythonCode) -> str:
     return f"{code.module}:{code.function}"
 
 
-def _failure(day: Day, error: PartitaError, code: PythonCode) -> Failed:
+def _failure(period: PartitionKey, error: PartitaError, code: PythonCode) -> Failed:
     kind = TransientError if _is_passing(error.__cause__ or error) else PartitaError
-    return failure(day, kind(error.cause, error.remedy, error.where), _location(code))
+    return failure(period, kind(error.cause, error.remedy, error.where), _location(code))
 
 
 def _is_passing(error: BaseException) -> bool:

@@ -1,15 +1,15 @@
 """Kept deliveries as rows of the declared types."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import date
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from partita.core.build import Build, Failed
+from partita.core.delivery import Part
 from partita.core.errors import PartitaError, TransientError, UsageError
-from partita.core.partition import Day
-from partita.core.records import Failed, Part
+from partita.core.period import PartitionKey, Period
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
 from partita.sources.casting.rows import Typer, mask_of
@@ -19,22 +19,22 @@ from partita.sources.files.patterns import names_its_day
 from partita.sources.formats import headers
 from partita.sources.formats.batches import Batch, Fault, Presence, blamed_on, quoted
 from partita.sources.formats.reader import read_batches
-from partita.sources.writer import DayRows, Sink
+from partita.sources.writer import PartitionRows, Sink
 from partita.storage.relations import scan
-from partita.storage.session import DuckDBSession, Produced
+from partita.storage.session import DuckDBSession
 
 _WAITING_BYTES = 64 * 2**20
 # Each day that is read at once may hold two files open.
 _DAYS_AT_ONCE = 366
 
 
-def read(table: Table, days: Sequence[BuildSpec], session: DuckDBSession) -> Iterator[Produced | Failed]:
+def read(table: Table, specs: Sequence[BuildSpec], session: DuckDBSession) -> Iterator[Build | Failed]:
     """One result a day, in order. A day with no rows is not an error here."""
     assert table.source is not None
     reader = _Reader(Typer(table.source, session.timezone), session)
     step = _DAYS_AT_ONCE if reader.splits else 1
-    for start in range(0, len(days), step):
-        yield from reader.read(days[start : start + step])
+    for start in range(0, len(specs), step):
+        yield from reader.read(specs[start : start + step])
 
 
 class _Reader:
@@ -47,10 +47,10 @@ class _Reader:
         empty.close()
         self._columns = session.columns(f"FROM {scan(empty.path)}")
 
-    def read(self, items: Sequence[BuildSpec]) -> list[Produced | Failed]:
-        days = [DayRows(item.day, self._typer.schema, self._source.bad_rows, self._session) for item in items]
+    def read(self, items: Sequence[BuildSpec]) -> list[Build | Failed]:
+        days = [PartitionRows(item.period, self._typer.schema, self._source.bad_rows, self._session) for item in items]
         # A part that a delivery lists twice, as a capture may, is read twice.
-        readers: dict[tuple[Part, int], list[DayRows]] = {}
+        readers: dict[tuple[Part, int], list[PartitionRows]] = {}
         for item, day in zip(items, days, strict=True):
             assert item.delivery is not None
             times: dict[Part, int] = {}
@@ -59,17 +59,17 @@ class _Reader:
                 readers.setdefault((part, times[part]), []).append(day)
         order = sorted(readers) if self.splits and self._source.path else readers
         for part, turn in order:
-            its_days = {day.day: day for day in readers[part, turn] if not day.error}
+            its_days = {day.period: day for day in readers[part, turn] if not day.error}
             if its_days:
                 self._read_part(part, its_days, days)
         if self._source.path:
-            rows = {day.day: day.rows_by_part for day in days if not day.error}
+            rows = {day.period: day.rows_by_part for day in days if not day.error}
             copies = find_copies(rows, self._typer, self.splits, self._session)
             for day in days:
-                day.copies = copies.get(day.day, [])
+                day.copies = copies.get(day.period, [])
         return [self._finish(day) for day in days]
 
-    def _finish(self, day: DayRows) -> Produced | Failed:
+    def _finish(self, day: PartitionRows) -> Build | Failed:
         try:
             if day.kept.rows:
                 headers.check_present(day.present.columns, self._source.columns, list(day.header), "")
@@ -77,13 +77,15 @@ class _Reader:
             day.fail(error)
         # A reply that was asked for one day is read for no other, so its other rows may be in no day at all.
         if self._source.python or names_its_day(self._source.url or ""):
-            left_out = day.rows_in_parts - day.kept.rows - day.set_aside.rows
+            left_out = day.rows_in_parts - day.kept.rows - day.rejected.rows
             day.warnings += (
                 [f"rows of its reply that lie on other days were left out: {left_out:,}"] if left_out else []
             )
         return day.finish(self._columns)
 
-    def _read_part(self, part: Part, days: Mapping[Day, DayRows], all_days: Sequence[DayRows]) -> None:
+    def _read_part(
+        self, part: Part, days: Mapping[PartitionKey, PartitionRows], all_days: Sequence[PartitionRows]
+    ) -> None:
         count, header, present = 0, dict[str, None](), Presence()
         before = {day: day.kept.rows for day in days.values()}
         try:
@@ -96,7 +98,7 @@ class _Reader:
                         each.add(batch)
                     if all(day.error for day in days.values()):
                         break
-                    _bound_memory([sink for day in all_days for sink in (day.kept, day.set_aside)])
+                    _bound_memory([sink for day in all_days for sink in (day.kept, day.rejected)])
             for day in days.values():
                 day.header |= header
                 day.rows_by_part[part] = day.kept.rows - before[day]
@@ -110,11 +112,13 @@ class _Reader:
             for day in days.values():
                 day.fail(error)
 
-    def _share_out(self, batches: Iterable[Batch], location: str, days: Mapping[Day, DayRows]) -> Iterator[Batch]:
+    def _share_out(
+        self, batches: Iterable[Batch], location: str, days: Mapping[PartitionKey, PartitionRows]
+    ) -> Iterator[Batch]:
         if not self.splits:
             [day] = days.values()
             for batch in batches:
-                faults = self._off_day(batch, day.day) if self._checks_day else batch.faults
+                faults = self._off_day(batch, day.period) if self._checks_day else batch.faults
                 table, unfit = self._typer.typed(batch)
                 _add(day, table, unfit | dict(faults), range(len(batch.lines)), batch, location)
                 yield batch
@@ -124,10 +128,15 @@ class _Reader:
             yield batch
 
     def _split(
-        self, batch: Batch, row_days: Any, undated: Mapping[int, Fault], location: str, days: Mapping[Day, DayRows]
+        self,
+        batch: Batch,
+        row_days: Any,
+        undated: Mapping[int, Fault],
+        location: str,
+        days: Mapping[PartitionKey, PartitionRows],
     ) -> None:
         wanted = pc.indices_nonzero(
-            pc.is_in(row_days, pa.array([day for day in days if not days[day].error], pa.date32()))
+            pc.is_in(row_days, pa.array([key.first_day for key in days if key and not days[key].error], pa.date32()))
         )
         rows = wanted.take(pc.sort_indices(row_days.take(wanted)))
         table, faults = self._typer.typed(batch, rows)
@@ -140,10 +149,11 @@ class _Reader:
                 if faults
                 else {}
             )
-            _add(days[day], table.slice(start, end - start), own, origins[start:end], batch, location)
+            _add(days[Period(day)], table.slice(start, end - start), own, origins[start:end], batch, location)
             start = end
 
-    def _off_day(self, batch: Batch, day: date | None) -> dict[int, Fault]:
+    def _off_day(self, batch: Batch, period: PartitionKey) -> dict[int, Fault]:
+        day = period and period.first_day
         row_days, faults = self._typer.days(batch)
         remedy = "Correct the row. To file rows under their own days, put * in `path` in place of the date."
         for row in pc.indices_nonzero(pc.not_equal(row_days, day)).to_pylist():
@@ -152,7 +162,9 @@ class _Reader:
         return faults
 
 
-def _without_footnotes(batches: Iterable[Batch], location: str, days: Mapping[Day, DayRows]) -> Iterator[Batch]:
+def _without_footnotes(
+    batches: Iterable[Batch], location: str, days: Mapping[PartitionKey, PartitionRows]
+) -> Iterator[Batch]:
     for batch in batches:
         if batch.is_footnote:
             [*days.values()][-1].warnings.append(
@@ -164,7 +176,7 @@ def _without_footnotes(batches: Iterable[Batch], location: str, days: Mapping[Da
 
 
 def _add(
-    day: DayRows, table: Any, faults: Mapping[int, Fault], origins: Sequence[int], batch: Batch, location: str
+    day: PartitionRows, table: Any, faults: Mapping[int, Fault], origins: Sequence[int], batch: Batch, location: str
 ) -> None:
     """`origins` has the batch's index of each row of the table."""
     if faults:

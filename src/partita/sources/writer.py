@@ -7,16 +7,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from partita.core.build import Build, Failed, SourceDetails
+from partita.core.delivery import Part
 from partita.core.errors import PartitaError
-from partita.core.partition import Day
-from partita.core.records import Failed, Part
+from partita.core.period import PartitionKey
 from partita.core.redaction import redactor
 from partita.core.schema import Column, Columns
 from partita.sources.formats.batches import Batch, Fault, Presence
-from partita.storage.session import DuckDBSession, Produced, ScratchFile
+from partita.storage.session import DuckDBSession, ScratchFile
 
-_SET_ASIDE_SCHEMA = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "row": pa.string()})
-_SET_ASIDE_COLUMNS = tuple(Column(name, "BIGINT" if name == "line" else "VARCHAR") for name in _SET_ASIDE_SCHEMA.names)
+_REJECTED_SCHEMA = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "row": pa.string()})
+_REJECTED_COLUMNS = tuple(Column(name, "BIGINT" if name == "line" else "VARCHAR") for name in _REJECTED_SCHEMA.names)
 
 
 def _is_stored_as_integer(type_: Any) -> bool:
@@ -77,10 +78,10 @@ class Sink:
         return self._writer
 
 
-class DayRows:
-    def __init__(self, day: Day, schema: Any, bad_rows: int, session: DuckDBSession) -> None:
-        self.day, self._bad_rows = day, bad_rows
-        self.kept, self.set_aside = Sink(session.new_path(), schema), Sink(session.new_path(), _SET_ASIDE_SCHEMA)
+class PartitionRows:
+    def __init__(self, period: PartitionKey, schema: Any, bad_rows: int, session: DuckDBSession) -> None:
+        self.period, self._bad_rows = period, bad_rows
+        self.kept, self.rejected = Sink(session.new_path(), schema), Sink(session.new_path(), _REJECTED_SCHEMA)
         self.header: dict[str, None] = {}
         self.present = Presence()
         self.rows_by_part: dict[Part, int] = {}
@@ -96,7 +97,7 @@ class DayRows:
         found = sorted(faults)
         row, fault = found[0]
         self._first_fault = self._first_fault or (fault, f"{location}:{batch.lines[row]}")
-        count = self.set_aside.rows + len(found)
+        count = self.rejected.rows + len(found)
         if count > self._bad_rows:
             (cause, remedy), where = self._first_fault
             more = f" At least {count:,} rows are unreadable, and `bad_rows` allows {self._bad_rows:,}."
@@ -104,23 +105,26 @@ class DayRows:
             return
         mask = redactor()
         rows = [(location, batch.lines[row], mask(fault.cause), batch.row_text(row)) for row, fault in found]
-        self.set_aside.add(pa.table(list(map(list, zip(*rows, strict=True))), schema=_SET_ASIDE_SCHEMA))
+        self.rejected.add(pa.table(list(map(list, zip(*rows, strict=True))), schema=_REJECTED_SCHEMA))
 
     def fail(self, error: PartitaError) -> None:
         self.error = self.error or error
         self.kept.discard()
-        self.set_aside.discard()
+        self.rejected.discard()
 
-    def finish(self, columns: Columns) -> Produced | Failed:
+    def finish(self, columns: Columns) -> Build | Failed:
         if self.error:
-            return Failed(self.day, str(self.error))
+            return Failed(self.period, str(self.error))
         self.kept.close()
-        dropped, companion = self.set_aside.rows, None
-        if dropped:
-            self.set_aside.close()
-            companion = ScratchFile(self.set_aside.path, dropped, _SET_ASIDE_COLUMNS)
-        notes: dict[str, Any] = {"delivered_columns": list(self.header)} if self.header else {}
-        notes |= {"warnings": self.warnings} if self.warnings else {}
-        notes |= {"copies": self.copies} if self.copies else {}
-        written = ScratchFile(self.kept.path, self.kept.rows, columns)
-        return Produced(self.day, written, self.kept.rows + dropped, dropped, companion, notes=notes)
+        rejects = None
+        if self.rejected.rows:
+            self.rejected.close()
+            rejects = ScratchFile(self.rejected.path, self.rejected.rows, _REJECTED_COLUMNS).as_build_file()
+        return Build(
+            self.period,
+            ScratchFile(self.kept.path, self.kept.rows, columns).as_build_file(),
+            rows_in=self.kept.rows + self.rejected.rows,
+            rows_dropped=self.rejected.rows,
+            source=SourceDetails(rejects, tuple(self.header), tuple((copy, first) for copy, first in self.copies)),
+            warnings=tuple(self.warnings),
+        )

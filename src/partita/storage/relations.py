@@ -2,12 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from partita.core.records import BuildFile
+from partita.core.build import Build, BuildFile, Input
 from partita.core.schema import Column, Columns, unite
 from partita.core.sql import identifier, literal
-from partita.jobs import Input
 from partita.storage.store import Store
-from partita.targets.catalog import PublishedBuild
 
 # A row group is held in memory and cannot spill, so wide rows need a bound in bytes.
 PARQUET_OPTIONS = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '16MB'"
@@ -83,18 +81,18 @@ PARTITION = Column("_partition", "DATE")
 
 
 def select_input(store: Store, seen: Input, with_partition: bool = False) -> str:
-    labels = {PARTITION: [piece.day for piece in seen.pieces]} if with_partition and seen.dated else {}
-    return select_files(store, [piece.file for piece in seen.pieces], seen.columns, labels)
+    labels = {PARTITION: [build.period for build in seen.builds]} if with_partition and seen.is_partitioned else {}
+    return select_files(store, [build.file for build in seen.builds], seen.columns, labels)
 
 
-def published_columns(builds: Sequence[PublishedBuild]) -> Columns:
+def published_columns(builds: Sequence[Build]) -> Columns:
     """The union of the days' columns, in the order of the newest day."""
     return unite(build.file.columns for build in reversed(builds))
 
 
-def select_published(store: Store, builds: Sequence[PublishedBuild], columns: Columns | None = None) -> str:
+def select_published(store: Store, builds: Sequence[Build], columns: Columns | None = None) -> str:
     """Builds of one table as readers see them: with `_partition` if dated, `_version` and `_run_id`."""
-    labels: dict[Column, Sequence[object]] = {PARTITION: [build.day for build in builds]} if builds[0].day else {}
+    labels: dict[Column, Sequence[object]] = {PARTITION: [build.period for build in builds]} if builds[0].period else {}
     labels[Column("_version", "VARCHAR")] = [build.version for build in builds]
     labels[Column("_run_id", "VARCHAR")] = [build.run_id for build in builds]
     return select_files(store, [build.file for build in builds], columns or published_columns(builds), labels)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from partita.core.records import digest_of
+from partita.core.digest import digest_of
 from partita.storage.bucket import Bucket, Listed
 from partita.storage.durable import move_into_place
 from partita.storage.store import AREAS, DamagedError, Store

@@ -2,26 +2,34 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 
+from partita.core.build import BuildFile
 from partita.core.errors import PartitaError, UsageError
-from partita.core.partition import Day
-from partita.core.records import Timeline
 from partita.core.schema import Column, Columns
 from partita.core.sql import identifier, literal
-from partita.jobs import ExecutionContext
 from partita.pipeline.names import RESERVED_COLUMNS
 from partita.storage.relations import PARQUET_OPTIONS, path_literal, scan
+from partita.storage.store import Store
 
 # Quoted text is matched first, so that a struct's field of that name is left alone.
 _HUGEINT = re.compile(r"""("(?:[^"]|"")*"|'(?:[^']|'')*')|\bU?HUGEINT\b(?! [A-Z])""")
+
+
+@dataclass(frozen=True)
+class ExecutionContext:
+    """Where and how a job runs."""
+
+    store: Store
+    timezone: str
+    threads: int = 1
 
 
 class ScratchFile(NamedTuple):
@@ -29,18 +37,8 @@ class ScratchFile(NamedTuple):
     rows: int
     columns: Columns
 
-
-@dataclass(frozen=True)
-class Produced:
-    """One partition's rows in a scratch file, before they become a build."""
-
-    day: Day
-    written: ScratchFile
-    rows_in: int
-    rows_dropped: int
-    companion: ScratchFile | None = None
-    timeline: Timeline = ()
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    def as_build_file(self) -> BuildFile:
+        return BuildFile(str(self.path), "", self.rows, self.columns)
 
 
 class DuckDBSession:

@@ -2,10 +2,9 @@
 
 from datetime import date
 
-from partita.core.partition import Day
-from partita.core.records import Built
+from partita.core.build import Build, Input
+from partita.core.period import PartitionKey
 from partita.core.sql import identifier, literal
-from partita.jobs import Input
 from partita.storage.relations import PARTITION, scan, select_input
 from partita.storage.store import Store
 
@@ -13,24 +12,26 @@ OPEN_END = date(9999, 12, 31)
 """The `valid_to` of a version that has not closed."""
 SINCE = "_partita_since"
 UNTIL = "_partita_until"
-"""In a whole upsert's companion: the day on which a row became its key's newest, and the day it gave way."""
+"""In a upsert's history: the day on which a row became its key's newest, and the day it gave way."""
 
 
-def select_seen(store: Store, seen: Input, day: Day, with_partition: bool = False) -> str:
-    """A SELECT of the rows that the partition of `day` may see of an input."""
-    built = seen.keyed
-    if built is None or day is None:
+def select_seen(store: Store, seen: Input, period: PartitionKey, with_partition: bool = False) -> str:
+    """A SELECT of the rows that a partition may see of an input."""
+    if not seen.is_sliced or period is None:
         return select_input(store, seen, with_partition)
-    if "date_column" in built.notes:
-        label = f", {literal(day)} AS {PARTITION.name}" if with_partition else ""
-        own_day = identifier(built.notes["date_column"])
-        return f"SELECT *{label} FROM {scan(store.local(built.file.key))} WHERE {own_day}::DATE = {literal(day)}"
-    if built.companion and "valid_to" not in built.notes:
+    [build], day = seen.builds, period.last_day
+    keyed = build.keyed
+    assert keyed is not None
+    if keyed.valid_to:
+        return _select_versions(store, build, keyed.valid_to, day)
+    if keyed.history:
         return (
-            f"SELECT * EXCLUDE ({SINCE}, {UNTIL}) FROM {scan(store.local(built.companion.key))} "
+            f"SELECT * EXCLUDE ({SINCE}, {UNTIL}) FROM {scan(store.local(keyed.history.key))} "
             f"WHERE {SINCE} <= {literal(day)} AND ({UNTIL} IS NULL OR {UNTIL} > {literal(day)})"
         )
-    return _select_versions(store, built, day)
+    label = f", {literal(period)} AS {PARTITION.name}" if with_partition else ""
+    own_day = identifier(keyed.date_column or "")
+    return f"SELECT *{label} FROM {scan(store.local(build.file.key))} WHERE {own_day}::DATE = {literal(day)}"
 
 
 def closing_day(style: str) -> str:
@@ -38,9 +39,9 @@ def closing_day(style: str) -> str:
     return "(valid_to + 1)" if style == "inclusive" else "valid_to"
 
 
-def _select_versions(store: Store, built: Built, day: date) -> str:
-    still_open = f"{closing_day(built.notes['valid_to'])} > {literal(day)}"
+def _select_versions(store: Store, build: Build, valid_to: str, day: date) -> str:
+    still_open = f"{closing_day(valid_to)} > {literal(day)}"
     return (
         f"SELECT * REPLACE (CASE WHEN {still_open} THEN {literal(OPEN_END)} ELSE valid_to END AS valid_to, "
-        f"{still_open} AS is_current) FROM {scan(store.local(built.file.key))} WHERE valid_from <= {literal(day)}"
+        f"{still_open} AS is_current) FROM {scan(store.local(build.file.key))} WHERE valid_from <= {literal(day)}"
     )

@@ -14,7 +14,7 @@ from typing import IO
 from xxhash import xxh3_128
 
 from partita.core.errors import PartitaError
-from partita.core.partition import Partition
+from partita.core.partition import Partition, public_name
 from partita.storage.durable import move_into_place, sha256_of
 
 AREAS = ("raw", "builds")
@@ -35,7 +35,7 @@ def raw_key(sha256: str) -> str:
 
 
 def build_key(partition: Partition, sha256: str) -> str:
-    return f"builds/{partition.table}/{partition.day or 'whole'}-{sha256}.parquet"
+    return f"builds/{public_name(partition.table)}/{partition.period or 'whole'}-{sha256}.parquet"
 
 
 def explain_damage(key: str) -> DamagedError:

@@ -4,21 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from partita.core.partition import Day
-from partita.core.records import BuildFile, CheckResult
-
-
-class PublishedBuild(NamedTuple):
-    build_id: int
-    day: Day
-    file: BuildFile
-    version: str
-    run_id: str
-    rows_in: int = 0
-    rows_dropped: int = 0
-    seconds: float = 0.0
-    suite: str = ""
-    """The digest of the suite that it last passed."""
+from partita.core.build import Build
+from partita.core.checks import CheckResult
 
 
 class Publication(NamedTuple):
@@ -40,16 +27,18 @@ class Publication(NamedTuple):
 class Catalog:
     pipeline: str
     number: int
-    """Of the newest publication."""
-    tables: Mapping[str, Sequence[PublishedBuild]]
+    """The number of the newest publication."""
+    tables: Mapping[str, Sequence[Build]]
     """Every table of the pipeline, oldest day first; empty if nothing of it is published."""
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The unique key of each whole upsert and scd2 table."""
-    checks: Callable[[Sequence[PublishedBuild]], Mapping[int, Sequence[CheckResult]]] = lambda builds: {}
-    """Reads the newest check results of these builds, by `build_id`."""
-    ever_published: Callable[[str], Sequence[PublishedBuild]] = lambda table: ()
+    suites: Mapping[int, str] = field(default_factory=dict)
+    """By build id, the digest of the suite that it last passed."""
+    checks: Callable[[Sequence[Build]], Mapping[int, Sequence[CheckResult]]] = lambda builds: {}
+    """Reads the newest check results of these builds, by id."""
+    ever_published: Callable[[str], Sequence[Build]] = lambda table: ()
     """Reads every build of a table that was once published and still has its file, oldest first."""
-    published_at: Callable[[str, int], Sequence[PublishedBuild]] = lambda table, number: ()
+    published_at: Callable[[str, int], Sequence[Build]] = lambda table, number: ()
     """Reads a table's builds as of a publication, also if the table has left the pipeline."""
     publisher: Callable[[int], str] = lambda number: ""
     """Reads the id of the run that made a publication; empty if there is no such publication."""

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from partita.core.build import Build
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, TransientError, is_transient
-from partita.core.records import digest_of
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import TargetSettings
-from partita.targets.catalog import Catalog, PublishedBuild
+from partita.targets.catalog import Catalog
 
-Tables = dict[str, Sequence[PublishedBuild]]
+Tables = dict[str, Sequence[Build]]
 
 
 def chosen_tables(catalog: Catalog, settings: TargetSettings) -> Tables:
@@ -19,12 +20,12 @@ def chosen_tables(catalog: Catalog, settings: TargetSettings) -> Tables:
     return {table: builds for table, builds in catalog.tables.items() if wanted is None or table in wanted}
 
 
-def identity(build: PublishedBuild) -> str:
+def identity(build: Build) -> str:
     """All that decides a build's rows in a target. Its id would not do: another registry reuses it."""
-    return f"{build.day} {build.file.sha256} {build.version} {build.run_id}"
+    return f"{build.period} {build.file.sha256} {build.version} {build.run_id}"
 
 
-def build_digest(build: PublishedBuild) -> str:
+def build_digest(build: Build) -> str:
     return digest_of([identity(build)])
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from partita.core import limits
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
-from partita.core.records import digest_of
 from partita.core.sql import identifier, literal
-from partita.jobs import ExecutionContext
 from partita.pipeline.settings import TargetSettings
 from partita.storage.durable import make_folder, move_into_place, sha256_of
 from partita.storage.relations import select_published
+from partita.storage.session import ExecutionContext
 from partita.targets.catalog import Catalog, Publication
 from partita.targets.contents import Tables, chosen_tables, counted, identity, local_path, reporting_file_faults
 from partita.targets.ownership import Mark, is_shared, require_loadable

@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol
 
-from partita.jobs import ExecutionContext
 from partita.pipeline.settings import TargetSettings
+from partita.storage.session import ExecutionContext
 from partita.targets.catalog import Catalog
 from partita.targets.contents import Tables
 from partita.targets.ownership import Mark

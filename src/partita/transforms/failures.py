@@ -53,7 +53,7 @@ def _place_of(table: Table) -> str:
         return table.sql.file
     if table.python:
         return table.python.modules[table.python.module].file
-    return f"pipeline.yaml, model {table.shown_name}"
+    return f"pipeline.yaml, model {table.public_name}"
 
 
 def _is_disk_full(error: Exception) -> bool:

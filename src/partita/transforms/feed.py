@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import date
 
+from partita.core.build import Build, BuildFile
 from partita.core.errors import PartitaError
-from partita.core.records import BuildFile
 from partita.core.schema import Column, Columns, unite
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
@@ -25,15 +25,15 @@ RANK = "_partita_rank"
 class Feed:
     """The days of `from` that one build reads: all of them, or those after its base."""
 
-    def __init__(self, table: Table, day: BuildSpec, base_columns: Columns, session: DuckDBSession) -> None:
-        [seen] = day.inputs
-        self.name, self.pieces, self._session = seen.table, seen.pieces, session
-        self.rows = sum(piece.file.rows for piece in seen.pieces)
-        self.rows_with_base = self.rows + (day.base.rows_in if day.base else 0)
-        self.schemas: list[tuple[str, str]] = [(d, s) for d, s in day.base.notes["schemas"]] if day.base else []
+    def __init__(self, table: Table, spec: BuildSpec, base_columns: Columns, session: DuckDBSession) -> None:
+        [seen] = spec.inputs
+        self.name, self.builds, self._session = seen.table, seen.builds, session
+        self.rows = sum(build.file.rows for build in seen.builds)
+        self.rows_with_base = self.rows + (spec.base.rows_in if spec.base else 0)
+        self.schemas = spec.base.keyed.schemas if spec.base and spec.base.keyed else ()
         self.columns = base_columns
-        for piece in seen.pieces:
-            self._add_columns(piece.day or date.min, piece.file.columns)
+        for build in seen.builds:
+            self._add_columns(build.period.first_day if build.period else date.min, build.file.columns)
         if not self.columns:
             self._add_columns(date.min, seen.columns)
         self.key = tuple(self.column(name, "key") for name in table.model.key)
@@ -44,7 +44,7 @@ class Feed:
     def _add_columns(self, day: date, columns: Columns) -> None:
         if (united := unite([self.columns, columns])) != self.columns:
             self.columns = united
-            self.schemas.append((day.isoformat(), digest_columns(united)))
+            self.schemas += ((day, digest_columns(united)),)
         for name, _ in columns:
             if name.lower().startswith(WORKING_PREFIX):
                 raise PartitaError(f"the column name {name} is reserved", f"Rename it in {self.name}.")
@@ -57,7 +57,7 @@ class Feed:
 
     def select(self) -> str:
         """The united columns, then `DAY`."""
-        files, days = [piece.file for piece in self.pieces], [piece.day for piece in self.pieces]
+        files, days = [build.file for build in self.builds], [build.period for build in self.builds]
         return select_files(self._session.store, files, self.columns, {DAY: days})
 
     def select_kept(self, file: BuildFile | None, *extra: Column) -> str:
@@ -120,3 +120,7 @@ def select_newest(rows: str, group: str, order: Sequence[Column]) -> str:
         f"FROM (SELECT *, rank() OVER (PARTITION BY {group} ORDER BY {ranking}) AS {RANK} FROM ({rows})) "
         f"QUALIFY {RANK} = max({RANK}) OVER (PARTITION BY {group} ORDER BY {DAY.name})"
     )
+
+
+def history_of(base: Build | None) -> BuildFile | None:
+    return base.keyed.history if base and base.keyed else None

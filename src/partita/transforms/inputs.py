@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import count
 
+from partita.core.build import Input
 from partita.core.sql import identifier
-from partita.jobs import BuildSpec, Input
+from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
@@ -17,15 +18,15 @@ _HELD_VALUES = 2_000_000
 class InputViews:
     """Shows each input under its table's name, redefining only those that differ from the day before."""
 
-    def __init__(self, session: DuckDBSession, days: Sequence[BuildSpec], with_partition: bool) -> None:
+    def __init__(self, session: DuckDBSession, specs: Sequence[BuildSpec], with_partition: bool) -> None:
         self._session, self._with_partition = session, with_partition
-        self._readers = Counter(key for day in days for seen in day.inputs if (key := _small_whole_file(seen)))
+        self._readers = Counter(key for spec in specs for seen in spec.inputs if (key := _small_whole_file(seen)))
         self._shown: dict[str, str] = {}
         self._numbers = count()
 
-    def show(self, day: BuildSpec) -> None:
-        for seen in day.inputs:
-            select = select_seen(self._session.store, seen, day.day, self._with_partition)
+    def show(self, spec: BuildSpec) -> None:
+        for seen in spec.inputs:
+            select = select_seen(self._session.store, seen, spec.period, self._with_partition)
             if self._shown.get(seen.table) != select:
                 rows = self._hold(select) if self._readers[_small_whole_file(seen)] > 2 else select
                 self._session.db.execute(f"CREATE OR REPLACE VIEW {identifier(seen.table)} AS {rows}")
@@ -39,21 +40,23 @@ class InputViews:
 
 def _small_whole_file(seen: Input) -> str:
     """The key of the input's one file if it is worth holding in memory, else nothing."""
-    if seen.dated or seen.keyed or len(seen.pieces) != 1:
+    if seen.is_partitioned or seen.is_sliced or len(seen.builds) != 1:
         return ""
-    file = seen.pieces[0].file
+    file = seen.builds[0].file
     return file.key if file.rows * len(file.columns) <= _HELD_VALUES else ""
 
 
-def count_rows_in(table: Table, day: BuildSpec, session: DuckDBSession) -> int:
+def count_rows_in(table: Table, spec: BuildSpec, session: DuckDBSession) -> int:
     """The largest input, not the sum, so that a join does not look like a loss. Lookups count only when alone."""
-    others = [seen for seen in day.inputs if seen.table != table.name]
-    driving = [seen for seen in others if seen.dated and not seen.keyed] or others
-    return max((_count_rows(seen, day, session) for seen in driving), default=0)
+    others = [seen for seen in spec.inputs if seen.table != table.name]
+    driving = [seen for seen in others if seen.is_partitioned and not seen.is_sliced] or others
+    return max((_count_rows(seen, spec, session) for seen in driving), default=0)
 
 
-def _count_rows(seen: Input, day: BuildSpec, session: DuckDBSession) -> int:
-    if seen.keyed:
-        [(rows,)] = session.db.execute(f"SELECT count(*) FROM ({select_seen(session.store, seen, day.day)})").fetchall()
+def _count_rows(seen: Input, spec: BuildSpec, session: DuckDBSession) -> int:
+    if seen.is_sliced:
+        [(rows,)] = session.db.execute(
+            f"SELECT count(*) FROM ({select_seen(session.store, seen, spec.period)})"
+        ).fetchall()
         return int(rows)
-    return sum(piece.file.rows for piece in seen.pieces if day.day is None or piece.day in (None, day.day))
+    return sum(build.file.rows for build in seen.builds if spec.period is None or build.period in (None, spec.period))

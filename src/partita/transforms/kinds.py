@@ -6,44 +6,44 @@ from functools import partial
 
 import duckdb
 
+from partita.core.build import Build, Failed
 from partita.core.errors import PartitaError, UsageError, is_transient
-from partita.core.records import Failed
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Kind, Table
-from partita.storage.session import DuckDBSession, Produced
+from partita.storage.session import DuckDBSession
 from partita.transforms.failures import explain_failure
 from partita.transforms.scd2 import build_scd2
 from partita.transforms.split import Splitter
 from partita.transforms.sql import SqlModel
 from partita.transforms.upsert import build_upsert
 
-BuildOneDay = Callable[[BuildSpec], Produced]
+BuildOne = Callable[[BuildSpec], Build]
 _KEYED = {Kind.UPSERT: build_upsert, Kind.SCD2: build_scd2}
 
 
-def transform(table: Table, days: Sequence[BuildSpec], session: DuckDBSession) -> Iterator[Produced | Failed]:
+def transform(table: Table, specs: Sequence[BuildSpec], session: DuckDBSession) -> Iterator[Build | Failed]:
     """One result a day, in order. A day's failure leaves the others alone."""
     with ExitStack() as stack:
-        build: BuildOneDay | None = None
-        for day in days:
+        build: BuildOne | None = None
+        for spec in specs:
             try:
-                build = build or stack.enter_context(_open(table, days, session))
-                result: Produced | Failed = build(day)
+                build = build or stack.enter_context(_open(table, specs, session))
+                result: Build | Failed = build(spec)
             except (PartitaError, duckdb.Error, OSError, MemoryError) as error:
                 if isinstance(error, UsageError) or is_transient(error):
                     raise
-                result = Failed(day.day, str(explain_failure(table, error)))
+                result = Failed(spec.period, str(explain_failure(table, error)))
             yield result
 
 
-def _open(table: Table, days: Sequence[BuildSpec], session: DuckDBSession) -> AbstractContextManager[BuildOneDay]:
+def _open(table: Table, specs: Sequence[BuildSpec], session: DuckDBSession) -> AbstractContextManager[BuildOne]:
     if table.sql:
-        return nullcontext(SqlModel(table, table.sql, days, session).build)
+        return nullcontext(SqlModel(table, table.sql, specs, session).build)
     if table.python:
         # Only these need pandas.
         from partita.transforms.python import open_python_model
 
         return open_python_model(table, table.python, session)
     if table.kind is Kind.SPLIT:
-        return nullcontext(Splitter(days, session).build)
+        return nullcontext(Splitter(specs, session).build)
     return nullcontext(partial(_KEYED[table.kind], table, session))

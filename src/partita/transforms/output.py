@@ -1,12 +1,13 @@
 """From what a SQL or Python model returns to its partition: the declared types, and only the day's own rows."""
 
+from partita.core.build import Build
 from partita.core.errors import PartitaError
 from partita.core.schema import Column, Columns, widen
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
 from partita.storage.relations import PARTITION, scan
-from partita.storage.session import DuckDBSession, Produced, ScratchFile
+from partita.storage.session import DuckDBSession, ScratchFile
 from partita.transforms.columns import find_column, find_date_column, find_lost_value
 from partita.transforms.inputs import count_rows_in
 from partita.transforms.parquet_losses import refusing_losses
@@ -14,19 +15,19 @@ from partita.transforms.parquet_losses import refusing_losses
 _OUTPUT = "the model's output"
 
 
-def write_output(table: Table, day: BuildSpec, select: str, columns: Columns, session: DuckDBSession) -> Produced:
+def write_output(table: Table, spec: BuildSpec, select: str, columns: Columns, session: DuckDBSession) -> Build:
     """`select` starts on the first line of the statement that runs it, so DuckDB's line numbers are the model's."""
     select, columns = _without_partition(select, columns)
     select = refusing_losses(select, columns, session)
-    if table.model.date_column and day.day:
+    if table.model.date_column and spec.period:
         column = find_date_column(columns, table.model.date_column, "date_column", _OUTPUT)
-        written = _write_own_day(table, day, select, columns, column, session)
+        written = _write_own_day(table, spec, select, columns, column, session)
     else:
         written = session.write(select, columns)
     if table.declared_columns:
         written = _as_declared(written, table.declared_columns, session)
-    rows_in = count_rows_in(table, day, session)
-    return Produced(day.day, written, rows_in, max(0, rows_in - written.rows))
+    rows_in = count_rows_in(table, spec, session)
+    return Build(spec.period, written.as_build_file(), rows_in, max(0, rows_in - written.rows))
 
 
 def _without_partition(select: str, columns: Columns) -> tuple[str, Columns]:
@@ -41,12 +42,14 @@ def _without_partition(select: str, columns: Columns) -> tuple[str, Columns]:
 
 
 def _write_own_day(
-    table: Table, day: BuildSpec, select: str, columns: Columns, column: Column, session: DuckDBSession
+    table: Table, spec: BuildSpec, select: str, columns: Columns, column: Column, session: DuckDBSession
 ) -> ScratchFile:
     name = identifier(column.name)
-    is_own = f"{name}::DATE = {literal(day.day)}"
+    is_own = f"{name}::DATE = {literal(spec.period)}"
     # Without earlier days or its own past in view, a row of another day is a late row that no partition will hold.
-    expects_other_days = table.model.lookback or table.reads_itself or not any(seen.dated for seen in day.inputs)
+    expects_other_days = (
+        table.model.lookback or table.reads_itself or not any(seen.is_partitioned for seen in spec.inputs)
+    )
     if expects_other_days:
         select = f"FROM ({select}\n) WHERE {is_own} OR {name} IS NULL"
     written = session.write(select, columns)

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from partita.core.build import Build
 from partita.core.errors import PartitaError
 from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric
 from partita.core.sql import identifier
@@ -17,7 +18,7 @@ from partita.jobs import BuildSpec
 from partita.pipeline.python_loader import explain_exception, load_function
 from partita.pipeline.spec import PythonCode, Table
 from partita.storage.relations import PARTITION
-from partita.storage.session import DuckDBSession, Produced
+from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
 from partita.transforms.columns import find_lost_value
 from partita.transforms.dates import FrameDate
@@ -32,9 +33,7 @@ _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", 
 
 
 @contextmanager
-def open_python_model(
-    table: Table, code: PythonCode, session: DuckDBSession
-) -> Iterator[Callable[[BuildSpec], Produced]]:
+def open_python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Iterator[Callable[[BuildSpec], Build]]:
     with load_function(code) as function:
         yield partial(_build, table, code, function, _names_partition(code), session)
 
@@ -54,14 +53,18 @@ def _build(
     function: Callable[..., Any],
     with_partition: bool,
     session: DuckDBSession,
-    day: BuildSpec,
-) -> Produced:
+    spec: BuildSpec,
+) -> Build:
     inputs = {
-        seen.table.lower(): session.db.sql(select_seen(session.store, seen, day.day, with_partition)).to_arrow_table()
-        for seen in day.inputs
+        seen.table.lower(): session.db.sql(
+            select_seen(session.store, seen, spec.period, with_partition)
+        ).to_arrow_table()
+        for seen in spec.inputs
     }
     places = max((getattr(field.type, "scale", 0) for rows in inputs.values() for field in rows.schema), default=0)
-    offered = {"date": day.day and FrameDate.of(day.day)} | {name: to_frame(rows) for name, rows in inputs.items()}
+    offered = {"date": spec.period and FrameDate.of(spec.period.first_day)} | {
+        name: to_frame(rows) for name, rows in inputs.items()
+    }
     del inputs
     try:
         with decimal.localcontext(EXACT), sql_rules():
@@ -70,8 +73,8 @@ def _build(
         raise
     except (Exception, SystemExit) as error:
         raise _explain(code, error) from error
-    select, columns = _select_result(from_frame(frame, places), day, session)
-    return write_output(table, day, select, columns, session)
+    select, columns = _select_result(from_frame(frame, places), spec, session)
+    return write_output(table, spec, select, columns, session)
 
 
 def _explain(code: PythonCode, error: BaseException) -> PartitaError:
@@ -82,10 +85,10 @@ def _explain(code: PythonCode, error: BaseException) -> PartitaError:
     return explained
 
 
-def _select_result(result: list[tuple[str, pa.Array]], day: BuildSpec, session: DuckDBSession) -> tuple[str, Columns]:
+def _select_result(result: list[tuple[str, pa.Array]], spec: BuildSpec, session: DuckDBSession) -> tuple[str, Columns]:
     # By position, as DuckDB would rename a repeated name.
     session.db.register(_RESULT, pa.table({f"c{place}": values for place, (_, values) in enumerate(result)}))
-    input_types = {name.lower(): type_ for seen in reversed(day.inputs) for name, type_ in seen.columns}
+    input_types = {name.lower(): type_ for seen in reversed(spec.inputs) for name, type_ in seen.columns}
     fields, columns = [], []
     for (name, values), found in zip(result, session.columns(f"FROM {_RESULT}"), strict=True):
         type_ = _choose_type(found, values, input_types.get(name.lower(), found.type), session)

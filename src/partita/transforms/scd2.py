@@ -1,21 +1,21 @@
 """The history per key.
 
 The feed is first boiled down to a log: the rows that can still matter, and a mark for each day on which a snapshot
-lost a key or moved its date backwards. The versions follow from the log alone. It is kept as the companion, so a later
+lost a key or moved its date backwards. The versions follow from the log alone. It is kept with the build, so a later
 build adds only its days.
 """
 
+from partita.core.build import Build, KeyedDetails, Timeline
 from partita.core.errors import PartitaError
-from partita.core.records import Built, Timeline
 from partita.core.schema import Column
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import ModelSettings
 from partita.pipeline.spec import Table
 from partita.storage.relations import scan
-from partita.storage.session import DuckDBSession, Produced, ScratchFile
+from partita.storage.session import DuckDBSession, ScratchFile
 from partita.storage.slices import OPEN_END, closing_day
-from partita.transforms.feed import DAY, HASH, RANK, WORKING_PREFIX, Feed, listed, select_newest
+from partita.transforms.feed import DAY, HASH, RANK, WORKING_PREFIX, Feed, history_of, listed, select_newest
 from partita.transforms.hashing import content_text, has_json, key_text, row_text
 from partita.transforms.timeline import as_of_timeline, combine_by_day
 
@@ -31,30 +31,32 @@ _SPELL = "_partita_spell"
 _EVENT_ORDER = f"{_START}, {_ABSENT.name}"
 
 
-def build_scd2(table: Table, session: DuckDBSession, day: BuildSpec) -> Produced:
-    kept = day.base.companion.columns if day.base and day.base.companion else ()
-    feed = Feed(table, day, tuple(column for column in kept if not column.name.startswith(WORKING_PREFIX)), session)
-    history = _History(table.model, feed, day.base, session)
+def build_scd2(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
+    kept = earlier.columns if (earlier := history_of(spec.base)) else ()
+    feed = Feed(table, spec, tuple(column for column in kept if not column.name.startswith(WORKING_PREFIX)), session)
+    history = _History(table.model, feed, spec.base, session)
     history.refuse_bad_rows()
     log = history.write_log()
     applied, skipped = history.find_changes()
     written = history.write_versions()
-    notes: dict[str, object] = {
-        "changes_applied": applied,
-        "changes_skipped": skipped,
-        "valid_to": table.model.valid_to,
-        "schemas": feed.schemas,
-    }
+    keyed = KeyedDetails(
+        history.timeline(written),
+        feed.schemas,
+        log.as_build_file(),
+        valid_to=table.model.valid_to,
+        changes_applied=applied,
+        changes_skipped=skipped,
+    )
     dropped = max(0, feed.rows_with_base - written.rows)
-    return Produced(None, written, feed.rows_with_base, dropped, log, history.timeline(written), notes)
+    return Build(None, written.as_build_file(), feed.rows_with_base, dropped, keyed=keyed)
 
 
 class _History:
-    def __init__(self, model: ModelSettings, feed: Feed, base: Built | None, session: DuckDBSession) -> None:
+    def __init__(self, model: ModelSettings, feed: Feed, base: Build | None, session: DuckDBSession) -> None:
         self._model, self._feed, self._session, self._key = model, feed, session, listed(feed.key)
         self._can_restate = bool(model.effective) and model.feed != "changes"
         self._marks = (DAY, _ABSENT, _RESTATED) if self._can_restate else (DAY, _ABSENT)
-        self._kept = feed.select_kept(base.companion if base else None, *self._marks)
+        self._kept = feed.select_kept(history_of(base), *self._marks)
         self._effective = feed.date_column(model.effective, "effective") if model.effective else None
         self._deleted = feed.column(model.deleted, "deleted") if model.deleted else None
         bookkeeping = {*feed.key, *feed.order, self._effective, self._deleted}
@@ -102,7 +104,7 @@ class _History:
     def _select_absences(self) -> str:
         """Each key on the first complete day that lacks it. A day with rows set aside proves no absence."""
         key, day = self._key, DAY.name
-        complete = ", ".join(literal(piece.day) for piece in self._feed.pieces if not piece.rows_dropped)
+        complete = ", ".join(literal(build.period) for build in self._feed.builds if not build.incomplete)
         live = f"""SELECT {key}, max({day}) FROM ({self._kept})
             GROUP BY {key} HAVING NOT arg_max({_ABSENT.name}, {day})"""
         return f"""SELECT {key}, _partita_complete AS {day}, true AS {_ABSENT.name}
@@ -185,7 +187,7 @@ class _History:
             f"""CREATE OR REPLACE TEMP TABLE changes AS FROM ({events})
             QUALIFY {_STATE} IS DISTINCT FROM lag({_STATE}) OVER (PARTITION BY {key} ORDER BY {_EVENT_ORDER})"""
         )
-        first_day = literal(self._feed.pieces[0].day if self._feed.pieces else None)
+        first_day = literal(self._feed.builds[0].period if self._feed.builds else None)
         [(applied, delivered)] = self._session.db.execute(
             f"SELECT count(*), count(*) FILTER (NOT {_ABSENT.name}) FROM changes WHERE {day} >= {first_day}"
         ).fetchall()

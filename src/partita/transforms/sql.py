@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import duckdb
 
+from partita.core.build import Build
 from partita.core.schema import Column, Columns
 from partita.core.sql import literal
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import SqlCode, Table
-from partita.storage.session import DuckDBSession, Produced
+from partita.storage.session import DuckDBSession
 from partita.transforms.failures import explain_sql_error
 from partita.transforms.inputs import InputViews
 from partita.transforms.output import write_output
@@ -19,26 +20,26 @@ _DATE = re.compile(rb"\$date\b", re.IGNORECASE)
 
 
 class SqlModel:
-    def __init__(self, table: Table, code: SqlCode, days: Sequence[BuildSpec], session: DuckDBSession) -> None:
+    def __init__(self, table: Table, code: SqlCode, specs: Sequence[BuildSpec], session: DuckDBSession) -> None:
         self._table, self._code, self._session = table, code, session
-        self._views = InputViews(session, days, code.names_partition)
+        self._views = InputViews(session, specs, code.names_partition)
         self._text = _with_day_as_variable(code.text)
         self._reads_variable = "getvariable" in self._text.lower()
         self._pivots = bool(_find_tokens(code.text, _PIVOT))
         self._columns_by_inputs: dict[tuple[Columns, ...], Columns] = {}
 
-    def build(self, day: BuildSpec) -> Produced:
-        self._views.show(day)
-        if day.day and self._reads_variable:
-            self._session.db.execute(f"SET VARIABLE date = {literal(day.day)}")
+    def build(self, spec: BuildSpec) -> Build:
+        self._views.show(spec)
+        if spec.period and self._reads_variable:
+            self._session.db.execute(f"SET VARIABLE date = {literal(spec.period)}")
         try:
-            select, columns = self._run_pivot() if self._pivots else (self._text, self._columns(day))
-            return write_output(self._table, day, select, columns, self._session)
+            select, columns = self._run_pivot() if self._pivots else (self._text, self._columns(spec))
+            return write_output(self._table, spec, select, columns, self._session)
         except duckdb.Error as error:
             raise (explain_sql_error(self._code, error) or error) from None
 
-    def _columns(self, day: BuildSpec) -> Columns:
-        schemas = tuple(seen.columns for seen in day.inputs)
+    def _columns(self, spec: BuildSpec) -> Columns:
+        schemas = tuple(seen.columns for seen in spec.inputs)
         if schemas not in self._columns_by_inputs:
             self._columns_by_inputs[schemas] = self._describe(self._text)
         return self._columns_by_inputs[schemas]

@@ -4,17 +4,16 @@ A digest is the XOR of one hash for each row, and one for the columns. So it is 
 adds days need only hash the rows that come and go.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import date
 from itertools import pairwise
 
-from partita.core.records import Timeline, digest_of
+from partita.core.build import Timeline
+from partita.core.digest import digest_of
 from partita.core.schema import Columns
 from partita.storage.session import DuckDBSession
 
 Hashes = Mapping[date, int]
-Schemas = Sequence[tuple[str, str]]
-"""ISO days, each with the digest of the columns from then on. JSON, as it is kept in a build's notes."""
 
 
 def digest_columns(columns: Columns) -> str:
@@ -26,12 +25,12 @@ def combine_by_day(session: DuckDBSession, select: str) -> Hashes:
     return dict(session.db.execute(f"SELECT d, bit_xor(h) FROM ({select}) AS hashes(d, h) GROUP BY d").fetchall())
 
 
-def as_of_timeline(changes: Hashes, schemas: Schemas, earlier: Timeline = ()) -> Timeline:
+def as_of_timeline(changes: Hashes, schemas: Timeline, earlier: Timeline = ()) -> Timeline:
     """An entry for each day on which rows or columns change. All `changes` come after the `earlier` timeline."""
     last_day, state = (earlier[-1][0], int(earlier[-1][1], 16)) if earlier else (date.min, int(schemas[0][1], 16))
     steps = dict(changes)
-    for (_, before), (text, after) in pairwise(schemas):
-        if (day := date.fromisoformat(text)) > last_day:
+    for (_, before), (day, after) in pairwise(schemas):
+        if day > last_day:
             steps[day] = steps.get(day, 0) ^ int(before, 16) ^ int(after, 16)
     entries = list(earlier)
     for day in sorted(day for day, step in steps.items() if step):

@@ -2,42 +2,41 @@
 
 from datetime import date
 
-from partita.core.records import Built, Timeline
+from partita.core.build import Build, KeyedDetails, Timeline
 from partita.core.schema import Column
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
 from partita.storage.relations import scan
-from partita.storage.session import DuckDBSession, Produced, ScratchFile
+from partita.storage.session import DuckDBSession, ScratchFile
 from partita.storage.slices import SINCE, UNTIL
-from partita.transforms.feed import DAY, HASH, RANK, Feed, listed, select_newest
+from partita.transforms.feed import DAY, HASH, RANK, Feed, history_of, listed, select_newest
 from partita.transforms.hashing import content_text, has_json, row_text
 from partita.transforms.timeline import as_of_timeline, combine_by_day, daily_timeline
 
 _SPAN = (Column(SINCE, "DATE"), Column(UNTIL, "DATE"))
 
 
-def build_upsert(table: Table, session: DuckDBSession, day: BuildSpec) -> Produced:
-    base = day.base
-    feed = Feed(table, day, base.file.columns if base else (), session)
+def build_upsert(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
+    base = spec.base
+    feed = Feed(table, spec, base.file.columns if base else (), session)
     dates = feed.date_column(table.model.date_column, "date_column") if table.model.date_column else None
     feed.refuse_nulls(dates)
     applied = _find_winners(feed, _select_standing(feed, base), session)
-    notes = {"changes_applied": applied, "changes_skipped": feed.rows - applied, "schemas": feed.schemas}
-    companion = None
+    keyed = KeyedDetails(schemas=feed.schemas, changes_applied=applied, changes_skipped=feed.rows - applied)
     if dates:
         written, timeline = _write_dated(feed, dates, base, session)
-        notes["date_column"] = dates.name
+        keyed = keyed._replace(timeline=timeline, date_column=dates.name)
     else:
-        written, companion, timeline = _write_whole(feed, base, session)
-    dropped = feed.rows_with_base - written.rows
-    return Produced(None, written, feed.rows_with_base, dropped, companion, timeline, notes)
+        written, history, timeline = _write_whole(feed, base, session)
+        keyed = keyed._replace(timeline=timeline, history=history.as_build_file())
+    return Build(None, written.as_build_file(), feed.rows_with_base, feed.rows_with_base - written.rows, keyed=keyed)
 
 
-def _select_standing(feed: Feed, base: Built | None) -> str:
+def _select_standing(feed: Feed, base: Build | None) -> str:
     """The base's rows, each with a day before every new one."""
-    if base and base.companion:
-        kept = feed.select_kept(base.companion, *_SPAN)
+    if history := history_of(base):
+        kept = feed.select_kept(history, *_SPAN)
         return f"SELECT {listed(feed.columns)}, {SINCE} AS {DAY.name} FROM ({kept}) WHERE {UNTIL} IS NULL"
     return f"SELECT *, {literal(date.min)} AS {DAY.name} FROM ({feed.select_kept(base.file if base else None)})"
 
@@ -70,23 +69,23 @@ def _find_winners(feed: Feed, standing: str, session: DuckDBSession) -> int:
     return int(applied)
 
 
-def _write_whole(feed: Feed, base: Built | None, session: DuckDBSession) -> tuple[ScratchFile, ScratchFile, Timeline]:
+def _write_whole(feed: Feed, base: Build | None, session: DuckDBSession) -> tuple[ScratchFile, ScratchFile, Timeline]:
     key, fields = listed(feed.key), listed(feed.columns)
-    kept = feed.select_kept(base.companion if base else None, *_SPAN)
-    companion = session.write(
+    kept = feed.select_kept(history_of(base), *_SPAN)
+    history = session.write(
         f"""FROM ({kept}) WHERE {UNTIL} IS NOT NULL
         UNION ALL FROM (FROM ({kept}) WHERE {UNTIL} IS NULL) ANTI JOIN winners USING ({key})
         UNION ALL SELECT {fields}, {DAY.name}, lead({DAY.name}) OVER (PARTITION BY {key} ORDER BY {DAY.name})
         FROM winners"""
     )
-    written = session.write(f"SELECT {fields} FROM {scan(companion.path)} WHERE {UNTIL} IS NULL ORDER BY {key}")
+    written = session.write(f"SELECT {fields} FROM {scan(history.path)} WHERE {UNTIL} IS NULL ORDER BY {key}")
     changes = combine_by_day(
         session, f"SELECT {DAY.name}, xor({HASH}, coalesce(_partita_replaced, 0)) FROM winners WHERE _partita_new"
     )
-    return written, companion, as_of_timeline(changes, feed.schemas, base.timeline if base else ())
+    return written, history, as_of_timeline(changes, feed.schemas, base.timeline if base else ())
 
 
-def _write_dated(feed: Feed, dates: Column, base: Built | None, session: DuckDBSession) -> tuple[ScratchFile, Timeline]:
+def _write_dated(feed: Feed, dates: Column, base: Build | None, session: DuckDBSession) -> tuple[ScratchFile, Timeline]:
     key = listed(feed.key)
     last_days = f"SELECT {key}, max({DAY.name}) AS {DAY.name} FROM winners GROUP BY ALL"
     latest = f"FROM winners SEMI JOIN ({last_days}) USING ({key}, {DAY.name})"
@@ -97,5 +96,5 @@ def _write_dated(feed: Feed, dates: Column, base: Built | None, session: DuckDBS
     # A base row that still stands leaves and comes back, which cancels out.
     moved = f"FROM winners WHERE NOT _partita_new UNION ALL {latest}"
     changes = combine_by_day(session, f"SELECT {identifier(dates.name)}::DATE, {HASH} FROM ({moved})")
-    earlier, earlier_schema = (base.timeline, base.notes["schemas"][-1][1]) if base else ((), "0")
+    earlier, earlier_schema = (base.timeline, base.keyed.schemas[-1][1]) if base and base.keyed else ((), "0")
     return written, daily_timeline(changes, feed.schemas[-1][1], earlier, earlier_schema)

@@ -1,17 +1,11 @@
 """Applies `partita.targets.ownership` to a pipeline's store and targets, before a command changes them."""
 
-from contextlib import suppress
 from pathlib import Path
 
-from partita.core.errors import PartitaError
-from partita.jobs import ExecutionContext
-from partita.pipeline.settings import TargetSettings
-from partita.pipeline.spec import PipelineSpec
 from partita.registry import provenance
 from partita.registry.reader import Registry
 from partita.storage.store import Store
 from partita.targets.catalog import Catalog, Publication
-from partita.targets.kinds import open_target
 from partita.targets.ownership import Mark, NotOwnerError, is_shared, require_owner
 
 _PUBLICATION, _RUN = "publication", "run"
@@ -60,22 +54,3 @@ class StoreOwnership:
             publisher=lambda number: provenance.publisher(registry, number),
             has_runs=lambda run_ids: provenance.has_runs(registry, run_ids),
         )
-
-
-def foreign_targets(
-    pipeline: PipelineSpec, context: ExecutionContext, catalog: Catalog
-) -> dict[TargetSettings, NotOwnerError]:
-    """One that cannot be reached is not among them: its load asks again."""
-    refusals = {}
-    for settings in pipeline.targets:
-        with suppress(PartitaError, OSError):
-            mark = open_target(settings, pipeline.folder, context).mark(catalog)
-            try:
-                require_owner(catalog, mark, f"the target {name_of(settings)}")
-            except NotOwnerError as error:
-                refusals[settings] = error
-    return refusals
-
-
-def name_of(target: TargetSettings) -> str:
-    return f"{target.type} {target.path or target.schema_}"

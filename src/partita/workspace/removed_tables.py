@@ -4,26 +4,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from partita.core.build import Build
 from partita.core.errors import PartitaError
 from partita.pipeline.settings import TargetSettings
-from partita.targets.catalog import Catalog, PublishedBuild
+from partita.targets.catalog import Catalog
 from partita.targets.contents import chosen_tables
-from partita.targets.kinds import open_target
-from partita.workspace.ownership import name_of
+from partita.workspace.targets import target_of
 from partita.workspace.workspace import Workspace
 
 
 class Leftover(NamedTuple):
     target: TargetSettings
     table: str
-    builds: Sequence[PublishedBuild]
+    builds: Sequence[Build]
     """Those that the target still reads from the store."""
 
 
 def leftovers_of(workspace: Workspace, catalog: Catalog, target: TargetSettings) -> Iterator[Leftover]:
     neighbours = [other for other in workspace.pipeline.targets if _place(other) == _place(target)]
     served = {table for other in neighbours for table in chosen_tables(catalog, other)}
-    for table, builds in open_target(target, workspace.pipeline.folder, workspace.context).leftovers(catalog).items():
+    for table, builds in target_of(workspace, target).leftovers(catalog).items():
         if table not in served:
             yield Leftover(target, table, builds)
 
@@ -40,7 +40,7 @@ def find_leftovers(workspace: Workspace, catalog: Catalog) -> list[Leftover]:
 def leftover_warnings(workspace: Workspace, catalog: Catalog) -> list[str]:
     warnings = [
         f"{table} has left {'the `tables` of a target' if table in catalog.tables else 'the pipeline'}, and "
-        f"{name_of(target)} keeps its last rows. `partita accept {table} --reason TEXT` removes them."
+        f"{target} keeps its last rows. `partita accept {table} --reason TEXT` removes them."
         for target, table, _ in find_leftovers(workspace, catalog)
     ]
     return list(dict.fromkeys(warnings))

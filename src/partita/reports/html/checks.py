@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from partita.core.records import CheckResult
+from partita.core.checks import CheckResult
 from partita.reports.html.values import Cell, TableView
 
 

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from datetime import date
 from typing import Any
 
-from partita.core.partition import Partition
-from partita.core.records import CheckResult, Part
+from partita.core.checks import CheckResult
+from partita.core.delivery import Part
 from partita.reports.history import decision_line
 from partita.reports.html.values import STATES, Cell, Overview
 from partita.reports.status import REASONS
@@ -41,7 +41,7 @@ def pack(overview: Overview) -> dict[str, Any]:
 
 def _cell(cell: Cell, pool: _Pool, zone: str) -> list[int | None]:
     row, build, day = cell.row, cell.build, cell.row["partition"]
-    failure = cell.standing.failure
+    failure = cell.status.failure
     trouble = (
         row.get("detail"),
         failure and failure.run_id,
@@ -50,13 +50,19 @@ def _cell(cell: Cell, pool: _Pool, zone: str) -> list[int | None]:
         tuple(decision_line(decision, zone) for decision in cell.decisions),
     )
     packed = [
-        Partition.distance(_EPOCH, date.fromisoformat(day)) if day else None,
+        (date.fromisoformat(day) - _EPOCH).days if day else None,
         pool[row["state"], row["reason"], row["version"], row["verified_by"], cell.is_flagged],
         pool[trouble],
     ]
     if build:
-        proof = cell.standing.published or build
-        packed += [pool[build.run_id], build.file.rows, proof.rows_in, proof.rows_dropped, round(build.seconds * 1000)]
+        published = cell.status.published or build
+        packed += [
+            pool[build.run_id],
+            build.file.rows,
+            published.rows_in,
+            published.rows_dropped,
+            round(build.seconds * 1000),
+        ]
         packed += [pool[_files(cell.files)], *_checks(cell.checks, pool)]
     return packed
 

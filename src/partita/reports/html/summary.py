@@ -4,15 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from partita.core.request import Command
-from partita.planning.facts import Stage
-from partita.planning.status import PartitionState, RebuildReason
+from partita.core.snapshot import Stage
+from partita.planning.status import RESTATEMENTS, PartitionState
 from partita.registry.history import PastRun
 from partita.reports.html.values import STATES, Cell, Overview
 from partita.reports.status import REASONS
 from partita.reports.text import arguments_of, count, extent, grouped
 
 _ERRORS_PER_TABLE = 3
-_RESTATED = (RebuildReason.CODE, RebuildReason.LOOKUP)
 _RUN = ("partita run", "builds what is missing, heals corrected data and judges what is unchecked")
 
 
@@ -34,8 +33,8 @@ class Concern(NamedTuple):
 
 def concerns_of(overview: Overview) -> list[Concern]:
     cells = [cell for view in overview.tables for cell in view.cells]
-    by_state = grouped(cells, lambda cell: cell.standing.state)
-    concerns = [*_unsurveyed(overview), *_of_runs(overview.history["runs"])]
+    by_state = grouped(cells, lambda cell: cell.status.state)
+    concerns = [*_unscanned(overview), *_of_runs(overview.history["runs"])]
     for state in STATES:
         if state in by_state and state not in (PartitionState.CURRENT, PartitionState.SKIPPED):
             concerns.append(_of_state(state, by_state[state]))
@@ -51,8 +50,8 @@ def headline(overview: Overview, concerns: Sequence[Concern]) -> str:
     return f"Up to date{', with warnings' if concerns else ''}: {count(total, 'partition')}"
 
 
-def _unsurveyed(overview: Overview) -> Iterator[Concern]:
-    if lines := [Line(view.name, "", view.scan_errors, view.name) for view in overview.tables if view.scan_errors]:
+def _unscanned(overview: Overview) -> Iterator[Concern]:
+    if lines := [Line(view.name, "", view.scan_error, view.name) for view in overview.tables if view.scan_error]:
         yield Concern("failed", f"{count(len(lines), 'source')} cannot be read", lines, [])
 
 
@@ -97,15 +96,15 @@ def _lines(cells: Sequence[Cell], texts: Sequence[str]) -> list[Line]:
 
 
 def _cause(cell: Cell) -> str:
-    standing = cell.standing
-    if standing.reason:
-        return REASONS[standing.reason]
-    if standing.state is PartitionState.WAITING:
+    status = cell.status
+    if status.reason:
+        return REASONS[status.reason]
+    if status.state is PartitionState.WAITING:
         # Without the day, so that days that wait for one table share a line.
         return cell.row["detail"].partition("/")[0]
-    if standing.state is PartitionState.MISSING and standing.sight.undelivered:
+    if status.state is PartitionState.MISSING and status.inputs.is_undelivered:
         return "no delivery yet"
-    return STATES[standing.state]
+    return STATES[status.state]
 
 
 def _commands(state: PartitionState, cells: Sequence[Cell]) -> list[tuple[str, str]]:
@@ -118,7 +117,7 @@ def _commands(state: PartitionState, cells: Sequence[Cell]) -> list[tuple[str, s
         return [(override, "overrides the hold, which also ends when the rejected code or data changes")]
     if state is PartitionState.WAITING:
         return []
-    restated = [cell for cell in cells if cell.row["partition"] and cell.standing.reason in _RESTATED]
+    restated = [cell for cell in cells if cell.row["partition"] and cell.status.reason in RESTATEMENTS]
     commands = [_RUN] if len(restated) < len(cells) else []
     if restated:
         commands += [("partita reprocess --dry-run", "shows what would change"), ("partita reprocess", "publishes it")]
@@ -127,15 +126,15 @@ def _commands(state: PartitionState, cells: Sequence[Cell]) -> list[tuple[str, s
 
 def _retry(cell: Cell) -> str:
     """A plain run leaves old days in their old code, and does not come back to a day that needs no work."""
-    day, need, failure = cell.row["partition"], cell.standing.need, cell.standing.failure
-    if day and failure and failure.command == Command.REPROCESS and need in _RESTATED:
+    day, need, failure = cell.row["partition"], cell.status.need, cell.status.failure
+    if day and failure and failure.command == Command.REPROCESS and need in RESTATEMENTS:
         return "partita reprocess"
-    return f"partita run --date {day}" if day and (need is None or need in _RESTATED) else "partita run"
+    return f"partita run --date {day}" if day and (need is None or need in RESTATEMENTS) else "partita run"
 
 
 def _losses(cells: Sequence[Cell]) -> Iterator[Concern]:
     if lost := [
-        cell for cell in cells if cell.standing.sight.lost and cell.standing.state is not PartitionState.SKIPPED
+        cell for cell in cells if cell.status.inputs.has_vanished and cell.status.state is not PartitionState.SKIPPED
     ]:
         lines = _lines(lost, ["its delivery, or part of it, has vanished, so the published rows are kept"] * len(lost))
         accept = f'partita accept {arguments_of(lost[-1].row)} --reason "why"'
@@ -143,7 +142,7 @@ def _losses(cells: Sequence[Cell]) -> Iterator[Concern]:
 
 
 def _flagged(cells: Sequence[Cell]) -> Iterator[Concern]:
-    if flagged := [cell for cell in cells if cell.is_flagged and cell.standing.state is not PartitionState.FAILED]:
+    if flagged := [cell for cell in cells if cell.is_flagged and cell.status.state is not PartitionState.FAILED]:
         names = [dict.fromkeys(check.check for check in cell.checks if not check.passed) for cell in flagged]
         lines = _lines(flagged, [f"published without passing {', '.join(each)}" for each in names])
         yield Concern("flagged", f"{len(flagged):,} with warnings", lines, [])

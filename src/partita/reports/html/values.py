@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from partita.core.records import CheckResult, Part
+from partita.core.build import Build
+from partita.core.checks import CheckResult
+from partita.core.delivery import Part
 from partita.pipeline.spec import Definition, PipelineSpec, Table
-from partita.planning.facts import Build
 from partita.planning.status import PartitionState, PartitionStatus
 from partita.registry.history import History, PastDecision
 
@@ -33,7 +34,7 @@ class Cell(NamedTuple):
     """One partition."""
 
     row: "StatusRow"
-    standing: PartitionStatus
+    status: PartitionStatus
     build: Build | None
     """The published one."""
     checks: Sequence[CheckResult]
@@ -59,7 +60,7 @@ class TableView:
     definitions: Mapping[str, Definition]
     """By version, oldest first."""
     cells: Sequence[Cell]
-    scan_errors: str | None = None
+    scan_error: str | None = None
     """Why its files could not be looked at."""
 
     @property
@@ -73,12 +74,12 @@ class TableView:
     @cached_property
     def tally(self) -> dict[PartitionState, int]:
         """Partitions by state, the most pressing first."""
-        counts = Counter(cell.standing.state for cell in self.cells)
+        counts = Counter(cell.status.state for cell in self.cells)
         return {state: counts[state] for state in STATES if counts[state]}
 
     @property
     def state(self) -> PartitionState:
-        if self.scan_errors:
+        if self.scan_error:
             return PartitionState.FAILED
         return min(self.tally, key=lambda state: state is PartitionState.SKIPPED, default=PartitionState.MISSING)
 
@@ -87,6 +88,7 @@ class TableView:
 class Overview:
     pipeline: PipelineSpec
     now: datetime
+    last_day: date
     tables: Sequence[TableView]
     """Each after its parents."""
     history: History

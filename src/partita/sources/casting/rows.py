@@ -1,14 +1,14 @@
 """A batch's rows in their declared types, and the day that each lies on."""
 
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partita.core.partition import Partition
+from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import Cast, Caster
 from partita.sources.casting.types import storage_type
@@ -67,8 +67,8 @@ class Typer:
             return as_written
         # Partition.bounds, not Arrow's own zone data, so that every part of a run cuts days alike.
         in_utc = pc.unique(as_written).drop_null().to_pylist()
-        near = sorted({Partition.shift(day, step) for day in in_utc for step in (-1, 0, 1)})
-        starts = pa.array([Partition.bounds(day, self._zone)[0] for day in near], values.type).cast(pa.int64())
+        near = sorted({day + timedelta(step) for day in in_utc for step in (-1, 0, 1)})
+        starts = pa.array([Period(day).bounds(self._zone)[0] for day in near], values.type).cast(pa.int64())
         places = np.searchsorted(starts.to_numpy(), values.cast(pa.int64()).fill_null(0).to_numpy(), side="right")
         chosen = pa.array(np.maximum(places - 1, 0), mask=as_written.is_null().to_numpy(zero_copy_only=False))
         return pa.array(near, pa.date32()).take(chosen)

@@ -1,16 +1,17 @@
 """Keep what a database answers as raw."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import datetime
 from decimal import Decimal
 from itertools import groupby
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from partita.core.build import Failed
+from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError, UsageError
-from partita.core.partition import Day, Partition
-from partita.core.records import Delivery, Failed, Part
+from partita.core.period import PartitionKey, Period, day_at
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
@@ -39,7 +40,7 @@ def fetch_database(job: FetchJob) -> list[Delivery | Failed]:
     except UsageError:
         raise
     except (PartitaError, sa.exc.StatementError) as error:
-        return _fail(job.days, error, source)
+        return _fail(job.periods, error, source)
 
 
 def _location(source: SourceSettings) -> str:
@@ -47,10 +48,10 @@ def _location(source: SourceSettings) -> str:
 
 
 def _fail(
-    days: Sequence[Day], error: PartitaError | sa.exc.StatementError, source: SourceSettings
+    periods: Sequence[PartitionKey], error: PartitaError | sa.exc.StatementError, source: SourceSettings
 ) -> list[Delivery | Failed]:
     known = error if isinstance(error, PartitaError) else connections.explain(error)
-    return [failure(day, known, _location(source)) for day in days]
+    return [failure(period, known, _location(source)) for period in periods]
 
 
 class _Found(NamedTuple):
@@ -65,17 +66,19 @@ class _Fetch:
         self._job, self._source, self._connection, self._session = job, source, connection, session
         self._query = Query(source, connection.dialect, job.context.timezone)
         self._dialect = "sqlite" if self._query.is_sqlite else "mysql" if self._query.is_mysql else "postgres"
-        self._strays: dict[date, set[date]] = {}
+        self._strays: dict[Period, set[Period]] = {}
 
     def results(self) -> list[Delivery | Failed]:
-        days = [day for day in self._job.days if day]
-        return self._on_mysql_clock(days) if self._query.is_mysql and self._query.is_bounded else self._answers(days)
+        periods = [period for period in self._job.periods if period]
+        return (
+            self._on_mysql_clock(periods) if self._query.is_mysql and self._query.is_bounded else self._answers(periods)
+        )
 
-    def _on_mysql_clock(self, days: Sequence[date]) -> list[Delivery | Failed]:
+    def _on_mysql_clock(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
         timezone, results = self._job.context.timezone, list[Delivery | Failed]()
         clock = mysql.Clock(self._connection, timezone)
-        zones_of = {day: clock.zones_for(*Partition.bounds(day, timezone)) for day in days}
-        for zones, group in groupby(days, zones_of.__getitem__):
+        zones_of = {period: clock.zones_for(*period.bounds(timezone)) for period in periods}
+        for zones, group in groupby(periods, zones_of.__getitem__):
             some, answers = list(group), []
             for zone in zones:
                 clock.set(zone)
@@ -93,74 +96,77 @@ class _Fetch:
             f"the clocks change on this day, and the server does not know {self._job.context.timezone}",
             "Load the server's time zone tables, or select the column that :start and :end bound as `date_column`.",
         )
-        return failure(one.day, error, _location(self._source))
+        return failure(one.period, error, _location(self._source))
 
-    def _answers(self, days: Sequence[date]) -> list[Delivery | Failed]:
+    def _answers(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
         if changes := Changes.of(self._job):
             return [self._capture(changes)]
-        if self._source.capture or not days:
-            return [self._read(self._query.statement(day, day)).keep(day) for day in days or self._job.days]
+        if self._source.capture or not periods:
+            return [
+                self._read(self._query.statement(period, period)).keep(period)
+                for period in periods or self._job.periods
+            ]
         if not self._query.is_bounded:
-            return [*self._scan_all(days)]
-        return [*self._scan_between(days)] if self._only_filters() else self._each_day(days)
+            return [*self._scan_all(periods)]
+        return [*self._scan_between(periods)] if self._only_filters() else self._each_period(periods)
 
     def _only_filters(self) -> bool:
         if not (name := self._source.date_column):
             return False
         return only_filters(self._source.query or "", self._dialect, spellings(name, self._source.columns[name]))
 
-    def _scan_all(self, days: Sequence[date]) -> list[Delivery]:
+    def _scan_all(self, periods: Sequence[Period]) -> list[Delivery]:
         assert self._source.date_column is not None
         statement = self._query.statement()
         # Under a `date_format`, what looks like year, month and day may not be.
         if self._query.can_narrow and not (self._query.is_sqlite and self._source.date_format):
-            statement = statement.where(self._query.within(*self._find(self._source.date_column), spans_of(days)))
-        return keep_by_day(self._read(statement), self._source, days)
+            statement = statement.where(self._query.within(*self._find(self._source.date_column), spans_of(periods)))
+        return keep_by_day(self._read(statement), self._source, periods)
 
-    def _scan_between(self, days: Sequence[date]) -> list[Delivery]:
+    def _scan_between(self, periods: Sequence[Period]) -> list[Delivery]:
         # SQLite compares dates as they are written, whatever their offsets, and MySQL may have one offset for all.
         margin = OFFSET_MARGIN_DAYS if self._query.is_sqlite or self._query.is_mysql else 0
-        statement = self._query.statement(Partition.shift(days[0], -margin), Partition.shift(days[-1], margin))
-        return keep_by_day(self._read(statement), self._source, days)
+        statement = self._query.statement(periods[0].shift(-margin), periods[-1].shift(margin))
+        return keep_by_day(self._read(statement), self._source, periods)
 
-    def _each_day(self, days: Sequence[date]) -> list[Delivery | Failed]:
+    def _each_period(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
-        for position, day in enumerate(days):
+        for position, period in enumerate(periods):
             try:
-                results.append(self._one_day(day))
+                results.append(self._one_period(period))
             except (PartitaError, sa.exc.StatementError) as error:
-                [result] = _fail([day], error, self._source)
+                [result] = _fail([period], error, self._source)
                 if isinstance(result, Failed) and result.transient:
-                    return results + _fail(days[position:], error, self._source)
+                    return results + _fail(periods[position:], error, self._source)
                 results.append(result)
         return results
 
-    def _one_day(self, day: date) -> Delivery:
-        rows = self._read(self._query.statement(day, day))
+    def _one_period(self, period: Period) -> Delivery:
+        rows = self._read(self._query.statement(period, period))
         if self._source.date_column:
-            [delivery] = keep_by_day(rows, self._source, [day])
+            [delivery] = keep_by_day(rows, self._source, [period])
             has_offsets = self._source.columns[self._source.date_column].type == _INSTANT
             if self._query.is_sqlite and has_offsets:
-                self._refuse_strays(day)
-            elif other_days(rows, self._source, day) and self._can_check_strays():
+                self._refuse_strays(period)
+            elif other_days(rows, self._source, period) and self._can_check_strays():
                 strays = Strays(self._source, self._session, self._parts_for)
-                strays.check(day, rows.keep(day).parts, day.__eq__, may_restate=not self._query.is_grouped)
+                strays.check(period, rows.keep(period).parts, period.__eq__, may_restate=not self._query.is_grouped)
             return delivery
-        return day_without_rows(self._source, day) if rows.is_empty() else rows.keep(day)
+        return day_without_rows(self._source, period) if rows.is_empty() else rows.keep(period)
 
     def _can_check_strays(self) -> bool:
         return not self._query.is_grouped or shares_out_rows(self._source.query or "", self._dialect)
 
-    def _parts_for(self, day: date) -> Sequence[Part]:
-        rows = self._read(self._query.statement(day, day))
-        return () if rows.is_empty() else rows.keep(day).parts
+    def _parts_for(self, period: Period) -> Sequence[Part]:
+        rows = self._read(self._query.statement(period, period))
+        return () if rows.is_empty() else rows.keep(period).parts
 
-    def _refuse_strays(self, day: date) -> None:
+    def _refuse_strays(self, period: Period) -> None:
         """A row that its offset puts on another day is in the wrong answer, and missing from the right one."""
-        for asked in (Partition.shift(day, step) for step in range(-OFFSET_MARGIN_DAYS, OFFSET_MARGIN_DAYS + 1)):
+        for asked in (period.shift(step) for step in range(-OFFSET_MARGIN_DAYS, OFFSET_MARGIN_DAYS + 1)):
             if asked not in self._strays:
                 self._strays[asked] = other_days(self._read(self._query.statement(asked, asked)), self._source, asked)
-            if strays := {lies_on for lies_on in self._strays[asked] if day in (asked, lies_on)}:
+            if strays := {lies_on for lies_on in self._strays[asked] if period in (asked, lies_on)}:
                 raise PartitaError(
                     f"asked for {asked}, the query returned a row of {min(strays)}: "
                     "SQLite compares :start and :end with times as written",
@@ -169,17 +175,17 @@ class _Fetch:
                 )
 
     def _capture(self, changes: Changes) -> Delivery:
-        statement, floor = self._query.statement(changes.day, changes.day), changes.floor
+        statement, floor = self._query.statement(changes.period, changes.period), changes.floor
         if self._query.can_narrow and isinstance(floor, Decimal):
             statement = statement.where(self._query.at_least(*self._find(changes.column), int(floor)))
         elif self._query.can_narrow and isinstance(floor, datetime):
-            since = Partition.shift(Partition.last_complete_day(floor, self._job.context.timezone), 1)
+            since = day_at(floor, self._job.context.timezone)
             statement = statement.where(self._query.within(*self._find(changes.column), [(since, None)]))
         return changes.capture(self._read(statement))
 
     def _find(self, declared: str) -> _Found:
         """A column's name and type in the database, at the cost of no scan."""
-        probe = self._query.statement(self._job.days[0], self._job.days[0]).where(Statement("1 = 0"))
+        probe = self._query.statement(self._job.periods[0], self._job.periods[0]).where(Statement("1 = 0"))
         with connections.run(self._connection, probe, self._job.context.timezone, self._source) as answer:
             name = delivered_name(self._source, declared, answer.names, _location(self._source))
             return _Found(name, answer.types.get(name))

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 import sqlalchemy as sa
 
-from partita.core.partition import Partition
+from partita.core.period import PartitionKey, Period
 from partita.pipeline.settings import SourceSettings
 
 _TOKEN = re.compile(
@@ -58,7 +58,7 @@ class Query:
         self.can_narrow = self.is_sqlite or dialect.name == "postgresql"
         """Whether any query can be put in a subquery and filtered."""
 
-    def statement(self, first_day: date | None = None, last_day: date | None = None) -> Statement:
+    def statement(self, first: PartitionKey = None, last: PartitionKey = None) -> Statement:
         pieces, position = [], 0
         for token in self._tokens:
             if token["bound"]:
@@ -66,9 +66,9 @@ class Query:
                 pieces += [_escaped(self._text[position : token.start()]), f" {token[0]} "]
                 position = token.end()
         sql = "".join(pieces) + _escaped(self._text[position : self._tokens[-1].end() if self._tokens else 0])
-        if first_day is None or last_day is None:
+        if first is None or last is None:
             return Statement(sql)
-        start, end = Partition.bounds(first_day, self._timezone)[0], Partition.bounds(last_day, self._timezone)[1]
+        start, end = first.bounds(self._timezone)[0], last.bounds(self._timezone)[1]
         # SQLite compares text, and a bare date sorts just before every way of writing that day's times.
         return Statement(
             sql,
@@ -85,10 +85,10 @@ class Query:
             return None
         ranges, values = [f"{name} IS NULL"], {}
         for number, (first_day, last_day) in enumerate(spans):
-            values[f"from_{number}"] = Partition.bounds(first_day, self._timezone)[0]
+            values[f"from_{number}"] = Period(first_day).bounds(self._timezone)[0]
             ranges.append(f"{name} >= :from_{number}")
             if last_day:
-                values[f"to_{number}"] = Partition.bounds(last_day, self._timezone)[1]
+                values[f"to_{number}"] = Period(last_day).bounds(self._timezone)[1]
                 ranges[-1] += f" AND {name} < :to_{number}"
         return Statement(" OR ".join(ranges), values)
 
@@ -106,8 +106,8 @@ class Query:
         # The modifier makes SQLite turn 30 February into a day of March.
         ranges, values = [f"{written} IS NULL", f"date({written}, '+0 days') IS NOT {written}"], {}
         for number, (first_day, last_day) in enumerate(spans):
-            values[f"from_{number}"] = str(Partition.shift(first_day, -OFFSET_MARGIN_DAYS))
-            values[f"to_{number}"] = str(Partition.shift(last_day, OFFSET_MARGIN_DAYS) if last_day else date.max)
+            values[f"from_{number}"] = str(first_day - timedelta(OFFSET_MARGIN_DAYS))
+            values[f"to_{number}"] = str(last_day + timedelta(OFFSET_MARGIN_DAYS) if last_day else date.max)
             ranges.append(f"{written} BETWEEN :from_{number} AND :to_{number}")
         return Statement(" OR ".join(ranges), values)
 
@@ -127,11 +127,12 @@ class Query:
         return quoted.replace("%%", "%") if self._dialect.paramstyle in ("format", "pyformat") else quoted
 
 
-def spans_of(days: Sequence[date]) -> list[Span]:
+def spans_of(periods: Sequence[Period]) -> list[Span]:
     """Sorted days as unbroken spans, or as one span if there would be many."""
+    days = [period.first_day for period in periods]
     spans: list[tuple[date, date]] = []
     for day in days:
-        joins = spans and Partition.distance(spans[-1][1], day) == 1
+        joins = spans and (day - spans[-1][1]).days == 1
         spans.append((spans.pop()[0] if joins else day, day))
     return [*spans] if len(spans) <= _MOST_SPANS else [(days[0], days[-1])]
 

@@ -2,16 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError
-from partita.core.partition import Day
-from partita.core.records import Delivery, Part
+from partita.core.period import PartitionKey, Period
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.sources.casting.rows import Typer
@@ -24,55 +23,58 @@ from partita.storage.session import DuckDBSession
 _VECTOR_ROWS = 2048
 
 
-def own_rows(table: Table, parts: Sequence[Part], session: DuckDBSession, days: Sequence[date]) -> list[Delivery]:
+def own_rows(table: Table, parts: Sequence[Part], session: DuckDBSession, periods: Sequence[Period]) -> list[Delivery]:
     """For replies that are kept whole. The reader takes each day's rows from them."""
     assert table.source is not None
     found = split_by_day(table, parts, session)
-    return [found.get(day) or day_without_rows(table.source, day) for day in days]
+    return [found.get(period) or day_without_rows(table.source, period) for period in periods]
 
 
-def keep_by_day(rows: Rows, source: SourceSettings, days: Sequence[date]) -> list[Delivery]:
+def keep_by_day(rows: Rows, source: SourceSettings, periods: Sequence[Period]) -> list[Delivery]:
     """A row with no readable date has no day. As far as `bad_rows` allows, each day is given it, to set aside."""
-    spool = _Spool(rows, source, days)
+    spool = _Spool(rows, source, periods)
     if spool.first_fault and (spool.undated > source.bad_rows or not any(spool.pieces.keys())):
         raise _undated(spool.first_fault, spool.undated)
-    return [rows.keep(day, spool.write(day)) if day in spool.pieces else day_without_rows(source, day) for day in days]
+    return [
+        rows.keep(period, spool.write(period)) if period in spool.pieces else day_without_rows(source, period)
+        for period in periods
+    ]
 
 
-def other_days(rows: Rows, source: SourceSettings, day: date) -> set[date]:
+def other_days(rows: Rows, source: SourceSettings, period: Period) -> set[Period]:
     """The days besides this one that some row lies on."""
-    return _Spool(rows, source, [day]).strays
+    return _Spool(rows, source, [period]).strays
 
 
 class _Spool:
     """The rows in one scratch file, as pieces of one day each. DuckDB's PARTITION_BY would hold them all in memory."""
 
-    def __init__(self, rows: Rows, source: SourceSettings, days: Sequence[date]) -> None:
+    def __init__(self, rows: Rows, source: SourceSettings, periods: Sequence[Period]) -> None:
         assert source.date_column is not None
         self._session, self._path, self._declared = rows.session, rows.session.new_path(".arrow"), source.date_column
         self._column = delivered_name(source, source.date_column, rows.names, rows.location)
-        self._typer, self._wanted = Typer(source, rows.session.timezone), {*days, None}
-        self.pieces: dict[Day, list[int]] = defaultdict(list)
+        self._typer, self._wanted = Typer(source, rows.session.timezone), {*periods, None}
+        self.pieces: dict[PartitionKey, list[int]] = defaultdict(list)
         self.undated = 0
-        self.strays: set[date] = set()
+        self.strays: set[Period] = set()
         self.first_fault: Fault | None = None
         reader = rows.session.db.sql(rows.select).to_arrow_reader(_VECTOR_ROWS)
         with pa.ipc.new_file(self._path, reader.schema) as writer:
             pieces = (piece for batch in joined(reader) for piece in self._cut(batch))
-            for number, (day, piece) in enumerate(pieces):
+            for number, (period, piece) in enumerate(pieces):
                 writer.write_batch(piece)
-                self.pieces[day].append(number)
+                self.pieces[period].append(number)
 
-    def write(self, day: date) -> Path:
+    def write(self, period: Period) -> Path:
         path = self._session.new_path()
         with pa.OSFile(str(self._path)) as file:
             spooled = pa.ipc.open_file(file)
             with pq.ParquetWriter(path, spooled.schema, compression="zstd", write_statistics=False) as writer:
-                for batch in joined(map(spooled.get_batch, self.pieces[day] + self.pieces.get(None, []))):
+                for batch in joined(map(spooled.get_batch, self.pieces[period] + self.pieces.get(None, []))):
                     writer.write_batch(batch)
         return path
 
-    def _cut(self, batch: pa.RecordBatch) -> Iterator[tuple[Day, pa.RecordBatch]]:
+    def _cut(self, batch: pa.RecordBatch) -> Iterator[tuple[PartitionKey, pa.RecordBatch]]:
         # The reader's own rule, so that it finds every row on the day that the row is filed under.
         days, faults = self._typer.days(
             Batch(range(len(batch)), {self._declared: batch[self._column]}, (), str, list, list)
@@ -82,10 +84,11 @@ class _Spool:
         order = pc.sort_indices(days)
         batch, runs, start = batch.take(order), pc.run_end_encode(days.take(order)), 0
         for day, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-            if day in self._wanted:
-                yield day, batch.slice(start, end - start)
+            period = day and Period(day)
+            if period in self._wanted:
+                yield period, batch.slice(start, end - start)
             else:
-                self.strays.add(day)
+                self.strays.add(period)
             start = end
 
 

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from pathlib import Path
 
+from partita.core.build import Failed
+from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError, TransientError, is_transient
-from partita.core.partition import Day
-from partita.core.records import Delivery, Failed, Part
+from partita.core.period import PartitionKey
 from partita.jobs import FetchJob
 from partita.sources.files.listing import Listing
 from partita.sources.files.partial_files import refuse_cut_copy
@@ -22,20 +23,22 @@ _COPYING_THREADS = 3
 
 
 def fetch_files(job: FetchJob) -> list[Delivery | Failed]:
-    """One result for each of `job.days`. A delivery describes the very bytes that are now in raw."""
+    """One result for each of `job.periods`. A delivery describes the very bytes that are now in raw."""
     source = job.table.source
     assert source is not None and source.path is not None
-    results: dict[Day, Delivery | Failed] = {}
+    results: dict[PartitionKey, Delivery | Failed] = {}
     with job.context.store.scratch() as scratch:
-        if seen := [delivery for delivery in job.seen if delivery.parts]:
-            listing = Listing(source.path, job.folder, job.days if names_its_day(source.path) else [None])
+        if seen := [delivery for delivery in job.scanned if delivery.parts]:
+            listing = Listing(source.path, job.folder, job.periods if names_its_day(source.path) else [None])
             results = _Keeper(job.context.store, scratch, listing).keep_all(seen)
-        days = [day for day in job.days if not isinstance(results.get(day), Delivery)]
+        periods = [period for period in job.periods if not isinstance(results.get(period), Delivery)]
         for _ in range(_LOOKS):
-            if days:
-                results |= _look_and_keep(job, days, scratch)
-            days = [day for day in days if isinstance(result := results[day], Failed) and result.transient]
-    return _without_cut_copies(job, [results[day] for day in job.days])
+            if periods:
+                results |= _look_and_keep(job, periods, scratch)
+            periods = [
+                period for period in periods if isinstance(result := results[period], Failed) and result.transient
+            ]
+    return _without_cut_copies(job, [results[period] for period in job.periods])
 
 
 def _without_cut_copies(job: FetchJob, results: list[Delivery | Failed]) -> list[Delivery | Failed]:
@@ -43,28 +46,30 @@ def _without_cut_copies(job: FetchJob, results: list[Delivery | Failed]) -> list
     parts = {part for result in results if isinstance(result, Delivery) for part in result.parts}
     errors = {part: refuse_cut_copy(part, earlier.get(part.location), job.context.store) for part in parts}
     return [
-        _failed(result.day, error)
+        _failed(result.period, error)
         if isinstance(result, Delivery) and (error := next(filter(None, map(errors.get, result.parts)), None))
         else result
         for result in results
     ]
 
 
-def _look_and_keep(job: FetchJob, days: Sequence[Day], scratch: Path) -> dict[Day, Delivery | Failed]:
+def _look_and_keep(
+    job: FetchJob, periods: Sequence[PartitionKey], scratch: Path
+) -> dict[PartitionKey, Delivery | Failed]:
     assert job.table.source is not None
-    look = FileScan(job.table.source, job.folder, days, ScanCache())
+    look = FileScan(job.table.source, job.folder, periods, ScanCache())
     try:
         found = look.deliveries(job.context.timezone)
     except TransientError as error:
-        return {day: _failed(day, error) for day in days}
+        return {period: _failed(period, error) for period in periods}
     kept = _Keeper(job.context.store, scratch, look.listing).keep_all(
-        [found.get(day, Delivery(day, "")) for day in days]
+        [found.get(period, Delivery(period, "")) for period in periods]
     )
-    return kept | {day: _failed(day, error) for day, error in look.errors.items()}
+    return kept | {period: _failed(period, error) for period, error in look.errors.items()}
 
 
-def _failed(day: Day, error: PartitaError) -> Failed:
-    return Failed(day, str(error), is_transient(error))
+def _failed(period: PartitionKey, error: PartitaError) -> Failed:
+    return Failed(period, str(error), is_transient(error))
 
 
 class _Keeper:
@@ -72,17 +77,17 @@ class _Keeper:
         self._store, self._scratch, self._place = store, scratch, listing.place
         self._paths = {listing.location(path): path for paths in listing.paths.values() for path in paths}
 
-    def keep_all(self, deliveries: Sequence[Delivery]) -> dict[Day, Delivery | Failed]:
+    def keep_all(self, deliveries: Sequence[Delivery]) -> dict[PartitionKey, Delivery | Failed]:
         parts = dict.fromkeys(part for delivery in deliveries for part in delivery.parts)
         known = {checksum: sha256 for delivery in deliveries for checksum, sha256 in delivery.checksums.items()}
         distinct = {part.sha256: part for part in parts}.values()
         with ThreadPoolExecutor(_COPYING_THREADS) as pool:
             errors = dict(zip(distinct, pool.map(self._keep, distinct, repeat(known)), strict=True))
         errors |= {part: self._keep(part, known) for part in parts if part not in errors}
-        results: dict[Day, Delivery | Failed] = {}
+        results: dict[PartitionKey, Delivery | Failed] = {}
         for delivery in deliveries:
             error = next(filter(None, map(errors.get, delivery.parts)), None)
-            results[delivery.day] = _failed(delivery.day, error) if error else delivery
+            results[delivery.period] = _failed(delivery.period, error) if error else delivery
         return results
 
     def _keep(self, part: Part, known: Mapping[str, str]) -> PartitaError | None:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+from partita.core.delivery import Part
 from partita.core.errors import PartitaError
-from partita.core.records import Part
 from partita.pipeline.settings import SourceSettings
 from partita.sources.files.listing import Listing
 from partita.sources.files.patterns import names_its_day

@@ -9,8 +9,9 @@ from itertools import product, repeat
 from typing import NamedTuple
 
 from partita.core.errors import UsageError
-from partita.core.partition import Day, Partition
-from partita.pipeline.environment import VARIABLE, variable
+from partita.core.period import PartitionKey, Period
+from partita.core.redaction import VARIABLE
+from partita.pipeline.environment import variable
 
 _TOKEN = re.compile(
     rf"{VARIABLE.pattern}|\{{(?P<day>date|next_date)(?::(?P<format>[^{{}}]+))?\}}"
@@ -28,15 +29,15 @@ class Wild(NamedTuple):
 
 class Placeholder(NamedTuple):
     format: str
-    days_ahead: int
+    ahead: int
 
-    def render(self, days: Sequence[Day]) -> list[str]:
-        meant = [Partition.shift(day, self.days_ahead) if self.days_ahead else day for day in days if day]
+    def render(self, periods: Sequence[PartitionKey]) -> list[str]:
+        meant = [period.shift(self.ahead).first_day for period in periods if period]
         return [day.strftime(self.format) for day in meant] if self.format else list(map(date.isoformat, meant))
 
 
 Token = str | Wild | Placeholder
-DaysByText = dict[tuple[str, ...], list[Day]]
+PeriodsByText = dict[tuple[str, ...], list[PartitionKey]]
 
 
 class Level:
@@ -50,37 +51,39 @@ class Level:
         self.is_fixed = not self.is_wild and not self.placeholders
         self.text = "".join(token for token in tokens if isinstance(token, str))
 
-    def render(self, days: Sequence[Day]) -> Iterable[str]:
+    def render(self, periods: Sequence[PartitionKey]) -> Iterable[str]:
         """The one name that a level with no wildcard has on each of these days."""
-        pieces = [token.render(days) if isinstance(token, Placeholder) else repeat(token) for token in self._tokens]
+        pieces = [token.render(periods) if isinstance(token, Placeholder) else repeat(token) for token in self._tokens]
         return map("".join, zip(*pieces, strict=False))
 
-    def matcher(self, days: Sequence[Day]) -> "Matcher":
-        return Matcher(self._tokens, self.placeholders, days)
+    def matcher(self, periods: Sequence[PartitionKey]) -> "Matcher":
+        return Matcher(self._tokens, self.placeholders, periods)
 
 
 class Matcher:
     """Finds the days that a name stands for, in time that does not grow with the number of days."""
 
-    def __init__(self, tokens: Sequence[Token], placeholders: Sequence[Placeholder], days: Sequence[Day]) -> None:
-        self._days: DaysByText = {}
-        for day, *texts in zip(days, *(each.render(days) for each in placeholders), strict=True):
-            self._days.setdefault(tuple(texts), []).append(day)
-        self._finders = [_finder(texts) for texts in zip(*self._days, strict=True)]
+    def __init__(
+        self, tokens: Sequence[Token], placeholders: Sequence[Placeholder], periods: Sequence[PartitionKey]
+    ) -> None:
+        self._periods: PeriodsByText = {}
+        for period, *texts in zip(periods, *(each.render(periods) for each in placeholders), strict=True):
+            self._periods.setdefault(tuple(texts), []).append(period)
+        self._finders = [_finder(texts) for texts in zip(*self._periods, strict=True)]
         # Brackets are more often part of a name than a class of characters, so that reading comes first.
         self._readings = list(dict.fromkeys(_compile(tokens, classes) for classes in (False, True)))
         first, last = tokens[0], tokens[-1]
         self._starts = tuple(start for start in _CLUTTER_STARTS if not str(first).startswith(start))
         self._ends = tuple(end for end in _CLUTTER_ENDS if not str(last).endswith(end))
 
-    def match(self, names: Iterable[str]) -> list[tuple[str, list[Day]]]:
+    def match(self, names: Iterable[str]) -> list[tuple[str, list[PartitionKey]]]:
         wanted = [name for name in names if not name.startswith(self._starts) and not name.endswith(self._ends)]
         for reading in self._readings:
             found = [
-                (name, self._days[texts])
+                (name, self._periods[texts])
                 for name in wanted
                 for texts in product(*[set(finder.findall(name)) for finder in self._finders])
-                if texts in self._days and reading.fullmatch("/".join((*texts, name)))
+                if texts in self._periods and reading.fullmatch("/".join((*texts, name)))
             ]
             if found:
                 return found
@@ -144,7 +147,7 @@ def _tokens(template: str) -> Iterable[Token]:
 
 def _check_names_one_day(template: str, placeholders: Sequence[Placeholder]) -> None:
     """A monthly file taken as each day's delivery would count its rows thirty times."""
-    probes = (date(2025, 3, 11), date(2025, 3, 12), date(2025, 4, 11), date(2026, 3, 11))
+    probes = [Period(day) for day in (date(2025, 3, 11), date(2025, 3, 12), date(2025, 4, 11), date(2026, 3, 11))]
     if placeholders and len(set(zip(*(each.render(probes) for each in placeholders), strict=True))) < len(probes):
         raise UsageError(
             f"the path {template} gives several days the same file",

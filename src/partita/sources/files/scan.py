@@ -4,16 +4,16 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
 from pathlib import Path
 from typing import IO
 
 from xxhash import xxh3_128
 
+from partita.core.delivery import Delivery, Part
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, TransientError, is_transient
-from partita.core.partition import Day, Partition
-from partita.core.records import Delivery, Part, digest_of
-from partita.jobs import ExecutionContext
+from partita.core.period import PartitionKey, Period
+from partita.core.snapshot import Scan
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.sources.files.contents import Tally, deliveries_by_day
@@ -42,86 +42,74 @@ _FORMATS = {
 }
 
 
-def scan_source(
-    table: Table,
-    folder: Path,
-    context: ExecutionContext,
-    cache_folder: Path,
-    first_day: date,
-    last_day: date,
-    rows_outside: Counter[date] | None = None,
-) -> dict[Day, Delivery]:
-    """The deliveries of these days, or of None for a whole table. A day with no delivery is absent.
-    `rows_outside` is given the count of rows that `date_column` puts on each other day."""
+def scan_source(table: Table, folder: Path, timezone: str, cache_folder: Path, periods: Sequence[PartitionKey]) -> Scan:
+    """A partition with no delivery is absent from the result. `rows_outside` counts the rows of all other periods."""
     assert table.source is not None
-    memo = ScanCache(cache_folder / f"{table.name}.survey")
-    days: Sequence[Day] = Partition.days(first_day, last_day) if table.dated else [None]
+    cache = ScanCache(cache_folder / f"{table.name}.survey")
     try:
-        look = FileScan(table.source, folder, days, memo)
-        deliveries = look.deliveries(context.timezone)
-        if rows_outside is not None:
-            rows_outside.update({day: rows for day, rows in look.rows.items() if not first_day <= day <= last_day})
-        return deliveries
+        files = FileScan(table.source, folder, periods, cache)
+        deliveries = files.deliveries(timezone)
     finally:
-        memo.save()
+        cache.save()
+    return Scan(deliveries, rows_outside={key: files.rows[key] for key in sorted((+files.rows).keys() - {*periods})})
 
 
 class FileScan:
-    """One look at the files of a source."""
+    """One scan of the files of a source."""
 
-    def __init__(self, source: SourceSettings, folder: Path, days: Sequence[Day], memo: ScanCache) -> None:
+    def __init__(self, source: SourceSettings, folder: Path, periods: Sequence[PartitionKey], cache: ScanCache) -> None:
         assert source.path is not None
-        self._source, self._days, self._memo = source, days, memo
+        self._source, self._periods, self._cache = source, periods, cache
         self._by_name = names_its_day(source.path)
-        self.listing = Listing(source.path, folder, days if self._by_name else [None])
-        self.errors: dict[Day, PartitaError] = {}
+        self.listing = Listing(source.path, folder, periods if self._by_name else [None])
+        self.errors: dict[PartitionKey, PartitaError] = {}
         """Why each day that is `UNREADABLE` is so."""
-        self.rows = Counter[date]()
+        self.rows = Counter[Period]()
         """How many lie on each day, in files that are split by `date_column`."""
         self._checksums: dict[str, str] = {}
 
-    def deliveries(self, timezone: str) -> dict[Day, Delivery]:
+    def deliveries(self, timezone: str) -> dict[PartitionKey, Delivery]:
         files = self._files()
         if self._by_name:
-            found = {day: self._whole(day, parts) for day, parts in files.items() if parts}
-            return found | {day: Delivery(day, UNREADABLE) for day in self.errors}
+            found = {period: self._whole(period, parts) for period, parts in files.items() if parts}
+            return found | {period: Delivery(period, UNREADABLE) for period in self.errors}
         if self._source.date_column and not self._source.capture:
             if self.errors:
                 raise self.errors[None]
             tallies = self._tallies(files.get(None, {}), timezone)
             for _, tally in tallies:
-                self.rows.update({date.fromisoformat(day): rows for day, (_, rows) in tally.items()})
+                self.rows.update({Period.parse(period): rows for period, (_, rows) in tally.items()})
             split = deliveries_by_day(tallies)
-            return {day: split[day] for day in self._days if day in split}
+            return {period: split[period] for period in self._periods if period in split}
         if self.errors:
-            self.errors = dict.fromkeys(self._days, self.errors[None])
-            return {day: Delivery(day, UNREADABLE) for day in self._days}
-        return {day: self._whole(day, files[None]) for day in self._days if files.get(None)}
+            self.errors = dict.fromkeys(self._periods, self.errors[None])
+            return {period: Delivery(period, UNREADABLE) for period in self._periods}
+        return {period: self._whole(period, files[None]) for period in self._periods if files.get(None)}
 
-    def _whole(self, day: Day, files: dict[str, Part]) -> Delivery:
+    def _whole(self, period: PartitionKey, files: dict[str, Part]) -> Delivery:
         parts = tuple(files.values())
         digest = parts[0].sha256[:32] if len(parts) == 1 else digest_of(sorted(part.sha256 for part in parts))
-        return Delivery(day, digest, parts, checksums={self._checksums[part.sha256]: part.sha256 for part in parts})
+        return Delivery(period, digest, parts, checksums={self._checksums[part.sha256]: part.sha256 for part in parts})
 
-    def _files(self) -> dict[Day, dict[str, Part]]:
+    def _files(self) -> dict[PartitionKey, dict[str, Part]]:
         """Each day's files by path."""
         listing, files, format_ = self.listing, self._identify(), self._source.format
-        for day, (path, error) in listing.faults.items():
-            self.errors[day] = unreadable(listing.location(path), error)
-        found: dict[Day, dict[str, Part]] = {}
-        claimed: dict[str, Day] = {}
-        for day, paths in listing.paths.items():
-            parts = found[day] = {}
+        for period, (path, error) in listing.faults.items():
+            self.errors[period] = unreadable(listing.location(path), error)
+        found: dict[PartitionKey, dict[str, Part]] = {}
+        claimed: dict[str, PartitionKey] = {}
+        for period, paths in listing.paths.items():
+            parts = found[period] = {}
             for path in paths:
                 file = files.get(path)
                 if isinstance(file, OSError):
-                    self.errors[day] = unreadable(listing.location(path), file)
+                    self.errors[period] = unreadable(listing.location(path), file)
                 elif file:
                     self._checksums[file[0]] = file[2]
                     parts[path] = Part(listing.location(path), file[0], file[1], format_ or _format_of(path))
-                    if (other := claimed.setdefault(path, day)) != day:
-                        self.errors[day] = self.errors[other] = PartitaError(
-                            f"its name matches both {other} and {day}",
+                    if (other := claimed.setdefault(path, period)) != period:
+                        self.errors[period] = self.errors[other] = PartitaError(
+                            f"its name matches both {other} and {period}",
                             "Narrow `path`, so that the date has one place in the name.",
                             listing.location(path),
                         )
@@ -132,7 +120,7 @@ class FileScan:
         files: dict[str, Identity | OSError] = {}
         new: dict[str, str | None] = {}
         self.listing.place.expect(path for paths in self.listing.paths.values() for path in paths)
-        stamp_of, remembered = self.listing.place.stamp, self._memo.files
+        stamp_of, remembered = self.listing.place.stamp, self._cache.files
         for paths in self.listing.paths.values():
             for path in paths:
                 try:
@@ -151,8 +139,8 @@ class FileScan:
             with ThreadPoolExecutor(_HASHING_THREADS) as pool:
                 files |= zip(new, pool.map(self._hash, new, new.values()), strict=True)
         if not self._by_name and remembered.keys() - files.keys():
-            self._memo.files = {path: known for path, known in remembered.items() if path in files}
-            self._memo.changed = True
+            self._cache.files = {path: known for path, known in remembered.items() if path in files}
+            self._cache.changed = True
         return files
 
     def _hash(self, path: str, stamp: str | None) -> Identity | OSError:
@@ -163,21 +151,21 @@ class FileScan:
             return error
         # The stamp was taken first, so a file that changed meanwhile will not match it next time.
         if stamp:
-            self._memo.files[path] = stamp, *identity
-            self._memo.changed = True
+            self._cache.files[path] = stamp, *identity
+            self._cache.changed = True
         return identity
 
     def _tallies(self, files: dict[str, Part], timezone: str) -> list[tuple[Part, Tally]]:
         settings = self._source.model_dump_json(exclude={"path", "missing", "allow_empty"})
         keys = {path: digest_of([part.sha256, part.format, timezone, settings]) for path, part in files.items()}
-        known = self._memo.tallies
+        known = self._cache.tallies
         for path, key in keys.items():
             if key not in known:
                 known[key] = self._tally(path, files[path], timezone)
-                self._memo.changed = True
+                self._cache.changed = True
         for key in known.keys() - keys.values():
             del known[key]
-            self._memo.changed = True
+            self._cache.changed = True
         return [(files[path], known[key]) for path, key in keys.items()]
 
     def _tally(self, path: str, part: Part, timezone: str) -> Tally:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from partita.core.records import digest_of
+from partita.core.digest import digest_of
 
 _LAYOUT = "3"
 

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from partita.core import limits
+from partita.core.delivery import Part
 from partita.core.errors import PartitaError
-from partita.core.records import Part
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats import batches, grids
 from partita.sources.formats.batches import Fault

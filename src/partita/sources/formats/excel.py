@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partita.core import limits
+from partita.core.delivery import Part
 from partita.core.errors import PartitaError, suggest
-from partita.core.records import Part
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.types import DataType, data_type
 from partita.sources.formats import grids

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partita.core import limits
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
-from partita.core.records import digest_of
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.numbers import Unfit
 from partita.sources.casting.types import data_type

@@ -7,8 +7,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from partita.core.delivery import Part
 from partita.core.errors import PartitaError
-from partita.core.records import Part
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.types import data_type
 from partita.sources.formats import batches, headers

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from partita.core.delivery import Part
 from partita.core.errors import PartitaError
-from partita.core.records import Part
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import texts_of
 from partita.sources.formats import batches, headers

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import IO
 
-from partita.core.records import Part
+from partita.core.delivery import Part
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats.batches import Batch
 from partita.sources.formats.csv import read_delimited

@@ -7,9 +7,11 @@ from itertools import groupby
 import httpx
 
 from partita.core import limits
+from partita.core.build import Failed
+from partita.core.delivery import Delivery, Part
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, TransientError, UsageError
-from partita.core.partition import Day
-from partita.core.records import Delivery, Failed, Part, digest_of
+from partita.core.period import PartitionKey, Period
 from partita.jobs import FetchJob
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import SourceSettings
@@ -23,7 +25,7 @@ from partita.sources.remote.stray_rows import Strays
 from partita.storage.session import DuckDBSession, open_session
 
 _FAILURES_IN_A_ROW = 3
-_PROBES = (date(2025, 3, 11), date(2025, 3, 12), date(2025, 4, 11), date(2026, 3, 11))
+_PROBES = [Period(day) for day in (date(2025, 3, 11), date(2025, 3, 12), date(2025, 4, 11), date(2026, 3, 11))]
 
 
 class _Unreachable(TransientError):
@@ -37,7 +39,7 @@ def fetch_http(job: FetchJob) -> list[Delivery | Failed]:
     secrets = Secrets(source.url, source.headers.values())
     headers = {name: expand(value) for name, value in source.headers.items()}
     with open_client(headers, secrets, source.timeout_seconds) as client, open_session(job.context) as session:
-        return _Fetch(job, source, client, secrets, session).all(job.days)
+        return _Fetch(job, source, client, secrets, session).all(job.periods)
 
 
 def _check_days(name: str, source: SourceSettings, url: str) -> None:
@@ -45,7 +47,7 @@ def _check_days(name: str, source: SourceSettings, url: str) -> None:
         cause = f"sources.{name}: capture: changes needs a database or python source"
         raise UsageError(cause, "Use capture: snapshot, or put {date} in the url.", "pipeline.yaml")
     # A month's reply taken as each day's delivery would count its rows thirty times.
-    if not source.date_column and 1 < len({fill_days(url, day) for day in _PROBES}) < len(_PROBES):
+    if not source.date_column and 1 < len({fill_days(url, period) for period in _PROBES}) < len(_PROBES):
         cause = f"sources.{name}: the url is the same on several days"
         raise UsageError(cause, "Put year, month and day in it, or name a `date_column`.", "pipeline.yaml")
 
@@ -63,44 +65,44 @@ class _Fetch:
         )
         self._answers: dict[str, Delivery] = {}
 
-    def all(self, wanted: Sequence[Day]) -> list[Delivery | Failed]:
+    def all(self, wanted: Sequence[PartitionKey]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
         streak: list[PartitaError] = []
-        for template, group in groupby(wanted, lambda day: fill_days(self._source.url or "", day)):
-            days, where = list(group), shown_url(template)
+        for template, group in groupby(wanted, lambda period: fill_days(self._source.url or "", period)):
+            periods, where = list(group), shown_url(template)
             # A year of days must not each wait out a server that is down.
             is_down = len(streak) >= _FAILURES_IN_A_ROW
             if is_down and isinstance(streak[-1], _Unreachable | Throttled | Refused):
-                results += [failure(day, _not_asked(streak[-1]), where) for day in days]
+                results += [failure(period, _not_asked(streak[-1]), where) for period in periods]
                 continue
             self._client.patient = not is_down
             try:
-                results += self._share_out(template, days)
+                results += self._share_out(template, periods)
                 streak = []
             except UsageError:
                 raise
             except PartitaError as error:
-                results += [failure(day, error, where) for day in days]
+                results += [failure(period, error, where) for period in periods]
                 streak = [*streak, error] if isinstance(error, TransientError | Refused) else []
         return results
 
-    def _share_out(self, template: str, days: Sequence[Day]) -> list[Delivery]:
-        answer, dated = self._ask(days[0]), [day for day in days if day]
+    def _share_out(self, template: str, periods: Sequence[PartitionKey]) -> list[Delivery]:
+        answer, dated = self._ask(periods[0]), [period for period in periods if period]
         if not (self._source.date_column and answer.digest):
-            return [Delivery(day, answer.digest, answer.parts) for day in days]
+            return [Delivery(period, answer.digest, answer.parts) for period in periods]
         deliveries, url = own_rows(self._table, answer.parts, self._session, dated), self._source.url or ""
         if names_its_day(url):
             strays = Strays(self._source, self._session, lambda other: self._ask(other).parts)
-            strays.check(dated[0], answer.parts, lambda day: fill_days(url, day) == template)
+            strays.check(dated[0], answer.parts, lambda period: fill_days(url, period) == template)
         return deliveries
 
-    def _ask(self, day: Day) -> Delivery:
-        template = fill_days(self._source.url or "", day)
+    def _ask(self, period: PartitionKey) -> Delivery:
+        template = fill_days(self._source.url or "", period)
         if template not in self._answers:
-            self._answers[template] = self._read(template, day)
+            self._answers[template] = self._read(template, period)
         return self._answers[template]
 
-    def _read(self, template: str, day: Day) -> Delivery:
+    def _read(self, template: str, period: PartitionKey) -> Delivery:
         walk = Walk(self._client, self._source, resolve(None, expand_url(template)))
 
         def location() -> str:
@@ -118,7 +120,7 @@ class _Fetch:
             known = error if isinstance(error, PartitaError) else self._explain(error)
             raise type(known)(self._secrets.hide(known.cause), known.remedy, location()) from None
         parts = tuple(Part(place, *self._session.store.keep_written(path), "json") for place, path in written)
-        return Delivery(day, digest_of([str(walk.records), str(walk.fingerprint)]) if parts else "", parts)
+        return Delivery(period, digest_of([str(walk.records), str(walk.fingerprint)]) if parts else "", parts)
 
     def _explain(self, error: Exception) -> PartitaError:
         if isinstance(error, httpx.TimeoutException):

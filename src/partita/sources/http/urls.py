@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
-from partita.core.partition import Day, Partition
-from partita.core.redaction import redact
-from partita.pipeline.environment import VARIABLE, expand, variable
+from partita.core.period import PartitionKey
+from partita.core.redaction import VARIABLE, redact
+from partita.pipeline.environment import expand, variable
 
 _DAY_FIELD = re.compile(r"(?<!\$)\{(next_)?date(?::([^{}]+))?\}")
 _IN_USERINFO = re.compile(r"://[^/?#@]*\0[^/?#]*@")
@@ -17,12 +17,12 @@ _INNER_SECRET = re.compile(r"[?&][^=&]*=([^&#]{8,})|://([^/:@]{8,})(?::[^/]*)?@|
 _SHORTEST_CREDENTIAL = 8
 
 
-def fill_days(template: str, day: Day) -> str:
-    if day is None:
+def fill_days(template: str, period: PartitionKey) -> str:
+    if period is None:
         return template
 
     def fill(field: re.Match[str]) -> str:
-        meant = Partition.shift(day, 1) if field[1] else day
+        meant = (period.shift(1) if field[1] else period).first_day
         return quote(meant.strftime(field[2]) if field[2] else str(meant), safe="/:,=&")
 
     return _DAY_FIELD.sub(fill, template)

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
 from pathlib import Path
 
+from partita.core.build import Failed
+from partita.core.delivery import Delivery, Part
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, is_transient
-from partita.core.partition import Day
-from partita.core.records import Delivery, Failed, Part, digest_of
+from partita.core.period import PartitionKey, Period
 from partita.core.schema import is_numeric
 from partita.core.sql import identifier, literal
 from partita.pipeline.settings import SourceSettings
@@ -55,7 +56,7 @@ class Rows:
     def is_empty(self) -> bool:
         return not self.session.db.execute(f"SELECT 1 FROM ({self.select}) LIMIT 1").fetchall()
 
-    def keep(self, day: Day, written: Path | None = None) -> Delivery:
+    def keep(self, period: PartitionKey, written: Path | None = None) -> Delivery:
         """`written` is a scratch file that already holds these rows."""
         written = written or self.write()
         [sums] = self.session.db.execute(
@@ -63,7 +64,7 @@ class Rows:
             f"FROM (SELECT {self.fingerprint()} AS hash FROM {scan(written)})"
         ).fetchall()
         part = Part(self.location, *self.session.store.keep_written(written), "parquet")
-        return Delivery(day, digest_of([repr(sorted(self.names)), *map(str, sums), *self._unlike_text()]), (part,))
+        return Delivery(period, digest_of([repr(sorted(self.names)), *map(str, sums), *self._unlike_text()]), (part,))
 
     def _unlike_text(self) -> list[str]:
         """The printed columns that the source's settings would read otherwise if the same characters were text."""
@@ -92,9 +93,9 @@ def delivered_name(source: SourceSettings, declared: str, names: Sequence[str], 
     return names[bind(names, others | {declared: column}, where)[declared]]
 
 
-def day_without_rows(source: SourceSettings, day: date) -> Delivery:
-    return Delivery(day, _NO_ROWS if source.allow_empty else "")
+def day_without_rows(source: SourceSettings, period: Period) -> Delivery:
+    return Delivery(period, _NO_ROWS if source.allow_empty else "")
 
 
-def failure(day: Day, error: PartitaError, where: str) -> Failed:
-    return Failed(day, str(PartitaError(error.cause, error.remedy, error.where or where)), is_transient(error))
+def failure(period: PartitionKey, error: PartitaError, where: str) -> Failed:
+    return Failed(period, str(PartitaError(error.cause, error.remedy, error.where or where)), is_transient(error))

@@ -7,12 +7,13 @@ apply, as after a new column or a larger overlap, it compares with the earlier c
 
 import math
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from partita.core.delivery import Delivery, Part
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
-from partita.core.partition import Partition
-from partita.core.records import Delivery, Part, digest_of
+from partita.core.period import Period
 from partita.core.schema import is_numeric
 from partita.core.sql import identifier, literal
 from partita.jobs import FetchJob
@@ -37,15 +38,15 @@ Cursor = datetime | Decimal
 @dataclass(frozen=True)
 class Changes:
     job: FetchJob
-    day: date
+    period: Period
     column: str
     overlap: float | None
 
     @classmethod
     def of(cls, job: FetchJob) -> "Changes | None":
-        source, day = job.table.source, job.days[-1]
-        if source and source.capture == "changes" and source.cursor and day:
-            return cls(job, day, source.cursor, source.overlap)
+        source, period = job.table.source, job.periods[-1]
+        if source and source.capture == "changes" and source.cursor and period:
+            return cls(job, period, source.cursor, source.overlap)
         return None
 
     @property
@@ -69,9 +70,9 @@ class Changes:
         )
         memory = Part(self._seen_location, *rows.session.store.keep_written(seen.write()), SEEN_FORMAT)
         # A day that was captured as a snapshot has nothing to tell new rows by, and is replaced.
-        new, earlier = added.keep(self.day, written), self.nothing() if self._seen else Delivery(self.day, "")
+        new, earlier = added.keep(self.period, written), self.nothing() if self._seen else Delivery(self.period, "")
         return Delivery(
-            self.day,
+            self.period,
             digest_of([earlier.digest, new.digest]) if earlier.digest else new.digest,
             (*(part for part in earlier.parts if part.format != SEEN_FORMAT), *new.parts, memory),
             None if highest is None else str(highest),
@@ -80,9 +81,9 @@ class Changes:
     def nothing(self) -> Delivery:
         """The day's delivery if this capture adds no row."""
         previous = self.job.previous
-        if previous and previous.day == self.day:
+        if previous and previous.period == self.period:
             return previous
-        return Delivery(self.day, "", (self._seen,) if self._seen else (), previous.cursor if previous else None)
+        return Delivery(self.period, "", (self._seen,) if self._seen else (), previous.cursor if previous else None)
 
     @property
     def _seen_location(self) -> str:
@@ -111,7 +112,7 @@ class Changes:
 
     def _highest(self, rows: Rows, time: str, number: str) -> Cursor | None:
         # One row dated 2099 must not hide every change until then.
-        today_ends = Partition.bounds(Partition.shift(self.day, 1), self.job.context.timezone)[1]
+        today_ends = self.period.shift(1).bounds(self.job.context.timezone)[1]
         now = min(today_ends, datetime.now(UTC))
         plausible = f"{time} BETWEEN '1900-01-01' AND {literal(now)}"
         [(microseconds, largest)] = rows.session.db.execute(

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from datetime import date
 from typing import Any
 
 import pyarrow.compute as pc
 
+from partita.core.delivery import Part
 from partita.core.errors import PartitaError, is_transient
-from partita.core.records import Part
+from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.rows import Typer
 from partita.sources.formats.batches import Batch
@@ -17,16 +17,18 @@ from partita.storage.session import DuckDBSession
 
 
 class Strays:
-    def __init__(self, source: SourceSettings, session: DuckDBSession, ask: Callable[[date], Sequence[Part]]) -> None:
+    def __init__(self, source: SourceSettings, session: DuckDBSession, ask: Callable[[Period], Sequence[Part]]) -> None:
         self._source, self._session, self._ask = source, session, ask
         self._typer = Typer(source, session.timezone)
 
-    def check(self, day: date, parts: Sequence[Part], is_own: Callable[[date], bool], may_restate: bool = True) -> None:
+    def check(
+        self, period: Period, parts: Sequence[Part], is_own: Callable[[Period], bool], may_restate: bool = True
+    ) -> None:
         """Asks for the nearest other day on each side, as an answer may reach back for years."""
-        found = {each for _, days in self._batches(parts) for each in pc.unique(days).drop_null().to_pylist()}
+        found = {Period(each) for _, days in self._batches(parts) for each in pc.unique(days).drop_null().to_pylist()}
         others = {each for each in found if not is_own(each)}
-        before = max((each for each in others if each < day), default=None)
-        after = min((each for each in others if each > day), default=None)
+        before = max((each for each in others if each < period), default=None)
+        after = min((each for each in others if each > period), default=None)
         for other in filter(None, (before, after)):
             if not (theirs := self._answer_for(other)):
                 continue
@@ -34,24 +36,24 @@ class Strays:
             # As many rows with other values are that day restated, not rows that it lacks.
             if here - there and not (may_restate and here.total() == there.total()):
                 raise PartitaError(
-                    f"the answer for {day} has rows whose {self._source.date_column} lies on {other}, "
+                    f"the answer for {period} has rows whose {self._source.date_column} lies on {other}, "
                     f"and the answer for {other} lacks them, so no day would have them",
                     "Ask by that column, in the pipeline's time zone. "
                     "Or remove `date_column`, to file each answer under the day that it was asked for.",
                 )
 
-    def _answer_for(self, day: date) -> Sequence[Part]:
+    def _answer_for(self, period: Period) -> Sequence[Part]:
         try:
-            return self._ask(day)
+            return self._ask(period)
         except PartitaError as error:
             if is_transient(error):
                 raise
             return ()  # If that day is ever wanted, it fails by itself.
 
-    def _rows_on(self, day: date, parts: Sequence[Part]) -> Counter[int]:
+    def _rows_on(self, period: Period, parts: Sequence[Part]) -> Counter[int]:
         rows = Counter[int]()
         for batch, days in self._batches(parts):
-            table, _ = self._typer.typed(batch, pc.indices_nonzero(pc.equal(days, day)))
+            table, _ = self._typer.typed(batch, pc.indices_nonzero(pc.equal(days, period.first_day)))
             rows.update(hash(repr(row)) for row in table.to_pylist())
         return rows
 

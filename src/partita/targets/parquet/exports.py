@@ -2,16 +2,18 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from partita.core.records import CheckResult, digest_of
+from partita.core.build import Build
+from partita.core.checks import CheckResult
+from partita.core.digest import digest_of
+from partita.core.period import key_text
 from partita.core.schema import Columns
 from partita.core.sql import literal
 from partita.storage.durable import sha256_of
 from partita.storage.relations import PARQUET_OPTIONS, published_columns, select_published
-from partita.targets.catalog import PublishedBuild
 from partita.targets.contents import Tables, identity
 from partita.targets.parquet.places import DATA, Place
 
@@ -21,16 +23,17 @@ if TYPE_CHECKING:
 
 class Export(NamedTuple):
     table: str
-    build: PublishedBuild
+    build: Build
     columns: Columns
     """Of all the table's days: readers of a folder take the first file's columns and types for every file's."""
     content: str
     """A digest of all that decides the data file."""
+    suite: str
 
     @property
     def state(self) -> str:
         """The manifest also changes when new checks have judged the same rows."""
-        return f"{self.content} {self.build.suite}"
+        return f"{self.content} {self.suite}"
 
 
 def _day_key(columns: Columns) -> str:
@@ -46,7 +49,7 @@ def describes(manifest: dict[str, Any], folder: str) -> bool:
     return re.sub("/partition_*=", "/", folder) == (f"{table}/{day}" if day else table)
 
 
-def list_exports(tables: Tables) -> dict[str, Export]:
+def list_exports(tables: Tables, suites: Mapping[int, str]) -> dict[str, Export]:
     """By folder."""
     exports = {}
     for table, builds in tables.items():
@@ -54,8 +57,10 @@ def list_exports(tables: Tables) -> dict[str, Export]:
         schema = digest_of([json.dumps(columns)])
         day_key = _day_key(columns)
         for build in builds:
-            folder = f"{table}/{day_key}={build.day}" if build.day else table
-            exports[folder] = Export(table, build, columns, digest_of([identity(build), schema]))
+            folder = f"{table}/{day_key}={build.period}" if build.period else table
+            exports[folder] = Export(
+                table, build, columns, digest_of([identity(build), schema]), suites.get(build.id, "")
+            )
     return exports
 
 
@@ -80,7 +85,7 @@ def write_data(session: "DuckDBSession", place: Place, folder: str, export: Expo
     session.store.require_intact([export.build.file.key])
     written, select = session.new_path(), select_published(session.store, [export.build], export.columns)
     # DuckDB declares a column NOT NULL if it can prove that, and readers would hold other days to it.
-    nulls = ", ".join(["NULL"] * (len(export.columns) + (3 if export.build.day else 2)))
+    nulls = ", ".join(["NULL"] * (len(export.columns) + (3 if export.build.period else 2)))
     select = f"{select} UNION ALL SELECT {nulls} WHERE random() < 0"
     session.db.execute(f"COPY ({select}) TO {literal(written)} ({PARQUET_OPTIONS})")
     sha256 = sha256_of(written)
@@ -94,7 +99,7 @@ def manifest_of(pipeline: str, export: Export, sha256: str, checks: Sequence[Che
     manifest = {
         "pipeline": pipeline,
         "table": export.table,
-        "partition": build.day.isoformat() if build.day else None,
+        "partition": key_text(build.period),
         "version": build.version,
         "run_id": build.run_id,
         "rows_in": build.rows_in,

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
-from partita.core.records import digest_of
-from partita.jobs import ExecutionContext
 from partita.pipeline.settings import TargetSettings
+from partita.storage.session import ExecutionContext
 from partita.targets.catalog import Catalog, Publication
 from partita.targets.contents import Tables, chosen_tables, counted, reporting_file_faults
 from partita.targets.ownership import Mark, require_loadable
@@ -100,7 +100,7 @@ class ParquetTarget:
 
     def _survey(self, place: Place, catalog: Catalog) -> _Survey:
         chosen = chosen_tables(catalog, self.settings)
-        exports = list_exports(chosen)
+        exports = list_exports(chosen, catalog.suites)
         index = read_json(place, _index_key(catalog))
         index.pop(_PUBLICATION, None)
         known = {*catalog.tables, *map(_table_of, index)}
@@ -154,7 +154,7 @@ class ParquetTarget:
                 ):
                     sha256 = write_data(session, place, folder, export)
                     written += 1
-                text = manifest_of(catalog.pipeline, export, str(sha256), checks.get(export.build.build_id, ()))
+                text = manifest_of(catalog.pipeline, export, str(sha256), checks.get(export.build.id, ()))
                 if json.loads(text) != manifest:
                     write_json(session, place, f"{folder}/{MANIFEST}", text)
             index = {folder: survey.index.get(folder) for folder in (*exports, *survey.leftovers)}

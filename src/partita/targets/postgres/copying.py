@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 
 from psycopg import sql
 
+from partita.core.build import Build
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition
 from partita.core.schema import Columns
 from partita.storage.relations import published_columns, select_published
 from partita.storage.session import DuckDBSession
 from partita.storage.store import explain_damage
-from partita.targets.catalog import PublishedBuild
 from partita.targets.postgres.connection import Database, listed
 from partita.targets.postgres.dialect import as_text, unstorable
 from partita.targets.postgres.wanted import Layout, labelled_columns
@@ -19,7 +19,7 @@ from partita.targets.postgres.wanted import Layout, labelled_columns
 _CELLS_PER_BATCH = 100_000
 
 
-def find_obstacle(session: DuckDBSession, table: str, builds: Sequence[PublishedBuild]) -> PartitaError | None:
+def find_obstacle(session: DuckDBSession, table: str, builds: Sequence[Build]) -> PartitaError | None:
     """Why these builds cannot be copied just as they were published, if they cannot."""
     if damaged := next((build for build in builds if not session.store.is_intact(build.file.key)), None):
         return explain_damage(damaged.file.key)
@@ -27,7 +27,7 @@ def find_obstacle(session: DuckDBSession, table: str, builds: Sequence[Published
     tests = [risk.test for _, risk in risks]
     if not tests:
         return None
-    day, place = "_partition" if builds[0].day else "NULL", f"list_position([{', '.join(tests)}], true)"
+    day, place = "_partition" if builds[0].period else "NULL", f"list_position([{', '.join(tests)}], true)"
     select = f"SELECT {day}, {place} FROM ({select_published(session.store, builds)}) WHERE {' OR '.join(tests)}"
     if not (found := session.db.execute(f"{select} LIMIT 1").fetchall()):
         return None
@@ -41,12 +41,12 @@ def find_obstacle(session: DuckDBSession, table: str, builds: Sequence[Published
 
 
 def copy_builds(
-    db: Database, session: DuckDBSession, table: sql.Identifier, layout: Layout, builds: Iterable[PublishedBuild]
+    db: Database, session: DuckDBSession, table: sql.Identifier, layout: Layout, builds: Iterable[Build]
 ) -> None:
     """Each build goes as text in its own types, which the table's wider types read without loss."""
     import pyarrow.csv
 
-    by_columns: dict[Columns, list[PublishedBuild]] = {}
+    by_columns: dict[Columns, list[Build]] = {}
     for build in builds:
         by_columns.setdefault(labelled_columns(build), []).append(build)
     for columns, alike in by_columns.items():

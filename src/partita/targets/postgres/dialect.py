@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from partita.core.records import digest_of
+from partita.core.digest import digest_of
 from partita.core.schema import Column
 from partita.core.sql import identifier
 

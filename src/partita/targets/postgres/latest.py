@@ -2,6 +2,7 @@
 
 from psycopg import sql
 
+from partita.core.period import key_text
 from partita.targets.postgres.connection import listed
 from partita.targets.postgres.ledger import Ledger
 from partita.targets.postgres.wanted import Layout, Wanted
@@ -16,15 +17,14 @@ _SELECT = """
 
 def published_labels(wanted: Wanted) -> list[dict[str, str | None]]:
     return [
-        {"day": build.day.isoformat() if build.day else None, "version": build.version, "run_id": build.run_id}
-        for build in wanted.published
+        {"day": key_text(build.period), "version": build.version, "run_id": build.run_id} for build in wanted.published
     ]
 
 
 def select_latest(ledger: Ledger, wanted: Wanted, layout: Layout) -> str:
     if "_partition" not in layout.types:
         on_day = "true"
-    elif wanted.published and wanted.published[0].day is None:
+    elif wanted.published and wanted.published[0].period is None:
         on_day = "history._partition IS NULL"
     else:
         on_day = "history._partition = build.day"

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from psycopg import sql
 
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
-from partita.core.records import digest_of
 from partita.storage.session import DuckDBSession
 from partita.targets.contents import build_digest
 from partita.targets.postgres.connection import listed
@@ -94,7 +94,7 @@ class TableLoad:
 
     def _delete_changed_days(self) -> None:
         builds = self.wanted.builds
-        changed = {str(build.day) for build in self.fresh} | (self.loaded.keys() - builds.keys())
+        changed = {str(build.period) for build in self.fresh} | (self.loaded.keys() - builds.keys())
         if not self.loaded or str(None) in changed:
             self.db.run("DELETE FROM {}", self.table)
         elif changed:
@@ -104,13 +104,13 @@ class TableLoad:
         """So that each is there once, whatever the ledger has lost. Builds that the store has lost stay."""
         is_dated = self.found.table is not None and "_partition" in self.found.table.types
         for has_day in (True, False) if is_dated else (False,):
-            if builds := [build for build in self.fresh if bool(build.day) == has_day]:
+            if builds := [build for build in self.fresh if bool(build.period) == has_day]:
                 on_day = "_partition = fresh.day" if has_day else "_partition IS NULL" if is_dated else "true"
                 self.db.run(
                     "DELETE FROM {} old WHERE EXISTS (SELECT FROM unnest({}::date[], {}::text[], {}::text[]) AS fresh "
                     "(day, version, run_id) WHERE {} AND (_version, _run_id) = (fresh.version, fresh.run_id))",
                     self.table,
-                    [build.day for build in builds],
+                    [build.period and build.period.first_day for build in builds],
                     [build.version for build in builds],
                     [build.run_id for build in builds],
                     sql.SQL(on_day),

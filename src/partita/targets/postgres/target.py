@@ -7,12 +7,11 @@ from pathlib import Path
 
 from psycopg import errors, sql
 
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
-from partita.core.records import digest_of
-from partita.jobs import ExecutionContext
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import TargetSettings
-from partita.storage.session import open_session
+from partita.storage.session import ExecutionContext, open_session
 from partita.targets.catalog import Catalog
 from partita.targets.contents import Tables, chosen_tables, counted, reporting_file_faults
 from partita.targets.ownership import Mark, require_loadable

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from partita.core.records import digest_of
+from partita.core.build import Build
+from partita.core.digest import digest_of
 from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric, widen
 from partita.storage.relations import PARTITION, published_columns
-from partita.targets.catalog import PublishedBuild
 from partita.targets.contents import identity
 from partita.targets.postgres.dialect import column_name, from_postgres, storable, to_postgres
 from partita.targets.postgres.ledger import Found
@@ -21,8 +21,8 @@ class Wanted:
     name: str
     """In PostgreSQL."""
     mode: str
-    published: Sequence[PublishedBuild] = ()
-    earlier: Sequence[PublishedBuild] = ()
+    published: Sequence[Build] = ()
+    earlier: Sequence[Build] = ()
     key: tuple[str, ...] = ()
 
     @property
@@ -30,10 +30,10 @@ class Wanted:
         return self.mode == "append"
 
     @cached_property
-    def builds(self) -> dict[str, PublishedBuild]:
+    def builds(self) -> dict[str, Build]:
         """By the slot whose rows each replaces: its day, or when appending, all the labels on its rows."""
         return {
-            f"{build.day} {build.version} {build.run_id}" if self.appends else str(build.day): build
+            f"{build.period} {build.version} {build.run_id}" if self.appends else str(build.period): build
             for build in (*self.earlier, *self.published)
         }
 
@@ -49,8 +49,8 @@ class Wanted:
         return found.is_intact and (found.has_its_view or not self.appends)
 
 
-def labelled_columns(build: PublishedBuild) -> Columns:
-    return (*build.file.columns, *([PARTITION] if build.day else []), *_LABELS)
+def labelled_columns(build: Build) -> Columns:
+    return (*build.file.columns, *([PARTITION] if build.period else []), *_LABELS)
 
 
 class Layout(NamedTuple):
@@ -102,7 +102,7 @@ def lay_out(wanted: Wanted, found: Found, holds_values: Callable[[str], bool]) -
     return Layout(types, shown, added, retyped, keeps_rows)
 
 
-def _published_types(builds: Sequence[PublishedBuild], existing: Mapping[str, str]) -> dict[str, str]:
+def _published_types(builds: Sequence[Build], existing: Mapping[str, str]) -> dict[str, str]:
     if not builds:
         return {}
     united = builds[0]._replace(file=builds[0].file._replace(columns=published_columns(builds)))

@@ -1,34 +1,33 @@
-"""What a run has met so far, and the reports made of it."""
+"""What a run has to report besides its changeset."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
+from partita.core.changeset import Changeset
+from partita.core.checks import CheckResult
+from partita.core.outcome import CheckSummary, FailedEntry, QualityReport
 from partita.core.partition import Partition
-from partita.core.records import CheckResult
 from partita.core.redaction import redact
-from partita.core.request import CheckSummary, FailedEntry
-from partita.pipeline.spec import HIDDEN_SUFFIX
-from partita.planning.facts import Failure, Stage
+from partita.core.snapshot import Stage
 
 _FAILURES_SHOWN = 20
 
 
 @dataclass
-class Ledger:
-    tries: dict[Partition, Failure | None] = field(default_factory=dict)
-    """Each partition whose recorded failure is to be set or cleared."""
-    other_failures: list[FailedEntry] = field(default_factory=list)
-    """Those that are no partition's state: an absence, a source that cannot be listed, a target."""
+class RunLog:
+    errors: list[FailedEntry] = field(default_factory=list)
+    """The failures that are no partition's state: an absence, a source that cannot be scanned, a target."""
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     verdicts: dict[Partition, list[CheckResult]] = field(default_factory=dict)
+    damaged: set[str] = field(default_factory=set)
+    """The keys of the store's files that were found damaged."""
 
     def fail(self, partition: Partition, stage: Stage, error: str) -> None:
-        self.other_failures.append(_failed_entry(partition, stage, error))
+        self.errors.append(_entry(partition, stage, error))
 
-    def failed(self) -> list[FailedEntry]:
-        tried = [_failed_entry(partition, each.stage, each.error) for partition, each in self.tries.items() if each]
-        return redact(tried + self.other_failures)
+    def failed(self, changes: Changeset) -> list[FailedEntry]:
+        tries = [_entry(partition, each.stage, each.error) for partition, each in changes.failures().items() if each]
+        return redact(tries + self.errors)
 
     def check_summaries(self) -> list[CheckSummary]:
         summaries: dict[tuple[str, int, str], CheckSummary] = {}
@@ -50,7 +49,7 @@ class Ledger:
                     summary["failures"].append(f"{partition}: {result}")
         return redact(list(summaries.values()))
 
-    def quality_report(self, pipeline: str, run_id: str | None) -> dict[str, Any]:
+    def quality_report(self, pipeline: str, run_id: str, failed: list[FailedEntry]) -> QualityReport:
         partitions = [
             {
                 **partition.to_json(),
@@ -59,17 +58,16 @@ class Ledger:
             }
             for partition, results in self.verdicts.items()
         ]
-        return {
-            "pipeline": pipeline,
-            "run_id": run_id,
-            "passed": not self.failed(),
-            "failed": self.failed(),
-            "warnings": redact(self.warnings),
-            "summary": self.check_summaries(),
-            "partitions": redact(partitions),
-        }
+        return QualityReport(
+            pipeline=pipeline,
+            run_id=run_id,
+            passed=not failed,
+            failed=failed,
+            warnings=redact(self.warnings),
+            summary=self.check_summaries(),
+            partitions=redact(partitions),
+        )
 
 
-def _failed_entry(partition: Partition, stage: Stage, error: str) -> FailedEntry:
-    day = partition.day.isoformat() if partition.day else None
-    return FailedEntry(table=partition.table.removesuffix(HIDDEN_SUFFIX), partition=day, error=error, stage=str(stage))
+def _entry(partition: Partition, stage: Stage, error: str) -> FailedEntry:
+    return FailedEntry(**partition.to_json(), error=error, stage=str(stage))

@@ -1,0 +1,41 @@
+"""What a gate found."""
+
+from dataclasses import dataclass
+
+from partita.core.period import PartitionKey
+
+UNABLE = "could not run"
+"""How `observed` starts for a check that gave no verdict."""
+HAS_ROWS = "delivery_has_rows"
+HAS_NO_COPIES = "delivery_has_no_copies"
+BUILT_IN_CHECKS = (HAS_ROWS, HAS_NO_COPIES)
+"""Every source has these, with or without a suite."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    check: str
+    column: str | None
+    severity: str
+    passed: bool
+    blocks: bool
+    """It did not pass, and is either critical or could not run."""
+    rows: int
+    """How many rows the partition had."""
+    expected: str
+    observed: str
+    examples: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        subject = f"{self.check}({self.column})" if self.column else self.check
+        expected = f"expected {self.expected}; " if self.expected else ""
+        examples = f", such as {', '.join(self.examples)}" if self.examples else ""
+        return f"{subject}: {expected}{self.observed}{examples}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The result of each check of a suite on one partition."""
+
+    period: PartitionKey
+    results: tuple[CheckResult, ...]

@@ -1,0 +1,64 @@
+"""What a source delivered for one partition."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from partita.core.period import PartitionKey
+
+
+class Part(NamedTuple):
+    """One file or reply of a delivery. Its bytes are in the store under `sha256`."""
+
+    location: str
+    """Where it came from, for people. It never holds a secret."""
+    sha256: str
+    size: int
+    format: str
+
+
+@dataclass(frozen=True)
+class Delivery:
+    period: PartitionKey
+    digest: str
+    """Changes when the delivered data does, whatever columns are declared. Empty if nothing was delivered."""
+    parts: tuple[Part, ...] = ()
+    cursor: str | None = None
+    """The highest cursor captured so far, for `capture: changes`."""
+    checksums: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """Its files' SHA-256, by the XXH3 that a scan took of the same bytes. The registry does not keep these."""
+
+
+class FetchSettings(NamedTuple):
+    """Digests of the settings under which a delivery was fetched. A rebuild from raw cannot change their effect."""
+
+    cut: str = ""
+    """The settings that decided which rows belong to its period."""
+    query: str = ""
+    """The settings that said what to ask for."""
+
+
+class StoredDelivery(NamedTuple):
+    """A delivery that the registry has recorded."""
+
+    id: int
+    period: PartitionKey
+    digest: str
+    parts_json: str = "[]"
+    """Left as text, since planning reads thousands of deliveries and the parts of few."""
+    cursor: str | None = None
+    early: bool = False
+    """Whether it was fetched before its period was over."""
+    settings: FetchSettings = FetchSettings()
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return parse_parts(self.parts_json)
+
+    def as_delivery(self) -> Delivery:
+        return Delivery(self.period, self.digest, self.parts, self.cursor)
+
+
+def parse_parts(text: str) -> tuple[Part, ...]:
+    return tuple(Part(*part) for part in json.loads(text))

@@ -1,0 +1,98 @@
+"""What comes of a request, as the JSON that commands print."""
+
+from typing import Any, NotRequired, TypedDict
+
+from partita.core.partition import Entry
+
+
+class PublishedEntry(Entry):
+    version: str | None
+    """None if the partition was withdrawn."""
+    rows: int | None
+
+
+class FailedEntry(Entry):
+    error: str
+    stage: str
+    """`delivery`, `fetch`, `build`, `gate` or `load`."""
+
+
+class DiffEntry(Entry):
+    rows_before: int | None
+    rows_after: int | None
+    sums: dict[str, list[Any]]
+
+
+class TableChange(TypedDict):
+    table: str
+    versions_before: list[str]
+    version_after: str
+    columns_added: list[str]
+    columns_removed: list[str]
+    columns_retyped: list[str]
+    code_diff: str
+
+
+class CheckSummary(TypedDict):
+    table: str
+    check: str
+    column: str | None
+    severity: str
+    passed: int
+    failed: int
+    failures: list[str]
+    """The first few, each with its day."""
+
+
+class Outcome(TypedDict):
+    """Plain JSON: `--json` prints it, and the registry keeps it."""
+
+    run_id: str | None
+    pipeline: str
+    command: str
+    dry_run: bool
+    published: list[PublishedEntry]
+    unchanged: int
+    """Partitions covered that needed no work, or were rebuilt with the same rows."""
+    verified: int
+    """Those of `unchanged` that were rebuilt."""
+    warnings: list[str]
+    failed: list[FailedEntry]
+    notes: list[str]
+    checks: list[CheckSummary]
+    diff: NotRequired[list[DiffEntry]]
+    changes: NotRequired[list[TableChange]]
+
+
+class QualityReport(TypedDict):
+    pipeline: str
+    run_id: str
+    passed: bool
+    failed: list[FailedEntry]
+    warnings: list[str]
+    summary: list[CheckSummary]
+    partitions: list[dict[str, Any]]
+
+
+class Remark(Entry):
+    problem: str
+
+
+class Verification(TypedDict):
+    partitions: int
+    files: int
+    recomputed: int
+    problems: list[Remark]
+    not_recomputed: list[Remark]
+    """Built from other code or inputs than today's, so a rebuild would prove nothing."""
+
+
+class Cleanup(TypedDict):
+    dry_run: bool
+    keep_days: int
+    builds: int
+    """How many files were freed, or would be."""
+    raw: int
+    bytes: int
+    kept: int
+    warnings: list[str]

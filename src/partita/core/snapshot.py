@@ -1,0 +1,129 @@
+"""What the registry holds at one moment, and what a scan of the sources' files found."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from partita.core.build import Build, Fingerprint
+from partita.core.delivery import Delivery, StoredDelivery
+from partita.core.period import PartitionKey, Period
+
+
+class Head(NamedTuple):
+    """Where the registry points for one partition."""
+
+    build: Build | None
+    """The build that wrote the published file. None if nothing is published."""
+    latest: Build | None
+    """The newest build known to give those rows: `build` itself, or a later one that verified it."""
+    suite: str = ""
+    """The digest of the suite that it last passed."""
+    hold: Fingerprint | None = None
+    """What a rollback rejected."""
+
+
+UNPUBLISHED = Head(None, None)
+
+
+class Stage(StrEnum):
+    DELIVERY = "delivery"
+    FETCH = "fetch"
+    BUILD = "build"
+    GATE = "gate"
+    LOAD = "load"
+
+
+class Failure(NamedTuple):
+    """A partition's last try, which failed."""
+
+    fingerprint: Fingerprint
+    stage: Stage
+    error: str
+    command: str
+    run_id: str = ""
+    suite: str = ""
+    build: Build | None = None
+    """The build that a gate blocked."""
+
+
+class OverrideKind(StrEnum):
+    ACCEPT_BUILD = "accept"
+    ACCEPT_LOSS = "accept-loss"
+    SKIP = "skip"
+    UNSKIP = "unskip"
+
+
+class Override(NamedTuple):
+    """An `accept` or a `skip`."""
+
+    kind: OverrideKind
+    subject: str
+    """Identifies the data that it is about. It does not apply to any other."""
+
+
+@dataclass(frozen=True)
+class Deliveries:
+    """One source's stored deliveries, indexed."""
+
+    newest: Mapping[PartitionKey, StoredDelivery] = field(default_factory=dict)
+    by_id: Mapping[int, StoredDelivery] = field(default_factory=dict)
+    by_digest: Mapping[tuple[PartitionKey, str], StoredDelivery] = field(default_factory=dict)
+    """The newest with each digest. Rows can move between files without changing the digest."""
+
+    def plus(self, deliveries: Iterable[StoredDelivery]) -> "Deliveries":
+        newest, by_id, by_digest = dict(self.newest), dict(self.by_id), dict(self.by_digest)
+        for each in deliveries:
+            newest[each.period] = by_id[each.id] = by_digest[each.period, each.digest] = each
+        return Deliveries(newest, by_id, by_digest)
+
+    def behind(self, build: Build) -> StoredDelivery | None:
+        return self.by_id[build.delivery_id] if build.delivery_id else None
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What a source's files hold now."""
+
+    deliveries: Mapping[PartitionKey, Delivery] | None = None
+    """None if the files were not looked at."""
+    error: str = ""
+    """Why they could not be looked at. The stored deliveries then stand in for them."""
+    rows_outside: Mapping[Period, int] = field(default_factory=dict)
+    """How many rows lie in each period that is outside the pipeline's days."""
+    unfinished: PartitionKey = None
+    """The newest capture, if its file was still being written then and has been finished since."""
+
+
+@dataclass(frozen=True)
+class TableSnapshot:
+    version: str = "v1"
+    """The label of today's code, or the label that it will get."""
+    heads: Mapping[PartitionKey, Head] = field(default_factory=dict)
+    failures: Mapping[PartitionKey, Failure] = field(default_factory=dict)
+    overrides: Mapping[PartitionKey, frozenset[Override]] = field(default_factory=dict)
+    deliveries: Deliveries = Deliveries()
+    scan: Scan = Scan()
+    rejected_by: str | None = None
+    """The id of the rollback that rejected today's code."""
+
+    @property
+    def delivered(self) -> Mapping[PartitionKey, Delivery | StoredDelivery]:
+        """What the source holds, as far as is known."""
+        return self.deliveries.newest if self.scan.deliveries is None else self.scan.deliveries
+
+    def head(self, period: PartitionKey) -> Head:
+        return self.heads.get(period, UNPUBLISHED)
+
+    def published(self) -> dict[PartitionKey, Build]:
+        return {period: head.latest for period, head in self.heads.items() if head.latest}
+
+    def has_override(self, period: PartitionKey, kind: OverrideKind, subject: str) -> bool:
+        return period in self.overrides and Override(kind, subject) in self.overrides[period]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    tables: Mapping[str, TableSnapshot]
+    number: int = 0
+    """The number of the newest publication, checked again at commit."""

@@ -1,0 +1,80 @@
+"""Building a source: from a stored delivery to typed rows."""
+
+from collections.abc import Mapping, Sequence
+
+from partita.core.build import Build
+from partita.core.checks import HAS_NO_COPIES, HAS_ROWS, CheckResult
+from partita.core.errors import PartitaError
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey
+from partita.core.snapshot import Head
+from partita.engine.builder import Builder, new_builds
+from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
+from partita.engine.log import RunLog
+from partita.engine.moved_rows import refuse_moved_rows
+from partita.jobs import BuildSpec
+from partita.pipeline.settings import SourceSettings
+from partita.planning.status import PartitionStatus
+
+_COPIES_NAMED = 10
+
+
+class SourceBuilder(Builder):
+    @property
+    def source(self) -> SourceSettings:
+        assert self.table.source is not None
+        return self.table.source
+
+    def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
+        stored = status.inputs.delivery
+        assert stored is not None
+        if stored.settings.cut != self.table.fetch_settings.cut:
+            command = "run" if self.source.is_watched else "backfill --start FIRST --end LAST"
+            raise PartitaError(
+                "its kept rows were sorted into days under another `timezone`, `date_column` or `date_format`",
+                f"A rebuild from them could lose rows. Read the source again with `partita {command}`.",
+            )
+        return BuildSpec(period, stored.as_delivery(), published=status.published and status.published.file)
+
+    def spec_to_reproduce(self, build: Build, status: PartitionStatus) -> BuildSpec | None:
+        stored = self.state.table(self.table.name).deliveries.behind(build)
+        if stored is None or build.version != status.wanted.version:
+            return None
+        return BuildSpec(build.period, stored.as_delivery(), published=build.file)
+
+    def complete(self, build: Build, status: PartitionStatus) -> Build:
+        stored = status.inputs.delivery
+        return build._replace(incomplete=build.rows_dropped > 0, delivery_id=stored.id if stored else None)
+
+    def chunks(self, specs: Sequence[BuildSpec], workers: int) -> list[tuple[BuildSpec, ...]]:
+        # A file that holds many periods is parsed once for each job.
+        shares_files = self.source.date_column and not self.source.database
+        return chunks(specs, 1, LIGHT_WORK_PER_JOB) if shares_files else chunks(specs, workers)
+
+    def report(self, build: Build, log: RunLog) -> None:
+        super().report(build, log)
+        if build.rows_dropped:
+            partition = Partition(self.table.name, build.period)
+            log.warnings.append(
+                f"{partition}: {build.rows_dropped:,} of {build.rows_in:,} rows were set aside. "
+                f"`partita explain {partition.arguments}` shows them."
+            )
+
+    def built_in_checks(self, build: Build) -> list[CheckResult]:
+        """Being checks lets an empty or doubled delivery be accepted."""
+        failed, rows, rejected = [], build.file.rows, build.rows_dropped
+        if rows == 0 and (rejected or not self.source.allow_empty):
+            observed = f"all {rejected:,} rows were set aside" if rejected else "the delivery is empty"
+            failed.append((HAS_ROWS, "at least 1 row, or `allow_empty: true`", observed))
+        if build.source.copies:
+            pairs = [f"{copy} has the same rows as {original}" for copy, original in build.source.copies]
+            more = [f"and {len(pairs) - _COPIES_NAMED:,} more"] if len(pairs) > _COPIES_NAMED else []
+            failed.append((HAS_NO_COPIES, "", "; ".join(pairs[:_COPIES_NAMED] + more)))
+        return [CheckResult(check, None, "critical", False, True, rows, wanted, seen) for check, wanted, seen in failed]
+
+    def refusals(self, heads: Mapping[PartitionKey, Head]) -> dict[PartitionKey, str]:
+        if not self.table.is_partitioned or self.source.capture:
+            return {}
+        snapshot = self.state.table(self.table.name)
+        passed = new_builds(snapshot, heads)
+        return refuse_moved_rows(self.table, snapshot, self.state.statuses(self.table.name), passed, self.context)

@@ -1,0 +1,88 @@
+"""Fetching a source: keep what it delivers as raw, and record each new delivery."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from partita.core.build import Failed, Fingerprint
+from partita.core.changeset import Changeset
+from partita.core.delivery import Delivery, Part, StoredDelivery
+from partita.core.period import PartitionKey, in_order
+from partita.core.snapshot import Failure, Stage, TableSnapshot
+from partita.engine.context import Run
+from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
+from partita.jobs import FetchJob
+from partita.pipeline.spec import Table
+from partita.pipeline.versions import edited_settings
+from partita.planning.deliveries import is_recorded
+from partita.planning.state import State
+from partita.storage.store import raw_key
+
+
+def fetch_table(table: Table, state: State, run: Run) -> Changeset:
+    planner, snapshot = state.planner(table.name), state.table(table.name)
+    if not (periods := planner.to_fetch(run.scope)):
+        return Changeset()
+    fetched: dict[PartitionKey, Delivery] = {}
+    stored: list[StoredDelivery] = []
+    failures: dict[PartitionKey, Failure | None] = {}
+    read_inputs = planner.input_reader({})
+    chunks_of_results = run.executor.fetch(_jobs(table, snapshot, periods, run))
+    for results in run.with_progress(f"fetch {table.name}", chunks_of_results, len(periods)):
+        deliveries = [result for result in results if isinstance(result, Delivery)]
+        fetched |= {delivery.period: delivery for delivery in deliveries}
+        stored += _record(table, state, deliveries, run)
+        for result in results:
+            if isinstance(result, Failed):
+                fingerprint = Fingerprint(snapshot.version, read_inputs(result.period).delivery_digest)
+                failures[result.period] = run.failure(table, fingerprint, Stage.FETCH, result.error)
+            elif (failure := snapshot.failures.get(result.period)) and failure.stage is Stage.FETCH:
+                failures[result.period] = None
+    return Changeset.of(table.name, fetched=fetched, stored=tuple(stored), failures=failures)
+
+
+def _jobs(table: Table, snapshot: TableSnapshot, periods: Sequence[PartitionKey], run: Run) -> list[FetchJob]:
+    source, newest, scanned = table.source, snapshot.deliveries.newest, snapshot.scan.deliveries or {}
+    assert source is not None
+    job = FetchJob(run.workspace.context, table, run.workspace.pipeline.folder, ())
+    if source.capture and newest:
+        last = newest[in_order(newest)[-1]]
+        job = replace(
+            job,
+            previous=last.as_delivery(),
+            captured=tuple(each.parts for each in newest.values()) if source.cursor else (),
+            is_edited=bool(edited_settings(last.settings.query, table.fetch_settings.query)),
+        )
+    # A database is scanned once for all periods, and a file that holds many is copied once.
+    has_own_files = source.is_watched and not source.date_column
+    return [
+        replace(
+            job,
+            periods=some,
+            scanned=tuple(scanned[period] for period in some if period in scanned),
+            earlier=_earlier_files(snapshot, some) if source.path else (),
+        )
+        for some in (chunks(periods, run.executor.workers, LIGHT_WORK_PER_JOB) if has_own_files else [(*periods,)])
+    ]
+
+
+def _earlier_files(snapshot: TableSnapshot, periods: Sequence[PartitionKey]) -> tuple[Part, ...]:
+    """Those of these periods, and of the newest delivery, which may serve other periods too."""
+    newest = snapshot.deliveries.newest
+    deliveries = [newest[period] for period in periods if period in newest]
+    deliveries += [max(newest.values(), key=_id)] if newest else []
+    return tuple({part.location: part for each in sorted(deliveries, key=_id) for part in each.parts}.values())
+
+
+def _id(delivery: StoredDelivery) -> int:
+    return delivery.id
+
+
+def _record(table: Table, state: State, deliveries: Sequence[Delivery], run: Run) -> list[StoredDelivery]:
+    newest, store, new = state.table(table.name).deliveries.newest, run.workspace.context.store, []
+    for delivery in deliveries:
+        early = delivery.period is not None and not state.calendar.is_over(delivery.period)
+        known = newest.get(delivery.period)
+        is_known = known is not None and known.early == early and is_recorded(table, delivery, known)
+        if not (known and is_known and all(store.is_intact(raw_key(part.sha256)) for part in known.parts)):
+            new.append((delivery, early))
+    return run.writer.add_deliveries(table.name, table.fetch_settings, new) if new else []

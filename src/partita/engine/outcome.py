@@ -1,0 +1,46 @@
+"""What a run reports: its outcome, and its quality report on disk."""
+
+import json
+
+from partita.core.changeset import Move
+from partita.core.outcome import Outcome, PublishedEntry
+from partita.core.partition import is_public
+from partita.core.request import Command
+from partita.engine.context import Run
+from partita.engine.log import RunLog
+from partita.planning.selection import Scope
+from partita.planning.state import State
+from partita.planning.warnings import count_unchanged
+
+
+def outcome_of(run_id: str | None, state: State, scope: Scope, log: RunLog, is_published: bool) -> Outcome:
+    moves = [move for move in state.changes.moves(state.base) if is_public(move.partition.table)]
+    is_rollback = scope.request.command is Command.ROLLBACK
+    return Outcome(
+        run_id=run_id,
+        pipeline=state.pipeline.name,
+        command=str(scope.request.command),
+        dry_run=scope.request.dry_run,
+        published=[_entry(move) for move in moves if move.changes_rows and is_published],
+        unchanged=count_unchanged(state, scope),
+        verified=0 if is_rollback else sum(move.action == "verified" for move in moves),
+        warnings=log.warnings,
+        failed=log.failed(state.changes),
+        notes=log.notes,
+        checks=log.check_summaries(),
+    )
+
+
+def _entry(move: Move) -> PublishedEntry:
+    build = move.after.build
+    version, rows = (build.version, build.file.rows) if build else (None, None)
+    return PublishedEntry(**move.partition.to_json(), version=version, rows=rows)
+
+
+def write_quality_report(run: Run, outcome: Outcome) -> None:
+    path = run.workspace.location.state_folder / "quality" / f"{run.id}.json"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(run.log.quality_report(outcome["pipeline"], run.id, outcome["failed"])))
+    except OSError as error:
+        outcome["warnings"].append(f"The quality report {path} was not written: {error.strerror}.")

@@ -1,0 +1,33 @@
+"""Finds earlier builds with the fingerprint that is wanted, whichever run made them."""
+
+from collections.abc import Mapping
+
+from partita.core.build import Build
+from partita.core.period import PartitionKey
+from partita.engine.build_job import has_published_rows
+from partita.pipeline.spec import Table
+from partita.planning.status import PartitionStatus
+from partita.storage.session import open_session
+from partita.workspace.workspace import Workspace
+
+
+def reusable_builds(
+    table: Table, statuses: Mapping[PartitionKey, PartitionStatus], workspace: Workspace
+) -> dict[PartitionKey, Build]:
+    """The newest for each partition, if all its files are intact."""
+    store = workspace.context.store
+    found = workspace.registry.find_builds(table.name, {period: each.wanted for period, each in statuses.items()})
+    intact = set(store.intact({file.key for build in found.values() for file in build.files}))
+    builds = {period: build for period, build in found.items() if intact.issuperset(file.key for file in build.files)}
+    # A build that is newer than the published one was compared with it when it was made.
+    older = [
+        (build, published.file)
+        for period, build in builds.items()
+        if (published := statuses[period].published) and build.id < published.id and build.file != published.file
+    ]
+    if older:
+        with open_session(workspace.context) as session:
+            for build, file in older:
+                if has_published_rows(table, file, build.file, store.local(build.file.key), session):
+                    builds[build.period] = build._replace(file=file)
+    return builds

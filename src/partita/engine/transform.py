@@ -1,0 +1,75 @@
+"""Building a model: from its inputs' builds to rows."""
+
+from dataclasses import replace
+from functools import cached_property
+
+from partita.core.build import Build, digest_of_builds
+from partita.core.partition import Partition, public_name
+from partita.core.period import PartitionKey
+from partita.engine.builder import Builder
+from partita.engine.inputs import InputResolver, builds_by_table
+from partita.engine.log import RunLog
+from partita.engine.mixed_columns import check_columns, passed_on
+from partita.jobs import BuildSpec
+from partita.planning.status import PartitionStatus
+
+
+class ModelBuilder(Builder):
+    @cached_property
+    def _inputs(self) -> InputResolver:
+        return InputResolver(self.state, self.context)
+
+    def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
+        check_columns(self.table, builds_by_table(status.inputs.reads))
+        inputs = self._inputs.resolve(status.inputs.reads)
+        return BuildSpec(period, inputs=inputs, published=status.published and status.published.file)
+
+    def spec_to_reproduce(self, build: Build, status: PartitionStatus) -> BuildSpec | None:
+        return self.spec(build.period, status, incremental=False) if status.can_be_reproduced else None
+
+    def complete(self, build: Build, status: PartitionStatus) -> Build:
+        reads = status.inputs.reads
+        partial = passed_on(check_columns(self.table, builds_by_table(reads)), build.file.columns)
+        own_rows = [read for read in reads if read.dependency.is_own_period and not read.dependency.is_sliced]
+        incomplete = any(each.incomplete for read in own_rows for each in read.builds)
+        return build._replace(partial_columns=tuple(partial.items()), incomplete=incomplete)
+
+    def explain(self, error: str, status: PartitionStatus) -> str:
+        for name, builds in builds_by_table(status.inputs.reads).items():
+            if name != self.table.name and any(build.version != self.state.table(name).version for build in builds):
+                older = f"It reads rows of {public_name(name)} that older code built"
+                return f"{error}\n  {older}. If that is the cause, `partita reprocess` rebuilds them."
+        return error
+
+
+class KeyedBuilder(ModelBuilder):
+    """An upsert or scd2, which can add the new partitions of its feed to its published build."""
+
+    def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
+        spec = super().spec(period, status, incremental)
+        if incremental and (covered := self._partitions_covered(status)):
+            [feed] = spec.inputs
+            return replace(spec, inputs=(replace(feed, builds=feed.builds[covered:]),), base=status.published)
+        return spec
+
+    def _partitions_covered(self, status: PartitionStatus) -> int:
+        """How many of the feed's partitions the published build covers, if only later ones have been added since."""
+        [read], published = status.inputs.reads, status.published
+        if not (published and published.keyed and published.keyed.feed_partitions < len(read.builds)):
+            return 0
+        covered = published.keyed.feed_partitions
+        then = status.wanted._replace(inputs=((read.table, digest_of_builds(read.builds[:covered])),))
+        is_usable = published.fingerprint == then and all(self.context.store.is_intact(f.key) for f in published.files)
+        return covered if is_usable else 0
+
+    def complete(self, build: Build, status: PartitionStatus) -> Build:
+        assert build.keyed is not None
+        [read] = status.inputs.reads
+        keyed = build.keyed._replace(feed_partitions=len(read.builds), columns_since=build.keyed.schemas[-1])
+        return super().complete(build, status)._replace(keyed=keyed)
+
+    def report(self, build: Build, log: RunLog) -> None:
+        assert build.keyed is not None
+        super().report(build, log)
+        counts = f"{build.keyed.changes_applied:,} changes applied, {build.keyed.changes_skipped:,} skipped"
+        log.notes.append(f"{Partition(self.table.name, None)}: {counts}")

@@ -1,0 +1,111 @@
+"""Planning for models, whose inputs are other tables."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+
+from partita.core.build import Fingerprint
+from partita.core.partition import describe_partitions
+from partita.core.period import PartitionKey, Period
+from partita.planning.dependencies import (
+    OwnRows,
+    PreviousPeriod,
+    Read,
+    Reader,
+    Window,
+    dependency_on,
+    first_wait,
+    upserts_behind,
+)
+from partita.planning.selection import Scope
+from partita.planning.status import InputState, PartitionStatus, RebuildReason, Statuses, Wait, strongest
+from partita.planning.table_planner import TablePlanner
+
+
+class ModelPlanner(TablePlanner):
+    @property
+    def is_sequential(self) -> bool:
+        return self.table.reads_itself
+
+    def extra_periods(self) -> Collection[Period]:
+        """An upsert's rows may lie outside the pipeline's days, and their readers follow them there."""
+        pipeline, calendar = self.state.pipeline, self.state.calendar
+        inputs = {name: self.state.statuses(name) for name in pipeline.partitioned_inputs(self.table)}
+        outside = {period for each in inputs.values() for period in each.keys() - calendar.periods if period}
+        if not outside:
+            return ()
+        needed = [statuses for name, statuses in inputs.items() if not upserts_behind(pipeline, name)]
+        # Before `start` a source is empty, while an upsert's rows are real.
+        upserted = {period for name in inputs for period in self.state.planner(name).upserted_periods()}
+        early = {period for period in upserted if period.last_day < calendar.start}
+        return early.union(period for period in outside if all(period in statuses for statuses in needed))
+
+    def upserted_periods(self) -> Collection[Period]:
+        inputs = self.state.pipeline.partitioned_inputs(self.table)
+        return {period for name in inputs for period in self.state.planner(name).upserted_periods()}
+
+    def input_reader(self, earlier: Statuses) -> Callable[[PartitionKey], InputState]:
+        readers = list(self._readers(earlier))
+        return lambda period: _combine([read(period) for read in readers])
+
+    def _readers(self, earlier: Statuses) -> Iterator[Reader]:
+        for name in self.table.inputs:
+            table = self.state.pipeline.tables[name]
+            if self.table.model.lookback and self.table.is_partitioned and table.is_partitioned:
+                yield Window(self.table, name).reader(self.state)
+            yield dependency_on(table, self.table).reader(self.state)
+        if self.table.reads_itself:
+            yield partial(PreviousPeriod(self.table, self.table.name).read, earlier)
+
+    def why_outdated(self, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
+        if built_from.version == wanted.version:
+            return RebuildReason.LOOKUP if built_from.data == wanted.data else RebuildReason.UPSTREAM
+        # New code may read other inputs. That alone must not pass for corrected data, which a plain run follows.
+        before = dict(built_from.inputs)
+        is_corrected = any(before.get(name, digest) != digest for name, digest in wanted.inputs)
+        return RebuildReason.UPSTREAM if is_corrected else RebuildReason.CODE
+
+    def warnings(self, scope: Scope) -> Iterator[str]:
+        statuses = self.state.statuses(self.table.name)
+        built = [statuses[period] for period in self.state.changes.table(self.table.name).heads if period in statuses]
+        for gaps in describe_gaps([status for status in built if status.published]):
+            yield f"{self.table.public_name} is built without {gaps}, of which nothing is published."
+
+
+class SplitPlanner(ModelPlanner):
+    """An upsert with a `date_column`. Its one input is the internal table that holds all its rows."""
+
+    def extra_periods(self) -> Collection[Period]:
+        merged = self.state.statuses(self.table.inputs[0])[None].published
+        return [Period(day) for day, _ in merged.timeline] if merged else ()
+
+    def upserted_periods(self) -> Collection[Period]:
+        return list(filter(None, self.state.statuses(self.table.name)))
+
+    def _readers(self, earlier: Statuses) -> Iterator[Reader]:
+        yield OwnRows(self.table, self.table.inputs[0]).reader(self.state)
+
+
+def _combine(reads: Sequence[Read]) -> InputState:
+    inputs: list[tuple[str, str]] = []
+    lookups: list[tuple[str, str]] = []
+    waits: list[Wait] = []
+    inherited, is_held, has_rows = None, False, None
+    for read in reads:
+        (lookups if read.dependency.is_lookup else inputs).append((read.dependency.name, read.digest))
+        waits += read.waits
+        inherited = strongest(inherited, read.inherited)
+        is_held |= read.is_held
+        if read.has_rows is not None:
+            has_rows = has_rows or read.has_rows
+    return InputState(
+        "", tuple(inputs), tuple(lookups), reads, inherited, first_wait(waits), is_held, has_rows is False
+    )
+
+
+def describe_gaps(statuses: Collection[PartitionStatus]) -> list[str]:
+    """Each table with the unpublished partitions that these partitions would have read, and do without."""
+    gaps: dict[str, set[PartitionKey]] = {}
+    for read in (read for status in statuses for read in status.inputs.reads):
+        if read.gaps and read.dependency.may_have_gaps:
+            gaps.setdefault(read.table, set()).update(read.gaps)
+    return [describe_partitions(name, periods) for name, periods in gaps.items()]

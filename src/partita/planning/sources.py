@@ -1,0 +1,176 @@
+"""Planning for sources, whose input is a delivery: what to fetch, and what to say of absent data."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import date
+from typing import Any
+
+from partita.core.build import Fingerprint
+from partita.core.partition import Partition, describe_partitions
+from partita.core.period import PartitionKey, Period
+from partita.core.snapshot import Head, Stage
+from partita.pipeline.settings import SourceSettings
+from partita.pipeline.versions import edited_settings
+from partita.planning.deliveries import DeliveryReader, is_recorded
+from partita.planning.selection import Scope
+from partita.planning.status import InputState, PartitionState, RebuildReason, Statuses
+from partita.planning.table_planner import TablePlanner
+
+
+class SourcePlanner(TablePlanner):
+    @property
+    def source(self) -> SourceSettings:
+        assert self.table.source is not None
+        return self.table.source
+
+    def extra_periods(self) -> Collection[Period]:
+        """Those that were named before they were over."""
+        calendar = self.state.calendar
+        fetched = filter(None, self.snapshot.deliveries.newest.keys() - calendar.periods)
+        return [
+            period for period in fetched if period > calendar.last and period.first_day <= (calendar.end or date.max)
+        ]
+
+    def input_reader(self, earlier: Statuses) -> Callable[[PartitionKey], InputState]:
+        return DeliveryReader(self.source, self.snapshot, self.state.calendar.capture_period).read
+
+    def why_outdated(self, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
+        return RebuildReason.CODE if built_from.data == wanted.data else RebuildReason.SOURCE
+
+    def hold_for(self, rejected: Fingerprint, wanted: Fingerprint) -> Fingerprint:
+        return rejected
+
+    def is_held(self, head: Head, wanted: Fingerprint) -> bool:
+        """A rejected delivery stays rejected, whatever becomes of the code that reads it."""
+        restored = head.latest.fingerprint.delivery if head.latest else ""
+        return head.hold is not None and (head.hold == wanted or restored != head.hold.delivery == wanted.delivery)
+
+    def to_fetch(self, scope: Scope) -> list[PartitionKey]:
+        if not scope.reads_sources or self.table.name not in scope.tables:
+            return []
+        covered = [period for period in self.periods() if scope.covers(self.table.name, period)]
+        if self.source.is_watched:
+            return self._changed_files(scope, covered)
+        if self.source.capture:
+            return self._due_captures(scope, covered)
+        if scope.names_periods or not self.table.is_partitioned:
+            return covered
+        # After an outage, the days that were still open when it began are asked for too.
+        last = self.state.calendar.last
+        newest = max(filter(None, self.snapshot.deliveries.newest), default=last)
+        settled = min(newest, last).shift(-self.source.late_days)
+        return [period for period in covered if period and (period > settled or self._is_unanswered(period))]
+
+    def _is_unanswered(self, period: Period) -> bool:
+        stored, failure = self.snapshot.deliveries.newest.get(period), self.snapshot.failures.get(period)
+        if stored is None or stored.early or (failure and failure.stage is Stage.FETCH):
+            return True
+        return period == self.state.calendar.last and not stored.digest
+
+    def _changed_files(self, scope: Scope, covered: list[PartitionKey]) -> list[PartitionKey]:
+        if (scanned := self.snapshot.scan.deliveries) is None:
+            return []
+        read, changed = self.input_reader({}), []
+        for period in covered:
+            stored, found = self.snapshot.deliveries.newest.get(period), scanned.get(period)
+            published = self.snapshot.head(period).latest
+            if (found.digest if found else "") != (stored.digest if stored else ""):
+                inputs = read(period)
+                if not (inputs.has_vanished and stored and stored.digest == inputs.delivery_digest):
+                    changed.append(period)
+            elif found and found.digest and stored:
+                # A named day that is about to be built is fetched too, which restores its raw files if they are gone.
+                is_due = scope.names_periods and not (published and published.version == self.snapshot.version)
+                if is_due or not is_recorded(self.table, found, stored):
+                    changed.append(period)
+        return changed
+
+    def _due_captures(self, scope: Scope, covered: list[PartitionKey]) -> list[PartitionKey]:
+        newest, period = self.snapshot.deliveries.newest, self.state.calendar.capture_period
+        due: list[PartitionKey] = [self.snapshot.scan.unfinished] if self.snapshot.scan.unfinished else []
+        if period is None or period in due or period not in covered or any(each and each > period for each in newest):
+            return due
+        is_captured = period in newest and newest[period].digest != "" and period not in self.snapshot.failures
+        is_done = is_captured and self.source.capture == "snapshot" and not scope.names_periods
+        return due if is_done else [*due, period]
+
+    def undelivered(self, scope: Scope) -> dict[PartitionKey, str]:
+        if self.snapshot.scan.error:
+            return {}
+        errors = {}
+        for period in self._absent(scope):
+            if not scope.requires_delivery(self.table.name, period):
+                continue
+            if self._is_unread(scope, period):
+                errors[period] = f"not loaded yet\n  `partita run --date {period}` reads its source."
+            else:
+                errors[period] = (
+                    f"no delivery{self._where}\n  Deliver it and run again, give up on it with `partita skip "
+                    f"{Partition(self.table.name, period).arguments} --reason ...`, "
+                    "or set `missing: skip` if gaps are normal."
+                )
+        return errors
+
+    def warnings(self, scope: Scope) -> Iterator[str]:
+        name, calendar = self.table.name, self.state.calendar
+        covered = scope.covered(name, self.state.statuses(name))
+        if not self.snapshot.scan.error:
+            yield from self._absence_warnings(scope, covered)
+        if self.source.capture and scope.reads_sources and calendar.capture_period is None and covered:
+            yield (
+                f"{name} is not captured: it can only be read as it is now, and the pipeline's `end`, "
+                f"{calendar.end}, has passed. Move or remove `end` to capture it."
+            )
+        if self.snapshot.scan.rows_outside:
+            yield describe_rows_outside(name, self.snapshot.scan.rows_outside)
+        if not (self.source.path or self.source.capture):
+            yield from self._edit_warnings(covered)
+
+    def _absence_warnings(self, scope: Scope, covered: Statuses) -> Iterator[str]:
+        name = self.table.name
+        for period, status in covered.items():
+            if status.inputs.has_vanished and status.state is not PartitionState.SKIPPED:
+                partition = Partition(name, period)
+                yield (
+                    f"{partition}: its delivery, or part of it, has vanished, so the published rows are kept. "
+                    f"Restore it, or take the loss with `partita accept {partition.arguments} --reason ...`."
+                )
+        absent = [period for period in self._absent(scope) if not scope.requires_delivery(name, period)]
+        if late := [period for period in absent if not self._is_unread(scope, period)]:
+            yield f"{describe_partitions(name, late)}: no delivery{self._where}, so still missing."
+        if unread := [period for period in absent if self._is_unread(scope, period)]:
+            yield f"{describe_partitions(name, unread)}: not loaded yet. `partita run` reads the source."
+
+    def _edit_warnings(self, covered: Statuses) -> Iterator[str]:
+        newest, today = self.snapshot.deliveries.newest, self.table.fetch_settings.query
+        edits = {key: edited_settings(newest[key].settings.query, today) for key in covered if key in newest}
+        if periods := [period for period in edits if edits[period]]:
+            keys = " or ".join(f"`{key}`" for key in sorted({key for keys in edits.values() for key in keys}))
+            command = "backfill" if self.table.is_partitioned else "run"
+            subject = describe_partitions(self.table.name, periods)
+            yield f"{subject}: read with another {keys} than today's. `partita {command}` reads it again."
+
+    def _absent(self, scope: Scope) -> list[PartitionKey]:
+        return [
+            period
+            for period, status in self.state.statuses(self.table.name).items()
+            if status.inputs.is_undelivered
+            and status.state in (PartitionState.MISSING, PartitionState.WAITING)
+            and scope.covers(self.table.name, period)
+        ]
+
+    def _is_unread(self, scope: Scope, period: PartitionKey) -> bool:
+        return not scope.reads_sources and period not in self.snapshot.deliveries.newest
+
+    @property
+    def _where(self) -> str:
+        return f" at {self.source.path}" if self.source.path else ""
+
+
+def describe_rows_outside(source: str, rows: Mapping[Any, int]) -> str:
+    """`rows` has a count for each period, oldest first."""
+    counts, total = [f"{number:,} on {period}" for period, number in rows.items()], sum(rows.values())
+    shown = ", ".join([*counts[:3], "...", *counts[-3:]] if len(counts) > 6 else counts)
+    return (
+        f"{source}: no partition has the {total:,} row{'s' * (total != 1)} dated outside the pipeline's days "
+        f"({shown}). If they belong, correct their dates, or move `start` or `end`."
+    )

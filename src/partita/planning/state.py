@@ -1,0 +1,103 @@
+"""A pipeline as it would be with a changeset committed, and the status of every partition in it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from copy import copy
+
+from partita.core.changeset import Changeset, TableChanges
+from partita.core.period import PartitionKey, Period
+from partita.core.snapshot import Head, Snapshot, TableSnapshot
+from partita.pipeline.spec import Kind, PipelineSpec
+from partita.planning.calendar import Calendar
+from partita.planning.models import ModelPlanner, SplitPlanner
+from partita.planning.sources import SourcePlanner
+from partita.planning.status import PartitionStatus, Statuses
+from partita.planning.table_planner import TablePlanner
+
+_PLANNERS: Mapping[Kind, type[TablePlanner]] = {Kind.SOURCE: SourcePlanner, Kind.SPLIT: SplitPlanner}
+
+
+class State:
+    """A snapshot and a changeset over it. It never changes: `apply` returns another.
+
+    Statuses are worked out when first asked for, in any order, and remembered.
+    """
+
+    def __init__(self, pipeline: PipelineSpec, base: Snapshot, calendar: Calendar) -> None:
+        self.pipeline = pipeline
+        self.calendar = calendar
+        self.base = base
+        self.changes = Changeset()
+        self.snapshot = base
+        """`base` with `changes` applied."""
+        self.read_outside = _read_outside(pipeline, base, calendar)
+        """By table, the periods outside the calendar that its dependants have published."""
+        self._statuses: dict[str, Statuses] = {}
+        self._reusable: dict[str, dict[PartitionKey, PartitionStatus]] = {}
+        """By table, the statuses that are known before all of them are."""
+
+    def apply(self, changes: Changeset) -> "State":
+        if not changes.tables:
+            return self
+        after = copy(self)
+        after.changes = self.changes | changes
+        after.snapshot = changes.apply_to(self.snapshot)
+        dependants = self.pipeline.dependants(changes.tables)
+        outdated = dependants.union(changes.tables)
+        after._statuses = {name: each for name, each in self._statuses.items() if name not in outdated}
+        after._reusable = {
+            name: self._unaffected(name, changes.tables[name]) for name in changes.tables.keys() - dependants
+        }
+        return after
+
+    def without_heads(self) -> "State":
+        """With what has been fetched and has failed, but nothing published."""
+        return State(self.pipeline, self.base, self.calendar).apply(self.changes.without_heads())
+
+    def table(self, name: str) -> TableSnapshot:
+        return self.snapshot.tables[name]
+
+    def planner(self, name: str) -> TablePlanner:
+        table = self.pipeline.tables[name]
+        return _PLANNERS.get(table.kind, ModelPlanner)(table, self)
+
+    def statuses(self, name: str) -> Statuses:
+        if name not in self._statuses:
+            # Parents first, as recursion would overflow the stack on a long chain of models.
+            for each in (*self.pipeline.ancestors(name, until=self._statuses), name):
+                self._statuses[each] = dict(self.walk(each))
+        return self._statuses[name]
+
+    def walk(self, name: str) -> Iterator[tuple[PartitionKey, PartitionStatus]]:
+        """The same, oldest first, and only as far as the caller reads."""
+        if name in self._statuses:
+            return iter(self._statuses[name].items())
+        return self.planner(name).walk(self._reusable.setdefault(name, {}))
+
+    def has_changed(self, name: str, periods: Collection[PartitionKey] | None) -> bool:
+        """Whether the changeset gives other rows to any of these partitions, or with None to any at all."""
+        heads, before = self.changes.table(name).heads, self.base.tables[name]
+        candidates = heads if periods is None else (period for period in (*periods, None) if period in heads)
+        return any(_content(heads[period]) != _content(before.head(period)) for period in candidates)
+
+    def _unaffected(self, name: str, changes: TableChanges) -> dict[PartitionKey, PartitionStatus]:
+        known = self._statuses.get(name) or self._reusable.get(name, {})
+        if changes.fetched or changes.stored:
+            return {}
+        return self.planner(name).unaffected(known, {*changes.heads, *changes.failures})
+
+
+def _content(head: Head) -> object:
+    return head.latest and (head.latest.digest, head.latest.timeline)
+
+
+def _read_outside(pipeline: PipelineSpec, snapshot: Snapshot, calendar: Calendar) -> Mapping[str, set[Period]]:
+    """If a table lost such a period along with its rows, its dependants would wait for it for ever, and keep theirs."""
+    periods: dict[str, set[Period]] = defaultdict(set)
+    for name, table in reversed(list(pipeline.tables.items())):
+        if inputs := pipeline.partitioned_inputs(table):
+            heads = snapshot.tables[name].heads
+            own = {period for period in heads.keys() - calendar.periods if period and heads[period].latest}
+            for each in inputs:
+                periods[each] |= own | periods[name]
+    return periods

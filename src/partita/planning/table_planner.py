@@ -1,0 +1,143 @@
+"""What every kind of table shares in planning: from a partition's inputs to its status."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator
+from typing import TYPE_CHECKING
+
+from partita.core.build import Fingerprint
+from partita.core.period import PartitionKey, Period
+from partita.core.snapshot import Failure, Head, Stage
+from partita.pipeline.spec import Table
+from partita.planning.dependencies import Read, dependency_on, first_wait, wait_for
+from partita.planning.overrides import is_accepted_failure, is_skipped
+from partita.planning.selection import Scope
+from partita.planning.status import InputState, PartitionState, PartitionStatus, RebuildReason, Statuses, strongest
+
+if TYPE_CHECKING:
+    from partita.planning.state import State
+
+
+class TablePlanner(ABC):
+    """One table in one state. `sources.py` and `models.py` have the kinds."""
+
+    def __init__(self, table: Table, state: "State") -> None:
+        self.table = table
+        self.state = state
+        self.snapshot = state.table(table.name)
+
+    @abstractmethod
+    def extra_periods(self) -> Collection[Period]:
+        """Those that it has outside the calendar."""
+
+    @abstractmethod
+    def input_reader(self, earlier: Statuses) -> Callable[[PartitionKey], InputState]:
+        """`earlier` grows as the table is walked, for a model that reads itself."""
+
+    @abstractmethod
+    def why_outdated(self, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
+        """The two differ."""
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether each partition must be built and gated before the next is planned."""
+        return False
+
+    def upserted_periods(self) -> Collection[Period]:
+        """Those in which an upsert with a `date_column`, here or upstream, may have rows."""
+        return ()
+
+    def hold_for(self, rejected: Fingerprint, wanted: Fingerprint) -> Fingerprint:
+        """A model's rejected inputs are being undone too, so its hold is on the inputs that it is left with."""
+        return wanted._replace(version=rejected.version)
+
+    def is_held(self, head: Head, wanted: Fingerprint) -> bool:
+        return head.hold == wanted
+
+    def to_fetch(self, scope: Scope) -> list[PartitionKey]:
+        return []
+
+    def warnings(self, scope: Scope) -> Iterator[str]:
+        """Those that only this kind of table has."""
+        return iter(())
+
+    def undelivered(self, scope: Scope) -> dict[PartitionKey, str]:
+        """The absences that fail the run, each with its error."""
+        return {}
+
+    def periods(self) -> list[PartitionKey]:
+        if not self.table.is_partitioned:
+            return [None]
+        heads, calendar = self.snapshot.heads, self.state.calendar.periods
+        kept = (key for key in heads.keys() - calendar if key and (heads[key].latest or heads[key].hold))
+        return [*sorted(calendar.union(kept, self.extra_periods(), self.state.read_outside[self.table.name]))]
+
+    def walk(self, known: dict[PartitionKey, PartitionStatus]) -> Iterator[tuple[PartitionKey, PartitionStatus]]:
+        """Takes what it can from `known`, and adds the rest to it."""
+        read_inputs, read_checked = self.input_reader(known), self.check_reader()
+        for period in self.periods():
+            if period not in known:
+                inputs = read_inputs(period)
+                if self.table.suite.tables:
+                    inputs = self._waiting_for_checks(inputs, read_checked(period))
+                known[period] = self._status(period, inputs)
+            yield period, known[period]
+
+    def unaffected(self, known: Statuses, changed: Collection[PartitionKey]) -> dict[PartitionKey, PartitionStatus]:
+        """The statuses that still hold once these partitions of the table have changed."""
+        if not self.is_sequential:
+            return {period: status for period, status in known.items() if period not in changed}
+        first = min(period or () for period in changed)
+        return {period: status for period, status in known.items() if period and period < first}
+
+    def check_reader(self) -> Callable[[PartitionKey], list[Read]]:
+        """For what a partition's checks see of other tables."""
+        tables = [self.state.pipeline.tables[name] for name in self.table.suite.tables]
+        readers = [dependency_on(each, self.table).reader(self.state) for each in tables]
+        return lambda period: [read(period) for read in readers]
+
+    def _waiting_for_checks(self, inputs: InputState, reads: list[Read]) -> InputState:
+        absent = [(read.table, read.gaps[0]) for read in reads if read.gaps and not read.builds]
+        waits = [wait_for(name, period, self.state.statuses(name)) for name, period in absent]
+        return inputs._replace(wait=first_wait([*filter(None, [inputs.wait]), *waits])) if waits else inputs
+
+    def _status(self, period: PartitionKey, inputs: InputState) -> PartitionStatus:
+        wanted = Fingerprint(self.snapshot.version, inputs.delivery_digest, inputs.inputs, inputs.lookups)
+        head = self.snapshot.head(period)
+        need = self._need(head, wanted, inputs)
+        skipped = is_skipped(self.snapshot, period, wanted)
+        failure = None if skipped else self._failure(period, wanted)
+        own_reason = None if need is RebuildReason.UNCHECKED else need
+        reason = None
+        # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
+        shows_hold = own_reason or (inputs.has_held_input and not inputs.is_empty)
+        if shows_hold and head.hold and self.is_held(head, wanted):
+            state = PartitionState.HELD
+        elif failure:
+            state = PartitionState.FAILED
+        elif skipped or (inputs.is_empty and head.latest is None):
+            state = PartitionState.SKIPPED
+        elif inputs.wait and not inputs.is_empty:
+            state = PartitionState.WAITING
+        elif head.latest is None:
+            state = PartitionState.MISSING
+        elif reason := strongest(own_reason, inputs.inherited):
+            state = PartitionState.STALE
+        else:
+            state = PartitionState.UNCHECKED if need else PartitionState.CURRENT
+        is_ready = not skipped and (inputs.is_empty or not (inputs.wait or inputs.is_undelivered))
+        return PartitionStatus(state, reason, need, wanted, head.latest, is_ready, failure, inputs)
+
+    def _need(self, head: Head, wanted: Fingerprint, inputs: InputState) -> RebuildReason | None:
+        if head.latest is None:
+            return None if inputs.is_empty else RebuildReason.MISSING
+        if head.latest.fingerprint == wanted:
+            return None if head.suite == self.table.suite.digest else RebuildReason.UNCHECKED
+        return self.why_outdated(head.latest.fingerprint, wanted)
+
+    def _failure(self, period: PartitionKey, wanted: Fingerprint) -> Failure | None:
+        """The last failure counts only while the same try would be made again."""
+        failure = self.snapshot.failures.get(period)
+        if failure is None or failure.fingerprint != wanted:
+            return None
+        is_outdated = failure.suite != self.table.suite.digest or is_accepted_failure(self.snapshot, failure)
+        return None if failure.stage is Stage.GATE and is_outdated else failure

@@ -1,0 +1,93 @@
+"""Which partitions a request builds, checks or withdraws."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+
+from partita.core.period import PartitionKey
+from partita.core.request import Command
+from partita.pipeline.spec import Table
+from partita.planning.selection import Scope
+from partita.planning.state import State
+from partita.planning.status import RESTATEMENTS, PartitionState, PartitionStatus, RebuildReason
+
+
+class Action(StrEnum):
+    FETCH = "fetch"
+    BUILD = "build"
+    CHECK = "check"
+    WITHDRAW = "withdraw"
+
+
+class Work(NamedTuple):
+    period: PartitionKey
+    action: Action
+    status: PartitionStatus
+
+
+def plan_table(table: Table, state: State, scope: Scope, after: PartitionKey = None) -> list[Work]:
+    """The work that can be done on a table now, oldest first.
+
+    For a model that reads itself this is one partition at most. Apply its result, and ask again `after` it.
+    """
+    work = _all_work(table, state, scope, after)
+    return list(islice(work, 1) if state.planner(table.name).is_sequential else work)
+
+
+def _all_work(table: Table, state: State, scope: Scope, after: PartitionKey) -> Iterator[Work]:
+    for period, status in state.walk(table.name) if table.name in scope.tables else ():
+        is_ahead = after is None or (period is not None and period > after)
+        if is_ahead and (action := _action(table.name, period, status, state, scope)):
+            yield Work(period, action, status)
+
+
+def _action(table: str, period: PartitionKey, status: PartitionStatus, state: State, scope: Scope) -> Action | None:
+    request = scope.request
+    if request.command is Command.CHECK:
+        return Action.CHECK if status.published and scope.covers(table, period) else None
+    if scope.damaged and (table, period) in scope.damaged and status.can_be_reproduced:
+        return Action.BUILD
+    refresh = request.full_refresh and status.published and scope.covers(table, period)
+    if not status.is_ready or not (status.need or refresh):
+        return None
+    if not (_is_requested(table, period, status, scope) or _follows_a_change(period, status, state)):
+        return None
+    if status.inputs.is_empty:
+        return Action.WITHDRAW
+    return Action.CHECK if status.need is RebuildReason.UNCHECKED and not refresh else Action.BUILD
+
+
+def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, scope: Scope) -> bool:
+    if not scope.covers(table, period):
+        return False
+    is_held, is_reprocess = status.state is PartitionState.HELD, scope.request.command is Command.REPROCESS
+    if scope.retry:
+        failed_here = status.failure is not None and status.failure.run_id == scope.retry.run_id
+        is_new = status.need is RebuildReason.MISSING or (scope.reads_sources and status.need not in RESTATEMENTS)
+        return not is_held and status.need is not None and (failed_here or is_new)
+    if (period and scope.picked is not None) or (is_reprocess and scope.request.select):
+        return True
+    if is_held:
+        return False
+    return not _failed_on_its_data(status) if is_reprocess else period is None or status.need not in RESTATEMENTS
+
+
+def _follows_a_change(period: PartitionKey, status: PartitionStatus, state: State) -> bool:
+    """Whether this run has changed what the partition reads. Old periods do not follow a lookup."""
+    reads = status.inputs.reads
+    if status.state is PartitionState.HELD or status.need is RebuildReason.UNCHECKED:
+        return False
+    if period and status.need is RebuildReason.UPSTREAM:
+        reads = [read for read in reads if not read.dependency.is_lookup]
+    elif period:
+        reads = [read for read in reads if read.dependency.is_own_period and status.need is RebuildReason.MISSING]
+    return any(state.has_changed(read.table, read.watched) for read in reads)
+
+
+def _failed_on_its_data(status: PartitionStatus) -> bool:
+    """A bad delivery that a run has already reported must not block every atomic `reprocess`."""
+    if status.failure is None or status.failure.command == Command.REPROCESS:
+        return False
+    built_from = status.published.fingerprint if status.published else status.wanted
+    return (built_from.version, built_from.lookups) == (status.wanted.version, status.wanted.lookups)
