@@ -1,9 +1,7 @@
 """Follows a build back to its deliveries by what the registry recorded, whatever today's graph is."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 from partita.core.build import Build, BuildFile, digest_of_builds
@@ -15,7 +13,7 @@ from partita.registry.history import timestamp
 from partita.registry.lineage import Archive
 from partita.registry.writer import Lineage
 from partita.storage.relations import scan
-from partita.storage.session import connect
+from partita.storage.session import open_reader
 from partita.storage.store import raw_key
 from partita.workspace.workspace import Workspace
 
@@ -169,8 +167,7 @@ def _input(read: Lineage) -> dict[str, Any]:
 def _rejects(workspace: Workspace, file: BuildFile) -> Rejects:
     store, rows = workspace.context.store, []
     if store.sha256(file.key) == file.sha256:
-        # Not the store's scratch folder: a reader may not write there.
-        with tempfile.TemporaryDirectory(prefix="partita-") as scratch, connect(workspace.context, Path(scratch)) as db:
-            found = db.sql(f"FROM {scan(store.local(file.key))} LIMIT {REJECTED_ROWS_SHOWN}")
+        with open_reader(workspace.context) as session:
+            found = session.db.sql(f"FROM {scan(store.local(file.key))} LIMIT {REJECTED_ROWS_SHOWN}")
             rows = [dict(zip(found.columns, row, strict=True)) for row in found.fetchall()]
     return Rejects(count=file.rows, file=file.key, rows=rows)

@@ -2,12 +2,10 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
-from pathlib import Path
 
 import duckdb
 
@@ -15,7 +13,7 @@ from partita.core.errors import PartitaError, UsageError
 from partita.core.schema import Column
 from partita.core.sql import identifier
 from partita.storage.relations import PARTITION, select_nothing, select_published
-from partita.storage.session import connect
+from partita.storage.session import open_reader
 from partita.targets.catalog import Catalog
 from partita.workspace.catalog import read_catalog
 from partita.workspace.workspace import Workspace
@@ -29,7 +27,8 @@ def open_published(workspace: Workspace, sql: str, as_of: str | None = None) -> 
     """`as_of` is a run's id, or its start. DuckDB's errors, also while rows are fetched, become partita's."""
     catalog = read_catalog(workspace, _publication_after(workspace, as_of) if as_of else None)
     context = replace(workspace.context, threads=os.cpu_count() or 1)
-    with tempfile.TemporaryDirectory(prefix="partita-") as scratch, connect(context, Path(scratch)) as db:
+    with open_reader(context) as session:
+        db = session.db
         # A view binds its files, so make only those that the text may mean.
         names = [name for name in catalog.tables if name.lower() in sql.lower() or _LISTS_TABLES.search(sql)]
         try:

@@ -1,7 +1,7 @@
 """An in-memory DuckDB for one job: confined to the store, bounded in memory, and writing Parquet."""
 
-import os
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,11 +12,12 @@ from typing import NamedTuple
 import duckdb
 
 from partita.core.build import BuildFile
-from partita.core.errors import PartitaError, UsageError
+from partita.core.errors import PartitaError
 from partita.core.schema import Column, Columns
 from partita.core.sql import identifier, literal
 from partita.pipeline.names import RESERVED_COLUMNS
-from partita.storage.relations import PARQUET_OPTIONS, path_literal, scan
+from partita.storage.instances import borrow, connect
+from partita.storage.relations import PARQUET_OPTIONS, scan
 from partita.storage.store import Store
 
 # Quoted text is matched first, so that a struct's field of that name is left alone.
@@ -85,31 +86,19 @@ def _check_names(columns: Columns) -> None:
 
 @contextmanager
 def open_session(context: ExecutionContext) -> Iterator[DuckDBSession]:
-    with context.store.scratch() as scratch, connect(context, scratch) as db:
+    store = context.store
+    with (
+        store.scratch() as scratch,
+        borrow(store.folder, store.scratch_folder, context.timezone, context.threads) as db,
+    ):
         yield DuckDBSession(context, db, scratch)
 
 
-def connect(context: ExecutionContext, scratch: Path) -> duckdb.DuckDBPyConnection:
-    """A connection that can reach the store and `scratch`, to which it spills, and nothing else."""
-    db = duckdb.connect(
-        config={
-            "threads": context.threads,
-            "temp_directory": str(scratch / "spill"),
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-        }
-    )
-    limit = os.environ.get("PARTITA_MEMORY_LIMIT", "1GB")
-    try:
-        db.execute(f"SET memory_limit = {literal(limit)}")
-    except duckdb.Error:
-        raise UsageError(f"PARTITA_MEMORY_LIMIT is {limit!r}", "Write a size such as 512MB or 4GB.") from None
-    allowed = [quote(folder) for folder in (context.store.folder, scratch) for quote in (literal, path_literal)]
-    db.execute(
-        # GLOBAL, or a new cursor would fall back to the host's zone.
-        f"SET GLOBAL TimeZone = {literal(context.timezone)};"
-        f"SET allowed_directories = [{', '.join(allowed)}];"
-        "SET enable_progress_bar = false; SET python_enable_replacements = false;"
-        "SET enable_external_access = false; SET lock_configuration = true"
-    )
-    return db
+@contextmanager
+def open_reader(context: ExecutionContext) -> Iterator[DuckDBSession]:
+    """A session for commands that only read, and so may not write in the store."""
+    with (
+        tempfile.TemporaryDirectory(prefix="partita-") as scratch,
+        connect([context.store.folder, Path(scratch)], Path(scratch, "spill"), context.timezone, context.threads) as db,
+    ):
+        yield DuckDBSession(context, db, Path(scratch))
