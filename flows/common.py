@@ -38,6 +38,7 @@ class Caller:
 
     observer: Observer
     request: Request | None = None
+    location: Location | None = None
     started: Callable[[str], None] = lambda run_id: None
     outcome: Outcome | None = None
     error: PartitaError | None = None
@@ -85,7 +86,11 @@ def perform(pipeline: Path, request: Request) -> State[Outcome]:
     try:
         with bugs_redacted(), open_executor() as steps:
             outcome = execute(
-                Location(pipeline.absolute()), request, steps, str(flow_run.id), _LoggingObserver(caller.observer)
+                caller.location or Location(pipeline.absolute()),
+                request,
+                steps,
+                str(flow_run.id),
+                _LoggingObserver(caller.observer),
             )
     except PartitaError as error:
         # Returned, as an exception would be logged with its traceback.

@@ -11,6 +11,7 @@ from prefect.exceptions import Abort
 from prefect.logging.handlers import APILogWorker
 
 from partita.core.errors import PartitaError
+from partita.core.location import Location
 from partita.core.outcome import Outcome
 from partita.core.request import Request
 from partita.flows.common import CALLER, Caller, flow_of
@@ -18,11 +19,12 @@ from partita.flows.common import CALLER, Caller, flow_of
 _FLUSH_TIMEOUT_SECONDS = 10
 
 
-def call_flow(folder: Path, request: Request, caller: Caller) -> Outcome:
+def call_flow(location: Location, request: Request, caller: Caller) -> Outcome:
     caller.request = request
+    caller.location = location
     token = CALLER.set(caller)
     try:
-        state = flow_of(request.command)(**_parameters(folder, request), return_state=True)
+        state = flow_of(request.command)(**_parameters(location.folder, request), return_state=True)
     except (httpx.HTTPError, Abort) as error:
         if caller.outcome is None:
             raise caller.error or PartitaError(

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection
-from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
 
@@ -25,17 +24,16 @@ _ALLOCATIONS_PER_COLLECTION = 100_000
 _PATIENCE_SECONDS = 2
 
 
-def launch(folder: Path, request: Request, observer: "Observer") -> Outcome:
+def launch(location: Location, request: Request, observer: "Observer") -> Outcome:
     """Returns normally if data failed, with the failures in the outcome. Raises `PartitaError` for a refusal."""
-    folder = folder.absolute()
-    service = handoff.connect(folder)
+    service = handoff.connect(location.folder)
     if service is None:
-        return _work_here(folder, request, observer, None)
+        return _work_here(location, request, observer, None)
     with service:
-        answer = _hand_over(service, handoff.make_order(folder, request), observer)
+        answer = _hand_over(service, handoff.make_order(location, request), observer)
     if not isinstance(answer, handoff.Declined):
         return answer
-    outcome = _work_here(folder, request, observer, answer.server)
+    outcome = _work_here(location, request, observer, answer.server)
     outcome["notes"].append(f"This command did not hand its work to partita serve, as {answer.reason}.")
     return outcome
 
@@ -57,12 +55,12 @@ def _hand_over(service: Connection, order: handoff.Order, observer: "Observer") 
                 raise RuntimeError(f"the run met a bug in partita serve:\n{trace}")
 
 
-def _work_here(folder: Path, request: Request, observer: "Observer", server: dict[str, str] | None) -> Outcome:
+def _work_here(location: Location, request: Request, observer: "Observer", server: dict[str, str] | None) -> Outcome:
     # At Python's default of 700, collecting takes a quarter of the time that these libraries need to load.
     gc.set_threshold(max(_ALLOCATIONS_PER_COLLECTION, gc.get_threshold()[0]))
     from partita.engine.idle import outcome_if_idle
 
-    if (settled := outcome_if_idle(Location(folder), request)) is not None:
+    if (settled := outcome_if_idle(location, request)) is not None:
         return settled
     quieten_prefect()
     # Someone is waiting. By default each request to a server that has gone is retried for a minute.
@@ -76,7 +74,7 @@ def _work_here(folder: Path, request: Request, observer: "Observer", server: dic
 
         stack.callback(gc.freeze)  # Spares the interpreter a last collection over all that was loaded.
         stack.callback(flush)
-        return call_flow(folder, request, Caller(observer))
+        return call_flow(location, request, Caller(observer))
 
 
 @contextmanager

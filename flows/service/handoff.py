@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from partita.core.errors import PartitaError
+from partita.core.location import Location
 from partita.core.request import Request
 
 INSTALLATION = (os.path.realpath(sys.prefix), os.path.realpath(__file__), str(os.stat(__file__).st_mtime_ns))
@@ -22,7 +23,7 @@ INSTALLATION = (os.path.realpath(sys.prefix), os.path.realpath(__file__), str(os
 class Order:
     """A command's request, with what decides whether another process would do just what the command would."""
 
-    folder: Path
+    location: Location
     request: Request
     variables: Mapping[str, str]
     """The command's environment. It goes nowhere but through the private socket."""
@@ -47,10 +48,10 @@ class Declined(NamedTuple):
     """The variables that point the command at the service's Prefect server."""
 
 
-def make_order(folder: Path, request: Request) -> Order:
+def make_order(location: Location, request: Request) -> Order:
     umask = os.umask(0o077)
     os.umask(umask)
-    return Order(folder, request, dict(os.environ), INSTALLATION, os.getcwd(), umask)
+    return Order(location, request, dict(os.environ), INSTALLATION, os.getcwd(), umask)
 
 
 def socket_path(folder: Path) -> Path:

@@ -17,7 +17,6 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings
 
 from partita.core.errors import PartitaError
-from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.redaction import redact
 from partita.core.request import Command
@@ -84,8 +83,8 @@ def _fill(order: Order, relay: _Relay) -> Message:
     if reason := _reason_to_decline(order):
         return Message("declined", reason)
     _take_variables(order)
-    outcome = outcome_if_idle(Location(order.folder), order.request)
-    return Message("outcome", outcome or call_flow(order.folder, order.request, Caller(relay, started=relay.started)))
+    outcome = outcome_if_idle(order.location, order.request)
+    return Message("outcome", outcome or call_flow(order.location, order.request, Caller(relay, started=relay.started)))
 
 
 def _take_variables(order: Order) -> None:
@@ -116,7 +115,7 @@ def _reason_to_decline(order: Order) -> str:
     names = {name for name in differing if _ALWAYS_READ.fullmatch(name)}
     if differing and not names:
         try:
-            names = differing & _names_read(load_pipeline(order.folder))
+            names = differing & _names_read(load_pipeline(order.location.folder))
         except PartitaError:
             # The command, with its own variables, either reads the pipeline or reports this itself.
             return "that could not read the pipeline with its own variables"

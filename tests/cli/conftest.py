@@ -5,7 +5,6 @@ from typing import NamedTuple
 import pytest
 
 from partita.cli.app import invoke
-from partita.core.location import Location
 from partita.engine.idle import outcome_if_idle
 
 
@@ -24,11 +23,10 @@ class Result(NamedTuple):
         return " ".join(line.split())
 
 
-def launch_without_prefect(folder, request, observer):
+def launch_without_prefect(location, request, observer):
     from partita.engine.executor import LocalExecutor
     from partita.engine.run import execute
 
-    location = Location(folder)
     return outcome_if_idle(location, request) or execute(
         location, request, LocalExecutor(), str(uuid.uuid4()), observer
     )

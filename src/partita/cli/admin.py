@@ -1,18 +1,15 @@
 """The commands that start, serve and look after a pipeline."""
 
 import shlex
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from partita.cli import options
+from partita.api import Pipeline
 from partita.cli.options import HERE, AsJson, End, Folder, OneDay, Select, Start, TableDay, TableName
-from partita.cli.output import answer, complain, stdout_reserved
+from partita.cli.output import answer, complain, result_of, stdout_reserved
 from partita.cli.progress import watching
-from partita.core.location import Location
-from partita.core.request import Command
 from partita.reports import maintenance, problems
 
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded, and `history` shows it.")]
@@ -31,13 +28,11 @@ def init(
     Example:
       partita init demo && partita run --pipeline demo
     """
-    from partita.pipeline.starter import write_starter
-
     folder = new_folder or folder
-    files = [str(path) for path in write_starter(folder, datetime.now(UTC).date())]
+    written = Pipeline(folder).init()
     there = "" if folder == HERE else f" --pipeline {shlex.quote(str(folder))}"
-    lines = ["Wrote", *(f"  {file}" for file in files), f"Next: `partita run{there}`"]
-    answer(as_json, {"folder": str(folder), "files": files}, lines)
+    lines = ["Wrote", *(f"  {file}" for file in written["files"]), f"Next: `partita run{there}`"]
+    answer(as_json, written, lines)
 
 
 def serve(
@@ -74,7 +69,9 @@ def accept(
     Example:
       partita accept orders 2026-01-10 --reason "a real peak: the January sale"
     """
-    _decide("accept", table, day, reason, folder, as_json)
+    with watching(folder, as_json) as pipeline:
+        decided = pipeline.accept(table, day, reason=reason)
+    answer(as_json, decided, [decided["message"]])
 
 
 def skip(
@@ -94,17 +91,9 @@ def skip(
     Example:
       partita skip orders 2026-01-10 --reason "the shop was closed"
     """
-    _decide("unskip" if undo else "skip", table, day, reason, folder, as_json)
-
-
-def _decide(decision: str, table: str, day: str | None, reason: str, folder: Path, as_json: bool) -> None:
-    from partita.core.partition import Partition
-    from partita.maintenance import overrides
-
-    partition = Partition(*options.parse_partition(table, day))
-    with watching(as_json) as observer:
-        message = overrides.decide(decision, Location(folder), partition, reason, observer=observer)
-    answer(as_json, {**partition.to_json(), "decision": decision, "reason": reason, "message": message}, [message])
+    with watching(folder, as_json) as pipeline:
+        decided = pipeline.skip(table, day, reason=reason, undo=undo)
+    answer(as_json, decided, [decided["message"]])
 
 
 def verify(
@@ -125,15 +114,10 @@ def verify(
       partita verify
       partita verify --recompute --date 2026-01-10
     """
-    from partita.maintenance import verify
-    from partita.workspace.workspace import open_workspace
-
-    request = options.make_request(Command.CHECK, day, start, end, select)
-    with watching(as_json) as observer, open_workspace(Location(folder)) as workspace:
-        found = verify.verify(workspace, request, recompute, observer)
+    with watching(folder, as_json) as pipeline:
+        found = result_of(lambda: pipeline.verify(recompute=recompute, date=day, start=start, end=end, select=select))
     complain(maintenance.damage_lines(found))
-    passed = not found["problems"]
-    answer(as_json, {"passed": passed, **found}, maintenance.verification_lines(found, recompute), failed=not passed)
+    answer(as_json, found, maintenance.verification_lines(found, recompute), failed=not found["passed"])
 
 
 def adopt(folder: Folder = HERE, as_json: AsJson = False) -> None:
@@ -145,12 +129,10 @@ def adopt(folder: Folder = HERE, as_json: AsJson = False) -> None:
     Example:
       partita adopt && partita run
     """
-    from partita.maintenance import adopt
-
-    with watching(as_json) as observer:
-        adopted = adopt.adopt(Location(folder), observer)
-    lines = [f"Adopted {name}." for name in adopted] or ["Nothing to adopt: the store and targets are this registry's."]
-    answer(as_json, {"adopted": adopted}, lines)
+    with watching(folder, as_json) as pipeline:
+        result = pipeline.adopt()
+    lines = [f"Adopted {name}." for name in result["adopted"]]
+    answer(as_json, result, lines or ["Nothing to adopt: the store and targets are this registry's."])
 
 
 def gc(
@@ -170,11 +152,7 @@ def gc(
     Example:
       partita gc --keep-days 7 --dry-run
     """
-    from partita.maintenance.gc import DEFAULT_KEEP_DAYS, collect
-
-    with watching(as_json) as observer:
-        freed = collect(
-            Location(folder), DEFAULT_KEEP_DAYS if keep_days is None else keep_days, dry_run, observer=observer
-        )
+    with watching(folder, as_json) as pipeline:
+        freed = pipeline.gc(keep_days=keep_days, dry_run=dry_run)
     complain(problems.warning_lines(freed["warnings"]))
     answer(as_json, freed, maintenance.collection_lines(freed))

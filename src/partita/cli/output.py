@@ -3,15 +3,17 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TextIO
+from typing import TextIO, TypeVar
 
 import typer
 
 from partita.core.errors import PartitaError
 from partita.core.redaction import redact
 from partita.reports.text import printable
+
+T = TypeVar("T")
 
 _COLOURS = {
     r"^Error:|^Failed:|^Problem:|\bFAILED\b|(?<=  )(failed|crashed)(?=  |$)|^    -.*": "red",
@@ -29,6 +31,17 @@ def answer(as_json: bool, value: object, lines: Iterable[str], failed: bool = Fa
         say(lines)
     if failed:
         raise typer.Exit(1)
+
+
+def result_of(call: Callable[[], T]) -> T:
+    """The result of a `Pipeline` method, also if part of its work failed. A refusal is still raised."""
+    try:
+        return call()
+    except PartitaError as error:
+        if error.result is None:
+            raise
+        result: T = error.result
+        return result
 
 
 def say(lines: Iterable[str]) -> None:

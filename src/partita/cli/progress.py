@@ -3,31 +3,31 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, cast
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from partita.api import Pipeline
 from partita.cli.output import complain, stdout_reserved
+from partita.core.observer import Observer
 from partita.reports.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from partita.core.observer import Observer
-
 
 @contextmanager
-def watching(as_json: bool) -> Iterator["Observer"]:
+def watching(folder: Path, as_json: bool) -> Iterator[Pipeline]:
     """Around any work that may take long, wait for the lock or run a user's code."""
     display = _Display(_make_bar() if sys.stderr.isatty() else None)
     with stdout_reserved(as_json):
         try:
             display.show("starting", 0, None)
-            # No subclass: a command that hands its work to `partita serve` never imports the engine.
-            yield cast("Observer", display)
+            yield Pipeline(folder, observer=display)
         finally:
             display.hide()
 
 
-class _Display:
+class _Display(Observer):
     def __init__(self, bar: "Progress | None") -> None:
         self._bar = bar
 

@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
-from partita.cli import options
+from partita.api import Pipeline
+from partita.api.arguments import parse_states
 from partita.cli.options import HERE, AsJson, End, Folder, OneDay, Select, Start, TableDay, TableName
 from partita.cli.output import answer, complain, stream
-from partita.core.errors import UsageError, suggest
-from partita.core.location import Location
-from partita.core.request import Command
+from partita.core.errors import UsageError
 from partita.reports import problems
 
 _RUNS_SHOWN = 20
@@ -39,15 +38,11 @@ def plan(
     Example:
       partita plan --select daily_sales+
     """
-    from partita.inspect.plan import plan
     from partita.reports.status import plan_lines
-    from partita.workspace.workspace import open_workspace
 
-    request = options.make_request(Command.BACKFILL if start and end else Command.RUN, day, start, end, select)
-    with open_workspace(Location(folder)) as workspace:
-        planned = plan(workspace, request)
+    planned = Pipeline(folder).plan(day, start=start, end=end, select=select)
     complain(problems.warning_lines(planned["warnings"]))
-    answer(as_json, {"pipeline": workspace.pipeline.name, **planned}, plan_lines(planned))
+    answer(as_json, planned, plan_lines(planned))
 
 
 def status(
@@ -68,28 +63,13 @@ def status(
       partita status
       partita status --fail-on failed,missing --json
     """
-    from partita.inspect.status import status_rows
-    from partita.planning.selection import select_tables
     from partita.reports.status import alarm_lines, status_lines
-    from partita.workspace.state import read_state
-    from partita.workspace.workspace import open_workspace
 
-    watched = _parse_states(fail_on or [])
-    with open_workspace(Location(folder)) as workspace:
-        tables = select_tables(workspace.pipeline, options.parse_select(select))
-        rows = [row for row in status_rows(read_state(workspace)) if row["table"] in tables]
-    alarming, name = [row for row in rows if row["state"] in watched], workspace.pipeline.name
+    watched = parse_states(fail_on)
+    found = Pipeline(folder).status(select=select)
+    alarming = [row for row in found["partitions"] if row["state"] in watched]
     complain(alarm_lines(alarming))
-    answer(as_json, {"pipeline": name, "partitions": rows}, status_lines(name, rows), failed=bool(alarming))
-
-
-def _parse_states(lists: list[str]) -> set[str]:
-    from partita.planning.status import PartitionState
-
-    states = {name.strip().lower() for names in lists for name in names.split(",")}
-    if unknown := states - set(PartitionState):
-        raise UsageError(f"{min(unknown)!r} is not a state", suggest(min(unknown), PartitionState), "--fail-on")
-    return states
+    answer(as_json, found, status_lines(found["pipeline"], found["partitions"]), failed=bool(alarming))
 
 
 def history(
@@ -105,13 +85,11 @@ def history(
     Example:
       partita history --limit 5
     """
-    from partita.registry.history import read_history
     from partita.reports.history import history_lines
-    from partita.workspace.workspace import open_workspace
 
-    with open_workspace(Location(folder)) as workspace:
-        past = read_history(workspace.registry, limit or (None if as_json else _RUNS_SHOWN))
-    answer(as_json, past, history_lines(past, workspace.pipeline.timezone))
+    pipeline = Pipeline(folder)
+    past = pipeline.history(limit or (None if as_json else _RUNS_SHOWN))
+    answer(as_json, past, history_lines(past, pipeline.timezone))
 
 
 def explain(table: TableName, day: TableDay = None, folder: Folder = HERE, as_json: AsJson = False) -> None:
@@ -124,14 +102,11 @@ def explain(table: TableName, day: TableDay = None, folder: Folder = HERE, as_js
     Example:
       partita explain daily_sales 2026-01-10
     """
-    from partita.inspect import explain
     from partita.reports.explain import explanation_lines
-    from partita.workspace.workspace import open_workspace
 
-    asked = options.parse_partition(table, day)
-    with open_workspace(Location(folder)) as workspace:
-        explanation = explain.explain(workspace, *asked)
-    answer(as_json, explanation, explanation_lines(explanation, workspace.pipeline.timezone))
+    pipeline = Pipeline(folder)
+    explanation = pipeline.explain(table, day)
+    answer(as_json, explanation, explanation_lines(explanation, pipeline.timezone))
 
 
 def query(
@@ -155,15 +130,11 @@ def query(
       partita query "select * from daily_sales order by order_date"
       partita query "from orders" --format csv --as-of 3f2a9c1e > orders.csv
     """
-    from partita.inspect.query import open_published
     from partita.reports import query_output
-    from partita.workspace.workspace import open_workspace
 
     if as_json and form is Format.CSV:
         raise UsageError("--json and --format csv ask for different things", "Give one of them.")
-    if as_of == "":
-        raise UsageError("it names no run", "`partita history` lists the runs and their ids.", "--as-of")
-    with open_workspace(Location(folder)) as workspace, open_published(workspace, sql, as_of) as relation:
+    with Pipeline(folder).open_query(sql, as_of=as_of) as relation:
         if as_json:
             stream(query_output.as_json_object(relation))
         elif form is Format.CSV:
@@ -187,9 +158,5 @@ def report(
     Example:
       partita report --output shop.html
     """
-    from partita.reports.html.write import write_report
-    from partita.workspace.workspace import open_workspace
-
-    with open_workspace(Location(folder)) as workspace:
-        write_report(workspace, output)
-    answer(as_json, {"output": str(output.absolute())}, [f"Wrote {output.absolute()}"])
+    written = Pipeline(folder).report(output)
+    answer(as_json, written, [f"Wrote {written['output']}"])

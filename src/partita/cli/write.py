@@ -1,16 +1,17 @@
-"""The commands that build, judge or undo."""
+"""The commands that build, validate or undo."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from partita.cli.options import HERE, AsJson, Atomic, End, Folder, OneDay, Select, Start, make_request
-from partita.cli.output import answer, complain, say
+from partita.api import Pipeline
+from partita.cli.options import HERE, AsJson, Atomic, End, Folder, OneDay, Select, Start
+from partita.cli.output import answer, complain, result_of, say
 from partita.cli.progress import watching
-from partita.core.errors import UsageError
-from partita.core.location import Location
-from partita.core.request import Command, Request
+from partita.core.outcome import Outcome
 from partita.reports import outcome as outcomes
 from partita.reports import problems
 
@@ -28,7 +29,7 @@ def run(
       partita run
       partita run --date 2026-01-10 --select +daily_sales
     """
-    _carry_out(folder, make_request(Command.RUN, day, None, None, select, atomic=atomic), as_json)
+    _run_and_print(folder, as_json, lambda pipeline: pipeline.run(day, select=select, atomic=atomic))
 
 
 def backfill(
@@ -45,7 +46,7 @@ def backfill(
     Example:
       partita backfill --start 2026-01-01 --end 2026-01-31
     """
-    _carry_out(folder, make_request(Command.BACKFILL, None, start, end, select, atomic=atomic), as_json)
+    _run_and_print(folder, as_json, lambda pipeline: pipeline.backfill(start, end, select=select, atomic=atomic))
 
 
 def reprocess(
@@ -72,10 +73,18 @@ def reprocess(
       partita reprocess --dry-run
       partita reprocess --dates-from "select distinct _partition from orders where status = 'refunded'"
     """
-    if dates_from is not None and not dates_from.strip():
-        raise UsageError("the query is empty", "Give a SELECT of days, or leave the option out.", "--dates-from")
-    more = {"dry_run": dry_run, "dates_from": dates_from, "full_refresh": full_refresh, "atomic": atomic}
-    _carry_out(folder, make_request(Command.REPROCESS, day, start, end, select, **more), as_json, full_diff)
+    call = partial(
+        Pipeline.reprocess,
+        dry_run=dry_run,
+        date=day,
+        start=start,
+        end=end,
+        dates_from=dates_from,
+        select=select,
+        full_refresh=full_refresh,
+        atomic=atomic,
+    )
+    _run_and_print(folder, as_json, call, full_diff)
 
 
 def rollback(
@@ -94,7 +103,7 @@ def rollback(
       partita rollback --last
       partita rollback 3f2a9c1e
     """
-    _carry_out(folder, Request(Command.ROLLBACK, undo_run_id=run_id, last=last, force=force), as_json)
+    _run_and_print(folder, as_json, lambda pipeline: pipeline.rollback(run_id, last=last, force=force))
 
 
 def check(
@@ -111,20 +120,15 @@ def check(
     Example:
       partita check --select orders --start 2026-01-01
     """
-    from partita.engine import run
-
-    request = make_request(Command.CHECK, day, start, end, select)
-    with watching(as_json) as observer:
-        report = run.check(Location(folder), request, observer)
+    with watching(folder, as_json) as pipeline:
+        report = result_of(lambda: pipeline.check(day, start=start, end=end, select=select))
     complain([*problems.warning_lines(report["warnings"]), *problems.failure_lines(report["failed"])])
     answer(as_json, report, outcomes.quality_lines(report), failed=not report["passed"])
 
 
-def _carry_out(folder: Path, request: Request, as_json: bool, full_diff: bool = False) -> None:
-    from partita.flows.launch import launch
-
-    with watching(as_json) as observer:
-        outcome = launch(folder, request, observer)
+def _run_and_print(folder: Path, as_json: bool, call: Callable[[Pipeline], Outcome], full_diff: bool = False) -> None:
+    with watching(folder, as_json) as pipeline:
+        outcome = result_of(lambda: call(pipeline))
     if not as_json:
         say(outcomes.account_lines(outcome, full_diff))
     complain([*problems.warning_lines(outcome["warnings"]), *problems.failure_lines(outcome["failed"])])

@@ -5,6 +5,7 @@ import errno
 import os
 import traceback
 from collections.abc import Iterable
+from typing import Any
 
 from partita.core.redaction import redact
 
@@ -13,6 +14,8 @@ class PartitaError(Exception):
     """Data or a run failed."""
 
     exit_status = 1
+    result: Any = None
+    """What `--json` would print, if the work ran to its end and part of it failed."""
 
     def __init__(self, cause: str, remedy: str = "", where: str = "") -> None:
         # Passing every argument up lets the error be unpickled in another process.

@@ -1,0 +1,258 @@
+"""`Pipeline`: a method for each command. Each imports what it needs, so that none pays for another's libraries."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from partita.api import results
+from partita.api.arguments import Day, Names, make_request, parse_partition, parse_select, parse_states
+from partita.api.results import describe, unless_failed
+from partita.core.errors import PartitaError, UsageError
+from partita.core.location import REGISTRY_VARIABLE, STORE_VARIABLE, Location
+from partita.core.observer import Observer
+from partita.core.outcome import Cleanup, Outcome, QualityReport
+from partita.core.redaction import redact, redactor, remember
+from partita.core.request import Command, Request
+
+if TYPE_CHECKING:
+    import duckdb
+    import pyarrow
+
+    from partita.inspect.explain import Explanation
+    from partita.registry.history import History
+    from partita.workspace.workspace import Workspace
+
+
+class Pipeline:
+    """A pipeline's folder and its state. It holds nothing open, and each call reads the folder anew.
+
+    A method returns what its command prints with `--json`. Where the command would exit with an error, the method
+    raises `PartitaError`, whose `result` is that same value, or None if the request was refused.
+
+    Args:
+        folder: The folder that holds pipeline.yaml.
+        registry: A database URL, in place of PARTITA_REGISTRY_URL.
+        store: A folder or an s3:// prefix, in place of PARTITA_STORE.
+        observer: Is told of progress, and of waiting for another writer.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] = ".",
+        registry: str | None = None,
+        store: str | os.PathLike[str] | None = None,
+        *,
+        observer: Observer | None = None,
+    ) -> None:
+        self._given_folder = Path(folder)
+        self._location = Location(Path(folder).absolute(), registry, None if store is None else os.fspath(store))
+        self._observer = observer or Observer()
+        remember({"database": registry})
+
+    def __repr__(self) -> str:
+        return f"Pipeline({str(self.folder)!r})"
+
+    @property
+    def folder(self) -> Path:
+        return self._location.folder
+
+    @property
+    def timezone(self) -> str:
+        """The zone in which the pipeline's days are cut."""
+        from partita.pipeline.loader import read_settings
+
+        return read_settings(self.folder).timezone
+
+    def init(self) -> results.InitResult:
+        """Write a small pipeline into the folder. It overwrites nothing."""
+        from partita.pipeline.starter import write_starter
+
+        folder = self._given_folder if self._given_folder.absolute() == self.folder else self.folder
+        return {"folder": str(folder), "files": [str(path) for path in write_starter(folder, datetime.now(UTC).date())]}
+
+    def run(self, date: Day | None = None, *, select: Names | None = None, atomic: bool = False) -> Outcome:
+        """Build what is missing or corrected. With `date`, read that day's sources again and make it current."""
+        return self._launch(make_request(Command.RUN, date, None, None, select, atomic=atomic))
+
+    def backfill(self, start: Day, end: Day, *, select: Names | None = None, atomic: bool = False) -> Outcome:
+        """Read the sources of a range of days again, and make those days current. `end` is included."""
+        return self._launch(make_request(Command.BACKFILL, None, start, end, select, atomic=atomic))
+
+    def reprocess(
+        self,
+        *,
+        dry_run: bool = False,
+        date: Day | None = None,
+        start: Day | None = None,
+        end: Day | None = None,
+        dates_from: str | None = None,
+        select: Names | None = None,
+        full_refresh: bool = False,
+        atomic: bool = True,
+    ) -> Outcome:
+        """Rebuild what is stale with today's code. The result's `diff` says what changes."""
+        if dates_from is not None and not dates_from.strip():
+            raise UsageError("the query is empty", "Give a SELECT of days, or leave the option out.", "--dates-from")
+        more = {"dry_run": dry_run, "dates_from": dates_from, "full_refresh": full_refresh, "atomic": atomic}
+        return self._launch(make_request(Command.REPROCESS, date, start, end, select, **more))
+
+    def rollback(self, run_id: str | None = None, *, last: bool = False, force: bool = False) -> Outcome:
+        """Undo what a run published. `force` also discards later runs' changes to the same days."""
+        return self._launch(Request(Command.ROLLBACK, undo_run_id=run_id, last=last, force=force))
+
+    def check(
+        self, date: Day | None = None, *, start: Day | None = None, end: Day | None = None, select: Names | None = None
+    ) -> QualityReport:
+        """Validate published data with today's suites. Nothing is rebuilt."""
+        from partita.engine.run import check
+
+        report = check(self._location, make_request(Command.CHECK, date, start, end, select), self._observer)
+        return unless_failed(report, [describe(entry, entry["error"]) for entry in report["failed"]])
+
+    def plan(
+        self, date: Day | None = None, *, start: Day | None = None, end: Day | None = None, select: Names | None = None
+    ) -> results.PlanResult:
+        """What `run` would do, and why. With `start` and `end`, what `backfill` would do."""
+        from partita.inspect.plan import plan
+
+        request = make_request(Command.BACKFILL if start and end else Command.RUN, date, start, end, select)
+        with self._open() as workspace:
+            planned = plan(workspace, request)
+        return redact(results.PlanResult(pipeline=workspace.pipeline.name, **planned))
+
+    def status(self, *, select: Names | None = None, fail_on: Names | None = None) -> results.StatusResult:
+        """The state of every partition. Raises if one is in a state that `fail_on` names."""
+        from partita.inspect.status import status_rows
+        from partita.planning.selection import select_tables
+        from partita.workspace.state import read_state
+
+        watched = parse_states(fail_on)
+        with self._open() as workspace:
+            tables = select_tables(workspace.pipeline, parse_select(select))
+            rows = [row for row in status_rows(read_state(workspace)) if row["table"] in tables]
+        mask = redactor()
+        for row in rows:
+            if "detail" in row:
+                row["detail"] = mask(row["detail"])
+        result = results.StatusResult(pipeline=workspace.pipeline.name, partitions=rows)
+        return unless_failed(result, [describe(row, row["state"]) for row in rows if row["state"] in watched])
+
+    def history(self, limit: int | None = None) -> "History":
+        """Past runs and decisions, newest first."""
+        from partita.registry.history import read_history
+
+        if limit is not None and limit < 1:
+            raise UsageError(f"{limit} is no number of runs", "Give 1 or more, or leave the option out.", "--limit")
+        with self._open() as workspace:
+            return redact(read_history(workspace.registry, limit))
+
+    def explain(self, table: str, date: Day | None = None) -> "Explanation":
+        """Trace a partition back to the files that were delivered."""
+        from partita.inspect.explain import explain
+
+        partition = parse_partition(table, date)
+        with self._open() as workspace:
+            # Through JSON, which turns its tuples into the lists that the command prints.
+            explanation: Explanation = json.loads(json.dumps(explain(workspace, *partition)))
+        return redact(explanation)
+
+    def query(self, sql: str, *, as_of: str | None = None) -> "pyarrow.Table":
+        """Run one SELECT over what is published, or was when the run `as_of` ended."""
+        with self.open_query(sql, as_of=as_of) as relation:
+            return relation.to_arrow_table()
+
+    @contextmanager
+    def open_query(self, sql: str, *, as_of: str | None = None) -> Iterator["duckdb.DuckDBPyRelation"]:
+        """`query` as a DuckDB relation, to stream rows that do not fit in memory. It is valid within the block."""
+        from partita.inspect.query import open_published
+
+        if as_of == "":
+            raise UsageError("it names no run", "`partita history` lists the runs and their ids.", "--as-of")
+        with self._open() as workspace, open_published(workspace, sql, as_of) as relation:
+            yield relation
+
+    def report(self, output: str | os.PathLike[str] = "report.html") -> results.ReportResult:
+        """Write one HTML file with calendars, lineage, checks and runs."""
+        from partita.reports.html.write import write_report
+
+        with self._open() as workspace:
+            write_report(workspace, Path(output))
+        return {"output": str(Path(output).absolute())}
+
+    def accept(self, table: str, date: Day | None = None, *, reason: str) -> results.DecisionResult:
+        """Let a failed check, a vanished delivery or a table's removal through."""
+        return self._decide("accept", table, date, reason)
+
+    def skip(self, table: str, date: Day | None = None, *, reason: str, undo: bool = False) -> results.DecisionResult:
+        """Give up on a partition that has failed or is missing. `undo` takes that back."""
+        return self._decide("unskip" if undo else "skip", table, date, reason)
+
+    def verify(
+        self,
+        *,
+        recompute: bool = False,
+        date: Day | None = None,
+        start: Day | None = None,
+        end: Day | None = None,
+        select: Names | None = None,
+    ) -> results.VerifyResult:
+        """Prove that published files and their deliveries are intact. `recompute` also rebuilds and compares."""
+        from partita.maintenance.verify import verify
+
+        request = make_request(Command.CHECK, date, start, end, select)
+        with self._open() as workspace:
+            found = redact(verify(workspace, request, recompute, self._observer))
+        problems = [describe(entry, entry["problem"]) for entry in found["problems"]]
+        return unless_failed(results.VerifyResult(passed=not problems, **found), problems)
+
+    def gc(self, *, keep_days: int | None = None, dry_run: bool = False) -> Cleanup:
+        """Free old builds and deliveries. What was published in the last `keep_days`, by default 30, is kept."""
+        from partita.maintenance.gc import DEFAULT_KEEP_DAYS, collect
+
+        days = DEFAULT_KEEP_DAYS if keep_days is None else keep_days
+        return redact(collect(self._location, days, dry_run, observer=self._observer))
+
+    def adopt(self) -> results.AdoptResult:
+        """Take over a store and targets that this registry did not write last."""
+        from partita.maintenance.adopt import adopt
+
+        return {"adopted": redact(adopt(self._location, self._observer))}
+
+    def serve(self, port: int | None = None) -> None:
+        """Run `partita serve` until interrupted. It is a child process, as it sets its own variables and signals."""
+        import subprocess
+
+        command = [sys.executable, "-P", "-m", "partita", "serve", "--pipeline", str(self.folder)]
+        command += [] if port is None else ["--port", str(port)]
+        state = {REGISTRY_VARIABLE: self._location.registry, STORE_VARIABLE: self._location.store}
+        variables = {**os.environ, **{name: value for name, value in state.items() if value}}
+        with subprocess.Popen(command, env=variables) as service:
+            try:
+                with suppress(KeyboardInterrupt):
+                    if status := service.wait():
+                        raise PartitaError(f"partita serve ended with status {status}", "Its output says why.")
+            finally:
+                service.terminate()
+
+    def _open(self) -> AbstractContextManager["Workspace"]:
+        from partita.workspace.workspace import open_workspace
+
+        return open_workspace(self._location)
+
+    def _launch(self, request: Request) -> Outcome:
+        from partita.flows.launch import launch
+
+        outcome = redact(launch(self._location, request, self._observer))
+        return unless_failed(outcome, [describe(entry, entry["error"]) for entry in outcome["failed"]])
+
+    def _decide(self, decision: str, table: str, date: Day | None, reason: str) -> results.DecisionResult:
+        from partita.maintenance.overrides import decide
+
+        partition = parse_partition(table, date)
+        message = decide(decision, self._location, partition, reason, observer=self._observer)
+        return redact(results.DecisionResult(**partition.to_json(), decision=decision, reason=reason, message=message))

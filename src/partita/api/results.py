@@ -1,0 +1,67 @@
+"""The results that are put together here. The others are in `core.outcome`, or beside the code that makes them."""
+
+from typing import TYPE_CHECKING, TypedDict, TypeVar
+
+from partita.core.errors import PartitaError
+from partita.core.outcome import Verification
+from partita.core.partition import Entry
+from partita.core.redaction import redact
+
+if TYPE_CHECKING:
+    from partita.inspect.plan import PlanStep
+    from partita.inspect.status import StatusRow
+
+T = TypeVar("T")
+
+_PROBLEMS_SHOWN = 5
+
+
+class InitResult(TypedDict):
+    folder: str
+    files: list[str]
+
+
+class PlanResult(TypedDict):
+    pipeline: str
+    steps: list["PlanStep"]
+    targets: list[str]
+    warnings: list[str]
+
+
+class StatusResult(TypedDict):
+    pipeline: str
+    partitions: list["StatusRow"]
+
+
+class ReportResult(TypedDict):
+    output: str
+
+
+class DecisionResult(Entry):
+    decision: str
+    reason: str
+    message: str
+
+
+class VerifyResult(Verification):
+    passed: bool
+
+
+class AdoptResult(TypedDict):
+    adopted: list[str]
+
+
+def unless_failed(result: T, problems: list[str]) -> T:
+    """Returns the result, or raises an error that carries it if there are problems."""
+    if not problems:
+        return result
+    rest = len(problems) - _PROBLEMS_SHOWN
+    lines = [*problems[:_PROBLEMS_SHOWN], *([f"and {rest:,} more"] if rest > 0 else [])]
+    error = PartitaError(redact("\n".join(lines)))
+    error.result = result
+    raise error
+
+
+def describe(entry: Entry, problem: str) -> str:
+    subject = "/".join(filter(None, (entry["table"], entry["partition"])))
+    return problem if problem.startswith(f"{subject}:") else f"{subject}: {problem}"
