@@ -1,1 +1,1 @@
-"""The Great Expectations gate, and partita's own expectations."""
+"""The Great Expectations gate, with partita's own expectations and those that a pipeline defines."""

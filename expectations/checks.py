@@ -4,20 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from great_expectations.compatibility.pydantic import ValidationError
 from great_expectations.expectations.expectation import Expectation
-from great_expectations.expectations.registry import (
-    get_expectation_impl,
-    list_registered_expectation_implementations,
-)
-from great_expectations.expectations.row_conditions import Condition, deserialize_row_condition
+from great_expectations.expectations.row_conditions import Condition
+from pydantic.v1 import ValidationError
 
 from partita.core.errors import PartitaError, suggest
 from partita.expectations import messages
+from partita.expectations.adapter import built_in_expectations, read_row_condition
 from partita.pipeline.files import LongFloat
 
 BOUNDS = ("min_value", "max_value")
-_NOT_ARGUMENTS = {*Expectation.__fields__, "batch_id", "row_condition", "condition_parser"}
+NOT_ARGUMENTS = {*Expectation.__fields__, "batch_id", "row_condition", "condition_parser"}
 _SQL_ONLY = {
     "expect_column_values_to_match_like_pattern": "expect_column_values_to_match_regex",
     "expect_column_values_to_match_like_pattern_list": "expect_column_values_to_match_regex_list",
@@ -61,24 +58,32 @@ def subject_of(saved: Mapping[str, Any]) -> str | None:
 def read_check(saved: Mapping[str, Any]) -> Check:
     name, written = str(saved.get("type")), _kwargs_of(saved)
     kind = _find_kind(name)
-    _check_keys(kind, written)
+    check_keys(kind, written)
+    for key, value in written.items():
+        if key.endswith(("_set", "_list")) and not isinstance(value, list | tuple):
+            raise PartitaError(f"{key} is not a list", "Write its values in square brackets.")
     trial = {**written, "severity": severity_of(saved)}
     if name in _TYPED_BOUNDS:
         trial |= {key: 0 for key in BOUNDS if written.get(key) is not None}
-    if "row_condition" in trial:
-        trial["row_condition"] = deserialize_row_condition(_long_members_as_text(trial["row_condition"]) or None)
-    try:
-        fields = dict(kind(**trial))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise PartitaError(f"{first['loc'][0]}: {first['msg']}".removeprefix("__root__: ")) from None
-    condition = getattr(fields.get("row_condition"), "pass_through_filter", fields.get("row_condition"))
+    fields, condition = read_arguments(kind, trial)
     described = fields | {key: written[key] for key in written if key not in ("mostly", "tolerance")}
     described["row_condition"] = repr(condition) if isinstance(condition, Condition) else condition
     if "query" in described:
         described["query"] = " ".join(described["query"].split())
-    kwargs = {key: value for key, value in written.items() if key not in _NOT_ARGUMENTS}
+    kwargs = {key: value for key, value in written.items() if key not in NOT_ARGUMENTS}
     return Check(name, kwargs, condition, messages.expected(name, described))
+
+
+def read_arguments(kind: type[Expectation], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], Condition | str | None]:
+    """Every field as the expectation reads it, defaults included, and its row condition."""
+    if "row_condition" in kwargs:
+        kwargs = {**kwargs, "row_condition": read_row_condition(_long_members_as_text(kwargs["row_condition"]) or None)}
+    try:
+        fields = dict(kind(**kwargs))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise PartitaError(f"{first['loc'][0]}: {first['msg']}".removeprefix("__root__: ")) from None
+    return fields, getattr(fields.get("row_condition"), "pass_through_filter", fields.get("row_condition"))
 
 
 def _long_members_as_text(part: Any) -> Any:
@@ -99,18 +104,16 @@ def _kwargs_of(saved: Mapping[str, Any]) -> dict[str, Any]:
 def _find_kind(name: str) -> type[Expectation]:
     if name in _SQL_ONLY:
         raise PartitaError("Great Expectations runs it on SQL databases only", f"Use {_SQL_ONLY[name]}.")
-    known = list_registered_expectation_implementations()
+    known = built_in_expectations()
     if name not in known:
         raise PartitaError("there is no check of that name", suggest(name, set(known) - _SQL_ONLY.keys()))
-    return get_expectation_impl(name)
+    return known[name]
 
 
-def _check_keys(kind: type[Expectation], written: Mapping[str, Any]) -> None:
+def check_keys(kind: type[Expectation], written: Mapping[str, Any]) -> None:
     for key, value in written.items():
         if key not in kind.__fields__:
             valid = kind.__fields__.keys() - Expectation.__fields__.keys() - {"batch_id", "library_metadata"}
             raise PartitaError(f"it takes no argument {key}", suggest(key, valid))
         if isinstance(value, dict) and "$PARAMETER" in value:
             raise PartitaError(f"{key} is a suite parameter, and nothing supplies those", "Write the value itself.")
-        if key.endswith(("_set", "_list")) and not isinstance(value, list | tuple):
-            raise PartitaError(f"{key} is not a list", "Write its values in square brackets.")

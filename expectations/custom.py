@@ -8,7 +8,6 @@ from fractions import Fraction
 from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
-from great_expectations.compatibility.pydantic import Field, StrictStr
 from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
 from great_expectations.expectations.expectation import (
     BatchExpectation,
@@ -21,6 +20,7 @@ from great_expectations.expectations.metrics.map_metric_provider.column_conditio
 from great_expectations.expectations.metrics.map_metric_provider.column_map_metric_provider import (
     ColumnMapMetricProvider,
 )
+from pydantic.v1 import Field, StrictStr
 
 from partita.core.build import Build
 from partita.core.errors import PartitaError

@@ -17,7 +17,11 @@ def validate_builds(job: GateJob, *, reduce: bool = True) -> list[Verdict]:
         return [Verdict(spec.period, ()) for spec in job.specs]
     warm_up()
     from partita.expectations.pushdown import run_check
+    from partita.expectations.user_defined import run_user_check
 
     with open_session(job.context) as session:
-        by_check = [run_check(session, job, saved, reduce) for saved in job.table.suite.checks]
+        by_check = [
+            (run_user_check if saved.get("type") in job.table.suite.code else run_check)(session, job, saved, reduce)
+            for saved in job.table.suite.checks
+        ]
     return [Verdict(spec.period, tuple(results)) for spec, *results in zip(job.specs, *by_check, strict=True)]

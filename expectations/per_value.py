@@ -8,10 +8,11 @@ import numpy as np
 from partita.core.errors import PartitaError
 from partita.core.schema import NULL_TYPE, exact_digits, is_numeric
 from partita.expectations import reductions
+from partita.expectations.adapter import Outcome
 from partita.expectations.checks import BOUNDS
 from partita.expectations.comparing import common_type, compare
 from partita.expectations.rows import Array, HeldRows, Rows, Scope
-from partita.expectations.validation import Frame, Outcome, validate
+from partita.expectations.validation import Frame, validate
 
 Framed = tuple[Frame, dict[str, Any]]
 """A frame, and the arguments that are to be read in its terms."""

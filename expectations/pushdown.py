@@ -1,17 +1,16 @@
-"""Judge one check on a job's days: many days at once while they pass, and each on its own rows otherwise."""
+"""Run one built-in check on a job's days: many days at once while they pass, and each on its own rows otherwise."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from partita.core.checks import CheckResult
 from partita.core.errors import is_transient
 from partita.expectations import messages
-from partita.expectations.checks import read_check, severity_of, subject_of
-from partita.expectations.per_column import PER_COLUMN, statistic
+from partita.expectations.checks import read_check
+from partita.expectations.per_column import PER_COLUMN
 from partita.expectations.per_table import PER_TABLE
-from partita.expectations.per_value import PER_VALUE, PerValue, plain, presence, validate_framed
-from partita.expectations.results import Finding, failures_among
+from partita.expectations.per_value import PER_VALUE, PerValue, presence, validate_framed
+from partita.expectations.results import Finding, check_results, failures_among
 from partita.expectations.rows import Scope
 from partita.jobs import GateJob, GateSpec
 from partita.storage.session import DuckDBSession
@@ -21,22 +20,12 @@ BATCH_ROWS = 1_000_000
 
 
 def run_check(session: DuckDBSession, job: GateJob, saved: Mapping[str, Any], reduce: bool) -> list[CheckResult]:
-    findings: list[Finding | str]
     try:
         check = read_check(saved)
     except Exception as error:
-        expected, findings = "", [messages.unable(error)] * len(job.specs)
-    else:
-        expected = check.expected
-        findings = list(_findings(Scope(session, job.table.public_name, check, job.specs), reduce))
-    severity = severity_of(saved)
-    result = partial(CheckResult, str(saved.get("type")), subject_of(saved), severity)
-    return [
-        result(False, True, spec.file.rows, expected, found)
-        if isinstance(found, str)
-        else result(found.passed, not found.passed and severity == "critical", spec.file.rows, expected, *found[1:])
-        for spec, found in zip(job.specs, findings, strict=True)
-    ]
+        return check_results(job, saved, "", [messages.unable(error)] * len(job.specs))
+    findings = _findings(Scope(session, job.table.public_name, check, job.specs), reduce)
+    return check_results(job, saved, check.expected, findings)
 
 
 def _findings(scope: Scope, reduce: bool) -> Iterator[Finding | str]:
@@ -44,7 +33,7 @@ def _findings(scope: Scope, reduce: bool) -> Iterator[Finding | str]:
     kind, check = PER_VALUE.get(scope.check.name), scope.check
     if reduce and kind and kind.deciding and not isinstance(check.condition, str):
         for batch in _batches(scope, kind):
-            yield from _clear(scope.on(batch), kind)
+            yield from _bisect(scope.on(batch), kind)
     else:
         yield from _each_partition(scope)
 
@@ -68,10 +57,10 @@ def _other_table(scope: Scope) -> str | None:
     return scope.tables().get(scope.check.kwargs["table"].lower())
 
 
-def _clear(scope: Scope, kind: PerValue) -> list[Finding | str]:
+def _bisect(scope: Scope, kind: PerValue) -> list[Finding | str]:
     """Halve a run of days until the days that hold an offending value stand alone."""
     try:
-        if _is_spotless(scope, kind):
+        if _has_no_failure(scope, kind):
             return [Finding(True, failures_among(scope, 0, scope.on([spec]).count())) for spec in scope.specs]
     except Exception:
         # It may be one day's fault. Each meets its own error, or none, on its own rows.
@@ -79,10 +68,10 @@ def _clear(scope: Scope, kind: PerValue) -> list[Finding | str]:
     if len(scope.specs) == 1:
         return list(_each_partition(scope))
     middle = len(scope.specs) // 2
-    return _clear(scope.on(scope.specs[:middle]), kind) + _clear(scope.on(scope.specs[middle:]), kind)
+    return _bisect(scope.on(scope.specs[:middle]), kind) + _bisect(scope.on(scope.specs[middle:]), kind)
 
 
-def _is_spotless(scope: Scope, kind: PerValue) -> bool:
+def _has_no_failure(scope: Scope, kind: PerValue) -> bool:
     assert kind.deciding
     frame, changed = kind.frame(scope, kind.deciding(scope).hold())
     # A share of the deciding rows says nothing, but a day with no failure meets any `mostly`.
@@ -91,10 +80,10 @@ def _is_spotless(scope: Scope, kind: PerValue) -> bool:
 
 def _each_partition(scope: Scope) -> Iterator[Finding | str]:
     name = scope.check.name
-    find = PER_TABLE.get(name) or PER_COLUMN.get(name) or partial(statistic, "result", plain)
+    find = _on_every_row if name in PER_VALUE else PER_TABLE.get(name) or PER_COLUMN[name]
     for spec in scope.specs:
         try:
-            yield (_on_every_row if name in PER_VALUE else find)(scope.on([spec]))
+            yield find(scope.on([spec]))
         except Exception as error:
             if is_transient(error):
                 raise

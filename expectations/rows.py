@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from partita.core.build import Input
 from partita.core.schema import Columns
+from partita.core.sql import identifier
 from partita.expectations.checks import Check, columns_named
 from partita.expectations.comparing import Comparison, comparable
 from partita.expectations.conditions import as_sql, find_column, value_of
@@ -116,6 +118,11 @@ class Scope:
         columns = self.columns
         fields = ", ".join(f"{value_of(column)} AS v{position}" for position, column in enumerate(columns))
         return Rows(self.session, f"SELECT {fields} FROM {self._source()}", columns)
+
+    def whole_rows(self) -> pa.Table:
+        """Every column of the rows that meet the check's condition, in stored order."""
+        fields = ", ".join(identifier(column.name) for column in self.spec.file.columns)
+        return self.session.db.sql(f"SELECT {fields} FROM {self._source()}").to_arrow_table()
 
     def count(self) -> int:
         """How many rows meet the check's condition."""

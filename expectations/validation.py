@@ -1,4 +1,4 @@
-"""Hand Great Expectations one expectation and one frame. Every verdict comes from here."""
+"""Hand Great Expectations one built-in expectation and one frame, and remember the outcome."""
 
 import hashlib
 import pickle
@@ -7,14 +7,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
-from great_expectations.execution_engine.pandas_execution_engine import PandasExecutionEngine
-from great_expectations.expectations.registry import get_expectation_impl
-from great_expectations.validator.metrics_calculator import MetricsCalculator
 from numpy.typing import NDArray
 
+from partita.expectations.adapter import Outcome, built_in_expectations, validate_frame
 from partita.expectations.custom import FACTS_KEY, Facts
 
-_RESULT_FORMAT = {"result_format": "SUMMARY", "partial_unexpected_count": 50, "return_unexpected_index_query": False}
 _REMEMBERED_CELLS = 10_000
 _REMEMBERED_OUTCOMES = 2_000
 
@@ -24,11 +21,6 @@ class Frame(NamedTuple):
 
     rows: int
     columns: Mapping[str, NDArray[Any]] = {}
-
-
-class Outcome(NamedTuple):
-    passed: bool
-    result: Mapping[str, Any]
 
 
 _LOCK = threading.Lock()
@@ -49,12 +41,6 @@ def validate(name: str, kwargs: Mapping[str, Any], frame: Frame, facts: Facts | 
 
 
 def _validate(name: str, kwargs: Mapping[str, Any], frame: Frame, facts: Facts | None) -> Outcome:
-    # A Validator's own steps, without the suite around them, which merges checks and swallows their errors.
     series = {column: pd.Series(values, dtype=values.dtype) for column, values in frame.columns.items()}
-    engine = PandasExecutionEngine(batch_data_dict={"rows": pd.DataFrame(series, index=pd.RangeIndex(frame.rows))})
-    expectation = get_expectation_impl(name)(**kwargs)
-    runtime = {"catch_exceptions": False, "result_format": dict(_RESULT_FORMAT), FACTS_KEY: facts}
-    needed = expectation.get_validation_dependencies(engine, runtime).get_metric_configurations()
-    metrics, _ = MetricsCalculator(engine, show_progress_bars=False).compute_metrics(needed, runtime)
-    validated = expectation.metrics_validate(metrics, runtime, engine)
-    return Outcome(bool(validated.success), validated.result)
+    rows = pd.DataFrame(series, index=pd.RangeIndex(frame.rows))
+    return validate_frame(built_in_expectations()[name](**kwargs), rows, {FACTS_KEY: facts})

@@ -254,7 +254,7 @@ NO_STATUS = {"type": "nullity", "column": {"name": "status"}, "is_null": True}
     ],
     ids=str,
 )
-def test_a_row_condition_picks_the_rows_that_are_judged(gating, condition, parser, rows):
+def test_a_row_condition_picks_the_rows_that_are_validated(gating, condition, parser, rows):
     picking = {"row_condition": condition, "condition_parser": parser}
 
     counted, per_value = gating.results(

@@ -152,7 +152,7 @@ def test_every_check_of_the_installed_great_expectations_is_handled_or_has_an_al
     assert [result for result in results if "SQL databases only. Use expect_" not in result.observed] == []
 
 
-def test_jobs_judged_at_once_keep_their_own_rows(gating):
+def test_jobs_validated_at_once_keep_their_own_rows(gating):
     jobs = [
         gating.job(
             [check("column_values_to_be_between", **NOT_NEGATIVE)],

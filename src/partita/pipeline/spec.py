@@ -83,6 +83,8 @@ class Suite:
     """The other tables that its checks name."""
     periods_back: int = 0
     """How many earlier built days its checks compare with."""
+    code: Mapping[str, PythonCode] = field(default_factory=dict)
+    """The pipeline's own expectations that its checks use, by `type`. Each one's `function` is its class."""
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,18 @@
 """The suites in `expectations/`, as Great Expectations saves them, read without importing it."""
 
-from collections.abc import Iterator
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from partita.core import limits
 from partita.core.errors import UsageError, suggest
-from partita.pipeline.files import Bare, Document, LongFloat, Place, files_under, read_json, read_yaml
+from partita.pipeline.files import Bare, Document, LongFloat, Place, files_under, read_json, read_text, read_yaml
 from partita.pipeline.names import Names
-from partita.pipeline.spec import Suite
+from partita.pipeline.python_imports import Modules, parse_python
+from partita.pipeline.spec import PythonCode, Suite
 from partita.pipeline.sql_inputs import Origin, read_query
 from partita.pipeline.versions import digest
 
@@ -17,20 +21,55 @@ _CHECK_KEYS = ("type", "kwargs", "severity", "success_on_last_run", "expectation
 _EXAMPLE = '{"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "id"}}'
 _NAME_KEYS = ("column", "column_A", "column_B", "table", "key", "query", "regex")
 _RECENT_DAYS = 7
+_CLASS = re.compile(r"^[ \t]*class[ \t]+(\w+)", re.MULTILINE)
+
+
+def expectation_type(class_name: str) -> str:
+    """The name that Great Expectations gives a class."""
+    return re.sub(r"([a-z0-9])([A-Z])", r"\1_\2", re.sub(r"(.)([A-Z][a-z]+)", r"\1_\2", class_name)).lower()
+
+
+class _UserExpectations:
+    """The classes in the Python files under `expectations/`, found without running any."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._modules = Modules(folder)
+        # Found by text, so that a broken file stops nothing until a suite uses it.
+        self._files: dict[str, list[str]] = {}
+        for file in files_under(folder, "expectations", (".py",)):
+            for type_ in set(map(expectation_type, _CLASS.findall(read_text(folder, file)))):
+                self._files.setdefault(type_, []).append(file)
+
+    def find(self, type_: str) -> PythonCode | None:
+        found = [
+            (file, node)
+            for file in self._files.get(type_, ())
+            for node in ast.walk(parse_python(read_text(self._folder, file), file))
+            if isinstance(node, ast.ClassDef) and expectation_type(node.name) == type_
+        ]
+        if not found:
+            return None
+        (file, node), *others = found
+        for other, twin in others:
+            cause = f"{type_} is also defined at {file}:{node.lineno}"
+            raise UsageError(cause, "Rename or remove one of the two classes.", f"{other}:{twin.lineno}")
+        return replace(self._modules.model(file, ()), function=node.name)
 
 
 def read_suites(folder: Path, tables: Names) -> dict[str, Suite]:
     suites: dict[str, Suite] = {}
+    own = _UserExpectations(folder)
     for file in files_under(folder, "expectations", (".json", ".yaml", ".yml")):
         table = tables.find(PurePosixPath(file).stem, file, "a suite is named after its table, and ")
         if table in suites:
             raise UsageError(f"{table} also has the suite {suites[table].file}", "Merge the two files.", file)
         document = read_json(folder, file) if file.lower().endswith(".json") else read_yaml(folder, file)
-        suites[table] = _suite(document, table, tables)
+        suites[table] = _suite(document, table, tables, own)
     return suites
 
 
-def _suite(document: Document, table: str, tables: Names) -> Suite:
+def _suite(document: Document, table: str, tables: Names, own: _UserExpectations) -> Suite:
     content = _typed(document.content, document, ())
     if not isinstance(content, dict) or not isinstance(content.get("expectations"), list):
         raise document.error((), "has no list named expectations", f'Write {{"expectations": [{_EXAMPLE}]}}.')
@@ -40,12 +79,14 @@ def _suite(document: Document, table: str, tables: Names) -> Suite:
         where = f"{document.where(('expectations', position))} (check {position + 1})"
         checks.append(_check(entry, where))
         named.update(_tables_named(checks[-1], tables, where))
+    code = {type_: found for type_ in sorted({check["type"] for check in checks}) if (found := own.find(type_))}
     return Suite(
         file=document.file,
         checks=tuple(checks),
-        digest=digest(sorted(digest(_essence(check)) for check in checks)) if checks else "",
+        digest=digest(sorted(digest(_essence(check, code)) for check in checks)) if checks else "",
         tables=tuple(sorted(named - {table})),
         periods_back=max(map(_days_back, checks), default=0),
+        code=code,
     )
 
 
@@ -88,9 +129,13 @@ def _tables_named(check: dict[str, Any], tables: Names, where: str) -> Iterator[
         yield from query.tables
 
 
-def _essence(check: dict[str, Any]) -> object:
+def _essence(check: dict[str, Any], code: Mapping[str, PythonCode]) -> object:
     kwargs = {key: value for key, value in check["kwargs"].items() if key not in _REMARKS}
-    return check["type"], _with_all_digits(kwargs), str(check.get("severity", "critical")).lower()
+    essence = check["type"], _with_all_digits(kwargs), str(check.get("severity", "critical")).lower()
+    if check["type"] not in code:
+        return essence
+    # Without a severity the class's own applies, so leaving it out differs from writing `critical`.
+    return *essence, "severity" in check, {name: module.text for name, module in code[check["type"]].modules.items()}
 
 
 def _with_all_digits(value: object) -> object:

@@ -1,0 +1,52 @@
+"""The private pandas methods that `pandas_rules` wraps. One that pandas stopped calling would lose its rule."""
+
+import inspect
+
+import pandas as pd
+import pytest
+
+from partita.transforms.pandas_rules import _RULES
+
+PRIVATE = {
+    (owner.__name__, name): owner
+    for owner, name, _ in _RULES
+    if (name.startswith("_") and not name.endswith("__")) or ".internals." in owner.__module__
+}
+FRAME = pd.DataFrame({"key": [1, 2], "value": [3, 4]})
+CALLS = {
+    ("Series", "_map_values"): ("self mapper na_action", lambda: FRAME["key"].map({1: 2})),
+    ("Index", "_map_values"): ("self mapper na_action", lambda: pd.Index([1, 5]).map({1: 2})),
+    ("ArrowExtensionArray", "_reduce"): (
+        "self name skipna keepdims axis kwargs",
+        lambda: FRAME["key"].astype("int64[pyarrow]").max(),
+    ),
+    ("_MergeOperation", "_maybe_coerce_merge_keys"): ("self", lambda: FRAME.merge(FRAME, on="key")),
+    ("BlockManager", "get_numeric_data"): ("self", lambda: FRAME.groupby("key").sum(numeric_only=True)),
+    ("Series", "_reduce"): (
+        "self op name axis skipna numeric_only filter_type kwds",
+        lambda: FRAME["key"].sum(numeric_only=True),
+    ),
+    ("SeriesGroupBy", "_get_data_to_aggregate"): (
+        "self numeric_only name",
+        lambda: FRAME.groupby("key")["value"].sum(numeric_only=True),
+    ),
+}
+
+
+@pytest.mark.parametrize(("owner", "name"), sorted(PRIVATE.keys() | CALLS.keys()))
+def test_pandas_still_calls_the_private_method_with_the_same_arguments(owner, name, monkeypatch):
+    parameters, public_call = CALLS[owner, name]
+    method = getattr(PRIVATE[owner, name], name)
+    calls = []
+
+    def noting(*arguments, **options):
+        calls.append(options)
+        return method(*arguments, **options)
+
+    monkeypatch.setattr(PRIVATE[owner, name], name, noting)
+    public_call()
+
+    assert " ".join(inspect.signature(method).parameters) == parameters
+    assert calls
+    # The rule reads this argument by keyword only.
+    assert all("numeric_only" in options for options in calls) == ("numeric_only" in parameters)
