@@ -160,8 +160,13 @@ def _on_every_row(scope: Scope, kind: type[Expectation]) -> Finding:
 def _nulls_as_nan(frame: pd.DataFrame) -> None:
     """A comparison with `pd.NA` is neither true nor false, and the library cannot count it. Objects stay exact."""
     for name, column in frame.items():
-        if getattr(column.dtype, "na_value", None) is pd.NA and column.hasnans:
+        if getattr(column.dtype, "na_value", None) is not pd.NA:
+            continue
+        # Even a column with no NULL gives `pd.NA` when it meets another's NaN.
+        if column.hasnans or isinstance(column.dtype, pd.ArrowDtype):
             frame[name] = column.astype(object).where(column.notna(), np.nan)
+        else:
+            frame[name] = column.to_numpy()
 
 
 def _unable(error: BaseException, code: PythonCode) -> str:

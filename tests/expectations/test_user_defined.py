@@ -11,6 +11,7 @@ from dataclasses import asdict, replace
 import pytest
 
 from partita.core.errors import UsageError
+from partita.expectations.adapter import isolated_registry, warm_up
 from partita.expectations.gate import validate_builds
 from partita.pipeline.loader import load_pipeline
 from tests.support.gating import check, select
@@ -251,8 +252,12 @@ def test_a_metric_of_an_installed_package_lasts_beyond_the_first_check(shop, gat
     (tmp_path / "installed_checks.py").write_text(DOCUMENTED.replace("multiple_of", "installed_multiple_of"))
     monkeypatch.syspath_prepend(tmp_path)
     text = "import installed_checks as base\nclass ExpectEven(base.ExpectColumnValuesToBeMultiplesOf):\n    step = 2\n"
+    suite = suite_of(shop, text, check("even", column="id"), check("even", column="twice"))
 
-    found = results(gating, suite_of(shop, text, check("even", column="id"), check("even", column="twice")))
+    warm_up()
+    with isolated_registry():
+        found = results(gating, suite)
+        del sys.modules["installed_checks"]
 
     assert [each.observed for each in found] == ["2 of 4 rows failed", "1 of 4 rows failed"]
 
