@@ -33,7 +33,7 @@ def reported(shop, outcome, table):
     return [result for entry in report["partitions"] if entry["table"] == table for result in entry["checks"]]
 
 
-def test_c22_a_model_that_filters_every_row_away_is_blocked(shop):
+def test_a_model_that_filters_every_row_away_is_blocked(shop):
     deliver(shop, MAY_1, 1, 2, 3)
     shop.write("models/sales.sql", "select id from orders where amount > 100")
     gate(
@@ -51,7 +51,7 @@ def test_c22_a_model_that_filters_every_row_away_is_blocked(shop):
     assert (not_null["passed"], not_null["observed"]) == (True, "saw 0 rows")
 
 
-def test_c23_a_check_on_a_missing_column_publishes_nothing(shop):
+def test_a_check_on_a_missing_column_publishes_nothing(shop):
     deliver(shop, MAY_1, 5)
     gate(shop, "orders", *(check("column_values_to_not_be_null", column=name) for name in ("id", "amuont", "amount")))
 
@@ -62,7 +62,7 @@ def test_c23_a_check_on_a_missing_column_publishes_nothing(shop):
     assert [result["passed"] for result in reported(shop, outcome, "orders")] == [True, False, True]
 
 
-def test_c24_a_correction_that_fails_its_gate_keeps_the_published_day(shop):
+def test_a_correction_that_fails_its_gate_keeps_the_published_day(shop):
     gate(shop, "orders", check("column_values_to_be_between", **NOT_NEGATIVE))
     deliver(shop, MAY_1, 5)
     shop.run(MAY_1)
@@ -74,7 +74,7 @@ def test_c24_a_correction_that_fails_its_gate_keeps_the_published_day(shop):
     assert shop.query("select amount from orders union all select amount from sales") == [(5,), (5,)]
 
 
-def test_c24_a_warning_is_recorded_and_blocks_nothing(shop):
+def test_a_warning_is_recorded_and_blocks_nothing(shop):
     gate(shop, "orders", check("column_values_to_be_between", "warning", **NOT_NEGATIVE))
     deliver(shop, MAY_1, -5)
 

@@ -88,7 +88,7 @@ def test_checks_that_differ_only_in_severity_each_keep_their_result(gating):
 
 
 @pytest.mark.parametrize("rows", [ORDERS, f"FROM ({ORDERS}) LIMIT 0"], ids=["rows", "no rows"])
-def test_c23_a_check_that_cannot_run_blocks_even_as_a_warning_and_the_rest_are_reported(gating, rows):
+def test_a_check_that_cannot_run_blocks_even_as_a_warning_and_the_rest_are_reported(gating, rows):
     between = "column_values_to_be_between"
     broken = [
         (check("column_values_to_not_be_null", column="amuont"), "no column amuont. Did you mean amount?"),
@@ -133,7 +133,7 @@ def test_an_unknown_severity_blocks(gating):
     assert "severity" in result.observed
 
 
-def test_c22_a_pass_on_no_rows_says_that_it_saw_none(gating):
+def test_a_pass_on_no_rows_says_that_it_saw_none(gating):
     not_null, some_rows = gating.results(
         f"FROM ({ORDERS}) LIMIT 0",
         check("column_values_to_not_be_null", column="id"),
