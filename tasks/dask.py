@@ -17,7 +17,6 @@ from prefect_dask.task_runners import DaskTaskRunner
 
 from partita.core.errors import PartitaError, UsageError
 from partita.engine.steps import fail_all
-from partita.storage.s3_store import S3Store
 from partita.storage.store import Store
 from partita.tasks import GENERATED_LOGIN
 from partita.tasks.attempts import JobWork
@@ -80,7 +79,7 @@ class Cluster:
                 self._client.run(hang_up, on_error="ignore")
 
     def _witness(self, store: Store) -> Path | None:
-        if not isinstance(store, S3Store) and store not in self._witnesses:
+        if not store.is_remote and store not in self._witnesses:
             self._witnesses[store] = self._stack.enter_context(store.scratch())
         return self._witnesses.get(store)
 

@@ -17,7 +17,6 @@ from partita.core.errors import PartitaError
 from partita.jobs import BuildJob, GateJob
 from partita.pipeline.spec import Table
 from partita.sources.files.patterns import names_its_day
-from partita.storage.s3_store import S3Store
 from partita.tasks.attempts import JobWork, Report
 from partita.tasks.dask_versions import describe_installation, require_same
 
@@ -75,7 +74,7 @@ def _on_worker(step: Callable[[Any], Sequence[Any]], job: BuildJob | GateJob) ->
     worker = get_worker()
     # A lone job is offered the threads of the whole cluster.
     context = replace(job.context, threads=min(job.context.threads, worker.state.nthreads))
-    if not isinstance(context.store, S3Store):
+    if not context.store.is_remote:
         return step(replace(job, context=context))
     # Copies last as long as their task. Dask clears the folder of a worker that was killed.
     with TemporaryDirectory(prefix="partita-", dir=worker.local_directory) as copies:

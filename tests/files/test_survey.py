@@ -11,9 +11,9 @@ from partita.core.errors import PartitaError, UsageError
 from partita.core.period import Period
 from partita.jobs import FetchJob
 from partita.sources import read
-from partita.sources.files import places
 from partita.sources.files.fetch import fetch_files
-from partita.sources.files.places import LocalPlace
+from partita.sources.files.listing import Listing
+from partita.storage import filesystem
 from partita.storage.store import Store
 from tests.files.feed import MAY_1, MAY_2, MAY_3
 
@@ -27,9 +27,9 @@ def locations(feed):
 @pytest.fixture
 def opened(monkeypatch):
     """The paths of the source files that are opened. Files count as settled at once."""
-    paths, open_ = [], LocalPlace.open
-    monkeypatch.setattr(places, "_SETTLING_NANOSECONDS", -(10**9))
-    monkeypatch.setattr(LocalPlace, "open", lambda self, path: paths.append(path) or open_(self, path))
+    paths, open_ = [], Listing.open
+    monkeypatch.setattr(filesystem, "_SETTLING_NANOSECONDS", -(10**9))
+    monkeypatch.setattr(Listing, "open", lambda self, path: paths.append(path) or open_(self, path))
     return paths
 
 
@@ -117,7 +117,7 @@ def test_a_settled_file_is_opened_again_only_when_it_changes(feed, opened):
 
 
 def test_a_file_just_written_is_not_remembered(feed, opened, monkeypatch):
-    monkeypatch.setattr(places, "_SETTLING_NANOSECONDS", 10**12)
+    monkeypatch.setattr(filesystem, "_SETTLING_NANOSECONDS", 10**12)
     feed.declare("a.csv")
     feed.write("a.csv", "id\n1\n")
 

@@ -12,9 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from partita.core.errors import PartitaError, TransientError, UsageError
-from partita.storage.bucket import Bucket
-from partita.storage.opening import open_store
-from partita.storage.store import raw_key
+from partita.storage.store import open_store, raw_key
 from tests.support.postgres import free_port
 from tests.support.project import failed, published
 from tests.support.s3 import SECRET_KEY, s3_environment, write_object
@@ -112,6 +110,11 @@ def test_wrong_credentials_fail_for_good_and_are_not_shown(store, monkeypatch):
         assert "hunter2" not in str(raised.value)
 
 
+def test_a_missing_bucket_is_named_and_not_taken_for_a_missing_file(s3_url, tmp_path):
+    with pytest.raises(PartitaError, match="there is no bucket nowhere"):
+        open_store("s3://nowhere/store", tmp_path).sha256(raw_key("0" * 64))
+
+
 def test_a_location_with_no_bucket_is_refused(tmp_path):
     for location in ("s3://", "s3:///shop"):
         with pytest.raises(UsageError, match="is not an S3 location"):
@@ -149,7 +152,7 @@ def test_a_parquet_target_on_s3_follows_changes_and_heals(shelf, s3_url, s3, mon
     shelf.load(target)
     assert pyarrow.parquet.read_table("out/orders", filesystem=s3)["id"].to_pylist() == [1, 3]
     manifest = json.loads(s3.open_input_file(f"{day}/_manifest.json").read())
-    assert manifest["sha256"] == Bucket(s3_url).read(f"{day}/data.parquet")
+    assert manifest["sha256"] == hashlib.sha256(s3.open_input_file(f"{day}/data.parquet").read()).hexdigest()
     assert s3.open_input_file(f"out/orders/partition={MAY_2}/_notes").read() == b"mine"
     cut_the_network(monkeypatch)
     assert not target.is_current(shelf.catalog)

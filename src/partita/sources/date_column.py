@@ -14,10 +14,10 @@ from partita.core.errors import PartitaError
 from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
-from partita.sources.casting.rows import Typer, mask_of
-from partita.sources.files.contents import Tally, deliveries_by_day
 from partita.sources.formats.batches import Batch, Fault, blamed_on
 from partita.sources.formats.reader import read_batches
+from partita.sources.tallies import Tally, deliveries_by_day
+from partita.sources.typed_rows import Typer, mask_of
 from partita.storage.session import DuckDBSession
 
 _SUMS = """

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from partita.core.delivery import Part
 from partita.core.period import PartitionKey
 from partita.sources.casting.columns import texts_of
-from partita.sources.casting.rows import Typer, mask_of
 from partita.sources.date_column import date_rows, tally_rows
 from partita.sources.formats.batches import Batch, labelled
 from partita.sources.formats.reader import read_batches
+from partita.sources.typed_rows import Typer, mask_of
 from partita.storage.session import DuckDBSession
 
 

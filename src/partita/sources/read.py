@@ -12,13 +12,13 @@ from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.core.period import PartitionKey, Period
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
-from partita.sources.casting.rows import Typer, mask_of
 from partita.sources.date_column import date_rows
 from partita.sources.duplicate_files import find_copies
 from partita.sources.files.patterns import names_its_day
 from partita.sources.formats import headers
 from partita.sources.formats.batches import Batch, Fault, Presence, blamed_on, quoted
 from partita.sources.formats.reader import read_batches
+from partita.sources.typed_rows import Typer, mask_of
 from partita.sources.writer import PartitionRows, Sink
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession

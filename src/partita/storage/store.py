@@ -1,11 +1,12 @@
 """Files under keys that hold their SHA-256, so that a key never changes its bytes."""
 
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -13,16 +14,21 @@ from typing import IO
 
 from xxhash import xxh3_128
 
+from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition, public_name
 from partita.storage.durable import move_into_place, sha256_of
+from partita.storage.filesystem import Info, filesystem_of, is_s3, s3_key, stamp_of
 
 AREAS = ("raw", "builds")
 _BLOCK_BYTES = 2**20
 _HASHING_THREADS = 4
+_DOWNLOADS_AT_ONCE = 8
+_KEY = re.compile(r"(?:raw/[0-9a-f]{2}/|builds/[^/]+/[^/]+-)[0-9a-f]{64}(?:\.parquet)?")
+_RESTORE = "Restore it from a backup, or find what is affected with `partita verify`."
 
 Put = Callable[[Path, str], None]
-_proven: dict[str, tuple[int, ...]] = {}
+_proven: dict[str, str] = {}
 """By path, the stamp that a file had when this process wrote it or found it intact."""
 
 
@@ -43,24 +49,29 @@ def explain_damage(key: str) -> DamagedError:
     return DamagedError(f"{key} in the store is gone or has been altered", remedy)
 
 
-def _stamp(path: str) -> tuple[int, ...]:
-    found = os.stat(path)
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+def open_store(location: str, state_folder: Path) -> "Store":
+    """A folder, or `s3://BUCKET/PREFIX` with its local cache under `state_folder`. Touches neither."""
+    if not is_s3(location):
+        return Store(Path(location).absolute())
+    s3_key(location)
+    return Store(state_folder.absolute() / "cache" / digest_of([location])[:16], location)
 
 
 @dataclass(frozen=True)
 class Store:
-    """A store in a local folder."""
+    """Holds no connection, so it pickles."""
 
     folder: Path
+    url: str | None = None
+    """If the store is on S3. `folder` then holds copies for DuckDB, any of which may be deleted between runs."""
 
     @property
     def location(self) -> str:
-        return str(self.folder)
+        return self.url or str(self.folder)
 
     @property
     def is_remote(self) -> bool:
-        return False
+        return self.url is not None
 
     @property
     def scratch_folder(self) -> Path:
@@ -75,21 +86,23 @@ class Store:
 
     def put(self, written: Path, key: str) -> None:
         """Move a file in from a scratch folder. It is on disk when this returns."""
-        move_into_place(written, self.folder / key)
-        path = f"{self.folder}/{key}"
-        _proven[path] = _stamp(path)
+        if self.url:
+            filesystem_of(self.url).put_file(written, self._stored(key))
+        self._move_in(written, key)
 
     def is_intact(self, key: str) -> bool:
         """Whether the file that `local` gives has the SHA-256 in its key. A process hashes an unchanged file once."""
-        path = f"{self.folder}/{key}"
-        try:
-            stamp = _stamp(path)
-            if _proven.get(path) != stamp and sha256_of(Path(path)) not in key:
-                return False
-        except FileNotFoundError:
-            return False
-        _proven[path] = stamp
-        return True
+        path = self._copy(key)
+        with suppress(FileNotFoundError):
+            stamp = stamp_of(os.stat(path))
+            if _proven.get(path) == stamp or sha256_of(Path(path)) in key:
+                _proven[path] = stamp
+                return True
+        if self.url:
+            with suppress(DamagedError):
+                self._download(key)
+                return True
+        return False
 
     def intact(self, keys: Collection[str]) -> list[str]:
         with ThreadPoolExecutor(_HASHING_THREADS) as pool:
@@ -102,40 +115,54 @@ class Store:
 
     def local(self, key: str) -> str:
         """A path that DuckDB can read. A string, as readers ask for thousands."""
-        return f"{self.folder}/{key}"
+        if self.url and not self.is_local([key]):
+            self._download(key)
+        return self._copy(key)
 
     def locals(self, keys: Iterable[str]) -> list[str]:
-        return [self.local(key) for key in keys]
+        keys = list(keys)
+        if self.url:
+            with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+                list(pool.map(self.local, set(keys)))
+        return [self._copy(key) for key in keys]
 
     def is_local(self, keys: Iterable[str]) -> bool:
         """Whether the paths that `local` gave for these keys are still good without asking it again."""
-        return True
+        return not self.url or all(os.path.exists(self._copy(key)) for key in keys)
 
     def trim_cache(self, keep: Collection[str]) -> int:
         """Remove the local copies of all other keys, and return the bytes freed. A local store has no copies."""
-        return 0
+        cache = Store(self.folder)
+        copies = {key: size for key, size in cache.sizes() if key not in keep} if self.url else {}
+        for key in copies:
+            cache.delete(key)
+        return sum(copies.values())
 
     def exists(self, key: str) -> bool:
-        return (self.folder / key).is_file()
+        return bool(filesystem_of(self.location).isfile(self._stored(key)))
 
     def sha256(self, key: str) -> str | None:
         """The hash of the stored bytes, read anew; None if they are gone."""
-        return sha256_of(self.folder / key) if self.exists(key) else None
+        try:
+            return filesystem_of(self.location).sha256(self._stored(key))
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
 
     def sizes(self) -> Iterator[tuple[str, int]]:
         """Every key, with its size in bytes."""
-        for area in AREAS:
-            for path in (self.folder / area).glob("*/*"):
-                yield path.relative_to(self.folder).as_posix(), path.stat().st_size
+        return ((key, info["size"]) for key, info in self._files())
 
     def written_at(self) -> Iterator[tuple[str, float]]:
         """Every key, with when it was last written, in epoch seconds."""
-        return ((key, (self.folder / key).stat().st_mtime) for key, _ in self.sizes())
+        return ((key, info["mtime"]) for key, info in self._files())
 
     def read_mark(self, name: str) -> str:
         """A short text that, unlike a key, can be replaced. Empty if there is none."""
-        path = self.folder / "marks" / name
-        return path.read_text(errors="replace") if path.exists() else ""
+        try:
+            content: bytes = filesystem_of(self.location).cat_file(self._stored(f"marks/{name}"))
+        except (FileNotFoundError, NotADirectoryError):
+            return ""
+        return content.decode(errors="replace")
 
     def write_mark(self, name: str, text: str) -> None:
         with self.scratch() as scratch:
@@ -143,6 +170,8 @@ class Store:
             self.put(scratch / name, f"marks/{name}")
 
     def delete(self, key: str) -> None:
+        if self.url:
+            filesystem_of(self.url).rm_file(self._stored(key))
         (self.folder / key).unlink(missing_ok=True)
 
     def keep_raw(self, stream: IO[bytes], scratch: Path, known: Mapping[str, str] | None = None) -> tuple[str, int]:
@@ -168,6 +197,35 @@ class Store:
     def raw(self, sha256: str) -> Path:
         self.require_intact([raw_key(sha256)])
         return Path(self.local(raw_key(sha256)))
+
+    def _stored(self, key: str) -> str:
+        return f"{self.location.rstrip('/')}/{key}"
+
+    def _copy(self, key: str) -> str:
+        return f"{self.folder}/{key}"
+
+    def _move_in(self, written: Path, key: str) -> None:
+        move_into_place(written, self.folder / key)
+        _proven[self._copy(key)] = stamp_of(os.stat(self._copy(key)))
+
+    def _files(self) -> Iterator[tuple[str, Info]]:
+        for area in AREAS:
+            for path, info in filesystem_of(self.location).find(self._stored(area), maxdepth=2, detail=True).items():
+                key = path.removeprefix(self._stored(""))
+                # A prefix on S3 may hold other people's objects, which `gc` must not take for orphans.
+                if _KEY.fullmatch(key) if self.url else key.count("/") == 2:
+                    yield key, info
+
+    def _download(self, key: str) -> None:
+        with self.scratch() as scratch:
+            try:
+                with (scratch / "download").open("wb") as file:
+                    filesystem_of(self.location).get_file(self._stored(key), file)
+            except FileNotFoundError:
+                raise DamagedError(f"{key} is gone from the store", _RESTORE, self.location) from None
+            if (sha256 := sha256_of(scratch / "download")) not in key:
+                raise DamagedError(f"{key} is damaged: its SHA-256 is {sha256}", _RESTORE, self.location)
+            self._move_in(scratch / "download", key)
 
 
 @contextmanager

@@ -14,9 +14,8 @@ from partita.pipeline.spec import PipelineSpec
 from partita.registry.reader import Registry, open_registry
 from partita.registry.writer import Writer, open_writer
 from partita.storage.durable import flush, make_folder
-from partita.storage.opening import open_store
 from partita.storage.session import ExecutionContext
-from partita.storage.store import AREAS, Store
+from partita.storage.store import AREAS, Store, open_store
 from partita.workspace.ownership import StoreOwnership
 
 

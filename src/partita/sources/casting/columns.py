@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partita.pipeline.settings import SourceSettings
+from partita.sources.casting import json_text, nested
 from partita.sources.casting.numbers import Unfit
 from partita.sources.casting.types import DataType, data_type, storage_type
-from partita.sources.formats import json_text, nested
 
 _NO_TEXT = pa.scalar(None, pa.string())
 _OUT_OF_RANGE = "<value out of range"

@@ -12,9 +12,8 @@ import pyarrow as pa
 
 from partita.core.errors import UsageError
 from partita.pipeline.settings import SourceSettings
-from partita.sources.casting import dates, fast_checks, numbers
+from partita.sources.casting import dates, fast_checks, json_text, numbers
 from partita.sources.casting.numbers import Unfit
-from partita.sources.formats import json_text
 
 _INTEGERS = {
     "tinyint": pa.int8(),

@@ -13,8 +13,8 @@ import sqlalchemy as sa
 from partita.core.errors import PartitaError, TransientError
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database.queries import Statement
-from partita.sources.http.urls import expand_url
 from partita.sources.remote.staging import PRINTED, Fetch, check_names
+from partita.sources.remote.urls import expand_url
 
 # By the OIDs of PostgreSQL's catalog.
 _POSTGRES_TYPES = {16: "BOOLEAN", 17: "BLOB", 1082: "DATE", 1114: "TIMESTAMP", 1184: "TIMESTAMPTZ"}

@@ -8,26 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from partita.core.delivery import Delivery, Part
+from partita.core.delivery import Delivery
 from partita.core.errors import PartitaError
 from partita.core.period import PartitionKey, Period
 from partita.pipeline.settings import SourceSettings
-from partita.pipeline.spec import Table
-from partita.sources.casting.rows import Typer
-from partita.sources.date_column import split_by_day
 from partita.sources.formats.batches import Batch, Fault
 from partita.sources.remote.answers import Rows, day_without_rows, delivered_name
 from partita.sources.remote.staging import joined
-from partita.storage.session import DuckDBSession
+from partita.sources.typed_rows import Typer
 
 _VECTOR_ROWS = 2048
-
-
-def own_rows(table: Table, parts: Sequence[Part], session: DuckDBSession, periods: Sequence[Period]) -> list[Delivery]:
-    """For replies that are kept whole. The reader takes each day's rows from them."""
-    assert table.source is not None
-    found = split_by_day(table, parts, session)
-    return [found.get(period) or day_without_rows(table.source, period) for period in periods]
 
 
 def keep_by_day(rows: Rows, source: SourceSettings, periods: Sequence[Period]) -> list[Delivery]:

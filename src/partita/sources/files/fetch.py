@@ -74,7 +74,9 @@ def _failed(period: PartitionKey, error: PartitaError) -> Failed:
 
 class _Keeper:
     def __init__(self, store: Store, scratch: Path, listing: Listing) -> None:
-        self._store, self._scratch, self._place = store, scratch, listing.place
+        self._store = store
+        self._scratch = scratch
+        self._listing = listing
         self._paths = {listing.location(path): path for paths in listing.paths.values() for path in paths}
 
     def keep_all(self, deliveries: Sequence[Delivery]) -> dict[PartitionKey, Delivery | Failed]:
@@ -96,7 +98,7 @@ class _Keeper:
         if part.location not in self._paths:
             return changing(part.location)
         try:
-            stream = self._place.open(self._paths[part.location])
+            stream = self._listing.open(self._paths[part.location])
         except OSError as error:
             return unreadable(part.location, error)
         with stream:

@@ -1,14 +1,21 @@
 """The files that a source's `path` matches on each day."""
 
+import errno
+import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO, TypeVar
 
+from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.core.period import PartitionKey
 from partita.sources.files.patterns import Matcher, parse
-from partita.sources.files.places import Entry, locate
+from partita.storage.filesystem import Info, filesystem_of, is_s3
 
 ABSENT = (FileNotFoundError, NotADirectoryError)
+_REQUESTS_AT_ONCE = 16
+T = TypeVar("T")
 
 
 class Listing:
@@ -17,13 +24,14 @@ class Listing:
     def __init__(self, template: str, folder: Path, periods: Sequence[PartitionKey]) -> None:
         self._levels = parse(template)
         start = "/".join(level.text if level.is_fixed else "*" for level in self._levels)
-        self.place, root = locate(start, folder)
+        _check_scheme(start)
+        self._files = filesystem_of(start)
         self._inside = f"{folder.absolute()}/"
         self._matchers: dict[tuple[int, int], tuple[Matcher, Sequence[PartitionKey]]] = {}
         self.paths: dict[PartitionKey, list[str]] = {}
         self.faults: dict[PartitionKey, tuple[str, OSError]] = {}
         """Days on which a folder could not be listed."""
-        self._walk(root, 0, periods)
+        self._walk("" if is_s3(start) or start.startswith("/") else self._inside, 0, periods)
         for paths in self.paths.values():
             if len(paths) > 1:
                 paths[:] = sorted(set(paths))
@@ -32,6 +40,28 @@ class Listing:
         """For people: relative to the pipeline's folder if inside it, and printable whatever bytes the name has."""
         shown = path.removeprefix(self._inside).removeprefix("./")
         return shown if shown.isascii() else shown.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+    def open(self, path: str) -> IO[bytes]:
+        """A seekable stream."""
+        stream: IO[bytes] = _ask(self._files.open, path)
+        return stream
+
+    def stamps(self) -> dict[str, str | OSError | None]:
+        """By path, text that changes whenever the file's bytes do, or None if that cannot be promised yet."""
+        paths = dict.fromkeys(path for paths in self.paths.values() for path in paths)
+        if self._files.local_file:
+            return {path: self._stamp(path) for path in paths}
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            return dict(zip(paths, pool.map(self._stamp, paths), strict=True))
+
+    def _stamp(self, path: str) -> str | OSError | None:
+        try:
+            return _ask(self._files.ukey, path)
+        except OSError as error:
+            return error
+
+    def _resolve(self, folder: str) -> str:
+        return os.path.join(os.path.realpath(folder), "") if self._files.local_file else folder
 
     def _walk(self, folder: str, depth: int, periods: Sequence[PartitionKey]) -> None:
         level, is_last = self._levels[depth], depth == len(self._levels) - 1
@@ -48,7 +78,7 @@ class Listing:
 
     def _folders_from(self, top: str, periods: Sequence[PartitionKey]) -> Iterator[str]:
         """Each once, and under its own name if it has one: `latest` may be a link to a folder beside it."""
-        start = self.place.resolve(top)
+        start = self._resolve(top)
         waiting, seen = deque([(top, start)]), set[str]()
         while waiting:
             folder, real = waiting.popleft()
@@ -56,14 +86,14 @@ class Listing:
                 continue
             seen.add(real)
             yield folder
-            for entry in sorted(self._entries(folder, periods)):
-                if entry.is_folder and not entry.name.startswith("."):
-                    path = f"{folder}{entry.name}/"
-                    if not entry.is_link:
-                        waiting.appendleft((path, f"{real}{entry.name}/"))
+            for name, entry in sorted(self._entries(folder, periods).items()):
+                if entry["type"] == "directory" and not name.startswith("."):
+                    path = f"{folder}{name}/"
+                    if not entry["islink"]:
+                        waiting.appendleft((path, f"{real}{name}/"))
                         continue
                     # A link to a folder above is a loop, and would take in whatever lies beside the source.
-                    target = self.place.resolve(path)
+                    target = self._resolve(path)
                     if not (start.startswith(target) or real.startswith(target)):
                         waiting.append((path, target))
 
@@ -82,14 +112,29 @@ class Listing:
         key = depth, id(periods)
         if key not in self._matchers:
             self._matchers[key] = level.matcher(periods), periods  # Holding `days` keeps its id from being reused.
-        names = [entry.name for entry in self._entries(folder, periods) if entry.is_folder != is_last]
+        names = [name for name, entry in self._entries(folder, periods).items() if (entry["type"] == "file") == is_last]
         return self._matchers[key][0].match(names)
 
-    def _entries(self, folder: str, periods: Sequence[PartitionKey]) -> list[Entry]:
+    def _entries(self, folder: str, periods: Sequence[PartitionKey]) -> dict[str, Info]:
         try:
-            return self.place.entries(folder)
+            return {entry["name"].rpartition("/")[2]: entry for entry in _ask(self._files.ls, folder)}
         except ABSENT:
-            return []
+            return {}
         except OSError as error:
             self.faults |= dict.fromkeys(periods, (folder, error))
-            return []
+            return {}
+
+
+def _ask(call: Callable[[str], T], path: str) -> T:
+    """A file that cannot be read fails only its own partitions, on S3 as on disk."""
+    try:
+        return call(path)
+    except PartitaError as error:
+        raise OSError(errno.EIO if isinstance(error, TransientError) else errno.EACCES, error.cause) from None
+
+
+def _check_scheme(path: str) -> None:
+    scheme, separator, _ = path.partition("://")
+    if separator and scheme.isalnum() and not is_s3(path):
+        remedy = "Use a local or mounted folder, s3://, or `url` for JSON over HTTP."
+        raise UsageError(f"a source's path cannot begin with {scheme}://", remedy, "pipeline.yaml")

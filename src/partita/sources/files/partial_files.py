@@ -40,7 +40,7 @@ def has_been_finished(source: SourceSettings, folder: Path, captured: Iterable[P
     for part in captured:
         if part.size and part.location in paths:
             try:
-                with listing.place.open(paths[part.location]) as whole:
+                with listing.open(paths[part.location]) as whole:
                     if _continues_mid_line(whole, part):
                         return True
             except OSError:

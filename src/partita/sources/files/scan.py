@@ -16,10 +16,10 @@ from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Scan
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
-from partita.sources.files.contents import Tally, deliveries_by_day
 from partita.sources.files.listing import ABSENT, Listing
 from partita.sources.files.patterns import names_its_day
 from partita.sources.files.scan_cache import ScanCache
+from partita.sources.tallies import Tally, deliveries_by_day
 
 Identity = tuple[str, int, str]
 """A file's SHA-256, size and XXH3."""
@@ -119,22 +119,15 @@ class FileScan:
         """The identity of each listed file that is there."""
         files: dict[str, Identity | OSError] = {}
         new: dict[str, str | None] = {}
-        self.listing.place.expect(path for paths in self.listing.paths.values() for path in paths)
-        stamp_of, remembered = self.listing.place.stamp, self._cache.files
-        for paths in self.listing.paths.values():
-            for path in paths:
-                try:
-                    stamp = stamp_of(path)
-                except ABSENT:
-                    continue
-                except OSError as error:
-                    files[path] = error
-                    continue
-                known = remembered.get(path)
-                if known and known[0] == stamp:
-                    files[path] = known[1], known[2], known[3]
-                else:
-                    new[path] = stamp
+        remembered = self._cache.files
+        for path, stamp in self.listing.stamps().items():
+            if isinstance(stamp, OSError):
+                if not isinstance(stamp, ABSENT):
+                    files[path] = stamp
+            elif (known := remembered.get(path)) and known[0] == stamp:
+                files[path] = known[1], known[2], known[3]
+            else:
+                new[path] = stamp
         if new:
             with ThreadPoolExecutor(_HASHING_THREADS) as pool:
                 files |= zip(new, pool.map(self._hash, new, new.values()), strict=True)
@@ -145,7 +138,7 @@ class FileScan:
 
     def _hash(self, path: str, stamp: str | None) -> Identity | OSError:
         try:
-            with self.listing.place.open(path) as stream:
+            with self.listing.open(path) as stream:
                 identity = _identity(stream)
         except OSError as error:
             return error
@@ -172,7 +165,7 @@ class FileScan:
         from partita.sources.date_column import tally
 
         try:
-            with self.listing.place.open(path) as stream:
+            with self.listing.open(path) as stream:
                 try:
                     return tally(self._source, part, stream, timezone)
                 finally:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from partita.core import limits
 from partita.core.errors import PartitaError
+from partita.sources.casting.json_text import DECODER
 from partita.sources.formats import batches
 from partita.sources.formats.batches import Fault
-from partita.sources.formats.json_text import DECODER
 from partita.sources.formats.text import Text, count_lines
 
 _SPACE = re.compile(r"[ \t\r\n]*")

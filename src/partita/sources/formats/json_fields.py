@@ -10,11 +10,11 @@ import pyarrow as pa
 from partita.core.delivery import Part
 from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
+from partita.sources.casting.json_text import Number, Repeated, as_text, encode
 from partita.sources.casting.types import data_type
 from partita.sources.formats import batches, headers
 from partita.sources.formats.batches import Batch, Fault
 from partita.sources.formats.json import Record, records_of_document, records_of_lines
-from partita.sources.formats.json_text import Number, Repeated, as_text, encode
 from partita.sources.formats.text import open_text
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")

@@ -12,10 +12,10 @@ from partita.core.delivery import Part
 from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import texts_of
+from partita.sources.casting.json_text import encode
 from partita.sources.formats import batches, headers
 from partita.sources.formats.batches import Batch, labelled
 from partita.sources.formats.grids import contents_of
-from partita.sources.formats.json_text import encode
 
 Fields = Mapping[str, tuple[int, ...]]
 """For each declared column that is there: the index of a delivered column, then of each field inside it."""

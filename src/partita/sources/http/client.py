@@ -15,7 +15,7 @@ import httpx
 
 from partita.core import limits
 from partita.core.errors import PartitaError, TransientError, UsageError
-from partita.sources.http.urls import Secrets
+from partita.sources.remote.urls import Secrets
 
 BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0)
 _REDIRECTS = 10

@@ -10,9 +10,9 @@ from partita.core.delivery import Part
 from partita.core.errors import PartitaError, is_transient
 from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
-from partita.sources.casting.rows import Typer
 from partita.sources.formats.batches import Batch
 from partita.sources.formats.reader import read_batches
+from partita.sources.typed_rows import Typer
 from partita.storage.session import DuckDBSession
 
 

@@ -15,7 +15,7 @@ from partita.core.sql import literal
 from partita.storage.durable import sha256_of
 from partita.storage.relations import PARQUET_OPTIONS, published_columns, select_published
 from partita.targets.contents import Tables, identity
-from partita.targets.parquet.places import DATA, Place
+from partita.targets.parquet.destination import DATA, Destination
 
 if TYPE_CHECKING:
     from partita.storage.session import DuckDBSession
@@ -64,23 +64,23 @@ def list_exports(tables: Tables, suites: Mapping[int, str]) -> dict[str, Export]
     return exports
 
 
-def read_json(place: Place, key: str) -> dict[str, Any]:
+def read_json(destination: Destination, key: str) -> dict[str, Any]:
     """Empty if the file is absent or damaged."""
     try:
-        document = json.loads(place.read(key))
+        document = json.loads(destination.files.cat_file(destination.path(key)))
     except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
         return {}
     return document if isinstance(document, dict) else {}
 
 
-def write_json(session: "DuckDBSession", place: Place, key: str, text: str) -> None:
+def write_json(session: "DuckDBSession", destination: Destination, key: str, text: str) -> None:
     written = session.new_path(".json")
     written.write_text(text + "\n")
-    place.put(written, key)
+    destination.files.put_file(written, destination.path(key))
     written.unlink(missing_ok=True)
 
 
-def write_data(session: "DuckDBSession", place: Place, folder: str, export: Export) -> str:
+def write_data(session: "DuckDBSession", destination: Destination, folder: str, export: Export) -> str:
     """Returns the file's SHA-256. It is a new file, never a link, so editing it cannot reach the store."""
     session.store.require_intact([export.build.file.key])
     written, select = session.new_path(), select_published(session.store, [export.build], export.columns)
@@ -89,7 +89,7 @@ def write_data(session: "DuckDBSession", place: Place, folder: str, export: Expo
     select = f"{select} UNION ALL SELECT {nulls} WHERE random() < 0"
     session.db.execute(f"COPY ({select}) TO {literal(written)} ({PARQUET_OPTIONS})")
     sha256 = sha256_of(written)
-    place.put(written, f"{folder}/{DATA}")
+    destination.files.put_file(written, destination.path(f"{folder}/{DATA}"))
     written.unlink(missing_ok=True)
     return sha256
 

@@ -16,6 +16,7 @@ from partita.storage.session import ExecutionContext
 from partita.targets.catalog import Catalog, Publication
 from partita.targets.contents import Tables, chosen_tables, counted, reporting_file_faults
 from partita.targets.ownership import Mark, require_loadable
+from partita.targets.parquet.destination import DATA, MANIFEST, Destination
 from partita.targets.parquet.exports import (
     Export,
     describes,
@@ -25,7 +26,6 @@ from partita.targets.parquet.exports import (
     write_data,
     write_json,
 )
-from partita.targets.parquet.places import DATA, MANIFEST, Place, open_place
 
 if TYPE_CHECKING:
     from partita.storage.session import DuckDBSession
@@ -53,66 +53,68 @@ class ParquetTarget:
 
     def is_current(self, catalog: Catalog) -> bool:
         try:
-            survey = self._survey(open_place(self.name, self.folder), catalog)
+            survey = self._survey(Destination(self.name, self.folder), catalog)
         except (OSError, PartitaError):
             return False
         return not survey.changed and not survey.surplus
 
     def load(self, catalog: Catalog) -> str:
         with reporting_file_faults(self.name):
-            place = open_place(self.name, self.folder)
-            survey = self._survey(place, catalog)
+            destination = Destination(self.name, self.folder)
+            survey = self._survey(destination, catalog)
             if not survey.changed and not survey.surplus:
                 return f"{self.name} is up to date"
             require_loadable(catalog, self.mark(catalog), self.name)
-            manifests = {folder: self._claim(place, catalog.pipeline, survey, folder) for folder in survey.changed}
-            written = self._write(place, catalog, survey, manifests)
+            manifests = {
+                folder: self._claim(destination, catalog.pipeline, survey, folder) for folder in survey.changed
+            }
+            written = self._write(destination, catalog, survey, manifests)
         line = f"wrote {counted(written, 'partition')} to {self.name}"
         return f"{line} and removed {len(survey.surplus):,}" if survey.surplus else line
 
     def mark(self, catalog: Catalog) -> Mark:
         with reporting_file_faults(self.name):
-            place = open_place(self.name, self.folder)
-            if not place.is_shared(self.folder):
+            destination = Destination(self.name, self.folder)
+            if not destination.is_shared:
                 return Mark()
-            if publication := Publication.parse(str(read_json(place, _index_key(catalog)).get(_PUBLICATION))):
+            if publication := Publication.parse(str(read_json(destination, _index_key(catalog)).get(_PUBLICATION))):
                 return Mark(publication)
-            survey = self._survey(place, catalog)
+            survey = self._survey(destination, catalog)
             keys = [f"{folder}/{MANIFEST}" for folder in (*survey.changed, *survey.surplus, *survey.leftovers)]
-            manifests = [read_json(place, key) for key in keys if key in survey.stamps]
+            manifests = [read_json(destination, key) for key in keys if key in survey.stamps]
         return Mark(run_ids={str(each.get("run_id")) for each in manifests if each.get("pipeline") == catalog.pipeline})
 
     def adopt(self, catalog: Catalog) -> None:
         from partita.storage.session import open_session
 
         with reporting_file_faults(self.name), open_session(self.context) as session:
-            place = open_place(self.name, self.folder)
-            survey = self._survey(place, catalog)
-            _write_index(session, place, catalog, dict.fromkeys(survey.leftovers) | survey.index)
+            destination = Destination(self.name, self.folder)
+            survey = self._survey(destination, catalog)
+            _write_index(session, destination, catalog, dict.fromkeys(survey.leftovers) | survey.index)
 
     def leftovers(self, catalog: Catalog) -> Tables:
-        place, chosen = open_place(self.name, self.folder), chosen_tables(catalog, self.settings)
-        listed = {_table_of(folder) for folder in read_json(place, _index_key(catalog)) if folder != _PUBLICATION}
+        destination, chosen = Destination(self.name, self.folder), chosen_tables(catalog, self.settings)
+        listed = {_table_of(folder) for folder in read_json(destination, _index_key(catalog)) if folder != _PUBLICATION}
         # The index spares the usual run a second survey.
         if listed and listed <= chosen.keys():
             return {}
-        return dict.fromkeys(map(_table_of, self._survey(place, catalog).leftovers), ())
+        return dict.fromkeys(map(_table_of, self._survey(destination, catalog).leftovers), ())
 
-    def _survey(self, place: Place, catalog: Catalog) -> _Survey:
+    def _survey(self, destination: Destination, catalog: Catalog) -> _Survey:
         chosen = chosen_tables(catalog, self.settings)
         exports = list_exports(chosen, catalog.suites)
-        index = read_json(place, _index_key(catalog))
+        index = read_json(destination, _index_key(catalog))
         index.pop(_PUBLICATION, None)
         known = {*catalog.tables, *map(_table_of, index)}
         stamps: dict[str, str] = {}
-        for table in place.tables():
+        for table in destination.tables():
             if table in known or not index:
-                stamps |= place.stamps(table)
+                stamps |= destination.stamps(table)
         changed = [folder for folder, export in exports.items() if index.get(folder) != _state(folder, export, stamps)]
         # Only folders that were really found: the index is a file that anyone may have edited.
         others = sorted({key.rpartition("/")[0] for key in stamps} - exports.keys())
         owners = {
-            folder: _owner(folder, read_json(place, f"{folder}/{MANIFEST}"), index, catalog.pipeline)
+            folder: _owner(folder, read_json(destination, f"{folder}/{MANIFEST}"), index, catalog.pipeline)
             for folder in others
         }
         ours, managed = (
@@ -124,9 +126,9 @@ class ParquetTarget:
         rivals = {_table_of(folder): owner for folder, owner in owners.items() if owner and owner != catalog.pipeline}
         return _Survey(exports, index, stamps, changed, surplus, leftovers, rivals)
 
-    def _claim(self, place: Place, pipeline: str, survey: _Survey, folder: str) -> dict[str, Any]:
+    def _claim(self, destination: Destination, pipeline: str, survey: _Survey, folder: str) -> dict[str, Any]:
         """The folder's manifest, if it has one. Refuses a folder whose files are someone else's."""
-        manifest = read_json(place, f"{folder}/{MANIFEST}") if f"{folder}/{MANIFEST}" in survey.stamps else {}
+        manifest = read_json(destination, f"{folder}/{MANIFEST}") if f"{folder}/{MANIFEST}" in survey.stamps else {}
         rival = survey.rivals.get(survey.exports[folder].table)
         owner = rival or _owner(folder, manifest, survey.index, pipeline)
         if rival or (owner != pipeline and any(f"{folder}/{name}" in survey.stamps for name in (DATA, MANIFEST))):
@@ -135,33 +137,37 @@ class ParquetTarget:
             raise PartitaError(f"{folder} {whose}, so it is left alone", remedy, self.name)
         return manifest
 
-    def _write(self, place: Place, catalog: Catalog, survey: _Survey, manifests: dict[str, dict[str, Any]]) -> int:
+    def _write(
+        self, destination: Destination, catalog: Catalog, survey: _Survey, manifests: dict[str, dict[str, Any]]
+    ) -> int:
         from partita.storage.session import open_session
 
         exports, written = survey.exports, 0
         checks = catalog.checks([exports[folder].build for folder in survey.changed])
         with open_session(self.context) as session:
-            _write_index(session, place, catalog, survey.index | dict.fromkeys(survey.changed))
+            _write_index(session, destination, catalog, survey.index | dict.fromkeys(survey.changed))
             for folder in survey.surplus:
-                place.delete(f"{folder}/{DATA}")
-                place.delete(f"{folder}/{MANIFEST}")
+                destination.delete(f"{folder}/{DATA}")
+                destination.delete(f"{folder}/{MANIFEST}")
             for folder, manifest in manifests.items():
                 export, data, sha256 = exports[folder], f"{folder}/{DATA}", manifest.get("sha256")
                 if (
                     manifest.get("content") != export.content
                     or data not in survey.stamps
-                    or place.sha256(data) != sha256
+                    or destination.files.sha256(destination.path(data)) != sha256
                 ):
-                    sha256 = write_data(session, place, folder, export)
+                    sha256 = write_data(session, destination, folder, export)
                     written += 1
                 text = manifest_of(catalog.pipeline, export, str(sha256), checks.get(export.build.id, ()))
                 if json.loads(text) != manifest:
-                    write_json(session, place, f"{folder}/{MANIFEST}", text)
+                    write_json(session, destination, f"{folder}/{MANIFEST}", text)
             index = {folder: survey.index.get(folder) for folder in (*exports, *survey.leftovers)}
-            stamps = {table: place.stamps(table) for table in {exports[folder].table for folder in survey.changed}}
+            stamps = {
+                table: destination.stamps(table) for table in {exports[folder].table for folder in survey.changed}
+            }
             for folder in survey.changed:
                 index[folder] = _state(folder, exports[folder], stamps[exports[folder].table])
-            _write_index(session, place, catalog, index)
+            _write_index(session, destination, catalog, index)
         return written
 
 
@@ -169,8 +175,8 @@ def _table_of(folder: str) -> str:
     return folder.partition("/")[0]
 
 
-def _write_index(session: "DuckDBSession", place: Place, catalog: Catalog, states: dict[str, Any]) -> None:
-    write_json(session, place, _index_key(catalog), json.dumps(states | {_PUBLICATION: str(catalog.publication)}))
+def _write_index(session: "DuckDBSession", destination: Destination, catalog: Catalog, states: dict[str, Any]) -> None:
+    write_json(session, destination, _index_key(catalog), json.dumps(states | {_PUBLICATION: str(catalog.publication)}))
 
 
 def _index_key(catalog: Catalog) -> str:

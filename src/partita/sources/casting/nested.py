@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from partita.sources.casting import json_text
 from partita.sources.casting.numbers import Unfit
-from partita.sources.formats import json_text
 
 OUT_OF_RANGE = Unfit("holds a time outside the years 1 to 9999", "Correct the value.")
 
