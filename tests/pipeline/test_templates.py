@@ -1,5 +1,6 @@
 import pytest
 
+from partita.core import limits
 from partita.core.errors import UsageError
 
 
@@ -90,6 +91,7 @@ def test_a_ref_that_a_cte_would_capture_is_refused(folder):
         ("select {{ ''.__class__ }}", "sandbox"),
         ("{{ exceptions.raise_compiler_error('no rate') }}", "m.sql:1: no rate"),
         ("{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}", "steps"),
+        ("{% set s %}{% for a in range(99999) %}" + "x" * 50 + "{% endfor %}{% endset %}select 1", "larger than"),
         ("{% for a in range(9999) %}{{ 'x' * 9999 }}{% endfor %}", "larger than the limit"),
         ("{{ 'x' * 10 ** 12 }}", "larger than the limit"),
         ("{{ 9 ** (9 ** 9) }}", "larger than the limit"),
@@ -101,6 +103,30 @@ def test_a_ref_that_a_cte_would_capture_is_refused(folder):
 )
 def test_a_template_that_cannot_work_says_why(folder, template, message):
     assert message in folder.model_refusal(template)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% set r = range(99999) %}{% for a in r %}{% for b in r if false %}{% endfor %}{% endfor %}",
+        "{% set l = [1] %}{% for a in l %}{% if l.append(1) %}{% endif %}{% endfor %}",
+        "{% macro f(n) %}{% if n %}{% do [f(n - 1), f(n - 1)] %}{% endif %}{% endmacro %}{{ f(50) }}",
+        "{% for a in range(99999) %}{% do range(99999) | sum %}{% endfor %}",
+    ],
+)
+def test_every_way_to_repeat_counts_as_steps(folder, monkeypatch, template):
+    monkeypatch.setattr(limits, "TEMPLATE_STEPS", 50_000)
+
+    assert "m.sql:1: the template takes more than the limit of 50,000 steps" in folder.model_refusal(template)
+
+
+def test_each_model_has_the_whole_limit_of_steps(folder, monkeypatch):
+    monkeypatch.setattr(limits, "TEMPLATE_STEPS", 100)
+    template = "{% for a in range(80) %}{% endfor %}select 1 as one"
+    folder.write("models/other.sql", template)
+
+    assert words(folder.model(template)) == "select 1 as one"
+    assert "limit of 100 steps" in folder.model_refusal(template.replace("80", "101"))
 
 
 def test_a_fault_in_a_macro_names_both_files(folder):

@@ -1,19 +1,17 @@
 """A model's Jinja, rendered in a sandbox with the functions that dbt's users expect."""
 
 import re
-import sys
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
-from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
 import jinja2
 from jinja2.compiler import CodeGenerator, Frame
 from jinja2.exceptions import SecurityError
-from jinja2.nodes import Concat
+from jinja2.nodes import And, Concat, EnvironmentAttribute, For, Node
 from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -28,6 +26,8 @@ _REF_MARK = "\ufdd0"
 _NEGATIVE = re.compile(r"-[\d.]+")
 _AFTER_MINUS = re.compile(rf"(?<=-){_NEGATIVE.pattern}")
 _NO_DEFAULT = object()
+_STEPS_IN_A_CALL = 10
+_RANGE_ITEMS_IN_A_STEP = 10
 _RAW = "SQL that only looks like Jinja goes between {% raw %} and {% endraw %}."
 _USE_A_MACRO = "Write the SQL out, or as a macro in macros/."
 _NO_RUN = "A model's SQL cannot depend on the run. Use $date in a partitioned model, or a var."
@@ -71,6 +71,20 @@ def _too_large() -> NoReturn:
 
 
 class _Compiler(CodeGenerator):
+    """Jinja's sandbox bounds one range but not loops within loops, so the compiled code counts its own steps."""
+
+    def blockvisit(self, nodes: Iterable[Node], frame: Frame) -> None:
+        """Every body comes through here: a loop's, a macro's, a branch's."""
+        statements = list(nodes)
+        self.writeline(f"environment.step({1 + len(statements)})")
+        super().blockvisit(statements, frame)
+
+    def visit_For(self, node: For, frame: Frame) -> None:
+        """An item that the loop's `if` rejects never reaches the body."""
+        if node.test:
+            node.test = And(EnvironmentAttribute("step(1)"), node.test, lineno=node.lineno)
+        super().visit_For(node, frame)
+
     def visit_Concat(self, node: Concat, frame: Frame) -> None:
         """The sandbox has no hook for `~`, with which a short loop can double a text until memory runs out."""
         self.write("environment.bounded(")
@@ -81,6 +95,25 @@ class _Compiler(CodeGenerator):
 class _Sandbox(SandboxedEnvironment):
     code_generator_class = _Compiler
     intercepted_binops = frozenset({"*", "**", "+"})
+    steps = 0
+
+    def step(self, count: int) -> bool:
+        self.steps += count
+        if self.steps > limits.TEMPLATE_STEPS:
+            cause = f"the template takes more than the limit of {limits.TEMPLATE_STEPS:,} steps"
+            raise UsageError(cause, "Shorten its loops, or let the SQL make the rows with range().")
+        return True
+
+    @staticmethod
+    def concat(pieces: Iterable[str]) -> str:  # type: ignore[override]
+        """Joins the output of a template, a macro or a block."""
+        kept = []
+        size = 0
+        for piece in pieces:
+            kept.append(piece)
+            if (size := size + len(piece)) > limits.DEFINITION_BYTES:
+                _too_large()
+        return "".join(kept)
 
     @staticmethod
     def bounded(text: str) -> str:
@@ -97,12 +130,17 @@ class _Sandbox(SandboxedEnvironment):
         return super().call_binop(context, operator, left, right)
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **options: Any) -> Any:
+        self.step(_STEPS_IN_A_CALL)
         try:
-            return super().call(context, function, *arguments, **options)
+            result = super().call(context, function, *arguments, **options)
         except _Return as returned:
             if not isinstance(function, Macro):
                 raise
             return returned.args[0]
+        if isinstance(result, range):
+            # A filter can walk it with no loop in the template.
+            self.step(len(result) // _RANGE_ITEMS_IN_A_STEP)
+        return result
 
 
 class _Exceptions:
@@ -139,13 +177,9 @@ class Templates:
     def render(self, file: str, text: str) -> Rendered:
         template = self._compile(file, text)
         self._characters_written, self._negatives = 0, set()
-        with self._explained(file), self._bounded():
-            pieces, size = [], 0
-            for piece in template.generate(self._macros()):
-                pieces.append(piece)
-                if (size := size + len(piece)) > limits.DEFINITION_BYTES:
-                    _too_large()
-        marked = "".join(pieces)
+        self._sandbox.steps = 0
+        with self._explained(file):
+            marked = self._sandbox.concat(template.generate(self._macros()))
         if swallowed := self._negatives.intersection(_AFTER_MINUS.findall(marked)):
             cause = f"the value {min(swallowed)} follows a minus sign, and -- starts a comment"
             raise UsageError(cause, "Put a space before {{.", file)
@@ -198,27 +232,6 @@ class Templates:
             remedy = f"Add it under vars in pipeline.yaml. {suggest(name, self._variables)}"
             raise UsageError(f"there is no var named {name}", remedy)
         return default
-
-    @contextmanager
-    def _bounded(self) -> Iterator[None]:
-        """Jinja's sandbox bounds one range but not loops within loops, so count the template's own steps."""
-        steps = 0
-
-        def step(frame: FrameType, event: str, _: object) -> Any:
-            nonlocal steps
-            if frame.f_code.co_filename not in self._files:
-                return None
-            if (steps := steps + 1) > limits.TEMPLATE_STEPS:
-                cause = f"the template takes more than the limit of {limits.TEMPLATE_STEPS:,} steps"
-                raise UsageError(cause, "Shorten its loops, or let the SQL make the rows with range().")
-            return step
-
-        previous = sys.gettrace()
-        sys.settrace(step)
-        try:
-            yield
-        finally:
-            sys.settrace(previous)
 
     @contextmanager
     def _explained(self, file: str) -> Iterator[None]:
