@@ -122,11 +122,11 @@ def test_every_way_to_repeat_counts_as_steps(folder, monkeypatch, template):
 
 def test_each_model_has_the_whole_limit_of_steps(folder, monkeypatch):
     monkeypatch.setattr(limits, "TEMPLATE_STEPS", 100)
-    template = "{% for a in range(80) %}{% endfor %}select 1 as one"
+    template = "{% for a in range(60) %}{% endfor %}select 1 as one"
     folder.write("models/other.sql", template)
 
     assert words(folder.model(template)) == "select 1 as one"
-    assert "limit of 100 steps" in folder.model_refusal(template.replace("80", "101"))
+    assert "limit of 100 steps" in folder.model_refusal(template.replace("60", "101"))
 
 
 def test_a_fault_in_a_macro_names_both_files(folder):

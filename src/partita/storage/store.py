@@ -92,17 +92,11 @@ class Store:
 
     def is_intact(self, key: str) -> bool:
         """Whether the file that `local` gives has the SHA-256 in its key. A process hashes an unchanged file once."""
-        path = self._copy(key)
-        with suppress(FileNotFoundError):
-            stamp = stamp_of(os.stat(path))
-            if _proven.get(path) == stamp or sha256_of(Path(path)) in key:
-                _proven[path] = stamp
-                return True
-        if self.url:
-            with suppress(DamagedError):
-                self._download(key)
-                return True
-        return False
+        try:
+            self.require_intact([key])
+        except DamagedError:
+            return False
+        return True
 
     def intact(self, keys: Collection[str]) -> list[str]:
         with ThreadPoolExecutor(_HASHING_THREADS) as pool:
@@ -110,8 +104,11 @@ class Store:
 
     def require_intact(self, keys: Iterable[str]) -> None:
         for key in keys:
-            if not self.is_intact(key):
+            if self._has_intact_copy(key):
+                continue
+            if not self.url:
                 raise explain_damage(key)
+            self._download(key)
 
     def local(self, key: str) -> str:
         """A path that DuckDB can read. A string, as readers ask for thousands."""
@@ -203,6 +200,15 @@ class Store:
 
     def _copy(self, key: str) -> str:
         return f"{self.folder}/{key}"
+
+    def _has_intact_copy(self, key: str) -> bool:
+        path = self._copy(key)
+        with suppress(FileNotFoundError):
+            stamp = stamp_of(os.stat(path))
+            if _proven.get(path) == stamp or sha256_of(Path(path)) in key:
+                _proven[path] = stamp
+                return True
+        return False
 
     def _move_in(self, written: Path, key: str) -> None:
         move_into_place(written, self.folder / key)
