@@ -45,9 +45,9 @@ class Shelf:
         number = next(self.numbers)
         file = BuildFile(key, sha256, written.rows, written.columns)
         build = Build(
-            as_period(day), file, fingerprint=Fingerprint(version), id=number, run_id=f"run-{number}", **facts
+            as_period(day), file, fingerprint=Fingerprint(version), **{"id": number, "run_id": f"run-{number}"} | facts
         )
-        self.suites[number] = suite
+        self.suites[build.id] = suite
         self.history.setdefault(table, []).append(build)
         return self.restore(table, build)
 

@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from partita.core.errors import PartitaError
+from partita.core.period import Period
 from tests.support.shelf import MAY_1, MAY_2, Shelf, ids
 
 
@@ -50,10 +51,10 @@ def test_a_writer_that_holds_the_file_blocks_nothing_and_its_work_is_kept_aside(
 
 
 def test_every_day_of_a_long_history_keeps_its_own_labels(shelf, target):
-    builds = [shelf.tables["orders"][date(2025, 5, 1)], shelf.publish("orders", MAY_2, ids(2))]
+    builds = [shelf.tables["orders"][Period.parse(MAY_1)], shelf.publish("orders", MAY_2, ids(2))]
     days = [date(2025, 5, 1) + timedelta(number) for number in range(1100)]
     for number, day in enumerate(days):
-        shelf.restore("orders", builds[number % 2]._replace(day=day, run_id=f"r{number}"))
+        shelf.restore("orders", builds[number % 2]._replace(period=Period(day), run_id=f"r{number}"))
 
     shelf.load(target)
 

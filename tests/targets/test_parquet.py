@@ -59,7 +59,7 @@ def test_only_changed_days_are_written_and_new_checks_change_only_a_manifest(she
     shelf.load(target)
     before = (out / DAY / "data.parquet").stat()
     shelf.publish("orders", MAY_2, ids(4))
-    shelf.restore("orders", shelf.history["orders"][0]._replace(suite="new"))
+    shelf.suites[1] = "new"
     shelf.checks[1] = [CheckResult("expect_x", None, "critical", True, False, 3, "", "")]
 
     assert shelf.load(target) == "wrote 1 partition to out"
