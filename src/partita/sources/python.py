@@ -15,10 +15,10 @@ from partita.core.period import PartitionKey
 from partita.jobs import FetchJob
 from partita.pipeline.python_loader import explain_exception, load_function
 from partita.pipeline.spec import PythonCode
-from partita.sources.database.splitting import own_rows
 from partita.sources.remote.answers import Rows, failure
 from partita.sources.remote.captures import Changes
 from partita.sources.remote.frames import write_frame
+from partita.sources.remote.own_rows import own_rows
 from partita.sources.remote.stray_rows import Strays
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession, open_session

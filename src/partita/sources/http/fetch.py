@@ -15,12 +15,11 @@ from partita.core.period import PartitionKey, Period
 from partita.jobs import FetchJob
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import SourceSettings
-from partita.pipeline.spec import Table
-from partita.sources.date_column import split_by_day
 from partita.sources.files.patterns import names_its_day
 from partita.sources.http.client import Client, Refused, Throttled, open_client, resolve
 from partita.sources.http.paging import Walk
-from partita.sources.remote.answers import day_without_rows, failure
+from partita.sources.remote.answers import failure
+from partita.sources.remote.own_rows import own_rows
 from partita.sources.remote.stray_rows import Strays
 from partita.sources.remote.urls import Secrets, expand_url, fill_days, shown_url
 from partita.storage.session import DuckDBSession, open_session
@@ -91,7 +90,7 @@ class _Fetch:
         answer, dated = self._ask(periods[0]), [period for period in periods if period]
         if not (self._source.date_column and answer.digest):
             return [Delivery(period, answer.digest, answer.parts) for period in periods]
-        deliveries, url = _own_rows(self._table, answer.parts, self._session, dated), self._source.url or ""
+        deliveries, url = own_rows(self._table, answer.parts, self._session, dated), self._source.url or ""
         if names_its_day(url):
             strays = Strays(self._source, self._session, lambda other: self._ask(other).parts)
             strays.check(dated[0], answer.parts, lambda period: fill_days(url, period) == template)
@@ -139,10 +138,3 @@ class _Fetch:
 
 def _not_asked(error: PartitaError) -> PartitaError:
     return type(error)(f"not asked, as the days before it failed: {error.cause}", error.remedy)
-
-
-def _own_rows(table: Table, parts: Sequence[Part], session: DuckDBSession, periods: Sequence[Period]) -> list[Delivery]:
-    """For replies that are kept whole. The reader takes each day's rows from them."""
-    assert table.source is not None
-    found = split_by_day(table, parts, session)
-    return [found.get(period) or day_without_rows(table.source, period) for period in periods]
