@@ -105,7 +105,7 @@ class _Sandbox(SandboxedEnvironment):
         return True
 
     @staticmethod
-    def concat(pieces: Iterable[str]) -> str:  # type: ignore[override]
+    def concat(pieces: Iterable[str]) -> str:
         """Joins the output of a template, a macro or a block."""
         kept = []
         size = 0
