@@ -6,7 +6,6 @@ The library is imported inside the functions, so that importing this module is c
 import gc
 import importlib
 import logging
-import os
 import sys
 import threading
 import warnings
@@ -111,7 +110,6 @@ def warm_up() -> None:
 
 @cache
 def _import_once() -> None:
-    os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
     logging.getLogger("great_expectations").setLevel(logging.CRITICAL + 1)
     with _collector_paused(), _deferred("scipy", "stats"):
         importlib.import_module("partita.expectations.pushdown")
@@ -129,7 +127,6 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.freeze()
         if was_enabled:
             gc.enable()
 

@@ -2,15 +2,17 @@
 
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import httpx
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
+from partita.core.errors import first_failures
 from partita.core.outcome import FailedEntry, Outcome
-from partita.tasks.retries import count, first_failures
+from partita.core.partition import describe_problem
+from partita.reports.text import count
 
 GATE_FAILED = "partita.gate.failed"
 _DAYS_IN_AN_EVENT = 400
@@ -26,44 +28,44 @@ def summary(outcome: Outcome) -> str:
 
 
 def failure_message(outcome: Outcome) -> str:
-    return first_failures([_describe(entry) for entry in outcome["failed"]])
+    return first_failures([describe_problem(entry, entry["error"]) for entry in outcome["failed"]])
 
 
-def tell(outcome: Outcome, already_logged: Collection[str]) -> None:
-    logger = get_run_logger()
-    for note in outcome["notes"]:
-        if note not in already_logged:
-            logger.info("%s", note)
-    for warning in outcome["warnings"]:
-        logger.warning("%s", warning)
+def log_lines(outcome: Outcome, already_logged: Collection[str] = ()) -> Iterator[tuple[int, str]]:
+    """Each with its level."""
+    yield from ((logging.INFO, note) for note in outcome["notes"] if note not in already_logged)
+    yield from ((logging.WARNING, warning) for warning in outcome["warnings"])
     if outcome["failed"]:
-        logger.error("%s", failure_message(outcome))
-    logger.info("%s", summary(outcome))
+        yield logging.ERROR, failure_message(outcome)
+    yield logging.INFO, summary(outcome)
+
+
+def report_to_prefect(outcome: Outcome, already_logged: Collection[str]) -> None:
+    logger = get_run_logger()
+    for level, line in log_lines(outcome, already_logged):
+        logger.log(level, "%s", line)
     if not outcome["dry_run"]:
         _announce_failed_gates(outcome)
     try:
-        _attach_artifacts(outcome)
+        for key, description, markdown in render(outcome):
+            create_markdown_artifact(markdown, key=key, description=description)
     except httpx.HTTPError as error:
         # The data is published by now, and the run's state must go on saying so.
         logger.warning("The run's artifacts were not saved: %s", error)
 
 
-def _describe(entry: FailedEntry) -> str:
-    subject = "/".join(filter(None, (entry["table"], entry["partition"])))
-    return entry["error"] if entry["error"].startswith(f"{subject}:") else f"{subject}: {entry['error']}"
-
-
-def _attach_artifacts(outcome: Outcome) -> None:
+def render(outcome: Outcome) -> Iterator[tuple[str, str, str]]:
+    """The key, description and Markdown of each artifact."""
     from partita.reports.outcome_markdown import checks_markdown, diff_markdown, partitions_markdown
 
     prefix = re.sub(r"[^a-z0-9]+", "-", outcome["pipeline"].lower())
-    for topic, description, wanted, render in (
+    for topic, description, wanted, to_markdown in (
         ("partitions", "Partitions written", outcome["published"] or outcome["failed"], partitions_markdown),
         ("checks", "Checks", outcome["checks"], checks_markdown),
         ("diff", "What changes", "diff" in outcome, diff_markdown),
     ):
         if wanted:
-            create_markdown_artifact(render(outcome), key=f"{prefix}-{topic}", description=description)
+            yield f"{prefix}-{topic}", description, to_markdown(outcome)
 
 
 def _announce_failed_gates(outcome: Outcome) -> None:
@@ -87,15 +89,15 @@ def _announce_failed_gates(outcome: Outcome) -> None:
                 "pipeline": pipeline,
                 "table": table,
                 "partitions": [entry["partition"] for entry in entries[:_DAYS_IN_AN_EVENT]],
-                "message": first_failures([_describe(entry) for entry in entries]),
+                "message": first_failures([describe_problem(entry, entry["error"]) for entry in entries]),
             },
         )
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_no_repeat(record: logging.LogRecord) -> bool:
     """Drop Prefect's last line, which repeats ours as a Python literal."""
     repeats = record.getMessage().startswith(("Finished in state Completed", "Finished in state Failed"))
     return not (repeats and getattr(record, "flow_name", "").startswith("partita-"))
 
 
-logging.getLogger("prefect.flow_runs").addFilter(_is_news)
+logging.getLogger("prefect.flow_runs").addFilter(_is_no_repeat)

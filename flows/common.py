@@ -1,19 +1,17 @@
 """What the four flows share: each turns its parameters into a request, and hands the engine the tasks."""
 
 from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from importlib import import_module
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import ParamSpec
 
 from prefect import Flow, State, get_run_logger
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.states import Completed, Failed
 
-from partita.core.errors import PartitaError
+from partita.core.errors import PartitaError, bugs_redacted
 from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.outcome import Outcome
@@ -21,30 +19,14 @@ from partita.core.redaction import redact
 from partita.core.request import Command, Request
 from partita.engine.run import execute
 from partita.flows import artifacts
+from partita.flows.history import sync_history
 from partita.flows.run_names import run_name
 from partita.tasks.executor import open_executor
-from partita.tasks.retries import bugs_redacted
 
 P = ParamSpec("P")
 Selection = str | list[str] | None
 
-FLOW_COMMANDS = (Command.RUN, Command.BACKFILL, Command.REPROCESS, Command.ROLLBACK)
 _CLOCK_SKEW = timedelta(minutes=1)
-
-
-@dataclass
-class Caller:
-    """A command that waits for the flow, and holds what cannot pass through Prefect's JSON."""
-
-    observer: Observer
-    request: Request | None = None
-    location: Location | None = None
-    started: Callable[[str], None] = lambda run_id: None
-    outcome: Outcome | None = None
-    error: PartitaError | None = None
-
-
-CALLER: ContextVar[Caller] = ContextVar("caller")
 
 
 class _LoggingObserver(Observer):
@@ -70,39 +52,38 @@ def partita_flow(function: Callable[P, State[Outcome]]) -> Flow[P, State[Outcome
     )
 
 
-def flow_of(command: Command) -> Flow[..., Any]:
-    flow: Flow[..., Any] = getattr(import_module(f"partita.flows.{command}"), command)
-    return flow
-
-
 def selectors(select: Selection) -> tuple[str, ...]:
     return (select,) if isinstance(select, str) else tuple(select or ())
 
 
 def perform(pipeline: Path, request: Request) -> State[Outcome]:
-    flow_run, caller = _context_run(), CALLER.get(Caller(Observer()))
-    caller.started(str(flow_run.id))
-    request = caller.request or replace(request, moment=moment_of(flow_run, datetime.now(UTC)))
+    request = replace(request, moment=moment_of(current_flow_run(), datetime.now(UTC)))
+    return final_state(execute_in_flow(Location(pipeline.absolute()), request, Observer()))
+
+
+def execute_in_flow(location: Location, request: Request, observer: Observer) -> Outcome | PartitaError:
+    """A refusal is returned, as Prefect would log an exception with its traceback."""
+    run_id = str(current_flow_run().id)
     try:
-        with bugs_redacted(), open_executor() as steps:
-            outcome = execute(
-                caller.location or Location(pipeline.absolute()),
-                request,
-                steps,
-                str(flow_run.id),
-                _LoggingObserver(caller.observer),
-            )
+        with bugs_redacted(), open_executor(as_tasks=True) as executor:
+            outcome = redact(execute(location, request, executor, run_id, _LoggingObserver(observer)))
     except PartitaError as error:
-        # Returned, as an exception would be logged with its traceback.
-        caller.error = error
         get_run_logger().error("%s", error)
-        return Failed(message=str(error), data=error)
-    caller.outcome = outcome = redact(outcome)
-    artifacts.tell(outcome, already_logged=redact(steps.loaded))
-    if outcome["failed"]:
-        message = artifacts.failure_message(outcome)
-        return Failed(message=message, data=PartitaError(message))
-    return Completed(message=artifacts.summary(outcome), data=outcome)
+        return error
+    # First, so that this run's artifacts are the newest under their keys.
+    sync_history(location, get_run_logger().warning, run_id)
+    artifacts.report_to_prefect(outcome, already_logged=redact(executor.loaded))
+    return outcome
+
+
+def final_state(result: Outcome | PartitaError) -> State[Outcome]:
+    if isinstance(result, PartitaError):
+        return Failed(message=str(result), data=result)
+    if result["failed"]:
+        error = PartitaError(artifacts.failure_message(result))
+        error.result = result
+        return Failed(message=error.cause, data=error)
+    return Completed(message=artifacts.summary(result), data=result)
 
 
 def moment_of(flow_run: FlowRun, now: datetime) -> datetime:
@@ -113,7 +94,7 @@ def moment_of(flow_run: FlowRun, now: datetime) -> datetime:
     return scheduled if scheduled <= latest else now
 
 
-def _context_run() -> FlowRun:
+def current_flow_run() -> FlowRun:
     context = FlowRunContext.get()
     assert context and context.flow_run
     return context.flow_run
@@ -122,5 +103,5 @@ def _context_run() -> FlowRun:
 def _name_this_run(command: Command) -> str:
     context = FlowRunContext.get()
     assert context and context.parameters
-    moment = moment_of(_context_run(), datetime.now(UTC))
+    moment = moment_of(current_flow_run(), datetime.now(UTC))
     return run_name(command, context.parameters["pipeline"], context.parameters, moment)

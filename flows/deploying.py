@@ -1,6 +1,5 @@
 """A pipeline's deployments: for `partita serve`, and the step that `prefect.yaml` runs."""
 
-import asyncio
 import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -15,14 +14,14 @@ from prefect.client.schemas.filters import (
     FlowRunFilter,
 )
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.server.schemas import schedules as server_schedules
 from prefect.states import Scheduled
 
 from partita.core.errors import PartitaError, UsageError
 from partita.core.request import Command
-from partita.flows.common import FLOW_COMMANDS, flow_of
+from partita.flows.parameters import FLOW_COMMANDS, flow_of
 from partita.pipeline.loader import read_settings
 from partita.pipeline.settings import PipelineSettings
+from partita.tasks.prefect_adapter import cron_slots
 
 # prefect.yaml cannot leave a schedule out by a template, so a pipeline without one gets this, switched off.
 _PLACEHOLDER_CRON = "0 6 * * *"
@@ -83,18 +82,10 @@ def newest_slot(schedule: CronSchedule, since: datetime, now: datetime) -> datet
     start, reach, slots = now, timedelta(hours=1), list[datetime]()
     while not slots and start > since:
         start, reach = max(since, now - reach), reach * 4
-        slots = _slots(schedule, start, now)
-    while slots and (later := _slots(schedule, slots[-1] + timedelta(seconds=1), now)):
+        slots = cron_slots(schedule, start, now)
+    while slots and (later := cron_slots(schedule, slots[-1] + timedelta(seconds=1), now)):
         slots = later
     return slots[-1] if slots else None
-
-
-def _slots(schedule: CronSchedule, start: datetime, end: datetime | None) -> list[datetime]:
-    """With no end, the first only."""
-    scheduler = server_schedules.CronSchedule(**schedule.model_dump())
-    return [
-        datetime.fromtimestamp(slot.timestamp(), UTC) for slot in asyncio.run(scheduler.get_dates(None, start, end))
-    ]
 
 
 def _has_run(client: SyncPrefectClient, deployment_id: UUID, slot: datetime) -> bool:
@@ -108,7 +99,7 @@ def _schedule(settings: PipelineSettings) -> CronSchedule | None:
         return None
     try:
         schedule = CronSchedule(cron=settings.schedule, timezone=settings.timezone)
-        _slots(schedule, datetime.now(UTC), None)
+        cron_slots(schedule, datetime.now(UTC), None)
     except ValueError:
         raise UsageError(
             f"Prefect refuses the schedule {settings.schedule!r} in {settings.timezone}: it is invalid or never due",

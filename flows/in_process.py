@@ -1,59 +1,72 @@
-"""Run a command's flow in this process, and turn its end back into an outcome or an error."""
+"""Runs a request as a flow run in this process."""
 
-import inspect
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+from functools import wraps
 
 import httpx
-from prefect.events.worker import EventsWorker
+from prefect import Flow, State
 from prefect.exceptions import Abort
-from prefect.logging.handlers import APILogWorker
 
 from partita.core.errors import PartitaError
 from partita.core.location import Location
+from partita.core.observer import Observer
 from partita.core.outcome import Outcome
 from partita.core.request import Request
-from partita.flows.common import CALLER, Caller, flow_of
+from partita.flows.common import current_flow_run, execute_in_flow, final_state
+from partita.flows.parameters import flow_of, parameters_of
+from partita.flows.run_names import run_name
+from partita.flows.service.server import check_server, using_server
+from partita.tasks.prefect_adapter import flush
 
-_FLUSH_TIMEOUT_SECONDS = 10
+
+def call_flow_on_server(
+    location: Location, request: Request, observer: Observer, server: dict[str, str] | None
+) -> Outcome:
+    """With no variables in `server`, it is the one in Prefect's settings."""
+    with using_server(server) if server else nullcontext():
+        check_server()
+        try:
+            return call_flow(location, request, observer)
+        finally:
+            flush()
 
 
-def call_flow(location: Location, request: Request, caller: Caller) -> Outcome:
-    caller.request = request
-    caller.location = location
-    token = CALLER.set(caller)
+def call_flow(
+    location: Location, request: Request, observer: Observer, on_start: Callable[[str], None] = lambda run_id: None
+) -> Outcome:
+    """Prefect is given the parameters only to show them. The location, with its secret, never reaches it."""
+    deployed = flow_of(request.command)
+    parameters = parameters_of(request.command, location.folder, asdict(request))
+    results: list[Outcome | PartitaError] = []
+
+    @wraps(deployed.fn)
+    def body(*args: object, **kwargs: object) -> State[Outcome]:
+        on_start(str(current_flow_run().id))
+        results.append(execute_in_flow(location, request, observer))
+        return final_state(results[0])
+
+    flow = Flow(
+        body,
+        name=deployed.name,
+        version=deployed.version,
+        flow_run_name=lambda: run_name(request.command, location.folder, parameters, request.moment),
+        validate_parameters=False,
+        persist_result=False,
+        retries=0,
+    )
     try:
-        state = flow_of(request.command)(**_parameters(location.folder, request), return_state=True)
+        state = flow(**parameters, return_state=True)
     except (httpx.HTTPError, Abort) as error:
-        if caller.outcome is None:
-            raise caller.error or PartitaError(
-                f"the Prefect server did not let the run go on: {error}", "Check the server, then run this again."
-            ) from None
-        caller.outcome["warnings"].append(f"The Prefect server did not record the end of this run: {error}")
-    finally:
-        CALLER.reset(token)
-    if caller.outcome is not None:
-        return caller.outcome
-    if caller.error is None:
+        if not results:
+            cause = f"the Prefect server did not let the run go on: {error}"
+            raise PartitaError(cause, "Check the server, then run this again.") from None
+        if not isinstance(results[0], PartitaError):
+            results[0]["warnings"].append(f"The Prefect server did not record the end of this run: {error}")
+    if not results:
         state.result()  # Raises what a bug raised.
-    raise caller.error or PartitaError(f"the run ended as {state.name}: {state.message}")
-
-
-def flush() -> None:
-    """Send the task runs, events and log lines that Prefect still holds."""
-    for worker in (EventsWorker.instance(), APILogWorker.instance()):
-        drained = worker.drain_all(timeout=_FLUSH_TIMEOUT_SECONDS)
-        if isinstance(drained, tuple) and drained[1]:
-            # The server is gone. Forget the rest, or exiting would wait through the retries of every event.
-            worker.reset_for_fork()
-
-
-def _parameters(folder: Path, request: Request) -> dict[str, Any]:
-    values = asdict(request) | {
-        "pipeline": str(folder),
-        "date": request.day,
-        "run_id": request.undo_run_id,
-        "select": list(request.select) or None,
-    }
-    return {name: values[name] for name in inspect.signature(flow_of(request.command).fn).parameters}
+        raise PartitaError(f"the run ended as {state.name}: {state.message}")
+    if isinstance(results[0], PartitaError):
+        raise results[0]
+    return results[0]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ def _subject(parameters: Mapping[str, Any]) -> str:
     if day:
         return str(day)
     if start and end:
-        return describe_range([Period(start), Period(end)])
+        return describe_range([Period(date.fromisoformat(str(each))) for each in (start, end)])
     if start or end:
         return f"from {start}" if start else f"up to {end}"
     if parameters.get("dates_from"):

@@ -1,6 +1,4 @@
-"""Extract, transform, gate and load as Prefect tasks."""
-
-import os
+"""Extract, transform, gate and load, with their retries: as Prefect tasks if there is a server, else as plain calls."""
 
 GENERATED_LOGIN = "partita-owner:"
 """How a password that partita made for its own Prefect server starts."""
@@ -10,7 +8,3 @@ TELEMETRY_OFF = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
-
-# Here, because Prefect reads these when it is imported. `partita.flows` imports this package first.
-for _name, _value in TELEMETRY_OFF.items():
-    os.environ.setdefault(_name, _value)

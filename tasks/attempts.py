@@ -4,7 +4,7 @@ These are plain classes: Prefect walks every field of a dataclass, tuple or list
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from partita.core.build import Failed
 from partita.core.checks import Verdict
@@ -17,7 +17,14 @@ from partita.jobs import BuildJob, FetchJob, GateJob
 Job = FetchJob | BuildJob | GateJob
 
 
-class Report:
+class Step(NamedTuple):
+    """The name and description of a kind of task."""
+
+    name: str
+    description: str
+
+
+class AttemptResult:
     """How one attempt went."""
 
     def __init__(self, results: Sequence[Any] = (), error: PartitaError | None = None) -> None:
@@ -35,12 +42,12 @@ class Report:
 class Work(Protocol):
     name: str
 
-    def attempt(self) -> Report:
+    def attempt(self) -> AttemptResult:
         """Expected failures are in the report; only a bug raises."""
 
 
 class JobWork:
-    """A job over days. A later attempt takes only the days that met a transient fault, so bad data is tried once."""
+    """A job over days. A later attempt takes only the days that met a transient error, so bad data is tried once."""
 
     def __init__(
         self, step: Callable[[Any], Sequence[Any]], job: Job, summarise: Callable[[Sequence[Any]], str]
@@ -49,12 +56,12 @@ class JobWork:
         self.step, self.job, self.summarise = step, job, summarise
         self._results: dict[PartitionKey, Any] = {}
 
-    def attempt(self) -> Report:
+    def attempt(self) -> AttemptResult:
         job = self.job.only(self._transient_periods()) if self._results else self.job
         try:
             results = self.step(job)
         except UsageError as error:
-            return Report(error=error)
+            return AttemptResult(error=error)
         except (PartitaError, OSError) as error:
             results = fail_all(job, error)
         self._results |= {result.period: result for result in results}
@@ -63,8 +70,8 @@ class JobWork:
     def _transient_periods(self) -> set[PartitionKey]:
         return {period for period, result in self._results.items() if isinstance(result, Failed) and result.transient}
 
-    def _report(self) -> Report:
-        report = Report(list(self._results.values()))
+    def _report(self) -> AttemptResult:
+        report = AttemptResult(list(self._results.values()))
         report.summary = self.summarise([result for result in report.results if not isinstance(result, Failed)])
         report.failures = [
             f"{Partition(self.job.table.public_name, result.period)}: {cause}"
@@ -79,12 +86,12 @@ class LoadWork:
     def __init__(self, job: LoadJob) -> None:
         self.name, self._job = str(job), job
 
-    def attempt(self) -> Report:
+    def attempt(self) -> AttemptResult:
         try:
-            report = Report()
+            report = AttemptResult()
             report.summary = load(self._job)
         except (PartitaError, OSError) as error:
-            report = Report(error=error if isinstance(error, PartitaError) else PartitaError(str(error)))
+            report = AttemptResult(error=error if isinstance(error, PartitaError) else PartitaError(str(error)))
             report.transient = is_transient(error)
         return report
 

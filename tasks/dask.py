@@ -12,18 +12,17 @@ from urllib.parse import urlsplit
 from distributed import KilledWorker
 from distributed.client import ClosedClientError
 from httpx import HTTPStatusError
-from prefect.context import SettingsContext, get_settings_context
 from prefect_dask.task_runners import DaskTaskRunner
 
 from partita.core.errors import PartitaError, UsageError
 from partita.engine.steps import fail_all
 from partita.storage.store import Store
-from partita.tasks import GENERATED_LOGIN
-from partita.tasks.attempts import JobWork
-from partita.tasks.dask_job import Parcel, hang_up
+from partita.tasks.attempts import JobWork, Step
+from partita.tasks.dask_job import DaskWork, hang_up, run_plainly
 from partita.tasks.dask_versions import REMEDY, describe_installation, require_same
-from partita.tasks.retries import StepTask, report_of
-from partita.tasks.runners import Call, whole_number
+from partita.tasks.pools import Call, whole_number
+from partita.tasks.prefect_adapter import sending_address_only
+from partita.tasks.prefect_tasks import result_of, task_of
 
 _CONNECT_TIMEOUT_SECONDS = 10
 _WORKERLESS_SECONDS = 120
@@ -32,7 +31,8 @@ _RUN_AGAIN = "then run this again. Finished builds are reused."
 
 
 class Cluster:
-    def __init__(self, address: str, stack: ExitStack) -> None:
+    def __init__(self, address: str, as_tasks: bool, stack: ExitStack) -> None:
+        self._as_tasks = as_tasks
         self._address, self._stack = address, stack
         self._patience_seconds = whole_number("PARTITA_DASK_WAIT", "how many seconds to wait for a worker, such as 600")
         self._witnesses: dict[Store, Path] = {}
@@ -50,13 +50,15 @@ class Cluster:
         stack.callback(self._hang_up_workers)
 
     def side_by_side(self, calls: Sequence[Call]) -> Iterator[Sequence[Any]]:
-        parcels = [(task, Parcel(work, self._witness(work.job.context.store))) for task, work in calls]
-        with self._faults_explained(), _AddressOnly(**dict(get_settings_context())):
-            futures = [self._submit(task, parcel) for task, parcel in parcels]
+        packed = [(step, DaskWork(work, self._witness(work.job.context.store))) for step, work in calls]
+        with self._faults_explained(), sending_address_only():
+            futures = [self._submit(step, work) for step, work in packed]
         return (self._results(future, work) for future, (_, work) in zip(futures, calls, strict=True))
 
-    def _submit(self, task: StepTask, parcel: Parcel) -> Any:
-        return self._runner.submit(task, {"work": parcel}).wrapped_future
+    def _submit(self, step: Step, work: DaskWork) -> Any:
+        if self._as_tasks:
+            return self._runner.submit(task_of(step), {"work": work}).wrapped_future
+        return self._client.submit(run_plainly, work, pure=False)
 
     def _check_installations(self) -> None:
         """The scheduler unpickles tasks too. A worker that has just died is no reason to refuse."""
@@ -86,12 +88,14 @@ class Cluster:
     def _results(self, future: Any, work: JobWork) -> Sequence[Any]:
         try:
             with self._faults_explained():
-                state = self._wait(future)
+                answer = self._wait(future)
         except KilledWorker as error:
             cause = f"each of the {error.allowed_failures + 1} Dask workers that took this task died"
             remedy = "Look in their logs. If they ran out of memory, give them more, or lower PARTITA_MEMORY_LIMIT."
             return fail_all(work.job, PartitaError(cause, remedy))
-        return report_of(state).unwrap()
+        if isinstance(answer, Exception):
+            raise answer
+        return (result_of(answer) if self._as_tasks else answer).unwrap()
 
     def _wait(self, future: Any) -> Any:
         """Dask would wait for workers for ever, while this run holds the pipeline's lock."""
@@ -144,14 +148,3 @@ def _connect(runner: DaskTaskRunner) -> Any:
             f"the Dask scheduler at {address} cannot be reached: {reason}",
             "Start it, correct PARTITA_DASK_ADDRESS, or unset that to run on this machine.",
         ) from None
-
-
-class _AddressOnly(SettingsContext):
-    """Prefect would send each task all its settings, passwords and keys too. A worker has its own for the rest."""
-
-    def serialize(self, include_secrets: bool = True) -> dict[str, Any]:
-        api, secret = {"url": self.settings.api.url}, self.settings.api.auth_string
-        # No worker could have been given this one, and it opens nothing but a server on this machine's loopback.
-        if secret and secret.get_secret_value().startswith(GENERATED_LOGIN):
-            api["auth_string"] = secret.get_secret_value()
-        return {"profile": {"name": "partita", "settings": {}}, "settings": {"api": api}}

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,20 +11,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from distributed import get_worker
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
 
 from partita.core.errors import PartitaError
+from partita.core.redaction import redact
 from partita.jobs import BuildJob, GateJob
 from partita.pipeline.spec import Table
 from partita.sources.files.patterns import names_its_day
-from partita.tasks.attempts import JobWork, Report
+from partita.tasks.attempts import AttemptResult, JobWork
 from partita.tasks.dask_versions import describe_installation, require_same
+from partita.tasks.prefect_adapter import flush_in_event_loop
+from partita.tasks.retries import with_retries
 
 _FLUSH_TIMEOUT_SECONDS = 5
 
 
-class Parcel:
+class DaskWork:
     """The job stays bytes until the worker has proved fit for it, as workers can join at any moment."""
 
     def __init__(self, work: JobWork, witness: Path | None) -> None:
@@ -33,12 +35,12 @@ class Parcel:
         self._packed = pickle.dumps(JobWork(partial(_on_worker, work.step), job, work.summarise))
         self._work: JobWork | None = None
 
-    def attempt(self) -> Report:
+    def attempt(self) -> AttemptResult:
         worker = f"the Dask worker {get_worker().name}"
         try:
             self._check(worker)
         except PartitaError as error:
-            return Report(error=error)
+            return AttemptResult(error=error)
         self._work = self._work or pickle.loads(self._packed)
         report = self._work.attempt()
         report.summary += f", on {worker}"
@@ -54,12 +56,18 @@ class Parcel:
             )
 
 
+def run_plainly(work: DaskWork) -> AttemptResult | Exception:
+    """For a run with no Prefect server. A bug is returned, as an exception would pass for a fault of the cluster."""
+    try:
+        return with_retries(work)
+    except Exception:
+        return RuntimeError(redact(traceback.format_exc()))
+
+
 async def hang_up(dask_worker: Any) -> None:
     """Send what Prefect still holds. It would otherwise report every later run to the first server that it met."""
     if not dask_worker.state.executing_count:
-        for service in (EventsWorker, APILogWorker):
-            draining: Any = service.drain_all(timeout=_FLUSH_TIMEOUT_SECONDS)
-            await draining
+        await flush_in_event_loop(_FLUSH_TIMEOUT_SECONDS)
 
 
 def _without_access(table: Table) -> Table:

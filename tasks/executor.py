@@ -1,4 +1,4 @@
-"""The engine's steps, each job as one Prefect task run."""
+"""The engine's steps, each job with its retries, side by side where it can be."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -11,19 +11,20 @@ from partita.core.delivery import Delivery
 from partita.engine import steps
 from partita.engine.executor import Executor
 from partita.jobs import BuildJob, FetchJob, GateJob
-from partita.tasks.attempts import JobWork, LoadWork, Report, Work
+from partita.tasks.attempts import AttemptResult, JobWork, LoadWork, Step, Work
 from partita.tasks.extract import extract, summarise_extract, summarise_fetch
 from partita.tasks.gate import gate, summarise_gate
 from partita.tasks.load import load
-from partita.tasks.retries import StepTask, report_of
-from partita.tasks.runners import Call, Pool, open_cluster, open_threads
+from partita.tasks.pools import Call, Pool, RunStep, open_cluster, open_threads
+from partita.tasks.retries import with_retries
 from partita.tasks.transform import ChainWork, summarise_transform, transform
 
 T = TypeVar("T")
 
 
 class TaskExecutor:
-    def __init__(self, threads: Pool, builders: Pool) -> None:
+    def __init__(self, run_step: RunStep, threads: Pool, builders: Pool) -> None:
+        self._run_step = run_step
         self._threads, self._builders = threads, builders
         self.loaded: list[str] = []
 
@@ -36,7 +37,7 @@ class TaskExecutor:
         if all(job.table.source and job.table.source.is_watched for job in jobs):
             return self._threads.side_by_side([(extract, work) for work in works])
         # Databases, APIs and users' functions are asked one job at a time.
-        return (_here(extract, work).unwrap() for work in works)
+        return (self._run_step(extract, work).unwrap() for work in works)
 
     def build(self, jobs: Sequence[BuildJob]) -> Iterator[Sequence[Build | Failed]]:
         return self._builders.side_by_side([_build_call(job) for job in jobs])
@@ -45,21 +46,30 @@ class TaskExecutor:
         return self._builders.side_by_side([(gate, JobWork(steps.gate, job, summarise_gate)) for job in jobs])
 
     def load(self, job: steps.LoadJob) -> str:
-        report = _here(load, LoadWork(job))
+        report = self._run_step(load, LoadWork(job))
         report.unwrap()
         self.loaded.append(report.summary)
         return report.summary
 
     def chain(self, name: str, work: Callable[[Executor], T]) -> T:
-        result: T = _here(transform, ChainWork(name, work)).unwrap()[0]
+        result: T = self._run_step(transform, ChainWork(name, work)).unwrap()[0]
         return result
 
 
 @contextmanager
-def open_executor() -> Iterator[TaskExecutor]:
+def open_executor(as_tasks: bool) -> Iterator[TaskExecutor]:
+    """With `as_tasks`, each job is a task run of the current Prefect flow run."""
+    run_step: RunStep = _run_plainly
+    if as_tasks:
+        from partita.tasks.prefect_tasks import run_as_task
+
+        run_step = run_as_task
     address = os.environ.get("PARTITA_DASK_ADDRESS")
-    with open_threads() as threads, open_cluster(address) if address else nullcontext(threads) as builders:
-        yield TaskExecutor(threads, builders)
+    with (
+        open_threads(run_step) as threads,
+        open_cluster(address, as_tasks) if address else nullcontext(threads) as builders,
+    ):
+        yield TaskExecutor(run_step, threads, builders)
 
 
 def _build_call(job: BuildJob) -> Call:
@@ -68,5 +78,5 @@ def _build_call(job: BuildJob) -> Call:
     return transform, JobWork(steps.build, job, summarise_transform)
 
 
-def _here(task: StepTask, work: Work) -> Report:
-    return report_of(task(work, return_state=True))
+def _run_plainly(step: Step, work: Work) -> AttemptResult:
+    return with_retries(work)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from partita.core.build import Build
 from partita.core.delivery import Delivery
-from partita.tasks.retries import count, step_task
+from partita.reports.text import count
+from partita.tasks.attempts import Step
 
-extract = step_task("extract", "Keep a source's deliveries as raw, or read them into typed rows.")
+extract = Step("extract", "Keep a source's deliveries as raw, or read them into typed rows.")
 
 
 def summarise_fetch(deliveries: Sequence[Delivery]) -> str:

@@ -1,11 +1,12 @@
-"""Judge builds with their table's suite."""
+"""Validate builds with their table's suite."""
 
 from collections.abc import Sequence
 
 from partita.core.checks import Verdict
-from partita.tasks.retries import count, step_task
+from partita.reports.text import count
+from partita.tasks.attempts import Step
 
-gate = step_task("gate", "Judge builds with their table's Great Expectations suite.")
+gate = Step("gate", "Validate builds with their table's Great Expectations suite.")
 
 
 def summarise_gate(verdicts: Sequence[Verdict]) -> str:

@@ -1,5 +1,5 @@
 """Bring a target in line with what is published."""
 
-from partita.tasks.retries import step_task
+from partita.tasks.attempts import Step
 
-load = step_task("load", "Bring a target in line with what is published.")
+load = Step("load", "Bring a target in line with what is published.")

@@ -1,6 +1,5 @@
 """Build a model's partitions from its inputs."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,10 +8,11 @@ from partita.core.errors import PartitaError
 from partita.engine import steps
 from partita.engine.executor import Executor, LocalExecutor
 from partita.jobs import BuildJob, GateJob
-from partita.tasks.attempts import JobWork, Report
-from partita.tasks.retries import RETRY_DELAYS_SECONDS, count, step_task
+from partita.reports.text import count
+from partita.tasks.attempts import AttemptResult, JobWork, Step
+from partita.tasks.retries import with_retries
 
-transform = step_task("transform", "Build a model's partitions from its inputs.")
+transform = Step("transform", "Build a model's partitions from its inputs.")
 
 
 def summarise_transform(builds: Sequence[Build]) -> str:
@@ -31,12 +31,12 @@ class ChainWork(LocalExecutor):
         self._builds: list[Build] = []
         self._failures: list[str] = []
 
-    def attempt(self) -> Report:
+    def attempt(self) -> AttemptResult:
         try:
             result = self._work(self)
         except PartitaError as error:
-            return Report(error=error)
-        report = Report([result])
+            return AttemptResult(error=error)
+        report = AttemptResult([result])
         report.summary, report.failures = summarise_transform(self._builds), self._failures
         return report
 
@@ -47,12 +47,7 @@ class ChainWork(LocalExecutor):
         return (self._with_retries(steps.gate, job) for job in jobs)
 
     def _with_retries(self, step: Callable[[Any], Sequence[Any]], job: BuildJob | GateJob) -> Sequence[Any]:
-        work = JobWork(step, job, lambda results: "")
-        report = work.attempt()
-        for delay in RETRY_DELAYS_SECONDS:
-            if report.transient:
-                time.sleep(delay)
-                report = work.attempt()
+        report = with_retries(JobWork(step, job, lambda results: ""))
         self._builds += [result for result in report.results if isinstance(result, Build)]
         self._failures += report.failures
         return report.unwrap()

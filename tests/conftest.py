@@ -4,6 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from partita.tasks import TELEMETRY_OFF
 from tests.support.project import ROOT, Project
 
 pytest_plugins = ["tests.support.postgres", "tests.support.prefect_server", "tests.support.s3"]
@@ -15,6 +16,7 @@ settings.load_profile("seeded")
 
 for name in [name for name in os.environ if name.startswith(("PARTITA_", "PREFECT_"))]:
     del os.environ[name]
+os.environ.update(TELEMETRY_OFF)
 # Hundreds of tests start a Python process, which should not compile partita again each time.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # With Prefect and Great Expectations loaded, Python's default spends much of a test looking for garbage.

@@ -20,7 +20,7 @@ INSTALLATION = (os.path.realpath(sys.prefix), os.path.realpath(__file__), str(os
 
 
 @dataclass(frozen=True, repr=False)
-class Order:
+class Submission:
     """A command's request, with what decides whether another process would do just what the command would."""
 
     location: Location
@@ -48,10 +48,10 @@ class Declined(NamedTuple):
     """The variables that point the command at the service's Prefect server."""
 
 
-def make_order(location: Location, request: Request) -> Order:
+def make_submission(location: Location, request: Request) -> Submission:
     umask = os.umask(0o077)
     os.umask(umask)
-    return Order(location, request, dict(os.environ), INSTALLATION, os.getcwd(), umask)
+    return Submission(location, request, dict(os.environ), INSTALLATION, os.getcwd(), umask)
 
 
 def socket_path(folder: Path) -> Path:

@@ -24,12 +24,8 @@ class Password(NamedTuple):
     """How to sign in, for the owner."""
 
 
-def password_for_a_command() -> Password:
-    return _chosen() or Password(_generate())
-
-
 @contextmanager
-def password_for_a_service() -> Iterator[Password]:
+def server_password() -> Iterator[Password]:
     """A generated one is kept, so that a browser stays signed in. The owner's `prefect` commands find it in their
     profile, but only meanwhile, as they would send it to any other server too."""
     path = private_home() / "partita-password"

@@ -3,6 +3,7 @@
 Nothing here may start a thread or open a connection: a fork would copy neither.
 """
 
+import atexit
 import gc
 import os
 import pkgutil
@@ -16,6 +17,7 @@ _PACKAGES = (
 _MODULES = (
     *(f"partita.flows.{name}" for name in ("run", "backfill", "reprocess", "rollback", "in_process", "service.worker")),
     "partita.reports.outcome_markdown",
+    "partita.tasks.prefect_tasks",
     # These would be imported on first use.
     "alembic.command",
     "anyio._backends._asyncio",
@@ -45,3 +47,5 @@ _load_modules()
 # Frozen objects are never scanned, so a run neither spends time on them nor copies their pages.
 gc.freeze()
 gc.enable()
+# Unloading the modules would keep this process for a second after the service has ended.
+atexit.register(os._exit, 0)

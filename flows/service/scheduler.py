@@ -26,7 +26,7 @@ _OUTAGE = timedelta(minutes=1)
 _SCHEDULED_AT_ONCE = 2
 
 
-class Dispatcher:
+class Scheduler:
     def __init__(
         self, client: SyncPrefectClient, folder: Path, supervisor: Supervisor, say: Callable[[str], None]
     ) -> None:
@@ -101,7 +101,7 @@ class Dispatcher:
                 return
             deployments = deploying.deploy(self._client, self._folder, new)
         except PartitaError as error:
-            self._say(f"{error}\n  The schedule stays as it was, and runs fail until this is mended.")
+            self._say(f"{error}\n  The schedule stays as it was, and runs fail until this is fixed.")
             return
         for deployment_id in {*self._deployments.values()} - {*deployments.values()}:
             with suppress(ObjectNotFound):

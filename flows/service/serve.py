@@ -12,8 +12,9 @@ from pathlib import Path
 from types import FrameType
 
 from partita.core.errors import PartitaError
+from partita.core.location import Location
 from partita.core.redaction import redact
-from partita.flows import quieten_prefect
+from partita.flows.environment import own_process
 from partita.flows.service import handoff
 
 DEFAULT_PORT = 4200
@@ -25,9 +26,9 @@ class _Stop(BaseException):
 
 
 def serve(folder: Path, port: int | None = None) -> None:
-    """Returns on Ctrl-C or SIGTERM, once every process that it started has ended."""
+    """Returns on Ctrl-C or SIGTERM, once its runs and its server have ended."""
     folder = folder.resolve()
-    with suppress(_Stop), _stopping_on_signals(), ExitStack() as stack:
+    with suppress(_Stop), own_process({}), _stopping_on_signals(), ExitStack() as stack:
         try:
             _serve(stack, folder, DEFAULT_PORT if port is None else port)
         finally:
@@ -39,7 +40,6 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
 
     load_pipeline(folder)
     stack.enter_context(_only_service_of(folder))
-    quieten_prefect()
     from prefect import get_client
     from prefect.settings import get_current_settings
 
@@ -48,33 +48,36 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
     named = get_current_settings().api.url or ""
     server = None
     if not named or servers.is_ours_to_start(named, port):
-        server = stack.enter_context(servers.start_server(port, temporary=False))
+        server = stack.enter_context(servers.start_server(port))
         stack.enter_context(servers.using_server(server.client_settings()))
     else:
         servers.check_server()
 
-    from partita.flows.service.scheduler import Dispatcher
+    from partita.flows.history import sync_history
+    from partita.flows.service.scheduler import Scheduler
     from partita.flows.service.supervisor import Supervisor
-    from partita.flows.service.worker_pool import Forks
+    from partita.flows.service.worker_pool import WorkerPool
 
-    forks = Forks()
-    stack.callback(forks.close)
+    workers = WorkerPool()
+    stack.callback(workers.close)
     if server:
         server.wait_until_ready()
     client = stack.enter_context(get_client(sync_client=True))
-    supervisor = Supervisor(client, forks, servers.current_settings(), f"{socket.gethostname()}:{folder}", _say)
+    supervisor = Supervisor(client, workers, servers.current_settings(), f"{socket.gethostname()}:{folder}", _say)
     with servers.faults_explained():
-        dispatcher = Dispatcher(client, folder, supervisor, _say)
+        scheduler = Scheduler(client, folder, supervisor, _say)
         supervisor.settle_abandoned()
     # The runs keep Prefect's patience. This process soon asks again anyway, and must be quick to stop.
     stack.enter_context(servers.with_variables({"PREFECT_CLIENT_MAX_RETRIES": "1"}))
     stack.callback(supervisor.stop_all)
-    forks.wait_until_ready()
+    workers.wait_until_ready()
     stack.enter_context(_accepting(folder, supervisor.take_command))
     address = server.address if server else get_current_settings().ui_url or named
     advice = f"\n{server.password.advice}" if server else ""
-    _say(f"Ready: {dispatcher.describe()}. Prefect is at {address}{advice}")
-    dispatcher.run_forever(server.check_alive if server else lambda: None)
+    _say(f"Ready: {scheduler.describe()}. Prefect is at {address}{advice}")
+    # In the background, as a long history takes minutes.
+    threading.Thread(target=sync_history, args=(Location(folder), _say), daemon=True).start()
+    scheduler.run_forever(server.check_alive if server else lambda: None)
 
 
 def _say(line: str) -> None:

@@ -5,16 +5,16 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import httpx
 import prefect
-from prefect.context import refresh_global_settings_context
 from prefect.settings import get_current_settings
 
 from partita.core.errors import PartitaError
-from partita.flows.service.passwords import Password, password_for_a_command, password_for_a_service, private_home
+from partita.flows.service.passwords import Password, private_home, server_password
+from partita.tasks.prefect_adapter import reload_settings
 
 LOOPBACK = "127.0.0.1"
 _ANSWER_TIMEOUT_SECONDS = 15
@@ -32,17 +32,12 @@ _DEFAULTS = {
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "PREFECT_UI_API_URL": "/api",
 }
-_TEMPORARY = {
-    "PREFECT__SERVER_EPHEMERAL": "1",
-    "PREFECT_UI_ENABLED": "false",
-    "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
-}
 
 
 class OwnServer:
     """It starts in the background: `wait_until_ready` before using it."""
 
-    def __init__(self, listener: socket.socket, temporary: bool, password: Password) -> None:
+    def __init__(self, listener: socket.socket, password: Password) -> None:
         self.password = password
         self.address = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         self.api_url = f"{self.address}/api"
@@ -51,7 +46,7 @@ class OwnServer:
         defaults = _DEFAULTS | {"PREFECT_SERVER_CORS_ALLOWED_ORIGINS": self.address}
         if not os.access(Path(prefect.__file__).parent, os.W_OK):
             defaults["PREFECT_UI_STATIC_DIRECTORY"] = str(home / "ui")
-        fixed = {**(_TEMPORARY if temporary else {}), "PREFECT_SERVER_API_AUTH_STRING": password.text}
+        fixed = {"PREFECT_SERVER_API_AUTH_STRING": password.text}
         self._log.touch(mode=0o600)
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
@@ -92,8 +87,8 @@ class OwnServer:
 
 
 @contextmanager
-def start_server(port: int, temporary: bool) -> Iterator[OwnServer]:
-    """Port 0 takes any that is free. A temporary server has no UI and no scheduler."""
+def start_server(port: int) -> Iterator[OwnServer]:
+    """Port 0 takes any that is free."""
     try:
         listener = socket.create_server((LOOPBACK, port))
     except (OSError, OverflowError) as error:
@@ -102,9 +97,9 @@ def start_server(port: int, temporary: bool) -> Iterator[OwnServer]:
             f"port {port} cannot be used: {reason}",
             "Choose another with --port, or set PREFECT_API_URL to use a Prefect server that is already running.",
         ) from None
-    with listener, nullcontext(password_for_a_command()) if temporary else password_for_a_service() as password:
+    with listener, server_password() as password:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = OwnServer(listener, temporary, password)
+        server = OwnServer(listener, password)
         listener.close()
         try:
             yield server
@@ -147,14 +142,14 @@ def with_variables(variables: dict[str, str]) -> Iterator[None]:
     """Unlike Prefect's `temporary_settings`, this reaches every thread, and the processes that we start."""
     before = {name: os.environ[name] for name in variables if name in os.environ}
     os.environ.update(variables)
-    refresh_global_settings_context()
+    reload_settings()
     try:
         yield
     finally:
         for name in variables:
             os.environ.pop(name, None)
         os.environ.update(before)
-        refresh_global_settings_context()
+        reload_settings()
 
 
 def check_server() -> None:

@@ -33,11 +33,12 @@ class _Server(uvicorn.Server):
 
 
 def _application() -> RefuseOtherSites:
-    from prefect.server.api.server import create_app
     from prefect.settings import get_current_settings
 
+    from partita.tasks.prefect_adapter import server_application
+
     origins = get_current_settings().server.api.cors_allowed_origins.split(",")
-    return RefuseOtherSites(RetryWhenBusy(create_app()), origins)
+    return RefuseOtherSites(RetryWhenBusy(server_application()), origins)
 
 
 def _stop_with_parent(server: _Server) -> None:

@@ -18,14 +18,14 @@ from prefect.states import Cancelled, Crashed
 from partita.core.errors import PartitaError
 from partita.core.request import Command
 from partita.flows.service import handoff
-from partita.flows.service.handoff import Declined, Message, Order
+from partita.flows.service.handoff import Declined, Message, Submission
 from partita.flows.service.worker import ScheduledRun
-from partita.flows.service.worker_pool import Fork, Forks
+from partita.flows.service.worker_pool import WorkerPool, WorkerProcess
 
 _UNFINISHED = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
 _LOOK_SECONDS = 0.2
 _FLUSH_SECONDS = 30
-_ORDER_SECONDS = 10
+_SUBMISSION_SECONDS = 10
 _SERVER_FAULTS = (httpx.HTTPError, ObjectNotFound)
 
 
@@ -39,10 +39,15 @@ class _Run:
 
 class Supervisor:
     def __init__(
-        self, client: SyncPrefectClient, forks: Forks, server: dict[str, str], identity: str, say: Callable[[str], None]
+        self,
+        client: SyncPrefectClient,
+        workers: WorkerPool,
+        server: dict[str, str],
+        identity: str,
+        say: Callable[[str], None],
     ) -> None:
         """`identity` marks this service's flow runs, so that its next start can find those that it left behind."""
-        self._client, self._forks, self._server, self._identity, self._say = client, forks, server, identity, say
+        self._client, self._workers, self._server, self._identity, self._say = client, workers, server, identity, say
         self._runs: set[_Run] = set()
 
     @property
@@ -80,21 +85,21 @@ class Supervisor:
 
     def _supervise(self, run: _Run, scheduled: ScheduledRun | None) -> None:
         try:
-            if work := scheduled or _read_order(run):
-                self._see_through(run, work)
+            if work := scheduled or _read_submission(run):
+                self._run_to_end(run, work)
         finally:
             if run.command:
                 run.command.close()
             self._runs.discard(run)
 
-    def _see_through(self, run: _Run, work: Order | ScheduledRun) -> None:
-        fork = self._forks.take()
-        handoff.send(fork.channel, work)
+    def _run_to_end(self, run: _Run, work: Submission | ScheduledRun) -> None:
+        worker = self._workers.take()
+        handoff.send(worker.channel, work)
         self._mark(run)
-        ending = self._relay(run, fork)
+        ending = self._relay(run, worker)
         if ending is None:
-            fork.end(0 if run.stop_as else _LOOK_SECONDS)
-            state = run.stop_as or Crashed(message=_death(fork.process.exitcode))
+            worker.end(0 if run.stop_as else _LOOK_SECONDS)
+            state = run.stop_as or Crashed(message=_death(worker.process.exitcode))
             ending = Message("error", PartitaError(state.message or "", "`partita history` shows what was published."))
         else:
             state = Crashed(
@@ -103,19 +108,19 @@ class Supervisor:
         if run.command:
             handoff.send(run.command, ending)
         # Only now, so that getting the next process ready takes nothing from this run.
-        self._forks.prepare()
-        fork.end(_FLUSH_SECONDS)
+        self._workers.prepare()
+        worker.end(_FLUSH_SECONDS)
         if run.flow_run_id:
             with suppress(*_SERVER_FAULTS):
                 self._say(self._settle(run.flow_run_id, state))
 
-    def _relay(self, run: _Run, fork: Fork) -> Message | None:
+    def _relay(self, run: _Run, worker: WorkerProcess) -> Message | None:
         """The run's last message, or None if it died or has to be stopped."""
         while run.stop_as is None:
-            ready = wait([fork.channel, *filter(None, [run.command])], _LOOK_SECONDS)
-            if fork.channel in ready:
+            ready = wait([worker.channel, *filter(None, [run.command])], _LOOK_SECONDS)
+            if worker.channel in ready:
                 try:
-                    message: Message = fork.channel.recv()
+                    message: Message = worker.channel.recv()
                 except (EOFError, OSError):
                     return None
                 if message.kind == "declined":
@@ -128,9 +133,9 @@ class Supervisor:
                 elif run.command:
                     handoff.send(run.command, message)
             elif ready:
-                # A command sends nothing after its order, so this is the end of its connection.
+                # A command sends nothing after its submission, so this is the end of its connection.
                 run.stop_as = Cancelled(message="The command that started the run was stopped.")
-            elif not fork.process.is_alive():
+            elif not worker.process.is_alive():
                 return None
         return None
 
@@ -169,11 +174,11 @@ class Supervisor:
         )
 
 
-def _read_order(run: _Run) -> Order | None:
+def _read_submission(run: _Run) -> Submission | None:
     with suppress(EOFError, OSError):
-        if run.command and run.command.poll(_ORDER_SECONDS):
-            order: Order = run.command.recv()
-            return order
+        if run.command and run.command.poll(_SUBMISSION_SECONDS):
+            submission: Submission = run.command.recv()
+            return submission
     return None
 
 

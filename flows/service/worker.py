@@ -10,25 +10,23 @@ import traceback
 from multiprocessing.connection import Connection
 from uuid import UUID
 
-from prefect.context import SyncClientContext
-from prefect.events.worker import EventsWorker
 from prefect.flow_engine import run_flow
-from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings
 
 from partita.core.errors import PartitaError
 from partita.core.observer import Observer
-from partita.core.redaction import redact
+from partita.core.redaction import redact, remember
 from partita.core.request import Command
 from partita.engine.idle import outcome_if_idle
-from partita.flows.common import CALLER, Caller, flow_of
-from partita.flows.in_process import call_flow, flush
+from partita.flows.in_process import call_flow
+from partita.flows.parameters import flow_of
 from partita.flows.service import handoff
-from partita.flows.service.handoff import Message, Order
+from partita.flows.service.handoff import Message, Submission
 from partita.flows.service.server import bypassing_proxies, check_server
 from partita.pipeline.loader import load_pipeline
 from partita.pipeline.spec import PipelineSpec
 from partita.tasks import TELEMETRY_OFF
+from partita.tasks.prefect_adapter import flush, shared_client, start_senders
 
 ScheduledRun = tuple[Command, UUID]
 
@@ -51,7 +49,7 @@ class _Relay(Observer):
         handoff.send(self._channel, Message("started", run_id))
 
 
-def stand_by(channel: Connection) -> None:
+def wait_for_run(channel: Connection) -> None:
     os.setpgid(0, 0)  # So that stopping the run also stops what a user's Python code started.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=_stop_with_service, daemon=True).start()
@@ -59,12 +57,14 @@ def stand_by(channel: Connection) -> None:
     try:
         if get_current_settings().client.server_version_check_enabled:
             check_server()  # Prefect's own check would raise a bare RuntimeError.
-        with SyncClientContext.get_or_create():
-            EventsWorker.instance()
-            APILogWorker.instance()
+        with shared_client():
+            start_senders()
             handoff.send(channel, Message("ready"))
             work = channel.recv()
-            handoff.send(channel, _fill(work, _Relay(channel)) if isinstance(work, Order) else _run_scheduled(*work))
+            handoff.send(
+                channel,
+                _run_submitted(work, _Relay(channel)) if isinstance(work, Submission) else _run_scheduled(*work),
+            )
     except PartitaError as error:
         handoff.send(channel, Message("error", error))
     except Exception:
@@ -79,43 +79,42 @@ def _stop_with_service() -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _fill(order: Order, relay: _Relay) -> Message:
-    if reason := _reason_to_decline(order):
+def _run_submitted(submission: Submission, relay: _Relay) -> Message:
+    if reason := _reason_to_decline(submission):
         return Message("declined", reason)
-    _take_variables(order)
-    outcome = outcome_if_idle(order.location, order.request)
-    return Message("outcome", outcome or call_flow(order.location, order.request, Caller(relay, started=relay.started)))
+    _take_variables(submission)
+    remember({"database": submission.location.registry})
+    outcome = outcome_if_idle(submission.location, submission.request)
+    return Message("outcome", outcome or call_flow(submission.location, submission.request, relay, relay.started))
 
 
-def _take_variables(order: Order) -> None:
+def _take_variables(submission: Submission) -> None:
     """Users' code and its libraries may read any variable, and must see the command's. Prefect's stay the service's."""
-    for name in {*os.environ, *order.variables}:
+    for name in {*os.environ, *submission.variables}:
         if not name.startswith("PREFECT_") and name not in TELEMETRY_OFF:
             os.environ.pop(name, None)
-            os.environ.update({name: order.variables[name]} if name in order.variables else {})
+            os.environ.update({name: submission.variables[name]} if name in submission.variables else {})
     os.environ.update(bypassing_proxies(get_current_settings().api.url or ""))
 
 
 def _run_scheduled(command: Command, flow_run_id: UUID) -> Message:
-    caller = Caller(Observer())
-    CALLER.set(caller)
-    with SyncClientContext.get_or_create() as context:
+    with shared_client() as context:
         run_flow(flow_of(command), context.client.read_flow_run(flow_run_id), return_type="state")
-    return Message("outcome", caller.outcome)
+    return Message("outcome")
 
 
-def _reason_to_decline(order: Order) -> str:
-    if order.installation != handoff.INSTALLATION:
+def _reason_to_decline(submission: Submission) -> str:
+    if submission.installation != handoff.INSTALLATION:
         return "that runs another installation of partita"
     # Relative paths and new files' modes then come out as they would for the command.
-    os.chdir(order.working_folder)
-    os.umask(order.umask)
-    ours, theirs = os.environ, order.variables
+    os.chdir(submission.working_folder)
+    os.umask(submission.umask)
+    ours, theirs = os.environ, submission.variables
     differing = {name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
     names = {name for name in differing if _ALWAYS_READ.fullmatch(name)}
     if differing and not names:
         try:
-            names = differing & _names_read(load_pipeline(order.location.folder))
+            names = differing & _names_read(load_pipeline(submission.location.folder))
         except PartitaError:
             # The command, with its own variables, either reads the pipeline or reports this itself.
             return "that could not read the pipeline with its own variables"

@@ -5,18 +5,18 @@ import os
 import signal
 import threading
 from contextlib import suppress
-from multiprocessing import forkserver, resource_tracker
+from multiprocessing import forkserver
 
 from partita.flows.service.server import with_variables
-from partita.flows.service.worker import stand_by
+from partita.flows.service.worker import wait_for_run
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 
 
-class Fork:
+class WorkerProcess:
     def __init__(self) -> None:
         self.channel, theirs = _CONTEXT.Pipe()
-        self.process = _CONTEXT.Process(target=stand_by, args=(theirs,))
+        self.process = _CONTEXT.Process(target=wait_for_run, args=(theirs,))
         self.process.start()
         theirs.close()
 
@@ -31,12 +31,12 @@ class Fork:
         self.channel.close()
 
 
-class Forks:
+class WorkerPool:
     """Creating this starts to load the libraries in the background, with the environment as it is now."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._spare: Fork | None = None
+        self._spare: WorkerProcess | None = None
         self._closed = False
         _CONTEXT.set_forkserver_preload(["partita.flows.service.preload"])
         # Or a file in the current folder could stand in for a library of the same name.
@@ -46,28 +46,23 @@ class Forks:
     def prepare(self) -> None:
         with self._lock:
             if self._spare is None and not self._closed:
-                self._spare = Fork()
+                self._spare = WorkerProcess()
 
     def wait_until_ready(self) -> None:
         self.prepare()
         assert self._spare
         self._spare.channel.poll(None)
 
-    def take(self) -> Fork:
+    def take(self) -> WorkerProcess:
         with self._lock:
             spare, self._spare = self._spare, None
         if spare and spare.process.is_alive():
             return spare
-        return Fork()
+        return WorkerProcess()
 
     def close(self) -> None:
+        """The two helper processes of `multiprocessing` end by themselves, as soon as this process has."""
         with self._lock:
             self._closed = True
             if self._spare:
                 self._spare.end()
-        # multiprocessing has no public way to wait for its two helpers, which would outlive us by a second.
-        server = forkserver._forkserver
-        if pid := server._forkserver_pid:  # type: ignore[attr-defined]
-            os.kill(pid, signal.SIGKILL)
-        server._stop()  # type: ignore[attr-defined]
-        resource_tracker._resource_tracker._stop()  # type: ignore[attr-defined]

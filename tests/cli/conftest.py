@@ -1,11 +1,9 @@
 import json
-import uuid
 from typing import NamedTuple
 
 import pytest
 
 from partita.cli.app import invoke
-from partita.engine.idle import outcome_if_idle
 
 
 class Result(NamedTuple):
@@ -23,19 +21,11 @@ class Result(NamedTuple):
         return " ".join(line.split())
 
 
-def launch_without_prefect(location, request, observer):
-    from partita.engine.executor import LocalExecutor
-    from partita.engine.run import execute
-
-    return outcome_if_idle(location, request) or execute(
-        location, request, LocalExecutor(), str(uuid.uuid4()), observer
-    )
-
-
 @pytest.fixture
 def partita(project, monkeypatch, capfd):
     """Runs the command in this process, in the project's folder."""
-    monkeypatch.setattr("partita.flows.launch.launch", launch_without_prefect)
+    # Other tests import Prefect into this process, with whatever profile this machine has.
+    monkeypatch.setattr("partita.flows.launch.may_have_server", lambda: False)
     monkeypatch.chdir(project.folder)
 
     def command(*arguments):

@@ -47,7 +47,7 @@ def test_a_store_on_disk_is_refused_unless_the_workers_share_it(small, cluster, 
     assert small.query("select total from total") == [(3,)]
 
 
-def test_workers_report_each_run_to_its_own_prefect_server_be_it_a_temporary_one(small, cluster, tmp_path):
+def test_workers_take_a_run_with_no_prefect_server_and_report_the_next_to_its_server(small, cluster, tmp_path):
     workers = cluster.scale(2)
     small.project.write("models/seen.py", "import os, pandas\ndef model(orders): return orders.assign(pid=os.getpid())")
 

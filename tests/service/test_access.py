@@ -6,14 +6,13 @@ import stat
 from types import SimpleNamespace
 
 import httpx
-import psutil
 import pytest
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import connect
 
-from tests.service.helpers import add_feed, hanging_feed, partita, serving
+from tests.service.helpers import partita, serving
 from tests.support.postgres import free_port
-from tests.support.prefect_server import Api, Shell, finish, wait_for
+from tests.support.prefect_server import Api, Shell, wait_for
 from tests.support.project import Project
 
 pytestmark = pytest.mark.xdist_group("prefect")
@@ -115,18 +114,3 @@ def test_a_handed_over_run_sees_the_commands_variables_and_prefect_sees_no_secre
     assert "cannot use ***" in run["state"]["message"]
     assert not [note for note in outcome["notes"] if "did not hand" in note]
     assert "hunter2" not in str([outcome, run, api.tasks(run_id), api.log(run_id), api.artifacts(run_id)])
-
-
-def test_the_temporary_server_of_a_command_is_guarded_too(project, tmp_path):
-    add_feed(project.copy_example("shop"))
-
-    with hanging_feed(project) as stuck:
-        command = Shell(PREFECT_HOME=tmp_path / "home").start("partita", "run", "--pipeline", project.folder)
-        stuck()
-        sockets = [each for child in psutil.Process(command.pid).children() for each in child.net_connections()]
-        [port] = [each.laddr.port for each in sockets if each.status == "LISTEN"]
-        stranger = Api(port).http
-        replies = [stranger.post("/logs/filter"), stranger.get("/health", headers={"Host": "shop.example"})]
-    finish(command)
-
-    assert [reply.status_code for reply in replies] == [401, 403]

@@ -60,16 +60,17 @@ def test_a_run_has_a_name_that_prefect_takes_even_if_its_pipeline_cannot_be_read
     assert run_name(Command.ROLLBACK, tmp_path / "R&D", {"run_id": "a/b"}, NOW) == "rollback R-D a-b"
 
 
-def test_a_retry_takes_only_the_days_that_met_a_transient_fault():
+def test_a_retry_takes_only_the_days_that_met_a_transient_error():
     asked = []
+    first, second, third = JOB.periods
 
     def step(job):
         asked.append([period.first_day for period in job.periods])
         if len(asked) == 1:
-            return [Failed(MAY[0], "timed out", True), Failed(MAY[1], "bad row"), SimpleNamespace(day=MAY[2])]
+            return [Failed(first, "timed out", True), Failed(second, "bad row"), SimpleNamespace(period=third)]
         if len(asked) == 2:
             raise ConnectionResetError("reset")
-        return [SimpleNamespace(day=MAY[0])]
+        return [SimpleNamespace(period=first)]
 
     work = JobWork(step, JOB, lambda results: f"{len(results)} built")
     reports = [work.attempt() for _ in range(3)]
@@ -96,10 +97,10 @@ def test_dask_without_its_extra_and_a_wrong_number_of_workers_get_messages(monke
 
     monkeypatch.setitem(sys.modules, "prefect_dask.task_runners", None)
     monkeypatch.setenv("PARTITA_DASK_ADDRESS", "tcp://127.0.0.1:1")
-    with pytest.raises(PartitaError, match="`cluster` extra"), open_executor():
+    with pytest.raises(PartitaError, match="`cluster` extra"), open_executor(as_tasks=False):
         pass
     monkeypatch.setenv("PARTITA_WORKERS", "0")
-    with pytest.raises(UsageError, match="PARTITA_WORKERS is '0'"), open_executor():
+    with pytest.raises(UsageError, match="PARTITA_WORKERS is '0'"), open_executor(as_tasks=False):
         pass
 
 
@@ -128,15 +129,16 @@ def test_a_socket_in_a_folder_that_others_can_open_is_not_trusted(tmp_path):
     assert not handoff.is_private(tmp_path)
 
 
-def test_launching_loads_nothing_heavy_and_turns_telemetry_off_first(monkeypatch):
+def test_launching_loads_nothing_heavy_and_telemetry_is_off_while_prefect_is_in_use():
     script = """
 import os, sys
 for name in sys.argv[1:]:
     del os.environ[name]
 import partita.flows.launch
-print(sorted({"prefect", "pydantic", "duckdb", "sqlalchemy"} & set(sys.modules)), os.environ["DO_NOT_TRACK"])
-from prefect.settings import get_current_settings
-print(get_current_settings().server.analytics_enabled)
+print(sorted({"prefect", "pydantic", "duckdb", "sqlalchemy"} & set(sys.modules)))
+with partita.flows.environment.prefect_imported():
+    from prefect.settings import get_current_settings
+    print(os.environ["DO_NOT_TRACK"], get_current_settings().server.analytics_enabled)
 """
 
-    assert Shell().run(sys.executable, "-c", script, *TELEMETRY_OFF).stdout == "[] 1\nFalse\n"
+    assert Shell().run(sys.executable, "-c", script, *TELEMETRY_OFF).stdout == "[]\n1 False\n"

@@ -1,18 +1,16 @@
 """Commands and `partita serve` when nobody has started a Prefect server for them."""
 
-import json
 import signal
 import socket
-import sqlite3
-from contextlib import closing
+from datetime import datetime
 
 import psutil
 import pytest
 
+from partita import Pipeline
 from tests.service.helpers import add_feed, alive, hanging_feed, partita, serving
 from tests.support.postgres import free_port
 from tests.support.prefect_server import Api, Shell, finish, wait_for
-from tests.support.project import Project, published
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
@@ -27,20 +25,20 @@ def shop(project):
     return project.copy_example("shop")
 
 
-def test_two_first_commands_at_once_are_quiet_and_keep_their_history(shell, shop, tmp_path):
-    other = Project(tmp_path / "other").copy_example("shop")
+def test_serve_shows_the_runs_that_were_made_before_it(shell, shop):
+    before, port = shop.run(), free_port()
+    api = Api(port, auth=("admin", "sesame"))
 
-    commands = [shell.start("partita", "run", "--json", "--pipeline", each.folder) for each in (shop, other)]
-    servers = [wait_for(psutil.Process(command.pid).children)[0] for command in commands]
-    results = [finish(command) for command in commands]
+    with serving(shell.having(PREFECT_SERVER_API_AUTH_STRING="admin:sesame"), shop, "--port", port):
+        [run] = wait_for(lambda: api.post("/flow_runs/filter"))
+        run = wait_for(lambda: (found := api.finished(run["id"]))["total_run_time"] and found)
 
-    assert [result.stderr for result in results] == ["", ""]
-    assert [len(published(json.loads(result.stdout))) for result in results] == [4, 4]
-    assert not alive(servers)
-    with closing(sqlite3.connect(f"{shell.variables['PREFECT_HOME']}/prefect.db")) as history:
-        assert history.execute("select state_name from flow_run").fetchall() == [("Completed",), ("Completed",)]
-        loads = history.execute("select state_name from task_run where name like 'load%'").fetchall()
-        assert loads == [("Completed",), ("Completed",)]
+        [past] = Pipeline(shop.folder).history()["runs"]
+        assert run["state_type"] == "COMPLETED"
+        assert datetime.fromisoformat(run["start_time"]) == datetime.fromisoformat(past["started_at"])
+        assert datetime.fromisoformat(run["end_time"]) == datetime.fromisoformat(past["ended_at"])
+        assert Api(port).http.put("/partita/flow_run_times").status_code == 401
+        assert before["run_id"] in api.log(run["id"])[0]
 
 
 def test_a_server_that_is_down_gets_a_message_unless_there_is_nothing_to_do(shell, shop):
@@ -86,8 +84,10 @@ def test_serve_leaves_no_process_and_no_run_in_limbo_however_it_ends(shell, shop
         command = shell.start("partita", "run", "--pipeline", shop.folder)
         stuck()
         family = psutil.Process(service.pid).children(recursive=True)
+        helpers = [each for each in family if each.ppid() == service.pid and "multiprocessing" in str(each.cmdline())]
         service.send_signal(signal.SIGTERM)
         assert service.wait() == 0
-        assert not alive(family)
+        assert not [process for process in alive(family) if process not in helpers]
+        wait_for(lambda: not alive(family))
     assert "partita serve was stopped during the run" in finish(command, status=1).stderr
     assert service.log.read_text().endswith("Crashed. partita serve was stopped during the run.\n")

@@ -61,14 +61,14 @@ def days_written_by(project, run_id):
     return sorted(row["partition"] for row in rows if row["table"] == "daily_sales" and row["run_id"] == run_id)
 
 
-def test_c25_a_late_run_catches_up_to_the_last_day_complete_at_its_scheduled_time(prefect_server, tokyo):
+def test_a_late_run_catches_up_to_the_last_day_complete_at_its_scheduled_time(prefect_server, tokyo):
     run = prefect_server.finished(tokyo.late_run)
 
     assert (run["name"], run["state_type"]) == (f"run tokyo up to {tokyo.days[-3]}", "COMPLETED")
     assert days_written_by(tokyo.project, run["id"]) == [str(tokyo.days[offset]) for offset in (-5, -4, -3)]
 
 
-def test_all_four_deployments_run_and_tell_their_story(prefect_server, served, shop):
+def test_all_four_deployments_run_with_names_tasks_logs_and_artifacts(prefect_server, served, shop):
     def run(flow, *parameters):
         flags = [word for parameter in parameters for word in ("-p", parameter)]
         served.shell.run("prefect", "deployment", "run", f"partita-{flow}/served", *flags)
@@ -130,7 +130,7 @@ def test_a_failed_gate_fails_the_flow_run_in_plain_words_and_emits_an_event(pref
     assert "Traceback" not in log
 
 
-def test_a_transient_fault_is_retried_and_bad_data_is_tried_once(served, shop):
+def test_a_transient_error_is_retried_and_bad_data_is_tried_once(served, shop):
     shop.write("drop-2026-01-10", "")
     shop.write("bad-2026-01-11", "")
 

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 from partita.api import results
 from partita.api.arguments import Day, Names, make_request, parse_partition, parse_select, parse_states
-from partita.api.results import describe, unless_failed
+from partita.api.results import unless_failed
 from partita.core.errors import PartitaError, UsageError
 from partita.core.location import REGISTRY_VARIABLE, STORE_VARIABLE, Location
 from partita.core.observer import Observer
 from partita.core.outcome import Cleanup, Outcome, QualityReport
+from partita.core.partition import describe_problem
 from partita.core.redaction import redact, redactor, remember
 from partita.core.request import Command, Request
 
@@ -112,7 +113,7 @@ class Pipeline:
         from partita.engine.run import check
 
         report = check(self._location, make_request(Command.CHECK, date, start, end, select), self._observer)
-        return unless_failed(report, [describe(entry, entry["error"]) for entry in report["failed"]])
+        return unless_failed(report, [describe_problem(entry, entry["error"]) for entry in report["failed"]])
 
     def plan(
         self, date: Day | None = None, *, start: Day | None = None, end: Day | None = None, select: Names | None = None
@@ -140,7 +141,7 @@ class Pipeline:
             if "detail" in row:
                 row["detail"] = mask(row["detail"])
         result = results.StatusResult(pipeline=workspace.pipeline.name, partitions=rows)
-        return unless_failed(result, [describe(row, row["state"]) for row in rows if row["state"] in watched])
+        return unless_failed(result, [describe_problem(row, row["state"]) for row in rows if row["state"] in watched])
 
     def history(self, limit: int | None = None) -> "History":
         """Past runs and decisions, newest first."""
@@ -207,7 +208,7 @@ class Pipeline:
         request = make_request(Command.CHECK, date, start, end, select)
         with self._open() as workspace:
             found = redact(verify(workspace, request, recompute, self._observer))
-        problems = [describe(entry, entry["problem"]) for entry in found["problems"]]
+        problems = [describe_problem(entry, entry["problem"]) for entry in found["problems"]]
         return unless_failed(results.VerifyResult(passed=not problems, **found), problems)
 
     def gc(self, *, keep_days: int | None = None, dry_run: bool = False) -> Cleanup:
@@ -248,7 +249,7 @@ class Pipeline:
         from partita.flows.launch import launch
 
         outcome = redact(launch(self._location, request, self._observer))
-        return unless_failed(outcome, [describe(entry, entry["error"]) for entry in outcome["failed"]])
+        return unless_failed(outcome, [describe_problem(entry, entry["error"]) for entry in outcome["failed"]])
 
     def _decide(self, decision: str, table: str, date: Day | None, reason: str) -> results.DecisionResult:
         from partita.maintenance.overrides import decide

@@ -2,18 +2,15 @@
 
 from typing import TYPE_CHECKING, TypedDict, TypeVar
 
-from partita.core.errors import PartitaError
+from partita.core.errors import PartitaError, first_failures
 from partita.core.outcome import Verification
 from partita.core.partition import Entry
-from partita.core.redaction import redact
 
 if TYPE_CHECKING:
     from partita.inspect.plan import PlanStep
     from partita.inspect.status import StatusRow
 
 T = TypeVar("T")
-
-_PROBLEMS_SHOWN = 5
 
 
 class InitResult(TypedDict):
@@ -55,13 +52,6 @@ def unless_failed(result: T, problems: list[str]) -> T:
     """Returns the result, or raises an error that carries it if there are problems."""
     if not problems:
         return result
-    rest = len(problems) - _PROBLEMS_SHOWN
-    lines = [*problems[:_PROBLEMS_SHOWN], *([f"and {rest:,} more"] if rest > 0 else [])]
-    error = PartitaError(redact("\n".join(lines)))
+    error = PartitaError(first_failures(problems))
     error.result = result
     raise error
-
-
-def describe(entry: Entry, problem: str) -> str:
-    subject = "/".join(filter(None, (entry["table"], entry["partition"])))
-    return problem if problem.startswith(f"{subject}:") else f"{subject}: {problem}"

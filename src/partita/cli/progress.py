@@ -1,9 +1,12 @@
 """Shows how work is going, on standard error."""
 
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING
 
 from partita.api import Pipeline
@@ -13,6 +16,8 @@ from partita.reports.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+_PATIENCE_SECONDS = 2
 
 
 @contextmanager
@@ -25,6 +30,29 @@ def watching(folder: Path, as_json: bool) -> Iterator[Pipeline]:
             yield Pipeline(folder, observer=display)
         finally:
             display.hide()
+
+
+@contextmanager
+def second_interrupt_kills() -> Iterator[None]:
+    """Tasks on threads cannot be interrupted, and may be long. Killing a run is always safe."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    advice = "Waiting for the running tasks. Ctrl-C again stops them at once, and loses nothing published."
+    reminder = threading.Timer(_PATIENCE_SECONDS, print, [advice], {"file": sys.stderr})
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        reminder.start()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        reminder.cancel()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class _Display(Observer):

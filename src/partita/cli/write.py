@@ -10,8 +10,9 @@ import typer
 from partita.api import Pipeline
 from partita.cli.options import HERE, AsJson, Atomic, End, Folder, OneDay, Select, Start
 from partita.cli.output import answer, complain, result_of, say
-from partita.cli.progress import watching
+from partita.cli.progress import second_interrupt_kills, watching
 from partita.core.outcome import Outcome
+from partita.flows.environment import own_process
 from partita.reports import outcome as outcomes
 from partita.reports import problems
 
@@ -127,7 +128,12 @@ def check(
 
 
 def _run_and_print(folder: Path, as_json: bool, call: Callable[[Pipeline], Outcome], full_diff: bool = False) -> None:
-    with watching(folder, as_json) as pipeline:
+    # Someone is waiting. By default each request to a Prefect server that has gone is retried for a minute.
+    with (
+        own_process({"PREFECT_CLIENT_MAX_RETRIES": "2"}),
+        second_interrupt_kills(),
+        watching(folder, as_json) as pipeline,
+    ):
         outcome = result_of(lambda: call(pipeline))
     if not as_json:
         say(outcomes.account_lines(outcome, full_diff))

@@ -4,10 +4,13 @@ import difflib
 import errno
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from partita.core.redaction import redact
+
+_FAILURES_SHOWN = 5
 
 
 class PartitaError(Exception):
@@ -55,6 +58,25 @@ def explain_bug(error: Exception) -> PartitaError:
     place = traceback.extract_tb(error.__traceback__)[-1]
     cause = f"unexpected {type(error).__name__}: {error} ({os.path.basename(place.filename)}:{place.lineno})"
     return PartitaError(cause, "This is a fault in partita. Please report it, with the input.")
+
+
+@contextmanager
+def bugs_redacted() -> Iterator[None]:
+    """An exception's own words may hold a secret, and Prefect would keep them in the state of the run."""
+    try:
+        yield
+    except PartitaError:
+        raise
+    except Exception:
+        trace = traceback.format_exc()
+        if (redacted := redact(trace)) == trace:
+            raise
+        raise RuntimeError(redacted) from None
+
+
+def first_failures(failures: Sequence[str]) -> str:
+    rest = len(failures) - _FAILURES_SHOWN
+    return redact("\n".join([*failures[:_FAILURES_SHOWN], *([f"and {rest:,} more"] if rest > 0 else [])]))
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

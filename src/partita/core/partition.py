@@ -46,6 +46,12 @@ def is_public(table: str) -> bool:
     return not table.endswith(_INTERNAL_SUFFIX)
 
 
+def describe_problem(entry: Entry, problem: str) -> str:
+    """The problem, headed by its partition unless it is already."""
+    subject = "/".join(filter(None, (entry["table"], entry["partition"])))
+    return problem if problem.startswith(f"{subject}:") else f"{subject}: {problem}"
+
+
 def describe_partitions(table: str, keys: Iterable[PartitionKey]) -> str:
     """Such as `orders 2025-03-01..03-31, 2025-04-02`."""
     return f"{public_name(table)} {describe_periods(sorted(filter(None, keys)), most=12)}".strip()

@@ -154,9 +154,10 @@ class Registry:
             return connection.scalar(query.limit(1)) is not None
 
     def find_run(self, prefix: str) -> tuple[str, str, int]:
-        """The id, command and closing publication number of the one run whose id starts like this."""
+        """The id, command and closing publication number of the one run whose id, or flow run's id, starts so."""
         query = select(*RUN.c["run_id", "command", "number"]).order_by(RUN.c.id)
-        query = query.where(RUN.c.pipeline == self.pipeline, RUN.c.run_id.startswith(prefix, autoescape=True))
+        own_id, flow_run_id = (column.startswith(prefix, autoescape=True) for column in RUN.c["run_id", "flow_run_id"])
+        query = query.where(RUN.c.pipeline == self.pipeline, own_id | flow_run_id)
         with self.database.reading() as connection:
             found = {run_id: (run_id, command, number) for run_id, command, number in connection.execute(query)}
         if prefix in found or (prefix and len(found) == 1):

@@ -46,7 +46,7 @@ class RunRow(Row, table=True):
     id: int | None = Field(default=None, primary_key=True, sa_type=Id)
     pipeline: str = Field(foreign_key="pipeline.name")
     run_id: str
-    """The flow run's id. Prefect's retry reuses it, so it may occur twice."""
+    """The flow run's id, if there was a server. Prefect's retry reuses it, so it may occur twice."""
     command: str
     request_json: str
     status: str
@@ -59,6 +59,8 @@ class RunRow(Row, table=True):
     undoes: str | None = None
     outcome_json: str | None = None
     error: str | None = None
+    flow_run_id: str | None = None
+    """None until Prefect is known to show the run. It differs from `run_id` if the run was made with no server."""
 
 
 class VersionRow(Row, table=True):
