@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from partita.core.redaction import redact
 from tests.support.api import Answer, running_api
 from tests.support.prefect_server import Shell
 
@@ -36,6 +37,7 @@ def raising(project, expression):
     [
         ("WAREHOUSE_URL", f"postgresql://app:{SECRET}@db/shop"),
         ("WAREHOUSE", f"host=db password={SECRET}"),
+        ("ERP", f"Driver={{ODBC Driver 18}};Server=db;Uid=etl;Pwd={SECRET}"),
         ("ALERTS", f"https://hooks.example.com/services/{SECRET}-abcdef"),
         ("VENDOR_API_KEY", SECRET),
         ("VENDOR", SECRET),
@@ -148,3 +150,49 @@ def test_the_reason_for_a_rejected_row_is_redacted(partita, feed, monkeypatch):
     [rejected] = partita("explain", "events", "2025-01-01", "--json").json["chain"][0]["set_aside"]["rows"]
 
     assert "***" in rejected["reason"]
+
+
+@pytest.mark.parametrize(
+    ("value", "secret"),
+    [
+        ('{"id": "etl", "oauth": {"client_secret": "plain words"}}', "plain words"),
+        ('[{"id": "etl", "db": "postgresql://app:sesame@db/shop"}]', "sesame"),
+        ("Uid=etl;PWD={open;sesame};Server=db", "open;sesame"),
+        ("Uid=etl; Password = open sesame;Server=db", "open sesame"),
+    ],
+)
+def test_a_secret_inside_a_variable_is_redacted_on_its_own(monkeypatch, value, secret):
+    monkeypatch.setenv("VENDOR", value)
+
+    assert redact(f"etl was refused with {secret}") == "etl was refused with ***"
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "401 for url: https://example.com/o?day=1&api_key=SECRET&page=2",
+        "GET /o?token=SECRET failed",
+        "{'Authorization': 'SECRET', 'Accept': 'text/csv'}",
+        "sent Bearer SECRET",
+        "Authorization: Basic SECRET",
+        "X-Api-Key: SECRET",
+        '{"client_secret": "SECRET"}',
+        "Server=db;Pwd=SECRET;Uid=etl",
+    ],
+)
+def test_a_secret_from_elsewhere_is_known_by_its_name_in_the_message(message):
+    assert redact(message.replace("SECRET", SECRET)) == message.replace("SECRET", "***")
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Bearer authentication is required",
+        "GET /o?key=order_id&sort_key=amount2025&page_token=ab12cd34ef",
+        "write ?api_key=${VENDOR_KEY} or password=PASSWORD",
+        "{'key': 'order_id', 'url': 'https://example.com/v2abc'}",
+        "connect(password=os.environ['X'])",
+    ],
+)
+def test_a_message_that_only_speaks_of_secrets_is_kept(message):
+    assert redact(message) == message

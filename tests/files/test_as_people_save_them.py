@@ -170,6 +170,45 @@ def test_a_row_that_only_resembles_a_total_is_data(feed, last):
     assert len(feed.rows("a.csv", as_csv([list(SALES_COLUMNS), *SALES, last]), SALES_COLUMNS)) == 3
 
 
+REGIONS = {"region": "text", "amount": "int"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "totals"),
+    [
+        ("North,100 South,20 East,3 All_regions,123", 1),
+        ("North,100 South,20 East,3 Overall,123", 1),
+        ("Total_UK,123 North,100 South,20 East,3", 1),
+        ("Leeds,60 York,40 North_Total,100 Bath,20 Hove,3 South_Total,23", 2),
+        ("Leeds,60 York,40 North_Total,100 Bath,23 South_Total,23 All,123", 3),
+        ("Total_North,100 Leeds,60 York,40 Total_South,23 Bath,20 Hove,3", 2),
+        ("All_Saints,100 Total_Wine,20 East,3 Overall,123", 1),
+    ],
+)
+def test_a_row_that_sums_others_is_a_total_whatever_else_its_label_says(feed, monkeypatch, rows, totals):
+    monkeypatch.setattr("partita.sources.formats.batches.BATCH_CHARACTERS", 30)
+    content = "region,amount\n" + rows.replace(" ", "\n").replace("_", " ")
+
+    with pytest.raises(Refused, match="looks like a totals row"):
+        feed.rows("a.csv", content, REGIONS)
+    assert sum(amount for _, amount in feed.rows("a.csv", content, REGIONS, bad_rows=totals)) == 123
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Total_Wine,7 North,100 South,20 All_Saints,3",
+        "North,5 All_Saints,5",
+        "North,100 South,20 All_other,3",
+        "North,1 South,1 Total_Wine,2 East,4 West,1 Total_Wine,1 Bath,2 Total_Wine,9",
+    ],
+)
+def test_a_name_that_starts_like_a_total_is_data(feed, rows):
+    content = "region,amount\n" + rows.replace(" ", "\n").replace("_", " ")
+
+    assert len(feed.rows("a.csv", content, REGIONS)) == len(rows.split())
+
+
 def test_allow_totals_keeps_a_totals_row(feed):
     content = as_csv([list(SALES_COLUMNS), *SALES, ["Total", "", "5", "3.75"]])
 

@@ -150,3 +150,68 @@ def test_the_widest_steps_between_neighbours_survive_the_files_encoding(feed, ty
     content = "id,x\n" + "".join(f"1,{'' if value is None else value}\n" for value in values)
 
     assert feed.rows("a.csv", content, {"x": type_}) == [(value,) for value in values]
+
+
+@pytest.mark.parametrize(
+    ("date_format", "text"),
+    [
+        ("%Y-%m-%dT%H:%M:%SZ", "2025-05-01T20:00:00Z"),
+        ("%d/%m/%Y %H:%M %Z", "01/05/2025 20:00 UTC"),
+        ("%d %b %Y %H:%M:%S GMT", "01 May 2025 20:00:00 GMT"),
+        ("%d/%m/%Y %H:%M+01:00", "01/05/2025 21:00+01:00"),
+        ("%d/%m/%Y %H:%M GMT-4", "01/05/2025 16:00 GMT-4"),
+        ("%d/%m/%Y %H:%M GMT%z", "01/05/2025 21:00 GMT+0100"),
+        ("%d/%m/%Y %H:%M CEST", "01/05/2025 22:00 CEST"),
+        ("%d/%m/%Y %H:%M %p", "01/05/2025 10:00 PM"),
+        ("%d/%m/%Y %H:%M %p", "01/05/2025 22:00 PM"),
+        ("%d/%m/%Y %I:%M %p", "01/05/2025 10:00 PM"),
+        ("%d/%m/%YT%H:%M", "01/05/2025T22:00"),
+    ],
+)
+def test_a_date_format_heeds_its_zone_and_its_half_of_the_day(feed, date_format, text):
+    assert one_value(feed, "timestamptz", text, date_format=date_format) == datetime(2025, 5, 1, 20, tzinfo=UTC)
+
+
+def test_a_timestamp_keeps_the_time_as_written_beside_a_zone_that_the_format_spells(feed):
+    value = one_value(feed, "timestamp", "2025-05-01T20:00Z", date_format="%Y-%m-%dT%H:%MZ")
+
+    assert value == datetime(2025, 5, 1, 20)
+
+
+@pytest.mark.parametrize(
+    ("date_format", "text", "cause"),
+    [
+        ("%d/%m/%Y %H:%M EST", "01/05/2025 10:00 EST", "is in EST"),
+        ("%d/%m/%Y %H:%M %p", "01/05/2025 22:00 AM", "contradicts"),
+        ("%d/%m/%Y %I:%M", "01/05/2025 12:30", "no AM or PM"),
+        ("%d/%M/%Y", "01/05/2025", "no month"),
+        ("%d/%m", "01/05", "no year"),
+    ],
+)
+def test_a_date_format_that_would_guess_is_refused(feed, date_format, text, cause):
+    with pytest.raises(Refused, match=cause):
+        one_value(feed, "timestamptz", text, date_format=date_format)
+
+
+@pytest.mark.parametrize("type_", ["int", "decimal(9,2)"])
+def test_a_point_that_may_mark_thousands_is_refused_until_a_setting_says(feed, type_):
+    file = "a.csv", "x\n250\n12.000\n", {"x": type_}
+
+    with pytest.raises(Refused, match=r"a.csv:3: .*`thousands"):
+        feed.rows(*file)
+    assert feed.rows(*file, thousands=".", decimal=",") == [(250,), (12000,)]
+    assert feed.rows(*file, thousands=",") == [(250,), (12,)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "type_", "other"),
+    [
+        ("a.csv", "x\n12.000\n1250.000\n", "int", 1250),
+        ("a.csv", "x\n12.000\n0.000\n", "int", 0),
+        ("a.csv", "x\n12.000\n250.000\n", "decimal(9,2)", 250),
+        ("a.csv", "x\n12.000\n250\n", "decimal(9,3)", 250),
+        ("a.json", '[{"x": 12.000}, {"x": 250}]', "int", 250),
+    ],
+)
+def test_a_point_that_is_plainly_decimal_needs_no_setting(feed, name, content, type_, other):
+    assert feed.rows(name, content, {"x": type_}) == [(12,), (other,)]

@@ -61,6 +61,46 @@ def test_files_that_differ_in_an_undeclared_column_or_have_no_rows_are_no_copies
     assert published(project.run()) == [f"orders/{DAY}"]
 
 
+def export(project, name, ids, till="x"):
+    project.write(name, "day,id,till\n" + "".join(f"{DAY},{id_},{till}\n" for id_ in ids))
+
+
+@pytest.mark.parametrize(("path", "keys"), [("{date}/*", {}), (f"{DAY}/*", {"date_column": "day"})])
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (range(50), range(51)),
+        (range(50), range(60, 1, -1)),
+        ([1, 2], [3, 2, 1]),
+        ([*range(10)] * 3, [*range(10)] * 4),
+    ],
+    ids=["a late row", "some edited", "short", "rows that repeat"],
+)
+def test_a_later_export_that_holds_an_earlier_one_fails_the_day_until_accepted(project, path, keys, first, later):
+    declare(project, path, {"day": "date", "id": "int"}, missing="skip", **keys)
+    export(project, f"{DAY}/a.csv", first)
+    export(project, f"{DAY}/a (1).csv", later)
+
+    assert f"part of {DAY}/a (1).csv has the same rows as" in failed(project.run())[f"orders/{DAY}"]
+
+    project.accept("orders", DAY)
+    project.run()
+    assert project.query("select count(*) from orders") == [(len(first) + len(later),)]
+
+
+@pytest.mark.parametrize(
+    ("first", "other", "till"),
+    [(range(50), range(51), "y"), (range(50), range(45, 99), "x"), ([1, 2], [2, 1, 1, 3, 2], "x")],
+    ids=["another till", "a few alike", "few values"],
+)
+def test_files_that_share_rows_by_chance_are_both_counted(project, first, other, till):
+    declare(project, "{date}/*", {"id": "int"}, missing="skip")
+    export(project, f"{DAY}/a.csv", first)
+    export(project, f"{DAY}/b.csv", other, till)
+
+    assert published(project.run()) == [f"orders/{DAY}"]
+
+
 def test_exports_that_overlap_fail_the_day_that_both_hold(project):
     declare(project, "*.csv", {"day": "date", "id": "int"}, date_column="day")
     project.write("a.csv", "day,id\n2025-01-10,1\n2025-01-11,2\n")

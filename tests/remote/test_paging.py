@@ -32,6 +32,10 @@ def page(*ids, status=200, headers=None, **envelope):
         {"offset": "itr5/rec2"},
         {"isLast": False},
         {"total": 5},
+        {"total": {"value": 5, "relation": "eq"}},
+        {"@iot.count": 5},
+        {"@iot.nextLink": "/2"},
+        {"hydra:view": {"hydra:next": "/2"}},
         {"meta": {"total_count": "5"}},
         {"page": 1, "total_pages": 3},
         {"status": 206, "headers": {"Content-Range": "items 0-1/5"}},
@@ -131,3 +135,57 @@ def test_pages_that_count_from_one_may_answer_page_zero_in_any_way(project, api,
     api.answer = lambda asked: {"0": zero, "1": page(1, 2), "2": page(3)}.get(asked.query["page"], page())
 
     assert (orders(project, api, paging=PAGE).ids_by_day(DAY), waits) == ([[1, 2, 3]], [])
+
+
+def records(*pages):
+    return [*({"data": list(each)} for each in pages), page()]
+
+
+@pytest.mark.parametrize("key", ["totalOrders", "order_count", "numOrders"])
+def test_a_count_that_is_named_for_the_records_must_be_reached(project, api, key):
+    api.script({"data": [{"order_id": 1}], key: 5})
+
+    assert key in refusal(orders(project, api, columns={"order_id": "int"}).one(DAY))
+
+
+def test_a_count_of_something_else_is_no_count_of_records(project, api):
+    api.script({"data": [{"id": 1, "shop_id": 1}], "totalShops": 5, "totalAmount": 900})
+
+    assert orders(project, api).ids_by_day(DAY) == [[1]]
+
+
+@pytest.mark.parametrize(("query", "envelope"), [("", {"limit": 2, "offset": 0, "count": 2}), ("?per_page=2", {})])
+def test_a_full_page_fails_until_paging_is_set(project, api, query, envelope):
+    api.script(page(1, 2, **envelope))
+
+    assert "`paging: none`" in refusal(orders(project, api, query).one(DAY))
+    assert orders(project, api, query, paging="none").ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize("envelope", [{"limit": 3}, {"total": 2}, {"has_more": False}, {"next": None}], ids=str)
+def test_a_page_that_is_short_or_says_that_it_is_all_needs_no_paging(project, api, envelope):
+    api.script(page(1, 2, **{"limit": 2} | envelope))
+
+    assert orders(project, api).ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("key", "second"),
+    [("order_id", [(3, 0), (1, 0)]), ("orderId", [(2, 9), (3, 0)]), ("id", [(3, 0), (1, 9)])],
+    ids=["named id", "named id, edited", "id, edited"],
+)
+def test_a_record_that_comes_again_is_known_by_its_id(project, api, key, second):
+    api.script(*records(*([{key: id_, "n": n} for id_, n in each] for each in ([(1, 0), (2, 0)], second))))
+
+    assert "overlap" in refusal(orders(project, api, "?page=1", paging=PAGE, columns={"n": "int"}).one(DAY))
+
+
+@pytest.mark.parametrize(
+    ("key", "ids"),
+    [("order_id", [1, 1, 1, 2]), ("id", [1, 1, 1, 2]), ("shop_id", [1, 2, 1, 2]), ("shop_id", [1, 2, 3, 1])],
+)
+def test_records_may_share_the_id_of_what_they_belong_to(project, api, key, ids):
+    rows = [{"n": n, key: id_} for n, id_ in enumerate(ids)]
+    api.script(*records(rows[:2], rows[2:]))
+
+    assert orders(project, api, "?page=1", paging=PAGE, columns={"n": "int"}).ids_by_day(DAY) == [[0, 1, 2, 3]]

@@ -1,6 +1,7 @@
 """The one redaction. Whatever records or shows a message passes it through here.
 
 Secrets are found in the environment, and in the settings and code that `remember` and `remember_variables` were given.
+One from anywhere else is known only by the name that a message gives it.
 """
 
 import base64
@@ -8,7 +9,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus, unquote
 
@@ -18,7 +20,7 @@ MASK = "***"
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 _SECRET_NAME = re.compile(
-    r"secret|passw|passphrase|credential|cookie|authorization|signature|webhook|token(?!s|iz)|apikey|accesskey"
+    r"secret|passw|passphrase|credential|cookie|authorization|signature|webhook|token(?!s|iz)|apikey|accesskey|accountkey|privatekey"
     r"|(?:^|[_-])(?:key|pass|auth|auth_string|pat|sig)(?:[_-]?\d*)$|[_-]pwd$|(?:^|_)(?:dsn|ur[li])$",
     re.IGNORECASE,
 )
@@ -34,7 +36,21 @@ _ORDINARY_WORDS = frozenset(
 _IDENTIFIERS = frozenset({"pipeline", "table", "partition", "column", "run_id", "version", "state", "stage", "sums"})
 
 _USERINFO = re.compile(r"://([^/:@\s]*)(?::(?!\d+/)(.+))?@")
-_PAIR = re.compile(r"""(?:^|[?&;\s])([\w.-]+)=(?:'([^']+)'|([^&;#\s]+))""")
+_PAIR = re.compile(r"""(?:^|[?&;\s])([\w.-]+)=(?:'([^']+)'|"([^"]+)"|\{((?:[^}]|\}\})+)\}|([^&;#\s]+))""")
+_PASSWORD_FIELD = re.compile(r"(?i)(?:^|;)\s*(?:pwd|password)\s*=\s*([^;]+)")
+_HAS_CREDENTIAL = re.compile(r"(?i)(?:password|pwd|secret|token|(?:account|access|api)_?key)\s*=")
+_SURE_NAME = re.compile(r"(?i)(?:password|passwd|pwd|secret|api[_-]?key|(?:access|auth|refresh)[_-]?token)$")
+_NO_CREDENTIAL = re.compile(r"(?i)(?:ur[li]|dsn)$|page|next|continuation|sync")
+_NAMED_VALUES = [
+    re.compile(rf"(?P<lead>{lead})(?P<value>{value})")
+    for lead, value in (
+        (r"[?&](?P<name>[\w.-]+)=", r"""[^&#\s'"<>{}]+"""),
+        (r"(?i:\b(?P<name>pwd|password)=)", r"""\{(?:[^}\n]|\}\})+\}|'[^'\n]+'|[^;&\s'"]+"""),
+        (r"""(?P<mark>['"])(?P<name>[\w-]+)(?P=mark): ?b?(?P<quote>['"])""", r"(?:(?!(?P=quote)).)+"),
+        (r"(?i:\b(?P<name>bearer|authorization: ?\w+|x-[\w-]+:) +)", r"[\w.~+/-]+=*"),
+    )
+]
+_PLACEHOLDER = re.compile(r"\$|\{[a-z_]*\}$|[A-Z_]+\W*$|os\.|\*\*\*")
 _PATH = re.compile(r"^\w+://[^/]*(/[^?#]*)")
 _PASSWORD_IN_ANY_URL = r"(?P<user>://[^/:@\s]*:)(?!\$\{|PASSWORD@)[^/@\s]+(?=@)"
 _SHORTEST, _UNMISTAKABLE, _TOKEN_LENGTH, _CUT_LENGTH = 4, 8, 20, 14
@@ -68,7 +84,22 @@ def redact(value: T) -> T:
 def redactor() -> Callable[[str], str]:
     """`redact` for many texts in a row, as looking for secrets costs more than masking them."""
     pattern = _pattern(frozenset(os.environ.items()), frozenset(_settings), frozenset(_variables))
-    return partial(pattern.sub, rf"\g<user>{MASK}")
+
+    def mask(text: str) -> str:
+        text = pattern.sub(rf"\g<user>{MASK}", text)
+        for named in _NAMED_VALUES:
+            text = named.sub(_mask_named, text)
+        return text
+
+    return mask
+
+
+def _mask_named(match: re.Match[str]) -> str:
+    name, value = match["name"].rstrip(":"), match["value"]
+    is_token = _looks_random(value.split(" ")[-1], _UNMISTAKABLE) or bool(re.fullmatch(r"[\w+/.=-]{20,}", value))
+    is_credential = name.lower() == "bearer" or (_is_secret_name(name) and not _NO_CREDENTIAL.search(name))
+    is_sure = _SURE_NAME.search(name) and _is_distinctive(value) and not _PLACEHOLDER.match(value)
+    return match["lead"] + MASK if is_sure or (is_credential and is_token) else match[0]
 
 
 def _walk(value: Any, mask: Callable[[str], str]) -> Any:
@@ -103,12 +134,24 @@ def _pattern(
 
 
 def _secrets_in(value: str, is_secret: bool) -> Iterator[str]:
-    parts = list(_parts(value)) if is_secret or "://" in value or "password=" in value.lower() else []
+    for name, text in _json_members(value):
+        yield from _secrets_in(text, _is_secret_name(name) and (name != "key" or _looks_random(text, _UNMISTAKABLE)))
+    parts = list(_parts(value)) if is_secret or "://" in value or _HAS_CREDENTIAL.search(value) else []
     yield from parts
     if parts or (is_secret and "://" not in value):
         yield value
     if is_secret and (scheme := re.fullmatch(r"\w+ (\S+)", value)):  # Such as `Bearer TOKEN`.
         yield scheme[1]
+
+
+def _json_members(value: str) -> list[tuple[str, str]]:
+    """The texts of a JSON document by their keys, at any depth."""
+    members: list[tuple[str, Any]] = []
+    if value.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            json.loads(value, object_pairs_hook=members.extend, parse_int=str, strict=False)
+    texts = [(name, each) for name, member in members for each in (member if isinstance(member, list) else [member])]
+    return [(name, text.strip()) for name, text in texts if isinstance(text, str) and not _is_path(text)]
 
 
 def _parts(value: str) -> Iterator[str]:
@@ -118,8 +161,10 @@ def _parts(value: str) -> Iterator[str]:
         if password or value.startswith("http"):
             yield password or user
             yield base64.b64encode(os.fsencode(unquote(f"{user}:{password}"))).decode()
-    for name, quoted, bare in _PAIR.findall(value):
-        text = quoted or bare
+    if ";" in value:
+        yield from (password.strip() for password in _PASSWORD_FIELD.findall(value))
+    for name, *spellings in _PAIR.findall(value):
+        text = "".join(spellings)
         if _is_secret_name(name) or name.lower() == "pwd" or _looks_random(text, _TOKEN_LENGTH):
             yield text
     if value.startswith("http") and (path := _PATH.match(value)):

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from partita.core.delivery import Part
 from partita.core.period import PartitionKey
@@ -13,7 +16,9 @@ from partita.sources.casting.columns import texts_of
 from partita.sources.date_column import date_rows, tally_rows
 from partita.sources.formats.batches import Batch, labelled
 from partita.sources.formats.reader import read_batches
+from partita.sources.shared_rows import Hashes, hashes_of, likely_pairs, share_held
 from partita.sources.typed_rows import Typer, mask_of
+from partita.sources.writer import PartitionRows
 from partita.storage.session import DuckDBSession
 
 
@@ -34,8 +39,45 @@ def find_copies(
     return copies
 
 
+def find_contained(day: PartitionRows, typer: Typer, splits: bool, session: DuckDBSession) -> list[list[str]]:
+    """As `find_copies`, for a later export that holds an earlier one. The day's kept rows show which files may, and
+    only those are read again, for their undeclared columns."""
+    counts = {part: count for part, count in day.rows_by_part.items() if count}
+    if day.error or len(counts) < 2:
+        return []
+    day.kept.close()
+    with pq.ParquetFile(day.kept.path) as file:
+        kept = np.concatenate([hashes_of(session.db, batch.columns) for batch in file.iter_batches()])
+    parts, files = list(counts), np.split(kept, np.cumsum(list(counts.values()))[:-1])
+
+    @cache
+    def hashes(part: Part) -> Hashes:
+        batches = _texts(part, typer, splits, session)
+        own = (
+            texts.filter(pc.equal(days.cast(pa.string()), str(day.period))) if splits else texts
+            for days, texts in batches
+        )
+        return np.concatenate([hashes_of(session.db, [texts]) for texts in own if len(texts)])
+
+    found: dict[str, list[str]] = {}
+    known = {copy for copy, _ in day.copies}
+    for outer, inner in ((parts[outer], parts[inner]) for outer, inner in likely_pairs(files)):
+        is_named = inner.location in found or known & {outer.location, inner.location}
+        if not is_named and (share := share_held(hashes(outer), hashes(inner))):
+            found[inner.location] = [f"part of {outer.location}", "most of " * (share < 1) + inner.location]
+    return list(found.values())
+
+
 def _sums(part: Part, typer: Typer, splits: bool, session: DuckDBSession) -> Counter[str]:
     sums = Counter[str]()
+    for days, texts in _texts(part, typer, splits, session):
+        for period, total, _ in tally_rows(session.db, days, texts):
+            sums[period] += total
+    return sums
+
+
+def _texts(part: Part, typer: Typer, splits: bool, session: DuckDBSession) -> Iterator[tuple[Any, Any]]:
+    """By batch, the day of each readable row, and a text for its values."""
     with session.store.raw(part.sha256).open("rb") as stream:
         for batch, periods in _with_days(read_batches(stream, part, typer.source), typer, splits, part.location):
             if batch.lines and not batch.is_footnote:
@@ -44,9 +86,7 @@ def _sums(part: Part, typer: Typer, splits: bool, session: DuckDBSession) -> Cou
                 texts = pc.binary_join_element_wise(declared, batch.undeclared(), "")
                 texts = pc.replace_substring_regex(texts, r"\r\n?", "\n")
                 is_read = pc.invert(mask_of({**unfit, **batch.faults}, len(texts)))
-                for period, total, _ in tally_rows(session.db, periods.filter(is_read), texts.filter(is_read)):
-                    sums[period] += total
-    return sums
+                yield periods.filter(is_read), texts.filter(is_read)
 
 
 def _with_days(batches: Iterator[Batch], typer: Typer, splits: bool, location: str) -> Iterator[tuple[Batch, Any]]:

@@ -13,7 +13,7 @@ from partita.core.period import PartitionKey, Period
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
 from partita.sources.date_column import date_rows
-from partita.sources.duplicate_files import find_copies
+from partita.sources.duplicate_files import find_contained, find_copies
 from partita.sources.files.patterns import names_its_day
 from partita.sources.formats import headers
 from partita.sources.formats.batches import Batch, Fault, Presence, blamed_on, quoted
@@ -67,6 +67,7 @@ class _Reader:
             copies = find_copies(rows, self._typer, self.splits, self._session)
             for day in days:
                 day.copies = copies.get(day.period, [])
+                day.copies += find_contained(day, self._typer, self.splits, self._session)
         return [self._finish(day) for day in days]
 
     def _finish(self, day: PartitionRows) -> Build | Failed:

@@ -14,6 +14,12 @@ from partita.sources.casting.numbers import Unfit
 from partita.sources.casting.types import DataType, data_type, storage_type
 
 _NO_TEXT = pa.scalar(None, pa.string())
+_POINT_AND_THREE = r"^\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{2}0\s*$"
+_SURE_POINT = r"^\s*[+-]?(0?|[0-9,]{4,})\.[0-9]+\s*$|^\s*[+-]?[0-9]+\.([0-9]{1,2}|[0-9]{4,})\s*$"
+_MAY_BE_THOUSANDS = Unfit(
+    "may have a thousands mark",
+    'Set `thousands: "."` and `decimal: ","` on the source if so, or `thousands: ","` if it is a decimal point.',
+)
 _OUT_OF_RANGE = "<value out of range"
 """How Arrow's text for such a time starts."""
 
@@ -35,7 +41,10 @@ class Caster:
     def cast(self, values: Any) -> Cast:
         values = _unwrapped(values)
         if pa.types.is_string(values.type):
-            return _from_text(self._without_nulls(values), self.type, self._source)
+            texts = self._without_nulls(values)
+            cast = _from_text(texts, self.type, self._source)
+            doubtful = {row: (texts[row].as_py(), _MAY_BE_THOUSANDS) for row in self._may_be_thousands(texts)}
+            return Cast(cast.values, {**cast.unfit, **doubtful}) if doubtful else cast
         if (exact := _from_typed(values, self.type.arrow)) is not None and not self._source.nulls:
             return Cast(exact)
         is_nested = pa.types.is_nested(values.type)
@@ -48,6 +57,24 @@ class Caster:
         losses = inexact | dict(self._lost(values))
         lost = {row: (text, why) for row, why in losses.items() if (text := texts[row].as_py()) is not None}
         return Cast(cast.values, lost | dict(cast.unfit))
+
+    def _may_be_thousands(self, texts: Any) -> list[int]:
+        """Rows such as `12.000`, with more places than the type, unless other values show what the point is."""
+        arrow = self.type.arrow
+        places = arrow.scale if pa.types.is_decimal(arrow) else 0 if pa.types.is_integer(arrow) else None
+        if places is None or places > 2 or self._source.decimal != "." or self._source.thousands:
+            return []
+        characters = texts.buffers()[2]
+        if characters is None or b"." not in characters.to_pybytes():
+            return []
+        # The first few usually settle it.
+        if any(pc.match_substring_regex(some, _SURE_POINT).true_count for some in (texts[:64], texts)):
+            return []
+        # Prices that all have three places are padded. Beside a bare 250, they are not.
+        if places and not _matches(texts, r"\s*[+-]?[1-9][0-9]{0,2}\s*").true_count:
+            return []
+        rows: list[int] = pc.indices_nonzero(pc.match_substring_regex(texts, _POINT_AND_THREE)).to_pylist()
+        return rows
 
     def _lost(self, values: Any) -> Iterator[tuple[int, Unfit]]:
         """Rows whose text would pass, though it is not the value."""

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from partita.sources.casting.date_formats import UTC_NAMES, parse_formatted
 from partita.sources.casting.numbers import Unfit
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -33,14 +34,13 @@ class Moment(NamedTuple):
     value: datetime
     nanoseconds: int = 0
     """Past the microsecond."""
+    spelled_zone: str = ""
+    """A zone or offset that `date_format` matched as plain text. Only an instant needs it."""
 
 
 def parse_moment(text: str, date_format: str | None) -> Moment:
-    if date_format:
-        try:
-            return Moment(datetime.strptime(text, date_format))
-        except (ValueError, re.error):
-            pass
+    if date_format and (formatted := parse_formatted(text, date_format)):
+        return Moment(formatted[0], spelled_zone=formatted[1])
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     # Under a format such as %Y-%d-%m, only a typed cell's ISO text may be read as year, month, day.
     if match and not (date_format and re.match("%Y.?%d", date_format) and "T" not in text):
@@ -113,7 +113,9 @@ def as_nanoseconds(moment: Moment) -> int:
 def as_instant(moment: Moment, zone: str) -> datetime:
     """A time with no offset is one on the pipeline's clock."""
     value = _to_microsecond(moment)
-    if value.tzinfo is None:
+    if value.tzinfo is None and moment.spelled_zone:
+        value = _in_spelled_zone(value, moment.spelled_zone, zone)
+    elif value.tzinfo is None:
         value = value.replace(tzinfo=ZoneInfo(zone))
         if value.utcoffset() != value.replace(fold=1).utcoffset():
             raise Unfit(
@@ -124,6 +126,21 @@ def as_instant(moment: Moment, zone: str) -> datetime:
         return value.astimezone(UTC)
     except OverflowError:
         raise Unfit("is outside the years 1 to 9999") from None
+
+
+def _in_spelled_zone(value: datetime, name: str, zone: str) -> datetime:
+    if name in UTC_NAMES:
+        return value.replace(tzinfo=UTC)
+    if offset := re.fullmatch(r"([+-])([01]?\d):?([0-5]\d)?", name):
+        size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return value.replace(tzinfo=timezone(-size if offset[1] == "-" else size))
+    for fold in (0, 1):
+        if (local := value.replace(tzinfo=ZoneInfo(zone), fold=fold)).tzname() == name:
+            return local
+    raise Unfit(
+        f"is in {name}, which is not what the clocks of {zone} show then",
+        "Deliver it with an offset, or declare the column as timestamp.",
+    )
 
 
 def parse_time(text: str) -> time:

@@ -17,6 +17,7 @@ from partita.sources.formats.batches import Batch, Fault
 from partita.sources.formats.json import Record, records_of_document, records_of_lines
 from partita.sources.formats.text import open_text
 
+_PADDED = re.compile(r"\.\d\d0$")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ABSENT, _UNDER_NULL, _LACKING = object(), object(), object()
 
@@ -121,6 +122,9 @@ class _Picker:
         if type_.is_number and self._source.decimal != ".":
             # The setting is about numbers in strings. JSON's own always have a point.
             values = [value.replace(".", ",") if isinstance(value, Number) else value for value in values]
+        elif type_.is_number:
+            # With a zero less, JSON's own 12.000 cannot be taken for twelve thousand.
+            values = [value[:-1] if isinstance(value, Number) and _PADDED.search(value) else value for value in values]
         return pa.array(list(map(as_text, values)), pa.string())
 
 

@@ -15,9 +15,12 @@ from partita.sources.casting.numbers import Unfit, parse_number
 from partita.sources.formats.batches import Fault, quoted
 from partita.sources.formats.grids import Grid
 from partita.sources.formats.headers import candidates, loose, missing, spellings
+from partita.sources.formats.subtotals import summing_lines
 
 _WORD = r"(?:(?:grand|sub)[ -]?)?(?:total[set]?|totaal|sum|summe|summa|somme|suma|gesamt|gesamtsumme)"
 _LABEL = rf"(?i)^[\s*]*{_WORD}[\s:*]*$"
+_WHOLE = r"all|alle|overall|combined|insgesamt|ensemble|tous|toutes|todos|todas"
+_LOOSE_LABEL = rf"(?i)^\W*(?:{_WORD}|{_WHOLE})(?:[\s:*)]|$)|[\s(](?:{_WORD}|overall)\W*$"
 _SURE_LABEL = re.compile(r"(?i)grand|sub|totals|[:*]")
 _MENTION = re.compile(rf"(?i)\b{_WORD}\b")
 _REMEDY = "Remove it, or let `bad_rows` set it aside. If it is data, set `allow_totals: true`."
@@ -81,11 +84,22 @@ class _Totals:
         is_text = all(self._casters[name].type.is_text for name, at in grid.header.positions.items() if at == 0)
         suspects = pc.indices_nonzero(pc.match_substring_regex(grid.cells[0], _LABEL)).to_pylist() if is_text else []
         last = [len(grid.lines) - 1] if is_last and grid.lines else []
+        found = {index for index in {*suspects, *last} if self._is_totals(grid, index, index in last)}
+        found |= {index for index in self._labelled(grid) if grid.lines[index] in self._summing_lines}
         return {
-            index: Fault(f"this looks like a totals row: {quoted(grid.row_text(index))}", _REMEDY)
-            for index in {*suspects, *last}
-            if self._is_totals(grid, index, index in last)
+            index: Fault(f"this looks like a totals row: {quoted(grid.row_text(index))}", _REMEDY) for index in found
         }
+
+    def _labelled(self, grid: Grid) -> list[int]:
+        """The rows with what may be a total's label, in the first column or the first declared one of text."""
+        is_text = {at: self._casters[name].type.is_text for name, at in grid.header.positions.items()}
+        places = {min((at for at in is_text if is_text[at]), default=0), 0}
+        masks = [pc.match_substring_regex(grid.cells[at], _LOOSE_LABEL) for at in places if is_text.get(at, True)]
+        return sorted({index for mask in masks for index in pc.indices_nonzero(mask).to_pylist()})
+
+    @cached_property
+    def _summing_lines(self) -> set[int]:
+        return summing_lines(self._read(), self._labelled, self._casters)
 
     def _is_totals(self, grid: Grid, index: int, is_last: bool) -> bool:
         if index in grid.faults:

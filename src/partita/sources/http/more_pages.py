@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import httpx
@@ -27,9 +28,12 @@ _RECORD_COUNT = re.compile(
     r"|recordstotal|numfound|nbhits"
 )
 _ANY_COUNT = re.compile(r"total|count")
+_COUNT_OF = re.compile(r"(?:total(?:numberof|num)?|numberof|num|nb)(\w+?)(?:count)?|(\w+?)(?:total)?count")
+_PAGE_SIZE = re.compile(r"(page)?limit|(items|results|records|hits)?perpage|pagesize|maxresults|top")
+_NAMESPACE = re.compile(r"^@(?!odata)\w+\.|^\w+:")
 _PAGE_COUNT = re.compile(r"(total|num|nb|numberof)?pages|lastpage|pagecount")
 _PAGING = re.compile(
-    r"meta(data)?|paging|pagination|page(info|size)?|info|links?|perpage|limit|offset|startat|cursors?"
+    r"meta(data)?|paging|pagination|page(info|size)?|info|links?|view|perpage|limit|offset|startat|cursors?"
 )
 _HEADER_PREFIX = re.compile(r"^x-(wp-|ms-|pagination-)?")
 _RANGE = re.compile(r"(bytes)?[\w =]*?(?:\d+-(\d{1,18})|\*)/(\d{1,18})")
@@ -83,8 +87,40 @@ class Signs:
 
     def record_counts(self) -> dict[str, int]:
         found = {"Content-Range header": int(self._range[3])} if self._range and not self._range[1] else {}
-        counts = (_RECORD_COUNT, _ANY_COUNT)
-        return found | {entry.name: n for entry, n in self._numbers() if any(c.fullmatch(entry.key) for c in counts)}
+        return found | {
+            entry.name: number
+            for entry, number in self._numbers()
+            if _RECORD_COUNT.fullmatch(entry.key) or self._may_count_records(entry)
+        }
+
+    def _may_count_records(self, entry: _Entry) -> bool:
+        """`totalOrders` counts the records only if they are orders."""
+        counted = _COUNT_OF.fullmatch(entry.key)
+        return bool(_ANY_COUNT.fullmatch(entry.key) or (counted and _stem(counted[1] or counted[2]) in self._nouns))
+
+    @cached_property
+    def _nouns(self) -> set[str]:
+        """What the url, the key of the list and the records' first id call the records."""
+        segments = [each.partition(".")[0] for each in self._reply.url.path.split("/") if each[:1].isalpha()]
+        first = self._page.records[0] if self._page.records and isinstance(self._page.records[0], dict) else {}
+        ids = [_ID.sub("", key) for key in first if _ID.search(key)]
+        names = [*segments[-1:], self._page.records_key, *ids[:1]]
+        return {_stem(_plain(name)) for name in names} - {""}
+
+    def filled_limit(self) -> str | None:
+        """The name of a page size that the records just fill, unless the reply shows that they are all."""
+        size = len(self._page.records)
+        is_last = any(
+            entry.is_near and (_says_more(entry) is False or (_NEXT.fullmatch(entry.key) and not _target(entry.value)))
+            for entry in self._entries
+        )
+        # A bare `count` is often that of the page.
+        totals = [number for name, number in self.record_counts().items() if name.lower() != "count"]
+        if not size or is_last or size in totals or 1 in self.page_counts().values():
+            return None
+        limits = [(entry.name, str(number)) for entry, number in self._numbers()]
+        limits += self._reply.url.params.multi_items()
+        return next((name for name, text in limits if _PAGE_SIZE.fullmatch(_plain(name)) and text == str(size)), None)
 
     def page_counts(self) -> dict[str, int]:
         return {
@@ -95,13 +131,17 @@ class Signs:
 
     def _numbers(self) -> Iterator[tuple[_Entry, int]]:
         for entry in self._entries:
-            if entry.is_near and isinstance(entry.value, int | str) and re.fullmatch(r"\d{1,18}", str(entry.value)):
-                yield entry, int(entry.value)
+            # Elasticsearch gives a count with its precision.
+            value = (
+                entry.value.get("value") if isinstance(entry.value, dict) and "relation" in entry.value else entry.value
+            )
+            if entry.is_near and isinstance(value, int | str) and re.fullmatch(r"\d{1,18}", str(value)):
+                yield entry, int(value)
 
     def sums(self) -> dict[str, Any]:
         """Of each field of the records that a bare `total` or `count` could be the sum of."""
         sums: dict[str, Any] = {}
-        if any(_ANY_COUNT.fullmatch(entry.key) and not entry.is_about_paging for entry in self._entries):
+        if any(self._may_count_records(entry) and not entry.is_about_paging for entry in self._entries):
             for record in self._page.records:
                 for key, value in record.items() if isinstance(record, dict) else ():
                     if type(value) in (int, Decimal) and -_LARGEST_AMOUNT < value < _LARGEST_AMOUNT:
@@ -128,7 +168,11 @@ class Signs:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    return re.sub(r"[\W_]", "", _NAMESPACE.sub("", name.lower()))
+
+
+def _stem(noun: str) -> str:
+    return re.sub(r"(ies|y|e?s|e)$", "", noun)
 
 
 def _says_more(entry: _Entry) -> bool | None:

@@ -1,6 +1,8 @@
 """Telling pages that overlap from records that merely are equal."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +11,13 @@ from partita.core.errors import PartitaError
 from partita.sources.http.pages import Page
 
 _ID_KEYS = frozenset({"id", "_id", "uuid", "guid", "sid", "gid"})
+_NAMED_ID = re.compile(r"(?i:[_ -](?:id|uuid|guid|number|no))$|[a-z](?:Id|ID|Uuid|Guid|Number|No)$")
+"""Such as `order_id`, which may be the record's own or that of something it refers to."""
+_ID_SCOPES = frozenset({"type", "kind", "version", "revision"})
 
 
 class Overlaps:
-    """Keeps eight bytes a record."""
+    """Keeps sixteen bytes a record."""
 
     def __init__(self) -> None:
         self._pages: list[NDArray[np.uint64]] = []
@@ -20,6 +25,10 @@ class Overlaps:
         self._has_ids = True
         self._has_equal_records = False
         """Within one page, where paging cannot be the cause."""
+        self._keys: list[NDArray[np.uint64]] = []
+        self._has_keys = True
+        """Whether the fields named like ids tell apart the records of each page."""
+        self._has_shifted_keys = False
 
     def add(self, page: Page) -> None:
         if not page.records:
@@ -29,19 +38,33 @@ class Overlaps:
         self._has_ids &= isinstance(first, dict) and any(
             key.lower() in _ID_KEYS and first[key] is not None for key in first
         )
-        self._has_equal_records |= len(np.unique(hashes)) < len(hashes)
+        self._has_equal_records |= _has_repeats(hashes)
         if self._pages and _starts_with_end_of(hashes, self._pages[-1]):
             self._overlapping += 1
         self._pages.append(hashes)
+        if self._has_keys:
+            self._add_keys(page.records)
+
+    def _add_keys(self, records: list[Any]) -> None:
+        fields = sorted(records[0]) if all(isinstance(record, dict) for record in records) else []
+        ids = [name for name in fields if name.lower() in _ID_KEYS or _NAMED_ID.search(name)]
+        names = ids + [name for name in fields if name.lower() in _ID_SCOPES]
+        keys = _shortened([hash(repr([record.get(name) for name in names])) for record in records])
+        self._has_keys = any(records[0][name] is not None for name in ids) and not _has_repeats(keys)
+        # A page with the very same keys may be another day's readings of the same things.
+        if self._keys and not np.array_equal(keys[: len(self._keys[-1])], self._keys[-1]):
+            self._has_shifted_keys |= _starts_with_end_of(keys, self._keys[-1])
+        self._keys.append(keys)
 
     def has_all_of(self, page: Page) -> bool:
         return bool(np.isin(_shortened(page.hashes), self._all()).all())
 
     def check(self, is_count_confirmed: bool) -> None:
         """A count proves nothing of records with ids: under an unstable order, each repeat stands in for a lost one."""
-        if self._has_ids and not self._has_equal_records:
-            hashes = self._all()
-            overlap = len(np.unique(hashes)) < len(hashes)
+        if self._has_ids and self._has_keys:
+            overlap = _has_repeats(np.concatenate([_shortened([]), *self._keys]))
+        elif self._has_keys or (self._has_ids and not self._has_equal_records):
+            overlap = _has_repeats(self._all()) or (self._has_keys and self._has_shifted_keys)
         else:
             may_be_chance = self._has_equal_records and self._overlapping < len(self._pages) - 1
             overlap = self._overlapping > 0 and not (is_count_confirmed or may_be_chance)
@@ -49,11 +72,15 @@ class Overlaps:
             raise PartitaError(
                 "the pages overlap: a record of one page is on another too",
                 "Check that `paging` names a page number or a cursor, and not an offset, and ask for a stable order. "
-                "If the API does hold equal records, set `allow_duplicates: true`.",
+                "If the API does repeat records or ids, set `allow_duplicates: true`.",
             )
 
     def _all(self) -> NDArray[np.uint64]:
         return np.concatenate([_shortened([]), *self._pages])
+
+
+def _has_repeats(hashes: NDArray[np.uint64]) -> bool:
+    return len(np.unique(hashes)) < len(hashes)
 
 
 def _shortened(hashes: Sequence[int]) -> NDArray[np.uint64]:

@@ -27,6 +27,7 @@ class Page:
         if not isinstance(records, list):
             raise ValueError(f"has no list of records at {records_path}" if records_path else "is not a list")
         self.records: list[Any] = records
+        self.records_key = (records_path or "").rpartition(".")[2]
         if self._reports_error():
             raise ValueError("reports an error")
 

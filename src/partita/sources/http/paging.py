@@ -40,6 +40,7 @@ class Walk:
         self._page_counts: dict[str, int] = {}
         self._sums: Counter[str] = Counter()
         self._pages_read = 0
+        self._filled_limit: str | None = None
         self.number = 0
         self.records = 0
         self.fingerprint = 0
@@ -72,6 +73,11 @@ class Walk:
             self._check_page_zero(self._paging.page)
         if self._source.total is None:
             self._check_counts()
+        if self._filled_limit and not self._is_complete:
+            raise PartitaError(
+                f"the reply has as many records as its {self._filled_limit} allows, so there may be more",
+                "Set `paging`, or ask for a larger page. If these are all that you want, set `paging: none`.",
+            )
 
     @property
     def _is_count_confirmed(self) -> bool:
@@ -145,6 +151,7 @@ class Walk:
     def _note(self, signs: Signs, page: Page) -> None:
         if self.number == 1:
             self._first_next_pages = signs.next_pages()
+            self._filled_limit = None if self._source.paging else signs.filled_limit()
         if page.records or self.number == 1:
             self._page_counts |= signs.page_counts()
             self._sums.update(signs.sums())
