@@ -19,6 +19,13 @@ def as_in_a_new_process(monkeypatch):
     monkeypatch.setattr("partita.core.redaction._variables", set())
 
 
+def redacted(message):
+    """pytest puts a test's parameters in a variable, where they would be found as secrets."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTEST_CURRENT_TEST")
+        return redact(message)
+
+
 def everything_shown_and_kept(partita, project):
     """Runs the pipeline. The code that the registry keeps, and the deliveries, hold no secret in these tests."""
     commands = [["run"], ["run", "--json"], ["status", "--json"], ["history", "--json"], ["report"]]
@@ -164,7 +171,7 @@ def test_the_reason_for_a_rejected_row_is_redacted(partita, feed, monkeypatch):
 def test_a_secret_inside_a_variable_is_redacted_on_its_own(monkeypatch, value, secret):
     monkeypatch.setenv("VENDOR", value)
 
-    assert redact(f"etl was refused with {secret}") == "etl was refused with ***"
+    assert redacted(f"etl was refused with {secret}") == "etl was refused with ***"
 
 
 @pytest.mark.parametrize(
@@ -181,7 +188,7 @@ def test_a_secret_inside_a_variable_is_redacted_on_its_own(monkeypatch, value, s
     ],
 )
 def test_a_secret_from_elsewhere_is_known_by_its_name_in_the_message(message):
-    assert redact(message.replace("SECRET", SECRET)) == message.replace("SECRET", "***")
+    assert redacted(message.replace("SECRET", SECRET)) == message.replace("SECRET", "***")
 
 
 @pytest.mark.parametrize(
@@ -195,4 +202,4 @@ def test_a_secret_from_elsewhere_is_known_by_its_name_in_the_message(message):
     ],
 )
 def test_a_message_that_only_speaks_of_secrets_is_kept(message):
-    assert redact(message) == message
+    assert redacted(message) == message

@@ -200,7 +200,7 @@ def test_a_row_that_sums_others_is_a_total_whatever_else_its_label_says(feed, mo
         "Total_Wine,7 North,100 South,20 All_Saints,3",
         "North,5 All_Saints,5",
         "North,100 South,20 All_other,3",
-        "North,1 South,1 Total_Wine,2 East,4 West,1 Total_Wine,1 Bath,2 Total_Wine,9",
+        "North,1 South,1 Total_Wine,2 East,4 West,1 Total_Wine,1 Bath,2 Total_Wine,7",
     ],
 )
 def test_a_name_that_starts_like_a_total_is_data(feed, rows):

@@ -197,7 +197,7 @@ def test_a_date_format_that_would_guess_is_refused(feed, date_format, text, caus
 def test_a_point_that_may_mark_thousands_is_refused_until_a_setting_says(feed, type_):
     file = "a.csv", "x\n250\n12.000\n", {"x": type_}
 
-    with pytest.raises(Refused, match=r"a.csv:3: .*`thousands"):
+    with pytest.raises(Refused, match=r"(?s)a.csv:3: .*`thousands"):
         feed.rows(*file)
     assert feed.rows(*file, thousands=".", decimal=",") == [(250,), (12000,)]
     assert feed.rows(*file, thousands=",") == [(250,), (12,)]

@@ -116,6 +116,7 @@ def test_verify_finds_copies_that_were_published_unchecked(project, monkeypatch,
     deliver(project, ORIGINAL + "\n")
     with monkeypatch.context() as earlier_reader:
         earlier_reader.setattr(read, "find_copies", lambda *_: {})
+        earlier_reader.setattr(read, "find_contained", lambda *_: [])
         project.run()
 
     assert project.states()[f"orders/{DAY}"] == "current"
