@@ -183,3 +183,35 @@ def test_upserted_rows_from_before_the_start_reach_a_model_that_also_reads_a_sou
     project.write(f"{MAY_1}.csv", "id,day\n1,2025-04-20\n")
 
     assert (project.run()["failed"], project.query('select id from "both" order by id')) == ([], [(-1,), (1,)])
+
+
+@pytest.mark.parametrize("remedy", ["skip", "allow_gaps"])
+def test_facts_wait_for_the_day_of_the_feed_that_they_read_as_of(project, remedy):
+    sales(project, {"latest": {"kind": "upsert", "from": "sales", "key": "id"}, "facts": "partitioned"})
+    project.write("models/facts.sql", "select amount from latest")
+    project.write(f"{MAY_1}.csv", "id,amount\n1,100\n")
+    project.write(f"{MAY_3}.csv", "id,amount\n1,3\n")
+    project.run()
+
+    assert [project.states()[f"facts/{day}"] for day in (MAY_1, MAY_2, MAY_3)] == ["current", "waiting", "current"]
+    if remedy == "skip":
+        project.skip("sales", MAY_2)
+    else:
+        project.edit("pipeline.yaml", "facts: partitioned", "facts: {kind: partitioned, allow_gaps: true}")
+    project.run()
+    assert project.query(f"select amount from facts where _partition = '{MAY_2}'") == [(100,)]
+
+
+def test_a_new_column_fails_the_readers_that_use_it_without_naming_it(shop):
+    shop.edit("models/daily.sql", "as revenue", "as revenue, 1 as fee")
+    shop.write("models/copied.sql", "select * exclude (day) from daily")
+    shop.write("models/fees.sql", "select 1 as fee")
+    shop.write("models/unpivoted.sql", "unpivot copied on columns(*)")
+    shop.write("models/joined.sql", "select count(*) as n from daily natural join fees")
+    shop.write("models/summed.py", "def model(daily):\n    return daily.sum(numeric_only=True).to_frame().T")
+    shop.write("models/named.sql", "unpivot copied on revenue")
+    shop.write("models/unshared.sql", "select count(*) as n from daily natural join (select 10 as revenue)")
+    shop.deliver(MAY_1, "1,11,paid")
+
+    assert sorted(failed(shop.run())) == ["joined", "summed", "unpivoted"]
+    assert (shop.reprocess()["failed"], shop.query("select n from joined")) == ([], [(4,)])

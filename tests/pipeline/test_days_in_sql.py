@@ -72,6 +72,14 @@ def test_a_window_longer_than_lookback_is_refused_with_the_lookback_that_it_need
         ("select day, avg(amount) over (order by day rows between 1 preceding and 1 following) from orders", "later"),
         ("select $date as day, sum(amount) from orders where day between $date - 6 and $date", "lookback: 6"),
         ("select $date as day, amount from orders where _partition = $date - 7", "lookback: 7"),
+        ("select $date as day, sum(amount) filter (where orders.day >= $date - 6) from orders", "lookback: 6"),
+        ("select $date as day, sum(case when orders.day > $date - 7 then amount end) from orders", "lookback: 6"),
+        ("select $date as day, sum(amount) from orders where date_diff('day', orders.day, $date) < 7", "lookback: 6"),
+        ("select $date as day, sum(amount) from orders where $date - orders.day <= 6", "lookback: 6"),
+        ("select $date as day, sum(amount) from orders where orders.day >= date_trunc('month', $date)", "lookback: 30"),
+        ("with w as (from orders where day >= $date - 6) select $date as day, sum(amount) from w", "lookback: 6"),
+        ("select a.day, b.amount from orders a left join orders b on b.day = a.day - 7", "lookback: 7"),
+        ("select day, sum(amount) over (order by day rows unbounded preceding) from orders", "read itself"),
     ],
 )
 def test_other_reads_of_days_that_are_not_in_view_are_refused(folder, text, expected):
@@ -80,10 +88,25 @@ def test_other_reads_of_days_that_are_not_in_view_are_refused(folder, text, expe
     assert expected in folder.model_refusal(text)
 
 
-def test_a_window_over_partitions_needs_a_lookback(folder):
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("select lag(amount) over (order by _partition) from orders", "lookback: 1"),
+        ("select sum(amount) from orders where _partition >= $date - 6", "lookback: 6"),
+        ("select amount from orders where _partition = $date - 1", "lookback: 1"),
+        ("select sum(amount) over (order by _partition) from orders", "read itself"),
+    ],
+)
+def test_a_read_of_earlier_partitions_needs_a_lookback(folder, text, expected):
     folder.settings("models: {m: partitioned}")
 
-    assert "lookback: 1" in folder.model_refusal("select lag(amount) over (order by _partition) from orders")
+    assert expected in folder.model_refusal(text)
+
+
+def test_a_date_that_does_not_give_rows_their_day_can_be_filtered_freely(folder):
+    folder.settings("models: {m: partitioned}")
+
+    assert folder.model("select sum(amount) from orders where day >= $date - 6").sql
 
 
 @pytest.mark.parametrize(
@@ -105,7 +128,12 @@ def test_a_window_over_partitions_needs_a_lookback(folder):
         "select day, sum(amount) over () / (select sum(amount) from orders) from orders where day = $date",
         "select day, avg(amount) over (order by day, id rows 6 preceding) from orders",
         "select day, lead(amount) over (partition by day order by id) from orders",
-        "select day, sum(amount) over (order by day rows unbounded preceding) from orders",
+        "select day, sum(amount) over (partition by date_trunc('month', day) order by day) from orders",
+        "select day, sum(amount) over (order by day) from orders where day >= $date - 1",
+        "select day, sum(amount) from orders where day >= $date - 30 group by all",
+        "select $date as day, sum(amount) filter (orders.day = $date - 1) from orders",
+        "select $date as day, sum(amount) from orders where date_diff('day', orders.day, $date) < 2",
+        "select a.day, b.amount from orders a left join orders b on b.day = a.day - 1",
         "select seen::date as day, lag(id, 5) over (order by seen) from visits",
         "select lead(day) over (order by day) as next, $date as day from orders",
         "select day, lag(day, 7) over (order by day) from (select $date - range::int as day from range(9))",

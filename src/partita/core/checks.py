@@ -8,7 +8,8 @@ UNABLE = "could not run"
 """How `observed` starts for a check that gave no verdict."""
 HAS_ROWS = "delivery_has_rows"
 HAS_NO_COPIES = "delivery_has_no_copies"
-BUILT_IN_CHECKS = (HAS_ROWS, HAS_NO_COPIES)
+IS_NOT_CUT_SHORT = "delivery_is_not_cut_short"
+BUILT_IN_CHECKS = (HAS_ROWS, HAS_NO_COPIES, IS_NOT_CUT_SHORT)
 """Every source has these, with or without a suite."""
 
 

@@ -32,6 +32,15 @@ class Stage(StrEnum):
     BUILD = "build"
     GATE = "gate"
     LOAD = "load"
+    LOSS = "loss"
+    """The delivery is what a rolling file has left of the day."""
+    HOLD = "hold"
+    """The delivery repeats what a rollback rejected."""
+
+    @property
+    def is_fault(self) -> bool:
+        """The others record why a delivery is withheld, and fail nothing."""
+        return self not in (Stage.LOSS, Stage.HOLD)
 
 
 class Failure(NamedTuple):
@@ -117,6 +126,10 @@ class TableSnapshot:
 
     def published(self) -> dict[PartitionKey, Build]:
         return {period: head.latest for period, head in self.heads.items() if head.latest}
+
+    def is_withheld(self, period: PartitionKey, stage: Stage, digest: str) -> bool:
+        failure = self.failures.get(period)
+        return failure is not None and failure.stage is stage and failure.fingerprint.delivery == digest
 
     def has_override(self, period: PartitionKey, kind: OverrideKind, subject: str) -> bool:
         return period in self.overrides and Override(kind, subject) in self.overrides[period]

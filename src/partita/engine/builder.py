@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from partita.core.build import Build
 from partita.core.checks import CheckResult
 from partita.core.period import PartitionKey
-from partita.core.snapshot import Head, TableSnapshot
+from partita.core.snapshot import Head, Stage, TableSnapshot
 from partita.engine.executor import chunks
 from partita.engine.log import RunLog
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
+from partita.planning.selection import Scope
 from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 from partita.storage.session import ExecutionContext
@@ -47,6 +48,10 @@ class Builder(ABC):
     def built_in_checks(self, build: Build) -> list[CheckResult]:
         """Those that it fails."""
         return []
+
+    def withheld(self, builds: Sequence[Build], scope: Scope) -> dict[PartitionKey, Stage]:
+        """The builds that must not replace the published rows, though nothing has failed."""
+        return {}
 
     def refusals(self, heads: Mapping[PartitionKey, Head]) -> dict[PartitionKey, str]:
         """The new heads that must not be published without some other partition, each with the reason."""

@@ -3,17 +3,19 @@
 from collections.abc import Mapping, Sequence
 
 from partita.core.build import Build
-from partita.core.checks import HAS_NO_COPIES, HAS_ROWS, CheckResult
+from partita.core.checks import HAS_NO_COPIES, HAS_ROWS, IS_NOT_CUT_SHORT, CheckResult
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey
-from partita.core.snapshot import Head
+from partita.core.snapshot import Head, Stage
 from partita.engine.builder import Builder, new_builds
 from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
 from partita.engine.log import RunLog
 from partita.engine.moved_rows import refuse_moved_rows
+from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
+from partita.planning.selection import Scope
 from partita.planning.status import PartitionStatus
 
 _COPIES_NAMED = 10
@@ -61,7 +63,7 @@ class SourceBuilder(Builder):
             )
 
     def built_in_checks(self, build: Build) -> list[CheckResult]:
-        """Being checks lets an empty or doubled delivery be accepted."""
+        """Being checks lets an empty, doubled or shortened delivery be accepted."""
         failed, rows, rejected = [], build.file.rows, build.rows_dropped
         if rows == 0 and (rejected or not self.source.allow_empty):
             observed = f"all {rejected:,} rows were set aside" if rejected else "the delivery is empty"
@@ -70,7 +72,26 @@ class SourceBuilder(Builder):
             pairs = [f"{copy} has the same rows as {original}" for copy, original in build.source.copies]
             more = [f"and {len(pairs) - _COPIES_NAMED:,} more"] if len(pairs) > _COPIES_NAMED else []
             failed.append((HAS_NO_COPIES, "", "; ".join(pairs[:_COPIES_NAMED] + more)))
+        if cut := self._files_cut_short(build):
+            observed = f"{', '.join(cut)} is only the start of the published file, and may still be being copied"
+            failed.append((IS_NOT_CUT_SHORT, "", observed))
         return [CheckResult(check, None, "critical", False, True, rows, wanted, seen) for check, wanted, seen in failed]
+
+    def _files_cut_short(self, build: Build) -> list[str]:
+        snapshot = self.state.table(self.table.name)
+        old = snapshot.head(build.period).latest
+        if not (self.source.path and old and 0 < build.file.rows < old.file.rows):
+            return []
+        from partita.sources.files.partial_files import is_start_of
+
+        before, now = snapshot.deliveries.behind(old), snapshot.deliveries.behind(build)
+        earlier = {part.location: part for part in before.parts} if before else {}
+        parts = now.parts if now else ()
+        return [part.location for part in parts if is_start_of(part, earlier.get(part.location), self.context.store)]
+
+    def withheld(self, builds: Sequence[Build], scope: Scope) -> dict[PartitionKey, Stage]:
+        found = withheld_builds(self.table, self.state.table(self.table.name), builds, scope, self.context)
+        return {build.period: stage for build, stage in found}
 
     def refusals(self, heads: Mapping[PartitionKey, Head]) -> dict[PartitionKey, str]:
         if not self.table.is_partitioned or self.source.capture:

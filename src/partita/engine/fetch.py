@@ -18,9 +18,10 @@ from partita.planning.state import State
 from partita.storage.store import raw_key
 
 
-def fetch_table(table: Table, state: State, run: Run) -> Changeset:
+def fetch_table(table: Table, state: State, run: Run, periods: Sequence[PartitionKey] = ()) -> Changeset:
+    """Without `periods`, those that the run is due to fetch."""
     planner, snapshot = state.planner(table.name), state.table(table.name)
-    if not (periods := planner.to_fetch(run.scope)):
+    if not (periods := periods or planner.to_fetch(run.scope)):
         return Changeset()
     fetched: dict[PartitionKey, Delivery] = {}
     stored: list[StoredDelivery] = []

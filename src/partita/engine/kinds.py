@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from partita.engine.builder import Builder
 from partita.engine.extract import SourceBuilder
+from partita.engine.split import SplitBuilder
 from partita.engine.transform import KeyedBuilder, ModelBuilder
 from partita.pipeline.spec import Kind, Table
 from partita.planning.state import State
@@ -15,7 +16,7 @@ _BUILDERS: Mapping[Kind, type[Builder]] = {
     Kind.PARTITIONED: ModelBuilder,
     Kind.UPSERT: KeyedBuilder,
     Kind.SCD2: KeyedBuilder,
-    Kind.SPLIT: ModelBuilder,
+    Kind.SPLIT: SplitBuilder,
 }
 
 

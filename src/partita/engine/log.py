@@ -26,7 +26,8 @@ class RunLog:
         self.errors.append(_entry(partition, stage, error))
 
     def failed(self, changes: Changeset) -> list[FailedEntry]:
-        tries = [_entry(partition, each.stage, each.error) for partition, each in changes.failures().items() if each]
+        failures = changes.failures().items()
+        tries = [_entry(key, each.stage, each.error) for key, each in failures if each and each.stage.is_fault]
         return redact(tries + self.errors)
 
     def check_summaries(self) -> list[CheckSummary]:

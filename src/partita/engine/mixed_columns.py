@@ -23,9 +23,14 @@ def check_columns(reader: Table, inputs: Mapping[str, Sequence[Build]]) -> Parti
             continue
         use = column_use(reader)
         # A new column may pass through untouched. A renamed one would split its values between two columns.
-        all_matter = use.computes_on_all or (use.passes_all and dropped)
+        is_renamed = use.passes_all and dropped
+        others = (build for other in inputs if other != name and use.joins_by_name for build in inputs[other])
+        joined = {column.name.lower() for build in others for column in build.file.columns}
+        # Read as of a day, a keyed table shows its later columns as NULL by design.
+        is_as_of = reader.is_partitioned and any(build.keyed for build in builds)
+        uses_all = use.computes_on_all and not is_as_of
         for column, where in (inherited | lacking).items():
-            if column in use.names or (all_matter and column in lacking):
+            if uses_all or column in use.names | joined or (is_renamed and column in lacking):
                 raise PartitaError(
                     f"the column {column} is not in {where}, which another version built, and would be read as NULL",
                     "`partita reprocess` rebuilds those days with today's code, and this table with them.",

@@ -5,16 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from partita.core.build import Build, BuildFile
 from partita.core.delivery import Delivery
 from partita.core.period import PartitionKey, Period, describe_periods
-from partita.core.schema import Columns
 from partita.core.snapshot import TableSnapshot
-from partita.core.sql import identifier
-from partita.engine.build_job import produce
-from partita.jobs import BuildSpec
+from partita.engine.row_sets import RowSets, identifier_columns, read_again, undated_columns
 from partita.pipeline.spec import Table
 from partita.planning.status import PartitionState, RebuildReason, Statuses
-from partita.storage.relations import scan, select_files
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
-from partita.storage.store import raw_key
 
 _LOST_DAYS_COMPARED = 31
 """A source that keeps only its recent days has lost all the others, and those it lost last are the newest."""
@@ -62,7 +57,7 @@ def refuse_moved_rows(
             if each.inputs.has_vanished and each.state is not PartitionState.SKIPPED
         ]
         for period in reversed(lost[-_LOST_DAYS_COMPARED:]):
-            if rows.has_left_a_gap(period) or rows.has_moved_whole(period):
+            if rows.has_left_a_gap(period) or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
                 return dict.fromkeys(changed, _explain_loss(table, period))
         behind = [period for period, each in left.items() if not each.inputs.has_vanished] + (
             unbuilt if rows.lose_any() else []
@@ -86,9 +81,10 @@ class _Comparison:
         assert table.source is not None
         self._table, self._source, self._snapshot, self._session = table, table.source, snapshot, session
         self._published = {period: each.published for period, each in before.items() if each.published}
-        self._names = [name for name in table.source.columns if name != table.source.date_column]
+        self._changed = changed
+        self._rows = RowSets(undated_columns(table.source), session)
         self._places = {place for period in changed for place in self._places_on(period)}
-        self._new, self._old = self._rows(changed.values()), self._published_rows(changed)
+        self._new, self._old = self._rows.stored(changed.values()), self._published_rows(changed)
         replaced = [(self._published[period], build) for period, build in changed.items() if period in self._published]
         self._growths = [new.file.rows - old.file.rows for old, new in replaced]
 
@@ -102,59 +98,53 @@ class _Comparison:
     def has_moved_whole(self, period: Period) -> bool:
         """Rows that other days have too are no sign of a move."""
         own = self._published_rows([period])
-        if self._exists(f"{own} EXCEPT ALL ({self._new} EXCEPT ALL {self._old})"):
+        if self._rows.exists(f"{own} EXCEPT ALL ({self._new} EXCEPT ALL {self._old})"):
             return False
-        return self._exists(f"{own} EXCEPT {self._published_rows(self._published.keys() - {period})}")
+        return self._rows.exists(f"{own} EXCEPT {self._published_rows(self._published.keys() - {period})}")
+
+    def has_passed_on_its_ids(self, period: Period) -> bool:
+        """Rows that were edited as they moved are told by an id, if no two published rows share one."""
+        for name in identifier_columns(self._source) if len(self._published) > 1 else ():
+            ids = RowSets([name], self._session)
+            own, new = ids.stored(self._builds([period])), ids.stored(self._changed.values())
+            gained = f"({new} EXCEPT ALL {ids.stored(self._builds(self._changed))})"
+            have_moved = ids.exists(own) and not ids.exists(f"{own} EXCEPT ALL {gained}")
+            if have_moved and not ids.has_repeats(new) and not ids.has_repeats(ids.stored(self._published.values())):
+                return True
+        return False
 
     def lose_any(self) -> bool:
-        return self._exists(f"{self._old} EXCEPT ALL {self._new}")
+        return self._rows.exists(f"{self._old} EXCEPT ALL {self._new}")
 
     def trade_with(self, periods: Sequence[Period]) -> list[Period]:
         """Those of these unpublished deliveries that give a row to a changed day, or take one from it."""
         delivered = self._snapshot.delivered
         deliveries = [Delivery(period, "", delivered[period].parts) for period in periods]
-        stored = [each for each in deliveries if all(self._session.store.exists(raw_key(p.sha256)) for p in each.parts)]
-        items = [BuildSpec(each.period, each) for each in stored]
-        read = {each.period: each for each in produce(self._table, items, self._session) if isinstance(each, Build)}
-        return [period for period in periods if self._trades(period, read[period].file if period in read else None)]
+        read = read_again(self._table, deliveries, self._session)
+        return [period for period in periods if self._trades(period, read.get(period))]
 
     def _trades(self, period: Period, now: BuildFile | None) -> bool:
         old, gained = self._published_rows([period]), f"({self._new} EXCEPT ALL {self._old})"
         shares_a_file = bool(self._places & self._places_on(period))
         if now is None:
             # Its rows cannot be read, so any of them may have left, and any may have come.
-            return self._exists(f"{old} INTERSECT {gained}") or (shares_a_file and min(self._growths, default=0) < 0)
-        new = f"({self._select(scan(now.key), now.columns)})"
-        if self._exists(f"({old} EXCEPT ALL {new}) INTERSECT {gained}"):
+            return self._rows.exists(f"{old} INTERSECT {gained}") or (
+                shares_a_file and min(self._growths, default=0) < 0
+            )
+        new = self._rows.scratch(now)
+        if self._rows.exists(f"({old} EXCEPT ALL {new}) INTERSECT {gained}"):
             return True
-        if self._exists(f"({new} EXCEPT ALL {old}) INTERSECT ({self._old} EXCEPT ALL {self._new})"):
+        if self._rows.exists(f"({new} EXCEPT ALL {old}) INTERSECT ({self._old} EXCEPT ALL {self._new})"):
             return True
         # A row may be edited as it moves. Then one published day shrinks as another grows.
         growth = now.rows - self._published[period].file.rows if period in self._published else 0
         return shares_a_file and any(growth * other < 0 for other in self._growths)
 
+    def _builds(self, periods: Iterable[PartitionKey]) -> list[Build]:
+        return [self._published[period] for period in periods if period in self._published]
+
     def _published_rows(self, periods: Iterable[PartitionKey]) -> str:
-        builds = (self._published[period] for period in periods if period in self._published)
-        return self._rows(build for build in builds if self._session.store.is_intact(build.file.key))
-
-    def _rows(self, builds: Iterable[Build]) -> str:
-        by_schema: dict[Columns, list[BuildFile]] = {(): []}
-        for build in builds:
-            by_schema.setdefault(build.file.columns, []).append(build.file)
-        selects = [
-            self._select(f"({select_files(self._session.store, files, schema, {})})" if files else "range(0)", schema)
-            for schema, files in by_schema.items()
-        ]
-        return f"({' UNION ALL '.join(selects)})"
-
-    def _select(self, rows: str, columns: Columns) -> str:
-        """As text, since days of different versions may differ in their types."""
-        present = {column.name for column in columns}
-        fields = [f"{identifier(name) if name in present else 'NULL'}::VARCHAR" for name in self._names]
-        return f"SELECT {', '.join(['true', *fields])} FROM {rows}"
-
-    def _exists(self, select: str) -> bool:
-        return bool(self._session.db.execute(f"SELECT 1 FROM ({select}) LIMIT 1").fetchall())
+        return self._rows.stored(self._builds(periods))
 
     def _places_on(self, period: PartitionKey) -> set[str]:
         delivery = self._snapshot.delivered.get(period)

@@ -12,12 +12,14 @@ from partita.core.request import Command, Request
 from partita.engine.context import Run
 from partita.engine.executor import Executor, LocalExecutor
 from partita.engine.fetch import fetch_table
+from partita.engine.late_moves import days_to_ask_again
 from partita.engine.load import load_targets
 from partita.engine.log import RunLog
 from partita.engine.outcome import outcome_of, write_quality_report
 from partita.engine.prepare import prepare
 from partita.engine.repair import damaged_partitions, restore_raw_files
 from partita.engine.scheduler import run_table
+from partita.pipeline.spec import Table
 from partita.planning.rollback import Rollback, rejected_code_warnings, restore_table
 from partita.planning.state import State
 from partita.planning.warnings import find_absences, find_warnings
@@ -67,8 +69,7 @@ def _run_tables(state: State, run: Run, rollback: Rollback | None) -> State:
     for name, table in state.pipeline.tables.items():
         if rollback:
             state = state.apply(restore_table(name, state, rollback))
-        state = state.apply(fetch_table(table, state, run))
-        state = state.apply(run_table(table, state, run))
+        state = _fetch_and_build(table, state, run)
     met = 0
     # Rebuilding one damaged file may find another.
     while met < (met := len(run.log.damaged)):
@@ -80,6 +81,16 @@ def _run_tables(state: State, run: Run, rollback: Rollback | None) -> State:
             for table in state.pipeline.tables.values():
                 state = state.apply(run_table(table, state, replace(run, scope=replace(run.scope, damaged=damaged))))
     return state
+
+
+def _fetch_and_build(table: Table, state: State, run: Run) -> State:
+    state = state.apply(fetch_table(table, state, run))
+    built = run_table(table, state, run)
+    if periods := days_to_ask_again(table, state, built, run.workspace.context):
+        answers = fetch_table(table, state, run, periods)
+        state = state.apply(answers)
+        built = run_table(table, state, run) if answers.table(table.name).stored else built
+    return state.apply(built)
 
 
 def _conclude(built: State, run: Run, rollback: Rollback | None) -> Outcome:

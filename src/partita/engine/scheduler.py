@@ -26,7 +26,8 @@ def run_table(table: Table, state: State, run: Run) -> Changeset:
         changes = run.executor.chain(name, lambda inner: _run_in_turn(table, work, state, replace(run, executor=inner)))
     else:
         changes = _run_work(table, work, state, run)
-    builder = builder_for(table, state, run.workspace.context)
+    withheld = {key: each for key, each in changes.failures.items() if each and not each.stage.is_fault}
+    builder = builder_for(table, state.apply(Changeset.of(table.name, failures=withheld)), run.workspace.context)
     changes = _refuse(table, changes, builder.refusals(changes.heads), state, run)
     before = state.table(table.name)
     clashes = refuse_clashing_types(before, changes.apply_to(before), new_builds(before, changes.heads), is_sequential)
@@ -50,12 +51,16 @@ def _run_work(table: Table, work: Sequence[Work], state: State, run: Run) -> Tab
     work = [each for each in work if not ((failure := tries.get(each.period)) and failure.stage is Stage.FETCH)]
     builder = builder_for(table, state, run.workspace.context)
     built = build_partitions(builder, [each for each in work if each.action is Action.BUILD], run)
+    withheld = builder.withheld(built.builds, run.scope)
+    for build in (build for build in built.builds if build.period in withheld):
+        built.failures[build.period] = run.failure(table, build.fingerprint, withheld[build.period], "withheld")
+    builds = [build for build in built.builds if build.period not in withheld]
     withdrawn = [each.period for each in work if each.action is Action.WITHDRAW]
     cleared = dict.fromkeys(period for period in withdrawn if period in state.table(table.name).failures)
     changes = TableChanges(dict.fromkeys(withdrawn, UNPUBLISHED), {**built.failures, **cleared})
     unchecked = [each.status.published for each in work if each.action is Action.CHECK and each.status.published]
     snapshot = changes.apply_to(state.table(table.name))
-    return changes | gate_builds(builder, snapshot, [*built.builds, *unchecked], built.reused, run)
+    return changes | gate_builds(builder, snapshot, [*builds, *unchecked], built.reused, run)
 
 
 def _refuse(

@@ -36,7 +36,7 @@ _TIMETZ = r"(?:timetz|time (?:\( \d \) )?with time zone) "
 _TIMETZ_CAST = re.compile(rf"(?<!\S)(?::: {_TIMETZ}|as {_TIMETZ}(?:\[ \] )?\) |{_TIMETZ}'' )")
 _PARAMETER = re.compile(r"(?<!\S)(?:\$ (\S+)|\?) ")
 _AGE = re.compile(r"(?<!\S)(?<!\bas )age \( (?!\w+ \) as (?:\(|materialized|not) )")  # Not an alias or a CTE.
-_OVER = re.compile(r"\bover\b", re.IGNORECASE)
+_MAY_READ_OTHER_DAYS = re.compile(r"\b(over|join)\b|\$date", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[/\\*]|\.\w+$")
 
 
@@ -85,7 +85,7 @@ def check_days(tables: Mapping[str, Table]) -> None:
         if not table.sql:
             continue
         checks = [check_validity] if table.name in histories else []
-        if table.is_partitioned and (table.model.lookback or _OVER.search(table.sql.text)):
+        if table.is_partitioned and (table.model.lookback or _MAY_READ_OTHER_DAYS.search(table.sql.text)):
             checks.append(check_lookback)
         try:
             with suppress(TooComplexError, RecursionError):

@@ -7,7 +7,7 @@ from functools import cached_property
 from partita.core.build import Build
 from partita.core.delivery import Delivery, Part, StoredDelivery
 from partita.core.period import PartitionKey, Period
-from partita.core.snapshot import OverrideKind, TableSnapshot
+from partita.core.snapshot import OverrideKind, Stage, TableSnapshot
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.planning.status import InputState
@@ -46,7 +46,7 @@ class DeliveryReader:
         # A model may have had this name before.
         if not published.delivery_id or self._snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
             return False
-        if not digest:
+        if not digest or self._snapshot.is_withheld(period, Stage.LOSS, digest):
             return True
         before = deliveries.by_digest[period, published.fingerprint.delivery]
         return self._source.path is not None and self._lacks_a_file(before.parts, self._delivered[period].parts)

@@ -203,6 +203,21 @@ class AsOf(Dependency):
     is_sliced = True
 
     def reader(self, state: "State") -> Reader:
+        read_slice = self._slice_reader(state)
+        [feed] = state.pipeline.tables[self.table].inputs
+        statuses, own = state.statuses(feed), state.table(self.reader_table.name)
+
+        def read(period: PartitionKey) -> Read:
+            found, fed = read_slice(period), statuses.get(period)
+            if not fed or fed.published or fed.is_empty or self.reader_table.model.allow_gaps:
+                return found
+            # Without that day's changes, the table is as of an earlier day. What is published already stands.
+            waits = [] if own.head(period).latest else [wait_for(feed, period, statuses)]
+            return found._replace(waits=[*found.waits, *waits])
+
+        return read
+
+    def _slice_reader(self, state: "State") -> Reader:
         statuses = state.statuses(self.table)
         keyed, unsettled_from = statuses[None], self._first_unsettled_day(state)
         builds = [keyed.published] if keyed.published else []
@@ -248,7 +263,7 @@ class OwnRows(AsOf):
     is_own_period = True
 
     def reader(self, state: "State") -> Reader:
-        read_slice = super().reader(state)
+        read_slice = self._slice_reader(state)
         [feed] = state.pipeline.tables[self.table].inputs
         statuses = state.statuses(feed)
 

@@ -68,6 +68,10 @@ class Scope:
         is_named = self.names_periods and self.windows.get(Partition(table, period), True)
         return period is None or is_named or period == self.calendar.last
 
+    def overrides_hold(self, period: PartitionKey) -> bool:
+        is_selected = self.request.command is Command.REPROCESS and bool(self.request.select)
+        return self.retry is None and (is_selected or (period is not None and self.picked is not None))
+
     def allows_rejected_code(self, table: str) -> bool:
         is_named = self.request.command is Command.REPROCESS and bool(self.request.select) and table in self.tables
         return is_named and self.retry is None

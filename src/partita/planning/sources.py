@@ -39,8 +39,10 @@ class SourcePlanner(TablePlanner):
     def hold_for(self, rejected: Fingerprint, wanted: Fingerprint) -> Fingerprint:
         return rejected
 
-    def is_held(self, head: Head, wanted: Fingerprint) -> bool:
+    def is_held(self, period: PartitionKey, head: Head, wanted: Fingerprint) -> bool:
         """A rejected delivery stays rejected, whatever becomes of the code that reads it."""
+        if self.snapshot.is_withheld(period, Stage.HOLD, wanted.delivery):
+            return True
         restored = head.latest.fingerprint.delivery if head.latest else ""
         return head.hold is not None and (head.hold == wanted or restored != head.hold.delivery == wanted.delivery)
 
@@ -64,7 +66,9 @@ class SourcePlanner(TablePlanner):
         stored, failure = self.snapshot.deliveries.newest.get(period), self.snapshot.failures.get(period)
         if stored is None or stored.early or (failure and failure.stage is Stage.FETCH):
             return True
-        return period == self.state.calendar.last and not stored.digest
+        # Under another `date_column` or `timezone`, its rows may belong to the days that are read anyway.
+        is_cut_otherwise = stored.settings.cut != self.table.fetch_settings.cut
+        return is_cut_otherwise or (period == self.state.calendar.last and not stored.digest)
 
     def _changed_files(self, scope: Scope, covered: list[PartitionKey]) -> list[PartitionKey]:
         if (scanned := self.snapshot.scan.deliveries) is None:

@@ -50,7 +50,7 @@ class TablePlanner(ABC):
         """A model's rejected inputs are being undone too, so its hold is on the inputs that it is left with."""
         return wanted._replace(version=rejected.version)
 
-    def is_held(self, head: Head, wanted: Fingerprint) -> bool:
+    def is_held(self, period: PartitionKey, head: Head, wanted: Fingerprint) -> bool:
         return head.hold == wanted
 
     def to_fetch(self, scope: Scope) -> list[PartitionKey]:
@@ -110,7 +110,7 @@ class TablePlanner(ABC):
         reason = None
         # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
         shows_hold = own_reason or (inputs.has_held_input and not inputs.is_empty)
-        if shows_hold and head.hold and self.is_held(head, wanted):
+        if shows_hold and head.hold and self.is_held(period, head, wanted):
             state = PartitionState.HELD
         elif failure:
             state = PartitionState.FAILED
@@ -137,7 +137,7 @@ class TablePlanner(ABC):
     def _failure(self, period: PartitionKey, wanted: Fingerprint) -> Failure | None:
         """The last failure counts only while the same try would be made again."""
         failure = self.snapshot.failures.get(period)
-        if failure is None or failure.fingerprint != wanted:
+        if failure is None or failure.fingerprint != wanted or not failure.stage.is_fault:
             return None
         is_outdated = failure.suite != self.table.suite.digest or is_accepted_failure(self.snapshot, failure)
         return None if failure.stage is Stage.GATE and is_outdated else failure

@@ -66,7 +66,7 @@ def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, sco
         failed_here = status.failure is not None and status.failure.run_id == scope.retry.run_id
         is_new = status.need is RebuildReason.MISSING or (scope.reads_sources and status.need not in RESTATEMENTS)
         return not is_held and status.need is not None and (failed_here or is_new)
-    if (period and scope.picked is not None) or (is_reprocess and scope.request.select):
+    if scope.overrides_hold(period):
         return True
     if is_held:
         return False

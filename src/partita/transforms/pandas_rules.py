@@ -8,7 +8,7 @@ and a wrapper acts only in the context of a model's call.
 import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from datetime import date
 from functools import partial, wraps
@@ -18,12 +18,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api.typing import SeriesGroupBy
+from pandas.core.arrays import categorical
 from pandas.core.internals.managers import BlockManager  # type: ignore[import-not-found]
 from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defined]
 
 from partita.transforms.dates import COMPARISONS, FrameDate
 from partita.transforms.decimals import round_as_sql
-from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of
+from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
 
 Method = Callable[..., Any]
 _IN_MODEL = ContextVar("in_model", default=False)
@@ -75,6 +76,39 @@ def _replace(method: Method, column: Any, /, *arguments: Any, **options: Any) ->
     else:
         old = _converted(column, old) if pd.api.types.is_list_like(old) else as_sort_of(column, [old])[0]
     return method(column, old, *rest, **options)
+
+
+def _as_label(index: Any, key: Any) -> Any:
+    """`key` as an index of dates or decimals would hold it."""
+    if sort_of_value(key) in ("text", "floats", "timestamps") and sort_of(index) in ("dates", "decimals"):
+        with suppress(ValueError):
+            return as_sort_of(index, [key])[0]
+    return key
+
+
+def _get_loc(method: Method, index: Any, /, key: Any) -> Any:
+    try:
+        return method(index, key)
+    except KeyError:
+        if (label := _as_label(index, key)) is key:
+            raise
+    return method(index, label)
+
+
+def _contains(method: Method, index: Any, /, key: Any) -> Any:
+    return method(index, key) or ((label := _as_label(index, key)) is not key and method(index, label))
+
+
+def _category_codes(method: Method, values: Any, categories: Any) -> Any:
+    if hasattr(values, "dtype") and sort_of(values) in ("dates", "decimals"):
+        converted = _converted(values, categories)
+        categories = categories if converted is categories else pd.Index(converted, dtype=values.dtype)
+    return method(values, categories)
+
+
+def _groupby(method: Method, rows: Any, /, *arguments: Any, dropna: bool = False, **options: Any) -> Any:
+    """NULL is a group, unless the model says otherwise."""
+    return method(rows, *arguments, dropna=dropna, **options)
 
 
 def _reindex(method: Method, index: Any, /, target: Any, *rest: Any, **options: Any) -> Any:
@@ -143,7 +177,7 @@ def _as_frame_date(value: object) -> object:
     return FrameDate.of(value) if type(value) is date else value
 
 
-_RULES: list[tuple[type, str, Method]] = [
+_RULES: list[tuple[object, str, Method]] = [
     *((owner, f"__{name}__", _compare) for owner in (pd.Series, pd.Index) for name in COMPARISONS),
     *((pd.Series, name, _compare) for name in COMPARISONS),
     *((owner, "isin", _isin) for owner in (pd.Series, pd.Index)),
@@ -156,6 +190,10 @@ _RULES: list[tuple[type, str, Method]] = [
     (pd.DataFrame, "round", _round),
     (pd.DataFrame, "select_dtypes", _select_dtypes),
     (pd.Series, "replace", _replace),
+    *((owner, "groupby", _groupby) for owner in (pd.Series, pd.DataFrame)),
+    (categorical, "_get_codes_for_values", _category_codes),
+    (pd.Index, "get_loc", _get_loc),
+    (pd.Index, "__contains__", _contains),
     (pd.Index, "reindex", _reindex),
     (pd.Index, "join", _join_indexes),
     (_MergeOperation, "_maybe_coerce_merge_keys", _check_merge_keys),

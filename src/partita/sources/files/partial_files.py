@@ -30,6 +30,14 @@ def refuse_cut_copy(part: Part, earlier: Part | None, store: Store) -> PartitaEr
     )
 
 
+def is_start_of(part: Part, earlier: Part | None, store: Store) -> bool:
+    """Whether it is the earlier file's first bytes. If it ends with a line, it may also be a correction."""
+    if not (earlier and 0 < part.size < earlier.size and store.is_intact(raw_key(earlier.sha256))):
+        return False
+    with store.raw(earlier.sha256).open("rb") as whole:
+        return _starts_with(whole, part)
+
+
 def has_been_finished(source: SourceSettings, folder: Path, captured: Iterable[Part]) -> bool:
     """Whether a captured file stopped in the middle of a line, and has since gone on from there."""
     assert source.path is not None
@@ -51,8 +59,10 @@ def has_been_finished(source: SourceSettings, folder: Path, captured: Iterable[P
 def _continues_mid_line(whole: IO[bytes], start: Part) -> bool:
     whole.seek(start.size - 1)
     seam = whole.read(2)
-    if len(seam) < 2 or any(byte in _LINE_ENDS for byte in seam):
-        return False
+    return len(seam) == 2 and not any(byte in _LINE_ENDS for byte in seam) and _starts_with(whole, start)
+
+
+def _starts_with(whole: IO[bytes], start: Part) -> bool:
     whole.seek(0)
     digest, left = hashlib.sha256(), start.size
     while left and (block := whole.read(min(left, _BLOCK_BYTES))):

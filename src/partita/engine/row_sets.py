@@ -1,0 +1,72 @@
+"""Builds as sets of rows, for telling which rows have come, gone or moved."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from partita.core.build import Build, BuildFile
+from partita.core.delivery import Delivery
+from partita.core.period import PartitionKey
+from partita.core.schema import Columns
+from partita.core.sql import identifier
+from partita.engine.build_job import produce
+from partita.jobs import BuildSpec
+from partita.pipeline.settings import SourceSettings
+from partita.pipeline.spec import Table
+from partita.storage.relations import scan, select_files
+from partita.storage.session import DuckDBSession
+from partita.storage.store import raw_key
+
+_IDENTIFIER = re.compile(r"(?i:(^|[_ ])(id|key|no|number|ref|uuid))$|[a-z](Id|ID)$")
+
+
+class RowSets:
+    """Writes SELECTs of the named columns. As text, since days of different versions may differ in their types."""
+
+    def __init__(self, names: Iterable[str], session: DuckDBSession) -> None:
+        self._names = list(names)
+        self._session = session
+
+    def stored(self, builds: Iterable[Build]) -> str:
+        """Damaged files are left out."""
+        store = self._session.store
+        by_schema: dict[Columns, list[BuildFile]] = {(): []}
+        for build in builds:
+            if store.is_intact(build.file.key):
+                by_schema.setdefault(build.file.columns, []).append(build.file)
+        selects = [
+            self.select(f"({select_files(store, files, schema, {})})" if files else "range(0)", schema)
+            for schema, files in by_schema.items()
+        ]
+        return f"({' UNION ALL '.join(selects)})"
+
+    def scratch(self, file: BuildFile) -> str:
+        return f"({self.select(scan(file.key), file.columns)})"
+
+    def select(self, rows: str, columns: Columns) -> str:
+        present = {column.name.lower() for column in columns}
+        values = [identifier(name) if name.lower() in present else "NULL" for name in self._names]
+        fields = [f"{value}::VARCHAR AS c{place}" for place, value in enumerate(values)]
+        return f"SELECT {', '.join(['true AS present', *fields])} FROM {rows}"
+
+    def exists(self, select: str) -> bool:
+        return bool(self._session.db.execute(f"SELECT 1 FROM ({select}) LIMIT 1").fetchall())
+
+    def has_repeats(self, rows: str) -> bool:
+        return self.exists(f"SELECT *, count(*) FROM {rows} GROUP BY ALL HAVING count(*) > 1")
+
+
+def undated_columns(source: SourceSettings) -> list[str]:
+    """The date is what a move changes."""
+    return [name for name in source.columns if name != source.date_column]
+
+
+def identifier_columns(source: SourceSettings) -> list[str]:
+    """Those named like an id. One that is also unique tells a row that was edited as it moved."""
+    return [name for name in undated_columns(source) if _IDENTIFIER.search(name)]
+
+
+def read_again(table: Table, deliveries: Sequence[Delivery], session: DuckDBSession) -> dict[PartitionKey, BuildFile]:
+    """Scratch files with the rows that today's code reads from raw, for the deliveries that it can read."""
+    kept = [each for each in deliveries if all(session.store.exists(raw_key(part.sha256)) for part in each.parts)]
+    results = produce(table, [BuildSpec(each.period, each) for each in kept], session)
+    return {each.period: each.file for each in results if isinstance(each, Build)}

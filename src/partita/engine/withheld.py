@@ -1,0 +1,125 @@
+"""Tells by its rows that a changed delivery is no correction, so that the published rows stay."""
+
+from collections.abc import Iterator, Sequence
+
+from partita.core.build import Build
+from partita.core.period import PartitionKey, Period
+from partita.core.snapshot import Head, OverrideKind, Stage, TableSnapshot
+from partita.core.sql import identifier
+from partita.engine.row_sets import RowSets, read_again, undated_columns
+from partita.pipeline.spec import Table
+from partita.planning.selection import Scope
+from partita.storage.relations import scan
+from partita.storage.session import DuckDBSession, ExecutionContext, open_session
+
+
+def withheld_builds(
+    table: Table, snapshot: TableSnapshot, builds: Sequence[Build], scope: Scope, context: ExecutionContext
+) -> Iterator[tuple[Build, Stage]]:
+    for build in builds:
+        head = snapshot.head(build.period)
+        if _replaces_rejected_delivery(head, build) and not scope.overrides_hold(build.period):
+            with open_session(context) as session:
+                if _repeats_rejected_rows(table, snapshot, build, session):
+                    yield build, Stage.HOLD
+                    continue
+        if head.latest and _may_be_cut(table, snapshot, head.latest, build):
+            with open_session(context) as session:
+                if _is_cut(table, snapshot, build, builds, session):
+                    yield build, Stage.LOSS
+
+
+def _replaces_rejected_delivery(head: Head, build: Build) -> bool:
+    restored = head.latest.fingerprint.delivery if head.latest else ""
+    return head.hold is not None and head.hold.delivery not in ("", restored) and build.fingerprint.delivery != restored
+
+
+def _repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, session: DuckDBSession) -> bool:
+    """Whether it undoes nothing of what the rollback took back. All is read with today's code, to be comparable."""
+    period, head, by_digest = build.period, snapshot.head(build.period), snapshot.deliveries.by_digest
+    assert table.source is not None and head.hold is not None
+    rejected = by_digest.get((period, head.hold.delivery))
+    if not (rejected and (file := read_again(table, [rejected.as_delivery()], session).get(period))):
+        return False
+    rows = RowSets(table.source.columns, session)
+    bad, new = rows.scratch(file), rows.stored([build])
+    if head.latest is None:
+        # With nothing to compare them with, more rows may be the correction, unless they come in another file.
+        files = {part.sha256 for part in by_digest[period, build.fingerprint.delivery].parts}
+        is_joined = bool(table.source.path) and files > {part.sha256 for part in rejected.parts}
+        return (is_joined or build.file.rows == file.rows) and not rows.exists(f"{bad} EXCEPT ALL {new}")
+    restored = snapshot.deliveries.behind(head.latest)
+    again = read_again(table, [restored.as_delivery()] if restored else [], session).get(period)
+    good = rows.scratch(again) if again else rows.stored([head.latest])
+    added, removed = f"({bad} EXCEPT ALL {good})", f"({good} EXCEPT ALL {bad})"
+    undone = (
+        f"({added} EXCEPT ALL ({new} EXCEPT ALL {good})) UNION ALL ({removed} EXCEPT ALL ({good} EXCEPT ALL {new}))"
+    )
+    return rows.exists(f"{added} UNION ALL {removed}") and not rows.exists(undone)
+
+
+def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
+    """Whether the day has shrunk, and is the oldest in its file."""
+    source, period, digest = table.source, new.period, new.fingerprint.delivery
+    if not (source and source.path and source.date_column and period and 0 < new.file.rows < old.file.rows):
+        return False
+    if old.fingerprint.delivery in ("", digest) or snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
+        return False
+    kept = snapshot.deliveries.behind(old)
+    if kept is None or kept.settings.cut != table.fetch_settings.cut:
+        return False
+    return not any(other < period for other in (*_days_of_its_files(snapshot, period), *snapshot.scan.rows_outside))
+
+
+def _is_cut(table: Table, snapshot: TableSnapshot, new: Build, builds: Sequence[Build], session: DuckDBSession) -> bool:
+    """Whether a file that holds only the recent rows has dropped some of this day's."""
+    source, period, published = table.source, new.period, snapshot.published()
+    assert source is not None and source.date_column is not None and period is not None
+    old = published[period]
+    if not session.store.is_intact(old.file.key):
+        return False
+    rows = RowSets(undated_columns(source), session)
+    lost = f"({rows.stored([old])} EXCEPT ALL {rows.stored([new])})"
+    others = [build for build in builds if build.period != period]
+    replaced = [published[build.period] for build in others if build.period in published]
+    gained = f"({rows.stored(others)} EXCEPT ALL {rows.stored(replaced)})"
+    # Rows that have all turned up on other days have moved, unless such rows are common.
+    if not rows.exists(f"{lost} EXCEPT ALL {gained}") and rows.exists(f"{lost} EXCEPT {rows.stored([new, *replaced])}"):
+        return False
+    has_only_lost = not rows.exists(f"{rows.stored([new])} EXCEPT ALL {rows.stored([old])}")
+    has_rolled = _has_lost_earlier_days(snapshot, period)
+    if not source.columns[source.date_column].type.startswith("TIMESTAMP"):
+        return has_rolled and has_only_lost
+    if not ((has_rolled or _has_moved_on(snapshot, period)) and set(new.file.columns) <= set(old.file.columns)):
+        return has_rolled and has_only_lost
+    first = [
+        f"(SELECT min({identifier(source.date_column)}) FROM {scan(session.store.local(build.file.key))})"
+        for build in (old, new)
+    ]
+    return rows.exists(f"SELECT 1 WHERE {first[0]} < {first[1]}") or (has_rolled and has_only_lost)
+
+
+def _has_lost_earlier_days(snapshot: TableSnapshot, period: Period) -> bool:
+    earlier = [other for other in snapshot.published() if other and other < period]
+    kept = snapshot.deliveries.behind(snapshot.published()[max(earlier)]) if earlier else None
+    return kept is not None and not _files_of(snapshot, period).isdisjoint(part.location for part in kept.parts)
+
+
+def _has_moved_on(snapshot: TableSnapshot, period: Period) -> bool:
+    """Whether its file has news of later days, as an export of the last hours has."""
+    failure = snapshot.failures.get(period)
+    if failure and failure.stage is Stage.LOSS:
+        return True
+    published = {key: build.fingerprint.delivery for key, build in snapshot.published().items()}
+    later = (other for other in _days_of_its_files(snapshot, period) if other > period)
+    return any(published.get(other) != snapshot.delivered[other].digest for other in later)
+
+
+def _days_of_its_files(snapshot: TableSnapshot, period: Period) -> list[Period]:
+    files = _files_of(snapshot, period)
+    return [other for other in snapshot.delivered if other and files & _files_of(snapshot, other)]
+
+
+def _files_of(snapshot: TableSnapshot, period: PartitionKey) -> set[str]:
+    delivery = snapshot.delivered.get(period)
+    return {part.location for part in delivery.parts} if delivery and delivery.digest else set()
