@@ -9,6 +9,7 @@ from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
+from partita.core.diff import without_samples
 from partita.core.errors import first_failures
 from partita.core.outcome import FailedEntry, Outcome
 from partita.core.partition import describe_problem
@@ -56,7 +57,8 @@ def report_to_prefect(outcome: Outcome, already_logged: Collection[str]) -> None
 
 def render(outcome: Outcome) -> Iterator[tuple[str, str, str]]:
     """The key, description and Markdown of each artifact."""
-    from partita.reports.outcome_markdown import checks_markdown, diff_markdown, partitions_markdown
+    from partita.reports.diff.markdown import diff_markdown
+    from partita.reports.outcome_markdown import checks_markdown, partitions_markdown
 
     prefix = re.sub(r"[^a-z0-9]+", "-", outcome["pipeline"].lower())
     for topic, description, wanted, to_markdown in (
@@ -65,7 +67,7 @@ def render(outcome: Outcome) -> Iterator[tuple[str, str, str]]:
         ("diff", "What changes", "diff" in outcome, diff_markdown),
     ):
         if wanted:
-            yield f"{prefix}-{topic}", description, to_markdown(outcome)
+            yield f"{prefix}-{topic}", description, to_markdown(without_samples(outcome))
 
 
 def _announce_failed_gates(outcome: Outcome) -> None:

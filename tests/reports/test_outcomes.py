@@ -3,8 +3,9 @@ from datetime import date, timedelta
 import pytest
 from markdown_it import MarkdownIt
 
-from partita.reports.diff import diff_lines
-from partita.reports.outcome_markdown import checks_markdown, diff_markdown, partitions_markdown
+from partita.reports.diff.markdown import diff_markdown
+from partita.reports.diff.text import diff_lines
+from partita.reports.outcome_markdown import checks_markdown, partitions_markdown
 from partita.reports.problems import failure_lines, warning_lines
 
 YEAR = [str(date(2025, 1, 1) + timedelta(n)) for n in range(365)]
@@ -50,10 +51,6 @@ def test_new_days_new_columns_and_sums_that_are_no_number_are_shown_as_such():
 
     assert "2025-01-01 - -> 3 - -> 5 Infinity -> NaN" in lines
     assert {"sum(tax) - 5", "Columns added: tax", "Columns removed: note"} <= set(lines)
-
-
-def test_a_change_that_moves_no_figure_says_so():
-    assert any("other values" in line for line in shown([entry(None, amount=[5, 5])]))
 
 
 def test_unlike_errors_are_all_told_and_like_ones_once():

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from partita.core import limits
 from partita.core.errors import UsageError, suggest
 from partita.core.partition import Partition
 from partita.core.period import Period
@@ -44,6 +45,13 @@ def parse_select(select: Names | None) -> tuple[str, ...]:
     if not selectors or not all(selector.replace(",", " ").strip() for selector in selectors):
         raise UsageError("it names no table", "Name one, or leave the option out.", "--select")
     return selectors
+
+
+def parse_rows(rows: int) -> int:
+    if not 0 <= rows <= limits.SAMPLE_ROWS:
+        remedy = f"Give 0 to {limits.SAMPLE_ROWS:,}. `partita query --as-of RUN_ID` reads any number of rows."
+        raise UsageError(f"a diff cannot show {rows:,} rows of a table", remedy, "--rows")
+    return rows
 
 
 def parse_states(states: Names | None) -> set[str]:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from partita.api import results
-from partita.api.arguments import Day, Names, make_request, parse_partition, parse_select, parse_states
+from partita.api.arguments import Day, Names, make_request, parse_partition, parse_rows, parse_select, parse_states
 from partita.api.results import unless_failed
+from partita.core.diff import NamedDiff, without_samples
 from partita.core.errors import PartitaError, UsageError
 from partita.core.location import REGISTRY_VARIABLE, STORE_VARIABLE, Location
 from partita.core.observer import Observer
@@ -95,12 +96,15 @@ class Pipeline:
         select: Names | None = None,
         full_refresh: bool = False,
         atomic: bool = True,
+        rows: int = 0,
     ) -> Outcome:
-        """Rebuild what is stale with today's code. The result's `diff` says what changes."""
+        """Rebuild what is stale with today's code. The result's `tables` say what changes, with `rows` samples each."""
         if dates_from is not None and not dates_from.strip():
             raise UsageError("the query is empty", "Give a SELECT of days, or leave the option out.", "--dates-from")
         more = {"dry_run": dry_run, "dates_from": dates_from, "full_refresh": full_refresh, "atomic": atomic}
-        return self._launch(make_request(Command.REPROCESS, date, start, end, select, **more))
+        return self._launch(
+            make_request(Command.REPROCESS, date, start, end, select, sample_rows=parse_rows(rows), **more)
+        )
 
     def rollback(self, run_id: str | None = None, *, last: bool = False, force: bool = False) -> Outcome:
         """Undo what a run published. `force` also discards later runs' changes to the same days."""
@@ -161,6 +165,33 @@ class Pipeline:
             # Through JSON, which turns its tuples into the lists that the command prints.
             explanation: Explanation = json.loads(json.dumps(explain(workspace, *partition)))
         return redact(explanation)
+
+    def diff(
+        self,
+        name: str,
+        *,
+        select: Names | None = None,
+        rows: int | None = None,
+        format: str | None = None,
+        output: str | os.PathLike[str] | None = None,
+        full_diff: bool = False,
+    ) -> NamedDiff:
+        """Which rows and columns a run changed. The result has samples only with `rows`.
+
+        With `output`, the diff is also written there, as `format` or else as the file's suffix says.
+        """
+        from partita.inspect.diff import read_diff
+        from partita.reports.diff.formats import format_of
+
+        if not name.strip():
+            raise UsageError("it names no run", "`partita history` lists the runs and their ids.", "NAME")
+        chosen = format_of(format, output)
+        wanted = parse_rows(rows if rows is not None else chosen.sample_rows if output else 0)
+        with self._open() as workspace:
+            diff = redact(read_diff(workspace, name, parse_select(select), wanted))
+        if output:
+            chosen.write(diff, Path(output), full_diff)
+        return diff if rows else without_samples(diff)
 
     def query(self, sql: str, *, as_of: str | None = None) -> "pyarrow.Table":
         """Run one SELECT over what is published, or was when the run `as_of` ended."""

@@ -15,6 +15,7 @@ from partita.core.outcome import Outcome
 from partita.flows.environment import own_process
 from partita.reports import outcome as outcomes
 from partita.reports import problems
+from partita.reports.diff.text import SAMPLE_ROWS
 
 
 def run(
@@ -84,6 +85,7 @@ def reprocess(
         select=select,
         full_refresh=full_refresh,
         atomic=atomic,
+        rows=0 if as_json else SAMPLE_ROWS,
     )
     _run_and_print(folder, as_json, call, full_diff)
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict
 
+from partita.core.diff import DiffEntry, TableChange, TableDiff
 from partita.core.partition import Entry
 
 
@@ -15,22 +16,6 @@ class FailedEntry(Entry):
     error: str
     stage: str
     """`delivery`, `fetch`, `build`, `gate` or `load`."""
-
-
-class DiffEntry(Entry):
-    rows_before: int | None
-    rows_after: int | None
-    sums: dict[str, list[Any]]
-
-
-class TableChange(TypedDict):
-    table: str
-    versions_before: list[str]
-    version_after: str
-    columns_added: list[str]
-    columns_removed: list[str]
-    columns_retyped: list[str]
-    code_diff: str
 
 
 class CheckSummary(TypedDict):
@@ -60,6 +45,7 @@ class Outcome(TypedDict):
     failed: list[FailedEntry]
     notes: list[str]
     checks: list[CheckSummary]
+    tables: NotRequired[list[TableDiff]]
     diff: NotRequired[list[DiffEntry]]
     changes: NotRequired[list[TableChange]]
 

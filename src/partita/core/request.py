@@ -30,3 +30,5 @@ class Request:
     undo_run_id: str | None = None
     last: bool = False
     force: bool = False
+    sample_rows: int = 0
+    """How many rows of each table the diff of a reprocess shows its caller. They are never recorded."""

@@ -35,5 +35,5 @@ def outcome_if_idle(location: Location, request: Request) -> Outcome | None:
             log.fail(*absence)
         outcome = outcome_of(None, state, scope, log, is_published=False)
         if request.command is Command.REPROCESS:
-            outcome["diff"], outcome["changes"] = [], []
+            outcome.update({"tables": [], "diff": [], "changes": []})
         return outcome

@@ -4,6 +4,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import replace
 
+from partita.core.diff import without_samples
 from partita.core.errors import PartitaError
 from partita.core.location import Location
 from partita.core.observer import Observer
@@ -61,7 +62,7 @@ def _execute(
             with suppress(PartitaError):
                 writer.end_run(None, str(error) if isinstance(error, PartitaError) else type(error).__name__)
             raise
-        writer.end_run(outcome)
+        writer.end_run(without_samples(outcome))
         return outcome
 
 
@@ -110,13 +111,13 @@ def _conclude(built: State, run: Run, rollback: Rollback | None) -> Outcome:
     if request.command is Command.REPROCESS:
         from partita.inspect.diff import diff_of
 
-        diff = diff_of(run.workspace, built)
+        diff = diff_of(run.workspace, built.changes.moves(built.base), request.sample_rows)
     if not request.dry_run:
         _publish(final, run)
         log.notes += ["Nothing was published: the run is atomic, and part of it failed."] if is_aborted else []
     outcome = outcome_of(run.id, built, run.scope, log, is_published=not (is_aborted or request.dry_run))
     if diff:
-        outcome["diff"], outcome["changes"] = diff
+        outcome.update({"tables": diff["tables"], "diff": diff["diff"], "changes": diff["changes"]})
     write_quality_report(run, outcome)
     return outcome
 

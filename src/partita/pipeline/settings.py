@@ -72,6 +72,7 @@ class Paging(Settings):
 
 class SourceSettings(Settings):
     columns: dict[str, ColumnSettings]
+    key: Texts = ()
 
     path: str | None = None
     database: str | None = None

@@ -118,6 +118,12 @@ class Table:
         return {Kind.UPSERT: self.model.key, Kind.SCD2: ("sk",)}.get(self.kind, ())
 
     @property
+    def diff_key(self) -> tuple[str, ...]:
+        """The columns by which the diff matches rows. An scd2 has a row for each version of its key."""
+        key = self.source.key if self.source else self.model.key
+        return (*key, "valid_from") if self.kind is Kind.SCD2 else key
+
+    @property
     def declares_all_columns(self) -> bool:
         return self.source is not None or self.reads_itself
 

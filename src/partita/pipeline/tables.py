@@ -131,6 +131,9 @@ class TableReader:
             if not model.columns:
                 remedy = f"Declare them under models.{name}.columns in pipeline.yaml."
                 raise UsageError(f"{name} reads itself, so its first day needs its columns", remedy, file)
+            columns = Names(f"column of {name}", (*model.columns, "_partition"))
+            for column in model.key:
+                columns.find(column, self._document.where(("models", name, "key")), f"models.{name}.key: ")
             table = replace(table, reads_itself=True, inputs=tuple(other for other in table.inputs if other != name))
         code = table.sql.text if table.sql else table.python
         return _versioned(table, define_model(model, self._settings.timezone, code))

@@ -32,7 +32,7 @@ _MODEL_KEYS = {
     ("partitioned",): ("lookback",),
     ("full", "partitioned"): ("columns",),
     ("partitioned", "upsert"): ("date_column",),
-    ("upsert", "scd2"): ("from_", "key", "order_by"),
+    ("upsert", "scd2"): ("from_", "order_by"),
     ("scd2",): ("feed", "deleted", "track", "effective", "valid_to"),
 }
 _TARGET_KEYS = {("duckdb", "parquet"): ("path",), ("postgres",): ("database", "schema_", "mode")}
@@ -149,6 +149,9 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
     for name in (name for name, type_ in types.items() if not suits_a_source(type_)):
         remedy = "Declare it as text, and cast it in a model."
         raise entry.within("columns").error(name, f"a source cannot read {name} as {types[name]}", remedy)
+    _check_no_repeats(source, ("key",), entry)
+    labels = {"_partition": "DATE"} if is_dated(source) else {}
+    source = entry.with_columns_found(source, ("key",), types | labels, str(entry.place[-1]))
     return entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
 
 
@@ -177,6 +180,7 @@ def _check_model(model: ModelSettings, sources: Mapping[str, SourceSettings], en
     if model.lookback and not model.date_column:
         remedy = "Name the output's date column, so that each day keeps only its own rows."
         raise entry.error("lookback", "lookback needs a date_column", remedy)
+    _check_no_repeats(model, ("key", "order_by", "track"), entry)
     if model.kind not in ("upsert", "scd2"):
         return model
     _check_keyed(model, entry)
@@ -205,8 +209,11 @@ def _check_keyed(model: ModelSettings, entry: _Entry) -> None:
     if model.deleted and model.feed != "changes":
         remedy = "Remove it: in a snapshot, a key that is absent is closed."
         raise entry.error("deleted", "deleted means nothing without feed: changes", remedy)
-    for key in ("key", "order_by", "track"):
-        names = [name.lower() for name in getattr(model, key) or ()]
+
+
+def _check_no_repeats(settings: Settings, keys: Iterable[str], entry: _Entry) -> None:
+    for key in keys:
+        names = [name.lower() for name in getattr(settings, key) or ()]
         if len(set(names)) < len(names):
             raise entry.error(key, f"{key} names a column twice", "Name each once.")
 

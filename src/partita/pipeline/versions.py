@@ -33,7 +33,7 @@ def digest(value: object) -> str:
 
 
 def define_source(source: SourceSettings, timezone: str) -> Definition:
-    settings = source.model_dump(exclude=_FETCHING_KEYS, exclude_defaults=True)
+    settings = source.model_dump(exclude={*_FETCHING_KEYS, "key"}, exclude_defaults=True)
     if "nulls" in settings:
         settings["nulls"] = sorted(set(source.nulls))
     if settings.pop("encoding", None) and (encoding := codecs.lookup(source.encoding).name) != "utf-8":
@@ -71,7 +71,9 @@ def edited_settings(recorded: str, current: str) -> list[str]:
 
 
 def define_model(model: ModelSettings, timezone: str, code: str | PythonCode | None = None) -> Definition:
-    settings = _settings_text(model.model_dump(exclude={"allow_gaps"}, exclude_defaults=True, by_alias=True), timezone)
+    # The key decides the rows of an upsert or scd2. Elsewhere only the diff reads it.
+    ignored = {"allow_gaps"} if model.kind in ("upsert", "scd2") else {"allow_gaps", "key"}
+    settings = _settings_text(model.model_dump(exclude=ignored, exclude_defaults=True, by_alias=True), timezone)
     if not isinstance(code, PythonCode):
         return Definition("sql" if code else "none", code or "", settings)
     texts = {MAIN_MODULE if name == code.module else name: module.text for name, module in code.modules.items()}

@@ -91,7 +91,9 @@ def _read_changes(
 
 def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None) -> PastRun:
     outcome, request = json.loads(run.outcome_json or "{}"), json.loads(run.request_json)
-    asked = {name: value for name, value in request.items() if value and name not in ("command", "moment")}
+    asked = {
+        name: value for name, value in request.items() if value and name not in ("command", "moment", "sample_rows")
+    }
     if run.command == "reprocess":
         asked["atomic"] = request["atomic"]
     return PastRun(

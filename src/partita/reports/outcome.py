@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from partita.core.outcome import CheckSummary, Outcome, PublishedEntry
-from partita.reports.diff import diff_lines
+from partita.reports.diff.text import diff_lines
 from partita.reports.text import aligned, count, extent, grouped, indented
 
 

@@ -14,6 +14,7 @@ from partita.core.errors import UsageError
 from partita.core.sql import literal
 from partita.storage.relations import path_literal
 
+DEFAULT_MEMORY = "1GB"
 _MOST_IDLE = 4
 _MOST_IDLE_BYTES = 32 * 2**20
 _SESSION_SETTINGS = "SET enable_progress_bar = false"
@@ -32,8 +33,10 @@ _idle: list[_Instance] = []
 _idle_lock = threading.Lock()
 
 
-def connect(folders: Sequence[Path], spill_folder: Path, timezone: str, threads: int) -> duckdb.DuckDBPyConnection:
-    """A new instance that can reach these folders and nothing else."""
+def connect(
+    folders: Sequence[Path], spill_folder: Path, timezone: str, threads: int, memory: str = DEFAULT_MEMORY
+) -> duckdb.DuckDBPyConnection:
+    """A new instance that can reach these folders and nothing else. PARTITA_MEMORY_LIMIT overrides `memory`."""
     db = duckdb.connect(
         config={
             "threads": threads,
@@ -43,7 +46,7 @@ def connect(folders: Sequence[Path], spill_folder: Path, timezone: str, threads:
         }
     )
     try:
-        db.execute(f"SET memory_limit = {literal(_memory_limit())}")
+        db.execute(f"SET memory_limit = {literal(_memory_limit(memory))}")
     except duckdb.Error:
         raise UsageError(f"PARTITA_MEMORY_LIMIT is {_memory_limit()!r}", "Write a size such as 512MB or 4GB.") from None
     allowed = [quote(folder) for folder in folders for quote in (literal, path_literal)]
@@ -92,8 +95,8 @@ def _make_reusable(instance: _Instance) -> bool:
     return bool(used <= _MOST_IDLE_BYTES)
 
 
-def _memory_limit() -> str:
-    return os.environ.get("PARTITA_MEMORY_LIMIT", "1GB")
+def _memory_limit(default: str = DEFAULT_MEMORY) -> str:
+    return os.environ.get("PARTITA_MEMORY_LIMIT", default)
 
 
 def _close_idle() -> None:

@@ -16,7 +16,7 @@ from partita.core.errors import PartitaError
 from partita.core.schema import Column, Columns
 from partita.core.sql import identifier, literal
 from partita.pipeline.names import RESERVED_COLUMNS
-from partita.storage.instances import borrow, connect
+from partita.storage.instances import DEFAULT_MEMORY, borrow, connect
 from partita.storage.relations import PARQUET_OPTIONS, scan
 from partita.storage.store import Store
 
@@ -95,10 +95,12 @@ def open_session(context: ExecutionContext) -> Iterator[DuckDBSession]:
 
 
 @contextmanager
-def open_reader(context: ExecutionContext) -> Iterator[DuckDBSession]:
+def open_reader(context: ExecutionContext, memory: str = DEFAULT_MEMORY) -> Iterator[DuckDBSession]:
     """A session for commands that only read, and so may not write in the store."""
     with (
         tempfile.TemporaryDirectory(prefix="partita-") as scratch,
-        connect([context.store.folder, Path(scratch)], Path(scratch, "spill"), context.timezone, context.threads) as db,
+        connect(
+            [context.store.folder, Path(scratch)], Path(scratch, "spill"), context.timezone, context.threads, memory
+        ) as db,
     ):
         yield DuckDBSession(context, db, Path(scratch))

@@ -24,11 +24,11 @@ _SCRIPTS = ("data.js", "elements.js", "calendar.js", "chart.js", "details.js", "
 
 
 def render(overview: Overview) -> str:
-    style, script, concerns = _joined(_STYLES), _joined(_SCRIPTS), summary.concerns_of(overview)
-    page = _environment(overview.pipeline.timezone).get_template("page.html")
+    style, script, concerns = static_files(_STYLES), static_files(_SCRIPTS), summary.concerns_of(overview)
+    page = environment_for(overview.pipeline.timezone).get_template("page.html")
     return page.render(
         signature=Markup(SIGNATURE),
-        policy=_policy(style, script),
+        policy=content_policy(style, script),
         style=style,
         script=script,
         data=redact(pack(overview)),
@@ -43,7 +43,7 @@ def render(overview: Overview) -> str:
     )
 
 
-def _environment(zone: str) -> Environment:
+def environment_for(zone: str) -> Environment:
     environment = Environment(
         loader=PackageLoader("partita.reports.html"),
         autoescape=True,
@@ -71,12 +71,12 @@ def _shown(mask: Callable[[str], str], value: object) -> object:
     return text.printable(mask(value)) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _joined(names: Iterable[str]) -> Markup:
+def static_files(names: Iterable[str]) -> Markup:
     folder = files("partita.reports.html") / "static"
     return Markup("\n".join((folder / name).read_text("utf-8") for name in names))
 
 
-def _policy(style: str, script: str) -> Markup:
+def content_policy(style: str, script: str) -> Markup:
     """Nothing may be loaded, and only this style and this script may apply."""
     allowed = f"style-src '{_digest(style)}'; script-src '{_digest(script)}'; img-src data:"
     return Markup(f"default-src 'none'; {allowed}; base-uri 'none'; form-action 'none'")

@@ -1,13 +1,10 @@
 """`partita report`: gathers what is known of every partition, and writes the page."""
 
-import shutil
-import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from partita.core.checks import BUILT_IN_CHECKS, CheckResult
 from partita.core.delivery import Part
-from partita.core.errors import PartitaError, UsageError
 from partita.core.partition import internal_name
 from partita.core.period import parse_key
 from partita.core.snapshot import UNPUBLISHED, TableSnapshot
@@ -18,58 +15,19 @@ from partita.planning.status import PartitionStatus
 from partita.registry.history import PastDecision, read_decisions, read_history
 from partita.reports.html.page import SIGNATURE, render
 from partita.reports.html.values import Cell, Overview, TableView
+from partita.reports.output_file import write_output
 from partita.reports.text import grouped, name_of
-from partita.storage.durable import move_into_place
 from partita.workspace.state import read_state
 from partita.workspace.workspace import Workspace
 
 _RUNS_SHOWN = 100
-_SIGNATURE_WITHIN_BYTES = 1024
-_EXAMPLE = "such as --output report.html"
 
 Decisions = Mapping[str, Sequence[PastDecision]]
 """By the partition's name."""
 
 
 def write_report(workspace: Workspace, output: Path) -> None:
-    """A reader of `output` sees the old report or the new one, never part of one."""
-    try:
-        _check_output(output)
-        _replace(output.resolve(), render(_overview(workspace)).encode())
-    except OSError as error:
-        remedy = "Check that the folder is writable and its disk has space, or choose another --output."
-        raise PartitaError(f"the report cannot be written: {error.strerror}", remedy, str(output)) from error
-
-
-def _check_output(output: Path) -> None:
-    if output.is_dir():
-        raise UsageError("it is a folder", f"Name a file, {_EXAMPLE}.", str(output))
-    if not output.parent.is_dir():
-        raise UsageError(f"there is no folder {output.parent}", "Create it, or choose another --output.", str(output))
-    if (output.exists() or output.is_symlink()) and not _may_be_replaced(output):
-        raise UsageError(
-            "it exists and is not a report, so it is left alone", f"Name another, {_EXAMPLE}.", str(output)
-        )
-
-
-def _may_be_replaced(path: Path) -> bool:
-    """A slip of the hand must not cost a model, a delivery or the registry."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(_SIGNATURE_WITHIN_BYTES)
-    return path.resolve().suffix.lower() in (".html", ".htm") or not start or SIGNATURE.encode() in start
-
-
-def _replace(path: Path, content: bytes) -> None:
-    aside = path.with_name(f".report-{uuid.uuid4().hex}.tmp")
-    try:
-        aside.write_bytes(content)
-        if path.exists():
-            shutil.copymode(path, aside)
-        move_into_place(aside, path)
-    finally:
-        aside.unlink(missing_ok=True)
+    write_output(output, lambda: render(_overview(workspace)), SIGNATURE, (".html", ".htm"))
 
 
 def _overview(workspace: Workspace) -> Overview:

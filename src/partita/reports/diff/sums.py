@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from decimal import MAX_PREC, Context, Decimal
-from functools import reduce
+from decimal import Decimal
 from typing import NamedTuple
 
-from partita.core.outcome import DiffEntry
+from partita.core.diff import EXACT, DiffEntry, exact_total
 
-_EXACT = Context(prec=MAX_PREC, traps=[])
 _MOST_PADDED_PLACES = 6
 _IDENTIFIER = re.compile(r"(^|_)(id|key|sk|code)$", re.IGNORECASE)
 
@@ -21,7 +19,7 @@ class Pair(NamedTuple):
 
     @property
     def change(self) -> Decimal:
-        return _EXACT.subtract(self.after or Decimal(0), self.before or Decimal(0))
+        return EXACT.subtract(self.after or Decimal(0), self.before or Decimal(0))
 
     @property
     def differs(self) -> bool:
@@ -48,7 +46,7 @@ class Measure(NamedTuple):
             pairs = [[entry["rows_before"], entry["rows_after"]] for entry in entries]
         else:
             pairs = [entry["sums"].get(self.column, [None, None]) for entry in entries]
-        return Pair(_total(pair[0] for pair in pairs), _total(pair[1] for pair in pairs))
+        return Pair(exact_total(pair[0] for pair in pairs), exact_total(pair[1] for pair in pairs))
 
     def show(self, value: Decimal | None, sign: str = "") -> str:
         """Pads with zeros, and never rounds."""
@@ -71,17 +69,11 @@ def measures_of(entries: Sequence[DiffEntry]) -> list[Measure]:
     places: dict[str, int] = {}
     for entry in entries:
         for column, pair in entry["sums"].items():
-            places[column] = max(places.get(column, 0), *(_places(_total([value])) for value in pair))
+            places[column] = max(places.get(column, 0), *(_places(exact_total([value])) for value in pair))
     columns = sorted(places, key=lambda column: Measure(column).is_identifier)
     return [Measure(None), *(Measure(name, places[name] * (places[name] <= _MOST_PADDED_PLACES)) for name in columns)]
 
 
-def _total(values: Iterable[object]) -> Decimal | None:
-    # By way of text: a float here stands for the decimal that it prints as.
-    known = [Decimal(str(value)) for value in values if value is not None]
-    return reduce(_EXACT.add, known) if known else None
-
-
 def _places(value: Decimal | None) -> int:
-    exponent = value.normalize(_EXACT).as_tuple().exponent if value else 0
+    exponent = value.normalize(EXACT).as_tuple().exponent if value else 0
     return max(0, -exponent) if isinstance(exponent, int) else 0
