@@ -106,6 +106,7 @@ def pair_of(sample):
 def test_any_change_gives_the_diff_worked_out_in_plain_python(compare, monkeypatch, seed):
     chance = random.Random(seed)
     monkeypatch.setattr("partita.inspect.diff.sides.BATCH_VALUES", chance.choice([1, 30, 1000]))
+    monkeypatch.setattr("partita.inspect.diff.keyed._HASHES_AT_ONCE", 5 if seed % 2 else 1000)
     sides = random_sides(chance)
     key, rows = ("p", "C0") if seed % 4 else (), chance.choice([3, 1000])
     files = [{day: select([row for at, row in side if at == day]) for day in DAYS} for side in sides]
@@ -168,6 +169,16 @@ def test_a_key_that_repeats_across_days_needs_the_partition(compare):
     assert (counts(repeated), repeated["key"]) == ((2, 2, 0, {"v": 2}), [])
     assert repeated["notes"] == ["The key (id) is not unique before the change, so whole rows are compared."]
     assert counts(compare(before, after, ("_partition", "id"))) == (0, 0, 2, {"v": 2})
+
+
+def test_rows_that_only_change_places_are_no_change_and_swapped_values_are(compare):
+    before = {day: "from (values (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd')) t(id, v)" for day in (MAY_1, MAY_2)}
+    after = {
+        MAY_1: "from (values (2, 'b'), (1, 'a'), (3, 'c'), (4, 'e')) t(id, v)",
+        MAY_2: "from (values (1, 'b'), (2, 'a'), (3, 'c'), (4, 'd')) t(id, v)",
+    }
+
+    assert counts(compare(before, after)) == (3, 3, 0, {"v": 1})
 
 
 def test_a_key_that_the_old_rows_lack_falls_back_to_whole_rows(compare):

@@ -3,8 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from partita.inspect.diff.sides import PARTITION, Side, Sides, same
 from partita.inspect.diff.tally import ONLY_ON, Found, Kind, Tally
+
+_HASHES_AT_ONCE = 10_000_000
 
 
 class _Group(NamedTuple):
@@ -29,13 +33,24 @@ def key_problem(sides: Sides, key: Sequence[str]) -> str | None:
     fields = _key_fields(sides, key)
     if len(fields) < len(key):
         return f"The key ({', '.join(key)}) is not among the columns of both sides"
-    positions = range(len(sides.pairs))
     for side in Side:
-        for batch in sides.batches(positions) if "p" in fields else [positions]:
-            repeated = f"SELECT 1 FROM {sides.select(side, batch)} GROUP BY {', '.join(fields)} HAVING count(*) > 1"
-            if sides.db.execute(f"{repeated} LIMIT 1").fetchall():
-                return f"The key ({', '.join(key)}) is not unique {side.name.lower()} the change"
+        if _repeats(sides, side, fields):
+            return f"The key ({', '.join(key)}) is not unique {side.name.lower()} the change"
     return None
+
+
+def _repeats(sides: Sides, side: Side, key: Sequence[str]) -> bool:
+    """Sorting the keys' hashes is several times faster than grouping the keys, and distinct hashes prove them unique."""
+    fields, rows = ", ".join(key), sides.select(side, range(len(sides.pairs)))
+    passes = 1 + sum(build.file.rows for pair in sides.pairs if (build := pair.build(side))) // _HASHES_AT_ONCE
+    for number in range(passes):
+        share = f"FROM {rows} WHERE hash({fields}) % {passes} = {number}" if passes > 1 else f"FROM {rows}"
+        hashes = np.asarray(sides.db.execute(f"SELECT hash({fields}) AS h {share}").fetchnumpy()["h"])
+        hashes.sort()
+        repeated = f"SELECT 1 {share} GROUP BY {fields} HAVING count(*) > 1 LIMIT 1"
+        if (hashes[1:] == hashes[:-1]).any() and sides.db.execute(repeated).fetchall():
+            return True
+    return False
 
 
 def compare_by_key(sides: Sides, tally: Tally) -> None:

@@ -23,7 +23,7 @@ def compare_multisets(sides: Sides, tally: Tally) -> None:
 
 def _compare_batch(sides: Sides, tally: Tally, batch: Sequence[int]) -> None:
     fields = ", ".join(["p", *sides.fields.values()])
-    before, after = sides.select(Side.BEFORE, batch), sides.select(Side.AFTER, batch)
+    before, after, suspects = _candidates(sides, batch)
     # `net` is how many copies of the row the partition gains.
     sides.db.execute(
         f"CREATE OR REPLACE TEMP TABLE surplus AS SELECT {fields}, sum(sign)::BIGINT AS net "
@@ -36,9 +36,29 @@ def _compare_batch(sides: Sides, tally: Tally, batch: Sequence[int]) -> None:
         if found and (wanted := tally.samples_wanted(ONLY_ON[side])):
             _sample(sides, tally, side, sorted(found)[:wanted], wanted)
     if any(lost and gained for _, lost, gained in counts):
-        for name, field in sides.fields.items():
-            tally.columns[name] += _values_replaced(sides, field)
-    sides.db.execute("DROP TABLE surplus")
+        for name in suspects:
+            tally.columns[name] += _values_replaced(sides, sides.fields[name])
+    sides.db.execute("DROP TABLE surplus; DROP TABLE IF EXISTS unlike")
+
+
+def _candidates(sides: Sides, batch: Sequence[int]) -> tuple[str, str, list[str]]:
+    """Each side's rows that may differ, and the names of the columns that may.
+
+    A rebuild mostly keeps the order of rows. Equal rows in the same place cancel, at far less cost than in a grouping.
+    """
+    before, after = sides.select(Side.BEFORE, batch), sides.select(Side.AFTER, batch)
+    if any(len({build.file.rows for build in sides.pairs[position].builds}) > 1 for position in batch):
+        return before, after, list(sides.fields)
+    fields = ["p", *sides.fields.values()]
+    both = ", ".join(f"a.{field} AS a_{field}, b.{field} AS b_{field}" for field in fields)
+    sides.db.execute(
+        f"CREATE OR REPLACE TEMP TABLE unlike AS SELECT {both} FROM {before} b POSITIONAL JOIN {after} a "
+        f"WHERE NOT ({same(fields)})"
+    )
+    tests = ", ".join(f"bool_or(a_{field} IS DISTINCT FROM b_{field})" for field in fields)
+    [(is_shifted, *differs)] = sides.db.execute(f"SELECT {tests} FROM unlike").fetchall()
+    before, after = (f"(SELECT {', '.join(f'{side}_{each} AS {each}' for each in fields)} FROM unlike)" for side in "ba")
+    return before, after, [name for name, each in zip(sides.fields, differs, strict=True) if each or is_shifted]
 
 
 def _values_replaced(sides: Sides, field: str) -> int:
