@@ -11,6 +11,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.states import Completed, Failed
 
+from partita.core.diff import without_samples
 from partita.core.errors import PartitaError, bugs_redacted
 from partita.core.location import Location
 from partita.core.observer import Observer
@@ -79,6 +80,8 @@ def execute_in_flow(location: Location, request: Request, observer: Observer) ->
 def final_state(result: Outcome | PartitaError) -> State[Outcome]:
     if isinstance(result, PartitaError):
         return Failed(message=str(result), data=result)
+    # Prefect may be set to persist a state's data.
+    result = without_samples(result)
     if result["failed"]:
         error = PartitaError(artifacts.failure_message(result))
         error.result = result

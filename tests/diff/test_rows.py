@@ -172,7 +172,7 @@ def test_a_key_that_repeats_across_days_needs_the_partition(compare):
 
 
 def test_rows_that_only_change_places_are_no_change_and_swapped_values_are(compare):
-    before = {day: "from (values (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd')) t(id, v)" for day in (MAY_1, MAY_2)}
+    before = dict.fromkeys((MAY_1, MAY_2), "from (values (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd')) t(id, v)")
     after = {
         MAY_1: "from (values (2, 'b'), (1, 'a'), (3, 'c'), (4, 'e')) t(id, v)",
         MAY_2: "from (values (1, 'b'), (2, 'a'), (3, 'c'), (4, 'd')) t(id, v)",

@@ -40,7 +40,7 @@ def key_problem(sides: Sides, key: Sequence[str]) -> str | None:
 
 
 def _repeats(sides: Sides, side: Side, key: Sequence[str]) -> bool:
-    """Sorting the keys' hashes is several times faster than grouping the keys, and distinct hashes prove them unique."""
+    """Sorting hashes is several times faster than grouping the keys, and distinct hashes prove them unique."""
     fields, rows = ", ".join(key), sides.select(side, range(len(sides.pairs)))
     passes = 1 + sum(build.file.rows for pair in sides.pairs if (build := pair.build(side))) // _HASHES_AT_ONCE
     for number in range(passes):

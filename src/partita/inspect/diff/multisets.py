@@ -57,7 +57,9 @@ def _candidates(sides: Sides, batch: Sequence[int]) -> tuple[str, str, list[str]
     )
     tests = ", ".join(f"bool_or(a_{field} IS DISTINCT FROM b_{field})" for field in fields)
     [(is_shifted, *differs)] = sides.db.execute(f"SELECT {tests} FROM unlike").fetchall()
-    before, after = (f"(SELECT {', '.join(f'{side}_{each} AS {each}' for each in fields)} FROM unlike)" for side in "ba")
+    before, after = (
+        f"(SELECT {', '.join(f'{side}_{each} AS {each}' for each in fields)} FROM unlike)" for side in "ba"
+    )
     return before, after, [name for name, each in zip(sides.fields, differs, strict=True) if each or is_shifted]
 
 
