@@ -130,7 +130,7 @@ class History:
             self.rejected_files |= undone
 
     def collect_garbage(self):
-        collect(self.warehouse.folder, keep_days=0)
+        collect(self.warehouse.location, keep_days=0)
 
     def accept_losses(self):
         for row in self.warehouse.status().values():

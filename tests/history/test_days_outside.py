@@ -25,12 +25,12 @@ def unsettled(warehouse):
 @pytest.mark.parametrize("runs", [[{}], [{"day": DAYS[0]}], [{"select": ("+by_day",)}, {}]], ids=str)
 def test_readers_of_a_dated_upsert_lose_a_day_after_the_end_when_it_does(warehouse, runs):
     assert warehouse.query(f"select amount from doubled where placed = '{AFTER_THE_END}'") == [(10,)]
-    warehouse.deliver(DAYS[0], {0: 1})
+    warehouse.deliver(DAYS[0], {0: 3})
 
     for options in runs:
         warehouse.run(**options)
 
-    assert warehouse.query("select id, amount from doubled order by id") == [(0, 2), (1, 4)]
+    assert warehouse.query("select id, amount from doubled order by id") == [(0, 6), (1, 4)]
     assert unsettled(warehouse) == {}
     assert f"doubled/{AFTER_THE_END}" not in warehouse.status()
 
