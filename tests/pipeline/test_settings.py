@@ -242,7 +242,7 @@ def test_a_plain_pipeline_loads_without_the_heavy_libraries(folder):
     script = f"""
 import pathlib, sys
 from partita.pipeline import loader
-for read in loading.read_settings, loading.load_pipeline:
+for read in loader.read_settings, loader.load_pipeline:
     read(pathlib.Path({str(folder.path)!r}))
     print(*sorted({{"sqlglot", "jinja2", "duckdb", "pandas"}} & sys.modules.keys()))
 """

@@ -181,7 +181,7 @@ class Pipeline:
         With `output`, the diff is also written there, as `format` or else as the file's suffix says.
         """
         from partita.inspect.diff import read_diff
-        from partita.reports.diff.formats import format_of
+        from partita.reports.diff_formats import format_of
 
         if not name.strip():
             raise UsageError("it names no run", "`partita history` lists the runs and their ids.", "NAME")

@@ -35,7 +35,7 @@ def diff(
       partita diff 48e6b919 --select daily_sales --rows 20
       partita diff 48e6b919 --output diff.html
     """
-    from partita.reports.diff.formats import format_of
+    from partita.reports.diff_formats import format_of
 
     chosen = format_of(format_, output)
     is_printed = not (output or as_json)

@@ -1,1 +1,1 @@
-"""A diff as text, Markdown or an HTML page."""
+"""A diff in words and figures, as text or Markdown."""

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from partita.core.diff import NamedDiff
 from partita.core.errors import UsageError, suggest
-from partita.reports.diff import markdown, page, text
+from partita.reports.diff import markdown, text
+from partita.reports.html import diff_page
 from partita.reports.html.page import SIGNATURE
 from partita.reports.output_file import write_output
 
@@ -26,7 +27,7 @@ class DiffFormat(NamedTuple):
 _FORMATS = {
     "text": DiffFormat(text.diff_text, text.SAMPLE_ROWS, text.SIGNATURE, (".diff",)),
     "markdown": DiffFormat(markdown.diff_comment, 0, markdown.SIGNATURE, (".md",)),
-    "html": DiffFormat(page.diff_page, page.SAMPLE_ROWS, SIGNATURE, (".html", ".htm")),
+    "html": DiffFormat(diff_page.diff_page, diff_page.SAMPLE_ROWS, SIGNATURE, (".html", ".htm")),
 }
 
 
