@@ -1,23 +1,24 @@
 """Random things that happen to a warehouse, and what must hold after each."""
 
 import random
+import re
 from collections import Counter
 from contextlib import suppress
 from datetime import date
 
 import duckdb
 
-from partita.core.errors import PartitaError
+from partita.core.errors import PartitaError, UsageError
 from partita.core.request import Command
 from partita.maintenance.gc import collect
 from tests.history import oracle
 from tests.history.warehouse import COLUMNS, DAYS, Warehouse
-from tests.support.project import published
+from tests.support.project import as_day, published
 
 SELECTIONS = [(), (), (), (), ("orders",), ("+lines",), ("lines+",), ("+facts",)]
 # The only reasons, besides a check, for which a partition may fail here.
 REFUSALS = ("was rejected by the rollback", "would be read as NULL", "would count twice", "have moved", "been altered")
-REFUSALS += ("Referenced column",)
+REFUSALS += ("Referenced column", "closed and damaged")
 EDITS = {"ignored_id": [0, 1, 9], "fee": [0, 1, 2], "bonus": [0, 1, 2], "sum_name": ["amount", "sum"]}
 
 
@@ -29,6 +30,9 @@ class History:
         """By table and version."""
         self.rejected_code, self.rejected_files = set(), {}
         self.is_damaged = False
+        self.code = self.warehouse.running_code()
+        self.closed, self.reviewed = None, None
+        """The last closed day, and the rows that the branch showed where it differed from main."""
         for day in self.random.sample(DAYS, self.random.randint(2, 4)):
             self.warehouse.deliver(day, self.amounts())
         self.execute(Command.RUN)
@@ -45,6 +49,7 @@ class History:
         edits += [self.edit_suite, self.edit_source, self.redate, self.damage, self.skip]
         commands = [self.run, self.run, self.backfill, self.reprocess, self.reprocess, self.roll_back, self.roll_back]
         commands += [self.retry, self.collect_garbage, self.publish_and_regret, self.publish_and_regret]
+        commands += [self.build_branch, self.publish, self.review_and_publish, self.review_and_publish, self.close]
         move = self.pick(*edits, *commands)
         print(move.__name__)
         move()
@@ -129,8 +134,61 @@ class History:
             undone = {day: rows for day, rows in before["orders"].items() if rows != self.tables["orders"].get(day)}
             self.rejected_files |= undone
 
+    def build_branch(self):
+        branch, main = self.warehouse.on("fix"), self.warehouse.published_files()
+        select = self.pick((), (), ("lines+",))
+        print("  branch", select)
+        try:
+            outcome = branch.reprocess(select=select)
+        except UsageError as error:
+            assert "nothing to branch from" in str(error)
+            return
+        self.check_failures(outcome)
+        assert self.warehouse.published_files() == main
+        shown = branch.published_rows(self.known)
+        changed = {(entry["table"], as_day(entry["partition"])) for entry in outcome["diff"]}
+        differing = {(table, day) for table in shown for day in {*shown[table], *self.tables[table]}}
+        assert changed >= {
+            (table, day) for table, day in differing if shown[table].get(day) != self.tables[table].get(day)
+        }
+        self.reviewed = {(table, day): shown[table].get(day) for table, day in changed}
+        self.reviewed_at = len(self.runs)
+
+    def publish(self):
+        restate, before, reviewed = self.pick(True, False), self.tables, self.reviewed
+        try:
+            outcome = self.execute(Command.PUBLISH, branch="fix", restate_closed=restate, reason="audit" * restate)
+        except PartitaError:
+            outcome = None
+        if outcome is None or outcome["failed"]:
+            assert self.warehouse.published_rows(self.known) == before
+            return
+        self.reviewed = None
+        # An unpartitioned table follows the days that main has gained.
+        has_moved = self.reviewed_at != len(self.runs) - bool(outcome["published"])
+        for (table, day), rows in reviewed.items():
+            assert self.tables[table].get(day) == rows or (day is None and has_moved), (table, day)
+
+    def review_and_publish(self):
+        self.edit_model()
+        self.build_branch()
+        if self.pick(True, False):
+            self.deliver()
+            self.execute(Command.RUN, is_unattended=True)
+        self.publish()
+
+    def close(self):
+        day = self.pick(*DAYS[:3])
+        with suppress(PartitaError):
+            if self.closed and self.pick(True, False):
+                self.warehouse.reopen(DAYS[0])
+                self.closed = None
+            else:
+                self.warehouse.close(day)
+                self.closed = max(day, self.closed or day)
+
     def collect_garbage(self):
-        collect(self.warehouse.location, keep_days=0)
+        collect(self.warehouse.location, keep_days=self.pick(0, 0, 1))
 
     def accept_losses(self):
         for row in self.warehouse.status().values():
@@ -145,15 +203,22 @@ class History:
     def execute(self, command, run_id=None, **options):
         print(" ", command, run_id or "", options)
         outcome = self.warehouse.execute(command, run_id=run_id, **options)
-        for entry in outcome["failed"]:
-            assert entry["stage"] == "gate" or any(text in entry["error"] for text in REFUSALS), entry
+        self.check_failures(outcome)
         if outcome["published"] and not run_id:
             self.runs.append((outcome["run_id"], command, options))
         before, versions = self.tables, self.versions()
         self.tables, self.rows = self.warehouse.published_rows(self.known), list(self.warehouse.status().values())
-        for table, label in self.versions():
-            self.code_of.setdefault((table, label), self.warehouse.code()[table])
-        overrides = command in (Command.BACKFILL, Command.ROLLBACK) or options.get("select") or options.get("day")
+        self.code = self.warehouse.running_code()
+        with self.warehouse.open() as workspace:
+            for table, label in self.versions() - self.code_of.keys():
+                self.code_of[table, label] = workspace.registry.definitions(table)[label].code
+        if not options.get("restate_closed"):
+            self.check_closed_rows_have_not_moved(before)
+        overrides = (
+            command in (Command.BACKFILL, Command.ROLLBACK, Command.PUBLISH)
+            or options.get("select")
+            or options.get("day")
+        )
         if overrides and not run_id:
             self.rejected_code, self.rejected_files = set(), {}
         self.check_nothing_rejected_is_back(before, self.versions() - versions)
@@ -161,6 +226,18 @@ class History:
         if command is not Command.ROLLBACK:
             self.check_no_payment_is_doubled(before)
         return outcome
+
+    def check_failures(self, outcome):
+        for entry in outcome["failed"]:
+            assert entry["stage"] in ("gate", "review") or any(text in entry["error"] for text in REFUSALS), entry
+
+    def check_closed_rows_have_not_moved(self, before):
+        def closed(tables):
+            return {
+                (name, day): rows for name in tables for day, rows in tables[name].items() if day and day <= self.closed
+            }
+
+        assert self.closed is None or closed(self.tables) == closed(before)
 
     def check_nothing_rejected_is_back(self, before, new_versions):
         code = self.warehouse.code()
@@ -176,10 +253,13 @@ class History:
         """In any state of the others: what is called current follows from the published rows that it reads."""
         states = {(row["table"], row["partition"] and date.fromisoformat(row["partition"])): row for row in self.rows}
         expected = oracle.sources(self.warehouse)
-        expected |= {name: oracle.model(name, self.tables, self.warehouse) for name in oracle.MODELS}
+        expected |= {name: oracle.model(name, self.tables, self.code) for name in oracle.MODELS}
         # A day that reads a keyed table, or its own past, answers to that and not to the feed behind it.
         is_settled = all(states[name, None]["state"] == "current" for name in ("latest", "history"))
-        is_settled &= all(row["state"] in ("current", "skipped") for row in self.rows if row["table"] == "lines")
+        is_settled &= all(
+            row["state"] in ("current", "skipped", "closed") for row in self.rows if row["table"] == "lines"
+        )
+        is_settled &= self.closed is None or not any(row["reason"] for row in self.rows if row["table"] == "balance")
         for (table, day), row in states.items():
             assert row["rows"] == (len(self.tables[table][day]) if day in self.tables[table] else None)
             is_direct = table not in ("by_day", "facts", "balance") or is_settled
@@ -187,8 +267,8 @@ class History:
                 assert self.tables[table][day] == expected[table].get(day, []), (table, day)
         # Built just now, a whole table is right for its inputs though they are stale.
         if "total" in published and states["total", None]["version"]:
-            bonus, _ = self.code_of["total", states["total", None]["version"]]
-            assert self.tables["total"][None][0][0] - bonus == expected["total"][None][0][0] - self.warehouse.bonus
+            bonus = int(re.search(r"\+ (\d)", self.code_of["total", states["total", None]["version"]])[1])
+            assert self.tables["total"][None][0][0] - bonus == expected["total"][None][0][0] - self.code.bonus
 
     def check_no_payment_is_doubled(self, before):
         def doubled(tables):
@@ -199,13 +279,15 @@ class History:
 
     def settle(self):
         warehouse = self.warehouse
+        if self.closed:
+            warehouse.reopen(DAYS[0])
         for day, rows in list(warehouse.files.items()):
             warehouse.deliver(day, {id_: 10 + abs(amount) for id_, amount in rows.items()})
         self.accept_losses()
         warehouse.backfill(DAYS[0], DAYS[-1])
         outcome = warehouse.reprocess(select=tuple(COLUMNS), full_refresh=self.is_damaged, atomic=False)
-        assert outcome["failed"] == []
-        assert set(warehouse.states().values()) <= {"current", "skipped"}
+        assert outcome["failed"] == [], outcome["failed"]
+        assert set(warehouse.states().values()) <= {"current", "skipped"}, warehouse.states()
         expected = oracle.from_scratch(warehouse)
         with duckdb.connect(warehouse.folder / "warehouse.duckdb", read_only=True) as db:
             for table, columns in COLUMNS.items():

@@ -1,7 +1,9 @@
 """A pipeline with every kind of table, whose files and code a history changes."""
 
 import json
+import re
 from datetime import date, timedelta
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 
@@ -95,13 +97,22 @@ class Warehouse(Project):
         self.write(f"expectations/{table}.json", json.dumps({"expectations": [check]}))
 
     def code(self):
-        """What decides the rows of each model that a history edits."""
+        """The folder's text of each model that a history edits."""
         return {
-            "lines": self.ignored_id,
-            "rolling": self.sum_name,
-            "balance": self.fee,
-            "total": (self.bonus, self.sum_name),
+            name: (self.folder / f"models/{name}.sql").read_text() for name in ("lines", "rolling", "balance", "total")
         }
+
+    def running_code(self):
+        """The constants of the code that a run would use, which is not the folder's after a rollback or a publish."""
+        with self.open() as workspace:
+            sql = {name: table.sql.text for name, table in workspace.pipeline.tables.items() if table.sql}
+        constants = SimpleNamespace(
+            ignored_id=int(sql["lines"].split()[-1]),
+            fee=int(re.search(r"- (\d)", sql["balance"])[1]),
+            bonus=int(re.search(r"\+ (\d)", sql["total"])[1]),
+        )
+        constants.by_table = {name: sql[name] for name in ("lines", "rolling", "balance", "total")}
+        return constants
 
     def published_files(self):
         """Paths by table and day."""

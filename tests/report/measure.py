@@ -45,10 +45,10 @@ def write_pipeline(project, chance):
 def invent_registry(project, chance):
     """Records a current build and its verdict for every partition, without building any."""
     with open_for_writing(project.location, "a measurement") as (workspace, writer):
+        writer.add_versions(workspace.pipeline.tables.values(), None)
         state = read_state(workspace)
         writer.start_run("invented", project.request(Command.RUN), None, None)
         for name, table in workspace.pipeline.tables.items():
-            writer.add_version(name, "v1", table.digest, table.definition)
             found = state.table(name).scan.deliveries or {}
             stored = writer.add_deliveries(name, table.fetch_settings, [(each, False) for each in found.values()])
             ids = {each.period: each.id for each in stored}

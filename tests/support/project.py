@@ -1,5 +1,6 @@
 """A pipeline folder under test, driven through the engine with plain steps: real parts, no Prefect."""
 
+import copy
 import shutil
 import textwrap
 import uuid
@@ -16,6 +17,7 @@ from partita.engine.executor import LocalExecutor
 from partita.engine.run import execute
 from partita.inspect.query import open_published
 from partita.inspect.status import status_rows
+from partita.maintenance.close import close, reopen
 from partita.maintenance.overrides import decide
 from partita.workspace.state import read_state
 from partita.workspace.workspace import open_workspace
@@ -38,12 +40,12 @@ def day_of(period):
 class Project:
     def __init__(self, folder):
         self.folder = folder
-        self.now = None
+        self.now = self.branch = None
         folder.mkdir(parents=True, exist_ok=True)
 
     @property
     def location(self):
-        return Location(self.folder)
+        return Location(self.folder, branch=self.branch)
 
     def copy_example(self, name):
         leftovers = shutil.ignore_patterns(".partita", "*.duckdb")
@@ -86,6 +88,21 @@ class Project:
 
     def rollback(self, run_id=None, **options):
         return self.execute(Command.ROLLBACK, undo_run_id=run_id, last=run_id is None, **options)
+
+    def on(self, branch):
+        """The same folder, working on a branch."""
+        other = copy.copy(self)
+        other.branch = branch
+        return other
+
+    def publish(self, branch, **options):
+        return self.execute(Command.PUBLISH, branch=branch, **options)
+
+    def close(self, through, **options):
+        return close(self.location, as_day(through), "books closed", now=self.now, **options)
+
+    def reopen(self, first_day, **options):
+        return reopen(self.location, as_day(first_day), "an audit", now=self.now, **options)
 
     def open(self):
         return open_workspace(self.location, self.now)

@@ -19,8 +19,12 @@ Names = str | Sequence[str]
 
 
 def parse_day(day: Day | None, where: str) -> datetime.date | None:
+    return None if day is None else require_day(day, where)
+
+
+def require_day(day: Day, where: str) -> datetime.date:
     # A datetime is refused, as its day depends on a time zone.
-    if day is None or (isinstance(day, datetime.date) and not isinstance(day, datetime.datetime)):
+    if isinstance(day, datetime.date) and not isinstance(day, datetime.datetime):
         return day
     # Python would also take 2026-W02, for its Monday.
     if isinstance(day, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", day):

@@ -5,18 +5,19 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from partita.api import results
-from partita.api.arguments import Day, Names, make_request, parse_partition, parse_rows, parse_select, parse_states
+from partita.api.arguments import Day, Names, make_request, parse_partition, parse_rows, parse_select, parse_states, require_day
 from partita.api.results import unless_failed
 from partita.core.diff import NamedDiff, without_samples
 from partita.core.errors import PartitaError, UsageError
-from partita.core.location import REGISTRY_VARIABLE, STORE_VARIABLE, Location
+from partita.core.location import BRANCH_VARIABLE, REGISTRY_VARIABLE, STORE_VARIABLE, Location
 from partita.core.observer import Observer
-from partita.core.outcome import Cleanup, Outcome, QualityReport
+from partita.core.outcome import Cleanup, ClosureResult, Outcome, QualityReport
 from partita.core.partition import describe_problem
 from partita.core.redaction import redact, redactor, remember
 from partita.core.request import Command, Request
@@ -40,6 +41,7 @@ class Pipeline:
         folder: The folder that holds pipeline.yaml.
         registry: A database URL, in place of PARTITA_REGISTRY_URL.
         store: A folder or an s3:// prefix, in place of PARTITA_STORE.
+        branch: The branch to work on, in place of PARTITA_BRANCH. `reprocess` creates it.
         observer: Is told of progress, and of waiting for another writer.
     """
 
@@ -49,10 +51,13 @@ class Pipeline:
         registry: str | None = None,
         store: str | os.PathLike[str] | None = None,
         *,
+        branch: str | None = None,
         observer: Observer | None = None,
     ) -> None:
         self._given_folder = Path(folder)
-        self._location = Location(Path(folder).absolute(), registry, None if store is None else os.fspath(store))
+        branch = os.environ.get(BRANCH_VARIABLE) or None if branch is None else branch
+        store = None if store is None else os.fspath(store)
+        self._location = Location(Path(folder).absolute(), registry, store, branch)
         self._observer = observer or Observer()
         remember({"database": registry})
 
@@ -106,6 +111,38 @@ class Pipeline:
             make_request(Command.REPROCESS, date, start, end, select, sample_rows=parse_rows(rows), **more)
         )
 
+    def publish(self, branch: str, *, restate_closed: bool = False, reason: str | None = None) -> Outcome:
+        """Make a branch's tables and code main's, in one transaction. `restate_closed` needs a `reason`."""
+        request = Request(Command.PUBLISH, branch=branch, restate_closed=restate_closed, reason=reason)
+        return self._launch(request, self._main)
+
+    def branches(self) -> results.BranchesResult:
+        """`partita branch list`."""
+        from partita.maintenance.branches import list_branches
+
+        return {"branches": list_branches(self._main)}
+
+    def drop_branch(self, name: str) -> results.DropResult:
+        """`partita branch drop`."""
+        from partita.maintenance.branches import drop_branch
+
+        drop_branch(self._main, name, self._observer)
+        return {"dropped": name}
+
+    def close(self, through: Day, *, reason: str, select: Names | None = None) -> ClosureResult:
+        """Freeze every partition that ends by this day."""
+        from partita.maintenance.close import close
+
+        day = require_day(through, "--through")
+        return redact(close(self._location, day, reason, parse_select(select), observer=self._observer))
+
+    def reopen(self, first_day: Day, *, reason: str, select: Names | None = None) -> ClosureResult:
+        """Lift the close from this day on."""
+        from partita.maintenance.close import reopen
+
+        day = require_day(first_day, "--from")
+        return redact(reopen(self._location, day, reason, parse_select(select), observer=self._observer))
+
     def rollback(self, run_id: str | None = None, *, last: bool = False, force: bool = False) -> Outcome:
         """Undo what a run published. `force` also discards later runs' changes to the same days."""
         return self._launch(Request(Command.ROLLBACK, undo_run_id=run_id, last=last, force=force))
@@ -141,10 +178,11 @@ class Pipeline:
             tables = select_tables(workspace.pipeline, parse_select(select))
             rows = [row for row in status_rows(read_state(workspace)) if row["table"] in tables]
         mask = redactor()
+        warnings = list(map(mask, workspace.code.warnings))
         for row in rows:
             if "detail" in row:
                 row["detail"] = mask(row["detail"])
-        result = results.StatusResult(pipeline=workspace.pipeline.name, partitions=rows)
+        result = results.StatusResult(pipeline=workspace.pipeline.name, partitions=rows, warnings=warnings)
         return unless_failed(result, [describe_problem(row, row["state"]) for row in rows if row["state"] in watched])
 
     def history(self, limit: int | None = None) -> "History":
@@ -153,7 +191,7 @@ class Pipeline:
 
         if limit is not None and limit < 1:
             raise UsageError(f"{limit} is no number of runs", "Give 1 or more, or leave the option out.", "--limit")
-        with self._open() as workspace:
+        with self._open(self._main) as workspace:
             return redact(read_history(workspace.registry, limit))
 
     def explain(self, table: str, date: Day | None = None) -> "Explanation":
@@ -271,15 +309,19 @@ class Pipeline:
             finally:
                 service.terminate()
 
-    def _open(self) -> AbstractContextManager["Workspace"]:
+    @property
+    def _main(self) -> Location:
+        return replace(self._location, branch=None)
+
+    def _open(self, location: Location | None = None) -> AbstractContextManager["Workspace"]:
         from partita.workspace.workspace import open_workspace
 
-        return open_workspace(self._location)
+        return open_workspace(location or self._location)
 
-    def _launch(self, request: Request) -> Outcome:
+    def _launch(self, request: Request, location: Location | None = None) -> Outcome:
         from partita.flows.launch import launch
 
-        outcome = redact(launch(self._location, request, self._observer))
+        outcome = redact(launch(location or self._location, request, self._observer))
         return unless_failed(outcome, [describe_problem(entry, entry["error"]) for entry in outcome["failed"]])
 
     def _decide(self, decision: str, table: str, date: Day | None, reason: str) -> results.DecisionResult:

@@ -28,6 +28,16 @@ class PlanResult(TypedDict):
 class StatusResult(TypedDict):
     pipeline: str
     partitions: list["StatusRow"]
+    warnings: list[str]
+    """They name the tables for which the published code is used in place of the folder's."""
+
+
+class BranchesResult(TypedDict):
+    branches: list[BranchSummary]
+
+
+class DropResult(TypedDict):
+    dropped: str
 
 
 class ReportResult(TypedDict):

@@ -7,12 +7,10 @@ from typing import Annotated
 import typer
 
 from partita.api import Pipeline
-from partita.cli.options import HERE, AsJson, End, Folder, OneDay, Select, Start, TableDay, TableName
+from partita.cli.options import HERE, AsJson, End, Folder, OnBranch, OneDay, Reason, Select, Start, TableDay, TableName
 from partita.cli.output import answer, complain, result_of, stdout_reserved
 from partita.cli.progress import watching
 from partita.reports import maintenance, problems
-
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded, and `history` shows it.")]
 
 
 def init(
@@ -58,7 +56,13 @@ def serve(
 
 
 def accept(
-    table: TableName, day: TableDay = None, *, reason: Reason, folder: Folder = HERE, as_json: AsJson = False
+    table: TableName,
+    day: TableDay = None,
+    *,
+    reason: Reason,
+    branch: OnBranch = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
 ) -> None:
     """Let a failed check, a vanished delivery or a table's removal through.
 
@@ -69,7 +73,7 @@ def accept(
     Example:
       partita accept orders 2026-01-10 --reason "a real peak: the January sale"
     """
-    with watching(folder, as_json) as pipeline:
+    with watching(folder, as_json, branch) as pipeline:
         decided = pipeline.accept(table, day, reason=reason)
     answer(as_json, decided, [decided["message"]])
 
@@ -104,6 +108,7 @@ def verify(
     start: Start = None,
     end: End = None,
     select: Select = None,
+    branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -114,7 +119,7 @@ def verify(
       partita verify
       partita verify --recompute --date 2026-01-10
     """
-    with watching(folder, as_json) as pipeline:
+    with watching(folder, as_json, branch) as pipeline:
         found = result_of(lambda: pipeline.verify(recompute=recompute, date=day, start=start, end=end, select=select))
     complain(maintenance.damage_lines(found))
     answer(as_json, found, maintenance.verification_lines(found, recompute), failed=not found["passed"])

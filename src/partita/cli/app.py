@@ -7,15 +7,16 @@ from typing import Annotated
 import typer
 from typer.main import get_command
 
-from partita.cli import INTERRUPTED, admin, diff, read, write
+from partita.cli import INTERRUPTED, admin, diff, read, team, write
 from partita.cli.output import complain, say, say_json
 from partita.core.errors import PartitaError, UsageError
 
 COMMANDS: dict[str, Callable[..., None]] = {
     command.__name__: command
     for command in (
-        *(admin.init, write.run, write.backfill, write.reprocess, write.rollback),
+        *(admin.init, write.run, write.backfill, write.reprocess, write.publish, write.rollback),
         *(read.plan, read.status, read.history, read.explain, diff.diff, read.query, read.report),
+        *(team.branch, team.close, team.reopen),
         *(admin.accept, admin.skip, write.check, admin.verify, admin.gc, admin.adopt, admin.serve),
     )
 }

@@ -27,3 +27,7 @@ End = Annotated[str | None, typer.Option("--end", metavar="DAY", help="The last 
 Atomic = Annotated[bool, typer.Option("--atomic/--no-atomic", help="Publish nothing if any partition fails.")]
 TableName = Annotated[str, typer.Argument(metavar="TABLE", help="A source or a model.")]
 TableDay = Annotated[str | None, typer.Argument(metavar="[DATE]", help="The day, as YYYY-MM-DD, of a dated table.")]
+OnBranch = Annotated[
+    str | None, typer.Option("--branch", metavar="NAME", help="Work on this branch. Default: PARTITA_BRANCH, or main.")
+]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why. It is recorded, and `history` shows it.")]

@@ -21,13 +21,13 @@ _PATIENCE_SECONDS = 2
 
 
 @contextmanager
-def watching(folder: Path, as_json: bool) -> Iterator[Pipeline]:
+def watching(folder: Path, as_json: bool, branch: str | None = None) -> Iterator[Pipeline]:
     """Around any work that may take long, wait for the lock or run a user's code."""
     display = _Display(_make_bar() if sys.stderr.isatty() else None)
     with stdout_reserved(as_json):
         try:
             display.show("starting", 0, None)
-            yield Pipeline(folder, observer=display)
+            yield Pipeline(folder, branch=branch, observer=display)
         finally:
             display.hide()
 

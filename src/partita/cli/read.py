@@ -8,7 +8,7 @@ import typer
 
 from partita.api import Pipeline
 from partita.api.arguments import parse_states
-from partita.cli.options import HERE, AsJson, End, Folder, OneDay, Select, Start, TableDay, TableName
+from partita.cli.options import HERE, AsJson, End, Folder, OnBranch, OneDay, Select, Start, TableDay, TableName
 from partita.cli.output import answer, complain, stream
 from partita.core.errors import UsageError
 from partita.reports import problems
@@ -27,6 +27,7 @@ def plan(
     start: Start = None,
     end: End = None,
     select: Select = None,
+    branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -40,7 +41,7 @@ def plan(
     """
     from partita.reports.status import plan_lines
 
-    planned = Pipeline(folder).plan(day, start=start, end=end, select=select)
+    planned = Pipeline(folder, branch=branch).plan(day, start=start, end=end, select=select)
     complain(problems.warning_lines(planned["warnings"]))
     answer(as_json, planned, plan_lines(planned))
 
@@ -51,12 +52,13 @@ def status(
         list[str] | None,
         typer.Option(metavar="STATE,...", help="Exit with 1 if a partition is in one of these states."),
     ] = None,
+    branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Show the state of every partition, and what to run next.
 
-    The states are current, stale, unchecked, missing, waiting, skipped, failed and held.
+    The states are current, stale, unchecked, missing, waiting, skipped, failed, held and closed.
 
     \b
     Examples:
@@ -66,9 +68,10 @@ def status(
     from partita.reports.status import alarm_lines, status_lines
 
     watched = parse_states(fail_on)
-    found = Pipeline(folder).status(select=select)
+    found = Pipeline(folder, branch=branch).status(select=select)
     alarming = [row for row in found["partitions"] if row["state"] in watched]
     complain(alarm_lines(alarming))
+    complain(problems.warning_lines(found["warnings"]))
     answer(as_json, found, status_lines(found["pipeline"], found["partitions"]), failed=bool(alarming))
 
 
@@ -92,7 +95,9 @@ def history(
     answer(as_json, past, history_lines(past, pipeline.timezone))
 
 
-def explain(table: TableName, day: TableDay = None, folder: Folder = HERE, as_json: AsJson = False) -> None:
+def explain(
+    table: TableName, day: TableDay = None, branch: OnBranch = None, folder: Folder = HERE, as_json: AsJson = False
+) -> None:
     """Trace a partition back to the files that were delivered.
 
     It shows each stage's version, run, rows and checks, the earlier builds, and the stage at which the row count
@@ -104,7 +109,7 @@ def explain(table: TableName, day: TableDay = None, folder: Folder = HERE, as_js
     """
     from partita.reports.explain import explanation_lines
 
-    pipeline = Pipeline(folder)
+    pipeline = Pipeline(folder, branch=branch)
     explanation = pipeline.explain(table, day)
     answer(as_json, explanation, explanation_lines(explanation, pipeline.timezone))
 
@@ -118,6 +123,7 @@ def query(
     escape_formulas: Annotated[
         bool, typer.Option(help="In CSV, put ' before text that a spreadsheet would run.")
     ] = True,
+    branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -134,7 +140,7 @@ def query(
 
     if as_json and form is Format.CSV:
         raise UsageError("--json and --format csv ask for different things", "Give one of them.")
-    with Pipeline(folder).open_query(sql, as_of=as_of) as relation:
+    with Pipeline(folder, branch=branch).open_query(sql, as_of=as_of) as relation:
         if as_json:
             stream(query_output.as_json_object(relation))
         elif form is Format.CSV:
@@ -147,6 +153,7 @@ def report(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to write it.")] = Path(
         "report.html"
     ),
+    branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -158,5 +165,5 @@ def report(
     Example:
       partita report --output shop.html
     """
-    written = Pipeline(folder).report(output)
+    written = Pipeline(folder, branch=branch).report(output)
     answer(as_json, written, [f"Wrote {written['output']}"])

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from partita.api import Pipeline
-from partita.cli.options import HERE, AsJson, Atomic, End, Folder, OneDay, Select, Start
+from partita.cli.options import HERE, AsJson, Atomic, End, Folder, OnBranch, OneDay, Select, Start
 from partita.cli.output import answer, complain, result_of, say
 from partita.cli.progress import second_interrupt_kills, watching
 from partita.core.outcome import Outcome
@@ -19,7 +19,12 @@ from partita.reports.diff.text import SAMPLE_ROWS
 
 
 def run(
-    day: OneDay = None, select: Select = None, atomic: Atomic = False, folder: Folder = HERE, as_json: AsJson = False
+    day: OneDay = None,
+    select: Select = None,
+    atomic: Atomic = False,
+    branch: OnBranch = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
 ) -> None:
     """Build what is missing, and heal what corrected data has changed.
 
@@ -31,7 +36,7 @@ def run(
       partita run
       partita run --date 2026-01-10 --select +daily_sales
     """
-    _run_and_print(folder, as_json, lambda pipeline: pipeline.run(day, select=select, atomic=atomic))
+    _run_and_print(folder, as_json, branch, lambda pipeline: pipeline.run(day, select=select, atomic=atomic))
 
 
 def backfill(
@@ -39,6 +44,7 @@ def backfill(
     end: Annotated[str, typer.Option(metavar="DAY", help="The last day, which is included.")],
     select: Select = None,
     atomic: Atomic = False,
+    branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -48,7 +54,9 @@ def backfill(
     Example:
       partita backfill --start 2026-01-01 --end 2026-01-31
     """
-    _run_and_print(folder, as_json, lambda pipeline: pipeline.backfill(start, end, select=select, atomic=atomic))
+    _run_and_print(
+        folder, as_json, branch, lambda pipeline: pipeline.backfill(start, end, select=select, atomic=atomic)
+    )
 
 
 def reprocess(
@@ -63,15 +71,18 @@ def reprocess(
     full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Rebuild current days too.")] = False,
     atomic: Atomic = True,
     full_diff: Annotated[bool, typer.Option("--full-diff", help="Show every day and column of the diff.")] = False,
+    branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Rebuild what is stale with today's code, and show what changes.
 
-    It reads the kept deliveries, not the sources. Picking days or tables overrides a rollback's hold.
+    It reads the kept deliveries, not the sources. Picking days or tables overrides a rollback's hold. With --branch
+    it creates that branch, or brings it up to date, and publishes nothing.
 
     \b
     Examples:
+      partita reprocess --branch fix/refunds
       partita reprocess --dry-run
       partita reprocess --dates-from "select distinct _partition from orders where status = 'refunded'"
     """
@@ -87,7 +98,30 @@ def reprocess(
         atomic=atomic,
         rows=0 if as_json else SAMPLE_ROWS,
     )
-    _run_and_print(folder, as_json, call, full_diff)
+    _run_and_print(folder, as_json, branch, call, full_diff)
+
+
+def publish(
+    name: Annotated[str, typer.Argument(metavar="BRANCH", help="The branch.")],
+    restate_closed: Annotated[
+        bool, typer.Option("--restate-closed", help="Let it change closed periods. Needs --reason.")
+    ] = False,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why. `history` shows it.")] = None,
+    folder: Folder = HERE,
+    as_json: AsJson = False,
+) -> None:
+    """Make a branch's tables and code main's, in one step.
+
+    Days that main has gained are built with the branch's code. If a reviewed day would now come out differently, or
+    anything fails, nothing is changed.
+
+    \b
+    Examples:
+      partita publish fix/refunds
+      partita publish fix/refunds --restate-closed --reason "agreed with the auditors"
+    """
+    call = partial(Pipeline.publish, branch=name, restate_closed=restate_closed, reason=reason)
+    _run_and_print(folder, as_json, None, call)
 
 
 def rollback(
@@ -106,7 +140,7 @@ def rollback(
       partita rollback --last
       partita rollback 3f2a9c1e
     """
-    _run_and_print(folder, as_json, lambda pipeline: pipeline.rollback(run_id, last=last, force=force))
+    _run_and_print(folder, as_json, None, lambda pipeline: pipeline.rollback(run_id, last=last, force=force))
 
 
 def check(
@@ -114,6 +148,7 @@ def check(
     start: Start = None,
     end: End = None,
     select: Select = None,
+    branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -123,18 +158,18 @@ def check(
     Example:
       partita check --select orders --start 2026-01-01
     """
-    with watching(folder, as_json) as pipeline:
+    with watching(folder, as_json, branch) as pipeline:
         report = result_of(lambda: pipeline.check(day, start=start, end=end, select=select))
     complain([*problems.warning_lines(report["warnings"]), *problems.failure_lines(report["failed"])])
     answer(as_json, report, outcomes.quality_lines(report), failed=not report["passed"])
 
 
-def _run_and_print(folder: Path, as_json: bool, call: Callable[[Pipeline], Outcome], full_diff: bool = False) -> None:
+def _run_and_print(folder: Path, as_json: bool, branch: str | None, call: Callable[[Pipeline], Outcome], full_diff: bool = False) -> None:
     # Someone is waiting. By default each request to a Prefect server that has gone is retried for a minute.
     with (
         own_process({"PREFECT_CLIENT_MAX_RETRIES": "2"}),
         second_interrupt_kills(),
-        watching(folder, as_json) as pipeline,
+        watching(folder, as_json, branch) as pipeline,
     ):
         outcome = result_of(lambda: call(pipeline))
     if not as_json:

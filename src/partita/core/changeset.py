@@ -1,13 +1,15 @@
 """Changes over a snapshot.
 
 A run collects one changeset and commits it. A dry run does not commit it, an atomic run that has failed commits it
-without its heads, a forecast makes one up, and a rollback commits the inverse of an earlier one.
+without its heads, a forecast makes one up, a rollback commits the inverse of an earlier one, and a branch keeps one
+under a name.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from partita.core.code import PublishedCode
 from partita.core.delivery import Delivery, StoredDelivery
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, in_order
@@ -69,6 +71,8 @@ _UNCHANGED = TableChanges()
 @dataclass(frozen=True)
 class Changeset:
     tables: Mapping[str, TableChanges] = field(default_factory=dict)
+    code: Mapping[str, PublishedCode] = field(default_factory=dict)
+    """By table, what becomes the published code."""
 
     @classmethod
     def of(cls, table: str, **changes: Any) -> "Changeset":
@@ -77,10 +81,14 @@ class Changeset:
         return cls({table: made} if made else {})
 
     def __or__(self, later: "Changeset") -> "Changeset":
-        return Changeset({**self.tables, **{name: self.table(name) | each for name, each in later.tables.items()}})
+        merged = {name: self.table(name) | each for name, each in later.tables.items()}
+        return Changeset({**self.tables, **merged}, {**self.code, **later.code})
 
     def table(self, name: str) -> TableChanges:
         return self.tables.get(name, _UNCHANGED)
+
+    def only(self, tables: Collection[str]) -> "Changeset":
+        return Changeset({name: each for name, each in self.tables.items() if name in tables})
 
     def without_heads(self) -> "Changeset":
         return Changeset({name: replace(each, heads={}) for name, each in self.tables.items()})

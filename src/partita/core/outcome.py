@@ -15,7 +15,7 @@ class PublishedEntry(Entry):
 class FailedEntry(Entry):
     error: str
     stage: str
-    """`delivery`, `fetch`, `build`, `gate` or `load`."""
+    """`delivery`, `fetch`, `build`, `gate`, `review` or `load`."""
 
 
 class CheckSummary(TypedDict):
@@ -46,6 +46,8 @@ class Outcome(TypedDict):
     notes: list[str]
     checks: list[CheckSummary]
     tables: NotRequired[list[TableDiff]]
+    branch: NotRequired[str]
+    """The branch that it worked on, or published."""
     diff: NotRequired[list[DiffEntry]]
     changes: NotRequired[list[TableChange]]
 
@@ -81,4 +83,29 @@ class Cleanup(TypedDict):
     raw: int
     bytes: int
     kept: int
+    branches: list[str]
+    """Those that were idle for `keep_days`, and are dropped."""
     warnings: list[str]
+
+
+class ClosureResult(TypedDict):
+    action: str
+    """`close` or `reopen`."""
+    day: str
+    tables: list[str]
+    partitions: int
+    reason: str
+
+
+class BranchSummary(TypedDict):
+    name: str
+    user: str
+    created_at: str
+    updated_at: str
+    behind: int
+    """How many publications main has made since the branch was last brought up to date."""
+    code: list[str]
+    """The tables whose code it changes."""
+    changed: int
+    """How many partitions have other rows than main's."""
+    failed: int

@@ -55,3 +55,10 @@ def describe_problem(entry: Entry, problem: str) -> str:
 def describe_partitions(table: str, keys: Iterable[PartitionKey]) -> str:
     """Such as `orders 2025-03-01..03-31, 2025-04-02`."""
     return f"{public_name(table)} {describe_periods(sorted(filter(None, keys)), most=12)}".strip()
+
+
+def describe_all(partitions: Iterable[Partition]) -> str:
+    keys: dict[str, list[PartitionKey]] = {}
+    for table, period in partitions:
+        keys.setdefault(table, []).append(period)
+    return "; ".join(describe_partitions(table, some) for table, some in keys.items())

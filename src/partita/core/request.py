@@ -10,6 +10,7 @@ class Command(StrEnum):
     BACKFILL = "backfill"
     REPROCESS = "reprocess"
     ROLLBACK = "rollback"
+    PUBLISH = "publish"
     CHECK = "check"
     """Has no flow: it builds nothing."""
 
@@ -32,3 +33,9 @@ class Request:
     force: bool = False
     sample_rows: int = 0
     """How many rows of each table the diff of a reprocess shows its caller. They are never recorded."""
+    is_unattended: bool = False
+    """A schedule or a deployment started it, so it runs no draft."""
+    branch: str | None = None
+    """The branch to publish."""
+    restate_closed: bool = False
+    reason: str | None = None

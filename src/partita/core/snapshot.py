@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ class Stage(StrEnum):
     FETCH = "fetch"
     BUILD = "build"
     GATE = "gate"
+    REVIEW = "review"
+    """A publish that would differ from what was reviewed."""
     LOAD = "load"
     LOSS = "loss"
     """The delivery is what a rolling file has left of the day."""
@@ -114,7 +117,10 @@ class TableSnapshot:
     deliveries: Deliveries = Deliveries()
     scan: Scan = Scan()
     rejected_by: str | None = None
-    """The id of the rollback that rejected today's code."""
+    """The id of the rollback that rejected today's code, if there is no earlier code to run instead."""
+    rejected_version: str | None = None
+    """The folder's version, if a rollback has rejected it and `version` is the published one."""
+    closed_through: date | None = None
 
     @property
     def delivered(self) -> Mapping[PartitionKey, Delivery | StoredDelivery]:
@@ -130,6 +136,9 @@ class TableSnapshot:
     def is_withheld(self, period: PartitionKey, stage: Stage, digest: str) -> bool:
         failure = self.failures.get(period)
         return failure is not None and failure.stage is stage and failure.fingerprint.delivery == digest
+
+    def is_closed(self, period: PartitionKey) -> bool:
+        return period is not None and self.closed_through is not None and period.last_day <= self.closed_through
 
     def has_override(self, period: PartitionKey, kind: OverrideKind, subject: str) -> bool:
         return period in self.overrides and Override(kind, subject) in self.overrides[period]

@@ -31,7 +31,6 @@ def build_partitions(builder: Builder, work: Sequence[Work], run: Run) -> BuildR
     if not work:
         return results
     statuses = {each.period: each.status for each in work}
-    run.writer.add_version(table.name, builder.state.table(table.name).version, table.digest, table.definition)
     incremental, specs = not run.scope.request.full_refresh, list[BuildSpec]()
     for period, status in statuses.items():
         try:
@@ -40,9 +39,12 @@ def build_partitions(builder: Builder, work: Sequence[Work], run: Run) -> BuildR
         except PartitaError as error:
             results.failures[period] = run.failure(table, status.wanted, Stage.BUILD, str(error))
     if incremental:
-        results.reused = reusable_builds(table, {spec.period: statuses[spec.period] for spec in specs}, run.workspace)
+        results.reused = reusable_builds(table, {spec.period: statuses[spec.period] for spec in specs}, run)
         results.builds += _record(builder, list(results.reused.values()), statuses, run)
     specs = [spec for spec in specs if spec.period not in results.reused]
+    while builder.obstacle and specs:
+        period = specs.pop(0).period
+        results.failures[period] = run.failure(table, statuses[period].wanted, Stage.BUILD, builder.obstacle)
     chunks = builder.chunks(specs, run.executor.workers)
     context = replace(builder.context, threads=threads_per_job(len(chunks), run.executor.workers))
     answers = run.executor.build([BuildJob(context, table, chunk) for chunk in chunks]) if chunks else iter(())

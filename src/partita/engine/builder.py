@@ -35,6 +35,11 @@ class Builder(ABC):
     def complete(self, build: Build, status: PartitionStatus) -> Build:
         """Add what a job does not know, so that the registry can record the build."""
 
+    @property
+    def obstacle(self) -> str:
+        """Why no job can build the table here, if so. Earlier builds can still be reused."""
+        return ""
+
     def chunks(self, specs: Sequence[BuildSpec], workers: int) -> list[tuple[BuildSpec, ...]]:
         return chunks(specs, workers)
 

@@ -26,6 +26,8 @@ class Run:
     executor: Executor
     observer: Observer
     log: RunLog
+    branch_id: str | None = None
+    """Set if what the run fetches belongs to a branch."""
 
     def failure(
         self, table: Table, fingerprint: Fingerprint, stage: Stage, error: str, build: Build | None = None

@@ -48,6 +48,14 @@ class SourceBuilder(Builder):
         stored = status.inputs.delivery
         return build._replace(incomplete=build.rows_dropped > 0, delivery_id=stored.id if stored else None)
 
+    @property
+    def obstacle(self) -> str:
+        if self.source.has_location:
+            return ""
+        return (
+            "this folder does not say where the source is\n  Pull the pipeline.yaml that has it, then run this again."
+        )
+
     def chunks(self, specs: Sequence[BuildSpec], workers: int) -> list[tuple[BuildSpec, ...]]:
         # A file that holds many periods is parsed once for each job.
         shares_files = self.source.date_column and not self.source.database

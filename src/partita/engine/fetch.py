@@ -86,4 +86,4 @@ def _record(table: Table, state: State, deliveries: Sequence[Delivery], run: Run
         is_known = known is not None and known.early == early and is_recorded(table, delivery, known)
         if not (known and is_known and all(store.is_intact(raw_key(part.sha256)) for part in known.parts)):
             new.append((delivery, early))
-    return run.writer.add_deliveries(table.name, table.fetch_settings, new) if new else []
+    return run.writer.add_deliveries(table.name, table.fetch_settings, new, run.branch_id) if new else []

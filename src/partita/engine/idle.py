@@ -4,8 +4,8 @@ from partita.core.location import Location
 from partita.core.outcome import Outcome
 from partita.core.request import Command, Request
 from partita.engine.log import RunLog
+from partita.engine.operation import Operation
 from partita.engine.outcome import outcome_of
-from partita.engine.prepare import prepare
 from partita.planning.selection import scope_of
 from partita.planning.warnings import find_absences, find_warnings
 from partita.planning.work import plan_table
@@ -18,11 +18,14 @@ from partita.workspace.workspace import open_workspace
 
 def outcome_if_idle(location: Location, request: Request) -> Outcome | None:
     """None if there is something to fetch, build or load."""
-    with open_workspace(location, request.moment) as workspace:
+    if location.branch or request.command in (Command.ROLLBACK, Command.PUBLISH):
+        return None
+    with open_workspace(location, request.moment, request) as workspace:
         if has_new_last_period(workspace, scope_of(workspace.pipeline, request)):
             return None
-        scope, state, _ = prepare(workspace, request)
-        if request.command is Command.ROLLBACK or workspace.registry.has_runs("running"):
+        operation = Operation(workspace, request)
+        scope, state = operation.scope, operation.state
+        if workspace.registry.has_runs("running") or (not request.dry_run and operation.code_to_publish(state)):
             return None
         for name, table in state.pipeline.tables.items():
             if state.planner(name).to_fetch(scope) or plan_table(table, state, scope):
@@ -30,7 +33,9 @@ def outcome_if_idle(location: Location, request: Request) -> Outcome | None:
         catalog = catalog_of(workspace, state.snapshot)
         if not request.dry_run and any(targets_behind(workspace, catalog)):
             return None
-        log = RunLog(warnings=[*find_warnings(state, scope), *leftover_warnings(workspace, catalog)])
+        log = RunLog(
+            warnings=[*workspace.code.warnings, *find_warnings(state, scope), *leftover_warnings(workspace, catalog)]
+        )
         for absence in find_absences(state, scope):
             log.fail(*absence)
         outcome = outcome_of(None, state, scope, log, is_published=False)

@@ -8,10 +8,10 @@ from partita.core.snapshot import Stage
 from partita.engine.executor import Executor
 from partita.engine.log import RunLog
 from partita.engine.steps import LoadJob
-from partita.pipeline.loader import load_pipeline
 from partita.registry.writer import Writer
 from partita.targets.catalog import Catalog
 from partita.workspace.catalog import read_catalog
+from partita.workspace.code import CodeChooser
 from partita.workspace.removed_tables import leftover_warnings
 from partita.workspace.targets import targets_behind
 from partita.workspace.workspace import Workspace
@@ -36,7 +36,7 @@ def load_targets(workspace: Workspace, writer: Writer, catalog: Catalog, executo
             log.warnings += leftover_warnings(workspace, catalog)
             return
         writer.take_over()
-        workspace = replace(workspace, pipeline=load_pipeline(workspace.pipeline.folder))
+        workspace = replace(workspace, code=CodeChooser(workspace.location, workspace.registry, None).for_main())
         catalog = read_catalog(workspace)
     raise TransientError(
         "the connection to the registry, and with it the writer's lock, was lost each time the targets were loaded",

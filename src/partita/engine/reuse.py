@@ -3,20 +3,25 @@
 from collections.abc import Mapping
 
 from partita.core.build import Build
+from partita.core.partition import Partition
 from partita.core.period import PartitionKey
 from partita.engine.build_job import has_published_rows
+from partita.engine.context import Run
 from partita.pipeline.spec import Table
 from partita.planning.status import PartitionStatus
 from partita.storage.session import open_session
-from partita.workspace.workspace import Workspace
 
 
 def reusable_builds(
-    table: Table, statuses: Mapping[PartitionKey, PartitionStatus], workspace: Workspace
+    table: Table, statuses: Mapping[PartitionKey, PartitionStatus], run: Run
 ) -> dict[PartitionKey, Build]:
-    """The newest for each partition, if all its files are intact."""
-    store = workspace.context.store
+    """For each partition the one that was reviewed, or else the newest, if all its files are intact."""
+    workspace, store = run.workspace, run.workspace.store
     found = workspace.registry.find_builds(table.name, {period: each.wanted for period, each in statuses.items()})
+    for period, status in statuses.items() if run.scope.reviewed else ():
+        head = run.scope.reviewed.get(Partition(table.name, period))
+        if head and head.latest and head.latest.fingerprint == status.wanted:
+            found[period] = head.latest
     intact = set(store.intact({file.key for build in found.values() for file in build.files}))
     builds = {period: build for period, build in found.items() if intact.issuperset(file.key for file in build.files)}
     # A build that is newer than the published one was compared with it when it was made.

@@ -10,24 +10,23 @@ from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.outcome import Outcome, QualityReport
 from partita.core.request import Command, Request
+from partita.engine.branch import BranchOperation
 from partita.engine.context import Run
 from partita.engine.executor import Executor, LocalExecutor
 from partita.engine.fetch import fetch_table
 from partita.engine.late_moves import days_to_ask_again
-from partita.engine.load import load_targets
 from partita.engine.log import RunLog
+from partita.engine.operation import Operation
 from partita.engine.outcome import outcome_of, write_quality_report
-from partita.engine.prepare import prepare
+from partita.engine.publish import PublishOperation
 from partita.engine.repair import damaged_partitions, restore_raw_files
+from partita.engine.rollback import RollbackOperation
 from partita.engine.scheduler import run_table
 from partita.pipeline.spec import Table
-from partita.planning.rollback import Rollback, rejected_code_warnings, restore_table
 from partita.planning.state import State
 from partita.planning.warnings import find_absences, find_warnings
-from partita.workspace.catalog import catalog_of, read_catalog
 from partita.workspace.git import describe_commit
-from partita.workspace.targets import require_targets
-from partita.workspace.workspace import open_for_writing
+from partita.workspace.workspace import Workspace, open_for_writing
 
 
 def execute(
@@ -47,16 +46,25 @@ def check(location: Location, request: Request, observer: Observer | None = None
 def _execute(
     location: Location, request: Request, executor: Executor, run_id: str, observer: Observer, log: RunLog
 ) -> Outcome:
-    with open_for_writing(location, f"{request.command} {run_id}", request.moment, observer) as (workspace, writer):
-        scope, state, rollback = prepare(workspace, request, run_id)
-        if not request.dry_run:
-            require_targets(workspace, catalog_of(workspace, state.snapshot))
-        undoes = rollback.run_id if rollback else None
-        writer.start_run(run_id, request, describe_commit(workspace.pipeline.folder), undoes)
-        run = Run(run_id, scope, workspace, writer, executor, observer, log)
+    if request.command is Command.ROLLBACK:
+        location.require_main("rollback")
+    elif request.command is Command.PUBLISH:
+        location = replace(location, branch=None)
+    purpose = f"{request.command} {run_id}"
+    with open_for_writing(location, purpose, request.moment, observer, request) as (workspace, writer):
+        commit = describe_commit(location.folder)
+        if request.command not in (Command.CHECK, Command.ROLLBACK):
+            writer.add_versions(workspace.pipeline.tables.values(), commit)
+        operation = _operation(workspace, request, run_id)
+        operation.require_targets()
+        writer.start_run(run_id, request, commit, operation.undoes)
+        run = Run(
+            run_id, operation.scope, operation.workspace, writer, executor, observer, log, operation.delivery_branch
+        )
         try:
-            workspace.store_ownership.record(run_id)
-            outcome = _conclude(_run_tables(state, run, rollback), run, rollback)
+            if not location.branch:
+                workspace.store_ownership.record(run_id)
+            outcome = _conclude(_run_tables(operation, run), operation, run)
         except BaseException as error:
             # If even this cannot be written, the next writer marks the run crashed.
             with suppress(PartitaError):
@@ -66,10 +74,24 @@ def _execute(
         return outcome
 
 
-def _run_tables(state: State, run: Run, rollback: Rollback | None) -> State:
+def _operation(workspace: Workspace, request: Request, run_id: str) -> Operation:
+    if workspace.location.branch:
+        return BranchOperation(workspace, request)
+    undoes, retry = workspace.registry.earlier_try(run_id)
+    if not retry and request.last and (unfinished := workspace.registry.unfinished_rollback()):
+        # Repeating a command that was cut off must not undo what it did.
+        retry = workspace.registry.earlier_try(unfinished)[1]
+    if request.command is Command.ROLLBACK and not retry:
+        return RollbackOperation(workspace, request, run_id, undoes)
+    if request.command is Command.PUBLISH and not retry:
+        return PublishOperation(workspace, request)
+    return Operation(workspace, request, retry)
+
+
+def _run_tables(operation: Operation, run: Run) -> State:
+    state = operation.state
     for name, table in state.pipeline.tables.items():
-        if rollback:
-            state = state.apply(restore_table(name, state, rollback))
+        state = state.apply(operation.before_table(name, state))
         state = _fetch_and_build(table, state, run)
     met = 0
     # Rebuilding one damaged file may find another.
@@ -94,38 +116,23 @@ def _fetch_and_build(table: Table, state: State, run: Run) -> State:
     return state.apply(built)
 
 
-def _conclude(built: State, run: Run, rollback: Rollback | None) -> Outcome:
-    """Commit what was built, unless the run is dry, or is atomic and has failed."""
-    request, log = run.scope.request, run.log
+def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
+    log, workspace = run.log, run.workspace
     for absence in find_absences(built, run.scope):
         log.fail(*absence)
-    is_aborted = request.atomic and bool(log.failed(built.changes))
+    operation.review(built, log)
+    is_aborted = operation.is_aborted(built, log)
     final = built.without_heads() if is_aborted else built
-    log.warnings[:] = dict.fromkeys([*log.warnings, *find_warnings(final, run.scope)])
-    if rollback:
-        log.notes.append(f"Rolled back run {rollback.run_id}.")
-        log.warnings += rejected_code_warnings(final, rollback)
-    if run.scope.retry:
-        log.notes.append(f"Run {run.scope.retry.run_id} had published already, so only what was left has been done.")
+    log.warnings[:] = dict.fromkeys([*workspace.code.warnings, *log.warnings, *find_warnings(final, run.scope)])
     diff = None
-    if request.command is Command.REPROCESS:
+    if operation.shows_diff:
         from partita.inspect.diff import diff_of
 
-        diff = diff_of(run.workspace, built.changes.moves(built.base), request.sample_rows)
-    if not request.dry_run:
-        _publish(final, run)
-        log.notes += ["Nothing was published: the run is atomic, and part of it failed."] if is_aborted else []
-    outcome = outcome_of(run.id, built, run.scope, log, is_published=not (is_aborted or request.dry_run))
+        diff = diff_of(workspace, built.changes.moves(built.base), operation.request.sample_rows)
+    outcome = outcome_of(run.id, built, run.scope, log, is_published=operation.commit(final, run, is_aborted))
     if diff:
         outcome.update({"tables": diff["tables"], "diff": diff["diff"], "changes": diff["changes"]})
+    if branch := workspace.location.branch or operation.request.branch:
+        outcome["branch"] = branch
     write_quality_report(run, outcome)
     return outcome
-
-
-def _publish(state: State, run: Run) -> None:
-    number = run.writer.commit(state.changes, state.base)
-    if number is None:
-        catalog = read_catalog(run.workspace)
-    else:
-        catalog = catalog_of(run.workspace, replace(state.snapshot, number=number))
-    load_targets(run.workspace, run.writer, catalog, run.executor, run.log)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from partita.core.changeset import Changeset, TableChanges
 from partita.core.period import PartitionKey
-from partita.core.snapshot import UNPUBLISHED, Stage
+from partita.core.snapshot import UNPUBLISHED, Stage, TableSnapshot
 from partita.engine.build import build_partitions
 from partita.engine.builder import new_builds
 from partita.engine.column_types import refuse_clashing_types
@@ -13,6 +13,7 @@ from partita.engine.context import Run
 from partita.engine.gate import gate_builds
 from partita.engine.kinds import builder_for
 from partita.pipeline.spec import Table
+from partita.planning.closed import RESTATE_REMEDY
 from partita.planning.state import State
 from partita.planning.work import Action, Work, plan_table
 
@@ -32,6 +33,7 @@ def run_table(table: Table, state: State, run: Run) -> Changeset:
     before = state.table(table.name)
     clashes = refuse_clashing_types(before, changes.apply_to(before), new_builds(before, changes.heads), is_sequential)
     changes = _refuse(table, changes, clashes, state, run)
+    changes = _refuse(table, changes, _refuse_closed(before, changes), state, run)
     changes |= _withdraw_other_shape(table, changes, state)
     return Changeset({table.name: changes} if changes else {})
 
@@ -73,6 +75,16 @@ def _refuse(
         fingerprint = build.fingerprint if build else state.statuses(table.name)[period].wanted
         failures[period] = run.failure(table, fingerprint, Stage.BUILD, error)
     return TableChanges({period: head for period, head in changes.heads.items() if period not in errors}, failures)
+
+
+def _refuse_closed(before: TableSnapshot, changes: TableChanges) -> dict[PartitionKey, str]:
+    """Only the repair of a damaged file builds a closed partition, and it must give the very same file."""
+    error = f"it is closed and damaged, and a rebuild gives another file\n  {RESTATE_REMEDY}"
+    return {
+        key: error
+        for key, head in changes.heads.items()
+        if before.is_closed(key) and head.build != before.head(key).build
+    }
 
 
 def _withdraw_other_shape(table: Table, changes: TableChanges, state: State) -> TableChanges:

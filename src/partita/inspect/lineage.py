@@ -76,14 +76,14 @@ def trace(archive: Archive, snapshot: Snapshot, table: str, build: Build) -> lis
                 key = read.table_name, read.role, read.digest, read.input_build_id
                 if read.table_name != link.table and key not in followed:
                     followed.add(key)
-                    for each in _builds_read(archive, link, read):
+                    for each in _builds_read(archive, snapshot, link, read):
                         latest = _head_with(snapshot, read.table_name, each).latest or each
                         level[latest.id] = Link(read.table_name, latest, [], each)
         level = {id_: link for id_, link in level.items() if id_ not in links}
     return _upstream_first(list(links.values()))
 
 
-def _builds_read(archive: Archive, reader: Link, read: Lineage) -> list[Build]:
+def _builds_read(archive: Archive, snapshot: Snapshot, reader: Link, read: Lineage) -> list[Build]:
     if read.input_build_id or not (read.first_day and read.last_day):
         return archive.builds([read.input_build_id])
     # A build is published together with what it read. For one that was blocked, the digest tells.
@@ -91,6 +91,10 @@ def _builds_read(archive: Archive, reader: Link, read: Lineage) -> list[Build]:
     builds = archive.builds(
         log.proof_id(day, number) for day in in_order(log.pointers) if day and read.first_day <= day <= read.last_day
     )
+    if digest_of_builds(builds) != read.digest and read.table_name in snapshot.tables:
+        # A branch has no publications.
+        shown = snapshot.tables[read.table_name].published()
+        builds = [shown[key] for key in in_order(shown) if key and read.first_day <= key <= read.last_day]
     return builds if digest_of_builds(builds) == read.digest else []
 
 

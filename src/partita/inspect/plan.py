@@ -6,12 +6,12 @@ from partita.core.errors import PartitaError
 from partita.core.partition import Entry
 from partita.core.request import Request
 from partita.planning.forecast import forecast
-from partita.planning.selection import scope_of, with_windows
+from partita.planning.selection import with_windows
 from partita.planning.warnings import find_absences, find_warnings
 from partita.targets.catalog import Catalog
 from partita.workspace.catalog import catalog_of
 from partita.workspace.removed_tables import leftover_warnings
-from partita.workspace.state import read_state
+from partita.workspace.state import read_state, scope_for
 from partita.workspace.targets import foreign_targets, targets_behind
 from partita.workspace.workspace import Workspace
 
@@ -30,7 +30,7 @@ class Plan(TypedDict):
 
 def plan(workspace: Workspace, request: Request) -> Plan:
     """Lists every rebuild that may be needed. One that gives the same rows spares those after it."""
-    scope = scope_of(workspace.pipeline, request)
+    scope = scope_for(workspace, request)
     state = read_state(workspace, scope)
     scope, catalog = with_windows(scope, state.pipeline, state.snapshot), catalog_of(workspace, state.snapshot)
     steps, after = forecast(state, scope)
@@ -40,6 +40,7 @@ def plan(workspace: Workspace, request: Request) -> Plan:
         targets=list(map(str, targets)),
         warnings=[
             *(f"{partition}: {error}" for partition, _, error in find_absences(after, scope)),
+            *workspace.code.warnings,
             *find_warnings(after, scope),
             *(_refusals(workspace, catalog) or leftover_warnings(workspace, catalog)),
         ],

@@ -46,7 +46,9 @@ def _publication_after(workspace: Workspace, prefix: str) -> int:
     run_id, _, number = workspace.registry.find_run(prefix)
     if workspace.registry.is_dry_run(run_id):
         remedy = "Its diff shows what it would change. `partita history` lists the runs that published."
-        raise UsageError(f"run {run_id} was a dry run, which published nothing to read", remedy, "--as-of")
+        raise UsageError(
+            f"run {run_id} was a dry run or worked on a branch, and published nothing to read", remedy, "--as-of"
+        )
     return number
 
 

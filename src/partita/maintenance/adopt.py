@@ -10,6 +10,7 @@ from partita.workspace.workspace import open_for_writing
 
 def adopt(location: Location, observer: Observer | None = None) -> list[str]:
     """Changes no rows and no files of the store. Returns what was taken over."""
+    location.require_main("adopt")
     with open_for_writing(location, "adopt", observer=observer, adopting=True) as (workspace, _):
         catalog, store, adopted = read_catalog(workspace), workspace.store_ownership, []
         pipeline = workspace.pipeline

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from partita.core import limits
@@ -12,6 +13,7 @@ from partita.core.outcome import Cleanup
 from partita.engine.executor import LocalExecutor
 from partita.engine.load import load_targets
 from partita.engine.log import RunLog
+from partita.registry.branches import read_branches
 from partita.registry.provenance import known_keys
 from partita.registry.retention import mark_collected, read_retention
 from partita.registry.writer import Writer
@@ -35,7 +37,7 @@ def collect(
     """What was published at any time in the last `keep_days` is kept, so those runs can still be rolled back."""
     if not 0 <= keep_days <= limits.RANGE_DAYS:
         raise UsageError(f"--keep-days is {keep_days}", f"Give a number from 0 to {limits.RANGE_DAYS:,}.")
-    with open_for_writing(location, "gc", now, observer) as (workspace, writer):
+    with open_for_writing(replace(location, branch=None), "gc", now, observer, frees_files=True) as (workspace, writer):
         store, log = workspace.context.store, RunLog()
         sizes = dict(store.sizes())
         if sizes and not workspace.registry.has_runs():
@@ -51,12 +53,17 @@ def collect(
             load_targets(workspace, writer, catalog, LocalExecutor(), log)
         warnings = [f"All that was ever published is kept: {each['error']}" for each in log.errors]
         since, viewed = workspace.now - timedelta(keep_days), _read_by_leftovers(workspace, catalog)
-        retention = read_retention(writer, None if warnings else since, viewed)
+        branches = read_branches(workspace.registry)
+        idle = [branch for branch in branches if branch.updated_at < since]
+        live = [branch for branch in branches if branch not in idle]
+        retention = read_retention(writer, None if warnings else since, viewed, live)
         # An unknown file may be another registry's, whatever the marks say.
         young = {key for key, moment in store.written_at() if moment > since.timestamp()}
         unneeded = sorted(sizes.keys() - retention.needed - (young - known_keys(workspace.registry)))
         if not dry_run:
             # The registry first: a crash then leaves orphans, never a row that promises a file.
+            for branch in idle:
+                writer.remove_branch(branch)
             mark_collected(writer, retention.expired)
             _free(store, unneeded, writer)
             store.trim_cache(viewed | {build.file.key for builds in catalog.tables.values() for build in builds})
@@ -68,6 +75,7 @@ def collect(
             raw=raw,
             bytes=sum(sizes[key] for key in unneeded),
             kept=len(sizes) - len(unneeded),
+            branches=[branch.name for branch in idle],
             warnings=warnings,
         )
 

@@ -35,8 +35,10 @@ def decide(
     make_override = {"accept": _accept, "skip": _skip, "unskip": _unskip}[decision]
     if not reason.strip():
         raise UsageError("a decision needs its reason", 'Add --reason "why".')
+    if decision != "accept":
+        location.require_main("skip")
     with open_for_writing(location, f"a decision on {asked}", now, observer) as (workspace, writer):
-        may_be_removal = decision == "accept" and not asked.period
+        may_be_removal = decision == "accept" and not asked.period and not location.branch
         if may_be_removal and (removed := accept_removal(workspace, writer, asked.table, reason)):
             return removed
         table = workspace.pipeline.tables[find_table(workspace.pipeline, asked.table)]
@@ -69,11 +71,13 @@ def _what_is_left(workspace: Workspace, state: State, partition: Partition) -> D
 def _accept(workspace: Workspace, state: State, partition: Partition, status: PartitionStatus) -> Decided:
     failure = status.failure
     if status.inputs.has_vanished:
+        workspace.location.require_main("accept")
         left = state.table(partition.table).delivered.get(partition.period)
         message = f"Accepted the loss in {partition}. `partita run` publishes what is left."
         return Override(OverrideKind.ACCEPT_LOSS, left.digest if left else ""), message
     if blocked := failure.build if failure else _blocked_in_an_unpublished_run(workspace, partition, status):
         command = "reprocess" if status.need in RESTATEMENTS or not failure else "run"
+        command = f"reprocess --branch {workspace.location.branch}" if workspace.location.branch else command
         suite = state.pipeline.tables[partition.table].suite.digest
         subject = accept_subject(blocked, suite, workspace.registry.checks([blocked.id]).get(blocked.id, []))
         message = f"Accepted {partition} despite its checks. `partita {command}` publishes it."

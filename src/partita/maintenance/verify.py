@@ -19,17 +19,17 @@ from partita.engine.builder import Builder
 from partita.engine.executor import chunks
 from partita.engine.kinds import builder_for
 from partita.engine.same_rows import same_rows
-from partita.planning.selection import scope_of, selector_terms
+from partita.planning.selection import selector_terms
 from partita.storage.session import DuckDBSession, open_session
 from partita.storage.store import Store, raw_key
-from partita.workspace.state import read_state
+from partita.workspace.state import read_state, scope_for
 from partita.workspace.workspace import Workspace
 
 
 def verify(workspace: Workspace, request: Request, recompute: bool, observer: Observer | None = None) -> Verification:
     """Of the request, only the days and `select` count. A table's inputs are verified with it."""
     upstream = tuple(f"+{term.removeprefix('+')}" for term in selector_terms(request.select))
-    scope = scope_of(workspace.pipeline, replace(request, command=Command.CHECK, select=upstream))
+    scope = scope_for(workspace, replace(request, command=Command.CHECK, select=upstream))
     state = read_state(workspace, scope)
     found = Verification(partitions=0, files=0, recomputed=0, problems=[], not_recomputed=[])
     for name, table in state.pipeline.tables.items():

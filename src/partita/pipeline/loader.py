@@ -36,7 +36,7 @@ def load_pipeline(folder: Path) -> PipelineSpec:
     for name, suite in read_suites(folder, reader.names).items():
         tables[name] = replace(tables[name], suite=suite)
     _check_feeds(tables, document)
-    tables = _parents_first(tables, reader.homes)
+    tables = parents_first(tables, reader.homes)
     check_days(tables)
     return PipelineSpec(
         name=settings.name,
@@ -47,6 +47,7 @@ def load_pipeline(folder: Path) -> PipelineSpec:
         tables=tables,
         targets=tuple(_targets(folder, settings, document, reader.names)),
         schedule=settings.schedule,
+        protected=settings.protected,
         variables=environment_variables(settings),
     )
 
@@ -62,7 +63,7 @@ def _check_feeds(tables: Mapping[str, Table], document: Document) -> None:
             )
 
 
-def _parents_first(tables: Mapping[str, Table], homes: Mapping[str, str]) -> dict[str, Table]:
+def parents_first(tables: Mapping[str, Table], homes: Mapping[str, str]) -> dict[str, Table]:
     try:
         order = TopologicalSorter({name: table.parents for name, table in tables.items()}).static_order()
         return {name: tables[name] for name in order}

@@ -108,6 +108,11 @@ class SourceSettings(Settings):
     sheet: str | None = None
 
     @property
+    def has_location(self) -> bool:
+        """False for a source that only the registry's code defines."""
+        return bool(self.path or self.database or self.url or self.python)
+
+    @property
     def is_watched(self) -> bool:
         """Files that every command can look at, as against sources that a run has to ask."""
         return self.path is not None and self.capture is None
@@ -152,6 +157,7 @@ class PipelineSettings(Settings):
     start: Date
     end: Date | None = None
     schedule: Annotated[str, AfterValidator(setting_types.cron)] | None = None
+    protected: bool = False
     vars: dict[str, Any] = {}
     sources: dict[str, SourceSettings] = {}
     models: dict[str, ModelSettings] = {}

@@ -151,6 +151,7 @@ class PipelineSpec:
     schedule: str | None = None
     variables: tuple[str, ...] = ()
     """The names of the environment variables that it reads."""
+    protected: bool = False
 
     @cached_property
     def public_tables(self) -> Mapping[str, Table]:

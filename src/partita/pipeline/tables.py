@@ -96,7 +96,7 @@ class TableReader:
         python = self._modules.source(source.python, where) if source.python else None
         terms = fetch_settings_of(source, self._settings.timezone, python)
         table = Table(name, Kind.SOURCE, is_dated(source), source=source, python=python, fetch_settings=terms)
-        return _versioned(table, define_source(source, self._settings.timezone))
+        return versioned(table, define_source(source, self._settings.timezone))
 
     def _keyed_tables(self, name: str, model: ModelSettings) -> Iterator[Table]:
         where = self._document.where(("models", name, "from"))
@@ -104,11 +104,7 @@ class TableReader:
         if feed == name:
             raise UsageError(f"models.{name}: it cannot be fed from itself", "Name another table under from.", where)
         model = model.model_copy(update={"from_": feed, **self._order_of_captures(model, feed)})
-        definition = define_model(model, self._settings.timezone)
-        whole = internal_name(name) if model.date_column else name
-        yield _versioned(Table(whole, Kind(model.kind), is_partitioned=False, inputs=(feed,), model=model), definition)
-        if model.date_column:
-            yield _versioned(Table(name, Kind.SPLIT, is_partitioned=True, inputs=(whole,), model=model), definition)
+        yield from keyed_tables(name, model, define_model(model, self._settings.timezone))
 
     def _order_of_captures(self, model: ModelSettings, feed: str) -> dict[str, tuple[str, ...]]:
         """Two captures on one day may hold two states of a key, which only the cursor tells apart."""
@@ -136,7 +132,7 @@ class TableReader:
                 columns.find(column, self._document.where(("models", name, "key")), f"models.{name}.key: ")
             table = replace(table, reads_itself=True, inputs=tuple(other for other in table.inputs if other != name))
         code = table.sql.text if table.sql else table.python
-        return _versioned(table, define_model(model, self._settings.timezone, code))
+        return versioned(table, define_model(model, self._settings.timezone, code))
 
     @cached_property
     def _templates(self) -> "Templates":
@@ -159,7 +155,9 @@ class TableReader:
         if arguments.vararg or arguments.kwarg or arguments.posonlyargs:
             raise UsageError("model() takes its inputs by name", "Give it one plain parameter for each table.", where)
         parameters = tuple(
-            name for name, optional in _parameters(arguments) if not optional or name == "date" or self.names.get(name)
+            name
+            for name, optional in parameters_of(arguments)
+            if not optional or name == "date" or self.names.get(name)
         )
         if "date" in parameters and not table.is_partitioned:
             remedy = "Give the model kind: partitioned under models in pipeline.yaml."
@@ -171,11 +169,18 @@ class TableReader:
         return replace(table, inputs=tuple(sorted(inputs)), python=self._modules.model(file, parameters))
 
 
+def keyed_tables(name: str, model: ModelSettings, definition: Definition) -> Iterator[Table]:
+    merged = internal_name(name) if model.date_column else name
+    yield versioned(Table(merged, Kind(model.kind), False, inputs=(model.from_ or "",), model=model), definition)
+    if model.date_column:
+        yield versioned(Table(name, Kind.SPLIT, True, inputs=(merged,), model=model), definition)
+
+
 def _is_python(file: str) -> bool:
     return file.lower().endswith(".py")
 
 
-def _parameters(arguments: ast.arguments) -> Iterator[tuple[str, bool]]:
+def parameters_of(arguments: ast.arguments) -> Iterator[tuple[str, bool]]:
     """Each name, and whether it has a default."""
     required = len(arguments.args) - len(arguments.defaults)
     for position, argument in enumerate(arguments.args):
@@ -184,5 +189,5 @@ def _parameters(arguments: ast.arguments) -> Iterator[tuple[str, bool]]:
         yield argument.arg, default is not None
 
 
-def _versioned(table: Table, definition: Definition) -> Table:
+def versioned(table: Table, definition: Definition) -> Table:
     return replace(table, definition=definition, digest=version_hash(definition))

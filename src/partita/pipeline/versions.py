@@ -16,7 +16,7 @@ from partita.pipeline.sql_parser import SqlError, parse
 from partita.pipeline.validation import is_cut_into_days
 
 # These say where and when a delivery is fetched. A key that is not listed counts, which is the safe mistake.
-_FETCHING_KEYS = {
+FETCHING_KEYS = {
     *("path", "database", "table", "query", "url", "headers", "total", "paging", "python", "cursor", "overlap"),
     *("missing", "allow_empty", "late_days", "timeout_seconds", "allow_row_security", "allow_duplicates"),
 }
@@ -33,7 +33,7 @@ def digest(value: object) -> str:
 
 
 def define_source(source: SourceSettings, timezone: str) -> Definition:
-    settings = source.model_dump(exclude={*_FETCHING_KEYS, "key"}, exclude_defaults=True)
+    settings = source.model_dump(exclude={*FETCHING_KEYS, "key"}, exclude_defaults=True)
     if "nulls" in settings:
         settings["nulls"] = sorted(set(source.nulls))
     if settings.pop("encoding", None) and (encoding := codecs.lookup(source.encoding).name) != "utf-8":

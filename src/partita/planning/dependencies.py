@@ -33,6 +33,7 @@ class Read(NamedTuple):
     waits: Sequence[Wait] = ()
     inherited: RebuildReason | None = None
     is_held: bool = False
+    behind_close: RebuildReason | None = None
     has_rows: bool | None = None
     """False if there is rightly nothing to read. None if this input has no say in whether the reader is empty."""
 
@@ -80,11 +81,15 @@ class Dependency:
         return digest_of_builds(builds)
 
     def _read(self, statuses: Statuses, periods: Sequence[PartitionKey]) -> Read:
-        builds, gaps, waits, inherited, is_held = [], [], [], None, False
+        builds, gaps, waits = [], [], []
+        inherited, behind_close, is_held = None, None, False
         for period in periods:
             status = statuses[period]
             if status.published:
                 builds.append(status.published)
+            if status.state is PartitionState.CLOSED:
+                behind_close = strongest(behind_close, status.reason)
+                continue
             if status.state is PartitionState.CURRENT or status.is_empty:
                 continue
             if status.published is None:
@@ -93,7 +98,8 @@ class Dependency:
                 waits.append(wait_for(self.table, period, statuses))
             is_held |= status.state is PartitionState.HELD
             inherited = strongest(inherited, status.reason)
-        return Read(self, periods, builds, self.digest(builds) if builds else "", gaps, waits, inherited, is_held)
+        digest = self.digest(builds) if builds else ""
+        return Read(self, periods, builds, digest, gaps, waits, inherited, is_held, behind_close)
 
 
 class SamePeriod(Dependency):
@@ -175,7 +181,10 @@ class PreviousPeriod(Dependency):
             status = statuses[earlier]
             if not (status.is_empty or (self.reader_table.model.allow_gaps and status.published is None)):
                 # One that is passed over may just have been withdrawn, so it is watched too.
-                return self._read(statuses, (earlier,))._replace(watched=watched)
+                found = self._read(statuses, (earlier,))._replace(watched=watched)
+                # If it cannot be brought up to date yet, neither can the partitions after it.
+                is_behind = status.is_blocked and status.need is RebuildReason.UPSTREAM
+                return found._replace(inherited=RebuildReason.UPSTREAM) if is_behind else found
         return Read(self, watched, (), "")
 
     def must_wait(self, status: PartitionStatus) -> bool:

@@ -89,16 +89,25 @@ def _combine(reads: Sequence[Read]) -> InputState:
     inputs: list[tuple[str, str]] = []
     lookups: list[tuple[str, str]] = []
     waits: list[Wait] = []
-    inherited, is_held, has_rows = None, False, None
+    inherited = behind_close = has_rows = None
+    is_held = False
     for read in reads:
         (lookups if read.dependency.is_lookup else inputs).append((read.dependency.name, read.digest))
         waits += read.waits
         inherited = strongest(inherited, read.inherited)
+        behind_close = strongest(behind_close, read.behind_close)
         is_held |= read.is_held
         if read.has_rows is not None:
             has_rows = has_rows or read.has_rows
     return InputState(
-        "", tuple(inputs), tuple(lookups), reads, inherited, first_wait(waits), is_held, has_rows is False
+        inputs=tuple(inputs),
+        lookups=tuple(lookups),
+        reads=reads,
+        inherited=inherited,
+        wait=first_wait(waits),
+        has_held_input=is_held,
+        behind_close=behind_close,
+        is_empty=has_rows is False,
     )
 
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from partita.core.build import Fingerprint
 from partita.core.changeset import Changeset, Move, TableChanges
 from partita.core.errors import PartitaError
-from partita.core.partition import Partition, is_public
+from partita.core.partition import Partition
 from partita.core.period import PartitionKey
+from partita.core.request import Command
 from partita.core.snapshot import Head, Snapshot, TableSnapshot
 from partita.planning.state import State
 
@@ -21,7 +22,7 @@ class UndoneRun:
     moves: Sequence[Move]
     last_changed_by: Mapping[Partition, str]
     """The id of the run that put each partition's present rows in place."""
-    is_rollback: bool
+    command: Command
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,8 @@ class Rollback:
     inverse: Changeset
     moved_on: frozenset[Partition]
     """Unpartitioned tables that a later run has changed. They are rebuilt, as the older build lacks the later days."""
-    rejected: Mapping[str, str]
-    """For each table whose version is undone, that version."""
+    versions: Mapping[str, tuple[str, str]]
+    """For each table whose version is undone, the version that comes back and the one that is rejected."""
     leaves_holds: bool
     """Undoing a rollback restores the holds of before, and adds none."""
 
@@ -47,7 +48,7 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
         if _ids(now) == _ids(before):
             continue
         if before.latest and after.latest and before.latest.version != after.latest.version:
-            rejected[name] = after.latest.version
+            rejected[name] = before.latest.version, after.latest.version
         if _ids(now)[0] != _ids(after)[0]:
             if period is None and not (force and now.latest and now.latest.delivery_id):
                 moved_on.add(partition)
@@ -61,13 +62,8 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
             f"rolling back run {run.run_id} would discard later changes: {'; '.join(listed + more)}",
             "Roll back the later run first, or add --force to discard its changes to these days.",
         )
-    if not restored and not moved_on:
-        raise PartitaError(
-            f"nothing that run {run.run_id} published is left to undo",
-            "It has been rolled back already, or changed nothing. `partita history` shows what each run published.",
-        )
     inverse = Changeset({name: TableChanges(heads) for name, heads in restored.items()})
-    return Rollback(run.run_id, inverse, frozenset(moved_on), rejected, not run.is_rollback)
+    return Rollback(run.run_id, inverse, frozenset(moved_on), rejected, run.command is not Command.ROLLBACK)
 
 
 def restore_table(name: str, state: State, rollback: Rollback) -> Changeset:
@@ -102,15 +98,6 @@ def rejected_periods(table: TableSnapshot) -> list[PartitionKey]:
         return table.version not in in_use and (bool(in_use) or has_inputs)
 
     return [period for period, hold in holds.items() if is_rejected(period, hold)]
-
-
-def rejected_code_warnings(state: State, rollback: Rollback) -> list[str]:
-    return [
-        f"{name}: the pipeline still has the rejected code, {version}, which builds nothing more. "
-        "Revert or fix it before the next run."
-        for name, version in rollback.rejected.items()
-        if rollback.leaves_holds and is_public(name) and state.table(name).version == version
-    ]
 
 
 def _ids(head: Head) -> tuple[int | None, int | None]:

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from typing import NamedTuple
 
 from partita.core.errors import UsageError, suggest
 from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey, Period, periods_between
 from partita.core.request import Command, Request
-from partita.core.snapshot import Snapshot
+from partita.core.snapshot import Head, Snapshot
 from partita.pipeline.spec import PipelineSpec
 from partita.planning.calendar import Calendar
 from partita.planning.status import Statuses
@@ -31,6 +32,8 @@ class Scope:
     request: Request
     calendar: Calendar
     tables: frozenset[str]
+    sources: frozenset[str]
+    """The sources that it reads. The others are known by their stored deliveries."""
     picked: frozenset[Period] | None = None
     """The periods that the request names. None covers them all."""
     only: frozenset[Partition] | None = None
@@ -40,6 +43,10 @@ class Scope:
     damaged: frozenset[Partition] = frozenset()
     """Partitions whose published files the run has found damaged."""
     retry: Retry | None = None
+    reviewed: Mapping[Partition, Head] = field(default_factory=dict)
+    """What a branch has built. These partitions are covered too, and keep their builds where they can."""
+    is_branch: bool = False
+    """Whether it builds or publishes a branch."""
 
     @property
     def reads_sources(self) -> bool:
@@ -53,17 +60,26 @@ class Scope:
     def covers(self, table: str, period: PartitionKey) -> bool:
         if self.retry and (table, period) in self.retry.published:
             return False
+        if self.reviewed and (table, period) in self.reviewed:
+            return True
         if self.only is not None:
             return (table, period) in self.only
         is_picked = period is None or self.picked is None or period in self.picked or (table, period) in self.windows
         return is_picked and table in self.tables
+
+    def may_work_on(self, table: str) -> bool:
+        return table in self.tables or table in self._reviewed_tables
+
+    @cached_property
+    def _reviewed_tables(self) -> set[str]:
+        return {partition.table for partition in self.reviewed}
 
     def covered(self, table: str, statuses: Statuses) -> Statuses:
         return {period: status for period, status in statuses.items() if self.covers(table, period)}
 
     def requires_delivery(self, table: str, period: PartitionKey) -> bool:
         """Whether its absence fails the run."""
-        if not self.reads_sources:
+        if table not in self.sources:
             return period is not None and period.first_day == self.request.day
         is_named = self.names_periods and self.windows.get(Partition(table, period), True)
         return period is None or is_named or period == self.calendar.last
@@ -74,7 +90,7 @@ class Scope:
 
     def allows_rejected_code(self, table: str) -> bool:
         is_named = self.request.command is Command.REPROCESS and bool(self.request.select) and table in self.tables
-        return is_named and self.retry is None
+        return self.is_branch or (is_named and self.retry is None)
 
 
 def scope_of(pipeline: PipelineSpec, request: Request, queried: Collection[date] | None = None) -> Scope:
@@ -86,8 +102,14 @@ def scope_of(pipeline: PipelineSpec, request: Request, queried: Collection[date]
         picked = found if picked is None else picked & found
     if picked and request.command in _READS_SOURCES:
         calendar = replace(calendar, named=picked)
-    only = frozenset[Partition]() if request.command is Command.ROLLBACK else None
-    return Scope(request, calendar, select_tables(pipeline, request.select), picked, only)
+    only = frozenset[Partition]() if request.command in (Command.ROLLBACK, Command.PUBLISH) else None
+    tables = select_tables(pipeline, request.select)
+    sources = located_sources(pipeline) & tables if request.command in _READS_SOURCES else frozenset()
+    return Scope(request, calendar, tables, sources, picked, only)
+
+
+def located_sources(pipeline: PipelineSpec) -> frozenset[str]:
+    return frozenset(name for name, table in pipeline.tables.items() if table.source and table.source.has_location)
 
 
 def with_windows(scope: Scope, pipeline: PipelineSpec, snapshot: Snapshot) -> Scope:

@@ -47,7 +47,7 @@ class SourcePlanner(TablePlanner):
         return head.hold is not None and (head.hold == wanted or restored != head.hold.delivery == wanted.delivery)
 
     def to_fetch(self, scope: Scope) -> list[PartitionKey]:
-        if not scope.reads_sources or self.table.name not in scope.tables:
+        if self.table.name not in scope.sources:
             return []
         covered = [period for period in self.periods() if scope.covers(self.table.name, period)]
         if self.source.is_watched:
@@ -119,14 +119,14 @@ class SourcePlanner(TablePlanner):
         covered = scope.covered(name, self.state.statuses(name))
         if not self.snapshot.scan.error:
             yield from self._absence_warnings(scope, covered)
-        if self.source.capture and scope.reads_sources and calendar.capture_period is None and covered:
+        if self.source.capture and name in scope.sources and calendar.capture_period is None and covered:
             yield (
                 f"{name} is not captured: it can only be read as it is now, and the pipeline's `end`, "
                 f"{calendar.end}, has passed. Move or remove `end` to capture it."
             )
         if self.snapshot.scan.rows_outside:
             yield describe_rows_outside(name, self.snapshot.scan.rows_outside)
-        if not (self.source.path or self.source.capture):
+        if self.source.has_location and not (self.source.path or self.source.capture):
             yield from self._edit_warnings(covered)
 
     def _absence_warnings(self, scope: Scope, covered: Statuses) -> Iterator[str]:
@@ -163,7 +163,7 @@ class SourcePlanner(TablePlanner):
         ]
 
     def _is_unread(self, scope: Scope, period: PartitionKey) -> bool:
-        return not scope.reads_sources and period not in self.snapshot.deliveries.newest
+        return self.table.name not in scope.sources and period not in self.snapshot.deliveries.newest
 
     @property
     def _where(self) -> str:

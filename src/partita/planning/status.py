@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class PartitionState(StrEnum):
     """The first that fits is the state."""
 
+    CLOSED = "closed"
     HELD = "held"
     FAILED = "failed"
     SKIPPED = "skipped"
@@ -66,6 +67,8 @@ class InputState(NamedTuple):
     """The strongest reason for which one of its inputs is stale."""
     wait: Wait | None = None
     has_held_input: bool = False
+    behind_close: RebuildReason | None = None
+    """The strongest reason for which a closed input would be rebuilt if it were open."""
     is_empty: bool = False
     """There is rightly nothing to build from."""
     delivery: StoredDelivery | None = None
@@ -79,7 +82,7 @@ class InputState(NamedTuple):
 class PartitionStatus(NamedTuple):
     state: PartitionState
     reason: RebuildReason | None
-    """If it is stale, the root cause, which may lie upstream."""
+    """If it is stale, the root cause, which may lie upstream. If it is closed, the change that is waiting."""
     need: RebuildReason | None
     """How it differs from a build made today, whatever its state. Only this leads to work."""
     wanted: Fingerprint
@@ -94,7 +97,7 @@ class PartitionStatus(NamedTuple):
     @property
     def is_empty(self) -> bool:
         """Its readers go on without it."""
-        return self.published is None and self.state is PartitionState.SKIPPED
+        return self.published is None and self.state in (PartitionState.SKIPPED, PartitionState.CLOSED)
 
     @property
     def is_blocked(self) -> bool:

@@ -107,10 +107,14 @@ class TablePlanner(ABC):
         skipped = is_skipped(self.snapshot, period, wanted)
         failure = None if skipped else self._failure(period, wanted)
         own_reason = None if need is RebuildReason.UNCHECKED else need
+        if self.snapshot.is_closed(period):
+            arrival = RebuildReason.SOURCE if inputs.delivery_digest else None
+            waiting = strongest(arrival if need is RebuildReason.MISSING else own_reason, inputs.behind_close)
+            return PartitionStatus(PartitionState.CLOSED, waiting, need, wanted, head.latest, False, None, inputs)
         reason = None
         # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
         shows_hold = own_reason or (inputs.has_held_input and not inputs.is_empty)
-        if shows_hold and head.hold and self.is_held(period, head, wanted):
+        if head.hold and ((shows_hold and self.is_held(period, head, wanted)) or self._holds_folders_code(head, wanted)):
             state = PartitionState.HELD
         elif failure:
             state = PartitionState.FAILED
@@ -126,6 +130,11 @@ class TablePlanner(ABC):
             state = PartitionState.UNCHECKED if need else PartitionState.CURRENT
         is_ready = not skipped and (inputs.is_empty or not (inputs.wait or inputs.is_undelivered))
         return PartitionStatus(state, reason, need, wanted, head.latest, is_ready, failure, inputs)
+
+    def _holds_folders_code(self, head: Head, wanted: Fingerprint) -> bool:
+        """The published code runs in place of a rejected version, but the hold shows until the folder drops that."""
+        rejected = self.snapshot.rejected_version
+        return rejected is not None and head.hold == wanted._replace(version=rejected)
 
     def _need(self, head: Head, wanted: Fingerprint, inputs: InputState) -> RebuildReason | None:
         if head.latest is None:

@@ -48,6 +48,13 @@ def _left_alone(name: str, state: State, scope: Scope) -> Iterator[str]:
             continue
         if status.state is PartitionState.HELD and name in state.pipeline.public_tables:
             periods[f"held by a rollback. `partita reprocess --select {name}+` overrides the hold."].append(period)
+        elif (
+            status.state is PartitionState.CLOSED and status.reason is RebuildReason.SOURCE and not status.inputs.reads
+        ):
+            advice = "`partita reprocess --branch NAME` shows what it would change."
+            periods[f"closed, so a late correction is kept but not published. {advice}"].append(period)
+        elif status.state is PartitionState.CLOSED and period and scope.picked is not None:
+            periods["closed, so not built."].append(period)
         elif period and scope.picked is not None and is_skipped(state.table(name), period, status.wanted):
             periods[f"skipped, so not built. `partita skip {name} DAY --undo --reason ...` ends that."].append(period)
         elif status.state is PartitionState.WAITING and (wait := status.inputs.wait):
@@ -67,7 +74,8 @@ def _cause(wait: Wait, state: State) -> str:
 def _left_behind(name: str, state: State, scope: Scope) -> Iterator[str]:
     if scope.request.command is Command.ROLLBACK or not state.pipeline.tables[name].is_partitioned:
         return
-    statuses, today = state.statuses(name).values(), state.table(name).version
+    statuses = [status for status in state.statuses(name).values() if status.state is not PartitionState.CLOSED]
+    today = state.table(name).version
     versions = Counter(status.published.version for status in statuses if status.published)
     if versions.keys() - {today}:
         counts = ", ".join(f"{version}: {_days(count)}" for version, count in versions.items())

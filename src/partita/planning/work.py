@@ -5,6 +5,7 @@ from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
 
+from partita.core.partition import Partition
 from partita.core.period import PartitionKey
 from partita.core.request import Command
 from partita.pipeline.spec import Table
@@ -36,7 +37,7 @@ def plan_table(table: Table, state: State, scope: Scope, after: PartitionKey = N
 
 
 def _all_work(table: Table, state: State, scope: Scope, after: PartitionKey) -> Iterator[Work]:
-    for period, status in state.walk(table.name) if table.name in scope.tables else ():
+    for period, status in state.walk(table.name) if scope.may_work_on(table.name) else ():
         is_ahead = after is None or (period is not None and period > after)
         if is_ahead and (action := _action(table.name, period, status, state, scope)):
             yield Work(period, action, status)
@@ -49,6 +50,9 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
     if scope.damaged and (table, period) in scope.damaged and status.can_be_reproduced:
         return Action.BUILD
     refresh = request.full_refresh and status.published and scope.covers(table, period)
+    if scope.reviewed and (head := scope.reviewed.get(Partition(table, period))) and head.latest and status.published:
+        # A full refresh on the branch may have given other rows from the same code and inputs.
+        refresh = refresh or (head.latest.fingerprint == status.wanted and head.latest.file != status.published.file)
     if not status.is_ready or not (status.need or refresh):
         return None
     if not (_is_requested(table, period, status, scope) or _follows_a_change(period, status, state)):
@@ -61,7 +65,10 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
 def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, scope: Scope) -> bool:
     if not scope.covers(table, period):
         return False
-    is_held, is_reprocess = status.state is PartitionState.HELD, scope.request.command is Command.REPROCESS
+    if scope.reviewed and (table, period) in scope.reviewed:
+        return True
+    is_held = status.state is PartitionState.HELD
+    is_reprocess = scope.request.command in (Command.REPROCESS, Command.PUBLISH)
     if scope.retry:
         failed_here = status.failure is not None and status.failure.run_id == scope.retry.run_id
         is_new = status.need is RebuildReason.MISSING or (scope.reads_sources and status.need not in RESTATEMENTS)

@@ -12,8 +12,9 @@ from partita.core.outcome import FailedEntry, PublishedEntry
 from partita.core.partition import Entry, Partition, is_public
 from partita.core.period import key_text
 from partita.registry.reader import Registry
-from partita.registry.rows import BUILD, DECISION, PUBLICATION, RUN, AnyRow
+from partita.registry.rows import BUILD, CLOSURE, DECISION, PUBLICATION, RUN, AnyRow
 
+_NOT_OPTIONS = ("command", "moment", "is_unattended", "sample_rows")
 _OPTION_NAMES = {"day": "date", "undo_run_id": "run_id"}
 
 
@@ -34,6 +35,20 @@ class PastRun(TypedDict):
     error: str | None
     undoes: str | None
     rolled_back_by: str | None
+    branch: str | None
+    """The branch that it worked on. None for main."""
+    user: str | None
+
+
+class PastClosure(TypedDict):
+    action: str
+    """`close`, `reopen` or `restate`."""
+    day: str
+    tables: list[str]
+    reason: str
+    user: str
+    run_id: str | None
+    decided_at: str
 
 
 class PastDecision(Entry):
@@ -47,6 +62,7 @@ class History(TypedDict):
     pipeline: str
     runs: list[PastRun]
     decisions: list[PastDecision]
+    closures: list[PastClosure]
     more: bool
     """There are older runs."""
 
@@ -64,14 +80,15 @@ def read_history(registry: Registry, limit: int | None = None) -> History:
         changes = _read_changes(connection, registry.pipeline, runs)
         since = [DECISION.c.created_at >= runs[-1].started_at] if more else []
         decisions = read_decisions(registry, *since)
+        closures = _read_closures(connection, registry.pipeline)
     past, undone = [], dict[str, str]()
     for run in runs:
         # Prefect's retry reuses an id, and starts from the number that the first try left.
         own = [change for change in changes[run.run_id, run.number] if change.created_at >= run.started_at]
         past.append(_past_run(run, own, undone.get(run.run_id)))
-        if run.undoes and own and run.run_id not in undone:
+        if run.undoes and (own or run.status == "completed") and run.run_id not in undone:
             undone.setdefault(run.undoes, run.run_id)
-    return History(pipeline=registry.pipeline, runs=past, decisions=decisions, more=more)
+    return History(pipeline=registry.pipeline, runs=past, decisions=decisions, closures=closures, more=more)
 
 
 def _read_changes(
@@ -91,9 +108,9 @@ def _read_changes(
 
 def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None) -> PastRun:
     outcome, request = json.loads(run.outcome_json or "{}"), json.loads(run.request_json)
-    asked = {
-        name: value for name, value in request.items() if value and name not in ("command", "moment", "sample_rows")
-    }
+    asked = {name: value for name, value in request.items() if value and name not in _NOT_OPTIONS}
+    if run.branch:
+        asked["branch"] = run.branch
     if run.command == "reprocess":
         asked["atomic"] = request["atomic"]
     return PastRun(
@@ -116,7 +133,25 @@ def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None
         error=run.error,
         undoes=run.undoes,
         rolled_back_by=rolled_back_by,
+        branch=run.branch,
+        user=run.user_name,
     )
+
+
+def _read_closures(connection: Connection, pipeline: str) -> list[PastClosure]:
+    """Newest first."""
+    return [
+        PastClosure(
+            action=row.action,
+            day=row.day.isoformat(),
+            tables=json.loads(row.tables_json),
+            reason=row.reason,
+            user=row.user_name,
+            run_id=row.run_id,
+            decided_at=timestamp(row.created_at),
+        )
+        for row in connection.execute(select(CLOSURE).filter_by(pipeline=pipeline).order_by(CLOSURE.c.id.desc()))
+    ]
 
 
 def read_decisions(registry: Registry, *conditions: ColumnElement[bool]) -> list[PastDecision]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from sqlalchemy import ColumnElement, Connection, Select, func, select, true, union
+from sqlalchemy import ColumnElement, Connection, Select, func, select, union
 
 from partita.core.build import Build, Fingerprint
 from partita.core.changeset import Move
@@ -31,11 +31,13 @@ from partita.core.snapshot import (
 from partita.pipeline.spec import Definition, Table
 from partita.pipeline.versions import version_hash
 from partita.planning.rollback import UndoneRun, rejected_periods
+from partita.planning.selection import Retry
 from partita.registry import rows
 from partita.registry.builds import parse_fingerprint
+from partita.registry.closures import closed_through
 from partita.registry.connection import Database, registry_url
 from partita.registry.migrate import upgrade
-from partita.registry.rows import BUILD, DECISION, DELIVERY, FAILURE, HEAD, PIPELINE, PUBLICATION, RUN, VERSION
+from partita.registry.rows import BUILD, CODE, DECISION, DELIVERY, FAILURE, HEAD, PIPELINE, PUBLICATION, RUN, VERSION
 
 Heads = dict[str, dict[PartitionKey, Head]]
 _CHANGES_ROWS = PUBLICATION.c.action.in_(("published", "withdrawn"))
@@ -55,16 +57,19 @@ class Registry:
     def __init__(self, database: Database, pipeline: str) -> None:
         self.database, self.pipeline = database, pipeline
 
-    def snapshot(self, tables: Mapping[str, Table]) -> Snapshot:
+    def snapshot(self, tables: Mapping[str, Table], as_of: int | None = None, branch_id: str | None = None) -> Snapshot:
+        """`as_of` is the publication whose heads it has. `branch_id` adds the deliveries that a branch has fetched."""
         snapshots = {}
         with self.database.reading() as connection:
-            number, heads = self.heads()
+            number, heads = self.heads(as_of)
+            closed = closed_through(connection, self.pipeline)
             failures, overrides = self._failures(connection), self._overrides(connection)
-            deliveries, labels = self._deliveries(connection), self.labels(tables.values())
+            deliveries, labels = self._deliveries(connection, branch_id), self.labels(tables.values())
             for name in tables:
                 stored = Deliveries().plus(deliveries[name])
                 table = TableSnapshot(labels[name], heads[name], failures[name], overrides[name], stored)
-                snapshots[name] = replace(table, rejected_by=self._rollback_that_rejected(connection, name, table))
+                rejected_by = self._rollback_that_rejected(connection, name, table)
+                snapshots[name] = replace(table, rejected_by=rejected_by, closed_through=closed.get(name))
         return Snapshot(snapshots, number)
 
     def number(self) -> int:
@@ -144,12 +149,21 @@ class Registry:
             return rows.read_checks(connection, build_ids, suite)
 
     def has_delivery(self, table: str, period: PartitionKey) -> bool:
-        query = select(DELIVERY.c.id).filter_by(pipeline=self.pipeline, table_name=table, day=period)
+        query = select(DELIVERY.c.id).filter_by(pipeline=self.pipeline, table_name=table, day=period, branch_id=None)
         with self.database.reading() as connection:
             return connection.scalar(query.limit(1)) is not None
 
+    def newest_cuts(self) -> dict[str, str]:
+        """For each source that main has fetched, the `FetchSettings.cut` of its newest delivery."""
+        newest = select(func.max(DELIVERY.c.id)).filter_by(pipeline=self.pipeline, branch_id=None)
+        chosen = DELIVERY.c.id.in_(newest.group_by(DELIVERY.c.table_name).correlate(None))
+        with self.database.reading() as connection:
+            return {row.table_name: row.cut for row in connection.execute(select(DELIVERY).where(chosen))}
+
     def has_runs(self, status: str | None = None) -> bool:
-        query = select(RUN.c.id).where(RUN.c.pipeline == self.pipeline, RUN.c.status == status if status else true())
+        """On main."""
+        query = select(RUN.c.id).filter_by(pipeline=self.pipeline, branch=None)
+        query = query.where(RUN.c.status == status) if status else query
         with self.database.reading() as connection:
             return connection.scalar(query.limit(1)) is not None
 
@@ -166,15 +180,21 @@ class Registry:
         raise UsageError(cause, "`partita history` lists the runs and their ids.")
 
     def last_publisher(self) -> str | None:
-        query = select(PUBLICATION.c.run_id).where(PUBLICATION.c.pipeline == self.pipeline, _CHANGES_ROWS)
+        """The newest run that changed rows, or that was meant to change code and did."""
+        moved_rows = select(PUBLICATION.c.run_id).where(PUBLICATION.c.pipeline == self.pipeline, _CHANGES_ROWS)
+        moved_rows = moved_rows.order_by(PUBLICATION.c.id.desc()).limit(1)
+        moved_code = RUN.c.run_id.in_(select(CODE.c.run_id)) & RUN.c.command.in_([Command.PUBLISH, Command.ROLLBACK])
+        query = select(RUN.c.run_id).where(RUN.c.pipeline == self.pipeline, RUN.c.run_id.in_(moved_rows) | moved_code)
         with self.database.reading() as connection:
-            run_id: str | None = connection.scalar(query.order_by(PUBLICATION.c.id.desc()).limit(1))
+            run_id: str | None = connection.scalar(query.order_by(RUN.c.id.desc()).limit(1))
         return run_id
 
     def unfinished_rollback(self) -> str | None:
         """The id of the last run to publish, if it is a rollback and no run has completed since it began."""
         run_id = self.last_publisher()
-        newest_first = select(RUN.c.id).filter_by(pipeline=self.pipeline).order_by(RUN.c.id.desc()).limit(1)
+        newest_first = (
+            select(RUN.c.id).filter_by(pipeline=self.pipeline, branch=None).order_by(RUN.c.id.desc()).limit(1)
+        )
         with self.database.reading() as connection:
             rollback = connection.scalar(newest_first.filter_by(run_id=run_id, command=Command.ROLLBACK))
             return (
@@ -198,7 +218,7 @@ class Registry:
             later = later.where(own, _CHANGES_ROWS, PUBLICATION.c.id >= min(heads, default=0))
             changed_by = {Partition(name, day): changer for name, day, changer in connection.execute(later)}
         moves = [Move(key, heads[first] if first else UNPUBLISHED, heads[last]) for key, (first, last) in spans.items()]
-        return UndoneRun(run_id, moves, changed_by, is_rollback=command == Command.ROLLBACK)
+        return UndoneRun(run_id, moves, changed_by, Command(command))
 
     def _rollback_that_rejected(self, connection: Connection, name: str, table: TableSnapshot) -> str | None:
         if not (periods := rejected_periods(table)):
@@ -207,17 +227,23 @@ class Registry:
         run_id: str | None = connection.scalar(query.order_by(PUBLICATION.c.id.desc()).limit(1))
         return run_id
 
-    def earlier_try(self, run_id: str) -> tuple[str | None, frozenset[Partition]]:
+    def earlier_try(self, run_id: str) -> tuple[str | None, Retry | None]:
         """What an earlier try of this run set out to undo, and what it published. Prefect's Retry reuses the id."""
         tries = select(RUN.c.undoes).filter_by(pipeline=self.pipeline, run_id=run_id)
-        published = select(*PUBLICATION.c["table_name", "day"]).filter_by(pipeline=self.pipeline, run_id=run_id)
+        moved = select(*PUBLICATION.c["table_name", "day"]).filter_by(pipeline=self.pipeline, run_id=run_id)
+        code = select(CODE.c.id).filter_by(pipeline=self.pipeline, run_id=run_id)
         with self.database.reading() as connection:
-            return connection.scalar(tries.limit(1)), frozenset(map(Partition._make, connection.execute(published)))
+            published = frozenset(map(Partition._make, connection.execute(moved)))
+            has_published = run_id and (published or connection.scalar(code.limit(1)))
+            return connection.scalar(tries.limit(1)), Retry(run_id, published) if has_published else None
 
     def is_dry_run(self, run_id: str) -> bool:
-        query = select(RUN.c.request_json).filter_by(pipeline=self.pipeline, run_id=run_id)
+        """A run on a branch counts as one."""
+        query = select(RUN.c.branch, RUN.c.request_json).filter_by(pipeline=self.pipeline, run_id=run_id)
         with self.database.reading() as connection:
-            return bool(json.loads(connection.scalar(query.limit(1)) or "{}").get("dry_run"))
+            return any(
+                branch or json.loads(request).get("dry_run") for branch, request in connection.execute(query).all()
+            )
 
     def _heads_by_id(self, connection: Connection, ids: list[int]) -> dict[int, Head]:
         query = select(PUBLICATION.c.id, *rows.POINTER_FIELDS)
@@ -239,8 +265,9 @@ class Registry:
             failures[row.table_name][parse_key(row.day_key)] = failure
         return failures
 
-    def _deliveries(self, connection: Connection) -> dict[str, list[StoredDelivery]]:
+    def _deliveries(self, connection: Connection, branch_id: str | None) -> dict[str, list[StoredDelivery]]:
         query = select(*rows.DELIVERY_FIELDS, DELIVERY.c.table_name).where(DELIVERY.c.pipeline == self.pipeline)
+        query = query.where(DELIVERY.c.branch_id.is_(None) | (DELIVERY.c.branch_id == branch_id))
         deliveries = defaultdict(list)
         for row in connection.execute(query.order_by(DELIVERY.c.id)).all():
             deliveries[row[-1]].append(rows.delivery_of(row))

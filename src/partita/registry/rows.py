@@ -27,6 +27,7 @@ PIPELINE, RUN, VERSION = _table("pipeline"), _table("run"), _table("transform_ve
 DELIVERY, BUILD, BUILD_INPUT = _table("delivery"), _table("build"), _table("build_input")
 CHECK, PUBLICATION, HEAD = _table("check_result"), _table("publication"), _table("head")
 FAILURE, DECISION = _table("failure"), _table("decision")
+CODE, BRANCH, CLOSURE = _table("published_code"), _table("branch"), _table("closure")
 
 
 def day_key(period: PartitionKey) -> str:

@@ -61,6 +61,9 @@ class RunRow(Row, table=True):
     error: str | None = None
     flow_run_id: str | None = None
     """None until Prefect is known to show the run. It differs from `run_id` if the run was made with no server."""
+    branch: str | None = None
+    """The branch that it worked on. NULL for main."""
+    user_name: str | None = None
 
 
 class VersionRow(Row, table=True):
@@ -98,6 +101,8 @@ class DeliveryRow(Row, table=True):
     query: str = ""
     run_id: str
     received_at: datetime
+    branch_id: str | None = None
+    """Set while only that branch sees it."""
 
 
 class BuildRow(Row, table=True):
@@ -238,3 +243,56 @@ class DecisionRow(Row, table=True):
     created_at: datetime
     ended_at: datetime | None = None
     """When other data was delivered, or a skip was taken back."""
+
+
+class CodeRow(Row, table=True):
+    """Append-only: the code that main runs for one table from now on."""
+
+    __tablename__ = "published_code"
+    __table_args__ = (Index("ix_published_code_by_table", "pipeline", "table_name"),)
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Id)
+    pipeline: str = Field(foreign_key="pipeline.name")
+    table_name: str
+    run_id: str
+    code_json: str | None = None
+    """A `TableCode`. NULL if the table has left the pipeline."""
+    retired_json: str
+    created_at: datetime
+
+
+class BranchRow(Row, table=True):
+    """The fields of a `Branch`."""
+
+    __tablename__ = "branch"
+
+    pipeline: str = Field(foreign_key="pipeline.name", primary_key=True)
+    name: str = Field(primary_key=True)
+    id: str
+    run_id: str
+    checkout: str
+    user_name: str
+    base: int
+    base_code: int = Field(sa_type=Id)
+    first_code: int = Field(sa_type=Id)
+    code_json: str
+    changes_json: str
+    created_at: datetime
+    updated_at: datetime
+
+
+class ClosureRow(Row, table=True):
+    """Append-only."""
+
+    __tablename__ = "closure"
+
+    id: int | None = Field(default=None, primary_key=True, sa_type=Id)
+    pipeline: str = Field(foreign_key="pipeline.name")
+    action: str
+    """`close` (through `day`), `reopen` (from `day`) or `restate` (a publish changed closed periods, up to `day`)."""
+    day: date
+    tables_json: str
+    reason: str
+    user_name: str
+    run_id: str | None = None
+    created_at: datetime

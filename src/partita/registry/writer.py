@@ -3,29 +3,34 @@
 import os
 import socket
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
+from partita.core.branch import Branch
 from partita.core.build import Build
 from partita.core.changeset import Changeset, Move
 from partita.core.checks import CheckResult
 from partita.core.delivery import Delivery, FetchSettings, StoredDelivery
 from partita.core.errors import PartitaError
 from partita.core.outcome import Outcome
-from partita.core.partition import Partition
+from partita.core.partition import Partition, describe_all
 from partita.core.period import PartitionKey, parse_key
 from partita.core.redaction import redact, redactor
 from partita.core.request import Request
 from partita.core.snapshot import Failure, Override, OverrideKind, Snapshot
-from partita.pipeline.spec import Definition
+from partita.core.user import user_name
+from partita.pipeline.spec import Table as SpecTable
+from partita.planning.closed import RESTATE_REMEDY, closed_moves
 from partita.registry import rows
 from partita.registry.builds import build_values, fingerprint_texts, to_json
+from partita.registry.closures import Closure, closed_through
+from partita.registry.code import code_values
 from partita.registry.lock import Lock, holding_file, wait_for, writer_lock
 from partita.registry.reader import Registry
 from partita.registry.rows import day_key
@@ -47,7 +52,7 @@ class Lineage(NamedTuple):
 
 @contextmanager
 def open_writer(registry: Registry, purpose: str, on_wait: Callable[[str], None]) -> Iterator["Writer"]:
-    """Waits for the lock, and tells `on_wait` for whom."""
+    """Waits for main's lock, and tells `on_wait` for whom."""
     lock = writer_lock(registry.database, registry.pipeline)
     try:
         writer = Writer(registry, lock, purpose, on_wait)
@@ -58,12 +63,18 @@ def open_writer(registry: Registry, purpose: str, on_wait: Callable[[str], None]
 
 
 class Writer:
+    branch: str | None = None
+
     def __init__(self, registry: Registry, lock: Lock, purpose: str, on_wait: Callable[[str], None]) -> None:
-        self.registry, self.follows_crash = registry, False
-        self._lock, self._purpose, self._on_wait = lock, purpose, on_wait
-        self._pipeline, self._token = registry.pipeline, uuid.uuid4().hex
-        self._run_id, self._run_row = "", 0
-        self._git_commit: str | None = None
+        self.registry = registry
+        self.follows_crash = False
+        self._lock = lock
+        self._purpose = purpose
+        self._on_wait = on_wait
+        self._pipeline = registry.pipeline
+        self._token = uuid.uuid4().hex
+        self._run_id = ""
+        self._run_row = 0
 
     def take_over(self) -> None:
         """Waits for the lock, then fences out every other writer. What was read before may be out of date."""
@@ -76,13 +87,14 @@ class Writer:
 
         wait_for(self._lock, tell)
         claim = {"writer": self._token, "holder": f"{self._purpose} (process {os.getpid()} on {socket.gethostname()})"}
-        run = rows.RUN.c
-        unfinished = run.pipeline == self._pipeline, run.status == "running", run.id != self._run_row
         with database.writing() as connection:
             if not connection.execute(update(rows.PIPELINE).where(own).values(claim)).rowcount:
                 connection.execute(insert(rows.PIPELINE).values(name=self._pipeline, number=0, **claim))
-            crashes = connection.execute(update(rows.RUN).where(*unfinished).values(status="crashed")).rowcount
-        self.follows_crash = crashes > 0
+            self.follows_crash = self._mark_crashes(connection) > 0
+
+    def _mark_crashes(self, connection: Connection) -> int:
+        unfinished = update(rows.RUN).filter_by(pipeline=self._pipeline, branch=self.branch, status="running")
+        return connection.execute(unfinished.where(rows.RUN.c.id != self._run_row).values(status="crashed")).rowcount
 
     def holds_lock(self) -> bool:
         return self._lock.is_held()
@@ -110,8 +122,13 @@ class Writer:
             yield connection
 
     def start_run(self, run_id: str, request: Request, git_commit: str | None, undoes: str | None) -> None:
-        self._run_id, self._git_commit = run_id, git_commit
-        values = {"command": request.command, "request_json": to_json(asdict(request)), "status": "running"}
+        self._run_id = run_id
+        values: dict[str, Any] = {
+            "command": request.command,
+            "request_json": to_json(redact(asdict(request))),
+            "status": "running",
+        }
+        values |= {"branch": self.branch, "user_name": user_name()}
         with self.transaction() as connection:
             more = {"git_commit": git_commit, "started_at": _now(), "number": self.registry.number(), "undoes": undoes}
             [self._run_row] = self._append(connection, rows.RUN, [values | more | {"run_id": run_id}])
@@ -123,26 +140,38 @@ class Writer:
             own = rows.RUN.c.id == self._run_row
             connection.execute(update(rows.RUN).where(own).values(status=status, ended_at=_now(), **values))
 
-    def add_version(self, table: str, label: str, digest: str, definition: Definition) -> None:
-        """Does nothing if the label is known."""
-        texts = {"language": definition.language, "code": definition.code, "settings_json": definition.settings}
-        values = {"table_name": table, "label": label, "digest": digest, "git_commit": self._git_commit}
-        if label not in self.registry.definitions(table):
-            with self.transaction() as connection:
-                self._append(connection, rows.VERSION, [values | texts | {"created_at": _now()}])
+    def add_versions(self, tables: Collection[SpecTable], git_commit: str | None) -> None:
+        """Give each new version its label before planning, so that a branch and main never pick the same one."""
+        with self.transaction() as connection:
+            known = set(
+                connection.execute(select(*rows.VERSION.c["table_name", "label"]).filter_by(pipeline=self._pipeline))
+            )
+            labels, shared = self.registry.labels(tables), {"git_commit": git_commit, "created_at": _now()}
+            values = [
+                {"table_name": table.name, "label": labels[table.name], "digest": table.digest, **shared}
+                | dict(zip(("language", "code", "settings_json"), astuple(table.definition), strict=True))
+                for table in tables
+                if (table.name, labels[table.name]) not in known
+            ]
+            self._append(connection, rows.VERSION, values)
 
     def add_deliveries(
-        self, table: str, settings: FetchSettings, deliveries: Sequence[tuple[Delivery, bool]]
+        self,
+        table: str,
+        settings: FetchSettings,
+        deliveries: Sequence[tuple[Delivery, bool]],
+        branch_id: str | None = None,
     ) -> list[StoredDelivery]:
         """Each comes with whether it is early. Other data ends the overrides on its partition."""
         stored = [
             StoredDelivery(0, each.period, each.digest, to_json(each.parts), each.cursor, early, settings)
             for each, early in deliveries
         ]
-        shared = {"table_name": table, "run_id": self._run_id, "received_at": _now(), **settings._asdict()}
+        shared = {"table_name": table, "run_id": self._run_id, "received_at": _now(), "branch_id": branch_id}
+        shared |= settings._asdict()
         fields = ("digest", "parts_json", "cursor", "early")
         values = [shared | {"day": each.period} | {name: getattr(each, name) for name in fields} for each in stored]
-        digests = {each.period: each.digest for each in stored}
+        digests = {} if branch_id else {each.period: each.digest for each in stored}
         decision = rows.DECISION.c
         live = select(*decision["id", "day", "subject"]).where(decision.ruling != OverrideKind.ACCEPT_BUILD)
         live = live.where(
@@ -178,14 +207,46 @@ class Writer:
         with self.transaction() as connection:
             _execute_each(connection, insert(rows.CHECK), values)
 
-    def commit(self, changes: Changeset, base: Snapshot) -> int | None:
-        """Records the failures and moves every head, or does nothing. Returns the publication's number, if any."""
+    def commit(self, changes: Changeset, base: Snapshot, restate_reason: str | None = None) -> int | None:
+        """Moves every head and records the code and failures, or does nothing. Returns the publication's number, if
+        a head moved. Rows of closed periods move only with a `restate_reason`."""
         failures, moves = changes.failures(), list(changes.moves(base))
         values = [self._key(partition) | _failure_values(each) for partition, each in failures.items() if each]
         with self.transaction() as connection:
             self._delete(connection, rows.FAILURE, failures)
             _execute_each(connection, insert(rows.FAILURE), values)
+            made = {"run_id": self._run_id, "created_at": _now()}
+            self._append(connection, rows.CODE, [code_values(name, each) | made for name, each in changes.code.items()])
+            self._guard_closed(connection, moves, restate_reason)
             return self._publish(connection, moves, base.number) if moves else None
+
+    def _guard_closed(self, connection: Connection, moves: Sequence[Move], restate_reason: str | None) -> None:
+        if not (closed := closed_moves(moves, closed_through(connection, self._pipeline))):
+            return
+        if not restate_reason:
+            raise PartitaError(f"it would change closed periods: {describe_all(closed)}", RESTATE_REMEDY)
+        last_day = max(partition.period.last_day for partition in closed if partition.period)
+        self.add_closure(Closure("restate", last_day, sorted({each.table for each in closed}), restate_reason))
+
+    def add_closure(self, closure: Closure) -> None:
+        values = {"action": closure.action, "day": closure.day, "tables_json": to_json(list(closure.tables))}
+        values |= {
+            "reason": _storable(redact(closure.reason)),
+            "user_name": user_name(),
+            "run_id": self._run_id or None,
+        }
+        with self.transaction() as connection:
+            self._append(connection, rows.CLOSURE, [values | {"created_at": _now()}])
+
+    def remove_branch(self, branch: Branch, keep_deliveries: bool = False) -> None:
+        """With `keep_deliveries`, what it has fetched becomes main's."""
+        unchanged = delete(rows.BRANCH).filter_by(pipeline=self._pipeline, id=branch.id, run_id=branch.run_id)
+        with self.transaction() as connection:
+            if not connection.execute(unchanged).rowcount:
+                remedy = f"Nothing was changed. `partita diff {branch.name}` shows it as it is now."
+                raise PartitaError(f"the branch {branch.name} was changed or dropped meanwhile", remedy)
+            if keep_deliveries:
+                connection.execute(update(rows.DELIVERY).filter_by(branch_id=branch.id).values(branch_id=None))
 
     def _publish(self, connection: Connection, moves: Sequence[Move], planned_at: int) -> int:
         number, pipeline = planned_at + 1, rows.PIPELINE.c
@@ -235,7 +296,9 @@ class Writer:
         _execute_each(connection, statement, [self._key(partition) for partition in partitions])
 
     def _append(self, connection: Connection, table: Table, values: Sequence[Mapping[str, Any]]) -> list[int]:
-        """Returns the new ids. As the pipeline's only writer, this finds its own rows above the highest id before."""
+        """Returns the new ids. A transaction locks the pipeline's row, so they are those above the highest before."""
+        if not values:
+            return []
         before = connection.scalar(select(table.c.id).order_by(table.c.id.desc()).limit(1)) or 0
         _execute_each(connection, insert(table), [{**row, "pipeline": self._pipeline} for row in values])
         added = connection.execute(select(table.c.id, table.c.pipeline).where(table.c.id > before).order_by(table.c.id))

@@ -8,9 +8,14 @@ from partita.reports.outcome import published_rows
 from partita.reports.text import aligned, count, extent, grouped, indented, local_time, name_of, one_line
 
 if TYPE_CHECKING:
-    from partita.registry.history import History, PastDecision, PastRun
+    from partita.registry.history import History, PastClosure, PastDecision, PastRun
 
 _TABLES_SHOWN = 12
+_CLOSURES = {
+    "close": "closed {tables} through {day}",
+    "reopen": "reopened {tables} from {day}",
+    "restate": "restated closed periods of {tables}, up to {day}",
+}
 _DECISIONS = {
     "accept": "accepted",
     "accept-loss": "accepted the loss in",
@@ -22,6 +27,7 @@ _DECISIONS = {
 def history_lines(history: "History", zone: str) -> Iterator[str]:
     events = [(run["started_at"], list(_run_lines(run, zone))) for run in history["runs"]]
     events += [(each["decided_at"], [decision_line(each, zone)]) for each in history["decisions"]]
+    events += [(each["decided_at"], [closure_line(each, zone)]) for each in history["closures"]]
     if not events:
         yield f"{history['pipeline']} has had no run yet. `partita run` starts one."
         return
@@ -36,9 +42,17 @@ def decision_line(decision: "PastDecision", zone: str) -> str:
     return f"{local_time(decision['decided_at'], zone)}  {what}: {one_line(decision['reason'])}"
 
 
+def closure_line(closure: "PastClosure", zone: str) -> str:
+    what = _CLOSURES[closure["action"]].format(tables=", ".join(closure["tables"]), day=closure["day"])
+    return (
+        f"{local_time(closure['decided_at'], zone)}  {one_line(closure['user'])} {what}: {one_line(closure['reason'])}"
+    )
+
+
 def _run_lines(run: "PastRun", zone: str) -> Iterator[str]:
+    by = f"  by {one_line(run['user'])}" if run["user"] and run["command"] in ("publish", "rollback") else ""
     took = f"  {run['seconds']:.1f} s" if run["seconds"] is not None else ""
-    yield f"{local_time(run['started_at'], zone)}  {run['run_id']}  {run['status']}{took}  {_command_line(run)}"
+    yield f"{local_time(run['started_at'], zone)}  {run['run_id']}  {run['status']}{took}  {_command_line(run)}{by}"
     yield from indented(_details(run))
 
 
@@ -52,7 +66,11 @@ def _command_line(run: "PastRun") -> str:
             words.append(flag)
         else:
             for each in value if isinstance(value, list) else [value]:
-                words += [each] if name == "run_id" else [flag, each]
+                words += (
+                    [each]
+                    if (run["command"], name) in (("rollback", "run_id"), ("publish", "branch"))
+                    else [flag, each]
+                )
     return one_line(" ".join(map(_quoted, words)))
 
 

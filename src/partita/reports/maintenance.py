@@ -1,11 +1,11 @@
 """`verify` and `gc` for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from partita.core.outcome import Cleanup
+from partita.core.outcome import BranchSummary, Cleanup, ClosureResult
 from partita.reports.problems import Problem, failure_lines
-from partita.reports.text import count, extent, grouped
+from partita.reports.text import aligned, count, extent, grouped, local_time, one_line
 
 if TYPE_CHECKING:
     from partita.core.outcome import Verification
@@ -34,7 +34,29 @@ def collection_lines(freed: "Cleanup") -> Iterator[str]:
     files = f"{count(freed['builds'], 'build')} and {count(freed['raw'], 'delivered file')}"
     yield f"{'Would free' if freed['dry_run'] else 'Freed'} {size(freed['bytes'])}: {files}."
     recent = count(freed["keep_days"], "day")
+    for name in freed["branches"]:
+        yield f"{'Would drop' if freed['dry_run'] else 'Dropped'} the branch {name}, which was idle for {recent}."
     yield f"Kept {count(freed['kept'], 'file')}, for what is published now or was in the last {recent}."
+
+
+def branch_lines(branches: Sequence[BranchSummary], zone: str) -> Iterator[str]:
+    if not branches:
+        yield "There is no branch. `partita reprocess --branch NAME` creates one."
+        return
+    rows = [["branch", "by", "updated", "changed", "failed", "behind main", "code"]]
+    for each in branches:
+        counts = [f"{each['changed']:,}", f"{each['failed']:,}", count(each["behind"], "publication")]
+        updated = local_time(each["updated_at"], zone)
+        rows.append([each["name"], one_line(each["user"]), updated, *counts, ", ".join(each["code"]) or "-"])
+    yield from aligned(rows, right={3, 4})
+
+
+def closure_lines(result: ClosureResult) -> Iterator[str]:
+    what = f"{count(result['partitions'], 'partition')} of {', '.join(result['tables'])}"
+    if result["action"] == "close":
+        yield f"Closed {what}, through {result['day']}."
+    else:
+        yield f"Reopened {what}, from {result['day']}. The next run publishes any corrections that were waiting."
 
 
 def size(bytes_: int) -> str:

@@ -32,6 +32,8 @@ def published_rows(published: Sequence[PublishedEntry]) -> list[list[str]]:
 def closing_lines(outcome: Outcome) -> Iterator[str]:
     changes = len(outcome.get("diff", ()))
     first = f"{changes:,} would change" if outcome["dry_run"] else f"{len(outcome['published']):,} published"
+    branch = outcome.get("branch") if outcome["command"] != "publish" else None
+    first = f"{changes:,} differ from main" if branch else first
     verified = f" ({outcome['verified']:,} rebuilt with the same rows)" if outcome["verified"] else ""
     warned = count(len(outcome["warnings"]), "warning")
     tally = f"{first}, {outcome['unchanged']:,} unchanged{verified}, {warned}, {len(outcome['failed']):,} failed."
@@ -39,9 +41,11 @@ def closing_lines(outcome: Outcome) -> Iterator[str]:
         yield f"Nothing to {'build' if outcome['failed'] else 'do'}: {tally}"
         return
     yield f"{'Dry run' if outcome['dry_run'] else 'Run'} {outcome['run_id']}: {tally}"
-    if outcome["dry_run"]:
+    if branch and not outcome["failed"]:
+        yield f"Main is as it was. To publish the branch: `partita publish {branch}`"
+    elif outcome["dry_run"]:
         yield "Nothing was published." + ("" if outcome["failed"] else " To publish, run it again without --dry-run.")
-    elif outcome["published"] and outcome["command"] == "reprocess":
+    elif outcome["published"] and outcome["command"] in ("reprocess", "publish"):
         yield f"To undo it: `partita rollback {outcome['run_id']}`"
 
 

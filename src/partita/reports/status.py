@@ -76,6 +76,8 @@ def next_steps(rows: Sequence["StatusRow"]) -> Iterator[str]:
         yield "`partita run` builds what is missing, heals corrected data and judges what is unchecked."
     if restated:
         yield "`partita reprocess --dry-run` shows what restating the stale days would change."
+    if any(row["reason"] for row in states.get("closed", ())):
+        yield "`partita reprocess --branch NAME` shows the changes that are waiting behind the close."
     if held := states.get("held"):
         override = f"partita reprocess --select {held[0]['table']}+"
         yield f"a hold ends when the rejected code or data changes. `{override}` overrides it."

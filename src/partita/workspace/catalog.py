@@ -15,7 +15,12 @@ Heads = Mapping[PartitionKey, Head]
 
 
 def read_catalog(workspace: Workspace, as_of: int | None = None) -> Catalog:
-    return _catalog(workspace, *workspace.registry.heads(as_of))
+    """On a branch, what the branch shows."""
+    branch = workspace.branch if workspace.location.branch and as_of is None else None
+    number, heads = workspace.registry.heads(branch.base if branch else as_of)
+    for name, changes in branch.changes.tables.items() if branch else ():
+        heads[name].update(changes.heads)
+    return _catalog(workspace, number, heads)
 
 
 def catalog_of(workspace: Workspace, snapshot: Snapshot) -> Catalog:

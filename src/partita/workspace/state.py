@@ -1,16 +1,17 @@
 """Reads the state that planning starts from: the registry's snapshot, and a scan of the sources' files."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
 
 from partita.core.errors import PartitaError, UsageError, explain_bug
+from partita.core.partition import public_name
 from partita.core.period import PartitionKey, in_order
 from partita.core.request import Command, Request
 from partita.core.snapshot import Scan
 from partita.pipeline.spec import Table
-from partita.planning.selection import Scope, scope_of
+from partita.planning.selection import Scope, located_sources, scope_of
 from partita.planning.state import State
 from partita.sources.files.partial_files import has_been_finished
 from partita.sources.files.scan import scan_source
@@ -18,27 +19,56 @@ from partita.workspace.workspace import Workspace
 
 
 def read_state(workspace: Workspace, scope: Scope | None = None) -> State:
-    """For a plain `run`, unless told otherwise. Files are scanned only if the request reads sources."""
-    pipeline = workspace.pipeline
-    scope = scope or scope_of(pipeline, Request(Command.RUN, workspace.now))
-    state = State(pipeline, workspace.registry.snapshot(pipeline.tables), scope.calendar)
-    if not scope.reads_sources:
-        return state
-    scanned = {
-        name: replace(state.table(name), scan=_scan(workspace, table, state))
-        for name, table in pipeline.tables.items()
-        if name in scope.tables and table.source and table.source.path
+    """What `run` would start from, unless told otherwise. On a branch, its changeset over its base."""
+    scope = scope or scope_for(workspace, Request(Command.RUN, workspace.now))
+    branch = workspace.branch if workspace.location.branch else None
+    if branch is None:
+        return main_state(workspace, scope)
+    return main_state(workspace, scope, branch.base).apply(branch.changes.only(workspace.pipeline.tables))
+
+
+def main_state(workspace: Workspace, scope: Scope, as_of: int | None = None) -> State:
+    """Main's heads under the workspace's code, with a scan of the files of the sources that `scope` reads."""
+    pipeline, rejected = workspace.pipeline, workspace.code.rejected
+    snapshot = workspace.registry.snapshot(pipeline.tables, as_of, workspace.branch.id if workspace.branch else None)
+    tables = {
+        name: replace(each, rejected_version=rejected.get(public_name(name))) for name, each in snapshot.tables.items()
     }
-    return State(pipeline, replace(state.base, tables={**state.base.tables, **scanned}), scope.calendar)
+    if scope.is_branch:
+        tables = {name: replace(each, closed_through=None) for name, each in tables.items()}
+    state = State(pipeline, replace(snapshot, tables=tables), scope.calendar)
+    scanned = {
+        name: replace(tables[name], scan=_scan(workspace, table, state))
+        for name, table in pipeline.tables.items()
+        if name in scope.sources and table.source and table.source.path
+    }
+    return State(pipeline, replace(snapshot, tables=tables | scanned), scope.calendar) if scanned else state
+
+
+def scope_for(workspace: Workspace, request: Request, queried: Collection[date] | None = None) -> Scope:
+    scope, pipeline = scope_of(workspace.pipeline, request, queried), workspace.pipeline
+    if not (workspace.location.branch or workspace.branch):
+        return scope
+    # A branch builds from main's raw files. It reads a source itself only if main has none that it could use.
+    cuts = workspace.registry.newest_cuts()
+    new = {name for name in located_sources(pipeline) if cuts.get(name) != pipeline.tables[name].fetch_settings.cut}
+    is_building = request.command is not Command.CHECK
+    return replace(scope, sources=scope.tables.intersection(new if is_building else ()), is_branch=True)
 
 
 def has_new_last_period(workspace: Workspace, scope: Scope) -> bool:
     """Whether a run surely has something to fetch, told without reading the history."""
     period = scope.calendar.last
-    if not scope.reads_sources or period.last_day < workspace.pipeline.start:
+    if period.last_day < workspace.pipeline.start:
         return False
     for name, table in workspace.pipeline.tables.items():
-        is_due = table.source and table.source.is_watched and table.is_partitioned and scope.covers(name, period)
+        is_due = (
+            name in scope.sources
+            and table.source
+            and table.source.is_watched
+            and table.is_partitioned
+            and scope.covers(name, period)
+        )
         is_new = is_due and not workspace.registry.has_delivery(name, period)
         if is_new and _scan_files(workspace, table, [period]).deliveries:
             return True

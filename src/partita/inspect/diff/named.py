@@ -13,11 +13,13 @@ from partita.workspace.workspace import Workspace
 
 
 def moves_of(workspace: Workspace, name: str) -> Sequence[Move]:
-    """What the run whose id starts with `name` has changed."""
+    """What a branch changes, or what the run whose id starts with `name` has changed."""
+    if workspace.branch:
+        return branch_moves(workspace.registry, workspace.branch)
     run = workspace.registry.past_run(name)
     if workspace.registry.is_dry_run(run.run_id):
         remedy = "`partita reprocess --dry-run` prints its diff again. `partita history` lists the runs that published."
-        raise UsageError(f"run {run.run_id} was a dry run, which changed nothing", remedy)
+        raise UsageError(f"run {run.run_id} was a dry run or worked on a branch, and changed nothing", remedy)
     return run.moves
 
 

@@ -36,7 +36,7 @@ def concerns_of(overview: Overview) -> list[Concern]:
     by_state = grouped(cells, lambda cell: cell.status.state)
     concerns = [*_unscanned(overview), *_of_runs(overview.history["runs"])]
     for state in STATES:
-        if state in by_state and state not in (PartitionState.CURRENT, PartitionState.SKIPPED):
+        if state in by_state and state not in (PartitionState.CURRENT, PartitionState.SKIPPED, PartitionState.CLOSED):
             concerns.append(_of_state(state, by_state[state]))
     return [*concerns, *_losses(cells), *_flagged(cells)]
 

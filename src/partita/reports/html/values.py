@@ -25,6 +25,7 @@ STATES = {
     PartitionState.STALE: "its code or inputs have changed",
     PartitionState.UNCHECKED: "its suite has changed",
     PartitionState.SKIPPED: "no delivery, or given up on",
+    PartitionState.CLOSED: "its books are closed",
     PartitionState.CURRENT: "built or verified with today's code and inputs",
 }
 """The most pressing first."""

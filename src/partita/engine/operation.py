@@ -1,0 +1,106 @@
+"""What sets one kind of run apart: where it starts, and what becomes of its changeset."""
+
+from dataclasses import replace
+
+from partita.core.changeset import Changeset
+from partita.core.code import PROTECTION, TableCode
+from partita.core.request import Command, Request
+from partita.engine.context import Run
+from partita.engine.load import load_targets
+from partita.engine.log import RunLog
+from partita.planning.published_code import Published, code_after_run
+from partita.planning.selection import Retry, Scope, with_windows
+from partita.planning.state import State
+from partita.workspace.catalog import catalog_of, read_catalog
+from partita.workspace.code import code_of
+from partita.workspace.state import main_state, scope_for
+from partita.workspace.targets import require_targets
+from partita.workspace.workspace import Workspace
+
+
+class Operation:
+    """A run, backfill, reprocess or check on main. `rollback.py`, `branch.py` and `publish.py` have the others.
+
+    Making one raises every refusal that needs no work to find.
+    """
+
+    undoes: str | None = None
+    """The id of the run that it rolls back."""
+
+    def __init__(self, workspace: Workspace, request: Request, retry: Retry | None = None) -> None:
+        self.workspace = workspace
+        self.request = request
+        scope = resolve(workspace, request)
+        self.state = main_state(workspace, scope)
+        self.scope = replace(with_windows(scope, self.state.pipeline, self.state.snapshot), retry=retry)
+
+    @property
+    def delivery_branch(self) -> str | None:
+        """The id of the branch that alone sees what the run fetches."""
+        return None
+
+    def require_targets(self) -> None:
+        if not self.request.dry_run:
+            require_targets(self.workspace, catalog_of(self.workspace, self.state.snapshot))
+
+    def before_table(self, name: str, state: State) -> Changeset:
+        return Changeset()
+
+    def review(self, built: State, log: RunLog) -> None:
+        """Add to the log what it has to say of the result. A failure there aborts an atomic run."""
+        if self.scope.retry:
+            log.notes.append(
+                f"Run {self.scope.retry.run_id} had published already, so only what was left has been done."
+            )
+
+    def is_aborted(self, built: State, log: RunLog) -> bool:
+        return self.request.atomic and bool(log.failed(built.changes))
+
+    @property
+    def shows_diff(self) -> bool:
+        return self.request.command is Command.REPROCESS
+
+    def commit(self, state: State, run: Run, is_aborted: bool) -> bool:
+        """Says whether heads were published."""
+        if self.request.dry_run:
+            return False
+        code = {} if is_aborted else self.code_to_publish(state)
+        self.load(state, run.writer.commit(state.changes | Changeset(code=code), state.base), run)
+        if is_aborted:
+            run.log.notes.append("Nothing was published: the run is atomic, and part of it failed.")
+        return not is_aborted
+
+    def load(self, state: State, number: int | None, run: Run) -> None:
+        if number is None:
+            catalog = read_catalog(self.workspace)
+        else:
+            catalog = catalog_of(self.workspace, replace(state.snapshot, number=number))
+        load_targets(self.workspace, run.writer, catalog, run.executor, run.log)
+
+    def code_to_publish(self, state: State) -> Published:
+        """The folder's code becomes the published code once it stands behind published rows, or there are none."""
+        chosen = self.workspace.code
+        if self.request.command is Command.CHECK or self.scope.retry:
+            return {}
+        folder = code_of(state.pipeline, self.workspace.registry)
+        used: dict[str, TableCode | None] = {PROTECTION: folder.get(PROTECTION)}
+        for name in self.scope.tables & state.pipeline.public_tables.keys():
+            table = state.table(name)
+            versions = {build.version for build in table.published().values()}
+            if table.version in versions or not (versions or table.rejected_by) or name not in chosen.published:
+                used[name] = folder[name]
+        if not self.request.select:
+            used |= dict.fromkeys(chosen.published.keys() - folder.keys())
+        return code_after_run(
+            chosen.published, {name: used[name] for name in sorted(used.keys() - chosen.stored.keys())}
+        )
+
+
+def resolve(workspace: Workspace, request: Request) -> Scope:
+    if not request.dates_from:
+        return scope_for(workspace, request)
+    from partita.inspect.query import query_days
+
+    # A branch that is about to be brought up to date may not have the tables yet.
+    on_main = replace(workspace, location=replace(workspace.location, branch=None))
+    return scope_for(workspace, request, query_days(on_main, request.dates_from))

@@ -1,0 +1,110 @@
+"""A rollback: the inverse of an earlier run's changeset, code included."""
+
+from dataclasses import replace
+
+from partita.core.changeset import Changeset
+from partita.core.code import TableCode
+from partita.core.errors import PartitaError, UsageError
+from partita.core.partition import Partition, describe_all
+from partita.core.request import Request
+from partita.engine.column_types import clash_after_rollback
+from partita.engine.log import RunLog
+from partita.engine.operation import Operation
+from partita.planning.closed import RESTATE_REMEDY, closed_moves
+from partita.planning.published_code import Published, code_after_rollback
+from partita.planning.rollback import Rollback, UndoneRun, plan_rollback, restore_table
+from partita.planning.state import State
+from partita.registry.code import code_changed_by, code_history
+from partita.storage.store import raw_key
+from partita.workspace.code import CodeChooser
+from partita.workspace.workspace import Workspace
+
+_PARTITIONS_NAMED = 5
+
+
+class RollbackOperation(Operation):
+    def __init__(self, workspace: Workspace, request: Request, run_id: str, undoes: str | None) -> None:
+        super().__init__(workspace, request)
+        undone = workspace.registry.past_run(undoes or _run_to_undo(workspace, request))
+        self.undoes = undone.run_id
+        self._rollback = plan_rollback(undone, self.state.snapshot, request.force)
+        self._code = self._restored_code(undone, run_id)
+        if not (self._rollback.inverse.tables or self._rollback.moved_on or self._code):
+            raise PartitaError(
+                f"nothing that run {undone.run_id} published is left to undo",
+                "It has been rolled back already, or changed nothing. `partita history` shows what each run published.",
+            )
+        _refuse_closed(self.state, self._rollback)
+        _require_files(workspace, self.state, self._rollback)
+        _require_one_type_a_column(self.state, self._rollback)
+        if self._code:
+            published = {**workspace.code.published, **self._code}
+            # A table that leaves with the rollback stays for this run, so that its rows are withdrawn.
+            leaving = {name: workspace.code.published[name].code for name in self._code if not published[name].code}
+            chosen = CodeChooser(workspace.location, workspace.registry, request).for_main(published, leaving)
+            super().__init__(replace(workspace, code=chosen), request)
+        self.scope = replace(self.scope, only=self._rollback.moved_on)
+
+    def _restored_code(self, undone: UndoneRun, run_id: str) -> Published:
+        registry, after = self.workspace.registry, self._rollback.inverse.apply_to(self.state.snapshot)
+        rejected = {}
+        for name, (earlier, later) in self._rollback.versions.items():
+            known = [code for code in code_history(registry, name) if code.version == earlier]
+            rejected[name] = known[-1] if known else TableCode(earlier), later
+
+        def is_in_use(name: str, version: str) -> bool:
+            builds = after.tables[name].published().values() if name in after.tables else ()
+            return any(build.version == version for build in builds)
+
+        changes = code_changed_by(registry, undone.run_id)
+        return code_after_rollback(self.workspace.code.published, undone.command, changes, rejected, is_in_use, run_id)
+
+    def before_table(self, name: str, state: State) -> Changeset:
+        return restore_table(name, state, self._rollback)
+
+    def review(self, built: State, log: RunLog) -> None:
+        log.notes.append(f"Rolled back run {self.undoes}.")
+
+    def code_to_publish(self, state: State) -> Published:
+        return self._code
+
+
+def _run_to_undo(workspace: Workspace, request: Request) -> str:
+    if bool(request.undo_run_id) == request.last:
+        raise UsageError("a rollback needs to know which run to undo", "Give either a run's id or --last.")
+    if run_id := request.undo_run_id or workspace.registry.last_publisher():
+        return run_id
+    raise PartitaError("no run has published anything, so there is nothing to roll back")
+
+
+def _refuse_closed(state: State, rollback: Rollback) -> None:
+    through = {name: table.closed_through for name, table in state.snapshot.tables.items() if table.closed_through}
+    if closed := closed_moves(rollback.inverse.moves(state.snapshot), through):
+        cause = f"rolling back run {rollback.run_id} would change closed periods: {describe_all(closed)}"
+        raise PartitaError(cause, RESTATE_REMEDY)
+
+
+def _require_files(workspace: Workspace, state: State, rollback: Rollback) -> None:
+    store, gone = workspace.context.store, []
+    for name, changes in rollback.inverse.tables.items():
+        for build in (head.latest for head in changes.heads.values() if head.latest):
+            stored = state.table(name).deliveries.behind(build)
+            has_raw = all(store.exists(raw_key(part.sha256)) for part in (stored.parts if stored else ()))
+            if not (has_raw and all(store.is_intact(file.key) for file in build.files)):
+                gone.append(str(Partition(name, build.period)))
+    if gone:
+        more = f" and {len(gone) - _PARTITIONS_NAMED:,} more" if len(gone) > _PARTITIONS_NAMED else ""
+        raise PartitaError(
+            f"run {rollback.run_id} cannot be rolled back: `partita gc` has freed the earlier builds of "
+            f"{', '.join(gone[:_PARTITIONS_NAMED])}{more}, or they are damaged",
+            "Nothing was changed. Restore the earlier code or files, then use `partita reprocess` or `partita run`.",
+        )
+
+
+def _require_one_type_a_column(state: State, rollback: Rollback) -> None:
+    for name, changes in rollback.inverse.tables.items():
+        if clash := clash_after_rollback(state.table(name), changes.heads):
+            raise PartitaError(
+                f"run {rollback.run_id} cannot be rolled back in {name}: {clash.splitlines()[0]}",
+                "Nothing was changed. Roll back the later run first, or restore the earlier code and `reprocess`.",
+            )

@@ -1,0 +1,25 @@
+"""A branch against its base."""
+
+from partita.core.branch import Branch
+from partita.core.changeset import Move
+from partita.core.partition import Partition
+from partita.core.period import in_order
+from partita.core.snapshot import UNPUBLISHED
+from partita.registry.reader import Registry
+
+
+def branch_moves(registry: Registry, branch: Branch) -> list[Move]:
+    base = registry.heads(branch.base)[1]
+    return [
+        Move(Partition(name, period), base[name].get(period, UNPUBLISHED), changes.heads[period])
+        for name, changes in branch.changes.tables.items()
+        for period in in_order(changes.heads)
+    ]
+
+
+def branch_named(location: Location, name: str) -> str | None:
+    """`name` if a branch has it, or None if it can only be the start of a run's id."""
+    with open_registry(location, read_settings(location.folder).name) as registry:
+        if find_branch(registry, name) is None and re.fullmatch(r"[0-9a-f-]*", name):
+            return None
+        return name

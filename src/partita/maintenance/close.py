@@ -1,0 +1,81 @@
+"""`close` and `reopen`: freezing the periods whose books are closed."""
+
+from collections.abc import Sequence
+from datetime import date, datetime
+
+from partita.core.errors import PartitaError, UsageError
+from partita.core.location import Location
+from partita.core.observer import Observer
+from partita.core.outcome import ClosureResult
+from partita.core.partition import Partition, describe_all
+from partita.core.request import Command, Request
+from partita.planning.selection import scope_of, selector_terms
+from partita.planning.state import State
+from partita.registry.closures import Closure
+from partita.workspace.state import read_state
+from partita.workspace.workspace import Workspace, open_for_writing
+
+
+def close(
+    location: Location,
+    through: date,
+    reason: str,
+    select: Sequence[str] = (),
+    now: datetime | None = None,
+    observer: Observer | None = None,
+) -> ClosureResult:
+    """A table is closed with all that it reads, so that they go on agreeing."""
+    _check(location, "close", reason)
+    with open_for_writing(location, "close", now, observer) as (workspace, writer):
+        state, tables = _selection(workspace, [f"+{term.removeprefix('+')}" for term in selector_terms(select)])
+        if through > state.calendar.last_complete_day:
+            raise UsageError(
+                f"{through} is not over", f"Close through {state.calendar.last_complete_day} at the latest."
+            )
+        due = {
+            Partition(name, period): status
+            for name in tables
+            for period, status in state.statuses(name).items()
+            if period and period.last_day <= through
+        }
+        # Their readers would go on without them for good.
+        if absent := [partition for partition, status in due.items() if not (status.published or status.is_empty)]:
+            remedy = "Nothing was closed. Build them, or give up on them with `partita skip`."
+            raise PartitaError(f"these have nothing published: {describe_all(absent)}", remedy)
+        writer.add_closure(Closure("close", through, tables, reason))
+        return ClosureResult(action="close", day=str(through), tables=tables, partitions=len(due), reason=reason)
+
+
+def reopen(
+    location: Location,
+    first_day: date,
+    reason: str,
+    select: Sequence[str] = (),
+    now: datetime | None = None,
+    observer: Observer | None = None,
+) -> ClosureResult:
+    """A table is reopened with all that reads it."""
+    _check(location, "reopen", reason)
+    with open_for_writing(location, "reopen", now, observer) as (workspace, writer):
+        state, selected = _selection(workspace, [f"{term.removesuffix('+')}+" for term in selector_terms(select)])
+        tables = [name for name in selected if (state.table(name).closed_through or date.min) >= first_day]
+        if not tables:
+            raise UsageError(f"nothing is closed on or after {first_day}", "`partita history` shows each close.")
+        periods = [(name, period) for name in tables for period in state.statuses(name) if period]
+        count = sum(state.table(name).is_closed(period) and period.last_day >= first_day for name, period in periods)
+        writer.add_closure(Closure("reopen", first_day, tables, reason))
+        return ClosureResult(action="reopen", day=str(first_day), tables=tables, partitions=count, reason=reason)
+
+
+def _check(location: Location, command: str, reason: str) -> None:
+    location.require_main(command)
+    if not reason.strip():
+        raise UsageError(f"`{command}` needs its reason", 'Add --reason "why".')
+
+
+def _selection(workspace: Workspace, select: Sequence[str]) -> tuple[State, list[str]]:
+    scope = scope_of(workspace.pipeline, Request(Command.CHECK, workspace.now, select=tuple(select)))
+    tables = [
+        name for name, table in workspace.pipeline.tables.items() if name in scope.tables and table.is_partitioned
+    ]
+    return read_state(workspace, scope), tables

@@ -1,0 +1,181 @@
+"""Which code a command runs: its folder's, or for some tables the published code or a branch's."""
+
+import socket
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from partita.core.branch import Branch, views_file
+from partita.core.code import PROTECTION, Retirement, TableCode, is_same_code
+from partita.core.digest import digest_of
+from partita.core.errors import UsageError
+from partita.core.location import Location
+from partita.core.request import Command, Request
+from partita.pipeline.loader import load_pipeline
+from partita.pipeline.settings import TargetSettings
+from partita.pipeline.spec import PipelineSpec
+from partita.pipeline.stored_code import StoredTable, extras_digest, extras_of, with_stored_code
+from partita.planning.published_code import Code, Published, code_in, differing, retirements
+from partita.planning.selection import selector_terms
+from partita.registry.code import code_history, definitions_of, published_code, was_only_previewed
+from partita.registry.reader import Registry
+from partita.workspace.git import committed_copy
+
+_PROTECTED = "the pipeline is protected. `partita reprocess --branch NAME` and `partita publish NAME` change its code"
+_DRAFT = "the folder's is a draft, which a scheduled run leaves alone. Commit it, publish it, or run it yourself"
+_NEEDED = "the folder's cannot run beside the other published code"
+
+
+@dataclass(frozen=True)
+class ChosenCode:
+    pipeline: PipelineSpec
+    published: Published
+    stored: Code = field(default_factory=dict)
+    """The tables that do not run the folder's code, each with what it runs instead."""
+    rejected: Mapping[str, str] = field(default_factory=dict)
+    """The folder's versions that a rollback has rejected."""
+    warnings: Collection[str] = ()
+    newest_id: int = 0
+    """The id of the newest row of published code when `published` was read."""
+
+
+def checkout_of(location: Location) -> str:
+    return digest_of([socket.gethostname(), ascii(str(location.folder.resolve()))])
+
+
+def code_of(pipeline: PipelineSpec, registry: Registry) -> dict[str, TableCode]:
+    tables = pipeline.public_tables
+    labels = registry.labels(tables.values())
+    code = {name: TableCode(labels[name], extras_digest(table), extras_of(table)) for name, table in tables.items()}
+    return code | ({PROTECTION: TableCode("on", extras="")} if pipeline.protected else {})
+
+
+class CodeChooser:
+    def __init__(self, location: Location, registry: Registry, request: Request | None) -> None:
+        self._location = location
+        self._registry = registry
+        self._request = request or Request(Command.RUN)
+        self._own: PipelineSpec | None = None
+        self._error: UsageError | None = None
+        try:
+            self._own = load_pipeline(location.folder)
+        except UsageError as error:
+            self._error = error
+        self._folder = code_of(self._own, registry) if self._own else {}
+
+    def for_main(self, published: Published | None = None, also: Code | None = None) -> ChosenCode:
+        """`also` gives tables that must be there although `published` does not have them."""
+        published = published_code(self._registry) if published is None else published
+        code = code_in(published)
+        names = differing(self._folder, code)
+        retired = retirements(self._folder, published, self._named())
+        rejected = {}
+        if PROTECTION in code:
+            reasons = dict.fromkeys(names, _PROTECTED)
+        else:
+            drafts = self._drafts(names) if names and code and self._request.is_unattended else []
+            if self._error and not drafts:
+                raise self._error
+            reasons = dict.fromkeys(drafts, _DRAFT) | self._retirement_reasons(retired)
+            rejected = {
+                name: own.version
+                for name, each in retired.items()
+                if each.command == Command.ROLLBACK and (own := self._folder.get(name))
+            }
+        chosen = self._with(published, {**code, **(also or {})}, reasons, also or ())
+        return replace(chosen, pipeline=replace(chosen.pipeline, folder=self._location.home), rejected=rejected)
+
+    def to_publish(self, branch: Branch) -> ChosenCode:
+        published = published_code(self._registry)
+        code = {**code_in(published), **branch.code}
+        chosen = self._with(published, code, {}, differing(self._folder, code))
+        return replace(chosen, pipeline=replace(chosen.pipeline, folder=self._location.home), warnings=())
+
+    def for_branch(self, name: str, branch: Branch | None, is_writing: bool) -> ChosenCode:
+        """A write starts from today's main. The folder's code counts if it built the branch, or for `reprocess`."""
+        published = published_code(self._registry, None if is_writing or not branch else branch.base_code)
+        code = {**code_in(published), **(branch.code if branch else {})}
+        is_own = branch is None or branch.checkout == checkout_of(self._location)
+        if is_own or (is_writing and self._request.command is Command.REPROCESS):
+            if self._error:
+                raise self._error
+            chosen = self._with(published, code, self._outdated(published, code, branch))
+        else:
+            chosen = replace(self._with(published, code, {}, differing(self._folder, code)), warnings=())
+        views = TargetSettings(type="duckdb", path=views_file(name))
+        return replace(chosen, pipeline=replace(chosen.pipeline, targets=(views,)))
+
+    def _outdated(self, published: Published, code: Code, branch: Branch | None) -> dict[str, str]:
+        """A checkout that has not pulled must not take back what main has gained."""
+        named, names = self._named(), differing(self._folder, code)
+        known = code_in(published_code(self._registry, branch.first_code) if branch else published)
+        reasons = {}
+        for name in (name for name in names if name not in named and not (branch and name in branch.code)):
+            own = self._folder.get(name)
+            was_published = any(is_same_code(own, each) for each in code_history(self._registry, name))
+            if was_published or (own is None and name not in known):
+                reasons[name] = f"main has newer code than this folder. Pull it, or go back with `--select {name}+`"
+        retired = retirements(self._folder, published, named)
+        return reasons | self._retirement_reasons({name: each for name, each in retired.items() if name in names})
+
+    def _retirement_reasons(self, retired: Mapping[str, Retirement]) -> dict[str, str]:
+        reasons = {}
+        for name, (command, run_id) in retired.items():
+            verb = "rejected" if command == Command.ROLLBACK else "replaced"
+            if own := self._folder.get(name):
+                remedy = f"Edit it, or let it in with `partita reprocess --select {name}+`"
+                reasons[name] = f"the folder's {own.version} was {verb} by the {command} {run_id}. {remedy}"
+            else:
+                reasons[name] = f"the {command} {run_id} brought it in, and the folder does not have it yet"
+        return reasons
+
+    def _named(self) -> set[str]:
+        terms = selector_terms(self._request.select) if self._request.command is Command.REPROCESS else []
+        return {name for name in self._folder if name.lower() in {term.strip("+").lower() for term in terms}}
+
+    def _drafts(self, names: Collection[str]) -> list[str]:
+        with committed_copy(self._location.folder) as copy:
+            if copy is not None:
+                return self._uncommitted(names, copy)
+        own = {name: self._folder[name].version for name in names if name in self._folder}
+        return [name for name, version in own.items() if was_only_previewed(self._registry, name, version)]
+
+    def _uncommitted(self, names: Collection[str], copy: Path) -> list[str]:
+        try:
+            committed = load_pipeline(copy)
+        except UsageError:
+            return list(names)
+        return [name for name in names if _identity(committed, name) != _identity(self._own, name)]
+
+    def _with(
+        self, published: Published, code: Code, reasons: Mapping[str, str], silently: Collection[str] = ()
+    ) -> ChosenCode:
+        """The tables in `reasons` and `silently` run their entry in `code`."""
+        wanted = {*reasons, *silently} - {PROTECTION}
+        protection = {PROTECTION: code.get(PROTECTION)} if PROTECTION in reasons or PROTECTION in silently else {}
+        if self._own and not wanted:
+            return ChosenCode(self._own, published, protection, warnings=_warnings(reasons))
+        present = {name: each for name, each in code.items() if each and name != PROTECTION}
+        definitions = definitions_of(self._registry, {name: each.version for name, each in present.items()})
+        stored = {name: StoredTable(definitions[name], each.extras) for name, each in present.items()}
+        pipeline, chosen = with_stored_code(self._location.folder, self._own, stored, wanted)
+        needed = dict.fromkeys(sorted(chosen.intersection(differing(self._folder, code)) - wanted), _NEEDED)
+        warnings = _warnings({**reasons, **needed})
+        if self._error:
+            warnings = [f"The published code runs, as the folder's cannot be read: {self._error}"]
+        return ChosenCode(
+            pipeline, published, {name: code.get(name) for name in chosen} | protection, warnings=warnings
+        )
+
+
+def _warnings(reasons: Mapping[str, str]) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append("`protected`" if name == PROTECTION else name)
+    return [f"{', '.join(some)}: the published code is used, as {reason}." for reason, some in names.items()]
+
+
+def _identity(pipeline: PipelineSpec | None, name: str) -> object:
+    """Not a label, as two versions that have never run would both get the next one."""
+    table = pipeline.tables.get(name) if pipeline else None
+    return (table.digest, extras_digest(table)) if table else (name == PROTECTION and pipeline and pipeline.protected)

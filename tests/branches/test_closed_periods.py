@@ -1,0 +1,114 @@
+import pytest
+
+from partita import Pipeline
+from partita.core.changeset import Changeset
+from partita.core.errors import PartitaError, UsageError
+from partita.core.snapshot import UNPUBLISHED
+from partita.maintenance.gc import collect
+from partita.workspace.workspace import open_for_writing
+from tests.support.project import as_period, failed
+from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, on
+
+
+@pytest.fixture
+def closed(shop):
+    """Closed through 2 May, after which 1 May was corrected from 10 to 11."""
+    assert shop.close(MAY_2)["partitions"] == 6
+    shop.deliver(MAY_1, "1,11,paid")
+    return shop
+
+
+def test_a_late_correction_waits_while_open_days_go_on(closed):
+    outcome = closed.gain_a_day()
+
+    assert (outcome["failed"], closed.revenues(), closed.total()) == ([], [10, 15, 10, 27], 62)
+    assert [warning.split(":")[0] for warning in outcome["warnings"]] == [f"orders {MAY_1}"]
+    assert {name: row["reason"] for name, row in closed.status().items() if row["state"] != "current"} == {
+        **dict.fromkeys(on(MAY_1, "orders", "lines", "daily"), "source"),
+        **dict.fromkeys(on(MAY_2, "orders", "lines", "daily")),
+    }
+    assert closed.states()[f"daily/{MAY_1}"] == "closed"
+
+
+def test_no_command_moves_closed_rows(closed):
+    closed.edit("models/lines.sql", "amount * rate", "amount * rate * 2")
+
+    closed.run(MAY_1)
+    closed.backfill(MAY_1, MAY_3)
+    closed.reprocess(select=("orders+",), full_refresh=True)
+    collect(closed.location, keep_days=0)
+
+    assert (closed.revenues(), closed.total()) == ([10, 15, 20], 45)
+
+
+def test_a_rollback_that_would_move_them_is_refused(closed):
+    with pytest.raises(PartitaError, match=f"closed periods: orders {MAY_1}..05-02"):
+        closed.rollback()
+
+    assert closed.revenues() == [10, 15, 10]
+
+
+def test_the_publishing_transaction_itself_refuses(closed):
+    with open_for_writing(closed.location, "a faulty writer") as (workspace, writer):
+        snapshot = workspace.registry.snapshot(workspace.pipeline.tables)
+
+        with pytest.raises(PartitaError, match="closed periods"):
+            writer.commit(Changeset.of("daily", heads={as_period(MAY_2): UNPUBLISHED}), snapshot)
+
+    assert closed.revenues() == [10, 15, 10]
+
+
+def test_a_branch_shows_what_is_waiting_and_restating_needs_a_reason(closed, monkeypatch):
+    monkeypatch.setenv("PARTITA_USER", "controller")
+    closed.run()
+    closed.on("late").reprocess()
+    assert closed.on("late").revenues() == [11, 15, 10]
+
+    assert "--restate-closed" in failed(closed.publish("late"))[f"daily/{MAY_1}"]
+    with pytest.raises(UsageError, match="reason"):
+        closed.publish("late", restate_closed=True)
+    assert closed.revenues() == [10, 15, 10]
+
+    closed.publish("late", restate_closed=True, reason="agreed with audit")
+    closed.reopen(MAY_2)
+    assert (closed.revenues(), closed.states()[f"daily/{MAY_1}"]) == ([11, 15, 10], "closed")
+    reopened, restated, _ = Pipeline(closed.folder).history()["closures"]
+    assert [(each["action"], each["day"], each["user"], each["reason"]) for each in (reopened, restated)] == [
+        ("reopen", MAY_2, "controller", "an audit"),
+        ("restate", MAY_1, "controller", "agreed with audit"),
+    ]
+
+
+def test_new_code_that_leaves_closed_rows_as_they_are_needs_no_restating(shop):
+    shop.close(MAY_1)
+    shop.fix_refunds()
+    shop.on("fix").reprocess()
+
+    assert shop.publish("fix")["failed"] == []
+    assert shop.revenues() == [10, 10, 10]
+
+
+def test_reopening_lets_the_next_run_publish_the_correction(closed):
+    closed.run()
+    closed.reopen(MAY_1)
+
+    closed.run()
+
+    assert (closed.revenues(), closed.unsettled()) == ([11, 15, 10], {})
+
+
+def test_a_selected_table_is_closed_with_its_inputs(shop):
+    assert shop.close(MAY_1, select=["lines"])["tables"] == ["orders", "lines"]
+
+
+def test_a_day_with_nothing_published_must_be_skipped_before_it_is_closed(shop):
+    shop.configure(end=MAY_4)
+    shop.run()
+    with pytest.raises(PartitaError, match=f"nothing published: orders {MAY_4}"):
+        shop.close(MAY_4)
+
+    shop.skip("orders", MAY_4)
+    shop.close(MAY_4)
+    shop.deliver(MAY_4, "1,20,paid")
+
+    assert (shop.run()["failed"], shop.total(), shop.status()[f"orders/{MAY_4}"]["reason"]) == ([], 35, "source")
