@@ -11,7 +11,7 @@ from prefect.events import emit_event
 
 from partita.core.diff import without_samples
 from partita.core.errors import first_failures
-from partita.core.outcome import FailedEntry, Outcome
+from partita.core.outcome import FailedEntry, Outcome, working_branch
 from partita.core.partition import describe_problem
 from partita.reports.text import count
 
@@ -20,7 +20,9 @@ _DAYS_IN_AN_EVENT = 400
 
 
 def summary(outcome: Outcome) -> str:
-    if outcome["dry_run"]:
+    if branch := working_branch(outcome):
+        done = f"Branch {branch}: {count(len(outcome.get('diff', [])), 'partition')} would change"
+    elif outcome["dry_run"]:
         done = f"Dry run: {count(len(outcome.get('diff', [])), 'partition')} would change"
     else:
         done = f"Published {count(len(outcome['published']), 'partition')}"
@@ -45,7 +47,7 @@ def report_to_prefect(outcome: Outcome, already_logged: Collection[str]) -> None
     logger = get_run_logger()
     for level, line in log_lines(outcome, already_logged):
         logger.log(level, "%s", line)
-    if not outcome["dry_run"]:
+    if not (outcome["dry_run"] or working_branch(outcome)):
         _announce_failed_gates(outcome)
     try:
         for key, description, markdown in render(outcome):

@@ -12,7 +12,12 @@ from partita.flows.common import Selection, partita_flow, perform, selectors
 
 @partita_flow
 def backfill(
-    pipeline: Path, start: datetime.date, end: datetime.date, select: Selection = None, atomic: bool = False
+    pipeline: Path,
+    start: datetime.date,
+    end: datetime.date,
+    select: Selection = None,
+    atomic: bool = False,
+    branch: str | None = None,
 ) -> State[Outcome]:
     """Read the sources of a range of days again, and make those days current.
 
@@ -22,5 +27,9 @@ def backfill(
         end: The last day, which is included.
         select: Only these tables: orders, or orders+ with all that reads it, or +orders with all that it reads.
         atomic: Publish nothing if anything fails.
+        branch: Work on this branch, and leave main as it is.
     """
-    return perform(pipeline, Request(Command.BACKFILL, start=start, end=end, select=selectors(select), atomic=atomic))
+    return perform(
+        pipeline,
+        Request(Command.BACKFILL, start=start, end=end, select=selectors(select), atomic=atomic, branch=branch or None),
+    )

@@ -1,5 +1,6 @@
-"""What the four flows share: each turns its parameters into a request, and hands the engine the tasks."""
+"""What the flows share: each turns its parameters into a request, and hands the engine the tasks."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -59,12 +60,19 @@ def selectors(select: Selection) -> tuple[str, ...]:
 
 def perform(pipeline: Path, request: Request) -> State[Outcome]:
     request = replace(request, moment=moment_of(current_flow_run(), datetime.now(UTC)))
-    return final_state(execute_in_flow(Location(pipeline.absolute()), request, Observer()))
+    try:
+        location = Location(pipeline.absolute(), branch=request.branch)
+    except PartitaError as error:
+        return final_state(error)
+    return final_state(execute_in_flow(location, request, Observer()))
 
 
 def execute_in_flow(location: Location, request: Request, observer: Observer) -> Outcome | PartitaError:
     """A refusal is returned, as Prefect would log an exception with its traceback."""
     run_id = str(current_flow_run().id)
+    # A worker sets the variable, which also reaches the subflows of a user's deployed flow.
+    is_deployed = bool(current_flow_run().deployment_id or os.environ.get("PREFECT__FLOW_RUN_ID"))
+    request = replace(request, is_unattended=is_deployed and request.command is Command.RUN)
     try:
         with bugs_redacted(), open_executor(as_tasks=True) as executor:
             outcome = redact(execute(location, request, executor, run_id, _LoggingObserver(observer)))

@@ -46,7 +46,7 @@ def describe_pipeline(name: str, folder: str = ".") -> dict[str, Any]:
 
 
 def deploy(client: SyncPrefectClient, folder: Path, settings: PipelineSettings) -> dict[Command, UUID]:
-    """Create or update the four deployments. A schedule that was paused, and has not changed, stays paused."""
+    """Create or update the deployments. A schedule that was paused, and has not changed, stays paused."""
     schedule = _schedule(settings)
     return {
         command: client.create_deployment(

@@ -5,7 +5,7 @@ import uuid
 from contextlib import ExitStack
 from multiprocessing.connection import Connection
 
-from partita.core.errors import bugs_redacted
+from partita.core.errors import UsageError, bugs_redacted
 from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.outcome import Outcome
@@ -87,5 +87,8 @@ def _uses_run_logger(location: Location) -> bool:
     """Outside a flow, Prefect's `get_run_logger` raises, and would fail the model that calls it."""
     from partita.pipeline.loader import load_pipeline
 
-    codes = [table.python for table in load_pipeline(location.folder).tables.values() if table.python]
+    try:
+        codes = [table.python for table in load_pipeline(location.folder).tables.values() if table.python]
+    except UsageError:
+        return True  # The published code may run instead.
     return any("get_run_logger" in module.text for code in codes for module in code.modules.values())

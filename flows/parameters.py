@@ -10,7 +10,7 @@ from prefect import Flow
 
 from partita.core.request import Command
 
-FLOW_COMMANDS = (Command.RUN, Command.BACKFILL, Command.REPROCESS, Command.ROLLBACK)
+FLOW_COMMANDS = (Command.RUN, Command.BACKFILL, Command.REPROCESS, Command.PUBLISH, Command.ROLLBACK)
 
 
 def flow_of(command: Command) -> Flow[..., Any]:

@@ -21,6 +21,7 @@ def reprocess(
     select: Selection = None,
     full_refresh: bool = False,
     atomic: bool = True,
+    branch: str | None = None,
 ) -> State[Outcome]:
     """Rebuild what is stale from the kept deliveries with today's code, and show what changes.
 
@@ -34,6 +35,7 @@ def reprocess(
         select: Only these tables: orders, or orders+ with all that reads it, or +orders with all that it reads.
         full_refresh: Rebuild current days too.
         atomic: Publish nothing if anything fails.
+        branch: Create this branch, or bring it up to date, and leave main as it is. Its diff is under Artifacts.
     """
     request = Request(
         Command.REPROCESS,
@@ -45,5 +47,6 @@ def reprocess(
         atomic=atomic,
         dry_run=dry_run,
         full_refresh=full_refresh,
+        branch=branch or None,
     )
     return perform(pipeline, request)

@@ -12,7 +12,11 @@ from partita.flows.common import Selection, partita_flow, perform, selectors
 
 @partita_flow
 def run(
-    pipeline: Path, date: datetime.date | None = None, select: Selection = None, atomic: bool = False
+    pipeline: Path,
+    date: datetime.date | None = None,
+    select: Selection = None,
+    atomic: bool = False,
+    branch: str | None = None,
 ) -> State[Outcome]:
     """Build what is missing or corrected, up to the last complete day.
 
@@ -21,5 +25,8 @@ def run(
         date: Read this one day's sources again and make it current. Leave empty to catch up on every day.
         select: Only these tables: orders, or orders+ with all that reads it, or +orders with all that it reads.
         atomic: Publish nothing if anything fails.
+        branch: Work on this branch, and leave main as it is.
     """
-    return perform(pipeline, Request(Command.RUN, day=date, select=selectors(select), atomic=atomic))
+    return perform(
+        pipeline, Request(Command.RUN, day=date, select=selectors(select), atomic=atomic, branch=branch or None)
+    )

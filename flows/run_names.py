@@ -25,6 +25,8 @@ def run_name(command: Command, folder: Path, parameters: Mapping[str, Any], mome
         pipeline, otherwise = settings.name, f"up to {min(last_day, settings.end or last_day)}"
     subject = _subject(parameters) or (otherwise if command is Command.RUN else "")
     words = [command, pipeline, subject, "(dry run)" if parameters.get("dry_run") else ""]
+    if branch := parameters.get("branch"):
+        words.append(branch[:100] if command is Command.PUBLISH else f"on {branch[:100]}")
     return _REFUSED_BY_PREFECT.sub("-", " ".join(word for word in words if word))
 
 

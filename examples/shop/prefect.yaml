@@ -1,4 +1,4 @@
-# Deploys the pipeline's four flows to the work pool `partita`. From this folder:
+# Deploys the pipeline's flows to the work pool `partita`. From this folder:
 #   prefect work-pool create partita --type process
 #   prefect deploy --all
 #   prefect worker start --pool partita
@@ -35,5 +35,7 @@ deployments:
     entrypoint: partita.flows.backfill.backfill
   - <<: *pipeline
     entrypoint: partita.flows.reprocess.reprocess
+  - <<: *pipeline
+    entrypoint: partita.flows.publish.publish
   - <<: *pipeline
     entrypoint: partita.flows.rollback.rollback

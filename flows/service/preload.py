@@ -15,7 +15,10 @@ _PACKAGES = (
     "workspace",
 )
 _MODULES = (
-    *(f"partita.flows.{name}" for name in ("run", "backfill", "reprocess", "rollback", "in_process", "service.worker")),
+    *(
+        f"partita.flows.{name}"
+        for name in ("run", "backfill", "reprocess", "publish", "rollback", "in_process", "service.worker")
+    ),
     "partita.reports.outcome_markdown",
     "partita.tasks.prefect_tasks",
     # These would be imported on first use.

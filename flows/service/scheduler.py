@@ -78,9 +78,12 @@ class Scheduler:
     def _start_due_runs(self, now: datetime) -> None:
         commands = {deployment_id: command for command, deployment_id in self._deployments.items()}
         for flow_run in self._client.get_scheduled_flow_runs_for_deployments(list(commands), now, _SCHEDULED_AT_ONCE):
-            has_room = self._supervisor.scheduled_runs < _SCHEDULED_AT_ONCE
-            if has_room and flow_run.deployment_id and self._claim(flow_run.id):
-                self._supervisor.take_scheduled(commands[flow_run.deployment_id], flow_run.id)
+            command = commands[flow_run.deployment_id] if flow_run.deployment_id else None
+            # A branch has its own lock, and must not take the place of a run on main.
+            is_on_main = command is Command.PUBLISH or not flow_run.parameters.get("branch")
+            has_room = not is_on_main or self._supervisor.scheduled_runs < _SCHEDULED_AT_ONCE
+            if command and has_room and self._claim(flow_run.id):
+                self._supervisor.take_scheduled(command, flow_run.id, is_on_main)
 
     def _claim(self, flow_run_id: UUID) -> bool:
         """The server grants a run to one taker only."""

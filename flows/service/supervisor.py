@@ -35,6 +35,8 @@ class _Run:
     flow_run_id: UUID | None = None
     stop_as: State[None] | None = None
     thread: threading.Thread = field(init=False)
+    is_queued_on_main: bool = False
+    """It came from a deployment, and takes main's lock."""
 
 
 class Supervisor:
@@ -52,13 +54,13 @@ class Supervisor:
 
     @property
     def scheduled_runs(self) -> int:
-        return sum(run.command is None for run in list(self._runs))
+        return sum(run.is_queued_on_main for run in list(self._runs))
 
     def take_command(self, command: Connection) -> None:
         self._start(_Run(command=command), None)
 
-    def take_scheduled(self, command: Command, flow_run_id: UUID) -> None:
-        self._start(_Run(flow_run_id=flow_run_id), (command, flow_run_id))
+    def take_scheduled(self, command: Command, flow_run_id: UUID, is_on_main: bool) -> None:
+        self._start(_Run(flow_run_id=flow_run_id, is_queued_on_main=is_on_main), (command, flow_run_id))
 
     def stop_cancelled(self) -> None:
         runs = {run.flow_run_id: run for run in list(self._runs) if run.flow_run_id}

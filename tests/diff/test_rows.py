@@ -12,8 +12,9 @@ from partita.core.partition import Partition
 from partita.core.snapshot import Head
 from partita.core.sql import literal
 from partita.inspect.diff import diff_of
+from partita.storage.durable import sha256_of
 from partita.storage.session import open_session
-from partita.storage.store import build_key, sha256_of
+from partita.storage.store import build_key
 from tests.support.project import as_period
 from tests.support.shop import DAYS, MAY_1, MAY_2, Shop
 

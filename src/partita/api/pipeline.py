@@ -11,7 +11,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from partita.api import results
-from partita.api.arguments import Day, Names, make_request, parse_partition, parse_rows, parse_select, parse_states, require_day
+from partita.api.arguments import (
+    Day,
+    Names,
+    make_request,
+    parse_partition,
+    parse_rows,
+    parse_select,
+    parse_states,
+    require_day,
+)
 from partita.api.results import unless_failed
 from partita.core.diff import NamedDiff, without_samples
 from partita.core.errors import PartitaError, UsageError
@@ -214,18 +223,21 @@ class Pipeline:
         output: str | os.PathLike[str] | None = None,
         full_diff: bool = False,
     ) -> NamedDiff:
-        """Which rows and columns a run changed. The result has samples only with `rows`.
+        """Which rows and columns a branch changes, or a run changed. The result has samples only with `rows`.
 
         With `output`, the diff is also written there, as `format` or else as the file's suffix says.
         """
+        from partita.inspect.branches import branch_named
         from partita.inspect.diff import read_diff
         from partita.reports.diff_formats import format_of
 
         if not name.strip():
-            raise UsageError("it names no run", "`partita history` lists the runs and their ids.", "NAME")
+            raise UsageError(
+                "it names no branch or run", "`partita branch list` and `partita history` show them.", "NAME"
+            )
         chosen = format_of(format, output)
         wanted = parse_rows(rows if rows is not None else chosen.sample_rows if output else 0)
-        with self._open() as workspace:
+        with self._open(replace(self._location, branch=branch_named(self._location, name))) as workspace:
             diff = redact(read_diff(workspace, name, parse_select(select), wanted))
         if output:
             chosen.write(diff, Path(output), full_diff)
@@ -321,7 +333,9 @@ class Pipeline:
     def _launch(self, request: Request, location: Location | None = None) -> Outcome:
         from partita.flows.launch import launch
 
-        outcome = redact(launch(location or self._location, request, self._observer))
+        location = location or self._location
+        request = replace(request, branch=request.branch or location.branch)
+        outcome = redact(launch(location, request, self._observer))
         return unless_failed(outcome, [describe_problem(entry, entry["error"]) for entry in outcome["failed"]])
 
     def _decide(self, decision: str, table: str, date: Day | None, reason: str) -> results.DecisionResult:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, TypedDict, TypeVar
 
 from partita.core.errors import PartitaError, first_failures
-from partita.core.outcome import Verification
+from partita.core.outcome import BranchSummary, Verification
 from partita.core.partition import Entry
 
 if TYPE_CHECKING:

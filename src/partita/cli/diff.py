@@ -11,7 +11,7 @@ from partita.cli.output import answer
 
 
 def diff(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A run's id, or its start.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A branch, or a run's id or its start.")],
     select: Select = None,
     rows: Annotated[
         int | None,
@@ -27,13 +27,13 @@ def diff(
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Show which rows and columns a run changed.
+    """Show which rows and columns a branch changes, or a run changed.
 
     \b
     Examples:
       partita diff 48e6b919
       partita diff 48e6b919 --select daily_sales --rows 20
-      partita diff 48e6b919 --output diff.html
+      partita diff fix/refunds --output diff.html
     """
     from partita.reports.diff_formats import format_of
 

@@ -164,7 +164,9 @@ def check(
     answer(as_json, report, outcomes.quality_lines(report), failed=not report["passed"])
 
 
-def _run_and_print(folder: Path, as_json: bool, branch: str | None, call: Callable[[Pipeline], Outcome], full_diff: bool = False) -> None:
+def _run_and_print(
+    folder: Path, as_json: bool, branch: str | None, call: Callable[[Pipeline], Outcome], full_diff: bool = False
+) -> None:
     # Someone is waiting. By default each request to a Prefect server that has gone is retried for a minute.
     with (
         own_process({"PREFECT_CLIENT_MAX_RETRIES": "2"}),

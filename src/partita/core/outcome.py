@@ -109,3 +109,8 @@ class BranchSummary(TypedDict):
     changed: int
     """How many partitions have other rows than main's."""
     failed: int
+
+
+def working_branch(outcome: Outcome) -> str | None:
+    """The branch that a run worked on. None for a run on main, which a publish is."""
+    return outcome.get("branch") if outcome["command"] != "publish" else None

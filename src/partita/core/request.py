@@ -36,6 +36,6 @@ class Request:
     is_unattended: bool = False
     """A schedule or a deployment started it, so it runs no draft."""
     branch: str | None = None
-    """The branch to publish."""
+    """The branch to work on, or to publish."""
     restate_closed: bool = False
     reason: str | None = None

@@ -40,7 +40,9 @@ class PublishOperation(Operation):
         self.scope = replace(self.scope, reviewed=reviewed, only=gained_partitions(branch, self._base, self.state))
 
     def _refuse_early(self, workspace: Workspace, branch: Branch) -> None:
-        if failed := [partition for partition, failure in branch.changes.failures().items() if failure and failure.stage.is_fault]:
+        if failed := [
+            partition for partition, failure in branch.changes.failures().items() if failure and failure.stage.is_fault
+        ]:
             remedy = f"`partita status --branch {branch.name}` shows why. {self._again}"
             raise PartitaError(f"the branch {branch.name} has failed partitions: {describe_all(failed)}", remedy)
         code = code_in(workspace.code.published)

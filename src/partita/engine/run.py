@@ -50,6 +50,7 @@ def _execute(
         location.require_main("rollback")
     elif request.command is Command.PUBLISH:
         location = replace(location, branch=None)
+    request = replace(request, branch=request.branch or location.branch)
     purpose = f"{request.command} {run_id}"
     with open_for_writing(location, purpose, request.moment, observer, request) as (workspace, writer):
         commit = describe_commit(location.folder)
@@ -132,7 +133,7 @@ def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
     outcome = outcome_of(run.id, built, run.scope, log, is_published=operation.commit(final, run, is_aborted))
     if diff:
         outcome.update({"tables": diff["tables"], "diff": diff["diff"], "changes": diff["changes"]})
-    if branch := workspace.location.branch or operation.request.branch:
+    if branch := operation.request.branch:
         outcome["branch"] = branch
     write_quality_report(run, outcome)
     return outcome

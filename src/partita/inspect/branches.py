@@ -1,11 +1,16 @@
 """A branch against its base."""
 
+import re
+
 from partita.core.branch import Branch
 from partita.core.changeset import Move
+from partita.core.location import Location
 from partita.core.partition import Partition
 from partita.core.period import in_order
 from partita.core.snapshot import UNPUBLISHED
-from partita.registry.reader import Registry
+from partita.pipeline.loader import read_settings
+from partita.registry.branches import find_branch
+from partita.registry.reader import Registry, open_registry
 
 
 def branch_moves(registry: Registry, branch: Branch) -> list[Move]:

@@ -1,9 +1,9 @@
-"""The `prefect.yaml` that deploys a pipeline's four flows to a work pool."""
+"""The `prefect.yaml` that deploys a pipeline's flows to a work pool."""
 
 import json
 
 _TEMPLATE = """\
-# Deploys the pipeline's four flows to the work pool `partita`. From this folder:
+# Deploys the pipeline's flows to the work pool `partita`. From this folder:
 #   prefect work-pool create partita --type process
 #   prefect deploy --all
 #   prefect worker start --pool partita
@@ -40,6 +40,8 @@ deployments:
     entrypoint: partita.flows.backfill.backfill
   - <<: *pipeline
     entrypoint: partita.flows.reprocess.reprocess
+  - <<: *pipeline
+    entrypoint: partita.flows.publish.publish
   - <<: *pipeline
     entrypoint: partita.flows.rollback.rollback
 """

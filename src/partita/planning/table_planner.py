@@ -114,7 +114,9 @@ class TablePlanner(ABC):
         reason = None
         # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
         shows_hold = own_reason or (inputs.has_held_input and not inputs.is_empty)
-        if head.hold and ((shows_hold and self.is_held(period, head, wanted)) or self._holds_folders_code(head, wanted)):
+        if head.hold and (
+            (shows_hold and self.is_held(period, head, wanted)) or self._holds_folders_code(head, wanted)
+        ):
             state = PartitionState.HELD
         elif failure:
             state = PartitionState.FAILED

@@ -109,8 +109,6 @@ def _read_changes(
 def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None) -> PastRun:
     outcome, request = json.loads(run.outcome_json or "{}"), json.loads(run.request_json)
     asked = {name: value for name, value in request.items() if value and name not in _NOT_OPTIONS}
-    if run.branch:
-        asked["branch"] = run.branch
     if run.command == "reprocess":
         asked["atomic"] = request["atomic"]
     return PastRun(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from partita.core.outcome import CheckSummary, Outcome, PublishedEntry
+from partita.core.outcome import CheckSummary, Outcome, PublishedEntry, working_branch
 from partita.reports.diff.text import diff_lines
 from partita.reports.text import aligned, count, extent, grouped, indented
 
@@ -32,7 +32,7 @@ def published_rows(published: Sequence[PublishedEntry]) -> list[list[str]]:
 def closing_lines(outcome: Outcome) -> Iterator[str]:
     changes = len(outcome.get("diff", ()))
     first = f"{changes:,} would change" if outcome["dry_run"] else f"{len(outcome['published']):,} published"
-    branch = outcome.get("branch") if outcome["command"] != "publish" else None
+    branch = working_branch(outcome)
     first = f"{changes:,} differ from main" if branch else first
     verified = f" ({outcome['verified']:,} rebuilt with the same rows)" if outcome["verified"] else ""
     warned = count(len(outcome["warnings"]), "warning")

@@ -6,6 +6,7 @@ from partita.core.changeset import Move
 from partita.core.diff import NamedDiff
 from partita.core.errors import UsageError
 from partita.core.partition import is_public
+from partita.inspect.branches import branch_moves
 from partita.inspect.diff.sides import Pair
 from partita.inspect.diff.tables import diff_of
 from partita.planning.selection import select_tables, selector_terms

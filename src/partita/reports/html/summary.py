@@ -57,7 +57,7 @@ def _unscanned(overview: Overview) -> Iterator[Concern]:
 
 def _of_runs(runs: Sequence[PastRun]) -> Iterator[Concern]:
     """What no partition's state shows: a run that did not end, and a target that lags behind the registry."""
-    real = [run for run in runs if not run["options"].get("dry_run")]
+    real = [run for run in runs if not (run["options"].get("dry_run") or run["branch"])]
     if real and (real[0]["error"] or real[0]["status"] in ("running", "crashed")):
         run = real[0]
         text = run["error"] or "It is still running, or its process has died."
