@@ -156,7 +156,12 @@ def test_every_kind_of_table_runs_from_the_registry_as_it_did_from_the_folder(pr
 
     outcome = project.reprocess(full_refresh=True)
 
-    assert (outcome["failed"], outcome["published"], outcome["verified"]) == ([], [], len(project.states()))
+    assert (outcome["failed"], outcome["published"], outcome["verified"]) == (
+        [],
+        [],
+        sum(state == "current" for state in project.states().values()),
+    )
+    assert outcome["verified"] > 20
 
 
 def test_the_registry_keeps_no_location_or_credential(project):

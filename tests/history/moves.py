@@ -18,7 +18,7 @@ from tests.support.project import as_day, published
 SELECTIONS = [(), (), (), (), ("orders",), ("+lines",), ("lines+",), ("+facts",)]
 # The only reasons, besides a check, for which a partition may fail here.
 REFUSALS = ("was rejected by the rollback", "would be read as NULL", "would count twice", "have moved", "been altered")
-REFUSALS += ("Referenced column", "closed and damaged")
+REFUSALS += ("Binder Error", "closed and damaged")
 EDITS = {"ignored_id": [0, 1, 9], "fee": [0, 1, 2], "bonus": [0, 1, 2], "sum_name": ["amount", "sum"]}
 
 

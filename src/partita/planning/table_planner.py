@@ -86,7 +86,9 @@ class TablePlanner(ABC):
         """The statuses that still hold once these partitions of the table have changed."""
         if not self.is_sequential:
             return {period: status for period, status in known.items() if period not in changed}
-        first = min(period or () for period in changed)
+        if None in changed or not changed:
+            return {}
+        first = min(filter(None, changed))
         return {period: status for period, status in known.items() if period and period < first}
 
     def check_reader(self) -> Callable[[PartitionKey], list[Read]]:
