@@ -19,7 +19,7 @@ def test_a_rollback_moves_pointers_loads_targets_and_outlasts_a_run(shop, fix):
     outcome = shop.rollback(fix, steps=steps)
 
     assert (steps.built, published(outcome)) == ([], [*on(MAY_2, "daily", "lines"), "total"])
-    assert "rejected code, v2" in outcome["warnings"][0]
+    assert "the folder's v2 was rejected" in outcome["warnings"][0]
     with duckdb.connect(shop.folder / "warehouse.duckdb", read_only=True) as warehouse:
         assert warehouse.sql("select revenue from total").fetchall() == [(45,)]
     assert shop.unsettled() == dict.fromkeys([*(f"lines/{day}" for day in DAYS), f"daily/{MAY_2}", "total"], "held")

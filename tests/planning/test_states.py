@@ -17,7 +17,7 @@ from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.spec import Kind, PipelineSpec, Suite, Table
 from partita.planning.calendar import Calendar
 from partita.planning.overrides import skip_subject
-from partita.planning.selection import scope_of, select_tables
+from partita.planning.scope import scope_of, select_tables
 from partita.planning.state import State
 from partita.planning.work import plan_table
 

@@ -179,7 +179,7 @@ class Pipeline:
     def status(self, *, select: Names | None = None, fail_on: Names | None = None) -> results.StatusResult:
         """The state of every partition. Raises if one is in a state that `fail_on` names."""
         from partita.inspect.status import status_rows
-        from partita.planning.selection import select_tables
+        from partita.planning.scope import select_tables
         from partita.workspace.state import read_state
 
         watched = parse_states(fail_on)

@@ -11,7 +11,7 @@ from partita.engine.executor import chunks
 from partita.engine.log import RunLog
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 from partita.storage.session import ExecutionContext

@@ -10,7 +10,7 @@ from partita.core.snapshot import Failure, Stage
 from partita.engine.executor import Executor
 from partita.engine.log import RunLog
 from partita.pipeline.spec import Table
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.registry.writer import Writer
 from partita.workspace.workspace import Workspace
 

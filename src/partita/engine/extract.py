@@ -15,7 +15,7 @@ from partita.engine.moved_rows import refuse_moved_rows
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.planning.status import PartitionStatus
 
 _COPIES_NAMED = 10

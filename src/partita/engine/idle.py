@@ -6,7 +6,7 @@ from partita.core.request import Command, Request
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
 from partita.engine.outcome import outcome_of
-from partita.planning.selection import scope_of
+from partita.planning.scope import scope_of
 from partita.planning.warnings import find_absences, find_warnings
 from partita.planning.work import plan_table
 from partita.workspace.catalog import catalog_of

@@ -34,13 +34,13 @@ def refuse_moved_rows(
         for period, each in before.items()
         if period
         and period not in passed
-        and not each.inputs.is_empty
-        and (each.inputs.has_vanished or each.need is RebuildReason.SOURCE)
+        and not each.inputs.has_no_data
+        and (each.inputs.has_vanished or each.own_reason is RebuildReason.SOURCE)
     }
     unbuilt = [
         period
         for period, each in before.items()
-        if period and period not in passed and each.need is RebuildReason.MISSING
+        if period and period not in passed and each.own_reason is RebuildReason.MISSING
     ]
     unbuilt = [
         period

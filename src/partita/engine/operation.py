@@ -9,7 +9,7 @@ from partita.engine.context import Run
 from partita.engine.load import load_targets
 from partita.engine.log import RunLog
 from partita.planning.published_code import Published, code_after_run
-from partita.planning.selection import Retry, Scope, with_windows
+from partita.planning.scope import Retry, Scope, with_windows
 from partita.planning.state import State
 from partita.workspace.catalog import catalog_of, read_catalog
 from partita.workspace.code import code_of

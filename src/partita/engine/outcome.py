@@ -8,7 +8,7 @@ from partita.core.partition import is_public
 from partita.core.request import Command
 from partita.engine.context import Run
 from partita.engine.log import RunLog
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.planning.state import State
 from partita.planning.warnings import count_unchanged
 

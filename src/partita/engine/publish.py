@@ -37,7 +37,9 @@ class PublishOperation(Operation):
         super().__init__(workspace, request)
         self._base = workspace.registry.heads(branch.base)[1]
         reviewed = reviewed_heads(branch, self._base, self.state.snapshot)
-        self.scope = replace(self.scope, reviewed=reviewed, only=gained_partitions(branch, self._base, self.state))
+        self.scope = replace(
+            self.scope, reviewed=reviewed, limited_to=gained_partitions(branch, self._base, self.state)
+        )
 
     def _refuse_early(self, workspace: Workspace, branch: Branch) -> None:
         if failed := [
@@ -63,7 +65,7 @@ class PublishOperation(Operation):
         for partition in departures(self._branch, self._base, built, self._new_code):
             cause = "main has changed since it was reviewed, and it would now come out differently"
             log.fail(partition, Stage.REVIEW, f"{cause}\n  {self._again}")
-        for partition in left_waiting(built, self.scope.only or ()):
+        for partition in left_waiting(built, self.scope.limited_to or ()):
             cause = "the branch's code cannot build it yet, as an input is missing"
             log.fail(partition, Stage.REVIEW, f"{cause}\n  {self._again}")
         with self.workspace.registry.database.reading() as connection:

@@ -29,7 +29,7 @@ class RollbackOperation(Operation):
         self.undoes = undone.run_id
         self._rollback = plan_rollback(undone, self.state.snapshot, request.force)
         self._code = self._restored_code(undone, run_id)
-        if not (self._rollback.inverse.tables or self._rollback.moved_on or self._code):
+        if not (self._rollback.inverse.tables or self._rollback.changed_since or self._code):
             raise PartitaError(
                 f"nothing that run {undone.run_id} published is left to undo",
                 "It has been rolled back already, or changed nothing. `partita history` shows what each run published.",
@@ -43,7 +43,7 @@ class RollbackOperation(Operation):
             leaving = {name: workspace.code.published[name].code for name in self._code if not published[name].code}
             chosen = CodeChooser(workspace.location, workspace.registry, request).for_main(published, leaving)
             super().__init__(replace(workspace, code=chosen), request)
-        self.scope = replace(self.scope, only=self._rollback.moved_on)
+        self.scope = replace(self.scope, limited_to=self._rollback.changed_since)
 
     def _restored_code(self, undone: UndoneRun, run_id: str) -> Published:
         registry, after = self.workspace.registry, self._rollback.inverse.apply_to(self.state.snapshot)

@@ -21,7 +21,7 @@ class SplitBuilder(ModelBuilder):
             for period, status in statuses.items()
             if period
             and period not in heads
-            and status.need not in (None, RebuildReason.UNCHECKED)
+            and status.own_reason not in (None, RebuildReason.UNCHECKED)
             and status.state is not PartitionState.SKIPPED
         ]
         if not (changed and behind and (periods := self._trading_keys(changed, behind))):

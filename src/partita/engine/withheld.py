@@ -8,7 +8,7 @@ from partita.core.snapshot import Head, OverrideKind, Stage, TableSnapshot
 from partita.core.sql import identifier
 from partita.engine.row_sets import RowSets, read_again, undated_columns
 from partita.pipeline.spec import Table
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 

@@ -13,7 +13,7 @@ from partita.inspect.lineage import LineageStage, Link, describe, trace
 from partita.inspect.row_counts import Departure, find_departures
 from partita.inspect.status import StatusRow, status_rows
 from partita.pipeline.spec import Table
-from partita.planning.selection import find_table
+from partita.planning.scope import find_table
 from partita.planning.state import State
 from partita.planning.status import PartitionState
 from partita.registry.history import PastDecision, decisions_on, timestamp

@@ -6,7 +6,7 @@ from partita.core.errors import PartitaError
 from partita.core.partition import Entry
 from partita.core.request import Request
 from partita.planning.forecast import forecast
-from partita.planning.selection import with_windows
+from partita.planning.scope import with_windows
 from partita.planning.warnings import find_absences, find_warnings
 from partita.targets.catalog import Catalog
 from partita.workspace.catalog import catalog_of

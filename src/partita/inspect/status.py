@@ -6,7 +6,7 @@ from typing import NotRequired
 from partita.core.partition import Entry, Partition, is_public, public_name
 from partita.core.period import key_text
 from partita.core.snapshot import TableSnapshot
-from partita.planning.models import describe_gaps
+from partita.planning.model_planner import describe_gaps
 from partita.planning.state import State
 from partita.planning.status import PartitionState, PartitionStatus
 

@@ -9,7 +9,7 @@ from partita.core.observer import Observer
 from partita.core.outcome import ClosureResult
 from partita.core.partition import Partition, describe_all
 from partita.core.request import Command, Request
-from partita.planning.selection import scope_of, selector_terms
+from partita.planning.scope import scope_of, selector_terms
 from partita.planning.state import State
 from partita.registry.closures import Closure
 from partita.workspace.state import read_state

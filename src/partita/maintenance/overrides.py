@@ -13,9 +13,9 @@ from partita.engine.steps import fetch
 from partita.jobs import FetchJob
 from partita.maintenance.removed_tables import accept_removal
 from partita.planning.overrides import accept_subject, is_skipped, skip_subject
-from partita.planning.selection import find_table
+from partita.planning.scope import find_table
 from partita.planning.state import State
-from partita.planning.status import RESTATEMENTS, PartitionState, PartitionStatus
+from partita.planning.status import LEFT_FOR_REPROCESS, PartitionState, PartitionStatus
 from partita.workspace.state import read_state
 from partita.workspace.workspace import Workspace, open_for_writing
 
@@ -76,7 +76,7 @@ def _accept(workspace: Workspace, state: State, partition: Partition, status: Pa
         message = f"Accepted the loss in {partition}. `partita run` publishes what is left."
         return Override(OverrideKind.ACCEPT_LOSS, left.digest if left else ""), message
     if blocked := failure.build if failure else _blocked_in_an_unpublished_run(workspace, partition, status):
-        command = "reprocess" if status.need in RESTATEMENTS or not failure else "run"
+        command = "reprocess" if status.own_reason in LEFT_FOR_REPROCESS or not failure else "run"
         command = f"reprocess --branch {workspace.location.branch}" if workspace.location.branch else command
         suite = state.pipeline.tables[partition.table].suite.digest
         subject = accept_subject(blocked, suite, workspace.registry.checks([blocked.id]).get(blocked.id, []))

@@ -19,7 +19,7 @@ from partita.engine.builder import Builder
 from partita.engine.executor import chunks
 from partita.engine.kinds import builder_for
 from partita.engine.same_rows import same_rows
-from partita.planning.selection import selector_terms
+from partita.planning.scope import selector_terms
 from partita.storage.session import DuckDBSession, open_session
 from partita.storage.store import Store, raw_key
 from partita.workspace.state import read_state, scope_for

@@ -32,7 +32,7 @@ class DeliveryReader:
             stored = self._snapshot.deliveries.newest.get(period)
             return InputState(digest, delivery=stored if stored and stored.digest == digest else None)
         may_be_absent = self._may_be_absent(period)
-        return InputState(is_empty=may_be_absent, is_undelivered=not may_be_absent)
+        return InputState(has_no_data=may_be_absent, is_undelivered=not may_be_absent)
 
     def _may_be_absent(self, period: PartitionKey) -> bool:
         if self._source.missing == "skip" or self._snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, ""):

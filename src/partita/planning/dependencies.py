@@ -24,8 +24,8 @@ class Read(NamedTuple):
     """What one partition finds when it follows one dependency."""
 
     dependency: "Dependency"
-    watched: Collection[PartitionKey] | None
-    """The way back: a change to one of these partitions reaches the reader. None stands for all of them."""
+    triggers: Collection[PartitionKey] | None
+    """A change to one of these partitions rebuilds the reader. None stands for all of them."""
     builds: Sequence[Build]
     digest: str
     gaps: Sequence[PartitionKey] = ()
@@ -161,7 +161,7 @@ class AllPeriods(Dependency):
         waits = found.waits
         if not found.builds and (found.gaps or not statuses):
             waits = [*waits, wait_for(self.table, found.gaps[0] if found.gaps else None, statuses)]
-        return found._replace(watched=None, waits=waits, has_rows=bool(found.builds or found.gaps or not statuses))
+        return found._replace(triggers=None, waits=waits, has_rows=bool(found.builds or found.gaps or not statuses))
 
     def must_wait(self, status: PartitionStatus) -> bool:
         # A missing day does not hold it up: a table over all days shows what there is so far.
@@ -175,17 +175,17 @@ class PreviousPeriod(Dependency):
 
     def read(self, statuses: Statuses, period: PartitionKey) -> Read:
         """`statuses` ends just before `period`."""
-        watched = []
+        triggers = []
         for earlier in reversed(statuses):
-            watched.append(earlier)
+            triggers.append(earlier)
             status = statuses[earlier]
             if not (status.is_empty or (self.reader_table.model.allow_gaps and status.published is None)):
                 # One that is passed over may just have been withdrawn, so it is watched too.
-                found = self._read(statuses, (earlier,))._replace(watched=watched)
+                found = self._read(statuses, (earlier,))._replace(triggers=triggers)
                 # If it cannot be brought up to date yet, neither can the partitions after it.
-                is_behind = status.is_blocked and status.need is RebuildReason.UPSTREAM
+                is_behind = status.is_blocked and status.own_reason is RebuildReason.UPSTREAM
                 return found._replace(inherited=RebuildReason.UPSTREAM) if is_behind else found
-        return Read(self, watched, (), "")
+        return Read(self, triggers, (), "")
 
     def must_wait(self, status: PartitionStatus) -> bool:
         return status.published is None
@@ -253,7 +253,7 @@ class AsOf(Dependency):
         return digest_of([rows]) if position else ""
 
     def _first_unsettled_day(self, state: "State") -> date:
-        """Trouble in a keyed table's feed leaves the periods before it alone."""
+        """Trouble in a keyed table's feed leaves the periods before it alone. `date.min` stands for all periods."""
         keyed = state.statuses(self.table)[None]
         if keyed.published is None or keyed.published.version != keyed.wanted.version:
             return date.min

@@ -10,7 +10,7 @@ from partita.core.delivery import StoredDelivery
 from partita.core.partition import Partition
 from partita.core.snapshot import UNPUBLISHED, Head
 from partita.pipeline.spec import Table
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.planning.state import State
 from partita.planning.work import Action, Work, plan_table
 
@@ -37,7 +37,9 @@ def forecast(state: State, scope: Scope) -> tuple[list[Step], State]:
         batch = plan_table(table, state, scope)
         while batch:
             for period, action, status in batch:
-                steps.append(Step(Partition(name, period), action, str(status.reason or status.need or "refresh")))
+                steps.append(
+                    Step(Partition(name, period), action, str(status.reason or status.own_reason or "refresh"))
+                )
             heads = {work.period: _supposed_head(table, state, work, ids) for work in batch}
             state = state.apply(Changeset.of(name, heads=heads, failures=dict.fromkeys(heads)))
             batch = plan_table(table, state, scope, after=batch[-1].period) if batch[-1].period else []

@@ -29,7 +29,7 @@ class UndoneRun:
 class Rollback:
     run_id: str
     inverse: Changeset
-    moved_on: frozenset[Partition]
+    changed_since: frozenset[Partition]
     """Unpartitioned tables that a later run has changed. They are rebuilt, as the older build lacks the later days."""
     versions: Mapping[str, tuple[str, str]]
     """For each table whose version is undone, the version that comes back and the one that is rejected."""
@@ -39,7 +39,7 @@ class Rollback:
 
 def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
     restored: dict[str, dict[PartitionKey, Head]] = defaultdict(dict)
-    conflicts, moved_on, rejected = [], set(), {}
+    conflicts, changed_since, rejected = [], set(), {}
     for partition, before, after in run.moves:
         name, period = partition
         if name not in snapshot.tables or _ids(before) == _ids(after):
@@ -51,7 +51,7 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
             rejected[name] = before.latest.version, after.latest.version
         if _ids(now)[0] != _ids(after)[0]:
             if period is None and not (force and now.latest and now.latest.delivery_id):
-                moved_on.add(partition)
+                changed_since.add(partition)
                 continue
             conflicts.append(partition)
         restored[name][period] = before
@@ -63,7 +63,7 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
             "Roll back the later run first, or add --force to discard its changes to these days.",
         )
     inverse = Changeset({name: TableChanges(heads) for name, heads in restored.items()})
-    return Rollback(run.run_id, inverse, frozenset(moved_on), rejected, run.command is not Command.ROLLBACK)
+    return Rollback(run.run_id, inverse, frozenset(changed_since), rejected, run.command is not Command.ROLLBACK)
 
 
 def restore_table(name: str, state: State, rollback: Rollback) -> Changeset:

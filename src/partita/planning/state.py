@@ -9,8 +9,8 @@ from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Head, Snapshot, TableSnapshot
 from partita.pipeline.spec import Kind, PipelineSpec
 from partita.planning.calendar import Calendar
-from partita.planning.models import ModelPlanner, SplitPlanner
-from partita.planning.sources import SourcePlanner
+from partita.planning.model_planner import ModelPlanner, SplitPlanner
+from partita.planning.source_planner import SourcePlanner
 from partita.planning.status import PartitionStatus, Statuses
 from partita.planning.table_planner import TablePlanner
 
@@ -30,7 +30,7 @@ class State:
         self.changes = Changeset()
         self.snapshot = base
         """`base` with `changes` applied."""
-        self.read_outside = _read_outside(pipeline, base, calendar)
+        self.periods_read_by_dependants = _periods_read_by_dependants(pipeline, base, calendar)
         """By table, the periods outside the calendar that its dependants have published."""
         self._statuses: dict[str, Statuses] = {}
         self._reusable: dict[str, dict[PartitionKey, PartitionStatus]] = {}
@@ -91,7 +91,9 @@ def _content(head: Head) -> object:
     return head.latest and (head.latest.digest, head.latest.timeline)
 
 
-def _read_outside(pipeline: PipelineSpec, snapshot: Snapshot, calendar: Calendar) -> Mapping[str, set[Period]]:
+def _periods_read_by_dependants(
+    pipeline: PipelineSpec, snapshot: Snapshot, calendar: Calendar
+) -> Mapping[str, set[Period]]:
     """If a table lost such a period along with its rows, its dependants would wait for it for ever, and keep theirs."""
     periods: dict[str, set[Period]] = defaultdict(set)
     for name, table in reversed(list(pipeline.tables.items())):

@@ -39,7 +39,7 @@ class RebuildReason(StrEnum):
     UNCHECKED = "unchecked"
 
 
-RESTATEMENTS = (RebuildReason.CODE, RebuildReason.LOOKUP)
+LEFT_FOR_REPROCESS = (RebuildReason.CODE, RebuildReason.LOOKUP)
 """A plain run leaves old partitions alone for these reasons. `reprocess` rebuilds them."""
 _RANKS = {reason: rank for rank, reason in enumerate(RebuildReason)}
 
@@ -69,8 +69,8 @@ class InputState(NamedTuple):
     has_held_input: bool = False
     behind_close: RebuildReason | None = None
     """The strongest reason for which a closed input would be rebuilt if it were open."""
-    is_empty: bool = False
-    """There is rightly nothing to build from."""
+    has_no_data: bool = False
+    """There is nothing to build from, and that is no fault: the source may have gaps, or the inputs are skipped."""
     delivery: StoredDelivery | None = None
     """None for a model, or if the delivery has yet to be fetched."""
     is_undelivered: bool = False
@@ -83,7 +83,7 @@ class PartitionStatus(NamedTuple):
     state: PartitionState
     reason: RebuildReason | None
     """If it is stale, the root cause, which may lie upstream. If it is closed, the change that is waiting."""
-    need: RebuildReason | None
+    own_reason: RebuildReason | None
     """How it differs from a build made today, whatever its state. Only this leads to work."""
     wanted: Fingerprint
     """What a build would be made from today."""

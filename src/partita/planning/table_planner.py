@@ -1,4 +1,4 @@
-"""What every kind of table shares in planning: from a partition's inputs to its status."""
+"""Decides whether a partition is current, stale, failed and so on. Every kind of table shares this."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
@@ -10,7 +10,7 @@ from partita.core.snapshot import Failure, Head, Stage
 from partita.pipeline.spec import Table
 from partita.planning.dependencies import Read, dependency_on, first_wait, wait_for
 from partita.planning.overrides import is_accepted_failure, is_skipped
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionState, PartitionStatus, RebuildReason, Statuses, strongest
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class TablePlanner(ABC):
-    """One table in one state. `sources.py` and `models.py` have the kinds."""
+    """One table in one state. `source_planner.py` and `model_planner.py` have the kinds."""
 
     def __init__(self, table: Table, state: "State") -> None:
         self.table = table
@@ -35,7 +35,7 @@ class TablePlanner(ABC):
 
     @abstractmethod
     def why_outdated(self, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
-        """The two differ."""
+        """Which part of a published partition's fingerprint is no longer today's. Some part is."""
 
     @property
     def is_sequential(self) -> bool:
@@ -69,7 +69,9 @@ class TablePlanner(ABC):
             return [None]
         heads, calendar = self.snapshot.heads, self.state.calendar.periods
         kept = (key for key in heads.keys() - calendar if key and (heads[key].latest or heads[key].hold))
-        return [*sorted(calendar.union(kept, self.extra_periods(), self.state.read_outside[self.table.name]))]
+        return [
+            *sorted(calendar.union(kept, self.extra_periods(), self.state.periods_read_by_dependants[self.table.name]))
+        ]
 
     def walk(self, known: dict[PartitionKey, PartitionStatus]) -> Iterator[tuple[PartitionKey, PartitionStatus]]:
         """Takes what it can from `known`, and adds the rest to it."""
@@ -105,44 +107,44 @@ class TablePlanner(ABC):
     def _status(self, period: PartitionKey, inputs: InputState) -> PartitionStatus:
         wanted = Fingerprint(self.snapshot.version, inputs.delivery_digest, inputs.inputs, inputs.lookups)
         head = self.snapshot.head(period)
-        need = self._need(head, wanted, inputs)
+        own_reason = self._own_reason(head, wanted, inputs)
         skipped = is_skipped(self.snapshot, period, wanted)
         failure = None if skipped else self._failure(period, wanted)
-        own_reason = None if need is RebuildReason.UNCHECKED else need
+        outdated = None if own_reason is RebuildReason.UNCHECKED else own_reason
         if self.snapshot.is_closed(period):
             arrival = RebuildReason.SOURCE if inputs.delivery_digest else None
-            waiting = strongest(arrival if need is RebuildReason.MISSING else own_reason, inputs.behind_close)
-            return PartitionStatus(PartitionState.CLOSED, waiting, need, wanted, head.latest, False, None, inputs)
+            waiting = strongest(arrival if own_reason is RebuildReason.MISSING else outdated, inputs.behind_close)
+            return PartitionStatus(PartitionState.CLOSED, waiting, own_reason, wanted, head.latest, False, None, inputs)
         reason = None
         # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
-        shows_hold = own_reason or (inputs.has_held_input and not inputs.is_empty)
+        shows_hold = outdated or (inputs.has_held_input and not inputs.has_no_data)
         if head.hold and (
             (shows_hold and self.is_held(period, head, wanted)) or self._holds_folders_code(head, wanted)
         ):
             state = PartitionState.HELD
         elif failure:
             state = PartitionState.FAILED
-        elif skipped or (inputs.is_empty and head.latest is None):
+        elif skipped or (inputs.has_no_data and head.latest is None):
             state = PartitionState.SKIPPED
-        elif inputs.wait and not inputs.is_empty:
+        elif inputs.wait and not inputs.has_no_data:
             state = PartitionState.WAITING
         elif head.latest is None:
             state = PartitionState.MISSING
-        elif reason := strongest(own_reason, inputs.inherited):
+        elif reason := strongest(outdated, inputs.inherited):
             state = PartitionState.STALE
         else:
-            state = PartitionState.UNCHECKED if need else PartitionState.CURRENT
-        is_ready = not skipped and (inputs.is_empty or not (inputs.wait or inputs.is_undelivered))
-        return PartitionStatus(state, reason, need, wanted, head.latest, is_ready, failure, inputs)
+            state = PartitionState.UNCHECKED if own_reason else PartitionState.CURRENT
+        is_ready = not skipped and (inputs.has_no_data or not (inputs.wait or inputs.is_undelivered))
+        return PartitionStatus(state, reason, own_reason, wanted, head.latest, is_ready, failure, inputs)
 
     def _holds_folders_code(self, head: Head, wanted: Fingerprint) -> bool:
         """The published code runs in place of a rejected version, but the hold shows until the folder drops that."""
         rejected = self.snapshot.rejected_version
         return rejected is not None and head.hold == wanted._replace(version=rejected)
 
-    def _need(self, head: Head, wanted: Fingerprint, inputs: InputState) -> RebuildReason | None:
+    def _own_reason(self, head: Head, wanted: Fingerprint, inputs: InputState) -> RebuildReason | None:
         if head.latest is None:
-            return None if inputs.is_empty else RebuildReason.MISSING
+            return None if inputs.has_no_data else RebuildReason.MISSING
         if head.latest.fingerprint == wanted:
             return None if head.suite == self.table.suite.digest else RebuildReason.UNCHECKED
         return self.why_outdated(head.latest.fingerprint, wanted)

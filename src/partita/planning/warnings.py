@@ -8,7 +8,7 @@ from partita.core.period import PartitionKey
 from partita.core.request import Command
 from partita.core.snapshot import Stage
 from partita.planning.overrides import is_skipped
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.planning.state import State
 from partita.planning.status import PartitionState, RebuildReason, Wait
 
@@ -16,9 +16,9 @@ from partita.planning.status import PartitionState, RebuildReason, Wait
 def find_warnings(state: State, scope: Scope) -> Iterator[str]:
     for name in state.pipeline.tables:
         yield from state.planner(name).warnings(scope)
-        yield from _left_alone(name, state, scope)
+        yield from _not_built(name, state, scope)
         if name in scope.tables:
-            yield from _left_behind(name, state, scope)
+            yield from _still_stale(name, state, scope)
 
 
 def find_absences(state: State, scope: Scope) -> Iterator[tuple[Partition, Stage, str]]:
@@ -41,7 +41,7 @@ def count_unchanged(state: State, scope: Scope) -> int:
     )
 
 
-def _left_alone(name: str, state: State, scope: Scope) -> Iterator[str]:
+def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
     periods: dict[str, list[PartitionKey]] = defaultdict(list)
     for period, status in state.statuses(name).items():
         if status.state is PartitionState.CURRENT or not scope.covers(name, period):
@@ -71,7 +71,7 @@ def _cause(wait: Wait, state: State) -> str:
     return f"waits for something that {cause}" if awaited and awaited.state is PartitionState.WAITING else cause
 
 
-def _left_behind(name: str, state: State, scope: Scope) -> Iterator[str]:
+def _still_stale(name: str, state: State, scope: Scope) -> Iterator[str]:
     if scope.request.command is Command.ROLLBACK or not state.pipeline.tables[name].is_partitioned:
         return
     statuses = [status for status in state.statuses(name).values() if status.state is not PartitionState.CLOSED]
@@ -81,12 +81,14 @@ def _left_behind(name: str, state: State, scope: Scope) -> Iterator[str]:
         counts = ", ".join(f"{version}: {_days(count)}" for version, count in versions.items())
         verb = "would be" if scope.request.dry_run else "is"
         mixed = "in mixed versions" if len(versions) > 1 else "in another version than today's"
-        behind = {status.state for status in statuses if status.need is RebuildReason.CODE}
+        behind = {status.state for status in statuses if status.own_reason is RebuildReason.CODE}
         advice = "`partita reprocess` restates what is stale."
         if behind and PartitionState.STALE not in behind:
             advice = f"The days left behind are {' or '.join(sorted(behind))}."
         yield f"{name} {verb} {mixed} ({counts}; today's is {today}). {advice}"
-    if count := sum(each.need is RebuildReason.LOOKUP and each.state is PartitionState.STALE for each in statuses):
+    if count := sum(
+        each.own_reason is RebuildReason.LOOKUP and each.state is PartitionState.STALE for each in statuses
+    ):
         yield f"{name} has {_days(count)} built from an older lookup table. `partita reprocess` restates them."
 
 

@@ -9,13 +9,14 @@ from partita.core.partition import Partition
 from partita.core.period import PartitionKey
 from partita.core.request import Command
 from partita.pipeline.spec import Table
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.planning.state import State
-from partita.planning.status import RESTATEMENTS, PartitionState, PartitionStatus, RebuildReason
+from partita.planning.status import LEFT_FOR_REPROCESS, PartitionState, PartitionStatus, RebuildReason
 
 
 class Action(StrEnum):
     FETCH = "fetch"
+    """Only a forecast lists this. A run fetches before it plans."""
     BUILD = "build"
     CHECK = "check"
     WITHDRAW = "withdraw"
@@ -53,13 +54,13 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
     if scope.reviewed and (head := scope.reviewed.get(Partition(table, period))) and head.latest and status.published:
         # A full refresh on the branch may have given other rows from the same code and inputs.
         refresh = refresh or (head.latest.fingerprint == status.wanted and head.latest.file != status.published.file)
-    if not status.is_ready or not (status.need or refresh):
+    if not status.is_ready or not (status.own_reason or refresh):
         return None
     if not (_is_requested(table, period, status, scope) or _follows_a_change(period, status, state)):
         return None
-    if status.inputs.is_empty:
+    if status.inputs.has_no_data:
         return Action.WITHDRAW
-    return Action.CHECK if status.need is RebuildReason.UNCHECKED and not refresh else Action.BUILD
+    return Action.CHECK if status.own_reason is RebuildReason.UNCHECKED and not refresh else Action.BUILD
 
 
 def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, scope: Scope) -> bool:
@@ -71,25 +72,31 @@ def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, sco
     is_reprocess = scope.request.command in (Command.REPROCESS, Command.PUBLISH)
     if scope.retry:
         failed_here = status.failure is not None and status.failure.run_id == scope.retry.run_id
-        is_new = status.need is RebuildReason.MISSING or (scope.reads_sources and status.need not in RESTATEMENTS)
-        return not is_held and status.need is not None and (failed_here or is_new)
+        is_new = status.own_reason is RebuildReason.MISSING or (
+            scope.reads_sources and status.own_reason not in LEFT_FOR_REPROCESS
+        )
+        return not is_held and status.own_reason is not None and (failed_here or is_new)
     if scope.overrides_hold(period):
         return True
     if is_held:
         return False
-    return not _failed_on_its_data(status) if is_reprocess else period is None or status.need not in RESTATEMENTS
+    return (
+        not _failed_on_its_data(status)
+        if is_reprocess
+        else period is None or status.own_reason not in LEFT_FOR_REPROCESS
+    )
 
 
 def _follows_a_change(period: PartitionKey, status: PartitionStatus, state: State) -> bool:
     """Whether this run has changed what the partition reads. Old periods do not follow a lookup."""
     reads = status.inputs.reads
-    if status.state is PartitionState.HELD or status.need is RebuildReason.UNCHECKED:
+    if status.state is PartitionState.HELD or status.own_reason is RebuildReason.UNCHECKED:
         return False
-    if period and status.need is RebuildReason.UPSTREAM:
+    if period and status.own_reason is RebuildReason.UPSTREAM:
         reads = [read for read in reads if not read.dependency.is_lookup]
     elif period:
-        reads = [read for read in reads if read.dependency.is_own_period and status.need is RebuildReason.MISSING]
-    return any(state.has_changed(read.table, read.watched) for read in reads)
+        reads = [read for read in reads if read.dependency.is_own_period and status.own_reason is RebuildReason.MISSING]
+    return any(state.has_changed(read.table, read.triggers) for read in reads)
 
 
 def _failed_on_its_data(status: PartitionStatus) -> bool:

@@ -31,7 +31,7 @@ from partita.core.snapshot import (
 from partita.pipeline.spec import Definition, Table
 from partita.pipeline.versions import version_hash
 from partita.planning.rollback import UndoneRun, rejected_periods
-from partita.planning.selection import Retry
+from partita.planning.scope import Retry
 from partita.registry import rows
 from partita.registry.builds import parse_fingerprint
 from partita.registry.closures import closed_through

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from partita.core.checks import CheckResult
-from partita.planning.sources import describe_rows_outside
+from partita.planning.source_planner import describe_rows_outside
 from partita.reports.history import decision_line
 from partita.reports.status import REASONS, is_warning, state_of, state_rows, version_of
 from partita.reports.text import aligned, arguments_of, count, extent, grouped, indented, local_time, name_of, one_line

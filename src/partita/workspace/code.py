@@ -16,7 +16,7 @@ from partita.pipeline.settings import TargetSettings
 from partita.pipeline.spec import PipelineSpec
 from partita.pipeline.stored_code import StoredTable, extras_digest, extras_of, with_stored_code
 from partita.planning.published_code import Code, Published, code_in, differing, retirements
-from partita.planning.selection import selector_terms
+from partita.planning.scope import selector_terms
 from partita.registry.code import code_history, definitions_of, published_code, was_only_previewed
 from partita.registry.reader import Registry
 from partita.workspace.git import committed_copy

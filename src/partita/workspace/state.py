@@ -11,7 +11,7 @@ from partita.core.period import PartitionKey, in_order
 from partita.core.request import Command, Request
 from partita.core.snapshot import Scan
 from partita.pipeline.spec import Table
-from partita.planning.selection import Scope, located_sources, scope_of
+from partita.planning.scope import Scope, located_sources, scope_of
 from partita.planning.state import State
 from partita.sources.files.partial_files import has_been_finished
 from partita.sources.files.scan import scan_source

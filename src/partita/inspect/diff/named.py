@@ -9,7 +9,7 @@ from partita.core.partition import is_public
 from partita.inspect.branches import branch_moves
 from partita.inspect.diff.sides import Pair
 from partita.inspect.diff.tables import diff_of
-from partita.planning.selection import select_tables, selector_terms
+from partita.planning.scope import select_tables, selector_terms
 from partita.workspace.workspace import Workspace
 
 

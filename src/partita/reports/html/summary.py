@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from partita.core.request import Command
 from partita.core.snapshot import Stage
-from partita.planning.status import RESTATEMENTS, PartitionState
+from partita.planning.status import LEFT_FOR_REPROCESS, PartitionState
 from partita.registry.history import PastRun
 from partita.reports.html.values import STATES, Cell, Overview
 from partita.reports.status import REASONS
@@ -117,7 +117,7 @@ def _commands(state: PartitionState, cells: Sequence[Cell]) -> list[tuple[str, s
         return [(override, "overrides the hold, which also ends when the rejected code or data changes")]
     if state is PartitionState.WAITING:
         return []
-    restated = [cell for cell in cells if cell.row["partition"] and cell.status.reason in RESTATEMENTS]
+    restated = [cell for cell in cells if cell.row["partition"] and cell.status.reason in LEFT_FOR_REPROCESS]
     commands = [_RUN] if len(restated) < len(cells) else []
     if restated:
         commands += [("partita reprocess --dry-run", "shows what would change"), ("partita reprocess", "publishes it")]
@@ -126,10 +126,10 @@ def _commands(state: PartitionState, cells: Sequence[Cell]) -> list[tuple[str, s
 
 def _retry(cell: Cell) -> str:
     """A plain run leaves old days in their old code, and does not come back to a day that needs no work."""
-    day, need, failure = cell.row["partition"], cell.status.need, cell.status.failure
-    if day and failure and failure.command == Command.REPROCESS and need in RESTATEMENTS:
+    day, need, failure = cell.row["partition"], cell.status.own_reason, cell.status.failure
+    if day and failure and failure.command == Command.REPROCESS and need in LEFT_FOR_REPROCESS:
         return "partita reprocess"
-    return f"partita run --date {day}" if day and (need is None or need in RESTATEMENTS) else "partita run"
+    return f"partita run --date {day}" if day and (need is None or need in LEFT_FOR_REPROCESS) else "partita run"
 
 
 def _losses(cells: Sequence[Cell]) -> Iterator[Concern]:

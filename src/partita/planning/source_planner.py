@@ -11,7 +11,7 @@ from partita.core.snapshot import Head, Stage
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.versions import edited_settings
 from partita.planning.deliveries import DeliveryReader, is_recorded
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionState, RebuildReason, Statuses
 from partita.planning.table_planner import TablePlanner
 
@@ -43,8 +43,11 @@ class SourcePlanner(TablePlanner):
         """A rejected delivery stays rejected, whatever becomes of the code that reads it."""
         if self.snapshot.is_withheld(period, Stage.HOLD, wanted.delivery):
             return True
+        if head.hold is None:
+            return False
         restored = head.latest.fingerprint.delivery if head.latest else ""
-        return head.hold is not None and (head.hold == wanted or restored != head.hold.delivery == wanted.delivery)
+        is_delivery_rejected = head.hold.delivery != restored
+        return head.hold == wanted or (is_delivery_rejected and head.hold.delivery == wanted.delivery)
 
     def to_fetch(self, scope: Scope) -> list[PartitionKey]:
         if self.table.name not in scope.sources:

@@ -16,7 +16,7 @@ from partita.planning.dependencies import (
     first_wait,
     upserts_behind,
 )
-from partita.planning.selection import Scope
+from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionStatus, RebuildReason, Statuses, Wait, strongest
 from partita.planning.table_planner import TablePlanner
 
@@ -107,7 +107,7 @@ def _combine(reads: Sequence[Read]) -> InputState:
         wait=first_wait(waits),
         has_held_input=is_held,
         behind_close=behind_close,
-        is_empty=has_rows is False,
+        has_no_data=has_rows is False,
     )
 
 

@@ -36,9 +36,9 @@ class Scope:
     """The sources that it reads. The others are known by their stored deliveries."""
     picked: frozenset[Period] | None = None
     """The periods that the request names. None covers them all."""
-    only: frozenset[Partition] | None = None
+    limited_to: frozenset[Partition] | None = None
     """If set, nothing else is covered, though changes still carry on to dependants."""
-    windows: Mapping[Partition, bool] = field(default_factory=dict)
+    lookback_reads: Mapping[Partition, bool] = field(default_factory=dict)
     """The missing partitions that the picked periods look back on, and whether each is required."""
     damaged: frozenset[Partition] = frozenset()
     """Partitions whose published files the run has found damaged."""
@@ -62,9 +62,11 @@ class Scope:
             return False
         if self.reviewed and (table, period) in self.reviewed:
             return True
-        if self.only is not None:
-            return (table, period) in self.only
-        is_picked = period is None or self.picked is None or period in self.picked or (table, period) in self.windows
+        if self.limited_to is not None:
+            return (table, period) in self.limited_to
+        is_picked = (
+            period is None or self.picked is None or period in self.picked or (table, period) in self.lookback_reads
+        )
         return is_picked and table in self.tables
 
     def may_work_on(self, table: str) -> bool:
@@ -81,7 +83,7 @@ class Scope:
         """Whether its absence fails the run."""
         if table not in self.sources:
             return period is not None and period.first_day == self.request.day
-        is_named = self.names_periods and self.windows.get(Partition(table, period), True)
+        is_named = self.names_periods and self.lookback_reads.get(Partition(table, period), True)
         return period is None or is_named or period == self.calendar.last
 
     def overrides_hold(self, period: PartitionKey) -> bool:
@@ -132,7 +134,7 @@ def with_windows(scope: Scope, pipeline: PipelineSpec, snapshot: Snapshot) -> Sc
                         continue
                     is_required = required and (read == period or not table.model.allow_gaps)
                     windows[Partition(name, read)] = windows.get(Partition(name, read), False) or is_required
-    return replace(scope, windows=windows)
+    return replace(scope, lookback_reads=windows)
 
 
 def _picked_periods(request: Request, calendar: Calendar) -> frozenset[Period] | None:
