@@ -96,8 +96,9 @@ def _logs(run: UnlinkedRun, flow_run_id: UUID) -> list[LogCreate]:
     else:
         lines = [(logging.ERROR, _final_state(run).message or "")]
     timed = [(run.started_at, logging.INFO, opening), *((run.ended_at or run.started_at, *line) for line in lines)]
+    shared = {"name": "prefect.flow_runs", "flow_run_id": flow_run_id}
     return [
-        LogCreate(name="prefect.flow_runs", level=level, message=redact(text), timestamp=time, flow_run_id=flow_run_id)
+        LogCreate.model_validate({**shared, "timestamp": time, "level": level, "message": redact(text)})
         for time, level, text in timed
     ]
 

@@ -1,7 +1,6 @@
 """Runs a request as a flow run in this process."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import asdict
 from functools import wraps
 
@@ -17,20 +16,6 @@ from partita.core.request import Request
 from partita.flows.common import current_flow_run, execute_in_flow, final_state
 from partita.flows.parameters import flow_of, parameters_of
 from partita.flows.run_names import run_name
-from partita.flows.service.server import check_server, using_server
-from partita.tasks.prefect_adapter import flush
-
-
-def call_flow_on_server(
-    location: Location, request: Request, observer: Observer, server: dict[str, str] | None
-) -> Outcome:
-    """With no variables in `server`, it is the one in Prefect's settings."""
-    with using_server(server) if server else nullcontext():
-        check_server()
-        try:
-            return call_flow(location, request, observer)
-        finally:
-            flush()
 
 
 def call_flow(

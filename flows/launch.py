@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from multiprocessing.connection import Connection
 
 from partita.core.errors import UsageError, bugs_redacted
@@ -60,10 +60,22 @@ def _run_here(location: Location, request: Request, observer: Observer, server: 
             from prefect.settings import get_current_settings
 
             if server or get_current_settings().api.url:
-                from partita.flows.in_process import call_flow_on_server
-
-                return call_flow_on_server(location, request, observer, server)
+                return _run_on_server(location, request, observer, server)
     return _run_without_server(location, request, observer)
+
+
+def _run_on_server(location: Location, request: Request, observer: Observer, server: dict[str, str] | None) -> Outcome:
+    """With no variables in `server`, it is the one in Prefect's settings."""
+    from partita.flows.in_process import call_flow
+    from partita.flows.service.server import check_server, using_server
+    from partita.tasks.prefect_adapter import flush
+
+    with using_server(server) if server else nullcontext():
+        check_server()
+        try:
+            return call_flow(location, request, observer)
+        finally:
+            flush()
 
 
 def _run_without_server(location: Location, request: Request, observer: Observer) -> Outcome:

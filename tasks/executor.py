@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TypeVar
 
 from partita.core.build import Build, Failed
 from partita.core.checks import Verdict
 from partita.core.delivery import Delivery
+from partita.core.errors import UsageError
 from partita.engine import steps
 from partita.engine.executor import Executor
 from partita.jobs import BuildJob, FetchJob, GateJob
@@ -15,7 +16,7 @@ from partita.tasks.attempts import AttemptResult, JobWork, LoadWork, Step, Work
 from partita.tasks.extract import extract, summarise_extract, summarise_fetch
 from partita.tasks.gate import gate, summarise_gate
 from partita.tasks.load import load
-from partita.tasks.pools import Call, Pool, RunStep, open_cluster, open_threads
+from partita.tasks.pools import Call, Pool, RunStep, open_threads
 from partita.tasks.retries import with_retries
 from partita.tasks.transform import ChainWork, summarise_transform, transform
 
@@ -67,9 +68,22 @@ def open_executor(as_tasks: bool) -> Iterator[TaskExecutor]:
     address = os.environ.get("PARTITA_DASK_ADDRESS")
     with (
         open_threads(run_step) as threads,
-        open_cluster(address, as_tasks) if address else nullcontext(threads) as builders,
+        _open_cluster(address, as_tasks) if address else nullcontext(threads) as builders,
     ):
         yield TaskExecutor(run_step, threads, builders)
+
+
+@contextmanager
+def _open_cluster(address: str, as_tasks: bool) -> Iterator[Pool]:
+    try:
+        from partita.tasks.dask import Cluster
+    except ImportError:
+        raise UsageError(
+            "PARTITA_DASK_ADDRESS is set, but Dask is not installed",
+            "Install partita with its `cluster` extra, or unset the variable.",
+        ) from None
+    with ExitStack() as stack:
+        yield Cluster(address, as_tasks, stack)
 
 
 def _build_call(job: BuildJob) -> Call:

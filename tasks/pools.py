@@ -1,10 +1,11 @@
-"""Where build and gate tasks run: on this process's threads, or on a Dask cluster."""
+"""What runs jobs side by side, and the pool of this process's threads. `dask.py` has the other."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, closing
 from contextvars import copy_context
+from functools import partial
 from typing import Any, Protocol
 
 from partita.core.errors import UsageError
@@ -30,7 +31,7 @@ class Threads:
 
     def side_by_side(self, calls: Sequence[Call]) -> Iterator[Sequence[Any]]:
         # The context tells a Prefect task which flow run it belongs to.
-        futures = [self._threads.submit(copy_context().run, self._run_step, *call) for call in calls]
+        futures = [self._threads.submit(copy_context().run, partial(self._run_step, *call)) for call in calls]
         return (future.result().unwrap() for future in futures)
 
     def close(self) -> None:
@@ -40,19 +41,6 @@ class Threads:
 def open_threads(run_step: RunStep) -> AbstractContextManager[Pool]:
     workers = whole_number("PARTITA_WORKERS", "how many tasks may run at once, such as 4") or _usable_cores()
     return closing(Threads(run_step, workers))
-
-
-@contextmanager
-def open_cluster(address: str, as_tasks: bool) -> Iterator[Pool]:
-    try:
-        from partita.tasks.dask import Cluster
-    except ImportError:
-        raise UsageError(
-            "PARTITA_DASK_ADDRESS is set, but Dask is not installed",
-            "Install partita with its `cluster` extra, or unset the variable.",
-        ) from None
-    with ExitStack() as stack:
-        yield Cluster(address, as_tasks, stack)
 
 
 def whole_number(variable: str, meaning: str) -> int | None:
