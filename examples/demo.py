@@ -22,7 +22,7 @@ def tell_story(shop: Path) -> None:
     partita("run")
     partita("query", SALES)
 
-    heading(f"Mend models/daily_sales.sql by adding: {FIX}")
+    heading(f"Fix models/daily_sales.sql by adding: {FIX}")
     model = shop / "models" / "daily_sales.sql"
     model.write_text(model.read_text().replace("from orders\n", f"from orders\n{FIX}\n"))
     partita("status")

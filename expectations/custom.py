@@ -46,7 +46,7 @@ class DatedExpectation(BatchExpectation, ABC):
         facts = (runtime_configuration or {}).get(FACTS_KEY)
         if facts is None:
             raise PartitaError(
-                "it does not apply to a whole table, which has no day and no days before it",
+                "it does not apply to an unpartitioned table, which has no day and no days before it",
                 "Remove it, or move it to the suite of a table with days.",
             )
         passed, observed = self._compare(metrics, facts)

@@ -85,7 +85,9 @@ def _parameters(statements: list[duckdb.Statement], scope: Scope) -> dict[str, o
     if names - {"date"}:
         raise PartitaError(f"its query has the parameter ${min(names - {'date'})}", "Only $date is supplied.")
     if names and scope.spec.period is None:
-        raise PartitaError("$date does not apply to a whole table, which has no day", "Remove it from the query.")
+        raise PartitaError(
+            "$date does not apply to an unpartitioned table, which has no day", "Remove it from the query."
+        )
     return dict.fromkeys(names, scope.spec.period and scope.spec.period.first_day)
 
 

@@ -20,4 +20,4 @@ def summarise_fetch(deliveries: Sequence[Delivery]) -> str:
 def summarise_extract(builds: Sequence[Build]) -> str:
     read = f"read {count(sum(built.file.rows for built in builds), 'row')}"
     dropped = sum(built.rows_dropped for built in builds)
-    return f"{read}, set {dropped:,} aside" if dropped else read
+    return f"{read}, rejected {dropped:,}" if dropped else read

@@ -42,7 +42,7 @@ def shop(project):
 
 @pytest.fixture
 def fixed_shop(shop):
-    """Loaded with refunds counted, and then mended."""
+    """Loaded with refunds counted, and then fixed."""
     shop.first_run = shop.run()["run_id"]
     shop.edit("models/daily_sales.sql", "from orders", "from orders\nwhere status <> 'refunded'")
     return shop

@@ -115,7 +115,7 @@ def test_earlier_builds_are_listed_with_what_became_of_them(partita, fixed_shop)
     assert (same["chain"][-1]["version"], same["chain"][-1]["verified_by"]) == ("v1", "v2")
 
 
-def test_rows_set_aside_are_shown_with_line_and_reason(partita, feed):
+def test_rejected_rows_are_shown_with_line_and_reason(partita, feed):
     project = feed([1], bad_rows=5)
     project.write("events/2025-01-01.csv", "id,kind\n1,1\n2.5,1\n3,1\n")
     project.run()

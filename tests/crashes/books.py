@@ -15,7 +15,7 @@ from tests.crashes.processes import Process
 from tests.support.project import Project
 
 FIRST_DAY = date(2025, 5, 1)
-DATED, WHOLE = ("orders", "lines"), ("latest", "total")
+PARTITIONED, UNPARTITIONED = ("orders", "lines"), ("latest", "total")
 ALL_TARGETS = ("duckdb", "parquet", "postgres")
 
 
@@ -129,7 +129,9 @@ def _each_is_of(state, old, new):
 
 def _everything(place="{}"):
     """One statement, so that a reader who saw two states would show it."""
-    names = {table: f"'{table}/' || _partition" for table in DATED} | {table: f"'{table}'" for table in WHOLE}
+    names = {table: f"'{table}/' || _partition" for table in PARTITIONED} | {
+        table: f"'{table}'" for table in UNPARTITIONED
+    }
     return " union all ".join(f"select {name}, id, amount from {place.format(table)}" for table, name in names.items())
 
 

@@ -11,7 +11,7 @@ def disk(tmp_path):
 
 
 def run_out_of_space(books, disk, stop_at, command="backfill"):
-    """Returns the errors, once the next run has healed."""
+    """Returns the errors, once the next run has recovered."""
     books.run()
     trial = Trial(books, command)
     process = trial.start(stop_at).stopped()
@@ -26,14 +26,14 @@ def run_out_of_space(books, disk, stop_at, command="backfill"):
 
 
 @pytest.mark.parametrize("stage", ["fetch orders", "build orders", "build lines", "build latest"])
-def test_a_full_store_fails_the_run_clearly_and_the_next_heals(new_books, disk, monkeypatch, stage):
+def test_a_full_store_fails_the_run_clearly_and_the_next_recovers(new_books, disk, monkeypatch, stage):
     monkeypatch.setenv("PARTITA_STORE", str(disk.folder))
 
     run_out_of_space(new_books(), disk, [stage])
 
 
 @pytest.mark.parametrize("stage", ["start", "publish"])
-def test_a_full_registry_publishes_nothing_and_the_next_run_heals(new_books, disk, monkeypatch, stage):
+def test_a_full_registry_publishes_nothing_and_the_next_run_recovers(new_books, disk, monkeypatch, stage):
     monkeypatch.setenv("PARTITA_REGISTRY_URL", f"sqlite:///{disk.folder}/registry.db")
 
     [error] = run_out_of_space(new_books(), disk, [stage])

@@ -42,7 +42,7 @@ def test_a_run_killed_as_it_publishes_has_published_nothing_and_builds_nothing_a
 @pytest.mark.parametrize(
     ("target", "stop_at"),
     [
-        pytest.param("duckdb", ["rename .*views.duckdb"], id="duckdb, written aside"),
+        pytest.param("duckdb", ["rename .*views.duckdb"], id="duckdb, temporary file written"),
         pytest.param("duckdb", ["rename .*views.duckdb", "read .*/stamps/"], id="duckdb, swapped in"),
         pytest.param("parquet", ["rename .*/data.parquet"] * 2, id="parquet, between two days"),
         pytest.param("parquet", ["rename .*/_manifest.json"], id="parquet, before a manifest"),
@@ -50,7 +50,7 @@ def test_a_run_killed_as_it_publishes_has_published_nothing_and_builds_nothing_a
         pytest.param("postgres", ["target COMMIT"], id="postgres, before the commit"),
     ],
 )
-def test_c27_a_killed_load_shows_the_old_rows_or_the_new_and_the_next_run_ends_it(new_books, target, stop_at):
+def test_a_killed_load_shows_the_old_rows_or_the_new_and_the_next_run_ends_it(new_books, target, stop_at):
     assert kill(new_books(target), "backfill", [f"load {target}", *stop_at]) == ((True, 0), "crashed")
 
 

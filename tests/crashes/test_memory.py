@@ -14,7 +14,7 @@ NOTES = "(select id, md5(id::text) || repeat('x', 96) as note from events)"
         pytest.param(f"from {NOTES} where id < 10 order by note", 10, False, id="small"),
     ],
 )
-def test_a_whole_model_spills_if_it_outgrows_the_memory_limit(new_books, monkeypatch, model, rows, spills):
+def test_an_unpartitioned_model_spills_if_it_outgrows_the_memory_limit(new_books, monkeypatch, model, rows, spills):
     monkeypatch.setenv("PARTITA_MEMORY_LIMIT", "100MB")
     books = new_books()
     duckdb.sql(f"copy (select range as id from range({ROWS})) to '{books.folder}/events.parquet'")

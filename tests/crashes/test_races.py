@@ -20,7 +20,7 @@ def all_at_once(processes):
     return [process.resume() for process in processes]
 
 
-def test_c26_two_runs_of_one_day_both_succeed_and_publish_it_once(new_books):
+def test_two_runs_of_one_day_both_succeed_and_publish_it_once(new_books):
     books = new_books("duckdb", "postgres", days=1)
     first = books.start("run", books.days[0], stop_at=["build lines"]).stopped()
     second = books.start("run", books.days[0])

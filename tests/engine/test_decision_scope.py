@@ -48,7 +48,7 @@ def test_a_version_that_built_only_a_new_day_is_rejected_with_that_day(shop):
     assert max(shop.revenues()) < 100
 
 
-def test_a_rejected_whole_model_is_not_rebuilt_by_new_data(shop):
+def test_a_rejected_unpartitioned_model_is_not_rebuilt_by_new_data(shop):
     shop.edit("models/total.sql", "sum(revenue)", "sum(revenue) * 100")
     shop.run()
     shop.rollback()
@@ -120,7 +120,7 @@ def test_the_retry_of_a_run_builds_the_day_that_failed(new_shop):
     assert (new_shop.run(run_id=flow_run)["failed"], new_shop.total()) == ([], 45)
 
 
-def test_a_skip_ends_when_a_whole_input_changes(project):
+def test_a_skip_ends_when_an_unpartitioned_input_changes(project):
     project.configure(start=MAY_1, end=MAY_1, sources={"given": {"path": "given.csv", "columns": {"x": "text"}}})
     project.write("models/parsed.sql", "select x::int as x from given")
     for value in ("1", "x"):

@@ -109,7 +109,7 @@ def test_decisions_that_would_mean_nothing_are_refused(shop):
         shop.skip("ordres", MAY_1)
 
 
-def test_check_judges_published_days_with_todays_suites_and_rebuilds_nothing(shop):
+def test_check_validates_published_days_with_todays_suites_and_rebuilds_nothing(shop):
     shop.expect("lines", {"type": "expect_column_values_to_be_between", "kwargs": {"column": "amount", "min_value": 6}})
     shop.deliver(MAY_1, "1,99,paid")
 

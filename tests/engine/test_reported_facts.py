@@ -1,4 +1,4 @@
-"""What partita reports is what happened, and one partition's trouble is its own."""
+"""What partita reports is what happened, and one partition's failure is its own."""
 
 from partita.inspect.explain import explain
 from partita.sources import read

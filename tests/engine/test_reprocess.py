@@ -100,7 +100,7 @@ def test_a_bad_delivery_that_a_run_has_reported_does_not_block_a_fix(shop):
     assert any(f"lines {MAY_1}: waiting for orders" in warning for warning in outcome["warnings"])
 
 
-def test_c6_a_changed_var_is_a_new_version_on_the_days_reprocessed(new_shop):
+def test_a_changed_var_is_a_new_version_on_the_days_reprocessed(new_shop):
     new_shop.configure(vars={"rate": 2})
     new_shop.write("models/lines.sql", "select id, amount * {{ var('rate') }} as amount from orders where id = 1")
     new_shop.run()

@@ -51,7 +51,7 @@ def test_a_rollback_can_be_rolled_back(shop, fix):
     assert (shop.status(), shop.total()) == (fixed, 40)
 
 
-def test_c8_a_rollback_serves_the_old_data_of_the_old_version_and_holds_it(shop):
+def test_a_rollback_serves_the_old_data_of_the_old_version_and_holds_it(shop):
     shop.deliver(MAY_1, "1,12,paid")
     shop.fix_refunds()
     shop.run()
@@ -81,7 +81,7 @@ def test_a_later_correction_of_one_of_its_days_refuses_the_rollback_unless_force
     assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10], 45)
 
 
-def test_a_whole_table_that_has_moved_on_is_rebuilt_from_the_restored_days(shop, fix):
+def test_an_unpartitioned_table_that_has_moved_on_is_rebuilt_from_the_restored_days(shop, fix):
     shop.configure(end="2025-05-05")
     shop.deliver("2025-05-05", "1,100,paid")
     shop.run()
@@ -91,7 +91,7 @@ def test_a_whole_table_that_has_moved_on_is_rebuilt_from_the_restored_days(shop,
     assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10, 100], 145)
 
 
-def test_the_rollback_of_a_bad_whole_table_outlasts_the_next_run(shop):
+def test_the_rollback_of_a_bad_unpartitioned_table_outlasts_the_next_run(shop):
     shop.edit("models/total.sql", "sum(revenue)", "-sum(revenue)")
     shop.run()
 

@@ -42,7 +42,7 @@ def test_only_a_request_with_nothing_to_build_or_load_is_answered_without_a_run(
     assert outcome_if_idle(shop.location, request) is None
 
 
-def test_c5_a_correction_of_the_same_size_and_time_rebuilds_its_day_alone(shop):
+def test_a_correction_of_the_same_size_and_time_rebuilds_its_day_alone(shop):
     before = (shop.folder / f"orders/{MAY_3}.csv").stat()
     os.utime(shop.deliver(MAY_3, "1,12,paid"), ns=(before.st_atime_ns, before.st_mtime_ns))
     affected = [*on(MAY_3, "daily", "lines", "orders"), "total"]
@@ -57,7 +57,7 @@ def test_c5_a_correction_of_the_same_size_and_time_rebuilds_its_day_alone(shop):
     assert shop.run()["published"] == []
 
 
-def test_c5_a_late_file_warns_until_it_arrives_and_then_heals_its_readers(new_shop):
+def test_a_late_file_warns_until_it_arrives_and_then_rebuilds_its_readers(new_shop):
     new_shop.remove(MAY_2)
     outcome = new_shop.run()
     assert outcome["failed"] == []
@@ -116,7 +116,7 @@ def test_a_model_sees_an_empty_table_for_a_sparse_input_that_has_never_been_buil
     assert project.query("select net from net") == [(7,)]
 
 
-def test_c3_a_backfill_includes_both_ends_and_refuses_a_reversed_range(new_shop):
+def test_a_backfill_includes_both_ends_and_refuses_a_reversed_range(new_shop):
     new_shop.configure(start="2024-02-01")
     leap_days = ["2024-02-28", "2024-02-29", "2024-03-01"]
     for day in ["2024-02-27", *leap_days, "2024-03-02"]:
@@ -131,7 +131,7 @@ def test_c3_a_backfill_includes_both_ends_and_refuses_a_reversed_range(new_shop)
         new_shop.backfill("2024-03-01", "2024-02-28")
 
 
-def test_c25_a_run_after_an_outage_catches_up_to_the_last_complete_day_of_its_zone(new_shop):
+def test_a_run_after_an_outage_catches_up_to_the_last_complete_day_of_its_zone(new_shop):
     new_shop.configure(timezone="Asia/Tokyo", end=None)
     new_shop.deliver("2025-05-05", "1,1,paid")
     new_shop.run(MAY_1)
@@ -142,7 +142,7 @@ def test_c25_a_run_after_an_outage_catches_up_to_the_last_complete_day_of_its_zo
     assert [entry["partition"] for entry in outcome["published"] if entry["table"] == "daily"] == DAYS[1:]
 
 
-def test_c18_a_header_alone_is_refused_and_a_removed_file_keeps_its_rows(shop):
+def test_a_header_alone_is_refused_and_a_removed_file_keeps_its_rows(shop):
     shop.deliver(MAY_2)
     assert "allow_empty" in failed(shop.run())[f"orders/{MAY_2}"]
     assert shop.revenues() == [10, 15, 10, 10]
@@ -158,7 +158,7 @@ def test_c18_a_header_alone_is_refused_and_a_removed_file_keeps_its_rows(shop):
     assert shop.status()[f"orders/{MAY_2}"]["rows"] == 0
 
 
-def test_c24_a_blocked_correction_keeps_its_published_rows_while_other_days_publish(shop):
+def test_a_blocked_correction_keeps_its_published_rows_while_other_days_publish(shop):
     shop.expect("orders", NOT_NEGATIVE)
     shop.deliver(MAY_1, "1,-5,paid")
     shop.deliver(MAY_3, "1,30,paid")
@@ -181,9 +181,9 @@ def test_an_atomic_run_with_one_failure_publishes_nothing(shop):
 
 
 @pytest.mark.parametrize(("allow_gaps", "state"), [(False, "waiting"), (True, "current")])
-def test_a_whole_table_waits_for_a_failed_day_unless_it_allows_gaps(new_shop, allow_gaps, state):
-    dated = {"kind": "partitioned"}
-    new_shop.configure(models={"lines": dated, "daily": dated, "total": {"allow_gaps": allow_gaps}})
+def test_an_unpartitioned_table_waits_for_a_failed_day_unless_it_allows_gaps(new_shop, allow_gaps, state):
+    by_day = {"kind": "partitioned"}
+    new_shop.configure(models={"lines": by_day, "daily": by_day, "total": {"allow_gaps": allow_gaps}})
     new_shop.deliver(MAY_2, "1,oops,paid")
 
     new_shop.run()
@@ -199,7 +199,7 @@ def test_a_failure_outside_the_days_covered_does_not_fail_the_run(shop):
     assert shop.run(MAY_3)["failed"] == []
 
 
-def test_a_changed_suite_judges_published_days_without_rebuilding(shop):
+def test_a_changed_suite_validates_published_days_without_rebuilding(shop):
     shop.expect("lines", NOT_NEGATIVE)
     assert shop.unsettled() == {f"lines/{day}": "unchecked" for day in DAYS}
     steps = WatchedSteps()
@@ -222,7 +222,7 @@ def test_new_code_builds_new_days_only_and_the_run_says_that_versions_are_mixed(
     assert any("lines is in mixed versions (v1: 4 days, v2: 1 day" in warning for warning in outcome["warnings"])
 
 
-def test_new_code_that_reads_another_dated_table_is_not_taken_for_corrected_data(shop):
+def test_new_code_that_reads_another_partitioned_table_is_not_taken_for_corrected_data(shop):
     shop.write("models/daily.sql", "select $date as day, sum(lines.amount) * 2 as revenue from lines, orders")
 
     assert shop.states()[f"daily/{MAY_1}"] == "stale:code"
@@ -257,7 +257,7 @@ def test_a_day_whose_type_cannot_unite_with_the_others_is_not_published(shop):
     assert shop.query("select distinct typeof(day) from daily") == [("VARCHAR",)]
 
 
-def test_a_table_that_changes_from_dated_to_whole_never_serves_both(shop):
+def test_a_table_that_changes_from_partitioned_to_unpartitioned_never_serves_both(shop):
     shop.configure(models={"lines": {"kind": "partitioned"}})
     shop.write("models/daily.sql", "select 'all' as day, sum(amount) as revenue from lines")
 

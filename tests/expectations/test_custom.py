@@ -105,7 +105,7 @@ def test_a_models_schema_is_its_columns_and_types(gating, before, told):
     assert (result.passed, result.observed) == (told == "no change", f"{told} since 2025-04-30")
 
 
-def test_checks_that_need_a_day_say_that_they_do_not_apply_to_a_whole_table(gating):
+def test_checks_that_need_a_day_say_that_they_do_not_apply_to_an_unpartitioned_table(gating):
     results = gating.results(
         select(seen=("DATE", ["2025-05-01"])),
         check("row_count_to_be_near_recent"),
@@ -115,7 +115,9 @@ def test_checks_that_need_a_day_say_that_they_do_not_apply_to_a_whole_table(gati
         day=None,
     )
 
-    assert [result.blocks and "does not apply to a whole table" in result.observed for result in results] == [True] * 4
+    assert [result.blocks and "does not apply to an unpartitioned table" in result.observed for result in results] == [
+        True
+    ] * 4
 
 
 def in_products(**kwargs):

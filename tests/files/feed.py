@@ -1,4 +1,4 @@
-"""One source in a folder, driven through survey, fetch and read with no engine."""
+"""One source in a folder, driven through scan, fetch and read with no engine."""
 
 from datetime import date
 
@@ -39,8 +39,8 @@ class Feed:
         for column in declared.values():
             column["type"] = str(duckdb.sqltype(column["type"]))
         source = SourceSettings(path=path, columns=declared or {"id": {"type": "INTEGER"}}, **settings)
-        dated = names_its_day(path) or bool(source.date_column or source.capture)
-        self.table = Table("orders", Kind.SOURCE, dated, source=source)
+        is_partitioned = names_its_day(path) or bool(source.date_column or source.capture)
+        self.table = Table("orders", Kind.SOURCE, is_partitioned, source=source)
 
     def write(self, name, content):
         path = self.folder / name
@@ -60,7 +60,7 @@ class Feed:
         )
 
     def load(self, first=MAY_1, last=MAY_3):
-        """Each day's rows, or its error. `produced` and `set_aside` then hold the rest."""
+        """Each day's rows, or its error. `produced` and `rejected` then hold the rest."""
         days = [BuildSpec(delivery.period, delivery) for delivery in self.fetch(self.scan_source(first, last))]
         with open_session(self.context) as bench:
 
@@ -70,11 +70,11 @@ class Feed:
 
             self.produced = {day_of(result.period): result for result in read(self.table, days, bench)}
             good = {day: result for day, result in self.produced.items() if not isinstance(result, Failed)}
-            self.set_aside = {day: rows(result.source.rejects) for day, result in good.items() if result.source.rejects}
+            self.rejected = {day: rows(result.source.rejects) for day, result in good.items() if result.source.rejects}
             return {day: rows(each.file) if day in good else each.error for day, each in self.produced.items()}
 
     def rows(self, name, content, columns=None, **settings):
-        """The rows of one file as a whole table. Raises `Refused` with the message if it fails."""
+        """The rows of one file as an unpartitioned table. Raises `Refused` with the message if it fails."""
         self.write(name, content)
         self.declare(name, columns, **settings)
         result = self.load()[None]

@@ -224,7 +224,7 @@ def test_allow_totals_keeps_a_totals_row(feed):
     ],
     ids=["csv", "json", "xlsx"],
 )
-def test_c14_text_stays_exactly_as_delivered(feed, name, content):
+def test_text_stays_exactly_as_delivered(feed, name, content):
     assert feed.rows(name, content, {"code": "text"}) == [("00420",), ("1e3",), ("7.10",), (" NA ",)]
 
 

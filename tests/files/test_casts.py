@@ -87,7 +87,7 @@ def test_a_cast_that_would_lose_or_guess_is_refused(feed, type_, texts):
     content = "id|x\n" + "".join('1|"{}"\n'.format(text.replace('"', '""')) for text in texts)
 
     assert feed.rows("a.csv", content, {"x": type_}, bad_rows=99) == []
-    assert len(feed.set_aside[None]) == len(texts)
+    assert len(feed.rejected[None]) == len(texts)
 
 
 def test_under_a_decimal_comma_a_point_is_never_a_decimal_mark(feed):

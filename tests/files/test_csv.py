@@ -19,14 +19,14 @@ PAIR = {"id": "int", "note": "text"}
 
 
 @pytest.mark.parametrize(("type_", "value"), [("int", "2.6"), ("decimal(12,2)", "1.239")])
-def test_c15_a_lossy_value_far_down_names_file_line_and_column(feed, type_, value):
+def test_a_lossy_value_far_down_names_file_line_and_column(feed, type_, value):
     content = "id,qty\n" + "1,2\n" * 30_000 + f"1,{value}\n"
 
     with pytest.raises(Refused, match=f'a.csv:30002: qty is "{value}"'):
         feed.rows("a.csv", content, {"id": "int", "qty": type_})
 
 
-def test_c16_columns_are_matched_by_name_each_day(feed):
+def test_columns_are_matched_by_name_each_day(feed):
     feed.declare("{date}.csv", {"id": "int", "qty": "int", "price": "decimal(4,2)"})
     feed.write("2025-05-01.csv", "id,qty,price\n1,2,9\n")
     feed.write("2025-05-02.csv", "id,price,qty\n1,9,2\n")
@@ -40,24 +40,24 @@ def test_c16_columns_are_matched_by_name_each_day(feed):
 
 @pytest.mark.parametrize("bad_rows", [0, 10])
 @pytest.mark.parametrize("later", ["4,d", '4,"d"', '4,d",x'])
-def test_c17_a_quote_that_never_closes_fails_the_file_whatever_bad_rows_allows(feed, bad_rows, later):
+def test_a_quote_that_never_closes_fails_the_file_whatever_bad_rows_allows(feed, bad_rows, later):
     with pytest.raises(Refused, match=r"a\.csv:3: a quote"):
         feed.rows("a.csv", f'id,note\n1,a\n2,"b\n3,c\n{later}\n5,e\n', PAIR, bad_rows=bad_rows)
 
 
-def test_rows_set_aside_keep_their_true_line_reason_and_text(feed):
+def test_rejected_rows_keep_their_true_line_reason_and_text(feed):
     content = 'Title\n\nid,note\r\n1,"two\nlines"\n\nx,b\n3\n4,"d"e\n5,f,g\n6,h\n'
 
     rows = feed.rows("a.csv", content, PAIR, bad_rows=4)
 
     assert rows == [(1, "two\nlines"), (6, "h")]
-    assert [(line, row) for _, line, _, row in feed.set_aside[None]] == [
+    assert [(line, row) for _, line, _, row in feed.rejected[None]] == [
         (7, "x,b"),
         (8, "3"),
         (9, '4,"d"e'),
         (10, "5,f,g"),
     ]
-    assert feed.set_aside[None][0][2].startswith('id is "x"')
+    assert feed.rejected[None][0][2].startswith('id is "x"')
     assert (feed.produced[None].rows_in, feed.produced[None].rows_dropped) == (6, 4)
     with pytest.raises(Refused, match=r"(?s)a\.csv:7: .*At least 4 rows are unreadable, and `bad_rows` allows 3"):
         feed.rows("a.csv", content, PAIR, bad_rows=3)
@@ -132,7 +132,7 @@ def test_a_file_of_many_batches_keeps_every_row_and_line(feed, monkeypatch):
     content = "note,id\r\n" + "".join(f'"a\r\n{n}",{n}\r\n' for n in range(100)) + "Total,4950\r\nz,x\r\n"
 
     assert feed.rows("a.csv", content, PAIR, bad_rows=2) == [(n, f"a\r\n{n}") for n in range(100)]
-    assert [row[1] for row in feed.set_aside[None]] == [202, 203]
+    assert [row[1] for row in feed.rejected[None]] == [202, 203]
 
 
 def rows_read(text):

@@ -9,7 +9,7 @@ def declare(project, path, columns, timezone="UTC", **settings):
     project.configure(timezone=timezone, start="2025-01-10", end="2025-01-11", sources={"orders": source})
 
 
-def test_c1_building_a_day_again_keeps_each_row_once_on_its_own_day(project):
+def test_building_a_day_again_keeps_each_row_once_on_its_own_day(project):
     declare(project, "orders.csv", {"id": "int", "seen": "timestamptz"}, "America/New_York", date_column="seen")
     project.write("orders.csv", "id,seen\n1,2025-01-11T04:59:59Z\n2,2025-01-11T05:00:00Z\n")
 
@@ -20,7 +20,7 @@ def test_c1_building_a_day_again_keeps_each_row_once_on_its_own_day(project):
     assert rows == [(1, date(2025, 1, 10)), (2, date(2025, 1, 11))]
 
 
-def test_c4_a_model_sees_only_its_day_of_a_shared_file_and_a_correction_rebuilds_only_that_day(project):
+def test_a_model_sees_only_its_day_of_a_shared_file_and_a_correction_rebuilds_only_that_day(project):
     declare(project, "orders.csv", {"day": "date", "amount": "int"}, date_column="day")
     project.configure(models={"lines": {"kind": "partitioned"}})
     project.write("models/lines.sql", "select amount from orders")
@@ -35,7 +35,7 @@ def test_c4_a_model_sees_only_its_day_of_a_shared_file_and_a_correction_rebuilds
     assert project.query("select day(_partition), amount from lines order by 1") == [(10, 1), (11, 5)]
 
 
-def test_c14_text_is_published_exactly_as_delivered(project):
+def test_text_is_published_exactly_as_delivered(project):
     declare(project, "{date}.*", {"code": "text"})
     project.write("2025-01-10.csv", "code\n00420\n1e3\n7.10\n")
     project.write("2025-01-11.jsonl", '{"code": "00420"}\n{"code": "1e3"}\n{"code": "7.10"}\n')
@@ -49,7 +49,7 @@ def test_c14_text_is_published_exactly_as_delivered(project):
     ]
 
 
-def test_c17_a_broken_redelivery_publishes_no_shorter_day(project):
+def test_a_broken_redelivery_publishes_no_shorter_day(project):
     declare(project, "{date}.csv", {"id": "int", "note": "text"}, missing="skip")
     project.write("2025-01-10.csv", "id,note\n1,a\n2,b\n3,c\n4,d\n5,e\n")
     project.run()

@@ -70,15 +70,15 @@ def test_a_key_may_be_absent_from_some_records_but_not_from_all(feed):
         feed.rows("a.dat", '{"id": 1}', columns, format="jsonl")
 
 
-def test_a_broken_json_line_can_be_set_aside(feed):
+def test_a_broken_json_line_can_be_rejected(feed):
     assert feed.rows("a.jsonl", '{"id": 1}\n\n{"id": \n{"id": 3}', bad_rows=1) == [(1,), (3,)]
-    assert feed.set_aside[None][0][1::2] == (3, '{"id":')
+    assert feed.rejected[None][0][1::2] == (3, '{"id":')
 
 
 @pytest.mark.parametrize(
     ("values", "type_", "expected"),
     [
-        pytest.param([9007199254740993, None], "bigint", [9007199254740993, None], id="c19"),
+        pytest.param([9007199254740993, None], "bigint", [9007199254740993, None], id="big integer beside a null"),
         ([3.0, None], "int", [3, None]),
         ([19.99], "decimal(4,2)", [Decimal("19.99")]),
         ([Decimal("1.5000")], "decimal(4,2)", [Decimal("1.5")]),

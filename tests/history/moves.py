@@ -265,7 +265,7 @@ class History:
             is_direct = table not in ("by_day", "facts", "balance") or is_settled
             if row["state"] == "current" and is_direct and "vanished" not in row.get("detail", ""):
                 assert self.tables[table][day] == expected[table].get(day, []), (table, day)
-        # Built just now, a whole table is right for its inputs though they are stale.
+        # Built just now, an unpartitioned table is right for its inputs though they are stale.
         if "total" in published and states["total", None]["version"]:
             bonus = int(re.search(r"\+ (\d)", self.code_of["total", states["total", None]["version"]])[1])
             assert self.tables["total"][None][0][0] - bonus == expected["total"][None][0][0] - self.code.bonus

@@ -23,7 +23,7 @@ def unsettled(warehouse):
 
 
 @pytest.mark.parametrize("runs", [[{}], [{"day": DAYS[0]}], [{"select": ("+by_day",)}, {}]], ids=str)
-def test_readers_of_a_dated_upsert_lose_a_day_after_the_end_when_it_does(warehouse, runs):
+def test_readers_of_a_partitioned_upsert_lose_a_day_after_the_end_when_it_does(warehouse, runs):
     assert warehouse.query(f"select amount from doubled where placed = '{AFTER_THE_END}'") == [(10,)]
     warehouse.deliver(DAYS[0], {0: 3})
 
@@ -73,7 +73,7 @@ def two_upserts(project):
     return project
 
 
-def test_a_reader_of_two_dated_upserts_has_the_days_that_either_has(two_upserts):
+def test_a_reader_of_two_partitioned_upserts_has_the_days_that_either_has(two_upserts):
     assert two_upserts.run()["warnings"] == []
     assert two_upserts.query("select day(_partition), amount from sales order by 1") == [(1, 1), (10, 10), (20, 500)]
     assert (two_upserts.run()["published"], unsettled(two_upserts)) == ([], {})

@@ -11,16 +11,16 @@ from partita.workspace.catalog import read_catalog
 from tests.support.project import Project
 
 DAYS = [date(2025, 5, 1) + timedelta(n) for n in range(4)]
-DATED = {"kind": "partitioned"}
+PARTITIONED = {"kind": "partitioned"}
 MODELS = {
-    "lines": DATED,
-    "rolling": DATED | {"lookback": 1, "date_column": "day"},
-    "balance": DATED | {"columns": {"amount": "bigint"}},
+    "lines": PARTITIONED,
+    "rolling": PARTITIONED | {"lookback": 1, "date_column": "day"},
+    "balance": PARTITIONED | {"columns": {"amount": "bigint"}},
     "latest": {"kind": "upsert", "from": "lines", "key": "id"},
     "by_day": {"kind": "upsert", "from": "lines", "key": "id", "date_column": "placed"},
     "history": {"kind": "scd2", "from": "lines", "key": "id", "feed": "snapshot", "track": ["amount"]},
-    "facts": DATED,
-    "doubled": DATED,
+    "facts": PARTITIONED,
+    "doubled": PARTITIONED,
 }
 FIXED_CODE = {
     "facts.sql": """

@@ -187,7 +187,7 @@ def test_types_are_spelled_as_duckdb_prints_them():
 
 
 @pytest.mark.parametrize(
-    ("keys", "dated"),
+    ("keys", "is_partitioned"),
     [
         ("path: '{date:%Y/%m/%d}/*.csv'", True),
         ("path: '${date}/all.csv'", False),
@@ -201,10 +201,10 @@ def test_types_are_spelled_as_duckdb_prints_them():
         ("python: json:loads", True),
     ],
 )
-def test_a_source_is_dated_if_something_gives_its_rows_a_day(folder, keys, dated):
+def test_a_source_is_partitioned_if_something_gives_its_rows_a_day(folder, keys, is_partitioned):
     folder.settings(f"  s: {{{keys}, columns: {{day: date}}}}")
 
-    assert folder.load().tables["s"].is_partitioned is dated
+    assert folder.load().tables["s"].is_partitioned is is_partitioned
 
 
 def test_the_environment_is_named_but_not_read(folder, monkeypatch):

@@ -42,7 +42,7 @@ def scans():
 
 
 @BY_DATE_COLUMN
-def test_c1_rows_either_side_of_local_midnight_fall_on_their_own_days(project, database, origin):
+def test_rows_either_side_of_local_midnight_fall_on_their_own_days(project, database, origin):
     add_events(database, "2025-01-11T04:59:59Z", "2025-01-11T05:00:00Z", "2025-01-12 09:00:00+14:00")
     feed = events(project, database, timezone="America/New_York", **origin)
 
@@ -51,7 +51,7 @@ def test_c1_rows_either_side_of_local_midnight_fall_on_their_own_days(project, d
 
 
 @BY_DATE_COLUMN
-def test_c2_a_year_of_hours_is_one_scan_with_a_short_and_a_long_day(project, database, origin, scans):
+def test_a_year_of_hours_is_one_scan_with_a_short_and_a_long_day(project, database, origin, scans):
     first = datetime(2024, 12, 31, 23, tzinfo=UTC)
     add_events(database, *((first + timedelta(hours=hour)).isoformat() for hour in range(8760)))
     feed = events(project, database, timezone="Europe/Berlin", **origin)
@@ -64,7 +64,7 @@ def test_c2_a_year_of_hours_is_one_scan_with_a_short_and_a_long_day(project, dat
     assert len(scans) == 1
 
 
-def test_c19_big_integers_and_nulls_arrive_exactly(project, database):
+def test_big_integers_and_nulls_arrive_exactly(project, database):
     database.run("create table t (n bigint); insert into t values (9007199254740993), (null)")
     feed = Feed(project, database=database.url, table="t", columns={"n": "bigint"})
 
@@ -144,12 +144,12 @@ def test_a_day_with_no_rows_is_no_delivery_unless_it_may_be_empty(project, datab
     assert feed.ids_by_day("2025-02-01") == [expected]
 
 
-def test_a_row_with_a_null_date_fails_the_days_or_is_set_aside(project, database):
+def test_a_row_with_a_null_date_fails_the_days_or_is_rejected(project, database):
     add_events(database, None, "2025-01-01 10:00:00+00")
 
     assert "at is empty" in refusal(events(project, database).one("2025-01-01"))
     feed = events(project, database, bad_rows=1)
-    assert (feed.ids(feed.one("2025-01-01")), feed.set_aside) == ([2], 1)
+    assert (feed.ids(feed.one("2025-01-01")), feed.rejected) == ([2], 1)
     assert "at is empty" in refusal(feed.one("2025-06-01"))
 
 
@@ -235,7 +235,7 @@ def test_a_missing_sqlite_file_is_an_error_and_is_not_created(project, sqlite):
     assert not (project.folder / "app.db").exists()
 
 
-def test_a_locked_database_is_a_passing_fault(project, database):
+def test_a_locked_database_is_a_transient_error(project, database):
     add_events(database, "2025-01-01 10:00:00+00")
     with closing(database.connect()) as writer:
         writer.execute("begin exclusive" if isinstance(writer, sqlite3.Connection) else "begin; lock table events")
@@ -243,13 +243,13 @@ def test_a_locked_database_is_a_passing_fault(project, database):
         refusal(events(project, database, timeout_seconds=0.2).one("2025-01-01"), transient=True)
 
 
-def test_a_connection_lost_midway_is_a_passing_fault_and_no_short_day(project, postgres):
+def test_a_connection_lost_midway_is_a_transient_error_and_no_short_day(project, postgres):
     query = "select n as id, n = 500 and pg_terminate_backend(pg_backend_pid()) from generate_series(1, 999) n"
 
     refusal(events(project, postgres, query=query, date_column=None).one(), transient=True)
 
 
-def test_a_refused_connection_is_a_passing_fault_that_shows_no_password(project, monkeypatch):
+def test_a_refused_connection_is_a_transient_error_that_shows_no_password(project, monkeypatch):
     monkeypatch.setenv("PASSWORD", "p@ss/w#rd")
     url = f"postgres://app:${{PASSWORD}}@127.0.0.1:{free_port()}/app"
 

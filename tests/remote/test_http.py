@@ -46,7 +46,7 @@ def serve(api, ids, size=2, total=None, instead=None):
 
 @EVERY_PAGING
 @pytest.mark.parametrize("total", [None, "meta.total"])
-def test_c20_short_pages_are_followed_to_the_end(project, api, paging, total):
+def test_short_pages_are_followed_to_the_end(project, api, paging, total):
     serve(api, [1, 2, 3, 4, 5])
     feed = orders(project, api, url=api.url + "/orders/{date}?limit=100", paging=paging, total=total)
 
@@ -55,7 +55,7 @@ def test_c20_short_pages_are_followed_to_the_end(project, api, paging, total):
 
 @EVERY_PAGING
 @pytest.mark.parametrize("ids", [[1, 2, 3, 4], [1, 2, 3, 4, 5, 6]], ids=["fewer", "more"])
-def test_c20_a_count_other_than_the_total_fails_the_day(project, api, paging, ids):
+def test_a_count_other_than_the_total_fails_the_day(project, api, paging, ids):
     serve(api, ids, total=5)
 
     assert f"total of 5 records, but served {len(ids)}" in refusal(
@@ -78,14 +78,14 @@ def test_c20_a_count_other_than_the_total_fails_the_day(project, api, paging, id
     ],
     ids=repr,
 )
-def test_c21_an_error_in_place_of_records_is_not_the_end(project, api, paging, answer):
+def test_an_error_in_place_of_records_is_not_the_end(project, api, paging, answer):
     serve(api, [1, 2, 3, 4, 5], instead={2: answer})
 
     assert "(page 2)" in refusal(orders(project, api, paging=paging).one(DAY))
 
 
 @EVERY_PAGING
-def test_c21_a_429_is_waited_out_and_every_record_arrives_once(project, api, paging, waits):
+def test_a_429_is_waited_out_and_every_record_arrives_once(project, api, paging, waits):
     serve(api, [1, 2, 3, 4, 5], instead={2: Answer(status=429, headers={"Retry-After": 1})})
 
     assert orders(project, api, paging=paging).ids_by_day(DAY) == [[1, 2, 3, 4, 5]]
@@ -126,7 +126,7 @@ def test_days_that_always_fail_do_not_starve_the_later_ones(project, api, waits)
     assert feed.ids(feed.fetch(*(f"2025-05-{day}" for day in range(10, 20)))[-1]) == [1]
 
 
-def test_silence_and_a_refused_connection_are_passing_faults(project, api):
+def test_silence_and_a_refused_connection_are_transient_errors(project, api):
     done = threading.Event()
     api.answer = lambda asked: done.wait()
 
@@ -180,7 +180,7 @@ def test_once_the_total_is_reached_any_way_of_ending_pages_will_do(project, api,
     assert orders(project, api, paging={"page": "p"}, total="total").ids_by_day(DAY) == [[1, 2]]
 
 
-def test_a_total_that_moves_between_pages_is_a_passing_fault(project, api):
+def test_a_total_that_moves_between_pages_is_a_transient_error(project, api):
     api.script(page(1, 2, total=4), page(4, total=3))
 
     refusal(orders(project, api, paging={"page": "p"}, total="total").one(DAY), transient=True)

@@ -116,7 +116,7 @@ def test_a_day_whose_rows_vanish_from_the_database_keeps_them_with_a_warning(pro
     assert project.query("select day from feed order by 1") == [(date(2025, 5, 1),), (date(2025, 5, 2),)]
 
 
-def test_c19_a_big_integer_and_a_null_reach_the_target(project, database):
+def test_a_big_integer_and_a_null_reach_the_target(project, database):
     database.run("create table t (n bigint); insert into t values (9007199254740993), (null)")
     configure(project, database=database.url, table="t", columns={"n": "bigint"})
 
@@ -130,8 +130,8 @@ def pages(*id_lists):
     return [{"data": [{"id": id_} for id_ in ids], "total": 5} for ids in id_lists]
 
 
-@pytest.mark.parametrize("rest", [[{"error": "oops"}], pages([8, 9], [])], ids=["c21 error body", "c20 short of total"])
-def test_c20_c21_a_broken_walk_fails_the_day_and_the_published_one_stays(project, api, waits, rest):
+@pytest.mark.parametrize("rest", [[{"error": "oops"}], pages([8, 9], [])], ids=["error body", "short of total"])
+def test_a_broken_walk_fails_the_day_and_the_published_one_stays(project, api, waits, rest):
     source = {"url": api.url + "/{date}", "records": "data", "total": "total", "paging": {"page": "page"}}
     configure(project, columns={"id": "int"}, **source)
     first, *others = pages([1, 2], [3, 4], [5], [])

@@ -38,7 +38,7 @@ def test_clicking_a_day_shows_its_build_delivery_and_checks(shop, view):
     day(page, f"orders/{MAY_2}").click()
 
     shown = facts(page)
-    assert [shown[name] for name in ("Version", "Rows in", "Rows out", "Rows set aside")] == ["v1", "3", "2", "1"]
+    assert [shown[name] for name in ("Version", "Rows in", "Rows out", "Rows rejected")] == ["v1", "3", "2", "1"]
     assert shown["Delivered"].startswith(f"orders/{MAY_2}.csv")
     assert float(shown["Seconds"]) < 60
     expect(details(page)).to_contain_text("expect_column_values_to_be_between(amount)Passed")
@@ -150,7 +150,7 @@ def test_the_lineage_has_each_edge_and_each_table_right_of_its_parents(project, 
     assert len({(box["x"], box["y"]) for box in boxes.values()}) == len(boxes)
 
 
-def test_a_dated_upsert_that_fails_as_a_whole_shows_under_its_own_name(project, view):
+def test_a_partitioned_upsert_that_fails_as_a_whole_shows_under_its_own_name(project, view):
     feed = {"path": "{date}.csv", "columns": {"id": "int", "day": "date"}}
     orders = {"kind": "upsert", "from": "feed", "key": "id", "date_column": "day"}
     project.configure(start=MAY_1, end=MAY_2, sources={"feed": feed}, models={"orders": orders})

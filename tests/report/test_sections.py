@@ -140,7 +140,7 @@ def test_checks_count_days_and_a_warning_is_told_until_its_suite_goes(shop):
     assert section(shop, "summary").startswith("Up to date: ")
 
 
-def test_c22_the_report_shows_that_a_check_saw_no_rows(shop):
+def test_the_report_shows_that_a_check_saw_no_rows(shop):
     not_null = {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "id"}}
     shop.expect("lines", not_null, {"type": "expect_table_row_count_to_be_between", "kwargs": {"min_value": 1}})
     shop.edit("models/lines.sql", "orders, rates", "orders, rates where status = 'refunded'")

@@ -54,7 +54,7 @@ def test_another_pipeline_is_not_deployed_under_this_ones_name(project, monkeypa
         describe_pipeline("shop", "examples/shop")
 
 
-def test_c25_an_outage_that_outlasts_the_planned_runs_is_caught_up_once(prefect_server, project):
+def test_an_outage_that_outlasts_the_planned_runs_is_caught_up_once(prefect_server, project):
     from prefect.client.orchestration import SyncPrefectClient
 
     from partita.flows.deploying import catch_up, deploy

@@ -38,7 +38,7 @@ class Feed:
         with open_session(self.context) as bench:
             [produced] = read(self.table, [BuildSpec(delivery.period, delivery)], bench)
             assert not isinstance(produced, Failed), produced.error
-            self.set_aside = produced.rows_dropped
+            self.rejected = produced.rows_dropped
             return sorted((tuple(row.values()) for row in pq.read_table(produced.file.key).to_pylist()), key=repr)
 
     def ids(self, delivery):

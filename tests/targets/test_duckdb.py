@@ -79,7 +79,7 @@ def drop_the_view(path):
         pytest.param(drop_the_view, id="view dropped"),
     ],
 )
-def test_a_harmed_file_heals(shelf, target, harm):
+def test_a_damaged_file_recovers(shelf, target, harm):
     shelf.load(target)
     shutil.copy(target.path, shelf.folder / "backup")
     shelf.publish("orders", MAY_2, ids(2))

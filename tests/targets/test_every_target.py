@@ -13,7 +13,7 @@ def target(shelf, reader):
     return shelf.target(**reader.settings)
 
 
-def test_c7_a_row_that_a_correction_removes_is_gone_and_other_days_stay(shelf, target, reader):
+def test_a_row_that_a_correction_removes_is_gone_and_other_days_stay(shelf, target, reader):
     shelf.publish("orders", MAY_1, ids(9))
     shelf.publish("orders", MAY_2, ids(1, 2, 3))
     shelf.load(target)
@@ -110,7 +110,7 @@ def test_a_table_follows_a_change_of_kind_and_of_type(shelf, target, reader):
     assert reader.ids("t") == [1]
 
 
-def test_c14_odd_names_and_values_stay_as_they_are(shelf, target, reader):
+def test_odd_names_and_values_stay_as_they_are(shelf, target, reader):
     texts = ["00420", "1e3", "7.10", "", None, "\\N", "\\.", 'a "b", c\r\n\\.\n', "'; DROP TABLE t; --", "é😀", " "]
     column = '"100% {0} ""it\'s"" %s"'
     values = ", ".join(f"({n}, {'NULL' if text is None else f'$${text}$$'})" for n, text in enumerate(texts))

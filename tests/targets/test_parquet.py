@@ -107,7 +107,7 @@ def restore_backup(out):
         pytest.param(lambda out: (out / INDEX).write_bytes(b"\xff"), id="bad index"),
     ],
 )
-def test_a_harmed_folder_heals_and_the_store_is_untouched(shelf, target, out, harm):
+def test_a_damaged_folder_recovers_and_the_store_is_untouched(shelf, target, out, harm):
     shelf.publish("orders", MAY_2, ids(4))
     shelf.load(target)
     shutil.copytree(out, out.with_name("backup"))
@@ -150,7 +150,7 @@ def load_and_die(target, catalog, renames, monkeypatch):
 
 
 @pytest.mark.parametrize("renames", range(6))
-def test_c27_a_load_that_dies_leaves_whole_days_and_heals_even_after_a_rollback(
+def test_a_load_that_dies_leaves_whole_days_and_recovers_even_after_a_rollback(
     shelf, target, out, renames, monkeypatch
 ):
     shelf.load(target)

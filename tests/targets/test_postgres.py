@@ -179,7 +179,7 @@ HARMS = [
 
 
 @pytest.mark.parametrize("kind", ["dated", "keyed", "append"])
-def test_a_harmed_table_heals(shelf, postgres_url, sql, kind):
+def test_a_damaged_table_recovers(shelf, postgres_url, sql, kind):
     target = shelf.target(type="postgres", database=postgres_url, mode="append" if kind == "append" else "overwrite")
     shelf.keys["t"] = ("id",) if kind == "keyed" else ()
     shelf.publish("t", None if kind == "keyed" else MAY_1, ids(1, 2))

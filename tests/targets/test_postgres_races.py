@@ -55,7 +55,7 @@ def test_readers_see_no_table_change_until_all_have(shelf, target, postgres_url)
     assert query(postgres_url, COUNTS) == [(5, 2)]
 
 
-def test_c27_a_load_that_is_killed_midway_changes_nothing_and_heals(shelf, target, postgres_url):
+def test_a_load_that_is_killed_midway_changes_nothing_and_recovers(shelf, target, postgres_url):
     with load_held_at("SELECT FROM totals FOR UPDATE", postgres_url, target, shelf.catalog) as (load, pid):
         query(postgres_url, f"SELECT pg_terminate_backend({pid})")
         assert isinstance(load.exception(), TransientError)
@@ -65,7 +65,7 @@ def test_c27_a_load_that_is_killed_midway_changes_nothing_and_heals(shelf, targe
     assert query(postgres_url, COUNTS) == [(4, 2)]
 
 
-def test_c27_a_load_that_the_target_rejects_changes_nothing_and_heals(shelf, target, postgres_url):
+def test_a_load_that_the_target_rejects_changes_nothing_and_recovers(shelf, target, postgres_url):
     query(postgres_url, "ALTER TABLE totals ADD CONSTRAINT small CHECK (id < 2)")
 
     with pytest.raises(PartitaError, match=r'(?s)"totals" violates check constraint "small".*drop that constraint'):
@@ -87,7 +87,7 @@ def test_a_long_query_delays_a_new_column_but_not_other_readers(shelf, target, p
     assert query(postgres_url, COUNTS) == [(5, 2)]
 
 
-def test_a_query_that_never_ends_fails_the_load_as_a_passing_fault(shelf, target, postgres_url, monkeypatch):
+def test_a_query_that_never_ends_fails_the_load_as_a_transient_error(shelf, target, postgres_url, monkeypatch):
     monkeypatch.setattr(loading, "PATIENCE_SECONDS", 0.3)
     shelf.publish("orders", MAY_2, "SELECT 8 AS id, 'x' AS note")
 
@@ -95,7 +95,7 @@ def test_a_query_that_never_ends_fails_the_load_as_a_passing_fault(shelf, target
         assert isinstance(load.exception(), TransientError)
 
 
-def test_c28_loaders_that_race_or_repeat_append_a_day_once(shelf, postgres_url):
+def test_loaders_that_race_or_repeat_append_a_day_once(shelf, postgres_url):
     shelf.publish("orders", MAY_1, ids(1, 2))
     targets = [shelf.target(type="postgres", database=postgres_url, mode="append", schema="new") for _ in range(4)]
 
@@ -106,7 +106,7 @@ def test_c28_loaders_that_race_or_repeat_append_a_day_once(shelf, postgres_url):
     assert query(postgres_url, "SELECT count(*) FROM new.orders") == [(2,)]
 
 
-def test_a_restored_dump_heals(shelf, target, postgres_url):
+def test_a_restored_dump_recovers(shelf, target, postgres_url):
     binaries = find_binaries()
     dump = subprocess.run([binaries / "pg_dump", "--clean", postgres_url], check=True, capture_output=True).stdout
     shelf.load(target)

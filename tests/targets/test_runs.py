@@ -25,7 +25,7 @@ def set_up_orders(project, *targets):
     project.write(f"data/{MAY_2}.csv", "id,code\n1,00420\n2,1e3\n3,7.10\n")
 
 
-def test_c7_c14_a_delivery_its_correction_and_the_rollback_reach_every_target(project, reader):
+def test_a_delivery_its_correction_and_the_rollback_reach_every_target(project, reader):
     set_up_orders(project, reader.settings)
     project.configure(models={"newest": {"kind": "upsert", "from": "orders", "key": ["id"]}})
     first = [(1, "00420"), (2, "1e3"), (3, "7.10"), (9, "a")]
@@ -52,7 +52,7 @@ def test_a_manifest_has_the_runs_id_and_its_checks(project):
     assert [(result["check"], result["passed"]) for result in manifest["checks"]] == [(check["type"], True)]
 
 
-def test_c27_a_load_that_is_rejected_fails_the_run_and_the_next_heals_it(project, postgres_url):
+def test_a_load_that_is_rejected_fails_the_run_and_the_next_repairs_it(project, postgres_url):
     set_up_orders(project, {"type": "postgres", "database": postgres_url})
     project.run()
     query(postgres_url, "ALTER TABLE orders ADD CONSTRAINT not_four CHECK (id <> 4)")
@@ -67,7 +67,7 @@ def test_c27_a_load_that_is_rejected_fails_the_run_and_the_next_heals_it(project
     assert query(postgres_url, count) == project.query(count) == [(4,)]
 
 
-def test_c28_a_run_that_dies_just_after_an_append_commits_adds_nothing_twice(project, postgres_url):
+def test_a_run_that_dies_just_after_an_append_commits_adds_nothing_twice(project, postgres_url):
     class DiesAfterLoading(LocalExecutor):
         def load(self, job):
             super().load(job)

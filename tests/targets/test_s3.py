@@ -121,7 +121,7 @@ def test_a_location_with_no_bucket_is_refused(tmp_path):
             open_store(location, tmp_path)
 
 
-def test_duckdb_views_read_the_cache_and_heal_when_it_is_trimmed(store, tmp_path):
+def test_duckdb_views_read_the_cache_and_recover_when_it_is_trimmed(store, tmp_path):
     shelf = Shelf(tmp_path / "pipeline", store=store)
     shelf.publish("orders", MAY_1, ids(1))
     target = shelf.target(type="duckdb", path="warehouse.duckdb")
@@ -135,7 +135,7 @@ def test_duckdb_views_read_the_cache_and_heal_when_it_is_trimmed(store, tmp_path
         assert db.sql("SELECT id FROM orders").fetchall() == [(1,)]
 
 
-def test_a_parquet_target_on_s3_follows_changes_and_heals(shelf, s3_url, s3, monkeypatch):
+def test_a_parquet_target_on_s3_follows_changes_and_recovers(shelf, s3_url, s3, monkeypatch):
     target, day = shelf.target(type="parquet", path=f"{s3_url}/out/"), f"out/orders/partition={MAY_1}"
     shelf.publish("orders", MAY_1, ids(1, 2, 3))
     shelf.publish("orders", MAY_2, ids(4))

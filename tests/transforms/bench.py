@@ -63,28 +63,26 @@ def as_of(table, built):
 
 
 class Bench:
-    def __init__(self, workbench):
-        self.workbench = workbench
+    def __init__(self, session):
+        self.session = session
 
     @classmethod
     def open(cls, folder, timezone="UTC"):
-        with open_session(ExecutionContext(Store(folder), timezone)) as workbench:
-            yield cls(workbench)
+        with open_session(ExecutionContext(Store(folder), timezone)) as session:
+            yield cls(session)
 
     def keep(self, written):
         sha256 = sha256_of(Path(written.key))
         key = build_key(Partition("any", None), sha256)
         # A plain rename: these tests need no flush to disk.
-        (self.workbench.store.folder / key).parent.mkdir(parents=True, exist_ok=True)
-        Path(written.key).rename(self.workbench.store.folder / key)
+        (self.session.store.folder / key).parent.mkdir(parents=True, exist_ok=True)
+        Path(written.key).rename(self.session.store.folder / key)
         return BuildFile(key, sha256, written.rows, written.columns)
 
-    def selected(self, day, select, set_aside=0):
-        return Build(
-            as_period(day), self.keep(self.workbench.write(select).as_build_file()), incomplete=bool(set_aside)
-        )
+    def selected(self, day, select, rejected=0):
+        return Build(as_period(day), self.keep(self.session.write(select).as_build_file()), incomplete=bool(rejected))
 
-    def piece(self, day, columns, rows, set_aside=0):
+    def piece(self, day, columns, rows, rejected=0):
         """`columns` reads like "id int, tier text"."""
         pairs = [column.split(" ", 1) for column in columns.split(", ")]
         selects = [
@@ -92,10 +90,10 @@ class Bench:
             + ", ".join(f"{literal(v)}::{type_} AS {name}" for v, (name, type_) in zip(row, pairs, strict=True))
             for row in rows or [[None] * len(pairs)]
         ]
-        return self.selected(day, " UNION ALL ".join(selects) + ("" if rows else " WHERE false"), set_aside)
+        return self.selected(day, " UNION ALL ".join(selects) + ("" if rows else " WHERE false"), rejected)
 
     def build_days(self, table, days):
-        return [self._store(result) for result in transform(table, days, self.workbench)]
+        return [self._store(result) for result in transform(table, days, self.session)]
 
     def _store(self, result):
         if isinstance(result, Failed):
@@ -119,10 +117,10 @@ class Bench:
 
     def rows(self, built, fields="*"):
         assert not isinstance(built, Failed), built.error
-        return self._fetch(f"FROM read_parquet({literal(self.workbench.store.local(built.file.key))})", fields)
+        return self._fetch(f"FROM read_parquet({literal(self.session.store.local(built.file.key))})", fields)
 
     def rows_as_of(self, built, day, fields="*"):
-        return self._fetch(select_seen(self.workbench.store, as_of("any", built), as_period(day)), fields)
+        return self._fetch(select_seen(self.session.store, as_of("any", built), as_period(day)), fields)
 
     def _fetch(self, select, fields):
-        return self.workbench.db.execute(f"SELECT {fields} FROM ({select}) ORDER BY ALL").fetchall()
+        return self.session.db.execute(f"SELECT {fields} FROM ({select}) ORDER BY ALL").fetchall()

@@ -49,7 +49,7 @@ def column(project, table, name):
 
 
 @pytest.mark.parametrize("order", list(permutations([1, 2, 3])))
-def test_c12_a_history_is_the_same_in_any_order_of_loading(project, order):
+def test_a_history_is_the_same_in_any_order_of_loading(project, order):
     tiers = {"kind": "scd2", "from": "feed", "key": "id", "feed": "snapshot"}
     configure(project, {"feed": {"id": "int", "tier": "text"}}, {"tiers": tiers})
 
@@ -65,7 +65,7 @@ def test_c12_a_history_is_the_same_in_any_order_of_loading(project, order):
     ]
 
 
-def test_c9_a_refused_day_leaves_the_table_unchanged(project):
+def test_a_refused_day_leaves_the_table_unchanged(project):
     stock = {"kind": "upsert", "from": "feed", "key": ["shop", "sku"]}
     configure(project, {"feed": {"shop": "text", "sku": "text", "qty": "int"}}, {"stock": stock})
     deliver(project, "feed", "shop,sku,qty", {1: ["north,a,1"]})
@@ -84,7 +84,7 @@ def test_c9_a_refused_day_leaves_the_table_unchanged(project):
         ({"kind": "scd2", "feed": "changes", "valid_to": "inclusive"}, "$date between valid_from and valid_to"),
     ],
 )
-def test_facts_stay_current_after_a_new_version_and_heal_after_a_backdated_one(project, settings, current):
+def test_facts_stay_current_after_a_new_version_and_are_rebuilt_after_a_backdated_one(project, settings, current):
     sources = {"feed": {"id": "int", "city": "text"}, "orders": {"id": "int"}}
     configure(project, sources, {"customers": {"from": "feed", "key": "id", **settings}, "facts": "partitioned"})
     project.write("models/facts.sql", f"select city from orders join customers using (id) where {current}")

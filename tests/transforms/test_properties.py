@@ -40,7 +40,7 @@ FEEDS = st.booleans().flatmap(feeds)
 
 def build_both_ways(bench, model, feed, cut):
     """The whole feed at once; its first days; and the rest on top of those."""
-    pieces = [bench.piece(day, COLUMNS, rows, set_aside=not complete) for day, rows, complete in feed]
+    pieces = [bench.piece(day, COLUMNS, rows, rejected=not complete) for day, rows, complete in feed]
     base = bench.build_keyed(model, pieces[:cut])
     added = base if isinstance(base, Failed) else bench.build_keyed(model, pieces[cut:], base)
     return bench.build_keyed(model, pieces), base, added
@@ -75,7 +75,7 @@ def test_an_upsert_and_its_slices_equal_the_reference(bench, feed, order_by, cut
 
 @settings(max_examples=EXAMPLES)
 @given(feed=FEEDS, order_by=st.sampled_from(ORDERS), cut=st.integers(1, 2))
-def test_a_dated_upsert_changes_the_digests_of_just_the_days_whose_rows_change(bench, feed, order_by, cut):
+def test_a_partitioned_upsert_changes_the_digests_of_just_the_days_whose_rows_change(bench, feed, order_by, cut):
     model = keyed_model("upsert", key=["id"], order_by=order_by, date_column="since")
     full, base, added = build_both_ways(bench, model, feed, cut)
     try:

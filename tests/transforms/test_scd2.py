@@ -17,23 +17,23 @@ def days(bench, *rows_by_day, columns="id int, tier text"):
     return [bench.piece(may(n), columns, rows) for n, rows in enumerate(rows_by_day, 1)]
 
 
-def test_c11_null_equals_null_and_differs_from_a_value(bench):
+def test_null_equals_null_and_differs_from_a_value(bench):
     built = bench.build_keyed(history(), days(bench, [(7, None)], [(7, None)], [(7, "gold")]))
 
     assert bench.rows(built, f"{SPANS}, is_current") == [(may(1), may(3), None, False), (may(3), OPEN, "gold", True)]
     assert (built.keyed.changes_applied, built.keyed.changes_skipped) == (2, 1)
 
 
-def test_c13_an_absent_key_closes_once_and_returns_as_a_new_version(bench):
+def test_an_absent_key_closes_once_and_returns_as_a_new_version(bench):
     built = bench.build_day_by_day(history(), days(bench, [(7, "red")], [], [], [(7, "red")]))
 
     assert bench.rows(built, SPANS) == [(may(1), may(2), "red"), (may(4), OPEN, "red")]
     assert [day for day, _ in built.timeline] == [may(1), may(2), may(4)]
 
 
-def test_a_day_with_rows_set_aside_closes_no_key(bench):
+def test_a_day_with_rejected_rows_closes_no_key(bench):
     first, _, third = days(bench, [(7, "red"), (8, "red")], [], [(7, "red")])
-    doubtful = bench.piece(may(2), "id int, tier text", [], set_aside=2)
+    doubtful = bench.piece(may(2), "id int, tier text", [], rejected=2)
 
     built = bench.build_day_by_day(history(), [first, doubtful, third])
 

@@ -18,7 +18,7 @@ def orders(bench, *days):
     return seen("orders", *(bench.piece(may(n), "day date, qty int", [(may(n), n), (may(n), 10)]) for n in days))
 
 
-def test_each_day_sees_its_own_rows_and_whole_tables_whole(bench):
+def test_each_day_sees_its_own_rows_and_all_of_an_unpartitioned_table(bench):
     rates = seen("rates", bench.piece(None, "qty int, rate int", [(n, 2) for n in range(1, 10)]))
     model = sql_model("select $date as day, qty * rate as amount from orders join rates using (qty) -- the end")
 

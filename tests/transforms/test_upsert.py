@@ -11,7 +11,7 @@ from tests.transforms.bench import as_of, keyed_model, may, seen, sql_model
 
 BY_REV = keyed_model("upsert", key=["id"], order_by=["rev"])
 BY_DAY = keyed_model("upsert", key=["id"])
-DATED = keyed_model("upsert", key=["id"], date_column="ordered")
+PARTITIONED = keyed_model("upsert", key=["id"], date_column="ordered")
 ORDER = "id int, rev int, status text"
 
 
@@ -19,7 +19,7 @@ def days(bench, columns, *rows_by_day):
     return [bench.piece(may(n), columns, rows) for n, rows in enumerate(rows_by_day, 1)]
 
 
-def test_c9_a_null_in_the_key_is_refused_on_the_first_load_as_on_later_ones(bench):
+def test_a_null_in_the_key_is_refused_on_the_first_load_as_on_later_ones(bench):
     model = keyed_model("upsert", key=["shop", "sku"])
     good, bad = days(bench, "shop text, sku text, qty int", [("north", "a", 1)], [("north", None, 4)])
 
@@ -30,7 +30,7 @@ def test_c9_a_null_in_the_key_is_refused_on_the_first_load_as_on_later_ones(benc
 
 
 @pytest.mark.parametrize("rows", list(permutations([[(7, 2, "paid")], [(7, 1, "open")]])))
-def test_c10_the_greatest_rev_wins_in_either_order_and_a_conflicting_tie_is_refused(bench, rows):
+def test_the_greatest_rev_wins_in_either_order_and_a_conflicting_tie_is_refused(bench, rows):
     *pieces, void = days(bench, ORDER, *rows, [(7, 2, "void")])
 
     built = bench.build_day_by_day(BY_REV, pieces)
@@ -88,16 +88,16 @@ def test_a_partitioned_model_sees_the_table_as_it_stood_on_its_day(bench):
     assert [day.rows_in for day in facts] == [1, 1, 2]
 
 
-def test_a_dated_upsert_files_each_row_under_its_own_day_in_the_pipelines_zone(bench):
+def test_a_partitioned_upsert_files_each_row_under_its_own_day_in_the_pipelines_zone(bench):
     first, returned = days(
         bench,
         "id int, ordered timestamptz, status text",
         [(1, "2025-04-30 22:00Z", "paid"), (2, "2025-05-01 22:00Z", "paid")],
         [(1, "2025-04-30 22:00Z", "returned")],
     )
-    before = bench.build_keyed(DATED, [first])
+    before = bench.build_keyed(PARTITIONED, [first])
 
-    after = bench.build_keyed(DATED, [returned], before)
+    after = bench.build_keyed(PARTITIONED, [returned], before)
     whole = as_of("out.all", after)
     split = bench.build_days(
         Table("out", Kind.SPLIT, True), [BuildSpec(Period(may(n)), inputs=(whole,)) for n in (1, 2, 3)]
@@ -110,9 +110,9 @@ def test_a_dated_upsert_files_each_row_under_its_own_day_in_the_pipelines_zone(b
 @pytest.mark.parametrize(
     ("model", "columns", "row", "expected"),
     [
-        (DATED, "id int, ordered date", (7, None), "ordered is NULL in 1 of the rows of feed/2025-05-01"),
-        (DATED, "id int, ordered date", (7, "infinity"), "ordered is not before 9999-12-31"),
-        (DATED, "id int, ordered text", (7, "today"), "names ordered, which is VARCHAR"),
+        (PARTITIONED, "id int, ordered date", (7, None), "ordered is NULL in 1 of the rows of feed/2025-05-01"),
+        (PARTITIONED, "id int, ordered date", (7, "infinity"), "ordered is not before 9999-12-31"),
+        (PARTITIONED, "id int, ordered text", (7, "today"), "names ordered, which is VARCHAR"),
         (BY_REV, "id int, revision int", (7, 1), "Did you mean revision?"),
         (BY_DAY, "id int, _partita_day int", (7, 1), "_partita_day is reserved"),
     ],

@@ -26,7 +26,9 @@ Start = Annotated[str | None, typer.Option("--start", metavar="DAY", help="The f
 End = Annotated[str | None, typer.Option("--end", metavar="DAY", help="The last day, which is included.")]
 Atomic = Annotated[bool, typer.Option("--atomic/--no-atomic", help="Publish nothing if any partition fails.")]
 TableName = Annotated[str, typer.Argument(metavar="TABLE", help="A source or a model.")]
-TableDay = Annotated[str | None, typer.Argument(metavar="[DATE]", help="The day, as YYYY-MM-DD, of a dated table.")]
+TableDay = Annotated[
+    str | None, typer.Argument(metavar="[DATE]", help="The day, as YYYY-MM-DD, of a partitioned table.")
+]
 OnBranch = Annotated[
     str | None, typer.Option("--branch", metavar="NAME", help="Work on this branch. Default: PARTITA_BRANCH, or main.")
 ]

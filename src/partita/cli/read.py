@@ -101,7 +101,7 @@ def explain(
     """Trace a partition back to the files that were delivered.
 
     It shows each stage's version, run, rows and checks, the earlier builds, and the stage at which the row count
-    departs from the days around. For a dated table with no DATE: an overview, and its newest day.
+    departs from the days around. For a partitioned table with no DATE: an overview, and its newest day.
 
     \b
     Example:

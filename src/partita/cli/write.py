@@ -26,7 +26,7 @@ def run(
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Build what is missing, and heal what corrected data has changed.
+    """Build what is missing, and rebuild what corrected data has changed.
 
     It covers the pipeline's start to the last complete day, and leaves old days in their old code. With --date it
     reads that day's sources again and makes the day current.
@@ -152,7 +152,7 @@ def check(
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Judge published data with today's suites. Nothing is rebuilt.
+    """Validate published data with today's suites. Nothing is rebuilt.
 
     \b
     Example:

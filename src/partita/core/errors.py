@@ -40,13 +40,13 @@ class TransientError(PartitaError):
     """A fault that another try may not meet, such as a dropped connection."""
 
 
-_PASSING_ERRNOS = frozenset({errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.EMFILE, errno.ENFILE})
+_TRANSIENT_ERRNOS = frozenset({errno.EIO, errno.EAGAIN, errno.EBUSY, errno.ESTALE, errno.EMFILE, errno.ENFILE})
 
 
 def is_transient(error: BaseException) -> bool:
     if isinstance(error, TransientError | ConnectionError | TimeoutError):
         return True
-    return isinstance(error, OSError) and error.errno in _PASSING_ERRNOS
+    return isinstance(error, OSError) and error.errno in _TRANSIENT_ERRNOS
 
 
 def explain_disk_fault(error: OSError, where: str = "") -> PartitaError:

@@ -66,7 +66,7 @@ class SourceBuilder(Builder):
         if build.rows_dropped:
             partition = Partition(self.table.name, build.period)
             log.warnings.append(
-                f"{partition}: {build.rows_dropped:,} of {build.rows_in:,} rows were set aside. "
+                f"{partition}: {build.rows_dropped:,} of {build.rows_in:,} rows were rejected. "
                 f"`partita explain {partition.arguments}` shows them."
             )
 
@@ -74,7 +74,7 @@ class SourceBuilder(Builder):
         """Being checks lets an empty, doubled or shortened delivery be accepted."""
         failed, rows, rejected = [], build.file.rows, build.rows_dropped
         if rows == 0 and (rejected or not self.source.allow_empty):
-            observed = f"all {rejected:,} rows were set aside" if rejected else "the delivery is empty"
+            observed = f"all {rejected:,} rows were rejected" if rejected else "the delivery is empty"
             failed.append((HAS_ROWS, "at least 1 row, or `allow_empty: true`", observed))
         if build.source.copies:
             pairs = [f"{copy} has the same rows as {original}" for copy, original in build.source.copies]

@@ -58,10 +58,10 @@ class Explanation(StatusRow):
 
 
 def explain(workspace: Workspace, name: str, period: PartitionKey) -> Explanation:
-    """With no day, a dated table is explained by its newest, and row counts are compared on all its days."""
+    """With no day, a partitioned table is explained by its newest, and row counts are compared on all its days."""
     table = workspace.pipeline.tables[find_table(workspace.pipeline, name)]
     if period and not table.is_partitioned:
-        raise UsageError(f"{table.name} is a whole table", "Leave the day out.")
+        raise UsageError(f"{table.name} is an unpartitioned table", "Leave the day out.")
     state, archive = read_state(workspace), Archive(workspace.registry)
     rows = [row for row in status_rows(state) if row["table"] == table.name]
     partition = Partition(table.name, _choose_period(state, table, period))

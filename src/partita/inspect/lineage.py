@@ -116,9 +116,9 @@ def _upstream_first(links: Sequence[Link]) -> list[Link]:
 
 def describe(workspace: Workspace, state: State, archive: Archive, links: Sequence[Link]) -> Iterator[LineageStage]:
     heads = {link.build.id: _head_with(state.snapshot, link.table, link.build) for link in links}
-    judged = {id_: head.latest.id if head.latest else id_ for id_, head in heads.items()}
+    checked = {id_: head.latest.id if head.latest else id_ for id_, head in heads.items()}
     checks, origins = (
-        workspace.registry.checks(judged.values()),
+        workspace.registry.checks(checked.values()),
         archive.origins(link.writer.id for link in links),
     )
     deliveries = archive.deliveries(link.build.delivery_id for link in links if link.build.delivery_id)
@@ -151,7 +151,7 @@ def describe(workspace: Workspace, state: State, archive: Archive, links: Sequen
                 for part in (kept.parts if kept else ())
             ],
             inputs=[_input(read) for read in reads],
-            checks=[asdict(result) for result in checks.get(judged[build.id], ())],
+            checks=[asdict(result) for result in checks.get(checked[build.id], ())],
             set_aside=_rejects(workspace, build.source.rejects) if build.source.rejects else None,
         )
 

@@ -39,7 +39,7 @@ class _Guess(NamedTuple):
 def find_departures(
     table: str, builds: Iterable[Build], published: Iterable[Build], is_source: bool
 ) -> Iterator[Departure]:
-    """Judges each of `builds` by the table's `published` days."""
+    """Compares each of `builds` with the table's `published` days."""
     others = sorted((build for build in published if build.period), key=lambda build: build.period or ())
     days = [build.period for build in others if build.period]
     for build in builds:

@@ -45,7 +45,7 @@ def decide(
         if table.is_partitioned and not asked.period:
             raise UsageError(f"{table.name} is partitioned by day", "Give the day too.")
         if asked.period and not table.is_partitioned:
-            raise UsageError(f"{table.name} is a whole table", "Leave the day out.")
+            raise UsageError(f"{table.name} is an unpartitioned table", "Leave the day out.")
         state, partition = read_state(workspace), Partition(table.name, asked.period)
         if not (status := state.statuses(table.name).get(asked.period)):
             raise UsageError(f"{asked.period} is not one of the days of {table.name}", "`partita status` lists them.")

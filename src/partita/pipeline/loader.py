@@ -58,7 +58,7 @@ def _check_feeds(tables: Mapping[str, Table], document: Document) -> None:
             remedy = "Give that source days: {date} in its path, a date_column, or capture: snapshot."
             raise document.error(
                 ("models", table.public_name, "from"),
-                f"models.{table.public_name}: from must name a partitioned table, and {feed.name} is whole",
+                f"models.{table.public_name}: from must name a partitioned table, and {feed.name} is unpartitioned",
                 remedy if feed.source else "Feed it from a source with days, or from a model of kind partitioned.",
             )
 

@@ -1,6 +1,6 @@
 """One SELECT, parsed: its words, and the tables and table functions in its FROM clauses.
 
-sqlglot goes first, as it needs no connection. What it cannot parse, DuckDB's own parser judges.
+sqlglot goes first, as it needs no connection. What it cannot parse goes to DuckDB's own parser.
 """
 
 import json

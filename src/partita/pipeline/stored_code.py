@@ -23,7 +23,7 @@ from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.spec import Definition, Kind, PipelineSpec, PythonCode, PythonModule, SqlCode, Suite, Table
 from partita.pipeline.sql_inputs import Origin, read_query
 from partita.pipeline.tables import keyed_tables, parameters_of, versioned
-from partita.pipeline.validation import is_dated
+from partita.pipeline.validation import is_partitioned
 from partita.pipeline.versions import FETCHING_KEYS, MAIN_MODULE, digest, fetch_settings_of
 
 _LONG_FLOAT = "partita:number"
@@ -156,7 +156,9 @@ class _Restorer:
         where = self._document.where(("sources", name, "python"))
         python = Modules(self._folder).source(source.python, where) if source.python else None
         fetch_settings = fetch_settings_of(source, timezone, python)
-        return Table(name, Kind.SOURCE, is_dated(source), source=source, python=python, fetch_settings=fetch_settings)
+        return Table(
+            name, Kind.SOURCE, is_partitioned(source), source=source, python=python, fetch_settings=fetch_settings
+        )
 
     def _model(self, name: str, model: ModelSettings, extras: Mapping[str, Any]) -> Table:
         table, definition = (

@@ -16,7 +16,7 @@ from partita.pipeline.python_imports import Modules
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
 from partita.pipeline.spec import Definition, Kind, SqlCode, Table
 from partita.pipeline.sql_inputs import Origin, read_query
-from partita.pipeline.validation import is_dated
+from partita.pipeline.validation import is_partitioned
 from partita.pipeline.versions import define_model, define_source, fetch_settings_of, version_hash
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class TableReader:
         where = self._document.where(("sources", name, "python"))
         python = self._modules.source(source.python, where) if source.python else None
         terms = fetch_settings_of(source, self._settings.timezone, python)
-        table = Table(name, Kind.SOURCE, is_dated(source), source=source, python=python, fetch_settings=terms)
+        table = Table(name, Kind.SOURCE, is_partitioned(source), source=source, python=python, fetch_settings=terms)
         return versioned(table, define_source(source, self._settings.timezone))
 
     def _keyed_tables(self, name: str, model: ModelSettings) -> Iterator[Table]:

@@ -83,7 +83,7 @@ class _Entry:
         return settings.model_copy(update=found)
 
 
-def is_dated(source: SourceSettings) -> bool:
+def is_partitioned(source: SourceSettings) -> bool:
     if source.date_column or source.capture or source.python:
         return True
     return _names_a_day(source) or any(_DAY_BOUND.findall(source.query or ""))
@@ -93,7 +93,7 @@ def is_cut_into_days(source: SourceSettings) -> bool:
     """Whether its settings, and not a file's name or the time of a capture, decide what a day's delivery holds."""
     if source.capture or (source.path and _names_a_day(source)):
         return False
-    return bool(source.date_column or (source.query and is_dated(source)))
+    return bool(source.date_column or (source.query and is_partitioned(source)))
 
 
 def _names_a_day(source: SourceSettings) -> bool:
@@ -150,7 +150,7 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
         remedy = "Declare it as text, and cast it in a model."
         raise entry.within("columns").error(name, f"a source cannot read {name} as {types[name]}", remedy)
     _check_no_repeats(source, ("key",), entry)
-    labels = {"_partition": "DATE"} if is_dated(source) else {}
+    labels = {"_partition": "DATE"} if is_partitioned(source) else {}
     source = entry.with_columns_found(source, ("key",), types | labels, str(entry.place[-1]))
     return entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
 

@@ -253,7 +253,7 @@ class AsOf(Dependency):
         return digest_of([rows]) if position else ""
 
     def _first_unsettled_day(self, state: "State") -> date:
-        """Trouble in a keyed table's feed leaves the periods before it alone. `date.min` stands for all periods."""
+        """A failure in a keyed table's feed leaves the periods before it alone. `date.min` stands for all periods."""
         keyed = state.statuses(self.table)[None]
         if keyed.published is None or keyed.published.version != keyed.wanted.version:
             return date.min

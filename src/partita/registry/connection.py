@@ -104,8 +104,8 @@ class Database:
                 remedy = "Check that its disk has space and is writable. If the file is damaged, restore a backup."
             else:
                 remedy = f"Check the server and {REGISTRY_VARIABLE}, then run the command again."
-            passing = not self.is_sqlite and isinstance(error, OperationalError | InterfaceError)
-            kind = TransientError if passing else PartitaError
+            transient = not self.is_sqlite and isinstance(error, OperationalError | InterfaceError)
+            kind = TransientError if transient else PartitaError
             raise kind(f"the registry cannot be used: {cause}", remedy, str(where)) from None
 
 

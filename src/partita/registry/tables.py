@@ -1,4 +1,4 @@
-"""The registry's tables. A `day` is NULL for a whole table. Columns named `*_json` hold JSON as text."""
+"""The registry's tables. A `day` is NULL for an unpartitioned table. Columns named `*_json` hold JSON as text."""
 
 from datetime import date, datetime
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from partita.inspect.row_counts import Departure
 
 _MOST_LISTED = 10
-_SET_ASIDE_SHOWN = 20
+_REJECTS_SHOWN = 20
 _STAGES_IN_FULL = 2
 _ROLES = {"as_of": ", seen as they stood on the day", "own_rows": ", of which it takes those of its day"}
 _FATES = {"verified": "gave the same rows", "blocked": "blocked by a check", "unpublished": "never published"}
@@ -96,13 +96,13 @@ def _stage_lines(stage: "LineageStage", zone: str) -> Iterator[str]:
     state = f"; now {stage['state']}" if stage["state"] not in ("current", None) else ""
     yield f"{name_of(stage)} ({stage['kind']}, {stage['version']}{verified}{outdated}{state})"
     files = [f"{one_line(part['path'])}  sha256 {part['sha256']}" for part in stage["deliveries"]]
-    dropped = f"{stage['rows_dropped']:,} {'set aside' if stage['kind'] == 'source' else 'fewer'}"
+    dropped = f"{stage['rows_dropped']:,} {'rejected' if stage['kind'] == 'source' else 'fewer'}"
     when = f"{local_time(stage['built_at'], zone)}, {stage['seconds']:.2f} s"
     facts = {
         "from": _first(files),
         "reads": [_read(read) for read in stage["inputs"]],
         "rows": [f"{stage['rows_in']:,} in, {stage['rows_out']:,} out" + f", {dropped}" * bool(stage["rows_dropped"])],
-        "aside": list(_set_aside_lines(stage["set_aside"])) if stage["set_aside"] else [],
+        "rejects": list(_reject_lines(stage["set_aside"])) if stage["set_aside"] else [],
         "checks": list(_check_lines(stage["checks"])),
         "run": [f"{stage['run_id']}, {when}"],
         "commit": [stage["git_commit"]] if stage["git_commit"] else [],
@@ -126,15 +126,15 @@ def _check_lines(checks: Sequence[Mapping[str, Any]]) -> Iterator[str]:
             yield f"{'FAILED' if check['blocks'] else 'WARNED'} {one_line(str(CheckResult(**check)))}"
 
 
-def _set_aside_lines(set_aside: "Rejects") -> Iterator[str]:
-    shown = set_aside["rows"][:_SET_ASIDE_SHOWN]
+def _reject_lines(rejects: "Rejects") -> Iterator[str]:
+    shown = rejects["rows"][:_REJECTS_SHOWN]
     for row in shown:
         yield one_line(f"{row['file']}:{row['line']}: {row['reason']}")
         yield f"  {one_line(row['row'] or '')}"
     if not shown:
-        yield f"their file is gone or damaged: {set_aside['file']}"
-    elif set_aside["count"] > len(shown):
-        yield f"and {set_aside['count'] - len(shown):,} more; all are in the store's {set_aside['file']}"
+        yield f"their file is gone or damaged: {rejects['file']}"
+    elif rejects["count"] > len(shown):
+        yield f"and {rejects['count'] - len(shown):,} more; all are in the store's {rejects['file']}"
 
 
 def _summary_lines(table: str, stages: Sequence["LineageStage"]) -> Iterator[str]:
@@ -145,7 +145,7 @@ def _summary_lines(table: str, stages: Sequence["LineageStage"]) -> Iterator[str
         yield f"  from    {count(len(files), 'file')}; --json lists each"
     yield f"  rows    {sum(each['rows_in'] for each in stages):,} in, {sum(each['rows_out'] for each in stages):,} out"
     for label, some in (
-        ("rows were set aside", [stage for stage in stages if stage["set_aside"]]),
+        ("rows were rejected", [stage for stage in stages if stage["set_aside"]]),
         ("checks did not pass", [stage for stage in stages if not all(each["passed"] for each in stage["checks"])]),
         (
             "another build is published now",

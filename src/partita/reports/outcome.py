@@ -1,4 +1,4 @@
-"""What a command that builds or judges tells people when it ends."""
+"""What a command that builds or validates tells people when it ends."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

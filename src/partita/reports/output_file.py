@@ -44,11 +44,11 @@ def _may_be_replaced(path: Path, signature: str, suffixes: Sequence[str]) -> boo
 
 
 def _replace(path: Path, content: bytes) -> None:
-    aside = path.with_name(f".report-{uuid.uuid4().hex}.tmp")
+    temporary = path.with_name(f".report-{uuid.uuid4().hex}.tmp")
     try:
-        aside.write_bytes(content)
+        temporary.write_bytes(content)
         if path.exists():
-            shutil.copymode(path, aside)
-        move_into_place(aside, path)
+            shutil.copymode(path, temporary)
+        move_into_place(temporary, path)
     finally:
-        aside.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)

@@ -108,10 +108,10 @@ def _keys(relation: DuckDBPyRelation) -> list[str]:
 
 def _as_strict_json(text: str) -> str:
     """JSON has no NaN or infinity, so they become text. Nor has it `.5`."""
-    return _NOT_JSON.sub(_mend, text) if _MAY_NOT_BE_JSON.search(text) else text
+    return _NOT_JSON.sub(_as_valid_json, text) if _MAY_NOT_BE_JSON.search(text) else text
 
 
-def _mend(match: re.Match[str]) -> str:
+def _as_valid_json(match: re.Match[str]) -> str:
     if word := match["word"]:
         return '"NaN"' if "a" in word.lower() else '"-Infinity"' if word.startswith("-") else '"Infinity"'
     return "0." if match["point"] else match[0]

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 REASONS = {
     "source": "its delivery has changed",
-    "upstream": "a dated input has changed",
+    "upstream": "a partitioned input has changed",
     "code": "its code, or that of an input, has changed",
-    "lookup": "a whole table that it reads has changed",
+    "lookup": "an unpartitioned table that it reads has changed",
     "missing": "never built",
     "unchecked": "its suite has changed",
     "late": "data may have arrived late",
@@ -68,12 +68,12 @@ def next_steps(rows: Sequence["StatusRow"]) -> Iterator[str]:
     stale = states.get("stale", [])
     restated = [row for row in stale if row["partition"] and row["reason"] in ("code", "lookup")]
     if failed := states.get("failed"):
-        yield f"`partita explain {arguments_of(failed[0])}` shows what failed. Once that is mended, run again."
+        yield f"`partita explain {arguments_of(failed[0])}` shows what failed. Once that is fixed, run again."
     missing = states.get("missing", [])
     if absent := [row for row in missing if "detail" in row]:
         yield f"deliver what is absent, or give up on it with `partita skip {arguments_of(absent[0])} --reason ...`."
     if len(absent) < len(missing) or "unchecked" in states or len(restated) < len(stale):
-        yield "`partita run` builds what is missing, heals corrected data and judges what is unchecked."
+        yield "`partita run` builds what is missing or corrected, and validates what is unchecked."
     if restated:
         yield "`partita reprocess --dry-run` shows what restating the stale days would change."
     if any(row["reason"] for row in states.get("closed", ())):

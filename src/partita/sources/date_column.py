@@ -60,7 +60,7 @@ def tally(source: SourceSettings, part: Part, stream: IO[bytes], zone: str) -> T
             for row in () if batch.is_footnote else sorted(faults):
                 undated[day := days[row].as_py()] += 1
                 if undated[day] > source.bad_rows:
-                    more = f" `bad_rows` lets a day set {source.bad_rows} such rows aside." if source.bad_rows else ""
+                    more = f" `bad_rows` lets a day reject {source.bad_rows} such rows." if source.bad_rows else ""
                     raise _undated(batch, faults, row, part.location, more)
             for text, total, count in tally_rows(db, days, _contents(batch)) if batch.lines else ():
                 sums[text] += total

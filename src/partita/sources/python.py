@@ -24,7 +24,7 @@ from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession, open_session
 
 # What requests, httpx and urllib3 call these faults, none of them under Python's own classes.
-_PASSING_CLASSES = frozenset({"ConnectionError", "NetworkError", "Timeout", "TimeoutError", "TimeoutException"})
+_TRANSIENT_CLASSES = frozenset({"ConnectionError", "NetworkError", "Timeout", "TimeoutError", "TimeoutException"})
 
 
 def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
@@ -82,7 +82,7 @@ def _ask(
         result = _call(function, period and period.first_day)
     except (Exception, SystemExit) as error:
         known = _explain(code, error)
-        kind = TransientError if _is_passing(error) else PartitaError
+        kind = TransientError if _is_transient(error) else PartitaError
         raise kind(known.cause, known.remedy, known.where) from error
     return _keep(job, code, result, period, session)
 
@@ -110,9 +110,9 @@ def _location(code: PythonCode) -> str:
 
 
 def _failure(period: PartitionKey, error: PartitaError, code: PythonCode) -> Failed:
-    kind = TransientError if _is_passing(error.__cause__ or error) else PartitaError
+    kind = TransientError if _is_transient(error.__cause__ or error) else PartitaError
     return failure(period, kind(error.cause, error.remedy, error.where), _location(code))
 
 
-def _is_passing(error: BaseException) -> bool:
-    return is_transient(error) or any(class_.__name__ in _PASSING_CLASSES for class_ in type(error).__mro__)
+def _is_transient(error: BaseException) -> bool:
+    return is_transient(error) or any(class_.__name__ in _TRANSIENT_CLASSES for class_ in type(error).__mro__)

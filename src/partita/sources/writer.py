@@ -1,4 +1,4 @@
-"""One day's rows, and those set aside, on their way to Parquet."""
+"""One day's rows, and those rejected, on their way to Parquet."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -93,7 +93,7 @@ class PartitionRows:
         self._first_fault: tuple[Fault, str] | None = None
 
     def reject(self, batch: Batch, faults: Iterable[tuple[int, Fault]], location: str) -> None:
-        """Set rows aside, or fail the day if it has more of them than `bad_rows` allows."""
+        """Reject rows, or fail the day if it has more of them than `bad_rows` allows."""
         found = sorted(faults)
         row, fault = found[0]
         self._first_fault = self._first_fault or (fault, f"{location}:{batch.lines[row]}")

@@ -1,4 +1,4 @@
-"""Local writes that survive a power cut: flush aside, then rename."""
+"""Local writes that survive a power cut: flush a temporary file, then rename."""
 
 import fcntl
 import hashlib

@@ -68,17 +68,17 @@ class Disk(LocalFileSystem):  # type: ignore[misc]
 
     def put_file(self, written: Path, path: str) -> None:
         """Readers see the old file or all of the new one, even after a power cut. `written` may be moved."""
-        aside = _aside(path)
-        make_folder(aside.parent)
-        aside.unlink(missing_ok=True)
+        temporary = _temporary(path)
+        make_folder(temporary.parent)
+        temporary.unlink(missing_ok=True)
         try:
-            shutil.move(written, aside, shutil.copyfile)
-            move_into_place(aside, Path(path))
+            shutil.move(written, temporary, shutil.copyfile)
+            move_into_place(temporary, Path(path))
         finally:
-            aside.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
     def rm_file(self, path: str) -> None:
-        for each in (Path(path), _aside(path)):
+        for each in (Path(path), _temporary(path)):
             each.unlink(missing_ok=True)
 
 
@@ -91,7 +91,7 @@ def _describe(entry: os.DirEntry[str]) -> Info:
     return {"name": entry.path, "type": "directory" if is_folder else "file", "islink": entry.is_symlink()}
 
 
-def _aside(path: str) -> Path:
+def _temporary(path: str) -> Path:
     """Hidden from dataset readers by its first character, and from `*.parquet` by its last."""
     return Path(path).with_name(f".{os.path.basename(path)}.tmp")
 

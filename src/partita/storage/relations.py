@@ -91,7 +91,7 @@ def published_columns(builds: Sequence[Build]) -> Columns:
 
 
 def select_published(store: Store, builds: Sequence[Build], columns: Columns | None = None) -> str:
-    """Builds of one table as readers see them: with `_partition` if dated, `_version` and `_run_id`."""
+    """Builds of one table as readers see them: with `_partition` if partitioned, `_version` and `_run_id`."""
     labels: dict[Column, Sequence[object]] = {PARTITION: [build.period for build in builds]} if builds[0].period else {}
     labels[Column("_version", "VARCHAR")] = [build.version for build in builds]
     labels[Column("_run_id", "VARCHAR")] = [build.run_id for build in builds]

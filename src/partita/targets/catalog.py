@@ -31,7 +31,7 @@ class Catalog:
     tables: Mapping[str, Sequence[Build]]
     """Every table of the pipeline, oldest day first; empty if nothing of it is published."""
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The unique key of each whole upsert and scd2 table."""
+    """The unique key of each unpartitioned upsert and scd2 table."""
     suites: Mapping[int, str] = field(default_factory=dict)
     """By build id, the digest of the suite that it last passed."""
     checks: Callable[[Sequence[Build]], Mapping[int, Sequence[CheckResult]]] = lambda builds: {}

@@ -1,4 +1,4 @@
-"""A DuckDB file of views over the published builds, built aside and swapped in."""
+"""A DuckDB file of views over the published builds, built under another name and swapped in."""
 
 import json
 import shutil
@@ -70,9 +70,9 @@ class DuckDBTarget:
             views |= {table: publication for table, publication in left.items() if table in tables}
             self.store.require_intact(_keys(tables))
             kept = self._clear_the_way(catalog.pipeline)
-            with self._replacing() as aside:
-                self._write_views(aside, tables, views, catalog.pipeline)
-                stamp = f"{sha256_of(aside)} {self._digest(tables)} {json.dumps(views)}"
+            with self._replacing() as temporary:
+                self._write_views(temporary, tables, views, catalog.pipeline)
+                stamp = f"{sha256_of(temporary)} {self._digest(tables)} {json.dumps(views)}"
             make_folder(self.stamp.parent)
             self.stamp.write_text(stamp)
         done = f"wrote {counted(len(tables), 'view')} to {self.name}"
@@ -88,7 +88,7 @@ class DuckDBTarget:
 
     def adopt(self, catalog: Catalog) -> None:
         views: Views = dict.fromkeys(self._views(catalog.pipeline), catalog.publication)
-        with reporting_file_faults(self.name), self._replacing() as aside, _attach_copy(self.path, aside) as db:
+        with reporting_file_faults(self.name), self._replacing() as temporary, _attach_copy(self.path, temporary) as db:
             assert db is not None
             _comment(db, views, catalog.pipeline)
             db.execute("CHECKPOINT target")
@@ -103,16 +103,16 @@ class DuckDBTarget:
     def _replacing(self) -> Iterator[Path]:
         """Yields where to write the file that then takes the target's place."""
         path = self.path
-        aside = path.with_name(f".{path.name}.partita")
+        temporary = path.with_name(f".{path.name}.partita")
         make_folder(path.parent)
-        _remove(aside)
+        _remove(temporary)
         try:
-            yield aside
+            yield temporary
             # DuckDB would replay the old file's log into the new one.
             _log_of(path).unlink(missing_ok=True)
-            move_into_place(aside, path)
+            move_into_place(temporary, path)
         finally:
-            _remove(aside)
+            _remove(temporary)
 
     def _tables(self, catalog: Catalog, left: dict[str, Publication]) -> Tables:
         tables = chosen_tables(catalog, self.settings)

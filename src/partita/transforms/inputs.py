@@ -12,7 +12,7 @@ from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
 
 _HELD_VALUES = 2_000_000
-"""A whole table of up to this many values is read into memory once, if several days need it."""
+"""An unpartitioned table of up to this many values is read into memory once, if several days need it."""
 
 
 class InputViews:

@@ -102,7 +102,7 @@ class _History:
         return f"CASE WHEN {_ABSENT.name}{deleted} THEN NULL ELSE md5({content_text(self._tracked)}) END"
 
     def _select_absences(self) -> str:
-        """Each key on the first complete day that lacks it. A day with rows set aside proves no absence."""
+        """Each key on the first complete day that lacks it. A day with rejected rows proves no absence."""
         key, day = self._key, DAY.name
         complete = ", ".join(literal(build.period) for build in self._feed.builds if not build.incomplete)
         live = f"""SELECT {key}, max({day}) FROM ({self._kept})

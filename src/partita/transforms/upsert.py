@@ -25,10 +25,10 @@ def build_upsert(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build
     applied = _find_winners(feed, _select_standing(feed, base), session)
     keyed = KeyedDetails(schemas=feed.schemas, changes_applied=applied, changes_skipped=feed.rows - applied)
     if dates:
-        written, timeline = _write_dated(feed, dates, base, session)
+        written, timeline = _write_partitioned(feed, dates, base, session)
         keyed = keyed._replace(timeline=timeline, date_column=dates.name)
     else:
-        written, history, timeline = _write_whole(feed, base, session)
+        written, history, timeline = _write_unpartitioned(feed, base, session)
         keyed = keyed._replace(timeline=timeline, history=history.as_build_file())
     return Build(None, written.as_build_file(), feed.rows_with_base, feed.rows_with_base - written.rows, keyed=keyed)
 
@@ -41,10 +41,10 @@ def _select_standing(feed: Feed, base: Build | None) -> str:
     return f"SELECT *, {literal(date.min)} AS {DAY.name} FROM ({feed.select_kept(base.file if base else None)})"
 
 
-def _find_winners(feed: Feed, standing: str, session: DuckDBSession) -> int:
+def _find_winners(feed: Feed, existing: str, session: DuckDBSession) -> int:
     """Fill `winners` with each row that changed a touched key, the base's own included. Returns how many are new."""
     key = listed(feed.key)
-    touched = f"FROM ({standing}) SEMI JOIN ({feed.select()}) USING ({key})"
+    touched = f"FROM ({existing}) SEMI JOIN ({feed.select()}) USING ({key})"
     rows = f"SELECT *, true AS _partita_new FROM ({feed.select()}) UNION ALL SELECT *, false FROM ({touched})"
     newest = select_newest(rows, key, feed.order or [DAY])
     if has_json(feed.columns):
@@ -69,7 +69,9 @@ def _find_winners(feed: Feed, standing: str, session: DuckDBSession) -> int:
     return int(applied)
 
 
-def _write_whole(feed: Feed, base: Build | None, session: DuckDBSession) -> tuple[ScratchFile, ScratchFile, Timeline]:
+def _write_unpartitioned(
+    feed: Feed, base: Build | None, session: DuckDBSession
+) -> tuple[ScratchFile, ScratchFile, Timeline]:
     key, fields = listed(feed.key), listed(feed.columns)
     kept = feed.select_kept(history_of(base), *_SPAN)
     history = session.write(
@@ -85,7 +87,9 @@ def _write_whole(feed: Feed, base: Build | None, session: DuckDBSession) -> tupl
     return written, history, as_of_timeline(changes, feed.schemas, base.timeline if base else ())
 
 
-def _write_dated(feed: Feed, dates: Column, base: Build | None, session: DuckDBSession) -> tuple[ScratchFile, Timeline]:
+def _write_partitioned(
+    feed: Feed, dates: Column, base: Build | None, session: DuckDBSession
+) -> tuple[ScratchFile, Timeline]:
     key = listed(feed.key)
     last_days = f"SELECT {key}, max({DAY.name}) AS {DAY.name} FROM winners GROUP BY ALL"
     latest = f"FROM winners SEMI JOIN ({last_days}) USING ({key}, {DAY.name})"

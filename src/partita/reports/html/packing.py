@@ -42,7 +42,7 @@ def pack(overview: Overview) -> dict[str, Any]:
 def _cell(cell: Cell, pool: _Pool, zone: str) -> list[int | None]:
     row, build, day = cell.row, cell.build, cell.row["partition"]
     failure = cell.status.failure
-    trouble = (
+    problem = (
         row.get("detail"),
         failure and failure.run_id,
         _checks(cell.blocked_checks, pool),
@@ -52,7 +52,7 @@ def _cell(cell: Cell, pool: _Pool, zone: str) -> list[int | None]:
     packed = [
         (date.fromisoformat(day) - _EPOCH).days if day else None,
         pool[row["state"], row["reason"], row["version"], row["verified_by"], cell.is_flagged],
-        pool[trouble],
+        pool[problem],
     ]
     if build:
         published = cell.status.published or build

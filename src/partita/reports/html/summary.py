@@ -12,7 +12,7 @@ from partita.reports.status import REASONS
 from partita.reports.text import arguments_of, count, extent, grouped
 
 _ERRORS_PER_TABLE = 3
-_RUN = ("partita run", "builds what is missing, heals corrected data and judges what is unchecked")
+_RUN = ("partita run", "builds what is missing or corrected, and validates what is unchecked")
 
 
 class Line(NamedTuple):
@@ -111,7 +111,7 @@ def _commands(state: PartitionState, cells: Sequence[Cell]) -> list[tuple[str, s
     if state is PartitionState.FAILED:
         newest = max(cells, key=lambda cell: cell.row["partition"] or "")
         explain = f"partita explain {arguments_of(newest.row)}"
-        return [(explain, "traces it back to its files"), (_retry(newest), "tries again, once it is mended")]
+        return [(explain, "traces it back to its files"), (_retry(newest), "tries again, once it is fixed")]
     if state is PartitionState.HELD:
         override = f"partita reprocess --select {cells[0].row['table']}+"
         return [(override, "overrides the hold, which also ends when the rejected code or data changes")]

@@ -22,7 +22,7 @@ _POSTGRES_TYPES |= dict.fromkeys((20, 21, 23), "BIGINT") | dict.fromkeys((700, 7
 _POSTGRES_TYPES |= dict.fromkeys((114, 3802), PRINTED)
 _NUMERIC = 1700
 # Lost connection, rollback by the server, lack of resources, lock time-out, shutdown or statement time-out.
-_PASSING_STATES = ("08", "40", "53", "55P03", "57")
+_TRANSIENT_STATES = ("08", "40", "53", "55P03", "57")
 # A failure to connect carries no SQLSTATE.
 _TURNED_AWAY = re.compile(r"authenticat|password|does not exist|pg_hba|denied|not permitted|invalid|certificate")
 
@@ -100,16 +100,16 @@ def explain(error: sa.exc.StatementError) -> PartitaError:
     driver_error = error.orig
     cause = " ".join(str(driver_error).split("\nLINE ")[0].split())
     if isinstance(driver_error, sqlite3.Error):
-        passing = getattr(driver_error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
+        transient = getattr(driver_error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_LOCKED"))
     elif state := getattr(driver_error, "sqlstate", None):
-        passing = state.startswith(_PASSING_STATES)
+        transient = state.startswith(_TRANSIENT_STATES)
     else:
         connecting = isinstance(error, sa.exc.OperationalError) and error.statement is None
-        passing = getattr(error, "connection_invalidated", False) or (connecting and not _TURNED_AWAY.search(cause))
+        transient = getattr(error, "connection_invalidated", False) or (connecting and not _TURNED_AWAY.search(cause))
     if getattr(getattr(driver_error, "diag", None), "source_function", None) == "check_enable_rls":
         remedy = "Read as a role that sees every row. If the policy is intended, set `allow_row_security: true`."
         return PartitaError(cause, remedy)
-    if passing:
+    if transient:
         return TransientError(cause, "Run again once the database answers, or raise the source's `timeout_seconds`.")
     return PartitaError(cause, "Check the source's `database`, and its `table` or `query`.")
 

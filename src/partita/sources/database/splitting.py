@@ -21,7 +21,7 @@ _VECTOR_ROWS = 2048
 
 
 def keep_by_day(rows: Rows, source: SourceSettings, periods: Sequence[Period]) -> list[Delivery]:
-    """A row with no readable date has no day. As far as `bad_rows` allows, each day is given it, to set aside."""
+    """A row with no readable date has no day. As far as `bad_rows` allows, each day is given it, to reject."""
     spool = _Spool(rows, source, periods)
     if spool.first_fault and (spool.undated > source.bad_rows or not any(spool.pieces.keys())):
         raise _undated(spool.first_fault, spool.undated)
@@ -86,5 +86,5 @@ def _undated(fault: Fault, count: int) -> PartitaError:
     more = f"; {count:,} rows have no readable date" if count > 1 else ""
     return PartitaError(
         fault.cause + more,
-        f"{fault.remedy} Or leave such rows out with a `query`, or let `bad_rows` set them aside.".strip(),
+        f"{fault.remedy} Or leave such rows out with a `query`, or let `bad_rows` reject them.".strip(),
     )

@@ -1,4 +1,4 @@
-"""What an earlier survey of one source learned. Losing it costs only time."""
+"""What an earlier scan of one source learned. Losing it costs only time."""
 
 import json
 import os
@@ -27,14 +27,14 @@ class ScanCache:
         if self._file is None or not self.changed:
             return
         text = json.dumps([self.files, self.tallies], separators=(",", ":"))
-        aside = self._file.with_name(f".{uuid.uuid4().hex}")
+        temporary = self._file.with_name(f".{uuid.uuid4().hex}")
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)
-            aside.write_text(f"{digest_of([_LAYOUT, text])}\n{text}")
-            os.replace(aside, self._file)
+            temporary.write_text(f"{digest_of([_LAYOUT, text])}\n{text}")
+            os.replace(temporary, self._file)
         except OSError:
             with suppress(OSError):
-                aside.unlink()
+                temporary.unlink()
 
 
 def _load(file: Path) -> str:

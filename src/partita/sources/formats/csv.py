@@ -207,7 +207,7 @@ class _Reader:
                 if len(taken) > 1 or "expected after" not in str(error):
                     raise self._unclosed(line) from None
                 cells = None
-            # How many rows such a record has swallowed is unknown, so it cannot be set aside as one.
+            # How many rows such a record has swallowed is unknown, so it cannot be rejected as one.
             if len(taken) > 1 and cells and len(cells) != self._width:
                 cause = f"a quoted field runs on to line {line + len(taken) - 1}, and {self._miscount(cells)}"
                 raise PartitaError(cause, _QUOTE_REMEDY, f"{self._text.location}:{line}")

@@ -23,7 +23,7 @@ _PHRASE = (
     r"|page \d+ of \d+$|\(?\d+ (?:rows?|records?)\b)"
 )
 _MARK = rf"(?i)^\s*(?:{_LABEL}|{_SIGN}|{_PHRASE})"
-_REMEDY = "Remove it, or let `bad_rows` set it aside. If it is data, set `allow_totals: true`."
+_REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
 
 
 def split_footnotes(grids: Iterator[Grid], source: SourceSettings) -> Iterator[Grid]:

@@ -15,7 +15,7 @@ from partita.sources.formats.text import Text, count_lines
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _TOO_DEEP = Fault(f"it is nested deeper than the limit of {limits.NESTING_DEPTH}", "Deliver flatter records.")
-_MEND = "Correct the JSON, or have it delivered again."
+_REMEDY = "Correct the JSON, or have it delivered again."
 
 
 class Record(NamedTuple):
@@ -91,7 +91,7 @@ class _Document:
                 if position == len(self._text):
                     return
         except json.JSONDecodeError as error:
-            raise self._error(f"it is not JSON: {_reason(error)}", _MEND, error.pos) from None
+            raise self._error(f"it is not JSON: {_reason(error)}", _REMEDY, error.pos) from None
         except RecursionError:
             raise self._error(*_TOO_DEEP, self._counted) from None
 

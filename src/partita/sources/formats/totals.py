@@ -23,7 +23,7 @@ _WHOLE = r"all|alle|overall|combined|insgesamt|ensemble|tous|toutes|todos|todas"
 _LOOSE_LABEL = rf"(?i)^\W*(?:{_WORD}|{_WHOLE})(?:[\s:*)]|$)|[\s(](?:{_WORD}|overall)\W*$"
 _SURE_LABEL = re.compile(r"(?i)grand|sub|totals|[:*]")
 _MENTION = re.compile(rf"(?i)\b{_WORD}\b")
-_REMEDY = "Remove it, or let `bad_rows` set it aside. If it is data, set `allow_totals: true`."
+_REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
 _HEADER_AGAIN = Fault("the header is repeated here", "Remove the line, or deliver the joined files separately.")
 
 Read = Callable[[], Iterator[Grid]]
@@ -65,7 +65,7 @@ def _repeated_headers(grid: Grid, source: SourceSettings, location: str) -> dict
             faults[index] = _HEADER_AGAIN
         elif len(found := candidates(row, source.columns)) > 1 and not missing(found, source.columns):
             if found != {name: [position] for name, position in positions.items()}:
-                # Setting this row aside would leave all those below it in the wrong columns.
+                # Rejecting this row would leave all those below it in the wrong columns.
                 cause = "a second header starts here, with its columns in other places"
                 raise PartitaError(cause, "Deliver the joined files separately.", f"{location}:{grid.lines[index]}")
             faults[index] = _HEADER_AGAIN

@@ -32,7 +32,7 @@ class Export(NamedTuple):
 
     @property
     def state(self) -> str:
-        """The manifest also changes when new checks have judged the same rows."""
+        """The manifest also changes when new checks have validated the same rows."""
         return f"{self.content} {self.suite}"
 
 

@@ -35,7 +35,7 @@ _PUBLICATION = ".publication"
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _Scan:
     exports: dict[str, Export]
     index: dict[str, Any]
     stamps: dict[str, str]
@@ -53,24 +53,22 @@ class ParquetTarget:
 
     def is_current(self, catalog: Catalog) -> bool:
         try:
-            survey = self._survey(Destination(self.name, self.folder), catalog)
+            scan = self._scan(Destination(self.name, self.folder), catalog)
         except (OSError, PartitaError):
             return False
-        return not survey.changed and not survey.surplus
+        return not scan.changed and not scan.surplus
 
     def load(self, catalog: Catalog) -> str:
         with reporting_file_faults(self.name):
             destination = Destination(self.name, self.folder)
-            survey = self._survey(destination, catalog)
-            if not survey.changed and not survey.surplus:
+            scan = self._scan(destination, catalog)
+            if not scan.changed and not scan.surplus:
                 return f"{self.name} is up to date"
             require_loadable(catalog, self.mark(catalog), self.name)
-            manifests = {
-                folder: self._claim(destination, catalog.pipeline, survey, folder) for folder in survey.changed
-            }
-            written = self._write(destination, catalog, survey, manifests)
+            manifests = {folder: self._claim(destination, catalog.pipeline, scan, folder) for folder in scan.changed}
+            written = self._write(destination, catalog, scan, manifests)
         line = f"wrote {counted(written, 'partition')} to {self.name}"
-        return f"{line} and removed {len(survey.surplus):,}" if survey.surplus else line
+        return f"{line} and removed {len(scan.surplus):,}" if scan.surplus else line
 
     def mark(self, catalog: Catalog) -> Mark:
         with reporting_file_faults(self.name):
@@ -79,9 +77,9 @@ class ParquetTarget:
                 return Mark()
             if publication := Publication.parse(str(read_json(destination, _index_key(catalog)).get(_PUBLICATION))):
                 return Mark(publication)
-            survey = self._survey(destination, catalog)
-            keys = [f"{folder}/{MANIFEST}" for folder in (*survey.changed, *survey.surplus, *survey.leftovers)]
-            manifests = [read_json(destination, key) for key in keys if key in survey.stamps]
+            scan = self._scan(destination, catalog)
+            keys = [f"{folder}/{MANIFEST}" for folder in (*scan.changed, *scan.surplus, *scan.leftovers)]
+            manifests = [read_json(destination, key) for key in keys if key in scan.stamps]
         return Mark(run_ids={str(each.get("run_id")) for each in manifests if each.get("pipeline") == catalog.pipeline})
 
     def adopt(self, catalog: Catalog) -> None:
@@ -89,18 +87,18 @@ class ParquetTarget:
 
         with reporting_file_faults(self.name), open_session(self.context) as session:
             destination = Destination(self.name, self.folder)
-            survey = self._survey(destination, catalog)
-            _write_index(session, destination, catalog, dict.fromkeys(survey.leftovers) | survey.index)
+            scan = self._scan(destination, catalog)
+            _write_index(session, destination, catalog, dict.fromkeys(scan.leftovers) | scan.index)
 
     def leftovers(self, catalog: Catalog) -> Tables:
         destination, chosen = Destination(self.name, self.folder), chosen_tables(catalog, self.settings)
         listed = {_table_of(folder) for folder in read_json(destination, _index_key(catalog)) if folder != _PUBLICATION}
-        # The index spares the usual run a second survey.
+        # The index spares the usual run a second scan.
         if listed and listed <= chosen.keys():
             return {}
-        return dict.fromkeys(map(_table_of, self._survey(destination, catalog).leftovers), ())
+        return dict.fromkeys(map(_table_of, self._scan(destination, catalog).leftovers), ())
 
-    def _survey(self, destination: Destination, catalog: Catalog) -> _Survey:
+    def _scan(self, destination: Destination, catalog: Catalog) -> _Scan:
         chosen = chosen_tables(catalog, self.settings)
         exports = list_exports(chosen, catalog.suites)
         index = read_json(destination, _index_key(catalog))
@@ -124,36 +122,36 @@ class ParquetTarget:
         surplus = [folder for folder in ours if _table_of(folder) in managed]
         leftovers = [folder for folder in ours if _table_of(folder) not in managed]
         rivals = {_table_of(folder): owner for folder, owner in owners.items() if owner and owner != catalog.pipeline}
-        return _Survey(exports, index, stamps, changed, surplus, leftovers, rivals)
+        return _Scan(exports, index, stamps, changed, surplus, leftovers, rivals)
 
-    def _claim(self, destination: Destination, pipeline: str, survey: _Survey, folder: str) -> dict[str, Any]:
+    def _claim(self, destination: Destination, pipeline: str, scan: _Scan, folder: str) -> dict[str, Any]:
         """The folder's manifest, if it has one. Refuses a folder whose files are someone else's."""
-        manifest = read_json(destination, f"{folder}/{MANIFEST}") if f"{folder}/{MANIFEST}" in survey.stamps else {}
-        rival = survey.rivals.get(survey.exports[folder].table)
-        owner = rival or _owner(folder, manifest, survey.index, pipeline)
-        if rival or (owner != pipeline and any(f"{folder}/{name}" in survey.stamps for name in (DATA, MANIFEST))):
+        manifest = read_json(destination, f"{folder}/{MANIFEST}") if f"{folder}/{MANIFEST}" in scan.stamps else {}
+        rival = scan.rivals.get(scan.exports[folder].table)
+        owner = rival or _owner(folder, manifest, scan.index, pipeline)
+        if rival or (owner != pipeline and any(f"{folder}/{name}" in scan.stamps for name in (DATA, MANIFEST))):
             whose = f"belongs to the pipeline {owner}" if owner else "holds files that partita did not write"
             remedy = "Move it away, or give the target another path."
             raise PartitaError(f"{folder} {whose}, so it is left alone", remedy, self.name)
         return manifest
 
     def _write(
-        self, destination: Destination, catalog: Catalog, survey: _Survey, manifests: dict[str, dict[str, Any]]
+        self, destination: Destination, catalog: Catalog, scan: _Scan, manifests: dict[str, dict[str, Any]]
     ) -> int:
         from partita.storage.session import open_session
 
-        exports, written = survey.exports, 0
-        checks = catalog.checks([exports[folder].build for folder in survey.changed])
+        exports, written = scan.exports, 0
+        checks = catalog.checks([exports[folder].build for folder in scan.changed])
         with open_session(self.context) as session:
-            _write_index(session, destination, catalog, survey.index | dict.fromkeys(survey.changed))
-            for folder in survey.surplus:
+            _write_index(session, destination, catalog, scan.index | dict.fromkeys(scan.changed))
+            for folder in scan.surplus:
                 destination.delete(f"{folder}/{DATA}")
                 destination.delete(f"{folder}/{MANIFEST}")
             for folder, manifest in manifests.items():
                 export, data, sha256 = exports[folder], f"{folder}/{DATA}", manifest.get("sha256")
                 if (
                     manifest.get("content") != export.content
-                    or data not in survey.stamps
+                    or data not in scan.stamps
                     or destination.files.sha256(destination.path(data)) != sha256
                 ):
                     sha256 = write_data(session, destination, folder, export)
@@ -161,11 +159,9 @@ class ParquetTarget:
                 text = manifest_of(catalog.pipeline, export, str(sha256), checks.get(export.build.id, ()))
                 if json.loads(text) != manifest:
                     write_json(session, destination, f"{folder}/{MANIFEST}", text)
-            index = {folder: survey.index.get(folder) for folder in (*exports, *survey.leftovers)}
-            stamps = {
-                table: destination.stamps(table) for table in {exports[folder].table for folder in survey.changed}
-            }
-            for folder in survey.changed:
+            index = {folder: scan.index.get(folder) for folder in (*exports, *scan.leftovers)}
+            stamps = {table: destination.stamps(table) for table in {exports[folder].table for folder in scan.changed}}
+            for folder in scan.changed:
                 index[folder] = _state(folder, exports[folder], stamps[exports[folder].table])
             _write_index(session, destination, catalog, index)
         return written

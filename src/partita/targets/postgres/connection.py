@@ -15,7 +15,7 @@ from partita.pipeline.environment import expand
 
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(?P<rest>(?P<authority>[^/]*)(?P<database>[^?]*).*)", re.DOTALL)
 _DEFAULTS = {"connect_timeout": 10, "application_name": "partita", "keepalives_idle": 60}
-_PASSING_STATES = ("08", "40", "53300", "55P03", "57P")
+_TRANSIENT_STATES = ("08", "40", "53300", "55P03", "57P")
 # libpq gives no SQLSTATE for a failure to connect.
 _LASTING_REFUSAL = re.compile(r"authentication failed|no password supplied|does not exist|pg_hba\.conf|invalid ")
 _REMEDIES = {
@@ -84,11 +84,11 @@ def _explained(error: psycopg.Error, where: str) -> PartitaError:
     state, facts = error.sqlstate, error.diag
     if state is None:
         cause = " ".join(str(error).split())
-        passing = isinstance(error, psycopg.OperationalError) and not _LASTING_REFUSAL.search(cause)
+        transient = isinstance(error, psycopg.OperationalError) and not _LASTING_REFUSAL.search(cause)
         remedy = "Check that the server is up and that `database` is right, then run again."
     else:
         details = (facts.message_primary, facts.message_detail, facts.context)
         cause = redact("; ".join(" ".join(text.split()) for text in details if text))[:600]
-        passing = state.startswith(_PASSING_STATES)
+        transient = state.startswith(_TRANSIENT_STATES)
         remedy = _REMEDIES.get(state) or _REMEDIES.get(state[:2], "The next run tries the load again.")
-    return (TransientError if passing else PartitaError)(cause, remedy, where)
+    return (TransientError if transient else PartitaError)(cause, remedy, where)

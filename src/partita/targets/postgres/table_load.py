@@ -102,10 +102,10 @@ class TableLoad:
 
     def _delete_fresh_builds(self) -> None:
         """So that each is there once, whatever the ledger has lost. Builds that the store has lost stay."""
-        is_dated = self.found.table is not None and "_partition" in self.found.table.types
-        for has_day in (True, False) if is_dated else (False,):
+        is_partitioned = self.found.table is not None and "_partition" in self.found.table.types
+        for has_day in (True, False) if is_partitioned else (False,):
             if builds := [build for build in self.fresh if bool(build.period) == has_day]:
-                on_day = "_partition = fresh.day" if has_day else "_partition IS NULL" if is_dated else "true"
+                on_day = "_partition = fresh.day" if has_day else "_partition IS NULL" if is_partitioned else "true"
                 self.db.run(
                     "DELETE FROM {} old WHERE EXISTS (SELECT FROM unnest({}::date[], {}::text[], {}::text[]) AS fresh "
                     "(day, version, run_id) WHERE {} AND (_version, _run_id) = (fresh.version, fresh.run_id))",

@@ -35,7 +35,7 @@ class Cell {
     return `${this.name}: ${[this.state, ...published, ...remarks].filter(Boolean).join(", ")}`;
   }
 
-  get trouble() {
+  get problem() {
     const [detail, failedIn, checks, files, decisions] = pool[this.packed[2]];
     return { detail, failedIn, verdict: unpackVerdict(checks), delivery: unpackDelivery(files), decisions };
   }

@@ -1,18 +1,18 @@
 function detailsOf(cell) {
-  const { trouble, build } = cell;
+  const { problem, build } = cell;
   const explain = `partita explain ${cell.table.name} ${cell.day}`.trim();
   const why = cell.reason ? `${cell.reason}: ${reasons[cell.reason]}` : states[cell.state];
   return [
     html("h3", { class: "name" }, cell.name),
     html("p", {}, mark(cell.state), html("b", {}, cell.state), " ", quiet(`(${why})`)),
-    trouble.detail && html("p", { class: `message${cell.state === "failed" ? " error" : ""}` }, withCommands(trouble.detail)),
+    problem.detail && html("p", { class: `message${cell.state === "failed" ? " error" : ""}` }, withCommands(problem.detail)),
     facts([
-      ["Failed in run", trouble.failedIn && runLink(trouble.failedIn)],
-      [build ? "New delivery" : "Delivered", deliveryList(trouble.delivery)],
+      ["Failed in run", problem.failedIn && runLink(problem.failedIn)],
+      [build ? "New delivery" : "Delivered", deliveryList(problem.delivery)],
       ["Reads", inputLinks(cell)],
-      ["Decided", trouble.decisions.map((decision) => html("div", { class: "message" }, decision))],
+      ["Decided", problem.decisions.map((decision) => html("div", { class: "message" }, decision))],
     ]),
-    verdictList("Checks on the blocked build", trouble.verdict),
+    verdictList("Checks on the blocked build", problem.verdict),
     html("h4", {}, build ? "Published" : "Nothing is published"),
     build && [buildFacts(cell, build), verdictList("Checks", build.verdict)],
     html("p", { class: "command" }, html("code", {}, explain)),
@@ -31,7 +31,7 @@ function buildFacts(cell, build) {
     ["Run", runLink(build.run)],
     ["Rows in", figure(build.rowsIn)],
     ["Rows out", figure(build.rows)],
-    [cell.table.source ? "Rows set aside" : "Rows dropped", figure(build.rowsDropped)],
+    [cell.table.source ? "Rows rejected" : "Rows dropped", figure(build.rowsDropped)],
     ["Seconds", (build.milliseconds / 1000).toFixed(3)],
     ["Delivered", deliveryList(build.delivery)],
   ]);

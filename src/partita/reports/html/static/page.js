@@ -101,7 +101,7 @@ function reveal(table, cell) {
   (cell ? buttonOf(cell) : table.article.querySelector("button:not([tabindex='-1'])"))?.focus({ preventScroll: !cell });
 }
 
-/** Takes #TABLE, #TABLE/DAY, #TABLE/ for a whole table, and #-run-ID. */
+/** Takes #TABLE, #TABLE/DAY, #TABLE/ for an unpartitioned table, and #-run-ID. */
 function follow(hash) {
   const run = findRun(hash);
   if (run) {

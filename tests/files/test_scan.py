@@ -17,7 +17,7 @@ from partita.storage import filesystem
 from partita.storage.store import Store
 from tests.files.feed import MAY_1, MAY_2, MAY_3
 
-DATED = {"id": "int", "day": "date"}
+WITH_DAY = {"id": "int", "day": "date"}
 
 
 def locations(feed):
@@ -137,7 +137,7 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(feed, opened):
     assert feed.scan_source() == before
 
 
-def test_the_survey_imports_no_heavy_library():
+def test_the_scan_imports_no_heavy_library():
     code = "import sys, partita.sources.files.scan; print({'duckdb', 'pyarrow', 'numpy'} & set(sys.modules))"
 
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
@@ -156,7 +156,7 @@ def test_an_unreadable_file_fails_its_day_alone(feed):
     assert (pipe.period.first_day, pipe.transient) == (MAY_3, False)
 
 
-def test_a_file_changed_or_removed_since_the_survey_is_delivered_as_it_is_now(feed):
+def test_a_file_changed_or_removed_since_the_scan_is_delivered_as_it_is_now(feed):
     feed.declare("{date}.csv")
     feed.write("2025-05-01.csv", "id\n1\n")
     gone = feed.write("2025-05-02.csv", "id\n2\n")
@@ -214,7 +214,7 @@ def test_a_snapshot_is_the_file_as_it_is_now(feed):
     assert feed.store.raw(delivery.parts[0].sha256).read_text() == "id\n1\n"
 
 
-def test_c1_a_timestamp_lies_on_its_day_in_the_pipelines_zone(feed):
+def test_a_timestamp_lies_on_its_day_in_the_pipelines_zone(feed):
     feed.zone = "America/New_York"
     feed.declare("a.csv", {"id": "int", "at": "timestamptz"}, date_column="at")
     feed.write("a.csv", "id,at\n1,2025-01-11T04:59:59Z\n2,2025-01-11T05:00:00Z\n")
@@ -224,7 +224,7 @@ def test_c1_a_timestamp_lies_on_its_day_in_the_pipelines_zone(feed):
     assert {day.day: [row[0] for row in rows] for day, rows in days.items()} == {10: [1], 11: [2]}
 
 
-def test_c2_days_on_which_the_clocks_change_hold_23_and_25_hours(feed):
+def test_days_on_which_the_clocks_change_hold_23_and_25_hours(feed):
     feed.zone = "Europe/Berlin"
     first = datetime(2024, 12, 31, 23, tzinfo=UTC)
     feed.declare("a.csv", {"at": "timestamptz"}, date_column="at")
@@ -242,7 +242,7 @@ def test_only_days_whose_rows_changed_get_a_new_digest(feed):
             feed.write(f"{number}.csv", content)
         return [delivery.digest for delivery in feed.scan_source().values()]
 
-    feed.declare("*.csv", DATED, date_column="day")
+    feed.declare("*.csv", WITH_DAY, date_column="day")
     one, two = digests("id,day,x\n1,2025-05-01,a\n2,2025-05-01,b\n3,2025-05-02,c\n")
 
     assert digests("day;id;x\n2025-05-02;3;c\n2025-05-01;2;b\n", "id,day,x\n1,2025-05-01,a\n") == [one, two]
@@ -267,7 +267,7 @@ def test_days_follow_a_change_of_zone_though_the_file_is_the_same(feed, opened):
 def test_a_shared_file_is_parsed_once_and_a_bad_value_fails_its_own_day(feed, monkeypatch):
     parsed, read_batches = [], read.read_batches
     monkeypatch.setattr(read, "read_batches", lambda *args: parsed.append(args) or read_batches(*args))
-    feed.declare("a.csv", DATED, date_column="day")
+    feed.declare("a.csv", WITH_DAY, date_column="day")
     feed.write("a.csv", "id,day\n1,2025-05-03\nx,2025-05-02\n3,2025-05-01\n")
 
     days = feed.load()
@@ -279,14 +279,14 @@ def test_a_shared_file_is_parsed_once_and_a_bad_value_fails_its_own_day(feed, mo
 @pytest.mark.parametrize("row", ["2,soon", "2,", "2"])
 def test_a_row_with_no_readable_day_never_vanishes(feed, row):
     feed.write("a.csv", f"id,day\n1,2025-05-02\n{row}\n3,2025-05-01\n")
-    feed.declare("a.csv", DATED, date_column="day")
+    feed.declare("a.csv", WITH_DAY, date_column="day")
     with pytest.raises(PartitaError, match=r"a\.csv:3"):
         feed.scan_source(MAY_1, MAY_1)
 
-    feed.declare("a.csv", DATED, date_column="day", bad_rows=1)
+    feed.declare("a.csv", WITH_DAY, date_column="day", bad_rows=1)
 
     assert feed.load() == {MAY_1: [(3, MAY_1)], MAY_2: [(1, MAY_2)]}
-    assert {day: [each[3] for each in rows] for day, rows in feed.set_aside.items()} == {MAY_2: [row]}
+    assert {day: [each[3] for each in rows] for day, rows in feed.rejected.items()} == {MAY_2: [row]}
 
 
 @pytest.mark.parametrize("type_", ["timestamp", "timestamptz"])
@@ -295,11 +295,11 @@ def test_a_time_before_1970_lies_on_its_own_day_and_the_end_of_time_on_none(feed
     feed.write("a.csv", "at\n1969-12-31 23:00:00\n9999-12-31 23:59:59\n")
 
     assert list(feed.load(date(1969, 12, 1), date(1970, 1, 2))) == [date(1969, 12, 31)]
-    assert "out of range" in feed.set_aside[date(1969, 12, 31)][0][2]
+    assert "out of range" in feed.rejected[date(1969, 12, 31)][0][2]
 
 
 def test_a_row_that_contradicts_its_files_day_is_refused(feed):
-    feed.declare("{date}.csv", DATED, date_column="day")
+    feed.declare("{date}.csv", WITH_DAY, date_column="day")
     feed.write("2025-05-01.csv", "id,day\n1,2025-05-01\n")
     feed.write("2025-05-02.csv", "id,day\n2,2025-05-02\n3,2025-05-01\n")
 

@@ -81,7 +81,7 @@ def test_a_run_does_not_wait_for_workers_for_ever(small, cluster):
 def test_a_worker_with_other_code_builds_nothing_whether_it_joins_late_or_is_there(small, cluster, installed, tmp_path):
     shutil.copytree(installed, tmp_path / "other")
     with (tmp_path / "other/partita/tasks/extract.py").open("a") as module:
-        module.write("MENDED = True\n")
+        module.write("FIXED = True\n")
     cluster.scale(0)
     wait_for(lambda: not cluster.has_tasks())
     command = small.start("run")

@@ -173,7 +173,7 @@ def test_a_second_writer_says_for_whom_it_waits(partita, feed, monkeypatch):
     assert "waiting for a long backfill" in result.err
 
 
-def test_check_judges_what_is_published_with_todays_suite(partita, shop):
+def test_check_validates_what_is_published_with_todays_suite(partita, shop):
     shop.run()
     assert partita("check").out.endswith("Checked 4 partitions: 0 warnings, 0 failed.\n")
     shop.edit("expectations/daily_sales.json", '"min_value": 0', '"min_value": 1000000')
