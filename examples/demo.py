@@ -1,4 +1,4 @@
-"""Tells the refund story on a temporary copy of examples/shop: load, fix, diff, publish, roll back."""
+"""Tells the refund story on a temporary copy of examples/shop: load, branch, diff, publish, roll back."""
 
 import os
 import shlex
@@ -14,6 +14,7 @@ from pathlib import Path
 
 PARTITA = [sys.executable, "-m", "partita"]
 SALES = "select order_date, orders, revenue, _version from daily_sales order by order_date"
+BRANCH = "fix/refunds"
 FIX = "where status <> 'refunded'"
 
 
@@ -25,19 +26,25 @@ def tell_story(shop: Path) -> None:
     heading(f"Fix models/daily_sales.sql by adding: {FIX}")
     model = shop / "models" / "daily_sales.sql"
     model.write_text(model.read_text().replace("from orders\n", f"from orders\n{FIX}\n"))
-    partita("status")
 
-    heading("See what would change, before any reader does.")
-    partita("reprocess", "--dry-run")
+    heading("Build it on a branch, and see every row that changes.")
+    partita("reprocess", "--branch", BRANCH)
+
+    heading("The branch has the new number. Main's readers still have the old one.")
+    partita("query", SALES, "--branch", BRANCH)
+    partita("query", SALES)
+
+    heading("This is the diff for a pull request.")
+    partita("diff", BRANCH, "--format", "markdown")
 
     heading("Publish it in one step. 2026-01-11 had no refund, so it keeps its file.")
-    partita("reprocess")
+    partita("publish", BRANCH)
     partita("query", SALES)
 
     heading("Ask where the new number came from.")
     partita("explain", "daily_sales", "2026-01-10")
 
-    heading("Take it back.")
+    heading("Take it back, code included.")
     partita("rollback", "--last")
     partita("query", SALES)
 
@@ -55,7 +62,7 @@ def partita(*arguments: str) -> None:
 
 @contextmanager
 def serving(log: Path) -> Iterator[None]:
-    """One Prefect server for every step. Without it, each command would start its own."""
+    """With it, every step runs as a Prefect flow, in a process that has its libraries loaded."""
     port = str(free_port())
     print(f"$ partita serve --port {port} &", flush=True)
     with log.open("w") as errors:

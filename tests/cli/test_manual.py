@@ -37,6 +37,15 @@ def test_the_reprocessing_page_shows_what_the_commands_print(partita, shop):
         assert_shows(partita(*shlex.split(command.replace(documented_id, run["run_id"]))), shown)
 
 
+def test_the_branches_page_shows_what_the_commands_print(partita, fixed_shop, monkeypatch):
+    monkeypatch.setenv("PARTITA_USER", "ada")
+    steps = list(sessions("branches.md"))
+
+    assert steps
+    for command, shown in steps:
+        assert_shows(partita(*shlex.split(command)), shown)
+
+
 @pytest.mark.parametrize(
     ("edit", "command", "state", "revenue"),
     [

@@ -25,6 +25,13 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
+def test_every_path_in_the_development_page_exists():
+    paths = re.findall(r"`([a-z_]+/[\w./]*|\w+\.py)`", (ROOT / "docs/development.md").read_text())
+    missing = {path for path in paths if not (ROOT / path).exists() and not (ROOT / "src/partita" / path).exists()}
+
+    assert missing == {"regions/"}, "only this one is a folder of the public data"
+
+
 def test_every_limit_and_variable_is_listed():
     variables = {name for path in SOURCES for name in re.findall(r"\bPARTITA_[A-Z_]+", path.read_text())}
     page = (ROOT / "docs/limits.md").read_text()

@@ -33,7 +33,7 @@ def closing_lines(outcome: Outcome) -> Iterator[str]:
     changes = len(outcome.get("diff", ()))
     first = f"{changes:,} would change" if outcome["dry_run"] else f"{len(outcome['published']):,} published"
     branch = working_branch(outcome)
-    first = f"{changes:,} differ from main" if branch else first
+    first = f"{changes:,} differ{'s' * (changes == 1)} from main" if branch else first
     verified = f" ({outcome['verified']:,} rebuilt with the same rows)" if outcome["verified"] else ""
     warned = count(len(outcome["warnings"]), "warning")
     tally = f"{first}, {outcome['unchanged']:,} unchanged{verified}, {warned}, {len(outcome['failed']):,} failed."
