@@ -112,3 +112,24 @@ def test_a_day_with_nothing_published_must_be_skipped_before_it_is_closed(shop):
     shop.deliver(MAY_4, "1,20,paid")
 
     assert (shop.run()["failed"], shop.total(), shop.status()[f"orders/{MAY_4}"]["reason"]) == ([], 35, "source")
+
+
+@pytest.mark.parametrize("table", ["orders", "latest"])
+def test_a_row_that_leaves_a_closed_day_counts_once_and_restating_moves_it(project, table):
+    source = {"path": "orders.csv", "date_column": "day", "columns": {"id": "int", "day": "date", "due": "date"}}
+    latest = {"kind": "upsert", "from": "orders", "key": "id", "date_column": "due"}
+    project.configure(start=MAY_1, end=MAY_2, sources={"orders": source}, models={"latest": latest})
+    staying, moving = f"id,day,due\n1,{MAY_1},{MAY_1}\n2,{MAY_2},{MAY_2}\n", f"3,{MAY_1},{MAY_1}\n"
+    project.write("orders.csv", staying + moving)
+    project.run()
+    project.close(MAY_1)
+    moved = f"3,{MAY_2},{MAY_1}\n" if table == "orders" else f"{moving}3,{MAY_2},{MAY_2}\n"
+    project.write("orders.csv", staying + moved)
+    days = f"select _partition::text from {table} where id = 3"
+
+    assert "--restate-closed" in failed(project.run())[f"{table}/{MAY_2}"]
+    assert project.query(days) == [(MAY_1,)]
+
+    project.on("late").reprocess()
+    project.publish("late", restate_closed=True, reason="agreed")
+    assert (project.query(days), project.states()[f"{table}/{MAY_2}"]) == ([(MAY_2,)], "current")

@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from partita import Pipeline
+from partita.core.errors import PartitaError
 from tests.support.project import failed
 from tests.support.shop import MAY_2, MAY_4, NOT_NEGATIVE
 
@@ -43,6 +44,34 @@ def test_a_rollback_of_a_publish_takes_back_its_code_and_undoing_that_restores_i
     shop.rollback()
     assert shop.gain_a_day()["warnings"] == []
     assert shop.revenues() == [10, 10, 10, WITHOUT_REFUNDS]
+
+
+def test_a_rollback_does_not_remove_a_table_that_later_code_reads(shop):
+    runs = []
+    for name, read in ("first", "total"), ("second", "first"):
+        shop.write(f"models/{name}.sql", f"select revenue from {read}")
+        shop.on(name).reprocess()
+        runs.append(shop.publish(name)["run_id"])
+
+    with pytest.raises(PartitaError, match="would remove first, which second"):
+        shop.rollback(runs[0])
+
+    assert [shop.rollback(run_id)["failed"] for run_id in reversed(runs)] == [[], []]
+
+
+@pytest.mark.parametrize("select", [(), ("reader",)], ids=["its input is deleted", "its input is not selected"])
+def test_a_run_never_publishes_code_without_the_tables_that_it_reads(shop, select):
+    commit(shop)
+    if select:
+        shop.write("models/sketch.sql", "select 1 as n")
+        shop.write("models/reader.sql", "select n from sketch")
+    else:
+        (shop.folder / "models/lines.sql").unlink()
+        shop.configure(models={"daily": "partitioned"})
+        shop.edit("models/daily.sql", "lines", "orders")
+    shop.run(select=select)
+
+    assert (shop.gain_a_day(is_unattended=True)["failed"], shop.revenues()[-1]) == ([], WITH_REFUNDS)
 
 
 def test_a_publish_that_changed_no_rows_is_what_the_next_rollback_undoes(shop):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from partita.core.branch import Branch
-from partita.core.changeset import Changeset, TableChanges
+from partita.core.changeset import Changeset, Move, TableChanges
 from partita.core.code import TableCode
 from partita.core.errors import PartitaError, UsageError
 from partita.core.partition import Partition, public_name
@@ -18,7 +18,7 @@ from partita.engine.log import RunLog
 from partita.engine.operation import Operation
 from partita.engine.steps import LoadJob
 from partita.planning.published_code import code_in, differing
-from partita.planning.review import reviewed_heads
+from partita.planning.review import removals, reviewed_heads
 from partita.planning.state import State
 from partita.registry.branch_writer import BranchWriter
 from partita.workspace.catalog import catalog_of
@@ -59,6 +59,12 @@ class BranchOperation(Operation):
     def shows_diff(self) -> bool:
         return self.request.command is not Command.CHECK
 
+    def moves_to_show(self, built: State) -> list[Move]:
+        moves, code = super().moves_to_show(built), self._code(built)
+        if all(code.values()):
+            return moves
+        return moves + removals(code, self.workspace.registry.heads(built.base.number)[1])
+
     def commit(self, state: State, run: Run, is_aborted: bool) -> bool:
         assert isinstance(run.writer, BranchWriter) and run.writer.branch
         before, now = self.workspace.branch, datetime.now(UTC)
@@ -85,11 +91,13 @@ class BranchOperation(Operation):
         return False
 
     def _code(self, state: State) -> dict[str, TableCode | None]:
-        """What `--select` leaves out is not reviewed, so its code is not the branch's."""
+        """Code that was not reviewed is not the branch's: `--select` left it out, or a run built nothing with it."""
         chosen, before = self.workspace.code, self.workspace.branch.code if self.workspace.branch else {}
         running = {**code_of(state.pipeline, self.workspace.registry), **chosen.stored}
         covered = {public_name(name) for name in self.scope.tables} | before.keys()
         names = differing(running, code_in(chosen.published))
+        if self.request.command is not Command.REPROCESS:
+            names = [name for name in names if name in before or not _is_unused(name, state)]
         return {name: running.get(name) for name in names if name in covered or not self.request.select}
 
     def _write_views(self, state: State, run: Run) -> None:
@@ -102,6 +110,13 @@ class BranchOperation(Operation):
                 run.log.notes.append(run.executor.load(job))
         except (PartitaError, OSError) as error:
             run.log.fail(Partition(f"target {settings}", None), Stage.LOAD, str(error))
+
+
+def _is_unused(name: str, state: State) -> bool:
+    """Whether other versions than today's have built all of the table's rows."""
+    table = state.snapshot.tables.get(name)
+    versions = {build.version for build in table.published().values()} if table else set()
+    return bool(table and versions and table.version not in versions)
 
 
 def _kept_changes(state: State) -> Changeset:

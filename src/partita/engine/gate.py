@@ -89,6 +89,8 @@ def _known_verdicts(
         head = snapshot.head(build.period)
         if head.latest and head.latest.file == build.file and head.suite == suite.digest:
             published[head.latest.id] = build.period
+        elif run.scope.reviewed and head.latest == build:
+            earlier[build.id] = build.period
     periods = earlier | published
     return {
         periods[id_]: Verdict(periods[id_], tuple(each for each in results if each.check not in BUILT_IN_CHECKS))

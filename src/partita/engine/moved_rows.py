@@ -8,6 +8,7 @@ from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.snapshot import TableSnapshot
 from partita.engine.row_sets import RowSets, identifier_columns, read_again, undated_columns
 from partita.pipeline.spec import Table
+from partita.planning.closed import explain_closed_move
 from partita.planning.status import PartitionState, RebuildReason, Statuses
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
@@ -63,7 +64,7 @@ def refuse_moved_rows(
             unbuilt if rows.lose_any() else []
         )
         if table.source.date_column and (periods := rows.trade_with(sorted(behind))):
-            return dict.fromkeys(changed, _explain_lag(table, periods))
+            return dict.fromkeys(changed, _explain_lag(table, snapshot, periods))
     return {}
 
 
@@ -160,7 +161,9 @@ def _explain_loss(table: Table, period: Period) -> str:
     )
 
 
-def _explain_lag(table: Table, periods: Sequence[Period]) -> str:
+def _explain_lag(table: Table, snapshot: TableSnapshot, periods: Sequence[Period]) -> str:
+    if closed := list(filter(snapshot.is_closed, periods)):
+        return explain_closed_move("rows seem to have moved", closed)
     return (
         f"rows seem to have moved to or from {describe_periods(periods)}, which this run does not publish\n"
         f"  Publish these days together: fix or accept any that has failed, then run `partita run` with no date. "

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from partita.core.changeset import Changeset
+from partita.core.changeset import Changeset, Move
 from partita.core.code import PROTECTION, TableCode
 from partita.core.request import Command, Request
 from partita.engine.context import Run
 from partita.engine.load import load_targets
 from partita.engine.log import RunLog
-from partita.planning.published_code import Published, code_after_run
+from partita.planning.published_code import Published, code_after_run, code_in, tables_read_by
 from partita.planning.scope import Retry, Scope, with_windows
 from partita.planning.state import State
 from partita.workspace.catalog import catalog_of, read_catalog
@@ -60,6 +60,9 @@ class Operation:
     def shows_diff(self) -> bool:
         return self.request.command is Command.REPROCESS
 
+    def moves_to_show(self, built: State) -> list[Move]:
+        return list(built.changes.moves(built.base))
+
     def commit(self, state: State, run: Run, is_aborted: bool) -> bool:
         """Says whether heads were published."""
         if self.request.dry_run:
@@ -84,12 +87,15 @@ class Operation:
             return {}
         folder = code_of(state.pipeline, self.workspace.registry)
         used: dict[str, TableCode | None] = {PROTECTION: folder.get(PROTECTION)}
-        for name in self.scope.tables & state.pipeline.public_tables.keys():
+        known = code_in(chosen.published).keys()
+        # The published code must be able to run by itself: it lacks no table that it reads.
+        for name in (name for name in state.pipeline.public_tables if name in self.scope.tables):
             table = state.table(name)
             versions = {build.version for build in table.published().values()}
-            if table.version in versions or not (versions or table.rejected_by) or name not in chosen.published:
+            is_used = table.version in versions or not (versions or table.rejected_by) or name not in chosen.published
+            if is_used and not tables_read_by(state.pipeline, name) - known - used.keys():
                 used[name] = folder[name]
-        if not self.request.select:
+        if not self.request.select and not state.pipeline.public_tables.keys() - used.keys() - chosen.stored.keys():
             used |= dict.fromkeys(chosen.published.keys() - folder.keys())
         return code_after_run(
             chosen.published, {name: used[name] for name in sorted(used.keys() - chosen.stored.keys())}

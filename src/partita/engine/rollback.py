@@ -11,7 +11,7 @@ from partita.engine.column_types import clash_after_rollback
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
 from partita.planning.closed import RESTATE_REMEDY, closed_moves
-from partita.planning.published_code import Published, code_after_rollback
+from partita.planning.published_code import Code, Published, code_after_rollback, code_in, tables_read_by
 from partita.planning.rollback import Rollback, UndoneRun, plan_rollback, restore_table
 from partita.planning.state import State
 from partita.registry.code import code_changed_by, code_history
@@ -41,7 +41,10 @@ class RollbackOperation(Operation):
             published = {**workspace.code.published, **self._code}
             # A table that leaves with the rollback stays for this run, so that its rows are withdrawn.
             leaving = {name: workspace.code.published[name].code for name in self._code if not published[name].code}
-            chosen = CodeChooser(workspace.location, workspace.registry, request).for_main(published, leaving)
+            chooser = CodeChooser(workspace.location, workspace.registry, request)
+            if leaving:
+                _refuse_orphans(chooser, published, leaving, undone.run_id)
+            chosen = chooser.for_main(published, leaving)
             super().__init__(replace(workspace, code=chosen), request)
         self.scope = replace(self.scope, limited_to=self._rollback.changed_since)
 
@@ -82,6 +85,17 @@ def _refuse_closed(state: State, rollback: Rollback) -> None:
     if closed := closed_moves(rollback.inverse.moves(state.snapshot), through):
         cause = f"rolling back run {rollback.run_id} would change closed periods: {describe_all(closed)}"
         raise PartitaError(cause, RESTATE_REMEDY)
+
+
+def _refuse_orphans(chooser: CodeChooser, published: Published, leaving: Code, run_id: str) -> None:
+    staying = code_in(published)
+    pipeline = chooser.for_main(published, {**staying, **leaving}).pipeline
+    for name in (name for name in pipeline.public_tables if name in staying):
+        if read := sorted(tables_read_by(pipeline, name).intersection(leaving)):
+            raise PartitaError(
+                f"rolling back run {run_id} would remove {', '.join(read)}, which {name} has come to read since",
+                f"Nothing was changed. First roll back the run that changed {name}, or publish code that does without.",
+            )
 
 
 def _require_files(workspace: Workspace, state: State, rollback: Rollback) -> None:

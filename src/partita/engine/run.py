@@ -129,7 +129,7 @@ def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
     if operation.shows_diff:
         from partita.inspect.diff import diff_of
 
-        diff = diff_of(workspace, built.changes.moves(built.base), operation.request.sample_rows)
+        diff = diff_of(workspace, operation.moves_to_show(built), operation.request.sample_rows)
     outcome = outcome_of(run.id, built, run.scope, log, is_published=operation.commit(final, run, is_aborted))
     if diff:
         outcome.update({"tables": diff["tables"], "diff": diff["diff"], "changes": diff["changes"]})

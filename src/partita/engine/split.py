@@ -7,6 +7,7 @@ from partita.core.snapshot import Head
 from partita.core.sql import identifier, literal
 from partita.engine.row_sets import RowSets
 from partita.engine.transform import ModelBuilder
+from partita.planning.closed import explain_closed_move
 from partita.planning.status import PartitionState, RebuildReason
 from partita.storage.relations import scan
 from partita.storage.session import open_session
@@ -26,6 +27,8 @@ class SplitBuilder(ModelBuilder):
         ]
         if not (changed and behind and (periods := self._trading_keys(changed, behind))):
             return {}
+        if closed := list(filter(before.is_closed, periods)):
+            return dict.fromkeys(changed, explain_closed_move("keys have moved", closed))
         error = (
             f"keys have moved to or from {describe_periods(periods)}, which this run does not publish\n"
             "  Publish these days together: fix, accept or skip any that has failed, then run again. "

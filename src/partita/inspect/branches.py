@@ -9,17 +9,19 @@ from partita.core.partition import Partition
 from partita.core.period import in_order
 from partita.core.snapshot import UNPUBLISHED
 from partita.pipeline.loader import read_settings
+from partita.planning.review import removals
 from partita.registry.branches import find_branch
 from partita.registry.reader import Registry, open_registry
 
 
 def branch_moves(registry: Registry, branch: Branch) -> list[Move]:
     base = registry.heads(branch.base)[1]
-    return [
+    moves = [
         Move(Partition(name, period), base[name].get(period, UNPUBLISHED), changes.heads[period])
         for name, changes in branch.changes.tables.items()
         for period in in_order(changes.heads)
     ]
+    return moves + removals(branch.code, base)
 
 
 def branch_named(location: Location, name: str) -> str | None:

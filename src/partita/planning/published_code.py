@@ -3,7 +3,9 @@
 from collections.abc import Callable, Collection, Mapping
 
 from partita.core.code import PublishedCode, Retirement, TableCode, is_same_code
+from partita.core.partition import public_name
 from partita.core.request import Command
+from partita.pipeline.spec import PipelineSpec
 
 Published = Mapping[str, PublishedCode]
 Code = Mapping[str, TableCode | None]
@@ -18,6 +20,11 @@ def code_in(published: Published) -> dict[str, TableCode]:
 
 def differing(one: Code, other: Code) -> list[str]:
     return sorted(name for name in one.keys() | other.keys() if not is_same_code(one.get(name), other.get(name)))
+
+
+def tables_read_by(pipeline: PipelineSpec, name: str) -> set[str]:
+    own = [each for each in (name, *pipeline.tables[name].inputs) if public_name(each) == name]
+    return {public_name(parent) for each in own for parent in pipeline.tables[each].parents} - {name}
 
 
 def retirements(folder: Code, published: Published, named: Collection[str]) -> dict[str, Retirement]:

@@ -3,9 +3,11 @@
 from collections.abc import Collection, Mapping
 
 from partita.core.branch import Branch
+from partita.core.changeset import Move
 from partita.core.partition import Partition, public_name
-from partita.core.period import PartitionKey
-from partita.core.snapshot import UNPUBLISHED, Head, Snapshot
+from partita.core.period import PartitionKey, in_order
+from partita.core.snapshot import UNPUBLISHED, Failure, Head, Snapshot
+from partita.planning.published_code import Code
 from partita.planning.state import State
 from partita.planning.status import PartitionState
 
@@ -14,28 +16,51 @@ Heads = Mapping[str, Mapping[PartitionKey, Head]]
 
 
 def reviewed_heads(branch: Branch, base: Heads, now: Snapshot) -> dict[Partition, Head]:
-    """Leaves out those that a rollback has put on hold since, which the branch was not meant to override."""
-    return {
-        Partition(name, period): head
-        for name, changes in branch.changes.only(now.tables).tables.items()
-        for period, head in changes.heads.items()
-        if now.tables[name].head(period).hold in (None, base[name].get(period, UNPUBLISHED).hold)
-    }
+    """The partitions that the branch has worked on, each with the head that it built, if it built one.
+
+    Leaves out those that a rollback has put on hold since, which the branch was not meant to override.
+    """
+    reviewed = {}
+    for name, changes in branch.changes.only(now.tables).tables.items():
+        table = now.tables[name]
+        failed = [key for key, each in changes.failures.items() if _is_own_fault(each, table.failures.get(key))]
+        for period, head in (dict.fromkeys(failed, UNPUBLISHED) | dict(changes.heads)).items():
+            before = base[name].get(period, UNPUBLISHED)
+            if table.head(period).hold in (None, before.hold):
+                reviewed[Partition(name, period)] = UNPUBLISHED if head.latest == before.latest else head
+    return reviewed
+
+
+def _is_own_fault(failure: Failure | None, on_main: Failure | None) -> bool:
+    if failure is None or not failure.stage.is_fault:
+        return False
+    return on_main is None or (on_main.fingerprint, on_main.suite) != (failure.fingerprint, failure.suite)
+
+
+def removals(code: Code, base: Heads) -> list[Move]:
+    """The rows that main stops serving with the tables that a branch's `code` removes."""
+    return [
+        Move(Partition(name, period), base[name][period], UNPUBLISHED)
+        for name in code
+        for period in in_order(base.get(name, {}))
+        if code[name] is None and base[name][period].latest
+    ]
 
 
 def gained_partitions(branch: Branch, base: Heads, state: State) -> frozenset[Partition]:
-    """In the tables that the branch reaches, the periods that main has published since the base."""
-    gained = {
-        period
-        for name, table in state.base.tables.items()
-        for period in table.published()
-        if period and not base[name].get(period, UNPUBLISHED).latest
-    }
+    """In the tables that the branch reaches, what main has published for the first time since the base."""
+
+    def is_new(name: str, period: PartitionKey) -> bool:
+        return period is not None and not base[name].get(period, UNPUBLISHED).latest
+
+    gained = {name: {key for key in each.published() if is_new(name, key)} for name, each in state.base.tables.items()}
+    # A table that is new on main has every period, which does not make those new to the other tables.
+    periods = {period for name in gained if base[name] for period in gained[name]}
     changed = [
         name for name in state.pipeline.tables if public_name(name) in branch.code or name in branch.changes.tables
     ]
     reached = state.pipeline.dependants(changed).union(changed)
-    return frozenset(Partition(name, period) for name in reached for period in gained)
+    return frozenset(Partition(name, key) for name in reached for key in periods | gained[name] if is_new(name, key))
 
 
 def departures(branch: Branch, base: Heads, built: State, new_code: Collection[str]) -> list[Partition]:

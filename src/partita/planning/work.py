@@ -9,6 +9,7 @@ from partita.core.partition import Partition
 from partita.core.period import PartitionKey
 from partita.core.request import Command
 from partita.pipeline.spec import Table
+from partita.planning.closed import is_closed_move
 from partita.planning.scope import Scope
 from partita.planning.state import State
 from partita.planning.status import LEFT_FOR_REPROCESS, PartitionState, PartitionStatus, RebuildReason
@@ -80,6 +81,8 @@ def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, sco
         return True
     if is_held:
         return False
+    if scope.is_branch and status.failure and is_closed_move(status.failure):
+        return True
     return (
         not _failed_on_its_data(status)
         if is_reprocess

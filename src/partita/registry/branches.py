@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, or_, select
 
 from partita.core.branch import Branch
 from partita.core.build import Build
@@ -38,11 +38,15 @@ def require_branch(registry: Registry, name: str) -> Branch:
     if branch := find_branch(registry, check_branch_name(name)):
         return branch
     publishes = select(RUN.c.run_id, RUN.c.request_json).filter_by(pipeline=registry.pipeline, command="publish")
+    # One that was killed, or could not load a target, may have published too.
+    traces = (RUN.c.run_id.in_(select(table.c.run_id)) for table in (rows.PUBLICATION, rows.CODE))
+    has_published = or_(RUN.c.status == "completed", *traces)
     with registry.database.reading() as connection:
         names = list(connection.scalars(select(BRANCH.c.name).filter_by(pipeline=registry.pipeline)))
-        runs = connection.execute(publishes.filter_by(status="completed").order_by(RUN.c.id.desc())).all()
+        runs = connection.execute(publishes.where(has_published).order_by(RUN.c.id.desc())).all()
     for run_id in (run_id for run_id, request in runs if json.loads(request)["branch"] == name):
-        raise UsageError(f"the branch {name} has been published", f"`partita diff {run_id}` shows what that changed.")
+        remedy = f"`partita diff {run_id}` shows what that changed. `partita run` loads any target that is behind."
+        raise UsageError(f"the branch {name} has been published", remedy)
     create = f"`partita reprocess --branch {name}` creates it."
     raise UsageError(
         f"{registry.pipeline} has no branch {name}", f"{suggest(name, names)} {create}" if names else create

@@ -48,14 +48,15 @@ def open_registry(location: Location, pipeline: str) -> Iterator["Registry"]:
     database = Database(registry_url(location))
     try:
         upgrade(database)
-        yield Registry(database, pipeline)
+        yield Registry(database, pipeline, location.branch)
     finally:
         database.close()
 
 
 class Registry:
-    def __init__(self, database: Database, pipeline: str) -> None:
+    def __init__(self, database: Database, pipeline: str, branch: str | None = None) -> None:
         self.database, self.pipeline = database, pipeline
+        self._branch = branch
 
     def snapshot(self, tables: Mapping[str, Table], as_of: int | None = None, branch_id: str | None = None) -> Snapshot:
         """`as_of` is the publication whose heads it has. `branch_id` adds the deliveries that a branch has fetched."""
@@ -144,9 +145,11 @@ class Registry:
             return list(rows.read_builds(connection, BUILD.c.id.in_(ids), ~BUILD.c.collected).values())
 
     def checks(self, build_ids: Iterable[int], suite: str | None = None) -> dict[int, list[CheckResult]]:
-        """Each build's newest verdict, by any suite or by the one with this digest."""
+        """Each build's newest verdict by the suite with this digest, or else by any run but another branch's."""
+        others = select(RUN.c.run_id).where(RUN.c.pipeline == self.pipeline, RUN.c.branch != (self._branch or ""))
+        condition = rows.CHECK.c.run_id.not_in(others) if suite is None else rows.CHECK.c.suite == suite
         with self.database.reading() as connection:
-            return rows.read_checks(connection, build_ids, suite)
+            return rows.read_checks(connection, build_ids, condition)
 
     def has_delivery(self, table: str, period: PartitionKey) -> bool:
         query = select(DELIVERY.c.id).filter_by(pipeline=self.pipeline, table_name=table, day=period, branch_id=None)

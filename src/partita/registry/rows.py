@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Row, Table, select, true
+from sqlalchemy import ColumnElement, Connection, Row, Table, select
 
 from partita.core.build import Build
 from partita.core.checks import CheckResult
@@ -64,15 +64,15 @@ def head_of(pointer: Sequence[Any], builds: dict[int, Build]) -> Head:
     )
 
 
-def read_checks(connection: Connection, build_ids: Iterable[int], suite: str | None) -> dict[int, list[CheckResult]]:
+def read_checks(
+    connection: Connection, build_ids: Iterable[int], condition: ColumnElement[bool]
+) -> dict[int, list[CheckResult]]:
     checks: dict[int, list[CheckResult]] = {}
     fields = CHECK.c["check_name", "column_name", "severity", "passed", "blocks", "rows", "expected", "observed"]
     for batch in in_batches(build_ids):
         query = select(CHECK.c.build_id, CHECK.c.position, CHECK.c.examples_json, *fields)
         for build_id, position, examples, *result in connection.execute(
-            query.where(CHECK.c.build_id.in_(batch), true() if suite is None else CHECK.c.suite == suite).order_by(
-                CHECK.c.id
-            )
+            query.where(CHECK.c.build_id.in_(batch), condition).order_by(CHECK.c.id)
         ):
             if position == 0:
                 checks[build_id] = []

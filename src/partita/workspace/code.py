@@ -1,5 +1,6 @@
 """Which code a command runs: its folder's, or for some tables the published code or a branch's."""
 
+import os
 import socket
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -102,8 +103,7 @@ class CodeChooser:
             chosen = self._with(published, code, self._outdated(published, code, branch))
         else:
             chosen = replace(self._with(published, code, {}, differing(self._folder, code)), warnings=())
-        views = TargetSettings(type="duckdb", path=views_file(name))
-        return replace(chosen, pipeline=replace(chosen.pipeline, targets=(views,)))
+        return replace(chosen, pipeline=replace(chosen.pipeline, targets=(_views_target(name, chosen.pipeline),)))
 
     def _outdated(self, published: Published, code: Code, branch: Branch | None) -> dict[str, str]:
         """A checkout that has not pulled must not take back what main has gained."""
@@ -166,6 +166,16 @@ class CodeChooser:
         return ChosenCode(
             pipeline, published, {name: code.get(name) for name in chosen} | protection, warnings=warnings
         )
+
+
+def _views_target(branch: str, pipeline: PipelineSpec) -> TargetSettings:
+    def place(path: str) -> str:
+        return str((pipeline.folder / os.path.expanduser(os.path.expandvars(path))).resolve()).lower()
+
+    file = views_file(branch)
+    if any(target.path and place(target.path) == place(file) for target in pipeline.targets):
+        raise UsageError(f"the branch {branch} would write its views over main's, in {file}", "Choose another name.")
+    return TargetSettings(type="duckdb", path=file)
 
 
 def _warnings(reasons: Mapping[str, str]) -> list[str]:
