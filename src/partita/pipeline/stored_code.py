@@ -79,7 +79,8 @@ def with_stored_code(
         tables = {name: table for name, table in own_tables.items() if public_name(name) not in chosen}
         tables |= {table.name: table for name in sorted(chosen & stored.keys()) for table in restorer.tables(name)}
         if not (more := set(_misfits(tables, chosen)) - chosen):
-            return restorer.pipeline(tables), chosen
+            # In the folder's order, so that `status` lists the tables alike whichever code they run.
+            return restorer.pipeline({name: tables[name] for name in (*own_tables, *tables) if name in tables}), chosen
         chosen |= more
 
 
