@@ -134,7 +134,7 @@ class Scope:
     def tables(self, with_partition: bool = False) -> dict[str, str]:
         """A SELECT for each table that the first day's checks can see: the others, and this build."""
         store, spec = self.session.store, self.spec
-        own = Input(self.table, spec.period is not None, (spec.build,), spec.file.columns)
+        own = Input(self.table, spec.period and spec.period.grain, (spec.build,), spec.file.columns)
         others = {seen.table.lower(): select_seen(store, seen, spec.period, with_partition) for seen in spec.others}
         return others | {self.table.lower(): select_input(store, own, with_partition)}
 

@@ -6,8 +6,9 @@ from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from partita.core.clock import day_at
 from partita.core.errors import PartitaError
-from partita.core.period import Period, day_at, describe_range
+from partita.core.period import Period, describe_range
 from partita.core.request import Command
 from partita.pipeline.loader import read_settings
 

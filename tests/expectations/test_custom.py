@@ -14,7 +14,7 @@ ID = (Column("id", "BIGINT"),)
 def history(*counts, columns=ID, header=None):
     return tuple(
         Build(
-            Period(MAY_1).shift(n - len(counts)),
+            Period(MAY_1).shift(n - len(counts), "UTC"),
             BuildFile("", "", rows, columns),
             source=SourceDetails(None, header or ()),
         )

@@ -5,6 +5,7 @@ from datetime import date
 import duckdb
 
 from partita.core.build import Failed
+from partita.core.grain import Grain
 from partita.core.period import periods_between
 from partita.jobs import BuildSpec, FetchJob
 from partita.pipeline.settings import SourceSettings
@@ -50,7 +51,7 @@ class Feed:
 
     def scan_source(self, first=MAY_1, last=MAY_3):
         """Deliveries by day."""
-        periods = periods_between(first, last) if self.table.is_partitioned else [None]
+        periods = periods_between(first, last, Grain.DAY, "UTC") if self.table.is_partitioned else [None]
         found = scan_source(self.table, self.folder, self.zone, self.cache, periods).deliveries
         return {day_of(period): delivery for period, delivery in found.items()}
 

@@ -57,7 +57,7 @@ def state_after(*events):
     for event in events:
         event(facts)
     pipeline = pipeline_of(TABLES)
-    return State(pipeline, Snapshot(facts), Calendar.of(pipeline, datetime.now(UTC)))
+    return State(pipeline, Snapshot(facts), Calendar(pipeline, datetime.now(UTC)))
 
 
 def set_to(table, field, value):
@@ -155,7 +155,7 @@ def test_an_unknown_selector_offers_the_nearest_table():
 def test_a_run_asks_a_database_again_for_recent_days(answered, late_days, asked):
     table = Table("orders", Kind.SOURCE, True, source=SourceSettings(columns={}, database="db", late_days=late_days))
     pipeline = pipeline_of([table], end=None)
-    deliveries = Deliveries().plus(StoredDelivery(n, DAY.shift(n - 1), "rows") for n in answered)
+    deliveries = Deliveries().plus(StoredDelivery(n, DAY.shift(n - 1, "UTC"), "rows") for n in answered)
     scope = scope_of(pipeline, Request(Command.RUN, datetime(2025, 5, 11, tzinfo=UTC)))
     state = State(pipeline, Snapshot({"orders": TableSnapshot(deliveries=deliveries)}), scope.calendar)
 

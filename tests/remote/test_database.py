@@ -7,6 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from partita.core.errors import UsageError
+from partita.core.grain import Grain
 from partita.core.period import periods_between
 from partita.sources.database.ranges import only_filters
 from tests.support.postgres import free_port
@@ -56,7 +57,9 @@ def test_a_year_of_hours_is_one_scan_with_a_short_and_a_long_day(project, databa
     add_events(database, *((first + timedelta(hours=hour)).isoformat() for hour in range(8760)))
     feed = events(project, database, timezone="Europe/Berlin", **origin)
 
-    deliveries = feed.fetch(*[period.first_day for period in periods_between(date(2025, 1, 1), date(2025, 12, 31))])
+    deliveries = feed.fetch(
+        *[period.first_day for period in periods_between(date(2025, 1, 1), date(2025, 12, 31), Grain.DAY, "UTC")]
+    )
 
     kept = {str(delivery.period): feed.kept(delivery) for delivery in deliveries}
     assert {day: len(rows) for day, rows in kept.items() if len(rows) != 24} == {"2025-03-30": 23, "2025-10-26": 25}

@@ -13,6 +13,7 @@ from pathlib import Path
 from partita.core.build import Build, BuildFile
 from partita.core.changeset import Changeset
 from partita.core.checks import CheckResult
+from partita.core.grain import Grain
 from partita.core.period import periods_between
 from partita.core.request import Command
 from partita.core.snapshot import Head
@@ -22,7 +23,7 @@ from tests.report.chromium import open_browser
 from tests.support.project import Project
 from tests.support.shop import NOT_NEGATIVE
 
-DAYS = [period.first_day for period in periods_between(date(2023, 1, 1), date(2025, 12, 31))]
+DAYS = [period.first_day for period in periods_between(date(2023, 1, 1), date(2025, 12, 31), Grain.DAY, "UTC")]
 SOURCES, MODELS, CHECKS = 5, 45, 4
 A_FEW_PAINTS = "async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }"
 

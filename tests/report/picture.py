@@ -7,13 +7,14 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from unittest.mock import patch
 
+from partita.core.grain import Grain
 from partita.core.period import periods_between
 from partita.reports.html.write import write_report
 from tests.report.chromium import open_browser
 from tests.support.project import ROOT, Project
 from tests.support.shop import NOT_NEGATIVE
 
-DAYS = [period.first_day for period in periods_between(date(2026, 1, 1), date(2026, 3, 31))]
+DAYS = [period.first_day for period in periods_between(date(2026, 1, 1), date(2026, 3, 31), Grain.DAY, "UTC")]
 SALES = "select $date as day, store, sum(amount) as revenue from paid_orders join stores using (store_id) group by all"
 
 

@@ -12,7 +12,8 @@ def differences(counts, is_source=False):
     """By position, for days given as (rows in, rows out)."""
     first = date(2025, 1, 1)
     builds = [
-        Build(Period(first).shift(n), BuildFile("", "", out, ()), rows_in) for n, (rows_in, out) in enumerate(counts)
+        Build(Period(first).shift(n, "UTC"), BuildFile("", "", out, ()), rows_in)
+        for n, (rows_in, out) in enumerate(counts)
     ]
     found = find_departures("t", builds, builds, is_source)
     return {(date.fromisoformat(each["partition"]) - first).days: each["difference"] for each in found}

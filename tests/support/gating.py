@@ -3,6 +3,7 @@
 from datetime import date
 
 from partita.core.build import Build, BuildFile, Input, SourceDetails
+from partita.core.grain import Grain
 from partita.core.period import Period
 from partita.core.sql import identifier, literal
 from partita.expectations.gate import validate_builds
@@ -42,11 +43,11 @@ class Gating:
 
     def days(self, *selects):
         """One day for each SELECT, from the first of May."""
-        return [GateSpec(Build(Period(MAY_1).shift(n), file)) for n, file in enumerate(self.builds(*selects))]
+        return [GateSpec(Build(Period(MAY_1).shift(n, "UTC"), file)) for n, file in enumerate(self.builds(*selects))]
 
     def other(self, name, text, day=None):
         [file] = self.builds(text)
-        return Input(name, day is not None, (Build(day and Period(day), file),), file.columns)
+        return Input(name, day and Grain.DAY, (Build(day and Period(day), file),), file.columns)
 
     def job(self, checks, days):
         table = Table("orders", Kind.PARTITIONED, days[0].period is not None, suite=Suite(checks=tuple(checks)))

@@ -12,6 +12,7 @@ import yaml
 from partita.core.location import Location
 from partita.core.partition import Partition
 from partita.core.period import Period
+from partita.core.period_keys import check_key
 from partita.core.request import Command, Request
 from partita.engine.executor import LocalExecutor
 from partita.engine.run import execute
@@ -29,8 +30,8 @@ def as_day(day):
     return date.fromisoformat(day) if isinstance(day, str) else day
 
 
-def as_period(day):
-    return Period(as_day(day)) if day else None
+def as_period(key):
+    return Period.parse(str(key)) if key else None
 
 
 def day_of(period):
@@ -70,7 +71,7 @@ class Project:
         path.write_text(yaml.safe_dump(settings | keys, sort_keys=False))
 
     def request(self, command, **options):
-        days = {name: as_day(options[name]) for name in ("day", "start", "end") if name in options}
+        days = {name: check_key(options[name]) for name in ("day", "start", "end") if options.get(name)}
         return Request(command, self.now or datetime.now(UTC), **(options | days))
 
     def execute(self, command, steps=None, run_id=None, observer=None, **options):

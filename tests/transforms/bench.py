@@ -55,11 +55,13 @@ def keyed_model(kind, **settings):
 
 
 def seen(table, *pieces):
-    return Input(table, pieces[0].period is not None, pieces, unite(piece.file.columns for piece in pieces))
+    return Input(
+        table, pieces[0].period and pieces[0].period.grain, pieces, unite(piece.file.columns for piece in pieces)
+    )
 
 
 def as_of(table, built):
-    return Input(table, False, (built,), built.file.columns, is_sliced=True)
+    return Input(table, None, (built,), built.file.columns, is_sliced=True)
 
 
 class Bench:

@@ -51,7 +51,7 @@ def assert_refused(*builds):
 
 
 def assert_digests_follow(timeline, states):
-    digests = [next((digest for start, digest in reversed(timeline) if start <= day), None) for day in DAYS]
+    digests = [next((digest for start, digest in reversed(timeline) if start.first_day <= day), None) for day in DAYS]
     for (digest, state), (next_digest, next_state) in pairwise(zip(digests, states, strict=True)):
         assert (digest == next_digest) == (state == next_state)
 
@@ -61,7 +61,7 @@ def assert_digests_follow(timeline, states):
 def test_an_upsert_and_its_slices_equal_the_reference(bench, feed, order_by, cut):
     full, base, added = build_both_ways(bench, keyed_model("upsert", key=["id"], order_by=order_by), feed, cut)
     try:
-        states = [reference.upsert([entry for entry in feed if entry[0] <= day], order_by) for day in DAYS]
+        states = [reference.upsert([entry for entry in feed if entry[0].first_day <= day], order_by) for day in DAYS]
     except reference.TieError:
         return assert_refused(full, added)
 
@@ -85,8 +85,10 @@ def test_a_partitioned_upsert_changes_the_digests_of_just_the_days_whose_rows_ch
 
     assert Counter(bench.rows(full)) == Counter(bench.rows(added)) == Counter(after)
     assert added.timeline == full.timeline
-    assert [day for day, _ in full.timeline] == sorted({row.since for row in after})
-    assert {day for day, _ in set(base.timeline) ^ set(full.timeline)} == {row.since for row in before ^ after}
+    assert [key.first_day for key, _ in full.timeline] == sorted({row.since for row in after})
+    assert {key.first_day for key, _ in set(base.timeline) ^ set(full.timeline)} == {
+        row.since for row in before ^ after
+    }
 
 
 @pytest.mark.parametrize("effective", [None, "since"])
@@ -116,6 +118,6 @@ def test_a_history_and_its_slices_equal_the_reference(bench, kind, effective, fe
     assert_digests_follow(full.timeline, states)
     for day, state in zip(DAYS, states, strict=True):
         seen_before, seen_after = (
-            [entry for entry in built.timeline if entry[0] <= day][-1:] for built in (base, full)
+            [entry for entry in built.timeline if entry[0].first_day <= day][-1:] for built in (base, full)
         )
         assert (seen_before == seen_after) == (reference.versions_as_of(before, day, style) == state)

@@ -28,7 +28,7 @@ def test_an_absent_key_closes_once_and_returns_as_a_new_version(bench):
     built = bench.build_day_by_day(history(), days(bench, [(7, "red")], [], [], [(7, "red")]))
 
     assert bench.rows(built, SPANS) == [(may(1), may(2), "red"), (may(4), OPEN, "red")]
-    assert [day for day, _ in built.timeline] == [may(1), may(2), may(4)]
+    assert [key.first_day for key, _ in built.timeline] == [may(1), may(2), may(4)]
 
 
 def test_a_day_with_rejected_rows_closes_no_key(bench):
@@ -160,7 +160,7 @@ def test_keys_and_digests_do_not_move_with_a_library_upgrade(bench):
     texts = ["1:710:2025-05-01", "1:7", "2:ok=4:true4:seen=7:10000005:price=3:1.55:share=1:0"]
 
     assert bench.rows(built, "sk, nk_hash, attr_hash") == [tuple(hashlib.md5(t.encode()).hexdigest() for t in texts)]
-    assert built.timeline == ((may(1), "ecb253dd64e731cb6c4c216c77a4aa65"),)
+    assert [(key.first_day, digest) for key, digest in built.timeline] == [(may(1), "ecb253dd64e731cb6c4c216c77a4aa65")]
 
 
 def test_a_new_column_starts_a_version_only_where_it_has_a_value(bench):

@@ -6,6 +6,7 @@ import duckdb
 import pytest
 
 from partita.core.build import Input
+from partita.core.grain import Grain
 from partita.core.period import Period
 from partita.core.schema import Column
 from partita.jobs import BuildSpec
@@ -135,7 +136,7 @@ def test_declared_columns_keep_a_running_totals_type_from_creeping(bench):
     text = "select (select coalesce(sum(total), 0) from out) + sum(qty) * 1.5 as total, $date as day from orders"
     model = sql_model(text, reads_itself=True, columns={"day": "DATE", "total": "DECIMAL(12,2)"})
 
-    first = bench.build(model, may(1), orders(bench, 1), Input("out", True, (), model.declared_columns))
+    first = bench.build(model, may(1), orders(bench, 1), Input("out", Grain.DAY, (), model.declared_columns))
     second = bench.build(model, may(2), orders(bench, 2), seen("out", first))
 
     assert bench.rows(second) == [(may(2), Decimal("34.50"))]

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import date
 from typing import NamedTuple
 
 from partita.core.digest import digest_of
-from partita.core.period import PartitionKey
+from partita.core.grain import Grain
+from partita.core.period import PartitionKey, Period
 from partita.core.schema import Columns
 
 Digests = tuple[tuple[str, str], ...]
@@ -46,15 +46,16 @@ class SourceDetails(NamedTuple):
     """Pairs of a file and the earlier file whose rows it repeats."""
 
 
-Timeline = tuple[tuple[date, str], ...]
-"""Digests by day, oldest first."""
+Timeline = tuple[tuple[Period, str], ...]
+"""Digests by period, oldest first."""
 
 
 class KeyedDetails(NamedTuple):
     """What an upsert or scd2 keeps so that a later build need only add the new partitions of its feed."""
 
     timeline: Timeline = ()
-    """The table as it stood from each day on. With a `date_column`, the rows that belong to each day."""
+    """The table as it stood from each day on, or from each hour if its feed has hours. With a `date_column`, the rows
+    that belong to each of its own periods."""
     schemas: Timeline = ()
     """Its columns from each day on."""
     history: BuildFile | None = None
@@ -66,7 +67,7 @@ class KeyedDetails(NamedTuple):
     """An scd2's setting of that name."""
     changes_applied: int = 0
     changes_skipped: int = 0
-    columns_since: tuple[date, str] | None = None
+    columns_since: tuple[Period, str] | None = None
     """The last of `schemas`. Builds of format 1 lack it, so that an upgrade makes none of their readers stale."""
 
 
@@ -126,13 +127,18 @@ class Input:
     """What one partition sees of one table."""
 
     table: str
-    is_partitioned: bool
+    grain: Grain | None
+    """None for an unpartitioned table."""
     builds: tuple[Build, ...]
     """Oldest first. Empty if the table was skipped, or for the first partition of a model that reads itself."""
     columns: Columns
     """The union of the builds' columns. With no builds, the columns of the empty table."""
     is_sliced: bool = False
     """The table is keyed, and the reader sees only the rows that hold in its period or belong to it."""
+
+    @property
+    def is_partitioned(self) -> bool:
+        return self.grain is not None
 
     @property
     def keys(self) -> list[str]:

@@ -1,8 +1,10 @@
 """What a person or a schedule asks of the engine."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from enum import StrEnum
+
+from partita.core.period_keys import Key
 
 
 class Command(StrEnum):
@@ -19,10 +21,11 @@ class Command(StrEnum):
 class Request:
     command: Command
     moment: datetime = field(default_factory=lambda: datetime.now(UTC))
-    """Decides the last complete day. A flow passes its scheduled time."""
-    day: date | None = None
-    start: date | None = None
-    end: date | None = None
+    """Decides which periods are over. A flow passes its scheduled time."""
+    day: Key | None = None
+    """With `start` and `end`, it covers the periods of every grain that overlap it."""
+    start: Key | None = None
+    end: Key | None = None
     dates_from: str | None = None
     select: tuple[str, ...] = ()
     atomic: bool = False

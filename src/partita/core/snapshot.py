@@ -1,7 +1,7 @@
 """What the registry holds at one moment, and what a scan of the sources' files found."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import StrEnum
 from typing import NamedTuple
@@ -88,6 +88,10 @@ class Deliveries:
         for each in deliveries:
             newest[each.period] = by_id[each.id] = by_digest[each.period, each.digest] = each
         return Deliveries(newest, by_id, by_digest)
+
+    def of_periods(self, has_period: Callable[[Period], bool]) -> "Deliveries":
+        """Those from before a change of `every` stay known to their builds, but are nobody's newest."""
+        return replace(self, newest={key: each for key, each in self.newest.items() if key is None or has_period(key)})
 
     def behind(self, build: Build) -> StoredDelivery | None:
         return self.by_id[build.delivery_id] if build.delivery_id else None

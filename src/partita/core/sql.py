@@ -2,6 +2,7 @@
 
 from datetime import date
 
+from partita.core.grain import Grain
 from partita.core.period import Period
 
 
@@ -10,11 +11,11 @@ def identifier(name: str) -> str:
 
 
 def literal(value: object) -> str:
-    """A day or its period as a DATE, None as NULL, and anything else as text."""
+    """A day as a DATE, a period as its `_partition`, None as NULL, and anything else as text."""
     if value is None:
         return "NULL"
     if isinstance(value, Period):
-        value = value.first_day
+        return f"TIMESTAMPTZ '{value.value}'" if value.grain is Grain.HOUR else f"DATE '{value.first_day}'"
     if type(value) is date:
         return f"DATE '{value}'"
     return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"

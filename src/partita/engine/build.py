@@ -12,7 +12,7 @@ from partita.engine.context import Run
 from partita.engine.executor import threads_per_job
 from partita.engine.reuse import reusable_builds
 from partita.jobs import BuildJob, BuildSpec
-from partita.planning.dependencies import Read
+from partita.planning.reads import Read
 from partita.planning.status import PartitionStatus
 from partita.planning.work import Work
 from partita.registry.writer import Lineage

@@ -81,7 +81,7 @@ def _id(delivery: StoredDelivery) -> int:
 def _record(table: Table, state: State, deliveries: Sequence[Delivery], run: Run) -> list[StoredDelivery]:
     newest, store, new = state.table(table.name).deliveries.newest, run.workspace.context.store, []
     for delivery in deliveries:
-        early = delivery.period is not None and not state.calendar.is_over(delivery.period)
+        early = delivery.period is not None and not state.calendar[table.name].is_over(delivery.period)
         known = newest.get(delivery.period)
         is_known = known is not None and known.early == early and is_recorded(table, delivery, known)
         if not (known and is_known and all(store.is_intact(raw_key(part.sha256)) for part in known.parts)):

@@ -106,7 +106,7 @@ def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build]) -
     tried = snapshot.published() if count else {}
     tried |= {period: failure.build for period, failure in snapshot.failures.items() if failure.build}
     tried |= {build.period: build for build in builds}
-    periods = sorted(filter(None, tried))
+    periods = sorted(filter(builder.table.has_period, filter(None, tried)))
     read_others = builder.state.planner(builder.table.name).check_reader()
     inputs, specs = InputResolver(builder.state, builder.context), []
     for build in builds:

@@ -9,7 +9,7 @@ from partita.core.schema import NULL_TYPE, Columns, unite
 from partita.engine import steps
 from partita.jobs import BuildJob, BuildSpec
 from partita.pipeline.spec import Kind, Table
-from partita.planning.dependencies import Read
+from partita.planning.reads import Read
 from partita.planning.state import State
 from partita.storage.session import ExecutionContext
 
@@ -39,7 +39,7 @@ class InputResolver:
         columns = unite(build.file.columns for build in reversed(builds)) or self._columns_when_empty(table)
         if table.is_partitioned and any(column.type == NULL_TYPE for column in columns):
             columns = self._typed_by_other_partitions(table, columns)
-        resolved = Input(name, table.is_partitioned, tuple(builds), columns, is_sliced and bool(builds))
+        resolved = Input(name, table.grain, tuple(builds), columns, is_sliced and bool(builds))
         if not table.is_partitioned:
             self._unpartitioned[name] = resolved
         return resolved
@@ -65,8 +65,9 @@ class InputResolver:
         parents = [self._state.pipeline.tables[name] for name in table.inputs]
         if table.kind is Kind.SPLIT:
             return self._columns_when_empty(parents[0])
-        inputs = tuple(Input(each.name, each.is_partitioned, (), self._columns_when_empty(each)) for each in parents)
-        period = Period(self._state.pipeline.start) if table.is_partitioned else None
+        inputs = tuple(Input(each.name, each.grain, (), self._columns_when_empty(each)) for each in parents)
+        first_day, zone = Period(self._state.pipeline.start), self._state.pipeline.timezone
+        period = first_day.overlapping(table.grain, zone)[0] if table.grain else None
         [result] = steps.build(BuildJob(self._context, table, (BuildSpec(period, inputs=inputs),)))
         if isinstance(result, Failed):
             raise PartitaError(f"{table.public_name} has no rows, and its columns cannot be told: {result.error}")

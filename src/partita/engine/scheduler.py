@@ -14,6 +14,7 @@ from partita.engine.gate import gate_builds
 from partita.engine.kinds import builder_for
 from partita.pipeline.spec import Table
 from partita.planning.closed import RESTATE_REMEDY
+from partita.planning.grain_change import unreplaced_error
 from partita.planning.state import State
 from partita.planning.work import Action, Work, plan_table
 
@@ -34,6 +35,7 @@ def run_table(table: Table, state: State, run: Run) -> Changeset:
     clashes = refuse_clashing_types(before, changes.apply_to(before), new_builds(before, changes.heads), is_sequential)
     changes = _refuse(table, changes, clashes, state, run)
     changes = _refuse(table, changes, _refuse_closed(before, changes), state, run)
+    changes = _refuse(table, changes, _refuse_part_of_new_grain(table, changes, state), state, run)
     changes |= _withdraw_other_shape(table, changes, state)
     return Changeset({table.name: changes} if changes else {})
 
@@ -87,8 +89,16 @@ def _refuse_closed(before: TableSnapshot, changes: TableChanges) -> dict[Partiti
     }
 
 
+def _refuse_part_of_new_grain(table: Table, changes: TableChanges, state: State) -> dict[PartitionKey, str]:
+    if not (changes.heads and state.planner(table.name).old_periods):
+        return {}
+    error = unreplaced_error(table.name, state.apply(Changeset({table.name: changes})))
+    return dict.fromkeys(changes.heads if error else (), error)
+
+
 def _withdraw_other_shape(table: Table, changes: TableChanges, state: State) -> TableChanges:
-    """A table that has become partitioned, or stopped being so, must not serve both forms."""
+    """A table that has changed its grain, become partitioned or stopped being so must not serve both forms."""
     published = changes.apply_to(state.table(table.name)).published()
     others = [period for period in published if (period is not None) != table.is_partitioned]
+    others += state.planner(table.name).old_periods
     return TableChanges(dict.fromkeys(others if len(others) < len(published) else (), UNPUBLISHED))

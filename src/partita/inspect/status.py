@@ -62,6 +62,8 @@ def _detail(status: PartitionStatus, was_looked_for: bool) -> str:
         return f"waits for {inputs.wait.partition}{'' if is_public(inputs.wait.partition.table) else ' as a whole'}"
     if inputs.is_undelivered and status.state is PartitionState.MISSING and was_looked_for:
         return "no delivery"
+    if inputs.is_awaited:
+        return "its delivery is not due yet"
     if inputs.has_vanished:
         return "its delivery, or part of it, has vanished"
     if status.published and inputs.reads and (gaps := describe_gaps([status])):

@@ -42,6 +42,9 @@ def close(
         if absent := [partition for partition, status in due.items() if not (status.published or status.is_empty)]:
             remedy = "Nothing was closed. Build them, or give up on them with `partita skip`."
             raise PartitaError(f"these have nothing published: {describe_all(absent)}", remedy)
+        if partial := [partition for partition, status in due.items() if status.inputs.lacks_inputs]:
+            remedy = "Nothing was closed. Deliver what they lack, or give up on that with `partita skip`."
+            raise PartitaError(f"these are partial: {describe_all(partial)}", remedy)
         writer.add_closure(Closure("close", through, tables, reason))
         return ClosureResult(action="close", day=str(through), tables=tables, partitions=len(due), reason=reason)
 

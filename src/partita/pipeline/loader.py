@@ -36,6 +36,7 @@ def load_pipeline(folder: Path) -> PipelineSpec:
     for name, suite in read_suites(folder, reader.names).items():
         tables[name] = replace(tables[name], suite=suite)
     _check_feeds(tables, document)
+    _check_grains(tables, reader.homes)
     tables = parents_first(tables, reader.homes)
     check_days(tables)
     return PipelineSpec(
@@ -61,6 +62,18 @@ def _check_feeds(tables: Mapping[str, Table], document: Document) -> None:
                 f"models.{table.public_name}: from must name a partitioned table, and {feed.name} is unpartitioned",
                 remedy if feed.source else "Feed it from a source with days, or from a model of kind partitioned.",
             )
+
+
+def _check_grains(tables: Mapping[str, Table], homes: Mapping[str, str]) -> None:
+    for table in tables.values():
+        for parent in map(tables.__getitem__, table.parents):
+            if table.grain and parent.grain and not table.grain.nests_with(parent.grain):
+                raise UsageError(
+                    f"{table.name} has {table.grain}s and reads {parent.name}, which has {parent.grain}s. "
+                    "A week may lie in two months, quarters or years",
+                    "Build it from a table of days, or put a model of days between the two.",
+                    homes[table.name] if parent.name in table.inputs else table.suite.file,
+                )
 
 
 def parents_first(tables: Mapping[str, Table], homes: Mapping[str, str]) -> dict[str, Table]:

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from datetime import date
+from datetime import date, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
 from partita.core.errors import suggest
 
 _YEARS = range(1000, 9000)
+_DURATION = re.compile(r"(\d{1,4}) *(minute|hour|day|week)s?", re.ASCII)
 _CRON_NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -34,6 +35,17 @@ def day(value: object) -> date:
     if parsed.year not in _YEARS:
         raise Refusal(f"{value} is not between the years {_YEARS.start} and {_YEARS.stop}", "Correct the year.")
     return parsed
+
+
+def delay(value: object) -> str:
+    duration(str(value))
+    return str(value)
+
+
+def duration(text: str) -> timedelta:
+    if not (match := _DURATION.fullmatch(text)):
+        raise Refusal(f"{text!r} is not a length of time", "Write one such as 2 days, 3 hours or 45 minutes.")
+    return timedelta(**{f"{match[2]}s": int(match[1])})
 
 
 def pipeline_name(name: str) -> str:

@@ -1,12 +1,14 @@
 """The keys of `pipeline.yaml`. Locations and headers keep their `${NAME}` until the moment of use."""
 
-from datetime import date
+from datetime import date, timedelta
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from partita.core import limits
 from partita.core.errors import suggest
+from partita.core.grain import Grain
+from partita.core.period import PartitionKey
 from partita.pipeline import setting_types
 from partita.pipeline.column_types import normalise_type
 from partita.pipeline.setting_types import Refusal
@@ -87,6 +89,10 @@ class SourceSettings(Settings):
     allow_duplicates: bool = False
     python: Annotated[str, AfterValidator(setting_types.function)] | None = None
 
+    every: Grain = Grain.DAY
+    start: Date | None = None
+    end: Date | None = None
+    delay: Annotated[str, BeforeValidator(setting_types.delay)] | None = None
     date_column: str | None = None
     capture: Literal["snapshot", "changes"] | None = None
     cursor: str | None = None
@@ -112,6 +118,16 @@ class SourceSettings(Settings):
         """False for a source that only the registry's code defines."""
         return bool(self.path or self.database or self.url or self.python)
 
+    def spans(self, period: PartitionKey) -> bool:
+        """Whether any of the period lies between the source's own `start` and `end`."""
+        if period is None or not (self.start or self.end):
+            return True
+        return period.last_day >= (self.start or date.min) and period.first_day <= (self.end or date.max)
+
+    @property
+    def time_to_deliver(self) -> timedelta:
+        return setting_types.duration(self.delay) if self.delay else timedelta()
+
     @property
     def is_watched(self) -> bool:
         """Files that every command can look at, as against sources that a run has to ask."""
@@ -122,6 +138,8 @@ class ModelSettings(Settings):
     shorthand = "kind"
 
     kind: Literal["full", "partitioned", "upsert", "scd2"] = "full"
+    every: Grain = Grain.DAY
+    partial: bool = False
     allow_gaps: bool = False
     lookback: Days = 0
     date_column: str | None = None

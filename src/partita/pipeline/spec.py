@@ -1,5 +1,6 @@
 """A pipeline once read. A `Table` holds all its code, so a worker needs no copy of the folder."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
@@ -9,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from partita.core.delivery import FetchSettings
+from partita.core.grain import Grain
 from partita.core.partition import is_public, public_name
+from partita.core.period import Period
 from partita.core.schema import Column, Columns
 from partita.pipeline.settings import ModelSettings, SourceSettings, TargetSettings
 
@@ -107,6 +110,19 @@ class Table:
     @property
     def public_name(self) -> str:
         return public_name(self.name)
+
+    @property
+    def grain(self) -> Grain | None:
+        """None for an unpartitioned table."""
+        return (self.source or self.model).every if self.is_partitioned else None
+
+    @cached_property
+    def timezone(self) -> str:
+        return str(json.loads(self.definition.settings).get("timezone", "UTC"))
+
+    def has_period(self, period: Period) -> bool:
+        """False for a period from before a change of `every`, and for an hour of another time zone."""
+        return period.is_of((self.source or self.model).every, self.timezone)
 
     @property
     def is_keyed(self) -> bool:

@@ -85,7 +85,7 @@ def _name_for(folder: Path) -> str:
 
 
 def _starter(name: str, today: date) -> dict[str, str]:
-    days = [period.first_day for period in Period(today).preceding(len(_ORDERS_BY_DAY))]
+    days = [period.first_day for period in Period(today).preceding(len(_ORDERS_BY_DAY), "UTC")]
     # Some YAML readers would take a bare 2026, `no` or `null` for something other than a name.
     is_plain = name[0].isalpha() and name.lower() not in ("null", "true", "false", "yes", "no", "on", "off")
     spelled = name if is_plain else json.dumps(name, ensure_ascii=False)

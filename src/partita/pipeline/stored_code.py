@@ -42,7 +42,7 @@ def extras_of(table: Table) -> str:
     extras: dict[str, Any] = {"settings": _unversioned_settings(table), "suite": _with_digits(asdict(table.suite))}
     if table.source:
         # What stands in for the location in a folder that does not have the source.
-        absence = table.source.model_dump(include={"missing", "allow_empty"})
+        absence = table.source.model_dump(include={"missing", "allow_empty", "delay"})
         extras["source"] = {"partitioned": table.is_partitioned, "cut": table.fetch_settings.cut, "absence": absence}
     elif table.python:
         extras["python"] = asdict(table.python)
@@ -85,17 +85,13 @@ def with_stored_code(
 
 
 def _misfits(tables: Mapping[str, Table], chosen: Collection[str]) -> Iterator[str]:
-    zones = {_timezone(table) for name, table in tables.items() if public_name(name) in chosen}
+    zones = {table.timezone for name, table in tables.items() if public_name(name) in chosen}
     for table in tables.values():
         absent = [name for name in table.parents if name not in tables]
         if table.public_name in chosen:
             yield from absent
-        elif absent or zones - {_timezone(table)}:
+        elif absent or zones - {table.timezone}:
             yield table.public_name
-
-
-def _timezone(table: Table) -> str:
-    return str(json.loads(table.definition.settings)["timezone"])
 
 
 class _Restorer:
@@ -119,7 +115,7 @@ class _Restorer:
         return PipelineSpec(
             name=settings.name,
             folder=self._folder,
-            timezone=next(map(_timezone, tables.values()), settings.timezone),
+            timezone=next((table.timezone for table in tables.values()), settings.timezone),
             start=settings.start,
             end=settings.end,
             tables=parents_first(tables, dict.fromkeys(tables, "the published code")),

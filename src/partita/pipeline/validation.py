@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from partita.core import limits
 from partita.core.errors import UsageError
+from partita.core.grain import Grain
 from partita.core.redaction import VARIABLE
 from partita.pipeline.column_types import holds_a_day, suits_a_source
 from partita.pipeline.files import Document, Place
@@ -29,9 +30,9 @@ _SOURCE_KEYS = {
     ("path", "url"): ("records",),
 }
 _MODEL_KEYS = {
-    ("partitioned",): ("lookback",),
+    ("partitioned",): ("lookback", "partial"),
     ("full", "partitioned"): ("columns",),
-    ("partitioned", "upsert"): ("date_column",),
+    ("partitioned", "upsert"): ("date_column", "every"),
     ("upsert", "scd2"): ("from_", "order_by"),
     ("scd2",): ("feed", "deleted", "track", "effective", "valid_to"),
 }
@@ -145,12 +146,13 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
         raise entry.error("columns", "no column is declared", "List them with their types: {order_id: bigint}.")
     _check_columns(source.columns, entry)
     _check_days(source, entry)
+    _check_calendar(source, entry)
     types = {name: column.type for name, column in source.columns.items()}
     for name in (name for name, type_ in types.items() if not suits_a_source(type_)):
         remedy = "Declare it as text, and cast it in a model."
         raise entry.within("columns").error(name, f"a source cannot read {name} as {types[name]}", remedy)
     _check_no_repeats(source, ("key",), entry)
-    labels = {"_partition": "DATE"} if is_partitioned(source) else {}
+    labels = {"_partition": source.every.sql_type} if is_partitioned(source) else {}
     source = entry.with_columns_found(source, ("key",), types | labels, str(entry.place[-1]))
     return entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
 
@@ -173,6 +175,22 @@ def _check_days(source: SourceSettings, entry: _Entry) -> None:
             raise entry.error(key, f"{key} means nothing without capture: changes", remedy)
 
 
+def _check_calendar(source: SourceSettings, entry: _Entry) -> None:
+    for key in (key for key in ("every", "start", "end", "delay") if key in source.model_fields_set):
+        if not is_partitioned(source):
+            remedy = "Give it periods, with {date} in its path, a date_column or capture. Or remove the key."
+            raise entry.error(key, f"{key} means nothing for an unpartitioned source", remedy)
+    if source.delay and source.capture:
+        raise entry.error("delay", "a capture cannot be late, as it reads the source as it is", "Remove delay.")
+    if source.start and source.end and source.end < source.start:
+        raise entry.error("end", f"end {source.end} is before start {source.start}", "Correct one of them.")
+    if source.every is Grain.HOUR and source.date_column:
+        types = {name.lower(): column.type for name, column in source.columns.items()}
+        if types.get(source.date_column.lower()) == "DATE":
+            cause = f"the date_column {source.date_column} is a date, which does not tell a row's hour"
+            raise entry.error("date_column", cause, "Declare it as timestamptz, or write every: day.")
+
+
 def _check_model(model: ModelSettings, sources: Mapping[str, SourceSettings], entry: _Entry) -> ModelSettings:
     check_table_name(str(entry.place[-1]), entry.document.where(entry.place))
     entry.refuse_foreign_keys(model, "model", model.kind, _MODEL_KEYS)
@@ -180,6 +198,9 @@ def _check_model(model: ModelSettings, sources: Mapping[str, SourceSettings], en
     if model.lookback and not model.date_column:
         remedy = "Name the output's date column, so that each day keeps only its own rows."
         raise entry.error("lookback", "lookback needs a date_column", remedy)
+    if model.kind != "partitioned" and "every" in model.model_fields_set and not model.date_column:
+        remedy = "Remove it, or partition the table: with kind: partitioned, or with a date_column for an upsert."
+        raise entry.error("every", f"every means nothing for this {model.kind} model", remedy)
     _check_no_repeats(model, ("key", "order_by", "track"), entry)
     if model.kind not in ("upsert", "scd2"):
         return model

@@ -18,7 +18,7 @@ from partita.pipeline.validation import is_cut_into_days
 # These say where and when a delivery is fetched. A key that is not listed counts, which is the safe mistake.
 FETCHING_KEYS = {
     *("path", "database", "table", "query", "url", "headers", "total", "paging", "python", "cursor", "overlap"),
-    *("missing", "allow_empty", "late_days", "timeout_seconds", "allow_row_security", "allow_duplicates"),
+    *("missing", "allow_empty", "late_days", "timeout_seconds", "allow_row_security", "allow_duplicates", "delay"),
 }
 MAIN_MODULE = "__main__"
 """Stands for a Python model's own module, so that moving the file to another folder keeps its version."""
@@ -33,7 +33,7 @@ def digest(value: object) -> str:
 
 
 def define_source(source: SourceSettings, timezone: str) -> Definition:
-    settings = source.model_dump(exclude={*FETCHING_KEYS, "key"}, exclude_defaults=True)
+    settings = source.model_dump(exclude={*FETCHING_KEYS, "key", "start", "end"}, exclude_defaults=True)
     if "nulls" in settings:
         settings["nulls"] = sorted(set(source.nulls))
     if settings.pop("encoding", None) and (encoding := codecs.lookup(source.encoding).name) != "utf-8":
@@ -72,7 +72,7 @@ def edited_settings(recorded: str, current: str) -> list[str]:
 
 def define_model(model: ModelSettings, timezone: str, code: str | PythonCode | None = None) -> Definition:
     # The key decides the rows of an upsert or scd2. Elsewhere only the diff reads it.
-    ignored = {"allow_gaps"} if model.kind in ("upsert", "scd2") else {"allow_gaps", "key"}
+    ignored = {"allow_gaps", "partial", *(() if model.kind in ("upsert", "scd2") else ["key"])}
     settings = _settings_text(model.model_dump(exclude=ignored, exclude_defaults=True, by_alias=True), timezone)
     if not isinstance(code, PythonCode):
         return Definition("sql" if code else "none", code or "", settings)

@@ -6,23 +6,26 @@ from functools import cached_property
 
 from partita.core.build import Build
 from partita.core.delivery import Delivery, Part, StoredDelivery
-from partita.core.period import PartitionKey, Period
+from partita.core.period import PartitionKey
 from partita.core.snapshot import OverrideKind, Stage, TableSnapshot
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
+from partita.planning.calendar import TableCalendar
 from partita.planning.status import InputState
 
 _WILDCARDS = frozenset("*?[")
 
 
 class DeliveryReader:
-    def __init__(self, source: SourceSettings, snapshot: TableSnapshot, capture_period: Period | None) -> None:
+    def __init__(self, source: SourceSettings, snapshot: TableSnapshot, calendar: TableCalendar) -> None:
         self._source = source
         self._snapshot = snapshot
         self._delivered = snapshot.delivered
-        self._capture_period = capture_period
+        self._calendar = calendar
 
     def read(self, period: PartitionKey) -> InputState:
+        if not self._source.spans(period):
+            return InputState(has_no_data=True)
         found, published = self._delivered.get(period), self._snapshot.head(period).latest
         digest = found.digest if found else ""
         if published and published.fingerprint.delivery != digest and self._is_unaccepted_loss(digest, published):
@@ -30,8 +33,13 @@ class DeliveryReader:
             return InputState(published.fingerprint.delivery, delivery=stored, has_vanished=True)
         if digest:
             stored = self._snapshot.deliveries.newest.get(period)
-            return InputState(digest, delivery=stored if stored and stored.digest == digest else None)
+            # Files are looked at anew, while an answer that was given early has yet to be asked for again.
+            is_early = stored is not None and stored.early and not self._source.is_watched
+            stored = stored if stored and stored.digest == digest else None
+            return InputState(digest, delivery=stored, is_partial=is_early)
         may_be_absent = self._may_be_absent(period)
+        if period and not self._calendar.is_due(period) and (self._source.delay or not may_be_absent):
+            return InputState(is_undelivered=True, is_awaited=True)
         return InputState(has_no_data=may_be_absent, is_undelivered=not may_be_absent)
 
     def _may_be_absent(self, period: PartitionKey) -> bool:
@@ -39,7 +47,7 @@ class DeliveryReader:
             return True
         if self._source.capture == "changes" and period in self._snapshot.deliveries.newest:
             return True
-        return self._source.capture is not None and period != self._capture_period
+        return self._source.capture is not None and period != self._calendar.capture_period
 
     def _is_unaccepted_loss(self, digest: str, published: Build) -> bool:
         period, deliveries = published.period, self._snapshot.deliveries

@@ -1,121 +1,45 @@
 """Which partitions of a table a model's partition reads, and what their statuses mean for it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import date
-from functools import partial
-from operator import itemgetter
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING
 
-from partita.core.build import Build, digest_of_builds
+from partita.core.build import Build
 from partita.core.digest import digest_of
-from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period
 from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Kind, PipelineSpec, Table
-from partita.planning.status import PartitionState, PartitionStatus, RebuildReason, Statuses, Wait, strongest
+from partita.planning.reads import Dependency, Read, Reader, wait_for
+from partita.planning.status import PartitionState, PartitionStatus, RebuildReason, Statuses, Wait
 
 if TYPE_CHECKING:
     from partita.planning.state import State
 
 
-class Read(NamedTuple):
-    """What one partition finds when it follows one dependency."""
-
-    dependency: "Dependency"
-    triggers: Collection[PartitionKey] | None
-    """A change to one of these partitions rebuilds the reader. None stands for all of them."""
-    builds: Sequence[Build]
-    digest: str
-    gaps: Sequence[PartitionKey] = ()
-    """The partitions that it would read if they were published."""
-    waits: Sequence[Wait] = ()
-    inherited: RebuildReason | None = None
-    is_held: bool = False
-    behind_close: RebuildReason | None = None
-    has_rows: bool | None = None
-    """False if there is rightly nothing to read. None if this input has no say in whether the reader is empty."""
-
-    @property
-    def table(self) -> str:
-        return self.dependency.table
+_EARLIEST = Period(date.min)
 
 
-Reader = Callable[[PartitionKey], Read]
-
-
-@dataclass(frozen=True)
-class Dependency:
-    reader_table: Table
-    table: str
-
-    role: ClassVar[str]
-    """Its name in the registry and in `explain`."""
-    is_lookup: ClassVar[bool] = False
-    """Old partitions do not follow a lookup until they are reprocessed."""
-    is_own_period: ClassVar[bool] = False
-    """It gives the reader's own rows, so its arrival makes the reader due."""
-    is_sliced: ClassVar[bool] = False
-
-    @property
-    def name(self) -> str:
-        """Its name in a fingerprint."""
-        return self.table
-
-    @property
-    def may_have_gaps(self) -> bool:
-        """Whether the reader is built although some of these partitions are missing."""
-        return False
-
-    def reader(self, state: "State") -> Reader:
-        return partial(self.read, state.statuses(self.table))
-
-    def read(self, statuses: Statuses, period: PartitionKey) -> Read:
-        raise NotImplementedError
-
-    def must_wait(self, status: PartitionStatus) -> bool:
-        return status.published is None or status.is_blocked
-
-    def digest(self, builds: Sequence[Build]) -> str:
-        return digest_of_builds(builds)
-
-    def _read(self, statuses: Statuses, periods: Sequence[PartitionKey]) -> Read:
-        builds, gaps, waits = [], [], []
-        inherited, behind_close, is_held = None, None, False
-        for period in periods:
-            status = statuses[period]
-            if status.published:
-                builds.append(status.published)
-            if status.state is PartitionState.CLOSED:
-                behind_close = strongest(behind_close, status.reason)
-                continue
-            if status.state is PartitionState.CURRENT or status.is_empty:
-                continue
-            if status.published is None:
-                gaps.append(period)
-            if self.must_wait(status):
-                waits.append(wait_for(self.table, period, statuses))
-            is_held |= status.state is PartitionState.HELD
-            inherited = strongest(inherited, status.reason)
-        digest = self.digest(builds) if builds else ""
-        return Read(self, periods, builds, digest, gaps, waits, inherited, is_held, behind_close)
-
-
-class SamePeriod(Dependency):
-    """A partitioned model reads a partitioned table."""
+class EnclosingPeriod(Dependency):
+    """A partitioned model reads a table of its own grain or a coarser one: the one period that its own lies in."""
 
     role = "same_day"
     is_own_period = True
+    passes_on_partial = True
 
     def reader(self, state: "State") -> Reader:
-        statuses = state.statuses(self.table)
+        statuses, calendar = state.statuses(self.table), state.calendar[self.table]
+        is_source = state.pipeline.tables[self.table].source is not None
 
-        def read(period: PartitionKey) -> Read:
+        def read(own: PartitionKey) -> Read:
+            assert own is not None
+            period = own if own.grain is calendar.grain else Period.on(own.first_day, calendar.grain)
             if period in statuses:
                 found = self._read(statuses, (period,))
-                return found._replace(has_rows=bool(found.builds or found.gaps))
-            if period and _has_no_rows(state, self.table, period):
+                # A day is complete once it has its month's rates, though the month is open.
+                is_partial = found.is_partial and not (is_source and period != own)
+                return found._replace(has_rows=bool(found.builds or found.gaps), is_partial=is_partial)
+            if _has_no_rows(state, self.table, period):
                 return Read(self, (), (), "", has_rows=False)
             return Read(self, (), (), "", waits=[wait_for(self.table, period, statuses)], has_rows=True)
 
@@ -125,10 +49,44 @@ class SamePeriod(Dependency):
         return builds[0].digest
 
 
+class EnclosedPeriods(Dependency):
+    """A partitioned model reads a table of a finer grain: the periods that lie in its own."""
+
+    role = "same_day"
+    is_own_period = True
+    passes_on_partial = True
+
+    def reader(self, state: "State") -> Reader:
+        statuses, calendar = state.statuses(self.table), state.calendar[self.table]
+        is_partial, is_known = self.reader_table.model.partial, _upserts_have_been_built(state, self.table)
+
+        def read(own: PartitionKey) -> Read:
+            assert own is not None
+            enclosed = own.overlapping(calendar.grain, calendar.zone)
+            found = self._read(statuses, [period for period in enclosed if period in statuses])
+            if is_partial:
+                gaps = [period for period in found.gaps if period and calendar.is_over(period)]
+                waits = [*found.waits, *(wait_for(self.table, each, statuses) for each in gaps[: not found.builds])]
+                found = found._replace(gaps=gaps, waits=waits, lacks_inputs=found.lacks_inputs or bool(gaps))
+            elif to_come := [each for each in enclosed if each not in statuses and calendar.is_to_come(each)]:
+                found = found._replace(waits=[*found.waits, wait_for(self.table, to_come[0], statuses)])
+            if not is_known:
+                found = found._replace(waits=[*found.waits, wait_for(self.table, enclosed[0], statuses)])
+            return found._replace(triggers=enclosed, has_rows=bool(found.builds or found.gaps or found.waits))
+
+        return read
+
+    def must_wait(self, status: PartitionStatus) -> bool:
+        if not self.reader_table.model.partial:
+            return super().must_wait(status)
+        return status.published is None and status.is_failing and not self.reader_table.model.allow_gaps
+
+
 class Window(Dependency):
-    """The earlier periods of a `lookback`."""
+    """What lies in the earlier periods of a `lookback`."""
 
     role = "earlier_days"
+    passes_on_partial = True
 
     @property
     def name(self) -> str:
@@ -138,9 +96,19 @@ class Window(Dependency):
     def may_have_gaps(self) -> bool:
         return self.reader_table.model.allow_gaps
 
-    def read(self, statuses: Statuses, period: PartitionKey) -> Read:
-        window = period.preceding(self.reader_table.model.lookback) if period else []
-        return self._read(statuses, [each for each in window if each in statuses])
+    def reader(self, state: "State") -> Reader:
+        statuses, calendar = state.statuses(self.table), state.calendar[self.table]
+
+        def read(own: PartitionKey) -> Read:
+            assert own is not None
+            window = own.preceding(self.reader_table.model.lookback, calendar.zone)
+            if own.grain is not calendar.grain:
+                # A coarser period that also has the model's own is read as that.
+                found = (each for period in window for each in period.overlapping(calendar.grain, calendar.zone))
+                window = [each for each in dict.fromkeys(found) if not each.overlaps(own)]
+            return self._read(statuses, [each for each in window if each in statuses])
+
+        return read
 
     def must_wait(self, status: PartitionStatus) -> bool:
         # A window that lacks a day gives a false figure.
@@ -156,12 +124,19 @@ class AllPeriods(Dependency):
     def may_have_gaps(self) -> bool:
         return True
 
-    def read(self, statuses: Statuses, period: PartitionKey) -> Read:
-        found = self._read(statuses, list(statuses))
-        waits = found.waits
-        if not found.builds and (found.gaps or not statuses):
-            waits = [*waits, wait_for(self.table, found.gaps[0] if found.gaps else None, statuses)]
-        return found._replace(triggers=None, waits=waits, has_rows=bool(found.builds or found.gaps or not statuses))
+    def reader(self, state: "State") -> Reader:
+        statuses = state.statuses(self.table)
+        # Once the pipeline has a day, a table that has yet to have a period is empty.
+        is_too_early = not statuses and not state.calendar.days.periods
+
+        def read(period: PartitionKey) -> Read:
+            found = self._read(statuses, list(statuses))
+            waits = found.waits
+            if not found.builds and (found.gaps or is_too_early):
+                waits = [*waits, wait_for(self.table, found.gaps[0] if found.gaps else None, statuses)]
+            return found._replace(triggers=None, waits=waits, has_rows=bool(found.builds or found.gaps or waits))
+
+        return read
 
     def must_wait(self, status: PartitionStatus) -> bool:
         # A missing day does not hold it up: a table over all days shows what there is so far.
@@ -172,6 +147,7 @@ class PreviousPeriod(Dependency):
     """A model reads its own last partition."""
 
     role = "previous_day"
+    passes_on_partial = True
 
     def read(self, statuses: Statuses, period: PartitionKey) -> Read:
         """`statuses` ends just before `period`."""
@@ -213,28 +189,37 @@ class AsOf(Dependency):
 
     def reader(self, state: "State") -> Reader:
         read_slice = self._slice_reader(state)
-        [feed] = state.pipeline.tables[self.table].inputs
-        statuses, own = state.statuses(feed), state.table(self.reader_table.name)
+        own = state.table(self.reader_table.name)
 
         def read(period: PartitionKey) -> Read:
-            found, fed = read_slice(period), statuses.get(period)
-            if not fed or fed.published or fed.is_empty or self.reader_table.model.allow_gaps:
+            found = read_slice(period)
+            # Without its period's changes, the table is as of an earlier one. What is published already stands.
+            if self.reader_table.model.allow_gaps or own.head(period).latest:
                 return found
-            # Without that day's changes, the table is as of an earlier day. What is published already stands.
-            waits = [] if own.head(period).latest else [wait_for(feed, period, statuses)]
-            return found._replace(waits=[*found.waits, *waits])
+            return found._replace(waits=[*found.waits, *self._waits_for_feed(state, period)])
 
         return read
 
+    def _waits_for_feed(self, state: "State", period: PartitionKey) -> list[Wait]:
+        assert period is not None
+        [feed] = state.pipeline.tables[self.table].inputs
+        statuses, calendar = state.statuses(feed), state.calendar[feed]
+        return [
+            wait_for(feed, each, statuses)
+            for each in period.overlapping(calendar.grain, calendar.zone)
+            if ((fed := statuses.get(each)) and not (fed.published or fed.is_empty))
+            or (fed is None and period.grain.is_finer_than(each.grain) and calendar.is_to_come(each))
+        ][:1]
+
     def _slice_reader(self, state: "State") -> Reader:
         statuses = state.statuses(self.table)
-        keyed, unsettled_from = statuses[None], self._first_unsettled_day(state)
+        keyed, unsettled_from = statuses[None], self._first_unsettled(state).first_mark
         builds = [keyed.published] if keyed.published else []
         gaps = [] if builds or keyed.is_empty else [None]
 
         def read(period: PartitionKey) -> Read:
             assert period is not None
-            is_unsettled = period.last_day >= unsettled_from and not gaps
+            is_unsettled = period.last_mark >= unsettled_from and not gaps
             waits = [wait_for(self.table, None, statuses)] if gaps or (is_unsettled and keyed.is_blocked) else []
             digest = self._slice_digest(builds[0], period) if builds else ""
             inherited = keyed.reason if is_unsettled else None
@@ -243,26 +228,26 @@ class AsOf(Dependency):
         return read
 
     def _slice_digest(self, build: Build, period: Period) -> str:
-        position = bisect_right(build.timeline, period.last_day, key=itemgetter(0))
+        position = bisect_right(build.timeline, period.last_mark, key=lambda entry: entry[0].first_mark)
         rows = build.timeline[position - 1][1] if position else ""
         if build.keyed and build.keyed.columns_since and column_use(self.reader_table).passes_all:
             # Earlier periods see the columns that were added later, which their part of the timeline leaves out.
             since, columns = build.keyed.columns_since
-            if period.last_day < since or not position:
+            if period.last_mark < since.first_mark or not position:
                 return digest_of([rows, columns])
         return digest_of([rows]) if position else ""
 
-    def _first_unsettled_day(self, state: "State") -> date:
-        """A failure in a keyed table's feed leaves the periods before it alone. `date.min` stands for all periods."""
+    def _first_unsettled(self, state: "State") -> Period:
+        """A failure in a keyed table's feed leaves the periods before it alone."""
         keyed = state.statuses(self.table)[None]
         if keyed.published is None or keyed.published.version != keyed.wanted.version:
-            return date.min
+            return _EARLIEST
         [feed] = state.pipeline.tables[self.table].inputs
         for period, status in state.statuses(feed).items():
             is_newer = status.published is not None and status.published.id > keyed.published.id
             if period and (is_newer or status.reason or status.is_failing):
-                return period.first_day
-        return date.min
+                return period
+        return _EARLIEST
 
 
 class OwnRows(AsOf):
@@ -273,40 +258,32 @@ class OwnRows(AsOf):
 
     def reader(self, state: "State") -> Reader:
         read_slice = self._slice_reader(state)
-        [feed] = state.pipeline.tables[self.table].inputs
-        statuses = state.statuses(feed)
+        feed_grain = state.calendar[state.pipeline.tables[self.table].inputs[0]].grain
 
         def read(period: PartitionKey) -> Read:
-            found, fed = read_slice(period), statuses.get(period)
-            waits = found.waits
-            if not found.digest and fed and fed.published is None and not fed.is_empty:
-                waits = [*waits, wait_for(feed, period, statuses)]
+            found = read_slice(period)
+            # Rows that came with other periods are enough, unless it encloses several of the feed's.
+            is_fed = found.digest and period and not feed_grain.is_finer_than(period.grain)
+            waits = found.waits if is_fed else [*found.waits, *self._waits_for_feed(state, period)]
             return found._replace(waits=waits, has_rows=bool(found.digest or waits))
 
         return read
 
     def _slice_digest(self, build: Build, period: Period) -> str:
-        position = bisect_right(build.timeline, period.first_day, key=itemgetter(0))
-        day, rows = build.timeline[position - 1] if position else (None, "")
-        return digest_of([rows]) if day == period.first_day else ""
+        position = bisect_right(build.timeline, period, key=lambda entry: entry[0])
+        found, rows = build.timeline[position - 1] if position else (None, "")
+        return digest_of([rows]) if found == period else ""
 
 
 def dependency_on(table: Table, reader: Table) -> Dependency:
     kind: type[Dependency]
-    if table.is_partitioned:
-        kind = SamePeriod if reader.is_partitioned else AllPeriods
+    if table.grain and reader.grain:
+        kind = EnclosedPeriods if table.grain.is_finer_than(reader.grain) else EnclosingPeriod
+    elif table.is_partitioned:
+        kind = AllPeriods
     else:
         kind = AsOf if reader.is_partitioned and table.is_keyed else Lookup
     return kind(reader, table.name)
-
-
-def wait_for(table: str, period: PartitionKey, statuses: Statuses) -> Wait:
-    return Wait(Partition(table, period), period in statuses and statuses[period].is_failing)
-
-
-def first_wait(waits: Sequence[Wait]) -> Wait | None:
-    """A failure says more than an absence."""
-    return next((wait for wait in waits if wait.is_failing), waits[0]) if waits else None
 
 
 def upserts_behind(pipeline: PipelineSpec, name: str) -> set[str]:
@@ -325,9 +302,15 @@ def upserts_behind(pipeline: PipelineSpec, name: str) -> set[str]:
     return found
 
 
+def _upserts_have_been_built(state: "State", name: str) -> bool:
+    """Until then, nobody knows in which periods the table has rows."""
+    upserts = [state.statuses(each)[None] for each in upserts_behind(state.pipeline, name)]
+    return all(each.published or each.is_empty for each in upserts)
+
+
 def _has_no_rows(state: "State", name: str, period: Period) -> bool:
     """Whether a table that lacks this period is known to be empty in it."""
-    upserts = [state.statuses(each)[None] for each in upserts_behind(state.pipeline, name)]
-    if not upserts:
-        return period.last_day < state.calendar.start
-    return all(each.published or each.is_empty for each in upserts)
+    if upserts_behind(state.pipeline, name):
+        return _upserts_have_been_built(state, name)
+    source = state.pipeline.tables[name].source
+    return period.last_day < state.pipeline.start or (source is not None and not source.spans(period))

@@ -68,9 +68,12 @@ def _supposed_timeline(table: Table, state: State, published: Build | None) -> K
     [feed] = table.inputs
     same_code = published is not None and published.version == state.table(table.name).version
     changed = state.changes.table(feed).heads if same_code else state.table(feed).published()
-    supposed = {period.first_day: "supposed" for period in changed if period}
+    zone, own = state.pipeline.timezone, table.model.every if table.model.date_column else None
+    supposed = {
+        each: "supposed" for period in filter(None, changed) for each in period.overlapping(own or period.grain, zone)
+    }
     known = dict(published.timeline if published else ())
-    if supposed and not table.model.date_column:
+    if supposed and not own:
         first = min(supposed)
-        known = {day: digest for day, digest in known.items() if day < first}
+        known = {period: digest for period, digest in known.items() if period.last_mark < first.first_mark}
     return KeyedDetails(tuple(sorted((known | supposed).items())))

@@ -1,21 +1,13 @@
 """Planning for models, whose inputs are other tables."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 from partita.core.build import Fingerprint
 from partita.core.partition import describe_partitions
 from partita.core.period import PartitionKey, Period
-from partita.planning.dependencies import (
-    OwnRows,
-    PreviousPeriod,
-    Read,
-    Reader,
-    Window,
-    dependency_on,
-    first_wait,
-    upserts_behind,
-)
+from partita.planning.dependencies import OwnRows, PreviousPeriod, Window, dependency_on, upserts_behind
+from partita.planning.reads import Read, Reader, first_wait
 from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionStatus, RebuildReason, Statuses, Wait, strongest
 from partita.planning.table_planner import TablePlanner
@@ -28,20 +20,28 @@ class ModelPlanner(TablePlanner):
 
     def extra_periods(self) -> Collection[Period]:
         """An upsert's rows may lie outside the pipeline's days, and their readers follow them there."""
-        pipeline, calendar = self.state.pipeline, self.state.calendar
+        pipeline, calendar = self.state.pipeline, self.calendar
         inputs = {name: self.state.statuses(name) for name in pipeline.partitioned_inputs(self.table)}
-        outside = {period for each in inputs.values() for period in each.keys() - calendar.periods if period}
-        if not outside:
+        keys = (key for name, each in inputs.items() for key in each.keys() - self.state.calendar[name].periods)
+        if not (outside := self._own_periods(filter(None, keys)) - calendar.periods):
             return ()
-        needed = [statuses for name, statuses in inputs.items() if not upserts_behind(pipeline, name)]
+        needed = [name for name in inputs if not upserts_behind(pipeline, name)]
         # Before `start` a source is empty, while an upsert's rows are real.
-        upserted = {period for name in inputs for period in self.state.planner(name).upserted_periods()}
-        early = {period for period in upserted if period.last_day < calendar.start}
-        return early.union(period for period in outside if all(period in statuses for statuses in needed))
+        early = {period for period in self.upserted_periods() if period.last_day < calendar.start}
+        return early.union(period for period in outside if all(self._has_any_of(name, period) for name in needed))
+
+    def _own_periods(self, periods: Iterable[Period]) -> set[Period]:
+        """Those that overlap these periods of its inputs. Another grain's open period opens none of its own."""
+        grain, zone, is_over = self.calendar.grain, self.calendar.zone, self.calendar.is_over
+        return {own for each in periods for own in each.overlapping(grain, zone) if own == each or is_over(own)}
+
+    def _has_any_of(self, name: str, period: Period) -> bool:
+        read = period.overlapping(self.state.calendar[name].grain, self.calendar.zone)
+        return not self.state.statuses(name).keys().isdisjoint(read)
 
     def upserted_periods(self) -> Collection[Period]:
         inputs = self.state.pipeline.partitioned_inputs(self.table)
-        return {period for name in inputs for period in self.state.planner(name).upserted_periods()}
+        return self._own_periods(period for name in inputs for period in self.state.planner(name).upserted_periods())
 
     def input_reader(self, earlier: Statuses) -> Callable[[PartitionKey], InputState]:
         readers = list(self._readers(earlier))
@@ -56,7 +56,7 @@ class ModelPlanner(TablePlanner):
         if self.table.reads_itself:
             yield partial(PreviousPeriod(self.table, self.table.name).read, earlier)
 
-    def why_outdated(self, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
+    def why_outdated(self, period: PartitionKey, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
         if built_from.version == wanted.version:
             return RebuildReason.LOOKUP if built_from.data == wanted.data else RebuildReason.UPSTREAM
         # New code may read other inputs. That alone must not pass for corrected data, which a plain run follows.
@@ -76,7 +76,7 @@ class SplitPlanner(ModelPlanner):
 
     def extra_periods(self) -> Collection[Period]:
         merged = self.state.statuses(self.table.inputs[0])[None].published
-        return [Period(day) for day, _ in merged.timeline] if merged else ()
+        return [period for period, _ in merged.timeline] if merged else ()
 
     def upserted_periods(self) -> Collection[Period]:
         return list(filter(None, self.state.statuses(self.table.name)))
@@ -90,13 +90,15 @@ def _combine(reads: Sequence[Read]) -> InputState:
     lookups: list[tuple[str, str]] = []
     waits: list[Wait] = []
     inherited = behind_close = has_rows = None
-    is_held = False
+    is_held = is_partial = lacks_inputs = False
     for read in reads:
         (lookups if read.dependency.is_lookup else inputs).append((read.dependency.name, read.digest))
         waits += read.waits
         inherited = strongest(inherited, read.inherited)
         behind_close = strongest(behind_close, read.behind_close)
         is_held |= read.is_held
+        is_partial |= read.is_partial
+        lacks_inputs |= read.lacks_inputs
         if read.has_rows is not None:
             has_rows = has_rows or read.has_rows
     return InputState(
@@ -107,6 +109,8 @@ def _combine(reads: Sequence[Read]) -> InputState:
         wait=first_wait(waits),
         has_held_input=is_held,
         behind_close=behind_close,
+        is_partial=is_partial or lacks_inputs,
+        lacks_inputs=lacks_inputs,
         has_no_data=has_rows is False,
     )
 
@@ -115,6 +119,6 @@ def describe_gaps(statuses: Collection[PartitionStatus]) -> list[str]:
     """Each table with the unpublished partitions that these partitions would have read, and do without."""
     gaps: dict[str, set[PartitionKey]] = {}
     for read in (read for status in statuses for read in status.inputs.reads):
-        if read.gaps and read.dependency.may_have_gaps:
+        if read.gaps and (read.dependency.may_have_gaps or read.lacks_inputs):
             gaps.setdefault(read.table, set()).update(read.gaps)
     return [describe_partitions(name, periods) for name, periods in gaps.items()]

@@ -7,6 +7,7 @@ from partita.core.changeset import Move
 from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey, in_order
 from partita.core.snapshot import UNPUBLISHED, Failure, Head, Snapshot
+from partita.pipeline.spec import PipelineSpec
 from partita.planning.published_code import Code
 from partita.planning.state import State
 from partita.planning.status import PartitionState
@@ -60,18 +61,25 @@ def gained_partitions(branch: Branch, base: Heads, state: State) -> frozenset[Pa
         name for name in state.pipeline.tables if public_name(name) in branch.code or name in branch.changes.tables
     ]
     reached = state.pipeline.dependants(changed).union(changed)
-    return frozenset(Partition(name, key) for name in reached for key in periods | gained[name] if is_new(name, key))
+    return frozenset(
+        Partition(name, own)
+        for name in reached
+        for period in filter(None, periods | gained[name])
+        for own in period.overlapping(state.calendar[name].grain, state.pipeline.timezone)
+        if is_new(name, own)
+    )
 
 
 def departures(branch: Branch, base: Heads, built: State, new_code: Collection[str]) -> list[Partition]:
     """The reviewed partitions that would be published with other rows. `new_code` names the tables whose code main has
     changed since the base."""
-    found = []
+    found, growing = [], _growing_tables(built.pipeline)
     for name, changes in branch.changes.only(built.snapshot.tables).tables.items():
         for period, head in changes.heads.items():
             was_rebuilt = head.latest != base[name].get(period, UNPUBLISHED).latest
             differs = _file(built.table(name).head(period)) != _file(head)
-            if was_rebuilt and differs and (period or not _has_only_gained(name, base, built, new_code)):
+            may_grow = period is None or name in growing
+            if was_rebuilt and differs and not (may_grow and _has_only_gained(name, base, built, new_code)):
                 found.append(Partition(name, period))
     return found
 
@@ -86,14 +94,21 @@ def left_waiting(built: State, covered: Collection[Partition]) -> list[Partition
     ]
 
 
+def _growing_tables(pipeline: PipelineSpec) -> set[str]:
+    """The partitioned tables in which a new day changes periods that are published already."""
+    partial = [name for name, table in pipeline.tables.items() if table.model.partial]
+    return pipeline.dependants(partial).union(partial)
+
+
 def _has_only_gained(name: str, base: Heads, built: State, new_code: Collection[str]) -> bool:
-    """Whether main has done nothing to an unpartitioned table's inputs but add periods."""
-    has_gained = False
+    """Whether main has done nothing to a table's inputs but add periods."""
+    has_gained, growing = False, _growing_tables(built.pipeline)
     for each in (*built.pipeline.ancestors(name), name):
         table, now = built.pipeline.tables[each], built.base.tables[each]
         if public_name(each) in new_code:
             return False
-        for period in now.heads.keys() | base[each].keys() if table.is_partitioned or not table.inputs else ():
+        follows_gains = each in growing or (table.inputs and not table.is_partitioned)
+        for period in () if follows_gains else now.heads.keys() | base[each].keys():
             before, after = _file(base[each].get(period, UNPUBLISHED)), _file(now.head(period))
             if before not in (None, after):
                 return False

@@ -8,9 +8,9 @@ from partita.core.build import Fingerprint
 from partita.core.changeset import Changeset, Move, TableChanges
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition
-from partita.core.period import PartitionKey
+from partita.core.period import PartitionKey, Period
 from partita.core.request import Command
-from partita.core.snapshot import Head, Snapshot, TableSnapshot
+from partita.core.snapshot import UNPUBLISHED, Head, Snapshot, TableSnapshot
 from partita.planning.state import State
 
 _CONFLICTS_SHOWN = 8
@@ -55,6 +55,12 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
                 continue
             conflicts.append(partition)
         restored[name][period] = before
+    for name, heads in restored.items():
+        for period in _of_another_grain(snapshot.tables[name], heads):
+            conflicts.append(Partition(name, period))
+            heads[period] = UNPUBLISHED
+        if versions := _replaced_grain(snapshot.tables[name], heads):
+            rejected[name] = versions
     if conflicts and not force:
         listed = [f"{each} by run {run.last_changed_by.get(each, run.run_id)}" for each in conflicts[:_CONFLICTS_SHOWN]]
         more = [f"and {len(conflicts) - len(listed):,} more"] if len(conflicts) > len(listed) else []
@@ -98,6 +104,22 @@ def rejected_periods(table: TableSnapshot) -> list[PartitionKey]:
         return table.version not in in_use and (bool(in_use) or has_inputs)
 
     return [period for period, hold in holds.items() if is_rejected(period, hold)]
+
+
+def _of_another_grain(table: TableSnapshot, restored: Mapping[PartitionKey, Head]) -> list[Period]:
+    """What later runs have added since a change of `every`. It cannot stay beside the periods that come back."""
+    grains = {period.grain for period, head in restored.items() if period and head.latest}
+    kept = filter(None, table.published().keys() - restored.keys()) if grains else ()
+    return sorted(period for period in kept if period.grain not in grains)
+
+
+def _replaced_grain(table: TableSnapshot, restored: Mapping[PartitionKey, Head]) -> tuple[str, str] | None:
+    """The versions before and after a change of `every`, which no one partition has both of."""
+    back = [head.latest for head in restored.values() if head.latest and head.latest.period]
+    for period, build in table.published().items() if back else ():
+        if period and back[-1].period and period.grain is not back[-1].period.grain:
+            return back[-1].version, build.version
+    return None
 
 
 def _ids(head: Head) -> tuple[int | None, int | None]:

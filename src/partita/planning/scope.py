@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from partita.core.errors import UsageError, suggest
 from partita.core.partition import Partition, public_name
-from partita.core.period import PartitionKey, Period, periods_between
+from partita.core.period import PartitionKey
 from partita.core.request import Command, Request
 from partita.core.snapshot import Head, Snapshot
 from partita.pipeline.spec import PipelineSpec
 from partita.planning.calendar import Calendar
+from partita.planning.picked import Picked, picked_by
 from partita.planning.status import Statuses
 
 _READS_SOURCES = (Command.RUN, Command.BACKFILL)
@@ -34,8 +35,8 @@ class Scope:
     tables: frozenset[str]
     sources: frozenset[str]
     """The sources that it reads. The others are known by their stored deliveries."""
-    picked: frozenset[Period] | None = None
-    """The periods that the request names. None covers them all."""
+    picked: Picked | None = None
+    """None covers all periods."""
     limited_to: frozenset[Partition] | None = None
     """If set, nothing else is covered, though changes still carry on to dependants."""
     lookback_reads: Mapping[Partition, bool] = field(default_factory=dict)
@@ -82,9 +83,9 @@ class Scope:
     def requires_delivery(self, table: str, period: PartitionKey) -> bool:
         """Whether its absence fails the run."""
         if table not in self.sources:
-            return period is not None and period.first_day == self.request.day
+            return bool(period and self.request.day and self.picked and period in self.picked)
         is_named = self.names_periods and self.lookback_reads.get(Partition(table, period), True)
-        return period is None or is_named or period == self.calendar.last
+        return period is None or is_named or period == self.calendar[table].last_due
 
     def overrides_hold(self, period: PartitionKey) -> bool:
         is_selected = self.request.command is Command.REPROCESS and bool(self.request.select)
@@ -97,13 +98,10 @@ class Scope:
 
 def scope_of(pipeline: PipelineSpec, request: Request, queried: Collection[date] | None = None) -> Scope:
     """`queried` holds the days that `request.dates_from` gave."""
-    calendar = Calendar.of(pipeline, request.moment)
-    picked = _picked_periods(request, calendar)
-    if queried is not None:
-        found = frozenset(map(Period, queried))
-        picked = found if picked is None else picked & found
+    calendar = Calendar(pipeline, request.moment)
+    picked = picked_by(request, calendar.days, queried)
     if picked and request.command in _READS_SOURCES:
-        calendar = replace(calendar, named=picked)
+        calendar = replace(calendar, named=picked.named(pipeline.timezone))
     only = frozenset[Partition]() if request.command in (Command.ROLLBACK, Command.PUBLISH) else None
     tables = select_tables(pipeline, request.select)
     sources = located_sources(pipeline) & tables if request.command in _READS_SOURCES else frozenset()
@@ -121,42 +119,18 @@ def with_windows(scope: Scope, pipeline: PipelineSpec, snapshot: Snapshot) -> Sc
     windows: dict[Partition, bool] = {}
     for table in reversed(list(pipeline.tables.values())):
         wanted = {period: required for (name, period), required in windows.items() if name == table.name and period}
-        if table.model.lookback and table.name in scope.tables:
-            wanted |= dict.fromkeys(scope.picked, True)
+        if table.grain and table.model.lookback and table.name in scope.tables:
+            wanted |= dict.fromkeys(scope.picked.periods(table.grain, pipeline.timezone), True)
         for name in pipeline.partitioned_inputs(table):
+            calendar = scope.calendar[name]
             for period, required in wanted.items():
-                for read in (*period.preceding(table.model.lookback), period):
-                    if (
-                        read.last_day < pipeline.start
-                        or read in scope.picked
-                        or snapshot.tables[name].head(read).latest
-                    ):
-                        continue
-                    is_required = required and (read == period or not table.model.allow_gaps)
-                    windows[Partition(name, read)] = windows.get(Partition(name, read), False) or is_required
+                for own in (*period.preceding(table.model.lookback, calendar.zone), period):
+                    is_required = required and (own == period or not table.model.allow_gaps)
+                    for read in own.overlapping(calendar.grain, calendar.zone):
+                        is_covered = read in scope.picked or snapshot.tables[name].head(read).latest
+                        if read.last_day >= calendar.start and not is_covered:
+                            windows[Partition(name, read)] = windows.get(Partition(name, read), False) or is_required
     return replace(scope, lookback_reads=windows)
-
-
-def _picked_periods(request: Request, calendar: Calendar) -> frozenset[Period] | None:
-    if request.day and (request.start or request.end or request.dates_from):
-        raise UsageError("--date cannot be combined with another way to pick days", "Give --date alone, or a range.")
-    if request.command is Command.BACKFILL and not (request.start and request.end):
-        raise UsageError("a backfill needs its first and last day", "Give both --start and --end.")
-    if not (request.day or request.start or request.end):
-        return None
-    first = request.day or request.start or calendar.start
-    last = request.day or request.end or calendar.last.last_day
-    if last < first:
-        raise UsageError(f"the end, {last}, is before the start, {first}", "Give the earlier day as --start.")
-    periods = frozenset(periods_between(first, last))
-    if request.command in _READS_SOURCES:
-        if first < calendar.start:
-            remedy = "Choose a later day, or move `start` in pipeline.yaml."
-            raise UsageError(f"{first} is before the pipeline's start, {calendar.start}", remedy)
-        if calendar.end and last > calendar.end:
-            remedy = "Choose an earlier day, or move `end` in pipeline.yaml."
-            raise UsageError(f"{last} is after the pipeline's end, {calendar.end}", remedy)
-    return periods
 
 
 def selector_terms(selectors: Sequence[str]) -> list[str]:

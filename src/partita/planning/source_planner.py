@@ -1,7 +1,7 @@
 """Planning for sources, whose input is a delivery: what to fetch, and what to say of absent data."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from datetime import date
+from datetime import timedelta
 from typing import Any
 
 from partita.core.build import Fingerprint
@@ -24,17 +24,16 @@ class SourcePlanner(TablePlanner):
 
     def extra_periods(self) -> Collection[Period]:
         """Those that were named before they were over."""
-        calendar = self.state.calendar
-        fetched = filter(None, self.snapshot.deliveries.newest.keys() - calendar.periods)
-        return [
-            period for period in fetched if period > calendar.last and period.first_day <= (calendar.end or date.max)
-        ]
+        fetched = filter(None, self.snapshot.deliveries.newest.keys() - self.calendar.periods)
+        return [period for period in fetched if period > self.calendar.last and self.calendar.spans(period)]
 
     def input_reader(self, earlier: Statuses) -> Callable[[PartitionKey], InputState]:
-        return DeliveryReader(self.source, self.snapshot, self.state.calendar.capture_period).read
+        return DeliveryReader(self.source, self.snapshot, self.calendar).read
 
-    def why_outdated(self, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
-        return RebuildReason.CODE if built_from.data == wanted.data else RebuildReason.SOURCE
+    def why_outdated(self, period: PartitionKey, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
+        """Moving its own `start` or `end` past published periods is an edit, which `reprocess` shows and publishes."""
+        is_edit = built_from.data == wanted.data or not self.source.spans(period)
+        return RebuildReason.CODE if is_edit else RebuildReason.SOURCE
 
     def hold_for(self, rejected: Fingerprint, wanted: Fingerprint) -> Fingerprint:
         return rejected
@@ -52,18 +51,19 @@ class SourcePlanner(TablePlanner):
     def to_fetch(self, scope: Scope) -> list[PartitionKey]:
         if self.table.name not in scope.sources:
             return []
-        covered = [period for period in self.periods() if scope.covers(self.table.name, period)]
+        covered = [key for key in self.periods() if scope.covers(self.table.name, key) and self.source.spans(key)]
         if self.source.is_watched:
             return self._changed_files(scope, covered)
         if self.source.capture:
             return self._due_captures(scope, covered)
         if scope.names_periods or not self.table.is_partitioned:
             return covered
-        # After an outage, the days that were still open when it began are asked for too.
-        last = self.state.calendar.last
-        newest = max(filter(None, self.snapshot.deliveries.newest), default=last)
-        settled = min(newest, last).shift(-self.source.late_days)
-        return [period for period in covered if period and (period > settled or self._is_unanswered(period))]
+        # After an outage, the periods that were still open when it began are asked for too.
+        newest = min(max(filter(None, self.snapshot.deliveries.newest), default=self.calendar.last), self.calendar.last)
+        patience = timedelta(self.source.late_days) + self.calendar.delay
+        end = newest.bounds(self.calendar.zone)[1] - patience
+        unsettled = Period.at(end, self.calendar.grain, self.calendar.zone)
+        return [period for period in covered if period and (period >= unsettled or self._is_unanswered(period))]
 
     def _is_unanswered(self, period: Period) -> bool:
         stored, failure = self.snapshot.deliveries.newest.get(period), self.snapshot.failures.get(period)
@@ -71,7 +71,7 @@ class SourcePlanner(TablePlanner):
             return True
         # Under another `date_column` or `timezone`, its rows may belong to the days that are read anyway.
         is_cut_otherwise = stored.settings.cut != self.table.fetch_settings.cut
-        return is_cut_otherwise or (period == self.state.calendar.last and not stored.digest)
+        return is_cut_otherwise or (period == self.calendar.last_due and not stored.digest)
 
     def _changed_files(self, scope: Scope, covered: list[PartitionKey]) -> list[PartitionKey]:
         if (scanned := self.snapshot.scan.deliveries) is None:
@@ -92,7 +92,7 @@ class SourcePlanner(TablePlanner):
         return changed
 
     def _due_captures(self, scope: Scope, covered: list[PartitionKey]) -> list[PartitionKey]:
-        newest, period = self.snapshot.deliveries.newest, self.state.calendar.capture_period
+        newest, period = self.snapshot.deliveries.newest, self.calendar.capture_period
         due: list[PartitionKey] = [self.snapshot.scan.unfinished] if self.snapshot.scan.unfinished else []
         if period is None or period in due or period not in covered or any(each and each > period for each in newest):
             return due
@@ -118,13 +118,13 @@ class SourcePlanner(TablePlanner):
         return errors
 
     def warnings(self, scope: Scope) -> Iterator[str]:
-        name, calendar = self.table.name, self.state.calendar
+        name, calendar = self.table.name, self.calendar
         covered = scope.covered(name, self.state.statuses(name))
         if not self.snapshot.scan.error:
             yield from self._absence_warnings(scope, covered)
         if self.source.capture and name in scope.sources and calendar.capture_period is None and covered:
             yield (
-                f"{name} is not captured: it can only be read as it is now, and the pipeline's `end`, "
+                f"{name} is not captured: it can only be read as it is now, and its `end`, "
                 f"{calendar.end}, has passed. Move or remove `end` to capture it."
             )
         if self.snapshot.scan.rows_outside:
@@ -161,6 +161,7 @@ class SourcePlanner(TablePlanner):
             period
             for period, status in self.state.statuses(self.table.name).items()
             if status.inputs.is_undelivered
+            and not status.inputs.is_awaited
             and status.state in (PartitionState.MISSING, PartitionState.WAITING)
             and scope.covers(self.table.name, period)
         ]

@@ -30,7 +30,7 @@ class State:
         self.changes = Changeset()
         self.snapshot = base
         """`base` with `changes` applied."""
-        self.periods_read_by_dependants = _periods_read_by_dependants(pipeline, base, calendar)
+        self.periods_read_by_dependants = _periods_read_by_dependants(base, calendar)
         """By table, the periods outside the calendar that its dependants have published."""
         self._statuses: dict[str, Statuses] = {}
         self._reusable: dict[str, dict[PartitionKey, PartitionStatus]] = {}
@@ -91,15 +91,14 @@ def _content(head: Head) -> object:
     return head.latest and (head.latest.digest, head.latest.timeline)
 
 
-def _periods_read_by_dependants(
-    pipeline: PipelineSpec, snapshot: Snapshot, calendar: Calendar
-) -> Mapping[str, set[Period]]:
+def _periods_read_by_dependants(snapshot: Snapshot, calendar: Calendar) -> Mapping[str, set[Period]]:
     """If a table lost such a period along with its rows, its dependants would wait for it for ever, and keep theirs."""
     periods: dict[str, set[Period]] = defaultdict(set)
+    pipeline = calendar.pipeline
     for name, table in reversed(list(pipeline.tables.items())):
         if inputs := pipeline.partitioned_inputs(table):
             heads = snapshot.tables[name].heads
-            own = {period for period in heads.keys() - calendar.periods if period and heads[period].latest}
+            own = {period for period in heads.keys() - calendar[name].periods if period and heads[period].latest}
             for each in inputs:
-                periods[each] |= own | periods[name]
+                periods[each].update(filter(pipeline.tables[each].has_period, own | periods[name]))
     return periods

@@ -11,7 +11,7 @@ from partita.core.period import PartitionKey
 from partita.core.snapshot import Failure
 
 if TYPE_CHECKING:
-    from partita.planning.dependencies import Read
+    from partita.planning.reads import Read
 
 
 class PartitionState(StrEnum):
@@ -25,6 +25,7 @@ class PartitionState(StrEnum):
     MISSING = "missing"
     STALE = "stale"
     UNCHECKED = "unchecked"
+    PARTIAL = "partial"
     CURRENT = "current"
 
 
@@ -74,7 +75,13 @@ class InputState(NamedTuple):
     delivery: StoredDelivery | None = None
     """None for a model, or if the delivery has yet to be fetched."""
     is_undelivered: bool = False
-    """A delivery is due and absent."""
+    """A delivery is absent, and may not be."""
+    is_awaited: bool = False
+    """A delivery is absent, and not due yet."""
+    is_partial: bool = False
+    """More is to come: its period is open, it lacks an input, or it reads a partial period."""
+    lacks_inputs: bool = False
+    """A `partial` model does without inputs that are due. Other models wait for it, as they would for those."""
     has_vanished: bool = False
     """Published data has vanished from the source, and is kept until that is accepted."""
 

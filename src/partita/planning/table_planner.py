@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from partita.core.build import Fingerprint
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Failure, Head, Stage
 from partita.pipeline.spec import Table
-from partita.planning.dependencies import Read, dependency_on, first_wait, wait_for
+from partita.planning.dependencies import dependency_on
 from partita.planning.overrides import is_accepted_failure, is_skipped
+from partita.planning.reads import Read, first_wait, wait_for
 from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionState, PartitionStatus, RebuildReason, Statuses, strongest
 
@@ -24,6 +26,7 @@ class TablePlanner(ABC):
         self.table = table
         self.state = state
         self.snapshot = state.table(table.name)
+        self.calendar = state.calendar[table.name]
 
     @abstractmethod
     def extra_periods(self) -> Collection[Period]:
@@ -34,7 +37,7 @@ class TablePlanner(ABC):
         """`earlier` grows as the table is walked, for a model that reads itself."""
 
     @abstractmethod
-    def why_outdated(self, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
+    def why_outdated(self, period: PartitionKey, built_from: Fingerprint, wanted: Fingerprint) -> RebuildReason:
         """Which part of a published partition's fingerprint is no longer today's. Some part is."""
 
     @property
@@ -67,11 +70,18 @@ class TablePlanner(ABC):
     def periods(self) -> list[PartitionKey]:
         if not self.table.is_partitioned:
             return [None]
-        heads, calendar = self.snapshot.heads, self.state.calendar.periods
+        heads, calendar = self.snapshot.heads, self.calendar.periods
         kept = (key for key in heads.keys() - calendar if key and (heads[key].latest or heads[key].hold))
-        return [
-            *sorted(calendar.union(kept, self.extra_periods(), self.state.periods_read_by_dependants[self.table.name]))
-        ]
+        outside = (*kept, *self.extra_periods(), *self.state.periods_read_by_dependants[self.table.name])
+        return [*sorted(calendar.union(filter(self.table.has_period, outside)))]
+
+    @cached_property
+    def old_periods(self) -> list[Period]:
+        """What is published in another grain than today's. One `reprocess` must replace it all, or rows count twice."""
+        outside = self.snapshot.heads.keys() - self.calendar.periods if self.table.is_partitioned else ()
+        return sorted(
+            key for key in outside if key and self.snapshot.head(key).latest and not self.table.has_period(key)
+        )
 
     def walk(self, known: dict[PartitionKey, PartitionStatus]) -> Iterator[tuple[PartitionKey, PartitionStatus]]:
         """Takes what it can from `known`, and adds the rest to it."""
@@ -79,6 +89,8 @@ class TablePlanner(ABC):
         for period in self.periods():
             if period not in known:
                 inputs = read_inputs(period)
+                if period and not self.calendar.is_over(period):
+                    inputs = inputs._replace(is_partial=True)
                 if self.table.suite.tables:
                     inputs = self._waiting_for_checks(inputs, read_checked(period))
                 known[period] = self._status(period, inputs)
@@ -107,7 +119,7 @@ class TablePlanner(ABC):
     def _status(self, period: PartitionKey, inputs: InputState) -> PartitionStatus:
         wanted = Fingerprint(self.snapshot.version, inputs.delivery_digest, inputs.inputs, inputs.lookups)
         head = self.snapshot.head(period)
-        own_reason = self._own_reason(head, wanted, inputs)
+        own_reason = self._own_reason(period, head, wanted, inputs)
         skipped = is_skipped(self.snapshot, period, wanted)
         failure = None if skipped else self._failure(period, wanted)
         outdated = None if own_reason is RebuildReason.UNCHECKED else own_reason
@@ -126,14 +138,16 @@ class TablePlanner(ABC):
             state = PartitionState.FAILED
         elif skipped or (inputs.has_no_data and head.latest is None):
             state = PartitionState.SKIPPED
-        elif inputs.wait and not inputs.has_no_data:
+        elif inputs.is_awaited or (inputs.wait and not inputs.has_no_data):
             state = PartitionState.WAITING
-        elif head.latest is None:
+        elif head.latest is None and (inputs.is_undelivered or not self.old_periods):
             state = PartitionState.MISSING
         elif reason := strongest(outdated, inputs.inherited):
             state = PartitionState.STALE
+        elif own_reason:
+            state = PartitionState.UNCHECKED
         else:
-            state = PartitionState.UNCHECKED if own_reason else PartitionState.CURRENT
+            state = PartitionState.PARTIAL if inputs.is_partial else PartitionState.CURRENT
         is_ready = not skipped and (inputs.has_no_data or not (inputs.wait or inputs.is_undelivered))
         return PartitionStatus(state, reason, own_reason, wanted, head.latest, is_ready, failure, inputs)
 
@@ -142,12 +156,14 @@ class TablePlanner(ABC):
         rejected = self.snapshot.rejected_version
         return rejected is not None and head.hold == wanted._replace(version=rejected)
 
-    def _own_reason(self, head: Head, wanted: Fingerprint, inputs: InputState) -> RebuildReason | None:
+    def _own_reason(
+        self, period: PartitionKey, head: Head, wanted: Fingerprint, inputs: InputState
+    ) -> RebuildReason | None:
         if head.latest is None:
-            return None if inputs.has_no_data else RebuildReason.MISSING
+            return None if inputs.has_no_data else RebuildReason.CODE if self.old_periods else RebuildReason.MISSING
         if head.latest.fingerprint == wanted:
             return None if head.suite == self.table.suite.digest else RebuildReason.UNCHECKED
-        return self.why_outdated(head.latest.fingerprint, wanted)
+        return self.why_outdated(period, head.latest.fingerprint, wanted)
 
     def _failure(self, period: PartitionKey, wanted: Fingerprint) -> Failure | None:
         """The last failure counts only while the same try would be made again."""

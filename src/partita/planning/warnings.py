@@ -7,6 +7,7 @@ from partita.core.partition import Partition, describe_partitions, public_name
 from partita.core.period import PartitionKey
 from partita.core.request import Command
 from partita.core.snapshot import Stage
+from partita.pipeline.spec import Kind
 from partita.planning.overrides import is_skipped
 from partita.planning.scope import Scope
 from partita.planning.state import State
@@ -43,6 +44,7 @@ def count_unchanged(state: State, scope: Scope) -> int:
 
 def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
     periods: dict[str, list[PartitionKey]] = defaultdict(list)
+    changing = [each for each in state.pipeline.tables[name].parents if state.planner(each).old_periods]
     for period, status in state.statuses(name).items():
         if status.state is PartitionState.CURRENT or not scope.covers(name, period):
             continue
@@ -57,40 +59,54 @@ def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
             periods["closed, so not built."].append(period)
         elif period and scope.picked is not None and is_skipped(state.table(name), period, status.wanted):
             periods[f"skipped, so not built. `partita skip {name} DAY --undo --reason ...` ends that."].append(period)
+        elif status.state is PartitionState.PARTIAL and status.inputs.lacks_inputs:
+            periods["partial, as an input is missing."].append(period)
         elif status.state is PartitionState.WAITING and (wait := status.inputs.wait):
             awaited = public_name(wait.partition.table)
             if awaited != name or wait.partition.period:
-                periods[f"waiting for {awaited}, which {_cause(wait, state)}."].append(period)
+                periods[f"waiting for {awaited}, which {_cause(wait, state, awaited in changing)}."].append(period)
     for what, some in periods.items():
         yield f"{describe_partitions(name, some)}: {what}"
 
 
-def _cause(wait: Wait, state: State) -> str:
+def _cause(wait: Wait, state: State, has_old_periods: bool) -> str:
+    name, period = wait.partition
+    awaited = state.statuses(name).get(period)
+    if awaited is None and period and state.calendar[name].is_to_come(period):
+        is_model = state.pipeline.tables[name].kind is Kind.PARTITIONED
+        return f"is not over{'. With `partial: true`, it is built as it goes' * is_model}"
+    if awaited and awaited.inputs.is_awaited:
+        return "is not due yet"
+    if awaited and awaited.inputs.lacks_inputs and not awaited.is_blocked:
+        return "is partial, as an input is missing"
+    if has_old_periods:
+        return "has yet to be reprocessed in its new periods"
     cause = "has failed" if wait.is_failing else "is missing"
-    awaited = state.statuses(wait.partition.table).get(wait.partition.period)
     return f"waits for something that {cause}" if awaited and awaited.state is PartitionState.WAITING else cause
 
 
 def _still_stale(name: str, state: State, scope: Scope) -> Iterator[str]:
-    if scope.request.command is Command.ROLLBACK or not state.pipeline.tables[name].is_partitioned:
+    if scope.request.command is Command.ROLLBACK or not (grain := state.pipeline.tables[name].grain):
         return
+    if old := state.planner(name).old_periods:
+        new = "the hours of another time zone" if old[0].grain is grain else f"{grain}s"
+        yield (
+            f"{name} is published in {old[0].grain}s, and its code now has {new}. "
+            "It stays as it is until `partita reprocess` replaces them all."
+        )
     statuses = [status for status in state.statuses(name).values() if status.state is not PartitionState.CLOSED]
     today = state.table(name).version
     versions = Counter(status.published.version for status in statuses if status.published)
     if versions.keys() - {today}:
-        counts = ", ".join(f"{version}: {_days(count)}" for version, count in versions.items())
+        counts = ", ".join(f"{version}: {grain.describe(count)}" for version, count in versions.items())
         verb = "would be" if scope.request.dry_run else "is"
         mixed = "in mixed versions" if len(versions) > 1 else "in another version than today's"
         behind = {status.state for status in statuses if status.own_reason is RebuildReason.CODE}
         advice = "`partita reprocess` restates what is stale."
         if behind and PartitionState.STALE not in behind:
-            advice = f"The days left behind are {' or '.join(sorted(behind))}."
+            advice = f"The {grain}s left behind are {' or '.join(sorted(behind))}."
         yield f"{name} {verb} {mixed} ({counts}; today's is {today}). {advice}"
     if count := sum(
         each.own_reason is RebuildReason.LOOKUP and each.state is PartitionState.STALE for each in statuses
     ):
-        yield f"{name} has {_days(count)} built from an older lookup table. `partita reprocess` restates them."
-
-
-def _days(count: int) -> str:
-    return "1 day" if count == 1 else f"{count:,} days"
+        yield f"{name} has {grain.describe(count)} built from an older lookup table. `partita reprocess` restates them."

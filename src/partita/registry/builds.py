@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from datetime import date
 from functools import lru_cache
 from typing import Any
 
 from partita.core.build import Build, BuildFile, Digests, Fingerprint, KeyedDetails, SourceDetails, Timeline
+from partita.core.period import Period
 from partita.core.schema import Column, Columns
 
 FIELDS = (
@@ -51,7 +51,7 @@ def build_values(build: Build) -> dict[str, Any]:
         "rows_dropped": build.rows_dropped,
         "incomplete": build.incomplete,
         "columns_json": to_json(build.file.columns),
-        "timeline_json": to_json(build.timeline) if build.timeline else None,
+        "timeline_json": to_json(_timeline_texts(build.timeline)) if build.timeline else None,
         "details_json": to_json(_details(build)),
         "seconds": build.seconds,
     }
@@ -63,7 +63,8 @@ def _details(build: Build) -> dict[str, Any]:
     notes |= {"warnings": build.warnings, "partial_columns": dict(build.partial_columns)}
     details: dict[str, Any] = {"companion": source.rejects}
     if keyed:
-        notes |= {name: getattr(keyed, name) for name in (*_KEYED_NOTES, "schemas", "columns_since")}
+        notes |= {name: getattr(keyed, name) for name in _KEYED_NOTES} | {"schemas": _timeline_texts(keyed.schemas)}
+        notes["columns_since"] = keyed.columns_since and _timeline_texts([keyed.columns_since])[0]
         details = {"companion": keyed.history, "days": keyed.feed_partitions}
     details["notes"] = {name: value for name, value in notes.items() if value}
     return {name: value for name, value in details.items() if value}
@@ -109,4 +110,8 @@ def _parse_columns(text: str) -> Columns:
 
 
 def _parse_timeline(entries: Sequence[Sequence[str]]) -> Timeline:
-    return tuple((date.fromisoformat(day), digest) for day, digest in entries)
+    return tuple((Period.parse(key), digest) for key, digest in entries)
+
+
+def _timeline_texts(entries: Sequence[tuple[Period, str]]) -> list[tuple[str, str]]:
+    return [(str(period), digest) for period, digest in entries]

@@ -66,8 +66,8 @@ class Registry:
             closed = closed_through(connection, self.pipeline)
             failures, overrides = self._failures(connection), self._overrides(connection)
             deliveries, labels = self._deliveries(connection, branch_id), self.labels(tables.values())
-            for name in tables:
-                stored = Deliveries().plus(deliveries[name])
+            for name, spec in tables.items():
+                stored = Deliveries().plus(deliveries[name]).of_periods(spec.has_period)
                 table = TableSnapshot(labels[name], heads[name], failures[name], overrides[name], stored)
                 rejected_by = self._rollback_that_rejected(connection, name, table)
                 snapshots[name] = replace(table, rejected_by=rejected_by, closed_through=closed.get(name))
@@ -156,12 +156,13 @@ class Registry:
         with self.database.reading() as connection:
             return connection.scalar(query.limit(1)) is not None
 
-    def newest_cuts(self) -> dict[str, str]:
-        """For each source that main has fetched, the `FetchSettings.cut` of its newest delivery."""
+    def newest_deliveries(self) -> dict[str, StoredDelivery]:
+        """For each source that main has fetched."""
         newest = select(func.max(DELIVERY.c.id)).filter_by(pipeline=self.pipeline, branch_id=None)
-        chosen = DELIVERY.c.id.in_(newest.group_by(DELIVERY.c.table_name).correlate(None))
+        query = select(*rows.DELIVERY_FIELDS, DELIVERY.c.table_name)
+        query = query.where(DELIVERY.c.id.in_(newest.group_by(DELIVERY.c.table_name).correlate(None)))
         with self.database.reading() as connection:
-            return {row.table_name: row.cut for row in connection.execute(select(DELIVERY).where(chosen))}
+            return {row.table_name: rows.delivery_of(row) for row in connection.execute(query)}
 
     def has_runs(self, status: str | None = None) -> bool:
         """On main."""

@@ -1,25 +1,27 @@
-"""The registry's tables. A `day` is NULL for an unpartitioned table. Columns named `*_json` hold JSON as text."""
+"""The registry's tables. A `day` is a period of any grain, or NULL. Columns named `*_json` hold JSON as text."""
 
 from datetime import date, datetime
 
-from sqlalchemy import BigInteger, Date, Dialect, Index, Integer, MetaData, TypeDecorator, UniqueConstraint
+from sqlalchemy import BigInteger, Dialect, Index, Integer, MetaData, String, TypeDecorator, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from partita.core.period import PartitionKey, Period
+from partita.core.period import PartitionKey, Period, key_text, parse_key
 
 # SQLite counts a primary key up by itself only if it is called INTEGER.
 Id = BigInteger().with_variant(Integer, "sqlite")
 
 
 class PeriodType(TypeDecorator[Period]):
-    impl = Date
+    """A period as its key. Keys do not sort by time, so queries only test them for equality."""
+
+    impl = String
     cache_ok = True
 
-    def process_bind_param(self, value: PartitionKey, dialect: Dialect) -> date | None:
-        return value and value.first_day
+    def process_bind_param(self, value: PartitionKey, dialect: Dialect) -> str | None:
+        return key_text(value)
 
-    def process_result_value(self, value: date | None, dialect: Dialect) -> PartitionKey:
-        return Period(value) if value else None
+    def process_result_value(self, value: str | None, dialect: Dialect) -> PartitionKey:
+        return parse_key(value)
 
 
 class Row(SQLModel):
@@ -209,7 +211,7 @@ class HeadRow(Row, table=True):
     pipeline: str = Field(foreign_key="pipeline.name", primary_key=True)
     table_name: str = Field(primary_key=True)
     day_key: str = Field(primary_key=True)
-    """The ISO day, or empty: a key cannot be NULL."""
+    """The period, or empty: a primary key cannot be NULL."""
     publication_id: int = Field(foreign_key="publication.id", sa_type=Id)
 
 

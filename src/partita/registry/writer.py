@@ -283,9 +283,11 @@ class Writer:
             )
 
     def _publication_ids(self, connection: Connection, partitions: Sequence[Partition]) -> dict[Partition, int]:
-        keys, head = [day_key(partition.period) for partition in partitions], rows.HEAD.c
+        keys, head = {day_key(partition.period) for partition in partitions}, rows.HEAD.c
         query = select(*head["table_name", "day_key", "publication_id"]).where(head.pipeline == self._pipeline)
-        found = connection.execute(query.where(head.day_key.between(min(keys), max(keys))))
+        found = (
+            row for some in rows.in_batches(keys) for row in connection.execute(query.where(head.day_key.in_(some)))
+        )
         return {Partition(name, parse_key(key)): id_ for name, key, id_ in found}
 
     def _key(self, partition: Partition) -> dict[str, Any]:

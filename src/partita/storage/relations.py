@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from partita.core.build import Build, BuildFile, Input
+from partita.core.grain import Grain
+from partita.core.period import Period
 from partita.core.schema import Column, Columns, unite
 from partita.core.sql import identifier, literal
 from partita.storage.store import Store
@@ -73,15 +75,20 @@ def _label(label: Column, values: Sequence[object], place: str) -> str:
     if len(set(values)) == 1:
         return f"{literal(values[0])}::{label.type} AS {identifier(label.name)}"
     # One text literal parses far faster than thousands of them. Labels hold no commas.
-    joined = literal(",".join(map(str, values)))
+    joined = literal(",".join(str(each.value if isinstance(each, Period) else each) for each in values))
     return f"(string_split({joined}, ',')::{label.type}[])[{place}] AS {identifier(label.name)}"
 
 
 PARTITION = Column("_partition", "DATE")
 
 
+def partition_column(grain: Grain) -> Column:
+    return PARTITION._replace(type=grain.sql_type)
+
+
 def select_input(store: Store, seen: Input, with_partition: bool = False) -> str:
-    labels = {PARTITION: [build.period for build in seen.builds]} if with_partition and seen.is_partitioned else {}
+    periods = [build.period for build in seen.builds]
+    labels = {partition_column(seen.grain): periods} if with_partition and seen.grain else {}
     return select_files(store, [build.file for build in seen.builds], seen.columns, labels)
 
 
@@ -92,7 +99,9 @@ def published_columns(builds: Sequence[Build]) -> Columns:
 
 def select_published(store: Store, builds: Sequence[Build], columns: Columns | None = None) -> str:
     """Builds of one table as readers see them: with `_partition` if partitioned, `_version` and `_run_id`."""
-    labels: dict[Column, Sequence[object]] = {PARTITION: [build.period for build in builds]} if builds[0].period else {}
+    labels: dict[Column, Sequence[object]] = {}
+    if builds[0].period:
+        labels[partition_column(builds[0].period.grain)] = [build.period for build in builds]
     labels[Column("_version", "VARCHAR")] = [build.version for build in builds]
     labels[Column("_run_id", "VARCHAR")] = [build.run_id for build in builds]
     return select_files(store, [build.file for build in builds], columns or published_columns(builds), labels)

@@ -5,6 +5,7 @@ from datetime import date
 
 from partita.core.build import Build, BuildFile
 from partita.core.errors import PartitaError
+from partita.core.period import Period
 from partita.core.schema import Column, Columns, unite
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
@@ -44,7 +45,7 @@ class Feed:
     def _add_columns(self, day: date, columns: Columns) -> None:
         if (united := unite([self.columns, columns])) != self.columns:
             self.columns = united
-            self.schemas += ((day, digest_columns(united)),)
+            self.schemas += ((Period(day), digest_columns(united)),)
         for name, _ in columns:
             if name.lower().startswith(WORKING_PREFIX):
                 raise PartitaError(f"the column name {name} is reserved", f"Rename it in {self.name}.")

@@ -4,16 +4,17 @@ A digest is the XOR of one hash for each row, and one for the columns. So it is 
 adds days need only hash the rows that come and go.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import date
 from itertools import pairwise
 
 from partita.core.build import Timeline
 from partita.core.digest import digest_of
+from partita.core.period import Period
 from partita.core.schema import Columns
 from partita.storage.session import DuckDBSession
 
-Hashes = Mapping[date, int]
+Hashes = Mapping[Period, int]
 
 
 def digest_columns(columns: Columns) -> str:
@@ -22,12 +23,15 @@ def digest_columns(columns: Columns) -> str:
 
 def combine_by_day(session: DuckDBSession, select: str) -> Hashes:
     """`select` gives a day and a hash."""
-    return dict(session.db.execute(f"SELECT d, bit_xor(h) FROM ({select}) AS hashes(d, h) GROUP BY d").fetchall())
+    found = session.db.execute(f"SELECT d, bit_xor(h) FROM ({select}) AS hashes(d, h) GROUP BY d").fetchall()
+    return {Period(day): combined for day, combined in found}
 
 
 def as_of_timeline(changes: Hashes, schemas: Timeline, earlier: Timeline = ()) -> Timeline:
     """An entry for each day on which rows or columns change. All `changes` come after the `earlier` timeline."""
-    last_day, state = (earlier[-1][0], int(earlier[-1][1], 16)) if earlier else (date.min, int(schemas[0][1], 16))
+    last_day, state = (
+        (earlier[-1][0], int(earlier[-1][1], 16)) if earlier else (Period(date.min), int(schemas[0][1], 16))
+    )
     steps = dict(changes)
     for (_, before), (day, after) in pairwise(schemas):
         if day > last_day:
@@ -39,7 +43,7 @@ def as_of_timeline(changes: Hashes, schemas: Timeline, earlier: Timeline = ()) -
     return tuple(entries)
 
 
-def daily_timeline(changes: Hashes, schema: str, earlier: Iterable[tuple[date, str]], earlier_schema: str) -> Timeline:
+def daily_timeline(changes: Hashes, schema: str, earlier: Timeline, earlier_schema: str) -> Timeline:
     """An entry for each day that has rows. Each day is written with all columns, so they count for every one."""
     rows = {day: int(digest, 16) ^ int(earlier_schema, 16) for day, digest in earlier}
     for day, change in changes.items():

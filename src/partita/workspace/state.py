@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 
 from partita.core.errors import PartitaError, UsageError, explain_bug
 from partita.core.partition import public_name
@@ -47,28 +47,26 @@ def main_state(workspace: Workspace, scope: Scope, as_of: int | None = None) -> 
 
 def scope_for(workspace: Workspace, request: Request, queried: Collection[date] | None = None) -> Scope:
     scope, pipeline = scope_of(workspace.pipeline, request, queried), workspace.pipeline
-    if not (workspace.location.branch or workspace.branch):
+    is_branch = bool(workspace.location.branch or workspace.branch)
+    if not (is_branch or request.command is Command.REPROCESS):
         return scope
-    # A branch builds from main's raw files. It reads a source itself only if main has none that it could use.
-    cuts = workspace.registry.newest_cuts()
-    new = {name for name in located_sources(pipeline) if cuts.get(name) != pipeline.tables[name].fetch_settings.cut}
-    is_building = request.command is not Command.CHECK
-    return replace(scope, sources=scope.tables.intersection(new if is_building else ()), is_branch=True)
+    # These build from main's raw files. They read a source only if main has none that they could use.
+    newest, unread = workspace.registry.newest_deliveries(), set()
+    for name in located_sources(pipeline) & scope.tables if request.command is not Command.CHECK else ():
+        table, delivery = pipeline.tables[name], newest.get(name)
+        has_new_grain = delivery and delivery.period and table.grain and not table.has_period(delivery.period)
+        if has_new_grain or (is_branch and (delivery is None or delivery.settings.cut != table.fetch_settings.cut)):
+            unread.add(name)
+    return replace(scope, sources=frozenset(unread), is_branch=is_branch)
 
 
 def has_new_last_period(workspace: Workspace, scope: Scope) -> bool:
     """Whether a run surely has something to fetch, told without reading the history."""
-    period = scope.calendar.last
-    if period.last_day < workspace.pipeline.start:
-        return False
     for name, table in workspace.pipeline.tables.items():
-        is_due = (
-            name in scope.sources
-            and table.source
-            and table.source.is_watched
-            and table.is_partitioned
-            and scope.covers(name, period)
-        )
+        if not (name in scope.sources and table.source and table.source.is_watched and table.is_partitioned):
+            continue
+        period = scope.calendar[name].last
+        is_due = scope.calendar[name].spans(period) and scope.covers(name, period)
         is_new = is_due and not workspace.registry.has_delivery(name, period)
         if is_new and _scan_files(workspace, table, [period]).deliveries:
             return True
@@ -79,10 +77,11 @@ def _scan(workspace: Workspace, table: Table, state: State) -> Scan:
     assert table.source is not None
     if table.source.is_watched:
         scan = _scan_files(workspace, table, state.planner(table.name).periods())
-        # Today's rows are only waiting for the day to end.
-        first, last = state.calendar.start, state.calendar.last_complete_day + timedelta(1)
-        last = min(last, state.calendar.end or date.max)
-        outside = {key: rows for key, rows in scan.rows_outside.items() if not first <= key.first_day <= last}
+        # The rows of today, and of the open period, are only waiting for it to end.
+        calendar, today = state.calendar[table.name], state.calendar.days.current.first_day
+        outside = {
+            key: rows for key, rows in scan.rows_outside.items() if not calendar.spans(key) or key.first_day > today
+        }
         return replace(scan, rows_outside=outside)
     if newest := state.table(table.name).deliveries.newest:
         period = in_order(newest)[-1]

@@ -105,7 +105,7 @@ def _slots(keys: Sequence[str]) -> Sequence[int]:
     first, wanted = Period.parse(keys[0]), set(keys)
     slots = []
     for slot in range(_MOST_SLOTS):
-        if str(first.shift(slot)) in wanted:
+        if str(first.shift(slot, "UTC")) in wanted:
             slots.append(slot)
         if len(slots) == len(keys):
             return slots

@@ -43,7 +43,7 @@ def _overview(workspace: Workspace) -> Overview:
             _view(workspace, state, table, rows.get(name, []), decisions)
             for name, table in workspace.pipeline.public_tables.items()
         ]
-    return Overview(workspace.pipeline, workspace.now, state.calendar.last.last_day, views, history)
+    return Overview(workspace.pipeline, workspace.now, state.calendar.days.last.last_day, views, history)
 
 
 def _view(workspace: Workspace, state: State, table: Table, rows: list[StatusRow], decisions: Decisions) -> TableView:

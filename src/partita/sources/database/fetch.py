@@ -9,9 +9,10 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from partita.core.build import Failed
+from partita.core.clock import day_at
 from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError, UsageError
-from partita.core.period import PartitionKey, Period, day_at
+from partita.core.period import PartitionKey, Period
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
@@ -126,7 +127,9 @@ class _Fetch:
     def _scan_between(self, periods: Sequence[Period]) -> list[Delivery]:
         # SQLite compares dates as they are written, whatever their offsets, and MySQL may have one offset for all.
         margin = OFFSET_MARGIN_DAYS if self._query.is_sqlite or self._query.is_mysql else 0
-        statement = self._query.statement(periods[0].shift(-margin), periods[-1].shift(margin))
+        statement = self._query.statement(
+            periods[0].shift(-margin, self._job.context.timezone), periods[-1].shift(margin, self._job.context.timezone)
+        )
         return keep_by_day(self._read(statement), self._source, periods)
 
     def _each_period(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
@@ -163,7 +166,10 @@ class _Fetch:
 
     def _refuse_strays(self, period: Period) -> None:
         """A row that its offset puts on another day is in the wrong answer, and missing from the right one."""
-        for asked in (period.shift(step) for step in range(-OFFSET_MARGIN_DAYS, OFFSET_MARGIN_DAYS + 1)):
+        for asked in (
+            period.shift(step, self._job.context.timezone)
+            for step in range(-OFFSET_MARGIN_DAYS, OFFSET_MARGIN_DAYS + 1)
+        ):
             if asked not in self._strays:
                 self._strays[asked] = other_days(self._read(self._query.statement(asked, asked)), self._source, asked)
             if strays := {lies_on for lies_on in self._strays[asked] if period in (asked, lies_on)}:

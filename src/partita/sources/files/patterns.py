@@ -32,7 +32,7 @@ class Placeholder(NamedTuple):
     ahead: int
 
     def render(self, periods: Sequence[PartitionKey]) -> list[str]:
-        meant = [period.shift(self.ahead).first_day for period in periods if period]
+        meant = [period.shift(self.ahead, "UTC").first_day for period in periods if period]
         return [day.strftime(self.format) for day in meant] if self.format else list(map(date.isoformat, meant))
 
 

@@ -112,7 +112,7 @@ class Changes:
 
     def _highest(self, rows: Rows, time: str, number: str) -> Cursor | None:
         # One row dated 2099 must not hide every change until then.
-        today_ends = self.period.shift(1).bounds(self.job.context.timezone)[1]
+        today_ends = self.period.shift(1, self.job.context.timezone).bounds(self.job.context.timezone)[1]
         now = min(today_ends, datetime.now(UTC))
         plausible = f"{time} BETWEEN '1900-01-01' AND {literal(now)}"
         [(microseconds, largest)] = rows.session.db.execute(

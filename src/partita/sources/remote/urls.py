@@ -22,7 +22,7 @@ def fill_days(template: str, period: PartitionKey) -> str:
         return template
 
     def fill(field: re.Match[str]) -> str:
-        meant = (period.shift(1) if field[1] else period).first_day
+        meant = (period.shift(1, "UTC") if field[1] else period).first_day
         return quote(meant.strftime(field[2]) if field[2] else str(meant), safe="/:,=&")
 
     return _DAY_FIELD.sub(fill, template)
