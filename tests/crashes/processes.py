@@ -54,7 +54,10 @@ class Ending:
 
 
 class Process:
-    """`command` is a method of `Project`, or "gc". It stops once it has met each of the patterns `stop_at` in turn."""
+    """`command` is a method of `Project`, or "gc". It stops once it has met each of the patterns `stop_at` in turn.
+
+    The option `on` names a branch to work on.
+    """
 
     def __init__(self, folder, command, *arguments, stop_at=(), **options):
         context = multiprocessing.get_context("forkserver")
@@ -198,4 +201,6 @@ def _carry_out(probe, folder, command, arguments, options, run_id):
         return Project(folder).status()
     if command == "rollback":
         return Project(folder).execute(Command.ROLLBACK, run_id=run_id, observer=probe, undo_run_id=arguments[0])
-    return getattr(Project(folder), command)(*arguments, run_id=run_id, observer=probe, **options)
+    return getattr(Project(folder).on(options.pop("on", None)), command)(
+        *arguments, run_id=run_id, observer=probe, **options
+    )

@@ -29,10 +29,24 @@ def kill(books, command, stop_at):
         pytest.param("reprocess", ["load duckdb", "registry UPDATE run"], True, 0, id="reprocess, all but recorded"),
         pytest.param("rollback", BEFORE_THE_COMMIT, False, 0, id="rollback, publishing"),
         pytest.param("rollback", ["load duckdb"], True, 0, id="rollback, published"),
+        pytest.param("publish", BEFORE_THE_COMMIT, False, 4, id="publish, publishing"),
+        pytest.param("publish", ["load duckdb"], True, 0, id="publish, published"),
     ],
 )
 def test_a_killed_run_leaves_the_old_state_or_the_new(new_books, command, stop_at, has_published, reused):
     assert kill(new_books(), command, stop_at) == ((has_published, reused), "crashed")
+
+
+def test_repeating_a_rollback_that_was_killed_finishes_it_and_does_not_undo_it(new_books):
+    books = new_books()
+    books.run()
+    trial = Trial(books, "rollback")
+    assert trial.start(["load duckdb"]).stopped().kill()
+    assert books.in_target("duckdb") == trial.old
+
+    assert books.rollback()["published"] == []
+
+    books.assert_everywhere(trial.new)
 
 
 def test_a_run_killed_as_it_publishes_has_published_nothing_and_builds_nothing_again(registry, new_books):
@@ -82,6 +96,6 @@ def test_a_build_left_by_a_crash_still_has_to_pass_its_gate(new_books):
 
 
 def test_kills_at_random_moments_lose_nothing(new_books):
-    kills = list(kill_at_random(new_books(*ALL_TARGETS), ["backfill"] * 3, random.Random(7)))
+    kills = list(kill_at_random(new_books(*ALL_TARGETS), ["backfill", "backfill", "publish"], random.Random(7)))
 
     assert len(kills) == 3

@@ -73,6 +73,36 @@ def test_a_reprocess_and_a_run_that_waits_for_it_both_take_effect(new_books):
     books.assert_everywhere(books.right_state())
 
 
+def test_of_publishes_that_race_only_the_first_takes_effect(new_books):
+    books = new_books(days=1)
+    books.run()
+    for branch in ("other", "one"):
+        books.change_code()
+        books.on(branch).reprocess()
+    first = books.start("publish", "one", stop_at=["registry INSERT INTO head"]).stopped()
+    same, other = books.start("publish", "one"), books.start("publish", "other")
+    assert f"publish {first.run_id}" in same.waiting()
+    other.waiting()
+
+    first.resume().succeed()
+
+    assert "has been published" in same.finish().refusal
+    assert "gained other code for lines" in other.finish().refusal
+    books.assert_everywhere(books.right_state())
+
+
+def test_a_run_on_a_branch_does_not_hold_up_a_run_on_main(new_books):
+    books = new_books(days=1)
+    books.run()
+    branch = books.start("reprocess", on="slow", full_refresh=True, stop_at=["build lines"]).stopped()
+    books.deliver()
+
+    assert len(published(books.start("run").succeed())) == 4
+
+    branch.resume().succeed()
+    books.assert_everywhere(books.right_state())
+
+
 def test_a_rollback_that_waits_for_a_correction_does_not_discard_it(new_books):
     books = new_books()
     books.run()

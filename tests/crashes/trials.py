@@ -3,7 +3,7 @@
 from partita.maintenance.gc import collect
 from tests.support.shop import WatchedSteps
 
-COMMANDS = ("backfill", "reprocess", "rollback", "gc")
+COMMANDS = ("backfill", "reprocess", "rollback", "publish", "gc")
 
 
 class Trial:
@@ -12,13 +12,16 @@ class Trial:
     def __init__(self, books, command):
         self.books, self.command, self.arguments = books, command, ()
         self.old = self.new = books.right_state()
-        if command == "reprocess":
+        if command in ("reprocess", "publish"):
             books.change_code()
         else:
             books.deliver()
         if command == "backfill":
             self.arguments = books.days[0], books.days[-1]
-        if command in ("backfill", "reprocess"):
+        if command == "publish":
+            assert books.on("fix").reprocess()["failed"] == []
+            self.arguments = ("fix",)
+        if command in ("backfill", "reprocess", "publish"):
             self.new = books.right_state()
             return
         outcome = books.run()

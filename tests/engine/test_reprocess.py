@@ -74,6 +74,22 @@ def test_a_dry_runs_build_is_not_reused_once_its_file_is_damaged(shop):
     assert shop.total() == 40
 
 
+def test_going_back_and_forth_builds_each_version_once_unless_it_is_damaged_or_refreshed(shop):
+    def built_with(factor, **options):
+        steps = WatchedSteps()
+        shop.write("models/lines.sql", f"select id, amount * rate{factor} as amount from orders, rates")
+        assert shop.reprocess(steps=steps, **options)["failed"] == []
+        return steps.built, shop.total()
+
+    first_files = list(shop.folder.glob(f".partita/store/builds/lines/{MAY_2}-*"))
+    everything = [*(f"{table}/{day}" for table in ("lines", "daily") for day in DAYS), "total/None"]
+
+    assert [built_with(" * 2"), built_with(""), built_with(" * 2")] == [(everything, 90), ([], 45), ([], 90)]
+    first_files[0].write_bytes(b"damaged")
+    assert built_with("") == ([f"lines/{MAY_2}"], 45)
+    assert built_with(" * 2", full_refresh=True, select=("lines+",)) == (everything, 90)
+
+
 def test_a_fix_that_fails_a_check_on_one_day_publishes_nothing_and_a_run_restates_nothing(shop):
     shop.deliver(MAY_3, "1,10,refunded")
     shop.expect("lines", {"type": "expect_table_row_count_to_be_between", "kwargs": {"min_value": 1}})

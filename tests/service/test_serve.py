@@ -68,7 +68,7 @@ def test_a_late_run_catches_up_to_the_last_day_complete_at_its_scheduled_time(pr
     assert days_written_by(tokyo.project, run["id"]) == [str(tokyo.days[offset]) for offset in (-5, -4, -3)]
 
 
-def test_all_four_deployments_run_with_names_tasks_logs_and_artifacts(prefect_server, served, shop):
+def test_the_deployments_run_with_names_tasks_logs_and_artifacts(prefect_server, served, shop):
     def run(flow, *parameters):
         flags = [word for parameter in parameters for word in ("-p", parameter)]
         served.shell.run("prefect", "deployment", "run", f"partita-{flow}/served", *flags)
@@ -97,8 +97,27 @@ def test_all_four_deployments_run_with_names_tasks_logs_and_artifacts(prefect_se
     assert "910000" in prefect_server.artifacts(reprocess["id"])["served-diff"]
 
 
+def test_a_deployment_leaves_a_draft_alone_until_its_branch_is_published(prefect_server, served, shop):
+    def run(flow, **parameters):
+        ended = prefect_server.finished(prefect_server.start_run(f"partita-{flow}/served", parameters=parameters))
+        assert ended["state_type"] == "COMPLETED", ended["state"]["message"]
+        return ended["id"], shop.query("select sum(revenue) from daily_sales")[0][0]
+
+    shop.run("2026-01-10", select=("orders+",))
+    shop.edit("models/daily_sales.sql", "from orders\n", "from orders where status = 'paid'\n")
+    [(first_day,)] = shop.query("select sum(revenue) from daily_sales")
+
+    review, reviewed = run("reprocess", branch="fix/refunds")
+    nightly, with_draft = run("run", select="orders+")
+    _, with_fix = run("publish", branch="fix/refunds")
+
+    assert (reviewed, with_draft, with_fix) == (first_day, 1990000, 1870000)
+    assert "status = 'paid'" in prefect_server.artifacts(review)["served-diff"]
+    wait_for(lambda: any("is a draft" in line for line in prefect_server.log(nightly)))
+
+
 def test_every_parameter_is_described_and_days_are_dates(prefect_server, served):
-    for flow in ("run", "backfill", "reprocess", "rollback"):
+    for flow in ("run", "backfill", "reprocess", "rollback", "publish"):
         schema = prefect_server.deployment(f"partita-{flow}/served")["parameter_openapi_schema"]
         assert schema["properties"]
         for name, parameter in schema["properties"].items():
