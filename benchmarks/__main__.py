@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks import peers, scaling, scenarios
+from benchmarks import branches, peers, scaling, scenarios
 from benchmarks.measuring import Seconds
 from benchmarks.workload import Workload, generate
 
@@ -23,6 +23,8 @@ TOOLS: dict[str, Callable[[Path, Workload], Seconds]] = {
     "bare DuckDB": peers.bare_duckdb,
 }
 SCENARIOS = ["backfill", "new day", "corrected day", "refund fix", "nothing to do", "plan", "status"]
+SCENARIOS += [branches.EMPTY_BRANCH, branches.PUBLISH, branches.DIFF]
+PARTS = {"runs": TOOLS, "branches": {SERVE: branches.with_serve, SQLMESH: branches.sqlmesh}}
 
 
 class Goal(NamedTuple):
@@ -36,15 +38,17 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path(".bench"), help="for data and environments: about 15 GB")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--tool", action="append", choices=TOOLS, help="time only these")
+    parser.add_argument("--part", action="append", choices=PARTS, help="time only these scenarios")
+    parser.add_argument("--rows", type=int, default=20_000, help="a day; the goals are set for the default")
     parser.add_argument("--no-scaling", action="store_true")
     options = parser.parse_args()
     folder = options.folder.absolute()
-    year = generate(folder)
-    medians = _compare(folder, year, options.tool or list(TOOLS), options.repeats)
+    year = generate(folder, rows=options.rows)
+    medians = _compare(folder, year, options.tool or list(TOOLS), options.part or list(PARTS), options.repeats)
     _print_table(
         ["seconds", *medians], [[name, *(_cell(tool.get(name)) for tool in medians.values())] for name in SCENARIOS]
     )
-    goals = list(_ratios(medians))
+    goals = [*_ratios(medians), *_limits(medians.get(SERVE, {}))]
     if not options.no_scaling and NO_SERVE in medians:
         goals += _growth(folder, year, medians[NO_SERVE]["status"], options.repeats)
     rows = [[name, _cell(measured), f"{most:g}", "yes" if measured <= most else "NO"] for name, measured, most in goals]
@@ -52,12 +56,12 @@ def main() -> None:
     sys.exit(any(goal.measured > goal.most for goal in goals))
 
 
-def _compare(folder: Path, year: Workload, tools: list[str], repeats: int) -> dict[str, Seconds]:
-    samples: dict[str, dict[str, list[float]]] = {tool: defaultdict(list) for tool in tools}
+def _compare(folder: Path, year: Workload, tools: list[str], parts: list[str], repeats: int) -> dict[str, Seconds]:
+    samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     # In turns, so that a slow spell of the machine falls on every tool.
     for _ in range(repeats):
-        for tool in tools:
-            seconds = TOOLS[tool](folder, year)
+        for tool, measure in (each for part in parts for each in PARTS[part].items() if each[0] in tools):
+            seconds = measure(folder, year)
             print(tool, {name: round(each, 2) for name, each in seconds.items()}, file=sys.stderr)
             for name, each in seconds.items():
                 samples[tool][name].append(each)
@@ -71,9 +75,17 @@ def _ratios(medians: dict[str, Seconds]) -> Iterator[Goal]:
         (NO_SERVE, "backfill", SQLMESH, "backfill", 1.75),
         *((SERVE, name, SQLMESH, name, 1.0) for name in ("new day", "corrected day", "refund fix")),
         *((NO_SERVE, name, SQLMESH, "nothing to do", 0.6) for name in ("nothing to do", "plan", "status")),
+        (SERVE, branches.PUBLISH, SQLMESH, "nothing to do", 0.5),
+        (SERVE, branches.DIFF, SQLMESH, branches.DIFF, 1.0),
     ]:
-        if tool in medians and peer in medians:
+        if scenario in medians.get(tool, ()) and its_scenario in medians.get(peer, ()):
             yield Goal(f"{scenario} ({tool}) to {peer}", medians[tool][scenario] / medians[peer][its_scenario], most)
+
+
+def _limits(measured: Seconds) -> Iterator[Goal]:
+    for name, most in (branches.FILES_WRITTEN, 0), (branches.REBUILT, 0), (branches.DIFF_GIGABYTES, 1):
+        if name in measured:
+            yield Goal(name, measured[name], most)
 
 
 def _growth(folder: Path, year: Workload, status_seconds: float, repeats: int) -> Iterator[Goal]:
@@ -84,13 +96,13 @@ def _growth(folder: Path, year: Workload, status_seconds: float, repeats: int) -
 
     (seconds, gigabytes), (tenfold_seconds, tenfold_gigabytes) = (
         backfills(year),
-        backfills(generate(folder, rows=200_000)),
+        backfills(generate(folder, rows=10 * year.rows)),
     )
     yield Goal("backfill, GB in the largest process", gigabytes, 1)
     yield Goal("ten times the rows: backfill time", tenfold_seconds / seconds, 11)
     yield Goal("ten times the rows: GB in the largest process", tenfold_gigabytes, 2)
     after_a_year = scaling.new_day(folder, year, repeats)
-    after_ten_years = scaling.new_day(folder, generate(folder, days=3650), repeats)
+    after_ten_years = scaling.new_day(folder, generate(folder, days=3650, rows=year.rows), repeats)
     print(f"new day after a year {after_a_year:.2f}, after ten {after_ten_years:.2f}", file=sys.stderr)
     yield Goal("ten times the history: new day", after_ten_years / after_a_year, 1.5)
     yield Goal("50 tables over 3 years: status", scaling.status_of_many_tables(folder, repeats) / status_seconds, 3)

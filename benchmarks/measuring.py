@@ -33,6 +33,8 @@ class Project:
     folder: Path
     environment: dict[str, str]
     python: Path = Path(sys.executable)
+    output: str = ""
+    """Of the command that was timed last."""
 
     @classmethod
     def copy(cls, name: str, parent: Path, variables: Mapping[str, object]) -> "Project":
@@ -49,7 +51,7 @@ class Project:
     def time(self, program: str, *arguments: object) -> float:
         os.sync()
         started = time.perf_counter()
-        self.run(program, *arguments)
+        self.output = self.run(program, *arguments)
         return time.perf_counter() - started
 
     def run(self, program: str, *arguments: object) -> str:

@@ -9,9 +9,14 @@ from benchmarks.workload import CORRECTED_DAY, CORRECTION, LAST_DAY, Workload
 _DAY = timedelta(1)
 
 
-def sqlmesh(parent: Path, workload: Workload) -> Seconds:
+def sqlmesh_project(parent: Path, workload: Workload) -> Project:
     project = Project.copy("sqlmesh", parent, {"SHOP_YEAR": workload.folder})
     project.python = peer_python(parent, "sqlmesh", "sqlmesh")
+    return project
+
+
+def sqlmesh(parent: Path, workload: Workload) -> Seconds:
+    project = sqlmesh_project(parent, workload)
 
     def plan(today: date, *more: object) -> float:
         return project.time("sqlmesh", "plan", "--auto-apply", "--no-prompts", "--execution-time", today, *more)
