@@ -164,5 +164,5 @@ def test_a_run_does_not_advise_restating_days_that_are_held(shop, fix):
 
     warnings = " ".join(shop.run()["warnings"])
 
-    assert "The days left behind are held." in warnings
+    assert "held by a rollback" in warnings
     assert "restates" not in warnings
