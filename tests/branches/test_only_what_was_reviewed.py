@@ -96,3 +96,19 @@ def test_a_publish_that_could_not_load_a_target_says_that_it_has_published(shop)
 
     with pytest.raises(UsageError, match=r"has been published\n.*`partita run` loads"):
         shop.publish("fix")
+
+
+def test_a_publish_rebuilds_a_damaged_file_that_it_would_bring_in_or_read(shop):
+    files = f".partita/store/builds/lines/{MAY_2}-*"
+    before = set(shop.folder.glob(files))
+    shop.fix_refunds()
+    shop.write("models/count.sql", "select count(*) as n from lines")
+    shop.on("fix").reprocess()
+    [reviewed] = set(shop.folder.glob(files)) - before
+    for path in (reviewed, *shop.folder.glob(f".partita/store/builds/lines/{MAY_1}-*")):
+        path.write_bytes(b"damaged")
+    next(shop.folder.glob(".partita/store/builds/count/*")).unlink()
+
+    assert shop.publish("fix")["failed"] == []
+
+    assert shop.query("select sum(amount), max(n) from lines, count") == [(30, 3)]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from partita.core.build import Build
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey
+from partita.core.request import Command
 from partita.engine.build_job import has_published_rows
 from partita.engine.context import Run
 from partita.pipeline.spec import Table
@@ -22,7 +23,8 @@ def reusable_builds(
         head = run.scope.reviewed.get(Partition(table.name, period))
         if head and head.latest and head.latest.fingerprint == status.wanted:
             found[period] = head.latest
-    intact = set(store.intact({file.key for build in found.values() for file in build.files}))
+    intact = _staying(statuses, run)
+    intact.update(store.intact({file.key for build in found.values() for file in build.files} - intact))
     builds = {period: build for period, build in found.items() if intact.issuperset(file.key for file in build.files)}
     # A build that is newer than the published one was compared with it when it was made.
     older = [
@@ -36,3 +38,10 @@ def reusable_builds(
                 if has_published_rows(table, file, build.file, store.local(build.file.key), session):
                     builds[build.period] = build._replace(file=file)
     return builds
+
+
+def _staying(statuses: Mapping[PartitionKey, PartitionStatus], run: Run) -> set[str]:
+    """A publish need not hash the files that main serves already, unless it is repairing them."""
+    if run.scope.request.command is not Command.PUBLISH or run.scope.damaged:
+        return set()
+    return {file.key for status in statuses.values() if status.published for file in status.published.files}
