@@ -174,6 +174,30 @@ def test_a_protected_pipeline_takes_code_only_by_publish(shop):
     assert (shop.run()["warnings"], shop.total()) == ([], 51)
 
 
+def test_a_branch_that_ends_the_protection_says_so_and_it_can_be_turned_on_again(shop):
+    for number, protected in enumerate([True, False, True]):
+        shop.configure(protected=protected)
+        outcomes = shop.on(f"b{number}").reprocess(), shop.publish(f"b{number}")
+        assert [len(outcome["warnings"]) for outcome in outcomes] == [not protected] * 2
+        assert shop.run()["warnings"] == []
+    shop.fix_refunds()
+
+    assert says(shop.gain_a_day(), "protected")
+
+
+def test_a_table_that_a_publish_brought_in_can_be_removed_once_a_run_has_had_it(shop):
+    file = shop.write("models/extra.sql", "select count(*) as n from lines")
+    shop.on("add").reprocess()
+    shop.publish("add")
+    shop.run()
+    file.unlink()
+
+    shop.on("remove").reprocess()
+    shop.publish("remove")
+
+    assert "extra" not in shop.states()
+
+
 def test_every_kind_of_table_runs_from_the_registry_as_it_did_from_the_folder(project):
     project.copy_example("star-schema").configure(protected=True)
     project.write("models/helpers/_rates.py", "RATE = 2\n")

@@ -41,6 +41,10 @@ class PublishedCode(NamedTuple):
             retired[retirement_keys(self.code)[-1 if has_same_version else 0]] = retirement
         return PublishedCode(code, retired)
 
+    def taken_up(self, code: TableCode | None) -> "PublishedCode":
+        """A folder has run this code on main. As it has had the table, its absence from now on is a removal."""
+        return PublishedCode(code, {key: each for key, each in self.replaced_by(code).retired.items() if key})
+
 
 def retirement_keys(code: TableCode | None) -> list[str]:
     """A version is retired whole, or only with one suite. The empty key stands for the table's absence."""

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from partita.core.branch import Branch
 from partita.core.changeset import Changeset, Move, TableChanges
-from partita.core.code import TableCode
+from partita.core.code import PROTECTION, TableCode
 from partita.core.errors import PartitaError, UsageError
 from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey
@@ -50,6 +50,11 @@ class BranchOperation(Operation):
 
     def require_targets(self) -> None:
         pass
+
+    def review(self, built: State, log: RunLog) -> None:
+        code = self._code(built)
+        if PROTECTION in code and code[PROTECTION] is None:
+            log.warnings.append("This folder lacks `protected: true`, so publishing the branch ends main's protection.")
 
     def is_aborted(self, built: State, log: RunLog) -> bool:
         """What passes is kept to be looked at. `publish` refuses a branch in which anything has failed."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from partita.core.branch import Branch
 from partita.core.changeset import Changeset
-from partita.core.code import is_same_code
+from partita.core.code import PROTECTION, is_same_code
 from partita.core.errors import PartitaError, UsageError
 from partita.core.partition import describe_all
 from partita.core.request import Request
@@ -87,5 +87,7 @@ class PublishOperation(Operation):
             run.writer.remove_branch(self._branch, keep_deliveries=True)
             number = run.writer.commit(state.changes | Changeset(code=code), state.base, reason)
         run.log.notes.append(f"Published the branch {self._branch.name}.")
+        if PROTECTION in code and code[PROTECTION].code is None:
+            run.log.warnings.append("The pipeline is no longer protected: the branch lacked `protected: true`.")
         self.load(state, number, run)
         return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 
-from partita.core.code import PublishedCode, Retirement, TableCode, is_same_code
+from partita.core.code import PROTECTION, PublishedCode, Retirement, TableCode, is_same_code
 from partita.core.partition import public_name
 from partita.core.request import Command
 from partita.pipeline.spec import PipelineSpec
@@ -32,13 +32,16 @@ def retirements(folder: Code, published: Published, named: Collection[str]) -> d
     found = {
         name: retirement for name, each in published.items() if (retirement := each.retirement_of(folder.get(name)))
     }
+    if folder.get(PROTECTION):
+        # Nothing keeps a folder from asking for protection.
+        found.pop(PROTECTION, None)
     let_in = {retirement for name, retirement in found.items() if name in named}
     return {name: retirement for name, retirement in found.items() if retirement not in let_in}
 
 
 def code_after_run(published: Published, used: Code) -> Published:
     """`used` is the folder's code that the run has put to use."""
-    after = {name: published.get(name, _NEVER_PUBLISHED).replaced_by(code) for name, code in used.items()}
+    after = {name: published.get(name, _NEVER_PUBLISHED).taken_up(code) for name, code in used.items()}
     return {name: each for name, each in after.items() if _is_news(published.get(name, _NEVER_PUBLISHED), each)}
 
 

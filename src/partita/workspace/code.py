@@ -112,9 +112,11 @@ class CodeChooser:
         reasons = {}
         for name in (name for name in names if name not in named and not (branch and name in branch.code)):
             own = self._folder.get(name)
-            was_published = any(is_same_code(own, each) for each in code_history(self._registry, name))
+            history = code_history(self._registry, name) if name != PROTECTION else []
+            was_published = any(is_same_code(own, each) for each in history)
             if was_published or (own is None and name not in known):
-                reasons[name] = f"main has newer code than this folder. Pull it, or go back with `--select {name}+`"
+                reasons[name] = "main has newer code than this folder. Pull it"
+                reasons[name] += f", or go back with `--select {name}+`" if own else ""
         retired = retirements(self._folder, published, named)
         return reasons | self._retirement_reasons({name: each for name, each in retired.items() if name in names})
 
