@@ -16,7 +16,7 @@ from partita.core.partition import describe_problem
 from partita.reports.text import count
 
 GATE_FAILED = "partita.gate.failed"
-_DAYS_IN_AN_EVENT = 400
+_PARTITIONS_IN_AN_EVENT = 400
 
 
 def summary(outcome: Outcome) -> str:
@@ -26,6 +26,8 @@ def summary(outcome: Outcome) -> str:
         done = f"Dry run: {count(len(outcome.get('diff', [])), 'partition')} would change"
     else:
         done = f"Published {count(len(outcome['published']), 'partition')}"
+    if partial := sum("partial" in entry for entry in outcome["published"]):
+        done += f" ({partial:,} partial)"
     warnings = count(len(outcome["warnings"]), "warning")
     return f"{done}; {outcome['unchanged']:,} unchanged, {len(outcome['failed']):,} failed, {warnings}."
 
@@ -92,7 +94,7 @@ def _announce_failed_gates(outcome: Outcome) -> None:
                 "run_id": outcome["run_id"],
                 "pipeline": pipeline,
                 "table": table,
-                "partitions": [entry["partition"] for entry in entries[:_DAYS_IN_AN_EVENT]],
+                "partitions": [entry["partition"] for entry in entries[:_PARTITIONS_IN_AN_EVENT]],
                 "message": first_failures([describe_problem(entry, entry["error"]) for entry in entries]),
             },
         )

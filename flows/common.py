@@ -3,20 +3,22 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import ParamSpec
+from typing import Annotated, ParamSpec
 
 from prefect import Flow, State, get_run_logger
 from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.states import Completed, Failed
+from pydantic import Field
 
 from partita.core.diff import without_samples
 from partita.core.errors import PartitaError, bugs_redacted
 from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.outcome import Outcome
+from partita.core.period_keys import Key
 from partita.core.redaction import redact
 from partita.core.request import Command, Request
 from partita.engine.run import execute
@@ -27,6 +29,9 @@ from partita.tasks.executor import open_executor
 
 P = ParamSpec("P")
 Selection = str | list[str] | None
+_KEY_OF_NO_DAY = r"^\d{4}(-(W\d\d|Q\d|\d\d|\d\d-\d\dT\d\d(:\d\d)?(Z|[+-][\d:]+)?))?$"
+PeriodKey = date | Annotated[str, Field(pattern=_KEY_OF_NO_DAY, title="key")] | Annotated[int, Field(title="year")]
+"""Pydantic prefers a type that needs no conversion, so midnight's hour stays a key. `-p date=2026` is a number."""
 
 _CLOCK_SKEW = timedelta(minutes=1)
 
@@ -56,6 +61,10 @@ def partita_flow(function: Callable[P, State[Outcome]]) -> Flow[P, State[Outcome
 
 def selectors(select: Selection) -> tuple[str, ...]:
     return (select,) if isinstance(select, str) else tuple(select or ())
+
+
+def key_of(value: Key | int | None) -> Key | None:
+    return str(value) if isinstance(value, int) else value
 
 
 def perform(pipeline: Path, request: Request) -> State[Outcome]:

@@ -1,22 +1,21 @@
 """The flow `partita-reprocess`."""
 
-import datetime
 from pathlib import Path
 
 from prefect import State
 
 from partita.core.outcome import Outcome
 from partita.core.request import Command, Request
-from partita.flows.common import Selection, partita_flow, perform, selectors
+from partita.flows.common import PeriodKey, Selection, key_of, partita_flow, perform, selectors
 
 
 @partita_flow
 def reprocess(
     pipeline: Path,
     dry_run: bool = False,
-    date: datetime.date | None = None,
-    start: datetime.date | None = None,
-    end: datetime.date | None = None,
+    date: PeriodKey | None = None,
+    start: PeriodKey | None = None,
+    end: PeriodKey | None = None,
     dates_from: str | None = None,
     select: Selection = None,
     full_refresh: bool = False,
@@ -28,20 +27,20 @@ def reprocess(
     Args:
         pipeline: The folder that holds pipeline.yaml, on the machine that runs the flow.
         dry_run: Show the diff, under Artifacts, and publish nothing.
-        date: Only this day.
-        start: Only days from this one on.
-        end: Only days up to and including this one.
+        date: Only this day, or a key such as 2026-01.
+        start: Only periods from this one on.
+        end: Only periods up to and including this one.
         dates_from: Only the days that this SQL query over the published tables returns.
         select: Only these tables: orders, or orders+ with all that reads it, or +orders with all that it reads.
-        full_refresh: Rebuild current days too.
+        full_refresh: Rebuild current periods too.
         atomic: Publish nothing if anything fails.
         branch: Create this branch, or bring it up to date, and leave main as it is. Its diff is under Artifacts.
     """
     request = Request(
         Command.REPROCESS,
-        day=date,
-        start=start,
-        end=end,
+        day=key_of(date),
+        start=key_of(start),
+        end=key_of(end),
         dates_from=dates_from or None,
         select=selectors(select),
         atomic=atomic,

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Mapping
-from datetime import date, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from partita.core.clock import day_at
 from partita.core.errors import PartitaError
+from partita.core.grain import Grain
 from partita.core.period import Period, describe_range
 from partita.core.request import Command
 from partita.pipeline.loader import read_settings
+from partita.pipeline.settings import PipelineSettings
+from partita.planning.calendar import TableCalendar
 
 _REFUSED_BY_PREFECT = re.compile(r"[/%&<>]")
 
@@ -22,8 +24,7 @@ def run_name(command: Command, folder: Path, parameters: Mapping[str, Any], mome
         # The run is about to fail with this error, and needs a name to do so.
         pipeline, otherwise = folder.name, ""
     else:
-        last_day = day_at(moment, settings.timezone) - timedelta(1)
-        pipeline, otherwise = settings.name, f"up to {min(last_day, settings.end or last_day)}"
+        pipeline, otherwise = settings.name, f"up to {_last_period(settings, moment)}"
     subject = _subject(parameters) or (otherwise if command is Command.RUN else "")
     words = [command, pipeline, subject, "(dry run)" if parameters.get("dry_run") else ""]
     if branch := parameters.get("branch"):
@@ -31,12 +32,22 @@ def run_name(command: Command, folder: Path, parameters: Mapping[str, Any], mome
     return _REFUSED_BY_PREFECT.sub("-", " ".join(word for word in words if word))
 
 
+def _last_period(settings: PipelineSettings, moment: datetime) -> Period:
+    """An hour if any table has them, so that a day's runs differ in name."""
+    grains = {each.every for each in settings.sources.values()} | {each.every for each in settings.models.values()}
+    grain = Grain.HOUR if Grain.HOUR in grains else Grain.DAY
+    return TableCalendar(grain, settings.timezone, settings.start, settings.end, moment).last
+
+
 def _subject(parameters: Mapping[str, Any]) -> str:
     day, start, end = (parameters.get(name) for name in ("date", "start", "end"))
     if day:
         return str(day)
     if start and end:
-        return describe_range([Period(date.fromisoformat(str(each))) for each in (start, end)])
+        try:
+            return describe_range([Period.parse(str(each)) for each in (start, end)])
+        except ValueError:
+            return f"{start}..{end}"
     if start or end:
         return f"from {start}" if start else f"up to {end}"
     if parameters.get("dates_from"):

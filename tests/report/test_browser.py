@@ -3,9 +3,7 @@ from datetime import date
 
 from playwright.sync_api import expect
 
-from partita.core.partition import Partition
-from partita.core.period import Period
-from partita.maintenance.overrides import decide
+from partita.maintenance.overrides import Asked, decide
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
@@ -122,7 +120,7 @@ def test_markup_in_values_sql_columns_and_reasons_stays_text(shop, view):
     in_set = {"column": MARKUP, "value_set": ["paid"]}
     shop.expect("größe", {"type": "expect_column_values_to_be_in_set", "kwargs": in_set})
     shop.run()
-    decide("skip", shop.location, Partition("orders", Period.parse(MAY_4)), MARKUP)
+    decide("skip", shop.location, Asked("orders", MAY_4), MARKUP)
     page = view(shop)
 
     for name in (f"orders/{MAY_3}", f"orders/{MAY_4}", f"größe/{MAY_2}"):

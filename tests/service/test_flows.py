@@ -142,3 +142,33 @@ with partita.flows.environment.prefect_imported():
 """
 
     assert Shell().run(sys.executable, "-c", script, *TELEMETRY_OFF).stdout == "[]\n1 False\n"
+
+
+@pytest.mark.parametrize(
+    ("given", "key"),
+    [
+        ("2026-01-10", date(2026, 1, 10)),
+        (date(2026, 1, 10), date(2026, 1, 10)),
+        (2026, "2026"),
+        *((key, key) for key in ("2026", "2026-01", "2026-W02", "2026-Q1", "2026-01-10T00+01:00", "2026-01-10T00:00Z")),
+    ],
+)
+def test_a_flows_parameter_takes_a_day_or_any_key(given, key):
+    import jsonschema
+
+    from partita.flows.common import key_of
+    from partita.flows.run import run
+
+    sent = run.serialize_parameters({"pipeline": "shop", "date": given})
+    jsonschema.validate(sent, run.parameters.model_dump_for_openapi())
+
+    assert key_of(run.validate_parameters({"pipeline": "shop", "date": given})["date"]) == key
+
+
+def test_a_run_is_named_for_its_keys_or_for_the_last_hour_of_an_hourly_pipeline(project):
+    from partita.flows.run_names import run_name
+
+    project.configure(start="2026-05-01", models={"hourly": {"kind": "partitioned", "every": "hour"}})
+
+    assert run_name(Command.RUN, project.folder, {}, NOW) == "run test up to 2026-05-04T22+00:00"
+    assert run_name(Command.BACKFILL, project.folder, {"start": 2025, "end": "2026-Q1"}, NOW).endswith("2025..2026-Q1")

@@ -10,7 +10,6 @@ from pathlib import Path
 import yaml
 
 from partita.core.location import Location
-from partita.core.partition import Partition
 from partita.core.period import Period
 from partita.core.period_keys import check_key
 from partita.core.request import Command, Request
@@ -19,7 +18,7 @@ from partita.engine.run import execute
 from partita.inspect.query import open_published
 from partita.inspect.status import status_rows
 from partita.maintenance.close import close, reopen
-from partita.maintenance.overrides import decide
+from partita.maintenance.overrides import Asked, decide
 from partita.workspace.state import read_state
 from partita.workspace.workspace import open_workspace
 
@@ -100,19 +99,19 @@ class Project:
         return self.execute(Command.PUBLISH, branch=branch, **options)
 
     def close(self, through, **options):
-        return close(self.location, as_day(through), "books closed", now=self.now, **options)
+        return close(self.location, through, "books closed", now=self.now, **options)
 
     def reopen(self, first_day, **options):
-        return reopen(self.location, as_day(first_day), "an audit", now=self.now, **options)
+        return reopen(self.location, first_day, "an audit", now=self.now, **options)
 
     def open(self):
         return open_workspace(self.location, self.now)
 
     def accept(self, table, day=None):
-        return decide("accept", self.location, Partition(table, as_period(day)), "reviewed", self.now)
+        return decide("accept", self.location, Asked(table, day and str(day)), "reviewed", self.now).message
 
     def skip(self, table, day):
-        return decide("skip", self.location, Partition(table, as_period(day)), "given up", self.now)
+        return decide("skip", self.location, Asked(table, day and str(day)), "given up", self.now).message
 
     def status(self):
         """The rows of `status --json`, by "table/day" or "table"."""

@@ -1,44 +1,26 @@
 """Validates what a caller passes. Errors name the command's option, which has the argument's name."""
 
-import datetime
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from partita.core import limits
 from partita.core.errors import UsageError, suggest
-from partita.core.partition import Partition
-from partita.core.period import Period
+from partita.core.period_keys import Key, check_key
 from partita.core.request import Command, Request
 
-Day = str | datetime.date
-"""A date, or its text as YYYY-MM-DD."""
 Names = str | Sequence[str]
 """One name, several with commas between them, or a list."""
 
 
-def parse_day(day: Day | None, where: str) -> datetime.date | None:
-    return None if day is None else require_day(day, where)
+def optional_key(key: Key | None, where: str) -> Key | None:
+    return None if key is None else check_key(key, where)
 
 
-def require_day(day: Day, where: str) -> datetime.date:
-    # A datetime is refused, as its day depends on a time zone.
-    if isinstance(day, datetime.date) and not isinstance(day, datetime.datetime):
-        return day
-    # Python would also take 2026-W02, for its Monday.
-    if isinstance(day, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", day):
-        with suppress(ValueError):
-            return datetime.date.fromisoformat(day)
-    raise UsageError(f"{day!r} is not a day", "Write it as YYYY-MM-DD, such as 2026-01-10.", where)
-
-
-def parse_partition(table: str, day: Day | None) -> Partition:
+def parse_partition(table: str, key: Key | None) -> tuple[str, Key | None]:
     """Also takes TABLE/DATE, which is how messages name a partition."""
-    if day is None and "/" in table:
-        table, _, day = table.partition("/")
-    parsed = parse_day(day, "DATE")
-    return Partition(table, Period(parsed) if parsed else None)
+    if key is None and "/" in table:
+        table, _, key = table.partition("/")
+    return table, optional_key(key, "DATE")
 
 
 def parse_select(select: Names | None) -> tuple[str, ...]:
@@ -68,10 +50,10 @@ def parse_states(states: Names | None) -> set[str]:
 
 
 def make_request(
-    command: Command, day: Day | None, start: Day | None, end: Day | None, select: Names | None, **more: Any
+    command: Command, day: Key | None, start: Key | None, end: Key | None, select: Names | None, **more: Any
 ) -> Request:
-    days = parse_day(day, "--date"), parse_day(start, "--start"), parse_day(end, "--end")
-    return Request(command, day=days[0], start=days[1], end=days[2], select=parse_select(select), **more)
+    keys = optional_key(day, "--date"), optional_key(start, "--start"), optional_key(end, "--end")
+    return Request(command, day=keys[0], start=keys[1], end=keys[2], select=parse_select(select), **more)
 
 
 def _as_tuple(names: Names) -> tuple[str, ...]:

@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING
 
 from partita.api import results
 from partita.api.arguments import (
-    Day,
     Names,
     make_request,
+    optional_key,
     parse_partition,
     parse_rows,
     parse_select,
     parse_states,
-    require_day,
 )
 from partita.api.results import unless_failed
 from partita.core.diff import NamedDiff, without_samples
@@ -28,6 +27,7 @@ from partita.core.location import BRANCH_VARIABLE, REGISTRY_VARIABLE, STORE_VARI
 from partita.core.observer import Observer
 from partita.core.outcome import Cleanup, ClosureResult, Outcome, QualityReport
 from partita.core.partition import describe_problem
+from partita.core.period_keys import Key, check_key
 from partita.core.redaction import redact, redactor, remember
 from partita.core.request import Command, Request
 
@@ -91,21 +91,21 @@ class Pipeline:
         folder = self._given_folder if self._given_folder.absolute() == self.folder else self.folder
         return {"folder": str(folder), "files": [str(path) for path in write_starter(folder, datetime.now(UTC).date())]}
 
-    def run(self, date: Day | None = None, *, select: Names | None = None, atomic: bool = False) -> Outcome:
-        """Build what is missing or corrected. With `date`, read that day's sources again and make it current."""
+    def run(self, date: Key | None = None, *, select: Names | None = None, atomic: bool = False) -> Outcome:
+        """Build what is missing or corrected. With `date`, read that period's sources again and make it current."""
         return self._launch(make_request(Command.RUN, date, None, None, select, atomic=atomic))
 
-    def backfill(self, start: Day, end: Day, *, select: Names | None = None, atomic: bool = False) -> Outcome:
-        """Read the sources of a range of days again, and make those days current. `end` is included."""
+    def backfill(self, start: Key, end: Key, *, select: Names | None = None, atomic: bool = False) -> Outcome:
+        """Read the sources of a range of periods again, and make those current. `end` is included."""
         return self._launch(make_request(Command.BACKFILL, None, start, end, select, atomic=atomic))
 
     def reprocess(
         self,
         *,
         dry_run: bool = False,
-        date: Day | None = None,
-        start: Day | None = None,
-        end: Day | None = None,
+        date: Key | None = None,
+        start: Key | None = None,
+        end: Key | None = None,
         dates_from: str | None = None,
         select: Names | None = None,
         full_refresh: bool = False,
@@ -138,26 +138,26 @@ class Pipeline:
         drop_branch(self._main, name, self._observer)
         return {"dropped": name}
 
-    def close(self, through: Day, *, reason: str, select: Names | None = None) -> ClosureResult:
-        """Freeze every partition that ends by this day."""
+    def close(self, through: Key, *, reason: str, select: Names | None = None) -> ClosureResult:
+        """Freeze every partition that ends by the end of this day, or other period."""
         from partita.maintenance.close import close
 
-        day = require_day(through, "--through")
-        return redact(close(self._location, day, reason, parse_select(select), observer=self._observer))
+        key = check_key(through, "--through")
+        return redact(close(self._location, key, reason, parse_select(select), observer=self._observer))
 
-    def reopen(self, first_day: Day, *, reason: str, select: Names | None = None) -> ClosureResult:
-        """Lift the close from this day on."""
+    def reopen(self, first_day: Key, *, reason: str, select: Names | None = None) -> ClosureResult:
+        """Lift the close from this day, or other period, on."""
         from partita.maintenance.close import reopen
 
-        day = require_day(first_day, "--from")
-        return redact(reopen(self._location, day, reason, parse_select(select), observer=self._observer))
+        key = check_key(first_day, "--from")
+        return redact(reopen(self._location, key, reason, parse_select(select), observer=self._observer))
 
     def rollback(self, run_id: str | None = None, *, last: bool = False, force: bool = False) -> Outcome:
         """Undo what a run published. `force` also discards later runs' changes to the same days."""
         return self._launch(Request(Command.ROLLBACK, undo_run_id=run_id, last=last, force=force))
 
     def check(
-        self, date: Day | None = None, *, start: Day | None = None, end: Day | None = None, select: Names | None = None
+        self, date: Key | None = None, *, start: Key | None = None, end: Key | None = None, select: Names | None = None
     ) -> QualityReport:
         """Validate published data with today's suites. Nothing is rebuilt."""
         from partita.engine.run import check
@@ -166,7 +166,7 @@ class Pipeline:
         return unless_failed(report, [describe_problem(entry, entry["error"]) for entry in report["failed"]])
 
     def plan(
-        self, date: Day | None = None, *, start: Day | None = None, end: Day | None = None, select: Names | None = None
+        self, date: Key | None = None, *, start: Key | None = None, end: Key | None = None, select: Names | None = None
     ) -> results.PlanResult:
         """What `run` would do, and why. With `start` and `end`, what `backfill` would do."""
         from partita.inspect.plan import plan
@@ -203,7 +203,7 @@ class Pipeline:
         with self._open(self._main) as workspace:
             return redact(read_history(workspace.registry, limit))
 
-    def explain(self, table: str, date: Day | None = None) -> "Explanation":
+    def explain(self, table: str, date: Key | None = None) -> "Explanation":
         """Trace a partition back to the files that were delivered."""
         from partita.inspect.explain import explain
 
@@ -266,21 +266,32 @@ class Pipeline:
             write_report(workspace, Path(output))
         return {"output": str(Path(output).absolute())}
 
-    def accept(self, table: str, date: Day | None = None, *, reason: str) -> results.DecisionResult:
-        """Let a failed check, a vanished delivery or a table's removal through."""
-        return self._decide("accept", table, date, reason)
+    def accept(
+        self, table: str, date: Key | None = None, *, start: Key | None = None, end: Key | None = None, reason: str
+    ) -> results.DecisionResult:
+        """Let a failed check, a vanished delivery or a table's removal through. In a range, each that there is."""
+        return self._decide("accept", table, (date, start, end), reason)
 
-    def skip(self, table: str, date: Day | None = None, *, reason: str, undo: bool = False) -> results.DecisionResult:
-        """Give up on a partition that has failed or is missing. `undo` takes that back."""
-        return self._decide("unskip" if undo else "skip", table, date, reason)
+    def skip(
+        self,
+        table: str,
+        date: Key | None = None,
+        *,
+        start: Key | None = None,
+        end: Key | None = None,
+        reason: str,
+        undo: bool = False,
+    ) -> results.DecisionResult:
+        """Give up on a partition that has failed or is missing, or on each in a range. `undo` takes that back."""
+        return self._decide("unskip" if undo else "skip", table, (date, start, end), reason)
 
     def verify(
         self,
         *,
         recompute: bool = False,
-        date: Day | None = None,
-        start: Day | None = None,
-        end: Day | None = None,
+        date: Key | None = None,
+        start: Key | None = None,
+        end: Key | None = None,
         select: Names | None = None,
     ) -> results.VerifyResult:
         """Prove that published files and their deliveries are intact. `recompute` also rebuilds and compares."""
@@ -338,9 +349,15 @@ class Pipeline:
         outcome = redact(launch(location, request, self._observer))
         return unless_failed(outcome, [describe_problem(entry, entry["error"]) for entry in outcome["failed"]])
 
-    def _decide(self, decision: str, table: str, date: Day | None, reason: str) -> results.DecisionResult:
-        from partita.maintenance.overrides import decide
+    def _decide(self, decision: str, table: str, keys: tuple[Key | None, ...], reason: str) -> results.DecisionResult:
+        from partita.maintenance.overrides import Asked, decide
 
-        partition = parse_partition(table, date)
-        message = decide(decision, self._location, partition, reason, observer=self._observer)
-        return redact(results.DecisionResult(**partition.to_json(), decision=decision, reason=reason, message=message))
+        date, start, end = keys
+        asked = Asked(*parse_partition(table, date), optional_key(start, "--start"), optional_key(end, "--end"))
+        made = decide(decision, self._location, asked, reason, observer=self._observer)
+        result = results.DecisionResult(
+            **made.partition.to_json(), decision=decision, reason=reason, message=made.message
+        )
+        if made.periods:
+            result["partitions"] = list(map(str, made.periods))
+        return redact(result)

@@ -1,6 +1,6 @@
 """The results that are put together here. The others are in `core.outcome`, or beside the code that makes them."""
 
-from typing import TYPE_CHECKING, TypedDict, TypeVar
+from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar
 
 from partita.core.errors import PartitaError, first_failures
 from partita.core.outcome import BranchSummary, Verification
@@ -48,6 +48,8 @@ class DecisionResult(Entry):
     decision: str
     reason: str
     message: str
+    partitions: NotRequired[list[str]]
+    """For a range, those that it was made on. `partition` is then None."""
 
 
 class VerifyResult(Verification):

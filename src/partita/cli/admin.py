@@ -58,6 +58,8 @@ def serve(
 def accept(
     table: TableName,
     day: TableDay = None,
+    start: Start = None,
+    end: End = None,
     *,
     reason: Reason,
     branch: OnBranch = None,
@@ -67,20 +69,23 @@ def accept(
     """Let a failed check, a vanished delivery or a table's removal through.
 
     The next run publishes it. The decision lasts until the partition's data changes. For a table that has left
-    the pipeline or a target's `tables`, it removes the rows that the targets have kept, at once.
+    the pipeline or a target's `tables`, it removes the rows that the targets have kept, at once. A range, or a
+    DATE that covers several partitions, accepts each of them that has something to accept.
 
     \b
     Example:
       partita accept orders 2026-01-10 --reason "a real peak: the January sale"
     """
     with watching(folder, as_json, branch) as pipeline:
-        decided = pipeline.accept(table, day, reason=reason)
+        decided = pipeline.accept(table, day, start=start, end=end, reason=reason)
     answer(as_json, decided, [decided["message"]])
 
 
 def skip(
     table: TableName,
     day: TableDay = None,
+    start: Start = None,
+    end: End = None,
     *,
     reason: Reason,
     undo: Annotated[bool, typer.Option("--undo", help="Take a skip back, so that the next run tries again.")] = False,
@@ -89,14 +94,16 @@ def skip(
 ) -> None:
     """Give up on a partition that has failed or is missing.
 
-    What waits for it goes on. The decision lasts until the partition's data changes.
+    What waits for it goes on. The decision lasts until the partition's data changes. A range, or a DATE that covers
+    several partitions, skips those of them that have failed or lack their delivery.
 
     \b
-    Example:
+    Examples:
       partita skip orders 2026-01-10 --reason "the shop was closed"
+      partita skip orders --start 2026-08-10 --end 2026-08-23 --reason "the summer break"
     """
     with watching(folder, as_json) as pipeline:
-        decided = pipeline.skip(table, day, reason=reason, undo=undo)
+        decided = pipeline.skip(table, day, start=start, end=end, reason=reason, undo=undo)
     answer(as_json, decided, [decided["message"]])
 
 

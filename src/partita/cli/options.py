@@ -21,14 +21,13 @@ Select = Annotated[
         help="Only this table. TABLE+ adds its dependants, +TABLE its inputs. May be repeated.",
     ),
 ]
-OneDay = Annotated[str | None, typer.Option("--date", metavar="DAY", help="One day, as YYYY-MM-DD.")]
-Start = Annotated[str | None, typer.Option("--start", metavar="DAY", help="The first day, as YYYY-MM-DD.")]
-End = Annotated[str | None, typer.Option("--end", metavar="DAY", help="The last day, which is included.")]
+KEYS = "a day such as 2026-01-10, or 2026-01-10T14+01:00, 2026-W02, 2026-01, 2026-Q1 or 2026"
+OneDay = Annotated[str | None, typer.Option("--date", metavar="PERIOD", help=f"One period: {KEYS}.")]
+Start = Annotated[str | None, typer.Option("--start", metavar="PERIOD", help=f"The first period: {KEYS}.")]
+End = Annotated[str | None, typer.Option("--end", metavar="PERIOD", help="The last period, which is included.")]
 Atomic = Annotated[bool, typer.Option("--atomic/--no-atomic", help="Publish nothing if any partition fails.")]
 TableName = Annotated[str, typer.Argument(metavar="TABLE", help="A source or a model.")]
-TableDay = Annotated[
-    str | None, typer.Argument(metavar="[DATE]", help="The day, as YYYY-MM-DD, of a partitioned table.")
-]
+TableDay = Annotated[str | None, typer.Argument(metavar="[DATE]", help=f"For a partitioned table: {KEYS}.")]
 OnBranch = Annotated[
     str | None, typer.Option("--branch", metavar="NAME", help="Work on this branch. Default: PARTITA_BRANCH, or main.")
 ]

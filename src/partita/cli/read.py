@@ -58,7 +58,7 @@ def status(
 ) -> None:
     """Show the state of every partition, and what to run next.
 
-    The states are current, stale, unchecked, missing, waiting, skipped, failed, held and closed.
+    The states are current, partial, stale, unchecked, missing, waiting, skipped, failed, held and closed.
 
     \b
     Examples:
@@ -101,7 +101,7 @@ def explain(
     """Trace a partition back to the files that were delivered.
 
     It shows each stage's version, run, rows and checks, the earlier builds, and the stage at which the row count
-    departs from the days around. For a partitioned table with no DATE: an overview, and its newest day.
+    departs from the periods around. For a partitioned table with no DATE: an overview, and its newest period.
 
     \b
     Example:

@@ -44,7 +44,7 @@ def branch(
 
 
 def close(
-    through: Annotated[str, typer.Option(metavar="DAY", help="The last day to close, as YYYY-MM-DD.")],
+    through: Annotated[str, typer.Option(metavar="PERIOD", help="The last day to close, or a key such as 2026-01.")],
     reason: Reason,
     select: Select = None,
     folder: Folder = HERE,
@@ -65,7 +65,9 @@ def close(
 
 
 def reopen(
-    first_day: Annotated[str, typer.Option("--from", metavar="DAY", help="The first day to reopen, as YYYY-MM-DD.")],
+    first_day: Annotated[
+        str, typer.Option("--from", metavar="PERIOD", help="The first day to reopen, or a key such as 2026-01.")
+    ],
     reason: Reason,
     select: Select = None,
     folder: Folder = HERE,

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from partita.api import Pipeline
-from partita.cli.options import HERE, AsJson, Atomic, End, Folder, OnBranch, OneDay, Select, Start
+from partita.cli.options import HERE, KEYS, AsJson, Atomic, End, Folder, OnBranch, OneDay, Select, Start
 from partita.cli.output import answer, complain, result_of, say
 from partita.cli.progress import second_interrupt_kills, watching
 from partita.core.outcome import Outcome
@@ -28,8 +28,8 @@ def run(
 ) -> None:
     """Build what is missing, and rebuild what corrected data has changed.
 
-    It covers the pipeline's start to the last complete day, and leaves old days in their old code. With --date it
-    reads that day's sources again and makes the day current.
+    It covers the pipeline's start to the last period that is over, and leaves old periods in their old code. With
+    --date it reads that period's sources again and makes it current.
 
     \b
     Examples:
@@ -40,15 +40,15 @@ def run(
 
 
 def backfill(
-    start: Annotated[str, typer.Option(metavar="DAY", help="The first day, as YYYY-MM-DD.")],
-    end: Annotated[str, typer.Option(metavar="DAY", help="The last day, which is included.")],
+    start: Annotated[str, typer.Option(metavar="PERIOD", help=f"The first period: {KEYS}.")],
+    end: Annotated[str, typer.Option(metavar="PERIOD", help="The last period, which is included.")],
     select: Select = None,
     atomic: Atomic = False,
     branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Read the sources of a range of days again, and make those days current.
+    """Read the sources of a range of periods again, and make those current.
 
     \b
     Example:
@@ -68,16 +68,16 @@ def reprocess(
         str | None, typer.Option(metavar="SQL", help="Only the days that this query of published tables gives.")
     ] = None,
     select: Select = None,
-    full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Rebuild current days too.")] = False,
+    full_refresh: Annotated[bool, typer.Option("--full-refresh", help="Rebuild current periods too.")] = False,
     atomic: Atomic = True,
-    full_diff: Annotated[bool, typer.Option("--full-diff", help="Show every day and column of the diff.")] = False,
+    full_diff: Annotated[bool, typer.Option("--full-diff", help="Show every period and column of the diff.")] = False,
     branch: OnBranch = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Rebuild what is stale with today's code, and show what changes.
 
-    It reads the kept deliveries, not the sources. Picking days or tables overrides a rollback's hold. With --branch
+    It reads the kept deliveries, not the sources. Picking periods or tables overrides a rollback's hold. With --branch
     it creates that branch, or brings it up to date, and publishes nothing.
 
     \b
@@ -112,7 +112,7 @@ def publish(
 ) -> None:
     """Make a branch's tables and code main's, in one step.
 
-    Days that main has gained are built with the branch's code. If a reviewed day would now come out differently, or
+    Periods that main has gained are built with the branch's code. If a reviewed one would now come out differently, or
     anything fails, nothing is changed.
 
     \b
@@ -127,13 +127,15 @@ def publish(
 def rollback(
     run_id: Annotated[str | None, typer.Argument(metavar="[RUN_ID]", help="The run's id, or its start.")] = None,
     last: Annotated[bool, typer.Option("--last", help="Undo the newest run that published.")] = False,
-    force: Annotated[bool, typer.Option("--force", help="Also discard later runs' changes to the same days.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also discard later runs' changes to the same periods.")
+    ] = False,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
     """Undo what a run published.
 
-    The days are then held: no plain run publishes the rejected code or data again.
+    The partitions are then held: no plain run publishes the rejected code or data again.
 
     \b
     Examples:

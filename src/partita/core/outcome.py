@@ -10,6 +10,8 @@ class PublishedEntry(Entry):
     version: str | None
     """None if the partition was withdrawn."""
     rows: int | None
+    partial: NotRequired[bool]
+    """Only on a period of which more was to come."""
 
 
 class FailedEntry(Entry):
@@ -26,7 +28,7 @@ class CheckSummary(TypedDict):
     passed: int
     failed: int
     failures: list[str]
-    """The first few, each with its day."""
+    """The first few, each with its period."""
 
 
 class Outcome(TypedDict):

@@ -190,15 +190,21 @@ def describe_range(keys: Sequence[PartitionKey]) -> str:
 
 def describe_periods(periods: Iterable[Period], most: int = 4) -> str:
     """Sorted periods as a short list of unbroken ranges."""
+    ranges = unbroken_ranges(periods)
+    text = ", ".join(map(describe_range, ranges[:most]))
+    rest = sum(map(len, ranges[most:]))
+    return f"{text} and {rest:,} more" if rest else text
+
+
+def unbroken_ranges(periods: Iterable[Period]) -> list[list[Period]]:
+    """Of sorted periods, grain by grain."""
     ranges: list[list[Period]] = []
     for period in sorted(periods, key=lambda each: each.grain):
         if ranges and _follows(period, ranges[-1][-1]):
             ranges[-1].append(period)
         else:
             ranges.append([period])
-    text = ", ".join(map(describe_range, ranges[:most]))
-    rest = sum(map(len, ranges[most:]))
-    return f"{text} and {rest:,} more" if rest else text
+    return ranges
 
 
 def _follows(period: Period, before: Period) -> bool:

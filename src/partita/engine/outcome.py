@@ -21,7 +21,7 @@ def outcome_of(run_id: str | None, state: State, scope: Scope, log: RunLog, is_p
         pipeline=state.pipeline.name,
         command=str(scope.request.command),
         dry_run=scope.request.dry_run,
-        published=[_entry(move) for move in moves if move.changes_rows and is_published],
+        published=[_entry(move, state) for move in moves if move.changes_rows and is_published],
         unchanged=count_unchanged(state, scope),
         verified=0 if is_rollback else sum(move.action == "verified" for move in moves),
         warnings=log.warnings,
@@ -31,10 +31,15 @@ def outcome_of(run_id: str | None, state: State, scope: Scope, log: RunLog, is_p
     )
 
 
-def _entry(move: Move) -> PublishedEntry:
+def _entry(move: Move, state: State) -> PublishedEntry:
     build = move.after.build
     version, rows = (build.version, build.file.rows) if build else (None, None)
-    return PublishedEntry(**move.partition.to_json(), version=version, rows=rows)
+    entry = PublishedEntry(**move.partition.to_json(), version=version, rows=rows)
+    name, period = move.partition
+    status = state.statuses(name).get(period) if build and name in state.pipeline.tables else None
+    if status and status.inputs.is_partial:
+        entry["partial"] = True
+    return entry
 
 
 def write_quality_report(run: Run, outcome: Outcome) -> None:

@@ -7,12 +7,14 @@ from typing import NotRequired, TypedDict
 from partita.core.errors import UsageError
 from partita.core.outcome import FailedEntry
 from partita.core.partition import Partition, public_name
-from partita.core.period import PartitionKey, describe_range
+from partita.core.period import PartitionKey, Period, describe_periods, describe_range
+from partita.core.period_keys import Key, find_period
 from partita.core.snapshot import UNPUBLISHED, Head
 from partita.inspect.lineage import LineageStage, Link, describe, trace
 from partita.inspect.row_counts import Departure, find_departures
 from partita.inspect.status import StatusRow, status_rows
 from partita.pipeline.spec import Table
+from partita.planning.picked import Picked
 from partita.planning.scope import find_table
 from partita.planning.state import State
 from partita.planning.status import PartitionState
@@ -20,6 +22,8 @@ from partita.registry.history import PastDecision, decisions_on, timestamp
 from partita.registry.lineage import Archive
 from partita.workspace.state import read_state
 from partita.workspace.workspace import Workspace
+
+_CHOICES_LISTED = 25
 
 
 class PastBuild(TypedDict):
@@ -51,17 +55,18 @@ class Explanation(StatusRow):
     """The build that `failure` is about, if a check stopped one."""
     departures: list[Departure]
     rows_outside: dict[str, dict[str, int]]
-    """By source and day, the rows in its files that lie outside the pipeline's days."""
+    """By source and period, the rows in its files that lie outside the pipeline's days."""
     builds: list[PastBuild]
     decisions: list[PastDecision]
     overview: NotRequired[list[StatusRow]]
 
 
-def explain(workspace: Workspace, name: str, period: PartitionKey) -> Explanation:
-    """With no day, a partitioned table is explained by its newest, and row counts are compared on all its days."""
+def explain(workspace: Workspace, name: str, key: Key | None) -> Explanation:
+    """With no key, a partitioned table is explained by its newest period, and row counts are compared on all."""
     table = workspace.pipeline.tables[find_table(workspace.pipeline, name)]
+    period = find_period(key, workspace.pipeline.timezone, "DATE") if key else None
     if period and not table.is_partitioned:
-        raise UsageError(f"{table.name} is an unpartitioned table", "Leave the day out.")
+        raise UsageError(f"{table.name} is an unpartitioned table", "Leave the period out.")
     state, archive = read_state(workspace), Archive(workspace.registry)
     rows = [row for row in status_rows(state) if row["table"] == table.name]
     partition = Partition(table.name, _choose_period(state, table, period))
@@ -95,12 +100,23 @@ def _choose_period(state: State, table: Table, period: PartitionKey) -> Partitio
     if period in statuses:
         return period
     if not statuses:
-        raise UsageError(f"{table.name} has no days yet", "The pipeline's first day is not over.")
+        raise UsageError(f"{table.name} has no {table.grain}s yet", f"Its first {table.grain} is not over.")
     if period:
-        remedy = f"Its days are {describe_range(list(statuses))}."
-        raise UsageError(f"{period} is not one of the days of {table.name}", remedy)
+        return _one_overlapping(table, period, list(filter(None, statuses)))
     tried = [each for each, status in statuses.items() if status.published or status.failure]
     return (tried or list(statuses))[-1]
+
+
+def _one_overlapping(table: Table, period: Period, periods: Sequence[Period]) -> Period:
+    found = list(filter(period.overlaps, periods))
+    if not found:
+        remedy = f"Its {table.grain}s are {describe_range(periods)}."
+        raise UsageError(f"{period} is not one of the {table.grain}s of {table.name}", remedy)
+    if len(found) > 1:
+        choice = ", ".join(map(str, found)) if len(found) <= _CHOICES_LISTED else describe_periods(found)
+        cause = f"{period} covers {found[0].grain.describe(len(found))} of {table.name}"
+        raise UsageError(cause, f"Name one of them: {choice}.")
+    return found[0]
 
 
 def _failure_behind(
@@ -126,32 +142,38 @@ def _failure_behind(
     return None, None
 
 
-def _departures(state: State, links: Sequence[Link], period: PartitionKey, all_days: bool) -> Iterator[Departure]:
-    """Upstream first. A day answers for its own rows and its window's, not for a history's whole feed."""
+def _departures(state: State, links: Sequence[Link], period: PartitionKey, all_periods: bool) -> Iterator[Departure]:
+    """Upstream first. A period answers for its own rows and its window's, not for a history's whole feed."""
     windows = [
         read for link in links if link.build.period == period for read in link.reads if read.role == "earlier_days"
     ]
-    first = min((read.first_day for read in windows if read.first_day), default=period)
+    starts = [each for each in (period, *(read.first_day for read in windows)) if each]
     for table, group in groupby(links, lambda link: link.table):
         some = list(group)
         snapshot = state.snapshot.tables.get(table)
         published = [head.latest for head in snapshot.heads.values() if head.latest] if snapshot else []
         builds = list({link.build.period: link.build for link in some}.values())
-        if all_days:
-            builds = sorted(published, key=lambda build: str(build.period))
-        elif period and first:
-            builds = [build for build in builds if build.period and first <= build.period <= period]
+        if all_periods:
+            builds = sorted(published, key=lambda build: build.period or ())
+        elif period:
+            span = Picked(min(starts, key=lambda each: each.first_mark), period)
+            builds = [build for build in builds if build.period and build.period in span]
+        # A partial period is short of rows for no fault.
+        statuses = state.statuses(table) if table in state.pipeline.tables else {}
+        partial = {key for key, status in statuses.items() if status.inputs.is_partial}
+        builds, published = ([build for build in each if build.period not in partial] for each in (builds, published))
         yield from find_departures(table, builds, published, is_source=bool(some[0].build.delivery_id))
 
 
-def _concerned(state: State, partition: Partition, links: Sequence[Link], all_days: bool) -> set[Partition]:
+def _concerned(state: State, partition: Partition, links: Sequence[Link], all_periods: bool) -> set[Partition]:
     """A skipped input has no build in the chain, yet its decision is why rows are absent."""
     tables, pending = {link.table for link in links}, [partition.table]
     while pending:
         tables.add(name := pending.pop())
         pending += [each for each in state.pipeline.tables[name].inputs if each not in tables]
     known = [(name, period) for name in tables if name in state.pipeline.tables for period in state.statuses(name)]
-    concerned = {Partition(*key) for key in known if all_days or partition.period is None or key[1] == partition.period}
+    own = None if all_periods else partition.period
+    concerned = {Partition(name, period) for name, period in known if own is None or (period and period.overlaps(own))}
     return concerned | {Partition(link.table, link.build.period) for link in links}
 
 

@@ -111,7 +111,7 @@ def _upstream_first(links: Sequence[Link]) -> list[Link]:
             order[table] = len(order)
         elif table in inputs:
             pending += [(table, True), *((name, False) for name in reversed(inputs.pop(table)))]
-    return sorted(links, key=lambda link: (order[link.table], link is links[0], str(link.build.period), link.build.id))
+    return sorted(links, key=lambda link: (order[link.table], link is links[0], link.build.period or (), link.build.id))
 
 
 def describe(workspace: Workspace, state: State, archive: Archive, links: Sequence[Link]) -> Iterator[LineageStage]:

@@ -12,7 +12,7 @@ import duckdb
 from partita.core.errors import PartitaError, UsageError
 from partita.core.schema import Column
 from partita.core.sql import identifier
-from partita.storage.relations import PARTITION, select_nothing, select_published
+from partita.storage.relations import partition_column, select_nothing, select_published
 from partita.storage.session import open_reader
 from partita.targets.catalog import Catalog
 from partita.workspace.catalog import read_catalog
@@ -82,7 +82,8 @@ def _create_view(
     if builds:
         select = select_published(store, builds)
     elif columns := table.declared_columns or _columns_once_published(catalog, name):
-        labels = [PARTITION] * table.is_partitioned + [Column("_version", "VARCHAR"), Column("_run_id", "VARCHAR")]
+        labels = [partition_column(table.grain)] if table.grain else []
+        labels += [Column("_version", "VARCHAR"), Column("_run_id", "VARCHAR")]
         select = select_nothing((*columns, *labels))
     else:
         return

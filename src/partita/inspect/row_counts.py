@@ -1,4 +1,4 @@
-"""Finds the days on which a stage's row count is not what the days around would lead one to expect."""
+"""Finds the periods in which a stage's row count is not what those around would lead one to expect."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from datetime import date, datetime
 
 from partita.core.errors import PartitaError, UsageError
+from partita.core.grain import Grain
 from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.outcome import ClosureResult
 from partita.core.partition import Partition, describe_all
+from partita.core.period import Period
+from partita.core.period_keys import Key, find_period
 from partita.core.request import Command, Request
 from partita.planning.scope import scope_of, selector_terms
 from partita.planning.state import State
@@ -18,7 +21,7 @@ from partita.workspace.workspace import Workspace, open_for_writing
 
 def close(
     location: Location,
-    through: date,
+    key: Key,
     reason: str,
     select: Sequence[str] = (),
     now: datetime | None = None,
@@ -28,10 +31,9 @@ def close(
     _check(location, "close", reason)
     with open_for_writing(location, "close", now, observer) as (workspace, writer):
         state, tables = _selection(workspace, [f"+{term.removeprefix('+')}" for term in selector_terms(select)])
+        through = _edge_day(key, workspace.pipeline.timezone, -1, "--through")
         if through > state.calendar.last_complete_day:
-            raise UsageError(
-                f"{through} is not over", f"Close through {state.calendar.last_complete_day} at the latest."
-            )
+            raise UsageError(f"{key} is not over", f"Close through {state.calendar.last_complete_day} at the latest.")
         due = {
             Partition(name, period): status
             for name in tables
@@ -51,7 +53,7 @@ def close(
 
 def reopen(
     location: Location,
-    first_day: date,
+    key: Key,
     reason: str,
     select: Sequence[str] = (),
     now: datetime | None = None,
@@ -61,6 +63,7 @@ def reopen(
     _check(location, "reopen", reason)
     with open_for_writing(location, "reopen", now, observer) as (workspace, writer):
         state, selected = _selection(workspace, [f"{term.removesuffix('+')}+" for term in selector_terms(select)])
+        first_day = _edge_day(key, workspace.pipeline.timezone, 0, "--from")
         tables = [name for name in selected if (state.table(name).closed_through or date.min) >= first_day]
         if not tables:
             raise UsageError(f"nothing is closed on or after {first_day}", "`partita history` shows each close.")
@@ -68,6 +71,17 @@ def reopen(
         count = sum(state.table(name).is_closed(period) and period.last_day >= first_day for name, period in periods)
         writer.add_closure(Closure("reopen", first_day, tables, reason))
         return ClosureResult(action="reopen", day=str(first_day), tables=tables, partitions=count, reason=reason)
+
+
+def _edge_day(key: Key, zone: str, edge: int, option: str) -> date:
+    """The period's first day for the edge 0, and its last for -1."""
+    period = find_period(key, zone, option)
+    day = (period.first_day, period.last_day)[edge]
+    if period.grain is Grain.HOUR and period != Period(day).overlapping(Grain.HOUR, zone)[edge]:
+        raise UsageError(
+            f"{period} is within a day, and a close covers whole days", f"Name a day, such as {day}.", option
+        )
+    return day
 
 
 def _check(location: Location, command: str, reason: str) -> None:

@@ -1,6 +1,9 @@
-"""`accept` and `skip`: a person's decision on one partition, which the next run acts on."""
+"""`accept` and `skip`: a person's decision on a partition or a range of them, which the next run acts on."""
 
-from datetime import datetime
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date, datetime
+from typing import NamedTuple
 
 from partita.core.build import Build, Failed
 from partita.core.delivery import Delivery
@@ -8,53 +11,161 @@ from partita.core.errors import PartitaError, UsageError
 from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.partition import Partition
+from partita.core.period import Period, describe_periods
+from partita.core.period_keys import Key, find_period
 from partita.core.snapshot import Override, OverrideKind
 from partita.engine.steps import fetch
 from partita.jobs import FetchJob
 from partita.maintenance.removed_tables import accept_removal
+from partita.pipeline.spec import Table
 from partita.planning.overrides import accept_subject, is_skipped, skip_subject
+from partita.planning.picked import Picked
 from partita.planning.scope import find_table
 from partita.planning.state import State
 from partita.planning.status import LEFT_FOR_REPROCESS, PartitionState, PartitionStatus
 from partita.workspace.state import read_state
 from partita.workspace.workspace import Workspace, open_for_writing
 
+
+class Asked(NamedTuple):
+    table: str
+    key: Key | None = None
+    start: Key | None = None
+    end: Key | None = None
+
+
+class Decision(NamedTuple):
+    partition: Partition
+    """With no period for a range."""
+    message: str
+    periods: tuple[Period, ...] = ()
+    """Those of a range that it was made on."""
+
+
 Decided = tuple[Override, str]
-"""The override to record, and what to tell the user."""
+"""The override to record, and what to tell the user, with {} in place of the partitions."""
+
+
+class _DoesNotApplyError(PartitaError):
+    """A range passes over such a partition."""
+
+
+class _Rule(NamedTuple):
+    make: Callable[[Workspace, State, Partition, PartitionStatus], Decided]
+    need: str
+    """What a partition of a range must have or be."""
+    is_candidate: Callable[[PartitionStatus], bool] = lambda status: True
 
 
 def decide(
     decision: str,
     location: Location,
-    asked: Partition,
+    asked: Asked,
     reason: str,
     now: datetime | None = None,
     observer: Observer | None = None,
-) -> str:
-    """`decision` is `accept`, `skip` or `unskip`. Returns what was decided, for people."""
-    make_override = {"accept": _accept, "skip": _skip, "unskip": _unskip}[decision]
+) -> Decision:
+    """`decision` is `accept`, `skip` or `unskip`. A range is recorded in one transaction."""
     if not reason.strip():
         raise UsageError("a decision needs its reason", 'Add --reason "why".')
+    if asked.key and (asked.start or asked.end):
+        raise UsageError("DATE cannot be combined with --start or --end", "Give DATE alone, or a range.")
     if decision != "accept":
         location.require_main("skip")
-    with open_for_writing(location, f"a decision on {asked}", now, observer) as (workspace, writer):
-        may_be_removal = decision == "accept" and not asked.period and not location.branch
+    with open_for_writing(location, f"a decision on {asked.table}", now, observer) as (workspace, writer):
+        picked = _picked(asked, workspace.pipeline.timezone)
+        may_be_removal = decision == "accept" and not picked and not location.branch
         if may_be_removal and (removed := accept_removal(workspace, writer, asked.table, reason)):
-            return removed
+            return Decision(Partition(asked.table, None), removed)
         table = workspace.pipeline.tables[find_table(workspace.pipeline, asked.table)]
-        if table.is_partitioned and not asked.period:
-            raise UsageError(f"{table.name} is partitioned by day", "Give the day too.")
-        if asked.period and not table.is_partitioned:
-            raise UsageError(f"{table.name} is an unpartitioned table", "Leave the day out.")
-        state, partition = read_state(workspace), Partition(table.name, asked.period)
-        if not (status := state.statuses(table.name).get(asked.period)):
-            raise UsageError(f"{asked.period} is not one of the days of {table.name}", "`partita status` lists them.")
-        override, message = make_override(workspace, state, partition, status)
-        if override.kind is OverrideKind.ACCEPT_LOSS and (left := _what_is_left(workspace, state, partition)):
-            # Recorded now, so that the files' return is a new delivery, which ends the override.
-            writer.add_deliveries(table.name, table.fetch_settings, [(left, False)])
-        writer.add_override(partition, override, reason)
-        return message
+        state, rule = read_state(workspace), _RULES[decision]
+        statuses = _statuses_in(picked, table, state, asked)
+        is_range = bool(asked.start or asked.end or (picked and _covers_several(picked.first, table)))
+        if is_range:
+            decided = _decide_range(rule, workspace, state, statuses)
+        else:
+            decided = {each: rule.make(workspace, state, each, status) for each, status in statuses.items()}
+        losses = [each for each, (override, _) in decided.items() if override.kind is OverrideKind.ACCEPT_LOSS]
+        remains = [(left, False) for each in losses if (left := _what_is_left(workspace, state, each))]
+        with writer.transaction():
+            if remains:
+                # Recorded now, so that the files' return is a new delivery, which ends the override.
+                writer.add_deliveries(table.name, table.fetch_settings, remains)
+            for partition, (override, _) in decided.items():
+                writer.add_override(partition, override, reason)
+        if is_range:
+            periods = tuple(each.period for each in decided if each.period)
+            return Decision(Partition(table.name, None), _range_message(table.name, decided), periods)
+        [(partition, (_, message))] = decided.items()
+        return Decision(partition, message.replace("{}", str(partition), 1))
+
+
+def _picked(asked: Asked, zone: str) -> Picked | None:
+    if asked.key:
+        period = find_period(asked.key, zone, "DATE")
+        return Picked(period, period)
+    if not (asked.start or asked.end):
+        return None
+    first = find_period(asked.start or date.min, zone, "--start")
+    last = find_period(asked.end or date.max, zone, "--end")
+    if last.last_mark < first.first_mark:
+        raise UsageError(f"the end, {last}, is before the start, {first}", "Give the earlier period as --start.")
+    return Picked(first, last)
+
+
+def _covers_several(period: Period, table: Table) -> bool:
+    grain = table.grain
+    assert grain
+    return grain.is_finer_than(period.grain) or grain.first_day(period.first_day) != grain.first_day(period.last_day)
+
+
+def _statuses_in(picked: Picked | None, table: Table, state: State, asked: Asked) -> dict[Partition, PartitionStatus]:
+    if table.grain and not picked:
+        raise UsageError(f"{table.name} is partitioned by {table.grain}", f"Give the {table.grain} too, or a range.")
+    if picked and not table.grain:
+        raise UsageError(f"{table.name} is an unpartitioned table", "Leave the period out.")
+    statuses = {
+        Partition(table.name, period): status
+        for period, status in state.statuses(table.name).items()
+        if picked is None or (period and period in picked)
+    }
+    if not statuses:
+        what = f"{asked.key} is not one" if asked.key else "that range has none"
+        raise UsageError(f"{what} of the {table.grain}s of {table.name}", "`partita status` lists them.")
+    return statuses
+
+
+def _decide_range(
+    rule: _Rule, workspace: Workspace, state: State, statuses: dict[Partition, PartitionStatus]
+) -> dict[Partition, Decided]:
+    decided = {}
+    for partition, status in statuses.items():
+        if rule.is_candidate(status):
+            with suppress(_DoesNotApplyError):
+                decided[partition] = rule.make(workspace, state, partition, status)
+    decided = {each: made for each, made in decided.items() if not _is_accepted_already(state, each, made[0])}
+    if not decided:
+        periods = describe_periods(each.period for each in statuses if each.period)
+        partitions = f"{next(iter(statuses)).table} {periods}"
+        remedy = "`partita status` shows their states, and `partita history` the decisions."
+        raise PartitaError(f"none of these partitions {rule.need}", remedy, partitions)
+    return decided
+
+
+def _is_accepted_already(state: State, partition: Partition, override: Override) -> bool:
+    is_accept = override.kind is OverrideKind.ACCEPT_BUILD
+    return is_accept and state.table(partition.table).has_override(partition.period, *override)
+
+
+def _range_message(table: str, decided: dict[Partition, Decided]) -> str:
+    alike: dict[str, list[Period]] = {}
+    for (_, period), (_, message) in decided.items():
+        assert period
+        alike.setdefault(message, []).append(period)
+    return "\n".join(
+        message.replace("{}", f"{table} {describe_periods(some, 12)} ({some[0].grain.describe(len(some))})", 1)
+        for message, some in alike.items()
+    )
 
 
 def _what_is_left(workspace: Workspace, state: State, partition: Partition) -> Delivery | None:
@@ -73,20 +184,22 @@ def _accept(workspace: Workspace, state: State, partition: Partition, status: Pa
     if status.inputs.has_vanished:
         workspace.location.require_main("accept")
         left = state.table(partition.table).delivered.get(partition.period)
-        message = f"Accepted the loss in {partition}. `partita run` publishes what is left."
+        message = "Accepted the loss in {}. `partita run` publishes what is left."
         return Override(OverrideKind.ACCEPT_LOSS, left.digest if left else ""), message
     if blocked := failure.build if failure else _blocked_in_an_unpublished_run(workspace, partition, status):
         command = "reprocess" if status.own_reason in LEFT_FOR_REPROCESS or not failure else "run"
         command = f"reprocess --branch {workspace.location.branch}" if workspace.location.branch else command
         suite = state.pipeline.tables[partition.table].suite.digest
         subject = accept_subject(blocked, suite, workspace.registry.checks([blocked.id]).get(blocked.id, []))
-        message = f"Accepted {partition} despite its checks. `partita {command}` publishes it."
+        message = f"Accepted {{}} despite its checks. `partita {command}` publishes it."
         return Override(OverrideKind.ACCEPT_BUILD, subject), message
     if failure or status.inputs.is_undelivered:
         cause = failure.error.partition("\n")[0] if failure else "nothing was delivered"
-        raise PartitaError(f"there are no rows to accept: {cause}", "Fix that, or use `partita skip`.", str(partition))
+        raise _DoesNotApplyError(
+            f"there are no rows to accept: {cause}", "Fix that, or use `partita skip`.", str(partition)
+        )
     remedy = "`partita status` shows which partitions have failed."
-    raise PartitaError(f"it is {status.state}, with no failed check or loss to accept", remedy, str(partition))
+    raise _DoesNotApplyError(f"it is {status.state}, with no failed check or loss to accept", remedy, str(partition))
 
 
 def _blocked_in_an_unpublished_run(workspace: Workspace, partition: Partition, status: PartitionStatus) -> Build | None:
@@ -97,17 +210,43 @@ def _blocked_in_an_unpublished_run(workspace: Workspace, partition: Partition, s
 
 
 def _skip(workspace: Workspace, state: State, partition: Partition, status: PartitionStatus) -> Decided:
-    is_sound = status.state in (PartitionState.CURRENT, PartitionState.UNCHECKED, PartitionState.STALE)
+    is_sound = status.state in (
+        PartitionState.CURRENT,
+        PartitionState.PARTIAL,
+        PartitionState.UNCHECKED,
+        PartitionState.STALE,
+    )
     if is_sound and not status.inputs.has_vanished:
-        remedy = "`skip` is for a day that has failed or is missing. `partita rollback` takes published rows back."
-        raise PartitaError(f"it is published and {status.state}", remedy, str(partition))
+        remedy = "`skip` is for what has failed or is missing. `partita rollback` takes published rows back."
+        raise _DoesNotApplyError(f"it is published and {status.state}", remedy, str(partition))
     kept = " Its published rows stay." if status.published else ""
-    message = f"Skipped {partition} until its data changes.{kept}"
+    message = f"Skipped {{}} until its data changes.{kept}"
     return Override(OverrideKind.SKIP, skip_subject(status.wanted)), message
 
 
 def _unskip(workspace: Workspace, state: State, partition: Partition, status: PartitionStatus) -> Decided:
     if not is_skipped(state.table(partition.table), partition.period, status.wanted):
-        raise PartitaError("it has no skip to take back", "`partita history` lists the decisions.", str(partition))
-    message = f"Took back the skip of {partition}. The next run tries it."
+        raise _DoesNotApplyError(
+            "it has no skip to take back", "`partita history` lists the decisions.", str(partition)
+        )
+    message = "Took back the skip of {}. The next run tries it."
     return Override(OverrideKind.UNSKIP, skip_subject(status.wanted)), message
+
+
+def _is_lost_cause(status: PartitionStatus) -> bool:
+    """Unlike one named partition, a range never gives up on rows that the next run would build, or that are not due."""
+    if status.state in (PartitionState.SKIPPED, PartitionState.CLOSED):
+        return False
+    is_absent = status.state is PartitionState.MISSING and status.inputs.is_undelivered
+    return status.state is PartitionState.FAILED or is_absent or status.inputs.has_vanished
+
+
+_RULES = {
+    "accept": _Rule(
+        _accept,
+        "has a failed check or a loss to accept",
+        lambda status: status.state not in (PartitionState.SKIPPED, PartitionState.CLOSED),
+    ),
+    "skip": _Rule(_skip, "has failed or lacks its delivery", _is_lost_cause),
+    "unskip": _Rule(_unskip, "has a skip to take back"),
+}

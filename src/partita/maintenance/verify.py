@@ -27,7 +27,7 @@ from partita.workspace.workspace import Workspace
 
 
 def verify(workspace: Workspace, request: Request, recompute: bool, observer: Observer | None = None) -> Verification:
-    """Of the request, only the days and `select` count. A table's inputs are verified with it."""
+    """Of the request, only the periods and `select` count. A table's inputs are verified with it."""
     upstream = tuple(f"+{term.removeprefix('+')}" for term in selector_terms(request.select))
     scope = scope_for(workspace, replace(request, command=Command.CHECK, select=upstream))
     state = read_state(workspace, scope)

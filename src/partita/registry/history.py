@@ -111,6 +111,15 @@ def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None
     asked = {name: value for name, value in request.items() if value and name not in _NOT_OPTIONS}
     if run.command == "reprocess":
         asked["atomic"] = request["atomic"]
+    published = [
+        PublishedEntry(table=name, partition=key_text(period), version=version, rows=rows)
+        for _, _, name, period, action, _, version, rows in changes
+        if action in ("published", "withdrawn")
+    ]
+    partial = {(each["table"], each["partition"]) for each in outcome.get("published", ()) if "partial" in each}
+    for entry in published:
+        if (entry["table"], entry["partition"]) in partial:
+            entry["partial"] = True
     return PastRun(
         run_id=run.run_id,
         command=run.command,
@@ -120,11 +129,7 @@ def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None
         ended_at=run.ended_at and timestamp(run.ended_at),
         seconds=round((run.ended_at - run.started_at).total_seconds(), 3) if run.ended_at else None,
         git_commit=run.git_commit,
-        published=[
-            PublishedEntry(table=name, partition=key_text(day), version=version, rows=rows)
-            for _, _, name, day, action, _, version, rows in changes
-            if action in ("published", "withdrawn")
-        ],
+        published=published,
         verified=0 if run.undoes else sum(change.action == "verified" for change in changes),
         warnings=outcome.get("warnings", []),
         failed=outcome.get("failed", []),

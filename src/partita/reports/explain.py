@@ -7,7 +7,18 @@ from partita.core.checks import CheckResult
 from partita.planning.source_planner import describe_rows_outside
 from partita.reports.history import decision_line
 from partita.reports.status import REASONS, is_warning, state_of, state_rows, version_of
-from partita.reports.text import aligned, arguments_of, count, extent, grouped, indented, local_time, name_of, one_line
+from partita.reports.text import (
+    aligned,
+    arguments_of,
+    count,
+    extent,
+    grouped,
+    indented,
+    local_time,
+    name_of,
+    one_line,
+    unit_of,
+)
 
 if TYPE_CHECKING:
     from partita.inspect.explain import Explanation, PastBuild
@@ -17,7 +28,7 @@ if TYPE_CHECKING:
 _MOST_LISTED = 10
 _REJECTS_SHOWN = 20
 _STAGES_IN_FULL = 2
-_ROLES = {"as_of": ", seen as they stood on the day", "own_rows": ", of which it takes those of its day"}
+_ROLES = {"as_of": ", seen as they stood then", "own_rows": ", of which it takes those of its period"}
 _FATES = {"verified": "gave the same rows", "blocked": "blocked by a check", "unpublished": "never published"}
 
 
@@ -26,7 +37,8 @@ def explanation_lines(explanation: "Explanation", zone: str) -> Iterator[str]:
     if "overview" in explanation:
         yield from [*aligned(state_rows(explanation["overview"]), right={3, 4}), ""]
         yield from [*departures, ""] if departures else ()
-        yield from [f"Its newest day follows. `partita explain {explanation['table']} DATE` shows another.", ""]
+        unit = unit_of([explanation["partition"]])
+        yield from [f"Its newest {unit} follows. `partita explain {explanation['table']} DATE` shows another.", ""]
     yield from _headline(explanation, zone)
     yield from (f"Warning: {describe_rows_outside(name, rows)}" for name, rows in explanation["rows_outside"].items())
     if departures and "overview" not in explanation:
@@ -47,6 +59,8 @@ def _headline(explanation: "Explanation", zone: str) -> Iterator[str]:
         yield f"Published: {count(explanation['rows'] or 0, 'row')}, written by {version_of(explanation)}."
     else:
         yield "Nothing of it is published."
+    if explanation["state"] == "partial":
+        yield "More is to come: these rows are not the whole period's."
     if explanation["state"] == "held":
         yield "A rollback rejected what today's code and inputs would give."
     if is_warning(explanation):
@@ -73,7 +87,9 @@ def _departure_lines(explanation: "Explanation") -> Iterator[str]:
 
 def _departure(each: "Departure") -> str:
     rows, fewer = count(abs(each["difference"]), "row"), each["difference"] < 0
-    expected = f"where {count(each['days_compared'], 'day')} nearby would suggest {each['expected']:,}"
+    expected = (
+        f"where {count(each['days_compared'], unit_of([each['partition']]))} nearby would suggest {each['expected']:,}"
+    )
     if each["kind"] == "source":
         return f"{name_of(each)} is {rows} {'short' if fewer else 'over'}: it has {each['rows_out']:,}, {expected}."
     flow = f"{each['rows_in']:,} in and {each['rows_out']:,} out"
@@ -114,7 +130,7 @@ def _stage_lines(stage: "LineageStage", zone: str) -> Iterator[str]:
 def _read(read: Mapping[str, Any]) -> str:
     first, last = read["first_day"], read["last_day"]
     days = f"/{first}" if first and first == last else f" {first}..{last}" if first else ""
-    absent = f", with {count(read['absent'], 'day')} absent" if read["absent"] else ""
+    absent = f", with {count(read['absent'], unit_of([first]) if first else 'period')} absent" if read["absent"] else ""
     size = count(read["rows"], "row") if read["partitions"] else "nothing"
     return f"{read['table']}{days}: {size}{absent}{_ROLES.get(read['role'], '')}"
 

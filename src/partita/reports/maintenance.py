@@ -23,7 +23,7 @@ def verification_lines(found: "Verification", recompute: bool) -> Iterator[str]:
     for (table, why), some in grouped(found["not_recomputed"], lambda it: (it["table"], it["problem"])).items():
         yield f"Not recomputed, as it was {why}: {table} ({extent(some)})"
     if not found["files"]:
-        yield "Nothing was verified: of the tables and days chosen, none is published."
+        yield "Nothing was verified: of the tables and periods chosen, none is published."
         return
     done = f"Hashed {count(found['files'], 'file')} of {count(found['partitions'], 'partition')}"
     done += f", and recomputed {found['recomputed']:,}" if recompute else ""

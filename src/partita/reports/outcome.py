@@ -17,21 +17,24 @@ def account_lines(outcome: Outcome, full_diff: bool = False) -> Iterator[str]:
 
 
 def published_rows(published: Sequence[PublishedEntry]) -> list[list[str]]:
-    """Table, version, rows and days, with one row for each version of a table."""
+    """Table, version, rows and periods, with one row for each version of a table, and one for what is partial."""
+    alike = grouped(published, lambda entry: (entry["table"], entry["version"], "partial" in entry))
     return [
         [
             table,
             version or "withdrawn",
             count(sum(each["rows"] or 0 for each in some), "row") * bool(version),
-            extent(some),
+            extent(some) + " (partial)" * is_partial,
         ]
-        for (table, version), some in grouped(published, lambda entry: (entry["table"], entry["version"])).items()
+        for (table, version, is_partial), some in alike.items()
     ]
 
 
 def closing_lines(outcome: Outcome) -> Iterator[str]:
     changes = len(outcome.get("diff", ()))
     first = f"{changes:,} would change" if outcome["dry_run"] else f"{len(outcome['published']):,} published"
+    if partial := sum("partial" in entry for entry in outcome["published"]):
+        first += f" ({partial:,} partial)"
     branch = working_branch(outcome)
     first = f"{changes:,} differ{'s' * (changes == 1)} from main" if branch else first
     verified = f" ({outcome['verified']:,} rebuilt with the same rows)" if outcome["verified"] else ""
@@ -62,7 +65,7 @@ def quality_lines(report: Mapping[str, Any]) -> Iterator[str]:
     if report["summary"]:
         yield from aligned(check_rows(report["summary"]), right={3, 4})
     elif report["passed"]:
-        yield "No check was run: of the tables and days chosen, none is published and has a suite in expectations/."
+        yield "No check was run: of the tables and periods chosen, none is published and has a suite in expectations/."
         return
     warned = count(len(report["warnings"]), "warning")
     yield f"Checked {count(len(report['partitions']), 'partition')}: {warned}, {len(report['failed']):,} failed."

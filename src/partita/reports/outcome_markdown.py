@@ -4,12 +4,20 @@ from partita.core.outcome import Outcome
 from partita.reports.markdown import escaped, table, verbatim
 from partita.reports.outcome import check_rows, closing_lines, published_rows
 from partita.reports.problems import failure_lines, warning_lines
+from partita.reports.text import periods_heading
 
 
 def partitions_markdown(outcome: Outcome) -> str:
     blocks = [escaped(next(closing_lines(outcome)))]
     if outcome["published"]:
-        blocks.append(table([["table", "version", "rows", "days"], *published_rows(outcome["published"])]))
+        blocks.append(
+            table(
+                [
+                    ["table", "version", "rows", periods_heading(outcome["published"])],
+                    *published_rows(outcome["published"]),
+                ]
+            )
+        )
     if outcome["failed"]:
         blocks += ["### Failed", verbatim(failure_lines(outcome["failed"]))]
     if outcome["warnings"]:

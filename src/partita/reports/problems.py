@@ -1,15 +1,16 @@
-"""Failures and warnings, kept short: those that differ only in day and values are told once."""
+"""Failures and warnings, kept short: those that differ only in period and values are told once."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from partita.core.partition import Entry
+from partita.core.period import Period
 from partita.reports.text import count, extent, grouped, name_of, wrapped
 
 _IN_FULL = 3
 _KINDS_PER_TABLE = 8
 _SPANS = 24
-_ABOUT_A_DAY = re.compile(r"([^\s/:]+)/(\d{4}-\d\d-\d\d): (.*)", re.DOTALL)
+_ABOUT_A_PERIOD = re.compile(r"([^\s/:]+)/(\d{4}\S*): (.*)", re.DOTALL)
 _VALUES = re.compile(r""", such as .*|"[^"\n]*"|(?<!\w)'[^'\n]*'|-?(?<![^\W\d])\d+(?:[.,]\d+)*(?: rows?| values?)?""")
 
 
@@ -29,7 +30,7 @@ def failure_lines(failed: Iterable[Problem], label: str = "Failed") -> Iterator[
 def warning_lines(warnings: Iterable[str]) -> Iterator[str]:
     dated, others = [], []
     for warning in dict.fromkeys(warnings):
-        if match := _ABOUT_A_DAY.fullmatch(warning):
+        if (match := _ABOUT_A_PERIOD.fullmatch(warning)) and _is_key(match[2]):
             dated.append(Problem(table=match[1], partition=match[2], error=match[3]))
         else:
             others.append(warning)
@@ -38,6 +39,14 @@ def warning_lines(warnings: Iterable[str]) -> Iterator[str]:
         yield from (f"Warning: {warning}" for warning in alike[:_IN_FULL])
         if rest := len(alike[_IN_FULL:]):
             yield f"  And {count(rest, 'warning')} like these. --json lists them all."
+
+
+def _is_key(text: str) -> bool:
+    try:
+        Period.parse(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _kind(entry: Problem) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from partita.reports.problems import Problem, failure_lines
-from partita.reports.text import aligned, arguments_of, count, extent, grouped, indented, spans
+from partita.reports.text import aligned, arguments_of, count, extent, grouped, indented, periods_heading, spans
 
 if TYPE_CHECKING:
     from partita.inspect.plan import Plan
@@ -24,7 +24,7 @@ REASONS = {
 
 def status_lines(pipeline: str, rows: Sequence["StatusRow"]) -> Iterator[str]:
     if not rows:
-        yield f"{pipeline} has no partitions yet: its first day is not over."
+        yield f"{pipeline} has no partitions yet: its first period is not over."
         return
     yield from aligned(state_rows(rows), right={3, 4})
     if details := list(_detail_lines(rows)):
@@ -35,8 +35,8 @@ def status_lines(pipeline: str, rows: Sequence["StatusRow"]) -> Iterator[str]:
 
 
 def state_rows(rows: Sequence["StatusRow"]) -> list[list[str]]:
-    """With a header. Days that agree in state, reason and version share a row."""
-    table = [["table", "state", "version", "partitions", "rows", "days"]]
+    """With a header. Periods that agree in state, reason and version share a row."""
+    table = [["table", "state", "version", "partitions", "rows", periods_heading(rows)]]
     alike = grouped(rows, lambda row: (row["table"], state_of(row), version_of(row)))
     for some in alike.values():
         first, total = some[0], sum(row["rows"] or 0 for row in some)
@@ -75,7 +75,7 @@ def next_steps(rows: Sequence["StatusRow"]) -> Iterator[str]:
     if len(absent) < len(missing) or "unchecked" in states or len(restated) < len(stale):
         yield "`partita run` builds what is missing or corrected, and validates what is unchecked."
     if restated:
-        yield "`partita reprocess --dry-run` shows what restating the stale days would change."
+        yield "`partita reprocess --dry-run` shows what restating the stale periods would change."
     if any(row["reason"] for row in states.get("closed", ())):
         yield "`partita reprocess --branch NAME` shows the changes that are waiting behind the close."
     if held := states.get("held"):

@@ -3,11 +3,12 @@
 import re
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from datetime import date, datetime
+from datetime import datetime
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from partita.core.partition import Entry
+from partita.core.period import Period, unbroken_ranges
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -46,23 +47,34 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
+def periods_of(entries: Iterable[Entry]) -> list[Period]:
+    return [Period.parse(entry["partition"]) for entry in entries if entry["partition"]]
+
+
+def unit_of(keys: Iterable[str | None]) -> str:
+    """What to call these partitions: their grain, if they have just one."""
+    grains = {Period.parse(key).grain for key in keys if key}
+    return "partition" if len(grains) > 1 else str(next(iter(grains), "day"))
+
+
+def periods_heading(entries: Iterable[Entry]) -> str:
+    """For a column of spans."""
+    unit = unit_of(entry["partition"] for entry in entries)
+    return "periods" if unit == "partition" else f"{unit}s"
+
+
 def spans(entries: Iterable[Entry], most: int = 4) -> str:
-    """The entries' days as at most so many unbroken spans. Every date is whole, so that it can be copied."""
-    runs: list[list[date]] = []
-    for day in sorted({date.fromisoformat(entry["partition"]) for entry in entries if entry["partition"]}):
-        if runs and (day - runs[-1][-1]).days == 1:
-            runs[-1].append(day)
-        else:
-            runs.append([day])
+    """The entries' periods as at most so many unbroken spans. Every key is whole, so that it can be copied."""
+    runs = unbroken_ranges(sorted(set(periods_of(entries))))
     text = ", ".join(f"{run[0]}..{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:most])
     rest = sum(map(len, runs[most:]))
     return f"{text} and {rest:,} more, to {runs[-1][-1]}" if rest else text or "whole table"
 
 
 def extent(entries: Sequence[Entry], most: int = 4) -> str:
-    """Spans, after their number of days where that is not plain."""
-    days = sum(entry["partition"] is not None for entry in entries)
-    return f"{count(days, 'day')}: {spans(entries, most)}" if days > 2 else spans(entries, most)
+    """Spans, after their number of periods where that is not plain."""
+    keys = [entry["partition"] for entry in entries if entry["partition"]]
+    return f"{count(len(keys), unit_of(keys))}: {spans(entries, most)}" if len(keys) > 2 else spans(entries, most)
 
 
 def local_time(moment: str, zone: str) -> str:
@@ -70,7 +82,7 @@ def local_time(moment: str, zone: str) -> str:
 
 
 def wrapped(text: str, indent: str = "  ") -> list[str]:
-    """Breaks only at spaces. For partita's own words and lists of days, never for a path."""
+    """Breaks only at spaces. For partita's own words and lists of periods, never for a path."""
     wrapper = textwrap.TextWrapper(_LINE_WIDTH, indent, f"{indent}  ", break_long_words=False, break_on_hyphens=False)
     return wrapper.wrap(text)
 
