@@ -15,8 +15,8 @@ from distributed import get_worker
 from partita.core.errors import PartitaError
 from partita.core.redaction import redact
 from partita.jobs import BuildJob, GateJob
+from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.spec import Table
-from partita.sources.files.patterns import names_its_day
 from partita.tasks.attempts import AttemptResult, JobWork
 from partita.tasks.dask_versions import describe_installation, require_same
 from partita.tasks.prefect_adapter import flush_in_event_loop
@@ -74,7 +74,7 @@ def _without_access(table: Table) -> Table:
     """Builds read kept deliveries, so a password that was written into pipeline.yaml need not travel."""
     if table.source is None:
         return table
-    url = "{date}" if names_its_day(table.source.url or "") else None
+    url = "{date}" if names_its_period(table.source.url) else None
     return replace(table, source=table.source.model_copy(update={"database": None, "headers": {}, "url": url}))
 
 

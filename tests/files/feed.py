@@ -8,10 +8,10 @@ from partita.core.build import Failed
 from partita.core.grain import Grain
 from partita.core.period import periods_between
 from partita.jobs import BuildSpec, FetchJob
+from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Kind, Table
 from partita.sources.files.fetch import fetch_files
-from partita.sources.files.patterns import names_its_day
 from partita.sources.files.scan import scan_source
 from partita.sources.read import read
 from partita.storage.relations import scan
@@ -40,7 +40,7 @@ class Feed:
         for column in declared.values():
             column["type"] = str(duckdb.sqltype(column["type"]))
         source = SourceSettings(path=path, columns=declared or {"id": {"type": "INTEGER"}}, **settings)
-        is_partitioned = names_its_day(path) or bool(source.date_column or source.capture)
+        is_partitioned = names_its_period(path) or bool(source.date_column or source.capture)
         self.table = Table("orders", Kind.SOURCE, is_partitioned, source=source)
 
     def write(self, name, content):

@@ -7,7 +7,7 @@ import pytest
 
 from partita.core.build import Failed
 from partita.core.delivery import Delivery
-from partita.core.errors import PartitaError, UsageError
+from partita.core.errors import PartitaError
 from partita.core.period import Period
 from partita.jobs import FetchJob
 from partita.sources import read
@@ -81,10 +81,6 @@ def test_no_file_is_counted_on_two_days(feed):
     feed.declare("*{date}*.csv")
     results = feed.fetch(feed.scan_source())
     assert ["matches both" in result.error for result in results] == [True, True]
-
-    feed.declare("{date:%Y-%m}.csv")
-    with pytest.raises(UsageError, match="several days the same file"):
-        feed.scan_source()
 
 
 def test_a_digest_follows_content_and_not_names_or_columns(feed):

@@ -337,6 +337,6 @@ def test_a_monthly_url_needs_a_date_column_and_is_then_asked_once(project, api):
     keys = {"url": api.url + "/{date:%Y-%m}", "columns": {"id": "int", "on": "date"}}
 
     with pytest.raises(UsageError, match="same on several days"):
-        orders(project, api, **keys).one(DAY)
+        orders(project, api, **keys)
     assert orders(project, api, date_column="on", **keys).ids_by_day(DAY, "2025-05-02") == [[1], None]
     assert len(api.asked) == 1

@@ -33,7 +33,8 @@ class SourceBuilder(Builder):
         if stored.settings.cut != self.table.fetch_settings.cut:
             command = "run" if self.source.is_watched else "backfill --start FIRST --end LAST"
             raise PartitaError(
-                "its kept rows were sorted into days under another `timezone`, `date_column` or `date_format`",
+                f"its kept rows were sorted into {self.source.every}s under another "
+                "`timezone`, `date_column` or `date_format`",
                 f"A rebuild from them could lose rows. Read the source again with `partita {command}`.",
             )
         return BuildSpec(period, stored.as_delivery(), published=status.published and status.published.file)

@@ -1,4 +1,4 @@
-"""Keeps a row that a delivery moves between days from being published on both, or on neither."""
+"""Keeps a row that a delivery moves between periods from being published in both, or in neither."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -12,8 +12,8 @@ from partita.planning.closed import explain_closed_move
 from partita.planning.status import PartitionState, RebuildReason, Statuses
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
-_LOST_DAYS_COMPARED = 31
-"""A source that keeps only its recent days has lost all the others, and those it lost last are the newest."""
+_LOST_PERIODS_COMPARED = 31
+"""A source that keeps only its recent periods has lost all the others, and those it lost last are the newest."""
 
 
 def refuse_moved_rows(
@@ -23,7 +23,7 @@ def refuse_moved_rows(
     passed: Mapping[PartitionKey, Build],
     context: ExecutionContext,
 ) -> dict[PartitionKey, str]:
-    """The days among those that `passed` which cannot be published without another, and why."""
+    """The periods among those that `passed` which cannot be published without another, and why."""
     assert table.source is not None
     changed = {
         period: build
@@ -57,7 +57,7 @@ def refuse_moved_rows(
             for period, each in left.items()
             if each.inputs.has_vanished and each.state is not PartitionState.SKIPPED
         ]
-        for period in reversed(lost[-_LOST_DAYS_COMPARED:]):
+        for period in reversed(lost[-_LOST_PERIODS_COMPARED:]):
             if rows.has_left_a_gap(period) or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
                 return dict.fromkeys(changed, _explain_loss(table, period))
         behind = [period for period, each in left.items() if not each.inputs.has_vanished] + (
@@ -69,7 +69,7 @@ def refuse_moved_rows(
 
 
 class _Comparison:
-    """Compares the changed days' rows with those of other days, without the date, which is what a move changes."""
+    """Compares the changed periods' rows with those of others, without the date, which is what a move changes."""
 
     def __init__(
         self,
@@ -90,14 +90,14 @@ class _Comparison:
         self._growths = [new.file.rows - old.file.rows for old, new in replaced]
 
     def has_left_a_gap(self, period: Period) -> bool:
-        """A file that drops its oldest days is normal. One that drops a later day has probably moved its rows."""
+        """A file that drops its oldest periods is normal. One that drops a later period has probably moved its rows."""
         kept = self._snapshot.deliveries.by_id[self._published[period].delivery_id or 0]
         places = self._places & {part.location for part in kept.parts}
         earlier = (other for other in self._snapshot.delivered if other and other < period)
         return bool(places and self._source.path) and any(places & self._places_on(other) for other in earlier)
 
     def has_moved_whole(self, period: Period) -> bool:
-        """Rows that other days have too are no sign of a move."""
+        """Rows that other periods have too are no sign of a move."""
         own = self._published_rows([period])
         if self._rows.exists(f"{own} EXCEPT ALL ({self._new} EXCEPT ALL {self._old})"):
             return False
@@ -118,7 +118,7 @@ class _Comparison:
         return self._rows.exists(f"{self._old} EXCEPT ALL {self._new}")
 
     def trade_with(self, periods: Sequence[Period]) -> list[Period]:
-        """Those of these unpublished deliveries that give a row to a changed day, or take one from it."""
+        """Those of these unpublished deliveries that give a row to a changed period, or take one from it."""
         delivered = self._snapshot.delivered
         deliveries = [Delivery(period, "", delivered[period].parts) for period in periods]
         read = read_again(self._table, deliveries, self._session)
@@ -137,7 +137,7 @@ class _Comparison:
             return True
         if self._rows.exists(f"({new} EXCEPT ALL {old}) INTERSECT ({self._old} EXCEPT ALL {self._new})"):
             return True
-        # A row may be edited as it moves. Then one published day shrinks as another grows.
+        # A row may be edited as it moves. Then one published period shrinks as another grows.
         growth = now.rows - self._published[period].file.rows if period in self._published else 0
         return shares_a_file and any(growth * other < 0 for other in self._growths)
 
@@ -155,8 +155,9 @@ class _Comparison:
 def _explain_loss(table: Table, period: Period) -> str:
     arguments = f"{table.name} {period} --reason ..."
     return (
-        f"the rows published for {period} have left the delivery, and may now lie on other days, where they would "
-        f"count twice\n  If they have moved, withdraw that day with `partita accept {arguments}`. "
+        f"the rows published for {period} have left the delivery, and may now lie on other {period.grain}s, "
+        "where they would count twice\n"
+        f"  If they have moved, withdraw that {period.grain} with `partita accept {arguments}`. "
         f"If it should keep them, use `partita skip {arguments}`. Then run again."
     )
 
@@ -166,6 +167,7 @@ def _explain_lag(table: Table, snapshot: TableSnapshot, periods: Sequence[Period
         return explain_closed_move("rows seem to have moved", closed)
     return (
         f"rows seem to have moved to or from {describe_periods(periods)}, which this run does not publish\n"
-        f"  Publish these days together: fix or accept any that has failed, then run `partita run` with no date. "
+        f"  Publish these {table.grain}s together: fix or accept any that has failed, "
+        "then run `partita run` with no date. "
         f"To override a hold, name them all with `partita backfill --select {table.name}+`."
     )

@@ -20,7 +20,7 @@ _IDENTIFIER = re.compile(r"(?i:(^|[_ ])(id|key|no|number|ref|uuid))$|[a-z](Id|ID
 
 
 class RowSets:
-    """Writes SELECTs of the named columns. As text, since days of different versions may differ in their types."""
+    """Writes SELECTs of the named columns. As text, since periods of different versions may differ in their types."""
 
     def __init__(self, names: Iterable[str], session: DuckDBSession) -> None:
         self._names = list(names)

@@ -14,7 +14,7 @@ from partita.engine.branch import BranchOperation
 from partita.engine.context import Run
 from partita.engine.executor import Executor, LocalExecutor
 from partita.engine.fetch import fetch_table
-from partita.engine.late_moves import days_to_ask_again
+from partita.engine.late_moves import periods_to_ask_again
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
 from partita.engine.outcome import outcome_of, write_quality_report
@@ -110,7 +110,7 @@ def _run_tables(operation: Operation, run: Run) -> State:
 def _fetch_and_build(table: Table, state: State, run: Run) -> State:
     state = state.apply(fetch_table(table, state, run))
     built = run_table(table, state, run)
-    if periods := days_to_ask_again(table, state, built, run.workspace.context):
+    if periods := periods_to_ask_again(table, state, built, run.workspace.context):
         answers = fetch_table(table, state, run, periods)
         state = state.apply(answers)
         built = run_table(table, state, run) if answers.table(table.name).stored else built

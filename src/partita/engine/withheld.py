@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from partita.core.build import Build
+from partita.core.grain import Grain
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Head, OverrideKind, Stage, TableSnapshot
 from partita.core.sql import identifier
@@ -59,63 +60,82 @@ def _repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, 
 
 
 def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
-    """Whether the day has shrunk, and is the oldest in its file."""
+    """Whether the period has shrunk or may have slid, and is the oldest in its file."""
     source, period, digest = table.source, new.period, new.fingerprint.delivery
-    if not (source and source.path and source.date_column and period and 0 < new.file.rows < old.file.rows):
+    if not (source and source.path and source.date_column and period and new.file.rows):
         return False
     if old.fingerprint.delivery in ("", digest) or snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
         return False
     kept = snapshot.deliveries.behind(old)
     if kept is None or kept.settings.cut != table.fetch_settings.cut:
         return False
-    return not any(other < period for other in (*_days_of_its_files(snapshot, period), *snapshot.scan.rows_outside))
+    if new.file.rows >= old.file.rows and not _may_slide(snapshot, old):
+        return False
+    return not any(other < period for other in (*_periods_of_its_files(snapshot, period), *snapshot.scan.rows_outside))
 
 
 def _is_cut(table: Table, snapshot: TableSnapshot, new: Build, builds: Sequence[Build], session: DuckDBSession) -> bool:
-    """Whether a file that holds only the recent rows has dropped some of this day's."""
+    """Whether a file that holds only the recent rows has dropped some of this period's."""
     source, period, published = table.source, new.period, snapshot.published()
     assert source is not None and source.date_column is not None and period is not None
     old = published[period]
     if not session.store.is_intact(old.file.key):
         return False
     rows = RowSets(undated_columns(source), session)
+    is_finer = source.columns[source.date_column].type.startswith("TIMESTAMP") or period.grain is not Grain.DAY
+    has_order = is_finer and set(new.file.columns) <= set(old.file.columns)
+    starts_later, ends_later = _shift(source.date_column, old, new, session) if has_order else (False, False)
+    has_slid = starts_later and ends_later and _may_slide(snapshot, old)
+    if new.file.rows >= old.file.rows and not has_slid:
+        return False
     lost = f"({rows.stored([old])} EXCEPT ALL {rows.stored([new])})"
     others = [build for build in builds if build.period != period]
     replaced = [published[build.period] for build in others if build.period in published]
     gained = f"({rows.stored(others)} EXCEPT ALL {rows.stored(replaced)})"
-    # Rows that have all turned up on other days have moved, unless such rows are common.
+    # Rows that have all turned up in other periods have moved, unless such rows are common.
     if not rows.exists(f"{lost} EXCEPT ALL {gained}") and rows.exists(f"{lost} EXCEPT {rows.stored([new, *replaced])}"):
         return False
     has_only_lost = not rows.exists(f"{rows.stored([new])} EXCEPT ALL {rows.stored([old])}")
-    has_rolled = _has_lost_earlier_days(snapshot, period)
-    if not source.columns[source.date_column].type.startswith("TIMESTAMP"):
-        return has_rolled and has_only_lost
-    if not ((has_rolled or _has_moved_on(snapshot, period)) and set(new.file.columns) <= set(old.file.columns)):
-        return has_rolled and has_only_lost
-    first = [
-        f"(SELECT min({identifier(source.date_column)}) FROM {scan(session.store.local(build.file.key))})"
+    has_rolled = _has_lost_earlier_periods(snapshot, period)
+    has_lost_its_start = starts_later and (has_slid or has_rolled or _has_moved_on(snapshot, period))
+    return has_lost_its_start or (has_rolled and has_only_lost)
+
+
+def _may_slide(snapshot: TableSnapshot, old: Build) -> bool:
+    """Whether the file's window may be shorter than the period, which then gains rows as it loses them."""
+    kept = snapshot.deliveries.behind(old)
+    return bool(kept and old.period and (kept.early or Grain.DAY.is_finer_than(old.period.grain)))
+
+
+def _shift(date_column: str, old: Build, new: Build, session: DuckDBSession) -> tuple[bool, bool]:
+    """Whether the new rows start later than the old, and whether they end later."""
+    column = identifier(date_column)
+    before, now = (
+        f"(SELECT min({column}) AS earliest, max({column}) AS latest FROM {scan(session.store.local(build.file.key))})"
         for build in (old, new)
-    ]
-    return rows.exists(f"SELECT 1 WHERE {first[0]} < {first[1]}") or (has_rolled and has_only_lost)
+    )
+    select = f"SELECT a.earliest < b.earliest, a.latest < b.latest FROM {before} a, {now} b"
+    [(starts_later, ends_later)] = session.db.execute(select).fetchall()
+    return bool(starts_later), bool(ends_later)
 
 
-def _has_lost_earlier_days(snapshot: TableSnapshot, period: Period) -> bool:
+def _has_lost_earlier_periods(snapshot: TableSnapshot, period: Period) -> bool:
     earlier = [other for other in snapshot.published() if other and other < period]
     kept = snapshot.deliveries.behind(snapshot.published()[max(earlier)]) if earlier else None
     return kept is not None and not _files_of(snapshot, period).isdisjoint(part.location for part in kept.parts)
 
 
 def _has_moved_on(snapshot: TableSnapshot, period: Period) -> bool:
-    """Whether its file has news of later days, as an export of the last hours has."""
+    """Whether its file has news of later periods, as an export of the last hours has."""
     failure = snapshot.failures.get(period)
     if failure and failure.stage is Stage.LOSS:
         return True
     published = {key: build.fingerprint.delivery for key, build in snapshot.published().items()}
-    later = (other for other in _days_of_its_files(snapshot, period) if other > period)
+    later = (other for other in _periods_of_its_files(snapshot, period) if other > period)
     return any(published.get(other) != snapshot.delivered[other].digest for other in later)
 
 
-def _days_of_its_files(snapshot: TableSnapshot, period: Period) -> list[Period]:
+def _periods_of_its_files(snapshot: TableSnapshot, period: Period) -> list[Period]:
     files = _files_of(snapshot, period)
     return [other for other in snapshot.delivered if other and files & _files_of(snapshot, other)]
 

@@ -163,3 +163,12 @@ def _check_installed(dotted: str, folder: Path, where: str) -> None:
     if (folder / top).is_dir() or find_spec(top) is None:
         remedy = f"Put {dotted.replace('.', '/')}.py in the pipeline's folder, or install its package."
         raise UsageError(f"there is no module named {dotted}", remedy, where)
+
+
+def parameters_of(arguments: ast.arguments) -> Iterator[tuple[str, bool]]:
+    """Each name, and whether it has a default."""
+    required = len(arguments.args) - len(arguments.defaults)
+    for position, argument in enumerate(arguments.args):
+        yield argument.arg, position >= required
+    for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
+        yield argument.arg, default is not None

@@ -18,11 +18,11 @@ from partita.pipeline.config import environment_variables, read_configuration
 from partita.pipeline.files import LongFloat, read_float
 from partita.pipeline.loader import parents_first
 from partita.pipeline.names import Names
-from partita.pipeline.python_imports import Modules
+from partita.pipeline.python_imports import Modules, parameters_of
 from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.spec import Definition, Kind, PipelineSpec, PythonCode, PythonModule, SqlCode, Suite, Table
 from partita.pipeline.sql_inputs import Origin, read_query
-from partita.pipeline.tables import keyed_tables, parameters_of, versioned
+from partita.pipeline.tables import keyed_tables, versioned
 from partita.pipeline.validation import is_partitioned
 from partita.pipeline.versions import FETCHING_KEYS, MAIN_MODULE, digest, fetch_settings_of
 

@@ -1,6 +1,5 @@
 """Each source and model of a pipeline's folder as a `Table`, with the inputs that its code names."""
 
-import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +11,7 @@ from partita.core.errors import UsageError, suggest
 from partita.core.partition import internal_name
 from partita.pipeline.files import Document, files_under, read_text
 from partita.pipeline.names import Names, check_table_name
-from partita.pipeline.python_imports import Modules
+from partita.pipeline.python_imports import Modules, parameters_of
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
 from partita.pipeline.spec import Definition, Kind, SqlCode, Table
 from partita.pipeline.sql_inputs import Origin, read_query
@@ -178,15 +177,6 @@ def keyed_tables(name: str, model: ModelSettings, definition: Definition) -> Ite
 
 def _is_python(file: str) -> bool:
     return file.lower().endswith(".py")
-
-
-def parameters_of(arguments: ast.arguments) -> Iterator[tuple[str, bool]]:
-    """Each name, and whether it has a default."""
-    required = len(arguments.args) - len(arguments.defaults)
-    for position, argument in enumerate(arguments.args):
-        yield argument.arg, position >= required
-    for argument, default in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True):
-        yield argument.arg, default is not None
 
 
 def versioned(table: Table, definition: Definition) -> Table:

@@ -10,8 +10,10 @@ from partita.core.errors import UsageError
 from partita.core.grain import Grain
 from partita.core.redaction import VARIABLE
 from partita.pipeline.column_types import holds_a_day, suits_a_source
+from partita.pipeline.date_fields import FIELD, names_its_period
 from partita.pipeline.files import Document, Place
 from partita.pipeline.names import RESERVED_COLUMNS, Names, check_table_name
+from partita.pipeline.period_names import find_misfit
 from partita.pipeline.settings import (
     ColumnSettings,
     ModelSettings,
@@ -38,8 +40,9 @@ _MODEL_KEYS = {
 }
 _TARGET_KEYS = {("duckdb", "parquet"): ("path",), ("postgres",): ("database", "schema_", "mode")}
 _SCD2_COLUMNS = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
-_DAY_FIELD = re.compile(r"\{(?:next_)?date(?::[^{}]*)?\}")
-_DAY_LOOKALIKE = re.compile(r"\{+ *(?:\w*date\w*|day|ds\w*|dt|today|year|month|y{4}[\w-]*)\b[^{}]*\}+", re.IGNORECASE)
+_DAY_LOOKALIKE = re.compile(
+    r"\{+ *(?:\w*date\w*|\w*utc|day|ds\w*|dt|today|year|month|y{4}[\w-]*)\b[^{}]*\}+", re.IGNORECASE
+)
 _DAY_BOUND = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/|(?<![:\w\\]):(start|end)\b")
 
 
@@ -87,18 +90,18 @@ class _Entry:
 def is_partitioned(source: SourceSettings) -> bool:
     if source.date_column or source.capture or source.python:
         return True
-    return _names_a_day(source) or any(_DAY_BOUND.findall(source.query or ""))
+    return _names_a_period(source) or any(_DAY_BOUND.findall(source.query or ""))
 
 
-def is_cut_into_days(source: SourceSettings) -> bool:
-    """Whether its settings, and not a file's name or the time of a capture, decide what a day's delivery holds."""
-    if source.capture or (source.path and _names_a_day(source)):
+def is_cut_into_periods(source: SourceSettings) -> bool:
+    """Whether its settings, and not a file's name or the time of a capture, decide what a period's delivery holds."""
+    if source.capture or (source.path and _names_a_period(source)):
         return False
     return bool(source.date_column or (source.query and is_partitioned(source)))
 
 
-def _names_a_day(source: SourceSettings) -> bool:
-    return bool(_DAY_FIELD.search(VARIABLE.sub("", source.path or source.url or "")))
+def _names_a_period(source: SourceSettings) -> bool:
+    return names_its_period(source.path or source.url)
 
 
 def check_settings(settings: PipelineSettings, document: Document) -> PipelineSettings:
@@ -107,6 +110,9 @@ def check_settings(settings: PipelineSettings, document: Document) -> PipelineSe
     sources = {
         name: _check_source(source, _Entry(document, ("sources", name))) for name, source in settings.sources.items()
     }
+    for name, source in sources.items():
+        if misfit := find_misfit(source, settings.timezone, max(settings.start, source.start or settings.start)):
+            raise _Entry(document, ("sources", name)).error("path" if source.path else "url", *misfit)
     models = {
         name: _check_model(model, sources, _Entry(document, ("models", name)))
         for name, model in settings.models.items()
@@ -145,7 +151,7 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
     if not source.columns:
         raise entry.error("columns", "no column is declared", "List them with their types: {order_id: bigint}.")
     _check_columns(source.columns, entry)
-    _check_days(source, entry)
+    _check_dates(source, entry)
     _check_calendar(source, entry)
     types = {name: column.type for name, column in source.columns.items()}
     for name in (name for name, type_ in types.items() if not suits_a_source(type_)):
@@ -157,15 +163,17 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
     return entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
 
 
-def _check_days(source: SourceSettings, entry: _Entry) -> None:
+def _check_dates(source: SourceSettings, entry: _Entry) -> None:
     key = "path" if source.path else "url"
     for match in _DAY_LOOKALIKE.finditer(VARIABLE.sub("", source.path or source.url or "")):
-        if not _DAY_FIELD.fullmatch(match[0]):
-            remedy = "Write {date} or {next_date}, perhaps with a format: {date:%Y%m%d}."
+        if not FIELD.fullmatch(match[0]):
+            remedy = "Write {date}, {next_date}, {utc} or {next_utc}, perhaps with a format: {date:%Y%m%d}."
             raise entry.error(key, f"{match[0]} in {key} is not understood", remedy)
-    if source.capture and (source.date_column or _names_a_day(source)):
+    if source.capture and (source.date_column or _names_a_period(source)):
         other = "date_column" if source.date_column else f"{{date}} in {key}"
-        raise entry.error("capture", f"both capture and {other} say which day a row belongs to", "Keep one of them.")
+        raise entry.error(
+            "capture", f"both capture and {other} say which {source.every} a row belongs to", "Keep one of them."
+        )
     if source.capture == "changes" and not source.cursor:
         remedy = "Name a column that grows when a row changes: cursor: updated_at."
         raise entry.error("capture", "capture: changes needs a cursor", remedy)

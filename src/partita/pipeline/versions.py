@@ -8,12 +8,15 @@ from typing import Any
 
 from partita.core.delivery import FetchSettings
 from partita.core.errors import UsageError
+from partita.core.grain import Grain
+from partita.pipeline.date_fields import fields_of
 from partita.pipeline.python_imports import parse_python
 from partita.pipeline.settings import ModelSettings, SourceSettings
+from partita.pipeline.source_function import may_take_bounds
 from partita.pipeline.source_identity import blank_credentials, public_settings
 from partita.pipeline.spec import Definition, PythonCode
 from partita.pipeline.sql_parser import SqlError, parse
-from partita.pipeline.validation import is_cut_into_days
+from partita.pipeline.validation import is_cut_into_periods
 
 # These say where and when a delivery is fetched. A key that is not listed counts, which is the safe mistake.
 FETCHING_KEYS = {
@@ -43,12 +46,17 @@ def define_source(source: SourceSettings, timezone: str) -> Definition:
 
 def fetch_settings_of(source: SourceSettings, timezone: str, python: PythonCode | None = None) -> FetchSettings:
     query = "" if source.path else _request_terms(source, python)
-    if not is_cut_into_days(source):
-        return FetchSettings(query=query)
+    asks_by_instant = any(field.is_utc for field in fields_of(source.path or source.url)) or (
+        python is not None and not source.capture and may_take_bounds(python, source.every)
+    )
+    if not is_cut_into_periods(source):
+        return FetchSettings(digest([timezone])[:16] if asks_by_instant else "", query)
     column = source.columns[source.date_column] if source.date_column else None
-    zoned = source.query or (column and column.type == "TIMESTAMP WITH TIME ZONE")
+    has_instants = source.every is Grain.HOUR or (column and column.type == "TIMESTAMP WITH TIME ZONE")
+    zone = timezone if source.query or has_instants or asks_by_instant else None
     by_row = [column.path or source.date_column, source.date_format] if column else []
-    return FetchSettings(digest([timezone if zoned else None, *by_row])[:16], query)
+    every = [] if source.every is Grain.DAY else [source.every]
+    return FetchSettings(digest([zone, *by_row, *every])[:16], query)
 
 
 def _request_terms(source: SourceSettings, python: PythonCode | None) -> str:

@@ -1,8 +1,7 @@
-"""Sharing out a file's rows among days by their `date_column`."""
+"""Sharing out a file's rows among periods by their `date_column`."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
 from typing import IO, Any, NamedTuple
 
 import duckdb
@@ -16,36 +15,37 @@ from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.sources.formats.batches import Batch, Fault, blamed_on
 from partita.sources.formats.reader import read_batches
-from partita.sources.tallies import Tally, deliveries_by_day
+from partita.sources.row_periods import Label
+from partita.sources.tallies import Tally, deliveries_by_period
 from partita.sources.typed_rows import Typer, mask_of
 from partita.storage.session import DuckDBSession
 
 _SUMS = """
-SELECT day::VARCHAR, sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT), count(*)
-FROM (SELECT day, md5_number(content)::UHUGEINT AS hash FROM dated) GROUP BY day
+SELECT label, sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT), count(*)
+FROM (SELECT label, md5_number(content)::UHUGEINT AS hash FROM dated) GROUP BY label
 """
 
 
 class Dated(NamedTuple):
     batch: Batch
-    days: Any
+    labels: Any
     faults: dict[int, Fault]
-    """The rows with no readable date. Each lies on the day of the nearest dated row above it, or else below."""
+    """The rows with no readable date. Each lies in the period of the nearest dated row above it, or else below."""
 
 
 def date_rows(batches: Iterable[Batch], typer: Typer, location: str) -> Iterator[Dated]:
-    last_day = None
+    last = None
     for batch in batches:
-        days, faults = typer.days(batch)
-        if batch.is_footnote and last_day is None:
+        labels, faults = typer.labels(batch)
+        if batch.is_footnote and last is None:
             continue
         if faults:
-            days = pc.fill_null_forward(days)
-            days = pc.fill_null_backward(days) if last_day is None else days.fill_null(last_day)
-            if days.null_count:
+            labels = pc.fill_null_forward(labels)
+            labels = pc.fill_null_backward(labels) if last is None else labels.fill_null(last)
+            if labels.null_count:
                 raise _undated(batch, faults, min(faults), location, "")
-        last_day = days[-1] if len(days) else last_day
-        yield Dated(batch, days, faults)
+        last = labels[-1] if len(labels) else last
+        yield Dated(batch, labels, faults)
 
 
 def _undated(batch: Batch, faults: dict[int, Fault], row: int, location: str, more: str) -> PartitaError:
@@ -53,26 +53,27 @@ def _undated(batch: Batch, faults: dict[int, Fault], row: int, location: str, mo
 
 
 def tally(source: SourceSettings, part: Part, stream: IO[bytes], zone: str) -> Tally:
-    sums, rows, undated = Counter[str](), Counter[str](), Counter[date]()
+    sums, rows, undated = Counter[Label](), Counter[Label](), Counter[Label]()
+    typer = Typer(source, zone)
     with blamed_on(part.location), duckdb.connect(config={"threads": 1}) as db:
-        for batch, days, faults in date_rows(read_batches(stream, part, source), Typer(source, zone), part.location):
-            # Checked here, as no run may ever build the day that such rows are filed under.
+        for batch, labels, faults in date_rows(read_batches(stream, part, source), typer, part.location):
+            # Checked here, as no run may ever build the period that such rows are filed under.
             for row in () if batch.is_footnote else sorted(faults):
-                undated[day := days[row].as_py()] += 1
-                if undated[day] > source.bad_rows:
-                    more = f" `bad_rows` lets a day reject {source.bad_rows} such rows." if source.bad_rows else ""
-                    raise _undated(batch, faults, row, part.location, more)
-            for text, total, count in tally_rows(db, days, _contents(batch)) if batch.lines else ():
-                sums[text] += total
-                rows[text] += 0 if batch.is_footnote else count
-    return {text: (total, rows[text]) for text, total in sums.items()}
+                undated[label := labels[row].as_py()] += 1
+                if undated[label] > source.bad_rows:
+                    more = f" `bad_rows` lets each {source.every} reject {source.bad_rows} such rows."
+                    raise _undated(batch, faults, row, part.location, more if source.bad_rows else "")
+            for label, total, count in tally_rows(db, labels, _contents(batch)) if batch.lines else ():
+                sums[label] += total
+                rows[label] += 0 if batch.is_footnote else count
+    return {str(typer.periods.period(label)): (total, rows[label]) for label, total in sums.items()}
 
 
-def tally_rows(db: duckdb.DuckDBPyConnection, days: Any, contents: Any) -> list[tuple[str, int, int]]:
-    """Each day, with the sum of its rows' hashes and their count."""
-    db.register("dated", pa.table({"day": days, "content": contents}))
+def tally_rows(db: duckdb.DuckDBPyConnection, labels: Any, contents: Any) -> list[tuple[Label, int, int]]:
+    """Each label, with the sum of its rows' hashes and their count."""
+    db.register("dated", pa.table({"label": labels, "content": contents}))
     try:
-        return [(text, (high << 64) + low, count) for text, high, low, count in db.execute(_SUMS).fetchall()]
+        return [(label, (high << 64) + low, count) for label, high, low, count in db.execute(_SUMS).fetchall()]
     finally:
         db.unregister("dated")
 
@@ -85,11 +86,11 @@ def _contents(batch: Batch) -> Any:
     return pc.replace_with_mask(contents, mask_of(batch.faults, len(contents)), texts)
 
 
-def split_by_day(table: Table, parts: Sequence[Part], session: DuckDBSession) -> dict[Period, Delivery]:
-    """The delivery of each day that has rows in these parts, which are in raw."""
+def split_by_period(table: Table, parts: Sequence[Part], session: DuckDBSession) -> dict[Period, Delivery]:
+    """The delivery of each period that has rows in these parts, which are in raw."""
     assert table.source is not None
     tallies = []
     for part in parts:
         with session.store.raw(part.sha256).open("rb") as stream:
             tallies.append((part, tally(table.source, part, stream, session.timezone)))
-    return deliveries_by_day(tallies)
+    return deliveries_by_period(tallies)

@@ -1,4 +1,4 @@
-"""Files of one day that hold the same rows, in whatever order or format."""
+"""Files of one period that hold the same rows, in whatever order or format."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -16,6 +16,7 @@ from partita.sources.casting.columns import texts_of
 from partita.sources.date_column import date_rows, tally_rows
 from partita.sources.formats.batches import Batch, labelled
 from partita.sources.formats.reader import read_batches
+from partita.sources.row_periods import Label
 from partita.sources.shared_rows import Hashes, hashes_of, likely_pairs, share_held
 from partita.sources.typed_rows import Typer, mask_of
 from partita.sources.writer import PartitionRows
@@ -25,42 +26,39 @@ from partita.storage.session import DuckDBSession
 def find_copies(
     rows: Mapping[PartitionKey, Mapping[Part, int]], typer: Typer, splits: bool, session: DuckDBSession
 ) -> dict[PartitionKey, list[list[str]]]:
-    """The locations of each copy and of its original. `rows` says how many each file gave each day, and only
+    """The locations of each copy and of its original. `rows` says how many each file gave each period, and only
     files that gave as many as another are read again."""
-    sums: dict[tuple[str, str], Counter[str]] = {}
+    sums: dict[tuple[str, str], Counter[Label]] = {}
     copies: dict[PartitionKey, list[list[str]]] = {}
     for period, parts in rows.items():
         peers, originals = Counter(parts.values()), dict[int, Part]()
         for part in (part for part, count in parts.items() if count and peers[count] > 1):
             if (key := (part.sha256, part.format)) not in sums:
                 sums[key] = _sums(part, typer, splits, session)
-            if (original := originals.setdefault(sums[key][str(period) if splits else ""], part)) != part:
+            if (original := originals.setdefault(sums[key][_label(period, typer, splits)], part)) != part:
                 copies.setdefault(period, []).append([part.location, original.location])
     return copies
 
 
-def find_contained(day: PartitionRows, typer: Typer, splits: bool, session: DuckDBSession) -> list[list[str]]:
-    """As `find_copies`, for a later export that holds an earlier one. The day's kept rows show which files may, and
+def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: DuckDBSession) -> list[list[str]]:
+    """As `find_copies`, for a later export that holds an earlier one. The period's kept rows show which files may, and
     only those are read again, for their undeclared columns."""
-    counts = {part: count for part, count in day.rows_by_part.items() if count}
-    if day.error or len(counts) < 2:
+    counts = {part: count for part, count in built.rows_by_part.items() if count}
+    if built.error or len(counts) < 2:
         return []
-    day.kept.close()
-    with pq.ParquetFile(day.kept.path) as file:
+    built.kept.close()
+    with pq.ParquetFile(built.kept.path) as file:
         kept = np.concatenate([hashes_of(session.db, batch.columns) for batch in file.iter_batches()])
     parts, files = list(counts), np.split(kept, np.cumsum(list(counts.values()))[:-1])
 
     @cache
     def hashes(part: Part) -> Hashes:
-        batches = _texts(part, typer, splits, session)
-        own = (
-            texts.filter(pc.equal(days.cast(pa.string()), str(day.period))) if splits else texts
-            for days, texts in batches
-        )
+        label = _label(built.period, typer, splits)
+        own = (texts.filter(pc.equal(labels, label)) for labels, texts in _texts(part, typer, splits, session))
         return np.concatenate([hashes_of(session.db, [texts]) for texts in own if len(texts)])
 
     found: dict[str, list[str]] = {}
-    known = {copy for copy, _ in day.copies}
+    known = {copy for copy, _ in built.copies}
     for outer, inner in ((parts[outer], parts[inner]) for outer, inner in likely_pairs(files)):
         is_named = inner.location in found or known & {outer.location, inner.location}
         if not is_named and (share := share_held(hashes(outer), hashes(inner))):
@@ -68,28 +66,33 @@ def find_contained(day: PartitionRows, typer: Typer, splits: bool, session: Duck
     return list(found.values())
 
 
-def _sums(part: Part, typer: Typer, splits: bool, session: DuckDBSession) -> Counter[str]:
-    sums = Counter[str]()
-    for days, texts in _texts(part, typer, splits, session):
-        for period, total, _ in tally_rows(session.db, days, texts):
-            sums[period] += total
+def _label(period: PartitionKey, typer: Typer, splits: bool) -> Label:
+    """The rows of a file that is not split all have one label."""
+    return typer.periods.label(period) if period and splits else 0
+
+
+def _sums(part: Part, typer: Typer, splits: bool, session: DuckDBSession) -> Counter[Label]:
+    sums = Counter[Label]()
+    for labels, texts in _texts(part, typer, splits, session):
+        for label, total, _ in tally_rows(session.db, labels, texts):
+            sums[label] += total
     return sums
 
 
 def _texts(part: Part, typer: Typer, splits: bool, session: DuckDBSession) -> Iterator[tuple[Any, Any]]:
-    """By batch, the day of each readable row, and a text for its values."""
+    """By batch, the label of each readable row, and a text for its values."""
     with session.store.raw(part.sha256).open("rb") as stream:
-        for batch, periods in _with_days(read_batches(stream, part, typer.source), typer, splits, part.location):
+        for batch, labels in _with_labels(read_batches(stream, part, typer.source), typer, splits, part.location):
             if batch.lines and not batch.is_footnote:
                 table, unfit = typer.typed(batch)
                 declared = labelled([(name, texts_of(table[name].combine_chunks())) for name in table.column_names])
                 texts = pc.binary_join_element_wise(declared, batch.undeclared(), "")
                 texts = pc.replace_substring_regex(texts, r"\r\n?", "\n")
                 is_read = pc.invert(mask_of({**unfit, **batch.faults}, len(texts)))
-                yield periods.filter(is_read), texts.filter(is_read)
+                yield labels.filter(is_read), texts.filter(is_read)
 
 
-def _with_days(batches: Iterator[Batch], typer: Typer, splits: bool, location: str) -> Iterator[tuple[Batch, Any]]:
+def _with_labels(batches: Iterator[Batch], typer: Typer, splits: bool, location: str) -> Iterator[tuple[Batch, Any]]:
     if splits:
-        return ((batch, periods) for batch, periods, _ in date_rows(batches, typer, location))
-    return ((batch, pa.repeat("", len(batch.lines))) for batch in batches)
+        return ((batch, labels) for batch, labels, _ in date_rows(batches, typer, location))
+    return ((batch, pa.repeat(0, len(batch.lines))) for batch in batches)

@@ -1,19 +1,24 @@
 """Keep what a user's function returns as raw."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from datetime import date
-from functools import cache, partial
+from dataclasses import replace
+from datetime import date, datetime, timedelta, timezone
 from importlib import import_module
+from itertools import groupby
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from partita.core.build import Failed
 from partita.core.delivery import Delivery
 from partita.core.errors import PartitaError, TransientError, is_transient
+from partita.core.grain import Grain
 from partita.core.period import PartitionKey
 from partita.jobs import FetchJob
 from partita.pipeline.python_loader import explain_exception, load_function
+from partita.pipeline.settings import SourceSettings
+from partita.pipeline.source_function import BOUNDS, bounds_taken
 from partita.pipeline.spec import PythonCode
 from partita.sources.remote.answers import Rows, failure
 from partita.sources.remote.captures import Changes
@@ -25,6 +30,7 @@ from partita.storage.session import DuckDBSession, open_session
 
 # What requests, httpx and urllib3 call these faults, none of them under Python's own classes.
 _TRANSIENT_CLASSES = frozenset({"ConnectionError", "NetworkError", "Timeout", "TimeoutError", "TimeoutException"})
+_Arguments = tuple[tuple[str, date], ...]
 
 
 def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
@@ -32,11 +38,7 @@ def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
     assert code is not None and source is not None
     try:
         with _load(code) as function, open_session(job.context) as session:
-            if not (source.capture or source.date_column or inspect.signature(function).parameters):
-                remedy = "Give it a parameter for the day, or set `capture: snapshot` or a `date_column`."
-                raise PartitaError("the function takes no day, so every day would get the same rows", remedy)
-            ask = cache(partial(_ask, job, code, function, session))
-            return [_fetch_one(job, code, ask, period, session) for period in job.periods]
+            return _Fetch(job, code, source, function, session).results()
     except PartitaError as error:
         return [_failure(period, error, code) for period in job.periods]
 
@@ -55,44 +57,90 @@ def _explain(code: PythonCode, error: BaseException) -> PartitaError:
     return explain_exception(code, error) if code.modules else PartitaError(f"{type(error).__name__}: {error}")
 
 
-def _fetch_one(
-    job: FetchJob,
-    code: PythonCode,
-    ask: Callable[[PartitionKey], Delivery],
-    period: PartitionKey,
-    session: DuckDBSession,
-) -> Delivery | Failed:
-    source = job.table.source
-    assert source is not None
-    try:
-        answer = ask(period)
-        if not (source.date_column and period and answer.digest):
-            return answer
-        [delivery] = own_rows(job.table, answer.parts, session, [period])
-        Strays(source, session, lambda other: ask(other).parts).check(period, answer.parts, period.__eq__)
-        return delivery
-    except PartitaError as error:
-        return _failure(period, error, code)
+class _Fetch:
+    def __init__(
+        self,
+        job: FetchJob,
+        code: PythonCode,
+        source: SourceSettings,
+        function: Callable[..., Any],
+        session: DuckDBSession,
+    ) -> None:
+        self._job, self._code, self._source, self._function, self._session = job, code, source, function, session
+        parameters = inspect.signature(function).parameters
+        optional = {name: _is_optional(parameter) for name, parameter in parameters.items()}
+        self._bounds = bounds_taken(optional, source.every)
+        others = [parameter for name, parameter in parameters.items() if name not in self._bounds]
+        first = next(iter(parameters.values()), None)
+        self._day = first if first in others else next((each for each in others if each.name == "date"), None)
+        """The parameter that is given the period's first day."""
+        self._is_day_positional = self._day is first and first is not None and first.kind is not first.KEYWORD_ONLY
+        self._answers: dict[_Arguments, Delivery] = {}
+
+    def results(self) -> list[Delivery | Failed]:
+        self._check_tells_periods_apart()
+        results: list[Delivery | Failed] = []
+        for _, group in groupby(self._job.periods, self._arguments):
+            periods = list(group)
+            try:
+                results += self._share_out(periods)
+            except PartitaError as error:
+                results += [_failure(period, error, self._code) for period in periods]
+        return results
+
+    def _check_tells_periods_apart(self) -> None:
+        grain = self._source.every
+        if self._source.capture or self._source.date_column or self._bounds or (self._day and grain is not Grain.HOUR):
+            return
+        wanted = "the parameters `start` and `end`" if grain is Grain.HOUR else "a parameter for the day"
+        raise PartitaError(
+            f"the function takes no {grain}, so every {grain} would get the same rows",
+            f"Give it {wanted}, or set `capture: snapshot` or a `date_column`.",
+        )
+
+    def _share_out(self, periods: Sequence[PartitionKey]) -> list[Delivery]:
+        """For periods that one call answers."""
+        answer, dated = self._ask(periods[0]), [period for period in periods if period]
+        if not (self._source.date_column and answer.digest):
+            return [replace(answer, period=period) for period in periods]
+        deliveries = own_rows(self._job.table, answer.parts, self._session, dated)
+        asked = self._arguments(dated[0])
+        strays = Strays(self._source, self._session, lambda other: self._ask(other).parts)
+        strays.check(dated[0], answer.parts, lambda other: self._arguments(other) == asked)
+        return deliveries
+
+    def _arguments(self, period: PartitionKey) -> _Arguments:
+        assert period is not None
+        zone = self._session.timezone
+        day = [(self._day.name, period.first_day)] if self._day else []
+        bounds = zip(BOUNDS, period.bounds(zone), strict=True)
+        return (*day, *((name, _with_fixed_offset(bound, zone)) for name, bound in bounds if name in self._bounds))
+
+    def _ask(self, period: PartitionKey) -> Delivery:
+        if (arguments := self._arguments(period)) not in self._answers:
+            self._answers[arguments] = _keep(self._job, self._code, self._call(arguments), period, self._session)
+        return self._answers[arguments]
+
+    def _call(self, arguments: _Arguments) -> Any:
+        try:
+            if self._is_day_positional:
+                return self._function(arguments[0][1], **dict(arguments[1:]))
+            return self._function(**dict(arguments))
+        except (Exception, SystemExit) as error:
+            known = _explain(self._code, error)
+            kind = TransientError if _is_transient(error) else PartitaError
+            raise kind(known.cause, known.remedy, known.where) from error
 
 
-def _ask(
-    job: FetchJob, code: PythonCode, function: Callable[..., Any], session: DuckDBSession, period: PartitionKey
-) -> Delivery:
-    try:
-        result = _call(function, period and period.first_day)
-    except (Exception, SystemExit) as error:
-        known = _explain(code, error)
-        kind = TransientError if _is_transient(error) else PartitaError
-        raise kind(known.cause, known.remedy, known.where) from error
-    return _keep(job, code, result, period, session)
+def _is_optional(parameter: inspect.Parameter) -> bool:
+    is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    return is_variadic or parameter.default is not parameter.empty
 
 
-def _call(function: Callable[..., Any], day: date | None) -> Any:
-    """A function for a capture has no use for the day, and may leave it out."""
-    parameters = list(inspect.signature(function).parameters.values())
-    if parameters and parameters[0].kind is inspect.Parameter.KEYWORD_ONLY:
-        return function(**{parameters[0].name: day})
-    return function(day) if parameters else function()
+def _with_fixed_offset(moment: datetime, zone: str) -> datetime:
+    """Python compares and subtracts two times of one `ZoneInfo` by their clocks, so a repeated hour would be empty."""
+    local = datetime.fromtimestamp(moment.timestamp(), ZoneInfo(zone))
+    return local.replace(tzinfo=timezone(local.utcoffset() or timedelta()), fold=0)
 
 
 def _keep(job: FetchJob, code: PythonCode, result: Any, period: PartitionKey, session: DuckDBSession) -> Delivery:

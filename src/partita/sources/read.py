@@ -1,6 +1,8 @@
 """Kept deliveries as rows of the declared types."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import pyarrow as pa
@@ -9,12 +11,13 @@ import pyarrow.compute as pc
 from partita.core.build import Build, Failed
 from partita.core.delivery import Part
 from partita.core.errors import PartitaError, TransientError, UsageError
-from partita.core.period import PartitionKey, Period
+from partita.core.grain import Grain
+from partita.core.period import PartitionKey
 from partita.jobs import BuildSpec
+from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.spec import Table
 from partita.sources.date_column import date_rows
 from partita.sources.duplicate_files import find_contained, find_copies
-from partita.sources.files.patterns import names_its_day
 from partita.sources.formats import headers
 from partita.sources.formats.batches import Batch, Fault, Presence, blamed_on, quoted
 from partita.sources.formats.reader import read_batches
@@ -24,15 +27,15 @@ from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession
 
 _WAITING_BYTES = 64 * 2**20
-# Each day that is read at once may hold two files open.
-_DAYS_AT_ONCE = 366
+# Each period that is read at once may hold two files open.
+_PERIODS_AT_ONCE = 366
 
 
 def read(table: Table, specs: Sequence[BuildSpec], session: DuckDBSession) -> Iterator[Build | Failed]:
-    """One result a day, in order. A day with no rows is not an error here."""
+    """One result a period, in order. A period with no rows is not an error here."""
     assert table.source is not None
     reader = _Reader(Typer(table.source, session.timezone), session)
-    step = _DAYS_AT_ONCE if reader.splits else 1
+    step = _PERIODS_AT_ONCE if reader.splits else 1
     for start in range(0, len(specs), step):
         yield from reader.read(specs[start : start + step])
 
@@ -41,134 +44,149 @@ class _Reader:
     def __init__(self, typer: Typer, session: DuckDBSession) -> None:
         self._typer, self._source, self._session = typer, typer.source, session
         has_row_dates = bool(self._source.date_column) and not self._source.capture
-        self.splits = has_row_dates and not names_its_day(self._source.path or "")
-        self._checks_day = has_row_dates and not self.splits
+        self.splits = has_row_dates and not names_its_period(self._source.path)
+        self._checks_period = has_row_dates and not self.splits
+        self._is_reply = bool(self._source.python) or names_its_period(self._source.url)
         empty = Sink(session.new_path(), typer.schema)
         empty.close()
         self._columns = session.columns(f"FROM {scan(empty.path)}")
 
     def read(self, items: Sequence[BuildSpec]) -> list[Build | Failed]:
-        days = [PartitionRows(item.period, self._typer.schema, self._source.bad_rows, self._session) for item in items]
+        outputs = [
+            PartitionRows(item.period, self._typer.schema, self._source.bad_rows, self._session) for item in items
+        ]
         # A part that a delivery lists twice, as a capture may, is read twice.
         readers: dict[tuple[Part, int], list[PartitionRows]] = {}
-        for item, day in zip(items, days, strict=True):
+        for item, output in zip(items, outputs, strict=True):
             assert item.delivery is not None
             times: dict[Part, int] = {}
             for part in (part for part in item.delivery.parts if part.format != "seen"):
                 times[part] = times.get(part, 0) + 1
-                readers.setdefault((part, times[part]), []).append(day)
+                readers.setdefault((part, times[part]), []).append(output)
         order = sorted(readers) if self.splits and self._source.path else readers
         for part, turn in order:
-            its_days = {day.period: day for day in readers[part, turn] if not day.error}
-            if its_days:
-                self._read_part(part, its_days, days)
+            its_outputs = {output.period: output for output in readers[part, turn] if not output.error}
+            if its_outputs:
+                self._read_part(part, its_outputs, outputs)
         if self._source.path:
-            rows = {day.period: day.rows_by_part for day in days if not day.error}
+            rows = {output.period: output.rows_by_part for output in outputs if not output.error}
             copies = find_copies(rows, self._typer, self.splits, self._session)
-            for day in days:
-                day.copies = copies.get(day.period, [])
-                day.copies += find_contained(day, self._typer, self.splits, self._session)
-        return [self._finish(day) for day in days]
+            for output in outputs:
+                output.copies = copies.get(output.period, [])
+                output.copies += find_contained(output, self._typer, self.splits, self._session)
+        return [self._finish(output) for output in outputs]
 
-    def _finish(self, day: PartitionRows) -> Build | Failed:
+    def _finish(self, output: PartitionRows) -> Build | Failed:
         try:
-            if day.kept.rows:
-                headers.check_present(day.present.columns, self._source.columns, list(day.header), "")
+            if output.kept.rows:
+                headers.check_present(output.present.columns, self._source.columns, list(output.header), "")
         except PartitaError as error:
-            day.fail(error)
-        # A reply that was asked for one day is read for no other, so its other rows may be in no day at all.
-        if self._source.python or names_its_day(self._source.url or ""):
-            left_out = day.rows_in_parts - day.kept.rows - day.rejected.rows
-            day.warnings += (
-                [f"rows of its reply that lie on other days were left out: {left_out:,}"] if left_out else []
-            )
-        return day.finish(self._columns)
+            output.fail(error)
+        # A reply that was asked for one period is read for no other, so its other rows may be in no period at all.
+        if self._is_reply and (left_out := output.rows_in_parts - output.kept.rows - output.rejected.rows):
+            others = "days" if self._source.every is Grain.HOUR else f"{self._source.every}s"
+            output.warnings.append(f"rows of its reply that lie on other {others} were left out: {left_out:,}")
+        return output.finish(self._columns)
 
     def _read_part(
-        self, part: Part, days: Mapping[PartitionKey, PartitionRows], all_days: Sequence[PartitionRows]
+        self, part: Part, outputs: Mapping[PartitionKey, PartitionRows], all_outputs: Sequence[PartitionRows]
     ) -> None:
         count, header, present = 0, dict[str, None](), Presence()
-        before = {day: day.kept.rows for day in days.values()}
+        before = {output: output.kept.rows for output in outputs.values()}
         try:
             with blamed_on(part.location), self._session.store.raw(part.sha256).open("rb") as stream:
-                batches = _without_footnotes(read_batches(stream, part, self._source), part.location, days)
-                for batch in self._share_out(batches, part.location, days):
+                batches = _without_footnotes(read_batches(stream, part, self._source), part.location, outputs)
+                for batch in self._share_out(batches, part.location, outputs):
                     count += len(batch.lines)
                     header |= dict.fromkeys(batch.header)
-                    for each in (present, *(day.present for day in days.values())):
+                    for each in (present, *(output.present for output in outputs.values())):
                         each.add(batch)
-                    if all(day.error for day in days.values()):
+                    if all(output.error for output in outputs.values()):
                         break
-                    _bound_memory([sink for day in all_days for sink in (day.kept, day.rejected)])
-            for day in days.values():
-                day.header |= header
-                day.rows_by_part[part] = day.kept.rows - before[day]
-                day.rows_in_parts += count
+                    _bound_memory([sink for output in all_outputs for sink in (output.kept, output.rejected)])
+            for output in outputs.values():
+                output.header |= header
+                output.rows_by_part[part] = output.kept.rows - before[output]
+                output.rows_in_parts += count
             # JSON has no header. A file must mention each column; of a reply's pages, one must.
             if header and self._source.path:
                 headers.check_present(present.columns, self._source.columns, list(header), part.location)
         except (UsageError, TransientError):
             raise
         except PartitaError as error:
-            for day in days.values():
-                day.fail(error)
+            for output in outputs.values():
+                output.fail(error)
 
     def _share_out(
-        self, batches: Iterable[Batch], location: str, days: Mapping[PartitionKey, PartitionRows]
+        self, batches: Iterable[Batch], location: str, outputs: Mapping[PartitionKey, PartitionRows]
     ) -> Iterator[Batch]:
         if not self.splits:
-            [day] = days.values()
+            [output] = outputs.values()
             for batch in batches:
-                faults = self._off_day(batch, day.period) if self._checks_day else batch.faults
+                faults = self._off_period(batch, output.period) if self._checks_period else batch.faults
                 table, unfit = self._typer.typed(batch)
-                _add(day, table, unfit | dict(faults), range(len(batch.lines)), batch, location)
+                _add(output, table, unfit | dict(faults), range(len(batch.lines)), batch, location)
                 yield batch
             return
-        for batch, row_days, undated in date_rows(batches, self._typer, location):
-            self._split(batch, row_days, undated, location, days)
+        for batch, labels, undated in date_rows(batches, self._typer, location):
+            self._split(batch, labels, undated, location, outputs)
+            if self._is_reply and self._source.every is Grain.HOUR:
+                self._discount_other_hours(labels, outputs)
             yield batch
 
     def _split(
         self,
         batch: Batch,
-        row_days: Any,
+        labels: Any,
         undated: Mapping[int, Fault],
         location: str,
-        days: Mapping[PartitionKey, PartitionRows],
+        outputs: Mapping[PartitionKey, PartitionRows],
     ) -> None:
-        wanted = pc.indices_nonzero(
-            pc.is_in(row_days, pa.array([key.first_day for key in days if key and not days[key].error], pa.date32()))
-        )
-        rows = wanted.take(pc.sort_indices(row_days.take(wanted)))
+        periods = self._typer.periods
+        open_labels = pa.array([periods.label(key) for key in outputs if key and not outputs[key].error], periods.type)
+        wanted = pc.indices_nonzero(pc.is_in(labels, open_labels))
+        rows = wanted.take(pc.sort_indices(labels.take(wanted)))
         table, faults = self._typer.typed(batch, rows)
         origins = rows.to_pylist() if faults or undated else ()
         faults |= {position: undated[row] for position, row in enumerate(origins) if row in undated}
-        runs, start = pc.run_end_encode(row_days.take(rows)), 0
-        for day, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+        runs, start = pc.run_end_encode(labels.take(rows)), 0
+        for label, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
             own = (
                 {position - start: faults[position] for position in range(start, end) if position in faults}
                 if faults
                 else {}
             )
-            _add(days[Period(day)], table.slice(start, end - start), own, origins[start:end], batch, location)
+            output = outputs[periods.period(label)]
+            _add(output, table.slice(start, end - start), own, origins[start:end], batch, location)
             start = end
 
-    def _off_day(self, batch: Batch, period: PartitionKey) -> dict[int, Fault]:
-        day = period and period.first_day
-        row_days, faults = self._typer.days(batch)
-        remedy = "Correct the row. To file rows under their own days, put * in `path` in place of the date."
-        for row in pc.indices_nonzero(pc.not_equal(row_days, day)).to_pylist():
-            cause = f"{self._source.date_column} lies on {row_days[row]}, but the file's name says {day}"
-            faults[row] = Fault(cause, remedy)
+    def _discount_other_hours(self, labels: Any, outputs: Mapping[PartitionKey, PartitionRows]) -> None:
+        """One reply may serve all the hours of a day, so only the rows of other days are worth a warning."""
+        counts = pc.value_counts(labels).to_pylist()
+        by_hour = Counter({self._typer.periods.period(each["values"]): each["counts"] for each in counts})
+        by_day = Counter[date]()
+        for hour, count in by_hour.items():
+            by_day[hour.first_day] += count
+        for hour in filter(None, outputs):
+            outputs[hour].rows_in_parts -= by_day[hour.first_day] - by_hour[hour]
+
+    def _off_period(self, batch: Batch, period: PartitionKey) -> dict[int, Fault]:
+        assert period is not None
+        periods = self._typer.periods
+        labels, faults = self._typer.labels(batch, period)
+        remedy = f"Correct the row. To file rows under their own {period.grain}s, put * in `path` in place of the date."
+        for row in pc.indices_nonzero(pc.not_equal(labels, periods.label(period))).to_pylist():
+            own = periods.period(labels[row].as_py())
+            faults[row] = Fault(f"{self._source.date_column} lies on {own}, but the file's name says {period}", remedy)
         return faults
 
 
 def _without_footnotes(
-    batches: Iterable[Batch], location: str, days: Mapping[PartitionKey, PartitionRows]
+    batches: Iterable[Batch], location: str, outputs: Mapping[PartitionKey, PartitionRows]
 ) -> Iterator[Batch]:
     for batch in batches:
         if batch.is_footnote:
-            [*days.values()][-1].warnings.append(
+            [*outputs.values()][-1].warnings.append(
                 f"{location}:{batch.lines[0]}: the notes under the table, from {quoted(batch.row_text(0))} on, "
                 "are not read as rows"
             )
@@ -177,14 +195,14 @@ def _without_footnotes(
 
 
 def _add(
-    day: PartitionRows, table: Any, faults: Mapping[int, Fault], origins: Sequence[int], batch: Batch, location: str
+    output: PartitionRows, table: Any, faults: Mapping[int, Fault], origins: Sequence[int], batch: Batch, location: str
 ) -> None:
     """`origins` has the batch's index of each row of the table."""
     if faults:
-        day.reject(batch, [(origins[position], fault) for position, fault in faults.items()], location)
+        output.reject(batch, [(origins[position], fault) for position, fault in faults.items()], location)
         table = table.filter(pc.invert(mask_of(faults, table.num_rows)))
-    if table.num_rows and not day.error:
-        day.kept.add(table)
+    if table.num_rows and not output.error:
+        output.kept.add(table)
 
 
 def _bound_memory(sinks: Sequence[Sink]) -> None:

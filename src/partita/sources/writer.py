@@ -1,4 +1,4 @@
-"""One day's rows, and those rejected, on their way to Parquet."""
+"""One period's rows, and those rejected, on their way to Parquet."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -87,13 +87,13 @@ class PartitionRows:
         self.rows_by_part: dict[Part, int] = {}
         self.copies: list[list[str]] = []
         self.rows_in_parts = 0
-        """Those of other days included."""
+        """Those of other periods included."""
         self.warnings: list[str] = []
         self.error: PartitaError | None = None
         self._first_fault: tuple[Fault, str] | None = None
 
     def reject(self, batch: Batch, faults: Iterable[tuple[int, Fault]], location: str) -> None:
-        """Reject rows, or fail the day if it has more of them than `bad_rows` allows."""
+        """Reject rows, or fail the period if it has more of them than `bad_rows` allows."""
         found = sorted(faults)
         row, fault = found[0]
         self._first_fault = self._first_fault or (fault, f"{location}:{batch.lines[row]}")

@@ -86,7 +86,9 @@ def _scan(workspace: Workspace, table: Table, state: State) -> Scan:
     if newest := state.table(table.name).deliveries.newest:
         period = in_order(newest)[-1]
         with suppress(PartitaError):
-            if has_been_finished(table.source, workspace.pipeline.folder, newest[period].parts):
+            if has_been_finished(
+                table.source, workspace.pipeline.folder, newest[period].parts, workspace.pipeline.timezone
+            ):
                 return Scan(unfinished=period)
     return Scan()
 

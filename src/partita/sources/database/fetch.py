@@ -1,7 +1,7 @@
 """Keep what a database answers as raw."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import groupby
 from typing import NamedTuple
@@ -12,21 +12,26 @@ from partita.core.build import Failed
 from partita.core.clock import day_at
 from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError, UsageError
-from partita.core.period import PartitionKey, Period
+from partita.core.grain import Grain
+from partita.core.period import PartitionKey, Period, periods_between
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
 from partita.sources.database.ranges import only_filters, shares_out_rows
-from partita.sources.database.splitting import keep_by_day, other_days
+from partita.sources.database.splitting import keep_by_period, other_periods
 from partita.sources.formats.headers import spellings
-from partita.sources.remote.answers import Rows, day_without_rows, declared_types, delivered_name, failure, with_comma
+from partita.sources.remote.answers import Rows, declared_types, delivered_name, failure, with_comma, without_rows
 from partita.sources.remote.captures import Changes
 from partita.sources.remote.staging import stage_rows
 from partita.sources.remote.stray_rows import Strays
 from partita.storage.session import DuckDBSession, open_session
 
 _INSTANT = "TIMESTAMP WITH TIME ZONE"
+_PLAIN_RANGE = (
+    "Name a `date_column`, end the query in `where COLUMN >= :start and COLUMN < :end`, "
+    "and group or limit the rows in a model."
+)
 
 
 def fetch_database(job: FetchJob) -> list[Delivery | Failed]:
@@ -71,6 +76,14 @@ class _Fetch:
 
     def results(self) -> list[Delivery | Failed]:
         periods = [period for period in self._job.periods if period]
+        is_hourly = self._source.every is Grain.HOUR
+        if is_hourly and self._query.is_sqlite and self._query.is_bounded and not self._only_filters():
+            raise UsageError(
+                f"sources.{self._job.table.name}: SQLite compares :start and :end with times as written, "
+                "so they cannot bound an hour",
+                _PLAIN_RANGE,
+                "pipeline.yaml",
+            )
         return (
             self._on_mysql_clock(periods) if self._query.is_mysql and self._query.is_bounded else self._answers(periods)
         )
@@ -88,13 +101,14 @@ class _Fetch:
         return results
 
     def _agreed(self, one: Delivery | Failed, other: Delivery | Failed) -> Delivery | Failed:
-        """A day's answers under the offsets before and after its clocks change."""
+        """A period's answers under the offsets before and after its clocks change."""
         if isinstance(one, Failed) or isinstance(other, Failed):
             return one if isinstance(one, Failed) else other
         if one.digest == other.digest:
             return one
         error = PartitaError(
-            f"the clocks change on this day, and the server does not know {self._job.context.timezone}",
+            f"the clocks change in this {self._source.every}, "
+            f"and the server does not know {self._job.context.timezone}",
             "Load the server's time zone tables, or select the column that :start and :end bound as `date_column`.",
         )
         return failure(one.period, error, _location(self._source))
@@ -122,15 +136,14 @@ class _Fetch:
         # Under a `date_format`, what looks like year, month and day may not be.
         if self._query.can_narrow and not (self._query.is_sqlite and self._source.date_format):
             statement = statement.where(self._query.within(*self._find(self._source.date_column), spans_of(periods)))
-        return keep_by_day(self._read(statement), self._source, periods)
+        return keep_by_period(self._read(statement), self._source, periods)
 
     def _scan_between(self, periods: Sequence[Period]) -> list[Delivery]:
         # SQLite compares dates as they are written, whatever their offsets, and MySQL may have one offset for all.
-        margin = OFFSET_MARGIN_DAYS if self._query.is_sqlite or self._query.is_mysql else 0
-        statement = self._query.statement(
-            periods[0].shift(-margin, self._job.context.timezone), periods[-1].shift(margin, self._job.context.timezone)
-        )
-        return keep_by_day(self._read(statement), self._source, periods)
+        margin = timedelta(OFFSET_MARGIN_DAYS if self._query.is_sqlite or self._query.is_mysql else 0)
+        # Whole days, even for hours: every database agrees on what lies between two midnights.
+        statement = self._query.statement(Period(periods[0].first_day - margin), Period(periods[-1].last_day + margin))
+        return keep_by_period(self._read(statement), self._source, periods)
 
     def _each_period(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
@@ -145,17 +158,19 @@ class _Fetch:
         return results
 
     def _one_period(self, period: Period) -> Delivery:
+        if self._query.is_mysql and mysql.is_repeated(period, self._job.context.timezone):
+            raise PartitaError("the clocks repeat this hour, and the server takes bounds with no offset", _PLAIN_RANGE)
         rows = self._read(self._query.statement(period, period))
         if self._source.date_column:
-            [delivery] = keep_by_day(rows, self._source, [period])
+            [delivery] = keep_by_period(rows, self._source, [period])
             has_offsets = self._source.columns[self._source.date_column].type == _INSTANT
             if self._query.is_sqlite and has_offsets:
                 self._refuse_strays(period)
-            elif other_days(rows, self._source, period) and self._can_check_strays():
+            elif other_periods(rows, self._source, period) and self._can_check_strays():
                 strays = Strays(self._source, self._session, self._parts_for)
                 strays.check(period, rows.keep(period).parts, period.__eq__, may_restate=not self._query.is_grouped)
             return delivery
-        return day_without_rows(self._source, period) if rows.is_empty() else rows.keep(period)
+        return without_rows(self._source, period) if rows.is_empty() else rows.keep(period)
 
     def _can_check_strays(self) -> bool:
         return not self._query.is_grouped or shares_out_rows(self._source.query or "", self._dialect)
@@ -165,13 +180,13 @@ class _Fetch:
         return () if rows.is_empty() else rows.keep(period).parts
 
     def _refuse_strays(self, period: Period) -> None:
-        """A row that its offset puts on another day is in the wrong answer, and missing from the right one."""
-        for asked in (
-            period.shift(step, self._job.context.timezone)
-            for step in range(-OFFSET_MARGIN_DAYS, OFFSET_MARGIN_DAYS + 1)
-        ):
+        """A row that its offset puts in another period is in the wrong answer, and missing from the right one."""
+        margin, zone = timedelta(OFFSET_MARGIN_DAYS), self._job.context.timezone
+        for asked in periods_between(period.first_day - margin, period.last_day + margin, period.grain, zone):
             if asked not in self._strays:
-                self._strays[asked] = other_days(self._read(self._query.statement(asked, asked)), self._source, asked)
+                self._strays[asked] = other_periods(
+                    self._read(self._query.statement(asked, asked)), self._source, asked
+                )
             if strays := {lies_on for lies_on in self._strays[asked] if period in (asked, lies_on)}:
                 raise PartitaError(
                     f"asked for {asked}, the query returned a row of {min(strays)}: "

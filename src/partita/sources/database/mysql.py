@@ -5,6 +5,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from partita.core.grain import Grain
+from partita.core.period import Period
 from partita.sources.database.queries import Query, Statement
 
 TIMESTAMP, TIME = 7, 11
@@ -31,6 +33,15 @@ def exact(
         return statement, {}
     fields = (f"{forms.get(name, '{0}').format(query.column_name(name))} AS {query.alias(name)}" for name in codes)
     return Statement(f"SELECT {', '.join(fields)} {rows}", statement.values), dict.fromkeys(instants, "TIMESTAMPTZ")
+
+
+def is_repeated(period: Period, timezone: str) -> bool:
+    """Whether an hour has times that the clock shows twice. A bound is sent as such a time, with no offset."""
+    start, end = period.bounds(timezone)
+    moments = start, datetime.fromtimestamp(end.timestamp() - 1, start.tzinfo)
+    return period.grain is Grain.HOUR and any(
+        moment.replace(fold=0).utcoffset() != moment.replace(fold=1).utcoffset() for moment in moments
+    )
 
 
 class Clock:

@@ -128,13 +128,12 @@ class Query:
 
 
 def spans_of(periods: Sequence[Period]) -> list[Span]:
-    """Sorted days as unbroken spans, or as one span if there would be many."""
-    days = [period.first_day for period in periods]
+    """The days of sorted periods as unbroken spans, or as one span if there would be many."""
     spans: list[tuple[date, date]] = []
-    for day in days:
-        joins = spans and (day - spans[-1][1]).days == 1
-        spans.append((spans.pop()[0] if joins else day, day))
-    return [*spans] if len(spans) <= _MOST_SPANS else [(days[0], days[-1])]
+    for period in periods:
+        joins = spans and (period.first_day - spans[-1][1]).days <= 1
+        spans.append((spans.pop()[0] if joins else period.first_day, period.last_day))
+    return [*spans] if len(spans) <= _MOST_SPANS else [(spans[0][0], spans[-1][1])]
 
 
 def _escaped(text: str) -> str:

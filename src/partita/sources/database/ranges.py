@@ -1,4 +1,4 @@
-"""Whether one query over many days gives what one query a day would."""
+"""Whether one query over many periods gives what one query a period would."""
 
 from collections.abc import Collection, Iterator
 
@@ -30,7 +30,7 @@ def only_filters(query: str, dialect: str, date_names: Collection[str]) -> bool:
 
 
 def shares_out_rows(query: str, dialect: str) -> bool:
-    """True only if each row that the query reads counts in one day's answer, and in no other."""
+    """True only if each row that the query reads counts in one period's answer, and in no other."""
     try:
         tree = sqlglot.parse_one(query, read=dialect)
     except sqlglot.errors.SqlglotError:

@@ -1,4 +1,4 @@
-"""Sharing out the rows of one answer among days by their `date_column`."""
+"""Sharing out the rows of one answer among periods by their `date_column`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,37 +13,37 @@ from partita.core.errors import PartitaError
 from partita.core.period import PartitionKey, Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats.batches import Batch, Fault
-from partita.sources.remote.answers import Rows, day_without_rows, delivered_name
+from partita.sources.remote.answers import Rows, delivered_name, without_rows
 from partita.sources.remote.staging import joined
 from partita.sources.typed_rows import Typer
 
 _VECTOR_ROWS = 2048
 
 
-def keep_by_day(rows: Rows, source: SourceSettings, periods: Sequence[Period]) -> list[Delivery]:
-    """A row with no readable date has no day. As far as `bad_rows` allows, each day is given it, to reject."""
+def keep_by_period(rows: Rows, source: SourceSettings, periods: Sequence[Period]) -> list[Delivery]:
+    """A row with no readable date has no period. As far as `bad_rows` allows, each period is given it, to reject."""
     spool = _Spool(rows, source, periods)
     if spool.first_fault and (spool.undated > source.bad_rows or not any(spool.pieces.keys())):
         raise _undated(spool.first_fault, spool.undated)
     return [
-        rows.keep(period, spool.write(period)) if period in spool.pieces else day_without_rows(source, period)
+        rows.keep(period, spool.write(period)) if period in spool.pieces else without_rows(source, period)
         for period in periods
     ]
 
 
-def other_days(rows: Rows, source: SourceSettings, period: Period) -> set[Period]:
-    """The days besides this one that some row lies on."""
+def other_periods(rows: Rows, source: SourceSettings, period: Period) -> set[Period]:
+    """The periods besides this one that some row lies in."""
     return _Spool(rows, source, [period]).strays
 
 
 class _Spool:
-    """The rows in one scratch file, as pieces of one day each. DuckDB's PARTITION_BY would hold them all in memory."""
+    """The rows in one scratch file, as pieces of one period each. DuckDB's PARTITION_BY would hold all in memory."""
 
     def __init__(self, rows: Rows, source: SourceSettings, periods: Sequence[Period]) -> None:
         assert source.date_column is not None
         self._session, self._path, self._declared = rows.session, rows.session.new_path(".arrow"), source.date_column
         self._column = delivered_name(source, source.date_column, rows.names, rows.location)
-        self._typer, self._wanted = Typer(source, rows.session.timezone), {*periods, None}
+        self._typer, self._wanted = Typer(source, rows.session.timezone), set(periods)
         self.pieces: dict[PartitionKey, list[int]] = defaultdict(list)
         self.undated = 0
         self.strays: set[Period] = set()
@@ -65,17 +65,17 @@ class _Spool:
         return path
 
     def _cut(self, batch: pa.RecordBatch) -> Iterator[tuple[PartitionKey, pa.RecordBatch]]:
-        # The reader's own rule, so that it finds every row on the day that the row is filed under.
-        days, faults = self._typer.days(
+        # The reader's own rule, so that it finds every row in the period that the row is filed under.
+        labels, faults = self._typer.labels(
             Batch(range(len(batch)), {self._declared: batch[self._column]}, (), str, list, list)
         )
         self.undated += len(faults)
         self.first_fault = self.first_fault or next(iter(faults.values()), None)
-        order = pc.sort_indices(days)
-        batch, runs, start = batch.take(order), pc.run_end_encode(days.take(order)), 0
-        for day, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
-            period = day and Period(day)
-            if period in self._wanted:
+        order = pc.sort_indices(labels)
+        batch, runs, start = batch.take(order), pc.run_end_encode(labels.take(order)), 0
+        for label, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+            period = None if label is None else self._typer.periods.period(label)
+            if period is None or period in self._wanted:
                 yield period, batch.slice(start, end - start)
             else:
                 self.strays.add(period)

@@ -10,9 +10,9 @@ from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError, TransientError, is_transient
 from partita.core.period import PartitionKey
 from partita.jobs import FetchJob
+from partita.pipeline.date_fields import names_its_period
 from partita.sources.files.listing import Listing
 from partita.sources.files.partial_files import refuse_cut_copy
-from partita.sources.files.patterns import names_its_day
 from partita.sources.files.scan import FileScan, changing, unreadable
 from partita.sources.files.scan_cache import ScanCache
 from partita.storage.store import Store, raw_key
@@ -29,7 +29,8 @@ def fetch_files(job: FetchJob) -> list[Delivery | Failed]:
     results: dict[PartitionKey, Delivery | Failed] = {}
     with job.context.store.scratch() as scratch:
         if seen := [delivery for delivery in job.scanned if delivery.parts]:
-            listing = Listing(source.path, job.folder, job.periods if names_its_day(source.path) else [None])
+            named = job.periods if names_its_period(source.path) else [None]
+            listing = Listing(source.path, job.folder, named, job.context.timezone)
             results = _Keeper(job.context.store, scratch, listing).keep_all(seen)
         periods = [period for period in job.periods if not isinstance(results.get(period), Delivery)]
         for _ in range(_LOOKS):
@@ -57,9 +58,9 @@ def _look_and_keep(
     job: FetchJob, periods: Sequence[PartitionKey], scratch: Path
 ) -> dict[PartitionKey, Delivery | Failed]:
     assert job.table.source is not None
-    look = FileScan(job.table.source, job.folder, periods, ScanCache())
+    look = FileScan(job.table.source, job.folder, periods, job.context.timezone, ScanCache())
     try:
-        found = look.deliveries(job.context.timezone)
+        found = look.deliveries()
     except TransientError as error:
         return {period: _failed(period, error) for period in periods}
     kept = _Keeper(job.context.store, scratch, look.listing).keep_all(

@@ -1,4 +1,4 @@
-"""The files that a source's `path` matches on each day."""
+"""The files that a source's `path` matches in each period."""
 
 import errno
 import os
@@ -19,9 +19,13 @@ T = TypeVar("T")
 
 
 class Listing:
-    """One walk for all days. A path with no wildcard is listed whether or not a file is there."""
+    """One walk for all periods. A path with no wildcard is listed whether or not a file is there."""
 
-    def __init__(self, template: str, folder: Path, periods: Sequence[PartitionKey]) -> None:
+    def __init__(
+        self, template: str, folder: Path, periods: Sequence[PartitionKey], zone: str, lists: bool = False
+    ) -> None:
+        """`lists` reads each folder in place of trying each period's name, for when few of them will be there."""
+        self._zone, self._lists = zone, lists
         self._levels = parse(template)
         start = "/".join(level.text if level.is_fixed else "*" for level in self._levels)
         _check_scheme(start)
@@ -30,7 +34,7 @@ class Listing:
         self._matchers: dict[tuple[int, int], tuple[Matcher, Sequence[PartitionKey]]] = {}
         self.paths: dict[PartitionKey, list[str]] = {}
         self.faults: dict[PartitionKey, tuple[str, OSError]] = {}
-        """Days on which a folder could not be listed."""
+        """Periods for which a folder could not be listed."""
         self._walk("" if is_s3(start) or start.startswith("/") else self._inside, 0, periods)
         for paths in self.paths.values():
             if len(paths) > 1:
@@ -45,6 +49,9 @@ class Listing:
         """A seekable stream."""
         stream: IO[bytes] = _ask(self._files.open, path)
         return stream
+
+    def has_file(self, path: str) -> bool:
+        return not isinstance(self._stamp(path), ABSENT)
 
     def stamps(self) -> dict[str, str | OSError | None]:
         """By path, text that changes whenever the file's bytes do, or None if that cannot be promised yet."""
@@ -103,15 +110,16 @@ class Listing:
         level = self._levels[depth]
         if level.is_fixed:
             return [(level.text, periods)]
-        # Below a wildcard there may be many folders, and trying every day in each would be quadratic.
-        if not any(each.is_wild for each in self._levels[: depth + 1]):
+        # Below a wildcard there may be many folders, and trying every period in each would be quadratic.
+        if not self._lists and not any(each.is_wild for each in self._levels[: depth + 1]):
             by_name: dict[str, list[PartitionKey]] = {}
-            for name, period in zip(level.render(periods), periods, strict=True):
+            for name, period in zip(level.render(periods, self._zone), periods, strict=True):
                 by_name.setdefault(name, []).append(period)
             return list(by_name.items())
         key = depth, id(periods)
         if key not in self._matchers:
-            self._matchers[key] = level.matcher(periods), periods  # Holding `days` keeps its id from being reused.
+            # Holding `periods` keeps its id from being reused.
+            self._matchers[key] = Matcher(level, periods, self._zone), periods
         names = [name for name, entry in self._entries(folder, periods).items() if (entry["type"] == "file") == is_last]
         return self._matchers[key][0].match(names)
 

@@ -9,7 +9,6 @@ from partita.core.delivery import Part
 from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.sources.files.listing import Listing
-from partita.sources.files.patterns import names_its_day
 from partita.storage.store import Store, raw_key
 
 _LINE_ENDS = b"\r\n"
@@ -38,12 +37,10 @@ def is_start_of(part: Part, earlier: Part | None, store: Store) -> bool:
         return _starts_with(whole, part)
 
 
-def has_been_finished(source: SourceSettings, folder: Path, captured: Iterable[Part]) -> bool:
+def has_been_finished(source: SourceSettings, folder: Path, captured: Iterable[Part], zone: str) -> bool:
     """Whether a captured file stopped in the middle of a line, and has since gone on from there."""
     assert source.path is not None
-    if names_its_day(source.path):
-        return False
-    listing = Listing(source.path, folder, [None])
+    listing = Listing(source.path, folder, [None], zone)
     paths = {listing.location(path): path for path in listing.paths.get(None, ())}
     for part in captured:
         if part.size and part.location in paths:

@@ -4,17 +4,17 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterable, Sequence
-from datetime import date
+from functools import cached_property
 from itertools import product, repeat
 from typing import NamedTuple
 
-from partita.core.errors import UsageError
-from partita.core.period import PartitionKey, Period
+from partita.core.period import PartitionKey
 from partita.core.redaction import VARIABLE
+from partita.pipeline.date_fields import FIELD, DateField
 from partita.pipeline.environment import variable
 
 _TOKEN = re.compile(
-    rf"{VARIABLE.pattern}|\{{(?P<day>date|next_date)(?::(?P<format>[^{{}}]+))?\}}"
+    rf"{VARIABLE.pattern}|{FIELD.pattern}"
     r"|(?P<wild>\*+|\?|\[!?[^\[\]{}/]+\])|(?P<other>.)",
     re.DOTALL,
 )
@@ -27,16 +27,7 @@ class Wild(NamedTuple):
     text: str
 
 
-class Placeholder(NamedTuple):
-    format: str
-    ahead: int
-
-    def render(self, periods: Sequence[PartitionKey]) -> list[str]:
-        meant = [period.shift(self.ahead, "UTC").first_day for period in periods if period]
-        return [day.strftime(self.format) for day in meant] if self.format else list(map(date.isoformat, meant))
-
-
-Token = str | Wild | Placeholder
+Token = str | Wild | DateField
 PeriodsByText = dict[tuple[str, ...], list[PartitionKey]]
 
 
@@ -45,40 +36,40 @@ class Level:
 
     def __init__(self, tokens: Sequence[Token]) -> None:
         self._tokens = tokens
-        self.placeholders = [token for token in tokens if isinstance(token, Placeholder)]
+        self.fields = [token for token in tokens if isinstance(token, DateField)]
         self.is_wild = any(isinstance(token, Wild) for token in tokens)
         self.is_deep = list(tokens) == [Wild("**")]
-        self.is_fixed = not self.is_wild and not self.placeholders
+        self.is_fixed = not self.is_wild and not self.fields
         self.text = "".join(token for token in tokens if isinstance(token, str))
+        first, last = (tokens[0], tokens[-1]) if tokens else ("", "")
+        self.clutter_starts = tuple(start for start in _CLUTTER_STARTS if not str(first).startswith(start))
+        self.clutter_ends = tuple(end for end in _CLUTTER_ENDS if not str(last).endswith(end))
 
-    def render(self, periods: Sequence[PartitionKey]) -> Iterable[str]:
-        """The one name that a level with no wildcard has on each of these days."""
-        pieces = [token.render(periods) if isinstance(token, Placeholder) else repeat(token) for token in self._tokens]
+    def render(self, periods: Sequence[PartitionKey], zone: str) -> Iterable[str]:
+        """The one name that a level with no wildcard has in each of these periods."""
+        pieces = [each.render(periods, zone) if isinstance(each, DateField) else repeat(each) for each in self._tokens]
         return map("".join, zip(*pieces, strict=False))
 
-    def matcher(self, periods: Sequence[PartitionKey]) -> "Matcher":
-        return Matcher(self._tokens, self.placeholders, periods)
+    @cached_property
+    def readings(self) -> list[re.Pattern[str]]:
+        """Brackets are more often part of a name than a class of characters, so that reading comes first."""
+        return list(dict.fromkeys(_compile(self._tokens, classes) for classes in (False, True)))
 
 
 class Matcher:
-    """Finds the days that a name stands for, in time that does not grow with the number of days."""
+    """Finds the periods that a name stands for, in time that does not grow with the number of periods."""
 
-    def __init__(
-        self, tokens: Sequence[Token], placeholders: Sequence[Placeholder], periods: Sequence[PartitionKey]
-    ) -> None:
+    def __init__(self, level: Level, periods: Sequence[PartitionKey], zone: str) -> None:
+        self._level = level
         self._periods: PeriodsByText = {}
-        for period, *texts in zip(periods, *(each.render(periods) for each in placeholders), strict=True):
+        for period, *texts in zip(periods, *(each.render(periods, zone) for each in level.fields), strict=True):
             self._periods.setdefault(tuple(texts), []).append(period)
         self._finders = [_finder(texts) for texts in zip(*self._periods, strict=True)]
-        # Brackets are more often part of a name than a class of characters, so that reading comes first.
-        self._readings = list(dict.fromkeys(_compile(tokens, classes) for classes in (False, True)))
-        first, last = tokens[0], tokens[-1]
-        self._starts = tuple(start for start in _CLUTTER_STARTS if not str(first).startswith(start))
-        self._ends = tuple(end for end in _CLUTTER_ENDS if not str(last).endswith(end))
 
     def match(self, names: Iterable[str]) -> list[tuple[str, list[PartitionKey]]]:
-        wanted = [name for name in names if not name.startswith(self._starts) and not name.endswith(self._ends)]
-        for reading in self._readings:
+        starts, ends = self._level.clutter_starts, self._level.clutter_ends
+        wanted = [name for name in names if not name.startswith(starts) and not name.endswith(ends)]
+        for reading in self._level.readings:
             found = [
                 (name, self._periods[texts])
                 for name in wanted
@@ -97,10 +88,10 @@ def _finder(texts: Iterable[str]) -> re.Pattern[str]:
 
 
 def _compile(tokens: Sequence[Token], classes: bool) -> re.Pattern[str]:
-    """Matches `DATE/.../NAME`: the rendered dates go first, so that one pattern serves every day."""
+    """Matches `DATE/.../NAME`: the rendered dates go first, so that one pattern serves every period."""
     dates, body = 0, ""
     for token in tokens:
-        if isinstance(token, Placeholder):
+        if isinstance(token, DateField):
             dates += 1
             body += f"(?P=d{dates})"
         elif isinstance(token, str):
@@ -123,12 +114,7 @@ def parse(template: str) -> list[Level]:
             levels[-1].append(token)
     if levels[-1] == [Wild("**")]:
         levels.append([Wild("*")])
-    _check_names_one_day(template, [token for level in levels for token in level if isinstance(token, Placeholder)])
     return [Level(tokens) for tokens in levels]
-
-
-def names_its_day(template: str) -> bool:
-    return any(match["day"] for match in _TOKEN.finditer(template))
 
 
 def _tokens(template: str) -> Iterable[Token]:
@@ -137,20 +123,9 @@ def _tokens(template: str) -> Iterable[Token]:
     for match in _TOKEN.finditer(template, 1 if template.startswith("~/") else 0):
         if match[1]:
             yield from variable(match[1])
-        elif match["day"]:
+        elif match["field"]:
             for position, format_ in enumerate((match["format"] or "").split("/")):
                 yield from "/" if position else ""
-                yield Placeholder(format_, int(match["day"] == "next_date"))
+                yield DateField(match["field"], format_)
         else:
             yield Wild(match["wild"]) if match["wild"] else match["other"]
-
-
-def _check_names_one_day(template: str, placeholders: Sequence[Placeholder]) -> None:
-    """A monthly file taken as each day's delivery would count its rows thirty times."""
-    probes = [Period(day) for day in (date(2025, 3, 11), date(2025, 3, 12), date(2025, 4, 11), date(2026, 3, 11))]
-    if placeholders and len(set(zip(*(each.render(probes) for each in placeholders), strict=True))) < len(probes):
-        raise UsageError(
-            f"the path {template} gives several days the same file",
-            "Put year, month and day in it. For files that hold several days, use * and name a `date_column`.",
-            "pipeline.yaml",
-        )

@@ -14,17 +14,18 @@ from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, TransientError, is_transient
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Scan
+from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
+from partita.sources.files.inner_files import refuse_inner_files
 from partita.sources.files.listing import ABSENT, Listing
-from partita.sources.files.patterns import names_its_day
 from partita.sources.files.scan_cache import ScanCache
-from partita.sources.tallies import Tally, deliveries_by_day
+from partita.sources.tallies import Tally, deliveries_by_period
 
 Identity = tuple[str, int, str]
 """A file's SHA-256, size and XXH3."""
 UNREADABLE = "unreadable"
-"""The digest of a day whose files cannot be read. Fetching that day says why."""
+"""The digest of a period whose files cannot be read. Fetching that period says why."""
 _HASHING_THREADS = 4
 _FORMATS = {
     "tsv": "tsv",
@@ -44,11 +45,12 @@ _FORMATS = {
 
 def scan_source(table: Table, folder: Path, timezone: str, cache_folder: Path, periods: Sequence[PartitionKey]) -> Scan:
     """A partition with no delivery is absent from the result. `rows_outside` counts the rows of all other periods."""
-    assert table.source is not None
+    assert table.source is not None and table.source.path is not None
+    refuse_inner_files(table.source.path, folder, [period for period in periods if period], timezone)
     cache = ScanCache(cache_folder / f"{table.name}.survey")
     try:
-        files = FileScan(table.source, folder, periods, cache)
-        deliveries = files.deliveries(timezone)
+        files = FileScan(table.source, folder, periods, timezone, cache)
+        deliveries = files.deliveries()
     finally:
         cache.save()
     return Scan(deliveries, rows_outside={key: files.rows[key] for key in sorted((+files.rows).keys() - {*periods})})
@@ -57,18 +59,21 @@ def scan_source(table: Table, folder: Path, timezone: str, cache_folder: Path, p
 class FileScan:
     """One scan of the files of a source."""
 
-    def __init__(self, source: SourceSettings, folder: Path, periods: Sequence[PartitionKey], cache: ScanCache) -> None:
+    def __init__(
+        self, source: SourceSettings, folder: Path, periods: Sequence[PartitionKey], zone: str, cache: ScanCache
+    ) -> None:
         assert source.path is not None
         self._source, self._periods, self._cache = source, periods, cache
-        self._by_name = names_its_day(source.path)
-        self.listing = Listing(source.path, folder, periods if self._by_name else [None])
+        self._zone = zone
+        self._by_name = names_its_period(source.path)
+        self.listing = Listing(source.path, folder, periods if self._by_name else [None], zone)
         self.errors: dict[PartitionKey, PartitaError] = {}
-        """Why each day that is `UNREADABLE` is so."""
+        """Why each period that is `UNREADABLE` is so."""
         self.rows = Counter[Period]()
-        """How many lie on each day, in files that are split by `date_column`."""
+        """How many lie in each period, in files that are split by `date_column`."""
         self._checksums: dict[str, str] = {}
 
-    def deliveries(self, timezone: str) -> dict[PartitionKey, Delivery]:
+    def deliveries(self) -> dict[PartitionKey, Delivery]:
         files = self._files()
         if self._by_name:
             found = {period: self._whole(period, parts) for period, parts in files.items() if parts}
@@ -76,10 +81,10 @@ class FileScan:
         if self._source.date_column and not self._source.capture:
             if self.errors:
                 raise self.errors[None]
-            tallies = self._tallies(files.get(None, {}), timezone)
+            tallies = self._tallies(files.get(None, {}))
             for _, tally in tallies:
                 self.rows.update({Period.parse(period): rows for period, (_, rows) in tally.items()})
-            split = deliveries_by_day(tallies)
+            split = deliveries_by_period(tallies)
             return {period: split[period] for period in self._periods if period in split}
         if self.errors:
             self.errors = dict.fromkeys(self._periods, self.errors[None])
@@ -92,7 +97,7 @@ class FileScan:
         return Delivery(period, digest, parts, checksums={self._checksums[part.sha256]: part.sha256 for part in parts})
 
     def _files(self) -> dict[PartitionKey, dict[str, Part]]:
-        """Each day's files by path."""
+        """Each period's files by path."""
         listing, files, format_ = self.listing, self._identify(), self._source.format
         for period, (path, error) in listing.faults.items():
             self.errors[period] = unreadable(listing.location(path), error)
@@ -148,26 +153,26 @@ class FileScan:
             self._cache.changed = True
         return identity
 
-    def _tallies(self, files: dict[str, Part], timezone: str) -> list[tuple[Part, Tally]]:
+    def _tallies(self, files: dict[str, Part]) -> list[tuple[Part, Tally]]:
         settings = self._source.model_dump_json(exclude={"path", "missing", "allow_empty"})
-        keys = {path: digest_of([part.sha256, part.format, timezone, settings]) for path, part in files.items()}
+        keys = {path: digest_of([part.sha256, part.format, self._zone, settings]) for path, part in files.items()}
         known = self._cache.tallies
         for path, key in keys.items():
             if key not in known:
-                known[key] = self._tally(path, files[path], timezone)
+                known[key] = self._tally(path, files[path])
                 self._cache.changed = True
         for key in known.keys() - keys.values():
             del known[key]
             self._cache.changed = True
         return [(files[path], known[key]) for path, key in keys.items()]
 
-    def _tally(self, path: str, part: Part, timezone: str) -> Tally:
+    def _tally(self, path: str, part: Part) -> Tally:
         from partita.sources.date_column import tally
 
         try:
             with self.listing.open(path) as stream:
                 try:
-                    return tally(self._source, part, stream, timezone)
+                    return tally(self._source, part, stream, self._zone)
                 finally:
                     stream.seek(0)
                     if _identity(stream)[0] != part.sha256:

@@ -19,7 +19,7 @@ class ScanCache:
         self.files: dict[str, Any]
         """By path: the stamp, SHA-256, size and XXH3."""
         self.tallies: dict[str, Any]
-        """By a digest of a file's hash and the settings that it was read with: what it holds for each day."""
+        """By a digest of a file's hash and the settings that it was read with: what it holds for each period."""
         self.files, self.tallies = json.loads(saved or "[{}, {}]")
         self.changed = False
 

@@ -1,7 +1,6 @@
 """Keep what an API answers as raw."""
 
 from collections.abc import Sequence
-from datetime import date
 from itertools import groupby
 
 import httpx
@@ -11,21 +10,20 @@ from partita.core.build import Failed
 from partita.core.delivery import Delivery, Part
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, TransientError, UsageError
-from partita.core.period import PartitionKey, Period
+from partita.core.period import PartitionKey
 from partita.jobs import FetchJob
+from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import SourceSettings
-from partita.sources.files.patterns import names_its_day
 from partita.sources.http.client import Client, Refused, Throttled, open_client, resolve
 from partita.sources.http.paging import Walk
 from partita.sources.remote.answers import failure
 from partita.sources.remote.own_rows import own_rows
 from partita.sources.remote.stray_rows import Strays
-from partita.sources.remote.urls import Secrets, expand_url, fill_days, shown_url
+from partita.sources.remote.urls import Secrets, expand_url, fill_dates, shown_url
 from partita.storage.session import DuckDBSession, open_session
 
 _FAILURES_IN_A_ROW = 3
-_PROBES = [Period(day) for day in (date(2025, 3, 11), date(2025, 3, 12), date(2025, 4, 11), date(2026, 3, 11))]
 
 
 class _Unreachable(TransientError):
@@ -35,21 +33,17 @@ class _Unreachable(TransientError):
 def fetch_http(job: FetchJob) -> list[Delivery | Failed]:
     source = job.table.source
     assert source is not None and source.url is not None
-    _check_days(job.table.name, source, source.url)
+    _check_capture(job.table.name, source)
     secrets = Secrets(source.url, source.headers.values())
     headers = {name: expand(value) for name, value in source.headers.items()}
     with open_client(headers, secrets, source.timeout_seconds) as client, open_session(job.context) as session:
         return _Fetch(job, source, client, secrets, session).all(job.periods)
 
 
-def _check_days(name: str, source: SourceSettings, url: str) -> None:
+def _check_capture(name: str, source: SourceSettings) -> None:
     if source.capture == "changes":
         cause = f"sources.{name}: capture: changes needs a database or python source"
         raise UsageError(cause, "Use capture: snapshot, or put {date} in the url.", "pipeline.yaml")
-    # A month's reply taken as each day's delivery would count its rows thirty times.
-    if not source.date_column and 1 < len({fill_days(url, period) for period in _PROBES}) < len(_PROBES):
-        cause = f"sources.{name}: the url is the same on several days"
-        raise UsageError(cause, "Put year, month and day in it, or name a `date_column`.", "pipeline.yaml")
 
 
 class _Fetch:
@@ -68,12 +62,12 @@ class _Fetch:
     def all(self, wanted: Sequence[PartitionKey]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
         streak: list[PartitaError] = []
-        for template, group in groupby(wanted, lambda period: fill_days(self._source.url or "", period)):
+        for template, group in groupby(wanted, self._url_for):
             periods, where = list(group), shown_url(template)
             # A year of days must not each wait out a server that is down.
             is_down = len(streak) >= _FAILURES_IN_A_ROW
             if is_down and isinstance(streak[-1], _Unreachable | Throttled | Refused):
-                results += [failure(period, _not_asked(streak[-1]), where) for period in periods]
+                results += [failure(period, _not_asked(streak[-1], self._source), where) for period in periods]
                 continue
             self._client.patient = not is_down
             try:
@@ -86,18 +80,21 @@ class _Fetch:
                 streak = [*streak, error] if isinstance(error, TransientError | Refused) else []
         return results
 
+    def _url_for(self, period: PartitionKey) -> str:
+        return fill_dates(self._source.url or "", period, self._session.timezone)
+
     def _share_out(self, template: str, periods: Sequence[PartitionKey]) -> list[Delivery]:
         answer, dated = self._ask(periods[0]), [period for period in periods if period]
         if not (self._source.date_column and answer.digest):
             return [Delivery(period, answer.digest, answer.parts) for period in periods]
-        deliveries, url = own_rows(self._table, answer.parts, self._session, dated), self._source.url or ""
-        if names_its_day(url):
+        deliveries = own_rows(self._table, answer.parts, self._session, dated)
+        if names_its_period(self._source.url):
             strays = Strays(self._source, self._session, lambda other: self._ask(other).parts)
-            strays.check(dated[0], answer.parts, lambda period: fill_days(url, period) == template)
+            strays.check(dated[0], answer.parts, lambda period: self._url_for(period) == template)
         return deliveries
 
     def _ask(self, period: PartitionKey) -> Delivery:
-        template = fill_days(self._source.url or "", period)
+        template = self._url_for(period)
         if template not in self._answers:
             self._answers[template] = self._read(template, period)
         return self._answers[template]
@@ -110,7 +107,7 @@ class _Fetch:
 
         written, size = [], 0
         try:
-            for page in walk.pages(may_be_absent=names_its_day(self._source.url or "")):
+            for page in walk.pages(may_be_absent=names_its_period(self._source.url)):
                 path = self._session.new_path(".json")
                 size += path.write_bytes(page.without_secrets(self._secrets.hide))
                 written.append((location(), path))
@@ -136,5 +133,5 @@ class _Fetch:
         return PartitaError("the request cannot be sent", "Check the source's url and headers.")
 
 
-def _not_asked(error: PartitaError) -> PartitaError:
-    return type(error)(f"not asked, as the days before it failed: {error.cause}", error.remedy)
+def _not_asked(error: PartitaError, source: SourceSettings) -> PartitaError:
+    return type(error)(f"not asked, as the {source.every}s before it failed: {error.cause}", error.remedy)

@@ -93,7 +93,7 @@ def delivered_name(source: SourceSettings, declared: str, names: Sequence[str], 
     return names[bind(names, others | {declared: column}, where)[declared]]
 
 
-def day_without_rows(source: SourceSettings, period: Period) -> Delivery:
+def without_rows(source: SourceSettings, period: Period) -> Delivery:
     return Delivery(period, _NO_ROWS if source.allow_empty else "")
 
 

@@ -69,7 +69,7 @@ class Changes:
             f"UNION ALL SELECT {literal(self._scope(rows))}, 0 ORDER BY ALL"
         )
         memory = Part(self._seen_location, *rows.session.store.keep_written(seen.write()), SEEN_FORMAT)
-        # A day that was captured as a snapshot has nothing to tell new rows by, and is replaced.
+        # A period that was captured as a snapshot has nothing to tell new rows by, and is replaced.
         new, earlier = added.keep(self.period, written), self.nothing() if self._seen else Delivery(self.period, "")
         return Delivery(
             self.period,
@@ -79,7 +79,7 @@ class Changes:
         )
 
     def nothing(self) -> Delivery:
-        """The day's delivery if this capture adds no row."""
+        """The period's delivery if this capture adds no row."""
         previous = self.job.previous
         if previous and previous.period == self.period:
             return previous
@@ -112,8 +112,9 @@ class Changes:
 
     def _highest(self, rows: Rows, time: str, number: str) -> Cursor | None:
         # One row dated 2099 must not hide every change until then.
-        today_ends = self.period.shift(1, self.job.context.timezone).bounds(self.job.context.timezone)[1]
-        now = min(today_ends, datetime.now(UTC))
+        zone = self.job.context.timezone
+        open_period_ends = self.period.shift(1, zone).bounds(zone)[1]
+        now = min(open_period_ends, datetime.now(UTC))
         plausible = f"{time} BETWEEN '1900-01-01' AND {literal(now)}"
         [(microseconds, largest)] = rows.session.db.execute(
             f"SELECT epoch_us(max({time}) FILTER ({plausible})), max({number}) FROM ({rows.select})"
@@ -159,9 +160,9 @@ class Changes:
     def _recall(self, rows: Rows, cursor: str) -> tuple[Rows, str]:
         """The rows with only the columns that earlier captures have too, and the fingerprints of those captures."""
         session, earlier = rows.session, []
-        # A day that was captured as a snapshot has no fingerprints, and repeats the rows of other days.
-        days = [parts for parts in self.job.captured if any(part.format == SEEN_FORMAT for part in parts)]
-        for part in (part for parts in days for part in parts if part.format != SEEN_FORMAT):
+        # A period that was captured as a snapshot has no fingerprints, and repeats the rows of other periods.
+        captures = [parts for parts in self.job.captured if any(part.format == SEEN_FORMAT for part in parts)]
+        for part in (part for parts in captures for part in parts if part.format != SEEN_FORMAT):
             if not session.store.exists(raw_key(part.sha256)):
                 cause = f"the raw file {part.sha256} of an earlier capture is missing, so new rows cannot be told"
                 raise PartitaError(cause, "Restore it, or give the source a new name to start again.")

@@ -1,4 +1,4 @@
-"""Rows that come in one day's answer and lie on another day. Leaving them out is right only if that day has them."""
+"""Rows that come in one period's answer and lie in another. Leaving them out is right only if that one has them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -24,22 +24,22 @@ class Strays:
     def check(
         self, period: Period, parts: Sequence[Part], is_own: Callable[[Period], bool], may_restate: bool = True
     ) -> None:
-        """Asks for the nearest other day on each side, as an answer may reach back for years."""
-        found = {Period(each) for _, days in self._batches(parts) for each in pc.unique(days).drop_null().to_pylist()}
-        others = {each for each in found if not is_own(each)}
+        """Asks for the nearest other period on each side, as an answer may reach back for years."""
+        found = {each for _, labels in self._batches(parts) for each in pc.unique(labels).drop_null().to_pylist()}
+        others = {each for each in map(self._typer.periods.period, found) if not is_own(each)}
         before = max((each for each in others if each < period), default=None)
         after = min((each for each in others if each > period), default=None)
         for other in filter(None, (before, after)):
             if not (theirs := self._answer_for(other)):
                 continue
             here, there = self._rows_on(other, parts), self._rows_on(other, theirs)
-            # As many rows with other values are that day restated, not rows that it lacks.
+            # As many rows with other values are that period restated, not rows that it lacks.
             if here - there and not (may_restate and here.total() == there.total()):
                 raise PartitaError(
                     f"the answer for {period} has rows whose {self._source.date_column} lies on {other}, "
-                    f"and the answer for {other} lacks them, so no day would have them",
+                    f"and the answer for {other} lacks them, so no {period.grain} would have them",
                     "Ask by that column, in the pipeline's time zone. "
-                    "Or remove `date_column`, to file each answer under the day that it was asked for.",
+                    f"Or remove `date_column`, to file each answer under the {period.grain} that it was asked for.",
                 )
 
     def _answer_for(self, period: Period) -> Sequence[Part]:
@@ -48,12 +48,12 @@ class Strays:
         except PartitaError as error:
             if is_transient(error):
                 raise
-            return ()  # If that day is ever wanted, it fails by itself.
+            return ()  # If that period is ever wanted, it fails by itself.
 
     def _rows_on(self, period: Period, parts: Sequence[Part]) -> Counter[int]:
         rows = Counter[int]()
-        for batch, days in self._batches(parts):
-            table, _ = self._typer.typed(batch, pc.indices_nonzero(pc.equal(days, period.first_day)))
+        for batch, labels in self._batches(parts):
+            table, _ = self._typer.typed(batch, pc.indices_nonzero(pc.equal(labels, self._typer.periods.label(period))))
             rows.update(hash(repr(row)) for row in table.to_pylist())
         return rows
 
@@ -62,4 +62,4 @@ class Strays:
             with self._session.store.raw(part.sha256).open("rb") as stream:
                 for batch in read_batches(stream, part, self._source):
                     if batch.lines:
-                        yield batch, self._typer.days(batch)[0]
+                        yield batch, self._typer.labels(batch)[0]

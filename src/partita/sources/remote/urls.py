@@ -6,9 +6,9 @@ from urllib.parse import quote, unquote
 
 from partita.core.period import PartitionKey
 from partita.core.redaction import VARIABLE, redact
+from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.environment import expand, variable
 
-_DAY_FIELD = re.compile(r"(?<!\$)\{(next_)?date(?::([^{}]+))?\}")
 _IN_USERINFO = re.compile(r"://[^/?#@]*\0[^/?#]*@")
 _IN_QUERY_VALUE = re.compile(r"\?(?:.*&)?[^&=]*=[^&]*\0")
 _USERINFO = re.compile(r"(?<=://)[^/?#]*@")
@@ -17,15 +17,11 @@ _INNER_SECRET = re.compile(r"[?&][^=&]*=([^&#]{8,})|://([^/:@]{8,})(?::[^/]*)?@|
 _SHORTEST_CREDENTIAL = 8
 
 
-def fill_days(template: str, period: PartitionKey) -> str:
+def fill_dates(template: str, period: PartitionKey, zone: str) -> str:
+    """The `+` of an offset is escaped, as a query would read it as a space."""
     if period is None:
         return template
-
-    def fill(field: re.Match[str]) -> str:
-        meant = (period.shift(1, "UTC") if field[1] else period).first_day
-        return quote(meant.strftime(field[2]) if field[2] else str(meant), safe="/:,=&")
-
-    return _DAY_FIELD.sub(fill, template)
+    return replace_fields(template, lambda field: quote(field.render([period], zone)[0], safe="/:,=&"))
 
 
 def expand_url(template: str) -> str:
