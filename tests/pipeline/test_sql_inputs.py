@@ -164,7 +164,7 @@ def test_a_model_sees_the_partition_column_only_if_its_code_names_it(folder, sql
 
 def test_a_model_that_reads_itself_declares_its_columns(folder):
     folder.settings("models: {m: partitioned}")
-    assert "its first day needs its columns" in folder.model_refusal("select $date as day from m, orders")
+    assert "its first period needs its columns" in folder.model_refusal("select $date as day from m, orders")
 
     folder.settings("models: {m: {kind: partitioned, columns: {day: date}}}")
     table = folder.load().tables["m"]

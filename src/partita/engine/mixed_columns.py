@@ -1,4 +1,4 @@
-"""Keeps a model from reading as NULL a column that days of an older version merely lack."""
+"""Keeps a model from reading as NULL a column that partitions of an older version merely lack."""
 
 from collections.abc import Mapping, Sequence
 
@@ -10,7 +10,7 @@ from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
 
 PartialColumns = dict[str, str]
-"""By a column's name in lower case, the table and days that lack it."""
+"""By a column's name in lower case, the table and periods that lack it."""
 
 
 def check_columns(reader: Table, inputs: Mapping[str, Sequence[Build]]) -> PartialColumns:
@@ -26,14 +26,14 @@ def check_columns(reader: Table, inputs: Mapping[str, Sequence[Build]]) -> Parti
         is_renamed = use.passes_all and dropped
         others = (build for other in inputs if other != name and use.joins_by_name for build in inputs[other])
         joined = {column.name.lower() for build in others for column in build.file.columns}
-        # Read as of a day, a keyed table shows its later columns as NULL by design.
+        # Read as of a period, a keyed table shows its later columns as NULL by design.
         is_as_of = reader.is_partitioned and any(build.keyed for build in builds)
         uses_all = use.computes_on_all and not is_as_of
         for column, where in (inherited | lacking).items():
             if uses_all or column in use.names | joined or (is_renamed and column in lacking):
                 raise PartitaError(
                     f"the column {column} is not in {where}, which another version built, and would be read as NULL",
-                    "`partita reprocess` rebuilds those days with today's code, and this table with them.",
+                    "`partita reprocess` rebuilds those partitions with today's code, and this table with them.",
                 )
         partial |= inherited | lacking
     return partial
@@ -45,7 +45,7 @@ def passed_on(partial: PartialColumns, columns: Columns) -> PartialColumns:
 
 
 def _lacking(table: str, builds: Sequence[Build]) -> tuple[PartialColumns, bool]:
-    """Also says whether the newest version has dropped a column. One version's days may differ, as a PIVOT's do."""
+    """Also says whether the newest version has dropped a column. A PIVOT's differ within a version."""
     if len({build.version for build in builds}) < 2:
         return {}, False
     by_version: dict[str, dict[str, None]] = {}

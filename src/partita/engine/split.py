@@ -1,14 +1,15 @@
-"""Building the days of an upsert with a `date_column`, where a key must be on exactly one day."""
+"""Building the partitions of an upsert with a `date_column`, where a key must be in exactly one of them."""
 
 from collections.abc import Mapping
 
 from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.snapshot import Head
-from partita.core.sql import identifier, literal
+from partita.core.sql import identifier
 from partita.engine.row_sets import RowSets
 from partita.engine.transform import ModelBuilder
 from partita.planning.closed import explain_closed_move
 from partita.planning.status import PartitionState, RebuildReason
+from partita.storage.periods import is_in
 from partita.storage.relations import scan
 from partita.storage.session import open_session
 
@@ -31,13 +32,13 @@ class SplitBuilder(ModelBuilder):
             return dict.fromkeys(changed, explain_closed_move("keys have moved", closed))
         error = (
             f"keys have moved to or from {describe_periods(periods)}, which this run does not publish\n"
-            "  Publish these days together: fix, accept or skip any that has failed, then run again. "
+            f"  Publish these {self.table.grain}s together: fix, accept or skip any that has failed, then run again. "
             f"To override a hold, use `partita reprocess --select {self.table.name}+`."
         )
         return dict.fromkeys(changed, error)
 
     def _trading_keys(self, changed: Mapping[PartitionKey, Head], behind: list[Period]) -> list[Period]:
-        """The days that still have a key which a changed day gains, or have yet to get one which it loses."""
+        """The periods that still have a key which a changed one gains, or have yet to get one which it loses."""
         whole = self.state.pipeline.tables[self.table.inputs[0]]
         merged, published = (
             self.state.table(whole.name).head(None).latest,
@@ -57,8 +58,8 @@ class SplitBuilder(ModelBuilder):
             column = merged and merged.keyed and merged.keyed.date_column
             if merged and column and keys.exists("FROM lost") and session.store.is_intact(merged.file.key):
                 for period in behind:
-                    day = f"TRY_CAST({identifier(column)} AS DATE) = {literal(period.first_day)}"
-                    due = keys.select(f"{scan(session.store.local(merged.file.key))} WHERE {day}", merged.file.columns)
+                    own = is_in(identifier(column), period)
+                    due = keys.select(f"{scan(session.store.local(merged.file.key))} WHERE {own}", merged.file.columns)
                     if keys.exists(f"(FROM lost) INTERSECT ({due})"):
                         found.add(period)
         return sorted(found)

@@ -34,8 +34,8 @@ _NO_RUN = "A model's SQL cannot depend on the run. Use $date in a partitioned mo
 _NO_DATABASE = "Templates cannot ask the database. Use COLUMNS(...), * EXCLUDE (...) or PIVOT, or list values in a var."
 _INSTEAD = {
     "config": "Remove it. Settings go under models in pipeline.yaml; in place of incremental, use kind: partitioned.",
-    "is_incremental": "Remove the block and use kind: partitioned, which sees one day of its inputs, or kind: upsert.",
-    "this": "A partitioned model reads its previous day by its own name, and declares columns in pipeline.yaml.",
+    "is_incremental": "Remove the block and use kind: partitioned, which sees one period, or kind: upsert.",
+    "this": "A partitioned model reads its previous period by its own name, and declares columns in pipeline.yaml.",
     "env_var": "Put the value under vars in pipeline.yaml, and read it with var().",
     **dict.fromkeys(("adapter", "run_query", "statement", "load_result", "execute", "api", "graph"), _NO_DATABASE),
     **dict.fromkeys(("target", "run_started_at", "invocation_id", "modules", "model", "flags"), _NO_RUN),

@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from partita.core.errors import UsageError
+from partita.core.grain import Grain
 from partita.core.partition import is_public
 from partita.pipeline.config import environment_variables, read_configuration
 from partita.pipeline.files import Document
@@ -61,6 +62,12 @@ def _check_feeds(tables: Mapping[str, Table], document: Document) -> None:
                 ("models", table.public_name, "from"),
                 f"models.{table.public_name}: from must name a partitioned table, and {feed.name} is unpartitioned",
                 remedy if feed.source else "Feed it from a source with days, or from a model of kind partitioned.",
+            )
+        if table.model.valid_to == "inclusive" and tables[table.inputs[0]].grain is Grain.HOUR:
+            raise document.error(
+                ("models", table.public_name, "valid_to"),
+                f"models.{table.public_name}: valid_to: inclusive names a last day, and {table.inputs[0]} has hours",
+                "Remove it, and find a version with valid_from <= TIME and TIME < valid_to.",
             )
 
 

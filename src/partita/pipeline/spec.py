@@ -16,6 +16,9 @@ from partita.core.period import Period
 from partita.core.schema import Column, Columns
 from partita.pipeline.settings import ModelSettings, SourceSettings, TargetSettings
 
+PARAMETERS = ("date", "start", "end")
+"""What a partition's code may ask for: its period's first day, and its bounds."""
+
 
 class Kind(StrEnum):
     SOURCE = "source"
@@ -42,7 +45,7 @@ class SqlCode:
     file: str
     """Relative to the pipeline's folder."""
     text: str
-    """One SELECT with Jinja rendered and no closing semicolon. It may hold `$date`, and end in a comment."""
+    """One SELECT with Jinja rendered and no closing semicolon. It may hold `PARAMETERS`, and end in a comment."""
     names_partition: bool = False
     line_label: str = ":"
     """What goes between `file` and a line number of `text`. It says so if Jinja has moved the lines."""

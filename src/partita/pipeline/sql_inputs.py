@@ -9,7 +9,7 @@ from typing import NamedTuple
 from partita.core.errors import UsageError
 from partita.pipeline.lookback import check_lookback
 from partita.pipeline.names import Names
-from partita.pipeline.spec import Kind, Table
+from partita.pipeline.spec import PARAMETERS, Kind, Table
 from partita.pipeline.sql_parser import Reference, SqlError, Statement, parse
 from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.pipeline.validity import check_validity
@@ -36,7 +36,7 @@ _TIMETZ = r"(?:timetz|time (?:\( \d \) )?with time zone) "
 _TIMETZ_CAST = re.compile(rf"(?<!\S)(?::: {_TIMETZ}|as {_TIMETZ}(?:\[ \] )?\) |{_TIMETZ}'' )")
 _PARAMETER = re.compile(r"(?<!\S)(?:\$ (\S+)|\?) ")
 _AGE = re.compile(r"(?<!\S)(?<!\bas )age \( (?!\w+ \) as (?:\(|materialized|not) )")  # Not an alias or a CTE.
-_MAY_READ_OTHER_DAYS = re.compile(r"\b(over|join)\b|\$date", re.IGNORECASE)
+_MAY_READ_OTHER_DAYS = re.compile(r"\b(over|join)\b|\$(date|start|end)", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[/\\*]|\.\w+$")
 
 
@@ -115,7 +115,7 @@ def _check_reference(reference: Reference, refs: Collection[int]) -> None:
 
 def _refuse_unrepeatable(statement: Statement) -> None:
     def refusal(what: str, remedy: str, match: re.Match[str]) -> SqlError:
-        cause = f"{what} can give another result on each run, so a rebuilt day would not equal the first build"
+        cause = f"{what} can give another result on each run, so a rebuilt partition would not equal the first build"
         return SqlError(cause, remedy, statement.line_of(match.start()))
 
     outline = statement.outline
@@ -145,10 +145,10 @@ def _count_arguments(outline: str, start: int) -> int:
 
 def _refuse_parameters(statement: Statement, has_date: bool) -> None:
     for match in _PARAMETER.finditer(statement.outline):
-        if match[1] != "date":
+        if match[1] not in PARAMETERS:
             cause = f"nothing gives a value to the parameter {match[0].replace(' ', '')}"
-            remedy = "The only parameter is $date. Other values go under vars, and are read with {{ var('name') }}."
+            remedy = "The parameters are $date, $start and $end. Put other values under vars: {{ var('name') }}."
             raise SqlError(cause, remedy, statement.line_of(match.start()))
         if not has_date:
             remedy = "Give the model kind: partitioned under models in pipeline.yaml."
-            raise SqlError("$date has no value in a full model", remedy, statement.line_of(match.start()))
+            raise SqlError(f"${match[1]} has no value in a full model", remedy, statement.line_of(match.start()))

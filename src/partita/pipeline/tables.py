@@ -13,7 +13,7 @@ from partita.pipeline.files import Document, files_under, read_text
 from partita.pipeline.names import Names, check_table_name
 from partita.pipeline.python_imports import Modules, parameters_of
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
-from partita.pipeline.spec import Definition, Kind, SqlCode, Table
+from partita.pipeline.spec import PARAMETERS, Definition, Kind, SqlCode, Table
 from partita.pipeline.sql_inputs import Origin, read_query
 from partita.pipeline.validation import is_partitioned
 from partita.pipeline.versions import define_model, define_source, fetch_settings_of, version_hash
@@ -106,7 +106,7 @@ class TableReader:
         yield from keyed_tables(name, model, define_model(model, self._settings.timezone))
 
     def _order_of_captures(self, model: ModelSettings, feed: str) -> dict[str, tuple[str, ...]]:
-        """Two captures on one day may hold two states of a key, which only the cursor tells apart."""
+        """Two captures in one period may hold two states of a key, which only the cursor tells apart."""
         source = self._settings.sources.get(feed)
         if model.order_by or source is None or source.cursor is None:
             return {}
@@ -121,11 +121,13 @@ class TableReader:
         table = self._with_python(table, file) if _is_python(file) else self._with_sql(table, file)
         if name in table.inputs:
             if not table.is_partitioned:
-                remedy = "Only a model of kind partitioned can read its own previous day. Did you mean another table?"
+                remedy = (
+                    "Only a model of kind partitioned can read its own previous period. Did you mean another table?"
+                )
                 raise UsageError(f"the full model {name} reads itself", remedy, file)
             if not model.columns:
                 remedy = f"Declare them under models.{name}.columns in pipeline.yaml."
-                raise UsageError(f"{name} reads itself, so its first day needs its columns", remedy, file)
+                raise UsageError(f"{name} reads itself, so its first period needs its columns", remedy, file)
             columns = Names(f"column of {name}", (*model.columns, "_partition"))
             for column in model.key:
                 columns.find(column, self._document.where(("models", name, "key")), f"models.{name}.key: ")
@@ -158,13 +160,15 @@ class TableReader:
             for name, optional in parameters_of(arguments)
             if not optional or name == "date" or self.names.get(name)
         )
-        if "date" in parameters and not table.is_partitioned:
+        supplied = [name for name in parameters if name == "date" or (name in PARAMETERS and not self.names.get(name))]
+        if supplied and not table.is_partitioned:
             remedy = "Give the model kind: partitioned under models in pipeline.yaml."
-            raise UsageError("date has no value in a full model", remedy, where)
+            raise UsageError(f"{supplied[0]} has no value in a full model", remedy, where)
         if parameters == ("dbt", "session"):
             remedy = "Name the tables as parameters, which arrive as pandas frames: def model(orders, customers)."
             raise UsageError("dbt's model(dbt, session) is not supported", remedy, where)
-        inputs = {self.names.find(name, where, "parameters name tables, and ") for name in parameters if name != "date"}
+        tables = (name for name in parameters if name not in supplied)
+        inputs = {self.names.find(name, where, "parameters name tables, and ") for name in tables}
         return replace(table, inputs=tuple(sorted(inputs)), python=self._modules.model(file, parameters))
 
 

@@ -1,10 +1,12 @@
-"""What one day sees of a keyed table: the table as it stood, or the rows that belong to the day."""
+"""What one period sees of a keyed table: the table as it stood at the period's end, or the rows that belong to it."""
 
 from datetime import date
 
 from partita.core.build import Build, Input
-from partita.core.period import PartitionKey
+from partita.core.period import PartitionKey, Period
+from partita.core.schema import Columns
 from partita.core.sql import identifier, literal
+from partita.storage.periods import is_in, is_reached
 from partita.storage.relations import PARTITION, scan, select_input
 from partita.storage.store import Store
 
@@ -12,36 +14,47 @@ OPEN_END = date(9999, 12, 31)
 """The `valid_to` of a version that has not closed."""
 SINCE = "_partita_since"
 UNTIL = "_partita_until"
-"""In a upsert's history: the day on which a row became its key's newest, and the day it gave way."""
+"""In an upsert's history: the `_partition` with which a row became its key's newest, and with which it gave way."""
 
 
 def select_seen(store: Store, seen: Input, period: PartitionKey, with_partition: bool = False) -> str:
     """A SELECT of the rows that a partition may see of an input."""
     if not seen.is_sliced or period is None:
         return select_input(store, seen, with_partition)
-    [build], day = seen.builds, period.last_day
+    [build] = seen.builds
     keyed = build.keyed
     assert keyed is not None
     if keyed.valid_to:
-        return _select_versions(store, build, keyed.valid_to, day)
+        return _select_versions(store, build, keyed.valid_to, period)
     if keyed.history:
+        type_ = _type_of(SINCE, keyed.history.columns)
         return (
             f"SELECT * EXCLUDE ({SINCE}, {UNTIL}) FROM {scan(store.local(keyed.history.key))} "
-            f"WHERE {SINCE} <= {literal(day)} AND ({UNTIL} IS NULL OR {UNTIL} > {literal(day)})"
+            f"WHERE {is_reached(SINCE, type_, period)} AND ({UNTIL} IS NULL OR NOT {is_reached(UNTIL, type_, period)})"
         )
     label = f", {literal(period)} AS {PARTITION.name}" if with_partition else ""
-    own_day = identifier(keyed.date_column or "")
-    return f"SELECT *{label} FROM {scan(store.local(build.file.key))} WHERE {own_day}::DATE = {literal(day)}"
+    is_own = is_in(identifier(keyed.date_column or ""), period)
+    return f"SELECT *{label} FROM {scan(store.local(build.file.key))} WHERE {is_own}"
+
+
+def open_end(type_: str) -> str:
+    return f"{literal(OPEN_END)}::{type_}"
 
 
 def closing_day(style: str) -> str:
-    """The first day on which a closed version no longer holds."""
+    """The first day, or hour, in which a closed version no longer holds."""
     return "(valid_to + 1)" if style == "inclusive" else "valid_to"
 
 
-def _select_versions(store: Store, build: Build, valid_to: str, day: date) -> str:
-    still_open = f"{closing_day(valid_to)} > {literal(day)}"
+def _select_versions(store: Store, build: Build, valid_to: str, period: Period) -> str:
+    type_ = _type_of("valid_from", build.file.columns)
+    still_open = f"(is_current OR NOT {is_reached(closing_day(valid_to), type_, period)})"
     return (
-        f"SELECT * REPLACE (CASE WHEN {still_open} THEN {literal(OPEN_END)} ELSE valid_to END AS valid_to, "
-        f"{still_open} AS is_current) FROM {scan(store.local(build.file.key))} WHERE valid_from <= {literal(day)}"
+        f"SELECT * REPLACE (CASE WHEN {still_open} THEN {open_end(type_)} ELSE valid_to END AS valid_to, "
+        f"{still_open} AS is_current) FROM {scan(store.local(build.file.key))} "
+        f"WHERE {is_reached('valid_from', type_, period)}"
     )
+
+
+def _type_of(name: str, columns: Columns) -> str:
+    return next(column.type for column in columns if column.name == name)

@@ -1,6 +1,7 @@
 """Finding the columns that settings name, and the values that a cast would lose."""
 
 from partita.core.errors import PartitaError, suggest
+from partita.core.grain import Grain
 from partita.core.schema import NULL_TYPE, Column, Columns
 from partita.core.sql import identifier
 from partita.storage.session import DuckDBSession
@@ -25,6 +26,19 @@ def find_date_column(columns: Columns, name: str, setting: str, owner: str) -> C
             f"`{setting}` names {name}, which is {column.type}", "Declare or cast it as a date or a timestamp."
         )
     return column
+
+
+def require_time_of_day(column: Column, grain: Grain) -> None:
+    if grain is Grain.HOUR and column.type == "DATE":
+        raise PartitaError(
+            f"the date_column {column.name} is a date, which does not tell a row's hour",
+            "Name a timestamptz column, or write every: day.",
+        )
+
+
+def may_repeat(column: Column, grain: Grain) -> bool:
+    """Whether one value of the column can stand for two periods: the hour that clocks show twice."""
+    return grain is Grain.HOUR and column.type.startswith("TIMESTAMP") and column.type != grain.sql_type
 
 
 def find_lost_value(session: DuckDBSession, rows: str, column: Column, type_: str) -> str | None:

@@ -12,11 +12,11 @@ from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
 
 _HELD_VALUES = 2_000_000
-"""An unpartitioned table of up to this many values is read into memory once, if several days need it."""
+"""An unpartitioned table of up to this many values is read into memory once, if several periods need it."""
 
 
 class InputViews:
-    """Shows each input under its table's name, redefining only those that differ from the day before."""
+    """Shows each input under its table's name, redefining only those that differ from the period before."""
 
     def __init__(self, session: DuckDBSession, specs: Sequence[BuildSpec], with_partition: bool) -> None:
         self._session, self._with_partition = session, with_partition
@@ -47,10 +47,13 @@ def _small_whole_file(seen: Input) -> str:
 
 
 def count_rows_in(table: Table, spec: BuildSpec, session: DuckDBSession) -> int:
-    """The largest input, not the sum, so that a join does not look like a loss. Lookups count only when alone."""
+    """The largest input, not the sum, so that a join does not look like a loss.
+
+    Lookups count only when alone, and a coarser table is one.
+    """
     others = [seen for seen in spec.inputs if seen.table != table.name]
-    driving = [seen for seen in others if seen.is_partitioned and not seen.is_sliced] or others
-    return max((_count_rows(seen, spec, session) for seen in driving), default=0)
+    driving = [seen for seen in others if seen.grain and not (table.grain and table.grain.is_finer_than(seen.grain))]
+    return max((_count_rows(seen, spec, session) for seen in driving or others), default=0)
 
 
 def _count_rows(seen: Input, spec: BuildSpec, session: DuckDBSession) -> int:
@@ -59,4 +62,5 @@ def _count_rows(seen: Input, spec: BuildSpec, session: DuckDBSession) -> int:
             f"SELECT count(*) FROM ({select_seen(session.store, seen, spec.period)})"
         ).fetchall()
         return int(rows)
-    return sum(build.file.rows for build in seen.builds if spec.period is None or build.period in (None, spec.period))
+    own = spec.period
+    return sum(build.file.rows for build in seen.builds if not (own and build.period) or own.overlaps(build.period))

@@ -22,7 +22,7 @@ _KEYED = {Kind.UPSERT: build_upsert, Kind.SCD2: build_scd2}
 
 
 def transform(table: Table, specs: Sequence[BuildSpec], session: DuckDBSession) -> Iterator[Build | Failed]:
-    """One result a day, in order. A day's failure leaves the others alone."""
+    """One result a partition, in order. One's failure leaves the others alone."""
     with ExitStack() as stack:
         build: BuildOne | None = None
         for spec in specs:

@@ -1,14 +1,19 @@
-"""From what a SQL or Python model returns to its partition: the declared types, and only the day's own rows."""
+"""From what a SQL or Python model returns to its partition: the declared types, and only the period's own rows."""
+
+from datetime import timedelta
 
 from partita.core.build import Build
 from partita.core.errors import PartitaError
+from partita.core.grain import Grain
+from partita.core.period import Period
 from partita.core.schema import Column, Columns, widen
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
+from partita.storage.periods import is_in, is_repeated
 from partita.storage.relations import PARTITION, scan
 from partita.storage.session import DuckDBSession, ScratchFile
-from partita.transforms.columns import find_column, find_date_column, find_lost_value
+from partita.transforms.columns import find_column, find_date_column, find_lost_value, may_repeat, require_time_of_day
 from partita.transforms.inputs import count_rows_in
 from partita.transforms.parquet_losses import refusing_losses
 
@@ -21,7 +26,7 @@ def write_output(table: Table, spec: BuildSpec, select: str, columns: Columns, s
     select = refusing_losses(select, columns, session)
     if table.model.date_column and spec.period:
         column = find_date_column(columns, table.model.date_column, "date_column", _OUTPUT)
-        written = _write_own_day(table, spec, select, columns, column, session)
+        written = _write_own_rows(table, spec, spec.period, select, columns, column, session)
     else:
         written = session.write(select, columns)
     if table.declared_columns:
@@ -41,39 +46,63 @@ def _without_partition(select: str, columns: Columns) -> tuple[str, Columns]:
     return select, tuple(kept.values())
 
 
-def _write_own_day(
-    table: Table, spec: BuildSpec, select: str, columns: Columns, column: Column, session: DuckDBSession
+def _write_own_rows(
+    table: Table, spec: BuildSpec, period: Period, select: str, columns: Columns, column: Column, session: DuckDBSession
 ) -> ScratchFile:
-    name = identifier(column.name)
-    is_own = f"{name}::DATE = {literal(spec.period)}"
-    # Without earlier days or its own past in view, a row of another day is a late row that no partition will hold.
-    expects_other_days = (
-        table.model.lookback or table.reads_itself or not any(seen.is_partitioned for seen in spec.inputs)
-    )
-    if expects_other_days:
-        select = f"FROM ({select}\n) WHERE {is_own} OR {name} IS NULL"
+    name, unit = identifier(column.name), period.grain
+    require_time_of_day(column, unit)
+    is_own, is_unsure = is_in(name, period), "false"
+    if may_repeat(column, unit):
+        is_own = f"({is_own} OR {_is_on_clock(name, period, session.timezone)})"
+    if is_expected := _expected_rows(table, spec, period, name):
+        select = f"FROM ({select}\n) WHERE {is_own} OR {name} IS NULL OR NOT {is_expected}"
+        is_unsure = is_repeated(name) if may_repeat(column, unit) else is_unsure
     written = session.write(select, columns)
-    [(undated, others, other_day)] = session.db.execute(
+    shown = name if unit is Grain.HOUR else f"{name}::DATE"
+    [(undated, others, other, unsure)] = session.db.execute(
         f"SELECT count(*) - count({name}), count(*) FILTER (NOT {is_own}), "
-        f"(min({name}::DATE) FILTER (NOT {is_own}))::VARCHAR FROM {scan(written.path)}"
+        f"(min({shown}) FILTER (NOT {is_own}))::VARCHAR, (min({name}) FILTER ({is_unsure}))::VARCHAR "
+        f"FROM {scan(written.path)}"
     ).fetchall()
     if undated:
         raise PartitaError(
-            f"the date_column {column.name} is NULL in {undated:,} of the model's rows, which belong to no day",
+            f"the date_column {column.name} is NULL in {undated:,} of the model's rows, which belong to no {unit}",
             "Give those rows a date, or leave them out with a WHERE.",
         )
     if others:
+        own = "is $date" if unit is Grain.DAY else "is >= $start and < $end"
         raise PartitaError(
-            f"the date_column {column.name} is another day, such as {other_day}, in {others:,} of the model's rows, "
+            f"the date_column {column.name} is another {unit}, such as {other}, in {others:,} of the model's rows, "
             "which no partition would hold",
-            "To file late rows under their own day, use kind: upsert with a date_column. "
-            f"To leave them out, keep only the rows whose {column.name} is $date.",
+            f"To file late rows under their own {unit}, use kind: upsert with a date_column. "
+            f"To leave them out, keep only the rows whose {column.name} {own}.",
+        )
+    if unsure:
+        raise PartitaError(
+            f"the date_column {column.name} has no time zone, and clocks in {session.timezone} show {unsure} twice",
+            "Make it a timestamptz from the source on, or take it from `_partition` or $start.",
         )
     return written
 
 
+def _expected_rows(table: Table, spec: BuildSpec, period: Period, name: str) -> str:
+    """A condition for the rows that other partitions hold, if any do. Any other stray row came late."""
+    grains = {seen.grain for seen in spec.inputs}
+    finest = next((grain for grain in Grain if grain in grains), None)
+    if table.model.lookback or table.reads_itself or finest is None:
+        return "true"
+    return is_in(name, Period.on(period.first_day, finest)) if period.grain.is_finer_than(finest) else ""
+
+
+def _is_on_clock(name: str, hour: Period, zone: str) -> str:
+    """Whether clocks show this timestamp during the hour."""
+    start = hour.bounds(zone)[0].replace(tzinfo=None)
+    end = start + timedelta(seconds=hour.shift(1, zone).instant - hour.instant)
+    return f"({name} >= TIMESTAMP {literal(start)} AND {name} < TIMESTAMP {literal(end)})"
+
+
 def _as_declared(written: ScratchFile, declared: Columns, session: DuckDBSession) -> ScratchFile:
-    """The declared columns first and in their order, as a model that reads itself sees them on its first day."""
+    """The declared columns first and in their order, as a model that reads itself sees them in its first period."""
     pairs = [(find_column(written.columns, wanted.name, "columns", _OUTPUT), wanted) for wanted in declared]
     named = {found for found, _ in pairs}
     pairs += [(found, found) for found in written.columns if found not in named]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from partita.core.build import Build
@@ -17,6 +18,7 @@ from partita.core.sql import identifier
 from partita.jobs import BuildSpec
 from partita.pipeline.python_loader import explain_exception, load_function
 from partita.pipeline.spec import PythonCode, Table
+from partita.storage.periods import parameter_values
 from partita.storage.relations import PARTITION
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
@@ -62,9 +64,7 @@ def _build(
         for seen in spec.inputs
     }
     places = max((getattr(field.type, "scale", 0) for rows in inputs.values() for field in rows.schema), default=0)
-    offered = {"date": spec.period and FrameDate.of(spec.period.first_day)} | {
-        name: to_frame(rows) for name, rows in inputs.items()
-    }
+    offered = _parameters(code, spec, session.timezone) | {name: to_frame(rows) for name, rows in inputs.items()}
     del inputs
     try:
         with decimal.localcontext(EXACT), sql_rules():
@@ -75,6 +75,15 @@ def _build(
         raise _explain(code, error) from error
     select, columns = _select_result(from_frame(frame, places), spec, session)
     return write_output(table, spec, select, columns, session)
+
+
+def _parameters(code: PythonCode, spec: BuildSpec, zone: str) -> dict[str, object]:
+    if spec.period is None:
+        return {}
+    offered: dict[str, object] = {"date": FrameDate.of(spec.period.first_day)}
+    for name in {"start", "end"}.intersection(code.parameters):
+        offered[name] = pd.Timestamp(parameter_values(spec.period, zone)[name]).tz_convert(zone)
+    return offered
 
 
 def _explain(code: PythonCode, error: BaseException) -> PartitaError:

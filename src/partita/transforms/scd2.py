@@ -2,22 +2,24 @@
 
 The feed is first boiled down to a log: the rows that can still matter, and a mark for each day on which a snapshot
 lost a key or moved its date backwards. The versions follow from the log alone. It is kept with the build, so a later
-build adds only its days.
+build adds only its days. With an hourly feed, read hour for day throughout.
 """
 
 from partita.core.build import Build, KeyedDetails, Timeline
 from partita.core.errors import PartitaError
+from partita.core.grain import Grain
 from partita.core.schema import Column
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import ModelSettings
 from partita.pipeline.spec import Table
+from partita.storage.periods import period_start
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession, ScratchFile
-from partita.storage.slices import OPEN_END, closing_day
-from partita.transforms.feed import DAY, HASH, RANK, WORKING_PREFIX, Feed, history_of, listed, select_newest
+from partita.storage.slices import closing_day, open_end
+from partita.transforms.feed import DELIVERED, HASH, RANK, WORKING_PREFIX, Feed, history_of, listed, select_newest
 from partita.transforms.hashing import content_text, has_json, key_text, row_text
-from partita.transforms.timeline import as_of_timeline, combine_by_day
+from partita.transforms.timeline import as_of_timeline, combine_by_period
 
 _ADDED = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
 _ABSENT = Column("_partita_absent", "BOOLEAN")
@@ -55,7 +57,8 @@ class _History:
     def __init__(self, model: ModelSettings, feed: Feed, base: Build | None, session: DuckDBSession) -> None:
         self._model, self._feed, self._session, self._key = model, feed, session, listed(feed.key)
         self._can_restate = bool(model.effective) and model.feed != "changes"
-        self._marks = (DAY, _ABSENT, _RESTATED) if self._can_restate else (DAY, _ABSENT)
+        self._marks = (feed.delivered, _ABSENT, *([_RESTATED] if self._can_restate else []))
+        self._open_end = open_end(feed.delivered.type)
         self._kept = feed.select_kept(history_of(base), *self._marks)
         self._effective = feed.date_column(model.effective, "effective") if model.effective else None
         self._deleted = feed.column(model.deleted, "deleted") if model.deleted else None
@@ -74,7 +77,7 @@ class _History:
                     f"{self._feed.name} has a column {name}, a name that scd2 needs for its own",
                     "Rename it: in a source, declare another name and give this one under `aliases`.",
                 )
-        self._feed.refuse_nulls(self._effective)
+        self._feed.refuse_nulls(self._effective, self._feed.resolution)
         if self._deleted:
             flag = identifier(self._deleted.name)
             self._feed.refuse(
@@ -89,11 +92,13 @@ class _History:
         if self._can_restate:
             rows += f" UNION ALL BY NAME {self._select_restated()}"
         self._keep_what_matters(self._select_with_start(f"SELECT *, {self._state()} AS {_STATE} FROM ({rows})"))
+        tied_on = "their hour" if self._feed.resolution is Grain.HOUR else "their date"
         self._feed.refuse_ties(
             "log",
             "_partita_conflict",
-            ", ".join(["their date", *(column.name for column in self._feed.order if column != DAY)]),
-            "Correct the data, or name in `order_by` a column that tells them apart (`_partition` is the day).",
+            ", ".join([tied_on, *(column.name for column in self._feed.order if column.name != DELIVERED)]),
+            "Correct the data, or name in `order_by` a column that tells them apart "
+            f"(`_partition` is the {self._feed.grain}).",
         )
         return self._session.write(f"SELECT {listed([*self._feed.columns, *self._marks])} FROM log")
 
@@ -103,7 +108,7 @@ class _History:
 
     def _select_absences(self) -> str:
         """Each key on the first complete day that lacks it. A day with rejected rows proves no absence."""
-        key, day = self._key, DAY.name
+        key, day = self._key, DELIVERED
         complete = ", ".join(literal(build.period) for build in self._feed.builds if not build.incomplete)
         live = f"""SELECT {key}, max({day}) FROM ({self._kept})
             GROUP BY {key} HAVING NOT arg_max({_ABSENT.name}, {day})"""
@@ -111,13 +116,14 @@ class _History:
             FROM (
                 SELECT *, lead({day}) OVER (PARTITION BY {key} ORDER BY {day}) AS _partita_next
                 FROM (SELECT {key}, {day} FROM ({self._feed.select()}) UNION ALL {live})
-            ) ASOF JOIN (SELECT unnest([{complete}]::DATE[]) AS _partita_complete) ON {day} < _partita_complete
+            ) ASOF JOIN (SELECT unnest([{complete}]::{self._feed.delivered.type}[]) AS _partita_complete)
+                ON {day} < _partita_complete
             WHERE _partita_next IS NULL OR _partita_complete < _partita_next"""
 
     def _select_restated(self) -> str:
         """Each key's newest row on a day that dates it earlier than the listing before did."""
         assert self._effective
-        key, day, effective = self._key, DAY.name, identifier(self._effective.name)
+        key, day, effective = self._key, DELIVERED, identifier(self._effective.name)
         last_spell = f"""FROM ({self._select_with_spell(self._kept)})
             QUALIFY {_SPELL} = max({_SPELL}) OVER (PARTITION BY {key})"""
         listings = f"""SELECT {key}, max({day}) AS {day}, max({effective}) AS _partita_newest
@@ -130,17 +136,17 @@ class _History:
             FROM ({self._feed.select()}) JOIN ({backwards}) USING ({key}, {day}) WHERE {effective} = _partita_newest"""
 
     def _select_with_spell(self, rows: str) -> str:
-        day = DAY.name
+        day = DELIVERED
         # The rows that a day lists come before its restatement, and so keep their place in the past.
         return f"""SELECT *, coalesce(max(CASE WHEN {_ABSENT.name} OR {_RESTATED.name} THEN {day} END) OVER (
                 PARTITION BY {self._key} ORDER BY {day}, {_RESTATED.name} NULLS FIRST
-            ), DATE '-infinity') AS {_SPELL} FROM ({rows})"""
+            ), {self._feed.never}) AS {_SPELL} FROM ({rows})"""
 
     def _select_with_start(self, rows: str) -> str:
-        day, never = DAY.name, "DATE '-infinity'"
+        day, never = DELIVERED, self._feed.never
         if not self._effective:
             return f"SELECT *, {never} AS {_SPELL}, {day} AS {_START} FROM ({rows})"
-        effective = f"{identifier(self._effective.name)}::DATE"
+        effective = period_start(identifier(self._effective.name), self._feed.resolution)
         if self._model.feed == "changes":
             return f"SELECT *, {never} AS {_SPELL}, {effective} AS {_START} FROM ({rows})"
         # A key that returns with its old date starts on the day of its return, not before its absence.
@@ -152,14 +158,14 @@ class _History:
 
     def _keep_what_matters(self, rows: str) -> None:
         """Fill `log`, marking conflicts. With `effective`, a repeat may yet end a version that is backdated."""
-        day = DAY.name
+        day = DELIVERED
         if self._effective:
             group = f"{self._key}, {_SPELL}, {_START}"
             newest = select_newest(rows, group, [self._effective, *self._feed.order])
             is_repeat = "_partita_tied AND NOT _partita_differs"
         else:
             group = self._key
-            newest = select_newest(rows, group, [DAY, *self._feed.order])
+            newest = select_newest(rows, group, [self._feed.delivered, *self._feed.order])
             is_repeat = "_partita_before IS NOT NULL AND NOT _partita_differs"
         untracked = [c for c in self._feed.columns if c not in {*self._feed.key, *self._tracked}]
         # Of rows that differ only in the order of JSON keys, every build must keep the same one.
@@ -178,7 +184,7 @@ class _History:
 
     def find_changes(self) -> tuple[int, int]:
         """Fill `changes` with what opens or closes a version. Returns how many are new, and the new rows skipped."""
-        key, day, events = self._key, DAY.name, "FROM log"
+        key, day, events = self._key, DELIVERED, "FROM log"
         if self._effective:
             events += f" QUALIFY {day} = max({day}) OVER (PARTITION BY {key}, {_SPELL}, {_START})"
         if self._can_restate:
@@ -199,17 +205,18 @@ class _History:
         The first row that an absence cancels stays, closed. If it is dated on the day of the absence, it takes the day
         before, provided that no other version starts then. Otherwise it holds on no day.
         """
-        key, day = self._key, DAY.name
+        key, day = self._key, DELIVERED
         later = f"PARTITION BY {key} ORDER BY {_SPELL} GROUPS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING"
         # From the log, as a later row may have taken the place of a restated one among the events.
         ends = f"""SELECT DISTINCT {key}, {_SPELL},
-                coalesce(min(CASE WHEN {_ABSENT.name} THEN {day} END) OVER later, {literal(OPEN_END)}) AS _partita_gone,
-                coalesce(min(CASE WHEN {_RESTATED.name} THEN {_START} END) OVER later, {literal(OPEN_END)})
+                coalesce(min(CASE WHEN {_ABSENT.name} THEN {day} END) OVER later, {self._open_end}) AS _partita_gone,
+                coalesce(min(CASE WHEN {_RESTATED.name} THEN {_START} END) OVER later, {self._open_end})
                 AS _partita_overtaken
             FROM log WINDOW later AS ({later})"""
-        before = f"lag({_START}, 1, DATE '-infinity') OVER (PARTITION BY {key}, _partita_gone ORDER BY {_START})"
-        return f"""SELECT * REPLACE (CASE WHEN {_START} = _partita_gone AND _partita_last < _partita_gone - 1
-                THEN _partita_gone - 1 ELSE least({_START}, _partita_gone) END AS {_START})
+        before = f"lag({_START}, 1, {self._feed.never}) OVER (PARTITION BY {key}, _partita_gone ORDER BY {_START})"
+        just_before = period_start("(_partita_gone - INTERVAL 1 MICROSECOND)", self._feed.resolution)
+        return f"""SELECT * REPLACE (CASE WHEN {_START} = _partita_gone AND _partita_last < {just_before}
+                THEN {just_before} ELSE least({_START}, _partita_gone) END AS {_START})
             FROM (
                 SELECT *, {before} AS _partita_last FROM ({events}) JOIN ({ends}) USING ({key}, {_SPELL})
                 WHERE {_START} < _partita_overtaken OR _partita_gone < _partita_overtaken
@@ -220,11 +227,11 @@ class _History:
         last_day = "_partita_end - 1" if self._model.valid_to == "inclusive" else "_partita_end"
         return self._session.write(
             f"""SELECT {listed(self._shown)},
-                md5({key_text([*self._feed.key, Column(_START, "DATE")])}) AS sk,
+                md5({key_text([*self._feed.key, Column(_START, self._feed.delivered.type)])}) AS sk,
                 md5({key_text(self._feed.key)}) AS nk_hash,
                 md5({row_text(self._tracked)}) AS attr_hash,
                 {_START} AS valid_from,
-                coalesce({last_day}, {literal(OPEN_END)}) AS valid_to,
+                coalesce({last_day}, {self._open_end}) AS valid_to,
                 _partita_end IS NULL AS is_current
             FROM (SELECT *, {end} AS _partita_end FROM changes)
             WHERE {_STATE} IS NOT NULL ORDER BY {self._key}, {_START}"""
@@ -232,10 +239,11 @@ class _History:
 
     def timeline(self, versions: ScratchFile) -> Timeline:
         opened = row_text(column for column in versions.columns if column.name not in ("valid_to", "is_current"))
-        changes = combine_by_day(
+        changes = combine_by_period(
             self._session,
             f"""SELECT valid_from, md5_number({opened}) FROM {scan(versions.path)}
             UNION ALL SELECT {closing_day(self._model.valid_to)}, md5_number(sk || valid_to)
             FROM {scan(versions.path)} WHERE NOT is_current""",
+            self._feed.resolution,
         )
         return as_of_timeline(changes, self._feed.schemas)

@@ -1,4 +1,4 @@
-"""SQL models. One text serves every day, with the day in a session variable."""
+"""SQL models. One text serves every period, with its parameters in session variables."""
 
 import re
 from collections.abc import Sequence
@@ -7,31 +7,34 @@ import duckdb
 
 from partita.core.build import Build
 from partita.core.schema import Column, Columns
-from partita.core.sql import literal
+from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
-from partita.pipeline.spec import SqlCode, Table
+from partita.pipeline.spec import PARAMETERS, SqlCode, Table
+from partita.storage.periods import parameter_values
 from partita.storage.session import DuckDBSession
 from partita.transforms.failures import explain_sql_error
 from partita.transforms.inputs import InputViews
 from partita.transforms.output import write_output
 
 _PIVOT = re.compile(rb"pivot(_wider)?\b", re.IGNORECASE)
-_DATE = re.compile(rb"\$date\b", re.IGNORECASE)
+_PARAMETER = re.compile(rf"\$({'|'.join(PARAMETERS)})\b".encode(), re.IGNORECASE)
 
 
 class SqlModel:
     def __init__(self, table: Table, code: SqlCode, specs: Sequence[BuildSpec], session: DuckDBSession) -> None:
         self._table, self._code, self._session = table, code, session
         self._views = InputViews(session, specs, code.names_partition)
-        self._text = _with_day_as_variable(code.text)
-        self._reads_variable = "getvariable" in self._text.lower()
+        self._text = _with_variables(code.text)
+        self._variables = {match[1].decode().lower() for match in _find_tokens(code.text, _PARAMETER)}
         self._pivots = bool(_find_tokens(code.text, _PIVOT))
         self._columns_by_inputs: dict[tuple[Columns, ...], Columns] = {}
 
     def build(self, spec: BuildSpec) -> Build:
         self._views.show(spec)
-        if spec.period and self._reads_variable:
-            self._session.db.execute(f"SET VARIABLE date = {literal(spec.period)}")
+        if spec.period and self._variables:
+            values = parameter_values(spec.period, self._session.timezone)
+            for name in self._variables:
+                self._session.db.execute(f"SET VARIABLE {identifier(name)} = {literal(values[name])}")
         try:
             select, columns = self._run_pivot() if self._pivots else (self._text, self._columns(spec))
             return write_output(self._table, spec, select, columns, self._session)
@@ -49,18 +52,18 @@ class SqlModel:
         return tuple(Column(*row[:2]) for row in self._session.db.execute(f"DESCRIBE {select}").fetchall())
 
     def _run_pivot(self) -> tuple[str, Columns]:
-        """A PIVOT's columns follow each day's data. COPY would not count its rows."""
+        """A PIVOT's columns follow each period's data. COPY would not count its rows."""
         self._session.db.execute(f"CREATE OR REPLACE TEMP TABLE _partita_pivot AS {self._text}")
         names = self._session.db.sql(self._text).columns
         stored = self._describe("_partita_pivot")
         return "FROM _partita_pivot", tuple(Column(name, type_) for name, (_, type_) in zip(names, stored, strict=True))
 
 
-def _with_day_as_variable(text: str) -> str:
+def _with_variables(text: str) -> str:
     """Left as a parameter, `$date` would be refused in GROUP BY, ORDER BY and PIVOT."""
     encoded = text.encode()
-    for match in reversed(_find_tokens(text, _DATE)):
-        encoded = encoded[: match.start()] + b"getvariable('date')" + encoded[match.end() :]
+    for match in reversed(_find_tokens(text, _PARAMETER)):
+        encoded = encoded[: match.start()] + b"getvariable('%b')" % match[1].lower() + encoded[match.end() :]
     return encoded.decode()
 
 
