@@ -29,7 +29,7 @@ class Catalog:
     number: int
     """The number of the newest publication."""
     tables: Mapping[str, Sequence[Build]]
-    """Every table of the pipeline, oldest day first; empty if nothing of it is published."""
+    """Every table of the pipeline, oldest period first; empty if nothing of it is published."""
     keys: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The unique key of each unpartitioned upsert and scd2 table."""
     suites: Mapping[int, str] = field(default_factory=dict)

@@ -33,6 +33,8 @@ def key_problem(sides: Sides, key: Sequence[str]) -> str | None:
     fields = _key_fields(sides, key)
     if len(fields) < len(key):
         return f"The key ({', '.join(key)}) is not among the columns of both sides"
+    if sides.is_one_table and "p" in fields:
+        return f"The key ({', '.join(key)}) names a partition that is cut otherwise"
     for side in Side:
         if _repeats(sides, side, fields):
             return f"The key ({', '.join(key)}) is not unique {side.name.lower()} the change"
@@ -69,7 +71,7 @@ def compare_by_key(sides: Sides, tally: Tally) -> None:
     for group in groups:
         tally.counts[group.kind][group.position] += group.rows
         if group.kind is Kind.CHANGED:
-            tally.moved += group.rows if group.before != group.after else 0
+            tally.moved += group.rows if group.before != group.after and not sides.is_one_table else 0
             tally.columns.update(dict(zip(sides.fields, group.by_column, strict=True)))
     _sample_changed(sides, tally, key, groups)
     for side in Side:
@@ -92,7 +94,10 @@ def _join(sides: Sides, key: Sequence[str], before: str, after: str) -> list[_Gr
 
 
 def _differs(sides: Sides, key: Sequence[str]) -> str:
-    return f"NOT ({same(['p', *(field for field in sides.fields.values() if field not in key)])})"
+    values = [field for field in sides.fields.values() if field not in key]
+    if sides.is_one_table:
+        return f"(a.p IS NULL OR b.p IS NULL OR NOT ({same(values) or 'true'}))"
+    return f"NOT ({same(['p', *values])})"
 
 
 def _join_unmatched(sides: Sides, key: Sequence[str], batches: Sequence[Sequence[int]]) -> list[_Group]:
@@ -132,6 +137,8 @@ def _sample_unmatched(sides: Sides, tally: Tally, key: Sequence[str], groups: Se
         return
     # The partitions that the rows of `own` come from or go to.
     related = own | {group[1 - side] for group in groups if group.kind is Kind.CHANGED and group[side] in own}
+    if sides.is_one_table:
+        related = set(range(len(sides.pairs)))
     other = sides.select(Side(1 - side), [each for each in related if isinstance(each, int)])
     keys = _first_keys(f"{sides.select(side, own)} a ANTI JOIN {other} b ON {same(key)}", key, wanted)
     for found in _rows_with(sides, side, own, key, keys):

@@ -9,6 +9,9 @@ _LOST_AND_GAINED = "sum(greatest(-net, 0)) AS lost, sum(greatest(net, 0)) AS gai
 
 
 def compare_multisets(sides: Sides, tally: Tally) -> None:
+    if sides.is_one_table:
+        _compare_batch(sides, tally, range(len(sides.pairs)))
+        return
     on_both = [position for position, pair in enumerate(sides.pairs) if pair.before and pair.after]
     for batch in sides.batches(on_both):
         _compare_batch(sides, tally, batch)
@@ -22,8 +25,10 @@ def compare_multisets(sides: Sides, tally: Tally) -> None:
 
 
 def _compare_batch(sides: Sides, tally: Tally, batch: Sequence[int]) -> None:
-    fields = ", ".join(["p", *sides.fields.values()])
     before, after, suspects = _candidates(sides, batch)
+    # Across partitions, a row counts in the first that has it on the side with more copies.
+    across = "if(sum(sign) > 0, min(p) FILTER (sign > 0), min(p) FILTER (sign < 0)) AS p"
+    fields = ", ".join([across if sides.is_one_table else "p", *sides.fields.values()])
     # `net` is how many copies of the row the partition gains.
     sides.db.execute(
         f"CREATE OR REPLACE TEMP TABLE surplus AS SELECT {fields}, sum(sign)::BIGINT AS net "
@@ -35,7 +40,12 @@ def _compare_batch(sides: Sides, tally: Tally, batch: Sequence[int]) -> None:
         tally.counts[ONLY_ON[side]].update(found)
         if found and (wanted := tally.samples_wanted(ONLY_ON[side])):
             _sample(sides, tally, side, sorted(found)[:wanted], wanted)
-    if any(lost and gained for _, lost, gained in counts):
+    replaces = (
+        [(any(row[1] for row in counts), any(row[2] for row in counts))]
+        if sides.is_one_table
+        else [row[1:] for row in counts]
+    )
+    if any(map(all, replaces)):
         for name in suspects:
             tally.columns[name] += _values_replaced(sides, sides.fields[name])
     sides.db.execute("DROP TABLE surplus; DROP TABLE IF EXISTS unlike")
@@ -47,7 +57,9 @@ def _candidates(sides: Sides, batch: Sequence[int]) -> tuple[str, str, list[str]
     A rebuild mostly keeps the order of rows. Equal rows in the same place cancel, at far less cost than in a grouping.
     """
     before, after = sides.select(Side.BEFORE, batch), sides.select(Side.AFTER, batch)
-    if any(len({build.file.rows for build in sides.pairs[position].builds}) > 1 for position in batch):
+    if sides.is_one_table or any(
+        len({build.file.rows for build in sides.pairs[position].builds}) > 1 for position in batch
+    ):
         return before, after, list(sides.fields)
     fields = ["p", *sides.fields.values()]
     both = ", ".join(f"a.{field} AS a_{field}, b.{field} AS b_{field}" for field in fields)
@@ -65,7 +77,8 @@ def _candidates(sides: Sides, batch: Sequence[int]) -> tuple[str, str, list[str]
 
 def _values_replaced(sides: Sides, field: str) -> int:
     """How many of a column's values gave way to others. Rows that only come or only go replace none."""
-    by_value = f"SELECT p, sum(net)::BIGINT AS net FROM surplus GROUP BY p, {field}"
+    partition = "0" if sides.is_one_table else "p"
+    by_value = f"SELECT {partition} AS p, sum(net)::BIGINT AS net FROM surplus GROUP BY 1, {field}"
     by_partition = f"SELECT {_LOST_AND_GAINED} FROM ({by_value}) GROUP BY p"
     [(replaced,)] = sides.db.execute(f"SELECT sum(least(lost, gained)) FROM ({by_partition})").fetchall()
     return int(replaced)

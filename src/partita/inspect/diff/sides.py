@@ -75,6 +75,9 @@ class Sides:
         self.pairs = pairs
         self._store = session.store
         before, after = (_types(pair.build(side) for pair in pairs) for side in Side)
+        self.grains = [{pair.period.grain for pair in pairs if pair.period and pair.build(side)} for side in Side]
+        self.is_one_table = all(self.grains) and self.grains[0] != self.grains[1]
+        """After a change of `every` no partition has both sides, and a row's partition is no part of it."""
         self.has_both = bool(before and after)
         shared = [(name, types | before[folded][1]) for folded, (name, types) in after.items() if folded in before]
         self._compared = [_compared(name, f"c{place}", types) for place, (name, types) in enumerate(shared)]
@@ -82,6 +85,9 @@ class Sides:
         """By the name of a column that both sides have."""
 
     def batches(self, positions: Iterable[int]) -> Iterator[list[int]]:
+        if self.is_one_table:
+            yield list(positions)
+            return
         batch: list[int] = []
         values = 0
         for position in positions:

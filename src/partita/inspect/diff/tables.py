@@ -146,6 +146,9 @@ def _compare(pairs: Sequence[Pair], key: Sequence[str], session: DuckDBSession, 
         tally.notes.append(
             "The counts leave out partitions whose files are damaged. `partita verify` lists such files."
         )
+    if sides.is_one_table:
+        old, new = (" and ".join(sorted(grains)) for grains in sides.grains)
+        tally.notes.append(f"`every` changes from {old} to {new}, so rows are compared across partitions.")
     try:
         if key and sides.has_both and (problem := key_problem(sides, key)):
             tally.notes.append(f"{problem}, so whole rows are compared.")

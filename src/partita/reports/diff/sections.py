@@ -5,15 +5,16 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from partita.core.diff import Diff, DiffEntry, TableChange, TableDiff
+from partita.core.grain import Grain
 from partita.core.outcome import Outcome
 from partita.core.period import Period
 from partita.reports.diff.sums import Measure, measures_of
-from partita.reports.text import count, grouped
+from partita.reports.text import count, grouped, periods_of, unit_of
 
 _MOST_PERIODS = 31
 _MOST_MEASURES = 4
 _LARGEST_PARTITIONS = 5
-_ROLLUPS = {"day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y"}
+_ROLLUPS = (Grain.DAY, Grain.MONTH, Grain.YEAR)
 
 Grid = list[list[str]]
 """A header, then rows with numbers in all columns but the first."""
@@ -54,12 +55,6 @@ def headline(diff: Diff | Outcome) -> str:
     return f"{count(len(tables), 'table')} {'changes' if len(tables) == 1 else 'change'}: {rows}.{partly}"
 
 
-def unit_of(keys: Sequence[str | None]) -> str:
-    """What to call these partitions."""
-    is_daily = all(key is None or key == Period.parse(key).first_day.isoformat() for key in keys)
-    return "day" if is_daily else "partition"
-
-
 def _title(change: TableChange, entries: Sequence[DiffEntry], rows: TableDiff | None) -> str:
     table = change["table"]
     if (before := change["versions_before"]) and before != [change["version_after"]]:
@@ -70,11 +65,21 @@ def _title(change: TableChange, entries: Sequence[DiffEntry], rows: TableDiff | 
         return f"{table}: the table is {rows['status']}"
     if entries[0]["partition"] is None:
         return f"{table}: the whole table changes"
+    if len(_grains(entries)) > 1:
+        old = [each for each in entries if each["rows_before"] is not None]
+        new = [each for each in entries if each["rows_after"] is not None]
+        return f"{table}: from {count(len(old), _unit(old))} to {count(len(new), _unit(new))}"
     return f"{table}: {count(len(entries), _unit(entries))} {'changes' if len(entries) == 1 else 'change'}"
 
 
 def _unit(entries: Sequence[DiffEntry]) -> str:
-    return unit_of([entries[0]["partition"], entries[-1]["partition"]])
+    return unit_of(entry["partition"] for entry in entries)
+
+
+def _grains(entries: Sequence[DiffEntry]) -> list[Grain]:
+    """Finest first. There are two after a change of `every`."""
+    found = {period.grain for period in periods_of(entries)}
+    return [grain for grain in Grain if grain in found]
 
 
 def _row_facts(rows: TableDiff) -> Iterator[str]:
@@ -101,7 +106,7 @@ def _figures(entries: Sequence[DiffEntry], in_full: bool) -> tuple[list[Grid], l
         telling = [measure for measure in moved if not measure.is_identifier] or moved
         shown = [rows, *sums] if in_full else [rows, *telling][:_MOST_MEASURES]
         grids = _by_period(entries, shown, in_full)
-        if len(grids) > 1 or len(shown) <= len(telling):
+        if len(grids) != 1 or len(shown) <= len(telling):
             remarks.append(f"--full-diff shows every {_unit(entries)} and column.")
         label = f"all {count(len(entries), _unit(entries))}"
     grids.append([[label, "before", "after", "change", ""], *(_total(measure, entries) for measure in [rows, *sums])])
@@ -110,22 +115,36 @@ def _figures(entries: Sequence[DiffEntry], in_full: bool) -> tuple[list[Grid], l
 
 def _by_period(entries: Sequence[DiffEntry], measures: Sequence[Measure], in_full: bool) -> list[Grid]:
     """Each partition if they are few. Else days, months or years, and then the partitions that change most."""
-    unit = _unit(entries)
+    unit, grains = _unit(entries), _grains(entries)
+    if len(grains) > 1:
+        return _across_grains(entries, grains, measures, in_full)
     if in_full or len(entries) <= _MOST_PERIODS:
         return [_grid(unit, _each_alone(entries), measures)]
-    rollups = {name: grouped(entries, _labeller(pattern)) for name, pattern in _ROLLUPS.items()}
-    rollup = next((name for name, periods in rollups.items() if len(periods) <= _MOST_PERIODS), "year")
+    rollups = {grain: grouped(entries, _labeller(grain)) for grain in _ROLLUPS}
+    rollup = next((grain for grain, periods in rollups.items() if len(periods) <= _MOST_PERIODS), Grain.YEAR)
     counted = {f"{period} ({count(len(some), unit)})": some for period, some in rollups[rollup].items()}
     largest = sorted(entries, key=lambda entry: _weight(entry, measures), reverse=True)[:_LARGEST_PARTITIONS]
     return [_grid(rollup, counted, measures), _grid("largest changes", _each_alone(largest), measures)]
+
+
+def _across_grains(
+    entries: Sequence[DiffEntry], grains: Sequence[Grain], measures: Sequence[Measure], in_full: bool
+) -> list[Grid]:
+    """By periods that hold whole partitions of both sides. Weeks and months have none."""
+    coarsest = grains[-1]
+    for rollup in (coarsest, *filter(coarsest.is_finer_than, _ROLLUPS)):
+        periods = grouped(entries, _labeller(rollup))
+        if all(map(rollup.nests_with, grains)) and (in_full or len(periods) <= _MOST_PERIODS):
+            return [_grid(rollup, periods, measures)]
+    return [_grid("partition", _each_alone(entries), measures)] if in_full else []
 
 
 def _each_alone(entries: Sequence[DiffEntry]) -> dict[str, list[DiffEntry]]:
     return {entry["partition"] or "whole": [entry] for entry in entries}
 
 
-def _labeller(pattern: str) -> Callable[[DiffEntry], str]:
-    return lambda entry: Period.parse(key).first_day.strftime(pattern) if (key := entry["partition"]) else "whole"
+def _labeller(grain: Grain) -> Callable[[DiffEntry], str]:
+    return lambda entry: str(Period.on(Period.parse(key).first_day, grain)) if (key := entry["partition"]) else "whole"
 
 
 def _grid(title: str, periods: dict[str, list[DiffEntry]], measures: Sequence[Measure]) -> Grid:

@@ -5,11 +5,15 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from partita.core import limits
+from partita.core.clock import HOUR
 from partita.core.diff import NamedDiff, PartitionCounts, Sample, TableDiff
-from partita.core.period import Period
+from partita.core.grain import Grain
+from partita.core.period import Period, periods_between
 from partita.reports.diff.samples import cell_texts, columns_of
-from partita.reports.diff.sections import headline, sections_of, unit_of
+from partita.reports.diff.sections import headline, sections_of
 from partita.reports.html.page import SIGNATURE, content_policy, environment_for, static_files
+from partita.reports.text import unit_of
 
 SAMPLE_ROWS = 6
 _CELL_WIDTH = 400
@@ -102,11 +106,14 @@ def _chart(table: TableDiff) -> Chart | None:
 
 def _slots(keys: Sequence[str]) -> Sequence[int]:
     """Each partition's place on the axis. Those that do not change leave gaps, unless they are too many to draw."""
-    first, wanted = Period.parse(keys[0]), set(keys)
-    slots = []
-    for slot in range(_MOST_SLOTS):
-        if str(first.shift(slot, "UTC")) in wanted:
-            slots.append(slot)
-        if len(slots) == len(keys):
-            return slots
-    return range(len(keys))
+    periods = list(map(Period.parse, keys))
+    first, wanted = periods[0], set(periods)
+    is_near = (periods[-1].first_day - first.first_day).days < limits.RANGE_DAYS
+    if all(period.grain is Grain.HOUR for period in periods):
+        slots = [(period.instant - first.instant) // HOUR for period in periods]
+    elif all(period.grain is first.grain for period in periods):
+        axis = periods_between(first.first_day, periods[-1].first_day, first.grain, "UTC") if is_near else []
+        slots = [slot for slot, period in enumerate(axis) if period in wanted]
+    else:
+        slots = []
+    return slots if len(set(slots)) == len(keys) and slots[-1] < _MOST_SLOTS else range(len(keys))

@@ -6,6 +6,8 @@ from typing import Any
 
 from partita.core.checks import CheckResult
 from partita.core.delivery import Part
+from partita.core.grain import Grain
+from partita.core.period import Period
 from partita.reports.history import decision_line
 from partita.reports.html.values import STATES, Cell, Overview
 from partita.reports.status import REASONS
@@ -30,6 +32,7 @@ def pack(overview: Overview) -> dict[str, Any]:
         {
             "name": view.name,
             "source": view.table.source is not None,
+            "grain": view.table.grain,
             "version": view.version,
             "inputs": view.inputs,
             "cells": [_cell(cell, pool, zone) for cell in view.cells],
@@ -39,8 +42,8 @@ def pack(overview: Overview) -> dict[str, Any]:
     return {"states": STATES, "reasons": REASONS, "tables": tables, "pool": _printable(tuple(pool))}
 
 
-def _cell(cell: Cell, pool: _Pool, zone: str) -> list[int | None]:
-    row, build, day = cell.row, cell.build, cell.row["partition"]
+def _cell(cell: Cell, pool: _Pool, zone: str) -> list[object]:
+    row, build = cell.row, cell.build
     failure = cell.status.failure
     problem = (
         row.get("detail"),
@@ -50,7 +53,7 @@ def _cell(cell: Cell, pool: _Pool, zone: str) -> list[int | None]:
         tuple(decision_line(decision, zone) for decision in cell.decisions),
     )
     packed = [
-        (date.fromisoformat(day) - _EPOCH).days if day else None,
+        _period(row["partition"]),
         pool[row["state"], row["reason"], row["version"], row["verified_by"], cell.is_flagged],
         pool[problem],
     ]
@@ -65,6 +68,15 @@ def _cell(cell: Cell, pool: _Pool, zone: str) -> list[int | None]:
         ]
         packed += [pool[_files(cell.files)], *_checks(cell.checks, pool)]
     return packed
+
+
+def _period(key: str | None) -> object:
+    """A day as its number, and any other period as its key with the numbers of its first and last day."""
+    if key is None:
+        return None
+    period = Period.parse(key)
+    first, last = ((day - _EPOCH).days for day in (period.first_day, period.last_day))
+    return first if period.grain is Grain.DAY else [key, first, last]
 
 
 def _checks(results: Sequence[CheckResult], pool: _Pool) -> tuple[int, ...]:

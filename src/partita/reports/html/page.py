@@ -20,7 +20,7 @@ SIGNATURE = '<meta name="generator" content="partita">'
 """Near the top of every report."""
 _COMMAND = re.compile(r"`(partita [^`\n]+)`")
 _STYLES = ("page.css", "days.css")
-_SCRIPTS = ("data.js", "elements.js", "calendar.js", "chart.js", "details.js", "page.js")
+_SCRIPTS = ("data.js", "elements.js", "calendar.js", "periods.js", "chart.js", "details.js", "page.js")
 
 
 def render(overview: Overview) -> str:
@@ -58,7 +58,7 @@ def environment_for(zone: str) -> Environment:
         "around_commands": _COMMAND.split,
         "counted": text.count,
         "extent": text.extent,
-        "by_table": lambda entries: text.grouped(entries, lambda entry: entry["table"]),
+        "by_table": lambda entries: text.grouped(entries, lambda entry: (entry["table"], "partial" in entry)),
         "failure_text": lambda entry: f"{text.name_of(entry)}: {entry['error']}",
         "local_time": partial(text.local_time, zone=zone),
         "decision_line": partial(history.decision_line, zone=zone),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from partita.core.checks import BUILT_IN_CHECKS, CheckResult
 from partita.core.delivery import Part
+from partita.core.grain import Grain
 from partita.core.partition import internal_name
 from partita.core.period import parse_key
 from partita.core.snapshot import UNPUBLISHED, TableSnapshot
@@ -43,7 +44,9 @@ def _overview(workspace: Workspace) -> Overview:
             _view(workspace, state, table, rows.get(name, []), decisions)
             for name, table in workspace.pipeline.public_tables.items()
         ]
-    return Overview(workspace.pipeline, workspace.now, state.calendar.days.last.last_day, views, history)
+    hourly = [state.calendar[view.name] for view in views if view.table.grain is Grain.HOUR]
+    last_day = max(calendar.last.last_day for calendar in (state.calendar.days, *hourly))
+    return Overview(workspace.pipeline, workspace.now, last_day, views, history)
 
 
 def _view(workspace: Workspace, state: State, table: Table, rows: list[StatusRow], decisions: Decisions) -> TableView:
@@ -51,7 +54,7 @@ def _view(workspace: Workspace, state: State, table: Table, rows: list[StatusRow
     if scan_error := state.table(name).scan.error:
         # Its first row is about no partition.
         rows = rows[1:]
-    # A split upsert reads through its internal table, which has a row, with no day, only if it has failed.
+    # A split upsert reads through its internal table, which has a row, with no period, only if it has failed.
     whole = workspace.pipeline.tables.get(internal_name(name), table)
     cells = _cells(workspace, state, whole, [row for row in rows if not row["partition"]], decisions)
     cells += _cells(workspace, state, table, [row for row in rows if row["partition"]], decisions)
@@ -77,15 +80,15 @@ def _cell(
     verdicts: Mapping[int, list[CheckResult]],
     decisions: Decisions,
 ) -> Cell:
-    day, published = parse_key(row["partition"]), status.published
+    period, published = parse_key(row["partition"]), status.published
     blocked = status.failure.build if status.failure else None
     delivered = snapshot.deliveries.behind(published) if published else None
-    newest = snapshot.delivered.get(day)
+    newest = snapshot.delivered.get(period)
     new_files: Sequence[Part] = newest.parts if newest and not (delivered and delivered.digest == newest.digest) else ()
     return Cell(
         row,
         status,
-        snapshot.heads.get(day, UNPUBLISHED).build,
+        snapshot.heads.get(period, UNPUBLISHED).build,
         checks=verdicts.get(published.id, ()) if published else (),
         blocked_checks=verdicts.get(blocked.id, ()) if blocked and blocked != published else (),
         files=delivered.parts if delivered else (),

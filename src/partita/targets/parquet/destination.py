@@ -11,8 +11,8 @@ from partita.targets.contents import local_path
 from partita.targets.ownership import is_shared
 
 DATA, MANIFEST = "data.parquet", "_manifest.json"
-_DAY_FOLDER = re.compile(r"partition_*=[^/]*")
-_KEY = re.compile(rf"[^/]+/(?:{_DAY_FOLDER.pattern}/)?(?:{re.escape(DATA)}|{re.escape(MANIFEST)})")
+_PERIOD_FOLDER = re.compile(r"partition_*=[^/]*")
+_KEY = re.compile(rf"[^/]+/(?:{_PERIOD_FOLDER.pattern}/)?(?:{re.escape(DATA)}|{re.escape(MANIFEST)})")
 
 
 class Destination:
@@ -41,8 +41,8 @@ class Destination:
                 if _KEY.fullmatch(key := path.removeprefix(self.path(""))):
                     stamps[key] = f"{info['size']} {info['mtime_ns']}"
         elif os.path.isdir(self.path(table)):
-            days = [f"{table}/{name}" for name in os.listdir(self.path(table)) if _DAY_FOLDER.fullmatch(name)]
-            for key in (f"{folder}/{name}" for folder in (table, *days) for name in (DATA, MANIFEST)):
+            periods = [f"{table}/{name}" for name in os.listdir(self.path(table)) if _PERIOD_FOLDER.fullmatch(name)]
+            for key in (f"{folder}/{name}" for folder in (table, *periods) for name in (DATA, MANIFEST)):
                 with suppress(FileNotFoundError, NotADirectoryError):
                     stamps[key] = stamp_of(os.stat(self.path(key)))
         return stamps

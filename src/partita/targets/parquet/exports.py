@@ -25,7 +25,7 @@ class Export(NamedTuple):
     table: str
     build: Build
     columns: Columns
-    """Of all the table's days: readers of a folder take the first file's columns and types for every file's."""
+    """Of all the table's periods: readers of a folder take the first file's columns and types for every file's."""
     content: str
     """A digest of all that decides the data file."""
     suite: str
@@ -36,7 +36,7 @@ class Export(NamedTuple):
         return f"{self.content} {self.suite}"
 
 
-def _day_key(columns: Columns) -> str:
+def _folder_key(columns: Columns) -> str:
     """Readers make a column of the key in a folder's name, and it would replace one of the table's own."""
     key, taken = "partition", {column.name.lower() for column in columns}
     while key in taken:
@@ -44,9 +44,14 @@ def _day_key(columns: Columns) -> str:
     return key
 
 
+def _escaped(key: object) -> str:
+    """As Hive escapes it. Hadoop and Windows refuse the colon in an hour's key."""
+    return str(key).replace(":", "%3A")
+
+
 def describes(manifest: dict[str, Any], folder: str) -> bool:
-    table, day = manifest.get("table"), manifest.get("partition")
-    return re.sub("/partition_*=", "/", folder) == (f"{table}/{day}" if day else table)
+    table, key = manifest.get("table"), manifest.get("partition")
+    return re.sub("/partition_*=", "/", folder) == (f"{table}/{_escaped(key)}" if key else table)
 
 
 def list_exports(tables: Tables, suites: Mapping[int, str]) -> dict[str, Export]:
@@ -55,9 +60,9 @@ def list_exports(tables: Tables, suites: Mapping[int, str]) -> dict[str, Export]
     for table, builds in tables.items():
         columns = published_columns(builds)
         schema = digest_of([json.dumps(columns)])
-        day_key = _day_key(columns)
+        folder_key = _folder_key(columns)
         for build in builds:
-            folder = f"{table}/{day_key}={build.period}" if build.period else table
+            folder = f"{table}/{folder_key}={_escaped(build.period)}" if build.period else table
             exports[folder] = Export(
                 table, build, columns, digest_of([identity(build), schema]), suites.get(build.id, "")
             )
@@ -84,7 +89,7 @@ def write_data(session: "DuckDBSession", destination: Destination, folder: str, 
     """Returns the file's SHA-256. It is a new file, never a link, so editing it cannot reach the store."""
     session.store.require_intact([export.build.file.key])
     written, select = session.new_path(), select_published(session.store, [export.build], export.columns)
-    # DuckDB declares a column NOT NULL if it can prove that, and readers would hold other days to it.
+    # DuckDB declares a column NOT NULL if it can prove that, and readers would hold other periods to it.
     nulls = ", ".join(["NULL"] * (len(export.columns) + (3 if export.build.period else 2)))
     select = f"{select} UNION ALL SELECT {nulls} WHERE random() < 0"
     session.db.execute(f"COPY ({select}) TO {literal(written)} ({PARQUET_OPTIONS})")

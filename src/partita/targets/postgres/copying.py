@@ -8,8 +8,8 @@ from psycopg import sql
 from partita.core.build import Build
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition
-from partita.core.schema import Columns
-from partita.storage.relations import published_columns, select_published
+from partita.core.schema import Column, Columns
+from partita.storage.relations import published_columns, select_files, select_published
 from partita.storage.session import DuckDBSession
 from partita.storage.store import explain_damage
 from partita.targets.postgres.connection import Database, listed
@@ -23,20 +23,22 @@ def find_obstacle(session: DuckDBSession, table: str, builds: Sequence[Build]) -
     """Why these builds cannot be copied just as they were published, if they cannot."""
     if damaged := next((build for build in builds if not session.store.is_intact(build.file.key)), None):
         return explain_damage(damaged.file.key)
-    risks = [(column.name, risk) for column in published_columns(builds) if (risk := unstorable(column))]
+    columns = published_columns(builds)
+    risks = [(column.name, risk) for column in columns if (risk := unstorable(column))]
     tests = [risk.test for _, risk in risks]
     if not tests:
         return None
-    day, place = "_partition" if builds[0].period else "NULL", f"list_position([{', '.join(tests)}], true)"
-    select = f"SELECT {day}, {place} FROM ({select_published(session.store, builds)}) WHERE {' OR '.join(tests)}"
+    places = {Column("_partition", "INTEGER"): range(len(builds))}
+    rows = select_files(session.store, [build.file for build in builds], columns, places)
+    select = f"SELECT _partition, list_position([{', '.join(tests)}], true) FROM ({rows}) WHERE {' OR '.join(tests)}"
     if not (found := session.db.execute(f"{select} LIMIT 1").fetchall()):
         return None
-    [(found_day, position)] = found
+    [(place, position)] = found
     name, risk = risks[position - 1]
     return PartitaError(
         f"the column {name} holds {risk.what}, which PostgreSQL cannot store",
         f"{risk.remedy} in a model, and leave the table that has it out of `tables`.",
-        str(Partition(table, found_day)),
+        str(Partition(table, builds[place].period)),
     )
 
 

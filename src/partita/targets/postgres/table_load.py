@@ -7,13 +7,14 @@ from psycopg import sql
 
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
+from partita.core.period import Period
 from partita.storage.session import DuckDBSession
 from partita.targets.contents import build_digest
 from partita.targets.postgres.connection import listed
 from partita.targets.postgres.copying import copy_builds, find_obstacle
 from partita.targets.postgres.latest import published_labels, select_latest
 from partita.targets.postgres.ledger import Entry, Found, Ledger, latest_view
-from partita.targets.postgres.wanted import Wanted, lay_out
+from partita.targets.postgres.wanted import Wanted, lay_out, partition_text
 
 _IS_INDEXED = """
     SELECT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
@@ -71,7 +72,7 @@ class TableLoad:
         if self.found.table and self.wanted.appends:
             self._delete_fresh_builds()
         elif self.found.table and not self.upserts:
-            self._delete_changed_days()
+            self._delete_changed_periods()
         staged = self.upserts or self.alters
         if staged:
             self.db.run("CREATE TABLE {} ({}) ON COMMIT DROP", self.staging, self._definitions(self.layout.types))
@@ -92,28 +93,38 @@ class TableLoad:
         types = self.layout.types
         return listed(sql.SQL(template).format(sql.Identifier(name), sql.SQL(types[name])) for name in names)
 
-    def _delete_changed_days(self) -> None:
+    def _delete_changed_periods(self) -> None:
         builds = self.wanted.builds
         changed = {str(build.period) for build in self.fresh} | (self.loaded.keys() - builds.keys())
         if not self.loaded or str(None) in changed:
             self.db.run("DELETE FROM {}", self.table)
         elif changed:
-            self.db.run("DELETE FROM {} WHERE _partition = ANY({}::date[])", self.table, sorted(changed))
+            values = [partition_text(Period.parse(key)) for key in sorted(changed)]
+            self.db.run(
+                "DELETE FROM {} WHERE _partition = ANY({}::text[]::{}[])", self.table, values, self._partition_type
+            )
+
+    @property
+    def _partition_type(self) -> sql.SQL:
+        """Before this load alters it."""
+        return sql.SQL(self.found.table.types.get("_partition", "date") if self.found.table else "date")
 
     def _delete_fresh_builds(self) -> None:
         """So that each is there once, whatever the ledger has lost. Builds that the store has lost stay."""
         is_partitioned = self.found.table is not None and "_partition" in self.found.table.types
-        for has_day in (True, False) if is_partitioned else (False,):
-            if builds := [build for build in self.fresh if bool(build.period) == has_day]:
-                on_day = "_partition = fresh.day" if has_day else "_partition IS NULL" if is_partitioned else "true"
+        for has_period in (True, False) if is_partitioned else (False,):
+            if builds := [build for build in self.fresh if bool(build.period) == has_period]:
+                without = "_partition IS NULL" if is_partitioned else "true"
+                on_period = "_partition = fresh.period" if has_period else without
                 self.db.run(
-                    "DELETE FROM {} old WHERE EXISTS (SELECT FROM unnest({}::date[], {}::text[], {}::text[]) AS fresh "
-                    "(day, version, run_id) WHERE {} AND (_version, _run_id) = (fresh.version, fresh.run_id))",
+                    "DELETE FROM {} old WHERE EXISTS (SELECT FROM unnest({}::text[]::{}[], {}::text[], {}::text[]) AS "
+                    "fresh (period, version, run_id) WHERE {} AND (_version, _run_id) = (fresh.version, fresh.run_id))",
                     self.table,
-                    [build.period and build.period.first_day for build in builds],
+                    [partition_text(build.period) for build in builds],
+                    self._partition_type,
                     [build.version for build in builds],
                     [build.run_id for build in builds],
-                    sql.SQL(on_day),
+                    sql.SQL(on_period),
                 )
 
     @property

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import NamedTuple
 
 from partita.core.build import Build
 from partita.core.digest import digest_of
+from partita.core.period import PartitionKey
 from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric, widen
-from partita.storage.relations import PARTITION, published_columns
+from partita.storage.relations import PARTITION, partition_column, published_columns
 from partita.targets.contents import identity
 from partita.targets.postgres.dialect import column_name, from_postgres, storable, to_postgres
 from partita.targets.postgres.ledger import Found
@@ -31,7 +33,7 @@ class Wanted:
 
     @cached_property
     def builds(self) -> dict[str, Build]:
-        """By the slot whose rows each replaces: its day, or when appending, all the labels on its rows."""
+        """By the slot whose rows each replaces: its period's key, or when appending, all the labels on its rows."""
         return {
             f"{build.period} {build.version} {build.run_id}" if self.appends else str(build.period): build
             for build in (*self.earlier, *self.published)
@@ -49,8 +51,16 @@ class Wanted:
         return found.is_intact and (found.has_its_view or not self.appends)
 
 
+def partition_text(period: PartitionKey) -> str | None:
+    """`_partition` as PostgreSQL prints it in UTC, which is how a history of both hours and dates holds it."""
+    if period is None:
+        return None
+    value = period.value
+    return f"{value.astimezone(UTC).replace(tzinfo=None)}+00" if isinstance(value, datetime) else str(value)
+
+
 def labelled_columns(build: Build) -> Columns:
-    return (*build.file.columns, *([PARTITION] if build.period else []), *_LABELS)
+    return (*build.file.columns, *([partition_column(build.period.grain)] if build.period else []), *_LABELS)
 
 
 class Layout(NamedTuple):
@@ -110,7 +120,7 @@ def _published_types(builds: Sequence[Build], existing: Mapping[str, str]) -> di
 
 
 def _history_types(wanted: Wanted, published: dict[str, str], existing: Mapping[str, str]) -> dict[str, str]:
-    """Unlike published days, builds of different times need not unite. Text holds them all."""
+    """Unlike published periods, builds of different times need not unite. Text holds them all."""
     types = dict(published)
     for columns in dict.fromkeys(map(labelled_columns, wanted.builds.values())):
         for name, type_ in columns:

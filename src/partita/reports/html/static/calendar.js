@@ -2,13 +2,14 @@ const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "
 const WEEK = 7;
 const MONDAY_TO_EPOCH = 3;
 
-const dayOfMonth = (cell) => Number(cell.day.slice(8));
+const dayOfMonth = (cell) => Number(cell.key.slice(8));
+const monthName = (key) => MONTHS[Number(key.slice(5, 7)) - 1];
+const monthTitle = (key) => `${monthName(key)} ${key.slice(0, 4)}`;
 
 /** Months that have their final size but no days yet, and the function that adds the days. */
-function calendar(table, cells, colour) {
-  const months = [...grouped(cells, (cell) => cell.day.slice(0, 7))].map(([month, days]) => {
-    const title = `${MONTHS[Number(month.slice(5)) - 1]} ${month.slice(0, 4)}`;
-    return { days, element: html("div", { class: "month" }, html("span", { class: "quiet" }, title)) };
+function dayCalendar(table, cells, colour) {
+  const months = [...grouped(cells, (cell) => cell.key.slice(0, 7))].map(([month, days]) => {
+    return { days, element: html("div", { class: "month" }, html("span", { class: "quiet" }, monthTitle(month))) };
   });
   const attributes = { class: "calendar", role: "group", "aria-label": `Days of ${table.name}` };
   const element = html("div", attributes, months.map((month) => month.element));
@@ -27,23 +28,22 @@ function weekdays() {
 function placed(cell, colour) {
   const first = cell.number - dayOfMonth(cell) + 1;
   const position = ((((first + MONDAY_TO_EPOCH) % WEEK) + WEEK) % WEEK) + dayOfMonth(cell) - 1;
-  const button = dayButton(cell, colour);
-  button.tabIndex = -1;
+  const button = untabbed(cell, colour);
   button.style.gridArea = `${Math.floor(position / WEEK) + 3} / ${(position % WEEK) + 1}`;
   return button;
 }
 
-function dayButton(cell, colour) {
+function periodButton(cell, colour) {
   const { classes, text } = cell.look(colour);
-  const number = classes === "current" && cell.day && String(dayOfMonth(cell));
+  const number = classes === "current" && cell.key && GRAINS[cell.table.grain].label(cell.key);
   const flag = colour === "state" && cell.flagged ? " flagged" : "";
-  const attributes = { class: `mark ${classes}${flag}`, "data-day": cell.day, "aria-label": cell.description };
+  const attributes = { class: `mark ${classes}${flag}`, "data-day": cell.key, "aria-label": cell.description };
   return html("button", { ...attributes, type: "button", title: attributes["aria-label"] }, text || number);
 }
 
 function wholeTable(cell, colour) {
   const rows = cell.version ? counted(cell.rows, "row") : "nothing published";
-  return html("label", { class: "whole" }, dayButton(cell, colour), `Whole table: ${rows}`);
+  return html("label", { class: "whole" }, periodButton(cell, colour), `Whole table: ${rows}`);
 }
 
 function tally(cells, colour) {
@@ -58,11 +58,12 @@ function tally(cells, colour) {
   });
 }
 
-/** Where a key leads among a calendar's days, if anywhere. */
+/** Where a key leads among a calendar's periods, if anywhere. */
 function stepped(cells, from, key) {
-  const days = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -WEEK, ArrowDown: WEEK, PageUp: -4 * WEEK, PageDown: 4 * WEEK }[key];
+  const { row, page } = GRAINS[from.table.grain];
+  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -row, ArrowDown: row, PageUp: -page, PageDown: page }[key];
   if (key === "Home") return cells[0];
   if (key === "End") return cells.at(-1);
-  if (days > 0) return cells.find((cell) => cell.number >= from.number + days) ?? cells.at(-1);
-  if (days < 0) return cells.findLast((cell) => cell.number <= from.number + days) ?? cells[0];
+  if (step > 0) return cells.find((cell) => cell.number >= from.number + step) ?? cells.at(-1);
+  if (step < 0) return cells.findLast((cell) => cell.number <= from.number + step) ?? cells[0];
 }

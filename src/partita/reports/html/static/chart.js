@@ -2,7 +2,7 @@ const CHART_HEIGHT = 100;
 const FEWEST_SLOTS = 14;
 const MOST_BARS_WITH_GAPS = 150;
 
-/** Rows per day, on a scale that starts at zero. A strip below the axis marks the days with no rows to draw. */
+/** Rows per period, on a scale that starts at zero. A strip below the axis marks the periods with no rows to draw. */
 function chart(table, cells, colour, choose) {
   const most = cells.reduce((rows, cell) => Math.max(rows, cell.rows ?? 0), 0);
   const slots = Math.max(cells.length, FEWEST_SLOTS);
@@ -19,7 +19,7 @@ function chart(table, cells, colour, choose) {
       viewBox: `0 0 ${slots} ${CHART_HEIGHT + 8}`,
       preserveAspectRatio: "none",
       role: "img",
-      "aria-label": `Rows per day of ${table.name}: at most ${figure(most)}`,
+      "aria-label": `Rows per ${table.grain} of ${table.name}: at most ${figure(most)}`,
     },
     bars.map(([classes, places]) => svg("path", { class: classes, d: places.map(bar).join("") })),
     svg("path", { class: "axis", d: `M0 0H${slots}M0 ${CHART_HEIGHT}H${slots}` }),
@@ -30,13 +30,13 @@ function chart(table, cells, colour, choose) {
   };
   const reading = html("span");
   const read = (cell) => {
-    reading.textContent = cell ? `${cell.day}: ${cell.version ? counted(cell.rows, "row") : cell.state}` : "rows per day";
+    reading.textContent = cell ? `${cell.key}: ${cell.version ? counted(cell.rows, "row") : cell.state}` : `rows per ${table.grain}`;
   };
   read();
   plot.addEventListener("pointermove", (event) => read(pointedAt(event)));
   plot.addEventListener("pointerleave", () => read());
   plot.addEventListener("click", (event) => pointedAt(event) && choose(pointedAt(event)));
-  const ends = html("div", { class: "quiet" }, [...new Set([cells[0].day, cells.at(-1).day])].map((day) => html("span", {}, day)));
+  const ends = html("div", { class: "quiet" }, [...new Set([cells[0].key, cells.at(-1).key])].map((key) => html("span", {}, key)));
   ends.style.width = `${(100 * cells.length) / slots}%`;
   return html("figure", {}, html("figcaption", { class: "quiet" }, html("span", {}, most ? figure(most) : "no rows"), reading), plot, ends);
 }

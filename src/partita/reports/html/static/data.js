@@ -10,23 +10,33 @@ const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" 
 const isoDays = new Map();
 
 class Cell {
-  constructor(table, packed) {
+  constructor(table, packed, position) {
     this.table = table;
     this.packed = packed;
-    this.number = packed[0];
-    // Tables share their days, and formatting a date is the slowest part of loading.
-    if (!isoDays.has(this.number)) isoDays.set(this.number, this.number === null ? "" : isoDay(this.number));
-    this.day = isoDays.get(this.number);
+    if (Array.isArray(packed[0])) {
+      [this.key, this.firstDay, this.lastDay] = packed[0];
+      this.number = position;
+    } else {
+      this.number = this.firstDay = this.lastDay = packed[0];
+      // Tables share their days, and formatting a date is the slowest part of loading.
+      if (!isoDays.has(this.number)) isoDays.set(this.number, this.number === null ? "" : isoDay(this.number));
+      this.key = isoDays.get(this.number);
+    }
     [this.state, this.reason, this.version, this.verifiedBy, this.flagged] = pool[packed[1]];
     this.rows = packed[4];
   }
 
   get name() {
-    return this.day ? `${this.table.name}/${this.day}` : this.table.name;
+    return this.key ? `${this.table.name}/${this.key}` : this.table.name;
+  }
+
+  overlaps(other) {
+    if (!this.key || !other.key || this.table.grain === other.table.grain) return this.key === other.key || !other.key;
+    return this.firstDay <= other.lastDay && other.firstDay <= this.lastDay;
   }
 
   get link() {
-    return `#${encodeURIComponent(this.table.name)}/${this.day}`;
+    return `#${encodeURIComponent(this.table.name)}/${this.key}`;
   }
 
   get description() {
@@ -74,7 +84,7 @@ function unpackDelivery([count, ...files]) {
   return { count, files: files.map(([location, bytes, sha256]) => ({ location, bytes, sha256 })) };
 }
 
-for (const table of tables) table.cells = table.cells.map((packed) => new Cell(table, packed));
+for (const table of tables) table.cells = table.cells.map((packed, position) => new Cell(table, packed, position));
 
 const findTable = (name) => tables.find((table) => table.name === name);
-const findCell = (table, day) => table?.cells.find((cell) => cell.day === day);
+const findCell = (table, key) => table?.cells.find((cell) => cell.key === key);

@@ -1,6 +1,6 @@
 function detailsOf(cell) {
   const { problem, build } = cell;
-  const explain = `partita explain ${cell.table.name} ${cell.day}`.trim();
+  const explain = `partita explain ${cell.table.name} ${cell.key}`.trim();
   const why = cell.reason ? `${cell.reason}: ${reasons[cell.reason]}` : states[cell.state];
   return [
     html("h3", { class: "name" }, cell.name),
@@ -52,9 +52,12 @@ const findRun = (link) => [...document.querySelectorAll(".run")].find((run) => l
 
 function inputLinks(cell) {
   return cell.table.inputs.map((name) => {
-    const input = findCell(findTable(name), cell.day) ?? findCell(findTable(name), "");
-    const link = html("a", { class: "name", href: input?.link ?? `#${encodeURIComponent(name)}` }, name);
-    return html("div", {}, link, input && quiet(` ${input.state}`));
+    const order = Object.keys(states);
+    const read = findTable(name)?.cells.filter((each) => cell.overlaps(each)) ?? [];
+    read.sort((one, other) => order.indexOf(one.state) - order.indexOf(other.state));
+    const link = html("a", { class: "name", href: read[0]?.link ?? `#${encodeURIComponent(name)}` }, name);
+    const tallies = [...grouped(read, (each) => each.state)].map(([state, some]) => `${figure(some.length)} ${state}`);
+    return html("div", {}, link, read.length > 0 && quiet(` ${read.length > 1 ? tallies.join(", ") : read[0].state}`));
   });
 }
 

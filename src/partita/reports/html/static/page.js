@@ -18,9 +18,9 @@ function fill(article) {
   watcher.unobserve(article);
 }
 
-function daysShown(table) {
+function periodsShown(table) {
   const year = control("year").value;
-  return table.cells.filter((cell) => cell.day && cell.day.startsWith(year));
+  return table.cells.filter((cell) => cell.key && cell.key.startsWith(year));
 }
 
 function draw() {
@@ -34,17 +34,18 @@ function draw() {
   }
 }
 
-/** Returns how many days it has to show. */
+/** Returns how many periods it has to show. */
 function drawTable(table, colour) {
   const { article } = table;
-  const cells = daysShown(table);
-  const whole = table.cells.filter((cell) => !cell.day).map((cell) => wholeTable(cell, colour));
-  const months = cells.length ? calendar(table, cells, colour) : null;
-  const parts = months ? [...whole, months.element, chart(table, cells, colour, choose)] : whole;
+  const cells = periodsShown(table);
+  const whole = table.cells.filter((cell) => !cell.key).map((cell) => wholeTable(cell, colour));
+  const calendar = cells.length ? GRAINS[table.grain].calendar(table, cells, colour) : null;
+  table.unfold = calendar?.unfold;
+  const parts = calendar ? [...whole, calendar.element, chart(table, cells, colour, choose)] : whole;
   article.querySelector(".tally").replaceChildren(...tally(table.cells, colour));
-  article.querySelector(".days").replaceChildren(...(parts.length ? parts : [quiet("No days to show.")]));
+  article.querySelector(".days").replaceChildren(...(parts.length ? parts : [quiet("No periods to show.")]));
   unfilled.set(article, () => {
-    months?.fill();
+    calendar?.fill();
     if (chosen?.table === table) outline(chosen);
   });
   watcher.unobserve(article);
@@ -52,13 +53,14 @@ function drawTable(table, colour) {
   return cells.length;
 }
 
-const buttonOf = (cell) => cell.table.article.querySelector(`button[data-day="${cell.day}"]`);
+const buttonOf = (cell) => cell.table.article.querySelector(`button[data-day="${cell.key}"]`);
 
 function outline(cell) {
+  if (cell.key) cell.table.unfold?.(cell);
   const button = buttonOf(cell);
   if (!button) return;
   button.setAttribute("aria-current", "true");
-  if (cell.day) cell.table.article.querySelector(".calendar [tabindex='0']").tabIndex = -1;
+  if (cell.key) cell.table.article.querySelector(".calendar [tabindex='0']").tabIndex = -1;
   button.tabIndex = 0;
 }
 
@@ -91,7 +93,7 @@ function reveal(table, cell) {
     control("table").value = "";
     filterTables();
   }
-  if (cell?.day && !cell.day.startsWith(control("year").value)) {
+  if (cell?.key && !cell.key.startsWith(control("year").value)) {
     control("year").value = "";
     draw();
   }
@@ -101,7 +103,7 @@ function reveal(table, cell) {
   (cell ? buttonOf(cell) : table.article.querySelector("button:not([tabindex='-1'])"))?.focus({ preventScroll: !cell });
 }
 
-/** Takes #TABLE, #TABLE/DAY, #TABLE/ for an unpartitioned table, and #-run-ID. */
+/** Takes #TABLE, #TABLE/KEY, #TABLE/ for an unpartitioned table, and #-run-ID. */
 function follow(hash) {
   const run = findRun(hash);
   if (run) {
@@ -109,16 +111,16 @@ function follow(hash) {
     run.scrollIntoView();
     run.querySelector("summary").focus({ preventScroll: true });
   }
-  const [name, day] = hash.slice(1).split("/");
+  const [name, key] = hash.slice(1).split("/");
   const table = tables.find((each) => encodeURIComponent(each.name) === name);
-  if (table) reveal(table, findCell(table, day));
+  if (table) reveal(table, findCell(table, key?.replace(/%2B/gi, "+").replace(/%3A/gi, ":")));
 }
 
 function listenTo(table) {
   const cellAt = (event) => findCell(table, event.target.dataset.day);
   table.article.addEventListener("click", (event) => cellAt(event) && choose(cellAt(event)));
   table.article.addEventListener("keydown", (event) => {
-    const next = cellAt(event)?.day && !event.altKey && stepped(daysShown(table), cellAt(event), event.key);
+    const next = cellAt(event)?.key && !event.altKey && stepped(periodsShown(table), cellAt(event), event.key);
     if (!next) return;
     event.preventDefault();
     choose(next);
@@ -133,7 +135,7 @@ function traceEdges(name) {
 }
 
 function offerYears() {
-  const years = [...new Set([...isoDays.values()].filter(Boolean).map((day) => day.slice(0, 4)))].sort();
+  const years = [...new Set(tables.flatMap((table) => table.cells.map((cell) => cell.key.slice(0, 4))))].filter(Boolean).sort();
   control("year").append(...years.map((year) => html("option", {}, year)));
   control("year").parentElement.hidden = years.length < 2;
 }
