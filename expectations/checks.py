@@ -8,6 +8,7 @@ from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.row_conditions import Condition
 from pydantic.v1 import ValidationError
 
+from partita.core.grain import Grain
 from partita.core.errors import PartitaError, suggest
 from partita.expectations import messages
 from partita.expectations.adapter import built_in_expectations, read_row_condition
@@ -55,7 +56,7 @@ def subject_of(saved: Mapping[str, Any]) -> str | None:
     return ", ".join(columns_named(_kwargs_of(saved))) or None
 
 
-def read_check(saved: Mapping[str, Any]) -> Check:
+def read_check(saved: Mapping[str, Any], grain: Grain = Grain.DAY) -> Check:
     name, written = str(saved.get("type")), _kwargs_of(saved)
     kind = _find_kind(name)
     check_keys(kind, written)
@@ -71,7 +72,7 @@ def read_check(saved: Mapping[str, Any]) -> Check:
     if "query" in described:
         described["query"] = " ".join(described["query"].split())
     kwargs = {key: value for key, value in written.items() if key not in NOT_ARGUMENTS}
-    return Check(name, kwargs, condition, messages.expected(name, described))
+    return Check(name, kwargs, condition, messages.expected(name, described, grain))
 
 
 def read_arguments(kind: type[Expectation], kwargs: Mapping[str, Any]) -> tuple[dict[str, Any], Condition | str | None]:

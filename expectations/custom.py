@@ -3,7 +3,7 @@
 import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, datetime, timedelta
 from fractions import Fraction
 from typing import Any, ClassVar, NamedTuple
 
@@ -24,6 +24,7 @@ from pydantic.v1 import Field, StrictStr
 
 from partita.core.build import Build
 from partita.core.errors import PartitaError
+from partita.core.period import Period
 from partita.expectations.messages import counted, listed
 
 FACTS_KEY = "partita_facts"
@@ -33,10 +34,17 @@ FACTS_KEY = "partita_facts"
 class Facts(NamedTuple):
     today: Build
     earlier: tuple[Build, ...]
+    previous: Build | None
+    is_short: bool
+
+    @property
+    def period(self) -> Period:
+        assert self.today.period is not None
+        return self.today.period
 
 
 class DatedExpectation(BatchExpectation, ABC):
-    """An expectation that needs the partition's day, or the days before it."""
+    """An expectation that needs the partition's period, or those before it."""
 
     @abstractmethod
     def _compare(self, metrics: Mapping[str, Any], facts: Facts) -> tuple[bool, str]:
@@ -54,28 +62,33 @@ class DatedExpectation(BatchExpectation, ABC):
 
 
 class ExpectRowCountToBeNearRecent(DatedExpectation):
-    """Failed days count towards the median too, so a lasting change in volume becomes the norm."""
+    """Failed periods count towards the median too, so a lasting change in volume becomes the norm."""
 
     tolerance: float = Field(default=0.2, ge=0)
     days: int = Field(default=7, ge=1)
+    periods: int | None = Field(default=None, ge=1)
+    """Another name for `days`, which counts the table's periods too."""
 
     metric_dependencies: ClassVar[tuple[str, ...]] = ("table.row_count",)
-    success_keys: ClassVar[tuple[str, ...]] = ("tolerance", "days")
+    success_keys: ClassVar[tuple[str, ...]] = ("tolerance", "days", "periods")
 
     def _compare(self, metrics: Mapping[str, Any], facts: Facts) -> tuple[bool, str]:
-        rows, recent = metrics["table.row_count"], facts.earlier[-self.days :]
+        rows, recent = metrics["table.row_count"], facts.earlier[-(self.periods or self.days) :]
+        unit = facts.period.grain
+        if facts.is_short:
+            return True, f"saw {counted(rows, 'row')} in part of a {unit}, which is not compared with whole ones"
         if not recent:
             return True, f"saw {counted(rows, 'row')}, with no history to compare them with"
         median = statistics.median(Fraction(build.file.rows) for build in recent)
         shown = f"{float(median):,.1f}".removesuffix(".0")
         return (
             abs(rows - median) <= median * Fraction(str(self.tolerance)),
-            f"saw {counted(rows, 'row')}, against a median of {shown} over {counted(len(recent), 'earlier day')}",
+            f"saw {counted(rows, 'row')}, against a median of {shown} over {counted(len(recent), f'earlier {unit}')}",
         )
 
 
 class ExpectColumnToBeFresh(DatedExpectation, ColumnAggregateExpectation):
-    """The column holds days of the pipeline's time zone."""
+    """The column holds days of the pipeline's time zone, or times if the partition is an hour."""
 
     max_age_days: int = Field(default=0, ge=0)
 
@@ -86,20 +99,26 @@ class ExpectColumnToBeFresh(DatedExpectation, ColumnAggregateExpectation):
     def _compare(self, metrics: Mapping[str, Any], facts: Facts) -> tuple[bool, str]:
         newest = metrics["column.max"]
         if not isinstance(newest, date):
-            return False, f"saw {counted(facts.today.file.rows, 'row')} and no value"
-        assert facts.today.period is not None
-        age = (facts.today.period.last_day - newest).days
-        gap = f", {counted(abs(age), 'day')} {'before' if age > 0 else 'after'} the partition's day" if age else ""
-        return abs(age) <= self.max_age_days, f"the newest value is from {newest}{gap}"
+            return facts.is_short, f"saw {counted(facts.today.file.rows, 'row')} and no value"
+        period, start = facts.period, facts.period.value
+        if isinstance(newest, datetime) and isinstance(start, datetime):
+            age = -((newest - (start if newest.tzinfo else start.replace(tzinfo=None))) // timedelta(hours=1))
+            unit, limit, mark = "hour", 24 * self.max_age_days, "hour"
+        else:
+            # Part of a period may end on any of its days.
+            due = min(max(newest, period.first_day), period.last_day) if facts.is_short else period.last_day
+            age, unit, limit = (due - newest).days, "day", self.max_age_days
+            mark = "day" if period.first_day == period.last_day else "last day" if due == period.last_day else "start"
+        gap = f", {counted(abs(age), unit)} {'before' if age > 0 else 'after'} the partition's {mark}" if age else ""
+        return abs(age) <= limit, f"the newest value is from {newest}{gap}"
 
 
 class ExpectSchemaToBeUnchanged(DatedExpectation):
     """Compares a source's delivered header, or else the columns and their types."""
 
     def _compare(self, metrics: Mapping[str, Any], facts: Facts) -> tuple[bool, str]:
-        if not facts.earlier:
-            return True, "there is no earlier day to compare with"
-        previous = facts.earlier[-1]
+        if (previous := facts.previous) is None:
+            return True, f"there is no earlier {facts.period.grain} to compare with"
         # An empty JSON delivery has no header.
         delivered = bool(previous.source.delivered_columns and facts.today.source.delivered_columns)
         old, new = _schema(previous, delivered), _schema(facts.today, delivered)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from partita.core.checks import UNABLE
+from partita.core.grain import Grain
 from partita.core.errors import PartitaError
 
 EXAMPLES = 5
@@ -22,7 +23,7 @@ _EXPECTED = {
     "column_pair_values_to_be_equal": "{column_A} = {column_B}",
     "column_pair_values_to_be_in_set": "one of {value_pairs_set}",
     "column_quantile_values_to_be_between": "{quantile_ranges}",
-    "column_to_be_fresh": "a newest value within {max_age_days} day(s) of the partition's day",
+    "column_to_be_fresh": "a newest value within {max_age_days} day(s) of the partition's {mark}",
     "column_to_exist": "the column{position}",
     "column_type_to_be": "{type_}",
     "column_value_lengths_to_be_between": "a length of {bounds}",
@@ -51,8 +52,8 @@ _EXPECTED = {
     "multicolumn_sum_to_equal": "a sum of {sum_total}",
     "multicolumn_values_to_be_equal": "equal values",
     "query_to_return_no_rows": "no rows from {query}",
-    "row_count_to_be_near_recent": "within {share} of the median of {days} earlier day(s)",
-    "schema_to_be_unchanged": "the previous day's columns",
+    "row_count_to_be_near_recent": "within {share} of the median of {recent}",
+    "schema_to_be_unchanged": "the previous {unit}'s columns",
     "select_column_values_to_be_unique_within_record": "no value twice within a row",
     "table_column_count_to_equal": "{value}",
     "table_columns_to_match_ordered_list": "{column_list}, in that order",
@@ -61,13 +62,16 @@ _EXPECTED = {
 }
 
 
-def expected(name: str, kwargs: Mapping[str, Any]) -> str:
+def expected(name: str, kwargs: Mapping[str, Any], grain: Grain) -> str:
     """`kwargs` holds the defaults too."""
     words = {key: listed(value) if isinstance(value, list) else shown(value) for key, value in kwargs.items()}
     words |= {
         "bounds": _bounds(kwargs),
         "comparison": ">=" if kwargs.get("or_equal") else ">",
         "position": "" if kwargs.get("column_index") is None else f" at index {kwargs['column_index']}",
+        "unit": grain,
+        "mark": "last day" if Grain.DAY.is_finer_than(grain) else grain,
+        "recent": f"{(count := kwargs.get('periods') or kwargs.get('days'))} earlier {grain}{'s' * (str(count) != '1')}",
         "share": _percent(kwargs.get("tolerance", 0)),
         "strictly": "strictly " if kwargs.get("strictly") else "",
     }

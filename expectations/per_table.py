@@ -1,11 +1,15 @@
-"""Checks on a partition's shape, on how it compares with other days, and on what a query finds."""
+"""Checks on a partition's shape, on how it compares with other periods, and on what a query finds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from zoneinfo import ZoneInfo
 
 import duckdb
 import numpy as np
 
 from partita.core.errors import PartitaError
+from partita.core.grain import Grain
+from partita.pipeline.spec import PARAMETERS
+from partita.storage.periods import INSTANT, parameter_values, read_instant
 from partita.core.sql import identifier
 from partita.expectations.comparing import is_time
 from partita.expectations.conditions import find_column
@@ -43,10 +47,11 @@ def _column_type(scope: Scope) -> Finding:
 
 
 def _facts(scope: Scope) -> Facts | None:
-    return Facts(scope.spec.build, scope.spec.earlier) if scope.spec.period else None
+    spec = scope.spec
+    return Facts(spec.build, spec.earlier, spec.previous, spec.is_short) if spec.period else None
 
 
-def _against_earlier_days(scope: Scope) -> Finding:
+def _against_earlier_periods(scope: Scope) -> Finding:
     passed, result = validate(scope.check.name, scope.check.kwargs, Frame(scope.count()), _facts(scope))
     return Finding(passed, result["observed_value"])
 
@@ -56,8 +61,12 @@ def _freshness(scope: Scope) -> Finding:
     [column] = rows.columns
     if not is_time(column.type):
         raise PartitaError(f"it needs dates or timestamps, and {column.name} is {column.type}")
-    [newest] = scope.session.db.execute(rows.derive("max(v0)::DATE").select).fetchall()
-    frame = Frame(1, {column.name: np.array(newest, dtype=object)})
+    is_hour = scope.spec.period and scope.spec.period.grain is Grain.HOUR and column.type != "DATE"
+    form = "{}::DATE" if not is_hour else "epoch_us({})" if column.type == INSTANT else "{}::TIMESTAMP"
+    [(newest,)] = scope.session.db.execute(rows.derive(form.format("max(v0)")).select).fetchall()
+    if isinstance(newest, int):
+        newest = read_instant(newest).astimezone(ZoneInfo(scope.session.timezone))
+    frame = Frame(1, {column.name: np.array([newest], dtype=object)})
     passed, result = validate(scope.check.name, {**scope.check.kwargs, "column": column.name}, frame, _facts(scope))
     return Finding(passed, result["observed_value"])
 
@@ -78,17 +87,20 @@ def _query(scope: Scope) -> Finding:
     return Finding(passed, f"{result['observed_value']}{'' if scope.count() else ', and saw 0 rows'}", examples(found))
 
 
-def _parameters(statements: list[duckdb.Statement], scope: Scope) -> dict[str, object]:
+def _parameters(statements: list[duckdb.Statement], scope: Scope) -> Mapping[str, object]:
     if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
         raise PartitaError("its query is not one SELECT", "Write one SELECT that returns the offending rows.")
     names = {name.lower() for name in statements[0].named_parameters}
-    if names - {"date"}:
-        raise PartitaError(f"its query has the parameter ${min(names - {'date'})}", "Only $date is supplied.")
-    if names and scope.spec.period is None:
+    if unknown := names.difference(PARAMETERS):
+        raise PartitaError(f"its query has the parameter ${min(unknown)}", "Only $date, $start and $end are supplied.")
+    if not names:
+        return {}
+    if scope.spec.period is None:
         raise PartitaError(
-            "$date does not apply to an unpartitioned table, which has no day", "Remove it from the query."
+            f"${min(names)} does not apply to an unpartitioned table, which has no day", "Remove it from the query."
         )
-    return dict.fromkeys(names, scope.spec.period and scope.spec.period.first_day)
+    values = parameter_values(scope.spec.period, scope.session.timezone)
+    return {name: values[name] for name in names}
 
 
 PER_TABLE: dict[str, Callable[[Scope], Finding]] = {
@@ -102,8 +114,8 @@ PER_TABLE: dict[str, Callable[[Scope], Finding]] = {
     "expect_column_type_to_be": _column_type,
     "expect_column_values_to_be_in_type_list": _column_type,
     "expect_column_values_to_be_of_type": _column_type,
-    "expect_row_count_to_be_near_recent": _against_earlier_days,
-    "expect_schema_to_be_unchanged": _against_earlier_days,
+    "expect_row_count_to_be_near_recent": _against_earlier_periods,
+    "expect_schema_to_be_unchanged": _against_earlier_periods,
     "expect_column_to_be_fresh": _freshness,
     "expect_query_to_return_no_rows": _query,
 }

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from partita.core.checks import CheckResult
+from partita.core.grain import Grain
 from partita.core.errors import is_transient
 from partita.expectations import messages
 from partita.expectations.checks import read_check
@@ -21,7 +22,7 @@ BATCH_ROWS = 1_000_000
 
 def run_check(session: DuckDBSession, job: GateJob, saved: Mapping[str, Any], reduce: bool) -> list[CheckResult]:
     try:
-        check = read_check(saved)
+        check = read_check(saved, job.table.grain or Grain.DAY)
     except Exception as error:
         return check_results(job, saved, "", [messages.unable(error)] * len(job.specs))
     findings = _findings(Scope(session, job.table.public_name, check, job.specs), reduce)

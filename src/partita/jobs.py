@@ -32,7 +32,11 @@ class GateSpec(NamedTuple):
     others: tuple[Input, ...] = ()
     """The tables that the suite names, as a model of this table would see them."""
     earlier: tuple[Build, ...] = ()
-    """The last build, passed or not, of up to `suite.periods_back` earlier partitions, oldest first."""
+    """The last build, passed or not, of up to `suite.periods_back` earlier whole periods, oldest first."""
+    previous: Build | None = None
+    """That of the period before, whole or not."""
+    is_short: bool = False
+    """Its period is open, lacks inputs, or is cut by `start` or `end`."""
 
     @property
     def period(self) -> PartitionKey:

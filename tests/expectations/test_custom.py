@@ -86,7 +86,7 @@ def test_freshness_is_measured_from_the_partitions_day(gating, type_, newest, ma
 def test_a_sources_schema_is_its_delivered_header(gating, header, told):
     earlier = history(1, header=("order_id", "note"))
 
-    result = gating.result(ids(1), check("schema_to_be_unchanged"), earlier=earlier, header=header)
+    result = gating.result(ids(1), check("schema_to_be_unchanged"), previous=earlier[-1], header=header)
 
     assert (result.passed, result.observed) == (told == "no change", f"{told} since 2025-04-30")
 
@@ -100,7 +100,7 @@ def test_a_sources_schema_is_its_delivered_header(gating, header, told):
     ],
 )
 def test_a_models_schema_is_its_columns_and_types(gating, before, told):
-    result = gating.result(ids(1), check("schema_to_be_unchanged"), earlier=history(1, columns=before))
+    result = gating.result(ids(1), check("schema_to_be_unchanged"), previous=history(1, columns=before)[-1])
 
     assert (result.passed, result.observed) == (told == "no change", f"{told} since 2025-04-30")
 

@@ -11,6 +11,8 @@ HAS_NO_COPIES = "delivery_has_no_copies"
 IS_NOT_CUT_SHORT = "delivery_is_not_cut_short"
 BUILT_IN_CHECKS = (HAS_ROWS, HAS_NO_COPIES, IS_NOT_CUT_SHORT)
 """Every source has these, with or without a suite."""
+ON_PART = ":partial"
+"""Ends the digest of a suite that was run on part of a period, so that the whole period is checked again."""
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from partita.core.build import Build, Failed
 from partita.core.changeset import TableChanges
-from partita.core.checks import BUILT_IN_CHECKS, UNABLE, CheckResult, Verdict
+from partita.core.checks import BUILT_IN_CHECKS, ON_PART, UNABLE, CheckResult, Verdict
 from partita.core.partition import Partition
-from partita.core.period import PartitionKey, in_order
+from partita.core.period import PartitionKey, Period, in_order
 from partita.core.request import Command
 from partita.core.snapshot import Failure, Head, Stage, TableSnapshot
 from partita.engine.builder import Builder
@@ -20,22 +20,32 @@ from partita.jobs import GateJob, GateSpec
 from partita.pipeline.spec import Suite
 from partita.planning.overrides import is_accepted
 
+_Digests = Mapping[PartitionKey, str]
+"""For each partition, the digest under which its verdict is filed."""
+
 
 def gate_builds(
-    builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], reused: Mapping[PartitionKey, Build], run: Run
+    builder: Builder,
+    snapshot: TableSnapshot,
+    builds: Sequence[Build],
+    suites: _Digests,
+    reused: Mapping[PartitionKey, Build],
+    run: Run,
 ) -> TableChanges:
     """`builds` holds new builds, and published ones that are to be checked again."""
     table, by_period = builder.table, {build.period: build for build in builds}
     heads: dict[PartitionKey, Head] = {}
     failures: dict[PartitionKey, Failure | None] = {}
-    for verdicts in _verdicts(builder, snapshot, [by_period[each] for each in in_order(by_period)], reused, run):
+    for verdicts in _verdicts(
+        builder, snapshot, [by_period[each] for each in in_order(by_period)], suites, reused, run
+    ):
         results = {
             each.period: [*each.results, *builder.built_in_checks(by_period[each.period])]
             for each in verdicts
             if isinstance(each, Verdict)
         }
-        if any(results.values()):
-            run.writer.add_verdicts(table.suite.digest, {by_period[key].id: results[key] for key in results})
+        for suite in {suites[key] for key in results if results[key]}:
+            run.writer.add_verdicts(suite, {by_period[key].id: results[key] for key in results if suites[key] == suite})
         for verdict in verdicts:
             period, build, head = verdict.period, by_period[verdict.period], snapshot.head(verdict.period)
             if isinstance(verdict, Failed):
@@ -45,12 +55,13 @@ def gate_builds(
             error = _blocking_error(Partition(table.name, period), build, results[period], snapshot, run.log)
             if head.latest == build:
                 # One that no longer passes is left unchecked, so that every run comes back to it.
-                heads[period] = head._replace(suite="" if error else table.suite.digest)
+                heads[period] = head._replace(suite="" if error else suites[period])
             elif not error:
                 has_same_rows = head.build is not None and head.build.file == build.file
-                heads[period] = Head(head.build if has_same_rows else build, build, table.suite.digest)
+                heads[period] = Head(head.build if has_same_rows else build, build, suites[period])
             if error:
-                failures[period] = run.failure(table, build.fingerprint, Stage.GATE, error, build)
+                blocked = run.failure(table, build.fingerprint, Stage.GATE, error, build)
+                failures[period] = blocked._replace(suite=suites[period])
             elif (failure := snapshot.failures.get(period)) and (head.latest != build or _is_about(failure, build)):
                 failures[period] = None
     return TableChanges(heads, failures)
@@ -61,24 +72,34 @@ def _is_about(failure: Failure, build: Build) -> bool:
 
 
 def _verdicts(
-    builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], reused: Mapping[PartitionKey, Build], run: Run
+    builder: Builder,
+    snapshot: TableSnapshot,
+    builds: Sequence[Build],
+    suites: _Digests,
+    reused: Mapping[PartitionKey, Build],
+    run: Run,
 ) -> Iterator[Sequence[Verdict | Failed]]:
     """The suite's verdicts, a chunk at a time."""
     table, executor = builder.table, run.executor
     if not table.suite.checks:
         yield [Verdict(build.period, ()) for build in builds]
         return
-    known = _known_verdicts(table.suite, snapshot, builds, reused, run)
+    known = _known_verdicts(table.suite, snapshot, builds, suites, reused, run)
     yield list(known.values())
     if rest := [build for build in builds if build.period not in known]:
-        parts = chunks(_specs(builder, snapshot, rest), executor.workers, LIGHT_WORK_PER_JOB)
+        parts = chunks(_specs(builder, snapshot, rest, suites), executor.workers, LIGHT_WORK_PER_JOB)
         context = replace(builder.context, threads=threads_per_job(len(parts), executor.workers))
         answers = executor.gate([GateJob(context, table, part) for part in parts])
         yield from run.with_progress(f"gate {table.public_name}", answers, len(rest))
 
 
 def _known_verdicts(
-    suite: Suite, snapshot: TableSnapshot, builds: Sequence[Build], reused: Mapping[PartitionKey, Build], run: Run
+    suite: Suite,
+    snapshot: TableSnapshot,
+    builds: Sequence[Build],
+    suites: _Digests,
+    reused: Mapping[PartitionKey, Build],
+    run: Run,
 ) -> dict[PartitionKey, Verdict]:
     """The same file under the same suite gets the same verdict, unless a check looks beyond the file."""
     request = run.scope.request
@@ -87,33 +108,46 @@ def _known_verdicts(
     published, earlier = {}, {build.id: period for period, build in reused.items()}
     for build in builds:
         head = snapshot.head(build.period)
-        if head.latest and head.latest.file == build.file and head.suite == suite.digest:
+        if head.latest and head.latest.file == build.file and head.suite == suites[build.period]:
             published[head.latest.id] = build.period
         elif run.scope.reviewed and head.latest == build:
             earlier[build.id] = build.period
     periods = earlier | published
     return {
         periods[id_]: Verdict(periods[id_], tuple(each for each in results if each.check not in BUILT_IN_CHECKS))
-        for id_, results in run.workspace.registry.checks(periods, suite.digest).items()
+        for digest in {suites[period] for period in periods.values()}
+        for id_, results in run.workspace.registry.checks(periods, digest).items()
         # A check that blocked may have been unable to run, so it is tried again.
-        if id_ in published or not any(each.blocks for each in results)
+        if suites[periods[id_]] == digest and (id_ in published or not any(each.blocks for each in results))
     }
 
 
-def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build]) -> list[GateSpec]:
+def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], suites: _Digests) -> list[GateSpec]:
     count = builder.table.suite.periods_back
-    # Each partition's last build, passed or not.
-    tried = snapshot.published() if count else {}
-    tried |= {period: failure.build for period, failure in snapshot.failures.items() if failure.build}
-    tried |= {build.period: build for build in builds}
+    # Each partition's last build, passed or not, with the digest of its verdict.
+    published = snapshot.published() if count else {}
+    tried = {period: (build, snapshot.head(period).suite) for period, build in published.items()}
+    tried |= {period: (each.build, each.suite) for period, each in snapshot.failures.items() if each.build}
+    tried |= {build.period: (build, suites[build.period]) for build in builds}
     periods = sorted(filter(builder.table.has_period, filter(None, tried)))
+    whole = [period for period in periods if not tried[period][1].endswith(ON_PART)]
+
+    def before(period: PartitionKey, among: list[Period], most: int) -> tuple[Build, ...]:
+        end = bisect_left(among, period) if period else 0
+        return tuple(tried[each][0] for each in among[max(0, end - most) : end])
+
     read_others = builder.state.planner(builder.table.name).check_reader()
-    inputs, specs = InputResolver(builder.state, builder.context), []
-    for build in builds:
-        end = bisect_left(periods, build.period) if build.period else 0
-        earlier = tuple(tried[period] for period in periods[max(0, end - count) : end])
-        specs.append(GateSpec(build, inputs.resolve(read_others(build.period)), earlier))
-    return specs
+    inputs = InputResolver(builder.state, builder.context)
+    return [
+        GateSpec(
+            build,
+            inputs.resolve(read_others(build.period)),
+            earlier=before(build.period, whole, count),
+            previous=next(iter(before(build.period, periods, min(count, 1))), None),
+            is_short=suites[build.period].endswith(ON_PART),
+        )
+        for build in builds
+    ]
 
 
 def _blocking_error(

@@ -64,7 +64,9 @@ def _run_work(table: Table, work: Sequence[Work], state: State, run: Run) -> Tab
     changes = TableChanges(dict.fromkeys(withdrawn, UNPUBLISHED), {**built.failures, **cleared})
     unchecked = [each.status.published for each in work if each.action is Action.CHECK and each.status.published]
     snapshot = changes.apply_to(state.table(table.name))
-    return changes | gate_builds(builder, snapshot, [*builds, *unchecked], built.reused, run)
+    planner = state.planner(table.name)
+    suites = {each.period: planner.suite_digest(each.period, each.status.inputs) for each in work}
+    return changes | gate_builds(builder, snapshot, [*builds, *unchecked], suites, built.reused, run)
 
 
 def _refuse(

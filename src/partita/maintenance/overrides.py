@@ -189,7 +189,7 @@ def _accept(workspace: Workspace, state: State, partition: Partition, status: Pa
     if blocked := failure.build if failure else _blocked_in_an_unpublished_run(workspace, partition, status):
         command = "reprocess" if status.own_reason in LEFT_FOR_REPROCESS or not failure else "run"
         command = f"reprocess --branch {workspace.location.branch}" if workspace.location.branch else command
-        suite = state.pipeline.tables[partition.table].suite.digest
+        suite = state.planner(partition.table).suite_digest(partition.period, status.inputs)
         subject = accept_subject(blocked, suite, workspace.registry.checks([blocked.id]).get(blocked.id, []))
         message = f"Accepted {{}} despite its checks. `partita {command}` publishes it."
         return Override(OverrideKind.ACCEPT_BUILD, subject), message

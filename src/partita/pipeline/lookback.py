@@ -1,30 +1,31 @@
-"""The refusal of a partitioned model's SQL that is certain to need days that it does not see."""
+"""The refusal of a partitioned model's SQL that is certain to need periods that it does not see."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from sqlglot import exp
 
+from partita.core.grain import Grain
+from partita.pipeline.lengths import LENGTHS, Length, last_start, read_length
 from partita.pipeline.sql_parser import SqlError
-from partita.pipeline.sql_scopes import PARTITION, Condition, Scope, Value, count_days, line_of, split_conditions
+from partita.pipeline.sql_reach import (
+    CALENDAR_UNITS,
+    Filter,
+    filters_of,
+    is_same_time,
+    is_time_column,
+    keeps_periods_apart,
+    output_time,
+    periods_needed,
+    reaches_of,
+    seen_whole,
+)
+from partita.pipeline.sql_scopes import Condition, Scope, Value, count_days, line_of, split_conditions
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
 _ACCUMULATIONS = (exp.Sum, exp.Count, exp.Avg)
-_DAYS_BACK_IN = {"WEEK": 6, "MONTH": 30, "QUARTER": 91, "YEAR": 365}
-"""How far the last day of each unit can be from its first."""
-_FILTER_LATER = (
-    "Remove the filter, as date_column keeps the day's rows after the window has run, or move it to QUALIFY. "
-    "If the window is meant for one day, add the day to its PARTITION BY."
-)
-
-
-class _Filter(NamedTuple):
-    """Keeps only the rows whose `column` is at most `days_back` before `$date`."""
-
-    column: Value
-    days_back: int
-    node: exp.Expr
 
 
 class _Window(NamedTuple):
@@ -36,7 +37,7 @@ class _Window(NamedTuple):
 
 
 def check_lookback(scope: Scope) -> None:
-    filters = [found for source in scope.with_sources() for found in _filters(source)]
+    filters = [found for source in scope.with_sources() for found in filters_of(source)]
     windows = list(_windows(scope))
     for window in windows:
         if isinstance(window.function, _RANKINGS):
@@ -49,23 +50,23 @@ def check_lookback(scope: Scope) -> None:
 
 
 def _check_filters(scope: Scope) -> None:
-    """A wide filter is harmless unless the rows of several days are added up, or one earlier day is picked."""
+    """A wide filter is harmless unless the rows of several periods are added up, or an earlier one is picked."""
     sources = list(scope.with_sources())
     has_windows = any(isinstance(node, exp.Window) for source in sources for node in source.nodes())
     aggregates = [] if has_windows else [node for node in scope.nodes() if isinstance(node, exp.AggFunc)]
     conditions = [(scope, condition) for condition in scope.conditions(with_outer_joins=True)]
     if aggregates:
         conditions += [(source, condition) for source in sources[1:] for condition in source.conditions()]
-    shared = [found for source, condition in conditions for found in _reaches(source, condition)]
+    shared = [found for source, condition in conditions for found in reaches_of(source, condition)]
     own = [
-        found for each in aggregates for condition in _inner_conditions(each) for found in _reaches(scope, condition)
+        found for each in aggregates for condition in _inner_conditions(each) for found in reaches_of(scope, condition)
     ]
     for found in (*shared, *own):
-        column, days_back, node = found
-        is_nearest = all(days_back <= other.days_back for other in shared if other.column.is_same_column(column))
-        is_added_up = bool(aggregates) and not _is_grouped_by_day(scope, column)
-        if is_nearest and _is_day(scope, column) and (is_added_up or isinstance(node, exp.EQ)):
-            _check_length(scope, "filter", days_back, node)
+        column, back, node = found
+        is_nearest = all(back.size <= other.back.size for other in shared if other.column.is_same_column(column))
+        is_added_up = bool(aggregates) and not _is_grouped_by_period(scope, column)
+        if is_nearest and is_time_column(scope, column) and (is_added_up or isinstance(node, exp.EQ)):
+            _check_length(scope, "filter", periods_needed(scope, column, back), node)
 
 
 def _inner_conditions(aggregate: exp.Expr) -> Iterator[Condition]:
@@ -79,154 +80,145 @@ def _inner_conditions(aggregate: exp.Expr) -> Iterator[Condition]:
             yield from split_conditions(node.this)
 
 
-def _is_grouped_by_day(scope: Scope, day: Value) -> bool:
+def _is_grouped_by_period(scope: Scope, day: Value) -> bool:
     group = scope.select.args.get("group")
     keys = [*group.expressions, *scope.select.expressions] if group else []
-    return any(_is_same_day(scope, day, scope.value(key)) for key in keys)
+    return any(keeps_periods_apart(scope, day, scope.value(key)) for key in keys)
 
 
-def _reaches(scope: Scope, condition: Condition) -> Iterator[_Filter]:
-    """How far a condition lets a column go back from `$date`, or from the day of another read."""
-    node = condition.node
-    for low, high, is_strict in scope.bounds(condition):
-        is_other_read = low.read != high.read and _is_day(scope, low)
-        if (low.is_build_day or is_other_read) and not high.is_build_day:
-            yield _Filter(high, high.offset - low.offset - (is_strict and high.type == "date"), node)
-    if condition.is_negated:
+def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None:
+    key, lookback = scope.value(window.order[0].this), scope.model.model.lookback
+    if any(keeps_periods_apart(scope, key, value) for value in window.partition):
         return
-    for low_node, high_node, is_strict in _sides(node):
-        if (day := _day_of_age(scope, low_node)) and (days := count_days(high_node)) is not None:
-            yield _Filter(day, days - is_strict, node)
-        elif (unit := _truncation(low_node)) and scope.value(low_node.this).is_build_day:
-            column = high_node.this if _truncation(high_node) == unit else high_node
-            yield _Filter(scope.value(column), _DAYS_BACK_IN[unit] - scope.value(low_node.this).offset, node)
-
-
-def _sides(node: exp.Expr) -> list[tuple[exp.Expr, exp.Expr, bool]]:
-    """A comparison as its lesser side, its greater side, and whether it is strict."""
-    if isinstance(node, exp.Between):
-        pairs = [(node.args["low"], node.this), (node.this, node.args["high"])]
-    elif isinstance(node, exp.LT | exp.LTE):
-        pairs = [(node.this, node.expression)]
-    elif isinstance(node, exp.GT | exp.GTE):
-        pairs = [(node.expression, node.this)]
-    else:
-        pairs = [(node.this, node.expression), (node.expression, node.this)] if isinstance(node, exp.EQ) else []
-    return [(_bare(low), _bare(high), isinstance(node, exp.LT | exp.GT)) for low, high in pairs]
-
-
-def _bare(node: exp.Expr) -> exp.Expr:
-    return _bare(node.this) if isinstance(node, exp.Paren | exp.Cast) else node
-
-
-def _day_of_age(scope: Scope, node: exp.Expr) -> Value | None:
-    """The column in `$date - column` or `date_diff('day', column, $date)`."""
-    is_in_days = isinstance(node, exp.DateDiff) and node.text("unit").upper() in ("DAY", "DAYS")
-    if not (is_in_days or isinstance(node, exp.Sub)):
-        return None
-    end, start = scope.value(node.this), scope.value(node.expression)
-    return start if end.is_build_day and end.offset == start.offset == 0 else None
-
-
-def _truncation(node: exp.Expr) -> str:
-    unit = node.text("unit").upper() if isinstance(node, exp.TimestampTrunc | exp.DateTrunc) else ""
-    return unit if unit in _DAYS_BACK_IN else ""
-
-
-def _check_ordered(scope: Scope, window: _Window, filters: list[_Filter]) -> None:
-    key = scope.value(window.order[0].this)
-    if any(_is_same_day(scope, key, value) for value in window.partition):
+    # With another key, or a time of day, nothing says how long a row is.
+    step = key.step if len(window.order) == 1 else None
+    before, after = _extent(scope, window, step)
+    if (room := _room(scope, window, key)) is not None:
+        if not room:
+            return
+        before = room if before is None or before.size > room.size else before
+    for column, back, node in filters:
+        if is_same_time(scope, column, key):
+            wants_lookback = before is None and is_time_column(scope, key) and (step or _has_one_read(scope))
+            if (before and before.size > back.size) or (wants_lookback and back.size == 0 < lookback):
+                raise _hidden_periods(scope, node)
+    if not is_time_column(scope, key):
         return
-    # With another key, or a time of day, a row is not a day.
-    rows_are_days = len(window.order) == 1 and key.type == "date"
-    before, after = _extent(window, rows_are_days)
-    for column, days_back, node in filters:
-        if _is_same_day(scope, column, key):
-            wants_lookback = before is None and _is_day(scope, key) and (rows_are_days or _has_one_read(scope))
-            if (before or 0) > days_back or (wants_lookback and days_back == 0 < scope.model.model.lookback):
-                raise _hidden_days(node)
-    if not _is_day(scope, key):
-        return
-    _check_length(scope, "window", before or 0, window.node)
-    if before is None and rows_are_days:
+    _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node)
+    if before is None and step:
         _check_unbounded(scope, window, key)
-    own_day = _output_day(scope)
+    own_day = output_time(scope)
     if after and own_day and any(passed.select is scope.select for passed in own_day.scopes):
         raise SqlError(
-            "this window reads later days, which a partitioned model never sees",
-            "Look back from the later day instead, or make it a model of kind full.",
+            f"this window reads later {scope.grain}s, which a partitioned model never sees",
+            f"Look back from the later {scope.grain} instead, or make it a model of kind full.",
             line_of(window.node),
         )
 
 
+def _room(scope: Scope, window: _Window, key: Value) -> Length | None:
+    """How far before the model's period a window's PARTITION BY lets it reach, if that can be told."""
+    if scope.is_daily:
+        return None
+    seen, rooms = seen_whole(scope, key), []
+    for value in window.partition:
+        if value.is_build_day and not scope.model.model.lookback:
+            rooms.append(Length())
+        elif is_same_time(scope, key, value) and value.step:
+            rooms.append(last_start(value.step, seen))
+        elif (key.step or Grain.HOUR).is_finer_than(seen):
+            # Such as month(day), or a column named so.
+            words = re.findall(r"[a-z]+|%m", f"{value.name} {value.origin.name if value.origin else ''}")
+            if seen in words or (seen is Grain.MONTH and "%m" in words):
+                rooms.append(Length())
+    return min(rooms, key=lambda room: room.size, default=None)
+
+
 def _check_unbounded(scope: Scope, window: _Window, key: Value) -> None:
-    """A total since the first day would start again at the edge of `lookback`."""
-    lookback = scope.model.model.lookback
-    # With a `lookback`, a window that names no frame may be meant for just those days.
+    """A total since the first period would start again at the edge of `lookback`."""
+    lookback, unit = scope.model.model.lookback, scope.grain
+    # With a `lookback`, a window that names no frame may be meant for just those periods.
     is_unbounded = window.frame.text("start").upper() == "UNBOUNDED" if window.frame else not lookback
     if not (is_unbounded and isinstance(window.function, _ACCUMULATIONS)) or window.order[0].args.get("desc"):
         return
-    reaches = (found for each in scope.with_sources() for one in each.conditions() for found in _reaches(each, one))
-    if any(_is_same_day(scope, column, key) and days_back <= lookback for column, days_back, _ in reaches):
+    reaches = (found for each in scope.with_sources() for one in each.conditions() for found in reaches_of(each, one))
+    if any(
+        is_same_time(scope, column, key) and periods_needed(scope, column, back) <= lookback
+        for column, back, _ in reaches
+    ):
         return
     # A total per week or month may well fit.
     names = " ".join(f"{value.name} {value.origin.name if value.origin else ''}" for value in window.partition)
-    if lookback and any(word in names for word in ("week", "month", "quarter", "year", "period", key.name)):
+    if lookback and any(word in names for word in (*CALENDAR_UNITS, "period", key.name)):
         return
+    restart = f" To start again each {unit}, add $start to its PARTITION BY." if key.step is not unit else ""
     raise SqlError(
-        f"this window reaches back to the first day, but the model sees only {lookback} of the days before its own",
-        "For a running total, let the model read itself, or make it of kind full. "
-        "Otherwise give the window a frame that `lookback` covers, such as `range interval 6 days preceding`.",
+        f"this window reaches back to the first {unit}, "
+        f"but the model sees only {lookback} of the {unit}s before its own",
+        "For a running total, let the model read itself, or make it of kind full. Otherwise give the window a frame "
+        f"that `lookback` covers, such as `range interval 6 {unit}s preceding`.{restart * (not lookback)}",
         line_of(window.node),
     )
 
 
-def _check_unordered(scope: Scope, window: _Window, filters: list[_Filter]) -> None:
+def _check_unordered(scope: Scope, window: _Window, filters: list[Filter]) -> None:
     """A filter that leaves `lookback` without any effect contradicts it."""
-    if any(_is_day(scope, value) or value.is_build_day for value in window.partition):
+    if any(is_time_column(scope, value) or value.is_build_day for value in window.partition):
         return
-    for column, days_back, node in filters:
-        if days_back == 0 < scope.model.model.lookback and _is_day(scope, column) and _has_one_read(scope):
-            raise _hidden_days(node)
+    for column, back, node in filters:
+        if back.size == 0 < scope.model.model.lookback and is_time_column(scope, column) and _has_one_read(scope):
+            raise _hidden_periods(scope, node)
 
 
-def _hidden_days(node: exp.Expr) -> SqlError:
-    cause = "this filter on $date runs before the window does, and hides the earlier days that the window needs"
-    return SqlError(cause, _FILTER_LATER, line_of(node))
+def _hidden_periods(scope: Scope, node: exp.Expr) -> SqlError:
+    unit, parameter = scope.grain, node.find(exp.Placeholder)
+    return SqlError(
+        f"this filter on ${parameter.name if parameter else 'date'} runs before the window does, "
+        f"and hides the earlier {unit}s that the window needs",
+        f"Remove the filter, as date_column keeps the {unit}'s rows after the window has run, or move it to QUALIFY. "
+        f"If the window is meant for one {unit}, add the {unit} to its PARTITION BY.",
+        line_of(node),
+    )
 
 
-def _check_length(scope: Scope, what: str, days_back: int, node: exp.Expr) -> None:
-    if days_back > (lookback := scope.model.model.lookback):
-        setting = f"lookback: {days_back}" + ("" if scope.model.model.date_column else " and a date_column")
+def _check_length(scope: Scope, what: str, needed: int, node: exp.Expr) -> None:
+    if needed > (lookback := scope.model.model.lookback):
+        unit = scope.grain
+        setting = f"lookback: {needed}" + ("" if scope.model.model.date_column else " and a date_column")
         raise SqlError(
-            f"this {what} reaches {days_back} before the day, but the model sees only {lookback} of those days",
+            f"this {what} reaches {needed} before the {unit}, but the model sees only {lookback} of those {unit}s",
             f"Set {setting} under models.{scope.model.name} in pipeline.yaml, or shorten the {what}.",
             line_of(node),
         )
 
 
-def _extent(window: _Window, rows_are_days: bool) -> tuple[int | None, int | None]:
-    """How many days before and after its row a window reaches. None is some, but not a known number."""
-    extent: tuple[int | None, int | None]
+def _extent(scope: Scope, window: _Window, step: Grain | None) -> tuple[Length | None, Length | None]:
+    """How far before and after its row a window reaches. None is some way, but not a known one."""
+    extent: tuple[Length | None, Length | None]
     if isinstance(window.function, exp.Lag | exp.Lead):
-        steps = count_days(window.function.args.get("offset") or exp.Literal.number(1)) if rows_are_days else None
-        extent = (steps, 0) if isinstance(window.function, exp.Lag) else (0, steps)
-    elif window.frame:
-        extent = (
-            _frame_side(window.frame, "preceding", rows_are_days),
-            _frame_side(window.frame, "following", rows_are_days),
-        )
+        length = _rows(window.function.args.get("offset") or exp.Literal.number(1), step)
+        extent = (length, Length()) if isinstance(window.function, exp.Lag) else (Length(), length)
+    elif frame := window.frame:
+        extent = _frame_side(scope, frame, "preceding", step), _frame_side(scope, frame, "following", step)
     else:
-        extent = None, 0
+        extent = None, Length()
     return (extent[1], extent[0]) if window.order[0].args.get("desc") else extent
 
 
-def _frame_side(frame: exp.WindowSpec, side: str, rows_are_days: bool) -> int | None:
+def _rows(count: object, step: Grain | None) -> Length | None:
+    return LENGTHS[step] * int(count.name) if step and isinstance(count, exp.Literal) and count.is_int else None
+
+
+def _frame_side(scope: Scope, frame: exp.WindowSpec, side: str, step: Grain | None) -> Length | None:
     edge = "start" if side == "preceding" else "end"
     if frame.text(f"{edge}_side").lower() != side:
-        return 0
-    is_in_days = rows_are_days or frame.text("kind").lower() == "range"
-    return count_days(frame.args[edge], at_least=True) if is_in_days else None
+        return Length()
+    if frame.text("kind").lower() != "range":
+        return _rows(frame.args[edge], step)
+    if not scope.is_daily:
+        return read_length(frame.args[edge])
+    days = count_days(frame.args[edge], at_least=True)
+    return None if days is None else Length(days=days)
 
 
 def _windows(scope: Scope) -> Iterator[_Window]:
@@ -243,38 +235,6 @@ def _windows(scope: Scope) -> Iterator[_Window]:
             function = function.this
         partition = [scope.value(value) for value in args.get("partition_by", ())]
         yield _Window(node, function, partition, args["order"].expressions if "order" in args else [], args.get("spec"))
-
-
-def _filters(scope: Scope) -> Iterator[_Filter]:
-    for condition in scope.conditions():
-        for low, high, is_strict in scope.bounds(condition):
-            if low.is_build_day and not high.is_build_day:
-                days_back = high.offset - low.offset - (is_strict and high.type == "date")
-                yield _Filter(high, days_back, condition.node)
-
-
-def _is_day(scope: Scope, value: Value) -> bool:
-    """Whether the value is the day of a partitioned input's rows."""
-    table, settings = value.table, scope.model.model
-    if table is None or not table.is_partitioned or table is scope.model:
-        return False
-    if value.name in (PARTITION, ((table.source or table.model).date_column or "").lower()):
-        return True
-    if value.origin and value.origin.is_build_day:
-        return True
-    # Without lookback, each of the input's days may bring its own history.
-    own_day = _output_day(scope)
-    is_own_day = own_day is not None and own_day.table is table and own_day.name == value.name
-    return bool(settings.lookback) and (is_own_day or value.name == (settings.date_column or "").lower())
-
-
-def _is_same_day(scope: Scope, one: Value, other: Value) -> bool:
-    return one.is_same_column(other) or (one.read == other.read and _is_day(scope, one) and _is_day(scope, other))
-
-
-def _output_day(scope: Scope) -> Value | None:
-    name = scope.model.model.date_column
-    return scope.models.output(scope.model, name.lower()) if name else None
 
 
 def _has_one_read(scope: Scope) -> bool:

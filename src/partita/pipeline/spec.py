@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from partita.core.checks import ON_PART
 from partita.core.delivery import FetchSettings
 from partita.core.grain import Grain
 from partita.core.partition import is_public, public_name
@@ -18,6 +19,7 @@ from partita.pipeline.settings import ModelSettings, SourceSettings, TargetSetti
 
 PARAMETERS = ("date", "start", "end")
 """What a partition's code may ask for: its period's first day, and its bounds."""
+_NEED_A_WHOLE_PERIOD = ("expect_row_count_to_be_near_recent", "expect_column_to_be_fresh")
 
 
 class Kind(StrEnum):
@@ -88,9 +90,14 @@ class Suite:
     tables: tuple[str, ...] = ()
     """The other tables that its checks name."""
     periods_back: int = 0
-    """How many earlier built days its checks compare with."""
+    """How many earlier built periods its checks compare with."""
     code: Mapping[str, PythonCode] = field(default_factory=dict)
     """The pipeline's own expectations that its checks use, by `type`. Each one's `function` is its class."""
+
+    def digest_for(self, is_short: bool) -> str:
+        """What a verdict is filed under. Some checks say less of a period that is open, lacks inputs or is cut."""
+        says_less = is_short and (self.tables or any(check["type"] in _NEED_A_WHOLE_PERIOD for check in self.checks))
+        return self.digest + ON_PART if says_less else self.digest
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ sqlglot's own lineage needs every table's columns, which a model has only once i
 comes back with no table, so that nothing is refused on a guess.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +12,8 @@ from typing import Literal, NamedTuple
 
 from sqlglot import exp
 
+from partita.core.grain import Grain
+from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, read_length
 from partita.pipeline.spec import Kind, Table
 from partita.pipeline.sql_parser import parse
 
@@ -25,6 +28,7 @@ _OPERATORS: dict[type, tuple[bool, bool]] = {
 }
 """Whether the greater side is on the left, and whether the comparison is strict."""
 _MOST_STEPS = 50_000
+_BOUND = re.compile(r"\$(start|end)\b", re.IGNORECASE)
 
 
 class TooComplexError(Exception):
@@ -33,7 +37,7 @@ class TooComplexError(Exception):
 
 @dataclass(frozen=True)
 class Value:
-    """A column, `$date` or another expression, plus a number of days."""
+    """A column, a parameter or another expression, plus a number of days."""
 
     name: str
     read: tuple[int, ...] = ()
@@ -46,9 +50,23 @@ class Value:
     scopes: tuple["Scope", ...] = field(default=(), compare=False)
     is_guess: bool = field(default=False, compare=False)
     """Whether it is unknown that its table has such a column."""
+    shift: Length = field(default_factory=Length)
+    """What is added besides `offset`."""
+    unit: Grain | None = field(default=None, compare=False)
+    """It is the start of a period of this grain, before anything is added."""
+
+    @property
+    def added(self) -> Length:
+        return self.shift + Length(days=self.offset)
+
+    @property
+    def step(self) -> Grain | None:
+        """Two of its values that differ are at least one such period apart."""
+        return self.unit or (Grain.DAY if self.type == "date" else None)
 
     @property
     def is_build_day(self) -> bool:
+        """`$start` and `$end` go by this name too, with their own `unit` and `shift`."""
         return self.name == "$date"
 
     def is_same_column(self, other: "Value") -> bool:
@@ -117,6 +135,16 @@ class Scope:
     models: Models
     read: tuple[int, ...] = ()
 
+    @cached_property
+    def grain(self) -> Grain:
+        return self.model.grain or Grain.DAY
+
+    @cached_property
+    def is_daily(self) -> bool:
+        """A model of days over days is checked in whole days alone, as released, so that no upgrade refuses one."""
+        grains = {self.grain, *(self.models.tables[name.lower()].grain for name in self.model.inputs)}
+        return grains <= {Grain.DAY, None} and not (self.model.sql and _BOUND.search(self.model.sql.text))
+
     def nodes(self) -> Iterator[exp.Expr]:
         """Those of this SELECT, and not of one inside it."""
         return self.select.walk(prune=lambda node: isinstance(node, exp.Query) and node is not self.select)
@@ -160,8 +188,11 @@ class Scope:
         match node:
             case exp.Paren() | exp.Alias():
                 return self.value(node.this)
+            case exp.Placeholder() if node.name.lower() == "date":
+                return Value("$date", type="date", unit=coarsest(self.grain, Grain.DAY))
             case exp.Placeholder():
-                return Value("$date", type="date")
+                shift = LENGTHS[self.grain] if node.name.lower() == "end" else Length()
+                return Value("$date", type="timestamp", shift=shift, unit=self.grain)
             case exp.Column():
                 return self._column(node) or Value(node.sql().lower(), self.read, is_guess=True)
             case exp.Coalesce() if not any(other.find(exp.Column) for other in node.expressions):
@@ -169,9 +200,14 @@ class Scope:
             case exp.Cast() if node.to.is_type("timestamp", "timestampntz", "timestamptz", "datetime"):
                 return self.value(node.this)
             case exp.Cast() if node.to.is_type("date"):
-                return replace(self.value(node.this), type="date")
+                return _truncated(self.value(node.this), Grain.DAY)
             case exp.Date() | exp.TimestampTrunc() | exp.DateTrunc() if node.text("unit").upper() in ("", "DAY"):
-                return replace(self.value(node.this), type="date")
+                return _truncated(self.value(node.this), Grain.DAY)
+            case exp.TimestampTrunc() | exp.DateTrunc() if not self.is_daily and (unit := grain_of(node)):
+                return _truncated(self.value(node.this), unit)
+            case exp.Add() | exp.Sub() if not self.is_daily and (length := read_length(node.expression)):
+                value, length = self.value(node.this), length * (1 if isinstance(node, exp.Add) else -1)
+                return replace(value, offset=value.offset + length.days, shift=value.shift + replace(length, days=0))
             case exp.Add() | exp.Sub() if (days := count_days(node.expression)) is not None:
                 value = self.value(node.this)
                 return replace(value, offset=value.offset + (days if isinstance(node, exp.Add) else -days))
@@ -233,9 +269,13 @@ class Scope:
     def _table_column(self, table: Table, name: str, read: tuple[int, ...]) -> Value | None:
         value = Value(name, read, table=table)
         if name == PARTITION:
-            return replace(value, type="date") if table.is_partitioned else None
+            return table.grain and _truncated(replace(value, type="timestamp"), table.grain)
         if table.kind is Kind.SCD2 and name in ("valid_from", "valid_to", "is_current"):
-            return replace(value, type="" if name == "is_current" else "date")
+            is_hourly = self.models.tables[table.inputs[0].lower()].grain is Grain.HOUR
+            return replace(value, type="" if name == "is_current" else "timestamp" if is_hourly else "date")
+        if table.grain and table.grain in name.split("_") and table.grain is not Grain.DAY:
+            # Nothing else says whether a monthly file has a row a month or a row a day.
+            value = replace(value, unit=table.grain)
         for declared, column in (table.source or table.model).columns.items():
             if declared.lower() == name:
                 is_timestamp = column.type.startswith("TIMESTAMP")
@@ -248,7 +288,9 @@ class Scope:
             fed = self._table_column(self.models.tables[table.model.from_.lower()], name, read)
             return fed and replace(value, type=fed.type, is_guess=fed.is_guess)
         origin = self.models.output(table, name, read)
-        return origin and replace(value, type=origin.type, origin=origin, is_guess=origin.is_guess)
+        return origin and replace(
+            value, type=origin.type, unit=origin.unit or value.unit, origin=origin, is_guess=origin.is_guess
+        )
 
     @cached_property
     def _joins(self) -> list[exp.Join]:
@@ -273,6 +315,10 @@ class Scope:
             rows = Scope(body, self.model, self.models, read)
         names = [name.lower() for name in renamed]
         return _Item(node.alias_or_name.lower(), None if node.args.get("pivots") else rows, names, read)
+
+
+def _truncated(value: Value, unit: Grain) -> Value:
+    return replace(value, type=value.type if unit is Grain.HOUR else "date", unit=coarsest(value.unit, unit))
 
 
 def _find_cte(table: exp.Table) -> exp.CTE | None:

@@ -20,7 +20,7 @@ _REMARKS = ("id", "meta", "notes", "description", "rendered_content")
 _CHECK_KEYS = ("type", "kwargs", "severity", "success_on_last_run", "expectation_context", *_REMARKS)
 _EXAMPLE = '{"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "id"}}'
 _NAME_KEYS = ("column", "column_A", "column_B", "table", "key", "query", "regex")
-_RECENT_DAYS = 7
+_RECENT_PERIODS = 7
 _CLASS = re.compile(r"^[ \t]*class[ \t]+(\w+)", re.MULTILINE)
 
 
@@ -85,7 +85,7 @@ def _suite(document: Document, table: str, tables: Names, own: _UserExpectations
         checks=tuple(checks),
         digest=digest(sorted(digest(_essence(check, code)) for check in checks)) if checks else "",
         tables=tuple(sorted(named - {table})),
-        periods_back=max(map(_days_back, checks), default=0),
+        periods_back=max(map(_periods_back, checks), default=0),
         code=code,
     )
 
@@ -146,10 +146,11 @@ def _with_all_digits(value: object) -> object:
     return value.text if isinstance(value, LongFloat) else value
 
 
-def _days_back(check: dict[str, Any]) -> int:
+def _periods_back(check: dict[str, Any]) -> int:
     if check["type"] != "expect_row_count_to_be_near_recent":
         return int(check["type"] == "expect_schema_to_be_unchanged")
     try:
-        return min(max(int(check["kwargs"].get("days", _RECENT_DAYS)), 0), limits.RANGE_DAYS)
+        count = check["kwargs"].get("periods") or check["kwargs"].get("days", _RECENT_PERIODS)
+        return min(max(int(count), 0), limits.RANGE_DAYS)
     except (TypeError, ValueError, OverflowError):
-        return _RECENT_DAYS  # The gate reports the argument.
+        return _RECENT_PERIODS  # The gate reports the argument.

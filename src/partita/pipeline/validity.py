@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from partita.core.grain import Grain
 from partita.pipeline.spec import Kind, Table
 from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_scopes import Condition, Less, Scope, Value, line_of, split_conditions
@@ -29,6 +30,9 @@ def check_validity(scope: Scope) -> None:
 def _check_bounds(scope: Scope, upper: Less, bounds: list[Less], end: Value, node: exp.Expr) -> None:
     assert end.table
     day, is_inclusive = upper.low, end.table.model.valid_to == "inclusive"
+    if day.is_build_day and day.shift:
+        # `$end` lies just after the period, so the comparisons that find its version are the other way round.
+        return
     is_time = day.type == "timestamp"
     # The table as it stood on the day has no later version, and the day's own is open.
     is_as_of = day.is_build_day and day.offset == 0 and upper.high.table is end.table
@@ -46,15 +50,18 @@ def _check_bounds(scope: Scope, upper: Less, bounds: list[Less], end: Value, nod
         return
     if last > first or (last == first and is_time and not upper.is_strict):
         if not _picks_one_row(scope):
-            raise _refusal(end.table, "finds two versions on the day of a change", node)
+            raise _refusal(scope, end.table, "finds two versions on the day of a change", node)
     elif last < first and not (is_as_of and first == 0):
-        raise _refusal(end.table, "finds no version for a day beside each change", node)
+        raise _refusal(scope, end.table, "finds no version for a day beside each change", node)
 
 
-def _refusal(history: Table, effect: str, node: exp.Expr) -> SqlError:
+def _refusal(scope: Scope, history: Table, effect: str, node: exp.Expr) -> SqlError:
     if history.model.valid_to == "inclusive":
         meaning = "a version's last day"
         remedy = "With valid_to: inclusive, write DAY::date between valid_from and valid_to."
+    elif scope.models.tables[history.inputs[0].lower()].grain is Grain.HOUR:
+        meaning = "the start of the next version"
+        remedy = "Write valid_from <= TIME and TIME < valid_to."
     else:
         meaning = "the first day of the next version"
         remedy = (
@@ -70,11 +77,16 @@ def _refusal(history: Table, effect: str, node: exp.Expr) -> SqlError:
 
 def _history_column(value: Value) -> Value | None:
     """The value as a column that scd2 adds, also if it came through other models."""
-    while value.origin:
+    while value.origin and not _is_moved(value):
         origin = value.origin
         value = replace(origin, offset=value.offset + origin.offset, scopes=(*value.scopes, *origin.scopes))
     is_added = value.name in ("valid_from", "valid_to", "is_current")
-    return value if is_added and value.table and value.table.kind is Kind.SCD2 else None
+    return value if is_added and not _is_moved(value) and value.table and value.table.kind is Kind.SCD2 else None
+
+
+def _is_moved(value: Value) -> bool:
+    """By something other than whole days."""
+    return bool(value.shift) or Grain.DAY.is_finer_than(value.unit or Grain.DAY)
 
 
 def _is_narrowed(scope: Scope, others: list[Condition], end: Value) -> bool:

@@ -49,8 +49,9 @@ def forecast(state: State, scope: Scope) -> tuple[list[Step], State]:
 def _supposed_head(table: Table, state: State, work: Work, ids: Iterator[int]) -> Head:
     if work.action is Action.WITHDRAW:
         return UNPUBLISHED
+    suite = state.planner(table.name).suite_digest(work.period, work.status.inputs)
     if work.action is Action.CHECK:
-        return state.table(table.name).head(work.period)._replace(suite=table.suite.digest)
+        return state.table(table.name).head(work.period)._replace(suite=suite)
     published, id_ = work.status.published, next(ids)
     build = Build(
         work.period,
@@ -60,7 +61,7 @@ def _supposed_head(table: Table, state: State, work: Work, ids: Iterator[int]) -
         id=id_,
         delivery_id=published.delivery_id if published else None,
     )
-    return Head(build, build, table.suite.digest)
+    return Head(build, build, suite)
 
 
 def _supposed_timeline(table: Table, state: State, published: Build | None) -> KeyedDetails:

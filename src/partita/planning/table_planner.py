@@ -67,6 +67,18 @@ class TablePlanner(ABC):
         """The absences that fail the run, each with its error."""
         return {}
 
+    def suite_digest(self, period: PartitionKey, inputs: InputState) -> str:
+        """That of the checks which the partition is due. A month that `start` or `end` cuts is never whole."""
+        if not self.table.suite.checks:
+            return ""
+        calendar = self.calendar
+        is_cut = (
+            period is not None
+            and calendar.spans(period)
+            and (period.first_day < calendar.start or period.last_day > (calendar.end or period.last_day))
+        )
+        return self.table.suite.digest_for(inputs.is_partial or is_cut)
+
     def periods(self) -> list[PartitionKey]:
         if not self.table.is_partitioned:
             return [None]
@@ -112,7 +124,11 @@ class TablePlanner(ABC):
         return lambda period: [read(period) for read in readers]
 
     def _waiting_for_checks(self, inputs: InputState, reads: list[Read]) -> InputState:
-        absent = [(read.table, read.gaps[0]) for read in reads if read.gaps and not read.builds]
+        # A whole month is not compared with some of its days.
+        needed = [
+            read for read in reads if not read.builds or (read.dependency.is_own_period and not inputs.is_partial)
+        ]
+        absent = [(read.table, read.gaps[0]) for read in needed if read.gaps]
         waits = [wait_for(name, period, self.state.statuses(name)) for name, period in absent]
         return inputs._replace(wait=first_wait([*filter(None, [inputs.wait]), *waits])) if waits else inputs
 
@@ -121,7 +137,7 @@ class TablePlanner(ABC):
         head = self.snapshot.head(period)
         own_reason = self._own_reason(period, head, wanted, inputs)
         skipped = is_skipped(self.snapshot, period, wanted)
-        failure = None if skipped else self._failure(period, wanted)
+        failure = None if skipped else self._failure(period, wanted, inputs)
         outdated = None if own_reason is RebuildReason.UNCHECKED else own_reason
         if self.snapshot.is_closed(period):
             arrival = RebuildReason.SOURCE if inputs.delivery_digest else None
@@ -162,13 +178,14 @@ class TablePlanner(ABC):
         if head.latest is None:
             return None if inputs.has_no_data else RebuildReason.CODE if self.old_periods else RebuildReason.MISSING
         if head.latest.fingerprint == wanted:
-            return None if head.suite == self.table.suite.digest else RebuildReason.UNCHECKED
+            is_checked = head.suite == self.table.suite.digest or head.suite == self.suite_digest(period, inputs)
+            return None if is_checked else RebuildReason.UNCHECKED
         return self.why_outdated(period, head.latest.fingerprint, wanted)
 
-    def _failure(self, period: PartitionKey, wanted: Fingerprint) -> Failure | None:
+    def _failure(self, period: PartitionKey, wanted: Fingerprint, inputs: InputState) -> Failure | None:
         """The last failure counts only while the same try would be made again."""
         failure = self.snapshot.failures.get(period)
         if failure is None or failure.fingerprint != wanted or not failure.stage.is_fault:
             return None
-        is_outdated = failure.suite != self.table.suite.digest or is_accepted_failure(self.snapshot, failure)
+        is_outdated = failure.suite != self.suite_digest(period, inputs) or is_accepted_failure(self.snapshot, failure)
         return None if failure.stage is Stage.GATE and is_outdated else failure

@@ -1,0 +1,136 @@
+"""Which columns of a model's SQL tell a row's period, and how far back its conditions let them go."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from partita.core.grain import Grain
+from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, last_start
+from partita.pipeline.sql_scopes import PARTITION, Condition, Scope, Value, count_days
+
+CALENDAR_UNITS = (Grain.WEEK, Grain.MONTH, Grain.QUARTER, Grain.YEAR)
+
+
+class Filter(NamedTuple):
+    """Keeps only the rows whose `column` is at most `back` before the model's period."""
+
+    column: Value
+    back: Length
+    node: exp.Expr
+
+
+def reaches_of(scope: Scope, condition: Condition) -> Iterator[Filter]:
+    """How far a condition lets a column go back from a parameter, or from the time of another read."""
+    node = condition.node
+    for low, high, is_strict in scope.bounds(condition):
+        is_other_read = low.read != high.read and is_time_column(scope, low)
+        if (low.is_build_day or is_other_read) and not high.is_build_day:
+            yield Filter(high, _reach(scope, low, high, is_strict), node)
+    if condition.is_negated:
+        return
+    for low_node, high_node, is_strict in _sides(node):
+        if (age := _age(scope, low_node)) and (most := count_days(high_node)) is not None:
+            end, start, unit = age
+            yield Filter(start, _reach(scope, end, start, False) + LENGTHS[unit] * (most - is_strict), node)
+        elif scope.is_daily and (cut := _truncation(low_node)) and (day := scope.value(low_node.this)).is_build_day:
+            column = high_node.this if _truncation(high_node) == cut else high_node
+            days = last_start(cut, Grain.DAY).periods(Grain.DAY, scope.model.timezone) - day.offset
+            yield Filter(scope.value(column), Length(days=days), node)
+
+
+def _reach(scope: Scope, low: Value, high: Value, is_strict: bool) -> Length:
+    back = high.added - low.added + _since_start(scope, low, high)
+    if is_strict and (step := high.step):
+        # Of the model's own periods only those count whose start is reached, so a day less leaves one out.
+        back -= LENGTHS[Grain.DAY if step is scope.grain and step in CALENDAR_UNITS else step]
+    return back
+
+
+def _since_start(scope: Scope, parameter: Value, column: Value) -> Length:
+    """How far a parameter can lie before the rows that the model sees, as an hour's `$date` does."""
+    return (
+        last_start(parameter.unit, seen_whole(scope, column)) if parameter.is_build_day and parameter.unit else Length()
+    )
+
+
+def seen_whole(scope: Scope, column: Value) -> Grain:
+    """The longest period of which the model sees all the column's rows without `lookback`."""
+    return coarsest(scope.grain, column.table.grain if column.table else None)
+
+
+def keeps_periods_apart(scope: Scope, column: Value, key: Value) -> bool:
+    """Whether the rows that share this key lie in one period."""
+    return is_same_time(scope, column, key) and not last_start(key.step or Grain.HOUR, seen_whole(scope, column))
+
+
+def periods_needed(scope: Scope, column: Value, back: Length) -> int:
+    """The `lookback` that shows the column's rows that far back."""
+    return back.periods(scope.grain, scope.model.timezone, between_starts=column.step is scope.grain)
+
+
+def _sides(node: exp.Expr) -> list[tuple[exp.Expr, exp.Expr, bool]]:
+    """A comparison as its lesser side, its greater side, and whether it is strict."""
+    if isinstance(node, exp.Between):
+        pairs = [(node.args["low"], node.this), (node.this, node.args["high"])]
+    elif isinstance(node, exp.LT | exp.LTE):
+        pairs = [(node.this, node.expression)]
+    elif isinstance(node, exp.GT | exp.GTE):
+        pairs = [(node.expression, node.this)]
+    else:
+        pairs = [(node.this, node.expression), (node.expression, node.this)] if isinstance(node, exp.EQ) else []
+    return [(_bare(low), _bare(high), isinstance(node, exp.LT | exp.GT)) for low, high in pairs]
+
+
+def _bare(node: exp.Expr) -> exp.Expr:
+    return _bare(node.this) if isinstance(node, exp.Paren | exp.Cast) else node
+
+
+def _age(scope: Scope, node: exp.Expr) -> tuple[Value, Value, Grain] | None:
+    """The parameter, the column and the unit in `$date - column` or `date_diff('day', column, $date)`."""
+    unit = grain_of(node) if isinstance(node, exp.DateDiff) else Grain.DAY if isinstance(node, exp.Sub) else None
+    if unit is None or (scope.is_daily and unit is not Grain.DAY):
+        return None
+    end, start = scope.value(node.this), scope.value(node.expression)
+    if not (end.is_build_day and end.offset == start.offset == 0):
+        return None
+    return replace(end, unit=coarsest(end.unit, unit)), start, unit
+
+
+def _truncation(node: exp.Expr) -> Grain | None:
+    unit = grain_of(node) if isinstance(node, exp.TimestampTrunc | exp.DateTrunc) else None
+    return unit if unit in CALENDAR_UNITS else None
+
+
+def filters_of(scope: Scope) -> Iterator[Filter]:
+    for condition in scope.conditions():
+        for low, high, is_strict in scope.bounds(condition):
+            if low.is_build_day and not high.is_build_day and not _since_start(scope, low, high):
+                yield Filter(high, _reach(scope, low, high, is_strict), condition.node)
+
+
+def is_time_column(scope: Scope, value: Value) -> bool:
+    """Whether the value tells the period of a partitioned input's rows."""
+    table, settings = value.table, scope.model.model
+    if table is None or not table.is_partitioned or table is scope.model:
+        return False
+    if value.name in (PARTITION, ((table.source or table.model).date_column or "").lower()):
+        return True
+    if value.origin and value.origin.is_build_day:
+        return True
+    # Without lookback, each of the input's days may bring its own history.
+    own_day = output_time(scope)
+    is_own_day = own_day is not None and own_day.table is table and own_day.name == value.name
+    return bool(settings.lookback) and (is_own_day or value.name == (settings.date_column or "").lower())
+
+
+def is_same_time(scope: Scope, one: Value, other: Value) -> bool:
+    return one.is_same_column(other) or (
+        one.read == other.read and is_time_column(scope, one) and is_time_column(scope, other)
+    )
+
+
+def output_time(scope: Scope) -> Value | None:
+    name = scope.model.model.date_column
+    return scope.models.output(scope.model, name.lower()) if name else None
