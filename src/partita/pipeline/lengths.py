@@ -76,7 +76,8 @@ LENGTHS = {
     Grain.QUARTER: Length(months=3),
     Grain.YEAR: Length(months=12),
 }
-_UNITS = {"second": Length(seconds=1), "minute": Length(seconds=60), "d": Length(days=1), **LENGTHS}
+_UNITS = {"second": Length(seconds=1), "minute": Length(seconds=60), "d": Length(days=1)}
+_UNITS |= {str(grain): length for grain, length in LENGTHS.items()}
 
 
 def unit_of(node: exp.Expr) -> str:

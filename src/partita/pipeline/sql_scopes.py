@@ -269,7 +269,7 @@ class Scope:
     def _table_column(self, table: Table, name: str, read: tuple[int, ...]) -> Value | None:
         value = Value(name, read, table=table)
         if name == PARTITION:
-            return table.grain and _truncated(replace(value, type="timestamp"), table.grain)
+            return _truncated(replace(value, type="timestamp"), table.grain) if table.grain else None
         if table.kind is Kind.SCD2 and name in ("valid_from", "valid_to", "is_current"):
             is_hourly = self.models.tables[table.inputs[0].lower()].grain is Grain.HOUR
             return replace(value, type="" if name == "is_current" else "timestamp" if is_hourly else "date")
