@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks import branches, peers, scaling, scenarios
+from benchmarks import branches, hours, peers, scaling, scenarios
 from benchmarks.measuring import Seconds
 from benchmarks.workload import Workload, generate
 
@@ -23,8 +23,9 @@ TOOLS: dict[str, Callable[[Path, Workload], Seconds]] = {
     "bare DuckDB": peers.bare_duckdb,
 }
 SCENARIOS = ["backfill", "new day", "corrected day", "refund fix", "nothing to do", "plan", "status"]
-SCENARIOS += [branches.EMPTY_BRANCH, branches.PUBLISH, branches.DIFF]
+SCENARIOS += [branches.EMPTY_BRANCH, branches.PUBLISH, branches.DIFF, hours.NEW_HOUR]
 PARTS = {"runs": TOOLS, "branches": {SERVE: branches.with_serve, SQLMESH: branches.sqlmesh}}
+PARTS["hours"] = {SERVE: hours.with_serve}
 
 
 class Goal(NamedTuple):
@@ -77,6 +78,7 @@ def _ratios(medians: dict[str, Seconds]) -> Iterator[Goal]:
         *((NO_SERVE, name, SQLMESH, "nothing to do", 0.6) for name in ("nothing to do", "plan", "status")),
         (SERVE, branches.PUBLISH, SQLMESH, "nothing to do", 0.5),
         (SERVE, branches.DIFF, SQLMESH, branches.DIFF, 1.0),
+        (SERVE, hours.NEW_HOUR, SERVE, "new day", 1.5),
     ]:
         if scenario in medians.get(tool, ()) and its_scenario in medians.get(peer, ()):
             yield Goal(f"{scenario} ({tool}) to {peer}", medians[tool][scenario] / medians[peer][its_scenario], most)

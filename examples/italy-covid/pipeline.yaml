@@ -20,3 +20,4 @@ sources:
 models:
   daily_totals: {kind: partitioned}
   new_cases_7d: {kind: partitioned, lookback: 6, date_column: day}
+  monthly_summary: {kind: partitioned, every: month}

@@ -1,10 +1,12 @@
 import csv
 import shutil
+from collections import defaultdict
 from datetime import date
+from pathlib import Path
 
 import pytest
 
-from tests.support.project import Project, failed
+from tests.support.project import Project, failed, published
 
 pytestmark = pytest.mark.xdist_group("italy")
 
@@ -79,10 +81,37 @@ def test_the_seven_day_average_has_a_row_for_each_region_and_day(italy, backfill
     assert italy.query(lombardia) == [(8806,)]
 
 
-def test_the_monthly_summary_covers_every_day(italy, backfill):
-    summary = "select count(*), sum(days), max(deaths_to_date) from monthly_summary"
+def test_the_months_equal_those_of_the_publishers_national_file(italy, backfill, data):
+    months = defaultdict(list)
+    for row in (row for row in rows_of(data / "national.csv") if row["data"] < "2021-02"):
+        months[date.fromisoformat(row["data"][:8] + "01")].append(row)
+    national = [
+        (month, len(rows), sum(int(row["nuovi_positivi"]) for row in rows), int(rows[-1]["deceduti"]))
+        for month, rows in months.items()
+    ]
 
-    assert italy.query(summary) == [(12, 343, 88516)]
+    assert len(national) == 12
+    assert italy.query("select month, days, new_cases, deaths_to_date from monthly_summary order by 1") == national
+
+
+def test_correcting_one_day_rebuilds_one_month(project, data, tmp_path, monkeypatch):
+    (tmp_path / "regions").mkdir()
+    copies = [Path(shutil.copy(file, tmp_path / "regions")) for file in sorted((data / "regions").iterdir())[:8]]
+    monkeypatch.setenv("ITALY_COVID_DATA", str(tmp_path))
+    project.copy_example("italy-covid").configure(end=date(2020, 3, 2))
+    project.run()
+    cases = dict(project.query("select month, new_cases from monthly_summary"))
+    rows = rows_of(copies[-1])
+    rows[0]["nuovi_positivi"] = int(rows[0]["nuovi_positivi"]) + 7
+    with copies[-1].open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+
+    outcome = project.run()
+
+    assert [name for name in published(outcome) if "monthly" in name] == ["monthly_summary/2020-03"]
+    assert outcome["verified"] == 0
+    cases[date(2020, 3, 1)] += 7
+    assert dict(project.query("select month, new_cases from monthly_summary")) == cases
 
 
 def test_the_monthly_summary_waits_while_a_day_has_failed_its_gate(project, data, tmp_path, monkeypatch):
@@ -96,7 +125,7 @@ def test_the_monthly_summary_waits_while_a_day_has_failed_its_gate(project, data
     project.copy_example("italy-covid").configure(end=date(2020, 2, 26))
 
     assert list(failed(project.run())) == ["regions/2020-02-25"]
-    assert project.states()["monthly_summary"] == "waiting"
+    assert project.states()["monthly_summary/2020-02"] == "waiting"
 
     shutil.copyfile(files[1], copies[1])
 

@@ -4,21 +4,23 @@ import random
 import re
 from collections import Counter
 from contextlib import suppress
-from datetime import date
 
 import duckdb
 
 from partita.core.errors import PartitaError, UsageError
+from partita.core.grain import Grain
 from partita.core.request import Command
+from partita.inspect.status import status_rows
+from partita.workspace.state import read_state
 from partita.maintenance.gc import collect
 from tests.history import oracle
-from tests.history.warehouse import COLUMNS, DAYS, Warehouse
-from tests.support.project import as_day, published
+from tests.history.warehouse import COLUMNS, DAYS, EDITED, HOURS, MONTHS, Warehouse, files_in, key_of, rows_in, running_code
+from tests.support.project import as_period, published
 
 SELECTIONS = [(), (), (), (), ("orders",), ("+lines",), ("lines+",), ("+facts",)]
 # The only reasons, besides a check, for which a partition may fail here.
 REFUSALS = ("was rejected by the rollback", "would be read as NULL", "would count twice", "have moved", "been altered")
-REFUSALS += ("Binder Error", "closed and damaged")
+REFUSALS += ("Binder Error", "closed and damaged", "replace all that is published")
 EDITS = {"ignored_id": [0, 1, 9], "fee": [0, 1, 2], "bonus": [0, 1, 2], "sum_name": ["amount", "sum"]}
 
 
@@ -30,8 +32,7 @@ class History:
         """By table and version."""
         self.rejected_code, self.rejected_files = set(), {}
         self.is_damaged = False
-        self.code = self.warehouse.running_code()
-        self.closed, self.reviewed = None, None
+        self.code = self.closed = self.reviewed = None
         """The last closed day, and the rows that the branch showed where it differed from main."""
         for day in self.random.sample(DAYS, self.random.randint(2, 4)):
             self.warehouse.deliver(day, self.amounts())
@@ -44,9 +45,14 @@ class History:
         """Id 4 is placed on the day after the pipeline's end. A negative amount fails a suite, if there is one."""
         return {id_: self.pick(1, 2, 3, 5, 8, -1) for id_ in self.random.sample(range(5), self.random.randint(1, 3))}
 
+    def play(self):
+        for _ in range(self.random.randint(4, 12)):
+            self.move()
+
     def move(self):
         edits = [self.deliver, self.deliver, self.remove, self.set_rate, self.edit_model, self.edit_model]
         edits += [self.edit_suite, self.edit_source, self.redate, self.damage, self.skip]
+        edits += [self.click, self.set_price, self.change_grain]
         commands = [self.run, self.run, self.backfill, self.reprocess, self.reprocess, self.roll_back, self.roll_back]
         commands += [self.retry, self.collect_garbage, self.publish_and_regret, self.publish_and_regret]
         commands += [self.build_branch, self.publish, self.review_and_publish, self.review_and_publish, self.close]
@@ -67,6 +73,16 @@ class History:
 
     def set_rate(self):
         self.warehouse.set_rate(self.pick(1, 2, 3))
+
+    def click(self):
+        self.warehouse.click(self.pick(*HOURS[:3], HOURS[-1]), self.pick(1, 2, 3))
+
+    def set_price(self):
+        self.warehouse.set_price(self.pick(*MONTHS), self.pick(1, 2, 3))
+
+    def change_grain(self):
+        self.warehouse.every = Grain.WEEK if self.warehouse.every is Grain.MONTH else Grain.MONTH
+        self.warehouse.declare()
 
     def edit_model(self):
         constant = self.pick(*EDITS)
@@ -102,7 +118,7 @@ class History:
 
     def reprocess(self):
         mode = {self.pick("atomic", "dry_run", "full_refresh"): True}
-        self.execute(Command.REPROCESS, day=self.pick(None, None, *DAYS[:2]), select=self.pick(*SELECTIONS), **mode)
+        self.execute(Command.REPROCESS, day=self.pick(None, None, None, *DAYS[:2], "2025-03"), select=self.pick(*SELECTIONS), **mode)
 
     def retry(self):
         run_id, command, options = self.pick(*self.runs[-2:])
@@ -112,7 +128,7 @@ class History:
 
     def publish_and_regret(self):
         """The story in which most faults have been: something bad goes out, is rolled back, and life goes on."""
-        self.pick(self.deliver, self.edit_model)()
+        self.pick(self.deliver, self.deliver, self.edit_model, self.edit_model, self.change_grain)()
         self.execute(Command.RUN)
         self.execute(Command.REPROCESS)
         self.roll_back(back=1)
@@ -146,7 +162,7 @@ class History:
         self.check_failures(outcome)
         assert self.warehouse.published_files() == main
         shown = branch.published_rows(self.known)
-        changed = {(entry["table"], as_day(entry["partition"])) for entry in outcome["diff"]}
+        changed = {(entry["table"], key_of(as_period(entry["partition"]))) for entry in outcome["diff"]}
         differing = {(table, day) for table in shown for day in {*shown[table], *self.tables[table]}}
         assert changed >= {
             (table, day) for table, day in differing if shown[table].get(day) != self.tables[table].get(day)
@@ -170,7 +186,7 @@ class History:
             assert self.tables[table].get(day) == rows or (day is None and has_moved), (table, day)
 
     def review_and_publish(self):
-        self.edit_model()
+        self.pick(self.edit_model, self.edit_model, self.change_grain)()
         self.build_branch()
         if self.pick(True, False):
             self.deliver()
@@ -197,7 +213,7 @@ class History:
 
     def versions(self):
         """The versions of the edited models that stand behind published rows."""
-        rows = [row for row in self.rows if row["table"] in self.warehouse.code() and row["version"]]
+        rows = [row for row in self.rows if row["table"] in EDITED and row["version"]]
         return {(row["table"], row["verified_by"] or row["version"]) for row in rows}
 
     def execute(self, command, run_id=None, **options):
@@ -207,9 +223,9 @@ class History:
         if outcome["published"] and not run_id:
             self.runs.append((outcome["run_id"], command, options))
         before, versions = self.tables, self.versions()
-        self.tables, self.rows = self.warehouse.published_rows(self.known), list(self.warehouse.status().values())
-        self.code = self.warehouse.running_code()
         with self.warehouse.open() as workspace:
+            self.tables, self.rows = rows_in(files_in(workspace), self.known), status_rows(read_state(workspace))
+            self.code = running_code(workspace)
             for table, label in self.versions() - self.code_of.keys():
                 self.code_of[table, label] = workspace.registry.definitions(table)[label].code
         if not options.get("restate_closed"):
@@ -221,6 +237,7 @@ class History:
         )
         if overrides and not run_id:
             self.rejected_code, self.rejected_files = set(), {}
+        assert len({key.grain for key in self.tables["summary"]}) <= 1
         self.check_nothing_rejected_is_back(before, self.versions() - versions)
         self.check_each_table_against_its_inputs([] if command is Command.ROLLBACK else published(outcome))
         if command is not Command.ROLLBACK:
@@ -233,9 +250,8 @@ class History:
 
     def check_closed_rows_have_not_moved(self, before):
         def closed(tables):
-            return {
-                (name, day): rows for name in tables for day, rows in tables[name].items() if day and day <= self.closed
-            }
+            keys = ((name, key) for name in tables for key in tables[name] if key)
+            return {(name, key): tables[name][key] for name, key in keys if as_period(key).last_day <= self.closed}
 
         assert self.closed is None or closed(self.tables) == closed(before)
 
@@ -251,7 +267,7 @@ class History:
 
     def check_each_table_against_its_inputs(self, published):
         """In any state of the others: what is called current follows from the published rows that it reads."""
-        states = {(row["table"], row["partition"] and date.fromisoformat(row["partition"])): row for row in self.rows}
+        states = {(row["table"], key_of(as_period(row["partition"]))): row for row in self.rows}
         expected = oracle.sources(self.warehouse)
         expected |= {name: oracle.model(name, self.tables, self.code) for name in oracle.MODELS}
         # A day that reads a keyed table, or its own past, answers to that and not to the feed behind it.
@@ -293,7 +309,9 @@ class History:
             for table, columns in COLUMNS.items():
                 fields = warehouse.sum_name if table == "rolling" else ", ".join(columns)
                 day = "null" if table in ("rates", "latest", "history", "total") else "_partition"
-                rows = [(day, *row) for day, some in expected[table].items() for row in some]
+                day = "epoch(_partition)" if table == "clicks" else day
+                labels = {key: key and (as_period(key).instant or as_period(key).first_day) for key in expected[table]}
+                rows = [(labels[key], *row) for key, some in expected[table].items() for row in some]
                 if rows or expected[table]:
                     assert sorted(db.sql(f"select {day}, {fields} from {table}").fetchall()) == sorted(rows), table
                 else:

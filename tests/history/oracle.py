@@ -3,10 +3,11 @@
 from collections import defaultdict
 from datetime import date, timedelta
 
+from partita.core.period import Period
 from tests.history.warehouse import DAYS
 
 OPEN = date(9999, 12, 31)
-MODELS = ("lines", "rolling", "balance", "latest", "by_day", "history", "facts", "doubled", "total")
+MODELS = ("lines", "rolling", "balance", "latest", "by_day", "history", "facts", "doubled", "total", "charged", "summary")
 
 
 def sources(warehouse):
@@ -14,7 +15,9 @@ def sources(warehouse):
     for id_, day in sorted(warehouse.payments.items()):
         payments[day].append((id_,))
     orders = {day: sorted(amounts.items()) for day, amounts in warehouse.files.items()}
-    return {"orders": orders, "rates": {None: [(warehouse.rate,)]}, "payments": dict(payments)}
+    clicks, prices = ({key: [(value,)] for key, value in each.items()} for each in (warehouse.clicks, warehouse.prices))
+    rates = {None: [(warehouse.rate,)]}
+    return {"orders": orders, "rates": rates, "payments": dict(payments), "clicks": clicks, "prices": prices}
 
 
 def from_scratch(warehouse):
@@ -53,6 +56,15 @@ def model(name, tables, code):
         case "total":
             rolling = [row for rows in tables["rolling"].values() for row in rows]
             return {None: [(sum_of(rolling) + code.bonus,)]} if rolling else {}
+        case "charged":
+            clicks = {DAYS[1]: sum(map(sum_of, tables["clicks"].values()))}
+            prices = {month.first_day.month: rows[0][0] for month, rows in tables["prices"].items()}
+            return {day: [((clicks.get(day, 0) + 1) * prices[day.month],)] for day in DAYS if day.month in prices}
+        case "summary":
+            sums = defaultdict(int)
+            for day, rows in lines.items():
+                sums[Period.parse(day.strftime("%G-W%V" if code.every == "week" else "%Y-%m"))] += sum_of(rows)
+            return {key: [(amount,)] for key, amount in sums.items()}
 
 
 def sum_of(rows):

@@ -16,7 +16,6 @@ SEEDS = range(FIRST, FIRST + int(os.environ.get("HISTORY_EXAMPLES", 12)))
 def test_any_history_ends_equal_to_a_build_from_scratch(tmp_path, seed):
     history = History(tmp_path, seed)
 
-    for _ in range(12):
-        history.move()
+    history.play()
 
     history.settle()

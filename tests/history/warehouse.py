@@ -2,15 +2,21 @@
 
 import json
 import re
-from datetime import date, timedelta
+from datetime import UTC, date, timedelta
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 
+from partita.core.grain import Grain
+from partita.core.period import Period
 from partita.workspace.catalog import read_catalog
 from tests.support.project import Project
 
-DAYS = [date(2025, 5, 1) + timedelta(n) for n in range(4)]
+ZONE = "Europe/Rome"
+DAYS = [date(2025, 3, 29) + timedelta(n) for n in range(4)]
+"""They lie in two weeks and two months, and the clocks go forward on the second."""
+HOURS = Period(DAYS[1]).overlapping(Grain.HOUR, ZONE)
+MONTHS = [Period.parse("2025-03"), Period.parse("2025-04")]
 PARTITIONED = {"kind": "partitioned"}
 MODELS = {
     "lines": PARTITIONED,
@@ -21,12 +27,15 @@ MODELS = {
     "history": {"kind": "scd2", "from": "lines", "key": "id", "feed": "snapshot", "track": ["amount"]},
     "facts": PARTITIONED,
     "doubled": PARTITIONED,
+    "charged": PARTITIONED,
 }
 FIXED_CODE = {
     "facts.sql": """
         select (select count(*) from history) as versions, (select coalesce(sum(amount), 0) from latest) as amount
         from (select count(*) from orders)
     """,
+    "charged.sql": "select (select coalesce(sum(amount), 0) from clicks) * price + price as amount from prices",
+    "summary.sql": "select coalesce(sum(amount), 0) as amount from lines",
     "doubled.py": "def model(by_day):\n    return by_day.assign(amount=by_day.amount * 2)\n",
 }
 COLUMNS = {
@@ -42,17 +51,31 @@ COLUMNS = {
     "facts": ["versions", "amount"],
     "doubled": ["id", "amount"],
     "total": ["amount"],
+    "clicks": ["amount"],
+    "prices": ["price"],
+    "charged": ["amount"],
+    "summary": ["amount"],
 }
+EDITED = ("lines", "rolling", "balance", "total")
+
+
+def key_of(period):
+    """A day's key is its date, and any other's the period itself."""
+    return period.first_day if period and period.grain is Grain.DAY else period
 
 
 class Warehouse(Project):
     def __init__(self, folder):
         super().__init__(folder)
         self.files, self.payments, self.id_type = {}, {}, "int"
+        self.clicks, self.prices, self.every = {}, {}, Grain.MONTH
         self.declare()
         for name, code in FIXED_CODE.items():
             self.write(f"models/{name}", code)
         self.set_rate(1)
+        self.click(HOURS[2], 1)
+        for month in MONTHS:
+            self.set_price(month, 1)
         self.set_code(ignored_id=9, fee=0, bonus=0, sum_name="amount")
         for id_, day in enumerate(DAYS[:3]):
             self.date_payment(id_, day)
@@ -63,8 +86,21 @@ class Warehouse(Project):
             "orders": {"path": "orders/{date}.csv", "columns": {"id": self.id_type, "amount": "int"}} | optional,
             "rates": {"path": "rates.csv", "columns": {"rate": "int"}},
             "payments": {"path": "paid.csv", "date_column": "day", "columns": {"id": "int", "day": "date"}} | optional,
+            "clicks": {"path": "clicks/{utc:%Y-%m-%dT%H}.csv", "every": "hour", "columns": {"amount": "int"}}
+            | {"start": DAYS[1], "end": DAYS[1]}
+            | optional,
+            "prices": {"path": "prices/{date:%Y-%m}.csv", "every": "month", "columns": {"price": "int"}},
         }
-        self.configure(start=DAYS[0], end=DAYS[-1], sources=sources, models=MODELS)
+        models = MODELS | {"summary": PARTITIONED | {"every": str(self.every)}}
+        self.configure(timezone=ZONE, start=DAYS[0], end=DAYS[-1], sources=sources, models=models)
+
+    def click(self, hour, amount):
+        self.clicks[hour] = amount
+        self.write(f"clicks/{hour.value.astimezone(UTC):%Y-%m-%dT%H}.csv", f"amount\n{amount}\n")
+
+    def set_price(self, month, price):
+        self.prices[month] = price
+        self.write(f"prices/{month}.csv", f"price\n{price}\n")
 
     def deliver(self, day, amounts):
         self.files[day] = amounts
@@ -98,38 +134,39 @@ class Warehouse(Project):
 
     def code(self):
         """The folder's text of each model that a history edits."""
-        return {
-            name: (self.folder / f"models/{name}.sql").read_text() for name in ("lines", "rolling", "balance", "total")
-        }
-
-    def running_code(self):
-        """The constants of the code that a run would use, which is not the folder's after a rollback or a publish."""
-        with self.open() as workspace:
-            sql = {name: table.sql.text for name, table in workspace.pipeline.tables.items() if table.sql}
-        constants = SimpleNamespace(
-            ignored_id=int(sql["lines"].split()[-1]),
-            fee=int(re.search(r"- (\d)", sql["balance"])[1]),
-            bonus=int(re.search(r"\+ (\d)", sql["total"])[1]),
-        )
-        constants.by_table = {name: sql[name] for name in ("lines", "rolling", "balance", "total")}
-        return constants
+        return {name: (self.folder / f"models/{name}.sql").read_text() for name in EDITED}
 
     def published_files(self):
-        """Paths by table and day."""
         with self.open() as workspace:
-            tables, store = read_catalog(workspace).tables, workspace.context.store
-        return {
-            (name, each.period and each.period.first_day): store.folder / each.file.key
-            for name, builds in tables.items()
-            for each in builds
-        }
+            return files_in(workspace)
 
     def published_rows(self, known):
-        """Sorted rows by table and day. `known` has those of the files read so far, which never change."""
-        found = {table: {} for table in COLUMNS}
-        for (table, day), path in self.published_files().items():
-            if path not in known:
-                rows = pq.ParquetFile(path).read().to_pylist()
-                known[path] = sorted(tuple(row.get(name, row.get("sum")) for name in COLUMNS[table]) for row in rows)
-            found[table][day] = known[path]
-        return found
+        return rows_in(self.published_files(), known)
+
+
+def running_code(workspace):
+    """The constants of the code that a run would use, which is not the folder's after a rollback or a publish."""
+    tables = workspace.pipeline.tables
+    return SimpleNamespace(
+        ignored_id=int(tables["lines"].sql.text.split()[-1]),
+        fee=int(re.search(r"- (\d)", tables["balance"].sql.text)[1]),
+        bonus=int(re.search(r"\+ (\d)", tables["total"].sql.text)[1]),
+        every=tables["summary"].grain,
+    )
+
+
+def files_in(workspace):
+    """Paths by table and key."""
+    tables, store = read_catalog(workspace).tables, workspace.context.store
+    return {(name, key_of(each.period)): store.folder / each.file.key for name in tables for each in tables[name]}
+
+
+def rows_in(files, known):
+    """Sorted rows by table and key. `known` has those of the files read so far, which never change."""
+    found = {table: {} for table in COLUMNS}
+    for (table, key), path in files.items():
+        if (table, path) not in known:
+            rows = pq.ParquetFile(path).read().to_pylist()
+            known[table, path] = sorted(tuple(row.get(name, row.get("sum")) for name in COLUMNS[table]) for row in rows)
+        found[table][key] = known[table, path]
+    return found

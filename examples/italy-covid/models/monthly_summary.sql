@@ -1,5 +1,5 @@
 select
-    date_trunc('month', day)::date as month,
+    $date as month,
     count(*) as days,
     sum(nuovi_positivi) as new_cases,
     max(terapia_intensiva) as peak_intensive_care,

@@ -1,6 +1,7 @@
 """A change of `every`: a table's new periods replace all its old ones together, or none."""
 
 from partita.core.period import Period, describe_periods, periods_between
+from partita.planning.closed import RESTATE_REMEDY
 from partita.planning.overrides import is_skipped
 from partita.planning.state import State
 
@@ -8,8 +9,11 @@ from partita.planning.state import State
 def unreplaced_error(name: str, built: State) -> str:
     """Why the old periods cannot go yet, or nothing. `built` has the new heads beside the old."""
     table, statuses, calendar = built.table(name), built.statuses(name), built.calendar[name]
-    lacking: set[Period] = set()
-    for old in built.planner(name).old_periods:
+    cause = f"its new {calendar.grain}s replace all that is published in one step"
+    old_periods, lacking = built.planner(name).old_periods, set[Period]()
+    if closed := list(filter(table.is_closed, old_periods)):
+        return f"{cause}, and these are closed: {describe_periods(closed)}\n  {RESTATE_REMEDY}"
+    for old in old_periods:
         overlapping = periods_between(old.first_day, old.last_day, calendar.grain, calendar.zone)
         new = {key: statuses[key] for key in overlapping if key in statuses}
         undecided = [key for key, status in new.items() if not is_skipped(table, key, status.wanted)]
@@ -20,7 +24,6 @@ def unreplaced_error(name: str, built: State) -> str:
     if not lacking:
         return ""
     return (
-        f"its new {calendar.grain}s replace all that is published in one step, and these are not built: "
-        f"{describe_periods(sorted(lacking))}\n"
+        f"{cause}, and these are not built: {describe_periods(sorted(lacking))}\n"
         "  Deliver, correct or skip them. Then run `partita reprocess`, with no days picked."
     )

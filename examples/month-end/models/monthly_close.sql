@@ -1,0 +1,2 @@
+select $date as month, count(*) as days, sum(payments) as payments, sum(dollars) as dollars
+from daily_totals
