@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: install tools demo test test-setup test-cluster lint bench constraints
+.PHONY: install tools demo test test-slow test-setup test-cluster lint bench constraints
 
 install: $(VENV)/installed
 
@@ -24,6 +24,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow
 
 test-setup: install
 	$(BIN)/pytest --numprocesses 2 -m setup

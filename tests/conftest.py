@@ -9,6 +9,8 @@ from tests.support.project import ROOT, Project
 
 pytest_plugins = ["tests.support.postgres", "tests.support.prefect_server", "tests.support.s3"]
 
+SLOW = ("crashes", "history", "service/test_serve.py", "service/test_own_server.py", "service/test_work_pool.py")
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -35,6 +37,14 @@ def real_data():
     if not folder.is_dir():
         pytest.skip(f"{folder} is absent")
     return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_slow = any(item.path.is_relative_to(ROOT / "tests" / path) for path in SLOW)
+        if is_slow and not any(map(item.get_closest_marker, ("cluster", "setup"))):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_sessionfinish(session):

@@ -20,7 +20,9 @@ def pipeline(partita, shop):
 
 
 def test_every_command_has_a_documented_method():
-    assert [name for name in COMMANDS if not getattr(Pipeline, name).__doc__] == []
+    methods = {*COMMANDS} - {"branch"} | {"branches", "drop_branch"}
+
+    assert [name for name in methods if not getattr(Pipeline, name).__doc__] == []
 
 
 def test_importing_the_interface_loads_no_library():

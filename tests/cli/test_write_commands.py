@@ -72,7 +72,7 @@ def test_a_fix_is_shown_then_published_then_undone(partita, fixed_shop):
     assert fixed_shop.query(REVENUE) == [(910000,), (960000,)]
 
     undone = partita("rollback", real["run_id"][:8])
-    assert "still has the rejected code" in undone.err
+    assert "the folder's v2 was rejected" in undone.err
     assert fixed_shop.query(REVENUE) == [(1030000,), (960000,)]
     assert partita("status").line("daily_sales", "held").startswith("daily_sales held v1 2 2")
 

@@ -20,7 +20,7 @@ def cut_off(registry_url):
         with psycopg.connect(registry_url, autocommit=True) as connection:
             ended = connection.execute(
                 "SELECT pg_terminate_backend(pid, 60000) FROM pg_locks JOIN pg_database d ON d.oid = database "
-                "WHERE locktype = 'advisory' AND datname = current_database()"
+                "WHERE locktype = 'advisory' AND datname = current_database() GROUP BY pid"
             )
             assert ended.fetchall() == [(True,)]
 

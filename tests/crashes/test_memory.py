@@ -24,7 +24,7 @@ def test_an_unpartitioned_model_spills_if_it_outgrows_the_memory_limit(new_books
 
     run = books.start("run", select=("+large",), stop_at=["rename .*/builds/large/"]).stopped()
     # DuckDB makes this folder when it first spills.
-    spilled = list(books.folder.glob(".partita/store/scratch/*/spill"))
+    spilled = list(books.folder.glob(".partita/store/scratch/spill-*"))
     run.resume().succeed()
 
     assert bool(spilled) == spills

@@ -21,7 +21,7 @@ def test_the_starter_and_its_deployments_are_named_after_the_folder(tmp_path, fo
     assert set(written) == {path for path in folder.rglob("*") if path.is_file()}
     assert load_pipeline(folder).name == name
     deployments = yaml.safe_load((folder / "prefect.yaml").read_text())["deployments"]
-    assert [deployment["name"] for deployment in deployments] == [name] * 4
+    assert [deployment["name"] for deployment in deployments] == [name] * 5
 
 
 def test_the_starter_overwrites_nothing(tmp_path):

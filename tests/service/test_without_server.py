@@ -102,6 +102,7 @@ def test_a_later_command_adds_each_run_to_prefect_once_and_its_id_there_rolls_it
         "end": "2026-01-11",
         "select": None,
         "atomic": False,
+        "branch": None,
     }
     assert "quantity" in second["state"]["message"]
     assert offline["run_id"] in prefect_server.log(first["id"])[0]

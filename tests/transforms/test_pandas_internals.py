@@ -20,6 +20,10 @@ CALLS = {
         "self name skipna keepdims axis kwargs",
         lambda: FRAME["key"].astype("int64[pyarrow]").max(),
     ),
+    ("pandas.core.arrays.categorical", "_get_codes_for_values"): (
+        "values categories",
+        lambda: pd.Categorical([1], categories=[1, 2]),
+    ),
     ("_MergeOperation", "_maybe_coerce_merge_keys"): ("self", lambda: FRAME.merge(FRAME, on="key")),
     ("BlockManager", "get_numeric_data"): ("self", lambda: FRAME.groupby("key").sum(numeric_only=True)),
     ("Series", "_reduce"): (

@@ -67,7 +67,7 @@ def borrow(folder: Path, scratch_folder: Path, timezone: str, threads: int) -> I
         position = next((position for position, each in enumerate(_idle) if each.settings == settings), None)
         instance = None if position is None else _idle.pop(position)
     if instance is None:
-        spill_folder = scratch_folder / uuid.uuid4().hex
+        spill_folder = scratch_folder / f"spill-{uuid.uuid4().hex}"
         instance = _Instance(settings, connect([folder], spill_folder, timezone, threads), spill_folder)
     surplus = [instance]
     try:
