@@ -37,7 +37,8 @@ def compare(tmp_path_factory):
         def diff(before, after, key=(), rows=1000):
             table = workspace.pipeline.tables["lines"]
             table = replace(table, model=table.model.model_copy(update={"key": key}))
-            keyed = replace(workspace, pipeline=replace(workspace.pipeline, tables={"lines": table}))
+            pipeline = replace(workspace.pipeline, tables={"lines": table})
+            keyed = replace(workspace, code=replace(workspace.code, pipeline=pipeline))
             partitions = {day: Partition("lines", as_period(day)) for day in before | after}
             moves = [
                 Move(each, head(each, before.get(day)), head(each, after.get(day))) for day, each in partitions.items()
