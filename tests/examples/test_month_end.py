@@ -38,7 +38,7 @@ def test_a_closed_month_keeps_its_figures_when_its_rates_are_corrected(books):
 
 
 def test_a_currency_with_no_rate_is_not_left_out_of_the_close(books):
-    books.edit("data/rates/2026-04.csv", "GBP,1.2500\n", "")
+    books.edit("data/rates/2026-04.csv", "GBP", "CHF")
 
     assert list(failed(books.run())) == ["daily_totals/2026-04-01"]
     assert books.states()["monthly_close/2026-04"] == "waiting"

@@ -316,7 +316,9 @@ class TestChangingEvery:
         assert sum(amounts(books, "monthly").values()) == len(amounts(books, "monthly")) == 5
 
     def test_reprocess_reads_a_source_whose_periods_are_new(self, books):
-        books.configure(sources={"sales": {"path": "sales/{date:%Y-%m}-*.csv", "every": "month"} | AMOUNT})
+        books.configure(sources={"sales": {"path": "sales/{date:%Y-%m}.csv", "every": "month"} | AMOUNT})
+        books.write("sales/2026-01.csv", "amount\n2\n")
+        books.write("sales/2026-02.csv", "amount\n3\n")
 
         assert failed(books.reprocess()) == {}
-        assert amounts(books, "sales") == amounts(books, "monthly") == {"2026-01-01": 2, "2026-02-01": 2}
+        assert amounts(books, "sales") == amounts(books, "monthly") == {"2026-01-01": 2, "2026-02-01": 3}
