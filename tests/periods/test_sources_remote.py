@@ -209,3 +209,15 @@ def test_the_cut_follows_what_decides_a_periods_rows(project, api):
     for parameters, count in (("day", 1), ("start, end", 2)):
         project.write("vendor.py", f"def fetch({parameters}): ...\n")
         assert len(cuts(python="vendor:fetch", columns={"v": "text"})) == count
+
+
+def test_a_new_grain_asks_the_database_for_its_own_periods_only(project, sqlite):
+    fill(sqlite, "2025-01-05T05:00:00Z", "2025-01-06T05:00:00Z")
+    source = {"database": sqlite.url, "table": "events", "missing": "skip"} | TIMED
+    project.configure(start="2025-01-01", sources={"events": source})
+    project.now = datetime(2025, 2, 1, tzinfo=UTC)
+    project.run()
+
+    project.configure(sources={"events": source | {"every": "month"}})
+    assert not failed(project.reprocess())
+    assert project.query("select _partition::text, count(*) from events group by all") == [("2025-01-01", 2)]
