@@ -61,7 +61,7 @@ def assert_digests_follow(timeline, states):
 def test_an_upsert_and_its_slices_equal_the_reference(bench, feed, order_by, cut):
     full, base, added = build_both_ways(bench, keyed_model("upsert", key=["id"], order_by=order_by), feed, cut)
     try:
-        states = [reference.upsert([entry for entry in feed if entry[0].first_day <= day], order_by) for day in DAYS]
+        states = [reference.upsert([entry for entry in feed if entry[0] <= day], order_by) for day in DAYS]
     except reference.TieError:
         return assert_refused(full, added)
 
@@ -118,6 +118,6 @@ def test_a_history_and_its_slices_equal_the_reference(bench, kind, effective, fe
     assert_digests_follow(full.timeline, states)
     for day, state in zip(DAYS, states, strict=True):
         seen_before, seen_after = (
-            [entry for entry in built.timeline if entry[0].first_day <= day][-1:] for built in (base, full)
+            [entry for entry in built.timeline if entry[0] <= day][-1:] for built in (base, full)
         )
         assert (seen_before == seen_after) == (reference.versions_as_of(before, day, style) == state)
