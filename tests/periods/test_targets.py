@@ -95,6 +95,22 @@ def test_a_folder_of_hours_reads_with_its_keys_and_is_known_without_its_index(sh
     assert [folder.name for folder in (out / "events").iterdir()] == ["partition=2025-10-26T02+01%3A00"]
 
 
+def test_views_check_the_file_of_a_new_hour_without_reading_the_others_again(shelf, monkeypatch):
+    from partita.storage import store
+
+    target, hashed, sha256_of = shelf.target(type="duckdb", path="warehouse.duckdb"), [], store.sha256_of
+    shelf.publish("events", SUMMER, ids(1))
+    shelf.load(target)
+    new = shelf.publish("events", WINTER, ids(2))
+    # As in a new process.
+    monkeypatch.setattr(store, "_proven", {})
+    monkeypatch.setattr(store, "sha256_of", lambda path: hashed.append(str(path)) or sha256_of(path))
+
+    shelf.load(target)
+
+    assert hashed == [shelf.context.store.local(new.file.key)]
+
+
 def test_a_value_that_postgres_cannot_store_is_named_by_its_hour(shelf, postgres_url):
     shelf.publish("events", SUMMER, "SELECT 'a' AS note")
     shelf.publish("events", WINTER, "SELECT chr(0) AS note")

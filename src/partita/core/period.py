@@ -33,8 +33,8 @@ class Period(NamedTuple):
         day, grain = self.first_day, self.grain
         if grain is Grain.DAY:
             return day.isoformat()
-        if isinstance(start := self.value, datetime):
-            return start.isoformat(timespec="minutes" if start.minute else "hours")
+        if grain is Grain.HOUR:
+            return _hour_key(self.instant, self.offset)
         if grain is Grain.WEEK:
             return "{:04}-W{:02}".format(*day.isocalendar())
         return f"{day.year:04}" + {Grain.MONTH: f"-{day:%m}", Grain.QUARTER: f"-Q{(day.month + 2) // 3}"}.get(grain, "")
@@ -142,6 +142,12 @@ PartitionKey = Period | None
 @lru_cache(maxsize=4096)
 def _hours(day: date, zone: str) -> tuple[Period, ...]:
     return tuple(Period(day, Grain.HOUR, *hour) for hour in clock.hours_of(day, zone))
+
+
+@lru_cache(maxsize=2**16)
+def _hour_key(instant: int, offset: int) -> str:
+    start = datetime.fromtimestamp(instant, timezone(timedelta(seconds=offset)))
+    return start.isoformat(timespec="minutes" if start.minute else "hours")
 
 
 def key_text(key: PartitionKey) -> str | None:

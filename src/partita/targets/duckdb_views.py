@@ -1,6 +1,7 @@
 """A DuckDB file of views over the published builds, built under another name and swapped in."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -47,6 +48,8 @@ class DuckDBTarget:
         self.settings, self.folder, self.store = settings, folder, context.store
         self.name = settings.path or "warehouse.duckdb"
         self.stamp = context.store.folder / "stamps" / digest_of([self.name])
+        self.shown = self.stamp.with_suffix(".keys")
+        """Lists the files that the views read."""
 
     @property
     def path(self) -> Path:
@@ -68,12 +71,13 @@ class DuckDBTarget:
             tables = self._tables(catalog, left)
             views: Views = dict.fromkeys(tables, catalog.publication)
             views |= {table: publication for table, publication in left.items() if table in tables}
-            self.store.require_intact(_keys(tables))
+            self.store.require_intact(self._unproven(tables))
             kept = self._clear_the_way(catalog.pipeline)
             with self._replacing() as temporary:
                 self._write_views(temporary, tables, views, catalog.pipeline)
                 stamp = f"{sha256_of(temporary)} {self._digest(tables)} {json.dumps(views)}"
             make_folder(self.stamp.parent)
+            self.shown.write_text("\n".join(_keys(tables)), "utf-8")
             self.stamp.write_text(stamp)
         done = f"wrote {counted(len(tables), 'view')} to {self.name}"
         return f"{done}; the file had been changed by hand, and is kept as {kept}" if kept else done
@@ -113,6 +117,12 @@ class DuckDBTarget:
             move_into_place(temporary, path)
         finally:
             _remove(temporary)
+
+    def _unproven(self, tables: Tables) -> list[str]:
+        """Hashing what the views read already would protect no reader, and would read a whole year for each hour."""
+        is_known = self._read_stamp() and self.shown.is_file()
+        shown = set(self.shown.read_text("utf-8", "replace").split("\n") if is_known else ())
+        return [key for key in _keys(tables) if key not in shown or not os.path.exists(self.store.local(key))]
 
     def _tables(self, catalog: Catalog, left: dict[str, Publication]) -> Tables:
         tables = chosen_tables(catalog, self.settings)
