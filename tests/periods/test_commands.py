@@ -1,11 +1,14 @@
 """Commands take a day or any key, and say the right unit."""
 
 import json
+from datetime import UTC, date
 
 import pytest
 
 from partita import PartitaError, Pipeline, UsageError
 from partita.cli.app import invoke
+from partita.core.grain import Grain
+from partita.core.period import periods_between
 from partita.reports.explain import explanation_lines
 from tests.periods.mixed import DAYS, SUMMER, WINTER, deliver, mixed
 from tests.support.project import published
@@ -61,6 +64,20 @@ def test_explain_tells_the_two_autumn_hours_apart(pipeline_of):
         pipeline.explain("hourly", "2025-10-26T02")
     with pytest.raises(UsageError, match="covers 25 hours of hourly"):
         pipeline.explain("hourly", DAYS[1])
+
+
+def test_explain_of_a_day_names_the_hour_that_is_short_of_rows(pipeline_of, project):
+    pipeline = pipeline_of({"daily": {}}, DAYS[:2], every="hour", path="orders/{utc:%Y-%m-%dT%H}.csv")
+    for hour in periods_between(date(2025, 10, 25), date(2025, 10, 26), Grain.HOUR, "Europe/Rome"):
+        deliver(project, f"{hour.value.astimezone(UTC):%Y-%m-%dT%H}", *range(2 if str(hour) == WINTER else 20))
+    for day in DAYS[:2]:
+        (project.folder / f"orders/{day}.csv").unlink()
+    pipeline.run()
+
+    text = "\n".join(explanation_lines(pipeline.explain("daily", DAYS[1]), "UTC"))
+
+    assert f"orders/{WINTER} is 18 rows short: it has 2, where 14 hours nearby would suggest 20." in text
+    assert "orders, 25 hours: 2025-10-26T00+02:00..2025-10-26T23+01:00" in text
 
 
 def test_skipping_a_range_gives_up_only_on_what_is_absent(pipeline_of, project):

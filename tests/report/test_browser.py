@@ -79,7 +79,7 @@ def test_every_state_has_a_glyph_of_its_own(shop, view):
 
     legend = [glyph(mark) for mark in page.locator("[id='-state-legend'] .mark:not(.flagged)").all()]
 
-    assert len(set(legend)) == len(legend) == 8
+    assert len(set(legend)) == len(legend) == 10
     assert [glyph(day(page, f"orders/{each}")) for each in (MAY_2, MAY_3)] == ["2", '"✕"']
 
 

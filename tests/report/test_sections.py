@@ -67,7 +67,7 @@ def test_a_failure_that_a_plain_run_would_leave_alone_names_the_command_that_ret
     shop.run(MAY_4)
 
     assert "partita reprocess tries again" in after_reprocess
-    assert "each day's details have its error" in after_reprocess
+    assert "each one's details have its error" in after_reprocess
     assert f"partita run --date {MAY_4} tries again" in section(shop, "summary")
 
 

@@ -355,8 +355,9 @@ class Pipeline:
         date, start, end = keys
         asked = Asked(*parse_partition(table, date), optional_key(start, "--start"), optional_key(end, "--end"))
         made = decide(decision, self._location, asked, reason, observer=self._observer)
+        entry = made.partition.to_json()
         result = results.DecisionResult(
-            **made.partition.to_json(), decision=decision, reason=reason, message=made.message
+            table=entry["table"], partition=entry["partition"], decision=decision, reason=reason, message=made.message
         )
         if made.periods:
             result["partitions"] = list(map(str, made.periods))

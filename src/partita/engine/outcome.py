@@ -5,6 +5,7 @@ import json
 from partita.core.changeset import Move
 from partita.core.outcome import Outcome, PublishedEntry
 from partita.core.partition import is_public
+from partita.core.period import key_text
 from partita.core.request import Command
 from partita.engine.context import Run
 from partita.engine.log import RunLog
@@ -34,8 +35,8 @@ def outcome_of(run_id: str | None, state: State, scope: Scope, log: RunLog, is_p
 def _entry(move: Move, state: State) -> PublishedEntry:
     build = move.after.build
     version, rows = (build.version, build.file.rows) if build else (None, None)
-    entry = PublishedEntry(**move.partition.to_json(), version=version, rows=rows)
     name, period = move.partition
+    entry = PublishedEntry(table=name, partition=key_text(period), version=version, rows=rows)
     status = state.statuses(name).get(period) if build and name in state.pipeline.tables else None
     if status and status.inputs.is_partial:
         entry["partial"] = True
