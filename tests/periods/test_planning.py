@@ -103,6 +103,19 @@ def test_a_partial_month_grows_and_is_current_only_once_it_is_whole(books):
     assert (amounts(books, "copy")["2026-02-01"], set(books.states().values())) == (4, {"current"})
 
 
+def test_a_partial_month_over_an_upsert_stays_partial_while_its_feed_lacks_a_day(books):
+    latest = {"kind": "upsert", "from": "sales", "key": "amount"}
+    books.configure(models={"latest": latest, "monthly": MONTHLY | {"partial": True}}, end="2026-02-03")
+    books.write("models/monthly.sql", SUM.format("latest"))
+    books.run()
+
+    assert states(at(books, "2026-02-04T06:00"), "monthly") == {"2026-01": "current", "2026-02": "partial"}
+    deliver(books, "2026-02-03", amount=5)
+    books.run()
+
+    assert (amounts(books, "monthly")["2026-02-01"], states(books, "monthly")["2026-02"]) == (6, "current")
+
+
 def test_a_partial_month_that_lacks_a_day_cannot_be_closed(books):
     books.configure(models={"monthly": MONTHLY | {"partial": True}})
     (books.folder / "sales/2026-01-31.csv").unlink()

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from datetime import date
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from partita.core.build import Build
@@ -189,27 +190,45 @@ class AsOf(Dependency):
 
     def reader(self, state: "State") -> Reader:
         read_slice = self._slice_reader(state)
-        own = state.table(self.reader_table.name)
+        own, calendar = state.table(self.reader_table.name), state.calendar[self._feed(state)]
 
         def read(period: PartitionKey) -> Read:
-            found = read_slice(period)
+            assert period is not None
+            found, waits = read_slice(period), self._waits_for_feed(state, period)
+            found = found._replace(is_partial=self._has_partial_feed(state, period))
+            if self.reader_table.model.partial:
+                due = [each for each in waits if each.partition.period and calendar.is_over(each.partition.period)]
+                return found._replace(lacks_inputs=bool(due))
             # Without its period's changes, the table is as of an earlier one. What is published already stands.
             if self.reader_table.model.allow_gaps or own.head(period).latest:
                 return found
-            return found._replace(waits=[*found.waits, *self._waits_for_feed(state, period)])
+            return found._replace(waits=[*found.waits, *waits])
 
         return read
 
+    def _feed(self, state: "State") -> str:
+        return state.pipeline.tables[self.table].inputs[0]
+
+    def _has_partial_feed(self, state: "State", period: Period) -> bool:
+        feed = self._feed(state)
+        statuses, calendar = state.statuses(feed), state.calendar[feed]
+        if state.pipeline.tables[feed].source and period.grain.is_finer_than(calendar.grain):
+            return False
+        overlapping = period.overlapping(calendar.grain, calendar.zone)
+        return any(statuses[each].inputs.is_partial for each in overlapping if each in statuses)
+
     def _waits_for_feed(self, state: "State", period: PartitionKey) -> list[Wait]:
         assert period is not None
-        [feed] = state.pipeline.tables[self.table].inputs
+        feed = self._feed(state)
         statuses, calendar = state.statuses(feed), state.calendar[feed]
-        return [
-            wait_for(feed, each, statuses)
-            for each in period.overlapping(calendar.grain, calendar.zone)
-            if ((fed := statuses.get(each)) and not (fed.published or fed.is_empty))
-            or (fed is None and period.grain.is_finer_than(each.grain) and calendar.is_to_come(each))
-        ][:1]
+
+        def is_absent(each: Period) -> bool:
+            if fed := statuses.get(each):
+                return fed.inputs.lacks_inputs or not (fed.published or fed.is_empty)
+            return period.grain.is_finer_than(each.grain) and calendar.is_to_come(each)
+
+        absent = filter(is_absent, period.overlapping(calendar.grain, calendar.zone))
+        return [wait_for(feed, each, statuses) for each in islice(absent, 1)]
 
     def _slice_reader(self, state: "State") -> Reader:
         statuses = state.statuses(self.table)
@@ -242,7 +261,7 @@ class AsOf(Dependency):
         keyed = state.statuses(self.table)[None]
         if keyed.published is None or keyed.published.version != keyed.wanted.version:
             return _EARLIEST
-        [feed] = state.pipeline.tables[self.table].inputs
+        feed = self._feed(state)
         for period, status in state.statuses(feed).items():
             is_newer = status.published is not None and status.published.id > keyed.published.id
             if period and (is_newer or status.reason or status.is_failing):
@@ -258,7 +277,7 @@ class OwnRows(AsOf):
 
     def reader(self, state: "State") -> Reader:
         read_slice = self._slice_reader(state)
-        feed_grain = state.calendar[state.pipeline.tables[self.table].inputs[0]].grain
+        feed_grain = state.calendar[self._feed(state)].grain
 
         def read(period: PartitionKey) -> Read:
             found = read_slice(period)
