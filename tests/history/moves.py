@@ -14,7 +14,18 @@ from partita.inspect.status import status_rows
 from partita.workspace.state import read_state
 from partita.maintenance.gc import collect
 from tests.history import oracle
-from tests.history.warehouse import COLUMNS, DAYS, EDITED, HOURS, MONTHS, Warehouse, files_in, key_of, rows_in, running_code
+from tests.history.warehouse import (
+    COLUMNS,
+    DAYS,
+    EDITED,
+    HOURS,
+    MONTHS,
+    Warehouse,
+    files_in,
+    key_of,
+    rows_in,
+    running_code,
+)
 from tests.support.project import as_period, published
 
 SELECTIONS = [(), (), (), (), ("orders",), ("+lines",), ("lines+",), ("+facts",)]
@@ -118,7 +129,12 @@ class History:
 
     def reprocess(self):
         mode = {self.pick("atomic", "dry_run", "full_refresh"): True}
-        self.execute(Command.REPROCESS, day=self.pick(None, None, None, *DAYS[:2], "2025-03"), select=self.pick(*SELECTIONS), **mode)
+        self.execute(
+            Command.REPROCESS,
+            day=self.pick(None, None, None, *DAYS[:2], "2025-03"),
+            select=self.pick(*SELECTIONS),
+            **mode,
+        )
 
     def retry(self):
         run_id, command, options = self.pick(*self.runs[-2:])

@@ -7,7 +7,19 @@ from partita.core.period import Period
 from tests.history.warehouse import DAYS
 
 OPEN = date(9999, 12, 31)
-MODELS = ("lines", "rolling", "balance", "latest", "by_day", "history", "facts", "doubled", "total", "charged", "summary")
+MODELS = (
+    "lines",
+    "rolling",
+    "balance",
+    "latest",
+    "by_day",
+    "history",
+    "facts",
+    "doubled",
+    "total",
+    "charged",
+    "summary",
+)
 
 
 def sources(warehouse):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -33,16 +34,24 @@ class Misfit(NamedTuple):
 def find_misfit(source: SourceSettings, zone: str, start: date) -> Misfit | None:
     """A monthly file taken as each day's delivery would count its rows thirty times, and a daily reply taken as a
     month's would lose thirty days."""
-    if not (fields := fields_of(source.path or source.url)):
+    return _find_misfit(source.path, source.url, source.every, bool(source.date_column), zone, start)
+
+
+# A command reads its settings several times, and `serve` for every command.
+@lru_cache(maxsize=1024)
+def _find_misfit(
+    path: str | None, url: str | None, grain: Grain, has_date_column: bool, zone: str, start: date
+) -> Misfit | None:
+    if not (fields := fields_of(path or url)):
         return None
-    grain, key = source.every, "path" if source.path else "url"
+    key = "path" if path else "url"
     probes = _probes(grain, zone, start)
     split = "write * in place of the date and name a `date_column`"
     if twins := _find_twins(fields, probes, zone):
-        if source.url and source.date_column and _names_whole_periods(fields, probes, zone):
+        if url and has_date_column and _names_whole_periods(fields, probes, zone):
             return None
         cause = f"the {key} is the same on several {grain}s, such as {twins[0]} and {twins[1]}"
-        if source.path:
+        if path:
             other = f"For files that hold several {grain}s, {split}."
         else:
             other = f"A url may also name a longer period that holds whole {grain}s, if the source has a `date_column`."
@@ -54,10 +63,10 @@ def find_misfit(source: SourceSettings, zone: str, start: date) -> Misfit | None
         return Misfit(
             f"the dates in the {key} do not change when {straddled} starts in {zone}, so they name other spans",
             f"Name the start of each {grain}, as in {example}, or change `timezone`."
-            + (f" For files that are cut otherwise, {split}." if source.path else ""),
+            + (f" For files that are cut otherwise, {split}." if path else ""),
         )
     is_range = any(field.is_next for field in fields) and not all(field.is_next for field in fields)
-    if source.url and Grain.DAY.is_finer_than(grain) and not is_range and names_less_than(fields, grain, zone):
+    if url and Grain.DAY.is_finer_than(grain) and not is_range and names_less_than(fields, grain, zone):
         return Misfit(
             f"the url names only the start of each {grain}, so the rest might never be asked for",
             f"Ask up to {{next_date}}, or name the {grain} as {_EXAMPLES[grain]}. If the API knows a {grain} by its "
