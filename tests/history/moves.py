@@ -192,7 +192,8 @@ class History:
             outcome = self.execute(Command.PUBLISH, branch="fix", restate_closed=restate, reason="audit" * restate)
         except PartitaError:
             outcome = None
-        if outcome is None or outcome["failed"]:
+        # A target is loaded after the transaction.
+        if outcome is None or any(entry["stage"] != "load" for entry in outcome["failed"]):
             assert self.warehouse.published_rows(self.known) == before
             return
         self.reviewed = None
