@@ -133,3 +133,31 @@ def test_a_row_that_leaves_a_closed_day_counts_once_and_restating_moves_it(proje
     project.on("late").reprocess()
     project.publish("late", restate_closed=True, reason="agreed")
     assert (project.query(days), project.states()[f"{table}/{MAY_2}"]) == ([(MAY_2,)], "current")
+
+
+def rename_daily(shop):
+    (shop.folder / "models/daily.sql").rename(shop.folder / "models/by_day.sql")
+    shop.edit("pipeline.yaml", "daily:", "by_day:")
+    shop.edit("models/total.sql", "daily", "by_day")
+
+
+def test_a_closed_table_outlasts_a_folder_that_lacks_it(closed):
+    rename_daily(closed)
+
+    outcome = closed.gain_a_day()
+
+    assert closed.revenues() == [10, 15, 10, 27]
+    assert any(each.startswith("daily:") and "--restate-closed" in each for each in outcome["warnings"])
+
+
+def test_removing_a_closed_table_is_a_restatement(closed):
+    rename_daily(closed)
+    closed.on("rename").reprocess(start=MAY_2)
+
+    assert "removes its table" in failed(closed.publish("rename"))[f"daily/{MAY_1}"]
+    assert closed.revenues() == [10, 15, 10]
+
+    assert closed.publish("rename", restate_closed=True, reason="renamed")["failed"] == []
+    assert f"daily/{MAY_1}" not in closed.states()
+    newest = Pipeline(closed.folder).history()["closures"][0]
+    assert (newest["action"], newest["day"], newest["reason"]) == ("restate", MAY_2, "renamed")

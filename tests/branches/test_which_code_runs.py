@@ -5,7 +5,7 @@ import pytest
 from partita import Pipeline
 from partita.core.errors import PartitaError
 from tests.support.project import failed
-from tests.support.shop import MAY_2, MAY_4, NOT_NEGATIVE
+from tests.support.shop import MAY_1, MAY_2, MAY_4, NOT_NEGATIVE
 
 WITH_REFUNDS, WITHOUT_REFUNDS = 27, 20
 """The revenue of the day that the shop gains, by the published code and by the fix."""
@@ -225,3 +225,33 @@ def test_the_registry_keeps_no_location_or_credential(project):
 
     stored = b"".join(file.read_bytes() for file in project.folder.glob(".partita/registry.db*"))
     assert (b"partitioned" in stored, b"vendor-path" in stored, b"literal-token" in stored) == (True, False, False)
+
+
+def test_a_rollback_brings_back_the_renamed_table_that_the_restored_code_reads(shop):
+    (shop.folder / "models/lines.sql").rename(shop.folder / "models/items.sql")
+    shop.edit("pipeline.yaml", "lines:", "items:")
+    shop.edit("models/daily.sql", "sum(amount) as revenue from lines", "100 * sum(amount) as revenue from items")
+    shop.reprocess()
+
+    assert (shop.rollback()["failed"], shop.revenues()) == ([], [10, 15, 10])
+    shop.gain_a_day()
+    assert shop.revenues() == [10, 15, 10, WITH_REFUNDS]
+
+
+@pytest.mark.parametrize("deployed_by", [None, "commit", "run"])
+def test_a_schedule_leaves_a_draft_of_a_sources_function_alone(project, deployed_by):
+    project.configure(start=MAY_1, end=MAY_1, sources={"sales": {"python": "feed:read", "columns": {"amount": "int"}}})
+    project.write("feed.py", "def read(date):\n    return [{'amount': 1}]\n")
+    commit(project)
+    project.run()
+    project.edit("feed.py", ": 1", ": 100")
+    if deployed_by == "commit":
+        commit(project)
+    elif deployed_by == "run":
+        project.run()
+    project.configure(end=MAY_2)
+
+    outcome = project.run(is_unattended=True)
+
+    assert project.query("select max(amount) from sales") == [(100 if deployed_by else 1,)]
+    assert any("draft" in warning for warning in outcome["warnings"]) == (deployed_by is None)

@@ -91,6 +91,20 @@ def test_naming_one_of_the_two_days_of_a_moved_row_publishes_neither(ledger, day
     assert (ledger.run()["failed"], ledger.total()) == ([], 127)
 
 
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_moved_row_waits_until_the_day_that_it_emptied_is_withdrawn(ledger, is_held):
+    ledger.deliver(f"1,{MAY_1},100", f"2,{MAY_3},20", f"3,{MAY_3},3")
+    ledger.run()
+    ledger.accept("sales", MAY_2)
+    if is_held:
+        ledger.run()
+        ledger.rollback()
+
+    assert (list(failed(ledger.run(MAY_3))), ledger.total()) == ([f"sales/{MAY_3}"], 123)
+    assert (ledger.backfill(MAY_2, MAY_3)["failed"], ledger.total()) == ([], 123)
+    assert ledger.query(f"select count(*) from sales where _partition = '{MAY_3}'") == [(2,)]
+
+
 def test_a_row_that_leaves_a_failing_day_is_not_counted_twice(ledger):
     ledger.deliver(f"1,{MAY_1},100", f"2,{MAY_3},20", f"4,{MAY_2},oops", f"3,{MAY_3},3")
 

@@ -107,4 +107,6 @@ class SourceBuilder(Builder):
             return {}
         snapshot = self.state.table(self.table.name)
         passed = new_builds(snapshot, heads)
-        return refuse_moved_rows(self.table, snapshot, self.state.statuses(self.table.name), passed, self.context)
+        withdrawn = {period for period, head in heads.items() if head.latest is None}
+        before = self.state.statuses(self.table.name)
+        return refuse_moved_rows(self.table, snapshot, before, passed, withdrawn, self.context)

@@ -1,6 +1,6 @@
 """Keeps a row that a delivery moves between periods from being published in both, or in neither."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from partita.core.build import Build, BuildFile
 from partita.core.delivery import Delivery
@@ -21,6 +21,7 @@ def refuse_moved_rows(
     snapshot: TableSnapshot,
     before: Statuses,
     passed: Mapping[PartitionKey, Build],
+    withdrawn: Collection[PartitionKey],
     context: ExecutionContext,
 ) -> dict[PartitionKey, str]:
     """The periods among those that `passed` which cannot be published without another, and why."""
@@ -38,6 +39,16 @@ def refuse_moved_rows(
         and not each.inputs.has_no_data
         and (each.inputs.has_vanished or each.own_reason is RebuildReason.SOURCE)
     }
+    # Their loss is accepted, but a hold or the run's dates keep their rows published.
+    emptied = [
+        period
+        for period, each in before.items()
+        if period
+        and period not in withdrawn
+        and each.published
+        and each.inputs.has_no_data
+        and each.own_reason is RebuildReason.SOURCE
+    ]
     unbuilt = [
         period
         for period, each in before.items()
@@ -48,7 +59,7 @@ def refuse_moved_rows(
         for period in unbuilt
         if before[period].inputs.delivery_digest and before[period].state is not PartitionState.SKIPPED
     ]
-    if not changed or not (left or (unbuilt and any(before[period].published for period in changed))):
+    if not changed or not (left or emptied or (unbuilt and any(before[period].published for period in changed))):
         return {}
     with open_session(context) as session:
         rows = _Comparison(table, snapshot, before, changed, session)
@@ -60,6 +71,10 @@ def refuse_moved_rows(
         for period in reversed(lost[-_LOST_PERIODS_COMPARED:]):
             if rows.has_left_a_gap(period) or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
                 return dict.fromkeys(changed, _explain_loss(table, period))
+        for period in reversed(emptied[-_LOST_PERIODS_COMPARED:]):
+            may_have_moved = rows.grow() and rows.has_left_a_gap(period)
+            if may_have_moved or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
+                return dict.fromkeys(changed, _explain_lag(table, snapshot, [period]))
         behind = [period for period, each in left.items() if not each.inputs.has_vanished] + (
             unbuilt if rows.lose_any() else []
         )
@@ -113,6 +128,9 @@ class _Comparison:
             if have_moved and not ids.has_repeats(new) and not ids.has_repeats(ids.stored(self._published.values())):
                 return True
         return False
+
+    def grow(self) -> bool:
+        return max(self._growths, default=0) > 0
 
     def lose_any(self) -> bool:
         return self._rows.exists(f"{self._old} EXCEPT ALL {self._new}")

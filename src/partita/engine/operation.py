@@ -13,6 +13,7 @@ from partita.planning.scope import Retry, Scope, with_windows
 from partita.planning.state import State
 from partita.workspace.catalog import catalog_of, read_catalog
 from partita.workspace.code import code_of
+from partita.workspace.home import record_home, require_home
 from partita.workspace.state import main_state, scope_for
 from partita.workspace.targets import require_targets
 from partita.workspace.workspace import Workspace
@@ -40,8 +41,12 @@ class Operation:
         return None
 
     def require_targets(self) -> None:
-        if not self.request.dry_run:
-            require_targets(self.workspace, catalog_of(self.workspace, self.state.snapshot))
+        if self.request.dry_run:
+            return
+        require_targets(self.workspace, catalog_of(self.workspace, self.state.snapshot))
+        if self.request.command is not Command.CHECK:
+            require_home(self.workspace)
+            record_home(self.workspace)
 
     def before_table(self, name: str, state: State) -> Changeset:
         return Changeset()

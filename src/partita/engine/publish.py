@@ -17,8 +17,9 @@ from partita.planning.published_code import code_after_publish, code_in, differi
 from partita.planning.review import departures, gained_partitions, left_waiting, reviewed_heads
 from partita.planning.state import State
 from partita.registry.branches import require_branch
-from partita.registry.closures import closed_through
+from partita.registry.closures import Closure, closed_through
 from partita.registry.code import published_code
+from partita.workspace.closed import closed_removals
 from partita.workspace.workspace import Workspace
 
 
@@ -35,6 +36,7 @@ class PublishOperation(Operation):
         )
         self._refuse_early(workspace, branch)
         super().__init__(workspace, request)
+        self._removed = closed_removals(workspace.registry, [name for name, code in branch.code.items() if not code])
         self._base = workspace.registry.heads(branch.base)[1]
         reviewed = reviewed_heads(branch, self._base, self.state.snapshot)
         self.scope = replace(
@@ -73,6 +75,9 @@ class PublishOperation(Operation):
         for partition in () if self.request.restate_closed else closed_moves(built.changes.moves(built.base), through):
             remedy = "Add --restate-closed --reason TEXT, or build a branch with --start after the closed days."
             log.fail(partition, Stage.REVIEW, f"it is closed, and the branch changes its rows\n  {remedy}")
+        for partition in () if self.request.restate_closed else self._removed:
+            remedy = "Add --restate-closed --reason TEXT, or keep the table."
+            log.fail(partition, Stage.REVIEW, f"it is closed, and the branch removes its table\n  {remedy}")
 
     def is_aborted(self, built: State, log: RunLog) -> bool:
         return bool(log.failed(built.changes))
@@ -86,6 +91,10 @@ class PublishOperation(Operation):
         with run.writer.transaction():
             run.writer.remove_branch(self._branch, keep_deliveries=True)
             number = run.writer.commit(state.changes | Changeset(code=code), state.base, reason)
+            if reason and self._removed:
+                last_day = max(each.period.last_day for each in self._removed if each.period)
+                tables = sorted({each.table for each in self._removed})
+                run.writer.add_closure(Closure("restate", last_day, tables, reason))
         run.log.notes.append(f"Published the branch {self._branch.name}.")
         if PROTECTION in code and code[PROTECTION].code is None:
             run.log.warnings.append("The pipeline is no longer protected: the branch lacked `protected: true`.")

@@ -60,7 +60,24 @@ class RollbackOperation(Operation):
             return any(build.version == version for build in builds)
 
         changes = code_changed_by(registry, undone.run_id)
-        return code_after_rollback(self.workspace.code.published, undone.command, changes, rejected, is_in_use, run_id)
+        published = self.workspace.code.published
+        restored = code_after_rollback(published, undone.command, changes, rejected, is_in_use, run_id)
+        return {**self._removed_inputs(restored), **restored}
+
+    def _removed_inputs(self, restored: Published) -> Published:
+        """The tables that the restored code reads, and that have left the pipeline since, as after a rename."""
+        workspace = self.workspace
+        removed = {
+            name: each.replaced_by(history[-1])
+            for name, each in workspace.code.published.items()
+            if not each.code and name not in restored and (history := code_history(workspace.registry, name))
+        }
+        if not (removed and restored):
+            return {}
+        chooser = CodeChooser(workspace.location, workspace.registry, self.request)
+        pipeline = chooser.reading({**workspace.code.published, **removed, **restored}, code_in(restored))
+        read = {parent for name in code_in(restored) if name in pipeline.tables for parent in pipeline.ancestors(name)}
+        return {name: each for name, each in removed.items() if name in read}
 
     def before_table(self, name: str, state: State) -> Changeset:
         return restore_table(name, state, self._rollback)

@@ -10,6 +10,7 @@ from partita.planning.scope import with_windows
 from partita.planning.warnings import find_absences, find_warnings
 from partita.targets.catalog import Catalog
 from partita.workspace.catalog import catalog_of
+from partita.workspace.home import foreign_home
 from partita.workspace.removed_tables import leftover_warnings
 from partita.workspace.state import read_state, scope_for
 from partita.workspace.targets import foreign_targets, targets_behind
@@ -48,7 +49,7 @@ def plan(workspace: Workspace, request: Request) -> Plan:
 
 
 def _refusals(workspace: Workspace, catalog: Catalog) -> list[str]:
-    errors: list[PartitaError] = [*foreign_targets(workspace, catalog)]
+    errors: list[PartitaError] = [*foreign_targets(workspace, catalog), *filter(None, [foreign_home(workspace)])]
     try:
         workspace.store_ownership.require()
     except PartitaError as error:

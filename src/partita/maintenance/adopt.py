@@ -4,6 +4,7 @@ from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.targets.ownership import NotOwnerError, require_owner
 from partita.workspace.catalog import read_catalog
+from partita.workspace.home import foreign_home, record_home
 from partita.workspace.targets import target_of
 from partita.workspace.workspace import open_for_writing
 
@@ -28,4 +29,7 @@ def adopt(location: Location, observer: Observer | None = None) -> list[str]:
             except NotOwnerError:
                 target.adopt(catalog)
                 adopted.append(f"the target {settings}")
+        if foreign_home(workspace):
+            record_home(workspace)
+            adopted.append("the targets with relative paths")
         return adopted

@@ -20,6 +20,7 @@ from partita.registry.writer import Writer
 from partita.storage.store import Store
 from partita.targets.catalog import Catalog
 from partita.workspace.catalog import read_catalog
+from partita.workspace.home import require_home
 from partita.workspace.removed_tables import leftovers_of
 from partita.workspace.targets import require_targets
 from partita.workspace.workspace import Workspace, open_for_writing
@@ -48,6 +49,7 @@ def collect(
         catalog = read_catalog(workspace)
         workspace.store_ownership.require(to_free=True)
         require_targets(workspace, catalog)
+        require_home(workspace)
         if not dry_run:
             # A target that is behind may still read, or have yet to copy, builds that are no longer published.
             load_targets(workspace, writer, catalog, LocalExecutor(), log)

@@ -7,6 +7,7 @@ from partita.core.snapshot import Override, OverrideKind
 from partita.inspect.status import status_rows
 from partita.registry.writer import Writer
 from partita.workspace.catalog import read_catalog
+from partita.workspace.home import require_home
 from partita.workspace.removed_tables import find_leftovers
 from partita.workspace.state import read_state
 from partita.workspace.targets import require_targets, target_of
@@ -20,6 +21,7 @@ def accept_removal(workspace: Workspace, writer: Writer, name: str, reason: str)
     if not leftovers or _has_failed(workspace, table := leftovers[0].table):
         return None
     require_targets(workspace, catalog)
+    require_home(workspace)
     catalog = replace(catalog, removals=frozenset(each.table for each in leftovers))
     with writer.undisturbed(workspace.context.store.folder):
         for each in leftovers:

@@ -20,10 +20,16 @@ from partita.planning.published_code import Code, Published, code_in, differing,
 from partita.planning.scope import selector_terms
 from partita.registry.code import code_history, definitions_of, published_code, was_only_previewed
 from partita.registry.reader import Registry
+from partita.workspace.closed import closed_removals
 from partita.workspace.git import committed_copy
+from partita.workspace.source_drafts import without_source_drafts
 
 _PROTECTED = "the pipeline is protected. `partita reprocess --branch NAME` and `partita publish NAME` change its code"
 _DRAFT = "the folder's is a draft, which a scheduled run leaves alone. Commit it, publish it, or run it yourself"
+_CLOSED = (
+    "the folder lacks it and it has closed periods. To remove it, build a branch and "
+    "`partita publish NAME --restate-closed --reason TEXT`"
+)
 _NEEDED = "the folder's cannot run beside the other published code"
 
 
@@ -77,14 +83,23 @@ class CodeChooser:
             drafts = self._drafts(names) if names and code and self._request.is_unattended else []
             if self._error and not drafts:
                 raise self._error
-            reasons = dict.fromkeys(drafts, _DRAFT) | self._retirement_reasons(retired)
+            removed = closed_removals(self._registry, code.keys() - self._folder.keys())
+            reasons = {partition.table: _CLOSED for partition in removed}
+            reasons |= dict.fromkeys(drafts, _DRAFT) | self._retirement_reasons(retired)
             rejected = {
                 name: own.version
                 for name, each in retired.items()
                 if each.command == Command.ROLLBACK and (own := self._folder.get(name))
             }
         chosen = self._with(published, {**code, **(also or {})}, reasons, also or ())
+        if self._request.is_unattended:
+            pipeline, warnings = without_source_drafts(chosen.pipeline, self._registry)
+            chosen = replace(chosen, pipeline=pipeline, warnings=[*chosen.warnings, *warnings])
         return replace(chosen, pipeline=replace(chosen.pipeline, folder=self._location.home), rejected=rejected)
+
+    def reading(self, published: Published, names: Collection[str]) -> PipelineSpec:
+        """The folder's pipeline, with these tables and what they cannot run without as `published` has them."""
+        return self._with(published, code_in(published), {}, names).pipeline
 
     def to_publish(self, branch: Branch) -> ChosenCode:
         published = published_code(self._registry)

@@ -1,0 +1,69 @@
+"""Two folders that share only a registry and a store, with the default target, whose path is relative."""
+
+import shutil
+import socket
+
+import duckdb
+import pytest
+
+from partita.core.errors import PartitaError
+from partita.maintenance.adopt import adopt
+from partita.maintenance.gc import collect
+from tests.support.shop import MAY_1, MAY_2, Shop
+
+
+@pytest.fixture
+def production(tmp_path, monkeypatch):
+    monkeypatch.setenv("PARTITA_REGISTRY_URL", f"sqlite:///{tmp_path}/registry.db")
+    monkeypatch.setenv("PARTITA_STORE", str(tmp_path / "store"))
+    shop = Shop(tmp_path / "production")
+    shop.configure(end=MAY_2)
+    shop.run(MAY_1)
+    return shop
+
+
+def served(shop):
+    with duckdb.connect(shop.folder / "warehouse.duckdb", read_only=True) as db:
+        return db.sql("select revenue from total").fetchall()[0][0]
+
+
+def colleague_of(production):
+    other = Shop(production.folder.with_name("colleague"))
+    other.configure(end=MAY_2)
+    return other
+
+
+@pytest.mark.parametrize("host", [socket.gethostname(), "laptop"], ids=["this machine", "another"])
+def test_it_cannot_change_main_and_leave_productions_targets_behind(production, monkeypatch, host):
+    production.run()
+    colleague = colleague_of(production)
+    monkeypatch.setattr(socket, "gethostname", lambda: host)
+    colleague.fix_refunds()
+    colleague.on("fix").reprocess()
+
+    for command in (
+        lambda: colleague.publish("fix"),
+        colleague.reprocess,
+        colleague.rollback,
+        lambda: collect(colleague.location),
+    ):
+        with pytest.raises(PartitaError, match=f"warehouse.duckdb.* are in {production.folder}"):
+            command()
+    assert production.total() == served(production) == 25
+
+    monkeypatch.setenv("PARTITA_STATE", str(production.folder / ".partita"))
+    assert colleague.publish("fix")["failed"] == []
+    assert production.total() == served(production) == 20
+
+
+@pytest.mark.parametrize("how", ["adopted", "the old folder is gone", "a clone on another worker"])
+def test_a_pipeline_that_has_moved_runs_in_its_new_folder(production, monkeypatch, how):
+    moved = colleague_of(production)
+    if how == "adopted":
+        assert adopt(moved.location) == ["the targets with relative paths"]
+    elif how == "the old folder is gone":
+        shutil.rmtree(production.folder)
+    else:
+        monkeypatch.setattr(socket, "gethostname", lambda: "another-worker")
+
+    assert (moved.run()["failed"], served(moved)) == ([], 25)
