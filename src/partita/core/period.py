@@ -87,6 +87,10 @@ class Period(NamedTuple):
         )
 
     @property
+    def has_several_days(self) -> bool:
+        return Grain.DAY.is_finer_than(self.grain)
+
+    @property
     def first_mark(self) -> tuple[date, float]:
         """With `last_mark`, this orders periods of any grains: one is before another if it ends before that starts."""
         return self.first_day, self.instant if self.grain is Grain.HOUR else -math.inf

@@ -102,5 +102,5 @@ def _withdraw_other_shape(table: Table, changes: TableChanges, state: State) -> 
     """A table that has changed its grain, become partitioned or stopped being so must not serve both forms."""
     published = changes.apply_to(state.table(table.name)).published()
     others = [period for period in published if (period is not None) != table.is_partitioned]
-    others += state.planner(table.name).old_periods
+    others += state.planner(table.name).old_periods if changes.heads else ()
     return TableChanges(dict.fromkeys(others if len(others) < len(published) else (), UNPUBLISHED))

@@ -12,8 +12,10 @@ from partita.core.partition import Partition, describe_all
 from partita.core.period import Period
 from partita.core.period_keys import Key, find_period
 from partita.core.request import Command, Request
+from partita.pipeline.spec import PipelineSpec
 from partita.planning.scope import scope_of, selector_terms
 from partita.planning.state import State
+from partita.planning.status import PartitionState, PartitionStatus, RebuildReason
 from partita.registry.closures import Closure
 from partita.workspace.state import read_state
 from partita.workspace.workspace import Workspace, open_for_writing
@@ -44,8 +46,10 @@ def close(
         if absent := [partition for partition, status in due.items() if not (status.published or status.is_empty)]:
             remedy = "Nothing was closed. Build them, or give up on them with `partita skip`."
             raise PartitaError(f"these have nothing published: {describe_all(absent)}", remedy)
-        if partial := [partition for partition, status in due.items() if status.inputs.lacks_inputs]:
-            remedy = "Nothing was closed. Deliver what they lack, or give up on that with `partita skip`."
+        if partial := [each for each, status in due.items() if _is_partial(each.table, status, state.pipeline)]:
+            remedy = (
+                "Nothing was closed. Run again once they have all their data, or give up on that with `partita skip`."
+            )
             raise PartitaError(f"these are partial: {describe_all(partial)}", remedy)
         writer.add_closure(Closure("close", through, tables, reason))
         return ClosureResult(action="close", day=str(through), tables=tables, partitions=len(due), reason=reason)
@@ -71,6 +75,16 @@ def reopen(
         count = sum(state.table(name).is_closed(period) and period.last_day >= first_day for name, period in periods)
         writer.add_closure(Closure("reopen", first_day, tables, reason))
         return ClosureResult(action="reopen", day=str(first_day), tables=tables, partitions=count, reason=reason)
+
+
+def _is_partial(name: str, status: PartitionStatus, pipeline: PipelineSpec) -> bool:
+    """A month that is behind its days may have been built before it had them all."""
+    if status.state in (PartitionState.SKIPPED, PartitionState.CLOSED):
+        return False
+    is_behind = status.inputs.wait or RebuildReason.UPSTREAM in (status.own_reason, status.inputs.inherited)
+    own = pipeline.tables[name].grain or Grain.DAY
+    grains = filter(None, (pipeline.tables[each].grain for each in pipeline.ancestors(name) if is_behind))
+    return status.inputs.is_partial or any(grain.is_finer_than(own) for grain in grains)
 
 
 def _edge_day(key: Key, zone: str, edge: int, option: str) -> date:

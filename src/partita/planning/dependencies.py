@@ -68,7 +68,10 @@ class EnclosedPeriods(Dependency):
             if is_partial:
                 gaps = [period for period in found.gaps if period and calendar.is_over(period)]
                 waits = [*found.waits, *(wait_for(self.table, each, statuses) for each in gaps[: not found.builds])]
-                found = found._replace(gaps=gaps, waits=waits, lacks_inputs=found.lacks_inputs or bool(gaps))
+                # One that is published but cannot be brought up to date may be short of rows itself.
+                is_behind = any(statuses[each.period].is_blocked for each in found.builds)
+                lacks_inputs = found.lacks_inputs or is_behind or bool(gaps)
+                found = found._replace(gaps=gaps, waits=waits, lacks_inputs=lacks_inputs)
             elif to_come := [each for each in enclosed if each not in statuses and calendar.is_to_come(each)]:
                 found = found._replace(waits=[*found.waits, wait_for(self.table, to_come[0], statuses)])
             if not is_known:
@@ -196,11 +199,13 @@ class AsOf(Dependency):
             assert period is not None
             found, waits = read_slice(period), self._waits_for_feed(state, period)
             found = found._replace(is_partial=self._has_partial_feed(state, period))
-            if self.reader_table.model.partial:
+            if self.reader_table.model.partial and not period.grain.is_finer_than(calendar.grain):
                 due = [each for each in waits if each.partition.period and calendar.is_over(each.partition.period)]
                 return found._replace(lacks_inputs=bool(due))
-            # Without its period's changes, the table is as of an earlier one. What is published already stands.
-            if self.reader_table.model.allow_gaps or own.head(period).latest:
+            # Without its period's changes, the table is as of an earlier one. What is published already stands,
+            # unless more of the feed is to come, or it is cut otherwise.
+            stands = own.head(period).latest and period.grain is calendar.grain and not found.is_partial
+            if self.reader_table.model.allow_gaps or stands:
                 return found
             return found._replace(waits=[*found.waits, *waits])
 
@@ -280,9 +285,10 @@ class OwnRows(AsOf):
         feed_grain = state.calendar[self._feed(state)].grain
 
         def read(period: PartitionKey) -> Read:
-            found = read_slice(period)
+            assert period is not None
+            found = read_slice(period)._replace(is_partial=self._has_partial_feed(state, period))
             # Rows that came with other periods are enough, unless it encloses several of the feed's.
-            is_fed = found.digest and period and not feed_grain.is_finer_than(period.grain)
+            is_fed = found.digest and not feed_grain.is_finer_than(period.grain)
             waits = found.waits if is_fed else [*found.waits, *self._waits_for_feed(state, period)]
             return found._replace(waits=waits, has_rows=bool(found.digest or waits))
 
@@ -330,6 +336,8 @@ def _upserts_have_been_built(state: "State", name: str) -> bool:
 def _has_no_rows(state: "State", name: str, period: Period) -> bool:
     """Whether a table that lacks this period is known to be empty in it."""
     if upserts_behind(state.pipeline, name):
-        return _upserts_have_been_built(state, name)
+        is_model = state.pipeline.tables[name].kind is not Kind.SPLIT
+        is_to_come = is_model and period.has_several_days and state.calendar[name].is_to_come(period)
+        return not is_to_come and _upserts_have_been_built(state, name)
     source = state.pipeline.tables[name].source
     return period.last_day < state.pipeline.start or (source is not None and not source.spans(period))

@@ -13,6 +13,11 @@ def unreplaced_error(name: str, built: State) -> str:
     old_periods, lacking = built.planner(name).old_periods, set[Period]()
     if closed := list(filter(table.is_closed, old_periods)):
         return f"{cause}, and these are closed: {describe_periods(closed)}\n  {RESTATE_REMEDY}"
+    if vanished := _without_their_files(name, built):
+        return (
+            f"{cause}, and the files of these have vanished: {describe_periods(vanished)}\n"
+            "  Restore them, or take the loss with `partita accept` and `partita run` before you change `every`."
+        )
     for old in old_periods:
         overlapping = periods_between(old.first_day, old.last_day, calendar.grain, calendar.zone)
         new = {key: statuses[key] for key in overlapping if key in statuses}
@@ -27,3 +32,20 @@ def unreplaced_error(name: str, built: State) -> str:
         f"{cause}, and these are not built: {describe_periods(sorted(lacking))}\n"
         "  Deliver, correct or skip them. Then run `partita reprocess`, with no days picked."
     )
+
+
+def _without_their_files(name: str, built: State) -> list[Period]:
+    """Where the same files are cut anew, the old periods that have outlived one of theirs."""
+    table, source, calendar = built.table(name), built.pipeline.tables[name].source, built.calendar[name]
+    if not (source and source.path):
+        return []
+    parts = [part for delivery in table.delivered.values() for part in delivery.parts]
+    present = {part.sha256 for part in parts} | {part.location for part in parts}
+    found: dict[Period, set[bool]] = {}
+    for old in built.planner(name).old_periods:
+        build, last = table.head(old).latest, periods_between(old.last_day, old.last_day, calendar.grain, calendar.zone)
+        if build and build.delivery_id and source.spans(old) and not calendar.is_to_come(last[-1]):
+            own = table.deliveries.by_digest[old, build.fingerprint.delivery].parts
+            found[old] = {part.sha256 in present or part.location in present for part in own if part.size}
+    is_cut_anew = any(True in each for each in found.values())
+    return [old for old, each in found.items() if is_cut_anew and False in each]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 from partita.core.build import Fingerprint
-from partita.core.partition import describe_partitions
+from partita.core.partition import Partition, describe_partitions
 from partita.core.period import PartitionKey, Period
 from partita.planning.dependencies import OwnRows, PreviousPeriod, Window, dependency_on, upserts_behind
 from partita.planning.reads import Read, Reader, first_wait
@@ -31,9 +31,14 @@ class ModelPlanner(TablePlanner):
         return early.union(period for period in outside if all(self._has_any_of(name, period) for name in needed))
 
     def _own_periods(self, periods: Iterable[Period]) -> set[Period]:
-        """Those that overlap these periods of its inputs. Another grain's open period opens none of its own."""
+        """Those that overlap these periods of its inputs. Only a day or an hour follows its input before it is over."""
         grain, zone, is_over = self.calendar.grain, self.calendar.zone, self.calendar.is_over
-        return {own for each in periods for own in each.overlapping(grain, zone) if own == each or is_over(own)}
+        return {
+            own
+            for each in periods
+            for own in each.overlapping(grain, zone)
+            if (own == each and not own.has_several_days) or is_over(own)
+        }
 
     def _has_any_of(self, name: str, period: Period) -> bool:
         read = period.overlapping(self.state.calendar[name].grain, self.calendar.zone)
@@ -45,6 +50,11 @@ class ModelPlanner(TablePlanner):
 
     def input_reader(self, earlier: Statuses) -> Callable[[PartitionKey], InputState]:
         readers = list(self._readers(earlier))
+        for name in self.table.inputs:
+            if old := self.state.planner(name).old_periods:
+                # Its rows are in none of its new periods yet, so it would pass for empty.
+                wait = Wait(Partition(name, old[0]), is_failing=False)
+                return lambda key: _combine([read(key) for read in readers])._replace(wait=wait, has_no_data=False)
         return lambda period: _combine([read(period) for read in readers])
 
     def _readers(self, earlier: Statuses) -> Iterator[Reader]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from partita.core.build import Fingerprint
 from partita.core.partition import Partition, describe_partitions
-from partita.core.period import PartitionKey, Period
+from partita.core.period import PartitionKey, Period, periods_between
 from partita.core.snapshot import Head, Stage
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.versions import edited_settings
@@ -23,9 +23,13 @@ class SourcePlanner(TablePlanner):
         return self.table.source
 
     def extra_periods(self) -> Collection[Period]:
-        """Those that were named before they were over."""
+        """Those that were named before they were over, and those that replace old ones outside the calendar."""
+        grain, zone = self.calendar.grain, self.calendar.zone
+        kept = (old for old in self.old_periods if not self.calendar.spans(old))
+        replacing = (new for old in kept for new in periods_between(old.first_day, old.last_day, grain, zone))
         fetched = filter(None, self.snapshot.deliveries.newest.keys() - self.calendar.periods)
-        return [period for period in fetched if period > self.calendar.last and self.calendar.spans(period)]
+        named = [period for period in fetched if period > self.calendar.last and self.calendar.spans(period)]
+        return [*named, *(new for new in replacing if not self.calendar.spans(new) and self.source.spans(new))]
 
     def input_reader(self, earlier: Statuses) -> Callable[[PartitionKey], InputState]:
         return DeliveryReader(self.source, self.snapshot, self.calendar).read

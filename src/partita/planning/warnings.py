@@ -70,6 +70,8 @@ def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
 
 
 def _cause(wait: Wait, state: State, has_old_periods: bool) -> str:
+    if has_old_periods:
+        return "has yet to be reprocessed in its new periods"
     name, period = wait.partition
     awaited = state.statuses(name).get(period)
     if awaited is None and period and state.calendar[name].is_to_come(period):
@@ -79,8 +81,6 @@ def _cause(wait: Wait, state: State, has_old_periods: bool) -> str:
         return "is not due yet"
     if awaited and awaited.inputs.lacks_inputs and not awaited.is_blocked:
         return "is partial, as an input is missing"
-    if has_old_periods:
-        return "has yet to be reprocessed in its new periods"
     cause = "has failed" if wait.is_failing else "is missing"
     return f"waits for something that {cause}" if awaited and awaited.state is PartitionState.WAITING else cause
 
@@ -93,6 +93,8 @@ def _still_stale(name: str, state: State, scope: Scope) -> Iterator[str]:
         yield (
             f"{name} is published in {old[0].grain}s, and its code now has {new}. "
             "It stays as it is until `partita reprocess` replaces them all."
+            + f" That needs a {grain} that is over, or `partial: true`."
+            * (not state.statuses(name))
         )
     statuses = [status for status in state.statuses(name).values() if status.state is not PartitionState.CLOSED]
     today = state.table(name).version

@@ -94,6 +94,12 @@ class Registry:
                 heads[name][day] = rows.head_of(pointer, builds)
             return self.number() if as_of is None else as_of, heads
 
+    def published_periods(self, table: str) -> list[PartitionKey]:
+        newest: Select[int] = select(HEAD.c.publication_id).where(HEAD.c.pipeline == self.pipeline)
+        query = select(PUBLICATION.c.day).where(PUBLICATION.c.id.in_(newest), PUBLICATION.c.table_name == table)
+        with self.database.reading() as connection:
+            return list(connection.scalars(query.where(PUBLICATION.c.build_id.is_not(None))))
+
     def labels(self, tables: Iterable[Table]) -> dict[str, str]:
         """By table, the version of today's code, or the one that it will get when first used."""
         query = select(*VERSION.c["table_name", "digest", "label"]).where(VERSION.c.pipeline == self.pipeline)

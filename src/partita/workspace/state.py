@@ -54,7 +54,9 @@ def scope_for(workspace: Workspace, request: Request, queried: Collection[date] 
     newest, unread = workspace.registry.newest_deliveries(), set()
     for name in located_sources(pipeline) & scope.tables if request.command is not Command.CHECK else ():
         table, delivery = pipeline.tables[name], newest.get(name)
-        has_new_grain = delivery and delivery.period and table.grain and not table.has_period(delivery.period)
+        # A try that was refused may have fetched some of the new periods, so the published ones are asked too.
+        known = filter(None, (delivery and delivery.period, *workspace.registry.published_periods(name)))
+        has_new_grain = table.grain and not all(map(table.has_period, known))
         if has_new_grain or (is_branch and (delivery is None or delivery.settings.cut != table.fetch_settings.cut)):
             unread.add(name)
     return replace(scope, sources=frozenset(unread), is_branch=is_branch)

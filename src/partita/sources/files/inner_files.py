@@ -11,11 +11,14 @@ from partita.pipeline.date_fields import UTC_FORMAT, DateField, fields_of, repla
 from partita.pipeline.period_names import names_less_than
 from partita.sources.files.listing import Listing
 
+_HOUR_OF_KEY = re.compile(r"-[0-9]{2}T[0-9]{2}(:[0-9]{2})?[+-][0-9]")
 _MINUTES_OR_SECONDS = re.compile("%[MS]")
 
 
 def refuse_inner_files(template: str, folder: Path, periods: Sequence[Period], zone: str) -> None:
     fields = fields_of(template)
+    if periods and periods[0].grain is Grain.HOUR and fields and not any(each.format or each.is_utc for each in fields):
+        _refuse_daily_files(template, folder, periods, zone)
     if not (periods and fields and names_less_than(fields, periods[0].grain, zone)):
         return
     grain = periods[0].grain
@@ -28,6 +31,19 @@ def refuse_inner_files(template: str, folder: Path, periods: Sequence[Period], z
         for path in found.paths.get(moment, ()):
             if path not in read and found.has_file(path):
                 raise _unread(found.location(path), grain, finer)
+
+
+def _refuse_daily_files(template: str, folder: Path, hours: Sequence[Period], zone: str) -> None:
+    """A bare `{date}` is an hour's whole key, which a file named for a day does not have."""
+    days = [Period(day) for day in dict.fromkeys(hour.first_day for hour in hours)]
+    found = Listing(template, folder, days, zone, lists=True)
+    for path in (path for day in days for path in found.paths.get(day, ())):
+        if not _HOUR_OF_KEY.search(path) and found.has_file(path):
+            raise PartitaError(
+                f"it would never be read, as `{{date}}` stands for an hour here, such as {hours[0]}",
+                "For files that hold several hours, write * in place of the date and name a `date_column`.",
+                found.location(path),
+            )
 
 
 def _widened(field: DateField, grain: Grain) -> str:
