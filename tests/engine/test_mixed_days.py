@@ -1,5 +1,7 @@
 """Days are never mixed into a false figure."""
 
+import json
+
 import pytest
 
 from tests.support.project import failed, published
@@ -103,6 +105,27 @@ def test_a_moved_row_waits_until_the_day_that_it_emptied_is_withdrawn(ledger, is
     assert (list(failed(ledger.run(MAY_3))), ledger.total()) == ([f"sales/{MAY_3}"], 123)
     assert (ledger.backfill(MAY_2, MAY_3)["failed"], ledger.total()) == ([], 123)
     assert ledger.query(f"select count(*) from sales where _partition = '{MAY_3}'") == [(2,)]
+
+
+@pytest.mark.parametrize("table", ["sales", "latest"])
+def test_a_moved_row_is_not_counted_twice_by_a_model_that_fails_on_the_day_it_left(project, table):
+    columns = {"id": "int", "day": "date", "amount": "int"}
+    models = {"daily": "partitioned", "latest": {"kind": "upsert", "from": "sales", "key": "id", "date_column": "day"}}
+    sales(project, models, MAY_2, path="sales.csv", date_column="day", columns=columns)
+    project.write("models/daily.sql", f"select sum(amount) as amount from {table}")
+    project.write("models/total.sql", "select sum(amount) as amount from daily")
+    check = {"type": "expect_column_values_to_not_be_in_set", "kwargs": {"column": "amount", "value_set": [100]}}
+    project.write("expectations/daily.json", json.dumps({"expectations": [check]}))
+    project.write("sales.csv", f"id,day,amount\n1,{MAY_1},100\n2,{MAY_1},20\n3,{MAY_2},3\n")
+    project.run()
+    project.edit("sales.csv", f"2,{MAY_1}", f"2,{MAY_2}")
+
+    assert list(failed(project.run())) == [f"daily/{MAY_1}"]
+    assert project.query("select amount from total") == [(123,)]
+
+    project.accept("daily", MAY_1)
+    assert project.run()["failed"] == []
+    assert project.query("select amount from daily order by _partition") == [(100,), (23,)]
 
 
 def test_a_row_that_leaves_a_failing_day_is_not_counted_twice(ledger):

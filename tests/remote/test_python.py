@@ -145,3 +145,12 @@ def test_a_new_row_that_changes_a_columns_type_is_captured_alone(project, old, n
     feed = function(project, f"return pd.DataFrame({{'id': [1, 2], 'v': [{old}, {new}]}})", **keys)
 
     assert feed.ids(feed.one("2025-05-02", previous=first)) == [2]
+
+
+def test_a_function_finds_the_file_beside_it_from_any_working_folder(project, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(other := tmp_path_factory.mktemp("another pipeline"))
+    (other / "stock.csv").write_text("v\n1\n")
+    project.write("stock.csv", "v\n2\n")
+    feed = function(project, "return pd.read_csv(os.path.join(os.path.dirname(__file__), 'stock.csv'))")
+
+    assert feed.read(feed.one(DAY)) == [(2,)]

@@ -22,6 +22,7 @@ from partita.engine.publish import PublishOperation
 from partita.engine.repair import damaged_partitions, restore_raw_files
 from partita.engine.rollback import RollbackOperation
 from partita.engine.scheduler import run_table
+from partita.engine.split_moves import without_split_moves
 from partita.pipeline.spec import Table
 from partita.planning.state import State
 from partita.planning.warnings import find_absences, find_warnings
@@ -121,6 +122,8 @@ def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
     log, workspace = run.log, run.workspace
     for absence in find_absences(built, run.scope):
         log.fail(*absence)
+    if not (operation.request.atomic or operation.request.branch or operation.undoes):
+        built = without_split_moves(built, run)
     operation.review(built, log)
     is_aborted = operation.is_aborted(built, log)
     final = built.without_heads() if is_aborted else built

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from functools import partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -29,7 +30,8 @@ _QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
 class _Modules(Loader):
     """The modules of one load, below the package `root`."""
 
-    def __init__(self, code: PythonCode) -> None:
+    def __init__(self, code: PythonCode, folder: Path) -> None:
+        self._folder = folder
         self.root = f"{_PREFIX}{uuid.uuid4().hex}"
         self._modules = code.modules
         # A folder is a package with or without an __init__.py.
@@ -48,7 +50,7 @@ class _Modules(Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         if source := self._modules.get(module.__name__.partition(".")[2]):
-            vars(module).update(__builtins__=self._builtins, __file__=source.file)
+            vars(module).update(__builtins__=self._builtins, __file__=str(self._folder / source.file))
             exec(compile(source.text, source.file, "exec", dont_inherit=True), vars(module))
 
     def _import(
@@ -93,13 +95,14 @@ sys.meta_path.append(_FINDER)
 
 
 @contextmanager
-def load_function(code: PythonCode) -> Iterator[Callable[..., Any]]:
+def load_function(code: PythonCode, folder: Path = Path()) -> Iterator[Callable[..., Any]]:
     """The user's function, from modules run afresh and forgotten afterwards.
 
     What the modules raise while loading becomes a `PartitaError`. Pass what a call raises to `explain_exception`.
+    Their `__file__` starts at `folder`.
     """
     remember_variables(name for module in code.modules.values() for name in _QUOTED_NAME.findall(module.text))
-    modules = _Modules(code)
+    modules = _Modules(code, folder)
     _FINDER.loads[modules.root] = modules
     try:
         try:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import date, datetime, timedelta, timezone
 from importlib import import_module
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -37,15 +38,15 @@ def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
     code, source = job.table.python, job.table.source
     assert code is not None and source is not None
     try:
-        with _load(code) as function, open_session(job.context) as session:
+        with _load(code, job.folder) as function, open_session(job.context) as session:
             return _Fetch(job, code, source, function, session).results()
     except PartitaError as error:
         return [_failure(period, error, code) for period in job.periods]
 
 
-def _load(code: PythonCode) -> AbstractContextManager[Callable[..., Any]]:
+def _load(code: PythonCode, folder: Path) -> AbstractContextManager[Callable[..., Any]]:
     if code.modules:
-        return load_function(code)
+        return load_function(code, folder)
     try:
         return nullcontext(getattr(import_module(code.module), code.function))
     except Exception as error:
