@@ -119,10 +119,18 @@ class DuckDBTarget:
             _remove(temporary)
 
     def _unproven(self, tables: Tables) -> list[str]:
-        """Hashing what the views read already would protect no reader, and would read a whole year for each hour."""
-        is_known = self._read_stamp() and self.shown.is_file()
-        shown = set(self.shown.read_text("utf-8", "replace").split("\n") if is_known else ())
-        return [key for key in _keys(tables) if key not in shown or not os.path.exists(self.store.local(key))]
+        """The files that are new to the views, or were touched since. To hash all would read a year for each hour."""
+        if not (self._read_stamp() and self.shown.is_file()):
+            return list(_keys(tables))
+        shown, since = set(self.shown.read_text("utf-8", "replace").split("\n")), self.shown.stat().st_mtime_ns
+
+        def is_untouched(key: str) -> bool:
+            try:
+                return os.stat(self.store.local(key)).st_ctime_ns < since
+            except FileNotFoundError:
+                return False
+
+        return [key for key in _keys(tables) if not (key in shown and is_untouched(key))]
 
     def _tables(self, catalog: Catalog, left: dict[str, Publication]) -> Tables:
         tables = chosen_tables(catalog, self.settings)
