@@ -166,3 +166,45 @@ def test_a_run_does_not_advise_restating_days_that_are_held(shop, fix):
 
     assert "held by a rollback" in warnings
     assert "restates" not in warnings
+
+
+def deliver_on(project, day, first=1):
+    """A row for each of three days, and one of 100 on `day`."""
+    rows = f"1,2026-01-01,{first}\n2,2026-01-02,1\n3,2026-01-03,1\n9,2026-01-0{day},100\n"
+    project.write("sales.csv", f"id,day,amount\n{rows}")
+    return project.run()["run_id"]
+
+
+@pytest.fixture
+def moving(project):
+    source = {"path": "sales.csv", "date_column": "day", "columns": {"id": "int", "day": "date", "amount": "int"}}
+    project.configure(start="2026-01-01", end="2026-01-03", sources={"sales": source}, models={"copy": "partitioned"})
+    project.write("models/copy.sql", "select id, amount from sales")
+    deliver_on(project, 1)
+    return project
+
+
+@pytest.mark.parametrize("undone", ["move", "correction", "code"])
+def test_a_forced_rollback_does_not_discard_one_side_of_a_later_move(moving, undone):
+    if undone == "code":
+        moving.edit("models/copy.sql", "amount from", "amount, 1 as added from")
+        run_id = moving.reprocess(day="2026-01-01")["run_id"]
+    else:
+        run_id = deliver_on(moving, 2) if undone == "move" else deliver_on(moving, 1, first=5)
+    later = deliver_on(moving, 3)
+
+    with pytest.raises(PartitaError, match="would count twice or not at all"):
+        moving.rollback(run_id, force=True)
+
+    moving.rollback(later)
+    moving.rollback(run_id)
+    assert moving.query("select sum(amount) from copy") == [(103,)]
+
+
+def test_a_forced_rollback_discards_a_later_move_between_the_days_that_it_restores(moving):
+    run_id = deliver_on(moving, 2, first=5)
+    deliver_on(moving, 1, first=7)
+
+    moving.rollback(run_id, force=True)
+
+    assert moving.query("select sum(amount) from copy") == [(103,)]

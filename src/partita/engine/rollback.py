@@ -10,6 +10,7 @@ from partita.core.request import Request
 from partita.engine.column_types import clash_after_rollback
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
+from partita.engine.split_moves import require_whole_moves
 from partita.planning.closed import RESTATE_REMEDY, closed_moves
 from partita.planning.published_code import Code, Published, code_after_rollback, code_in, tables_read_by
 from partita.planning.rollback import Rollback, UndoneRun, plan_rollback, restore_table
@@ -37,6 +38,7 @@ class RollbackOperation(Operation):
         _refuse_closed(self.state, self._rollback)
         _require_files(workspace, self.state, self._rollback)
         _require_one_type_a_column(self.state, self._rollback)
+        require_whole_moves(undone, self._rollback, self.state, workspace)
         if self._code:
             published = {**workspace.code.published, **self._code}
             # A table that leaves with the rollback stays for this run, so that its rows are withdrawn.

@@ -1,25 +1,32 @@
-"""Keeps a row that has moved between periods from counting twice, or not at all, in a model that failed on one."""
+"""Keeps a row that has moved between periods from counting twice, or not at all, when one is left behind."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from partita.core.build import Build
 from partita.core.changeset import Changeset
-from partita.core.period import Period, describe_periods
+from partita.core.errors import PartitaError
+from partita.core.period import PartitionKey, Period, describe_periods
 from partita.engine.context import Run
 from partita.engine.row_sets import RowSets, identifier_columns, undated_columns
 from partita.pipeline.spec import Kind, Table
+from partita.planning.rollback import Rollback, UndoneRun
 from partita.planning.state import State
 from partita.storage.session import DuckDBSession, open_session
+from partita.workspace.workspace import Workspace
+
+Builds = Mapping[PartitionKey, Build]
 
 
 def without_split_moves(state: State, run: Run) -> State:
     """Takes back the heads of a table, and of its dependants, if a reader has followed only one side of a move."""
     for name, table in state.pipeline.tables.items():
-        if not (table.kind is Kind.SPLIT or (table.source and table.source.date_column)):
+        if not _can_move_rows(table):
             continue
         for reader, behind, ahead in _half_built_readers(name, state):
+            snapshots = state.base.tables[name].published(), state.table(name).published()
             with open_session(run.workspace.context) as session:
-                if not _trade_rows(table, behind, ahead, state, session):
+                if not _trade_rows(table, behind, ahead, snapshots, session):
                     continue
             run.log.warnings.append(
                 f"{name} and what reads it are not published: rows have moved to or from {describe_periods(behind)}, "
@@ -31,6 +38,49 @@ def without_split_moves(state: State, run: Run) -> State:
             state = State(state.pipeline, state.base, state.calendar).apply(Changeset(kept))
             break
     return state
+
+
+def require_whole_moves(undone: UndoneRun, rollback: Rollback, state: State, workspace: Workspace) -> None:
+    """Refuses a rollback that would discard only one side of a later move."""
+    if not (overtaken := _overtaken_periods(undone, rollback, state)):
+        return
+    heads = workspace.registry.heads(workspace.registry.find_run(undone.run_id)[2])[1]
+    for name, table in state.pipeline.tables.items():
+        if not _can_move_rows(table):
+            continue
+        then = {key: head.latest for key, head in heads.get(name, {}).items() if head.latest}
+        now = state.table(name).published()
+        changed = sorted(key for key in {*then, *now} if key and _file(then.get(key)) != _file(now.get(key)))
+        for reader in sorted(overtaken.keys() & {name, *state.pipeline.dependants([name])}):
+            undone_periods = {*overtaken[reader], *filter(None, rollback.inverse.table(reader).heads)}
+            discarded = [period for period in changed if any(map(period.overlaps, undone_periods))]
+            kept = sorted(set(changed).difference(discarded))
+            with open_session(workspace.context) as session:
+                is_split = discarded and kept and _trade_rows(table, discarded, kept, (then, now), session)
+            if is_split:
+                raise PartitaError(
+                    f"run {undone.run_id} cannot be rolled back: rows of {name} have since moved to or from "
+                    f"{describe_periods(discarded)}, and would count twice or not at all in {reader}",
+                    "Nothing was changed. Roll back the later runs first, or correct the data or the code.",
+                )
+
+
+def _overtaken_periods(undone: UndoneRun, rollback: Rollback, state: State) -> dict[str, list[Period]]:
+    """Those that the run changed and a later one changed again, in the tables that the rollback touches."""
+    found: dict[str, list[Period]] = {}
+    for (name, period), _, after in undone.moves:
+        is_touched = rollback.inverse.table(name).heads
+        if period and is_touched and _file(state.table(name).head(period).latest) != _file(after.latest):
+            found.setdefault(name, []).append(period)
+    return found
+
+
+def _file(build: Build | None) -> str | None:
+    return build.file.key if build else None
+
+
+def _can_move_rows(table: Table) -> bool:
+    return table.kind is Kind.SPLIT or bool(table.source and table.source.date_column)
 
 
 def _half_built_readers(name: str, state: State) -> Iterator[tuple[str, list[Period], list[Period]]]:
@@ -46,10 +96,12 @@ def _half_built_readers(name: str, state: State) -> Iterator[tuple[str, list[Per
 
 
 def _trade_rows(
-    table: Table, one: Sequence[Period], other: Sequence[Period], state: State, session: DuckDBSession
+    table: Table,
+    one: Sequence[Period],
+    other: Sequence[Period],
+    snapshots: tuple[Builds, Builds],
+    session: DuckDBSession,
 ) -> bool:
-    snapshots = state.base.tables[table.name].published(), state.table(table.name).published()
-
     def sides(rows: RowSets, periods: Sequence[Period]) -> list[str]:
         return [rows.stored(builds[period] for period in periods if period in builds) for builds in snapshots]
 
