@@ -21,6 +21,7 @@ def refusal(project, every, lookback, select, zone=NEW_YORK):
             ("months", "month", "date"),
         )
     }
+    sources["rates"] = sources["months"] | {"date_column": "as_of", "columns": {"as_of": "date", "n": "int"}}
     model = {"kind": "partitioned", "every": every, "lookback": lookback, "date_column": "own"}
     project.configure(start="2026-01-01", timezone=zone, sources=sources, models={"m": model})
     project.write("models/m.sql", f"select {select}")
@@ -49,6 +50,13 @@ def refusal(project, every, lookback, select, zone=NEW_YORK):
         ("day", MONTHS.format("1 month"), 31),
         ("month", "lag(n, 12) over (order by month) from months", 12),
         ("month", "lag(n) over (order by day) from days", 1),
+        ("month", "lag(n, 3) over (order by as_of) from rates", 3),
+        ("month", "sum(n) over (order by as_of rows 3 preceding) from rates", 3),
+        ("month", "lag(n, 3) over (order by date_trunc('day', as_of)) from rates", 1),
+        ("month", "sum(n) over (order by as_of range interval 6 days preceding) from rates", 1),
+        ("month", "lag(n, 3) over (partition by date_trunc('month', as_of) order by as_of) from rates", 0),
+        ("month", "lag(n, 3) over (order by as_of::date) from rates", 3),
+        ("day", "lag(n) over (order by as_of) from rates", 31),
         ("month", "sum(n) over (order by _partition rows 2 preceding) from months", 2),
         ("month", "date_trunc('month', day) as m, lag(sum(n), 3) over (order by m) from days group by m", 3),
         ("month", TO_DATE.format("date_trunc('year', month)", "month", "months"), 11),
@@ -89,6 +97,19 @@ def test_the_lookback_that_is_needed_passes_and_one_less_is_refused(project, eve
         found = refusal(project, every, needed - 1, select)
         assert f"Set lookback: {needed} " in found
         assert f"of those {every}s" in found
+
+
+@pytest.mark.parametrize("day", ["min(day)", "last_day($date)"])
+def test_a_date_that_a_monthly_model_computes_counts_as_a_month(project, day):
+    days = {"path": "days.csv", "date_column": "day", "columns": {"day": "date", "n": "int"}}
+    monthly = {"kind": "partitioned", "every": "month"}
+    models = {"totals": monthly, "m": monthly | {"lookback": 2, "date_column": "own"}}
+    project.configure(start="2026-01-01", sources={"days": days}, models=models)
+    project.write("models/totals.sql", f"select {day} as own, sum(n) as n from days")
+    project.write("models/m.sql", "select own, lag(n, 3) over (order by own) from totals")
+
+    with pytest.raises(UsageError, match="Set lookback: 3 "):
+        load_pipeline(project.folder)
 
 
 def test_a_day_is_24_hours_where_clocks_never_change(project):

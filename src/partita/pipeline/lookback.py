@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -104,6 +105,8 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
                 raise _hidden_periods(scope, node)
     if not is_time_column(scope, key):
         return
+    if step or (key.origin and not key.origin.table and len(window.order) == 1):
+        _check_sparse_rows(scope, window, key, room)
     _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node)
     if before is None and step:
         _check_unbounded(scope, window, key)
@@ -114,6 +117,22 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
             f"Look back from the later {scope.grain} instead, or make it a model of kind full.",
             line_of(window.node),
         )
+
+
+def _check_sparse_rows(scope: Scope, window: _Window, key: Value, room: Length | None) -> None:
+    """A monthly table's dates may be a month apart, whatever their column is called."""
+    first = key
+    while first.origin and first.origin.table:
+        first = first.origin
+    grain = first.table.grain if first.table else None
+    if key.unit or grain not in CALENDAR_UNITS or not (before := _extent(scope, window, grain)[0]):
+        return
+    if room is not None and before.size > room.size:
+        before = room
+    if before == _extent(scope, window, key.step)[0]:
+        return
+    hint = f" That is for a row a {grain}. If there is a row a day, order the window by date_trunc('day', {key.name})."
+    _check_length(scope, "window", periods_needed(scope, replace(key, unit=grain), before), window.node, hint)
 
 
 def _room(scope: Scope, window: _Window, key: Value) -> Length | None:
@@ -181,13 +200,13 @@ def _hidden_periods(scope: Scope, node: exp.Expr) -> SqlError:
     )
 
 
-def _check_length(scope: Scope, what: str, needed: int, node: exp.Expr) -> None:
+def _check_length(scope: Scope, what: str, needed: int, node: exp.Expr, hint: str = "") -> None:
     if needed > (lookback := scope.model.model.lookback):
         unit = scope.grain
         setting = f"lookback: {needed}" + ("" if scope.model.model.date_column else " and a date_column")
         raise SqlError(
             f"this {what} reaches {needed} before the {unit}, but the model sees only {lookback} of those {unit}s",
-            f"Set {setting} under models.{scope.model.name} in pipeline.yaml, or shorten the {what}.",
+            f"Set {setting} under models.{scope.model.name} in pipeline.yaml, or shorten the {what}.{hint}",
             line_of(node),
         )
 

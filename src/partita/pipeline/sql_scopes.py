@@ -200,7 +200,8 @@ class Scope:
             case exp.Cast() if node.to.is_type("timestamp", "timestampntz", "timestamptz", "datetime"):
                 return self.value(node.this)
             case exp.Cast() if node.to.is_type("date"):
-                return _truncated(self.value(node.this), Grain.DAY)
+                value = self.value(node.this)
+                return value if value.type == "date" and not self.is_daily else _truncated(value, Grain.DAY)
             case exp.Date() | exp.TimestampTrunc() | exp.DateTrunc() if node.text("unit").upper() in ("", "DAY"):
                 return _truncated(self.value(node.this), Grain.DAY)
             case exp.TimestampTrunc() | exp.DateTrunc() if not self.is_daily and (unit := grain_of(node)):
