@@ -335,3 +335,13 @@ class TestChangingEvery:
 
         assert failed(books.reprocess()) == {}
         assert amounts(books, "sales") == amounts(books, "monthly") == {"2026-01-01": 2, "2026-02-01": 3}
+
+
+def test_a_wait_for_a_delivery_within_its_delay_is_not_called_missing_further_down(vendors):
+    set_vendor(vendors, start="2026-02-01", delay="2 days")
+    vendors.configure(models={"combined": "partitioned", "further": "partitioned"})
+    vendors.write("models/further.sql", SUM.format("combined"))
+
+    warnings = vendors.run()["warnings"]
+
+    assert "further 2026-02-02: waiting for combined, which waits for something that is not due yet." in warnings

@@ -44,6 +44,7 @@ def count_unchanged(state: State, scope: Scope) -> int:
 
 def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
     periods: dict[str, list[PartitionKey]] = defaultdict(list)
+    early: dict[Partition, bool] = {}
     changing = [each for each in state.pipeline.tables[name].parents if state.planner(each).old_periods]
     for period, status in state.statuses(name).items():
         if status.state is PartitionState.CURRENT or not scope.covers(name, period):
@@ -64,12 +65,13 @@ def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
         elif status.state is PartitionState.WAITING and (wait := status.inputs.wait):
             awaited = public_name(wait.partition.table)
             if awaited != name or wait.partition.period:
-                periods[f"waiting for {awaited}, which {_cause(wait, state, awaited in changing)}."].append(period)
+                cause = _cause(wait, state, awaited in changing, early)
+                periods[f"waiting for {awaited}, which {cause}."].append(period)
     for what, some in periods.items():
         yield f"{describe_partitions(name, some)}: {what}"
 
 
-def _cause(wait: Wait, state: State, has_old_periods: bool) -> str:
+def _cause(wait: Wait, state: State, has_old_periods: bool, early: dict[Partition, bool]) -> str:
     if has_old_periods:
         return "has yet to be reprocessed in its new periods"
     name, period = wait.partition
@@ -77,12 +79,31 @@ def _cause(wait: Wait, state: State, has_old_periods: bool) -> str:
     if awaited is None and period and state.calendar[name].is_to_come(period):
         is_model = state.pipeline.tables[name].kind is Kind.PARTITIONED
         return f"is not over{'. With `partial: true`, it is built as it goes' * is_model}"
-    if awaited and awaited.inputs.is_awaited:
+    if awaited and awaited.inputs.is_awaited and not wait.is_failing:
         return "is not due yet"
     if awaited and awaited.inputs.lacks_inputs and not awaited.is_blocked:
         return "is partial, as an input is missing"
-    cause = "has failed" if wait.is_failing else "is missing"
+    cause = "has failed" if wait.is_failing else "is not due yet" if _is_early(wait, state, early) else "is missing"
     return f"waits for something that {cause}" if awaited and awaited.state is PartitionState.WAITING else cause
+
+
+def _is_early(wait: Wait, state: State, known: dict[Partition, bool]) -> bool:
+    """Whether the chain of waits ends at a period that is not over, or at a delivery within its `delay`.
+
+    `known` has earlier answers, as a running total's chain may be a year of hours long.
+    """
+    chain, partition = [], wait.partition
+    while partition not in known:
+        name, period = partition
+        status = state.statuses(name).get(period)
+        if status is None:
+            known[partition] = period is not None and state.calendar[name].is_to_come(period)
+        else:
+            known[partition] = status.inputs.is_awaited
+            chain.append(partition)
+            partition = status.inputs.wait.partition if status.inputs.wait else partition
+    known.update(dict.fromkeys(chain, known[partition]))
+    return known[partition]
 
 
 def _still_stale(name: str, state: State, scope: Scope) -> Iterator[str]:
