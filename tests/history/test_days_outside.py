@@ -94,3 +94,14 @@ def test_such_a_reader_waits_for_an_upsert_that_has_failed(two_upserts):
     two_upserts.run()
 
     assert two_upserts.states()["sales/2025-04-10"] == "waiting"
+
+
+def test_a_day_of_an_upsert_is_stale_once_a_later_day_of_its_feed_has_changed(tmp_path):
+    warehouse = Warehouse(tmp_path)
+    warehouse.deliver(DAYS[0], {0: 1})
+    warehouse.run()
+    warehouse.deliver(DAYS[3], {0: 2})
+
+    warehouse.run(select=("+lines",))
+
+    assert warehouse.states()[f"by_day/{DAYS[0]}"] == "stale:upstream"

@@ -59,6 +59,8 @@ def refusal(project, every, lookback, select, zone=NEW_YORK):
         ("day", "lag(n) over (order by as_of) from rates", 31),
         ("month", "sum(n) over (order by _partition rows 2 preceding) from months", 2),
         ("month", "date_trunc('month', day) as m, lag(sum(n), 3) over (order by m) from days group by m", 3),
+        ("month", "strftime(day, '%Y-%m') as m, lag(sum(n), 3) over (order by m) from days group by m", 3),
+        ("month", "year(day) as y, month(day) as m, lag(sum(n), 3) over (order by y, m) from days group by y, m", 3),
         ("month", TO_DATE.format("date_trunc('year', month)", "month", "months"), 11),
         ("month", TO_DATE.format("date_trunc('month', day)", "day", "days"), 0),
         ("month", TO_DATE.format("year(day), month(day)", "day", "days"), 0),

@@ -88,11 +88,14 @@ def _is_grouped_by_period(scope: Scope, day: Value) -> bool:
 
 
 def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None:
-    key, lookback = scope.value(window.order[0].this), scope.model.model.lookback
+    key, *others = (scope.value(each.this) for each in window.order)
+    lookback = scope.model.model.lookback
+    if key.unit is Grain.YEAR and len(others) == 1 and (within := re.match(r"(month|quarter)\(", others[0].name)):
+        key, others = replace(key, unit=Grain(within[1])), []
     if any(keeps_periods_apart(scope, key, value) for value in window.partition):
         return
     # With another key, or a time of day, nothing says how long a row is.
-    step = key.step if len(window.order) == 1 else None
+    step = None if others else key.step
     before, after = _extent(scope, window, step)
     if (room := _room(scope, window, key)) is not None:
         if not room:
@@ -105,7 +108,7 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
                 raise _hidden_periods(scope, node)
     if not is_time_column(scope, key):
         return
-    if step or (key.origin and not key.origin.table and len(window.order) == 1):
+    if step or (key.origin and not key.origin.table and not others):
         _check_sparse_rows(scope, window, key, room)
     _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node)
     if before is None and step:

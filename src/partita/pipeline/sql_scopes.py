@@ -27,6 +27,7 @@ _OPERATORS: dict[type, tuple[bool, bool]] = {
     exp.GTE: (True, False),
 }
 """Whether the greater side is on the left, and whether the comparison is strict."""
+_UNITS_OF_FORMATS = {"%Y": Grain.YEAR, "%Y-%m": Grain.MONTH, "%Y%m": Grain.MONTH, "%G-W%V": Grain.WEEK}
 _MOST_STEPS = 50_000
 _BOUND = re.compile(r"\$(start|end)\b", re.IGNORECASE)
 
@@ -206,6 +207,10 @@ class Scope:
                 return _truncated(self.value(node.this), Grain.DAY)
             case exp.TimestampTrunc() | exp.DateTrunc() if not self.is_daily and (unit := grain_of(node)):
                 return _truncated(self.value(node.this), unit)
+            case exp.TimeToStr() if not self.is_daily and (unit := _UNITS_OF_FORMATS.get(node.text("format"))):
+                return _truncated(self.value(node.this), unit)
+            case exp.Year() if not self.is_daily:
+                return _truncated(self.value(node.this), Grain.YEAR)
             case exp.Add() | exp.Sub() if not self.is_daily and (length := read_length(node.expression)):
                 value, length = self.value(node.this), length * (1 if isinstance(node, exp.Add) else -1)
                 return replace(value, offset=value.offset + length.days, shift=value.shift + replace(length, days=0))

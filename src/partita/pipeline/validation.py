@@ -41,7 +41,8 @@ _MODEL_KEYS = {
 _TARGET_KEYS = {("duckdb", "parquet"): ("path",), ("postgres",): ("database", "schema_", "mode")}
 _SCD2_COLUMNS = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
 _DAY_LOOKALIKE = re.compile(
-    r"\{+ *(?:\w*date\w*|\w*utc|day|ds\w*|dt|today|year|month|y{4}[\w-]*)\b[^{}]*\}+", re.IGNORECASE
+    r"\{+ *(?:\w*date\w*|\w*utc|day|ds\w*|dt|today|hour|week|month|quarter|year|start|end|y{4}[\w-]*)\b[^{}]*\}+",
+    re.IGNORECASE,
 )
 _DAY_BOUND = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/|(?<![:\w\\]):(start|end)\b")
 

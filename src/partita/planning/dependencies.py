@@ -240,13 +240,16 @@ class AsOf(Dependency):
         keyed, unsettled_from = statuses[None], self._first_unsettled(state).first_mark
         builds = [keyed.published] if keyed.published else []
         gaps = [] if builds or keyed.is_empty else [None]
+        # A row that names its own date may change any earlier period.
+        model = state.pipeline.tables[self.table].model
+        reaches_back = bool(model.date_column or model.effective)
 
         def read(period: PartitionKey) -> Read:
             assert period is not None
             is_unsettled = period.last_mark >= unsettled_from and not gaps
             waits = [wait_for(self.table, None, statuses)] if gaps or (is_unsettled and keyed.is_blocked) else []
             digest = self._slice_digest(builds[0], period) if builds else ""
-            inherited = keyed.reason if is_unsettled else None
+            inherited = keyed.reason if is_unsettled or reaches_back else None
             return Read(self, (None,), builds, digest, gaps, waits, inherited, keyed.state is PartitionState.HELD)
 
         return read

@@ -83,6 +83,8 @@ def _cause(wait: Wait, state: State, has_old_periods: bool, early: dict[Partitio
         return "is not due yet"
     if awaited and awaited.inputs.lacks_inputs and not awaited.is_blocked:
         return "is partial, as an input is missing"
+    if awaited and awaited.state is PartitionState.HELD:
+        return "is held by a rollback"
     cause = "has failed" if wait.is_failing else "is not due yet" if _is_early(wait, state, early) else "is missing"
     return f"waits for something that {cause}" if awaited and awaited.state is PartitionState.WAITING else cause
 
