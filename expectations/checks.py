@@ -8,8 +8,8 @@ from great_expectations.expectations.expectation import Expectation
 from great_expectations.expectations.row_conditions import Condition
 from pydantic.v1 import ValidationError
 
-from partita.core.grain import Grain
 from partita.core.errors import PartitaError, suggest
+from partita.core.grain import Grain
 from partita.expectations import messages
 from partita.expectations.adapter import built_in_expectations, read_row_condition
 from partita.pipeline.files import LongFloat

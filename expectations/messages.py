@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from partita.core.checks import UNABLE
-from partita.core.grain import Grain
 from partita.core.errors import PartitaError
+from partita.core.grain import Grain
 
 EXAMPLES = 5
 _VALUE_CHARACTERS = 80
@@ -65,13 +65,14 @@ _EXPECTED = {
 def expected(name: str, kwargs: Mapping[str, Any], grain: Grain) -> str:
     """`kwargs` holds the defaults too."""
     words = {key: listed(value) if isinstance(value, list) else shown(value) for key, value in kwargs.items()}
+    count = kwargs.get("periods") or kwargs.get("days")
     words |= {
         "bounds": _bounds(kwargs),
         "comparison": ">=" if kwargs.get("or_equal") else ">",
         "position": "" if kwargs.get("column_index") is None else f" at index {kwargs['column_index']}",
         "unit": grain,
         "mark": "last day" if Grain.DAY.is_finer_than(grain) else grain,
-        "recent": f"{(count := kwargs.get('periods') or kwargs.get('days'))} earlier {grain}{'s' * (str(count) != '1')}",
+        "recent": f"{count} earlier {grain}{'s' * (str(count) != '1')}",
         "share": _percent(kwargs.get("tolerance", 0)),
         "strictly": "strictly " if kwargs.get("strictly") else "",
     }

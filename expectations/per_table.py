@@ -8,8 +8,6 @@ import numpy as np
 
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
-from partita.pipeline.spec import PARAMETERS
-from partita.storage.periods import INSTANT, parameter_values, read_instant
 from partita.core.sql import identifier
 from partita.expectations.comparing import is_time
 from partita.expectations.conditions import find_column
@@ -19,6 +17,8 @@ from partita.expectations.results import Finding, rows_seen
 from partita.expectations.rows import Scope
 from partita.expectations.type_names import type_meant
 from partita.expectations.validation import Frame, validate
+from partita.pipeline.spec import PARAMETERS
+from partita.storage.periods import INSTANT, parameter_values, read_instant
 
 
 def _row_count(scope: Scope) -> Finding:

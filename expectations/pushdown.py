@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from partita.core.checks import CheckResult
-from partita.core.grain import Grain
 from partita.core.errors import is_transient
+from partita.core.grain import Grain
 from partita.expectations import messages
 from partita.expectations.checks import read_check
 from partita.expectations.per_column import PER_COLUMN

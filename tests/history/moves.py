@@ -11,8 +11,8 @@ from partita.core.errors import PartitaError, UsageError
 from partita.core.grain import Grain
 from partita.core.request import Command
 from partita.inspect.status import status_rows
-from partita.workspace.state import read_state
 from partita.maintenance.gc import collect
+from partita.workspace.state import read_state
 from tests.history import oracle
 from tests.history.warehouse import (
     COLUMNS,
