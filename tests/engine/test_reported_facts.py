@@ -2,13 +2,13 @@
 
 from partita.inspect.explain import explain
 from partita.sources import read
-from tests.support.project import as_day, as_period, failed
+from tests.support.project import as_day, failed
 from tests.support.shop import MAY_1, MAY_2, MAY_4
 
 
 def stages(shop, table, day):
     with shop.open() as workspace:
-        return {stage["table"]: stage for stage in explain(workspace, table, as_period(day))["chain"]}
+        return {stage["table"]: stage for stage in explain(workspace, table, day)["chain"]}
 
 
 def test_counts_come_from_the_delivery_that_last_gave_the_rows(shop):

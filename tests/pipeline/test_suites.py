@@ -87,7 +87,7 @@ def test_a_check_that_is_written_wrongly_is_named(folder, check, message):
         ("orders.json", '{"expectation": []}', "has no list named expectations"),
         ("orders.json", '{"expectations": [\n{},]}', "orders.json:2: is not valid JSON"),
         ("orders.json", '{"expectations": [], "expectations": []}', "appears twice"),
-        ("orders.json", "[" * 5000, "nested too deeply"),
+        pytest.param("orders.json", "[" * 1_000_000, "nested too deeply", id="deep"),
     ],
     ids=lambda value: value[:30],
 )
