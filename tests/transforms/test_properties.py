@@ -118,6 +118,6 @@ def test_a_history_and_its_slices_equal_the_reference(bench, kind, effective, fe
     assert_digests_follow(full.timeline, states)
     for day, state in zip(DAYS, states, strict=True):
         seen_before, seen_after = (
-            [entry for entry in built.timeline if entry[0] <= day][-1:] for built in (base, full)
+            [entry for entry in built.timeline if entry[0].first_day <= day][-1:] for built in (base, full)
         )
         assert (seen_before == seen_after) == (reference.versions_as_of(before, day, style) == state)
