@@ -23,7 +23,7 @@ demo: install
 	$(BIN)/python examples/demo.py
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m 'not slow and not cluster and not setup'
 
 test-slow: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -m slow

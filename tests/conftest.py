@@ -9,7 +9,10 @@ from tests.support.project import ROOT, Project
 
 pytest_plugins = ["tests.support.postgres", "tests.support.prefect_server", "tests.support.s3"]
 
-SLOW = ("crashes", "history", "service/test_serve.py", "service/test_own_server.py", "service/test_work_pool.py")
+SLOW = (
+    *("crashes", "history", "service", "targets", "upgrade", "report/test_browser.py"),
+    *("engine/test_shop_year.py", "examples/test_italy_covid.py", "expectations/test_reduced_frames.py"),
+)
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

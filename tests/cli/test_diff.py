@@ -48,7 +48,7 @@ def test_output_takes_its_format_from_the_suffix_and_spares_other_files(partita,
 @pytest.mark.parametrize(
     ("arguments", "remedy"),
     [
-        (["nothing"], "`partita branch list`"),
+        (["nothing"], "`partita reprocess --branch nothing` creates it"),
         (["abc123"], "`partita history`"),
         ([""], "`partita history`"),
         (["x", "--rows", "-1"], "Give 0 to"),
