@@ -91,6 +91,19 @@ def test_an_unpartitioned_table_that_has_moved_on_is_rebuilt_from_the_restored_d
     assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10, 100], 145)
 
 
+def test_code_with_which_a_rollback_rebuilds_a_table_is_not_taken_for_the_next_edit(shop, fix):
+    shop.configure(end="2025-05-05")
+    shop.deliver("2025-05-05", "1,100,paid")
+    shop.run()
+    shop.edit("models/total.sql", "sum(revenue)", "sum(revenue) + 1")
+    shop.rollback(fix)
+    shop.edit("models/total.sql", "+ 1", "+ 2")
+
+    shop.reprocess(select=("total",))
+
+    assert shop.total() == 147
+
+
 def test_the_rollback_of_a_bad_unpartitioned_table_outlasts_the_next_run(shop):
     shop.edit("models/total.sql", "sum(revenue)", "-sum(revenue)")
     shop.run()

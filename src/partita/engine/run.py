@@ -55,7 +55,7 @@ def _execute(
     purpose = f"{request.command} {run_id}"
     with open_for_writing(location, purpose, request.moment, observer, request) as (workspace, writer):
         commit = describe_commit(location.folder)
-        if request.command not in (Command.CHECK, Command.ROLLBACK):
+        if request.command is not Command.CHECK:
             writer.add_versions(workspace.pipeline.tables.values(), commit)
         operation = _operation(workspace, request, run_id)
         operation.require_targets()
