@@ -10,14 +10,20 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
-	$(INSTALL) --constraint constraints.txt --editable '.[dev,cluster]'
+	$(INSTALL) --constraint constraints.txt --editable '.[dev,cluster,dlt,iceberg]'
 	touch $@
 
-# An S3 server for `test-cluster`, and docker-compose to check compose.yaml.
-tools: .tools/bin/weed
+# An S3 server for `test-cluster`, docker-compose to check compose.yaml, and dbt.
+tools: .tools/bin/weed .tools/bin/dbt
 
 .tools/bin/weed:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools --channel conda-forge seaweedfs docker-compose
+
+# dbt cannot share partita's pins, so it has an environment of its own.
+.tools/bin/dbt: | .tools/bin/weed install
+	$(PYTHON) -m venv --without-pip .tools/dbt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .tools/dbt/bin/python 'dbt-core>=1.11,<1.12' 'dbt-duckdb>=1.12,<1.13'
+	ln -sf ../dbt/bin/dbt $@
 
 demo: install
 	$(BIN)/python examples/demo.py
