@@ -2,7 +2,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from partita.pipeline.starter import write_starter
+from partita.starter.sample import write_starter
 from tests.support.project import failed
 
 MODEL = "models/daily_sales.sql"

@@ -86,7 +86,7 @@ class Pipeline:
 
     def init(self) -> results.InitResult:
         """Write a small pipeline into the folder. It overwrites nothing."""
-        from partita.pipeline.starter import write_starter
+        from partita.starter.sample import write_starter
 
         folder = self._given_folder if self._given_folder.absolute() == self.folder else self.folder
         return {"folder": str(folder), "files": [str(path) for path in write_starter(folder, datetime.now(UTC).date())]}

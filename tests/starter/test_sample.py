@@ -5,7 +5,7 @@ import yaml
 
 from partita.core.errors import UsageError
 from partita.pipeline.loader import load_pipeline
-from partita.pipeline.starter import write_starter
+from partita.starter.sample import write_starter
 
 TODAY = date(2026, 3, 2)
 
