@@ -8,7 +8,7 @@ from typing import TypeVar
 from partita.core.build import Build, Failed
 from partita.core.checks import Verdict
 from partita.core.delivery import Delivery
-from partita.core.errors import UsageError
+from partita.core.extras import requiring_extra
 from partita.engine import steps
 from partita.engine.executor import Executor
 from partita.jobs import BuildJob, FetchJob, GateJob
@@ -75,13 +75,8 @@ def open_executor(as_tasks: bool) -> Iterator[TaskExecutor]:
 
 @contextmanager
 def _open_cluster(address: str, as_tasks: bool) -> Iterator[Pool]:
-    try:
+    with requiring_extra("cluster", "PARTITA_DASK_ADDRESS"):
         from partita.tasks.dask import Cluster
-    except ImportError:
-        raise UsageError(
-            "PARTITA_DASK_ADDRESS is set, but Dask is not installed",
-            "Install partita with its `cluster` extra, or unset the variable.",
-        ) from None
     with ExitStack() as stack:
         yield Cluster(address, as_tasks, stack)
 
