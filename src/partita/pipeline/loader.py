@@ -24,6 +24,7 @@ def read_settings(folder: Path) -> PipelineSettings:
 
 def load_pipeline(folder: Path) -> PipelineSpec:
     # These import sqlglot, which `read_settings` does without.
+    from partita.pipeline.properties import read_properties
     from partita.pipeline.sql_inputs import check_days
     from partita.pipeline.suites import read_suites
     from partita.pipeline.tables import TableReader
@@ -36,6 +37,7 @@ def load_pipeline(folder: Path) -> PipelineSpec:
         raise document.error((), "the pipeline has no tables", "Add a source under sources.")
     for name, suite in read_suites(folder, reader.names).items():
         tables[name] = replace(tables[name], suite=suite)
+    tables, unit_tests = read_properties(folder, tables, reader)
     _check_feeds(tables, document)
     _check_grains(tables, reader.homes)
     tables = parents_first(tables, reader.homes)
@@ -51,6 +53,7 @@ def load_pipeline(folder: Path) -> PipelineSpec:
         schedule=settings.schedule,
         protected=settings.protected,
         variables=environment_variables(settings),
+        unit_tests=unit_tests,
     )
 
 

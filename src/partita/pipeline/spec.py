@@ -15,6 +15,7 @@ from partita.core.grain import Grain
 from partita.core.partition import is_public, public_name
 from partita.core.period import Period
 from partita.core.schema import Column, Columns
+from partita.pipeline.files import Document, Place
 from partita.pipeline.settings import ModelSettings, SourceSettings, TargetSettings
 
 PARAMETERS = ("date", "start", "end")
@@ -80,6 +81,53 @@ class Definition:
     """Canonical JSON, with the time zone, and no location or credential."""
 
 
+class DataTestKind(StrEnum):
+    NOT_NULL = "not_null"
+    UNIQUE = "unique"
+    ACCEPTED_VALUES = "accepted_values"
+    RELATIONSHIPS = "relationships"
+    SQL = "sql"
+    """A query whose rows are the failures."""
+
+
+@dataclass(frozen=True)
+class DataTest:
+    """One of dbt's data tests, with Jinja rendered. `data_tests.with_data_tests` puts it on a table."""
+
+    name: str
+    kind: DataTestKind
+    origin: str = ""
+    """Where it is written, as FILE:LINE."""
+    column: str = ""
+    """A column's name, or else an SQL expression. For the kind `sql` it is only a label."""
+    values: tuple[str, ...] = ()
+    """For `accepted_values`, as SQL: see `data_tests.accepted_value`."""
+    to: str = ""
+    """For `relationships`: the other table."""
+    field: str = ""
+    """For `relationships`: that table's column, or an expression."""
+    query: str = ""
+    """For `sql`: one SELECT that calls tables by their plain names. Any `where` is already part of it."""
+    where: str = ""
+    severity: str = "error"
+    """`error` or `warn`."""
+    warn_if: str = "!= 0"
+    error_if: str = "!= 0"
+    fail_calc: str = "count(*)"
+    limit: int | None = None
+    tables: tuple[str, ...] = ()
+    """The other tables that it reads. `with_data_tests` fills this in."""
+
+
+@dataclass(frozen=True)
+class UnitTestEntry:
+    """One item under `unit_tests`, as written. `document.error((*place, KEY), ...)` names the line of any key."""
+
+    document: Document
+    place: Place
+    content: Any
+
+
 @dataclass(frozen=True)
 class Suite:
     file: str = ""
@@ -93,6 +141,7 @@ class Suite:
     """How many earlier built periods its checks compare with."""
     code: Mapping[str, PythonCode] = field(default_factory=dict)
     """The pipeline's own expectations that its checks use, by `type`. Each one's `function` is its class."""
+    data_tests: tuple[DataTest, ...] = ()
 
     def digest_for(self, is_short: bool) -> str:
         """What a verdict is filed under. Some checks say less of a period that is open, lacks inputs or is cut."""
@@ -116,6 +165,9 @@ class Table:
     python: PythonCode | None = None
     suite: Suite = Suite()
     fetch_settings: FetchSettings = field(default_factory=FetchSettings)
+    description: str = ""
+    column_descriptions: Mapping[str, str] = field(default_factory=dict)
+    """By lower-case name. Descriptions are no part of a version or of the published code."""
 
     @property
     def public_name(self) -> str:
@@ -178,6 +230,7 @@ class PipelineSpec:
     variables: tuple[str, ...] = ()
     """The names of the environment variables that it reads."""
     protected: bool = False
+    unit_tests: tuple[UnitTestEntry, ...] = ()
 
     @cached_property
     def public_tables(self) -> Mapping[str, Table]:

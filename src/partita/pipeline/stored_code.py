@@ -20,7 +20,18 @@ from partita.pipeline.loader import parents_first
 from partita.pipeline.names import Names
 from partita.pipeline.python_imports import Modules, parameters_of
 from partita.pipeline.settings import ModelSettings, SourceSettings
-from partita.pipeline.spec import Definition, Kind, PipelineSpec, PythonCode, PythonModule, SqlCode, Suite, Table
+from partita.pipeline.spec import (
+    DataTest,
+    DataTestKind,
+    Definition,
+    Kind,
+    PipelineSpec,
+    PythonCode,
+    PythonModule,
+    SqlCode,
+    Suite,
+    Table,
+)
 from partita.pipeline.sql_inputs import Origin, read_query
 from partita.pipeline.tables import keyed_tables, versioned
 from partita.pipeline.validation import is_partitioned
@@ -123,6 +134,7 @@ class _Restorer:
             schedule=settings.schedule,
             variables=environment_variables(settings),
             protected=settings.protected,
+            unit_tests=self._own.unit_tests if self._own else (),
         )
 
     def tables(self, name: str) -> list[Table]:
@@ -138,7 +150,10 @@ class _Restorer:
             tables = [versioned(self._source(name, settings, extras, timezone), definition)]
         else:
             tables = [versioned(self._model(name, ModelSettings.model_validate(settings), extras), definition)]
-        return [*tables[:-1], replace(tables[-1], suite=self._suite(name, extras))]
+        table = replace(tables[-1], suite=self._suite(name, extras))
+        if own := self._own and self._own.tables.get(name):
+            table = replace(table, description=own.description, column_descriptions=own.column_descriptions)
+        return [*tables[:-1], table]
 
     def _source(self, name: str, settings: dict[str, Any], extras: Mapping[str, Any], timezone: str) -> Table:
         if name not in self._settings.sources:
@@ -194,7 +209,13 @@ class _Restorer:
             return self._own.tables[name].suite if self._own and name in self._own.tables else Suite()
         saved = extras["suite"]
         code = {type_: _python(each) for type_, each in saved["code"].items()}
-        return Suite(**saved | {"checks": tuple(saved["checks"]), "tables": tuple(saved["tables"]), "code": code})
+        suite = Suite(**saved | {"checks": tuple(saved["checks"]), "tables": tuple(saved["tables"]), "code": code})
+        return replace(suite, data_tests=tuple(map(_data_test, saved.get("data_tests", ()))))
+
+
+def _data_test(saved: Mapping[str, Any]) -> DataTest:
+    typed = {"kind": DataTestKind(saved["kind"]), "values": tuple(saved["values"]), "tables": tuple(saved["tables"])}
+    return DataTest(**{**saved, **typed})
 
 
 def _python(saved: Mapping[str, Any]) -> PythonCode:

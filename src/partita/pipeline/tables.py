@@ -141,9 +141,13 @@ class TableReader:
 
         return Templates(self._folder, self._settings.vars, self.names, Names("source", self._settings.sources))
 
+    def render(self, file: str, text: str) -> tuple[str, frozenset[int]]:
+        """The text with its Jinja rendered, and the offsets of the names that `ref()` and `source()` wrote."""
+        return self._templates.render(file, text) if _JINJA.search(text) else (text, frozenset())
+
     def _with_sql(self, table: Table, file: str) -> Table:
         written = read_text(self._folder, file)
-        text, refs = self._templates.render(file, written) if _JINJA.search(written) else (written, frozenset())
+        text, refs = self.render(file, written)
         origin = Origin(file) if text.count("\n") == written.count("\n") else Origin(file, ", rendered line ")
         query = read_query(text, origin, self.names, table.is_partitioned, refs)
         code = SqlCode(file, query.text, query.names_partition, origin.line_label)
