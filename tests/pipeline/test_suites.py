@@ -64,7 +64,7 @@ def test_a_suite_says_how_far_back_it_looks(folder, check, days):
 @pytest.mark.parametrize(
     ("check", "message"),
     [
-        (NOT_NULL | {"severty": "warning"}, "orders.json (check 1): unknown key severty"),
+        (NOT_NULL | {"severty": "warning"}, "orders.json:1 (check 1): unknown key severty"),
         ({"kwargs": {}}, "a check must have a type"),
         (NOT_NULL | {"kwargs": {"mostly": float("nan")}}, "holds NaN"),
         ("not_null", "a check must have a type"),

@@ -79,10 +79,14 @@ def first_failures(failures: Sequence[str]) -> str:
     return redact("\n".join([*failures[:_FAILURES_SHOWN], *([f"and {rest:,} more"] if rest > 0 else [])]))
 
 
+def nearest(name: str, valid: Iterable[str]) -> str | None:
+    """The valid name that was probably meant."""
+    return next(iter(difflib.get_close_matches(name, sorted(valid), n=1, cutoff=0.5)), None)
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A remedy that offers the nearest valid name."""
     names = sorted(valid)
-    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
-    if nearest:
-        return f"Did you mean {nearest[0]}?"
+    if meant := nearest(name, names):
+        return f"Did you mean {meant}?"
     return f"Valid names: {', '.join(names[:30])}." if names else "There are none to choose from."

@@ -8,14 +8,17 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from partita.core.errors import UsageError, suggest
+from partita.core.errors import UsageError, nearest, suggest
 from partita.core.redaction import VARIABLE, remember
+from partita.pipeline.errors import Errors
 from partita.pipeline.files import NULL_WORDS, Bare, Document, Place, read_yaml
-from partita.pipeline.setting_types import Refusal
+from partita.pipeline.setting_types import Refusal, UnknownKey
 from partita.pipeline.settings import PipelineSettings
 from partita.pipeline.validation import check_settings
 
 FILE = "pipeline.yaml"
+_SECTIONS = ("vars", "sources", "models", "targets")
+_STAND_INS = {"name": "pipeline", "start": "2000-01-01"}
 _EXPECTED = {
     "bool": "true or false",
     "dict": "a mapping of names",
@@ -28,21 +31,62 @@ _EXPECTED = {
 
 
 def read_configuration(folder: Path) -> tuple[PipelineSettings, Document]:
+    require_file(folder)
+    with Errors() as errors:
+        return read_valid_part(folder, errors)
+
+
+def require_file(folder: Path) -> None:
     if not os.path.exists(folder / FILE):
         remedy = "Name the pipeline's folder with --pipeline DIR, or start one with `partita init DIR`."
         if os.path.exists(folder / "pipeline.yml"):
             remedy = f"Rename pipeline.yml to {FILE}."
         raise UsageError(f"there is no {FILE} in {folder}", remedy)
-    document = read_yaml(folder, FILE)
-    if not isinstance(document.content, dict):
-        raise document.error((), "holds no settings", "It needs at least the keys name, start and sources.")
+
+
+def read_valid_part(folder: Path, errors: Errors) -> tuple[PipelineSettings, Document]:
+    """The settings without the keys, sources, models and vars that have errors. `Document.invalid` names those."""
+    document = Document(FILE, {}, invalid={()})
+    with errors.caught():
+        found = read_yaml(folder, FILE, errors)
+        if not isinstance(found.content, dict):
+            raise found.error((), "holds no settings", "It needs at least the keys name, start and sources.")
+        document = found
+    document.invalid = {_entry_of(place) for place in document.invalid}
+    content = _typed(document, document.content, (), errors)
     try:
-        settings = PipelineSettings.model_validate(_typed(document, document.content, ()))
+        settings = PipelineSettings.model_validate(content)
     except ValidationError as error:
-        raise _explain(document, error.errors()[0]) from None
+        if document.is_valid():
+            _collect(document, error.errors(), errors)
+        settings = PipelineSettings.model_validate(_STAND_INS | _without_invalid(content, document))
     for location in (*settings.sources.values(), *settings.targets):
         remember(location.model_dump(exclude={"columns"}))
-    return check_settings(settings, document), document
+    return check_settings(settings, document, errors), document
+
+
+def _entry_of(place: Place) -> Place:
+    return place[:2] if place and place[0] in _SECTIONS else place[:1]
+
+
+def _collect(document: Document, found: list[ErrorDetails], errors: Errors) -> None:
+    unknown = {details["loc"]: details["input"] for details in found if isinstance(details["input"], UnknownKey)}
+    meant = {(*place[:-1], nearest(str(place[-1]).lower(), key.known) or "") for place, key in unknown.items()}
+    document.invalid |= {_entry_of(place) for place in (*meant, *(details["loc"] for details in found))}
+    for details in found:
+        if not (details["type"] == "missing" and details["loc"] in meant):
+            errors.add(_explain(document, details))
+
+
+def _without_invalid(content: dict[str, Any], document: Document) -> dict[str, Any]:
+    valid = {key: value for key, value in content.items() if document.is_valid(key)}
+    for key in (key for key in _SECTIONS if key in valid):
+        if isinstance(entries := valid[key], dict):
+            valid[key] = {name: entry for name, entry in entries.items() if document.is_valid(key, name)}
+        elif isinstance(entries, list):
+            # A stand-in keeps the other targets at their positions.
+            valid[key] = [each if document.is_valid(key, at) else "duckdb" for at, each in enumerate(entries)]
+    return valid
 
 
 def environment_variables(settings: PipelineSettings) -> tuple[str, ...]:
@@ -58,14 +102,16 @@ def _texts(value: object) -> Iterator[str]:
             yield from _texts(entry)
 
 
-def _typed(document: Document, value: Any, place: Place) -> Any:
+def _typed(document: Document, value: Any, place: Place, errors: Errors) -> Any:
     """Scalars stay text, for each setting to read as its own type. Only a var has no type to go by."""
     if isinstance(value, dict):
-        return {key: _typed(document, entry, (*place, key)) for key, entry in value.items()}
+        return {key: _typed(document, entry, (*place, key), errors) for key, entry in value.items()}
     if isinstance(value, list):
-        return [_typed(document, entry, (*place, position)) for position, entry in enumerate(value)]
+        return [_typed(document, entry, (*place, position), errors) for position, entry in enumerate(value)]
     if place[0] == "vars" and len(place) > 1:
-        return _var(document, value, place)
+        with errors.caught():
+            return _var(document, value, place)
+        document.invalid.add(_entry_of(place))
     is_marker = isinstance(place[-1], int) or (place[-1] == "nulls" and value)
     return None if isinstance(value, Bare) and value in NULL_WORDS and not is_marker else str(value)
 
@@ -95,6 +141,9 @@ def _explain(document: Document, details: ErrorDetails) -> UsageError:
     place, kind, given = details["loc"], details["type"], details["input"]
     key = ".".join(map(str, place))
     context = details.get("ctx", {})
+    if isinstance(given, UnknownKey):
+        cause = f"{'.'.join(map(str, place[:-1]))}: unknown key {place[-1]}".removeprefix(": ")
+        return document.error(place, cause, suggest(str(place[-1]).lower(), given.known))
     if isinstance(refusal := context.get("error"), Refusal):
         cause = f"{key}: {refusal.cause}" if key else refusal.cause
         return document.error((*place, refusal.key), cause, refusal.remedy)

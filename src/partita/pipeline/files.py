@@ -14,6 +14,7 @@ import yaml
 
 from partita.core import limits
 from partita.core.errors import UsageError
+from partita.pipeline.errors import Errors
 
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
@@ -21,6 +22,7 @@ Place = tuple[str | int, ...]
 NULL_WORDS = frozenset({"", "~", "null", "Null", "NULL"})
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,99})(_\d{3}){0,30}", re.ASCII)
 _FLOAT = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(?=\s*(:)?)|[][{},\n]')
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -60,6 +62,12 @@ class Document:
     file: str
     content: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
+    invalid: set[Place] = field(default_factory=set)
+    """The places whose errors have been collected. What depends on one of them is not validated."""
+
+    def is_valid(self, *place: str | int) -> bool:
+        """Whether no error is known at this place, or at one that holds it."""
+        return not any(place[:end] in self.invalid for end in range(len(place) + 1))
 
     def where(self, place: Place) -> str:
         while place and place not in self.lines:
@@ -116,9 +124,8 @@ def read_json(folder: Path, file: str) -> Document:
 
     try:
         text = read_text(folder, file)
-        return Document(
-            file, json.loads(text, object_pairs_hook=mapping, parse_float=read_float, parse_constant=constant)
-        )
+        content = json.loads(text, object_pairs_hook=mapping, parse_float=read_float, parse_constant=constant)
+        return Document(file, content, _json_lines(text))
     except json.JSONDecodeError as error:
         remedy = "JSON takes double quotes, no comments, and no comma after the last entry."
         raise UsageError(f"is not valid JSON: {error.msg}", remedy, f"{file}:{error.lineno}") from None
@@ -126,11 +133,37 @@ def read_json(folder: Path, file: str) -> Document:
         raise UsageError("is nested too deeply, or holds too long a number", "Simplify it.", file) from None
 
 
-def read_yaml(folder: Path, file: str) -> Document:
-    """Keys are always text, and so are values: `Bare` if they had no quotes."""
+def _json_lines(text: str) -> dict[Place, int]:
+    """The line of each key, and of each list or object in a list. The text is valid JSON."""
+    lines: dict[Place, int] = {}
+    path: list[Any] = []
+    line = 1
+    for token in _JSON_TOKEN.finditer(text):
+        if token[0] == "\n":
+            line += 1
+        elif token[2]:
+            path[-1] = json.loads(token[1])
+            lines[tuple(path)] = line
+        elif token[0] in ("[", "{"):
+            lines.setdefault(tuple(path), line)
+            path.append(0 if token[0] == "[" else "")
+        elif token[0] in ("]", "}"):
+            path.pop()
+        elif token[0] == "," and isinstance(path[-1], int):
+            path[-1] += 1
+    return lines
+
+
+def read_yaml(folder: Path, file: str, errors: Errors | None = None) -> Document:
+    """Keys are always text, and so are values: `Bare` if they had no quotes.
+
+    Given `errors`, a repeated key is added to them and its first value is kept."""
+    if errors is None:
+        with Errors() as errors:
+            return read_yaml(folder, file, errors)
     document, text = Document(file), read_text(folder, file)
     try:
-        _Builder(document, yaml.parse(text, _LOADER)).build()
+        _Builder(document, yaml.parse(text, _LOADER), errors).build()
     except yaml.MarkedYAMLError as error:
         where = f"{file}:{error.problem_mark.line + 1}" if error.problem_mark else file
         remedy = 'Indent with spaces, and put quotes around a value that holds { } [ ] , * or ": ".'
@@ -150,8 +183,8 @@ def _line(event: Any) -> int:
 class _Builder:
     """Builds values from the parser's events, so that depth and aliases are bounded before they cost anything."""
 
-    def __init__(self, document: Document, events: Iterator[Any]) -> None:
-        self.document, self.events = document, events
+    def __init__(self, document: Document, events: Iterator[Any], errors: Errors) -> None:
+        self.document, self.events, self.errors = document, events, errors
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.size = self.depth = 0
 
@@ -215,13 +248,16 @@ class _Builder:
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.error(event, "a key must be a name", "Put quotes around a value that starts with {.")
             key = str(self.value(event, place))
-            value = self.value(next(self.events), (*place, key))
+            # A repeated key's value gets a place of its own, so that the first keeps its lines.
+            value = self.value(next(self.events), (*place, -1 if key in entries else key))
             if unclosed is not None and value == "":
                 # Inside braces, YAML cuts `decimal(12,2)` at the comma and takes `2)` for a key.
                 key, value = unclosed, Bare(f"{entries[unclosed]},{key}")
             elif key in entries:
                 first = self.document.lines[(*place, key)]
-                raise self.error(event, f"the key {key} is also on line {first}", "Keep one of them.")
+                self.errors.add(self.error(event, f"the key {key} is also on line {first}", "Keep one of them."))
+                self.document.invalid.add((*place, key))
+                continue
             else:
                 self.document.lines[(*place, key)] = _line(event)
             entries[key] = value

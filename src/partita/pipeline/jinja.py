@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
@@ -18,6 +18,7 @@ from jinja2.sandbox import SandboxedEnvironment
 from partita.core import limits
 from partita.core.errors import UsageError, suggest
 from partita.core.sql import identifier
+from partita.pipeline.errors import Errors, FollowOnError
 from partita.pipeline.files import files_under, read_text
 from partita.pipeline.names import Names
 
@@ -154,8 +155,18 @@ def _return(value: object) -> NoReturn:
 
 
 class Templates:
-    def __init__(self, folder: Path, variables: Mapping[str, Any], tables: Names, sources: Names) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        variables: Mapping[str, Any],
+        tables: Names,
+        sources: Names,
+        errors: Errors,
+        is_valid_var: Callable[[str], bool],
+    ) -> None:
+        """`errors` takes those of the macros' files."""
         self._folder, self._variables = folder, variables
+        self._is_valid_var = is_valid_var
         self._tables, self._sources = tables, sources
         self._files: set[str] = set()
         self._characters_written = 0
@@ -171,8 +182,12 @@ class Templates:
         self._sandbox.globals.update(ref=self._ref, source=self._source, var=self._var, exceptions=_Exceptions)
         self._sandbox.globals.update({"return": _return, "zip": lambda *lists: list(zip(*lists, strict=False))})
         self._sandbox.globals.update(log=lambda *_, **__: "")
-        macro_files = files_under(folder, "macros", (".sql", ".jinja", ".j2"))
-        self._macro_files = {file: self._compile(file, read_text(folder, file)) for file in macro_files}
+        macro_files = list(files_under(folder, "macros", (".sql", ".jinja", ".j2")))
+        self._macro_files: dict[str, jinja2.Template] = {}
+        for file in macro_files:
+            with errors.caught():
+                self._macro_files[file] = self._compile(file, read_text(folder, file))
+        self._lacks_macros = len(self._macro_files) < len(macro_files)
 
     def render(self, file: str, text: str) -> Rendered:
         template = self._compile(file, text)
@@ -226,6 +241,8 @@ class Templates:
         return self._ref(self._sources.get(f"{group}_{name}") or self._sources.find(str(name), ""))
 
     def _var(self, name: str, default: object = _NO_DEFAULT) -> object:
+        if not self._is_valid_var(name):
+            raise FollowOnError(f"the var {name} has an error")
         if name in self._variables:
             return deepcopy(self._variables[name])
         if default is _NO_DEFAULT:
@@ -251,7 +268,9 @@ class Templates:
 
     def _as_usage_error(self, error: Exception, where: str) -> UsageError:
         if isinstance(error, UsageError):
-            return UsageError(error.cause, error.remedy, error.where or where)
+            return type(error)(error.cause, error.remedy, error.where or where)
+        if isinstance(error, jinja2.UndefinedError) and self._lacks_macros:
+            return FollowOnError(f"Jinja: {error}", "", where)
         if isinstance(error, SecurityError):
             return UsageError(f"Jinja: {error}", "Templates run in a sandbox. Write a Python model instead.", where)
         if isinstance(error, RecursionError):

@@ -1,4 +1,4 @@
-"""A pipeline's folder, read into a `PipelineSpec`. Every fault in it is a `UsageError`."""
+"""A pipeline's folder, read into a `PipelineSpec`. One `UsageError` reports all its errors."""
 
 import os
 from collections.abc import Mapping
@@ -10,7 +10,8 @@ from pathlib import Path
 from partita.core.errors import UsageError
 from partita.core.grain import Grain
 from partita.core.partition import is_public
-from partita.pipeline.config import environment_variables, read_configuration
+from partita.pipeline.config import environment_variables, read_configuration, read_valid_part, require_file
+from partita.pipeline.errors import Errors
 from partita.pipeline.files import Document
 from partita.pipeline.names import Names
 from partita.pipeline.settings import PipelineSettings, TargetSettings
@@ -18,8 +19,13 @@ from partita.pipeline.spec import PipelineSpec, Table
 
 
 def read_settings(folder: Path) -> PipelineSettings:
-    """`pipeline.yaml` alone, for a command that needs no models."""
-    return read_configuration(folder)[0]
+    """`pipeline.yaml` alone, for a command that needs no models. If it has an error, those of the rest come with it."""
+    try:
+        return read_configuration(folder)[0]
+    except UsageError as error:
+        own = error
+    load_pipeline(folder)
+    raise own
 
 
 def load_pipeline(folder: Path) -> PipelineSpec:
@@ -30,18 +36,23 @@ def load_pipeline(folder: Path) -> PipelineSpec:
     from partita.pipeline.tables import TableReader
 
     folder = folder.resolve()
-    settings, document = read_configuration(folder)
-    reader = TableReader(folder, settings, document)
-    tables = {table.name: table for table in reader.read()}
-    if not tables:
-        raise document.error((), "the pipeline has no tables", "Add a source under sources.")
-    for name, suite in read_suites(folder, reader.names).items():
-        tables[name] = replace(tables[name], suite=suite)
-    tables, unit_tests = read_properties(folder, tables, reader)
-    _check_feeds(tables, document)
-    _check_grains(tables, reader.homes)
-    tables = parents_first(tables, reader.homes)
-    check_days(tables)
+    require_file(folder)
+    with Errors() as errors:
+        settings, document = read_valid_part(folder, errors)
+        reader = TableReader(folder, settings, document, errors)
+        # From here on, `tables` lacks those that have errors.
+        tables = {table.name: table for table in reader.read()}
+        if not reader.homes and not document.invalid:
+            raise document.error((), "the pipeline has no tables", "Add a source under sources.")
+        targets = _targets(folder, settings, document, reader.names, errors)
+        for name, suite in read_suites(folder, reader.names, errors).items():
+            if name in tables:
+                tables[name] = replace(tables[name], suite=suite)
+        tables, unit_tests = read_properties(folder, tables, reader, errors)
+        _check_feeds(tables, document, errors)
+        _check_grains(tables, reader.homes, errors)
+        tables = parents_first(tables, reader.homes, errors)
+        check_days(tables, errors)
     return PipelineSpec(
         name=settings.name,
         folder=folder,
@@ -49,7 +60,7 @@ def load_pipeline(folder: Path) -> PipelineSpec:
         start=settings.start,
         end=settings.end,
         tables=tables,
-        targets=tuple(_targets(folder, settings, document, reader.names)),
+        targets=targets,
         schedule=settings.schedule,
         protected=settings.protected,
         variables=environment_variables(settings),
@@ -57,62 +68,86 @@ def load_pipeline(folder: Path) -> PipelineSpec:
     )
 
 
-def _check_feeds(tables: Mapping[str, Table], document: Document) -> None:
+def _check_feeds(tables: Mapping[str, Table], document: Document, errors: Errors) -> None:
     for table in tables.values():
-        if table.is_keyed and not (feed := tables[table.inputs[0]]).is_partitioned:
-            remedy = "Give that source days: {date} in its path, a date_column, or capture: snapshot."
-            raise document.error(
-                ("models", table.public_name, "from"),
-                f"models.{table.public_name}: from must name a partitioned table, and {feed.name} is unpartitioned",
-                remedy if feed.source else "Feed it from a source with days, or from a model of kind partitioned.",
-            )
-        if table.model.valid_to == "inclusive" and tables[table.inputs[0]].grain is Grain.HOUR:
-            raise document.error(
-                ("models", table.public_name, "valid_to"),
-                f"models.{table.public_name}: valid_to: inclusive names a last day, and {table.inputs[0]} has hours",
-                "Remove it, and find a version with valid_from <= TIME and TIME < valid_to.",
-            )
+        if not (table.is_keyed and (feed := tables.get(table.inputs[0]))):
+            continue
+        name = table.public_name
+        if not feed.is_partitioned:
+            cause = f"models.{name}: from must name a partitioned table, and {feed.name} is unpartitioned"
+            remedy = "Feed it from a source with days, or from a model of kind partitioned."
+            if feed.source:
+                remedy = "Give that source days: {date} in its path, a date_column, or capture: snapshot."
+            errors.add(document.error(("models", name, "from"), cause, remedy))
+        if table.model.valid_to == "inclusive" and feed.grain is Grain.HOUR:
+            cause = f"models.{name}: valid_to: inclusive names a last day, and {feed.name} has hours"
+            remedy = "Remove it, and find a version with valid_from <= TIME and TIME < valid_to."
+            errors.add(document.error(("models", name, "valid_to"), cause, remedy))
 
 
-def _check_grains(tables: Mapping[str, Table], homes: Mapping[str, str]) -> None:
+def _check_grains(tables: Mapping[str, Table], homes: Mapping[str, str], errors: Errors) -> None:
     for table in tables.values():
-        for parent in map(tables.__getitem__, table.parents):
+        for parent in (tables[name] for name in table.parents if name in tables):
             if table.grain and parent.grain and not table.grain.nests_with(parent.grain):
-                raise UsageError(
+                cause = (
                     f"{table.name} has {table.grain}s and reads {parent.name}, which has {parent.grain}s. "
-                    "A week may lie in two months, quarters or years",
-                    "Build it from a table of days, or put a model of days between the two.",
-                    homes[table.name] if parent.name in table.inputs else table.suite.file,
+                    "A week may lie in two months, quarters or years"
                 )
+                remedy = "Build it from a table of days, or put a model of days between the two."
+                errors.add(UsageError(cause, remedy, _where_named(table, parent, homes)))
 
 
-def parents_first(tables: Mapping[str, Table], homes: Mapping[str, str]) -> dict[str, Table]:
-    try:
-        order = TopologicalSorter({name: table.parents for name, table in tables.items()}).static_order()
-        return {name: tables[name] for name in order}
-    except CycleError as error:
-        cycle = [tables[name] for name in reversed(error.args[1])]
-    where, remedy = homes[cycle[0].public_name], "Remove one of these reads."
+def _where_named(table: Table, parent: Table, homes: Mapping[str, str]) -> str:
+    from partita.pipeline.sql_inputs import where_read
+
+    if parent.name not in table.inputs:
+        return table.suite.file
+    return where_read(table, parent.name) or homes[table.public_name]
+
+
+def parents_first(tables: Mapping[str, Table], homes: Mapping[str, str], errors: Errors) -> dict[str, Table]:
+    """Leaves out the tables that are in a cycle or lack a parent, and all below them."""
+    graph = {name: table.parents for name, table in tables.items()}
+    while True:
+        try:
+            order = list(TopologicalSorter(graph).static_order())
+            break
+        except CycleError as error:
+            errors.add(_cycle_error([tables[name] for name in reversed(error.args[1])], homes))
+            graph = {name: parents for name, parents in graph.items() if name not in error.args[1]}
+    ordered: dict[str, Table] = {}
+    for name in order:
+        if name in graph and all(parent in ordered for parent in graph[name]):
+            ordered[name] = tables[name]
+    return ordered
+
+
+def _cycle_error(cycle: list[Table], homes: Mapping[str, str]) -> UsageError:
+    where, remedy = _where_named(cycle[0], cycle[1], homes), "Remove one of these reads."
     for table, parent in pairwise(cycle):
         if parent.name not in table.inputs:
             where = table.suite.file
             remedy = f"A check can name only tables built before its own. Move it to the suite of {parent.name}."
     chain = " -> ".join(table.name for table in cycle if is_public(table.name))
-    raise UsageError(f"these tables need each other in a cycle: {chain}", remedy, where)
+    return UsageError(f"these tables need each other in a cycle: {chain}", remedy, where)
 
 
-def _targets(folder: Path, settings: PipelineSettings, document: Document, tables: Names) -> list[TargetSettings]:
-    targets: list[TargetSettings] = []
+def _targets(
+    folder: Path, settings: PipelineSettings, document: Document, tables: Names, errors: Errors
+) -> tuple[TargetSettings, ...]:
+    targets: dict[int, TargetSettings] = {}
     for position, target in enumerate(settings.targets):
-        if target.tables is not None:
-            where = document.where(("targets", position, "tables"))
-            names = dict.fromkeys(tables.find(name, where) for name in target.tables)
-            target = target.model_copy(update={"tables": tuple(names)})
-        for earlier in (number for number, other in enumerate(targets) if _collide(target, other, folder)):
-            cause = f"this target writes to the same place as the one at {document.where(('targets', earlier))}"
-            raise document.error(("targets", position), cause, "Give each target its own path or schema.")
-        targets.append(target)
-    return targets
+        if not document.is_valid("targets", position):
+            continue
+        with errors.caught():
+            if target.tables is not None:
+                names = tables.find_all(target.tables, document.where(("targets", position, "tables")))
+                target = target.model_copy(update={"tables": tuple(dict.fromkeys(names))})
+            for earlier in (number for number, other in targets.items() if _collide(target, other, folder)):
+                cause = f"this target writes to the same place as the one at {document.where(('targets', earlier))}"
+                raise document.error(("targets", position), cause, "Give each target its own path or schema.")
+            targets[position] = target
+    return tuple(targets.values())
 
 
 def _collide(one: TargetSettings, other: TargetSettings, folder: Path) -> bool:

@@ -10,8 +10,8 @@ from partita.core.errors import suggest
 from partita.core.sql import identifier
 from partita.pipeline.data_test_entries import Node, read_data_test
 from partita.pipeline.data_tests import with_data_tests
+from partita.pipeline.errors import Errors
 from partita.pipeline.files import files_under, read_text, read_yaml
-from partita.pipeline.names import Names
 from partita.pipeline.spec import DataTest, Table, UnitTestEntry
 from partita.pipeline.tables import TableReader
 
@@ -39,19 +39,21 @@ _DOC_BLOCK = re.compile(r"\{%-?\s*docs\s+(\w+)\s*-?%\}(.*?)\{%-?\s*enddocs\s*-?%
 
 
 def read_properties(
-    folder: Path, tables: Mapping[str, Table], reader: TableReader
+    folder: Path, tables: Mapping[str, Table], reader: TableReader, errors: Errors
 ) -> tuple[dict[str, Table], tuple[UnitTestEntry, ...]]:
     """The tables with their descriptions and data tests, and the unit tests."""
-    properties = _Properties(folder, tables, reader)
+    properties = _Properties(folder, tables, reader, errors)
     unit_tests: list[UnitTestEntry] = []
     for file in files_under(folder, "models", (".yml", ".yaml")):
         if not _may_be_dbts(folder / file):
             continue
-        document = read_yaml(folder, file)
-        sections = _keys(Node(document, (), document.content), _SECTIONS)
-        for name, entry in properties.entries(sections):
-            properties.add(name, entry)
-        unit_tests += [UnitTestEntry(document, each.place, each.value) for each in _items(sections, "unit_tests")]
+        with errors.caught():
+            document = read_yaml(folder, file, errors)
+            sections = _keys(Node(document, (), document.content), _SECTIONS)
+            for name, entry in properties.entries(sections):
+                with errors.caught():
+                    properties.add(name, entry)
+            unit_tests += [UnitTestEntry(document, each.place, each.value) for each in _items(sections, "unit_tests")]
     return properties.tables, tuple(unit_tests)
 
 
@@ -87,16 +89,18 @@ def _has_tests(entry: Node) -> bool:
 
 
 class _Properties:
-    def __init__(self, folder: Path, tables: Mapping[str, Table], reader: TableReader) -> None:
+    def __init__(self, folder: Path, tables: Mapping[str, Table], reader: TableReader, errors: Errors) -> None:
         self.tables = dict(tables)
         self._folder = folder
         self._reader = reader
-        self._sources = Names("source", (name for name, table in tables.items() if table.source))
+        self._sources = reader.sources
+        self._errors = errors
         self._homes: dict[str, str] = {}
 
     def entries(self, sections: Mapping[str, Node]) -> Iterator[tuple[str, Node]]:
         for entry in _items(sections, *_TABLE_SECTIONS):
-            yield self._reader.names.find(_name_of(entry), entry.where), entry
+            with self._errors.caught():
+                yield self._reader.names.find(_name_of(entry), entry.where), entry
         for group in _items(sections, "sources"):
             keys = _keys(group, (*_TABLE_KEYS, "tables", "database", "schema", "loader", "overrides"))
             for key in (key for key in (*_TESTS, "columns") if key in keys):
@@ -122,6 +126,8 @@ class _Properties:
                 descriptions[column.lower()] = description
             is_quoted = "quote" in column_keys and column_keys["quote"].flag(self._render)
             tests += self._tests(column_keys, name, identifier(column) if is_quoted else column)
+        if name not in self.tables:
+            return  # It has an error of its own.
         table = replace(self.tables[name], description=self._description(keys), column_descriptions=descriptions)
         self.tables[name] = with_data_tests(table, tests, self._reader.names)
 
@@ -135,7 +141,11 @@ class _Properties:
             raise config["contract"].error("a contract cannot be enforced", remedy)
 
     def _tests(self, keys: Mapping[str, Node], table: str, column: str) -> list[DataTest]:
-        return [test for node in _items(keys, *_TESTS) if (test := read_data_test(node, table, column, self._render))]
+        tests = []
+        for node in _items(keys, *_TESTS):
+            with self._errors.caught():
+                tests.append(read_data_test(node, table, column, self._render))
+        return [test for test in tests if test]
 
     def _render(self, text: str) -> str:
         return self._reader.render("a value", text)[0]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from datetime import date, timedelta
+from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
 from partita.core.errors import suggest
@@ -24,6 +25,12 @@ class Refusal(ValueError):
     def __init__(self, cause: str, remedy: str, key: str = "") -> None:
         super().__init__(cause)
         self.cause, self.remedy, self.key = cause, remedy, key
+
+
+class UnknownKey(NamedTuple):
+    """Takes the place of the key's value, so that pydantic reports it beside the mapping's other errors."""
+
+    known: list[str]
 
 
 def day(value: object) -> date:

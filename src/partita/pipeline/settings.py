@@ -6,12 +6,11 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from partita.core import limits
-from partita.core.errors import suggest
 from partita.core.grain import Grain
 from partita.core.period import PartitionKey
 from partita.pipeline import setting_types
 from partita.pipeline.column_types import normalise_type
-from partita.pipeline.setting_types import Refusal
+from partita.pipeline.setting_types import Refusal, UnknownKey
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 """A list, for which one entry alone may stand."""
@@ -33,10 +32,8 @@ class Settings(BaseModel):
         if not isinstance(given, dict):
             return {} if given is None else given
         known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given:
-            if key not in known and key not in cls.model_fields:
-                raise Refusal(f"unknown key {key}", suggest(key.lower(), known), key)
-        return {key: value for key, value in given.items() if value is not None}
+        unknown = {key: UnknownKey(known) for key in given if key not in known and key not in cls.model_fields}
+        return {key: value for key, value in given.items() if value is not None} | unknown
 
 
 class ColumnSettings(Settings):

@@ -1,12 +1,13 @@
 """What a SELECT reads, and the refusal of one whose rows its inputs alone would not decide."""
 
 import re
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from partita.core.errors import UsageError
+from partita.pipeline.errors import Errors
 from partita.pipeline.lookback import check_lookback
 from partita.pipeline.names import Names
 from partita.pipeline.spec import PARAMETERS, Kind, Table
@@ -60,22 +61,37 @@ class Origin:
 
 def read_query(text: str, origin: Origin, tables: Names, has_date: bool, refs: Collection[int] = ()) -> Query:
     """`refs` are the offsets of names that `ref()` or `source()` wrote, and so must mean tables."""
-    try:
+    found = set()
+    with Errors() as errors, _explained(origin):
         statement = parse(text)
-        _refuse_unrepeatable(statement)
-        _refuse_parameters(statement, has_date)
-        found = set()
+        for error in (*_unrepeatable(statement), *_unbound_parameters(statement, has_date)):
+            errors.add(UsageError(error.cause, error.remedy, origin.at(error.line)))
         for reference in statement.references:
-            if reference.kind != "word":
-                _check_reference(reference, refs)
-            if reference.kind == "table" or (reference.kind == "word" and tables.get(reference.name)):
-                found.add(tables.find(reference.name, origin.at(reference.line)))
-    except SqlError as error:
-        raise UsageError(error.cause, error.remedy, origin.at(error.line)) from None
+            with errors.caught(), _explained(origin):
+                if reference.kind != "word":
+                    _check_reference(reference, refs)
+                if reference.kind == "table" or (reference.kind == "word" and tables.get(reference.name)):
+                    found.add(tables.find(reference.name, origin.at(reference.line)))
     return Query(statement.text, tuple(sorted(found)), "_partition" in statement.outline.split())
 
 
-def check_days(tables: Mapping[str, Table]) -> None:
+def where_read(table: Table, other: str) -> str:
+    """The file and line at which a model's SQL first names another table. Empty if it has no SQL."""
+    if not table.sql:
+        return ""
+    lines = [each.line for each in parse(table.sql.text).references if each.name.lower() == other.lower()]
+    return Origin(table.sql.file, table.sql.line_label).at(min(lines, default=0))
+
+
+@contextmanager
+def _explained(origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except SqlError as error:
+        raise UsageError(error.cause, error.remedy, origin.at(error.line)) from None
+
+
+def check_days(tables: Mapping[str, Table], errors: Errors) -> None:
     """Refuse SQL that misses days, or is a day off. `tables` has parents first."""
     models = Models(tables)
     histories: set[str] = set()
@@ -87,14 +103,11 @@ def check_days(tables: Mapping[str, Table]) -> None:
         checks = [check_validity] if table.name in histories else []
         if table.is_partitioned and (table.model.lookback or _MAY_READ_OTHER_DAYS.search(table.sql.text)):
             checks.append(check_lookback)
-        try:
-            with suppress(TooComplexError, RecursionError):
-                for check in checks:
-                    for scope in models.scopes(table):
-                        check(scope)
-        except SqlError as error:
-            where = Origin(table.sql.file, table.sql.line_label).at(error.line)
-            raise UsageError(error.cause, error.remedy, where) from None
+        origin = Origin(table.sql.file, table.sql.line_label)
+        for check in checks:
+            with errors.caught(), _explained(origin), suppress(TooComplexError, RecursionError):
+                for scope in models.scopes(table):
+                    check(scope)
 
 
 def _check_reference(reference: Reference, refs: Collection[int]) -> None:
@@ -113,24 +126,24 @@ def _check_reference(reference: Reference, refs: Collection[int]) -> None:
         raise SqlError(f"{reference.schema}.{name} is not a table of this pipeline", remedy, line)
 
 
-def _refuse_unrepeatable(statement: Statement) -> None:
+def _unrepeatable(statement: Statement) -> Iterator[SqlError]:
     def refusal(what: str, remedy: str, match: re.Match[str]) -> SqlError:
         cause = f"{what} can give another result on each run, so a rebuilt partition would not equal the first build"
         return SqlError(cause, remedy, statement.line_of(match.start()))
 
     outline = statement.outline
     for remedy, pattern in _UNREPEATABLE_PATTERNS.items():
-        if match := pattern.search(outline):
-            raise refusal(match[0].split()[0] + ("()" if "(" in match[0] else ""), remedy, match)
-    if match := _TIMETZ_CAST.search(outline):
-        raise refusal("a cast to timetz takes today's offset, and", "Use timestamptz, or time.", match)
+        for match in pattern.finditer(outline):
+            yield refusal(match[0].split()[0] + ("()" if "(" in match[0] else ""), remedy, match)
+    for match in _TIMETZ_CAST.finditer(outline):
+        yield refusal("a cast to timetz takes today's offset, and", "Use timestamptz, or time.", match)
     for match in _SAMPLE.finditer(outline):
         if not _SEEDED.match(outline, match.end()):
-            raise refusal("a sample without a seed", _SEED, match)
+            yield refusal("a sample without a seed", _SEED, match)
     for match in _AGE.finditer(outline):
         chained = outline.endswith(". ", 0, match.start()) and not outline.endswith(" main . ", 0, match.start())
         if _count_arguments(outline, match.end()) + chained == 1:
-            raise refusal("age() with one argument counts from today, and", "Write age($date, born).", match)
+            yield refusal("age() with one argument counts from today, and", "Write age($date, born).", match)
 
 
 def _count_arguments(outline: str, start: int) -> int:
@@ -143,12 +156,13 @@ def _count_arguments(outline: str, start: int) -> int:
     return count
 
 
-def _refuse_parameters(statement: Statement, has_date: bool) -> None:
+def _unbound_parameters(statement: Statement, has_date: bool) -> Iterator[SqlError]:
     for match in _PARAMETER.finditer(statement.outline):
         if match[1] not in PARAMETERS:
             cause = f"nothing gives a value to the parameter {match[0].replace(' ', '')}"
             remedy = "The parameters are $date, $start and $end. Put other values under vars: {{ var('name') }}."
-            raise SqlError(cause, remedy, statement.line_of(match.start()))
-        if not has_date:
+            yield SqlError(cause, remedy, statement.line_of(match.start()))
+        elif not has_date:
             remedy = "Give the model kind: partitioned under models in pipeline.yaml."
-            raise SqlError(f"${match[1]} has no value in a full model", remedy, statement.line_of(match.start()))
+            yield SqlError(f"${match[1]} has no value in a full model", remedy, statement.line_of(match.start()))
+            has_date = True  # One setting fixes every use.

@@ -15,6 +15,7 @@ from partita.core.delivery import FetchSettings
 from partita.core.errors import UsageError
 from partita.core.partition import public_name
 from partita.pipeline.config import environment_variables, read_configuration
+from partita.pipeline.errors import Errors
 from partita.pipeline.files import LongFloat, read_float
 from partita.pipeline.loader import parents_first
 from partita.pipeline.names import Names
@@ -123,13 +124,15 @@ class _Restorer:
             each.model_copy(update={"tables": each.tables and tuple(names.get(name) or name for name in each.tables)})
             for each in settings.targets
         )
+        with Errors() as errors:
+            ordered = parents_first(tables, dict.fromkeys(tables, "the published code"), errors)
         return PipelineSpec(
             name=settings.name,
             folder=self._folder,
             timezone=next((table.timezone for table in tables.values()), settings.timezone),
             start=settings.start,
             end=settings.end,
-            tables=parents_first(tables, dict.fromkeys(tables, "the published code")),
+            tables=ordered,
             targets=targets,
             schedule=settings.schedule,
             variables=environment_variables(settings),

@@ -9,6 +9,7 @@ from typing import Any
 
 from partita.core import limits
 from partita.core.errors import UsageError, suggest
+from partita.pipeline.errors import Errors
 from partita.pipeline.files import Bare, Document, LongFloat, Place, files_under, read_json, read_text, read_yaml
 from partita.pipeline.names import Names
 from partita.pipeline.python_imports import Modules, parse_python
@@ -57,19 +58,22 @@ class _UserExpectations:
         return replace(self._modules.model(file, ()), function=node.name)
 
 
-def read_suites(folder: Path, tables: Names) -> dict[str, Suite]:
+def read_suites(folder: Path, tables: Names, errors: Errors) -> dict[str, Suite]:
     suites: dict[str, Suite] = {}
     own = _UserExpectations(folder)
     for file in files_under(folder, "expectations", (".json", ".yaml", ".yml")):
-        table = tables.find(PurePosixPath(file).stem, file, "a suite is named after its table, and ")
-        if table in suites:
-            raise UsageError(f"{table} also has the suite {suites[table].file}", "Merge the two files.", file)
-        document = read_json(folder, file) if file.lower().endswith(".json") else read_yaml(folder, file)
-        suites[table] = _suite(document, table, tables, own)
+        table = PurePosixPath(file).stem
+        with errors.caught():
+            table = tables.find(table, file, "a suite is named after its table, and ")
+            if table in suites:
+                raise UsageError(f"{table} also has the suite {suites[table].file}", "Merge the two files.", file)
+        with errors.caught():
+            document = read_json(folder, file) if file.lower().endswith(".json") else read_yaml(folder, file, errors)
+            suites[table] = _suite(document, table, tables, own, errors)
     return suites
 
 
-def _suite(document: Document, table: str, tables: Names, own: _UserExpectations) -> Suite:
+def _suite(document: Document, table: str, tables: Names, own: _UserExpectations, errors: Errors) -> Suite:
     content = _typed(document.content, document, ())
     if not isinstance(content, dict) or not isinstance(content.get("expectations"), list):
         raise document.error((), "has no list named expectations", f'Write {{"expectations": [{_EXAMPLE}]}}.')
@@ -77,8 +81,9 @@ def _suite(document: Document, table: str, tables: Names, own: _UserExpectations
     named: set[str] = set()
     for position, entry in enumerate(content["expectations"]):
         where = f"{document.where(('expectations', position))} (check {position + 1})"
-        checks.append(_check(entry, where))
-        named.update(_tables_named(checks[-1], tables, where))
+        with errors.caught():
+            checks.append(_check(entry, where))
+            named.update(_tables_named(checks[-1], tables, where))
     code = {type_: found for type_ in sorted({check["type"] for check in checks}) if (found := own.find(type_))}
     return Suite(
         file=document.file,

@@ -7,14 +7,15 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from partita.core.errors import UsageError, suggest
+from partita.core.errors import UsageError, nearest, suggest
 from partita.core.partition import internal_name
+from partita.pipeline.errors import Errors, FollowOnError
 from partita.pipeline.files import Document, files_under, read_text
-from partita.pipeline.names import Names, check_table_name
+from partita.pipeline.names import Names, check_table_name, tidy_name
 from partita.pipeline.python_imports import Modules, parameters_of
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
 from partita.pipeline.spec import PARAMETERS, Definition, Kind, SqlCode, Table
-from partita.pipeline.sql_inputs import Origin, read_query
+from partita.pipeline.sql_inputs import Origin, read_query, where_read
 from partita.pipeline.validation import is_partitioned
 from partita.pipeline.versions import define_model, define_source, fetch_settings_of, version_hash
 
@@ -23,72 +24,115 @@ if TYPE_CHECKING:
 
 # Narrower than Jinja's own marks, so that plain SQL may hold LIKE '{%' or the array '{{1,2},{3,4}}'.
 _JINJA = re.compile(r"\{\{(?![^{}]*\} *, *\{)|\{%[-+]?\s*\w|\{#")
+_NO_MODEL = (
+    "has no function named model, and no model imports it",
+    "Define `def model(...)`, or start the file's name with _ if it is no table.",
+)
 
 
 class TableReader:
-    def __init__(self, folder: Path, settings: PipelineSettings, document: Document) -> None:
+    """A table with an error is left out of what `read` returns, and stays in `names`."""
+
+    def __init__(self, folder: Path, settings: PipelineSettings, document: Document, errors: Errors) -> None:
         self._folder, self._settings, self._document = folder, settings, document
+        self._errors = errors
         self._modules = Modules(folder)
+        self._files: list[str] = []
+        self._helpers: list[str] = []
         files = list(files_under(folder, "models", (".sql", ".py")))
-        self._helpers = [file for file in files if _is_python(file) and not self._modules.function(file, "model")]
-        self._files = [file for file in files if file not in self._helpers]
+        for file in files:
+            with errors.caught():
+                is_helper = _is_python(file) and not self._modules.function(file, "model")
+                (self._helpers if is_helper else self._files).append(file)
+        self._unparsed = sorted({*files} - {*self._files, *self._helpers})
         self._keyed = {name: model for name, model in settings.models.items() if model.kind in ("upsert", "scd2")}
+        self._twice: set[str] = set()
         self.homes = self._find_homes()
         """Where each table is defined."""
-        self.names = Names("table", self.homes)
+        self._doubts = {tidy_name(name).lower() for name in (*map(_stem, files), *self.homes)}
+        self.names = Names("table", self.homes, self._is_in_doubt)
+        sources = (*settings.sources, *self._invalid("sources"))
+        self.sources = Names("source", sources, lambda _: not document.is_valid("sources"))
 
     def read(self) -> list[Table]:
         models = self._settings_of_files()
-        tables = [self._source(name, source) for name, source in self._settings.sources.items()]
+        tables: list[Table] = []
+        for name, source in self._settings.sources.items():
+            with self._errors.caught():
+                tables.append(self._source(name, source))
         for file in self._files:
-            name = PurePosixPath(file).stem
-            tables.append(self._model(name, file, models.get(name, ModelSettings())))
+            with self._errors.caught():
+                if model := models.get(_stem(file)):
+                    tables.append(self._model(_stem(file), file, model))
+                else:
+                    # Its settings are not known, so its code is held only to what every kind must meet.
+                    self._with_code(Table(_stem(file), Kind.PARTITIONED, is_partitioned=True), file)
         for name, model in self._keyed.items():
-            tables.extend(self._keyed_tables(name, model))
+            with self._errors.caught():
+                tables.extend(self._keyed_tables(name, model))
         self._check_helpers(tables)
-        return tables
+        return [table for table in tables if table.public_name not in self._twice]
+
+    def _is_in_doubt(self, name: str) -> bool:
+        return name in self._doubts or not (self._document.is_valid("sources") and self._document.is_valid("models"))
+
+    def _invalid(self, section: str) -> list[str]:
+        return sorted(str(place[1]) for place in self._document.invalid if place[:-1] == (section,))
 
     def _find_homes(self) -> dict[str, str]:
         homes: dict[str, tuple[str, str]] = {}
+        sources = (*self._settings.sources, *self._invalid("sources"))
         for name, where in (
-            *((name, self._document.where(("sources", name))) for name in self._settings.sources),
+            *((name, self._document.where(("sources", name))) for name in sources),
             *((name, self._document.where(("models", name))) for name in self._keyed),
-            *((PurePosixPath(file).stem, file) for file in self._files),
+            *((_stem(file), file) for file in self._files),
         ):
-            check_table_name(name, where)
-            if name.lower() in homes:
-                other, home = homes[name.lower()]
+            with self._errors.caught():
+                check_table_name(name, where)
+            other, home = homes.setdefault(name.lower(), (name, where))
+            if (other, home) != (name, where):
                 remedy = "Rename one of them. Names that differ only in case are the same."
                 if other in self._keyed:
                     remedy = f"Rename one of them. A model of kind {self._keyed[other].kind} has no file."
-                raise UsageError(f"the table {other} is already defined in {home}", remedy, where)
-            homes[name.lower()] = name, where
+                self._errors.add(UsageError(f"the table {other} is already defined in {home}", remedy, where))
+                self._twice |= {name, other}
+        for name in self._invalid("models"):
+            homes.setdefault(name.lower(), (name, self._document.where(("models", name))))
         return dict(homes.values())
 
     def _settings_of_files(self) -> dict[str, ModelSettings]:
-        stems = [PurePosixPath(file).stem for file in self._files]
+        """Lacks the files whose settings have an error."""
+        stems = [_stem(file) for file in self._files]
         files = Names("model", stems)
         found: dict[str, ModelSettings] = {}
+        unknown = {files.get(name) for name in self._invalid("models")}
         for name, model in self._settings.models.items():
-            if name in self._keyed:
+            if name in self._keyed or name in map(_stem, self._unparsed):
                 continue
             if (stem := files.get(name)) is None:
-                self._check_helpers([], only=name)
-                cause = f"models.{name}: there is no file {name}.sql or {name}.py under models/"
-                raise self._document.error(("models", name), cause, suggest(name, stems) if stems else "Write one.")
-            if stem in found:
-                raise self._document.error(("models", name), f"{stem} has settings twice", "Keep one of them.")
-            found[stem] = model
-        return found
+                unknown.add(nearest(name, stems))
+                self._doubts.add(name.lower())
+                self._errors.add(self._lack_of_file(name, stems))
+            elif found.setdefault(stem, model) is not model:
+                unknown.add(stem)
+                twice = self._document.error(("models", name), f"{stem} has settings twice", "Keep one of them.")
+                self._errors.add(twice)
+        known = [stem for stem in stems if stem not in unknown] if self._document.is_valid("models") else []
+        return {stem: found.get(stem) or ModelSettings() for stem in known}
 
-    def _check_helpers(self, tables: list[Table], only: str | None = None) -> None:
+    def _lack_of_file(self, name: str, stems: list[str]) -> UsageError:
+        for file in (file for file in self._helpers if _stem(file) == name):
+            return UsageError(*_NO_MODEL, file)
+        cause = f"models.{name}: there is no file {name}.sql or {name}.py under models/"
+        return self._document.error(("models", name), cause, suggest(name, stems) if stems else "Write one.")
+
+    def _check_helpers(self, tables: list[Table]) -> None:
         """A file with no `model` that nothing imports is more likely a misspelt model than a spare."""
         imported = {module.file for table in tables if table.python for module in table.python.modules.values()}
+        has_all_imports = not self._unparsed and imported.issuperset(filter(_is_python, self._files))
         for file in self._helpers:
-            stem = PurePosixPath(file).stem
-            if file not in imported and only in (None, stem) and not stem.startswith("_"):
-                remedy = "Define `def model(...)`, or start the file's name with _ if it is no table."
-                raise UsageError("has no function named model, and no model imports it", remedy, file)
+            if file not in imported and not _stem(file).startswith("_"):
+                self._errors.add((UsageError if has_all_imports else FollowOnError)(*_NO_MODEL, file))
 
     def _source(self, name: str, source: SourceSettings) -> Table:
         where = self._document.where(("sources", name, "python"))
@@ -118,19 +162,19 @@ class TableReader:
 
     def _model(self, name: str, file: str, model: ModelSettings) -> Table:
         table = Table(name, Kind(model.kind), is_partitioned=model.kind == "partitioned", model=model)
-        table = self._with_python(table, file) if _is_python(file) else self._with_sql(table, file)
+        table = self._with_code(table, file)
         if name in table.inputs:
+            where = where_read(table, name) or file
             if not table.is_partitioned:
                 remedy = (
                     "Only a model of kind partitioned can read its own previous period. Did you mean another table?"
                 )
-                raise UsageError(f"the full model {name} reads itself", remedy, file)
+                raise UsageError(f"the full model {name} reads itself", remedy, where)
             if not model.columns:
                 remedy = f"Declare them under models.{name}.columns in pipeline.yaml."
-                raise UsageError(f"{name} reads itself, so its first period needs its columns", remedy, file)
+                raise UsageError(f"{name} reads itself, so its first period needs its columns", remedy, where)
             columns = Names(f"column of {name}", (*model.columns, "_partition"))
-            for column in model.key:
-                columns.find(column, self._document.where(("models", name, "key")), f"models.{name}.key: ")
+            columns.find_all(model.key, self._document.where(("models", name, "key")), f"models.{name}.key: ")
             table = replace(table, reads_itself=True, inputs=tuple(other for other in table.inputs if other != name))
         code = table.sql.text if table.sql else table.python
         return versioned(table, define_model(model, self._settings.timezone, code))
@@ -139,7 +183,17 @@ class TableReader:
     def _templates(self) -> "Templates":
         from partita.pipeline.jinja import Templates
 
-        return Templates(self._folder, self._settings.vars, self.names, Names("source", self._settings.sources))
+        return Templates(
+            self._folder,
+            self._settings.vars,
+            self.names,
+            self.sources,
+            self._errors,
+            lambda name: self._document.is_valid("vars", name),
+        )
+
+    def _with_code(self, table: Table, file: str) -> Table:
+        return self._with_python(table, file) if _is_python(file) else self._with_sql(table, file)
 
     def render(self, file: str, text: str) -> tuple[str, frozenset[int]]:
         """The text with its Jinja rendered, and the offsets of the names that `ref()` and `source()` wrote."""
@@ -172,7 +226,7 @@ class TableReader:
             remedy = "Name the tables as parameters, which arrive as pandas frames: def model(orders, customers)."
             raise UsageError("dbt's model(dbt, session) is not supported", remedy, where)
         tables = (name for name in parameters if name not in supplied)
-        inputs = {self.names.find(name, where, "parameters name tables, and ") for name in tables}
+        inputs = set(self.names.find_all(tables, where, "parameters name tables, and "))
         return replace(table, inputs=tuple(sorted(inputs)), python=self._modules.model(file, parameters))
 
 
@@ -181,6 +235,10 @@ def keyed_tables(name: str, model: ModelSettings, definition: Definition) -> Ite
     yield versioned(Table(merged, Kind(model.kind), False, inputs=(model.from_ or "",), model=model), definition)
     if model.date_column:
         yield versioned(Table(name, Kind.SPLIT, True, inputs=(merged,), model=model), definition)
+
+
+def _stem(file: str) -> str:
+    return PurePosixPath(file).stem
 
 
 def _is_python(file: str) -> bool:

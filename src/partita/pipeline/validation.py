@@ -1,7 +1,7 @@
 """Which settings of `pipeline.yaml` make sense together, and that the columns they name exist."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from partita.core.grain import Grain
 from partita.core.redaction import VARIABLE
 from partita.pipeline.column_types import holds_a_day, suits_a_source
 from partita.pipeline.date_fields import FIELD, names_its_period
+from partita.pipeline.errors import Errors
 from partita.pipeline.files import Document, Place
 from partita.pipeline.names import RESERVED_COLUMNS, Names, check_table_name
 from partita.pipeline.period_names import find_misfit
@@ -24,6 +25,7 @@ from partita.pipeline.settings import (
 )
 
 _S = TypeVar("_S", bound=Settings)
+_K = TypeVar("_K", str, int)
 _ORIGINS = ("path", "database", "url", "python")
 _SOURCE_KEYS = {
     ("path",): ("sheet", "format"),
@@ -49,20 +51,27 @@ _DAY_BOUND = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/|(?<![:\w\\]):(start|end)\b
 
 @dataclass(frozen=True)
 class _Entry:
-    """One source, model or target of the file."""
+    """One source, model or target of the file. A rule calls `report`, or raises `error` if later rules rely on it."""
 
     document: Document
     place: Place
+    errors: Errors
 
     @property
     def label(self) -> str:
         return ".".join(map(str, self.place))
 
     def within(self, key: str) -> "_Entry":
-        return _Entry(self.document, (*self.place, key))
+        return _Entry(self.document, (*self.place, key), self.errors)
 
     def error(self, key: str, cause: str, remedy: str) -> UsageError:
         return self.document.error((*self.place, key), f"{self.label}: {cause}", remedy)
+
+    def report(self, key: str, cause: str, remedy: str) -> None:
+        """A key's first error is enough."""
+        if (*self.place, key) not in self.document.invalid:
+            self.document.invalid.add((*self.place, key))
+            self.errors.add(self.error(key, cause, remedy))
 
     def refuse_foreign_keys(
         self, settings: Settings, noun: str, kind: str, keys: Mapping[tuple[str, ...], tuple[str, ...]]
@@ -71,20 +80,21 @@ class _Entry:
         for kinds, names in keys.items():
             for key in (name.rstrip("_") for name in names if name in given and kind not in kinds):
                 remedy = f"Remove it: only {' and '.join(kinds)} {noun}s take it."
-                raise self.error(key, f"{key} means nothing for this {kind} {noun}", remedy)
+                self.report(key, f"{key} means nothing for this {kind} {noun}", remedy)
 
     def with_columns_found(self, settings: _S, keys: Iterable[str], columns: Mapping[str, str], table: str) -> _S:
         """The settings with the columns that these keys name spelled as they were declared."""
         names = Names(f"column of {table}", columns)
         found: dict[str, Any] = {}
-        for key in keys:
+        for key in (key for key in keys if self.document.is_valid(*self.place, key)):
             value, where = getattr(settings, key), self.document.where((*self.place, key))
-            if isinstance(value, tuple):
-                found[key] = tuple(names.find(name, where, f"{self.label}.{key}: ") for name in value)
-            elif value is not None:
-                name = found[key] = names.find(value, where, f"{self.label}.{key}: ")
-                if key in ("date_column", "effective") and not holds_a_day(columns[name]):
-                    raise self.error(key, f"{key} {name} is {columns[name]}", "Declare it as a date or a timestamp.")
+            with self.errors.caught():
+                if isinstance(value, tuple):
+                    found[key] = names.find_all(value, where, f"{self.label}.{key}: ")
+                elif value is not None:
+                    name = found[key] = names.find(value, where, f"{self.label}.{key}: ")
+                    if key in ("date_column", "effective") and not holds_a_day(columns[name]):
+                        self.report(key, f"{key} {name} is {columns[name]}", "Declare it as a date or a timestamp.")
         return settings.model_copy(update=found)
 
 
@@ -105,24 +115,36 @@ def _names_a_period(source: SourceSettings) -> bool:
     return names_its_period(source.path or source.url)
 
 
-def check_settings(settings: PipelineSettings, document: Document) -> PipelineSettings:
-    if settings.end and settings.end < settings.start:
-        raise document.error(("end",), f"end {settings.end} is before start {settings.start}", "Correct one of them.")
-    sources = {
-        name: _check_source(source, _Entry(document, ("sources", name))) for name, source in settings.sources.items()
-    }
-    for name, source in sources.items():
-        if misfit := find_misfit(source, settings.timezone, max(settings.start, source.start or settings.start)):
-            raise _Entry(document, ("sources", name)).error("path" if source.path else "url", *misfit)
-    models = {
-        name: _check_model(model, sources, _Entry(document, ("models", name)))
-        for name, model in settings.models.items()
-    }
-    targets = tuple(
-        _check_target(target, _Entry(document, ("targets", position)))
-        for position, target in enumerate(settings.targets)
-    )
-    return settings.model_copy(update={"sources": sources, "models": models, "targets": targets})
+def check_settings(settings: PipelineSettings, document: Document, errors: Errors) -> PipelineSettings:
+    """Leaves out the sources and models that break a rule, and adds them and such targets to `Document.invalid`."""
+
+    def passing(
+        section: str, entries: Iterable[tuple[_K, _S]], check: Callable[[_S, _Entry], _S]
+    ) -> Iterator[tuple[_K, _S]]:
+        for name, given in ((name, given) for name, given in entries if document.is_valid(section, name)):
+            try:
+                with Errors() as own:
+                    checked = check(given, _Entry(document, (section, name), own))
+            except UsageError as error:
+                errors.add(error)
+                document.invalid.add((section, name))
+            else:
+                yield name, checked
+
+    def check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
+        source, start = _check_source(source, entry), max(settings.start, source.start or settings.start)
+        if has_calendar and (misfit := find_misfit(source, settings.timezone, start)):
+            entry.report("path" if source.path else "url", *misfit)
+        return source
+
+    has_calendar = document.is_valid("start") and document.is_valid("timezone")
+    if document.is_valid("start") and settings.end and settings.end < settings.start:
+        cause = f"end {settings.end} is before start {settings.start}"
+        errors.add(document.error(("end",), cause, "Correct one of them."))
+    sources = dict(passing("sources", settings.sources.items(), check_source))
+    models = dict(passing("models", settings.models.items(), lambda model, entry: _check_model(model, sources, entry)))
+    targets = dict(enumerate(settings.targets)) | dict(passing("targets", enumerate(settings.targets), _check_target))
+    return settings.model_copy(update={"sources": sources, "models": models, "targets": tuple(targets.values())})
 
 
 def _check_columns(columns: Mapping[str, ColumnSettings], entry: _Entry) -> None:
@@ -132,16 +154,23 @@ def _check_columns(columns: Mapping[str, ColumnSettings], entry: _Entry) -> None
     seen: dict[str, str] = {}
     for name in columns:
         if not name.strip() or not name.isprintable():
-            raise entry.error(name, f"{name!r} cannot be the name of a column", "Give the column another name.")
-        if name.lower() in RESERVED_COLUMNS:
+            entry.report(name, f"{name!r} cannot be the name of a column", "Give the column another name.")
+        elif name.lower() in RESERVED_COLUMNS:
             remedy = f"Give it another name, with aliases: [{name}]."
-            raise entry.error(name, f"the column name {name} is reserved", remedy)
-        if seen.setdefault(name.lower(), name) != name:
-            raise entry.error(name, f"{seen[name.lower()]} and {name} differ only in case", "Keep one of them.")
+            entry.report(name, f"the column name {name} is reserved", remedy)
+        elif seen.setdefault(name.lower(), name) != name:
+            entry.report(name, f"{seen[name.lower()]} and {name} differ only in case", "Keep one of them.")
 
 
 def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
-    check_table_name(str(entry.place[-1]), entry.document.where(entry.place))
+    with entry.errors.caught():
+        check_table_name(str(entry.place[-1]), entry.document.where(entry.place))
+    _check_columns(source.columns, entry)
+    types = {name: column.type for name, column in source.columns.items()}
+    for name in (name for name, type_ in types.items() if not suits_a_source(type_)):
+        remedy = "Declare it as text, and cast it in a model."
+        entry.within("columns").report(name, f"a source cannot read {name} as {types[name]}", remedy)
+    _check_no_repeats(source, ("key",), entry)
     origins = [origin for origin in _ORIGINS if getattr(source, origin)]
     if len(origins) != 1:
         cause = f"it has both {' and '.join(origins)}" if origins else "nothing says where its rows come from"
@@ -151,17 +180,11 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
         raise entry.error("database", "a database needs either table or query", "Give it exactly one of them.")
     if not source.columns:
         raise entry.error("columns", "no column is declared", "List them with their types: {order_id: bigint}.")
-    _check_columns(source.columns, entry)
+    source = entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
     _check_dates(source, entry)
     _check_calendar(source, entry)
-    types = {name: column.type for name, column in source.columns.items()}
-    for name in (name for name, type_ in types.items() if not suits_a_source(type_)):
-        remedy = "Declare it as text, and cast it in a model."
-        raise entry.within("columns").error(name, f"a source cannot read {name} as {types[name]}", remedy)
-    _check_no_repeats(source, ("key",), entry)
     labels = {"_partition": source.every.sql_type} if is_partitioned(source) else {}
-    source = entry.with_columns_found(source, ("key",), types | labels, str(entry.place[-1]))
-    return entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
+    return entry.with_columns_found(source, ("key",), types | labels, str(entry.place[-1]))
 
 
 def _check_dates(source: SourceSettings, entry: _Entry) -> None:
@@ -172,44 +195,45 @@ def _check_dates(source: SourceSettings, entry: _Entry) -> None:
             raise entry.error(key, f"{match[0]} in {key} is not understood", remedy)
     if source.capture and (source.date_column or _names_a_period(source)):
         other = "date_column" if source.date_column else f"{{date}} in {key}"
-        raise entry.error(
+        entry.report(
             "capture", f"both capture and {other} say which {source.every} a row belongs to", "Keep one of them."
         )
     if source.capture == "changes" and not source.cursor:
         remedy = "Name a column that grows when a row changes: cursor: updated_at."
-        raise entry.error("capture", "capture: changes needs a cursor", remedy)
+        entry.report("capture", "capture: changes needs a cursor", remedy)
     for key in ("cursor", "overlap"):
         if getattr(source, key) is not None and source.capture != "changes":
             remedy = "Add capture: changes, or remove it. An API's cursor goes under paging."
-            raise entry.error(key, f"{key} means nothing without capture: changes", remedy)
+            entry.report(key, f"{key} means nothing without capture: changes", remedy)
 
 
 def _check_calendar(source: SourceSettings, entry: _Entry) -> None:
     for key in (key for key in ("every", "start", "end", "delay") if key in source.model_fields_set):
         if not is_partitioned(source):
             remedy = "Give it periods, with {date} in its path, a date_column or capture. Or remove the key."
-            raise entry.error(key, f"{key} means nothing for an unpartitioned source", remedy)
+            entry.report(key, f"{key} means nothing for an unpartitioned source", remedy)
     if source.delay and source.capture:
-        raise entry.error("delay", "a capture cannot be late, as it reads the source as it is", "Remove delay.")
+        entry.report("delay", "a capture cannot be late, as it reads the source as it is", "Remove delay.")
     if source.start and source.end and source.end < source.start:
-        raise entry.error("end", f"end {source.end} is before start {source.start}", "Correct one of them.")
+        entry.report("end", f"end {source.end} is before start {source.start}", "Correct one of them.")
     if source.every is Grain.HOUR and source.date_column:
         types = {name.lower(): column.type for name, column in source.columns.items()}
         if types.get(source.date_column.lower()) == "DATE":
             cause = f"the date_column {source.date_column} is a date, which does not tell a row's hour"
-            raise entry.error("date_column", cause, "Declare it as timestamptz, or write every: day.")
+            entry.report("date_column", cause, "Declare it as timestamptz, or write every: day.")
 
 
 def _check_model(model: ModelSettings, sources: Mapping[str, SourceSettings], entry: _Entry) -> ModelSettings:
-    check_table_name(str(entry.place[-1]), entry.document.where(entry.place))
+    with entry.errors.caught():
+        check_table_name(str(entry.place[-1]), entry.document.where(entry.place))
     entry.refuse_foreign_keys(model, "model", model.kind, _MODEL_KEYS)
     _check_columns(model.columns, entry)
-    if model.lookback and not model.date_column:
+    if model.kind == "partitioned" and model.lookback and not model.date_column:
         remedy = "Name the output's date column, so that each day keeps only its own rows."
-        raise entry.error("lookback", "lookback needs a date_column", remedy)
+        entry.report("lookback", "lookback needs a date_column", remedy)
     if model.kind != "partitioned" and "every" in model.model_fields_set and not model.date_column:
         remedy = "Remove it, or partition the table: with kind: partitioned, or with a date_column for an upsert."
-        raise entry.error("every", f"every means nothing for this {model.kind} model", remedy)
+        entry.report("every", f"every means nothing for this {model.kind} model", remedy)
     _check_no_repeats(model, ("key", "order_by", "track"), entry)
     if model.kind not in ("upsert", "scd2"):
         return model
@@ -222,7 +246,7 @@ def _check_model(model: ModelSettings, sources: Mapping[str, SourceSettings], en
     added = set(_SCD2_COLUMNS) - ({"valid_from"} & {(model.effective or "").lower()})
     for name in (name for name in types if model.kind == "scd2" and name.lower() in added):
         remedy = f"Give the column of {table} another name, with aliases: [{name}]."
-        raise entry.error("from", f"scd2 adds a column {name}, which {table} has already", remedy)
+        entry.report("from", f"scd2 adds a column {name}, which {table} has already", remedy)
     model = entry.with_columns_found(model, ("key", "deleted", "track"), types, table)
     model = entry.with_columns_found(model, ("date_column", "effective"), types, table)
     return entry.with_columns_found(model, ("order_by",), types | {"_partition": "DATE"}, table)
@@ -230,22 +254,22 @@ def _check_model(model: ModelSettings, sources: Mapping[str, SourceSettings], en
 
 def _check_keyed(model: ModelSettings, entry: _Entry) -> None:
     if not model.from_:
-        raise entry.error("kind", f"{model.kind} needs from", "Name the partitioned table that feeds it.")
+        entry.report("kind", f"{model.kind} needs from", "Name the partitioned table that feeds it.")
     if not model.key:
-        raise entry.error("kind", f"{model.kind} needs a key", "Name the columns that identify a row: key: [id].")
+        entry.report("kind", f"{model.kind} needs a key", "Name the columns that identify a row: key: [id].")
     if model.kind == "scd2" and not model.feed:
         remedy = "Write feed: snapshot if each day lists every live key, or feed: changes if only those that changed."
-        raise entry.error("kind", "scd2 needs a feed", remedy)
-    if model.deleted and model.feed != "changes":
+        entry.report("kind", "scd2 needs a feed", remedy)
+    if model.kind == "scd2" and model.deleted and model.feed == "snapshot":
         remedy = "Remove it: in a snapshot, a key that is absent is closed."
-        raise entry.error("deleted", "deleted means nothing without feed: changes", remedy)
+        entry.report("deleted", "deleted means nothing without feed: changes", remedy)
 
 
 def _check_no_repeats(settings: Settings, keys: Iterable[str], entry: _Entry) -> None:
     for key in keys:
         names = [name.lower() for name in getattr(settings, key) or ()]
         if len(set(names)) < len(names):
-            raise entry.error(key, f"{key} names a column twice", "Name each once.")
+            entry.report(key, f"{key} names a column twice", "Name each once.")
 
 
 def _check_target(target: TargetSettings, entry: _Entry) -> TargetSettings:
