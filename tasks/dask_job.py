@@ -74,8 +74,9 @@ def _without_access(table: Table) -> Table:
     """Builds read kept deliveries, so a password that was written into pipeline.yaml need not travel."""
     if table.source is None:
         return table
-    url = "{date}" if names_its_period(table.source.url) else None
-    return replace(table, source=table.source.model_copy(update={"database": None, "headers": {}, "url": url}))
+    url = "{date}" if names_its_period(table.source.request) else None
+    blank = {"database": None, "headers": {}, "body": None, "oauth": None, "url": url}
+    return replace(table, source=table.source.model_copy(update=blank))
 
 
 def _on_worker(step: Callable[[Any], Sequence[Any]], job: BuildJob | GateJob) -> Sequence[Any]:

@@ -13,6 +13,7 @@ import prefect
 from prefect.settings import get_current_settings
 
 from partita.core.errors import PartitaError
+from partita.core.network import network_variables_explained
 from partita.flows.service.passwords import Password, private_home, server_password
 from partita.tasks.prefect_adapter import reload_settings
 
@@ -157,7 +158,9 @@ def check_server() -> None:
     url = get_current_settings().api.url or ""
     remedy = "Start it, correct PREFECT_API_URL (it ends in /api), or unset that to run without a server."
     try:
-        with prefect.get_client(sync_client=True, httpx_settings={"timeout": _ANSWER_TIMEOUT_SECONDS}) as client:
+        with network_variables_explained():
+            client = prefect.get_client(sync_client=True, httpx_settings={"timeout": _ANSWER_TIMEOUT_SECONDS})
+        with client:
             client.hello().json()
     except httpx.HTTPStatusError as error:
         cause = f"answers {error.response.status_code} {error.response.reason_phrase}"

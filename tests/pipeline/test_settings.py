@@ -58,7 +58,7 @@ SCD2 = "models:\n  history: {kind: scd2, from: orders, key: id"
         (f"  s: {{path: '{{date}}.csv', capture: snapshot, {ID}}}", "both capture and {date} in path"),
         (f"  s: {{database: 'sqlite://', {ID}}}", "either table or query"),
         (f"  s: {{url: u, paging: links, {ID}}}", "Write link, none, {page: PARAM}"),
-        (f"  s: {{url: u, paging: {{cursor: next}}, {ID}}}", "exactly one way of paging"),
+        (f"  s: {{url: u, paging: {{page: p, param: next}}, {ID}}}", "exactly one way of paging"),
         (f"  s: {{python: feed.py, {ID}}}", "Write module:function"),
         (f"  ../s: {{path: a.csv, {ID}}}", "cannot be the name of a table"),
         (f"  ORDERS: {{path: a.csv, {ID}}}", "the table orders is already defined in pipeline.yaml:4"),

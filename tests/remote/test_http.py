@@ -101,9 +101,9 @@ def test_retry_after_may_be_a_date_and_is_bounded(project, api, waits):
 
 
 @pytest.mark.parametrize(
-    ("status", "requests"), [(400, 1), (401, 1), (403, 1), (408, 1), (429, 5), (500, 5), (None, 5)]
+    ("status", "requests"), [(400, 1), (401, 1), (403, 1), (408, 5), (429, 5), (500, 5), (None, 5)]
 )
-def test_only_429_5xx_and_dropped_connections_are_tried_again(project, api, waits, status, requests):
+def test_only_408_429_5xx_and_dropped_connections_are_tried_again(project, api, waits, status, requests):
     api.script(Answer({"message": "no"}, status))
 
     refusal(orders(project, api).one(DAY), transient=requests > 1)

@@ -11,6 +11,12 @@ from urllib.parse import parse_qsl, urlsplit
 class Asked(NamedTuple):
     target: str
     headers: Any
+    method: str = "GET"
+    body: bytes = b""
+
+    @property
+    def json(self):
+        return json.loads(self.body)
 
     @property
     def query(self):
@@ -26,7 +32,7 @@ class Answer(NamedTuple):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        asked = Asked(self.path, self.headers)
+        asked = Asked(self.path, self.headers, self.command, self.rfile.read(int(self.headers["Content-Length"] or 0)))
         self.server.asked.append(asked)
         answer = self.server.answer(asked)
         body, status, headers = answer if isinstance(answer, Answer) else Answer(answer)
@@ -36,9 +42,12 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.send_response(status)
             for name, value in ({"Content-Length": len(body)} | headers).items():
-                self.send_header(name, str(value))
+                if value is not None:
+                    self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(b"" if self.command == "HEAD" else body)
+
+    do_POST = do_HEAD = do_GET
 
     def log_message(self, *arguments):
         pass

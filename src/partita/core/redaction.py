@@ -50,6 +50,7 @@ _NAMED_VALUES = [
         (r"(?i:\b(?P<name>bearer|authorization: ?\w+|x-[\w-]+:) +)", r"[\w.~+/-]+=*"),
     )
 ]
+TEXT_MEMBER = re.compile(r'"([^"\\]*)"\s*:\s*"((?:[^"\\]|\\.)*)"')
 _PLACEHOLDER = re.compile(r"\$|\{[a-z_]*\}$|[A-Z_]+\W*$|os\.|\*\*\*")
 _PATH = re.compile(r"^\w+://[^/]*(/[^?#]*)")
 _PASSWORD_IN_ANY_URL = r"(?P<user>://[^/:@\s]*:)(?!\$\{|PASSWORD@)[^/@\s]+(?=@)"
@@ -64,6 +65,9 @@ def remember(settings: Mapping[str, Any], section: str = "") -> None:
     for name, value in settings.items():
         if isinstance(value, Mapping):
             remember(value, name)
+        elif name == "body" and isinstance(value, str):
+            remember_variables(VARIABLE.findall(value))
+            _settings.update(member for member in TEXT_MEMBER.findall(value) if _is_secret_name(member[0]))
         elif isinstance(value, str) and (
             _is_secret_name(name) or name == "database" or _is_private_header(section, name, value)
         ):

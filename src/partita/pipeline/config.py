@@ -12,6 +12,7 @@ from partita.core.errors import UsageError, nearest, suggest
 from partita.core.redaction import VARIABLE, remember
 from partita.pipeline.errors import Errors
 from partita.pipeline.files import NULL_WORDS, Bare, Document, Place, read_yaml
+from partita.pipeline.request_body import body_text
 from partita.pipeline.setting_types import Refusal, UnknownKey
 from partita.pipeline.settings import PipelineSettings
 from partita.pipeline.validation import check_settings
@@ -104,6 +105,8 @@ def _texts(value: object) -> Iterator[str]:
 
 def _typed(document: Document, value: Any, place: Place, errors: Errors) -> Any:
     """Scalars stay text, for each setting to read as its own type. Only a var has no type to go by."""
+    if place[:1] == ("sources",) and place[2:] == ("body",):
+        return body_text(value)
     if isinstance(value, dict):
         return {key: _typed(document, entry, (*place, key), errors) for key, entry in value.items()}
     if isinstance(value, list):

@@ -34,7 +34,7 @@ class Misfit(NamedTuple):
 def find_misfit(source: SourceSettings, zone: str, start: date) -> Misfit | None:
     """A monthly file taken as each day's delivery would count its rows thirty times, and a daily reply taken as a
     month's would lose thirty days."""
-    return _find_misfit(source.path, source.url, source.every, bool(source.date_column), zone, start)
+    return _find_misfit(source.path, source.request, source.every, bool(source.date_column), zone, start)
 
 
 # A command reads its settings several times, and `serve` for every command.

@@ -16,7 +16,7 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isin
 """A list, for which one entry alone may stand."""
 Date = Annotated[date, BeforeValidator(setting_types.day)]
 Days = Annotated[int, Field(ge=0, le=limits.RANGE_DAYS)]
-_PAGING_FORMS = "Write link, none, {page: PARAM} or {cursor: PATH, param: PARAM}."
+_PAGING_FORMS = "Write link, none, {page: PARAM}, {offset: PARAM} or {cursor: PATH, param: PARAM}."
 
 
 class Settings(BaseModel):
@@ -51,6 +51,7 @@ class Paging(Settings):
     """What looks like the name of a next page is something else."""
     link: bool = False
     page: str | None = None
+    offset: str | None = None
     cursor: str | None = None
     param: str | None = None
 
@@ -63,10 +64,21 @@ class Paging(Settings):
 
     @model_validator(mode="after")
     def _check_one_way(self) -> "Paging":
-        ways = self.none + self.link + bool(self.page) + bool(self.cursor)
-        if ways != 1 or bool(self.cursor) != bool(self.param):
+        ways = self.none + self.link + bool(self.page) + bool(self.offset) + bool(self.cursor)
+        if ways != 1 or (self.param and not self.cursor):
             raise Refusal("it must name exactly one way of paging", _PAGING_FORMS)
         return self
+
+
+class OAuthSettings(Settings):
+    """The client credentials grant."""
+
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: Texts = ()
+    params: dict[str, str] = {}
+    """Other fields of the request for a token, such as `audience`."""
 
 
 class SourceSettings(Settings):
@@ -79,7 +91,11 @@ class SourceSettings(Settings):
     query: str | None = None
     allow_row_security: bool = False
     url: str | None = None
+    method: Annotated[Literal["GET", "POST"], BeforeValidator(lambda value: str(value).upper())] | None = None
+    body: str | None = None
+    """JSON text."""
     headers: dict[str, str] = {}
+    oauth: OAuthSettings | None = None
     records: str | None = None
     total: str | None = None
     paging: Paging | None = None
@@ -114,6 +130,11 @@ class SourceSettings(Settings):
     def has_location(self) -> bool:
         """False for a source that only the registry's code defines."""
         return bool(self.path or self.database or self.url or self.python)
+
+    @property
+    def request(self) -> str | None:
+        """The texts of an API's request in which dates may stand."""
+        return f"{self.url} {self.body}" if self.body else self.url
 
     def spans(self, period: PartitionKey) -> bool:
         """Whether any of the period lies between the source's own `start` and `end`."""

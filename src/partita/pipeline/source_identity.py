@@ -3,6 +3,7 @@
 import ast
 import re
 
+from partita.core.redaction import TEXT_MEMBER
 from partita.pipeline.settings import SourceSettings
 
 _SECRET_WORD = re.compile(
@@ -33,6 +34,8 @@ def public_settings(source: SourceSettings) -> dict[str, object]:
         "database": _public_text(source.database or ""),
         "table": source.table,
         "url": _public_text(source.url or ""),
+        "method": "POST" if source.method == "POST" and not source.body else None,
+        "body": TEXT_MEMBER.sub(_public_member, source.body or ""),
         "headers": headers,
         "records": source.records,
         "paging": source.paging.model_dump(exclude_defaults=True, exclude={"none"}) if source.paging else None,
@@ -71,6 +74,10 @@ def _public_text(text: str) -> str:
         return f"{name}=" if is_token or _is_secret(name) else parameter[0]
 
     return _PARAMETER.sub(public, _USERINFO.sub("", text))
+
+
+def _public_member(member: re.Match[str]) -> str:
+    return member[1] if _is_secret(member[1]) else member[0]
 
 
 def _is_secret(name: str) -> bool:

@@ -15,6 +15,7 @@ from partita.pipeline.errors import Errors
 from partita.pipeline.files import Document, Place
 from partita.pipeline.names import RESERVED_COLUMNS, Names, check_table_name
 from partita.pipeline.period_names import find_misfit
+from partita.pipeline.request_body import parse_body
 from partita.pipeline.settings import (
     ColumnSettings,
     ModelSettings,
@@ -28,10 +29,10 @@ _S = TypeVar("_S", bound=Settings)
 _K = TypeVar("_K", str, int)
 _ORIGINS = ("path", "database", "url", "python")
 _SOURCE_KEYS = {
-    ("path",): ("sheet", "format"),
+    ("path",): ("sheet",),
     ("database",): ("table", "query", "allow_row_security"),
-    ("url",): ("headers", "total", "paging", "allow_duplicates"),
-    ("path", "url"): ("records",),
+    ("url",): ("method", "body", "headers", "oauth", "total", "paging", "allow_duplicates"),
+    ("path", "url"): ("records", "format"),
 }
 _MODEL_KEYS = {
     ("partitioned",): ("lookback", "partial"),
@@ -46,6 +47,7 @@ _DAY_LOOKALIKE = re.compile(
     r"\{+ *(?:\w*date\w*|\w*utc|day|ds\w*|dt|today|hour|week|month|quarter|year|start|end|y{4}[\w-]*)\b[^{}]*\}+",
     re.IGNORECASE,
 )
+_DATE_FORMS = "Write {date}, {next_date}, {utc} or {next_utc}, perhaps with a format: {date:%Y%m%d}."
 _DAY_BOUND = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/|(?<![:\w\\]):(start|end)\b")
 
 
@@ -112,7 +114,7 @@ def is_cut_into_periods(source: SourceSettings) -> bool:
 
 
 def _names_a_period(source: SourceSettings) -> bool:
-    return names_its_period(source.path or source.url)
+    return names_its_period(source.path or source.request)
 
 
 def check_settings(settings: PipelineSettings, document: Document, errors: Errors) -> PipelineSettings:
@@ -182,6 +184,7 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
         raise entry.error("columns", "no column is declared", "List them with their types: {order_id: bigint}.")
     source = entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
     _check_dates(source, entry)
+    _check_request(source, entry)
     _check_calendar(source, entry)
     labels = {"_partition": source.every.sql_type} if is_partitioned(source) else {}
     return entry.with_columns_found(source, ("key",), types | labels, str(entry.place[-1]))
@@ -191,8 +194,7 @@ def _check_dates(source: SourceSettings, entry: _Entry) -> None:
     key = "path" if source.path else "url"
     for match in _DAY_LOOKALIKE.finditer(VARIABLE.sub("", source.path or source.url or "")):
         if not FIELD.fullmatch(match[0]):
-            remedy = "Write {date}, {next_date}, {utc} or {next_utc}, perhaps with a format: {date:%Y%m%d}."
-            raise entry.error(key, f"{match[0]} in {key} is not understood", remedy)
+            raise entry.error(key, f"{match[0]} in {key} is not understood", _DATE_FORMS)
     if source.capture and (source.date_column or _names_a_period(source)):
         other = "date_column" if source.date_column else f"{{date}} in {key}"
         entry.report(
@@ -205,6 +207,23 @@ def _check_dates(source: SourceSettings, entry: _Entry) -> None:
         if getattr(source, key) is not None and source.capture != "changes":
             remedy = "Add capture: changes, or remove it. An API's cursor goes under paging."
             entry.report(key, f"{key} means nothing without capture: changes", remedy)
+
+
+def _check_request(source: SourceSettings, entry: _Entry) -> None:
+    if source.oauth and "authorization" in map(str.lower, source.headers):
+        raise entry.error("oauth", "both oauth and the Authorization header say who is asking", "Keep one of them.")
+    if source.body is None:
+        return
+    if source.method == "GET":
+        raise entry.error("method", "a GET has no body", "Write method: POST, or move the values into the url.")
+    try:
+        parse_body(source.body)
+    except (ValueError, RecursionError):
+        raise entry.error("body", "body is not JSON", "Write it as a YAML mapping, which is sent as JSON.") from None
+    # Only a whole value counts, as GraphQL has braces around names too.
+    for text in re.findall(r'"(\{+[^"\s]*\}+)"', source.body):
+        if _DAY_LOOKALIKE.fullmatch(text) and not FIELD.fullmatch(text):
+            raise entry.error("body", f"{text} in body is not understood", _DATE_FORMS)
 
 
 def _check_calendar(source: SourceSettings, entry: _Entry) -> None:

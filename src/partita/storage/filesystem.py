@@ -5,6 +5,7 @@ Paths are absolute, or begin with `s3://`. Absence is `FileNotFoundError`. `sha2
 import errno
 import hashlib
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -19,10 +20,12 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from partita.core.errors import PartitaError, TransientError, UsageError
+from partita.core.network import proxy_for
 from partita.storage.durable import make_folder, move_into_place, sha256_of
 
 Info = dict[str, Any]
 _SCHEME = "s3://"
+_READ_FOR_S3 = re.compile(r"AWS_.*|(?i:(https?|all|no)_proxy)")
 _BLOCK_BYTES = 8 * 2**20
 # A clock's tick can be this long, so a younger file could change again and keep its stamp.
 _SETTLING_NANOSECONDS = 2 * 10**9
@@ -206,7 +209,7 @@ class S3(AbstractFileSystem):  # type: ignore[misc]
     def _reaching(self, path: str) -> Iterator[tuple[Any, str]]:
         if self._outage:
             raise TransientError(self._outage, _S3_REMEDY, path)
-        variables = tuple(item for item in sorted(os.environ.items()) if item[0].startswith("AWS_"))
+        variables = tuple(item for item in sorted(os.environ.items()) if _READ_FOR_S3.fullmatch(item[0]))
         key = s3_key(path)
         try:
             yield _client(os.getpid(), variables), key
@@ -234,9 +237,12 @@ def _client(pid: int, variables: tuple[tuple[str, str], ...]) -> Any:
     from pyarrow import fs
 
     aws = dict(variables)
+    region = aws.get("AWS_REGION") or aws.get("AWS_DEFAULT_REGION") or None
+    endpoint = aws.get("AWS_ENDPOINT_URL_S3") or aws.get("AWS_ENDPOINT_URL") or None
     return fs.S3FileSystem(
-        region=aws.get("AWS_REGION") or aws.get("AWS_DEFAULT_REGION") or None,
-        endpoint_override=aws.get("AWS_ENDPOINT_URL_S3") or aws.get("AWS_ENDPOINT_URL") or None,
+        region=region,
+        endpoint_override=endpoint,
+        proxy_options=proxy_for(endpoint or f"s3.{region or 'us-east-1'}.amazonaws.com"),
         connect_timeout=10,
         request_timeout=60,
         # A small object then takes one request, not the three of a multipart upload.

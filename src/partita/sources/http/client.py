@@ -1,13 +1,14 @@
-"""One GET at a time: retries, redirects, limits, and which origin may see the credentials."""
+"""One request at a time: retries, redirects, limits, and which origin may see the credentials."""
 
 import base64
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from time import monotonic, sleep
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ import httpx
 
 from partita.core import limits
 from partita.core.errors import PartitaError, TransientError, UsageError
+from partita.core.network import network_variables_explained
+from partita.sources.http.queries import Query
 from partita.sources.remote.urls import Secrets
 
 BACKOFF_SECONDS = (0.5, 1.0, 2.0, 4.0)
@@ -22,6 +25,8 @@ _REDIRECTS = 10
 _TIMEOUTS_PER_REPLY = 10
 _ERROR_BODY_BYTES = 2**16
 _DEFAULT_HEADERS = {"Accept": "application/json", "Accept-Encoding": "gzip, deflate", "User-Agent": "partita"}
+_WITH_A_SECRET = "with a link that holds one of the source's secrets"
+_ASK_LATER = (httpx.codes.TOO_MANY_REQUESTS, httpx.codes.REQUEST_TIMEOUT)
 _LINK = re.compile(r'<([^<>]*)>((?:"[^"]*"|[^",<])*)')
 _RELATION = re.compile(r';\s*rel\s*=\s*(?:"([^"]*)"|\'?(\w+))', re.IGNORECASE)
 _DROPPED = (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError)
@@ -48,23 +53,32 @@ class Client:
         self._headers = {name: _header_value(name, value) for name, value in headers.items()}
         self.patient = True
         """Whether to wait and ask again."""
+        self.token: Callable[[bool], str] | None = None
+        """Gives the bearer token; a new one if it is passed True."""
 
-    def get(self, url: httpx.URL, home: httpx.URL) -> Reply:
-        """Credentials belong to `home`, the URL that the pipeline names. A 4xx other than 429 is returned."""
+    def ask(self, query: Query, home: httpx.URL) -> Reply:
+        """Credentials belong to `home`, the URL that the pipeline names. A 4xx that asks for no wait is returned."""
         for _ in range(_REDIRECTS + 1):
-            reply = self._get_with_retries(self._request(url, home))
+            reply = self._send_with_retries(partial(self._send_as_user, query, home))
             if reply.location is None:
                 return reply
-            url = resolve(reply.url, reply.location)
+            # A browser would drop the body after a 301 or 302 too, and with it the day that is asked for.
+            body = None if reply.status == httpx.codes.SEE_OTHER else query.body
+            query = Query(resolve(reply.url, reply.location), body)
         raise PartitaError(f"the server redirected more than {_REDIRECTS} times", "Check the source's url.")
 
-    def get_doubtful(self, url: httpx.URL, home: httpx.URL) -> Reply | None:
-        """For a URL that the API may have no answer to, which some say with a 500 every time. That gives None."""
+    def ask_doubtful(self, query: Query, home: httpx.URL) -> Reply | None:
+        """For a query that the API may have no answer to, which some say with a 500 every time. That gives None."""
         for _ in range(2):
-            reply = self._send(self._request(url, home))
+            reply = self._send_as_user(query, home)
             if reply.status != httpx.codes.INTERNAL_SERVER_ERROR:
-                return self.get(url, home) if reply.location or _is_busy(reply) else reply
+                return self.ask(query, home) if reply.location or _is_busy(reply) else reply
         return None
+
+    def post_form(self, url: httpx.URL, form: str, headers: Mapping[str, str]) -> Reply:
+        """Without the source's headers, and following no redirect."""
+        headers = {**_DEFAULT_HEADERS, "Content-Type": "application/x-www-form-urlencoded", **headers}
+        return self._send_with_retries(partial(self._send, Query(url, form), headers))
 
     def describe(self, reply: Reply) -> str:
         status = f"{reply.status} {httpx.codes.get_reason_phrase(reply.status)}".strip()
@@ -76,36 +90,58 @@ class Client:
         text = " ".join("".join(char if char.isprintable() else " " for char in text[:200]).split())
         return f": {text}" if text else ""
 
-    def _request(self, url: httpx.URL, home: httpx.URL) -> httpx.Request:
-        headers = httpx.Headers(_DEFAULT_HEADERS)
-        url = url.copy_with(userinfo=b"")
-        if _is_same_origin(url, home):
-            if home.userinfo:
-                pair = base64.b64encode(f"{home.username}:{home.password}".encode())
-                headers["Authorization"] = f"Basic {pair.decode()}"
-            headers.update(self._headers)
-        elif self._secrets.occur_in(str(url)):
-            raise PartitaError(
-                f"the server points to another origin, {url.scheme}://{url.netloc.decode()}, "
-                "with a link that holds one of the source's secrets",
-                "If that origin is the API's own, name it in the source's url.",
-            )
-        # Not built by the session, whose cookies would go to any port of a host.
-        return httpx.Request("GET", url, headers=headers, extensions={"timeout": self._session.timeout.as_dict()})
+    def explain(self, error: Exception) -> PartitaError:
+        if isinstance(error, httpx.TimeoutException):
+            cause = f"no full answer came in time (timeout_seconds is {self._timeout:g})"
+            return Unreachable(cause, "Run again later, or raise the source's `timeout_seconds`.")
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return Refused(f"the server's certificate is not trusted: {error}", "Name its authority in SSL_CERT_FILE.")
+        if isinstance(error, httpx.NetworkError | httpx.RemoteProtocolError | httpx.ProxyError):
+            return Unreachable(f"the connection failed: {error}", "Run again once the server answers.")
+        if isinstance(error, httpx.DecodingError):
+            return PartitaError(f"the reply cannot be unpacked: {error}")
+        # The library's own words here would quote the header or the URL.
+        return PartitaError("the request cannot be sent", "Check the source's url and headers.")
 
-    def _get_with_retries(self, request: httpx.Request) -> Reply:
+    def _send_as_user(self, query: Query, home: httpx.URL) -> Reply:
+        query = query._replace(url=query.url.copy_with(userinfo=b""))
+        headers = httpx.Headers(_DEFAULT_HEADERS | ({"Content-Type": "application/json"} if query.body else {}))
+        if not _is_same_origin(query.url, home):
+            if query.body or self._secrets.occur_in(str(query.url)):
+                how = "and would have the body sent there" if query.body else _WITH_A_SECRET
+                raise PartitaError(
+                    f"the server points to another origin, {query.url.scheme}://{query.url.netloc.decode()}, {how}",
+                    "If that origin is the API's own, name it in the source's url.",
+                )
+            return self._send(query, headers)
+        if home.userinfo:
+            pair = base64.b64encode(f"{home.username}:{home.password}".encode())
+            headers["Authorization"] = f"Basic {pair.decode()}"
+        headers.update(self._headers)
+        if self.token is None:
+            return self._send(query, headers)
+        # A token may end before the time that it came with.
+        for renew in (False, True):
+            headers["Authorization"] = _header_value("Authorization", f"Bearer {self.token(renew)}")
+            reply = self._send(query, headers)
+            if reply.status != httpx.codes.UNAUTHORIZED:
+                break
+        return reply
+
+    def _send_with_retries(self, send: Callable[[], Reply]) -> Reply:
         for backoff in BACKOFF_SECONDS if self.patient else ():
             try:
-                reply = self._send(request)
+                reply = send()
             except _DROPPED:
                 sleep(backoff)
                 continue
             if not _is_busy(reply):
                 return reply
             sleep(self._delay(reply, backoff))
-        reply = self._send(request)
+        reply = send()
         if _is_busy(reply):
-            kind = Throttled if reply.status == httpx.codes.TOO_MANY_REQUESTS else TransientError
+            is_throttled = reply.status in (httpx.codes.TOO_MANY_REQUESTS, httpx.codes.FORBIDDEN)
+            kind = Throttled if is_throttled else TransientError
             raise kind(self.describe(reply), "Run again once the server has recovered.")
         return reply
 
@@ -119,7 +155,15 @@ class Client:
             )
         return backoff if asked is None else asked
 
-    def _send(self, request: httpx.Request) -> Reply:
+    def _send(self, query: Query, headers: Mapping[str, str]) -> Reply:
+        # Not built by the session, whose cookies would go to any port of a host.
+        request = httpx.Request(
+            "GET" if query.body is None else "POST",
+            query.url,
+            headers=headers,
+            content=query.body,
+            extensions={"timeout": self._session.timeout.as_dict()},
+        )
         with closing(self._session.send(request, stream=True)) as response:
             return Reply(
                 request.url,
@@ -153,6 +197,10 @@ class Refused(PartitaError):
     """The server turns this client away, whatever it asks for."""
 
 
+class Unreachable(TransientError):
+    """No answer came."""
+
+
 class Throttled(TransientError):
     """The server still asks for fewer requests after every wait."""
 
@@ -161,7 +209,9 @@ class Throttled(TransientError):
 def open_client(headers: Mapping[str, str], secrets: Secrets, timeout_seconds: float) -> Iterator[Client]:
     token = _silent.set(True)
     try:
-        with httpx.Client(timeout=timeout_seconds) as session:
+        with network_variables_explained():
+            session = httpx.Client(timeout=timeout_seconds)
+        with session:
             yield Client(session, headers, secrets, timeout_seconds)
     finally:
         _silent.reset(token)
@@ -194,7 +244,8 @@ def _is_same_origin(url: httpx.URL, home: httpx.URL) -> bool:
 
 
 def _is_busy(reply: Reply) -> bool:
-    return reply.status == httpx.codes.TOO_MANY_REQUESTS or httpx.codes.is_server_error(reply.status)
+    is_rate_limit = reply.status == httpx.codes.FORBIDDEN and reply.retry_after is not None
+    return is_rate_limit or reply.status in _ASK_LATER or httpx.codes.is_server_error(reply.status)
 
 
 def _check_size(size: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 import httpx
 
@@ -15,8 +16,9 @@ from partita.jobs import FetchJob
 from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import SourceSettings
-from partita.sources.http.client import Client, Refused, Throttled, open_client, resolve
+from partita.sources.http.client import Client, Refused, Throttled, Unreachable, open_client, resolve
 from partita.sources.http.paging import Walk
+from partita.sources.http.queries import Query, fill_body
 from partita.sources.remote.answers import failure
 from partita.sources.remote.own_rows import own_rows
 from partita.sources.remote.stray_rows import Strays
@@ -26,17 +28,27 @@ from partita.storage.session import DuckDBSession, open_session
 _FAILURES_IN_A_ROW = 3
 
 
-class _Unreachable(TransientError):
-    """No answer came."""
+class _Question(NamedTuple):
+    """What is asked for one period."""
+
+    url: str
+    """With its dates, and its `${NAME}`s still unread."""
+    body: str | None
 
 
 def fetch_http(job: FetchJob) -> list[Delivery | Failed]:
     source = job.table.source
     assert source is not None and source.url is not None
     _check_capture(job.table.name, source)
-    secrets = Secrets(source.url, source.headers.values())
+    secrets = Secrets(source.url, [*source.headers.values(), source.body or ""])
     headers = {name: expand(value) for name, value in source.headers.items()}
+    if source.format not in (None, "json") and "accept" not in map(str.lower, headers):
+        headers["Accept"] = "text/csv, */*;q=0.1" if source.format == "csv" else "*/*"
     with open_client(headers, secrets, source.timeout_seconds) as client, open_session(job.context) as session:
+        if source.oauth:
+            from partita.sources.http.oauth import Tokens
+
+            client.token = Tokens(source.oauth, client, secrets).get
         return _Fetch(job, source, client, secrets, session).all(job.periods)
 
 
@@ -57,21 +69,21 @@ class _Fetch:
             secrets,
             session,
         )
-        self._answers: dict[str, Delivery] = {}
+        self._answers: dict[_Question, Delivery] = {}
 
     def all(self, wanted: Sequence[PartitionKey]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
         streak: list[PartitaError] = []
-        for template, group in groupby(wanted, self._url_for):
-            periods, where = list(group), shown_url(template)
+        for question, group in groupby(wanted, self._question_for):
+            periods, where = list(group), shown_url(question.url)
             # A year of days must not each wait out a server that is down.
             is_down = len(streak) >= _FAILURES_IN_A_ROW
-            if is_down and isinstance(streak[-1], _Unreachable | Throttled | Refused):
+            if is_down and isinstance(streak[-1], Unreachable | Throttled | Refused):
                 results += [failure(period, _not_asked(streak[-1], self._source), where) for period in periods]
                 continue
             self._client.patient = not is_down
             try:
-                results += self._share_out(template, periods)
+                results += self._share_out(question, periods)
                 streak = []
             except UsageError:
                 raise
@@ -80,57 +92,48 @@ class _Fetch:
                 streak = [*streak, error] if isinstance(error, TransientError | Refused) else []
         return results
 
-    def _url_for(self, period: PartitionKey) -> str:
-        return fill_dates(self._source.url or "", period, self._session.timezone)
+    def _question_for(self, period: PartitionKey) -> _Question:
+        source, zone = self._source, self._session.timezone
+        is_post = source.body is not None or source.method == "POST"
+        body = fill_body(source.body or "", period, zone) if is_post else None
+        return _Question(fill_dates(source.url or "", period, zone), body)
 
-    def _share_out(self, template: str, periods: Sequence[PartitionKey]) -> list[Delivery]:
+    def _share_out(self, question: _Question, periods: Sequence[PartitionKey]) -> list[Delivery]:
         answer, dated = self._ask(periods[0]), [period for period in periods if period]
         if not (self._source.date_column and answer.digest):
             return [Delivery(period, answer.digest, answer.parts) for period in periods]
         deliveries = own_rows(self._table, answer.parts, self._session, dated)
-        if names_its_period(self._source.url):
+        if names_its_period(self._source.request):
             strays = Strays(self._source, self._session, lambda other: self._ask(other).parts)
-            strays.check(dated[0], answer.parts, lambda period: self._url_for(period) == template)
+            strays.check(dated[0], answer.parts, lambda period: self._question_for(period) == question)
         return deliveries
 
     def _ask(self, period: PartitionKey) -> Delivery:
-        template = self._url_for(period)
-        if template not in self._answers:
-            self._answers[template] = self._read(template, period)
-        return self._answers[template]
+        question = self._question_for(period)
+        if question not in self._answers:
+            self._answers[question] = self._read(question, period)
+        return self._answers[question]
 
-    def _read(self, template: str, period: PartitionKey) -> Delivery:
-        walk = Walk(self._client, self._source, resolve(None, expand_url(template)))
+    def _read(self, question: _Question, period: PartitionKey) -> Delivery:
+        walk = Walk(self._client, self._source, Query(resolve(None, expand_url(question.url)), question.body))
 
         def location() -> str:
-            return shown_url(template) + (f" (page {walk.number})" if self._source.paging else "")
+            return shown_url(question.url) + (f" (page {walk.number})" if self._source.paging else "")
 
         written, size = [], 0
         try:
             for page in walk.pages(may_be_absent=names_its_period(self._source.url)):
-                path = self._session.new_path(".json")
+                path = self._session.new_path(f".{page.format}")
                 size += path.write_bytes(page.without_secrets(self._secrets.hide))
-                written.append((location(), path))
+                written.append((location(), path, page.format))
                 if size > limits.UNPACKED_BYTES:
                     raise PartitaError(f"the pages are larger than the limit of {limits.UNPACKED_BYTES:,} bytes")
         except (PartitaError, httpx.HTTPError, httpx.InvalidURL) as error:
-            known = error if isinstance(error, PartitaError) else self._explain(error)
+            known = error if isinstance(error, PartitaError) else self._client.explain(error)
             raise type(known)(self._secrets.hide(known.cause), known.remedy, location()) from None
-        parts = tuple(Part(place, *self._session.store.keep_written(path), "json") for place, path in written)
-        return Delivery(period, digest_of([str(walk.records), str(walk.fingerprint)]) if parts else "", parts)
-
-    def _explain(self, error: Exception) -> PartitaError:
-        if isinstance(error, httpx.TimeoutException):
-            cause = f"no full answer came in time (timeout_seconds is {self._source.timeout_seconds:g})"
-            return _Unreachable(cause, "Run again later, or raise the source's `timeout_seconds`.")
-        if "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return Refused(f"the server's certificate is not trusted: {error}", "Name its authority in SSL_CERT_FILE.")
-        if isinstance(error, httpx.NetworkError | httpx.RemoteProtocolError | httpx.ProxyError):
-            return _Unreachable(f"the connection failed: {error}", "Run again once the server answers.")
-        if isinstance(error, httpx.DecodingError):
-            return PartitaError(f"the reply cannot be unpacked: {error}")
-        # The library's own words here would quote the header or the URL.
-        return PartitaError("the request cannot be sent", "Check the source's url and headers.")
+        parts = tuple(Part(place, *self._session.store.keep_written(path), format_) for place, path, format_ in written)
+        digest = digest_of([str(walk.read.records), str(walk.read.fingerprint)])
+        return Delivery(period, digest if parts else "", parts)
 
 
 def _not_asked(error: PartitaError, source: SourceSettings) -> PartitaError:

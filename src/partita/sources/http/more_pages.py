@@ -17,6 +17,8 @@ _MORE = re.compile(
     r"|(is)?truncated|exceededtransferlimit|incompleteresults"
 )
 _LAST = re.compile(r"done|(is)?last(page)?|endofstream")
+# Unlike `truncated: false` or `done: true`, these can only be about the pages.
+_ABOUT_THE_END = re.compile(r"(has)?more.*|hasnext(page)?|(is)?last(page)?|endofstream")
 _NEXT = re.compile(
     r"(odata)?next(page|records|results)?(url|uri|href|link|cursor|token|offset|marker|key|id|number|start)?"
     r"|continuation(token)?|continue|lastevaluatedkey"
@@ -68,6 +70,11 @@ class Signs:
             return "status 206"
         return next((entry.name for entry in self._entries if _says_more(entry)), None)
 
+    def is_last_page(self) -> bool:
+        """Whether the reply says so outright."""
+        ends = (entry for entry in self._entries if entry.is_near and _ABOUT_THE_END.fullmatch(entry.key))
+        return any(_says_more(entry) is False for entry in ends) and not self.promise_of_more()
+
     def next_pages(self) -> dict[str, str]:
         """By the key that seems to name it. A reply that says that it is the last may still give a cursor."""
         found = {"Link header": self._reply.next_link} if self._reply.next_link else {}
@@ -107,16 +114,20 @@ class Signs:
         names = [*segments[-1:], self._page.records_key, *ids[:1]]
         return {_stem(_plain(name)) for name in names} - {""}
 
-    def filled_limit(self) -> str | None:
-        """The name of a page size that the records just fill, unless the reply shows that they are all."""
-        size = len(self._page.records)
+    def shows_all(self) -> bool:
+        """Whether a first page shows that there is no other."""
         is_last = any(
             entry.is_near and (_says_more(entry) is False or (_NEXT.fullmatch(entry.key) and not _target(entry.value)))
             for entry in self._entries
         )
         # A bare `count` is often that of the page.
         totals = [number for name, number in self.record_counts().items() if name.lower() != "count"]
-        if not size or is_last or size in totals or 1 in self.page_counts().values():
+        return is_last or len(self._page.records) in totals or 1 in self.page_counts().values()
+
+    def filled_limit(self) -> str | None:
+        """The name of a page size that the records just fill, unless the reply shows that they are all."""
+        size = len(self._page.records)
+        if not size or self.shows_all():
             return None
         limits = [(entry.name, str(number)) for entry, number in self._numbers()]
         limits += self._reply.url.params.multi_items()

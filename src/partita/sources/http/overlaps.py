@@ -71,8 +71,8 @@ class Overlaps:
         if overlap:
             raise PartitaError(
                 "the pages overlap: a record of one page is on another too",
-                "Check that `paging` names a page number or a cursor, and not an offset, and ask for a stable order. "
-                "If the API does repeat records or ids, set `allow_duplicates: true`.",
+                "Check whether the parameter in `paging` is a `page` number or an `offset`, "
+                "and ask for a stable order. If the API does repeat records or ids, set `allow_duplicates: true`.",
             )
 
     def _all(self) -> NDArray[np.uint64]:

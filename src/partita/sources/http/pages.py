@@ -18,25 +18,29 @@ _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, default=lamb
 
 
 class Page:
-    """Raises `ValueError`, whose text completes "the reply ...", if the body is not a page of records."""
-
-    def __init__(self, body: bytes, records_path: str | None, encoding: str) -> None:
-        self._body, self._encoding = body, encoding
-        self.document = _parse(body, encoding)
-        records = self.find(records_path) if records_path else self.document
-        if not isinstance(records, list):
-            raise ValueError(f"has no list of records at {records_path}" if records_path else "is not a list")
-        self.records: list[Any] = records
-        self.records_key = (records_path or "").rpartition(".")[2]
-        if self._reports_error():
-            raise ValueError("reports an error")
+    def __init__(
+        self,
+        document: Any,
+        records: list[Any],
+        records_key: str = "",
+        body: bytes = b"",
+        encoding: str = "utf-8",
+        format_: str = "json",
+    ) -> None:
+        """`records` is the very list that lies in `document`."""
+        self.document = document
+        self.records = records
+        self.records_key = records_key
+        self.format = format_
+        self._body = body
+        self._encoding = encoding
 
     def find(self, path: str) -> Any:
-        return self._descend(path)[0]
+        return _descend(self.document, path)[0]
 
     def misspelling_of(self, path: str) -> str | None:
         """A key with a value that is all but the one that `path` did not find."""
-        found, parent, key = self._descend(path)
+        found, parent, key = _descend(self.document, path)
         if found is not ABSENT or not isinstance(parent, dict):
             return None
         names = {name.lower(): name for name, value in parent.items() if value}
@@ -46,6 +50,7 @@ class Page:
     def hashes(self) -> list[int]:
         return [int.from_bytes(hashlib.sha256(_canonical(record).encode()).digest()) for record in self.records]
 
+    @cached_property
     def fingerprint(self) -> int:
         """A sum over the records, so that pages add up to the same however the records fall on them."""
         return sum(self.hashes)
@@ -72,21 +77,6 @@ class Page:
 
         return _STRING.sub(replace, self._body.decode(self._encoding)).encode(self._encoding)
 
-    def _descend(self, path: str) -> tuple[Any, Any, str]:
-        """What is at the path, with the last container reached and the key sought in it."""
-        node, parent, key = self.document, None, path
-        if isinstance(node, dict) and path in node:
-            return node[path], node, path
-        for key in path.split("."):
-            parent = node
-            if isinstance(node, list) and key.isdecimal() and int(key) < len(node):
-                node = node[int(key)]
-            elif isinstance(node, dict) and key in node:
-                node = node[key]
-            else:
-                return ABSENT, parent, key
-        return node, parent, key
-
     def _envelope(self, node: Any) -> Iterator[Any]:
         """Each plain value outside the records."""
         if not isinstance(node, dict | list):
@@ -95,13 +85,41 @@ class Page:
             for value in node.values() if isinstance(node, dict) else node:
                 yield from self._envelope(value)
 
-    def _reports_error(self) -> bool:
+    def reports_error(self) -> bool:
         top = self.document
         return isinstance(top, dict) and (
             top.get("status") in ("error", "fail", "failed")
             or any(top.get(key) is False for key in ("ok", "success"))
             or any(top.get(key) and not self.holds_records(top[key]) for key in ("error", "errors"))
         )
+
+
+def json_page(body: bytes, records_path: str | None, encoding: str) -> Page:
+    """Raises `ValueError`, whose text completes "the reply ...", if the body is not a page of records."""
+    document = _parse(body, encoding)
+    records = _descend(document, records_path)[0] if records_path else document
+    if not isinstance(records, list):
+        raise ValueError(f"has no list of records at {records_path}" if records_path else "is not a list")
+    page = Page(document, records, (records_path or "").rpartition(".")[2], body, encoding)
+    if page.reports_error():
+        raise ValueError("reports an error")
+    return page
+
+
+def _descend(node: Any, path: str) -> tuple[Any, Any, str]:
+    """What is at the path, with the last container reached and the key sought in it."""
+    parent, key = None, path
+    if isinstance(node, dict) and path in node:
+        return node[path], node, path
+    for key in path.split("."):
+        parent = node
+        if isinstance(node, list) and key.removeprefix("-").isdecimal() and -len(node) <= int(key) < len(node):
+            node = node[int(key)]
+        elif isinstance(node, dict) and key in node:
+            node = node[key]
+        else:
+            return ABSENT, parent, key
+    return node, parent, key
 
 
 def _parse(body: bytes, encoding: str) -> Any:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
 from partita.core.period import PartitionKey
-from partita.core.redaction import VARIABLE, redact
+from partita.core.redaction import VARIABLE, redact, remember
 from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.environment import expand, variable
 
@@ -58,6 +58,11 @@ class Secrets:
             for value in (expand(match[0]) for match in VARIABLE.finditer(template))
             if len(value) >= _SHORTEST_CREDENTIAL or f"={value}" in expand(url)
         }
+
+    def add(self, secret: str) -> None:
+        """One that the settings do not show, such as a token that was granted."""
+        self._credentials.add(secret)
+        remember({"secret": secret})
 
     def hide(self, text: str) -> str:
         return redact(text)

@@ -1,0 +1,140 @@
+"""Whether the pages that were read are all that there are, each record once."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from partita.core import limits
+from partita.core.errors import PartitaError, TransientError
+from partita.pipeline.settings import SourceSettings
+from partita.sources.http.more_pages import Signs
+from partita.sources.http.overlaps import Overlaps
+from partita.sources.http.pages import ABSENT, Page
+
+NO_TOTAL = "none"
+CHECK_PAGING = "Check the source's `paging` against the API's manual."
+
+
+class PagesRead:
+    """Is given each page in turn. What finds the next page is another's job."""
+
+    def __init__(self, source: SourceSettings) -> None:
+        self._source = source
+        self._fingerprints: set[int] = set()
+        self._first_next_pages: dict[str, str] = {}
+        self._record_counts: dict[str, list[int]] = {}
+        """What the pages seem to give as the count of all records, by key."""
+        self._page_counts: dict[str, int] = {}
+        self._sums: Counter[str] = Counter()
+        self._pages_counted = 0
+        self._filled_limit: str | None = None
+        self.overlaps = Overlaps()
+        self.total: int | None = None
+        self.number = 0
+        self.empty_in_a_row = 0
+        self.records = 0
+        self.fingerprint = 0
+
+    @property
+    def is_complete(self) -> bool:
+        return self.records == self.total
+
+    @property
+    def is_count_confirmed(self) -> bool:
+        return self.is_complete or any(set(counts) == {self.records} for counts in self._record_counts.values())
+
+    def repeats(self, page: Page) -> bool:
+        return bool(page.records) and page.fingerprint in self._fingerprints
+
+    def check_may_go_on(self) -> None:
+        if self.number >= limits.PAGES:
+            raise PartitaError(f"there are more pages than the limit of {limits.PAGES:,}", "Ask for larger pages.")
+        if self.empty_in_a_row >= limits.EMPTY_PAGES:
+            raise PartitaError(f"the paging loops: {limits.EMPTY_PAGES:,} pages in a row were empty", CHECK_PAGING)
+
+    def add(self, page: Page, signs: Signs, is_numbered: bool) -> None:
+        """Numbered pages end with an empty one, which an API does not count."""
+        if self.repeats(page):
+            raise PartitaError("the paging loops: this page repeats an earlier one", CHECK_PAGING)
+        self.number += 1
+        self._fingerprints.add(page.fingerprint)
+        self.empty_in_a_row = 0 if page.records else self.empty_in_a_row + 1
+        self.fingerprint += page.fingerprint
+        self.records += len(page.records)
+        self.overlaps.add(page)
+        if self._source.total and self._source.total != NO_TOTAL:
+            self._read_total(page, self._source.total)
+        if self.total is not None and self.records > self.total:
+            self._check_total()
+        if self.number == 1:
+            self._first_next_pages = signs.next_pages()
+        self._filled_limit = signs.filled_limit() if self.number == 1 and not self._source.paging else None
+        if page.records or self.number == 1:
+            self._page_counts |= signs.page_counts()
+            self._sums.update(signs.sums())
+            for name, count in signs.record_counts().items():
+                self._record_counts.setdefault(name, []).append(count)
+        if page.records or not is_numbered:
+            self._pages_counted = self.number
+
+    def check_last_page(self, signs: Signs, is_known_empty: Callable[[str], bool]) -> None:
+        """`is_known_empty` says whether a next page that the reply names is only the next number past the end."""
+        paging = self._source.paging
+        if name := signs.promise_of_more():
+            raise PartitaError(f"the reply's {name} says that there is more, but no next page is known", CHECK_PAGING)
+        if paging and (paging.none or self.is_complete):
+            return
+        for name, target in signs.next_pages().items():
+            if name == "Link header" and not is_known_empty(target):
+                raise PartitaError("the reply links to a next page, which would be left out", "Set `paging: link`.")
+            # What is the same on the first page and the last is about something else, such as the next day.
+            is_constant = self.number > 1 and self._first_next_pages.get(name) == target
+            if not (self.is_complete or is_constant or is_known_empty(target)):
+                raise PartitaError(
+                    f"the reply's {name} seems to name a next page, which would be left out",
+                    "Set `paging: {cursor: PATH, param: NAME}` to it. If it is no page, set `total` or `paging: none`.",
+                )
+
+    def check_records(self) -> None:
+        self._check_total()
+        if not self._source.allow_duplicates:
+            self.overlaps.check(self.is_count_confirmed)
+
+    def check_counts(self) -> None:
+        if self._source.total is None:
+            self._check_stated_counts()
+        if self._filled_limit and not self.is_complete:
+            raise PartitaError(
+                f"the reply has as many records as its {self._filled_limit} allows, so there may be more",
+                "Set `paging`, or ask for a larger page. If these are all that you want, set `paging: none`.",
+            )
+
+    def _read_total(self, page: Page, path: str) -> None:
+        stated = page.find(path)
+        # Some APIs count only for the first page, and some count an empty page as 0.
+        if self.number > 1 and (stated is ABSENT or stated is None or not page.records):
+            return
+        if not str(stated).isdecimal():
+            raise PartitaError(f"the reply has no count of records at {path}", "Check the source's `total`.")
+        if self.total not in (None, int(stated)):
+            raise TransientError(
+                f"the total went from {self.total:,} to {int(stated):,} between pages, so records may have shifted",
+                "Run again when the data is at rest.",
+            )
+        self.total = int(stated)
+
+    def _check_total(self) -> None:
+        if self.total is not None and not self.is_complete:
+            cause = f"the API states a total of {self.total:,} records, but served {self.records:,}"
+            raise PartitaError(cause, "Check the source's `paging` and `total`, or run again later.")
+
+    def _check_stated_counts(self) -> None:
+        remedy = f"{CHECK_PAGING} If that number counts something else, set `total: {NO_TOTAL}`."
+        for name, counts in self._record_counts.items():
+            # A `total` may be an amount.
+            if counts[-1] > self.records and counts[-1] not in self._sums.values():
+                cause = f"the reply's {name} seems to count {counts[-1]:,} records, but {self.records:,} were served"
+                raise PartitaError(cause, remedy)
+        for name, count in self._page_counts.items():
+            if count > max(self._pages_counted, 1):
+                cause = f"the reply's {name} seems to count {count:,} pages, but {self._pages_counted:,} were read"
+                raise PartitaError(cause, remedy)

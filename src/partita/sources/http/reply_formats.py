@@ -1,0 +1,53 @@
+"""A reply as a page of records, be it JSON or a table such as CSV."""
+
+import io
+from typing import Any
+
+from partita.core.delivery import Part
+from partita.core.errors import PartitaError, TransientError
+from partita.pipeline.settings import SourceSettings
+from partita.sources.casting.columns import texts_of
+from partita.sources.formats.reader import read_batches
+from partita.sources.http.client import Reply
+from partita.sources.http.pages import Page, json_page
+
+_FORMATS = {"text/csv": "csv", "application/csv": "csv", "text/tab-separated-values": "tsv"}
+_STATED_ENDS = ("Content-Length", "Transfer-Encoding")
+
+
+def open_page(reply: Reply, source: SourceSettings) -> Page:
+    """Raises `ValueError`, whose text completes "the reply ...", if it is not a page of records."""
+    format_ = source.format or _format_of(reply, source)
+    if format_ == "json":
+        return json_page(reply.body, source.records, source.encoding)
+    # Unlike JSON, a line that is cut off still reads.
+    is_cut = not any(name in reply.headers for name in _STATED_ENDS) and not reply.body.endswith((b"\n", b"\r"))
+    if is_cut and format_ in ("csv", "tsv") and reply.body:
+        raise TransientError("the reply states no length and ends within a line, so it may be cut off", "Run again.")
+    try:
+        records = _rows(reply.body, format_, source)
+    except PartitaError as error:
+        raise PartitaError(f"the reply cannot be read as {format_}: {error.cause}", error.remedy) from None
+    return Page(records, records, body=reply.body, format_=format_)
+
+
+def _format_of(reply: Reply, source: SourceSettings) -> str:
+    # An API's errors come as JSON, whatever it calls them.
+    if source.records or reply.body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+        return "json"
+    media_type = reply.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+    suffix = reply.url.path.rpartition(".")[2].lower()
+    return _FORMATS.get(media_type) or (suffix if suffix in _FORMATS.values() else "json")
+
+
+def _rows(body: bytes, format_: str, source: SourceSettings) -> list[dict[str, Any]]:
+    """Each with its declared values, among which an id may be, and its whole content."""
+    rows: list[dict[str, Any]] = []
+    for batch in read_batches(io.BytesIO(body), Part("", "", len(body), format_), source):
+        if batch.lines and not batch.is_footnote:
+            contents = batch.contents().to_pylist()
+            for row in batch.faults:
+                contents[row] = batch.row_text(row)
+            columns = {name: texts_of(values).to_pylist() for name, values in batch.values.items()} | {"": contents}
+            rows += (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
+    return rows
