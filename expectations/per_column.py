@@ -10,6 +10,7 @@ import numpy as np
 
 from partita.core.errors import PartitaError
 from partita.core.schema import NULL_TYPE, Column, exact_digits
+from partita.core.sql import literal
 from partita.expectations import per_value
 from partita.expectations.comparing import STICKY, common_type, compare, is_time
 from partita.expectations.messages import counted, examples, listed, shown
@@ -30,7 +31,9 @@ def _figure(what: str, compute: Callable[[Rows], Rows], scope: Scope) -> Finding
     outcome = validate_framed(scope, per_value.ranked(scope, held))
     [text] = held.values([0])
     value = shown(text and _LONG_FRACTION.sub(r"\1...", str(text)))
-    return Finding(outcome.passed, f"the {what} of {rows_seen(scope, scope.count())} is {value}")
+    is_a_rows_value = what in ("minimum", "maximum")
+    failing = scope.failing_where(f"v0 IN ({held.select})") if is_a_rows_value and not outcome.passed else ()
+    return Finding(outcome.passed, f"the {what} of {rows_seen(scope, scope.count())} is {value}", (), failing)
 
 
 def _summable(rows: Rows) -> Rows:
@@ -78,7 +81,9 @@ def _set_of_values(scope: Scope) -> Finding:
         parts.append(f"missing {listed(value for value, is_absent in zip(wanted, absent, strict=True) if is_absent)}")
     if result.get("unexpected_count"):
         parts.append(f"{result['unexpected_count']:,} unexpected")
-    return Finding(passed, "; ".join(parts), examples(_values_at(rows, ranks, result.get("partial_unexpected_list"))))
+    unexpected = _values_at(rows, ranks, result.get("partial_unexpected_list"))
+    failing = scope.failing_where(f"v0::VARCHAR IN ({', '.join(map(literal, unexpected))})") if unexpected else ()
+    return Finding(passed, "; ".join(parts), examples(unexpected), () if passed else failing)
 
 
 def _most_common(scope: Scope) -> Finding:

@@ -12,7 +12,8 @@ from partita.core.sql import identifier
 from partita.expectations.comparing import is_time
 from partita.expectations.conditions import find_column
 from partita.expectations.custom import Facts
-from partita.expectations.messages import EXAMPLES, counted, examples, listed, shown
+from partita.expectations.failing_rows import first_rows, positions_of
+from partita.expectations.messages import counted, listed
 from partita.expectations.results import Finding, rows_seen
 from partita.expectations.rows import Scope
 from partita.expectations.type_names import type_meant
@@ -79,12 +80,11 @@ def _query(scope: Scope) -> Finding:
         for name, select in scope.tables(with_partition="_partition" in query.lower()).items():
             db.execute(f"CREATE TEMP VIEW {identifier(name)} AS {select}")
         [(count,)] = db.execute(f'CREATE TEMP TABLE "rows found" AS {query}', parameters).fetchall()
-        first = db.sql(f'SELECT COLUMNS(*)::VARCHAR FROM (FROM "rows found" ORDER BY ALL LIMIT {EXAMPLES})')
-        found = [
-            [f"{name}={shown(text)}" for name, text in zip(first.columns, row, strict=True)] for row in first.fetchall()
-        ]
+        found = first_rows(db, '"rows found"') if count else ()
+        positions = positions_of(db, scope.session.store, scope.spec.file, '"rows found"') if count else []
     passed, result = validate(scope.check.name, scope.check.kwargs, Frame(count))
-    return Finding(passed, f"{result['observed_value']}{'' if scope.count() else ', and saw 0 rows'}", examples(found))
+    observed = f"{result['observed_value']}{'' if scope.count() else ', and saw 0 rows'}"
+    return Finding(passed, observed, found, scope.rows_at(positions))
 
 
 def _parameters(statements: list[duckdb.Statement], scope: Scope) -> Mapping[str, object]:

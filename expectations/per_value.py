@@ -1,6 +1,6 @@
 """Checks that pass or fail row by row, each with the form of its frame and the rows that decide it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,6 +113,10 @@ class PerValue(NamedTuple):
     frame: Callable[[Scope, HeldRows], Framed]
     deciding: Callable[[Scope], Rows] | None
     reads_others: bool = False
+
+    def slices(self, rows: HeldRows) -> Iterable[HeldRows]:
+        """Parts that can be validated apart. A check with no deciding rows needs them all together."""
+        return rows.slices(by_value=self.deciding is reductions.duplicates) if self.deciding else [rows]
 
 
 _ON_TEXT = PerValue(_texts, reductions.distinct_texts)

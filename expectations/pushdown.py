@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from partita.core.checks import CheckResult
 from partita.core.errors import is_transient
 from partita.core.grain import Grain
@@ -13,11 +15,13 @@ from partita.expectations.per_table import PER_TABLE
 from partita.expectations.per_value import PER_VALUE, PerValue, presence, validate_framed
 from partita.expectations.results import Finding, check_results, failures_among
 from partita.expectations.rows import Scope
+from partita.expectations.validation import Frame, validate
 from partita.jobs import GateJob, GateSpec
 from partita.storage.session import DuckDBSession
 
 BATCH_ROWS = 1_000_000
 """Days are reduced together up to this many rows, which bounds memory where little can be reduced."""
+_VALUES_LOOKED_AT = 50
 
 
 def run_check(session: DuckDBSession, job: GateJob, saved: Mapping[str, Any], reduce: bool) -> list[CheckResult]:
@@ -25,7 +29,7 @@ def run_check(session: DuckDBSession, job: GateJob, saved: Mapping[str, Any], re
         check = read_check(saved, job.table.grain or Grain.DAY)
     except Exception as error:
         return check_results(job, saved, "", [messages.unable(error)] * len(job.specs))
-    findings = _findings(Scope(session, job.table.public_name, check, job.specs), reduce)
+    findings = _findings(Scope(session, job.table, check, job.specs), reduce)
     return check_results(job, saved, check.expected, findings)
 
 
@@ -74,9 +78,9 @@ def _bisect(scope: Scope, kind: PerValue) -> list[Finding | str]:
 
 def _has_no_failure(scope: Scope, kind: PerValue) -> bool:
     assert kind.deciding
-    frame, changed = kind.frame(scope, kind.deciding(scope).hold())
+    frames = (kind.frame(scope, rows) for rows in kind.slices(kind.deciding(scope).hold()))
     # A share of the deciding rows says nothing, but a day with no failure meets any `mostly`.
-    return validate_framed(scope, (frame, changed | {"mostly": 1})).passed
+    return all(validate_framed(scope, (frame, changed | {"mostly": 1})).passed for frame, changed in frames)
 
 
 def _each_partition(scope: Scope) -> Iterator[Finding | str]:
@@ -93,9 +97,23 @@ def _each_partition(scope: Scope) -> Iterator[Finding | str]:
 
 def _on_every_row(scope: Scope) -> Finding:
     kind, rows = PER_VALUE[scope.check.name], scope.rows().hold()
-    passed, result = validate_framed(scope, kind.frame(scope, rows))
-    offending = rows.values(result.get("partial_unexpected_index_list") or [])
+    verdicts, places = [], []
+    failures = considered = 0
+    for part in kind.slices(rows):
+        passed, result = validate_framed(scope, kind.frame(scope, part))
+        verdicts.append(passed)
+        places += part.ids(result.get("partial_unexpected_index_list") or [])
+        failures += result.get("unexpected_count") or 0
+        considered += part.count - (result.get("missing_count") or 0)
+    passed = all(verdicts) or (any(verdicts) and _is_mostly_met(scope, (considered - failures) / considered))
+    offending = rows.values(sorted(places)[:_VALUES_LOOKED_AT])
     if kind.frame is presence:
         offending = [value for value in offending if value is not None]
-    observed = failures_among(scope, result.get("unexpected_count") or 0, rows.count)
-    return Finding(passed, observed, messages.examples(offending))
+    observed = failures_among(scope, failures, rows.count)
+    return Finding(passed, observed, messages.examples(offending), () if passed else scope.failing(places))
+
+
+def _is_mostly_met(scope: Scope, share: float) -> bool:
+    """For a partition of which some slices pass and others fail."""
+    bound = {"column": "share", "min_value": float(scope.check.kwargs.get("mostly", 1))}
+    return validate("expect_column_values_to_be_between", bound, Frame(1, {"share": np.array([share])})).passed

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from partita.core.checks import CheckResult
+from partita.core.checks import CheckResult, FailingRow
 from partita.expectations.checks import severity_of, subject_of
 from partita.expectations.messages import counted
 from partita.expectations.rows import Scope
@@ -15,6 +15,7 @@ class Finding(NamedTuple):
     passed: bool
     observed: str
     examples: tuple[str, ...] = ()
+    failing_rows: tuple[FailingRow, ...] = ()
 
 
 def check_results(

@@ -1,7 +1,8 @@
 """The rows that a check looks at, and the forms in which Great Expectations is handed them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,25 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from partita.core.build import Input
+from partita.core.checks import FailingRow
 from partita.core.schema import Columns
 from partita.core.sql import identifier
 from partita.expectations.checks import Check, columns_named
 from partita.expectations.comparing import Comparison, comparable
 from partita.expectations.conditions import as_sql, find_column, value_of
+from partita.expectations.failing_rows import failing_rows
+from partita.expectations.messages import EXAMPLES
 from partita.expectations.pandas_conditions import pick_rows
 from partita.expectations.validation import Frame
 from partita.jobs import GateSpec
-from partita.storage.relations import scan, select_input
+from partita.pipeline.spec import Table
+from partita.storage.relations import POSITION, scan, scan_with_positions, select_input
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
 
 Array = NDArray[Any]
 _HELD = '"held rows"'
+SLICE_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -49,15 +55,36 @@ class Rows:
 @dataclass(frozen=True)
 class HeldRows(Rows):
     count: int
+    source: str = _HELD
+    """They with their `rowid`, for a FROM clause."""
+
+    def slices(self, by_value: bool) -> "Iterator[HeldRows]":
+        """Parts that are small enough for pandas. `by_value` keeps equal rows together."""
+        parts = ceil(self.count / SLICE_ROWS)
+        if parts < 2:
+            yield self
+            return
+        for part in range(parts):
+            among = f"rowid >= {part * SLICE_ROWS} AND rowid < {(part + 1) * SLICE_ROWS}"
+            picked = f"hash({', '.join(self.names)}) % {parts} = {part}" if by_value else among
+            source = f"(SELECT rowid, * FROM {_HELD} WHERE {picked})"
+            [(count,)] = self.session.db.execute(f"SELECT count(*) FROM {source}").fetchall()
+            yield replace(self, select=f"FROM {_HELD} WHERE {picked}", count=count, source=source)
+
+    def ids(self, positions: Sequence[int]) -> list[int]:
+        """Where these rows of a slice stand among all that are held."""
+        if self.source == _HELD or not positions:
+            return list(positions)
+        return [int(each) for each in self.numbers("rowid")[list(positions)]]
 
     def frame(self, arrays: Iterable[Array]) -> Frame:
         return Frame(self.count, dict(zip(self.names, arrays, strict=True)))
 
     def numbers(self, expression: str) -> Array:
-        return self._array(f"SELECT ({expression})::DOUBLE FROM {_HELD} ORDER BY rowid")
+        return self._array(f"SELECT ({expression})::DOUBLE FROM {self.source} ORDER BY rowid")
 
     def objects(self, expression: str) -> Array:
-        return self._array(f"SELECT {expression} FROM {_HELD} ORDER BY rowid").astype(object)
+        return self._array(f"SELECT {expression} FROM {self.source} ORDER BY rowid").astype(object)
 
     def ranks(self, names: Sequence[str], comparison: Comparison) -> tuple[list[Array], list[float | None]]:
         """Each value of these columns, and each constant, as its place among them all.
@@ -68,7 +95,7 @@ class HeldRows(Rows):
         values = [f"{name}::{comparison.type}" for name in names]
         if len(names) > 1 and not comparison.texts:
             values = comparable(names, [self.columns[self.names.index(name)] for name in names])
-        parts = [f"SELECT {n}, rowid, {value} FROM {_HELD}" for n, value in enumerate(values)]
+        parts = [f"SELECT {n}, rowid, {value} FROM {self.source}" for n, value in enumerate(values)]
         if comparison.texts:
             parts.append(f"SELECT {len(names)}, unnest(range({len(comparison.texts)})), unnest({comparison.constants})")
         places = self._array(
@@ -99,7 +126,7 @@ class Scope:
     """One check on days of one table that have the same columns."""
 
     session: DuckDBSession
-    table: str
+    table: Table
     check: Check
     specs: Sequence[GateSpec]
 
@@ -134,15 +161,36 @@ class Scope:
     def tables(self, with_partition: bool = False) -> dict[str, str]:
         """A SELECT for each table that the first day's checks can see: the others, and this build."""
         store, spec = self.session.store, self.spec
-        own = Input(self.table, spec.period and spec.period.grain, (spec.build,), spec.file.columns)
+        own = Input(self.table.public_name, spec.period and spec.period.grain, (spec.build,), spec.file.columns)
         others = {seen.table.lower(): select_seen(store, seen, spec.period, with_partition) for seen in spec.others}
-        return others | {self.table.lower(): select_input(store, own, with_partition)}
+        return others | {own.table.lower(): select_input(store, own, with_partition)}
 
-    def _source(self) -> str:
+    def failing(self, places: Sequence[int]) -> tuple[FailingRow, ...]:
+        """The first day's rows that have these places among those that meet the check's condition."""
+        places = sorted(places)[:EXAMPLES]
+        if self.check.condition is None or not places:
+            return self.rows_at(places)
+        numbered = f"SELECT {POSITION}, row_number() OVER () - 1 AS place FROM {self._source(with_positions=True)}"
+        return self._first_of(f"({numbered}) WHERE place IN ({', '.join(map(str, places))})")
+
+    def failing_where(self, test: str) -> tuple[FailingRow, ...]:
+        """The first day's first rows that meet the check's condition, and this test of `v0`."""
+        rows = f"SELECT {POSITION}, {value_of(self.columns[0])} AS v0 FROM {self._source(with_positions=True)}"
+        return self._first_of(f"({rows}) WHERE {test}")
+
+    def rows_at(self, positions: Sequence[int]) -> tuple[FailingRow, ...]:
+        return failing_rows(self.session, self.table, self.spec.file, positions, columns_named(self.check.kwargs))
+
+    def _first_of(self, rows: str) -> tuple[FailingRow, ...]:
+        [(positions,)] = self.session.db.execute(f"SELECT min({POSITION}, {EXAMPLES}) FROM {rows}").fetchall()
+        return self.rows_at(positions or ())
+
+    def _source(self, with_positions: bool = False) -> str:
         files = scan(*(self.session.store.local(spec.file.key) for spec in self.specs))
+        source = scan_with_positions(self.session.store, self.spec.file) if with_positions else files
         columns, condition = self.spec.file.columns, self.check.condition
         if isinstance(condition, str):
             # Registered under one name, so it holds only until the next call.
             self.session.db.register("picked rows", pick_rows(self.session, files, columns, condition))
-            return f'{files} POSITIONAL JOIN "picked rows" WHERE "picked rows"."is picked"'
-        return files if condition is None else f"{files} WHERE {as_sql(condition, columns, self.session.timezone)}"
+            return f'{source} POSITIONAL JOIN "picked rows" WHERE "picked rows"."is picked"'
+        return source if condition is None else f"{source} WHERE {as_sql(condition, columns, self.session.timezone)}"

@@ -48,7 +48,7 @@ def run_user_check(session: DuckDBSession, job: GateJob, saved: Mapping[str, Any
             saved = _with_defaults(saved, kind, base or Expectation)
             if base is None or not _only_sets_defaults(kind, base):
                 check = _read_check(saved, kind)
-                scope = Scope(session, job.table.public_name, check, job.specs)
+                scope = Scope(session, job.table, check, job.specs)
                 return check_results(job, saved, check.expected, _each_partition(scope, kind, code))
     except (Exception, SystemExit) as error:
         if is_transient(error):
@@ -154,7 +154,11 @@ def _on_every_row(scope: Scope, kind: type[Expectation]) -> Finding:
     else:
         observed = f"saw {rows_seen(scope, count)}"
     offending = result.get("partial_unexpected_list") or ()
-    return Finding(passed, observed, messages.examples(bool(v) if isinstance(v, np.bool_) else v for v in offending))
+    examples = messages.examples(bool(v) if isinstance(v, np.bool_) else v for v in offending)
+    listed = () if passed else result.get("partial_unexpected_index_list") or ()
+    # A class with its own `_validate` may list anything.
+    places = [int(each) for each in listed if isinstance(each, int | np.integer)]
+    return Finding(passed, observed, examples, scope.failing(places))
 
 
 def _nulls_as_nan(frame: pd.DataFrame) -> None:

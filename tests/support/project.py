@@ -125,8 +125,8 @@ class Project:
             for name, row in self.status().items()
         }
 
-    def query(self, sql, as_of=None):
-        with self.open() as workspace, open_published(workspace, sql, as_of) as relation:
+    def query(self, sql, as_of=None, blocked=False):
+        with self.open() as workspace, open_published(workspace, sql, as_of, blocked) as relation:
             return relation.fetchall()
 
 

@@ -243,19 +243,21 @@ class Pipeline:
             chosen.write(diff, Path(output), full_diff)
         return diff if rows else without_samples(diff)
 
-    def query(self, sql: str, *, as_of: str | None = None) -> "pyarrow.Table":
-        """Run one SELECT over what is published, or was when the run `as_of` ended."""
-        with self.open_query(sql, as_of=as_of) as relation:
+    def query(self, sql: str, *, as_of: str | None = None, blocked: bool = False) -> "pyarrow.Table":
+        """Run one SELECT over what is published, or was when the run `as_of` ended, or with the `blocked` builds."""
+        with self.open_query(sql, as_of=as_of, blocked=blocked) as relation:
             return relation.to_arrow_table()
 
     @contextmanager
-    def open_query(self, sql: str, *, as_of: str | None = None) -> Iterator["duckdb.DuckDBPyRelation"]:
+    def open_query(
+        self, sql: str, *, as_of: str | None = None, blocked: bool = False
+    ) -> Iterator["duckdb.DuckDBPyRelation"]:
         """`query` as a DuckDB relation, to stream rows that do not fit in memory. It is valid within the block."""
         from partita.inspect.query import open_published
 
         if as_of == "":
             raise UsageError("it names no run", "`partita history` lists the runs and their ids.", "--as-of")
-        with self._open() as workspace, open_published(workspace, sql, as_of) as relation:
+        with self._open() as workspace, open_published(workspace, sql, as_of, blocked) as relation:
             yield relation
 
     def report(self, output: str | os.PathLike[str] = "report.html") -> results.ReportResult:

@@ -120,6 +120,9 @@ def query(
     as_of: Annotated[
         str | None, typer.Option(metavar="RUN_ID", help="Read what was published when this run ended.")
     ] = None,
+    blocked: Annotated[
+        bool, typer.Option("--blocked", help="Read the builds that a gate has blocked in place of the published ones.")
+    ] = False,
     escape_formulas: Annotated[
         bool, typer.Option(help="In CSV, put ' before text that a spreadsheet would run.")
     ] = True,
@@ -135,12 +138,13 @@ def query(
     Examples:
       partita query "select * from daily_sales order by order_date"
       partita query "from orders" --format csv --as-of 3f2a9c1e > orders.csv
+      partita query "from orders where amount < 0" --blocked
     """
     from partita.reports import query_output
 
     if as_json and form is Format.CSV:
         raise UsageError("--json and --format csv ask for different things", "Give one of them.")
-    with Pipeline(folder, branch=branch).open_query(sql, as_of=as_of) as relation:
+    with Pipeline(folder, branch=branch).open_query(sql, as_of=as_of, blocked=blocked) as relation:
         if as_json:
             stream(query_output.as_json_object(relation))
         elif form is Format.CSV:

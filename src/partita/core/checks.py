@@ -16,6 +16,19 @@ ON_PART = ":partial"
 
 
 @dataclass(frozen=True)
+class FailingRow:
+    position: int
+    """In the build's file, from 0."""
+    values: str
+    """Its key and the checked columns, as `order_id=7, amount=NULL`."""
+    place: str = ""
+    """For a source, where it was delivered, as `orders.csv:42`."""
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.values}" if self.place else self.values
+
+
+@dataclass(frozen=True)
 class CheckResult:
     check: str
     column: str | None
@@ -28,12 +41,15 @@ class CheckResult:
     expected: str
     observed: str
     examples: tuple[str, ...] = ()
+    failing_rows: tuple[FailingRow, ...] = ()
+    """The first few, if it failed and is about rows."""
 
     def __str__(self) -> str:
         subject = f"{self.check}({self.column})" if self.column else self.check
         expected = f"expected {self.expected}; " if self.expected else ""
         examples = f", such as {', '.join(self.examples)}" if self.examples else ""
-        return f"{subject}: {expected}{self.observed}{examples}"
+        rows = "".join(f"\n    at {row}" for row in self.failing_rows)
+        return f"{subject}: {expected}{self.observed}{examples}{rows}"
 
 
 @dataclass(frozen=True)

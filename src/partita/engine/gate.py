@@ -16,6 +16,7 @@ from partita.engine.context import Run
 from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks, threads_per_job
 from partita.engine.inputs import InputResolver
 from partita.engine.log import RunLog
+from partita.engine.row_places import with_places
 from partita.jobs import GateJob, GateSpec
 from partita.pipeline.spec import Suite
 from partita.planning.overrides import is_accepted
@@ -44,6 +45,7 @@ def gate_builds(
             for each in verdicts
             if isinstance(each, Verdict)
         }
+        results = with_places(table, snapshot, by_period, results, builder.context)
         for suite in {suites[key] for key in results if results[key]}:
             run.writer.add_verdicts(suite, {by_period[key].id: results[key] for key in results if suites[key] == suite})
         for verdict in verdicts:
@@ -165,6 +167,7 @@ def _blocking_error(
     else:
         remedy = (
             f"Correct it and run again, let it through with `partita accept {partition.arguments} --reason ...`, "
-            f"or give up on it with `partita skip {partition.arguments} --reason ...`."
+            f"or give up on it with `partita skip {partition.arguments} --reason ...`.\n"
+            "  `partita query --blocked` reads the blocked rows."
         )
     return "\n".join([*map(str, blocking), f"  {remedy}"]) if blocking else ""

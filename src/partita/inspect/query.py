@@ -10,7 +10,9 @@ from datetime import date
 import duckdb
 
 from partita.core.errors import PartitaError, UsageError
+from partita.core.period import in_order
 from partita.core.schema import Column
+from partita.core.snapshot import Stage
 from partita.core.sql import identifier
 from partita.storage.relations import partition_column, select_nothing, select_published
 from partita.storage.session import open_reader
@@ -23,9 +25,14 @@ _WRONG_SQL = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogExce
 
 
 @contextmanager
-def open_published(workspace: Workspace, sql: str, as_of: str | None = None) -> Iterator[duckdb.DuckDBPyRelation]:
+def open_published(
+    workspace: Workspace, sql: str, as_of: str | None = None, blocked: bool = False
+) -> Iterator[duckdb.DuckDBPyRelation]:
     """`as_of` is a run's id, or its start. DuckDB's errors, also while rows are fetched, become partita's."""
+    if as_of and blocked:
+        raise UsageError("only the newest blocked builds are known", "Leave out one of the two.", "--blocked --as-of")
     catalog = read_catalog(workspace, _publication_after(workspace, as_of) if as_of else None)
+    catalog = _with_blocked_builds(workspace, catalog) if blocked else catalog
     context = replace(workspace.context, threads=os.cpu_count() or 1)
     with open_reader(context) as session:
         db = session.db
@@ -40,6 +47,20 @@ def open_published(workspace: Workspace, sql: str, as_of: str | None = None) -> 
             raise UsageError(str(error), _list_tables(catalog), "query") from None
         except duckdb.Error as error:
             raise PartitaError(str(error), where="query") from None
+
+
+def _with_blocked_builds(workspace: Workspace, catalog: Catalog) -> Catalog:
+    branch = workspace.branch if workspace.location.branch else None
+    snapshot = workspace.registry.snapshot(workspace.pipeline.tables, branch.base if branch else None)
+    snapshot = branch.changes.only(snapshot.tables).apply_to(snapshot) if branch else snapshot
+    tables = dict(catalog.tables)
+    for name, published in catalog.tables.items():
+        table, failures = workspace.pipeline.tables[name], snapshot.tables[name].failures
+        blocked = [each.build for each in failures.values() if each.build and each.stage is Stage.GATE]
+        if any(table.fits(build.period) for build in blocked):
+            builds = {build.period: build for build in (*published, *blocked) if table.fits(build.period)}
+            tables[name] = [builds[period] for period in in_order(builds)]
+    return replace(catalog, tables=tables)
 
 
 def _publication_after(workspace: Workspace, prefix: str) -> int:

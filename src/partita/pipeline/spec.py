@@ -13,7 +13,7 @@ from partita.core.checks import ON_PART
 from partita.core.delivery import FetchSettings
 from partita.core.grain import Grain
 from partita.core.partition import is_public, public_name
-from partita.core.period import Period
+from partita.core.period import PartitionKey, Period
 from partita.core.schema import Column, Columns
 from partita.pipeline.files import Document, Place
 from partita.pipeline.settings import ModelSettings, SourceSettings, TargetSettings
@@ -185,6 +185,10 @@ class Table:
     def has_period(self, period: Period) -> bool:
         """False for a period from before a change of `every`, and for an hour of another time zone."""
         return period.is_of((self.source or self.model).every, self.timezone)
+
+    def fits(self, period: PartitionKey) -> bool:
+        """False also for a partition from before the table became partitioned, or stopped being so."""
+        return self.is_partitioned and self.has_period(period) if period else not self.is_partitioned
 
     @property
     def is_keyed(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Connection, Row, Table, select
 
 from partita.core.build import Build
-from partita.core.checks import CheckResult
+from partita.core.checks import CheckResult, FailingRow
 from partita.core.delivery import FetchSettings, StoredDelivery
 from partita.core.period import PartitionKey, key_text
 from partita.core.snapshot import Head
@@ -70,14 +70,19 @@ def read_checks(
     checks: dict[int, list[CheckResult]] = {}
     fields = CHECK.c["check_name", "column_name", "severity", "passed", "blocks", "rows", "expected", "observed"]
     for batch in in_batches(build_ids):
-        query = select(CHECK.c.build_id, CHECK.c.position, CHECK.c.examples_json, *fields)
-        for build_id, position, examples, *result in connection.execute(
+        query = select(CHECK.c.build_id, CHECK.c.position, CHECK.c.examples_json, CHECK.c.failing_rows_json, *fields)
+        for build_id, position, examples, failing, *result in connection.execute(
             query.where(CHECK.c.build_id.in_(batch), condition).order_by(CHECK.c.id)
         ):
             if position == 0:
                 checks[build_id] = []
-            checks[build_id].append(CheckResult(*result, examples=tuple(json.loads(examples))))  # type: ignore[misc]
+            shown = ((), ()) if examples == "[]" and not failing else _shown(examples, failing)
+            checks[build_id].append(CheckResult(*(*result, *shown)))
     return checks
+
+
+def _shown(examples: str, failing: str | None) -> tuple[tuple[str, ...], tuple[FailingRow, ...]]:
+    return tuple(json.loads(examples)), tuple(FailingRow(*row) for row in json.loads(failing or "[]"))
 
 
 DELIVERY_FIELDS = DELIVERY.c["id", "day", "digest", "parts_json", "cursor", "early", "cut", "query"]

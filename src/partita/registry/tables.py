@@ -176,6 +176,7 @@ class CheckRow(Row, table=True):
     expected: str
     observed: str
     examples_json: str
+    failing_rows_json: str | None = None
 
 
 class PublicationRow(Row, table=True):

@@ -322,6 +322,7 @@ def _storable(text: str | None) -> str | None:
 
 
 def _check_values(result: CheckResult, mask: Callable[[str], str]) -> dict[str, Any]:
+    failing = [[row.position, mask(row.values), mask(row.place)] for row in result.failing_rows]
     return {
         "check_name": _storable(result.check),
         "column_name": _storable(result.column),
@@ -332,6 +333,7 @@ def _check_values(result: CheckResult, mask: Callable[[str], str]) -> dict[str, 
         "expected": _storable(mask(result.expected)),
         "observed": _storable(mask(result.observed)),
         "examples_json": to_json([mask(example) for example in result.examples]),
+        "failing_rows_json": to_json(failing) if failing else None,
     }
 
 

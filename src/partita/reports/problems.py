@@ -11,7 +11,9 @@ _IN_FULL = 3
 _KINDS_PER_TABLE = 8
 _SPANS = 24
 _ABOUT_A_PERIOD = re.compile(r"([^\s/:]+)/(\d{4}\S*): (.*)", re.DOTALL)
-_VALUES = re.compile(r""", such as .*|"[^"\n]*"|(?<!\w)'[^'\n]*'|-?(?<![^\W\d])\d+(?:[.,]\d+)*(?: rows?| values?)?""")
+_VALUES = re.compile(
+    r""", such as .*|\n    at .*|"[^"\n]*"|(?<!\w)'[^'\n]*'|-?(?<![^\W\d])\d+(?:[.,]\d+)*(?: rows?| values?)?"""
+)
 
 
 class Problem(Entry):

@@ -14,6 +14,7 @@ PARQUET_OPTIONS = "FORMAT parquet, COMPRESSION snappy, ROW_GROUP_SIZE_BYTES '16M
 _GLOB_ESCAPES = str.maketrans({"[": "[[]", "*": "[*]", "?": "[?]"})
 # DuckDB copies a scan's list of labels for each of its files, which grows with the square of their number.
 _FILES_PER_SCAN = 512
+POSITION = '"position in file"'
 
 
 def path_literal(path: object) -> str:
@@ -29,6 +30,11 @@ def scan(*paths: object, options: str = "") -> str:
         # One text literal parses ten times faster than a list of them.
         return f"read_parquet(string_split({path_literal(joined)}, chr(10)), hive_partitioning = false{options})"
     return f"read_parquet([{', '.join(map(path_literal, paths))}], hive_partitioning = false{options})"
+
+
+def scan_with_positions(store: Store, file: BuildFile) -> str:
+    """A FROM clause in which each row also has `POSITION`. A user's column could hide DuckDB's `file_row_number`."""
+    return f"{scan(store.local(file.key))} POSITIONAL JOIN range({file.rows}) AS positions({POSITION})"
 
 
 def select_nothing(columns: Columns) -> str:

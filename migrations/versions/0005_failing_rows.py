@@ -1,0 +1,11 @@
+"""A failed check keeps a few of its rows."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    op.add_column("check_result", sa.Column("failing_rows_json", sa.String(), nullable=True))

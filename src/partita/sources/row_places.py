@@ -1,0 +1,108 @@
+"""Where rows of a source's builds stand in the delivered files.
+
+Builds keep no line numbers, so the raw files are read again, as far as the last row that is asked for. Rows are matched
+by their values, since a build keeps the published file if a new delivery has the same rows in another order.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from partita.core.build import BuildFile
+from partita.core.delivery import Part
+from partita.core.errors import PartitaError
+from partita.core.schema import Columns
+from partita.core.sql import identifier
+from partita.pipeline.settings import SourceSettings
+from partita.sources.formats.batches import blamed_on
+from partita.sources.formats.reader import read_batches
+from partita.sources.typed_rows import Typer
+from partita.storage.relations import POSITION, scan_with_positions
+from partita.storage.session import DuckDBSession
+
+
+class WantedRows(NamedTuple):
+    file: BuildFile
+    parts: Sequence[Part]
+    positions: Collection[int]
+
+
+class _Search:
+    """For the rows of one build."""
+
+    def __init__(self, wanted: WantedRows, session: DuckDBSession) -> None:
+        self.places: dict[int, str] = {}
+        self._seen = Counter[int]()
+        rows = f"SELECT {POSITION}, {_hash(wanted.file.columns)} AS hash FROM "
+        rows += f"{scan_with_positions(session.store, wanted.file)} LIMIT {max(wanted.positions) + 1}"
+        found = session.db.execute(
+            f"WITH rows AS ({rows}) SELECT hash, count(*), own.{POSITION} "
+            f"FROM (FROM rows WHERE {POSITION} IN ({', '.join(map(str, wanted.positions))})) own "
+            f"JOIN rows USING (hash) WHERE rows.{POSITION} <= own.{POSITION} GROUP BY ALL"
+        ).fetchall()
+        self.pending = {(hash_, copy): position for hash_, copy, position in found}
+        """By a row's hash, and its number among the rows that have that hash."""
+
+    def meet(self, hash_: int, place: str) -> None:
+        self._seen[hash_] += 1
+        if (position := self.pending.pop((hash_, self._seen[hash_]), None)) is not None:
+            self.places[position] = place
+
+
+def find_places(source: SourceSettings, wanted: Sequence[WantedRows], session: DuckDBSession) -> list[dict[int, str]]:
+    """For each build, by position. A row that today's settings no longer give, or whose raw file is gone, has none."""
+    typer = Typer(source, session.timezone)
+    declared = [name.lower() for name in source.columns]
+    searches = [_Search(each, session) for each in wanted]
+    # One file may hold the rows of many periods.
+    readers: dict[tuple[Part, Columns], dict[_Search, None]] = {}
+    for each, search in zip(wanted, searches, strict=True):
+        if [column.name.lower() for column in each.file.columns] == declared:
+            for part in (part for part in each.parts if part.format != "seen"):
+                readers.setdefault((part, each.file.columns), {})[search] = None
+    for (part, columns), its_searches in readers.items():
+        by_hash: dict[int, list[_Search]] = {}
+        for search in its_searches:
+            for hash_ in {hash_ for hash_, _ in search.pending}:
+                by_hash.setdefault(hash_, []).append(search)
+        with suppress(PartitaError):
+            for hash_, place in _matches(typer, part, columns, by_hash, session) if by_hash else ():
+                for search in by_hash[hash_]:
+                    search.meet(hash_, place)
+                if not any(search.pending for search in its_searches):
+                    break
+    return [search.places for search in searches]
+
+
+def _hash(columns: Columns) -> str:
+    return f"hash({', '.join(f'TRY_CAST({identifier(name)} AS {type_})::VARCHAR' for name, type_ in columns)})"
+
+
+def _matches(
+    typer: Typer, part: Part, columns: Columns, hashes: Collection[int], session: DuckDBSession
+) -> Iterator[tuple[int, str]]:
+    """The hash and place of each row of the part that has one of these hashes and was not rejected."""
+    select = (
+        f'FROM (SELECT {POSITION}, {_hash(columns)} AS hash FROM "typed rows") '
+        f"WHERE hash IN (SELECT unnest($hashes::UBIGINT[])) ORDER BY {POSITION}"
+    )
+    records = 0
+    with blamed_on(part.location), session.store.raw(part.sha256).open("rb") as stream:
+        for batch in (batch for batch in read_batches(stream, part, typer.source) if not batch.is_footnote):
+            table, unfit = typer.typed(batch)
+            table = table.cast(typer.schema).append_column(POSITION.strip('"'), pa.arange(0, table.num_rows))
+            session.db.register("typed rows", table)
+            for row, hash_ in session.db.execute(select, {"hashes": list(hashes)}).fetchall():
+                if row not in unfit and row not in batch.faults:
+                    yield hash_, _place(typer.source, part, batch.lines[row], records + row + 1)
+            records += len(batch.lines)
+
+
+def _place(source: SourceSettings, part: Part, line: int, record: int) -> str:
+    if not source.path:
+        return f"{part.location}, record {record}"
+    # A JSON document may have all its records on one line.
+    return f"{part.location}:{line}, record {record}" if part.format == "json" else f"{part.location}:{line}"
