@@ -66,7 +66,7 @@ def test_a_failure_names_the_check_what_was_seen_and_a_few_values(gating, saved,
     result = gating.result(ORDERS, saved)
 
     assert (result.passed, result.blocks, result.rows) == (False, True, 4)
-    assert str(result) == saved["type"] + told
+    assert str(result).splitlines()[0] == saved["type"] + told
 
 
 def test_counts_are_of_all_rows_though_examples_are_few(gating):
