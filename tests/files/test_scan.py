@@ -14,7 +14,7 @@ from partita.sources import read
 from partita.sources.files.fetch import fetch_files
 from partita.sources.files.listing import Listing
 from partita.storage import filesystem
-from partita.storage.store import Store
+from partita.storage.store import PutBatch
 from tests.files.feed import MAY_1, MAY_2, MAY_3
 
 WITH_DAY = {"id": "int", "day": "date"}
@@ -169,7 +169,7 @@ def test_a_file_changed_or_removed_since_the_scan_is_delivered_as_it_is_now(feed
 
 def test_a_file_that_keeps_growing_is_a_transient_failure(feed, monkeypatch):
     feed.declare("a.csv")
-    path, keep_raw = feed.write("a.csv", "id\n1\n"), Store.keep_raw
+    path, keep_raw = feed.write("a.csv", "id\n1\n"), PutBatch.keep_raw
 
     def grow_and_keep(store, stream, scratch, known):
         with path.open("a") as file:
@@ -179,7 +179,7 @@ def test_a_file_that_keeps_growing_is_a_transient_failure(feed, monkeypatch):
             file.write("3\n")
         return sha256, size
 
-    monkeypatch.setattr(Store, "keep_raw", grow_and_keep)
+    monkeypatch.setattr(PutBatch, "keep_raw", grow_and_keep)
 
     [result] = feed.fetch(feed.scan_source())
 

@@ -28,8 +28,8 @@ def store(s3_url, tmp_path):
 
 
 def keep(store, content):
-    with store.scratch() as scratch:
-        return store.keep_raw(io.BytesIO(content), scratch)[0]
+    with store.scratch() as scratch, store.putting() as batch:
+        return batch.keep_raw(io.BytesIO(content), scratch)[0]
 
 
 def cut_the_network(monkeypatch):

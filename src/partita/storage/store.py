@@ -4,11 +4,11 @@ import os
 import re
 import tempfile
 import uuid
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import compress
 from pathlib import Path
 from typing import IO
 
@@ -17,13 +17,14 @@ from xxhash import xxh3_128
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition, public_name
-from partita.storage.durable import move_into_place, sha256_of
+from partita.storage.durable import flush, make_folder, move_into_place, sha256_of
 from partita.storage.filesystem import Info, filesystem_of, is_s3, s3_key, stamp_of
 
 AREAS = ("raw", "builds")
 _BLOCK_BYTES = 2**20
 _HASHING_THREADS = 4
 _DOWNLOADS_AT_ONCE = 8
+_MOST_WAITING = 8
 _KEY = re.compile(r"(?:raw/[0-9a-f]{2}/|builds/[^/]+/[^/]+-)[0-9a-f]{64}(?:\.parquet)?")
 _RESTORE = "Restore it from a backup, or find what is affected with `partita verify`."
 
@@ -86,9 +87,18 @@ class Store:
 
     def put(self, written: Path, key: str) -> None:
         """Move a file in from a scratch folder. It is on disk when this returns."""
-        if self.url:
-            filesystem_of(self.url).put_file(written, self._stored(key))
-        self._move_in(written, key)
+        with self.putting() as batch:
+            batch.put(written, key)
+
+    @contextmanager
+    def putting(self) -> Iterator["PutBatch"]:
+        """For many files. All are on disk when the block ends."""
+        batch = PutBatch(self)
+        try:
+            yield batch
+        finally:
+            for folder in batch.folders:
+                flush(folder)
 
     def is_intact(self, key: str) -> bool:
         """Whether the file that `local` gives has the SHA-256 in its key. A process hashes an unchanged file once."""
@@ -99,8 +109,10 @@ class Store:
         return True
 
     def intact(self, keys: Collection[str]) -> list[str]:
+        unknown = [key for key in keys if self._copy(key) not in _proven]
         with ThreadPoolExecutor(_HASHING_THREADS) as pool:
-            return list(compress(keys, pool.map(self.is_intact, keys)))
+            found = dict(zip(unknown, pool.map(self.is_intact, unknown), strict=True))
+        return [key for key in keys if (found[key] if key in found else self.is_intact(key))]
 
     def require_intact(self, keys: Iterable[str]) -> None:
         for key in keys:
@@ -171,20 +183,6 @@ class Store:
             filesystem_of(self.url).rm_file(self._stored(key))
         (self.folder / key).unlink(missing_ok=True)
 
-    def keep_raw(self, stream: IO[bytes], scratch: Path, known: Mapping[str, str] | None = None) -> tuple[str, int]:
-        """Copy a stream into raw, and return the SHA-256 and size of the very bytes kept.
-
-        `known` gives, by 128-bit XXH3, the SHA-256 of bytes read before. That spares the far slower hash."""
-        copy, checksum = scratch / uuid.uuid4().hex, xxh3_128()
-        with copy.open("wb") as file:
-            while block := stream.read(_BLOCK_BYTES):
-                checksum.update(block)
-                file.write(block)
-            size = file.tell()
-        sha256 = (known or {}).get(checksum.hexdigest()) or sha256_of(copy)
-        self.put(copy, raw_key(sha256))
-        return sha256, size
-
     def keep_written(self, written: Path) -> tuple[str, int]:
         """Move a scratch file into raw, and return its SHA-256 and size."""
         sha256, size = sha256_of(written), written.stat().st_size
@@ -210,10 +208,6 @@ class Store:
                 return True
         return False
 
-    def _move_in(self, written: Path, key: str) -> None:
-        move_into_place(written, self.folder / key)
-        _proven[self._copy(key)] = stamp_of(os.stat(self._copy(key)))
-
     def _files(self) -> Iterator[tuple[str, Info]]:
         for area in AREAS:
             for path, info in filesystem_of(self.location).find(self._stored(area), maxdepth=2, detail=True).items():
@@ -231,21 +225,68 @@ class Store:
                 raise DamagedError(f"{key} is gone from the store", _RESTORE, self.location) from None
             if (sha256 := sha256_of(scratch / "download")) not in key:
                 raise DamagedError(f"{key} is damaged: its SHA-256 is {sha256}", _RESTORE, self.location)
-            self._move_in(scratch / "download", key)
+            move_into_place(scratch / "download", self.folder / key)
+            _prove(self._copy(key))
+
+
+class PutBatch:
+    """Flushes each folder once, where `Store.put` would for each file. Threads may share it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.folders: set[Path] = set()
+
+    def put(self, written: Path, key: str) -> None:
+        store, destination = self._store, self._store.folder / key
+        if store.url:
+            filesystem_of(store.url).put_file(written, f"{store.url.rstrip('/')}/{key}")
+        if destination.parent not in self.folders:
+            make_folder(destination.parent.parent)
+            destination.parent.mkdir(exist_ok=True)
+        flush(written)
+        os.replace(written, destination)
+        self._note(destination)
+        _prove(f"{store.folder}/{key}")
+
+    def has(self, key: str) -> bool:
+        """Whether it is intact. Another batch may have put it just now, so this one flushes its name too."""
+        if is_intact := self._store.is_intact(key):
+            self._note(self._store.folder / key)
+        return is_intact
+
+    def keep_raw(self, stream: IO[bytes], scratch: Path, known: Mapping[str, str] | None = None) -> tuple[str, int]:
+        """Copy a stream into raw, and return the SHA-256 and size of the very bytes kept.
+
+        `known` gives, by 128-bit XXH3, the SHA-256 of bytes read before. That spares the far slower hash."""
+        copy, checksum = scratch / uuid.uuid4().hex, xxh3_128()
+        with copy.open("wb") as file:
+            while block := stream.read(_BLOCK_BYTES):
+                checksum.update(block)
+                file.write(block)
+            size = file.tell()
+        sha256 = (known or {}).get(checksum.hexdigest()) or sha256_of(copy)
+        self.put(copy, raw_key(sha256))
+        return sha256, size
+
+    def _note(self, file: Path) -> None:
+        self.folders |= {file.parent, file.parent.parent}
+
+
+def _prove(path: str) -> None:
+    _proven[path] = stamp_of(os.stat(path))
 
 
 @contextmanager
 def putting_meanwhile(store: Store) -> Iterator[Put]:
     """`Store.put` that waits for the disk while the caller makes its next file. All are on disk when the block ends."""
-    last: Future[None] | None = None
+    waiting: deque[Future[None]] = deque()
 
     def put(written: Path, key: str) -> None:
-        nonlocal last
-        if last:
-            last.result()
-        last = pool.submit(store.put, written, key)
+        if len(waiting) == _MOST_WAITING:
+            waiting.popleft().result()
+        waiting.append(pool.submit(batch.put, written, key))
 
-    with ThreadPoolExecutor(1) as pool:
+    with store.putting() as batch, ThreadPoolExecutor(1) as pool:
         yield put
-        if last:
-            last.result()
+        for each in waiting:
+            each.result()

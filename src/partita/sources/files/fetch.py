@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
+from functools import partial
 from pathlib import Path
 
 from partita.core.build import Failed
@@ -15,7 +15,7 @@ from partita.sources.files.listing import Listing
 from partita.sources.files.partial_files import refuse_cut_copy
 from partita.sources.files.scan import FileScan, changing, unreadable
 from partita.sources.files.scan_cache import ScanCache
-from partita.storage.store import Store, raw_key
+from partita.storage.store import PutBatch, Store, raw_key
 
 _LOOKS = 3
 _COPYING_THREADS = 3
@@ -84,17 +84,18 @@ class _Keeper:
         parts = dict.fromkeys(part for delivery in deliveries for part in delivery.parts)
         known = {checksum: sha256 for delivery in deliveries for checksum, sha256 in delivery.checksums.items()}
         distinct = {part.sha256: part for part in parts}.values()
-        with ThreadPoolExecutor(_COPYING_THREADS) as pool:
-            errors = dict(zip(distinct, pool.map(self._keep, distinct, repeat(known)), strict=True))
-        errors |= {part: self._keep(part, known) for part in parts if part not in errors}
+        with self._store.putting() as batch, ThreadPoolExecutor(_COPYING_THREADS) as pool:
+            keep = partial(self._keep, batch, known)
+            errors = dict(zip(distinct, pool.map(keep, distinct), strict=True))
+            errors |= {part: keep(part) for part in parts if part not in errors}
         results: dict[PartitionKey, Delivery | Failed] = {}
         for delivery in deliveries:
             error = next(filter(None, map(errors.get, delivery.parts)), None)
             results[delivery.period] = _failed(delivery.period, error) if error else delivery
         return results
 
-    def _keep(self, part: Part, known: Mapping[str, str]) -> PartitaError | None:
-        if self._store.is_intact(raw_key(part.sha256)):
+    def _keep(self, batch: PutBatch, known: Mapping[str, str], part: Part) -> PartitaError | None:
+        if batch.has(raw_key(part.sha256)):
             return None
         if part.location not in self._paths:
             return changing(part.location)
@@ -103,5 +104,5 @@ class _Keeper:
         except OSError as error:
             return unreadable(part.location, error)
         with stream:
-            sha256, _ = self._store.keep_raw(stream, self._scratch, known)
+            sha256, _ = batch.keep_raw(stream, self._scratch, known)
         return None if sha256 == part.sha256 else changing(part.location)
