@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, quote_plus, unquote
 
@@ -89,6 +89,7 @@ def redactor() -> Callable[[str], str]:
     """`redact` for many texts in a row, as looking for secrets costs more than masking them."""
     pattern = _pattern(frozenset(os.environ.items()), frozenset(_settings), frozenset(_variables))
 
+    @cache
     def mask(text: str) -> str:
         text = pattern.sub(rf"\g<user>{MASK}", text)
         for named in _NAMED_VALUES:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -72,6 +73,10 @@ def _repeated_headers(grid: Grid, source: SourceSettings, location: str) -> dict
     return faults
 
 
+def _has_label(texts: Any) -> bool:
+    return bool(pc.match_substring_regex(texts, _LOOSE_LABEL).true_count)
+
+
 class _Totals:
     """Total is also the name of a company, so the word alone is not enough."""
 
@@ -94,7 +99,9 @@ class _Totals:
         """The rows with what may be a total's label, in the first column or the first declared one of text."""
         is_text = {at: self._casters[name].type.is_text for name, at in grid.header.positions.items()}
         places = {min((at for at in is_text if is_text[at]), default=0), 0}
-        masks = [pc.match_substring_regex(grid.cells[at], _LOOSE_LABEL) for at in places if is_text.get(at, True)]
+        columns = [grid.cells[at] for at in places if is_text.get(at, True)]
+        # Most such columns have few distinct texts, and the pattern is slow.
+        masks = [pc.match_substring_regex(each, _LOOSE_LABEL) for each in columns if _has_label(pc.unique(each))]
         return sorted({index for mask in masks for index in pc.indices_nonzero(mask).to_pylist()})
 
     @cached_property
