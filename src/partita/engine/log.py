@@ -25,6 +25,13 @@ class RunLog:
     def fail(self, partition: Partition, stage: Stage, error: str) -> None:
         self.errors.append(_entry(partition, stage, error))
 
+    def extend(self, later: "RunLog") -> None:
+        self.errors += later.errors
+        self.warnings += later.warnings
+        self.notes += later.notes
+        self.verdicts |= later.verdicts
+        self.damaged |= later.damaged
+
     def failed(self, changes: Changeset) -> list[FailedEntry]:
         failures = changes.failures().items()
         tries = [_entry(key, each.stage, each.error) for key, each in failures if each and each.stage.is_fault]

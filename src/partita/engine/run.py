@@ -1,8 +1,9 @@
-"""The one loop: lock, work table by table, commit the changeset, load the targets."""
+"""The one loop: lock, work on each table, commit the changeset, load the targets."""
 
 import uuid
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from partita.core.diff import without_samples
 from partita.core.errors import PartitaError
@@ -22,6 +23,7 @@ from partita.engine.publish import PublishOperation
 from partita.engine.repair import damaged_partitions, restore_raw_files
 from partita.engine.rollback import RollbackOperation
 from partita.engine.scheduler import run_table
+from partita.engine.side_by_side import for_each_table
 from partita.engine.split_moves import without_split_moves
 from partita.pipeline.spec import Table
 from partita.planning.state import State
@@ -91,10 +93,7 @@ def _operation(workspace: Workspace, request: Request, run_id: str) -> Operation
 
 
 def _run_tables(operation: Operation, run: Run) -> State:
-    state = operation.state
-    for name, table in state.pipeline.tables.items():
-        state = state.apply(operation.before_table(name, state))
-        state = _fetch_and_build(table, state, run)
+    state = for_each_table(partial(_fetch_and_build, operation), operation.state, run)
     met = 0
     # Rebuilding one damaged file may find another.
     while met < (met := len(run.log.damaged)):
@@ -108,7 +107,8 @@ def _run_tables(operation: Operation, run: Run) -> State:
     return state
 
 
-def _fetch_and_build(table: Table, state: State, run: Run) -> State:
+def _fetch_and_build(operation: Operation, table: Table, state: State, run: Run) -> State:
+    state = state.apply(operation.before_table(table.name, state))
     state = state.apply(fetch_table(table, state, run))
     built = run_table(table, state, run)
     if periods := periods_to_ask_again(table, state, built, run.workspace.context):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 
 from partita.core.changeset import Changeset, TableChanges
 from partita.core.period import PartitionKey, Period
@@ -35,37 +36,65 @@ class State:
         self._statuses: dict[str, Statuses] = {}
         self._reusable: dict[str, dict[PartitionKey, PartitionStatus]] = {}
         """By table, the statuses that are known before all of them are."""
+        self._planners: dict[str, TablePlanner] = {}
 
     def apply(self, changes: Changeset) -> "State":
         if not changes.tables:
             return self
-        after = copy(self)
-        after.changes = self.changes | changes
-        after.snapshot = changes.apply_to(self.snapshot)
         dependants = self.pipeline.dependants(changes.tables)
-        outdated = dependants.union(changes.tables)
+        after = self._copy(self.changes | changes, changes.apply_to(self.snapshot), dependants.union(changes.tables))
+        for name in changes.tables.keys() - dependants:
+            after._reusable[name] = self._unaffected(name, changes.tables[name])
+        return after
+
+    def with_table_of(self, other: "State", name: str) -> "State":
+        """Takes one table from a state in which the tables above it are as they are here."""
+        changed = {**self.changes.tables, **other.changes.only([name]).tables}
+        changes = replace(self.changes, tables={each: changed[each] for each in self.base.tables if each in changed})
+        snapshot = replace(self.snapshot, tables={**self.snapshot.tables, name: other.table(name)})
+        after = self._copy(changes, snapshot, {name, *self.pipeline.dependants([name])})
+        known = (name, *self.pipeline.ancestors(name, until=after._statuses))
+        after._statuses |= {each: other._statuses[each] for each in known if each in other._statuses}
+        after._reusable[name] = other._reusable.get(name, {})
+        return after
+
+    def _copy(self, changes: Changeset, snapshot: Snapshot, outdated: Collection[str]) -> "State":
+        after = copy(self)
+        after.changes = changes
+        after.snapshot = snapshot
         after._statuses = {name: each for name, each in self._statuses.items() if name not in outdated}
-        after._reusable = {
-            name: self._unaffected(name, changes.tables[name]) for name in changes.tables.keys() - dependants
-        }
+        after._reusable = {name: each for name, each in self._reusable.items() if name not in outdated}
+        after._planners = {}
         return after
 
     def without_heads(self) -> "State":
         """With what has been fetched and has failed, but nothing published."""
         return State(self.pipeline, self.base, self.calendar).apply(self.changes.without_heads())
 
+    def is_as_read_anew(self) -> bool:
+        """Whether a state that is read after the changes are committed would have the same statuses."""
+        # In the registry, a new delivery ends the overrides on its partition.
+        tables = self.changes.tables.items()
+        if any(each.period in self.table(name).overrides for name, changes in tables for each in changes.stored):
+            return False
+        read = _periods_read_by_dependants(self.snapshot, self.calendar)
+        return all(read[name] == self.periods_read_by_dependants[name] for name in self.pipeline.tables)
+
     def table(self, name: str) -> TableSnapshot:
         return self.snapshot.tables[name]
 
     def planner(self, name: str) -> TablePlanner:
-        table = self.pipeline.tables[name]
-        return _PLANNERS.get(table.kind, ModelPlanner)(table, self)
+        if name not in self._planners:
+            table = self.pipeline.tables[name]
+            self._planners[name] = _PLANNERS.get(table.kind, ModelPlanner)(table, self)
+        return self._planners[name]
 
     def statuses(self, name: str) -> Statuses:
         if name not in self._statuses:
             # Parents first, as recursion would overflow the stack on a long chain of models.
             for each in (*self.pipeline.ancestors(name, until=self._statuses), name):
                 self._statuses[each] = dict(self.walk(each))
+                del self._reusable[each]
         return self._statuses[name]
 
     def walk(self, name: str) -> Iterator[tuple[PartitionKey, PartitionStatus]]:
