@@ -1,4 +1,4 @@
-"""A failed check keeps a few of its rows."""
+"""A failed check keeps a few of its rows, and a pipeline has a stamp."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,3 +9,4 @@ down_revision = "0004"
 
 def upgrade() -> None:
     op.add_column("check_result", sa.Column("failing_rows_json", sa.String(), nullable=True))
+    op.add_column("pipeline", sa.Column("stamp", sa.String(), nullable=True))

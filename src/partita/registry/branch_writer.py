@@ -30,14 +30,14 @@ def open_branch_writer(registry: Registry, branch: str, on_wait: Callable[[str],
 
 class BranchWriter(Writer):
     def take_over(self) -> None:
-        with self.transaction() as connection:
+        with self._fenced() as connection:
             self._mark_crashes(connection)
 
     def undisturbed(self, store_folder: Path) -> AbstractContextManager[None]:
         return nullcontext()
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def _fenced(self) -> Iterator[Connection]:
         """It takes turns with main's transactions, and leaves main's fence as it is."""
         take_turn = update(rows.PIPELINE).filter_by(name=self._pipeline).values(number=rows.PIPELINE.c.number)
         with self.registry.database.writing() as connection:
@@ -46,7 +46,7 @@ class BranchWriter(Writer):
 
     def save(self, branch: Branch, before: Branch | None) -> None:
         """Compare and swap."""
-        with self.transaction() as connection:
+        with self._fenced() as connection:
             now = find_branch(self.registry, branch.name)
             if (now and (now.id, now.run_id)) != (before and (before.id, before.run_id)) or not self.holds_lock():
                 cause = f"the branch {branch.name} was published, dropped or taken over while this run worked on it"

@@ -1,12 +1,11 @@
 """One pipeline's view of the registry."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from sqlalchemy import ColumnElement, Connection, Select, func, select, union
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from partita.core.build import Build, Fingerprint
 from partita.core.changeset import Move
@@ -15,17 +14,12 @@ from partita.core.delivery import StoredDelivery
 from partita.core.errors import UsageError
 from partita.core.location import Location
 from partita.core.partition import Partition
-from partita.core.period import PartitionKey, parse_key
+from partita.core.period import PartitionKey
 from partita.core.request import Command
 from partita.core.snapshot import (
     UNPUBLISHED,
-    Deliveries,
-    Failure,
     Head,
-    Override,
-    OverrideKind,
     Snapshot,
-    Stage,
     TableSnapshot,
 )
 from partita.pipeline.spec import Definition, Table
@@ -33,13 +27,11 @@ from partita.pipeline.versions import version_hash
 from partita.planning.rollback import UndoneRun, rejected_periods
 from partita.planning.scope import Retry
 from partita.registry import rows
-from partita.registry.builds import parse_fingerprint
-from partita.registry.closures import closed_through
 from partita.registry.connection import Database, registry_url
 from partita.registry.migrate import upgrade
-from partita.registry.rows import BUILD, CODE, DECISION, DELIVERY, FAILURE, HEAD, PIPELINE, PUBLICATION, RUN, VERSION
+from partita.registry.rows import BUILD, CODE, DELIVERY, HEAD, PUBLICATION, RUN, VERSION
+from partita.registry.snapshots import Heads, read_heads, read_number, read_stamp, read_stored
 
-Heads = dict[str, dict[PartitionKey, Head]]
 _CHANGES_ROWS = PUBLICATION.c.action.in_(("published", "withdrawn"))
 
 
@@ -62,37 +54,27 @@ class Registry:
         """`as_of` is the publication whose heads it has. `branch_id` adds the deliveries that a branch has fetched."""
         snapshots = {}
         with self.database.reading() as connection:
-            number, heads = self.heads(as_of)
-            closed = closed_through(connection, self.pipeline)
-            failures, overrides = self._failures(connection), self._overrides(connection)
-            deliveries, labels = self._deliveries(connection, branch_id), self.labels(tables.values())
+            stored, labels = read_stored(connection, self.pipeline, as_of, branch_id), self.labels(tables.values())
             for name, spec in tables.items():
-                stored = Deliveries().plus(deliveries[name]).of_periods(spec.has_period)
-                table = TableSnapshot(labels[name], heads[name], failures[name], overrides[name], stored)
-                rejected_by = self._rollback_that_rejected(connection, name, table)
-                snapshots[name] = replace(table, rejected_by=rejected_by, closed_through=closed.get(name))
-        return Snapshot(snapshots, number)
+                table = stored.tables.get(name, TableSnapshot())
+                table = replace(table, version=labels[name], deliveries=table.deliveries.of_periods(spec.has_period))
+                snapshots[name] = replace(table, rejected_by=self._rollback_that_rejected(connection, name, table))
+        return Snapshot(snapshots, stored.number)
+
+    def stamp(self) -> str | None:
+        """Changes with every write that may change main's snapshot. None until the first."""
+        with self.database.reading() as connection:
+            return read_stamp(connection, self.pipeline)
 
     def number(self) -> int:
         """Of the newest publication."""
         with self.database.reading() as connection:
-            return connection.scalar(select(PIPELINE.c.number).where(PIPELINE.c.name == self.pipeline)) or 0
+            return read_number(connection, self.pipeline)
 
     def heads(self, as_of: int | None = None) -> tuple[int, Heads]:
         """Where each partition points, now or after a publication, and that publication's number."""
-        newest: Select[int] = select(HEAD.c.publication_id).where(HEAD.c.pipeline == self.pipeline)
-        if as_of is not None:
-            newest = select(func.max(PUBLICATION.c.id)).group_by(PUBLICATION.c.table_name, PUBLICATION.c.day)
-            newest = newest.where(PUBLICATION.c.pipeline == self.pipeline, PUBLICATION.c.number <= as_of)
-        chosen = PUBLICATION.c.id.in_(newest.correlate(None))
-        pointed_at = union(*(select(PUBLICATION.c[name]).where(chosen) for name in ("build_id", "proof_id")))
-        heads: Heads = defaultdict(dict)
         with self.database.reading() as connection:
-            builds = rows.read_builds(connection, BUILD.c.id.in_(pointed_at))
-            query = select(PUBLICATION.c.table_name, PUBLICATION.c.day, *rows.POINTER_FIELDS).where(chosen)
-            for name, day, *pointer in connection.execute(query).all():
-                heads[name][day] = rows.head_of(pointer, builds)
-            return self.number() if as_of is None else as_of, heads
+            return self.number() if as_of is None else as_of, read_heads(connection, self.pipeline, as_of)
 
     def published_periods(self, table: str) -> list[PartitionKey]:
         newest: Select[int] = select(HEAD.c.publication_id).where(HEAD.c.pipeline == self.pipeline)
@@ -264,28 +246,3 @@ class Registry:
         ]
         builds = rows.read_builds_by_id(connection, (each for row in pointers for each in row[1:3]))
         return {row[0]: rows.head_of(row[1:], builds) for row in pointers}
-
-    def _failures(self, connection: Connection) -> dict[str, dict[PartitionKey, Failure]]:
-        found = connection.execute(select(FAILURE).where(FAILURE.c.pipeline == self.pipeline)).all()
-        builds = rows.read_builds_by_id(connection, (row.build_id for row in found))
-        failures: dict[str, dict[PartitionKey, Failure]] = defaultdict(dict)
-        for row in found:
-            fingerprint, build = parse_fingerprint(*json.loads(row.recipe_json)), builds.get(row.build_id)
-            failure = Failure(fingerprint, Stage(row.stage), row.error, row.command, row.run_id, row.suite, build)
-            failures[row.table_name][parse_key(row.day_key)] = failure
-        return failures
-
-    def _deliveries(self, connection: Connection, branch_id: str | None) -> dict[str, list[StoredDelivery]]:
-        query = select(*rows.DELIVERY_FIELDS, DELIVERY.c.table_name).where(DELIVERY.c.pipeline == self.pipeline)
-        query = query.where(DELIVERY.c.branch_id.is_(None) | (DELIVERY.c.branch_id == branch_id))
-        deliveries = defaultdict(list)
-        for row in connection.execute(query.order_by(DELIVERY.c.id)).all():
-            deliveries[row[-1]].append(rows.delivery_of(row))
-        return deliveries
-
-    def _overrides(self, connection: Connection) -> dict[str, dict[PartitionKey, frozenset[Override]]]:
-        query = select(*DECISION.c["table_name", "day", "ruling", "subject"])
-        overrides: dict[str, dict[PartitionKey, frozenset[Override]]] = defaultdict(dict)
-        for name, period, kind, subject in connection.execute(query.filter_by(pipeline=self.pipeline, ended_at=None)):
-            overrides[name][period] = overrides[name].get(period, frozenset()) | {Override(OverrideKind(kind), subject)}
-        return overrides

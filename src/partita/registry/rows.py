@@ -43,7 +43,7 @@ def in_batches(items: Iterable[T], size: int = 10_000) -> Iterator[list[T]]:
 
 def read_builds(connection: Connection, *conditions: ColumnElement[bool]) -> dict[int, Build]:
     """By id, oldest first."""
-    rows = connection.execute(select(*BUILD.c[*FIELDS]).where(*conditions).order_by(BUILD.c.id)).all()
+    rows = connection.execute(select(*BUILD.c[*FIELDS]).where(*conditions).order_by(BUILD.c.id))
     return {row[0]: parse_build(row) for row in rows}
 
 

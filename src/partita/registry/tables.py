@@ -39,6 +39,8 @@ class PipelineRow(Row, table=True):
     """The token of the last writer to take the lock. Every write checks it, as a fence."""
     holder: str = ""
     """Who that is, for those who wait."""
+    stamp: str | None = None
+    """Random, and new after each write that may change main's snapshot. What was read under it still holds."""
 
 
 class RunRow(Row, table=True):

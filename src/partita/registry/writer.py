@@ -111,6 +111,13 @@ class Writer:
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
         """Writes within it take effect together, and only if no other writer has taken over."""
+        with self._fenced() as connection:
+            connection.execute(update(rows.PIPELINE).filter_by(name=self._pipeline).values(stamp=uuid.uuid4().hex))
+            yield connection
+
+    @contextmanager
+    def _fenced(self) -> Iterator[Connection]:
+        """The same, for writes that leave main's snapshot as it is."""
         fence = update(rows.PIPELINE).where(rows.PIPELINE.c.name == self._pipeline)
         fence = fence.where(rows.PIPELINE.c.writer == self._token).values(writer=self._token)
         with self.registry.database.writing() as connection:
@@ -129,20 +136,20 @@ class Writer:
             "status": "running",
         }
         values |= {"branch": self.branch, "user_name": user_name()}
-        with self.transaction() as connection:
+        with self._fenced() as connection:
             more = {"git_commit": git_commit, "started_at": _now(), "number": self.registry.number(), "undoes": undoes}
             [self._run_row] = self._append(connection, rows.RUN, [values | more | {"run_id": run_id}])
 
     def end_run(self, outcome: Outcome | None, error: str | None = None) -> None:
         status = "completed" if outcome and not outcome["failed"] else "failed"
         values = {"outcome_json": to_json(redact(outcome)) if outcome else None, "error": _storable(redact(error))}
-        with self.transaction() as connection:
+        with self._fenced() as connection:
             own = rows.RUN.c.id == self._run_row
             connection.execute(update(rows.RUN).where(own).values(status=status, ended_at=_now(), **values))
 
     def add_versions(self, tables: Collection[SpecTable], git_commit: str | None) -> None:
         """Give each new version its label before planning, so that a branch and main never pick the same one."""
-        with self.transaction() as connection:
+        with self._fenced() as connection:
             known = set(
                 connection.execute(select(*rows.VERSION.c["table_name", "label"]).filter_by(pipeline=self._pipeline))
             )
@@ -186,7 +193,7 @@ class Writer:
     def add_builds(self, table: str, builds: Sequence[tuple[Build, Sequence[Lineage]]]) -> list[Build]:
         """Returns them with their ids."""
         shared = {"table_name": table, "run_id": self._run_id, "created_at": _now(), "collected": False}
-        with self.transaction() as connection:
+        with self._fenced() as connection:
             ids = self._append(connection, rows.BUILD, [build_values(build) | shared for build, _ in builds])
             inputs = [
                 read._asdict() | {"build_id": id_, "position": position}
@@ -204,7 +211,7 @@ class Writer:
             for build_id, results in verdicts.items()
             for position, result in enumerate(results)
         ]
-        with self.transaction() as connection:
+        with self._fenced() as connection:
             _execute_each(connection, insert(rows.CHECK), values)
 
     def commit(self, changes: Changeset, base: Snapshot, restate_reason: str | None = None) -> int | None:
