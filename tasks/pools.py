@@ -39,8 +39,11 @@ class Threads:
 
 
 def open_threads(run_step: RunStep) -> AbstractContextManager[Pool]:
-    workers = whole_number("PARTITA_WORKERS", "how many tasks may run at once, such as 4") or _usable_cores()
-    return closing(Threads(run_step, workers))
+    return closing(Threads(run_step, worker_count()))
+
+
+def worker_count() -> int:
+    return whole_number("PARTITA_WORKERS", "how many tasks may run at once, such as 4") or _usable_cores()
 
 
 def whole_number(variable: str, meaning: str) -> int | None:

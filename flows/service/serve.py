@@ -58,7 +58,7 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
     from partita.flows.service.supervisor import Supervisor
     from partita.flows.service.worker_pool import WorkerPool
 
-    workers = WorkerPool()
+    workers = WorkerPool(folder)
     stack.callback(workers.close)
     if server:
         server.wait_until_ready()

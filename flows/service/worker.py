@@ -8,6 +8,7 @@ import signal
 import threading
 import traceback
 from multiprocessing.connection import Connection
+from pathlib import Path
 from uuid import UUID
 
 from prefect.flow_engine import run_flow
@@ -23,6 +24,7 @@ from partita.flows.parameters import flow_of
 from partita.flows.service import handoff
 from partita.flows.service.handoff import Message, Submission
 from partita.flows.service.server import bypassing_proxies, check_server
+from partita.flows.service.warm_up import warm_up
 from partita.pipeline.loader import load_pipeline
 from partita.pipeline.spec import PipelineSpec
 from partita.tasks import TELEMETRY_OFF
@@ -49,7 +51,7 @@ class _Relay(Observer):
         handoff.send(self._channel, Message("started", run_id))
 
 
-def wait_for_run(channel: Connection) -> None:
+def wait_for_run(channel: Connection, folder: Path) -> None:
     os.setpgid(0, 0)  # So that stopping the run also stops what a user's Python code started.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=_stop_with_service, daemon=True).start()
@@ -59,6 +61,7 @@ def wait_for_run(channel: Connection) -> None:
             check_server()  # Prefect's own check would raise a bare RuntimeError.
         with shared_client():
             start_senders()
+            warm_up(folder)
             handoff.send(channel, Message("ready"))
             work = channel.recv()
             handoff.send(

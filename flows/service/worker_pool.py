@@ -6,6 +6,7 @@ import signal
 import threading
 from contextlib import suppress
 from multiprocessing import forkserver
+from pathlib import Path
 
 from partita.flows.service.server import with_variables
 from partita.flows.service.worker import wait_for_run
@@ -14,9 +15,9 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 
 
 class WorkerProcess:
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
         self.channel, theirs = _CONTEXT.Pipe()
-        self.process = _CONTEXT.Process(target=wait_for_run, args=(theirs,))
+        self.process = _CONTEXT.Process(target=wait_for_run, args=(theirs, folder))
         self.process.start()
         theirs.close()
 
@@ -34,7 +35,8 @@ class WorkerProcess:
 class WorkerPool:
     """Creating this starts to load the libraries in the background, with the environment as it is now."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._lock = threading.Lock()
         self._spare: WorkerProcess | None = None
         self._closed = False
@@ -46,7 +48,7 @@ class WorkerPool:
     def prepare(self) -> None:
         with self._lock:
             if self._spare is None and not self._closed:
-                self._spare = WorkerProcess()
+                self._spare = WorkerProcess(self._folder)
 
     def wait_until_ready(self) -> None:
         self.prepare()
@@ -58,7 +60,7 @@ class WorkerPool:
             spare, self._spare = self._spare, None
         if spare and spare.process.is_alive():
             return spare
-        return WorkerProcess()
+        return WorkerProcess(self._folder)
 
     def close(self) -> None:
         """The two helper processes of `multiprocessing` end by themselves, as soon as this process has."""
