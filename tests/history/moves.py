@@ -11,6 +11,7 @@ from partita.core.errors import PartitaError, UsageError
 from partita.core.grain import Grain
 from partita.core.request import Command
 from partita.inspect.status import status_rows
+from partita.inspect.status_cache import read_status
 from partita.maintenance.gc import collect
 from partita.workspace.state import read_state
 from tests.history import oracle
@@ -70,6 +71,9 @@ class History:
         move = self.pick(*edits, *commands)
         print(move.__name__)
         move()
+        if move in edits or move == self.close:
+            with self.warehouse.open() as workspace:
+                assert read_status(workspace) == status_rows(read_state(workspace))
         if move in edits and self.pick(True, False):
             self.run()
 
@@ -242,6 +246,7 @@ class History:
         before, versions = self.tables, self.versions()
         with self.warehouse.open() as workspace:
             self.tables, self.rows = rows_in(files_in(workspace), self.known), status_rows(read_state(workspace))
+            assert read_status(workspace) == self.rows
             self.code = running_code(workspace)
             for table, label in self.versions() - self.code_of.keys():
                 self.code_of[table, label] = workspace.registry.definitions(table)[label].code

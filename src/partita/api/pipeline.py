@@ -28,7 +28,7 @@ from partita.core.observer import Observer
 from partita.core.outcome import Cleanup, ClosureResult, Outcome, QualityReport
 from partita.core.partition import describe_problem
 from partita.core.period_keys import Key, check_key
-from partita.core.redaction import redact, redactor, remember
+from partita.core.redaction import redact, remember
 from partita.core.request import Command, Request
 
 if TYPE_CHECKING:
@@ -178,19 +178,14 @@ class Pipeline:
 
     def status(self, *, select: Names | None = None, fail_on: Names | None = None) -> results.StatusResult:
         """The state of every partition. Raises if one is in a state that `fail_on` names."""
-        from partita.inspect.status import status_rows
+        from partita.inspect.status_cache import read_status
         from partita.planning.scope import select_tables
-        from partita.workspace.state import read_state
 
         watched = parse_states(fail_on)
         with self._open() as workspace:
             tables = select_tables(workspace.pipeline, parse_select(select))
-            rows = [row for row in status_rows(read_state(workspace)) if row["table"] in tables]
-        mask = redactor()
-        warnings = list(map(mask, workspace.code.warnings))
-        for row in rows:
-            if "detail" in row:
-                row["detail"] = mask(row["detail"])
+            rows = [row for row in read_status(workspace) if row["table"] in tables]
+        warnings = redact(list(workspace.code.warnings))
         result = results.StatusResult(pipeline=workspace.pipeline.name, partitions=rows, warnings=warnings)
         return unless_failed(result, [describe_problem(row, row["state"]) for row in rows if row["state"] in watched])
 

@@ -8,6 +8,7 @@ from partita.core.request import Command, Request
 from partita.engine.context import Run
 from partita.engine.load import load_targets
 from partita.engine.log import RunLog
+from partita.inspect.status_cache import save_status
 from partita.planning.published_code import Published, code_after_run, code_in, tables_read_by
 from partita.planning.scope import Retry, Scope, with_windows
 from partita.planning.state import State
@@ -73,7 +74,9 @@ class Operation:
         if self.request.dry_run:
             return False
         code = {} if is_aborted else self.code_to_publish(state)
-        self.load(state, run.writer.commit(state.changes | Changeset(code=code), state.base), run)
+        number = run.writer.commit(state.changes | Changeset(code=code), state.base)
+        save_status(self.workspace, state)
+        self.load(state, number, run)
         if is_aborted:
             run.log.notes.append("Nothing was published: the run is atomic, and part of it failed.")
         return not is_aborted

@@ -66,6 +66,7 @@ def _detail(status: PartitionStatus, was_looked_for: bool) -> str:
         return "its delivery is not due yet"
     if inputs.has_vanished:
         return "its delivery, or part of it, has vanished"
-    if status.published and inputs.reads and (gaps := describe_gaps([status])):
-        return f"built without {' and '.join(gaps)}, of which nothing is published"
+    for read in inputs.reads if status.published else ():
+        if read.gaps and (gaps := describe_gaps([status])):
+            return f"built without {' and '.join(gaps)}, of which nothing is published"
     return ""

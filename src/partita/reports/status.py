@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 from partita.reports.problems import Problem, failure_lines
@@ -20,6 +22,7 @@ REASONS = {
     "unchecked": "its suite has changed",
     "late": "data may have arrived late",
 }
+_SHOWN = itemgetter("table", "state", "reason", "version", "verified_by")
 
 
 def status_lines(pipeline: str, rows: Sequence["StatusRow"]) -> Iterator[str]:
@@ -37,7 +40,10 @@ def status_lines(pipeline: str, rows: Sequence["StatusRow"]) -> Iterator[str]:
 def state_rows(rows: Sequence["StatusRow"]) -> list[list[str]]:
     """With a header. Periods that agree in state, reason and version share a row."""
     table = [["table", "state", "version", "partitions", "rows", periods_heading(rows)]]
-    alike = grouped(rows, lambda row: (row["table"], state_of(row), version_of(row)))
+    alike: dict[tuple[str, str, str], list[StatusRow]] = {}
+    for _, neighbours in groupby(rows, lambda row: (_SHOWN(row), row.get("detail"))):
+        run = list(neighbours)
+        alike.setdefault((run[0]["table"], state_of(run[0]), version_of(run[0])), []).extend(run)
     for some in alike.values():
         first, total = some[0], sum(row["rows"] or 0 for row in some)
         size = f"{total:,}" if first["version"] else "-"

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
@@ -53,7 +54,7 @@ def periods_of(entries: Iterable[Entry]) -> list[Period]:
 
 def unit_of(keys: Iterable[str | None]) -> str:
     """What to call these partitions: their grain, if they have just one."""
-    grains = {Period.parse(key).grain for key in keys if key}
+    grains = {Period.parse(key).grain for key in set(keys) if key}
     return "partition" if len(grains) > 1 else str(next(iter(grains), "day"))
 
 
@@ -65,7 +66,13 @@ def periods_heading(entries: Iterable[Entry]) -> str:
 
 def spans(entries: Iterable[Entry], most: int = 4) -> str:
     """The entries' periods as at most so many unbroken spans. Every key is whole, so that it can be copied."""
-    runs = unbroken_ranges(sorted(set(periods_of(entries))))
+    return _spans(frozenset([entry["partition"] for entry in entries]), most)
+
+
+# Most tables of a pipeline have the same periods.
+@lru_cache(maxsize=64)
+def _spans(keys: frozenset[str | None], most: int) -> str:
+    runs = unbroken_ranges(sorted({Period.parse(key) for key in keys if key}))
     text = ", ".join(f"{run[0]}..{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs[:most])
     rest = sum(map(len, runs[most:]))
     return f"{text} and {rest:,} more, to {runs[-1][-1]}" if rest else text or "whole table"

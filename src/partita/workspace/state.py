@@ -70,7 +70,7 @@ def has_new_last_period(workspace: Workspace, scope: Scope) -> bool:
         period = scope.calendar[name].last
         is_due = scope.calendar[name].spans(period) and scope.covers(name, period)
         is_new = is_due and not workspace.registry.has_delivery(name, period)
-        if is_new and _scan_files(workspace, table, [period]).deliveries:
+        if is_new and scan_files(workspace, table, [period]).deliveries:
             return True
     return False
 
@@ -78,7 +78,7 @@ def has_new_last_period(workspace: Workspace, scope: Scope) -> bool:
 def _scan(workspace: Workspace, table: Table, state: State) -> Scan:
     assert table.source is not None
     if table.source.is_watched:
-        scan = _scan_files(workspace, table, state.planner(table.name).periods())
+        scan = scan_files(workspace, table, state.planner(table.name).periods())
         # The rows of today, and of the open period, are only waiting for it to end.
         calendar, today = state.calendar[table.name], state.calendar.days.current.first_day
         outside = {
@@ -95,7 +95,7 @@ def _scan(workspace: Workspace, table: Table, state: State) -> Scan:
     return Scan()
 
 
-def _scan_files(workspace: Workspace, table: Table, periods: Sequence[PartitionKey]) -> Scan:
+def scan_files(workspace: Workspace, table: Table, periods: Sequence[PartitionKey]) -> Scan:
     pipeline, cache = workspace.pipeline, workspace.location.state_folder / "cache"
     try:
         return scan_source(table, pipeline.folder, pipeline.timezone, cache, periods)
