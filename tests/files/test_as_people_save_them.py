@@ -99,8 +99,9 @@ def test_the_declared_columns_find_the_separator(feed, separator, quoting):
     ("column", "cells", "message", "setting"),
     [
         (2, ["01/05/2025", "02/05/2025"], "day or month", {"date_format": "%d/%m/%Y"}),
-        (3, ["19,99", "-0,50"], "decimal comma", {"decimal": ","}),
-        (1, ["1", "1,000"], "thousands mark", {"thousands": ","}),
+        (2, ["1/5/25", "2/5/25"], "day or month", {"date_format": "%d/%m/%y"}),
+        (2, ["45778", "45779"], "day number", {"date_format": "excel"}),
+        (2, ["1746057600", "1746144000"], "since 1970", {"date_format": "epoch"}),
     ],
 )
 def test_an_ambiguous_value_names_the_setting_that_settles_it(feed, format_, column, cells, message, setting):

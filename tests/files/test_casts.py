@@ -1,4 +1,5 @@
 import string
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from functools import partial
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import Caster, cast_carefully
+from partita.sources.casting.notation import Notation
 from tests.files.feed import Refused
 
 ID = "0b7e1d0a-58f2-4f0c-9d37-6d2a4c1e8b55"
@@ -64,10 +66,10 @@ def test_a_value_that_fits_is_read_exactly(feed, type_, text, value):
 @pytest.mark.parametrize(
     ("type_", "texts"),
     [
-        ("int", ["1.5", "1e-1", "2147483648", "0x10", "1_000", "inf", "nan", "1,000", "1 000", "true", "1e9999", "-"]),
+        ("int", ["1.5", "1e-1", "2147483648", "0x10", "1_000", "inf", "nan", "true", "1e9999", "-"]),
         ("bigint", ["9223372036854775808", "1.23457E+15"]),
         ("utinyint", ["-1", "256"]),
-        ("decimal(4,2)", ["1.005", "100", "99.999", "nan", "1e0x1", str(2**128 + 1), "1,5", "1.2.3", "$1"]),
+        ("decimal(4,2)", ["1.005", "100", "99.999", "nan", "1e0x1", str(2**128 + 1), "1.2.3", "(1)", "-1-"]),
         ("double", ["1e999", "1e-999", "0x1p3", "1_0", "9007199254740993", "1,234"]),
         ("float", ["16777217", "42.35122196", "1e39"]),
         ("boolean", ["2", "maybe"]),
@@ -105,6 +107,11 @@ def test_only_empty_fields_and_declared_nulls_are_null(feed):
     assert rows == [(None, None), (None, "\u00a0NA"), (1, "NULL"), (2, None)]
 
 
+def carefully(values, type_):
+    respell = Notation().plain_number if type_.is_number else str
+    return cast_carefully(values, replace(type_, parse=lambda text: type_.parse(respell(text))))
+
+
 shaped = partial(st.from_regex, fullmatch=True, alphabet=string.printable)
 NUMBERS = shaped(r"[ +-]?[0-9]{0,41}([.,][0-9]{0,12})?([eEx][+-]?[0-9]{1,3})? ?") | shaped(
     r"-?[0-9]{1,20}([.,][0-9]{1,3})?"
@@ -127,7 +134,7 @@ def test_arrows_quick_cast_agrees_with_the_careful_one(type_, texts, data, decim
     drawn = data.draw(st.lists(texts | st.none(), min_size=3, max_size=6))
 
     for values in (pa.array(each, pa.string()) for each in (drawn, *([text] for text in drawn))):
-        quick, careful = caster.cast(values), cast_carefully(values, caster.type)
+        quick, careful = caster.cast(values), carefully(values, caster.type)
         assert quick.values == careful.values
         assert quick.unfit.keys() == careful.unfit.keys()
 
@@ -140,7 +147,7 @@ def test_every_short_text_that_passes_the_screen_is_cast_as_the_careful_way_cast
 
     for text in (*short, *long):
         values = pa.array(["a neighbour that is sliced away", text])[1:]
-        quick, careful = caster.cast(values), cast_carefully(values, caster.type)
+        quick, careful = caster.cast(values), carefully(values, caster.type)
         assert (quick.values, quick.unfit.keys()) == (careful.values, careful.unfit.keys()), text
 
 
@@ -193,7 +200,7 @@ def test_a_date_format_that_would_guess_is_refused(feed, date_format, text, caus
         one_value(feed, "timestamptz", text, date_format=date_format)
 
 
-@pytest.mark.parametrize("type_", ["int", "decimal(9,2)"])
+@pytest.mark.parametrize("type_", ["int", "decimal(9,2)", "double"])
 def test_a_point_that_may_mark_thousands_is_refused_until_a_setting_says(feed, type_):
     file = "a.csv", "x\n250\n12.000\n", {"x": type_}
 

@@ -26,7 +26,7 @@ def with_places(
     from partita.sources.row_places import WantedRows, find_places
 
     wanted = {
-        period: WantedRows(builds[period].file, delivery.parts, some)
+        period: WantedRows(builds[period].file, delivery.parts, some, period)
         for period, some in positions.items()
         if some and (delivery := snapshot.deliveries.behind(builds[period]))
     }

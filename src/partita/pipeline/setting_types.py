@@ -95,6 +95,14 @@ def encoding(name: str) -> str:
     return name
 
 
+def date_formats(value: object) -> object:
+    """A list of one is its entry, so that both give one version."""
+    formats = list(value) if isinstance(value, list | tuple) else [value]
+    if not formats or not all(isinstance(each, str) for each in formats):
+        raise Refusal(f"{value} is not a format or a list of them", 'Write one such as "%d/%m/%Y", or epoch.')
+    return formats[0] if len(formats) == 1 else tuple(formats)
+
+
 def function(target: str) -> str:
     module, _, name = target.partition(":")
     if module.endswith(".py") or not all(part.isidentifier() for part in (*module.split("."), name)):

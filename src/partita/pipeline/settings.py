@@ -123,8 +123,16 @@ class SourceSettings(Settings):
     thousands: Literal[",", ".", " ", "'"] | None = None
     format: Literal["csv", "tsv", "json", "jsonl", "parquet", "xlsx"] | None = None
     allow_totals: bool = False
-    date_format: str | None = None
+    date_format: Annotated[str | tuple[str, ...] | None, BeforeValidator(setting_types.date_formats)] = None
+    negatives: Literal["brackets"] | None = None
     sheet: str | None = None
+    header: bool = True
+    short_rows: bool = False
+
+    @property
+    def date_formats(self) -> tuple[str, ...]:
+        formats = self.date_format or ()
+        return (formats,) if isinstance(formats, str) else formats
 
     @property
     def has_location(self) -> bool:

@@ -32,7 +32,7 @@ _SOURCE_KEYS = {
     ("path",): ("sheet",),
     ("database",): ("table", "query", "allow_row_security"),
     ("url",): ("method", "body", "headers", "oauth", "total", "paging", "allow_duplicates"),
-    ("path", "url"): ("records", "format"),
+    ("path", "url"): ("records", "format", "header", "short_rows"),
 }
 _MODEL_KEYS = {
     ("partitioned",): ("lookback", "partial"),

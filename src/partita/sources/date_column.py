@@ -49,7 +49,7 @@ def date_rows(batches: Iterable[Batch], typer: Typer, location: str) -> Iterator
 
 
 def _undated(batch: Batch, faults: dict[int, Fault], row: int, location: str, more: str) -> PartitaError:
-    return PartitaError(faults[row].cause, faults[row].remedy + more, f"{location}:{batch.lines[row]}")
+    return PartitaError(faults[row].cause, faults[row].remedy + more, f"{batch.within(location)}:{batch.lines[row]}")
 
 
 def tally(source: SourceSettings, part: Part, stream: IO[bytes], zone: str) -> Tally:

@@ -28,13 +28,14 @@ def find_copies(
 ) -> dict[PartitionKey, list[list[str]]]:
     """The locations of each copy and of its original. `rows` says how many each file gave each period, and only
     files that gave as many as another are read again."""
-    sums: dict[tuple[str, str], Counter[Label]] = {}
+    sums: dict[tuple[str, str, PartitionKey], Counter[Label]] = {}
     copies: dict[PartitionKey, list[list[str]]] = {}
     for period, parts in rows.items():
+        named = None if splits else period
         peers, originals = Counter(parts.values()), dict[int, Part]()
         for part in (part for part, count in parts.items() if count and peers[count] > 1):
-            if (key := (part.sha256, part.format)) not in sums:
-                sums[key] = _sums(part, typer, splits, session)
+            if (key := (part.sha256, part.format, named)) not in sums:
+                sums[key] = _sums(part, named, typer, splits, session)
             if (original := originals.setdefault(sums[key][_label(period, typer, splits)], part)) != part:
                 copies.setdefault(period, []).append([part.location, original.location])
     return copies
@@ -54,7 +55,8 @@ def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: Du
     @cache
     def hashes(part: Part) -> Hashes:
         label = _label(built.period, typer, splits)
-        own = (texts.filter(pc.equal(labels, label)) for labels, texts in _texts(part, typer, splits, session))
+        batches = _texts(part, None if splits else built.period, typer, splits, session)
+        own = (texts.filter(pc.equal(labels, label)) for labels, texts in batches)
         return np.concatenate([hashes_of(session.db, [texts]) for texts in own if len(texts)])
 
     found: dict[str, list[str]] = {}
@@ -71,18 +73,21 @@ def _label(period: PartitionKey, typer: Typer, splits: bool) -> Label:
     return typer.periods.label(period) if period and splits else 0
 
 
-def _sums(part: Part, typer: Typer, splits: bool, session: DuckDBSession) -> Counter[Label]:
+def _sums(part: Part, named: PartitionKey, typer: Typer, splits: bool, session: DuckDBSession) -> Counter[Label]:
     sums = Counter[Label]()
-    for labels, texts in _texts(part, typer, splits, session):
+    for labels, texts in _texts(part, named, typer, splits, session):
         for label, total, _ in tally_rows(session.db, labels, texts):
             sums[label] += total
     return sums
 
 
-def _texts(part: Part, typer: Typer, splits: bool, session: DuckDBSession) -> Iterator[tuple[Any, Any]]:
+def _texts(
+    part: Part, named: PartitionKey, typer: Typer, splits: bool, session: DuckDBSession
+) -> Iterator[tuple[Any, Any]]:
     """By batch, the label of each readable row, and a text for its values."""
     with session.store.raw(part.sha256).open("rb") as stream:
-        for batch, labels in _with_labels(read_batches(stream, part, typer.source), typer, splits, part.location):
+        batches = read_batches(stream, part, typer.source, named)
+        for batch, labels in _with_labels(batches, typer, splits, part.location):
             if batch.lines and not batch.is_footnote:
                 table, unfit = typer.typed(batch)
                 declared = labelled([(name, texts_of(table[name].combine_chunks())) for name in table.column_names])

@@ -95,7 +95,8 @@ class _Reader:
         before = {output: output.kept.rows for output in outputs.values()}
         try:
             with blamed_on(part.location), self._session.store.raw(part.sha256).open("rb") as stream:
-                batches = _without_footnotes(read_batches(stream, part, self._source), part.location, outputs)
+                named = None if self.splits else next(iter(outputs))
+                batches = _without_footnotes(read_batches(stream, part, self._source, named), part.location, outputs)
                 for batch in self._share_out(batches, part.location, outputs):
                     count += len(batch.lines)
                     header |= dict.fromkeys(batch.header)
@@ -187,8 +188,8 @@ def _without_footnotes(
     for batch in batches:
         if batch.is_footnote:
             [*outputs.values()][-1].warnings.append(
-                f"{location}:{batch.lines[0]}: the notes under the table, from {quoted(batch.row_text(0))} on, "
-                "are not read as rows"
+                f"{batch.within(location)}:{batch.lines[0]}: the notes under the table, "
+                f"from {quoted(batch.row_text(0))} on, are not read as rows"
             )
         else:
             yield batch
@@ -199,7 +200,7 @@ def _add(
 ) -> None:
     """`origins` has the batch's index of each row of the table."""
     if faults:
-        output.reject(batch, [(origins[position], fault) for position, fault in faults.items()], location)
+        output.reject(batch, [(origins[position], fault) for position, fault in faults.items()], batch.within(location))
         table = table.filter(pc.invert(mask_of(faults, table.num_rows)))
     if table.num_rows and not output.error:
         output.kept.add(table)

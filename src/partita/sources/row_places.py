@@ -14,8 +14,10 @@ import pyarrow as pa
 from partita.core.build import BuildFile
 from partita.core.delivery import Part
 from partita.core.errors import PartitaError
+from partita.core.period import PartitionKey
 from partita.core.schema import Columns
 from partita.core.sql import identifier
+from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats.batches import blamed_on
 from partita.sources.formats.reader import read_batches
@@ -28,6 +30,7 @@ class WantedRows(NamedTuple):
     file: BuildFile
     parts: Sequence[Part]
     positions: Collection[int]
+    period: PartitionKey
 
 
 class _Search:
@@ -58,18 +61,19 @@ def find_places(source: SourceSettings, wanted: Sequence[WantedRows], session: D
     declared = [name.lower() for name in source.columns]
     searches = [_Search(each, session) for each in wanted]
     # One file may hold the rows of many periods.
-    readers: dict[tuple[Part, Columns], dict[_Search, None]] = {}
+    readers: dict[tuple[Part, Columns, PartitionKey], dict[_Search, None]] = {}
+    splits = source.date_column and not names_its_period(source.path)
     for each, search in zip(wanted, searches, strict=True):
         if [column.name.lower() for column in each.file.columns] == declared:
             for part in (part for part in each.parts if part.format != "seen"):
-                readers.setdefault((part, each.file.columns), {})[search] = None
-    for (part, columns), its_searches in readers.items():
+                readers.setdefault((part, each.file.columns, None if splits else each.period), {})[search] = None
+    for (part, columns, named), its_searches in readers.items():
         by_hash: dict[int, list[_Search]] = {}
         for search in its_searches:
             for hash_ in {hash_ for hash_, _ in search.pending}:
                 by_hash.setdefault(hash_, []).append(search)
         with suppress(PartitaError):
-            for hash_, place in _matches(typer, part, columns, by_hash, session) if by_hash else ():
+            for hash_, place in _matches(typer, part, named, columns, by_hash, session) if by_hash else ():
                 for search in by_hash[hash_]:
                     search.meet(hash_, place)
                 if not any(search.pending for search in its_searches):
@@ -82,7 +86,7 @@ def _hash(columns: Columns) -> str:
 
 
 def _matches(
-    typer: Typer, part: Part, columns: Columns, hashes: Collection[int], session: DuckDBSession
+    typer: Typer, part: Part, named: PartitionKey, columns: Columns, hashes: Collection[int], session: DuckDBSession
 ) -> Iterator[tuple[int, str]]:
     """The hash and place of each row of the part that has one of these hashes and was not rejected."""
     select = (
@@ -91,13 +95,14 @@ def _matches(
     )
     records = 0
     with blamed_on(part.location), session.store.raw(part.sha256).open("rb") as stream:
-        for batch in (batch for batch in read_batches(stream, part, typer.source) if not batch.is_footnote):
+        for batch in (batch for batch in read_batches(stream, part, typer.source, named) if not batch.is_footnote):
+            located = part._replace(location=batch.within(part.location))
             table, unfit = typer.typed(batch)
             table = table.cast(typer.schema).append_column(POSITION.strip('"'), pa.arange(0, table.num_rows))
             session.db.register("typed rows", table)
             for row, hash_ in session.db.execute(select, {"hashes": list(hashes)}).fetchall():
                 if row not in unfit and row not in batch.faults:
-                    yield hash_, _place(typer.source, part, batch.lines[row], records + row + 1)
+                    yield hash_, _place(typer.source, located, batch.lines[row], records + row + 1)
             records += len(batch.lines)
 
 

@@ -58,7 +58,8 @@ class Typer:
         caster = self._casters[name]
         if name not in batch.values:
             return Cast(pa.nulls(len(batch.lines if rows is None else rows), storage_type(caster.type.arrow)))
-        return caster.cast(batch.values[name] if rows is None else batch.values[name].take(rows))
+        values = batch.values[name] if rows is None else batch.values[name].take(rows)
+        return caster.cast(values, lambda: batch.notation(name))
 
     def _faults(self, name: str, cast: Cast) -> dict[int, Fault]:
         declared = self.source.columns[name].type.lower()

@@ -13,7 +13,7 @@ _GITIGNORE = ".partita/\n*.duckdb\n*.duckdb.wal\nreport.html\n__pycache__/\n.env
 
 
 def write_pipeline(folder: Path, texts: Mapping[str, str]) -> list[Path]:
-    """`texts` is by path in the folder. Adds prefect.yaml, and a .gitignore unless there is one. Returns all written."""
+    """`texts` is by path in the folder. Adds prefect.yaml, and a .gitignore unless there is one."""
     files = {folder / name: text for name, text in {**texts, "prefect.yaml": prefect_yaml(name_for(folder))}.items()}
     if not os.path.lexists(folder / ".gitignore"):
         files[folder / ".gitignore"] = _GITIGNORE

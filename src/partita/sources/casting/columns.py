@@ -1,7 +1,8 @@
 """A whole column to its declared type. Plain values go through Arrow, and the rest one by one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -10,16 +11,15 @@ import pyarrow.compute as pc
 
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting import json_text, nested
+from partita.sources.casting.date_formats import COUNTS
+from partita.sources.casting.dates import YEAR_LAST
+from partita.sources.casting.notation import Notation, nothing_settled, split_amount
 from partita.sources.casting.numbers import Unfit
 from partita.sources.casting.types import DataType, data_type, storage_type
 
 _NO_TEXT = pa.scalar(None, pa.string())
-_POINT_AND_THREE = r"^\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{2}0\s*$"
-_SURE_POINT = r"^\s*[+-]?(0?|[0-9,]{4,})\.[0-9]+\s*$|^\s*[+-]?[0-9]+\.([0-9]{1,2}|[0-9]{4,})\s*$"
-_MAY_BE_THOUSANDS = Unfit(
-    "may have a thousands mark",
-    'Set `thousands: "."` and `decimal: ","` on the source if so, or `thousands: ","` if it is a decimal point.',
-)
+_POINT_AND_THREE = r"^\s*[+-]?[1-9][0-9]{0,2}\.[0-9]{3}\s*$"
+_SURE_POINT = r"^\s*[+-]?(0?|[0-9]{4,})\.[0-9]+\s*$|^\s*[+-]?[0-9]+\.([0-9]{1,2}|[0-9]{4,})\s*$"
 _OUT_OF_RANGE = "<value out of range"
 """How Arrow's text for such a time starts."""
 
@@ -31,20 +31,28 @@ class Cast(NamedTuple):
     """By row: its text, and why."""
 
 
+class _Unsettled(Exception):
+    """A value that the rest of its file may give a meaning."""
+
+
 class Caster:
     def __init__(self, declared: str, source: SourceSettings, zone: str) -> None:
         self.type = data_type(declared, source, zone)
-        self._source = source
-        self._neutral = source.model_copy(update={"decimal": ".", "thousands": None, "date_format": None})
+        self._declared, self._source, self._zone = declared, source, zone
+        counts = tuple(each for each in source.date_formats if each in COUNTS)
+        self._neutral = source.model_copy(update={"decimal": ".", "thousands": None, "date_format": counts})
         self._neutral_type = data_type(declared, self._neutral, zone)
+        self._alone = replace(self.type, parse=self._parse_alone)
 
-    def cast(self, values: Any) -> Cast:
+    def cast(self, values: Any, notation: Callable[[], Notation] = nothing_settled) -> Cast:
+        """`notation` is asked only if some value does not speak for itself."""
         values = _unwrapped(values)
         if pa.types.is_string(values.type):
             texts = self._without_nulls(values)
-            cast = _from_text(texts, self.type, self._source)
-            doubtful = {row: (texts[row].as_py(), _MAY_BE_THOUSANDS) for row in self._may_be_thousands(texts)}
-            return Cast(cast.values, {**cast.unfit, **doubtful}) if doubtful else cast
+            if not self._may_have_thousands(texts):
+                with suppress(_Unsettled):
+                    return _from_text(texts, self._alone, self._source)
+            return self._cast_under(notation(), texts)
         if (exact := _from_typed(values, self.type.arrow)) is not None and not self._source.nulls:
             return Cast(exact)
         is_nested = pa.types.is_nested(values.type)
@@ -58,23 +66,45 @@ class Caster:
         lost = {row: (text, why) for row, why in losses.items() if (text := texts[row].as_py()) is not None}
         return Cast(cast.values, lost | dict(cast.unfit))
 
-    def _may_be_thousands(self, texts: Any) -> list[int]:
-        """Rows such as `12.000`, with more places than the type, unless other values show what the point is."""
-        arrow = self.type.arrow
-        places = arrow.scale if pa.types.is_decimal(arrow) else 0 if pa.types.is_integer(arrow) else None
-        if places is None or places > 2 or self._source.decimal != "." or self._source.thousands:
-            return []
+    def delivered_texts(self, values: Any) -> Any:
+        """With `nulls` as NULL. A column that did not come as text keeps its type."""
+        values = _unwrapped(values)
+        return self._without_nulls(values) if pa.types.is_string(values.type) else values
+
+    def is_unsettled(self, text: str) -> bool:
+        """Of a text that does not fit as it stands: whether some notation would make it."""
+        if self.type.is_number:
+            return split_amount(text) is not None and not text.lstrip("+-").isdigit()
+        return self.type.is_moment and not self._source.date_format and YEAR_LAST.match(text) is not None
+
+    def _parse_alone(self, text: str) -> Any:
+        try:
+            return self.type.parse(text)
+        except Unfit:
+            if self.is_unsettled(text):
+                raise _Unsettled from None
+            raise
+
+    def _may_have_thousands(self, texts: Any) -> bool:
+        """Whether there is a value such as `12.000`, and none that shows what the point is."""
+        if not self.type.is_number or self._source.decimal != "." or self._source.thousands:
+            return False
         characters = texts.buffers()[2]
         if characters is None or b"." not in characters.to_pybytes():
-            return []
+            return False
         # The first few usually settle it.
         if any(pc.match_substring_regex(some, _SURE_POINT).true_count for some in (texts[:64], texts)):
-            return []
-        # Prices that all have three places are padded. Beside a bare 250, they are not.
-        if places and not _matches(texts, r"\s*[+-]?[1-9][0-9]{0,2}\s*").true_count:
-            return []
-        rows: list[int] = pc.indices_nonzero(pc.match_substring_regex(texts, _POINT_AND_THREE)).to_pylist()
-        return rows
+            return False
+        return bool(pc.match_substring_regex(texts, _POINT_AND_THREE).true_count)
+
+    def _cast_under(self, notation: Notation, texts: Any) -> Cast:
+        source = self._source
+        if notation.decimal:
+            source = source.model_copy(update={"decimal": notation.decimal, "thousands": notation.thousands})
+        type_ = data_type(self._declared, source, self._zone)
+        respell = notation.plain_number if type_.is_number else notation.plain_date
+        plain = None if notation.doubtful_mark else type_.plain
+        return _from_text(texts, replace(type_, parse=lambda text: type_.parse(respell(text)), plain=plain), source)
 
     def _lost(self, values: Any) -> Iterator[tuple[int, Unfit]]:
         """Rows whose text would pass, though it is not the value."""

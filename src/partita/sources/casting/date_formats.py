@@ -1,12 +1,19 @@
-"""`strptime`, heeding what it would match and then ignore."""
+"""`date_format`: a count of units since a day, or `strptime`, heeding what it would match and then ignore."""
 
 import re
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import cache
+from zoneinfo import ZoneInfo
 
 from partita.sources.casting.numbers import Unfit
 
 UTC_NAMES = ("UTC", "GMT", "Z")
+COUNTS = ("epoch", "epoch_ms", "excel")
+_COUNT = re.compile(r"-?[0-9]{1,15}([.,][0-9]{1,20})?")
+_COMPACT_DAY = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
+_DAY_MS = 86_400_000
 _DIRECTIVE = re.compile("%(.)")
 _ZONE = re.compile(
     r"(?<=\0)(?:[+]\d\d(?::?\d\d)?|-\d\d:?\d\d)$|(?<=[ CT])[+-]\d\d?(?::?\d\d)?$"
@@ -14,8 +21,36 @@ _ZONE = re.compile(
 )
 
 
-def parse_formatted(text: str, date_format: str) -> tuple[datetime, str] | None:
-    """The time as written, and the zone or offset that the format spells out, if any. None if it does not match."""
+def parse_formatted(text: str, date_formats: Sequence[str], zone: str) -> tuple[datetime, str] | None:
+    """The time as written, and the zone or offset that the format spells out, if any. None if no format matches."""
+    tried = {each: _counted(text, each, zone) if each in COUNTS else _spelled(text, each) for each in date_formats}
+    readings = {reading: date_format for date_format, reading in tried.items() if reading}
+    if len(readings) > 1:
+        cause = f"is one time under {' and another under '.join(readings.values())}"
+        raise Unfit(cause, "Keep one of them in `date_format`.")
+    return next(iter(readings), None)
+
+
+def _counted(text: str, unit: str, zone: str) -> tuple[datetime, str] | None:
+    """A count that is far likelier to be in another unit, or a day such as 20250501, does not match."""
+    if not _COUNT.fullmatch(text) or _COMPACT_DAY.fullmatch(text):
+        return None
+    count = Decimal(text.replace(",", "."))
+    if unit == "excel":
+        # Before day 61, spreadsheets disagree. A day's fraction cannot hold a time exactly.
+        is_day = 61 <= count < 2_958_465
+        return (datetime(1899, 12, 30) + timedelta(milliseconds=round(count * _DAY_MS)), "") if is_day else None
+    seconds = count if unit == "epoch" else count / 1000
+    if not -(6 * 10**10) < seconds < 10**11 or (unit == "epoch_ms" and 10**9 <= count < 10**10 and count % _DAY_MS):
+        return None
+    if (microseconds := seconds * 10**6) % 1:
+        raise Unfit("is finer than a microsecond", "Declare the column as a decimal, and convert it in a model.")
+    instant = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))
+    # In UTC there is no offset to lose, so a plain timestamp can hold it.
+    return instant.replace(tzinfo=None) if zone == "UTC" else instant.astimezone(ZoneInfo(zone)), ""
+
+
+def _spelled(text: str, date_format: str) -> tuple[datetime, str] | None:
     for spelling, directives, zone in _spellings(date_format):
         try:
             value = datetime.strptime(text, spelling)

@@ -1,6 +1,7 @@
-"""One value's text as a date or a time. The order of day and month is never guessed."""
+"""One value's text as a date or a time. The order of day and month is never guessed here."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -25,7 +26,11 @@ _FORMS = [
         r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? (?P<year>\d{4})",
     )
 ]
-_YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1(\d{4}|\d\d)\b( \d\d?:\d\d)?(:\d\d)?")
+YEAR_LAST = re.compile(
+    r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(?P<year>\d{4}|\d\d)(?!\d)"
+    r"(?P<minutes> \d\d?:\d\d)?(?P<seconds>:\d\d)?",
+    re.ASCII,
+)
 _SERIAL = re.compile(r"[2-6]\d{4}([.,]\d+)?")
 _EPOCH = datetime(1970, 1, 1)
 
@@ -38,28 +43,33 @@ class Moment(NamedTuple):
     """A zone or offset that `date_format` matched as plain text. Only an instant needs it."""
 
 
-def parse_moment(text: str, date_format: str | None) -> Moment:
-    if date_format and (formatted := parse_formatted(text, date_format)):
+def parse_moment(text: str, date_formats: Sequence[str], zone: str) -> Moment:
+    if date_formats and (formatted := parse_formatted(text, date_formats, zone)):
         return Moment(formatted[0], spelled_zone=formatted[1])
     match = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     # Under a format such as %Y-%d-%m, only a typed cell's ISO text may be read as year, month, day.
-    if match and not (date_format and re.match("%Y.?%d", date_format) and "T" not in text):
+    if match and not ("T" not in text and any(re.match("%Y.?%d", each) for each in date_formats)):
         month = int(match["month"]) if match["month"].isdigit() else _MONTHS.get(match["month"].lower(), 0)
         try:
             return _at(date(int(match["year"]), month, int(match["day"])), match)
         except ValueError:
             raise Unfit("is not a day or time that exists") from None
-    if date_format:
-        raise Unfit(f"does not match the date_format {date_format}", "Correct the value, or `date_format`.")
-    if match := _YEAR_LAST.match(text):
-        mark, rest = match[1], ("%Y" if len(match[2]) == 4 else "%y") + (" %H:%M" if match[3] else "")
-        rest += ":%S" if match[4] else ""
+    if date_formats:
+        remedy = "Correct the value, or `date_format`, which may be a list."
+        raise Unfit(f"does not match the date_format {' or '.join(date_formats)}", remedy)
+    if match := YEAR_LAST.match(text):
+        mark, has_century = match["mark"], len(match["year"]) == 4
+        if has_century and int(match["first"]) == int(match["second"]):
+            return parse_moment("{year}-{first}-{first}".format_map(match) + text[match.end("year") :], (), zone)
+        rest = ("%Y" if has_century else "%y") + " %H:%M" * bool(match["minutes"]) + ":%S" * bool(match["seconds"])
         raise Unfit(
             "does not say whether day or month comes first",
             f'Set `date_format: "%d{mark}%m{mark}{rest}"` or `date_format: "%m{mark}%d{mark}{rest}"` on the source.',
         )
     if _SERIAL.fullmatch(text):
-        raise Unfit("may be a spreadsheet's day number", "Format the cells as dates, and save the file again.")
+        raise Unfit("may be a spreadsheet's day number", "If it is, set `date_format: excel` on the source.")
+    if re.fullmatch(r"\d{9,13}(\.\d+)?", text):
+        raise Unfit("may be a time since 1970", "If it is, set `date_format: epoch`, or `epoch_ms` for milliseconds.")
     raise Unfit("is not a date", "Correct the value, set `date_format`, or list it under `nulls` if it is no value.")
 
 

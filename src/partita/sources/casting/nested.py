@@ -1,6 +1,7 @@
 """Lists, structs and maps of a typed column as JSON text."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -30,10 +31,15 @@ def exact_json(values: Any) -> tuple[Any, dict[int, Unfit]]:
 
 def _decoded(value: Any) -> Any:
     if isinstance(value, dict):
-        return {_decoded(key): _decoded(member) for key, member in value.items()}
+        return {_key(_decoded(key)): _decoded(member) for key, member in value.items()}
     if isinstance(value, list):
         return list(map(_decoded, value))
     return value.decode() if isinstance(value, bytes) else value
+
+
+def _key(key: Any) -> Any:
+    """JSON's keys are strings."""
+    return json_text.encode(key) if isinstance(key, int | float | Decimal) else key
 
 
 def plain_values(values: Any) -> Iterator[Any]:

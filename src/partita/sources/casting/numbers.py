@@ -10,8 +10,13 @@ from partita.pipeline.settings import SourceSettings
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,4})?")
 _SPECIAL = re.compile(r"[+-]?(?:inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _MARKS = re.compile(r"[,.' ]")
-_LOOKALIKES = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
-_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}(?P<mark>[,.' ])(?:[0-9]{2,3}(?P=mark))*[0-9]{3}")
+LOOKALIKES = str.maketrans(
+    {"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'", "\uffe5": "¥"}
+    | {chr(ord(narrow) + 0xFEE0): narrow for narrow in "0123456789.,+-"}  # Full-width forms.
+)
+EITHER_MARK = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[,.])[0-9]{3}")
+"""Its mark may be the decimal mark, or mark thousands."""
+GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}(?P<mark>[,.' ])(?:[0-9]{2,3}(?P=mark))*[0-9]{3}")
 _SHORTENED = re.compile(r"[1-9][.,][0-9]{2,5}E\+1[1-9]")
 _LONGEST = 2_000
 _EXACT = Context(prec=_LONGEST)
@@ -36,9 +41,9 @@ def parse_boolean(text: str) -> bool:
 
 
 def parse_number(text: str, source: SourceSettings) -> Decimal:
-    whole, point, fraction = text.translate(_LOOKALIKES).partition(source.decimal)
+    whole, point, fraction = text.translate(LOOKALIKES).partition(source.decimal)
     # Beside a decimal mark, another mark can only be grouping. Alone, it may be either.
-    if (grouped := _GROUPED.fullmatch(whole)) and (point or grouped["mark"] == source.thousands):
+    if (grouped := GROUPED.fullmatch(whole)) and (point or grouped["mark"] == source.thousands):
         whole = whole.replace(grouped["mark"], "")
     plain = f"{whole}.{fraction}" if point else whole
     if "." not in whole and len(plain) < _LONGEST and _NUMBER.fullmatch(plain):

@@ -48,6 +48,15 @@ class DataType:
     def is_number(self) -> bool:
         return any(test(self.arrow) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
 
+    @property
+    def places(self) -> int | None:
+        """After the point, of a number. None if it floats."""
+        return None if pa.types.is_floating(self.arrow) else getattr(self.arrow, "scale", 0)
+
+    @property
+    def is_moment(self) -> bool:
+        return bool(pa.types.is_date(self.arrow) or pa.types.is_timestamp(self.arrow))
+
 
 def data_type(declared: str, source: SourceSettings, zone: str) -> DataType:
     return _of(_parsed(declared), source, zone)
@@ -97,8 +106,9 @@ def _number(type_: Any, source: SourceSettings) -> DataType | None:
 
 def _temporal(type_: Any, source: SourceSettings, zone: str) -> DataType | None:
     def temporal(arrow: Any, convert: Callable[[dates.Moment], Any], plain: str | None) -> DataType:
-        format_ = source.date_format
-        return DataType(arrow, lambda text: convert(dates.parse_moment(text, format_)), None if format_ else plain)
+        formats = source.date_formats
+        plain = None if formats else plain
+        return DataType(arrow, lambda text: convert(dates.parse_moment(text, formats, zone)), plain)
 
     match type_.id:
         case "date":

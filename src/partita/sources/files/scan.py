@@ -20,6 +20,7 @@ from partita.pipeline.spec import Table
 from partita.sources.files.inner_files import refuse_inner_files
 from partita.sources.files.listing import ABSENT, Listing
 from partita.sources.files.scan_cache import ScanCache
+from partita.sources.formats.suffixes import format_of
 from partita.sources.tallies import Tally, deliveries_by_period
 
 Identity = tuple[str, int, str]
@@ -27,20 +28,6 @@ Identity = tuple[str, int, str]
 UNREADABLE = "unreadable"
 """The digest of a period whose files cannot be read. Fetching that period says why."""
 _HASHING_THREADS = 4
-_FORMATS = {
-    "tsv": "tsv",
-    "tab": "tsv",
-    "json": "json",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "parquet": "parquet",
-    "pq": "parquet",
-    "xlsx": "xlsx",
-    "xlsm": "xlsx",
-    # Not readable, but the message should be about workbooks.
-    "xls": "xlsx",
-    "ods": "xlsx",
-}
 
 
 def scan_source(table: Table, folder: Path, timezone: str, cache_folder: Path, periods: Sequence[PartitionKey]) -> Scan:
@@ -111,7 +98,7 @@ class FileScan:
                     self.errors[period] = unreadable(listing.location(path), file)
                 elif file:
                     self._checksums[file[0]] = file[2]
-                    parts[path] = Part(listing.location(path), file[0], file[1], format_ or _format_of(path))
+                    parts[path] = Part(listing.location(path), file[0], file[1], format_ or format_of(path))
                     if (other := claimed.setdefault(path, period)) != period:
                         self.errors[period] = self.errors[other] = PartitaError(
                             f"its name matches both {other} and {period}",
@@ -202,7 +189,3 @@ def _identity(stream: IO[bytes]) -> Identity:
         checksum.update(block)
         size += len(block)
     return digest.hexdigest(), size, checksum.hexdigest()
-
-
-def _format_of(path: str) -> str:
-    return _FORMATS.get(path.lower().removesuffix(".gz").rpartition(".")[2], "csv")

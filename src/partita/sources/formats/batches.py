@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partita.core.errors import PartitaError
+from partita.sources.casting.notation import NotationOf, nothing_settled
 from partita.sources.formats.headers import loose
 
 BATCH_ROWS = 50_000
@@ -47,6 +48,14 @@ class Batch:
     """Declared columns whose parent has other fields, but not theirs, in some record."""
     is_footnote: bool = False
     """These lines stand under the table, and are no rows of it."""
+    own_points: Set[str] = frozenset()
+    """Declared columns with a fraction that the format stores as a number, so that its point is a decimal point."""
+    notation: NotationOf = nothing_settled
+    member: str = ""
+    """Its file's name inside a zip."""
+
+    def within(self, location: str) -> str:
+        return f"{location}/{self.member}" if self.member else location
 
 
 class Presence:

@@ -42,18 +42,39 @@ class Record(NamedTuple):
 
 def read_delimited(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Grid]:
     with open_text(stream, source.encoding, part.location) as text:
-        found = _find_header(text, source, part.format)
+        found = (_find_header if source.header else _without_header)(text, source, _separators(source, part.format))
         if found is None:
             return
-        reader = _Reader(text, *found)
+        reader = _Reader(text, *found, source.short_rows)
         yield reader.carefully("")  # The header alone, in case no row follows.
         while lines := reader.next_lines():
             yield reader.quickly(lines) or reader.carefully(lines)
 
 
-def _find_header(text: Text, source: SourceSettings, format_: str) -> tuple[grids.Header, str, Padding] | None:
+def _separators(source: SourceSettings, format_: str) -> str:
+    """The likeliest first."""
+    return "\t,;|" if format_ == "tsv" else ";\t|," if source.decimal == "," else ",;\t|"
+
+
+def _without_header(text: Text, source: SourceSettings, separators: str) -> tuple[grids.Header, str, Padding] | None:
+    """The separator is the one that gives most rows a field for each declared column."""
+    start = text.peek(_LONGEST_HEADER)
+    if "\0" in start:
+        raise not_in_encoding(source.encoding, f"{text.location}:1")
+    if not (lines := [line[0] for line in islice(_LINE.finditer(start), _ROWS_TO_LEARN_WIDTH)]):
+        return None
+
+    def fit(separator: str) -> tuple[int, int]:
+        widths = [len(_split_title(line, separator)) for line in lines]
+        return widths.count(len(source.columns)), sum(width > 1 for width in widths)
+
+    # Where both fit, as in `1;19,99`, the comma is the likelier to be part of a value.
+    separator = max(sorted(separators, key=",".__eq__), key=fit)
+    return grids.header_by_position(source), separator if len(source.columns) > 1 else separators[0], {}
+
+
+def _find_header(text: Text, source: SourceSettings, separators: str) -> tuple[grids.Header, str, Padding] | None:
     """The first line, and the separator, that give every declared column. None for a file with no text."""
-    separators = "\t,;|" if format_ == "tsv" else ";\t|," if source.decimal == "," else ",;\t|"
     above: list[dict[str, Row]] = []
     best: tuple[tuple[bool, int], Row, str, str] | None = None
     for start, line in islice(_title_lines(text), limits.HEADER_ROWS):
@@ -99,10 +120,11 @@ def _starts(cells: Sequence[Any], first_line: int) -> Sequence[int]:
 
 
 class _Reader:
-    def __init__(self, text: Text, header: grids.Header, separator: str, padding: Padding) -> None:
+    def __init__(self, text: Text, header: grids.Header, separator: str, padding: Padding, short_rows: bool) -> None:
         self._text, self._header, self._separator, self._padding = text, header, separator, padding
         self._first_line = text.line
         self._width = 0
+        self._short_rows = short_rows
 
     def next_lines(self) -> str:
         self._first_line = self._text.line
@@ -115,7 +137,7 @@ class _Reader:
         """Rows may have more or fewer trailing separators than the header, but only all alike: in one row alone,
         a surplus empty field is the mark of a stray separator that has shifted its values."""
         names = self._header.names
-        named = max(position for position, name in enumerate(names) if name) + 1
+        named = max(at for at, name in enumerate(names) if name or at in self._header.positions.values()) + 1
         rows = csv.reader((line[0] for line in _LINE.finditer(lines)), delimiter=self._separator)
         widths = Counter({len(names): 0})
         with suppress(csv.Error):  # Reading the rows will meet it again, and say where.
@@ -208,7 +230,7 @@ class _Reader:
                     raise self._unclosed(line) from None
                 cells = None
             # How many rows such a record has swallowed is unknown, so it cannot be rejected as one.
-            if len(taken) > 1 and cells and len(cells) != self._width:
+            if len(taken) > 1 and cells and not self._has_width(cells):
                 cause = f"a quoted field runs on to line {line + len(taken) - 1}, and {self._miscount(cells)}"
                 raise PartitaError(cause, _QUOTE_REMEDY, f"{self._text.location}:{line}")
             if cells != []:
@@ -222,6 +244,9 @@ class _Reader:
     def _unclosed(self, line: int) -> PartitaError:
         return PartitaError("a quote opens here and is not closed", _QUOTE_REMEDY, f"{self._text.location}:{line}")
 
+    def _has_width(self, cells: Sequence[str]) -> bool:
+        return len(cells) == self._width or (self._short_rows and len(cells) < self._width)
+
     def _miscount(self, cells: Sequence[str]) -> str:
         wanted = self._width if len(cells) != self._width else len(self._header.names)
         return f"the row has {len(cells)} field{'s' * (len(cells) != 1)} where {wanted} are expected"
@@ -229,9 +254,10 @@ class _Reader:
     def _fault(self, record: Record) -> Fault | None:
         if record.cells is None:
             return Fault("a quoted field has text after its closing quote", _QUOTE_REMEDY)
-        if len(record.cells) == self._width and grids.is_blank(record.cells[len(self._header.names) :]):
+        if self._has_width(record.cells) and grids.is_blank(record.cells[len(self._header.names) :]):
             return None
         remedy = "Complete the row, or remove it if it is a note or a total."
+        remedy += " If rows leave out their empty last fields, set `short_rows: true`."
         if len(record.cells) >= self._width:
             remedy = "Put quotes around a field that holds the separator, such as a name or a decimal comma."
         return Fault(f"{self._miscount(record.cells)}: {batches.quoted(record.text.rstrip())}", remedy)

@@ -77,6 +77,7 @@ class _Sheet:
         self._facts = workbook.inspect(name)
         self._day_zero = _DAY_ZERO_1904 if workbook.counts_from_1904 else _DAY_ZERO
         self._unfit: dict[int, Fault] = {}
+        self._own_points = set[str]()
         self._shown: dict[int, dict[int, str]] = defaultdict(dict)
         """By position and index, the texts of cells that a format or the workbook's calendar changes."""
         loaded = self._load("string")
@@ -87,7 +88,9 @@ class _Sheet:
         """The rows down to the likeliest header."""
         self.likeness = False, -1
         rows = list(islice(self._rows(), limits.HEADER_ROWS))
-        for count, row in enumerate(rows, 1):
+        if not source.header:
+            self.top, self.likeness = rows[:1], (self._texts.num_columns == len(source.columns), 0)
+        for count, row in enumerate(rows if source.header else (), 1):
             if not self.likeness[0] and (likeness := grids.likeness(row, source)) > self.likeness:
                 self.top, self.likeness = rows[:count], likeness
 
@@ -98,8 +101,16 @@ class _Sheet:
         for index in grids.filled_rows(self._texts.columns) if self._texts.num_columns else ():
             yield Row(index + 1, [" ".join((column[index].as_py() or "").splitlines()) for column in self._texts])
 
+    def _header(self, location: str) -> Header:
+        if self._source.header:
+            return grids.read_header(self.top[-1], self.top[:-1], self._source, location)
+        if not self.likeness[0]:
+            cause = f"the sheet has {self._texts.num_columns} columns where {len(self._source.columns)} are declared"
+            raise PartitaError(cause, "With `header: false`, declare every column, in the sheet's order.", location)
+        return grids.header_by_position(self._source)
+
     def grid(self, location: str) -> Grid:
-        header = grids.read_header(self.top[-1], self.top[:-1], self._source, location)
+        header = self._header(location)
         faults: dict[int, Fault] = {}
         columns = self._columns(header, faults)
         self._mark_false_blanks(header, columns, faults)
@@ -117,11 +128,12 @@ class _Sheet:
         return Grid(
             header,
             [index + 1 for index in kept],
-            unpadded(cells, padding_of(self.top[-1].cells)),
+            unpadded(cells, padding_of(self.top[-1].cells if header.line else ())),
             row_text,
             {row: faults[index] for row, index in enumerate(kept) if index in faults},
             {row: self._unfit[index] for row, index in enumerate(kept) if index in self._unfit},
             verbatim,
+            own_points=self._own_points,
         )
 
     def _columns(self, header: Header, faults: dict[int, Fault]) -> list[list[str | None]]:
@@ -136,6 +148,8 @@ class _Sheet:
             for index, number in _where(floats[position], truths[position].is_valid()):
                 if texts[index] not in ("true", "false"):
                     texts[index] = self._number_text(number, type_)
+                    if name and not number.is_integer():
+                        self._own_points.add(name)
                     format_ = self._facts.codes.get(Cell(index + 1, position + self._first_column))
                     if format_ and type_.is_text and number >= 0 and number.is_integer():
                         self._shown[position][index] = _code_text(int(number), format_)

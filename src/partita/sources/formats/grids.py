@@ -1,6 +1,6 @@
 """What CSV files and sheets share: a header among title rows, and rows of text cells under it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -12,8 +12,9 @@ from partita.core import limits
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
+from partita.sources.casting.columns import Caster
+from partita.sources.casting.notation import NotationOf, nothing_settled
 from partita.sources.casting.numbers import Unfit
-from partita.sources.casting.types import data_type
 from partita.sources.formats import headers
 from partita.sources.formats.batches import Batch, Fault, labelled
 
@@ -41,19 +42,28 @@ class Grid:
     verbatim: Sequence[Any] = ()
     """The cells before padding or a sheet's formats were heeded, where those change any. Digests are of these."""
     is_footnote: bool = False
+    own_points: Set[str] = frozenset()
 
     def row(self, index: int) -> list[str]:
         return [(column[index].as_py() or "").strip() for column in self.cells]
 
-    def batch(self) -> Batch:
+    def batch(self, notation: NotationOf = nothing_settled) -> Batch:
         values = {name: self.cells[position] for name, position in self.header.positions.items()}
         names = [name for name in self.header.names if name]
         facts = self.row_text, self._contents, self._undeclared, self.faults, self.unfit
-        return Batch(self.lines, values, names, *facts, is_footnote=self.is_footnote)
+        return Batch(
+            self.lines,
+            values,
+            names,
+            *facts,
+            is_footnote=self.is_footnote,
+            own_points=self.own_points,
+            notation=notation,
+        )
 
     def _contents(self) -> Any:
-        columns = zip(self.header.names, self.verbatim or self.cells, strict=True)
-        return contents_of([(name, cells) for name, cells in columns if name])
+        columns, declared = self.verbatim or self.cells, self.header.positions.values()
+        return contents_of([(name, columns[at]) for at, name in enumerate(self.header.names) if name or at in declared])
 
     def _undeclared(self) -> Any:
         others = set(range(len(self.cells))) - set(self.header.positions.values())
@@ -120,11 +130,18 @@ def likeness(row: Row, source: SourceSettings) -> tuple[bool, int]:
     return bool(found) and not headers.missing(found, source.columns), len(found)
 
 
+def header_by_position(source: SourceSettings) -> Header:
+    """For a file that has none. The names go into digests, so they are not the declared ones."""
+    positions = {name: position for position, name in enumerate(source.columns)}
+    return Header(0, [f"column {position + 1}" for position in positions.values()], positions)
+
+
 def read_header(row: Row, above: Iterable[Row], source: SourceSettings, location: str) -> Header:
     names = [cell.strip() for cell in row.cells]
     for position, path in headers.blocked_paths(names, source.columns).items():
         raise headers.explain_blocked(names[position], path, f"{location}:{row.line}")
-    header = Header(row.line, names, headers.bind(names, source.columns, f"{location}:{row.line}"))
+    hint = "" if likeness(row, source)[1] else " If the file has no header, set `header: false`."
+    header = Header(row.line, names, headers.bind(names, source.columns, f"{location}:{row.line}", hint))
     for title in above:
         if _is_data(title, header, source):
             raise PartitaError(
@@ -141,13 +158,14 @@ def _is_data(row: Row, header: Header, source: SourceSettings) -> bool:
         return False
     typed = 0
     for name, position in header.positions.items():
-        type_, text = data_type(source.columns[name].type, source, "UTC"), row.cells[position].strip()
-        try:
-            if text and not type_.is_text:
-                type_.parse(text)
-                typed += 1
-        except Unfit:
-            return False
+        caster, text = Caster(source.columns[name].type, source, "UTC"), row.cells[position].strip()
+        if text and not caster.type.is_text:
+            typed += 1
+            try:
+                caster.type.parse(text)
+            except Unfit:
+                if not caster.is_unsettled(text):
+                    return False
     # A label with one value, such as `Rows:,250`, is a title.
     is_label = row.cells[0].rstrip().endswith(":")
     return typed > 0 and not is_label and sum(not is_blank([cell]) for cell in row.cells) > len(row.cells) / 2

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from functools import lru_cache
 
 from partita.core import limits
@@ -31,6 +31,8 @@ def candidates(header: Sequence[str], declared: Declared) -> dict[str, list[int]
         positions.setdefault(loose(name), []).append(position)
     spelled = {name: spellings(name, column) for name, column in declared.items()}
     taken = set[str]().union(*spelled.values())
+    if len(positions) < len(header):
+        positions |= _told_apart(positions, set(map(loose, taken)))
     found = {}
     for name, own in spelled.items():
         near = {position for spelling in own for position in positions.get(loose(spelling), ())}
@@ -39,15 +41,25 @@ def candidates(header: Sequence[str], declared: Declared) -> dict[str, list[int]
     return found
 
 
+def _told_apart(positions: Mapping[str, list[int]], wanted: Set[str]) -> dict[str, list[int]]:
+    """A repeated `PTS` as `PTS`, `PTS_1` and so on, if one of the later is wanted. Of the unnamed, a first column."""
+    apart = {"": [0]} if 0 in positions.get("", ()) else {}
+    for name, (first, *later) in positions.items():
+        numbered = {f"{name}{number}": [position] for number, position in enumerate(later, 1)}
+        if name and numbered.keys() & wanted and not numbered.keys() & positions.keys():
+            apart |= {name: [first], **numbered}
+    return apart
+
+
 def missing(present: Collection[str], declared: Declared) -> list[str]:
     return [name for name, column in declared.items() if name not in present and not column.optional]
 
 
-def bind(header: Sequence[str], declared: Declared, where: str) -> dict[str, int]:
+def bind(header: Sequence[str], declared: Declared, where: str, hint: str = "") -> dict[str, int]:
     """The position of each declared column that is there."""
     check_width(len(header), where)
     found = only_candidates(header, declared, where)
-    check_present(found, declared, header, where)
+    check_present(found, declared, header, where, hint)
     return found
 
 
@@ -56,7 +68,10 @@ def only_candidates(header: Sequence[str], declared: Declared, where: str) -> di
     for name, positions in found.items():
         if len(positions) > 1:
             forms = " and as ".join(header[position] for position in positions[:5])
-            raise PartitaError(f"the column {name} is repeated: as {forms}", "Rename or remove all but one.", where)
+            remedy = "Rename or remove all but one."
+            if len({loose(header[position]) for position in positions}) == 1:
+                remedy += f" Or declare the second too, as {header[positions[0]]}_1."
+            raise PartitaError(f"the column {name} is repeated: as {forms}", remedy, where)
     return {name: positions[0] for name, positions in found.items()}
 
 
@@ -89,6 +104,8 @@ def check_present(
     names = [name[:60] for name in header if name]
     near = difflib.get_close_matches(lacking[0], names, n=1)
     alias = f"If it is {near[0]}, add that to" if near else "If it was renamed, add the new name to"
+    if list(header[:1]) == [""]:
+        hint += ' For the unnamed first column, write `aliases: [""]`.'
     shown = ", ".join(name if name.isprintable() else repr(name) for name in names[:30])
     raise PartitaError(
         f"there is no column {', '.join(lacking)}; found {shown or 'none'}{', ...' if names[30:] else ''}",

@@ -17,14 +17,16 @@ from partita.sources.formats.batches import Batch, Fault
 from partita.sources.formats.json import Record, records_of_document, records_of_lines
 from partita.sources.formats.text import open_text
 
-_PADDED = re.compile(r"\.\d\d0$")
+_LIST_OF_RECORDS = re.compile(r"\s*\[\s*\{")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _ABSENT, _UNDER_NULL, _LACKING = object(), object(), object()
 
 
 def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
-    picker, find = _Picker(source), records_of_lines if part.format == "jsonl" else records_of_document
+    picker = _Picker(source)
     with open_text(stream, source.encoding, part.location) as text:
+        is_lines = part.format == "jsonl" and not _LIST_OF_RECORDS.match(text.peek(200))
+        find = records_of_lines if is_lines else records_of_document
         records: list[Record] = []
         size = 0
         for record in find(text, source.records):
@@ -47,6 +49,7 @@ class _Picker:
         }
         self._paths = {name: paths for name, paths in self._paths.items() if paths}
         self._under_null, self._lacking = set[str](), set[str]()
+        self._numbers = {name for name, each in source.columns.items() if data_type(each.type, source, "UTC").is_number}
 
     def batch(self, records: Sequence[Record]) -> Batch:
         rows: list[dict[str, Any]] = []
@@ -59,10 +62,10 @@ class _Picker:
             except PartitaError as error:
                 rows.append({})
                 faults[index] = Fault(error.cause, error.remedy)
-        present = set[str]().union(*rows)
+        columns = {name: [row.get(name) for row in rows] for name in set[str]().union(*rows)}
         return Batch(
             [record.line for record in records],
-            {name: self._texts(name, [row.get(name) for row in rows]) for name in present},
+            {name: self._texts(name, values) for name, values in columns.items()},
             list(header),
             lambda index: records[index].text,
             lambda: pa.array(
@@ -75,6 +78,7 @@ class _Picker:
             faults,
             under_null=frozenset(self._under_null),
             lacking=frozenset(self._lacking),
+            own_points={name for name in self._numbers & columns.keys() if any(map(_has_point, columns[name]))},
         )
 
     def _undeclared(self, value: dict[str, Any]) -> str:
@@ -122,10 +126,11 @@ class _Picker:
         if type_.is_number and self._source.decimal != ".":
             # The setting is about numbers in strings. JSON's own always have a point.
             values = [value.replace(".", ",") if isinstance(value, Number) else value for value in values]
-        elif type_.is_number:
-            # With a zero less, JSON's own 12.000 cannot be taken for twelve thousand.
-            values = [value[:-1] if isinstance(value, Number) and _PADDED.search(value) else value for value in values]
         return pa.array(list(map(as_text, values)), pa.string())
+
+
+def _has_point(value: Any) -> bool:
+    return type(value) is Number and "." in value
 
 
 def _sorted(value: Any) -> Any:

@@ -1,31 +1,63 @@
 """A delivered file of any format, as batches of rows."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import IO
 
 from partita.core.delivery import Part
+from partita.core.errors import PartitaError
+from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
+from partita.sources.formats import archives
 from partita.sources.formats.batches import Batch
 from partita.sources.formats.csv import read_delimited
 from partita.sources.formats.footnotes import split_footnotes
+from partita.sources.formats.grids import Grid
 from partita.sources.formats.json_fields import read_json
 from partita.sources.formats.parquet import read_parquet
+from partita.sources.formats.suffixes import format_of
+from partita.sources.formats.survey import notation_of, only_doubts
 from partita.sources.formats.totals import mark_strays
 
 
-def read_batches(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
-    """Raises `PartitaError` if the file as a whole cannot be read. A file with a header gives at least one batch."""
-    if part.format == "parquet":
-        return read_parquet(stream, part, source)
-    if part.format in ("json", "jsonl"):
-        return read_json(stream, part, source)
-    if part.format == "xlsx":
-        from partita.sources.formats.excel import read_sheet
+def read_batches(stream: IO[bytes], part: Part, source: SourceSettings, named: Period | None = None) -> Iterator[Batch]:
+    """Raises `PartitaError` if the file as a whole cannot be read. A file with a header gives at least one batch.
+    `named` is the period in the file's name."""
+    if part.format not in ("parquet", "xlsx") and archives.is_zip(stream):
+        return _read_zip(stream, part, source, named)
+    return _read_file(stream, part, source, named)
 
-        sheet = read_sheet(stream, part, source)
-        grids = mark_strays(lambda: split_footnotes(iter([sheet] if sheet else []), source), source, part.location)
-    else:
-        grids = mark_strays(
-            lambda: split_footnotes(read_delimited(stream, part, source), source), source, part.location
-        )
-    return (grid.batch() for grid in grids)
+
+def _read_file(stream: IO[bytes], part: Part, source: SourceSettings, named: Period | None) -> Iterator[Batch]:
+    if part.format in ("parquet", "json", "jsonl"):
+        read = read_parquet if part.format == "parquet" else read_json
+        notation = notation_of(lambda: read(stream, part, source), source, named)
+        notation = only_doubts(notation, source) if part.format == "parquet" else notation
+        return (replace(batch, notation=notation) for batch in read(stream, part, source))
+    read_grids = _grids(stream, part, source)
+    notation = notation_of(lambda: (grid.batch() for grid in read_grids()), source, named)
+    return (grid.batch(notation) for grid in mark_strays(read_grids, source, part.location, notation))
+
+
+def _grids(stream: IO[bytes], part: Part, source: SourceSettings) -> Callable[[], Iterator[Grid]]:
+    if part.format != "xlsx":
+        return lambda: split_footnotes(read_delimited(stream, part, source), source)
+    from partita.sources.formats.excel import read_sheet
+
+    sheet = read_sheet(stream, part, source)
+    return lambda: split_footnotes(iter([sheet] if sheet else []), source)
+
+
+def _read_zip(stream: IO[bytes], part: Part, source: SourceSettings, named: Period | None) -> Iterator[Batch]:
+    originals: dict[bytes, str] = {}
+    for name, member in archives.members(stream, part.location):
+        inner = part._replace(location=f"{part.location}/{name}", format=source.format or format_of(name))
+        digest, rows = hashlib.md5(usedforsecurity=False), 0
+        for batch in _read_file(member, inner, source, named):
+            rows += len(batch.lines)
+            digest.update("".join(batch.contents().to_pylist()).encode())
+            yield replace(batch, member=name)
+        if rows and (original := originals.setdefault(digest.digest(), name)) != name:
+            remedy = "Remove one of them. To count both, unpack the zip file and `partita accept` the copy."
+            raise PartitaError(f"{name} has the same rows as {original}", remedy, part.location)

@@ -4,10 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from partita.sources.casting.columns import Caster
 from partita.sources.formats.grids import Grid
 
 _BEYOND_CHANCE = 100
@@ -15,7 +13,7 @@ Numbers = NDArray[np.float64]
 
 
 def summing_lines(
-    grids: Iterable[Grid], labelled: Callable[[Grid], list[int]], casters: Mapping[str, Caster]
+    grids: Iterable[Grid], labelled: Callable[[Grid], list[int]], figures_of: Callable[[Grid], Mapping[str, Any]]
 ) -> set[int]:
     """The lines of the `labelled` rows that sum the rest of the file, or the group above or below them."""
     lines: list[int] = []
@@ -23,7 +21,7 @@ def summing_lines(
     # The first column counts rows.
     whole: Any = 0.0
     for grid in (grid for grid in grids if grid.lines and not grid.is_footnote):
-        numbers, indices = _numbers(grid, casters), labelled(grid)
+        numbers, indices = _numbers(grid, figures_of(grid)), labelled(grid)
         lines += [grid.lines[index] for index in indices]
         own.append(numbers[indices])
         numbers[indices] = 0
@@ -42,12 +40,8 @@ def summing_lines(
     return {line for line, is_sum in zip(lines, is_total | is_grand, strict=True) if is_sum}
 
 
-def _numbers(grid: Grid, casters: Mapping[str, Caster]) -> Numbers:
-    columns = [
-        casters[name].cast(grid.cells[position]).values.cast(pa.float64(), safe=False).fill_null(0).to_numpy()
-        for name, position in grid.header.positions.items()
-        if casters[name].type.is_number
-    ]
+def _numbers(grid: Grid, figures: Mapping[str, Any]) -> Numbers:
+    columns = [values.fill_null(0).to_numpy() for values in figures.values()]
     return np.nan_to_num(np.column_stack([np.ones(len(grid.lines)), *columns]), posinf=0, neginf=0)
 
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,7 +15,7 @@ from partita.core.errors import PartitaError
 
 _SHORT_TEXT = 10_000
 _GZIP = b"\x1f\x8b"
-_DAMAGED_GZIP = (gzip.BadGzipFile, EOFError, zlib.error)
+_DAMAGED = (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error)
 
 
 def count_lines(text: str) -> int:
@@ -47,6 +48,12 @@ class Text:
         is_larger = bool(stream.read(1))
         stream.seek(0)
         return is_larger
+
+    def peek(self, characters: int) -> str:
+        """Its start. Call it before reading."""
+        start = self._file.read(characters)
+        self._file.seek(0)
+        return start.removeprefix("\ufeff")
 
     def read_all(self) -> str:
         """In lines of any length."""
@@ -86,8 +93,9 @@ def open_text(stream: IO[bytes], encoding: str, location: str) -> Iterator[Text]
             yield Text(file, location)
     except UnicodeError:
         raise not_in_encoding(encoding, f"{location}:{_first_undecodable_line(stream, encoding)}") from None
-    except _DAMAGED_GZIP:
-        raise PartitaError("the gzip file is damaged or cut short", "Have it delivered again.", location) from None
+    except _DAMAGED:
+        kind = "zip" if isinstance(stream, zipfile.ZipExtFile) else "gzip"
+        raise PartitaError(f"the {kind} file is damaged or cut short", "Have it delivered again.", location) from None
 
 
 @contextmanager
@@ -110,7 +118,7 @@ def _decoded(stream: IO[bytes], encoding: str, errors: str) -> Iterator[io.TextI
 
 def _first_undecodable_line(stream: IO[bytes], encoding: str) -> int:
     line = 1
-    with suppress(UnicodeError, *_DAMAGED_GZIP), _decoded(stream, encoding, "replace") as file:
+    with suppress(UnicodeError, *_DAMAGED), _decoded(stream, encoding, "replace") as file:
         while (text := file.readline(limits.LINE_BYTES)) and "\ufffd" not in text:
             line += count_lines(text)
     return line

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import Caster
+from partita.sources.casting.notation import NotationOf, split_amount
 from partita.sources.casting.numbers import Unfit, parse_number
 from partita.sources.formats.batches import Fault, quoted
 from partita.sources.formats.grids import Grid
@@ -24,15 +25,16 @@ _WHOLE = r"all|alle|overall|combined|insgesamt|ensemble|tous|toutes|todos|todas"
 _LOOSE_LABEL = rf"(?i)^\W*(?:{_WORD}|{_WHOLE})(?:[\s:*)]|$)|[\s(](?:{_WORD}|overall)\W*$"
 _SURE_LABEL = re.compile(r"(?i)grand|sub|totals|[:*]")
 _MENTION = re.compile(rf"(?i)\b{_WORD}\b")
+_DOTTED_DATE = re.compile(r"\d+\.\d\d?\.\d+")
 _REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
 _HEADER_AGAIN = Fault("the header is repeated here", "Remove the line, or deliver the joined files separately.")
 
 Read = Callable[[], Iterator[Grid]]
 
 
-def mark_strays(read: Read, source: SourceSettings, location: str) -> Iterator[Grid]:
+def mark_strays(read: Read, source: SourceSettings, location: str, notation: NotationOf) -> Iterator[Grid]:
     """The grids of `read`, with a fault on each such row. A file with a suspect row is read a second time."""
-    totals = _Totals(read, source)
+    totals = _Totals(read, source, notation)
 
     def marked(grid: Grid, is_last: bool) -> Grid:
         faults = _repeated_headers(grid, source, location)
@@ -80,8 +82,8 @@ def _has_label(texts: Any) -> bool:
 class _Totals:
     """Total is also the name of a company, so the word alone is not enough."""
 
-    def __init__(self, read: Read, source: SourceSettings) -> None:
-        self._read, self._source = read, source
+    def __init__(self, read: Read, source: SourceSettings, notation: NotationOf) -> None:
+        self._read, self._source, self._notation = read, source, notation
         self._casters = {name: Caster(column.type, source, "UTC") for name, column in source.columns.items()}
 
     def find(self, grid: Grid, is_last: bool) -> dict[int, Fault]:
@@ -106,7 +108,7 @@ class _Totals:
 
     @cached_property
     def _summing_lines(self) -> set[int]:
-        return summing_lines(self._read(), self._labelled, self._casters)
+        return summing_lines(self._read(), self._labelled, self._figures)
 
     def _is_totals(self, grid: Grid, index: int, is_last: bool) -> bool:
         if index in grid.faults:
@@ -114,7 +116,7 @@ class _Totals:
         row, positions = grid.row(index), grid.header.positions
         needed = {name: row[at] for name, at in positions.items() if at and not self._source.columns[name].optional}
         describing = [text for name, text in needed.items() if not self._casters[name].type.is_number]
-        words = [text for text in row if text and self._number(text) is None]
+        words = [text for text in row if text and not self._is_figure(text)]
         has_gaps = not all((row[0], *needed.values()))
         if words and re.match(_LABEL, words[0]) and words[0] == next(filter(None, row)):
             is_bare = bool(describing) and not set(describing) - {"", words[0]} and has_gaps
@@ -126,15 +128,31 @@ class _Totals:
         sums = self._are_sums(row, positions)
         return any(sums) and self._whole_file[0] > 2 and (all(sums) or (mentions and has_gaps))
 
-    def _number(self, text: str) -> float | None:
+    def _is_figure(self, text: str) -> bool:
         try:
-            return float(parse_number(text, self._source))
+            parse_number(text, self._source)
         except Unfit:
-            return None
+            return (amount := split_amount(text)) is not None and not _DOTTED_DATE.fullmatch(amount.digits)
+        return True
+
+    def _floats(self, name: str, texts: Any) -> Any:
+        return self._casters[name].cast(texts, lambda: self._notation(name)).values.cast(pa.float64(), safe=False)
+
+    def _figures(self, grid: Grid) -> dict[str, Any]:
+        """Its declared columns of numbers."""
+        numbers = (name for name in grid.header.positions if self._casters[name].type.is_number)
+        return {name: self._floats(name, grid.cells[grid.header.positions[name]]) for name in numbers}
+
+    def _figure(self, name: str, text: str) -> float | None:
+        """A total need not fit its column's type."""
+        cast = Caster("DOUBLE", self._source, "UTC").cast(pa.array([text]), lambda: self._notation(name))
+        figure: float | None = cast.values[0].as_py()
+        return figure
 
     def _are_sums(self, row: list[str], positions: Mapping[str, int]) -> list[bool]:
         """For each declared number in the row, whether it is the sum of the rest of its column."""
-        figures = {name: self._number(row[at]) for name, at in positions.items() if self._casters[name].type.is_number}
+        numbers = (name for name in positions if self._casters[name].type.is_number)
+        figures = {name: self._figure(name, row[positions[name]]) for name in numbers}
         # A sheet sums unrounded values, so its total may be a few cents off.
         return [
             abs(self._whole_file[1][name] - 2 * figure) <= 1e-11 * abs(figure) + (0.03 if figure % 1 else 0)
@@ -148,8 +166,6 @@ class _Totals:
         rows, sums = 0, dict.fromkeys(self._casters, 0.0)
         for grid in (grid for grid in self._read() if not grid.is_footnote):
             rows += len(grid.lines)
-            for name, position in grid.header.positions.items():
-                if self._casters[name].type.is_number:
-                    values = self._casters[name].cast(grid.cells[position]).values
-                    sums[name] += pc.sum(values.cast(pa.float64(), safe=False), min_count=0).as_py()
+            for name, values in self._figures(grid).items():
+                sums[name] += pc.sum(values, min_count=0).as_py()
         return rows, sums

@@ -1,0 +1,153 @@
+"""What the values of one whole file show of its notation. Nothing outside the file and its name counts."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from datetime import date
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from partita.core.period import Period
+from partita.pipeline.settings import SourceSettings
+from partita.sources.casting.dates import YEAR_LAST
+from partita.sources.casting.notation import Notation, split_amount
+from partita.sources.casting.numbers import EITHER_MARK, GROUPED
+
+_OTHER = {".": ",", ",": "."}
+_FRACTION = re.compile(r"(?P<whole>.*)(?P<mark>[.,])[0-9]+")
+_EXPONENT = re.compile(r"(?<=[0-9])[eE][+-]?[0-9]+$")
+_DIGITS = bytes.maketrans(b"12345678", b"99999999")
+
+
+def _counted(texts: Any) -> Iterator[tuple[str, int]]:
+    counts = pc.value_counts(texts.drop_null())
+    return zip(map(str.strip, counts.field("values").to_pylist()), counts.field("counts").to_pylist(), strict=True)
+
+
+def _shapes(texts: Any) -> Any:
+    """Every digit but 0 as a 9, which leaves few distinct texts."""
+    valid, offsets, characters = texts.buffers()
+    if characters is None:
+        return texts
+    shapes = pa.py_buffer(characters.to_pybytes().translate(_DIGITS))
+    return pa.Array.from_buffers(pa.string(), len(texts), [valid, offsets, shapes], offset=texts.offset)
+
+
+class NumberEvidence:
+    def __init__(self, places: int | None) -> None:
+        self._is_whole = places == 0
+        self._expects_three_places = places is not None and places > 2
+        self.decimals = Counter[str]()
+        """By mark, the values that show it to be the decimal mark."""
+        self.groupings = set[str]()
+        """The marks that some value shows to mark thousands."""
+        self._either = Counter[str]()
+        self._currencies = set[str]()
+        self._has_brackets = self._has_bare = self._has_padded = False
+
+    def add(self, texts: Any, has_own_points: bool = False) -> None:
+        self.decimals.update("." * has_own_points)
+        for text, count in _counted(_shapes(texts)):
+            if amount := split_amount(_EXPONENT.sub("", text)):
+                self._currencies |= {amount.currency} - {""}
+                self._has_brackets |= amount.in_brackets and not amount.may_be_footnote
+                self._add_digits(amount.digits, count)
+
+    def _add_digits(self, digits: str, count: int) -> None:
+        if digits.isdigit():
+            self._has_bare |= len(digits) <= 3 and digits[0] != "0"
+        elif either := EITHER_MARK.fullmatch(digits):
+            self._either[either["mark"]] += count
+            self._has_padded |= either["mark"] == "." and digits.endswith("0")
+        elif grouped := GROUPED.fullmatch(digits):
+            self.groupings.add(grouped["mark"])
+            if grouped["mark"] in _OTHER:
+                self.decimals[_OTHER[grouped["mark"]]] += count
+        elif fraction := _FRACTION.fullmatch(digits):
+            grouped = GROUPED.fullmatch(fraction["whole"])
+            if not fraction["whole"].strip("0123456789") or (grouped and grouped["mark"] != fraction["mark"]):
+                self.decimals[fraction["mark"]] += count
+                self.groupings |= {grouped["mark"]} if grouped else set()
+
+    def settle(self, source: SourceSettings, in_file: Collection[str]) -> Notation:
+        """`in_file` has the decimal marks of all the file's columns."""
+        # A whole number has no decimal mark of its own to show.
+        shown = set(self.decimals or (in_file if self._is_whole else ()))
+        is_given = source.decimal != "." or source.thousands is not None
+        decimal = source.decimal if is_given else "," if shown == {","} else "."
+        other = _OTHER[decimal]
+
+        def is_settled(mark: str) -> bool:
+            """One mistyped `1,5` must not make thousands of a column of `1.759`."""
+            is_common = self.decimals[decimal] >= self._either[mark] or (self._is_whole and mark == other)
+            return shown == {decimal} and (bool(self.groupings) or is_common)
+
+        spaces = sorted(self.groupings - _OTHER.keys())
+        thousands = source.thousands or (spaces[0] if spaces else other if is_settled(other) else None)
+        if is_given:
+            is_doubtful = False
+        elif decimal == ",":
+            is_doubtful = not is_settled(",")
+        else:
+            # Numbers that all have three places are padded. Beside a bare 250, they are not.
+            is_odd = self._has_padded and (self._is_whole or (self._has_bare and not self._expects_three_places))
+            is_doubtful = "." not in self.decimals and (is_odd or "," in in_file)
+        has_brackets = self._has_brackets or source.negatives == "brackets"
+        return Notation(decimal, thousands, decimal * is_doubtful, frozenset(self._currencies), has_brackets)
+
+
+class DateEvidence:
+    def __init__(self, named: Period | None) -> None:
+        self._named = named
+        self._only = set[tuple[str, bool]]()
+        """Each mark, with whether the day comes first, for the values that exist in one order only."""
+        self._in_period = Counter[tuple[str, bool]]()
+        self._values = Counter[str]()
+
+    def add(self, texts: Any) -> None:
+        if not pc.match_substring_regex(texts, r"^\s*\d\d?[-/.]").true_count:
+            return
+        for text, count in _counted(pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(texts), 0, 10)):
+            if (match := YEAR_LAST.match(text)) and len(match["year"]) == 4:
+                self._add_date(match["mark"], *map(int, match.group("first", "second", "year")), count=count)
+
+    def _add_date(self, mark: str, first: int, second: int, year: int, *, count: int) -> None:
+        readings = {}
+        for is_day_first, (day, month) in ((True, (first, second)), (False, (second, first))):
+            with suppress(ValueError):
+                readings[mark, is_day_first] = date(year, month, day)
+        if len(readings) == 1:
+            self._only |= readings.keys()
+        if self._named and first != second:
+            self._values[mark] += count
+            for order, reading in readings.items():
+                self._in_period[order] += count * (self._named.first_day <= reading <= self._named.last_day)
+
+    @property
+    def orders(self) -> set[tuple[str, bool]]:
+        """Those of the values, and that which alone puts most of them in the period of the file's name."""
+        fitting = {order for order, count in self._in_period.items() if count > self._values[order[0]] / 2}
+        return self._only | {(mark, first) for mark, first in fitting if (mark, not first) not in fitting}
+
+    def settle(self, in_file: Collection[tuple[str, bool]]) -> Notation:
+        """A due date may be the file's own date swapped, so the name settles nothing that another column denies."""
+        own = self.orders
+        return Notation(
+            is_day_first={
+                mark: first
+                for mark, first in own
+                if (mark, not first) not in (own if (mark, first) in self._only else in_file)
+            }
+        )
+
+
+def settle(evidence: Mapping[str, NumberEvidence | DateEvidence], source: SourceSettings) -> dict[str, Notation]:
+    marks = {mark for each in evidence.values() if isinstance(each, NumberEvidence) for mark in each.decimals}
+    orders = {order for each in evidence.values() if isinstance(each, DateEvidence) for order in each.orders}
+    return {
+        name: each.settle(source, marks) if isinstance(each, NumberEvidence) else each.settle(orders)
+        for name, each in evidence.items()
+    }
