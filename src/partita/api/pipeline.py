@@ -165,6 +165,14 @@ class Pipeline:
         report = check(self._location, make_request(Command.CHECK, date, start, end, select), self._observer)
         return unless_failed(report, [describe_problem(entry, entry["error"]) for entry in report["failed"]])
 
+    def test(self, *, select: Names | None = None) -> results.UnitTestsResult:
+        """Run the models' unit tests. It needs no registry, server or data."""
+        from partita.inspect.unit_tests.run import run_unit_tests
+
+        tests = redact(run_unit_tests(self.folder, parse_select(select)))
+        failed = [f"{each['name']}: {each.get('error', 'its rows differ')}" for each in tests if not each["passed"]]
+        return unless_failed(results.UnitTestsResult(passed=not failed, tests=tests), failed)
+
     def plan(
         self, date: Key | None = None, *, start: Key | None = None, end: Key | None = None, select: Names | None = None
     ) -> results.PlanResult:

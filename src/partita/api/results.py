@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar
 
 from partita.core.errors import PartitaError, first_failures
-from partita.core.outcome import BranchSummary, Verification
+from partita.core.outcome import BranchSummary, UnitTestResult, Verification
 from partita.core.partition import Entry
 
 if TYPE_CHECKING:
@@ -54,6 +54,11 @@ class DecisionResult(Entry):
 
 class VerifyResult(Verification):
     passed: bool
+
+
+class UnitTestsResult(TypedDict):
+    passed: bool
+    tests: list[UnitTestResult]
 
 
 class AdoptResult(TypedDict):

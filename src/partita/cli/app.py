@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer.main import get_command
 
-from partita.cli import INTERRUPTED, admin, diff, read, team, write
+from partita.cli import INTERRUPTED, admin, diff, read, team, unit_tests, write
 from partita.cli.output import complain, say, say_json
 from partita.core.errors import PartitaError, UsageError
 
@@ -17,7 +17,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
         *(admin.init, write.run, write.backfill, write.reprocess, write.publish, write.rollback),
         *(read.plan, read.status, read.history, read.explain, diff.diff, read.query, read.report),
         *(team.branch, team.close, team.reopen),
-        *(admin.accept, admin.skip, write.check, admin.verify, admin.gc, admin.adopt, admin.serve),
+        *(admin.accept, admin.skip, write.check, unit_tests.test, admin.verify, admin.gc, admin.adopt, admin.serve),
     )
 }
 

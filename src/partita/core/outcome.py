@@ -113,6 +113,16 @@ class BranchSummary(TypedDict):
     failed: int
 
 
+class UnitTestResult(Entry):
+    name: str
+    where: str
+    passed: bool
+    missing: list[dict[str, str | None]]
+    """The expected rows that the model did not give, with their values as text."""
+    unexpected: list[dict[str, str | None]]
+    error: NotRequired[str]
+
+
 def working_branch(outcome: Outcome) -> str | None:
     """The branch that a run worked on. None for a run on main, which a publish is."""
     return outcome.get("branch") if outcome["command"] != "publish" else None

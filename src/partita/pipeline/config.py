@@ -113,18 +113,22 @@ def _typed(document: Document, value: Any, place: Place, errors: Errors) -> Any:
         return [_typed(document, entry, (*place, position), errors) for position, entry in enumerate(value)]
     if place[0] == "vars" and len(place) > 1:
         with errors.caught():
-            return _var(document, value, place)
+            return read_var(document, str(place[1]), value, place)
         document.invalid.add(_entry_of(place))
     is_marker = isinstance(place[-1], int) or (place[-1] == "nulls" and value)
     return None if isinstance(value, Bare) and value in NULL_WORDS and not is_marker else str(value)
 
 
-def _var(document: Document, value: str, place: Place) -> object:
+def read_var(document: Document, name: str, value: Any, place: Place) -> object:
+    if isinstance(value, dict):
+        return {key: read_var(document, name, entry, (*place, key)) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [read_var(document, name, entry, (*place, position)) for position, entry in enumerate(value)]
     if VARIABLE.search(value):
-        cause = f"vars.{place[1]} reads the environment, which only locations and headers may"
+        cause = f"vars.{name} reads the environment, which only locations and headers may"
         raise document.error(place, cause, "Write the value itself: a var is part of a model's version.")
     if isinstance(value, Bare) and value.lower() in ("yes", "no", "on", "off"):
-        cause = f"vars.{place[1]}: {value} could be text or a truth value"
+        cause = f"vars.{name}: {value} could be text or a truth value"
         raise document.error(place, cause, f'Write true or false, or "{value}" in quotes.')
     typed = value.typed() if isinstance(value, Bare) else value
     return _WrittenFloat(value) if isinstance(typed, float) else typed

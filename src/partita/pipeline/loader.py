@@ -28,7 +28,8 @@ def read_settings(folder: Path) -> PipelineSettings:
     raise own
 
 
-def load_pipeline(folder: Path) -> PipelineSpec:
+def load_pipeline(folder: Path, variables: Mapping[str, object] | None = None) -> PipelineSpec:
+    """`variables` take the place of those under `vars`."""
     # These import sqlglot, which `read_settings` does without.
     from partita.pipeline.properties import read_properties
     from partita.pipeline.sql_inputs import check_days
@@ -39,6 +40,7 @@ def load_pipeline(folder: Path) -> PipelineSpec:
     require_file(folder)
     with Errors() as errors:
         settings, document = read_valid_part(folder, errors)
+        settings = settings.model_copy(update={"vars": {**settings.vars, **(variables or {})}})
         reader = TableReader(folder, settings, document, errors)
         # From here on, `tables` lacks those that have errors.
         tables = {table.name: table for table in reader.read()}

@@ -1,7 +1,7 @@
 """A pipeline once read. A `Table` holds all its code, so a worker needs no copy of the folder."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
@@ -128,6 +128,24 @@ class UnitTestEntry:
     content: Any
 
 
+Fixture = str | Sequence[Mapping[str, object]]
+"""A unit test's rows, or a SELECT of them."""
+
+
+@dataclass(frozen=True)
+class CompiledUnitTest:
+    """A unit test of a dbt project."""
+
+    name: str
+    model: str
+    where: str
+    sql: str
+    """The model's SELECT, with the given rows in it."""
+    expect: Fixture
+    error: str = ""
+    """Why there is no `sql`."""
+
+
 @dataclass(frozen=True)
 class Suite:
     file: str = ""
@@ -234,7 +252,7 @@ class PipelineSpec:
     variables: tuple[str, ...] = ()
     """The names of the environment variables that it reads."""
     protected: bool = False
-    unit_tests: tuple[UnitTestEntry, ...] = ()
+    unit_tests: tuple[UnitTestEntry | CompiledUnitTest, ...] = ()
 
     @cached_property
     def public_tables(self) -> Mapping[str, Table]:

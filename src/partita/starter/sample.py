@@ -36,6 +36,20 @@ from orders
 where status = 'paid'
 group by order_date
 """
+_UNIT_TEST = """\
+# `partita test` runs the model on these rows.
+unit_tests:
+  - name: refunds_are_no_revenue
+    model: daily_sales
+    given:
+      - input: ref('orders')
+        rows:
+          - {quantity: 2, unit_price: 19.90, status: paid}
+          - {quantity: 1, unit_price: 12.50, status: refunded}
+    expect:
+      rows:
+        - {orders: 1, revenue: 39.80}
+"""
 _ORDERS_SUITE = """\
 {"expectations": [
   {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "order_id"}},
@@ -60,6 +74,7 @@ def write_starter(folder: Path, today: date) -> list[Path]:
     files = {
         "pipeline.yaml": _PIPELINE.format(name=yaml_text(name_for(folder)), start=days[0], end=days[-1]),
         "models/daily_sales.sql": _MODEL,
+        "models/daily_sales.yml": _UNIT_TEST,
         "expectations/orders.json": _ORDERS_SUITE,
         "expectations/daily_sales.json": _SALES_SUITE,
     }

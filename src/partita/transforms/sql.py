@@ -26,7 +26,7 @@ class SqlModel:
         self._views = InputViews(session, specs, code.names_partition)
         self._text = _with_variables(code.text)
         self._variables = {match[1].decode().lower() for match in _find_tokens(code.text, _PARAMETER)}
-        self._pivots = bool(_find_tokens(code.text, _PIVOT))
+        self._pivots = has_pivot(code.text)
         self._columns_by_inputs: dict[tuple[Columns, ...], Columns] = {}
 
     def build(self, spec: BuildSpec) -> Build:
@@ -57,6 +57,10 @@ class SqlModel:
         names = self._session.db.sql(self._text).columns
         stored = self._describe("_partita_pivot")
         return "FROM _partita_pivot", tuple(Column(name, type_) for name, (_, type_) in zip(names, stored, strict=True))
+
+
+def has_pivot(text: str) -> bool:
+    return bool(_find_tokens(text, _PIVOT))
 
 
 def _with_variables(text: str) -> str:

@@ -1,0 +1,1 @@
+"""`partita test`: models run on given rows, with no registry, server or data."""
