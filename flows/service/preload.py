@@ -22,7 +22,6 @@ _MODULES = (
     "partita.reports.outcome_markdown",
     "partita.tasks.prefect_tasks",
     # These would be imported on first use.
-    "alembic.command",
     "anyio._backends._asyncio",
     "encodings.utf_8_sig",
     "fastapi.encoders",

@@ -12,6 +12,7 @@ from partita.core.observer import Observer
 from partita.registry import rows
 from partita.registry.migrate import REVISION, REVISION_TABLE, alembic_config
 from partita.registry.reader import open_registry
+from partita.registry.tables import Row
 from partita.workspace.workspace import open_for_writing
 from tests.support.project import failed
 from tests.support.shelf import query
@@ -36,7 +37,11 @@ def test_the_migrations_agree_with_the_models(shop):
         connection.execute(text("CREATE TABLE of_another_program (id integer)"))
         config = alembic_config(connection)
         config.stdout = io.StringIO()
+        command.check(config)
+        Row.metadata.drop_all(connection)
+        connection.execute(text(f"DROP TABLE {REVISION_TABLE}"))
 
+        command.upgrade(config, "head")
         command.check(config)
 
         assert ScriptDirectory.from_config(config).get_current_head() == REVISION

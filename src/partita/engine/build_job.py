@@ -44,7 +44,7 @@ def has_published_rows(table: Table, published: BuildFile, new: BuildFile, path:
     store = session.store
     if (published.rows, published.columns) != (new.rows, new.columns):
         return False
-    if store.sha256(published.key) != published.sha256 or not store.is_intact(published.key):
+    if (store.is_remote and store.sha256(published.key) != published.sha256) or not store.is_intact(published.key):
         return False
     if published.sha256 == new.sha256:
         return True

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, text
 
 from partita.core.errors import UsageError
 from partita.core.location import REGISTRY_VARIABLE
@@ -25,14 +25,24 @@ def upgrade(database: Database) -> None:
         return
     if found and found > REVISION:
         raise UsageError(f"the registry has format {found}, and this partita knows {REVISION}", "Upgrade partita.")
-    from alembic import command
-
     with database.without_foreign_keys(), database.writing() as connection:
         if not database.is_sqlite:
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
         if _revision(connection) is None:
             _require_room(database, connection)
-        command.upgrade(alembic_config(connection), "head")
+            _create(connection)
+        else:
+            from alembic import command
+
+            command.upgrade(alembic_config(connection), "head")
+
+
+def _create(connection: Connection) -> None:
+    """What the migrations would end in, as a test shows. Running them would add half a second to a first run."""
+    revision = Table(REVISION_TABLE, MetaData(), Column("version_num", String(32), primary_key=True))
+    Row.metadata.create_all(connection, checkfirst=False)
+    revision.create(connection, checkfirst=True)
+    connection.execute(revision.insert().values(version_num=REVISION))
 
 
 def _require_room(database: Database, connection: Connection) -> None:

@@ -37,9 +37,12 @@ def connect(
     folders: Sequence[Path], spill_folder: Path, timezone: str, threads: int, memory: str = DEFAULT_MEMORY
 ) -> duckdb.DuckDBPyConnection:
     """A new instance that can reach these folders and nothing else. PARTITA_MEMORY_LIMIT overrides `memory`."""
+    # Where other jobs have the other cores, handing each read to a thread costs a tenth of a small build.
+    in_line = {"async_threads": 0} if threads == 1 else {}
     db = duckdb.connect(
         config={
             "threads": threads,
+            **in_line,
             "temp_directory": str(spill_folder),
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
