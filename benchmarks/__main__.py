@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks import branches, hours, peers, scaling, scenarios
+from benchmarks import branches, hours, many_tables, peers, scaling, scenarios, wide
 from benchmarks.measuring import Seconds
 from benchmarks.workload import Workload, generate
 
@@ -24,8 +24,11 @@ TOOLS: dict[str, Callable[[Path, Workload], Seconds]] = {
 }
 SCENARIOS = ["backfill", "new day", "corrected day", "refund fix", "nothing to do", "plan", "status"]
 SCENARIOS += [branches.EMPTY_BRANCH, branches.PUBLISH, branches.DIFF, hours.NEW_HOUR]
+SCENARIOS += [scenarios.STARTER, wide.WIDE, many_tables.STATUS, many_tables.COLD_STATUS]
 PARTS = {"runs": TOOLS, "branches": {SERVE: branches.with_serve, SQLMESH: branches.sqlmesh}}
 PARTS["hours"] = {SERVE: hours.with_serve}
+PARTS["wide"] = {SERVE: wide.with_serve, SQLMESH: wide.sqlmesh}
+PARTS["tables"] = {NO_SERVE: many_tables.without_serve}
 
 
 class Goal(NamedTuple):
@@ -50,8 +53,8 @@ def main() -> None:
         ["seconds", *medians], [[name, *(_cell(tool.get(name)) for tool in medians.values())] for name in SCENARIOS]
     )
     goals = [*_ratios(medians), *_limits(medians.get(SERVE, {}))]
-    if not options.no_scaling and NO_SERVE in medians:
-        goals += _growth(folder, year, medians[NO_SERVE]["status"], options.repeats)
+    if not options.no_scaling:
+        goals += _growth(folder, year, options.repeats)
     rows = [[name, _cell(measured), f"{most:g}", "yes" if measured <= most else "NO"] for name, measured, most in goals]
     _print_table(["goal", "measured", "at most", "holds"], rows)
     sys.exit(any(goal.measured > goal.most for goal in goals))
@@ -73,9 +76,15 @@ def _ratios(medians: dict[str, Seconds]) -> Iterator[Goal]:
     for tool, scenario, peer, its_scenario, most in [
         (SERVE, "backfill", SQLMESH, "backfill", 1.0),
         (SERVE, "backfill", MICROBATCH, "backfill", 0.25),
-        (NO_SERVE, "backfill", SQLMESH, "backfill", 1.75),
-        *((SERVE, name, SQLMESH, name, 1.0) for name in ("new day", "corrected day", "refund fix")),
-        *((NO_SERVE, name, SQLMESH, "nothing to do", 0.6) for name in ("nothing to do", "plan", "status")),
+        (NO_SERVE, "backfill", SQLMESH, "backfill", 1.4),
+        *((SERVE, name, SQLMESH, name, 0.25) for name in ("new day", "corrected day")),
+        (SERVE, "refund fix", SQLMESH, "refund fix", 0.5),
+        *((tool, "nothing to do", SQLMESH, "nothing to do", 0.2) for tool in (SERVE, NO_SERVE)),
+        *((NO_SERVE, name, SQLMESH, "nothing to do", 0.6) for name in ("plan", "status")),
+        (NO_SERVE, "corrected day", SQLMESH, "corrected day", 1.0),
+        (NO_SERVE, scenarios.STARTER, SQLMESH, "new day", 1.25),
+        (SERVE, wide.WIDE, SQLMESH, wide.WIDE, 1.0),
+        (NO_SERVE, many_tables.STATUS, NO_SERVE, "status", 1.5),
         (SERVE, branches.PUBLISH, SQLMESH, "nothing to do", 0.5),
         (SERVE, branches.DIFF, SQLMESH, branches.DIFF, 1.0),
         (SERVE, hours.NEW_HOUR, SERVE, "new day", 1.5),
@@ -90,7 +99,7 @@ def _limits(measured: Seconds) -> Iterator[Goal]:
             yield Goal(name, measured[name], most)
 
 
-def _growth(folder: Path, year: Workload, status_seconds: float, repeats: int) -> Iterator[Goal]:
+def _growth(folder: Path, year: Workload, repeats: int) -> Iterator[Goal]:
     def backfills(workload: Workload) -> tuple[float, float]:
         seconds, gigabytes = zip(*(scaling.backfill_with_memory(folder, workload) for _ in range(repeats)), strict=True)
         print(f"backfill of {workload.rows:,} rows a day", [round(each, 2) for each in seconds], file=sys.stderr)
@@ -102,12 +111,12 @@ def _growth(folder: Path, year: Workload, status_seconds: float, repeats: int) -
     )
     yield Goal("backfill, GB in the largest process", gigabytes, 1)
     yield Goal("ten times the rows: backfill time", tenfold_seconds / seconds, 11)
-    yield Goal("ten times the rows: GB in the largest process", tenfold_gigabytes, 2)
+    yield Goal("ten times the rows: GB in the largest process", tenfold_gigabytes, 1)
     after_a_year = scaling.new_day(folder, year, repeats)
     after_ten_years = scaling.new_day(folder, generate(folder, days=3650, rows=year.rows), repeats)
-    print(f"new day after a year {after_a_year:.2f}, after ten {after_ten_years:.2f}", file=sys.stderr)
-    yield Goal("ten times the history: new day", after_ten_years / after_a_year, 1.5)
-    yield Goal("50 tables over 3 years: status", scaling.status_of_many_tables(folder, repeats) / status_seconds, 3)
+    print(f"after a year {after_a_year}, after ten {after_ten_years}", file=sys.stderr)
+    for name, seconds in after_a_year.items():
+        yield Goal(f"ten times the history: {name}", after_ten_years[name] / seconds, 2)
 
 
 def _cell(value: float | None) -> str:

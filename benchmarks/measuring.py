@@ -28,7 +28,7 @@ _QUIET = {
 
 @dataclass
 class Project:
-    """A fresh copy of one tool's project."""
+    """One tool's project."""
 
     folder: Path
     environment: dict[str, str]
@@ -40,10 +40,14 @@ class Project:
     def copy(cls, name: str, parent: Path, variables: Mapping[str, object]) -> "Project":
         shutil.rmtree(parent / name, ignore_errors=True)
         shutil.copytree(PROJECTS / name, parent / name)
+        return cls.at(parent / name, variables)
+
+    @classmethod
+    def at(cls, folder: Path, variables: Mapping[str, object]) -> "Project":
         # Every tool gets to cache its bytecode, as it would for a user.
         foreign = ("PARTITA_", "PREFECT_", "PYTHONDONTWRITEBYTECODE")
         inherited = {key: value for key, value in os.environ.items() if not key.startswith(foreign)}
-        return cls(parent / name, inherited | _QUIET | {key: str(value) for key, value in variables.items()})
+        return cls(folder, inherited | _QUIET | {key: str(value) for key, value in variables.items()})
 
     def command(self, program: str, *arguments: object) -> list[str]:
         return [str(self.python.with_name(program)), *map(str, arguments)]
@@ -71,11 +75,14 @@ class Project:
         self.edit("models/order_lines.sql", "where true", "where orders.status <> 'refunded'")
 
     def require_revenue(self, expected: Decimal, relation: str = "daily_sales", file: str = "warehouse.duckdb") -> None:
+        self.require_sum(f"sum(revenue) from {relation}", expected, file)
+
+    def require_sum(self, select: str, expected: Decimal | int, file: str = "warehouse.duckdb") -> None:
         """Read by the tool's own DuckDB, which wrote the file."""
         code = "import duckdb, sys; print(duckdb.connect(sys.argv[1]).sql(sys.argv[2]).fetchall()[0][0])"
-        found = Decimal(self.run("python", "-c", code, file, f"select sum(revenue) from {relation}"))
+        found = Decimal(self.run("python", "-c", code, file, f"select {select}"))
         if found != expected:
-            raise SystemExit(f"{self.folder.name} has a revenue of {found}, and the generator {expected}")
+            raise SystemExit(f"{self.folder.name}: {select} is {found}, and should be {expected}")
 
 
 def peer_python(parent: Path, name: str, *requirements: str) -> Path:

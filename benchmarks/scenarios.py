@@ -1,5 +1,7 @@
 """The scenarios in partita."""
 
+import json
+import shutil
 import socket
 import subprocess
 import time
@@ -13,6 +15,7 @@ import httpx
 from benchmarks.measuring import Project, Seconds
 from benchmarks.workload import CORRECTION, LAST_DAY, Workload
 
+STARTER = "the starter's first run"
 _DAY = timedelta(1)
 _SETTLING_SECONDS = 3
 """Lets a server finish recording one run before the next is timed."""
@@ -42,6 +45,7 @@ def with_serve(parent: Path, workload: Workload) -> Seconds:
     with serving(project):
         seconds = {"backfill": backfill(project, workload), "new day": timed(project, "run")}
         project.require_revenue(workload.revenue())
+        seconds["nothing to do"] = timed(project, "run")
         with workload.corrected():
             seconds["corrected day"] = timed(project, "run")
             project.require_revenue(workload.revenue() + CORRECTION)
@@ -52,16 +56,32 @@ def with_serve(parent: Path, workload: Workload) -> Seconds:
 
 
 def without_serve(parent: Path, workload: Workload) -> Seconds:
-    """A Prefect server runs while there is work, and nothing after."""
+    """A Prefect server runs for the backfill and the new day, and nothing after."""
     project = shop(parent, workload)
     with _prefect_server(project):
         seconds = {"backfill": backfill(project, workload), "new day": timed(project, "run")}
     seconds |= {
+        "status": timed(project, "status"),
         "nothing to do": timed(project, "run"),
         "plan": timed(project, "plan"),
-        "status": timed(project, "status"),
     }
     project.require_revenue(workload.revenue())
+    with workload.corrected():
+        seconds["corrected day"] = timed(project, "run")
+        project.require_revenue(workload.revenue() + CORRECTION)
+    return seconds | {STARTER: _starter(parent)}
+
+
+def _starter(parent: Path) -> float:
+    """With no registry, and a Prefect home that does not exist yet."""
+    folder = parent / "starter"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    project = Project.at(folder, {"PREFECT_HOME": folder / ".prefect"})
+    project.run("partita", "init", ".")
+    seconds = timed(project, "run")
+    if {row["state"] for row in json.loads(project.run("partita", "status", "--json"))["partitions"]} != {"current"}:
+        raise SystemExit("the starter is not current after its first run")
     return seconds
 
 
