@@ -221,3 +221,15 @@ def test_a_forced_rollback_discards_a_later_move_between_the_days_that_it_restor
     moving.rollback(run_id, force=True)
 
     assert moving.query("select sum(amount) from copy") == [(103,)]
+
+
+def test_a_table_that_a_rollback_rebuilds_takes_the_published_code_and_not_an_edit(shop):
+    shop.deliver(MAY_1, "1,1000,paid")
+    bad = shop.run()["run_id"]
+    shop.deliver(MAY_3, "9,20,paid")
+    shop.run()
+    shop.edit("models/total.sql", "sum(revenue)", "100 * sum(revenue)")
+
+    shop.rollback(bad)
+
+    assert shop.total() == 45 + 10

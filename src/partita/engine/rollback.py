@@ -5,19 +5,19 @@ from dataclasses import replace
 from partita.core.changeset import Changeset
 from partita.core.code import TableCode
 from partita.core.errors import PartitaError, UsageError
-from partita.core.partition import Partition, describe_all
+from partita.core.partition import Partition, describe_all, public_name
 from partita.core.request import Request
 from partita.engine.column_types import clash_after_rollback
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
 from partita.engine.split_moves import require_whole_moves
 from partita.planning.closed import RESTATE_REMEDY, closed_moves
-from partita.planning.published_code import Code, Published, code_after_rollback, code_in, tables_read_by
+from partita.planning.published_code import Code, Published, code_after_rollback, code_in, differing, tables_read_by
 from partita.planning.rollback import Rollback, UndoneRun, plan_rollback, restore_table
 from partita.planning.state import State
 from partita.registry.code import code_changed_by, code_history
 from partita.storage.store import raw_key
-from partita.workspace.code import CodeChooser
+from partita.workspace.code import CodeChooser, code_of
 from partita.workspace.workspace import Workspace
 
 _PARTITIONS_NAMED = 5
@@ -39,16 +39,27 @@ class RollbackOperation(Operation):
         _require_files(workspace, self.state, self._rollback)
         _require_one_type_a_column(self.state, self._rollback)
         require_whole_moves(undone, self._rollback, self.state, workspace)
-        if self._code:
-            published = {**workspace.code.published, **self._code}
+        published = {**workspace.code.published, **self._code}
+        edited = self._edited_models(published)
+        if self._code or edited:
             # A table that leaves with the rollback stays for this run, so that its rows are withdrawn.
             leaving = {name: workspace.code.published[name].code for name in self._code if not published[name].code}
             chooser = CodeChooser(workspace.location, workspace.registry, request)
             if leaving:
                 _refuse_orphans(chooser, published, leaving, undone.run_id)
-            chosen = chooser.for_main(published, leaving)
+            chosen = chooser.for_main(published, {**edited, **leaving})
             super().__init__(replace(workspace, code=chosen), request)
         self.scope = replace(self.scope, limited_to=self._rollback.changed_since)
+
+    def _edited_models(self, published: Published) -> Code:
+        """The published code of those that it may rebuild. A rollback must not be how an edit gets out."""
+        pipeline, code = self.state.pipeline, code_in(published)
+        moved = {*self._rollback.inverse.tables, *(each.table for each in self._rollback.changed_since)}
+        touched = {public_name(name) for name in moved | pipeline.dependants(moved & pipeline.tables.keys())}
+        edited = touched.intersection(
+            differing(code_of(pipeline, self.workspace.registry), code), code, pipeline.tables
+        )
+        return {name: code[name] for name in sorted(edited) if not pipeline.tables[name].source}
 
     def _restored_code(self, undone: UndoneRun, run_id: str) -> Published:
         registry, after = self.workspace.registry, self._rollback.inverse.apply_to(self.state.snapshot)
