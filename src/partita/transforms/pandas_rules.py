@@ -9,7 +9,7 @@ import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from datetime import date
 from functools import partial, wraps
 from typing import Any
@@ -17,9 +17,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.api.typing import SeriesGroupBy
+from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from pandas.core.arrays import categorical
 from pandas.core.internals.managers import BlockManager  # type: ignore[import-not-found]
+from pandas.core.reshape import pivot
 from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defined]
 
 from partita.transforms.dates import COMPARISONS, FrameDate
@@ -106,9 +107,29 @@ def _category_codes(method: Method, values: Any, categories: Any) -> Any:
     return method(values, categories)
 
 
-def _groupby(method: Method, rows: Any, /, *arguments: Any, dropna: bool = False, **options: Any) -> Any:
+def _keep_nulls(method: Method, rows: Any, /, *arguments: Any, dropna: bool = False, **options: Any) -> Any:
     """NULL is a group, unless the model says otherwise."""
     return method(rows, *arguments, dropna=dropna, **options)
+
+
+def _describe(method: Method, rows: Any, /, *arguments: Any, **options: Any) -> Any:
+    """It calls `value_counts`, and must not count NULL as a value."""
+    return copy_context().run(_outside_model, partial(method, rows, *arguments, **options))
+
+
+def _outside_model(call: Callable[[], Any]) -> Any:
+    _IN_MODEL.set(False)
+    return call()
+
+
+def _pivot_table(method: Method, *arguments: Any) -> Any:
+    """Its `dropna` does more than keep NULL as a group, so another default would change other results."""
+    rows, _, index, columns, _, _, _, dropna, *_ = arguments
+    if dropna and (index or columns) and rows.groupby(index + columns, dropna=True).ngroup().isna().any():
+        raise ValueError(
+            "pivot_table would drop the rows whose key is NULL. Pass dropna=False, or filter them out"
+        )
+    return method(*arguments)
 
 
 def _reindex(method: Method, index: Any, /, target: Any, *rest: Any, **options: Any) -> Any:
@@ -190,7 +211,10 @@ _RULES: list[tuple[object, str, Method]] = [
     (pd.DataFrame, "round", _round),
     (pd.DataFrame, "select_dtypes", _select_dtypes),
     (pd.Series, "replace", _replace),
-    *((owner, "groupby", _groupby) for owner in (pd.Series, pd.DataFrame)),
+    *((owner, "groupby", _keep_nulls) for owner in (pd.Series, pd.DataFrame)),
+    *((owner, "value_counts", _keep_nulls) for owner in (pd.Series, pd.DataFrame, SeriesGroupBy, DataFrameGroupBy)),
+    *((owner, "describe", _describe) for owner in (pd.Series, pd.DataFrame)),
+    (pivot, "__internal_pivot_table", _pivot_table),
     (categorical, "_get_codes_for_values", _category_codes),
     (pd.Index, "get_loc", _get_loc),
     (pd.Index, "__contains__", _contains),
