@@ -102,6 +102,10 @@ class Period(NamedTuple):
     def overlaps(self, other: "Period") -> bool:
         return self.first_mark <= other.last_mark and other.first_mark <= self.last_mark
 
+    def has_day_between(self, first_day: date | None, last_day: date | None) -> bool:
+        """Both ends are included, and None leaves one open."""
+        return self.last_day >= (first_day or date.min) and self.first_day <= (last_day or date.max)
+
     def overlapping(self, grain: Grain, zone: str) -> list["Period"]:
         """The periods of that grain, oldest first."""
         return [self] if grain is self.grain else periods_between(self.first_day, self.last_day, grain, zone)

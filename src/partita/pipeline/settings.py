@@ -146,9 +146,7 @@ class SourceSettings(Settings):
 
     def spans(self, period: PartitionKey) -> bool:
         """Whether any of the period lies between the source's own `start` and `end`."""
-        if period is None or not (self.start or self.end):
-            return True
-        return period.last_day >= (self.start or date.min) and period.first_day <= (self.end or date.max)
+        return period is None or not (self.start or self.end) or period.has_day_between(self.start, self.end)
 
     @property
     def time_to_deliver(self) -> timedelta:

@@ -66,7 +66,7 @@ class TableCalendar:
 
     def spans(self, period: Period) -> bool:
         """Whether any of its days lies between `start` and `end`."""
-        return period.last_day >= self.start and period.first_day <= (self.end or date.max)
+        return period.has_day_between(self.start, self.end)
 
     @cached_property
     def _newest(self) -> Period:
