@@ -1,6 +1,6 @@
 """What the engine asks of a step. Jobs hold no frames, connections or secrets, and can be pickled."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from partita.core.build import Build, BuildFile, Input
 from partita.core.delivery import Delivery, Part
 from partita.core.period import PartitionKey, describe_range
-from partita.pipeline.spec import Table
+from partita.pipeline.spec import DataTest, Table
 from partita.storage.session import ExecutionContext
 
 
@@ -106,6 +106,30 @@ class GateJob:
 
     def only(self, periods: Collection[PartitionKey]) -> Self:
         return replace(self, specs=tuple(spec for spec in self.specs if spec.period in periods))
+
+
+class DataTestJob(NamedTuple):
+    """It needs the whole table, so it is not cut into chunks."""
+
+    context: ExecutionContext
+    table: Table
+    tests: tuple[DataTest, ...]
+    builds: tuple[Build, ...]
+    """The table as it would be if all passed, oldest first."""
+    subjects: frozenset[PartitionKey]
+    """The partitions that get a verdict."""
+    published: Mapping[PartitionKey, Build]
+    """What stays if a subject is blocked."""
+    failed: frozenset[PartitionKey] = frozenset()
+    """The subjects that another check has blocked, and other partitions that have failed in this run."""
+    others: tuple[Input, ...] = ()
+
+    @property
+    def keys(self) -> set[str]:
+        """The files of the store whose rows decide the verdicts."""
+        is_whole = any(test.reads_whole_table(self.table.name) for test in self.tests)
+        own = {build.file.key for build in self.builds if is_whole or build.period in self.subjects}
+        return own.union(*(other.keys for other in self.others))
 
 
 def _name(step: str, table: Table, periods: Sequence[PartitionKey]) -> str:

@@ -147,4 +147,4 @@ def test_a_check_that_cannot_run_points_at_its_suite(new_shop):
 
     [failure] = new_shop.run()["failed"]
 
-    assert failure["error"].endswith("Make the suite in expectations/ fit total, and run again.")
+    assert failure["error"].endswith("Make the suite or the data test fit total, and run again.")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from partita.core.build import Build, Failed
 from partita.core.changeset import TableChanges
-from partita.core.checks import BUILT_IN_CHECKS, ON_PART, UNABLE, CheckResult, Verdict
+from partita.core.checks import ON_PART, UNABLE, CheckResult, Verdict
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period, in_order
 from partita.core.request import Command
@@ -46,7 +46,8 @@ def gate_builds(
             if isinstance(each, Verdict)
         }
         results = with_places(table, snapshot, by_period, results, builder.context)
-        for suite in {suites[key] for key in results if results[key]}:
+        # The data tests file the whole verdict.
+        for suite in {suites[key] for key in results if results[key] and not table.suite.data_tests}:
             run.writer.add_verdicts(suite, {by_period[key].id: results[key] for key in results if suites[key] == suite})
         for verdict in verdicts:
             period, build, head = verdict.period, by_period[verdict.period], snapshot.head(verdict.period)
@@ -54,7 +55,7 @@ def gate_builds(
                 run.log.damaged.update(verdict.damaged)
                 failures[period] = run.failure(table, build.fingerprint, Stage.BUILD, verdict.error)
                 continue
-            error = _blocking_error(Partition(table.name, period), build, results[period], snapshot, run.log)
+            error = blocking_error(Partition(table.name, period), build, results[period], snapshot, run.log)
             if head.latest == build:
                 # One that no longer passes is left unchecked, so that every run comes back to it.
                 heads[period] = head._replace(suite="" if error else suites[period])
@@ -116,7 +117,7 @@ def _known_verdicts(
             earlier[build.id] = build.period
     periods = earlier | published
     return {
-        periods[id_]: Verdict(periods[id_], tuple(each for each in results if each.check not in BUILT_IN_CHECKS))
+        periods[id_]: Verdict(periods[id_], tuple(results[: len(suite.checks)]))
         for digest in {suites[period] for period in periods.values()}
         for id_, results in run.workspace.registry.checks(periods, digest).items()
         # A check that blocked may have been unable to run, so it is tried again.
@@ -152,18 +153,20 @@ def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], s
     ]
 
 
-def _blocking_error(
+def blocking_error(
     partition: Partition, build: Build, results: list[CheckResult], snapshot: TableSnapshot, log: RunLog
 ) -> str:
     """Why the build is blocked, or nothing if it may pass."""
     if results:
         log.verdicts[partition] = results
+    else:
+        log.verdicts.pop(partition, None)
     blocking = [result for result in results if result.blocks and not is_accepted(snapshot, build, result)]
     for result in results:
         if not result.passed and result not in blocking:
             log.warnings.append(f"{partition}: {result}{' (accepted)' if result.blocks else ''}")
     if all(result.observed.startswith(UNABLE) for result in blocking):
-        remedy = f"Make the suite in expectations/ fit {partition.table}, and run again."
+        remedy = f"Make the suite or the data test fit {partition.table}, and run again."
     else:
         remedy = (
             f"Correct it and run again, let it through with `partita accept {partition.arguments} --reason ...`, "

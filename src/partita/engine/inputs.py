@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from partita.core.build import Build, Failed, Input
 from partita.core.errors import PartitaError
-from partita.core.period import Period
+from partita.core.period import Period, in_order
 from partita.core.schema import NULL_TYPE, Columns, unite
 from partita.engine import steps
 from partita.jobs import BuildJob, BuildSpec
@@ -31,6 +31,13 @@ class InputResolver:
     def resolve(self, reads: Sequence[Read]) -> tuple[Input, ...]:
         sliced = {read.table for read in reads if read.dependency.is_sliced}
         return tuple(self._input(name, builds, name in sliced) for name, builds in builds_by_table(reads).items())
+
+    def whole(self, name: str) -> Input:
+        """All that is published of a table."""
+        if name not in self._state.pipeline.tables:
+            raise PartitaError(f"there is no table named {name}", "Add it, or remove the test.")
+        published = self._state.table(name).published()
+        return self._input(name, [published[period] for period in in_order(published)], is_sliced=False)
 
     def _input(self, name: str, builds: Sequence[Build], is_sliced: bool) -> Input:
         if name in self._unpartitioned:

@@ -7,6 +7,7 @@ from partita.core.code import TableCode
 from partita.core.errors import PartitaError, UsageError
 from partita.core.partition import Partition, describe_all, public_name
 from partita.core.request import Request
+from partita.engine.across_tables import require_unique_values
 from partita.engine.column_types import clash_after_rollback
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
@@ -49,6 +50,7 @@ class RollbackOperation(Operation):
                 _refuse_orphans(chooser, published, leaving, undone.run_id)
             chosen = chooser.for_main(published, {**edited, **leaving})
             super().__init__(replace(workspace, code=chosen), request)
+        require_unique_values(self._rollback, self.state, self.workspace)
         self.scope = replace(self.scope, limited_to=self._rollback.changed_since)
 
     def _edited_models(self, published: Published) -> Code:

@@ -11,6 +11,7 @@ from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.outcome import Outcome, QualityReport
 from partita.core.request import Command, Request
+from partita.engine.across_tables import gate_on_dependants, retest_published
 from partita.engine.branch import BranchOperation
 from partita.engine.context import Run
 from partita.engine.executor import Executor, LocalExecutor
@@ -120,10 +121,12 @@ def _fetch_and_build(operation: Operation, table: Table, state: State, run: Run)
 
 def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
     log, workspace = run.log, run.workspace
+    built = gate_on_dependants(built, run)
     for absence in find_absences(built, run.scope):
         log.fail(*absence)
     if not (operation.request.atomic or operation.request.branch or operation.undoes):
         built = without_split_moves(built, run)
+    built = retest_published(built, run)
     operation.review(built, log)
     is_aborted = operation.is_aborted(built, log)
     final = built.without_heads() if is_aborted else built

@@ -10,6 +10,7 @@ from partita.engine.build import build_partitions
 from partita.engine.builder import new_builds
 from partita.engine.column_types import refuse_clashing_types
 from partita.engine.context import Run
+from partita.engine.data_tests import DataTestGate
 from partita.engine.gate import gate_builds
 from partita.engine.kinds import builder_for
 from partita.pipeline.spec import Table
@@ -28,16 +29,33 @@ def run_table(table: Table, state: State, run: Run) -> Changeset:
         changes = run.executor.chain(name, lambda inner: _run_in_turn(table, work, state, replace(run, executor=inner)))
     else:
         changes = _run_work(table, work, state, run)
+    changes = settle(table, changes, state, run)
+    return Changeset({table.name: changes} if changes else {})
+
+
+def settle(table: Table, changes: TableChanges, state: State, run: Run, with_blocked: bool = True) -> TableChanges:
+    """Takes out the heads that cannot stand beside the rest of the table, until none does."""
+    changes = _without_refused(table, changes, state, run)
+    tests = [test for test in table.suite.data_tests if test not in table.late_tests]
+    while table.suite.data_tests:
+        tested = DataTestGate(table, state.table(table.name), state, run).apply(tests, changes, with_blocked)
+        changes = tested if tested.heads == changes.heads else _without_refused(table, tested, state, run)
+        if changes.heads == tested.heads:
+            break
+        with_blocked = False
+    return changes | _withdraw_other_shape(table, changes, state)
+
+
+def _without_refused(table: Table, changes: TableChanges, state: State, run: Run) -> TableChanges:
     withheld = {key: each for key, each in changes.failures.items() if each and not each.stage.is_fault}
     builder = builder_for(table, state.apply(Changeset.of(table.name, failures=withheld)), run.workspace.context)
     changes = _refuse(table, changes, builder.refusals(changes.heads), state, run)
     before = state.table(table.name)
+    is_sequential = state.planner(table.name).is_sequential
     clashes = refuse_clashing_types(before, changes.apply_to(before), new_builds(before, changes.heads), is_sequential)
     changes = _refuse(table, changes, clashes, state, run)
     changes = _refuse(table, changes, _refuse_closed(before, changes), state, run)
-    changes = _refuse(table, changes, _refuse_part_of_new_grain(table, changes, state), state, run)
-    changes |= _withdraw_other_shape(table, changes, state)
-    return Changeset({table.name: changes} if changes else {})
+    return _refuse(table, changes, _refuse_part_of_new_grain(table, changes, state), state, run)
 
 
 def _run_in_turn(table: Table, work: Sequence[Work], state: State, run: Run) -> TableChanges:

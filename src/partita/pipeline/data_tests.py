@@ -40,7 +40,10 @@ def _checked(test: DataTest, table: Table, tables: Names) -> DataTest:
         raise UsageError(f"{test.name} has no column", "Put it under a column, or add column_name.", test.origin)
     elif test.kind is DataTestKind.RELATIONSHIPS:
         test = replace(test, to=tables.find(test.to, test.origin, f"{test.name}: "))
-    # Whether a name is a column's is known only once the table is built. Quoted, any name parses.
+    if table.source and test.kind is not DataTestKind.SQL and test.column.isidentifier():
+        columns = Names(f"column of {table.name}", (*table.source.columns, "_partition"))
+        columns.find(test.column, test.origin, f"{test.name}: ")
+    # Whether a name is a model's column is known only once the table is built. Quoted, any name parses.
     names = {key: identifier(name) for key in ("column", "field") if _WORDS.fullmatch(name := getattr(test, key))}
     trial = replace(test, column=names.get("column", test.column), field=names.get("field", test.field))
     try:

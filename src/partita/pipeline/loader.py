@@ -15,7 +15,7 @@ from partita.pipeline.errors import Errors
 from partita.pipeline.files import Document
 from partita.pipeline.names import Names
 from partita.pipeline.settings import PipelineSettings, TargetSettings
-from partita.pipeline.spec import PipelineSpec, Table
+from partita.pipeline.spec import PipelineSpec, Table, reach
 
 
 def read_settings(folder: Path) -> PipelineSettings:
@@ -109,6 +109,7 @@ def _where_named(table: Table, parent: Table, homes: Mapping[str, str]) -> str:
 
 def parents_first(tables: Mapping[str, Table], homes: Mapping[str, str], errors: Errors) -> dict[str, Table]:
     """Leaves out the tables that are in a cycle or lack a parent, and all below them."""
+    tables = _with_tested_tables(tables)
     graph = {name: table.parents for name, table in tables.items()}
     while True:
         try:
@@ -121,6 +122,18 @@ def parents_first(tables: Mapping[str, Table], homes: Mapping[str, str], errors:
     for name in order:
         if name in graph and all(parent in ordered for parent in graph[name]):
             ordered[name] = tables[name]
+    return ordered
+
+
+def _with_tested_tables(tables: Mapping[str, Table]) -> dict[str, Table]:
+    """A table that a data test reads is built first, unless that would close a cycle."""
+    graph = {name: {*table.inputs, *table.suite.tables} for name, table in tables.items()}
+    ordered = dict(tables)
+    for name in sorted(name for name, table in tables.items() if table.suite.data_tests):
+        named = {other for test in tables[name].suite.data_tests for other in test.tables if other in tables}
+        first = [other for other in sorted(named) if name not in reach([other], lambda each: graph.get(each, ()))]
+        graph[name].update(first)
+        ordered[name] = replace(tables[name], tested_against=tuple(first))
     return ordered
 
 

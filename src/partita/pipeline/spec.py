@@ -1,6 +1,7 @@
 """A pipeline once read. A `Table` holds all its code, so a worker needs no copy of the folder."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -118,6 +119,19 @@ class DataTest:
     tables: tuple[str, ...] = ()
     """The other tables that it reads. `with_data_tests` fills this in."""
 
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether anything but the presence of a failing row decides it."""
+        return (self.warn_if, self.error_if, self.fail_calc, self.limit) != ("!= 0", "!= 0", "count(*)", None)
+
+    def names_own_table(self, table: str) -> bool:
+        """Whether a change to one partition may make another fail, other than by repeating its values."""
+        has_subquery = re.search(r"\bfrom\b", f"{self.column} {self.field} {self.where}", re.IGNORECASE)
+        return self.kind is DataTestKind.SQL or self.to == table or bool(has_subquery)
+
+    def reads_whole_table(self, table: str) -> bool:
+        return self.kind is DataTestKind.UNIQUE or self.has_thresholds or self.names_own_table(table)
+
 
 @dataclass(frozen=True)
 class UnitTestEntry:
@@ -183,6 +197,8 @@ class Table:
     python: PythonCode | None = None
     suite: Suite = Suite()
     fetch_settings: FetchSettings = field(default_factory=FetchSettings)
+    tested_against: tuple[str, ...] = ()
+    """The tables that its data tests read, other than those that need it first. `parents_first` fills this in."""
     description: str = ""
     column_descriptions: Mapping[str, str] = field(default_factory=dict)
     """By lower-case name. Descriptions are no part of a version or of the published code."""
@@ -235,7 +251,12 @@ class Table:
     @property
     def parents(self) -> tuple[str, ...]:
         """The tables that must be built first: inputs, and those that its checks name."""
-        return tuple(dict.fromkeys((*self.inputs, *self.suite.tables)))
+        return tuple(dict.fromkeys((*self.inputs, *self.suite.tables, *self.tested_against)))
+
+    @property
+    def late_tests(self) -> list[DataTest]:
+        """The data tests that must wait for a table that is built after this one."""
+        return [test for test in self.suite.data_tests if not set(test.tables) <= set(self.tested_against)]
 
 
 @dataclass(frozen=True)
@@ -264,11 +285,11 @@ class PipelineSpec:
 
     def ancestors(self, name: str, until: Collection[str] = ()) -> list[str]:
         """Parents first. The search stops at the tables in `until`, and leaves them out."""
-        found = _reach([name], lambda each: [parent for parent in self.tables[each].parents if parent not in until])
+        found = reach([name], lambda each: [parent for parent in self.tables[each].parents if parent not in until])
         return sorted(found, key=self._positions.__getitem__)
 
     def dependants(self, names: Iterable[str]) -> set[str]:
-        return _reach(names, self._children.__getitem__)
+        return reach(names, self._children.__getitem__)
 
     @cached_property
     def _positions(self) -> Mapping[str, int]:
@@ -283,7 +304,7 @@ class PipelineSpec:
         return children
 
 
-def _reach(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+def reach(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
     reached, pending = set[str](), list(starts)
     while pending:
         new = set(neighbours(pending.pop())) - reached

@@ -102,6 +102,7 @@ def _misfits(tables: Mapping[str, Table], chosen: Collection[str]) -> Iterator[s
         absent = [name for name in table.parents if name not in tables]
         if table.public_name in chosen:
             yield from absent
+            yield from (name for test in table.suite.data_tests for name in test.tables if name not in tables)
         elif absent or zones - {table.timezone}:
             yield table.public_name
 

@@ -69,7 +69,7 @@ class TablePlanner(ABC):
 
     def suite_digest(self, period: PartitionKey, inputs: InputState) -> str:
         """That of the checks which the partition is due. A month that `start` or `end` cuts is never whole."""
-        if not self.table.suite.checks:
+        if not self.table.suite.digest:
             return ""
         calendar = self.calendar
         is_cut = (

@@ -65,7 +65,7 @@ def quality_lines(report: Mapping[str, Any]) -> Iterator[str]:
     if report["summary"]:
         yield from aligned(check_rows(report["summary"]), right={3, 4})
     elif report["passed"]:
-        yield "No check was run: of the tables and periods chosen, none is published and has a suite in expectations/."
+        yield "No check was run: of the tables and periods chosen, none is published and has a suite or a data test."
         return
     warned = count(len(report["warnings"]), "warning")
     yield f"Checked {count(len(report['partitions']), 'partition')}: {warned}, {len(report['failed']):,} failed."

@@ -43,12 +43,16 @@ def select_nothing(columns: Columns) -> str:
 
 
 def select_files(
-    store: Store, files: Sequence[BuildFile], columns: Columns, labels: Mapping[Column, Sequence[object]]
+    store: Store,
+    files: Sequence[BuildFile],
+    columns: Columns,
+    labels: Mapping[Column, Sequence[object]],
+    with_positions: bool = False,
 ) -> str:
     """The rows of all files as `columns`, then one more column for each label, which has a value a file."""
     if not files:
         return select_nothing((*columns, *labels))
-    if len(files) == 1 and not labels and files[0].columns == columns:
+    if len(files) == 1 and not (labels or with_positions) and files[0].columns == columns:
         # A model's usual input, which binds twice as fast without the casts.
         return f"SELECT * FROM {scan(store.local(files[0].key))}"
     by_schema: dict[Columns, list[int]] = {}
@@ -72,6 +76,9 @@ def select_files(
         place = f"list_position([{', '.join(map(literal, paths))}], _file)" if hidden else "file_index::BIGINT + 1"
         for label, values in labels.items():
             fields.append(_label(label, [values[position] for position in positions], place))
+        if with_positions:
+            is_hidden = "file_row_number" in present
+            fields.append(f"{'NULL::BIGINT' if is_hidden else 'file_row_number'} AS {POSITION}")
         reader = scan(*paths, options=", filename = '_file'" if hidden else "")
         selects.append(f"SELECT {', '.join(fields)} FROM {reader}")
     return " UNION ALL ".join(selects)

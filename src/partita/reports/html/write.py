@@ -66,7 +66,7 @@ def _cells(workspace: Workspace, state: State, table: Table, rows: list[StatusRo
     statuses = [state.statuses(table.name)[parse_key(row["partition"])] for row in rows]
     builds = (build for each in statuses for build in (each.published, each.failure and each.failure.build))
     verdicts = workspace.registry.checks({build.id for build in builds if build})
-    if not table.suite.checks:
+    if not table.suite.digest:
         # The registry still has the verdicts of a suite that has been deleted.
         verdicts = {id_: [each for each in old if each.check in BUILT_IN_CHECKS] for id_, old in verdicts.items()}
     snapshot = state.table(table.name)

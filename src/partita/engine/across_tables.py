@@ -1,0 +1,153 @@
+"""The data tests that a table's own turn in a run does not settle."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from partita.core.changeset import Changeset, TableChanges
+from partita.core.errors import PartitaError
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey, in_order
+from partita.core.request import Command
+from partita.core.snapshot import Stage
+from partita.engine.context import Run
+from partita.engine.data_tests import DataTestGate, validate_table
+from partita.engine.row_places import Results
+from partita.engine.scheduler import run_table, settle
+from partita.pipeline.spec import DataTest, DataTestKind, Table
+from partita.planning.rollback import Rollback
+from partita.planning.state import State
+from partita.workspace.workspace import Workspace
+
+
+def gate_on_dependants(state: State, run: Run) -> State:
+    """Runs the tests that read a table built from their own. What was built on blocked rows is built again without."""
+    if run.scope.request.command is Command.ROLLBACK:
+        return state
+    tables = [table for table in state.pipeline.tables.values() if table.late_tests]
+    # Heads only ever leave a table, unless one above it loses some.
+    while retried := next(filter(None, (_without_failing(table, state, run) for table in tables)), None):
+        state = retried
+    return state
+
+
+def _without_failing(table: Table, state: State, run: Run) -> State | None:
+    changes = state.changes.table(table.name)
+    gate = DataTestGate(table, _fetched_only(changes).apply_to(state.base.tables[table.name]), state, run)
+    tested = gate.apply(table.late_tests, changes, with_blocked=False)
+    if tested == changes:
+        return None
+    dependants = state.pipeline.dependants([table.name])
+    kept = {
+        name: _fetched_only(each) if name == table.name or name in dependants else each
+        for name, each in state.changes.tables.items()
+    }
+    state = State(state.pipeline, state.base, state.calendar).apply(Changeset(kept))
+    _forget(dependants, run)
+    heads = {key: head for key, head in tested.heads.items() if head.latest or table.fits(key)}
+    tested = settle(table, TableChanges(heads, tested.failures), state, run, with_blocked=False)
+    state = state.apply(Changeset({table.name: tested}))
+    for each in (each for name, each in state.pipeline.tables.items() if name in dependants):
+        state = state.apply(run_table(each, state, run))
+    return state
+
+
+def _fetched_only(changes: TableChanges) -> TableChanges:
+    failures = {key: each for key, each in changes.failures.items() if each and each.stage is Stage.FETCH}
+    return replace(changes, heads={}, failures=failures)
+
+
+def _forget(tables: Collection[str], run: Run) -> None:
+    """What the log says of builds that are no longer part of the run."""
+    for partition in [partition for partition in run.log.verdicts if partition.table in tables]:
+        prefixes = tuple(f"{partition}: {result.check}" for result in run.log.verdicts.pop(partition))
+        run.log.warnings[:] = [warning for warning in run.log.warnings if not warning.startswith(prefixes)]
+
+
+def retest_published(state: State, run: Run) -> State:
+    """Tests published rows again if the run has changed what they are compared with, whatever it has selected.
+
+    A partition that fails keeps its rows, and every run comes back to it.
+    """
+    for table in state.pipeline.tables.values():
+        gate, found = DataTestGate(table, state.table(table.name), state, run), Results()
+        for test in (test for test in table.suite.data_tests if _is_affected(test, table, state, run)):
+            if subjects := _to_retest(test, table, state, run):
+                for period, results in gate.validate([test], state.table(table.name).published(), subjects).items():
+                    found.setdefault(period, []).extend(results)
+        if not found:
+            continue
+        builds = state.table(table.name).published()
+        stored = run.workspace.registry.checks(builds[period].id for period in found)
+        earlier = {period: stored.get(builds[period].id, []) for period in found}
+        names = {result.check for results in found.values() for result in results}
+        found = {
+            period: results
+            for period, results in found.items()
+            if any(each.check in names and not each.passed for each in (*results, *earlier[period]))
+        }
+        changes = gate.record({period: builds[period] for period in found}, earlier, found, TableChanges())
+        state = state.apply(Changeset({table.name: changes} if changes else {}))
+    return state
+
+
+def _is_affected(test: DataTest, table: Table, state: State, run: Run) -> bool:
+    if any(name in state.pipeline.tables and state.has_changed(name, None) for name in test.tables):
+        return True
+    # Restored rows were tested against the other tables of their time.
+    is_restored = run.scope.request.command is Command.ROLLBACK and bool(test.tables)
+    return (is_restored or test.names_own_table(table.name)) and state.has_changed(table.name, None)
+
+
+def _to_retest(test: DataTest, table: Table, state: State, run: Run) -> list[PartitionKey]:
+    """Those that have passed today's checks in an earlier run."""
+    snapshot, heads = state.table(table.name), state.changes.table(table.name).heads
+    is_rollback = run.scope.request.command is Command.ROLLBACK
+    gated = {key for key in heads if Partition(table.name, key) in run.log.verdicts}
+    if test in table.late_tests and (is_rollback or not all(state.changes.table(name).heads for name in test.tables)):
+        gated = set()
+    periods = [
+        key
+        for key in in_order(snapshot.heads)
+        if (head := snapshot.heads[key]).latest and head.suite.startswith(table.suite.digest) and table.fits(key)
+        if key not in gated and not _is_failing(key, table, state)
+    ]
+    if test.kind is DataTestKind.SQL:
+        return [] if gated else periods[-1:]
+    return periods
+
+
+def _is_failing(period: PartitionKey, table: Table, state: State) -> bool:
+    """Its failure is about a newer try, and must not be overwritten."""
+    if period not in state.table(table.name).failures:
+        return False
+    status = state.statuses(table.name).get(period)
+    return status is None or status.failure is not None or not state.table(table.name).failures[period].stage.is_fault
+
+
+def require_unique_values(rollback: Rollback, state: State, workspace: Workspace) -> None:
+    """Refuses a rollback that would restore a value which a later run has given to another partition."""
+    for name, changes in rollback.inverse.tables.items():
+        if (table := state.pipeline.tables.get(name)) is None:
+            continue
+        tests = [each for each in table.suite.data_tests if each.kind is DataTestKind.UNIQUE]
+        restored = {key: head.latest for key, head in changes.heads.items() if key and head.latest}
+        if not (tests and restored):
+            continue
+        then = workspace.registry.heads(workspace.registry.find_run(rollback.run_id)[2])[1][name]
+        later = {
+            key: build
+            for key, build in state.table(name).published().items()
+            if key not in changes.heads and not (key in then and (old := then[key].latest) and old.file == build.file)
+        }
+        if not later:
+            continue
+        alone, together = (
+            validate_table(table, tests, {**restored, **rest}, restored, {}, state, workspace.context)[0]
+            for rest in ({}, later)
+        )
+        for period, results in together.items():
+            for result in (each for each in results if each.blocks and each not in alone[period]):
+                raise PartitaError(
+                    f"run {rollback.run_id} cannot be rolled back, as {Partition(name, period)} would fail {result}",
+                    "Nothing was changed. Roll back the later run first, or correct the data.",
+                )
