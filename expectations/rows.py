@@ -22,7 +22,7 @@ from partita.expectations.pandas_conditions import pick_rows
 from partita.expectations.validation import Frame
 from partita.jobs import GateSpec
 from partita.pipeline.spec import Table
-from partita.storage.relations import POSITION, scan, scan_with_positions, select_input
+from partita.storage.relations import POSITION, scan, scan_file, scan_with_positions, select_input
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
 
@@ -186,8 +186,10 @@ class Scope:
         return self.rows_at(positions or ())
 
     def _source(self, with_positions: bool = False) -> str:
-        files = scan(*(self.session.store.local(spec.file.key) for spec in self.specs))
-        source = scan_with_positions(self.session.store, self.spec.file) if with_positions else files
+        store, keys = self.session.store, [spec.file.key for spec in self.specs]
+        # Only an unpartitioned table has segments, so a batch of several builds has none.
+        files = scan_file(store, self.spec.file) if len(keys) == 1 else scan(*map(store.local, keys))
+        source = scan_with_positions(store, self.spec.file) if with_positions else files
         columns, condition = self.spec.file.columns, self.check.condition
         if isinstance(condition, str):
             # Registered under one name, so it holds only until the next call.

@@ -55,3 +55,8 @@ def pytest_sessionfinish(session):
     if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
         reporter.write_line("A skipped test fails CI.")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(params=range(int(os.environ.get("SEEDS", "1"))))
+def seed(request):
+    return request.param

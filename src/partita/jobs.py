@@ -128,7 +128,7 @@ class DataTestJob(NamedTuple):
     def keys(self) -> set[str]:
         """The files of the store whose rows decide the verdicts."""
         is_whole = any(test.reads_whole_table(self.table.name) for test in self.tests)
-        own = {build.file.key for build in self.builds if is_whole or build.period in self.subjects}
+        own = {key for build in self.builds if is_whole or build.period in self.subjects for key in build.file.keys}
         return own.union(*(other.keys for other in self.others))
 
 

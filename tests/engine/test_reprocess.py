@@ -6,6 +6,7 @@ import pytest
 from partita.core.errors import UsageError
 from partita.core.schema import Column
 from partita.engine.same_rows import same_rows
+from partita.storage.relations import scan
 from tests.support.project import failed, name_of, published
 from tests.support.shop import DAYS, MAY_1, MAY_2, MAY_3, WatchedSteps, on
 
@@ -197,7 +198,7 @@ def test_only_rounding_is_forgiven(tmp_path, one, other, same):
     for value, path in zip((one, other), paths, strict=True):
         duckdb.sql(f"select ({value})::double as x").write_parquet(path)
 
-    assert same_rows(duckdb.connect(), *paths, (Column("x", "DOUBLE"),), forgive_rounding=True) is same
+    assert same_rows(duckdb.connect(), *map(scan, paths), (Column("x", "DOUBLE"),), forgive_rounding=True) is same
 
 
 def test_a_full_refresh_rebuilds_current_days_and_restores_a_lost_file(shop):

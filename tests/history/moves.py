@@ -46,9 +46,12 @@ class History:
         self.is_damaged = False
         self.code = self.closed = self.reviewed = None
         """The last closed day, and the rows that the branch showed where it differed from main."""
-        for day in self.random.sample(DAYS, self.random.randint(2, 4)):
-            self.warehouse.deliver(day, self.amounts())
-        self.execute(Command.RUN)
+        *earlier, newest = sorted(self.random.sample(DAYS, self.random.randint(2, 4)))
+        # A day that is added to the keyed tables leaves them in segments.
+        for days in earlier, [newest]:
+            for day in days:
+                self.warehouse.deliver(day, self.amounts())
+            self.execute(Command.RUN)
 
     def pick(self, *choices):
         return self.random.choice(choices)
@@ -115,7 +118,7 @@ class History:
         self.warehouse.date_payment(self.pick(*self.warehouse.payments), self.pick(*DAYS))
 
     def damage(self):
-        if files := [path for (table, _), path in sorted(self.warehouse.published_files().items(), key=str)]:
+        if files := self.warehouse.published_paths():
             self.pick(*files).write_bytes(self.pick(*files).read_bytes()[:-1])
             self.is_damaged = True
 

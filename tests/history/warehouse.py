@@ -5,10 +5,11 @@ import re
 from datetime import UTC, date, timedelta
 from types import SimpleNamespace
 
-import pyarrow.parquet as pq
+import duckdb
 
 from partita.core.grain import Grain
 from partita.core.period import Period
+from partita.storage.relations import scan_file
 from partita.workspace.catalog import read_catalog
 from tests.support.project import Project
 
@@ -140,6 +141,11 @@ class Warehouse(Project):
         with self.open() as workspace:
             return files_in(workspace)
 
+    def published_paths(self):
+        with self.open() as workspace:
+            builds = [build for each in read_catalog(workspace).tables.values() for build in each]
+            return sorted(workspace.context.store.folder / key for build in builds for key in build.file.keys)
+
     def published_rows(self, known):
         return rows_in(self.published_files(), known)
 
@@ -156,17 +162,19 @@ def running_code(workspace):
 
 
 def files_in(workspace):
-    """Paths by table and key."""
+    """By table and key, a FROM clause's reader of the rows."""
     tables, store = read_catalog(workspace).tables, workspace.context.store
-    return {(name, key_of(each.period)): store.folder / each.file.key for name in tables for each in tables[name]}
+    return {(name, key_of(each.period)): scan_file(store, each.file) for name in tables for each in tables[name]}
 
 
 def rows_in(files, known):
     """Sorted rows by table and key. `known` has those of the files read so far, which never change."""
     found = {table: {} for table in COLUMNS}
-    for (table, key), path in files.items():
-        if (table, path) not in known:
-            rows = pq.ParquetFile(path).read().to_pylist()
-            known[table, path] = sorted(tuple(row.get(name, row.get("sum")) for name in COLUMNS[table]) for row in rows)
-        found[table][key] = known[table, path]
+    for (table, key), reader in files.items():
+        if (table, reader) not in known:
+            rows = duckdb.sql(f"FROM {reader}").to_arrow_table().to_pylist()
+            known[table, reader] = sorted(
+                tuple(row.get(name, row.get("sum")) for name in COLUMNS[table]) for row in rows
+            )
+        found[table][key] = known[table, reader]
     return found

@@ -2,19 +2,19 @@
 
 import textwrap
 from datetime import date
-from pathlib import Path
 
-from partita.core.build import Build, BuildFile, Failed, Input
+from partita.core.build import Build, Failed, Input
 from partita.core.partition import Partition
 from partita.core.schema import unite
 from partita.core.sql import literal
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import ModelSettings
 from partita.pipeline.spec import Kind, PythonCode, PythonModule, SqlCode, Table
-from partita.storage.durable import sha256_of
+from partita.storage.relations import scan_file
+from partita.storage.segments import identify
 from partita.storage.session import ExecutionContext, open_session
 from partita.storage.slices import select_seen
-from partita.storage.store import Store, build_key
+from partita.storage.store import Store
 from partita.transforms.kinds import transform
 from tests.support.project import as_period
 
@@ -74,12 +74,12 @@ class Bench:
             yield cls(session)
 
     def keep(self, written):
-        sha256 = sha256_of(Path(written.key))
-        key = build_key(Partition("any", None), sha256)
+        return identify(Partition("any", None), written, self._put)
+
+    def _put(self, path, key):
         # A plain rename: these tests need no flush to disk.
         (self.session.store.folder / key).parent.mkdir(parents=True, exist_ok=True)
-        Path(written.key).rename(self.session.store.folder / key)
-        return BuildFile(key, sha256, written.rows, written.columns)
+        path.rename(self.session.store.folder / key)
 
     def selected(self, day, select, rejected=0):
         return Build(as_period(day), self.keep(self.session.write(select).as_build_file()), incomplete=bool(rejected))
@@ -119,7 +119,7 @@ class Bench:
 
     def rows(self, built, fields="*"):
         assert not isinstance(built, Failed), built.error
-        return self._fetch(f"FROM read_parquet({literal(self.session.store.local(built.file.key))})", fields)
+        return self._fetch(f"FROM {scan_file(self.session.store, built.file)}", fields)
 
     def rows_as_of(self, built, day, fields="*"):
         return self._fetch(select_seen(self.session.store, as_of("any", built), as_period(day)), fields)

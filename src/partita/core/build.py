@@ -1,4 +1,4 @@
-"""A build: one partition's rows in an immutable file, and what they were made from."""
+"""A build: one partition's rows in immutable files, and what they were made from."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -30,12 +30,37 @@ class Fingerprint(NamedTuple):
         return self.delivery, self.inputs
 
 
+class Segment(NamedTuple):
+    """Some of a keyed table's rows. Rows are numbered through all segments, oldest first."""
+
+    key: str
+    rows: int
+    removals: str = ""
+    """The key of a file that lists the numbers of the rows that it removes from earlier segments."""
+    removed: int = 0
+
+
 class BuildFile(NamedTuple):
+    """Rows in one Parquet file, or in several segments. Read them through `storage/relations.py`."""
+
     key: str
     """Its key in the store. Until it is stored, this is the path of a scratch file, and `sha256` is empty."""
     sha256: str
     rows: int
     columns: Columns
+    segments: tuple[Segment, ...] = ()
+    """If there are any, `key` names no file, and `sha256` is the hash of their keys."""
+    order: tuple[str, ...] = ()
+    """The columns by which the segments' rows are sorted when read, as those of a single file are."""
+
+    @property
+    def parts(self) -> tuple[Segment, ...]:
+        return self.segments or (Segment(self.key, self.rows),)
+
+    @property
+    def keys(self) -> list[str]:
+        """The files of the store that hold it."""
+        return [key for each in self.segments for key in (each.key, each.removals) if key] or [self.key]
 
 
 class SourceDetails(NamedTuple):
@@ -69,6 +94,8 @@ class KeyedDetails(NamedTuple):
     changes_skipped: int = 0
     columns_since: tuple[Period, str] | None = None
     """The last of `schemas`. Builds of format 1 lack it, so that an upgrade makes none of their readers stale."""
+    is_amendable: bool = False
+    """An scd2's versions follow from its log by today's rules, so those of untouched keys can stay."""
 
 
 class Build(NamedTuple):
@@ -108,6 +135,11 @@ class Build(NamedTuple):
     def files(self) -> list[BuildFile]:
         return [file for file in (self.file, self.source.rejects, self.keyed and self.keyed.history) if file]
 
+    @property
+    def keys(self) -> list[str]:
+        """All its files in the store."""
+        return [key for file in self.files for key in file.keys]
+
     def with_side_files(self, replace: Callable[[BuildFile], BuildFile]) -> "Build":
         """With each file but `file` replaced."""
         source, keyed = self.source, self.keyed
@@ -143,7 +175,7 @@ class Input:
     @property
     def keys(self) -> list[str]:
         """The files of the store that are read."""
-        return [file.key for build in self.builds for file in (build.files if self.is_sliced else [build.file])]
+        return [key for build in self.builds for key in (build.keys if self.is_sliced else build.file.keys)]
 
 
 @dataclass(frozen=True)

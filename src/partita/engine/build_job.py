@@ -10,9 +10,10 @@ from partita.core.partition import Partition
 from partita.engine.same_rows import same_rows
 from partita.jobs import BuildJob, BuildSpec
 from partita.pipeline.spec import Table
-from partita.storage.durable import sha256_of
+from partita.storage.relations import scan, scan_file
+from partita.storage.segments import identify
 from partita.storage.session import DuckDBSession, open_session
-from partita.storage.store import Put, build_key, putting_meanwhile
+from partita.storage.store import Put, putting_meanwhile, sha256_in
 
 
 def run_build_job(job: BuildJob) -> list[Build | Failed]:
@@ -39,35 +40,30 @@ def produce(table: Table, specs: Sequence[BuildSpec], session: DuckDBSession) ->
     return transform(table, specs, session)
 
 
-def has_published_rows(table: Table, published: BuildFile, new: BuildFile, path: str, session: DuckDBSession) -> bool:
-    """Whether the published file can stand for the new one, which is at `path`."""
+def has_published_rows(table: Table, published: BuildFile, new: BuildFile, rows: str, session: DuckDBSession) -> bool:
+    """Whether the published file can stand for the new one, which the FROM clause `rows` reads."""
     store = session.store
     if (published.rows, published.columns) != (new.rows, new.columns):
         return False
-    if (store.is_remote and store.sha256(published.key) != published.sha256) or not store.is_intact(published.key):
+    if store.is_remote and any(store.sha256(key) != sha256_in(key) for key in published.keys):
+        return False
+    if not store.is_intact(*published.keys):
         return False
     if published.sha256 == new.sha256:
         return True
-    return same_rows(session.db, store.local(published.key), path, new.columns, table.kind.computes_floats)
+    return same_rows(session.db, scan_file(store, published), rows, new.columns, table.kind.computes_floats)
 
 
 def _store(table: Table, build: Build, published: BuildFile | None, session: DuckDBSession, put: Put) -> Build:
-    identify = partial(_identify, Partition(table.name, build.period))
-
-    def keep(scratch: BuildFile) -> BuildFile:
-        file = identify(scratch)
-        put(Path(scratch.key), file.key)
-        return file
-
-    file = identify(build.file)
-    if published and has_published_rows(table, published, file, build.file.key, session):
-        Path(build.file.key).unlink()
+    partition, scratch = Partition(table.name, build.period), build.file
+    keep = partial(identify, partition, put=put)
+    if scratch.sha256 or scratch.segments:
+        # It was amended from the published rows, which has shown whether any of them change.
+        return build._replace(file=keep(scratch)).with_side_files(keep)
+    file = identify(partition, scratch, lambda path, key: None)
+    if published and has_published_rows(table, published, file, scan(scratch.key), session):
+        Path(scratch.key).unlink()
         file = published
     else:
-        put(Path(build.file.key), file.key)
+        put(Path(scratch.key), file.key)
     return build._replace(file=file).with_side_files(keep)
-
-
-def _identify(partition: Partition, scratch: BuildFile) -> BuildFile:
-    sha256 = sha256_of(Path(scratch.key))
-    return scratch._replace(key=build_key(partition, sha256), sha256=sha256)

@@ -29,5 +29,5 @@ def damaged_partitions(state: State, run: Run) -> frozenset[Partition]:
         Partition(name, period)
         for name in state.pipeline.tables
         for period, status in state.statuses(name).items()
-        if status.published and status.can_be_reproduced and any(file.key in damaged for file in status.published.files)
+        if status.published and status.can_be_reproduced and not damaged.isdisjoint(status.published.keys)
     )

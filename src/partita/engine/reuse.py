@@ -10,6 +10,7 @@ from partita.engine.build_job import has_published_rows
 from partita.engine.context import Run
 from partita.pipeline.spec import Table
 from partita.planning.status import PartitionStatus
+from partita.storage.relations import scan_file
 from partita.storage.session import open_session
 
 
@@ -24,8 +25,8 @@ def reusable_builds(
         if head and head.latest and head.latest.fingerprint == status.wanted:
             found[period] = head.latest
     intact = _staying(statuses, run)
-    intact.update(store.intact({file.key for build in found.values() for file in build.files} - intact))
-    builds = {period: build for period, build in found.items() if intact.issuperset(file.key for file in build.files)}
+    intact.update(store.intact({key for build in found.values() for key in build.keys} - intact))
+    builds = {period: build for period, build in found.items() if intact.issuperset(build.keys)}
     # A build that is newer than the published one was compared with it when it was made.
     older = [
         (build, published.file)
@@ -35,7 +36,7 @@ def reusable_builds(
     if older:
         with open_session(workspace.context) as session:
             for build, file in older:
-                if has_published_rows(table, file, build.file, store.local(build.file.key), session):
+                if has_published_rows(table, file, build.file, scan_file(store, build.file), session):
                     builds[build.period] = build._replace(file=file)
     return builds
 
@@ -44,4 +45,4 @@ def _staying(statuses: Mapping[PartitionKey, PartitionStatus], run: Run) -> set[
     """A publish need not hash the files that main serves already, unless it is repairing them."""
     if run.scope.request.command is not Command.PUBLISH or run.scope.damaged:
         return set()
-    return {file.key for status in statuses.values() if status.published for file in status.published.files}
+    return {key for status in statuses.values() if status.published for key in status.published.keys}

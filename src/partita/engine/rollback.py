@@ -136,7 +136,7 @@ def _require_files(workspace: Workspace, state: State, rollback: Rollback) -> No
         for build in (head.latest for head in changes.heads.values() if head.latest):
             stored = state.table(name).deliveries.behind(build)
             has_raw = all(store.exists(raw_key(part.sha256)) for part in (stored.parts if stored else ()))
-            if not (has_raw and all(store.is_intact(file.key) for file in build.files)):
+            if not (has_raw and store.is_intact(*build.keys)):
                 gone.append(str(Partition(name, build.period)))
     if gone:
         more = f" and {len(gone) - _PARTITIONS_NAMED:,} more" if len(gone) > _PARTITIONS_NAMED else ""

@@ -31,7 +31,7 @@ class RowSets:
         store = self._session.store
         by_schema: dict[Columns, list[BuildFile]] = {(): []}
         for build in builds:
-            if store.is_intact(build.file.key):
+            if store.is_intact(*build.file.keys):
                 by_schema.setdefault(build.file.columns, []).append(build.file)
         selects = [
             self.select(f"({select_files(store, files, schema, {})})" if files else "range(0)", schema)

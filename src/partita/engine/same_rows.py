@@ -4,7 +4,6 @@ import duckdb
 
 from partita.core.schema import FLOAT_TYPES, Columns
 from partita.core.sql import identifier
-from partita.storage.relations import scan
 
 RELATIVE_TOLERANCE = 1e-12
 ABSOLUTE_TOLERANCE = 0.004
@@ -12,7 +11,7 @@ ABSOLUTE_TOLERANCE = 0.004
 
 
 def same_rows(db: duckdb.DuckDBPyConnection, one: str, other: str, columns: Columns, forgive_rounding: bool) -> bool:
-    """The files must have the same columns and the same number of rows."""
+    """`one` and `other` are for a FROM clause. They must have the same columns and the same number of rows."""
     floats = [identifier(name) for name, type_ in columns if type_ in FLOAT_TYPES]
     one, other = _comparable(one, columns), _comparable(other, columns)
     if not _finds_a_row(db, f"FROM {one} EXCEPT ALL FROM {other}"):
@@ -27,11 +26,11 @@ def same_rows(db: duckdb.DuckDBPyConnection, one: str, other: str, columns: Colu
     return not _finds_a_row(db, f"SELECT 1 FROM {pairs} WHERE ({' AND '.join(agreements)}) IS NOT TRUE")
 
 
-def _comparable(path: str, columns: Columns) -> str:
+def _comparable(rows: str, columns: Columns) -> str:
     """To DuckDB 30 days equal a month, though they add up differently."""
     spans = [identifier(name) for name, type_ in columns if "INTERVAL" in type_]
     texts = ", ".join(f"{name}::VARCHAR AS {name}" for name in spans)
-    return f"(SELECT * REPLACE ({texts}) FROM {scan(path)})" if spans else scan(path)
+    return f"(SELECT * REPLACE ({texts}) FROM {rows})" if spans else f"(FROM {rows})"
 
 
 def _close(name: str) -> str:

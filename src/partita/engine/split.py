@@ -10,7 +10,7 @@ from partita.engine.transform import ModelBuilder
 from partita.planning.closed import explain_closed_move
 from partita.planning.status import PartitionState, RebuildReason
 from partita.storage.periods import is_in
-from partita.storage.relations import scan
+from partita.storage.relations import scan_file
 from partita.storage.session import open_session
 
 
@@ -56,10 +56,10 @@ class SplitBuilder(ModelBuilder):
                 if period in published and keys.exists(f"(FROM gained) INTERSECT {keys.stored([published[period]])}")
             }
             column = merged and merged.keyed and merged.keyed.date_column
-            if merged and column and keys.exists("FROM lost") and session.store.is_intact(merged.file.key):
+            if merged and column and keys.exists("FROM lost") and session.store.is_intact(*merged.file.keys):
                 for period in behind:
                     own = is_in(identifier(column), period)
-                    due = keys.select(f"{scan(session.store.local(merged.file.key))} WHERE {own}", merged.file.columns)
+                    due = keys.select(f"{scan_file(session.store, merged.file)} WHERE {own}", merged.file.columns)
                     if keys.exists(f"(FROM lost) INTERSECT ({due})"):
                         found.add(period)
         return sorted(found)

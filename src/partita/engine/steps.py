@@ -51,7 +51,7 @@ def build(job: BuildJob) -> Sequence[Build | Failed]:
 def gate(job: GateJob) -> Sequence[Verdict | Failed]:
     from partita.expectations.gate import validate_builds
 
-    files = {spec.period: [spec.file.key, *(key for other in spec.others for key in other.keys)] for spec in job.specs}
+    files = {spec.period: [*spec.file.keys, *(key for each in spec.others for key in each.keys)] for spec in job.specs}
     return _with_intact_files(validate_builds, job, files)
 
 

@@ -59,7 +59,7 @@ class KeyedBuilder(ModelBuilder):
             return 0
         covered = published.keyed.feed_partitions
         then = status.wanted._replace(inputs=((read.table, digest_of_builds(read.builds[:covered])),))
-        is_usable = published.fingerprint == then and all(self.context.store.is_intact(f.key) for f in published.files)
+        is_usable = published.fingerprint == then and self.context.store.is_intact(*published.keys)
         return covered if is_usable else 0
 
     def complete(self, build: Build, status: PartitionStatus) -> Build:

@@ -55,6 +55,7 @@ class LineageStage(Entry):
     rows_dropped: int
     file: str
     sha256: str
+    files: list[str]
     deliveries: list[dict[str, Any]]
     inputs: list[dict[str, Any]]
     checks: list[dict[str, Any]]
@@ -145,6 +146,7 @@ def describe(workspace: Workspace, state: State, archive: Archive, links: Sequen
             rows_dropped=build.rows_dropped,
             file=build.file.key,
             sha256=build.file.sha256,
+            files=build.file.keys,
             deliveries=[
                 {"path": part.location, "sha256": part.sha256, "bytes": part.size, "kept_as": raw_key(part.sha256)}
                 | {"received_at": timestamp(received_at)}

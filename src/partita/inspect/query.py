@@ -98,7 +98,7 @@ def _create_view(
     db: duckdb.DuckDBPyConnection, workspace: Workspace, catalog: Catalog, name: str, as_of: str | None
 ) -> None:
     builds, table, store = catalog.tables[name], workspace.pipeline.tables[name], workspace.context.store
-    if as_of and not all(store.exists(build.file.key) for build in builds):
+    if as_of and not all(store.exists(key) for build in builds for key in build.file.keys):
         raise PartitaError(f"`partita gc` has freed builds that {name} had as of run {as_of}", "Choose a later run.")
     if builds:
         select = select_published(store, builds)

@@ -68,7 +68,8 @@ def collect(
                 writer.remove_branch(branch)
             mark_collected(writer, retention.expired)
             _free(store, unneeded, writer)
-            store.trim_cache(viewed | {build.file.key for builds in catalog.tables.values() for build in builds})
+            shown = (build for builds in catalog.tables.values() for build in builds)
+            store.trim_cache(viewed.union(key for build in shown for key in build.file.keys))
         raw = sum(key.startswith("raw/") for key in unneeded)
         return Cleanup(
             dry_run=dry_run,
@@ -86,7 +87,7 @@ def _read_by_leftovers(workspace: Workspace, catalog: Catalog) -> set[str]:
     """Only a `duckdb` target reads from the store."""
     targets = [target for target in workspace.pipeline.targets if target.type == "duckdb"]
     leftovers = [each for target in targets for each in leftovers_of(workspace, catalog, target)]
-    return {build.file.key for each in leftovers for build in each.builds}
+    return {key for each in leftovers for build in each.builds for key in (build.file.key, *build.file.keys)}
 
 
 def _free(store: Store, keys: Sequence[str], writer: Writer) -> None:

@@ -20,8 +20,9 @@ from partita.engine.executor import chunks
 from partita.engine.kinds import builder_for
 from partita.engine.same_rows import same_rows
 from partita.planning.scope import selector_terms
+from partita.storage.relations import scan, scan_file
 from partita.storage.session import DuckDBSession, open_session
-from partita.storage.store import Store, raw_key
+from partita.storage.store import Store, raw_key, sha256_in
 from partita.workspace.state import read_state, scope_for
 from partita.workspace.workspace import Workspace
 
@@ -60,8 +61,8 @@ def _check_files(
 
 
 def _files(build: Build, snapshot: TableSnapshot) -> Iterator[tuple[str, str, str]]:
-    for file in build.files:
-        yield file.key, file.sha256, "its build"
+    for key in build.keys:
+        yield key, sha256_in(key), "its build"
     stored = snapshot.deliveries.behind(build)
     for part in stored.parts if stored else ():
         yield raw_key(part.sha256), part.sha256, f"the kept copy of {part.location}"
@@ -100,7 +101,7 @@ def _difference(builder: Builder, published: Build, result: Build | Failed, sess
     if (new.rows, new.columns) != (old.rows, old.columns):
         return f"a rebuild gives {new.rows:,} rows of {len(new.columns)} columns, unlike the {old.rows:,} published"
     tolerant = builder.table.kind.computes_floats
-    is_same = same_rows(session.db, session.store.local(old.key), new.key, new.columns, tolerant)
+    is_same = same_rows(session.db, scan_file(session.store, old), scan(new.key), new.columns, tolerant)
     Path(new.key).unlink()
     if not is_same:
         return "a rebuild gives other values than those published"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from partita.core.build import Build, BuildFile, Digests, Fingerprint, KeyedDetails, SourceDetails, Timeline
+from partita.core.build import Build, BuildFile, Digests, Fingerprint, KeyedDetails, Segment, SourceDetails, Timeline
 from partita.core.period import Period
 from partita.core.schema import Column, Columns
 
@@ -13,7 +13,8 @@ FIELDS = (
     *("id", "day", "version", "dated_inputs", "lookup_inputs", "file_key", "sha256", "rows_out", "columns_json"),
     *("run_id", "rows_in", "rows_dropped", "seconds", "incomplete", "delivery_id", "timeline_json", "details_json"),
 )
-_KEYED_NOTES = ("date_column", "valid_to", "changes_applied", "changes_skipped")
+_Layout = tuple[tuple[Segment, ...], tuple[str, ...]]
+_KEYED_NOTES = ("date_column", "valid_to", "changes_applied", "changes_skipped", "is_amendable")
 
 
 def to_json(value: object) -> str:
@@ -61,36 +62,51 @@ def _details(build: Build) -> dict[str, Any]:
     source, keyed = build.source, build.keyed
     notes: dict[str, Any] = {"delivered_columns": source.delivered_columns, "copies": source.copies}
     notes |= {"warnings": build.warnings, "partial_columns": dict(build.partial_columns)}
-    details: dict[str, Any] = {"companion": source.rejects}
+    details: dict[str, Any] = {"companion": _file_values(source.rejects)}
     if keyed:
         notes |= {name: getattr(keyed, name) for name in _KEYED_NOTES} | {"schemas": _timeline_texts(keyed.schemas)}
         notes["columns_since"] = keyed.columns_since and _timeline_texts([keyed.columns_since])[0]
-        details = {"companion": keyed.history, "days": keyed.feed_partitions}
+        details = {"companion": _file_values(keyed.history), "days": keyed.feed_partitions}
+    details["layout"] = _layout(build.file)
     details["notes"] = {name: value for name, value in notes.items() if value}
     return {name: value for name, value in details.items() if value}
+
+
+def _file_values(file: BuildFile | None) -> list[object]:
+    return [file.key, file.sha256, file.rows, file.columns, *_layout(file)] if file else []
+
+
+def _layout(file: BuildFile) -> list[object]:
+    return [file.segments, file.order] if file.segments else []
+
+
+def _parse_layout(segments: Sequence[Sequence[Any]] = (), order: Sequence[str] = ()) -> _Layout:
+    return tuple(Segment(*each) for each in segments), tuple(order)
 
 
 def parse_build(row: Sequence[Any]) -> Build:
     """`row` has the `FIELDS`."""
     id_, period, version, data, lookups, key, sha256, rows, columns, run_id, rows_in, dropped, *rest = row
     seconds, incomplete, delivery_id, timeline, details = rest
-    source, keyed, warnings, partial_columns = _parse_details(details)
+    source, keyed, warnings, partial_columns, layout = _parse_details(details)
     if keyed and timeline:
         keyed = keyed._replace(timeline=_parse_timeline(json.loads(timeline)))
-    file, fingerprint = BuildFile(key, sha256, rows, _parse_columns(columns)), parse_fingerprint(version, data, lookups)
+    file = BuildFile(key, sha256, rows, _parse_columns(columns), *layout)
+    fingerprint = parse_fingerprint(version, data, lookups)
     made = period, file, rows_in, dropped, source, keyed, warnings, partial_columns
     return Build(*made, fingerprint, id_, run_id, seconds, incomplete, delivery_id)
 
 
 # Most builds of a table have the same details and columns, and planning reads thousands.
 @lru_cache(maxsize=4096)
-def _parse_details(text: str) -> tuple[SourceDetails, KeyedDetails | None, tuple[str, ...], Digests]:
+def _parse_details(text: str) -> tuple[SourceDetails, KeyedDetails | None, tuple[str, ...], Digests, _Layout]:
     details = json.loads(text)
     notes, side_file = details.get("notes", {}), None
     if "companion" in details:
-        key, sha256, rows, columns = details["companion"]
-        side_file = BuildFile(key, sha256, rows, _parse_columns(to_json(columns)))
-    shared = tuple(notes.get("warnings", ())), tuple(notes.get("partial_columns", {}).items())
+        key, sha256, rows, columns, *layout = details["companion"]
+        side_file = BuildFile(key, sha256, rows, _parse_columns(to_json(columns)), *_parse_layout(*layout))
+    warnings, partial_columns = tuple(notes.get("warnings", ())), tuple(notes.get("partial_columns", {}).items())
+    shared = warnings, partial_columns, _parse_layout(*details.get("layout", ()))
     if "schemas" not in notes:
         copies = tuple((copy, original) for copy, original in notes.get("copies", ()))
         return SourceDetails(side_file, tuple(notes.get("delivered_columns", ())), copies), None, *shared

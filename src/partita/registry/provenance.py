@@ -42,7 +42,7 @@ def known_keys(registry: Registry) -> set[str]:
     delivered = select(DELIVERY.c.parts_json).where(DELIVERY.c.pipeline == registry.pipeline)
     with registry.database.reading() as connection:
         builds = rows.read_builds(connection, BUILD.c.pipeline == registry.pipeline).values()
-        keys = {file.key for build in builds for file in build.files}
+        keys = {key for build in builds for key in build.keys}
         for parts in connection.scalars(delivered):
             keys.update(raw_key(part.sha256) for part in parse_parts(parts))
     return keys

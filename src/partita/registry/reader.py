@@ -27,6 +27,7 @@ from partita.pipeline.versions import version_hash
 from partita.planning.rollback import UndoneRun, rejected_periods
 from partita.planning.scope import Retry
 from partita.registry import rows
+from partita.registry.builds import fingerprint_texts
 from partita.registry.connection import Database, registry_url
 from partita.registry.migrate import upgrade
 from partita.registry.rows import BUILD, CODE, DELIVERY, HEAD, PUBLICATION, RUN, VERSION
@@ -109,7 +110,8 @@ class Registry:
         with self.database.reading() as connection:
             for batch in rows.in_batches(wanted):
                 periods = BUILD.c.day.is_(None) if None in batch else BUILD.c.day.in_(batch)
-                found |= rows.read_builds(connection, *self._builds_of(table), periods, versions)
+                inputs = BUILD.c.dated_inputs.in_({fingerprint_texts(wanted[period])[1] for period in batch})
+                found |= rows.read_builds(connection, *self._builds_of(table), periods, versions, inputs)
         return {build.period: build for build in found.values() if build.fingerprint == wanted[build.period]}
 
     def newest_unpublished(self, partition: Partition, version: str) -> Build | None:

@@ -54,7 +54,7 @@ def read_retention(
     with writer.registry.database.reading() as connection:
         shown = [build for branch in branches for build in _shown_by(writer.registry, branch)]
         builds = [*rows.read_builds(connection, wanted).values(), *shown]
-        needed = also_needed | {file.key for build in builds for file in build.files}
+        needed = also_needed | {key for build in builds for key in (build.file.key, *build.keys)}
         behind = rows.in_batches({build.delivery_id for build in shown if build.delivery_id})
         for condition in (kept, *map(DELIVERY.c.id.in_, behind)):
             for parts in connection.scalars(select(DELIVERY.c.parts_json).where(condition)):

@@ -1,6 +1,7 @@
 """SELECTs over build files. The registry knows their columns, so binding one opens one file a schema."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from partita.core.build import Build, BuildFile, Input
 from partita.core.grain import Grain
@@ -15,6 +16,8 @@ _GLOB_ESCAPES = str.maketrans({"[": "[[]", "*": "[*]", "?": "[?]"})
 # DuckDB copies a scan's list of labels for each of its files, which grows with the square of their number.
 _FILES_PER_SCAN = 512
 POSITION = '"position in file"'
+ROW_ID = "_partita_row"
+"""The number of a row among all that the segments hold, the removed ones included."""
 
 
 def path_literal(path: object) -> str:
@@ -34,12 +37,40 @@ def scan(*paths: object, options: str = "") -> str:
 
 def scan_with_positions(store: Store, file: BuildFile) -> str:
     """A FROM clause in which each row also has `POSITION`. A user's column could hide DuckDB's `file_row_number`."""
-    return f"{scan(store.local(file.key))} POSITIONAL JOIN range({file.rows}) AS positions({POSITION})"
+    return f"{scan_file(store, file)} POSITIONAL JOIN range({file.rows}) AS positions({POSITION})"
 
 
 def select_nothing(columns: Columns) -> str:
     nulls = ", ".join(f"NULL::{column.type} AS {identifier(column.name)}" for column in columns)
     return f"SELECT {nulls} WHERE false"
+
+
+def scan_file(store: Store, file: BuildFile) -> str:
+    """A FROM clause's reader of a stored file's rows, in an order that does not depend on its segments."""
+    if not file.segments:
+        return scan(store.local(file.key))
+    return f"(SELECT * EXCLUDE ({ROW_ID}) FROM ({select_placed(store, file)}) {order_by(file.order)})"
+
+
+def order_by(names: Sequence[str]) -> str:
+    return f"ORDER BY {', '.join(map(identifier, names))}" if names else ""
+
+
+def select_placed(store: Store, file: BuildFile | None, columns: Columns = (), first: int = 0) -> str:
+    """The rows that remain in the segments from `first` on, in any order, as `columns` and then `ROW_ID`."""
+    columns = columns or (file.columns if file else ())
+    if file is None or not (parts := file.parts[first:]):
+        return select_nothing((*columns, Column(ROW_ID, "BIGINT")))
+    # Renamed, as a user's column would hide DuckDB's own of that name.
+    aliases = {column.name.lower(): f"c{place}" for place, column in enumerate(file.columns)}
+    fields = [f"{aliases.get(name.lower(), 'NULL')}::{type_} AS {identifier(name)}" for name, type_ in columns]
+    starts = list(accumulate((part.rows for part in file.parts[:-1]), initial=0))[first:]
+    rows = (
+        f"SELECT {', '.join(fields)}, ({starts}::BIGINT[])[file_index::BIGINT + 1] + file_row_number AS {ROW_ID} "
+        f"FROM {scan(*store.locals(part.key for part in parts))} AS segments({', '.join(aliases.values())})"
+    )
+    removals = store.locals(part.removals for part in parts if part.removals)
+    return f"SELECT * FROM ({rows}) ANTI JOIN {scan(*removals)} USING ({ROW_ID})" if removals else rows
 
 
 def select_files(
@@ -54,12 +85,15 @@ def select_files(
         return select_nothing((*columns, *labels))
     if len(files) == 1 and not (labels or with_positions) and files[0].columns == columns:
         # A model's usual input, which binds twice as fast without the casts.
-        return f"SELECT * FROM {scan(store.local(files[0].key))}"
+        return f"SELECT * FROM {scan_file(store, files[0])}"
     by_schema: dict[Columns, list[int]] = {}
+    selects, groups = [], []
     for position, file in enumerate(files):
-        by_schema.setdefault(file.columns, []).append(position)
-    selects = []
-    groups = [
+        if file.segments:
+            groups.append((file.columns, [position]))
+        else:
+            by_schema.setdefault(file.columns, []).append(position)
+    groups += [
         (schema, positions[first : first + _FILES_PER_SCAN])
         for schema, positions in by_schema.items()
         for first in range(0, len(positions), _FILES_PER_SCAN)
@@ -70,16 +104,21 @@ def select_files(
             f"{identifier(name) if name.lower() in present else 'NULL'}::{type_} AS {identifier(name)}"
             for name, type_ in columns
         ]
-        paths = store.locals(files[position].key for position in positions)
+        is_alone = len(positions) == 1
+        paths = [] if is_alone else store.locals(files[position].key for position in positions)
         # A user's column of this name would hide DuckDB's own.
         hidden = "file_index" in present
         place = f"list_position([{', '.join(map(literal, paths))}], _file)" if hidden else "file_index::BIGINT + 1"
         for label, values in labels.items():
             fields.append(_label(label, [values[position] for position in positions], place))
-        if with_positions:
-            is_hidden = "file_row_number" in present
-            fields.append(f"{'NULL::BIGINT' if is_hidden else 'file_row_number'} AS {POSITION}")
-        reader = scan(*paths, options=", filename = '_file'" if hidden else "")
+        first = files[positions[0]]
+        options = ", filename = '_file'" if hidden else ""
+        reader = scan_file(store, first) if is_alone else scan(*paths, options=options)
+        if with_positions and is_alone:
+            reader = scan_with_positions(store, first)
+            fields.append(POSITION)
+        elif with_positions:
+            fields.append(f"{'NULL::BIGINT' if 'file_row_number' in present else 'file_row_number'} AS {POSITION}")
         selects.append(f"SELECT {', '.join(fields)} FROM {reader}")
     return " UNION ALL ".join(selects)
 

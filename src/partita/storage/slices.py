@@ -7,7 +7,7 @@ from partita.core.period import PartitionKey, Period
 from partita.core.schema import Columns
 from partita.core.sql import identifier, literal
 from partita.storage.periods import is_in, is_reached
-from partita.storage.relations import PARTITION, scan, select_input
+from partita.storage.relations import PARTITION, scan_file, select_input
 from partita.storage.store import Store
 
 OPEN_END = date(9999, 12, 31)
@@ -29,12 +29,12 @@ def select_seen(store: Store, seen: Input, period: PartitionKey, with_partition:
     if keyed.history:
         type_ = _type_of(SINCE, keyed.history.columns)
         return (
-            f"SELECT * EXCLUDE ({SINCE}, {UNTIL}) FROM {scan(store.local(keyed.history.key))} "
+            f"SELECT * EXCLUDE ({SINCE}, {UNTIL}) FROM {scan_file(store, keyed.history)} "
             f"WHERE {is_reached(SINCE, type_, period)} AND ({UNTIL} IS NULL OR NOT {is_reached(UNTIL, type_, period)})"
         )
     label = f", {literal(period)} AS {PARTITION.name}" if with_partition else ""
     is_own = is_in(identifier(keyed.date_column or ""), period)
-    return f"SELECT *{label} FROM {scan(store.local(build.file.key))} WHERE {is_own}"
+    return f"SELECT *{label} FROM {scan_file(store, build.file)} WHERE {is_own}"
 
 
 def open_end(type_: str) -> str:
@@ -51,7 +51,7 @@ def _select_versions(store: Store, build: Build, valid_to: str, period: Period) 
     still_open = f"(is_current OR NOT {is_reached(closing_day(valid_to), type_, period)})"
     return (
         f"SELECT * REPLACE (CASE WHEN {still_open} THEN {open_end(type_)} ELSE valid_to END AS valid_to, "
-        f"{still_open} AS is_current) FROM {scan(store.local(build.file.key))} "
+        f"{still_open} AS is_current) FROM {scan_file(store, build.file)} "
         f"WHERE {is_reached('valid_from', type_, period)}"
     )
 

@@ -41,8 +41,12 @@ def raw_key(sha256: str) -> str:
     return f"raw/{sha256[:2]}/{sha256}"
 
 
-def build_key(partition: Partition, sha256: str) -> str:
-    return f"builds/{public_name(partition.table)}/{partition.period or 'whole'}-{sha256}.parquet"
+def build_key(partition: Partition, sha256: str, suffix: str = "parquet") -> str:
+    return f"builds/{public_name(partition.table)}/{partition.period or 'whole'}-{sha256}.{suffix}"
+
+
+def sha256_in(key: str) -> str:
+    return key.removesuffix(".parquet")[-64:]
 
 
 def explain_damage(key: str) -> DamagedError:
@@ -100,10 +104,10 @@ class Store:
             for folder in batch.folders:
                 flush(folder)
 
-    def is_intact(self, key: str) -> bool:
-        """Whether the file that `local` gives has the SHA-256 in its key. A process hashes an unchanged file once."""
+    def is_intact(self, *keys: str) -> bool:
+        """Whether each file that `local` gives has the SHA-256 in its key. A process hashes an unchanged file once."""
         try:
-            self.require_intact([key])
+            self.require_intact(keys)
         except DamagedError:
             return False
         return True

@@ -229,7 +229,7 @@ class DuckDBTarget:
 
 
 def _keys(tables: Tables) -> Iterator[str]:
-    return (build.file.key for builds in tables.values() for build in builds)
+    return (key for builds in tables.values() for build in builds for key in build.file.keys)
 
 
 def _comment(db: "duckdb.DuckDBPyConnection", views: Views, pipeline: str) -> None:

@@ -12,7 +12,7 @@ from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
 from partita.storage.periods import fetchable, is_repeated, read_period
-from partita.storage.relations import PARTITION, select_files
+from partita.storage.relations import PARTITION, select_files, select_placed
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import OPEN_END
 from partita.transforms.columns import find_column, find_date_column, may_repeat
@@ -72,8 +72,8 @@ class Feed:
         return select_files(self._session.store, files, self.columns, {self.delivered: periods})
 
     def select_kept(self, file: BuildFile | None, *extra: Column) -> str:
-        """A file of the base, if any, as the united columns and then `extra`."""
-        return select_files(self._session.store, [file] if file else [], (*self.columns, *extra), {})
+        """A file of the base, if any, as the united columns, then `extra`, then `ROW_ID`."""
+        return select_placed(self._session.store, file, (*self.columns, *extra))
 
     def refuse_nulls(self, dates: Column | None, grain: Grain) -> None:
         """Every row needs its whole key, and one period of that grain in the column `dates`."""

@@ -5,21 +5,22 @@ lost a key or moved its date backwards. The versions follow from the log alone. 
 build adds only its days. With an hourly feed, read hour for day throughout.
 """
 
-from partita.core.build import Build, KeyedDetails, Timeline
+from partita.core.build import Build, BuildFile, KeyedDetails, Timeline
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
-from partita.core.schema import Column
+from partita.core.schema import Column, Columns
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import ModelSettings
 from partita.pipeline.spec import Table
 from partita.storage.periods import period_start
-from partita.storage.relations import scan
+from partita.storage.relations import ROW_ID, scan, select_placed
+from partita.storage.segments import amend
 from partita.storage.session import DuckDBSession, ScratchFile
 from partita.storage.slices import closing_day, open_end
 from partita.transforms.feed import DELIVERED, HASH, RANK, WORKING_PREFIX, Feed, history_of, listed, select_newest
 from partita.transforms.hashing import content_text, has_json, key_text, row_text
-from partita.transforms.timeline import as_of_timeline, combine_by_period
+from partita.transforms.timeline import Hashes, as_of_timeline, changes_in, combine_by_period
 
 _ADDED = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
 _ABSENT = Column("_partita_absent", "BOOLEAN")
@@ -40,17 +41,17 @@ def build_scd2(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
     history.refuse_bad_rows()
     log = history.write_log()
     applied, skipped = history.find_changes()
-    written = history.write_versions()
+    file, timeline = history.write_versions()
     keyed = KeyedDetails(
-        history.timeline(written),
+        timeline,
         feed.schemas,
-        log.as_build_file(),
+        log,
         valid_to=table.model.valid_to,
         changes_applied=applied,
         changes_skipped=skipped,
+        is_amendable=True,
     )
-    dropped = max(0, feed.rows_with_base - written.rows)
-    return Build(None, written.as_build_file(), feed.rows_with_base, dropped, keyed=keyed)
+    return Build(None, file, feed.rows_with_base, max(0, feed.rows_with_base - file.rows), keyed=keyed)
 
 
 class _History:
@@ -59,7 +60,7 @@ class _History:
         self._can_restate = bool(model.effective) and model.feed != "changes"
         self._marks = (feed.delivered, _ABSENT, *([_RESTATED] if self._can_restate else []))
         self._open_end = open_end(feed.delivered.type)
-        self._kept = feed.select_kept(history_of(base), *self._marks)
+        self._first_day = literal(feed.builds[0].period if feed.builds else None)
         self._effective = feed.date_column(model.effective, "effective") if model.effective else None
         self._deleted = feed.column(model.deleted, "deleted") if model.deleted else None
         bookkeeping = {*feed.key, *feed.order, self._effective, self._deleted}
@@ -69,6 +70,10 @@ class _History:
             self._tracked = list(dict.fromkeys(feed.column(name, "track") for name in model.track))
         # An effective date delivered as valid_from gives way to the one made from it.
         self._shown = [c for c in feed.columns if not (c == self._effective and c.name.lower() == "valid_from")]
+        is_alike = base and base.keyed and base.keyed.is_amendable and base.keyed.schemas == feed.schemas
+        self._base = base if is_alike and set(feed.key) <= set(self._shown) else None
+        """Set if only the keys that the feed touches need be worked out. Otherwise all are, from the whole log."""
+        self._kept = f"SELECT * EXCLUDE ({ROW_ID}) FROM ({feed.select_kept(history_of(base), *self._marks)})"
 
     def refuse_bad_rows(self) -> None:
         for name, _ in self._shown:
@@ -85,7 +90,9 @@ class _History:
                 f"the deleted flag {self._deleted.name} is neither true nor false",
             )
 
-    def write_log(self) -> ScratchFile:
+    def write_log(self) -> BuildFile:
+        if self._base:
+            self._narrow_kept_rows()
         rows = f"FROM ({self._kept}) UNION ALL BY NAME SELECT *, false AS {_ABSENT.name} FROM ({self._feed.select()})"
         if self._model.feed != "changes":
             rows += f" UNION ALL BY NAME {self._select_absences()}"
@@ -100,7 +107,34 @@ class _History:
             "Correct the data, or name in `order_by` a column that tells them apart "
             f"(`_partition` is the {self._feed.grain}).",
         )
-        return self._session.write(f"SELECT {listed([*self._feed.columns, *self._marks])} FROM log")
+        logged = f"SELECT {listed([*self._feed.columns, *self._marks])} FROM log"
+        if not self._base:
+            return self._session.write(logged).as_build_file()
+        # No later day changes what the log holds of an earlier one, and a key with no new entry keeps its versions.
+        is_new = f"{DELIVERED} >= {self._first_day}"
+        self._session.db.execute(
+            f"CREATE OR REPLACE TEMP TABLE log AS FROM log SEMI JOIN (FROM log WHERE {is_new}) USING ({self._key})"
+        )
+        nothing = self._feed.select_kept(None, *self._marks)
+        return amend(self._session, history_of(self._base), nothing, self._session.write(f"{logged} WHERE {is_new}"))
+
+    def _narrow_kept_rows(self) -> None:
+        """To the keys that the feed lists or may lose. Without `effective`, only a key's last entry matters."""
+        key, day = self._key, DELIVERED
+        touched = f"SELECT {key} FROM ({self._feed.select()})"
+        if self._model.feed != "changes":
+            touched += f" UNION ALL SELECT {key} FROM ({self._select_live()})"
+        rows = f"FROM ({self._kept}) SEMI JOIN ({touched}) USING ({key})"
+        if not self._effective:
+            last = f"SELECT {key}, max({day}) AS {day} FROM ({rows}) GROUP BY {key}"
+            rows = f"FROM ({self._kept}) SEMI JOIN ({last}) USING ({key}, {day})"
+        self._session.db.execute(f"CREATE OR REPLACE TEMP TABLE kept AS {rows}")
+        self._kept = "FROM kept"
+
+    def _select_live(self) -> str:
+        """The keys whose last entry is no absence, each with its day."""
+        key, day = self._key, DELIVERED
+        return f"SELECT {key}, max({day}) FROM ({self._kept}) GROUP BY {key} HAVING NOT arg_max({_ABSENT.name}, {day})"
 
     def _state(self) -> str:
         deleted = f" OR {identifier(self._deleted.name)}::BOOLEAN" if self._deleted else ""
@@ -110,12 +144,10 @@ class _History:
         """Each key on the first complete day that lacks it. A day with rejected rows proves no absence."""
         key, day = self._key, DELIVERED
         complete = ", ".join(literal(build.period) for build in self._feed.builds if not build.incomplete)
-        live = f"""SELECT {key}, max({day}) FROM ({self._kept})
-            GROUP BY {key} HAVING NOT arg_max({_ABSENT.name}, {day})"""
         return f"""SELECT {key}, _partita_complete AS {day}, true AS {_ABSENT.name}
             FROM (
                 SELECT *, lead({day}) OVER (PARTITION BY {key} ORDER BY {day}) AS _partita_next
-                FROM (SELECT {key}, {day} FROM ({self._feed.select()}) UNION ALL {live})
+                FROM (SELECT {key}, {day} FROM ({self._feed.select()}) UNION ALL {self._select_live()})
             ) ASOF JOIN (SELECT unnest([{complete}]::{self._feed.delivered.type}[]) AS _partita_complete)
                 ON {day} < _partita_complete
             WHERE _partita_next IS NULL OR _partita_complete < _partita_next"""
@@ -193,9 +225,8 @@ class _History:
             f"""CREATE OR REPLACE TEMP TABLE changes AS FROM ({events})
             QUALIFY {_STATE} IS DISTINCT FROM lag({_STATE}) OVER (PARTITION BY {key} ORDER BY {_EVENT_ORDER})"""
         )
-        first_day = literal(self._feed.builds[0].period if self._feed.builds else None)
         [(applied, delivered)] = self._session.db.execute(
-            f"SELECT count(*), count(*) FILTER (NOT {_ABSENT.name}) FROM changes WHERE {day} >= {first_day}"
+            f"SELECT count(*), count(*) FILTER (NOT {_ABSENT.name}) FROM changes WHERE {day} >= {self._first_day}"
         ).fetchall()
         return applied, self._feed.rows - delivered
 
@@ -222,7 +253,26 @@ class _History:
                 WHERE {_START} < _partita_overtaken OR _partita_gone < _partita_overtaken
             ) WHERE _partita_last < _partita_gone"""
 
-    def write_versions(self) -> ScratchFile:
+    def write_versions(self) -> tuple[BuildFile, Timeline]:
+        written, base, schemas = self._write_logged_versions(), self._base, self._feed.schemas
+        if not base:
+            changes = self._hash_versions(f"FROM {scan(written.path)}", written.columns)
+            return written.as_build_file(), as_of_timeline(changes, schemas)
+        self._session.db.execute(
+            f"""CREATE OR REPLACE TEMP TABLE replaced AS
+            FROM ({select_placed(self._session.store, base.file, written.columns)})
+            SEMI JOIN (FROM log WHERE {DELIVERED} < {self._first_day}) USING ({self._key})
+            {"" if self._effective else "WHERE is_current"}"""
+        )
+        # A version that stays leaves and comes back, which cancels out.
+        moved = f"SELECT * EXCLUDE ({ROW_ID}) FROM replaced UNION ALL FROM {scan(written.path)}"
+        steps = changes_in(base.timeline, schemas)
+        for period, change in self._hash_versions(moved, written.columns).items():
+            steps[period] = steps.get(period, 0) ^ change
+        order = [*(column.name for column in self._feed.key), "valid_from"]
+        return amend(self._session, base.file, "FROM replaced", written, order), as_of_timeline(steps, schemas)
+
+    def _write_logged_versions(self) -> ScratchFile:
         end = f"lead({_START}) OVER (PARTITION BY {self._key} ORDER BY {_EVENT_ORDER})"
         last_day = "_partita_end - 1" if self._model.valid_to == "inclusive" else "_partita_end"
         return self._session.write(
@@ -237,13 +287,12 @@ class _History:
             WHERE {_STATE} IS NOT NULL ORDER BY {self._key}, {_START}"""
         )
 
-    def timeline(self, versions: ScratchFile) -> Timeline:
-        opened = row_text(column for column in versions.columns if column.name not in ("valid_to", "is_current"))
-        changes = combine_by_period(
+    def _hash_versions(self, rows: str, columns: Columns) -> Hashes:
+        opened = row_text(column for column in columns if column.name not in ("valid_to", "is_current"))
+        return combine_by_period(
             self._session,
-            f"""SELECT valid_from, md5_number({opened}) FROM {scan(versions.path)}
+            f"""SELECT valid_from, md5_number({opened}) FROM ({rows})
             UNION ALL SELECT {closing_day(self._model.valid_to)}, md5_number(sk || valid_to)
-            FROM {scan(versions.path)} WHERE NOT is_current""",
+            FROM ({rows}) WHERE NOT is_current""",
             self._feed.resolution,
         )
-        return as_of_timeline(changes, self._feed.schemas)

@@ -6,7 +6,7 @@ from partita.core.build import Build
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.storage.periods import period_start
-from partita.storage.relations import scan
+from partita.storage.relations import scan_file
 from partita.storage.session import DuckDBSession
 
 _PERIOD = "_partita_period"
@@ -29,7 +29,7 @@ class Splitter:
             # Sorted, so that each period's read skips the blocks of the others.
             self._session.db.execute(
                 f"CREATE OR REPLACE TEMP TABLE _partita_split AS SELECT *, {own} AS {_PERIOD} "
-                f"FROM {scan(self._session.store.local(whole.key))} "
+                f"FROM {scan_file(self._session.store, whole)} "
                 f"WHERE {_PERIOD} IN ({self._periods}) ORDER BY {_PERIOD}"
             )
             self._held_key = whole.key

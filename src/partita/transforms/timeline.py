@@ -47,6 +47,15 @@ def as_of_timeline(changes: Hashes, schemas: Timeline, earlier: Timeline = ()) -
     return tuple(entries)
 
 
+def changes_in(timeline: Timeline, schemas: Timeline) -> dict[Period, int]:
+    """The `changes` that `as_of_timeline` would make it from."""
+    states = [int(digest, 16) for _, digest in (schemas[0], *timeline)]
+    steps = {period: before ^ after for (period, _), (before, after) in zip(timeline, pairwise(states), strict=True)}
+    for (_, earlier), (period, later) in pairwise(schemas):
+        steps[period] = steps.get(period, 0) ^ int(earlier, 16) ^ int(later, 16)
+    return steps
+
+
 def split_timeline(changes: Hashes, schema: str, earlier: Timeline, earlier_schema: str) -> Timeline:
     """An entry for each period that has rows. Each is written with all columns, so they count for every one."""
     rows = {period: int(digest, 16) ^ int(earlier_schema, 16) for period, digest in earlier}

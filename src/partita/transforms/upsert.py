@@ -1,6 +1,6 @@
-"""The newest row per key. Only the keys that the new periods touch are ranked and hashed; the rest are copied."""
+"""The newest row per key. Only the keys that the new periods touch are ranked, hashed and written."""
 
-from partita.core.build import Build, KeyedDetails, Timeline
+from partita.core.build import Build, BuildFile, KeyedDetails, Timeline
 from partita.core.grain import Grain
 from partita.core.schema import Column
 from partita.core.sql import identifier
@@ -8,7 +8,8 @@ from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
 from partita.storage.periods import period_start
 from partita.storage.relations import scan
-from partita.storage.session import DuckDBSession, ScratchFile
+from partita.storage.segments import amend
+from partita.storage.session import DuckDBSession
 from partita.storage.slices import SINCE, UNTIL
 from partita.transforms.columns import require_time_of_day
 from partita.transforms.feed import DELIVERED, HASH, RANK, Feed, history_of, listed, select_newest
@@ -23,34 +24,39 @@ def build_upsert(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build
     if dates:
         require_time_of_day(dates, table.model.every)
     feed.refuse_nulls(dates, table.model.every)
-    applied = _find_winners(feed, _select_standing(feed, base), session)
+    applied = _find_winners(feed, _find_standing(feed, base, session), session)
+    if base:
+        session.db.execute(
+            "CREATE OR REPLACE TEMP TABLE winners AS "
+            f"FROM winners SEMI JOIN (FROM winners WHERE _partita_new) USING ({listed(feed.key)})"
+        )
     keyed = KeyedDetails(schemas=feed.schemas, changes_applied=applied, changes_skipped=feed.rows - applied)
     if dates:
-        written, timeline = _write_partitioned(feed, dates, table.model.every, base, session)
+        file, timeline = _write_partitioned(feed, dates, table.model.every, base, session)
         keyed = keyed._replace(timeline=timeline, date_column=dates.name)
     else:
-        written, history, timeline = _write_unpartitioned(feed, base, session)
-        keyed = keyed._replace(timeline=timeline, history=history.as_build_file())
-    return Build(None, written.as_build_file(), feed.rows_with_base, feed.rows_with_base - written.rows, keyed=keyed)
+        file, history, timeline = _write_unpartitioned(feed, base, session)
+        keyed = keyed._replace(timeline=timeline, history=history)
+    return Build(None, file, feed.rows_with_base, feed.rows_with_base - file.rows, keyed=keyed)
 
 
-def _select_history(feed: Feed, base: Build | None) -> str:
-    return feed.select_kept(history_of(base), Column(SINCE, feed.delivered.type), Column(UNTIL, feed.delivered.type))
+def _find_standing(feed: Feed, base: Build | None, session: DuckDBSession) -> str:
+    """Fill `standing` with the base's row of each key in the feed. Returns them as delivered before every new one."""
+    if history := history_of(base):
+        span = Column(SINCE, feed.delivered.type), Column(UNTIL, feed.delivered.type)
+        kept, delivered = f"FROM ({feed.select_kept(history, *span)}) WHERE {UNTIL} IS NULL", SINCE
+    else:
+        kept, delivered = feed.select_kept(base.file if base else None), feed.never
+    session.db.execute(
+        f"CREATE OR REPLACE TEMP TABLE standing AS FROM ({kept}) SEMI JOIN ({feed.select()}) USING ({listed(feed.key)})"
+    )
+    return f"SELECT {listed(feed.columns)}, {delivered} AS {DELIVERED} FROM standing"
 
 
-def _select_standing(feed: Feed, base: Build | None) -> str:
-    """The base's rows, each as delivered before every new one."""
-    if history_of(base):
-        kept = _select_history(feed, base)
-        return f"SELECT {listed(feed.columns)}, {SINCE} AS {DELIVERED} FROM ({kept}) WHERE {UNTIL} IS NULL"
-    return f"SELECT *, {feed.never} AS {DELIVERED} FROM ({feed.select_kept(base.file if base else None)})"
-
-
-def _find_winners(feed: Feed, existing: str, session: DuckDBSession) -> int:
+def _find_winners(feed: Feed, standing: str, session: DuckDBSession) -> int:
     """Fill `winners` with each row that changed a touched key, the base's own included. Returns how many are new."""
     key = listed(feed.key)
-    touched = f"FROM ({existing}) SEMI JOIN ({feed.select()}) USING ({key})"
-    rows = f"SELECT *, true AS _partita_new FROM ({feed.select()}) UNION ALL SELECT *, false FROM ({touched})"
+    rows = f"SELECT *, true AS _partita_new FROM ({feed.select()}) UNION ALL SELECT *, false FROM ({standing})"
     newest = select_newest(rows, key, feed.order or [feed.delivered])
     if has_json(feed.columns):
         # Tied rows whose JSON differs only in the order of keys are one row.
@@ -79,38 +85,36 @@ def _find_winners(feed: Feed, existing: str, session: DuckDBSession) -> int:
 
 def _write_unpartitioned(
     feed: Feed, base: Build | None, session: DuckDBSession
-) -> tuple[ScratchFile, ScratchFile, Timeline]:
+) -> tuple[BuildFile, BuildFile, Timeline]:
     key, fields = listed(feed.key), listed(feed.columns)
-    kept = _select_history(feed, base)
-    history = session.write(
-        f"""FROM ({kept}) WHERE {UNTIL} IS NOT NULL
-        UNION ALL FROM (FROM ({kept}) WHERE {UNTIL} IS NULL) ANTI JOIN winners USING ({key})
-        UNION ALL SELECT {fields}, {DELIVERED}, lead({DELIVERED}) OVER (PARTITION BY {key} ORDER BY {DELIVERED})
-        FROM winners"""
-    )
-    written = session.write(f"SELECT {fields} FROM {scan(history.path)} WHERE {UNTIL} IS NULL ORDER BY {key}")
     changes = combine_by_period(
         session,
         f"SELECT {DELIVERED}, xor({HASH}, coalesce(_partita_replaced, 0)) FROM winners WHERE _partita_new",
         feed.resolution,
     )
-    return written, history, as_of_timeline(changes, feed.schemas, base.timeline if base else ())
+    spans = session.write(
+        f"SELECT {fields}, {DELIVERED} AS {SINCE}, "
+        f"lead({DELIVERED}) OVER (PARTITION BY {key} ORDER BY {DELIVERED}) AS {UNTIL} FROM winners"
+    )
+    history = amend(session, history_of(base), f"FROM standing SEMI JOIN winners USING ({key})", spans)
+    newest = session.write(f"SELECT {fields} FROM {scan(spans.path)} WHERE {UNTIL} IS NULL ORDER BY {key}")
+    old = base.file if base else None
+    replaced = f"FROM ({feed.select_kept(old)}) SEMI JOIN standing USING ({key}) SEMI JOIN winners USING ({key})"
+    file = amend(session, old, replaced, newest, [column.name for column in feed.key])
+    return file, history, as_of_timeline(changes, feed.schemas, base.timeline if base else ())
 
 
 def _write_partitioned(
     feed: Feed, dates: Column, grain: Grain, base: Build | None, session: DuckDBSession
-) -> tuple[ScratchFile, Timeline]:
+) -> tuple[BuildFile, Timeline]:
     key = listed(feed.key)
     newest = f"SELECT {key}, max({DELIVERED}) AS {DELIVERED} FROM winners GROUP BY ALL"
     latest = f"FROM winners SEMI JOIN ({newest}) USING ({key}, {DELIVERED})"
-    written = session.write(
-        f"FROM ({feed.select_kept(base.file if base else None)}) ANTI JOIN winners USING ({key}) "
-        f"UNION ALL SELECT {listed(feed.columns)} FROM ({latest})"
-    )
-    # A base row that still stands leaves and comes back, which cancels out.
+    written = session.write(f"SELECT {listed(feed.columns)} FROM ({latest})")
+    file = amend(session, base.file if base else None, f"FROM standing SEMI JOIN winners USING ({key})", written)
     moved = f"FROM winners WHERE NOT _partita_new UNION ALL {latest}"
     changes = combine_by_period(
         session, f"SELECT {period_start(identifier(dates.name), grain)}, {HASH} FROM ({moved})", grain
     )
     earlier, earlier_schema = (base.timeline, base.keyed.schemas[-1][1]) if base and base.keyed else ((), "0")
-    return written, split_timeline(changes, feed.schemas[-1][1], earlier, earlier_schema)
+    return file, split_timeline(changes, feed.schemas[-1][1], earlier, earlier_schema)

@@ -30,7 +30,7 @@ def read_diff(workspace: Workspace, name: str, select: Sequence[str] = (), sampl
     )
     for move in moves:
         pair = Pair.of(move)
-        if pair.differs and not all(workspace.context.store.exists(build.file.key) for build in pair.builds):
+        if pair.differs and not all(map(workspace.context.store.exists, pair.keys)):
             raise UsageError(
                 f"`partita gc` has freed the rows of {move.partition} from before or after {name}",
                 "Choose a later run, or other tables with --select. `partita gc --keep-days N` keeps more.",

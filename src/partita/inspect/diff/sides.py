@@ -43,6 +43,11 @@ class Pair(NamedTuple):
         return [build for build in (self.before, self.after) if build]
 
     @property
+    def keys(self) -> list[str]:
+        """The files of the store that hold both sides."""
+        return [key for build in self.builds for key in build.file.keys]
+
+    @property
     def differs(self) -> bool:
         return (self.before and self.before.file.sha256) != (self.after and self.after.file.sha256)
 

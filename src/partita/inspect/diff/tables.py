@@ -139,8 +139,8 @@ def _table_diff(
 
 def _compare(pairs: Sequence[Pair], key: Sequence[str], session: DuckDBSession, sample_rows: int) -> Tally:
     """What cannot be compared is reported as such, and must not stop the run that replaces it."""
-    intact = set(session.store.intact([build.file.key for pair in pairs for build in pair.builds]))
-    sides = Sides(session, [pair for pair in pairs if all(build.file.key in intact for build in pair.builds)])
+    intact = set(session.store.intact([key for pair in pairs for key in pair.keys]))
+    sides = Sides(session, [pair for pair in pairs if intact.issuperset(pair.keys)])
     tally = Tally(sides, sample_rows)
     if len(sides.pairs) < len(pairs):
         tally.notes.append(

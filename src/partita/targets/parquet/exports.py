@@ -87,7 +87,7 @@ def write_json(session: "DuckDBSession", destination: Destination, key: str, tex
 
 def write_data(session: "DuckDBSession", destination: Destination, folder: str, export: Export) -> str:
     """Returns the file's SHA-256. It is a new file, never a link, so editing it cannot reach the store."""
-    session.store.require_intact([export.build.file.key])
+    session.store.require_intact(export.build.file.keys)
     written, select = session.new_path(), select_published(session.store, [export.build], export.columns)
     # DuckDB declares a column NOT NULL if it can prove that, and readers would hold other periods to it.
     nulls = ", ".join(["NULL"] * (len(export.columns) + (3 if export.build.period else 2)))

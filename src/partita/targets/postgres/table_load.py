@@ -1,20 +1,23 @@
 """One table's part in a load. Rows leave by DELETE, never TRUNCATE, so that readers keep their snapshot."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from psycopg import sql
 
+from partita.core.build import Build
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.core.period import Period
+from partita.core.sql import identifier, literal
+from partita.storage.segments import select_unshared, shared_segments
 from partita.storage.session import DuckDBSession
 from partita.targets.contents import build_digest
 from partita.targets.postgres.connection import listed
-from partita.targets.postgres.copying import copy_builds, find_obstacle
+from partita.targets.postgres.copying import copy_builds, copy_rows, find_obstacle
 from partita.targets.postgres.latest import published_labels, select_latest
 from partita.targets.postgres.ledger import Entry, Found, Ledger, latest_view
-from partita.targets.postgres.wanted import Wanted, lay_out, partition_text
+from partita.targets.postgres.wanted import Wanted, labelled_columns, lay_out, partition_text
 
 _IS_INDEXED = """
     SELECT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
@@ -25,12 +28,16 @@ _LACKS_IDENTITY = """
         AND EXISTS (SELECT FROM pg_publication_tables WHERE (schemaname, tablename) = ({}, c.relname))
     FROM pg_class c WHERE oid = {}::regclass
 """
+_UNBOUNDED = ("text", "bytea", "jsonb")
 
 
 class TableLoad:
     """`prepare` does all that blocks no reader. The caller then locks, and calls `alter` and `finish`."""
 
-    def __init__(self, ledger: Ledger, wanted: Wanted, found: Found) -> None:
+    def __init__(
+        self, ledger: Ledger, wanted: Wanted, found: Found, last_loaded: Callable[[], Sequence[Build]]
+    ) -> None:
+        """`last_loaded` reads the table's builds as of the target's last load."""
         self.db, self.ledger, self.wanted, self.found = ledger.db, ledger, wanted, found
         self.table = self.db.name(wanted.name)
         self._refuse_what_is_not_ours()
@@ -43,8 +50,16 @@ class TableLoad:
         self.fresh = [build for slot, build in wanted.builds.items() if self.loaded.get(slot) != build_digest(build)]
         self.upserts = bool(wanted.key and self.fresh and found.table and entry and not wanted.appends)
         self.upserts &= self.layout.keeps_rows
-        self.unfit = 0
+        self.unfit = self.copied = 0
+        self.base = self._find_base(last_loaded) if self.upserts and self.loaded and not self.alters else None
+        """The build whose rows the table holds, if it shares segments with the new one. Only the rest is loaded."""
         self.staging = sql.Identifier("pg_temp", f"partita_{uuid.uuid4().hex}")
+        self.gone = sql.Identifier("pg_temp", f"partita_{uuid.uuid4().hex}")
+
+    def _find_base(self, last_loaded: Callable[[], Sequence[Build]]) -> Build | None:
+        [new] = self.fresh
+        held = (build for build in last_loaded() if self.loaded == {str(build.period): build_digest(build)})
+        return next((old for old in held if old.version == new.version and shared_segments(old.file, new.file)), None)
 
     def _refuse_what_is_not_ours(self) -> None:
         name, found = self.wanted.name, self.found
@@ -63,7 +78,10 @@ class TableLoad:
         return bool(self.db.value("SELECT EXISTS (SELECT FROM {} WHERE {} IS NOT NULL)", self.table, *_names([column])))
 
     def prepare(self, session: DuckDBSession) -> None:
-        self._screen(session)
+        if self.base and not session.store.is_intact(*self.base.file.keys):
+            self.base = None
+        if not self.base:
+            self._screen(session)
         if self.found.table is None:
             self.db.run("CREATE TABLE {} ({})", self.table, self._definitions(self.layout.types))
         if self.db.value(_LACKS_IDENTITY, self.db.schema, self.table.as_string()):
@@ -76,9 +94,29 @@ class TableLoad:
         staged = self.upserts or self.alters
         if staged:
             self.db.run("CREATE TABLE {} ({}) ON COMMIT DROP", self.staging, self._definitions(self.layout.types))
-        copy_builds(self.db, session, self.staging if staged else self.table, self.layout, self.fresh)
+        if self.base:
+            self._stage_changes(session, self.base)
+        else:
+            copy_builds(self.db, session, self.staging if staged else self.table, self.layout, self.fresh)
+            self.copied = sum(build.file.rows for build in self.fresh)
         if not self.alters:
             self._settle()
+
+    def _stage_changes(self, session: DuckDBSession, base: Build) -> None:
+        """The rows that may be new, and the keys of those that may be gone."""
+        [new], store = self.fresh, session.store
+        store.require_intact(new.file.keys)
+        rows = select_unshared(store, new.file, base.file, new.file.columns)
+        [(self.copied,)] = session.db.execute(f"CREATE OR REPLACE TEMP TABLE changed AS {rows}").fetchall()
+        if obstacle := find_obstacle(session, self.wanted.name, [new], only="changed"):
+            raise obstacle
+        labelled = f"SELECT *, {literal(new.version)} AS _version, {literal(new.run_id)} AS _run_id FROM changed"
+        copy_rows(self.db, session, self.staging, self.layout, labelled_columns(new), labelled)
+        key = tuple(column for column in new.file.columns if column.name.lower() in map(str.lower, self.wanted.key))
+        names = ", ".join(identifier(column.name) for column in key)
+        gone = f"FROM ({select_unshared(store, base.file, new.file, key)}) ANTI JOIN changed USING ({names})"
+        self.db.run("CREATE TABLE {} (LIKE {}) ON COMMIT DROP", self.gone, self.staging)
+        copy_rows(self.db, session, self.gone, self.layout, key, gone)
 
     def _screen(self, session: DuckDBSession) -> None:
         """A replaced build cannot be corrected any more, so it must not stop every later load of the history."""
@@ -167,12 +205,25 @@ class TableLoad:
         same = listed((sql.SQL("old.{0} = new.{0}").format(name) for name in _names(key)), " AND ")
         values = listed(sql.SQL("{0} = new.{0}").format(name) for name in _names(self.layout.types))
         db.run("ANALYZE {}", self.staging)
-        db.run("DELETE FROM {} old WHERE NOT EXISTS (SELECT FROM {} new WHERE {})", self.table, self.staging, same)
-        # A key is there twice if someone added a row, or if the table had another key before.
-        db.run("DELETE FROM {0} old USING {0} new WHERE {1} AND old.ctid > new.ctid", self.table, same)
+        if self.base:
+            self._index_key(key)
+            db.run("ANALYZE {}", self.gone)
+            db.run("DELETE FROM {} old USING {} new WHERE {}", self.table, self.gone, same)
+        else:
+            db.run("DELETE FROM {} old WHERE NOT EXISTS (SELECT FROM {} new WHERE {})", self.table, self.staging, same)
+            # A key is there twice if someone added a row, or if the table had another key before.
+            db.run("DELETE FROM {0} old USING {0} new WHERE {1} AND old.ctid > new.ctid", self.table, same)
         db.run("UPDATE {} old SET {} FROM {} new WHERE {}", self.table, values, self.staging, same)
         insert = "INSERT INTO {0} ({1}) SELECT * FROM {2} new WHERE NOT EXISTS (SELECT FROM {0} old WHERE {3})"
         db.run(insert, self.table, columns, self.staging, same)
+
+    def _index_key(self, key: Sequence[str]) -> None:
+        """A B-tree refuses long values. A hash index takes any, but only one column."""
+        if any(self.db.value(_IS_INDEXED, self.table.as_string(), name) for name in key):
+            return
+        bounded = [name for name in key if self.layout.types[name] not in _UNBOUNDED]
+        method = sql.SQL("btree" if bounded else "hash")
+        self.db.run("CREATE INDEX ON {} USING {} ({})", self.table, method, listed(_names(bounded or key[-1:])))
 
     def _index(self) -> None:
         column = "_partition" if "_partition" in self.layout.types else "_run_id" if self.wanted.appends else None

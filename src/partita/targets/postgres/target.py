@@ -3,10 +3,12 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from psycopg import errors, sql
 
+from partita.core.build import Build
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.pipeline.environment import expand
@@ -45,7 +47,10 @@ class PostgresTarget:
     def load(self, catalog: Catalog) -> str:
         with self._writing(catalog) as ledger:
             require_loadable(catalog, self._mark(ledger, catalog), f"postgres target {self.schema}")
-            loads = [TableLoad(ledger, wanted, found) for wanted, found in self._unmet(ledger, catalog)]
+            loads = [
+                TableLoad(ledger, wanted, found, partial(_last_loaded, ledger, catalog, wanted.name))
+                for wanted, found in self._unmet(ledger, catalog)
+            ]
             with open_session(self.context) as session:
                 for load in loads:
                     load.prepare(session)
@@ -110,6 +115,11 @@ class PostgresTarget:
         return [(table, scan_source[name]) for name, table in wanted.items() if not table.is_met_by(scan_source[name])]
 
 
+def _last_loaded(ledger: Ledger, catalog: Catalog, name: str) -> Sequence[Build]:
+    table = next(table for table in catalog.tables if short_name(table) == name)
+    return catalog.published_at(table, publication.number) if (publication := ledger.publication()) else ()
+
+
 def _wait_at_most(db: Database, seconds: float) -> None:
     db.run("SET LOCAL lock_timeout = {}", int(seconds * 1000))
 
@@ -158,7 +168,7 @@ def _summary(schema: str, loads: Sequence[TableLoad]) -> str:
     if not loads:
         return f"schema {schema} is up to date"
     builds = [build for load in loads for build in load.fresh]
-    rows = counted(sum(build.file.rows for build in builds), "row")
+    rows = counted(sum(load.copied for load in loads), "row")
     line = f"loaded {counted(len(builds), 'partition')} ({rows}) into {counted(len(loads), 'table')} of schema {schema}"
     emptied = [
         latest_view(load.wanted.name) if load.wanted.appends else load.wanted.name
