@@ -13,7 +13,7 @@ from partita.engine import steps
 from partita.engine.executor import Executor
 from partita.jobs import BuildJob, FetchJob, GateJob
 from partita.tasks.attempts import AttemptResult, JobWork, LoadWork, Step, Work
-from partita.tasks.extract import extract, summarise_extract, summarise_fetch
+from partita.tasks.extract import extract, summarise_checksums, summarise_extract, summarise_fetch
 from partita.tasks.gate import gate, summarise_gate
 from partita.tasks.load import load
 from partita.tasks.pools import Call, Pool, RunStep, open_threads
@@ -34,7 +34,9 @@ class TaskExecutor:
         return self._builders.workers
 
     def fetch(self, jobs: Sequence[FetchJob]) -> Iterator[Sequence[Delivery | Failed]]:
-        works = [JobWork(steps.fetch, job, summarise_fetch) for job in jobs]
+        works = [
+            JobWork(steps.fetch, job, summarise_checksums if job.only_checksums else summarise_fetch) for job in jobs
+        ]
         if all(job.table.source and job.table.source.is_watched for job in jobs):
             return self._threads.side_by_side([(extract, work) for work in works])
         # Databases, APIs and users' functions are asked one job at a time.

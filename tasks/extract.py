@@ -17,6 +17,10 @@ def summarise_fetch(deliveries: Sequence[Delivery]) -> str:
     return f"{kept}; nothing delivered for {count(absent, 'day')}" if absent else kept
 
 
+def summarise_checksums(deliveries: Sequence[Delivery]) -> str:
+    return f"took the checksums of {count(len(deliveries), 'partition')}"
+
+
 def summarise_extract(builds: Sequence[Build]) -> str:
     read = f"read {count(sum(built.file.rows for built in builds), 'row')}"
     dropped = sum(built.rows_dropped for built in builds)

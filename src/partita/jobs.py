@@ -56,7 +56,7 @@ class FetchJob:
     folder: Path
     periods: tuple[PartitionKey, ...]
     scanned: tuple[Delivery, ...] = ()
-    """For watched files: what the scan found in these periods."""
+    """What was found in these periods beforehand: the scan of watched files, or a database's checksums."""
     previous: Delivery | None = None
     """For a capture: its newest delivery so far."""
     earlier: tuple[Part, ...] = ()
@@ -65,9 +65,11 @@ class FetchJob:
     """For `capture: changes`: the parts of each delivery so far."""
     is_edited: bool = False
     """Whether the source asks for something else than it did for `previous`."""
+    only_checksums: bool = False
+    """For a database with a cursor and a `date_column`: read no rows, and give each period only its `cursor`."""
 
     def __str__(self) -> str:
-        return _name("fetch", self.table, self.periods)
+        return _name("look for changes in" if self.only_checksums else "fetch", self.table, self.periods)
 
     def only(self, periods: Collection[PartitionKey]) -> Self:
         scanned = tuple(each for each in self.scanned if each.period in periods)

@@ -56,9 +56,9 @@ def test_number_marks_leave_the_members_of_an_array_alone(project, postgres):
     ("result", "column", "cause"),
     [
         ("pd.DataFrame({'v': [9007199254740993, None]})", {"type": "bigint"}, "v is"),
-        ("[{'w': 1, 'a': {'b': 1}}]", {"type": "int", "path": "a.b", "optional": True}, "not a struct"),
+        ("[{'w': 1, 'a': 'b'}]", {"type": "int", "path": "a.b", "optional": True}, "not a struct"),
     ],
-    ids=["an id rounded by pandas", "a path into JSON text"],
+    ids=["an id rounded by pandas", "a path into plain text"],
 )
 def test_a_functions_value_that_cannot_be_read_exactly_fails_the_day(project, result, column, cause):
     project.write("vendor.py", f"import pandas as pd\ndef fetch(day):\n    return {result}\n")

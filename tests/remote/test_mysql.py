@@ -4,9 +4,11 @@ from decimal import Decimal
 
 import pymysql
 import pytest
+import sqlalchemy as sa
 from pymysql.constants import CLIENT
 
 from tests.support.mariadb import find_server, running_mariadb
+from tests.support.project import published
 from tests.support.remote import Feed, refusal
 
 ZONE = "America/New_York"
@@ -99,3 +101,29 @@ def test_decimals_times_and_zero_timestamps_arrive_as_stored(feed_of):
     feed = feed_of(script, table="t", columns=columns, decimal=",", thousands=".", nulls=["0000-00-00 00:00:00"])
 
     assert feed.read(feed.one()) == [(Decimal("1.234"), "-01:00:00", None)]
+
+
+def test_a_bit_is_a_boolean_or_a_number(feed_of):
+    script = "create table flags (yes bit(1), n bit(16)); insert into flags values (1, 49), (0, 258), (null, null)"
+    feed = feed_of(script, table="flags", columns={"yes": "boolean", "n": "int"})
+
+    assert feed.read(feed.one()) == [(False, 258), (None, None), (True, 49)]
+
+
+def test_a_query_that_outlasts_the_timeout_fails_and_may_be_tried_again(feed_of):
+    feed = feed_of("select 1", query="select sleep(30) id", timeout_seconds=1, columns={"id": "int"})
+
+    assert "timeout_seconds" in refusal(feed.one(), transient=True)
+
+
+def test_a_cursor_heals_an_old_day(project, feed_of, socket):
+    script = "create table events (id int, at timestamp, v int); insert into events values (1, '2025-01-02 02:00', 1)"
+    columns = {"id": "int", "at": "timestamptz", "v": "int"}
+    feed = feed_of(script, query=BETWEEN, date_column="at", cursor="v", missing="skip", columns=columns)
+    project.now = datetime(2025, 1, 10, tzinfo=UTC)
+    project.run()
+    with sa.create_engine(feed.table.source.database, poolclass=sa.NullPool).begin() as connection:
+        connection.execute(sa.text("update events set id = 5, v = 2"))
+
+    assert published(project.run()) == ["feed/2025-01-01"]
+    assert project.query("select id from feed") == [(5,)]

@@ -294,18 +294,23 @@ class Pipeline:
         self,
         *,
         recompute: bool = False,
+        sources: bool = False,
         date: Key | None = None,
         start: Key | None = None,
         end: Key | None = None,
         select: Names | None = None,
     ) -> results.VerifyResult:
-        """Prove that published files and their deliveries are intact. `recompute` also rebuilds and compares."""
+        """Prove that published files and their deliveries are intact. `recompute` also rebuilds and compares.
+        `sources` also asks databases, APIs and functions again."""
         from partita.maintenance.verify import verify
 
         request = make_request(Command.CHECK, date, start, end, select)
         with self._open() as workspace:
-            found = redact(verify(workspace, request, recompute, self._observer))
-        problems = [describe_problem(entry, entry["problem"]) for entry in found["problems"]]
+            found = redact(verify(workspace, request, recompute, self._observer, sources))
+        entries = list(found["problems"])
+        if compared := found.get("sources"):
+            entries += [*compared["differences"], *compared["unanswered"]]
+        problems = [describe_problem(entry, entry["problem"]) for entry in entries]
         return unless_failed(results.VerifyResult(passed=not problems, **found), problems)
 
     def gc(self, *, keep_days: int | None = None, dry_run: bool = False) -> Cleanup:

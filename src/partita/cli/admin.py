@@ -111,6 +111,9 @@ def verify(
     recompute: Annotated[
         bool, typer.Option("--recompute", help="Also rebuild from the kept deliveries and compare. Publishes nothing.")
     ] = False,
+    sources: Annotated[
+        bool, typer.Option("--sources", help="Also ask databases, APIs and functions again, and name what differs.")
+    ] = False,
     day: OneDay = None,
     start: Start = None,
     end: End = None,
@@ -125,9 +128,12 @@ def verify(
     Examples:
       partita verify
       partita verify --recompute --date 2026-01-10
+      partita verify --sources --start 2026-01-01 --end 2026-01-31
     """
     with watching(folder, as_json, branch) as pipeline:
-        found = result_of(lambda: pipeline.verify(recompute=recompute, date=day, start=start, end=end, select=select))
+        found = result_of(
+            lambda: pipeline.verify(recompute=recompute, sources=sources, date=day, start=start, end=end, select=select)
+        )
     complain(maintenance.damage_lines(found))
     answer(as_json, found, maintenance.verification_lines(found, recompute), failed=not found["passed"])
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from partita.core.period import PartitionKey
 
+CHECKSUM_MARK = "checksum "
+
 
 class Part(NamedTuple):
     """One file or reply of a delivery. Its bytes are in the store under `sha256`."""
@@ -25,7 +27,8 @@ class Delivery:
     """Changes when the delivered data does, whatever columns are declared. Empty if nothing was delivered."""
     parts: tuple[Part, ...] = ()
     cursor: str | None = None
-    """The highest cursor captured so far, for `capture: changes`."""
+    """The highest cursor captured so far, for `capture: changes`. Beside a `date_column`, `CHECKSUM_MARK` and a
+    checksum of the period's cursors."""
     checksums: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Its files' SHA-256, by the XXH3 that a scan took of the same bytes. The registry does not keep these."""
 

@@ -68,6 +68,17 @@ class Remark(Entry):
     problem: str
 
 
+class Difference(Remark):
+    command: str
+    """What corrects it."""
+
+
+class SourceComparison(TypedDict):
+    asked: int
+    differences: list[Difference]
+    unanswered: list[Remark]
+
+
 class Verification(TypedDict):
     partitions: int
     files: int
@@ -75,6 +86,7 @@ class Verification(TypedDict):
     problems: list[Remark]
     not_recomputed: list[Remark]
     """Built from other code or inputs than today's, so a rebuild would prove nothing."""
+    sources: NotRequired[SourceComparison]
 
 
 class Cleanup(TypedDict):

@@ -1,6 +1,6 @@
 """Fetching a source: keep what it delivers as raw, and record each new delivery."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from partita.core.build import Failed, Fingerprint
@@ -21,13 +21,18 @@ from partita.storage.store import raw_key
 def fetch_table(table: Table, state: State, run: Run, periods: Sequence[PartitionKey] = ()) -> Changeset:
     """Without `periods`, those that the run is due to fetch."""
     planner, snapshot = state.planner(table.name), state.table(table.name)
+    may_add_periods = not (periods or run.scope.names_periods)
     if not (periods := periods or planner.to_fetch(run.scope)):
         return Changeset()
     fetched: dict[PartitionKey, Delivery] = {}
     stored: list[StoredDelivery] = []
     failures: dict[PartitionKey, Failure | None] = {}
     read_inputs = planner.input_reader({})
-    chunks_of_results = run.executor.fetch(_jobs(table, snapshot, periods, run))
+    if table.source and table.source.has_checksums:
+        others = [key for key in planner.periods() if may_add_periods and run.scope.covers(table.name, key)]
+        periods, chunks_of_results = _fetch_with_changed(table, snapshot, periods, others, run)
+    else:
+        chunks_of_results = run.executor.fetch(_jobs(table, snapshot, periods, run))
     for results in run.with_progress(f"fetch {table.name}", chunks_of_results, len(periods)):
         deliveries = [result for result in results if isinstance(result, Delivery)]
         fetched |= {delivery.period: delivery for delivery in deliveries}
@@ -39,6 +44,27 @@ def fetch_table(table: Table, state: State, run: Run, periods: Sequence[Partitio
             elif (failure := snapshot.failures.get(result.period)) and failure.stage is Stage.FETCH:
                 failures[result.period] = None
     return Changeset.of(table.name, fetched=fetched, stored=tuple(stored), failures=failures)
+
+
+def _fetch_with_changed(
+    table: Table, snapshot: TableSnapshot, due: Sequence[PartitionKey], others: Sequence[PartitionKey], run: Run
+) -> tuple[Sequence[PartitionKey], Iterator[Sequence[Delivery | Failed]]]:
+    """The periods that are `due`, and those `others` whose checksum is not the one that they were read with."""
+    newest, is_due = snapshot.deliveries.newest, set(due)
+    assert table.source is not None
+    compared = in_order(is_due | set(filter(table.source.spans, others)))
+    job = FetchJob(run.workspace.context, table, run.workspace.pipeline.folder, tuple(compared))
+    [results] = run.executor.fetch([replace(job, only_checksums=True)])
+    if failed := next((each for each in results if isinstance(each, Failed)), None):
+        return due, iter([[Failed(period, failed.error) for period in due]])
+    changed = tuple(
+        each
+        for each in results
+        if isinstance(each, Delivery)
+        and (each.period in is_due or each.period not in newest or newest[each.period].cursor != each.cursor)
+    )
+    periods = tuple(each.period for each in changed)
+    return periods, run.executor.fetch([replace(job, periods=periods, scanned=changed)])
 
 
 def _jobs(table: Table, snapshot: TableSnapshot, periods: Sequence[PartitionKey], run: Run) -> list[FetchJob]:

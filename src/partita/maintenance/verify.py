@@ -19,6 +19,7 @@ from partita.engine.builder import Builder
 from partita.engine.executor import chunks
 from partita.engine.kinds import builder_for
 from partita.engine.same_rows import same_rows
+from partita.maintenance.verify_sources import compare_sources
 from partita.planning.scope import selector_terms
 from partita.storage.relations import scan, scan_file
 from partita.storage.session import DuckDBSession, open_session
@@ -27,7 +28,9 @@ from partita.workspace.state import read_state, scope_for
 from partita.workspace.workspace import Workspace
 
 
-def verify(workspace: Workspace, request: Request, recompute: bool, observer: Observer | None = None) -> Verification:
+def verify(
+    workspace: Workspace, request: Request, recompute: bool, observer: Observer | None = None, sources: bool = False
+) -> Verification:
     """Of the request, only the periods and `select` count. A table's inputs are verified with it."""
     upstream = tuple(f"+{term.removeprefix('+')}" for term in selector_terms(request.select))
     scope = scope_for(workspace, replace(request, command=Command.CHECK, select=upstream))
@@ -40,6 +43,8 @@ def verify(workspace: Workspace, request: Request, recompute: bool, observer: Ob
         if recompute:
             intact = [build for build in builds if build.period not in damaged]
             _recompute(builder_for(table, state, workspace.context), intact, found, observer or Observer())
+    if sources:
+        found["sources"] = compare_sources(workspace, state, scope, observer or Observer())
     return found
 
 

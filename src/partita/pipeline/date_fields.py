@@ -12,6 +12,11 @@ from partita.core.period import PartitionKey, Period
 from partita.core.redaction import VARIABLE
 
 FIELD = re.compile(r"\{(?P<field>(?:next_|first_)?date|(?:next_)?utc)(?::(?P<format>[^{}]+))?\}")
+DAY_LOOKALIKE = re.compile(
+    r"\{+ *(?:\w*date\w*|\w*utc|day|ds\w*|dt|today|hour|week|month|quarter|year|start|end|y{4}[\w-]*)\b[^{}]*\}+",
+    re.IGNORECASE,
+)
+DATE_FORMS = "Write {date}, {next_date}, {utc} or {next_utc}, perhaps with a format: {date:%Y%m%d}."
 UTC_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 """Of a bare `{utc}`."""
 _VARIABLE_OR_FIELD = re.compile(f"{VARIABLE.pattern}|{FIELD.pattern}")

@@ -144,6 +144,11 @@ class SourceSettings(Settings):
         """The texts of an API's request in which dates may stand."""
         return f"{self.url} {self.body}" if self.body else self.url
 
+    @property
+    def has_checksums(self) -> bool:
+        """Whether each run looks for old periods whose rows have changed."""
+        return bool(self.database and self.cursor and self.date_column and not self.capture)
+
     def spans(self, period: PartitionKey) -> bool:
         """Whether any of the period lies between the source's own `start` and `end`."""
         return period is None or not (self.start or self.end) or period.has_day_between(self.start, self.end)

@@ -152,7 +152,7 @@ class TableReader:
     def _order_of_captures(self, model: ModelSettings, feed: str) -> dict[str, tuple[str, ...]]:
         """Two captures in one period may hold two states of a key, which only the cursor tells apart."""
         source = self._settings.sources.get(feed)
-        if model.order_by or source is None or source.cursor is None:
+        if model.order_by or source is None or source.cursor is None or not source.capture:
             return {}
         if model.kind == "upsert":
             return {"order_by": ("_partition", source.cursor)}

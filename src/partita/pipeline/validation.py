@@ -10,12 +10,12 @@ from partita.core.errors import UsageError
 from partita.core.grain import Grain
 from partita.core.redaction import VARIABLE
 from partita.pipeline.column_types import holds_a_day, suits_a_source
-from partita.pipeline.date_fields import FIELD, names_its_period
+from partita.pipeline.date_fields import DATE_FORMS, DAY_LOOKALIKE, FIELD, names_its_period
 from partita.pipeline.errors import Errors
 from partita.pipeline.files import Document, Place
 from partita.pipeline.names import RESERVED_COLUMNS, Names, check_table_name
 from partita.pipeline.period_names import find_misfit
-from partita.pipeline.request_body import parse_body
+from partita.pipeline.remote_rules import broken_rules
 from partita.pipeline.settings import (
     ColumnSettings,
     ModelSettings,
@@ -43,11 +43,6 @@ _MODEL_KEYS = {
 }
 _TARGET_KEYS = {("duckdb", "parquet"): ("path",), ("postgres",): ("database", "schema_", "mode")}
 _SCD2_COLUMNS = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
-_DAY_LOOKALIKE = re.compile(
-    r"\{+ *(?:\w*date\w*|\w*utc|day|ds\w*|dt|today|hour|week|month|quarter|year|start|end|y{4}[\w-]*)\b[^{}]*\}+",
-    re.IGNORECASE,
-)
-_DATE_FORMS = "Write {date}, {next_date}, {utc} or {next_utc}, perhaps with a format: {date:%Y%m%d}."
 _DAY_BOUND = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/|(?<![:\w\\]):(start|end)\b")
 
 
@@ -184,7 +179,8 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
         raise entry.error("columns", "no column is declared", "List them with their types: {order_id: bigint}.")
     source = entry.with_columns_found(source, ("date_column", "cursor"), types, str(entry.place[-1]))
     _check_dates(source, entry)
-    _check_request(source, entry)
+    for rule in broken_rules(source):
+        entry.report(*rule)
     _check_calendar(source, entry)
     labels = {"_partition": source.every.sql_type} if is_partitioned(source) else {}
     return entry.with_columns_found(source, ("key",), types | labels, str(entry.place[-1]))
@@ -192,38 +188,14 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
 
 def _check_dates(source: SourceSettings, entry: _Entry) -> None:
     key = "path" if source.path else "url"
-    for match in _DAY_LOOKALIKE.finditer(VARIABLE.sub("", source.path or source.url or "")):
+    for match in DAY_LOOKALIKE.finditer(VARIABLE.sub("", source.path or source.url or "")):
         if not FIELD.fullmatch(match[0]):
-            raise entry.error(key, f"{match[0]} in {key} is not understood", _DATE_FORMS)
+            raise entry.error(key, f"{match[0]} in {key} is not understood", DATE_FORMS)
     if source.capture and (source.date_column or _names_a_period(source)):
         other = "date_column" if source.date_column else f"{{date}} in {key}"
-        entry.report(
-            "capture", f"both capture and {other} say which {source.every} a row belongs to", "Keep one of them."
-        )
-    if source.capture == "changes" and not source.cursor:
-        remedy = "Name a column that grows when a row changes: cursor: updated_at."
-        entry.report("capture", "capture: changes needs a cursor", remedy)
-    for key in ("cursor", "overlap"):
-        if getattr(source, key) is not None and source.capture != "changes":
-            remedy = "Add capture: changes, or remove it. An API's cursor goes under paging."
-            entry.report(key, f"{key} means nothing without capture: changes", remedy)
-
-
-def _check_request(source: SourceSettings, entry: _Entry) -> None:
-    if source.oauth and "authorization" in map(str.lower, source.headers):
-        raise entry.error("oauth", "both oauth and the Authorization header say who is asking", "Keep one of them.")
-    if source.body is None:
-        return
-    if source.method == "GET":
-        raise entry.error("method", "a GET has no body", "Write method: POST, or move the values into the url.")
-    try:
-        parse_body(source.body)
-    except (ValueError, RecursionError):
-        raise entry.error("body", "body is not JSON", "Write it as a YAML mapping, which is sent as JSON.") from None
-    # Only a whole value counts, as GraphQL has braces around names too.
-    for text in re.findall(r'"(\{+[^"\s]*\}+)"', source.body):
-        if _DAY_LOOKALIKE.fullmatch(text) and not FIELD.fullmatch(text):
-            raise entry.error("body", f"{text} in body is not understood", _DATE_FORMS)
+        heals = " With no capture, the cursor tells which have changed." if source.database and source.cursor else ""
+        cause = f"both capture and {other} say which {source.every} a row belongs to"
+        entry.report("capture", cause, f"Keep one of them.{heals}")
 
 
 def _check_calendar(source: SourceSettings, entry: _Entry) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from partita.core.outcome import BranchSummary, Cleanup, ClosureResult
+from partita.core.outcome import BranchSummary, Cleanup, ClosureResult, Remark, SourceComparison
 from partita.reports.problems import Problem, failure_lines
 from partita.reports.text import aligned, count, extent, grouped, local_time, one_line
 
@@ -12,22 +12,42 @@ if TYPE_CHECKING:
 
 
 def damage_lines(found: "Verification") -> Iterator[str]:
-    damage = [Problem(table=it["table"], partition=it["partition"], error=it["problem"]) for it in found["problems"]]
+    damage = _as_problems(found["problems"])
     yield from failure_lines(damage, "Problem")
     if damage:
         yield "  `partita reprocess --full-refresh` rebuilds from the kept deliveries; --date and --select narrow it."
         yield "  It restores a damaged delivery whose file is unchanged. Read any other again with `partita backfill`."
+    if compared := found.get("sources"):
+        yield from failure_lines(_as_problems(compared["unanswered"]), "No answer")
+        yield from failure_lines(_as_problems(compared["differences"]), "Differs")
+        for command in dict.fromkeys(each["command"] for each in compared["differences"]):
+            yield f"  Correct it with: {command}"
+
+
+def _as_problems(remarks: Sequence[Remark]) -> list[Problem]:
+    return [Problem(table=it["table"], partition=it["partition"], error=it["problem"]) for it in remarks]
 
 
 def verification_lines(found: "Verification", recompute: bool) -> Iterator[str]:
     for (table, why), some in grouped(found["not_recomputed"], lambda it: (it["table"], it["problem"])).items():
         yield f"Not recomputed, as it was {why}: {table} ({extent(some)})"
-    if not found["files"]:
+    if found["files"]:
+        done = f"Hashed {count(found['files'], 'file')} of {count(found['partitions'], 'partition')}"
+        done += f", and recomputed {found['recomputed']:,}" if recompute else ""
+        yield f"{done}: {count(len(found['problems']), 'problem') if found['problems'] else 'all intact'}."
+    else:
         yield "Nothing was verified: of the tables and periods chosen, none is published."
-        return
-    done = f"Hashed {count(found['files'], 'file')} of {count(found['partitions'], 'partition')}"
-    done += f", and recomputed {found['recomputed']:,}" if recompute else ""
-    yield f"{done}: {count(len(found['problems']), 'problem') if found['problems'] else 'all intact'}."
+    if compared := found.get("sources"):
+        yield _comparison_line(compared)
+
+
+def _comparison_line(compared: SourceComparison) -> str:
+    if not compared["asked"]:
+        return "No source was asked: files and captures never are, and nothing else chosen has been read."
+    differing, unanswered = len(compared["differences"]), len(compared["unanswered"])
+    findings = [f"{differing:,} {'differs' if differing == 1 else 'differ'}"] if differing else []
+    findings += [f"{unanswered:,} got no answer"] if unanswered else []
+    return f"Asked the sources for {count(compared['asked'], 'partition')}: {', '.join(findings) or 'none differs'}."
 
 
 def collection_lines(freed: "Cleanup") -> Iterator[str]:

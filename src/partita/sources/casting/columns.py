@@ -13,6 +13,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.sources.casting import json_text, nested
 from partita.sources.casting.date_formats import COUNTS
 from partita.sources.casting.dates import YEAR_LAST
+from partita.sources.casting.infinity import with_infinities
 from partita.sources.casting.notation import Notation, nothing_settled, split_amount
 from partita.sources.casting.numbers import Unfit
 from partita.sources.casting.types import DataType, data_type, storage_type
@@ -41,7 +42,7 @@ class Caster:
         self._declared, self._source, self._zone = declared, source, zone
         counts = tuple(each for each in source.date_formats if each in COUNTS)
         self._neutral = source.model_copy(update={"decimal": ".", "thousands": None, "date_format": counts})
-        self._neutral_type = data_type(declared, self._neutral, zone)
+        self._neutral_type = with_infinities(data_type(declared, self._neutral, zone))
         self._alone = replace(self.type, parse=self._parse_alone)
 
     def cast(self, values: Any, notation: Callable[[], Notation] = nothing_settled) -> Cast:

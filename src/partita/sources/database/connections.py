@@ -140,6 +140,10 @@ def _create_engine(url: sa.URL, folder: Path, timeout_seconds: float) -> sa.Engi
         defaults = {"connect_timeout": math.ceil(timeout_seconds), "client_encoding": "utf8", "keepalives_idle": 60}
         options["connect_args"] = {name: value for name, value in defaults.items() if name not in url.query}
         options["use_native_hstore"] = False
+    elif url.get_backend_name() in ("mysql", "mariadb"):
+        is_oracles = url.drivername.endswith("+mysqlconnector")
+        names = ("connection_timeout",) if is_oracles else ("connect_timeout", "read_timeout", "write_timeout")
+        options["connect_args"] = {name: math.ceil(timeout_seconds) for name in names if name not in url.query}
     try:
         return sa.create_engine(url, poolclass=sa.NullPool, **options)
     except (sa.exc.NoSuchModuleError, ImportError) as error:

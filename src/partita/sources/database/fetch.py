@@ -1,6 +1,7 @@
 """Keep what a database answers as raw."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import groupby
@@ -17,9 +18,11 @@ from partita.core.period import PartitionKey, Period, periods_between
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
+from partita.sources.database.checksums import checksums, dates_and_cursors
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
 from partita.sources.database.ranges import only_filters, shares_out_rows
 from partita.sources.database.splitting import keep_by_period, other_periods
+from partita.sources.database.values import as_declared
 from partita.sources.formats.headers import spellings
 from partita.sources.remote.answers import Rows, declared_types, delivered_name, failure, with_comma, without_rows
 from partita.sources.remote.captures import Changes
@@ -84,9 +87,29 @@ class _Fetch:
                 _PLAIN_RANGE,
                 "pipeline.yaml",
             )
-        return (
-            self._on_mysql_clock(periods) if self._query.is_mysql and self._query.is_bounded else self._answers(periods)
-        )
+        if self._job.only_checksums:
+            return [*self._checksums(periods)]
+        has_clock = self._query.is_mysql and self._query.is_bounded
+        results = self._on_mysql_clock(periods) if has_clock else self._answers(periods)
+        if not self._job.scanned:
+            return results
+        # A period that changed while it was read gets no checksum, so the next run reads it again.
+        return [
+            replace(result, cursor=after.cursor) if isinstance(result, Delivery) and before == after else result
+            for result, before, after in zip(results, self._job.scanned, self._checksums(periods), strict=True)
+        ]
+
+    def _checksums(self, periods: Sequence[Period]) -> list[Delivery]:
+        source = self._source
+        assert source.date_column and source.cursor
+        if self._query.is_bounded and not self._only_filters():
+            cause = f"sources.{self._job.table.name}: the cursor cannot be compared in one scan of this query"
+            raise UsageError(cause, f"{_PLAIN_RANGE} Or remove `cursor`.", "pipeline.yaml")
+        date, cursor = self._find(source.date_column), self._find(source.cursor)
+        rows = self._read(dates_and_cursors(self._query, self._covering(periods), *date, cursor.name))
+        return [
+            Delivery(period, "", cursor=each) for period, each in zip(periods, checksums(rows, periods), strict=True)
+        ]
 
     def _on_mysql_clock(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
         timezone, results = self._job.context.timezone, list[Delivery | Failed]()
@@ -121,29 +144,28 @@ class _Fetch:
                 self._read(self._query.statement(period, period)).keep(period)
                 for period in periods or self._job.periods
             ]
-        if not self._query.is_bounded:
-            return [*self._scan_all(periods)]
-        return [*self._scan_between(periods)] if self._only_filters() else self._each_period(periods)
+        if self._query.is_bounded and not self._only_filters():
+            return self._each_period(periods)
+        return [*keep_by_period(self._read(self._covering(periods)), self._source, periods)]
 
     def _only_filters(self) -> bool:
         if not (name := self._source.date_column):
             return False
         return only_filters(self._source.query or "", self._dialect, spellings(name, self._source.columns[name]))
 
-    def _scan_all(self, periods: Sequence[Period]) -> list[Delivery]:
+    def _covering(self, periods: Sequence[Period]) -> Statement:
+        """One scan that gives at least the rows of these periods."""
         assert self._source.date_column is not None
+        if self._query.is_bounded:
+            # SQLite compares dates as they are written, whatever their offsets, and MySQL may have one offset for all.
+            margin = timedelta(OFFSET_MARGIN_DAYS if self._query.is_sqlite or self._query.is_mysql else 0)
+            # Whole days, even for hours: every database agrees on what lies between two midnights.
+            return self._query.statement(Period(periods[0].first_day - margin), Period(periods[-1].last_day + margin))
         statement = self._query.statement()
         # Under a `date_format`, what looks like year, month and day may not be.
         if self._query.can_narrow and not (self._query.is_sqlite and self._source.date_format):
-            statement = statement.where(self._query.within(*self._find(self._source.date_column), spans_of(periods)))
-        return keep_by_period(self._read(statement), self._source, periods)
-
-    def _scan_between(self, periods: Sequence[Period]) -> list[Delivery]:
-        # SQLite compares dates as they are written, whatever their offsets, and MySQL may have one offset for all.
-        margin = timedelta(OFFSET_MARGIN_DAYS if self._query.is_sqlite or self._query.is_mysql else 0)
-        # Whole days, even for hours: every database agrees on what lies between two midnights.
-        statement = self._query.statement(Period(periods[0].first_day - margin), Period(periods[-1].last_day + margin))
-        return keep_by_period(self._read(statement), self._source, periods)
+            return statement.where(self._query.within(*self._find(self._source.date_column), spans_of(periods)))
+        return statement
 
     def _each_period(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
@@ -219,7 +241,8 @@ class _Fetch:
             if self._query.is_mysql and not self._query.is_select:
                 self._refuse_timestamps(answer)
             names = answer.names
-            staged = stage_rows(self._session, names, answer.fetch, answer.types | stated, with_comma(source, names))
+            fetch = as_declared(answer, self._connection, source)
+            staged = stage_rows(self._session, names, fetch, answer.types | stated, with_comma(source, names))
         return Rows(self._session, staged.select, names, _location(source), source, staged.printed)
 
     def _wants_instant(self, name: str) -> bool:

@@ -23,7 +23,7 @@ _ABSENT, _UNDER_NULL, _LACKING = object(), object(), object()
 
 
 def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
-    picker = _Picker(source)
+    picker = Picker(source)
     with open_text(stream, source.encoding, part.location) as text:
         is_lines = part.format == "jsonl" and not _LIST_OF_RECORDS.match(text.peek(200))
         find = records_of_lines if is_lines else records_of_document
@@ -39,8 +39,9 @@ def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator
             yield picker.batch(records)
 
 
-class _Picker:
-    def __init__(self, source: SourceSettings) -> None:
+class Picker:
+    def __init__(self, source: SourceSettings, may_lack_all: bool = False) -> None:
+        self._may_lack_all = may_lack_all
         self._source = source
         self._keys_of = lru_cache(1024)(self._match_keys)
         self._paths = {
@@ -109,7 +110,7 @@ class _Picker:
                 elif found is not _ABSENT:
                     row[name] = found
         # An error message or an envelope in place of a record would otherwise be a row of NULLs.
-        if not (row or has_null_parent) and headers.missing(row, self._source.columns):
+        if not (row or has_null_parent or self._may_lack_all) and headers.missing(row, self._source.columns):
             hint = " If the records lie in a list further in, set `records` to its dotted path."
             headers.check_present(row, self._source.columns, list(value), "", hint)
         return row

@@ -16,6 +16,7 @@ from partita.sources.casting.json_text import encode
 from partita.sources.formats import batches, headers
 from partita.sources.formats.batches import Batch, labelled
 from partita.sources.formats.grids import contents_of
+from partita.sources.formats.json_columns import JsonColumns
 
 Fields = Mapping[str, tuple[int, ...]]
 """For each declared column that is there: the index of a delivered column, then of each field inside it."""
@@ -29,17 +30,21 @@ def read_parquet(stream: IO[bytes], part: Part, source: SourceSettings) -> Itera
         file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", buffer_size=2**20, pre_buffer=False)
         schema = file.schema_arrow
         headers.check_width(len(schema), part.location)
+        in_json = JsonColumns(schema, source, [name for name, _, _ in _places(schema, "", ())], part.location)
+        own = {name: column for name, column in source.columns.items() if name not in in_json.declared}
+        source = source.model_copy(update={"columns": own})
         dead_ends = _dead_ends(schema, source, part.location)
-        fields = _find_fields(schema, source, part.location)
+        fields = _find_fields(schema, source, part.location) if own else {}
         instants = _instants(file, fields, source)
-        yield _batch(pa.RecordBatch.from_pylist([], schema), 1, fields, {})
+        no_rows = pa.RecordBatch.from_pylist([], schema)
+        yield in_json.added_to(_batch(no_rows, 1, fields, {}), no_rows)
         first = 1
         for rows in file.iter_batches(_rows_at_once(file.metadata), use_threads=False):
             rows.validate(full=True)
             for indices, refusal in dead_ends.items():
                 if _column_at(rows, indices).null_count < rows.num_rows:
                     raise refusal
-            yield _batch(rows, first, fields, instants)
+            yield in_json.added_to(_batch(rows, first, fields, instants), rows)
             first += rows.num_rows
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if getattr(error, "errno", None):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from partita.core.delivery import Delivery, Part
+from partita.core.delivery import CHECKSUM_MARK, Delivery, Part
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.core.period import Period
@@ -98,7 +98,11 @@ class Changes:
     def _highest_before(self) -> Cursor | None:
         text = self.job.previous.cursor if self.job.previous else None
         # One column's highest value says nothing of another's.
-        if text is None or (self._seen and self._seen.location != self._seen_location):
+        if (
+            text is None
+            or text.startswith(CHECKSUM_MARK)
+            or (self._seen and self._seen.location != self._seen_location)
+        ):
             return None
         return datetime.fromisoformat(text) if ":" in text else Decimal(text)
 
