@@ -21,10 +21,12 @@ from partita.core.outcome import Outcome
 from partita.core.period_keys import Key
 from partita.core.redaction import redact
 from partita.core.request import Command, Request
+from partita.core.secret_blocks import blocks
 from partita.engine.run import execute
 from partita.flows import artifacts
 from partita.flows.history import sync_history
 from partita.flows.run_names import run_name
+from partita.flows.secret_blocks import read_secret_block
 from partita.tasks.executor import open_executor
 
 P = ParamSpec("P")
@@ -34,6 +36,8 @@ PeriodKey = date | Annotated[str, Field(pattern=_KEY_OF_NO_DAY, title="key")] | 
 """Pydantic prefers a type that needs no conversion, so midnight's hour stays a key. `-p date=2026` is a number."""
 
 _CLOCK_SKEW = timedelta(minutes=1)
+
+blocks.read = read_secret_block
 
 
 class _LoggingObserver(Observer):

@@ -39,6 +39,8 @@ class Message(NamedTuple):
     value: Any = None
 
 
+WHICH_SERVER = "which server"
+"""What a command sends in place of a submission."""
 ENDINGS = ("outcome", "error", "bug", "declined")
 
 
@@ -73,6 +75,16 @@ def connect(folder: Path) -> Connection | None:
         return Client(str(path), "AF_UNIX") if is_private(path.parent) else None
     except OSError:
         return None
+
+
+def ask_for_server(folder: Path) -> dict[str, str] | None:
+    """The variables that point at the Prefect server of this pipeline's `partita serve`, if that runs."""
+    if (service := connect(folder)) is None:
+        return None
+    with service:
+        send(service, WHICH_SERVER)
+        server: dict[str, str] = receive(service).value
+        return server
 
 
 def send(channel: Connection, value: object) -> None:

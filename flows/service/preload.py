@@ -35,7 +35,8 @@ def _load_modules() -> None:
     names = list(_MODULES)
     for package in _PACKAGES:
         found = pkgutil.walk_packages(import_module(f"partita.{package}").__path__, f"partita.{package}.")
-        names += [module.name for module in found]
+        # Only a fetch imports dlt, which turns its telemetry off first.
+        names += [module.name for module in found if not module.name.startswith("partita.sources.dlt.")]
     for name in names:
         # This only saves time: a run that needs what is missing here imports it, and reports the fault.
         with suppress(ImportError):

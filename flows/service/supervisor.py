@@ -87,7 +87,10 @@ class Supervisor:
 
     def _supervise(self, run: _Run, scheduled: ScheduledRun | None) -> None:
         try:
-            if work := scheduled or _read_submission(run):
+            work = scheduled or _read_submission(run)
+            if run.command and work == handoff.WHICH_SERVER:
+                handoff.send(run.command, Message("server", self._server))
+            elif work:
                 self._run_to_end(run, work)
         finally:
             if run.command:

@@ -25,6 +25,7 @@ PIPELINE = """
         database: DATABASE
         table: rates
         columns: {rate: int}
+      guarded: {database: "BLOCK", table: rates, columns: {rate: int}}
     models:
       fees: {kind: partitioned}
       balance: {kind: partitioned, columns: {total: bigint}}
@@ -59,7 +60,8 @@ def lake(remote, s3, s3_url, postgres_url):
         write_object(s3, f"in/{day}.csv", f"id,amount,status\n{rows}".encode())
     files = {"models/fees.py": FEES, "models/seen.py": SEEN, "models/balance.sql": BALANCE, "pricing.py": "FACTOR = 1"}
     url = postgres_url.replace("partita@", "partita:written-password@")
-    for name, text in (files | {"pipeline.yaml": PIPELINE.replace("DATABASE", url)}).items():
+    block = remote.api.secret(url.replace("written-password", "block-password"))
+    for name, text in (files | {"pipeline.yaml": PIPELINE.replace("DATABASE", url).replace("BLOCK", block)}).items():
         remote.project.write(name, text)
     remote.shell = remote.shell.having(LAKE=s3_url)
     return remote
@@ -75,6 +77,7 @@ def test_every_kind_of_model_is_built_reprocessed_and_rolled_back_and_no_secret_
         run_id = lake.run("run", PARTITA_DASK_ADDRESS=relay.address)["run_id"]
 
     assert exported("fees", "fee") == [(10,), (20,), (20,), (40,)]
+    assert exported("guarded", "rate") == [(2,)]
     assert exported("balance", "total") == [(30,), (45,)]
     assert exported("newest", "id", "status") == [(1, "paid"), (2, "open"), (3, "open")]
     assert exported("history", "id", "valid_to")[:2] == [(1, date(2026, 5, 2)), (1, date(9999, 12, 31))]
@@ -82,7 +85,7 @@ def test_every_kind_of_model_is_built_reprocessed_and_rolled_back_and_no_secret_
     sent = b"".join(relay.traffic.values())
     recorded = str([lake.api.get(f"/flow_runs/{run_id}"), lake.api.tasks(run_id), lake.api.log(run_id)])
     assert b"import FACTOR" in sent
-    for secret in (SECRET_KEY, "prefect-password", "registry-password", "written-password"):
+    for secret in (SECRET_KEY, "prefect-password", "registry-password", "written-password", "block-password"):
         assert secret.encode() not in sent
         assert secret not in recorded
 

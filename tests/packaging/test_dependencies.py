@@ -42,7 +42,7 @@ def test_every_imported_library_is_declared():
     assert sorted(undeclared) == []
 
 
-@pytest.mark.parametrize("name", ["prefect", "great-expectations"])
+@pytest.mark.parametrize("name", ["prefect", "great-expectations", "dlt"])
 def test_a_library_whose_internals_are_called_is_bound_to_the_tested_minor_version(name):
     tested, allowed = Version(version(name)), DECLARED[name].specifier
     ours, theirs = SpecifierSet(PROJECT["requires-python"]), SpecifierSet(metadata(name)["Requires-Python"])

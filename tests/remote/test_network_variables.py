@@ -1,6 +1,7 @@
 """Proxies and certificates. Every proxy here is the test's own, or is refused before a connection is made."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -68,3 +69,24 @@ def test_s3_names_a_proxy_that_it_cannot_use(api, proxy, has_object, monkeypatch
     with pytest.raises(UsageError, match="ALL_PROXY"):
         has_object()
     assert api.asked == proxy.asked == []
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("AWS_SHARED_CREDENTIALS_FILE", "[lake]\naws_access_key_id = OWN\naws_secret_access_key = x\n"),
+        ("AWS_CONFIG_FILE", "[profile lake]\ncredential_process = cat keys.json\n"),
+    ],
+)
+def test_s3_takes_its_credentials_from_a_profile(api, proxy, tmp_path, file, text):
+    (tmp_path / "profile").write_text(text)
+    (tmp_path / "keys.json").write_text('{"Version": 1, "AccessKeyId": "OWN", "SecretAccessKey": "x"}')
+    variables = {name: value for name, value in s3_environment(api.url).items() if "KEY" not in name and value}
+    variables |= {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "AWS_PROFILE": "lake", file: "profile"}
+    api.script(Answer(b"x"))
+    # The AWS library reads these files once a process.
+    script = "from partita.storage.filesystem import S3; S3().exists('s3://lake/orders.csv')"
+
+    subprocess.run([sys.executable, "-c", script], env=variables, cwd=tmp_path, check=True)
+
+    assert "Credential=OWN/" in api.asked[0].headers["Authorization"]

@@ -21,7 +21,8 @@ def test_the_committed_files_are_what_init_writes():
 def test_a_checkout_anywhere_deploys_to_a_process_worker_that_publishes_a_day(prefect_server, tmp_path):
     checkout, shell = tmp_path / "a checkout", prefect_server.shell
     shop = Project(checkout / "examples" / "shop").copy_example("shop")
-    shop.configure(schedule="30 2 29 2 *")
+    targets = [{"type": "duckdb", "path": prefect_server.secret("hidden.duckdb")}]
+    shop.configure(schedule="30 2 29 2 *", targets=targets)
     shutil.copy(ROOT / "prefect.yaml", checkout)
     shell.run("prefect", "work-pool", "create", "partita", "--type", "process")
 
@@ -31,6 +32,7 @@ def test_a_checkout_anywhere_deploys_to_a_process_worker_that_publishes_a_day(pr
 
     run = prefect_server.finished(prefect_server.runs_of("partita-run/shop")[0]["id"])
     assert run["state_type"] == "COMPLETED", run["state"]["message"]
+    assert (shop.folder / "hidden.duckdb").exists(), "the worker reads a Secret block"
     rows = partita(shell, shop, "status")["partitions"]
     assert sorted((row["table"], row["partition"], row["run_id"]) for row in rows if row["state"] == "current") == [
         ("daily_sales", "2026-01-10", run["id"]),

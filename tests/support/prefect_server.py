@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -95,6 +96,15 @@ class Api:
             return reply.status_code != httpx.codes.SERVICE_UNAVAILABLE and reply
 
         return wait_for(unless_busy).raise_for_status().json()
+
+    def secret(self, value):
+        """Saves a Secret block, and returns how a setting names it."""
+        name, kind = f"test-{uuid.uuid4().hex}", self.get("/block_types/slug/secret")["id"]
+        schemas = self.post("/block_schemas/filter", block_schemas={"block_type_id": {"any_": [kind]}})
+        self.post(
+            "/block_documents/", name=name, data={"value": value}, block_type_id=kind, block_schema_id=schemas[0]["id"]
+        )
+        return f"{{{{ prefect.blocks.secret.{name} }}}}"
 
     def deployment(self, name):
         return self.get(f"/deployments/name/{name}")

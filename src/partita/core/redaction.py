@@ -17,7 +17,8 @@ from urllib.parse import quote, quote_plus, unquote
 T = TypeVar("T")
 
 MASK = "***"
-VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+BLOCK_PREFIX = "prefect.blocks.secret."
+VARIABLE = re.compile(rf"\$\{{([A-Za-z_][A-Za-z0-9_]*|{re.escape(BLOCK_PREFIX)}[a-z0-9-]+)\}}")
 
 _SECRET_NAME = re.compile(
     r"secret|passw|passphrase|credential|cookie|authorization|signature|webhook|token(?!s|iz)|apikey|accesskey|accountkey|privatekey"
@@ -58,6 +59,7 @@ _SHORTEST, _UNMISTAKABLE, _TOKEN_LENGTH, _CUT_LENGTH = 4, 8, 20, 14
 
 _settings: set[tuple[str, str]] = set()
 _variables: set[str] = set()
+_blocks: dict[str, str] = {}
 
 
 def remember(settings: Mapping[str, Any], section: str = "") -> None:
@@ -80,6 +82,13 @@ def remember_variables(names: Iterable[str]) -> None:
     _variables.update(names)
 
 
+def remember_block(name: str, value: str) -> None:
+    """A Secret block counts as a variable that is named like a secret."""
+    _blocks[name] = value
+    if not _is_path(value):
+        _settings.add(("secret", value))
+
+
 def redact(value: T) -> T:
     """Text, or JSON-like values, with each secret masked. Keys and the names that programs match on are kept."""
     return cast(T, _walk(value, redactor()))
@@ -87,7 +96,7 @@ def redact(value: T) -> T:
 
 def redactor() -> Callable[[str], str]:
     """`redact` for many texts in a row, as looking for secrets costs more than masking them."""
-    pattern = _pattern(frozenset(os.environ.items()), frozenset(_settings), frozenset(_variables))
+    pattern = _pattern(frozenset([*os.environ.items(), *_blocks.items()]), frozenset(_settings), frozenset(_variables))
 
     @cache
     def mask(text: str) -> str:
@@ -181,7 +190,7 @@ def _is_secret_name(name: str) -> bool:
 
 
 def _is_private_header(section: str, name: str, value: str) -> bool:
-    filled = VARIABLE.sub(lambda match: os.environ.get(match[1], ""), value)
+    filled = VARIABLE.sub(lambda match: os.environ.get(match[1], "" if match[1].isidentifier() else match[0]), value)
     return section == "headers" and len(filled) >= _UNMISTAKABLE and not _ORDINARY_NAME.search(name)
 
 

@@ -9,7 +9,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from partita.core.errors import UsageError, nearest, suggest
-from partita.core.redaction import VARIABLE, remember
+from partita.core.redaction import BLOCK_PREFIX, VARIABLE, remember
+from partita.core.secret_blocks import blocks
 from partita.pipeline.errors import Errors
 from partita.pipeline.files import NULL_WORDS, Bare, Document, Place, read_yaml
 from partita.pipeline.request_body import body_text
@@ -47,6 +48,7 @@ def require_file(folder: Path) -> None:
 
 def read_valid_part(folder: Path, errors: Errors) -> tuple[PipelineSettings, Document]:
     """The settings without the keys, sources, models and vars that have errors. `Document.invalid` names those."""
+    blocks.start_anew(folder)
     document = Document(FILE, {}, invalid={()})
     with errors.caught():
         found = read_yaml(folder, FILE, errors)
@@ -124,8 +126,8 @@ def read_var(document: Document, name: str, value: Any, place: Place) -> object:
         return {key: read_var(document, name, entry, (*place, key)) for key, entry in value.items()}
     if isinstance(value, list):
         return [read_var(document, name, entry, (*place, position)) for position, entry in enumerate(value)]
-    if VARIABLE.search(value):
-        cause = f"vars.{name} reads the environment, which only locations and headers may"
+    if VARIABLE.search(value) or BLOCK_PREFIX in value:
+        cause = f"vars.{name} reads the environment or a Secret block, which only locations and headers may"
         raise document.error(place, cause, "Write the value itself: a var is part of a model's version.")
     if isinstance(value, Bare) and value.lower() in ("yes", "no", "on", "off"):
         cause = f"vars.{name}: {value} could be text or a truth value"

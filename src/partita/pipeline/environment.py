@@ -1,12 +1,22 @@
-"""`${NAME}` in settings, read only at the moment of use so that no value holds a secret."""
+"""`${NAME}` and Secret blocks in settings, read only at the moment of use so that no value holds a secret."""
 
 import os
+import re
+from typing import Any
 
 from partita.core.errors import UsageError
+from partita.core.redaction import BLOCK_PREFIX
 from partita.core.redaction import VARIABLE as VARIABLE
+from partita.core.secret_blocks import blocks
+from partita.pipeline.setting_types import Refusal
+
+_PREFECT_PLACEHOLDER = re.compile(r"\{\{\s*(prefect\.[^{}]*?)\s*\}\}")
+_SECRET_BLOCK = re.compile(rf"({re.escape(BLOCK_PREFIX)}[a-z0-9-]+)(?:\.value)?")
 
 
 def variable(name: str) -> str:
+    if name.startswith(BLOCK_PREFIX):
+        return blocks.value(name)
     if name not in os.environ:
         raise UsageError(f"the environment variable {name} is not set", f"Set it: export {name}=...", "pipeline.yaml")
     return os.environ[name]
@@ -14,3 +24,19 @@ def variable(name: str) -> str:
 
 def expand(template: str) -> str:
     return VARIABLE.sub(lambda match: variable(match[1]), template)
+
+
+def blocks_as_variables(value: Any, key: str = "") -> Any:
+    """Settings with each `{{ prefect.blocks.secret.NAME }}` spelled as a `${...}`, so that both work alike."""
+
+    def respell(match: re.Match[str]) -> str:
+        if not (block := _SECRET_BLOCK.fullmatch(match[1])):
+            remedy = "Write {{ prefect.blocks.secret.NAME }}, with a name of lower-case letters, digits and dashes."
+            raise Refusal(f"{match[0]} names no Secret block", remedy, key)
+        return f"${{{block[1]}}}"
+
+    if isinstance(value, dict):
+        return {name: blocks_as_variables(member, key or name) for name, member in value.items()}
+    if isinstance(value, list):
+        return [blocks_as_variables(member, key) for member in value]
+    return _PREFECT_PLACEHOLDER.sub(respell, value) if isinstance(value, str) and "{{" in value else value

@@ -22,6 +22,15 @@ def broken_rules(source: SourceSettings) -> Iterator[BrokenRule]:
     yield from _check_cursor(source)
     if source.oauth and "authorization" in map(str.lower, source.headers):
         yield BrokenRule("oauth", "both oauth and the Authorization header say who is asking", "Keep one of them.")
+    if source.dlt:
+        for key, is_none in (
+            ("paging", not source.paging or source.paging.none),
+            ("total", source.total in (None, "none")),
+        ):
+            if not is_none:
+                yield BrokenRule(
+                    key, f"{key} can only be none for a dlt source", "Set the resource's paginator in dlt."
+                )
     if source.body is not None:
         yield from _check_body(source, source.body)
 

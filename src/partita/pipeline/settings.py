@@ -10,6 +10,7 @@ from partita.core.grain import Grain
 from partita.core.period import PartitionKey
 from partita.pipeline import setting_types
 from partita.pipeline.column_types import normalise_type
+from partita.pipeline.environment import blocks_as_variables
 from partita.pipeline.setting_types import Refusal, UnknownKey
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -81,7 +82,14 @@ class OAuthSettings(Settings):
     """Other fields of the request for a token, such as `audience`."""
 
 
-class SourceSettings(Settings):
+class _WithSecrets(Settings):
+    @model_validator(mode="before")
+    @classmethod
+    def _read_blocks(cls, given: Any) -> Any:
+        return blocks_as_variables(given)
+
+
+class SourceSettings(_WithSecrets):
     columns: dict[str, ColumnSettings]
     key: Texts = ()
 
@@ -101,6 +109,8 @@ class SourceSettings(Settings):
     paging: Paging | None = None
     allow_duplicates: bool = False
     python: Annotated[str, AfterValidator(setting_types.function)] | None = None
+    dlt: Annotated[str, AfterValidator(setting_types.function)] | None = None
+    resource: str | None = None
 
     every: Grain = Grain.DAY
     start: Date | None = None
@@ -137,7 +147,12 @@ class SourceSettings(Settings):
     @property
     def has_location(self) -> bool:
         """False for a source that only the registry's code defines."""
-        return bool(self.path or self.database or self.url or self.python)
+        return bool(self.path or self.database or self.url or self.function)
+
+    @property
+    def function(self) -> str | None:
+        """The `module:function` that gives its rows, or its dlt source."""
+        return self.python or self.dlt
 
     @property
     def request(self) -> str | None:
@@ -184,7 +199,7 @@ class ModelSettings(Settings):
     valid_to: Literal["exclusive", "inclusive"] = "exclusive"
 
 
-class TargetSettings(Settings):
+class TargetSettings(_WithSecrets):
     shorthand = "type"
 
     type: Literal["duckdb", "parquet", "postgres"]

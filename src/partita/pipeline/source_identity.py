@@ -37,6 +37,7 @@ def public_settings(source: SourceSettings) -> dict[str, object]:
         "method": "POST" if source.method == "POST" and not source.body else None,
         "body": TEXT_MEMBER.sub(_public_member, source.body or ""),
         "headers": headers,
+        "resource": source.resource,
         "records": source.records,
         "paging": source.paging.model_dump(exclude_defaults=True, exclude={"none"}) if source.paging else None,
     }

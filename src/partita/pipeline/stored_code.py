@@ -169,8 +169,8 @@ class _Restorer:
         source = SourceSettings.model_validate(settings).model_copy(
             update={key: getattr(located, key) for key in FETCHING_KEYS}
         )
-        where = self._document.where(("sources", name, "python"))
-        python = Modules(self._folder).source(source.python, where) if source.python else None
+        where = self._document.where(("sources", name, "dlt" if source.dlt else "python"))
+        python = Modules(self._folder).source(source.function, where) if source.function else None
         fetch_settings = fetch_settings_of(source, timezone, python)
         return Table(
             name, Kind.SOURCE, is_partitioned(source), source=source, python=python, fetch_settings=fetch_settings

@@ -135,8 +135,8 @@ class TableReader:
                 self._errors.add((UsageError if has_all_imports else FollowOnError)(*_NO_MODEL, file))
 
     def _source(self, name: str, source: SourceSettings) -> Table:
-        where = self._document.where(("sources", name, "python"))
-        python = self._modules.source(source.python, where) if source.python else None
+        where = self._document.where(("sources", name, "dlt" if source.dlt else "python"))
+        python = self._modules.source(source.function, where) if source.function else None
         terms = fetch_settings_of(source, self._settings.timezone, python)
         table = Table(name, Kind.SOURCE, is_partitioned(source), source=source, python=python, fetch_settings=terms)
         return versioned(table, define_source(source, self._settings.timezone))

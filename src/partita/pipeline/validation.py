@@ -27,11 +27,13 @@ from partita.pipeline.settings import (
 
 _S = TypeVar("_S", bound=Settings)
 _K = TypeVar("_K", str, int)
-_ORIGINS = ("path", "database", "url", "python")
+_ORIGINS = ("path", "database", "url", "python", "dlt")
 _SOURCE_KEYS = {
     ("path",): ("sheet",),
     ("database",): ("table", "query", "allow_row_security"),
-    ("url",): ("method", "body", "headers", "oauth", "total", "paging", "allow_duplicates"),
+    ("url",): ("method", "body", "headers", "oauth"),
+    ("url", "dlt"): ("total", "paging", "allow_duplicates"),
+    ("dlt",): ("resource",),
     ("path", "url"): ("records", "format", "header", "short_rows"),
 }
 _MODEL_KEYS = {
@@ -96,7 +98,7 @@ class _Entry:
 
 
 def is_partitioned(source: SourceSettings) -> bool:
-    if source.date_column or source.capture or source.python:
+    if source.date_column or source.capture or source.function:
         return True
     return _names_a_period(source) or any(_DAY_BOUND.findall(source.query or ""))
 
@@ -171,7 +173,7 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
     origins = [origin for origin in _ORIGINS if getattr(source, origin)]
     if len(origins) != 1:
         cause = f"it has both {' and '.join(origins)}" if origins else "nothing says where its rows come from"
-        raise entry.error("", cause, "Give it exactly one of path, database, url and python.")
+        raise entry.error("", cause, "Give it exactly one of path, database, url, python and dlt.")
     entry.refuse_foreign_keys(source, "source", origins[0], _SOURCE_KEYS)
     if source.database and bool(source.table) == bool(source.query):
         raise entry.error("database", "a database needs either table or query", "Give it exactly one of them.")

@@ -22,7 +22,7 @@ from partita.pipeline.validation import is_cut_into_periods
 FETCHING_KEYS = {
     *("path", "database", "table", "query", "url", "headers", "total", "paging", "python", "cursor", "overlap"),
     *("missing", "allow_empty", "late_days", "timeout_seconds", "allow_row_security", "allow_duplicates", "delay"),
-    *("method", "body", "oauth"),
+    *("method", "body", "oauth", "dlt", "resource"),
 }
 MAIN_MODULE = "__main__"
 """Stands for a Python model's own module, so that moving the file to another folder keeps its version."""
@@ -48,7 +48,7 @@ def define_source(source: SourceSettings, timezone: str) -> Definition:
 def fetch_settings_of(source: SourceSettings, timezone: str, python: PythonCode | None = None) -> FetchSettings:
     query = "" if source.path else _request_terms(source, python)
     asks_by_instant = any(field.is_utc for field in fields_of(source.path or source.request)) or (
-        python is not None and not source.capture and may_take_bounds(python, source.every)
+        python is not None and not source.capture and (bool(source.dlt) or may_take_bounds(python, source.every))
     )
     if not is_cut_into_periods(source):
         return FetchSettings(digest([timezone])[:16] if asks_by_instant else "", query)

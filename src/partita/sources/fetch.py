@@ -12,6 +12,7 @@ _FETCHERS = {
     "database": ("database.fetch", "fetch_database"),
     "url": ("http.fetch", "fetch_http"),
     "python": ("python", "fetch_python"),
+    "dlt": ("dlt.fetch", "fetch_dlt"),
 }
 
 

@@ -31,15 +31,19 @@ from partita.storage.session import DuckDBSession, open_session
 
 # What requests, httpx and urllib3 call these faults, none of them under Python's own classes.
 _TRANSIENT_CLASSES = frozenset({"ConnectionError", "NetworkError", "Timeout", "TimeoutError", "TimeoutException"})
-_Arguments = tuple[tuple[str, date], ...]
+Arguments = tuple[tuple[str, date], ...]
 
 
 def fetch_python(job: FetchJob) -> list[Delivery | Failed]:
+    return fetch_function(job, FunctionFetch)
+
+
+def fetch_function(job: FetchJob, kind: type["FunctionFetch"]) -> list[Delivery | Failed]:
     code, source = job.table.python, job.table.source
     assert code is not None and source is not None
     try:
         with _load(code, job.folder) as function, open_session(job.context) as session:
-            return _Fetch(job, code, source, function, session).results()
+            return kind(job, code, source, function, session).results()
     except PartitaError as error:
         return [_failure(period, error, code) for period in job.periods]
 
@@ -58,7 +62,7 @@ def _explain(code: PythonCode, error: BaseException) -> PartitaError:
     return explain_exception(code, error) if code.modules else PartitaError(f"{type(error).__name__}: {error}")
 
 
-class _Fetch:
+class FunctionFetch:
     def __init__(
         self,
         job: FetchJob,
@@ -68,15 +72,17 @@ class _Fetch:
         session: DuckDBSession,
     ) -> None:
         self._job, self._code, self._source, self._function, self._session = job, code, source, function, session
-        parameters = inspect.signature(function).parameters
-        optional = {name: _is_optional(parameter) for name, parameter in parameters.items()}
-        self._bounds = bounds_taken(optional, source.every)
-        others = [parameter for name, parameter in parameters.items() if name not in self._bounds]
+        self._bounds, self._day, self._is_day_positional = self._find_parameters()
+        self._answers: dict[Arguments, Delivery] = {}
+
+    def _find_parameters(self) -> tuple[list[str], inspect.Parameter | None, bool]:
+        """Those that are given the period's bounds, the one given its first day, and whether that goes by position."""
+        parameters = inspect.signature(self._function).parameters
+        bounds = bounds_taken({name: _is_optional(each) for name, each in parameters.items()}, self._source.every)
+        others = [parameter for name, parameter in parameters.items() if name not in bounds]
         first = next(iter(parameters.values()), None)
-        self._day = first if first in others else next((each for each in others if each.name == "date"), None)
-        """The parameter that is given the period's first day."""
-        self._is_day_positional = self._day is first and first is not None and first.kind is not first.KEYWORD_ONLY
-        self._answers: dict[_Arguments, Delivery] = {}
+        day = first if first in others else next((each for each in others if each.name == "date"), None)
+        return bounds, day, day is first and first is not None and first.kind is not first.KEYWORD_ONLY
 
     def results(self) -> list[Delivery | Failed]:
         self._check_tells_periods_apart()
@@ -93,7 +99,7 @@ class _Fetch:
         grain = self._source.every
         if self._source.capture or self._source.date_column or self._bounds or (self._day and grain is not Grain.HOUR):
             return
-        wanted = "the parameters `start` and `end`" if grain is Grain.HOUR else "a parameter for the day"
+        wanted = "the parameters `start` and `end`" if grain is Grain.HOUR else "a parameter for the day, named `day`"
         raise PartitaError(
             f"the function takes no {grain}, so every {grain} would get the same rows",
             f"Give it {wanted}, or set `capture: snapshot` or a `date_column`.",
@@ -110,7 +116,7 @@ class _Fetch:
         strays.check(dated[0], answer.parts, lambda other: self._arguments(other) == asked)
         return deliveries
 
-    def _arguments(self, period: PartitionKey) -> _Arguments:
+    def _arguments(self, period: PartitionKey) -> Arguments:
         assert period is not None
         zone = self._session.timezone
         day = [(self._day.name, period.first_day)] if self._day else []
@@ -122,15 +128,18 @@ class _Fetch:
             self._answers[arguments] = _keep(self._job, self._code, self._call(arguments), period, self._session)
         return self._answers[arguments]
 
-    def _call(self, arguments: _Arguments) -> Any:
+    def _call(self, arguments: Arguments) -> Any:
         try:
             if self._is_day_positional:
                 return self._function(arguments[0][1], **dict(arguments[1:]))
             return self._function(**dict(arguments))
         except (Exception, SystemExit) as error:
-            known = _explain(self._code, error)
-            kind = TransientError if _is_transient(error) else PartitaError
-            raise kind(known.cause, known.remedy, known.where) from error
+            raise self._explain_call(error) from error
+
+    def _explain_call(self, error: BaseException) -> PartitaError:
+        known = _explain(self._code, error)
+        kind = TransientError if _is_transient(error) else PartitaError
+        return kind(known.cause, known.remedy, known.where)
 
 
 def _is_optional(parameter: inspect.Parameter) -> bool:

@@ -46,7 +46,7 @@ class _Reader:
         has_row_dates = bool(self._source.date_column) and not self._source.capture
         self.splits = has_row_dates and not names_its_period(self._source.path)
         self._checks_period = has_row_dates and not self.splits
-        self._is_reply = bool(self._source.python) or names_its_period(self._source.request)
+        self._is_reply = bool(self._source.function) or names_its_period(self._source.request)
         empty = Sink(session.new_path(), typer.schema)
         empty.close()
         self._columns = session.columns(f"FROM {scan(empty.path)}")

@@ -10,6 +10,8 @@ from partita.pipeline.versions import edited_settings, fetch_settings_of
 from partita.registry.reader import Registry
 from partita.workspace.git import committed_copy
 
+_CODE_KEYS = ("query", "python", "dlt", "resource")
+
 
 def without_source_drafts(pipeline: PipelineSpec, registry: Registry) -> tuple[PipelineSpec, list[str]]:
     """An edit is a draft until it is committed, or has fetched a delivery. Also returns the warnings."""
@@ -35,7 +37,7 @@ def without_source_drafts(pipeline: PipelineSpec, registry: Registry) -> tuple[P
             raise UsageError(f"{cause}, and the committed one cannot stand in for the one that last ran", remedy)
         if own.source.query and not other.source.query:
             raise UsageError(f"{cause}, and the committed source has none", remedy)
-        source = own.source.model_copy(update={"query": other.source.query, "python": other.source.python})
+        source = own.source.model_copy(update={key: getattr(other.source, key) for key in _CODE_KEYS})
         settings = fetch_settings_of(source, own.timezone, other.python)
         tables[name] = replace(own, source=source, python=other.python, fetch_settings=settings)
         warnings.append(f"{cause}, so the committed one is used. {remedy}")

@@ -22,7 +22,7 @@ _MOST_DECIMAL_DIGITS = 38
 def write_frame(result: Any, source: SourceSettings, path: Path) -> list[str]:
     """Returns the names of its columns."""
     try:
-        table = _as_table(result, source)
+        table = as_table(result, source)
         if not table.num_columns:
             table = pa.table({name: pa.array([], pa.string()) for name in source.columns})
         check_names(table.column_names)
@@ -33,7 +33,7 @@ def write_frame(result: Any, source: SourceSettings, path: Path) -> list[str]:
     return list(table.column_names)
 
 
-def _as_table(result: Any, source: SourceSettings) -> pa.Table:
+def as_table(result: Any, source: SourceSettings) -> pa.Table:
     if isinstance(result, list) and all(isinstance(record, dict) for record in result):
         # As objects, or an integer column with a gap would become floats.
         result = pd.DataFrame(result, dtype=object)
@@ -45,6 +45,8 @@ def _as_table(result: Any, source: SourceSettings) -> pa.Table:
         return pa.table([_from_series(series, str(name) in commas) for name, series in result.items()], names)
     if hasattr(result, "__arrow_c_stream__") and not isinstance(result, pd.Series | pa.ChunkedArray):
         return pa.table(result)
+    if type(result).__module__.startswith("dlt."):
+        raise PartitaError("the function returned a dlt source or resource", "Write `dlt` in place of `python`.")
     raise PartitaError(
         f"the function returned a value of type {type(result).__name__}",
         "Return a pandas frame, an Arrow table, a list of dicts, or None for no delivery.",

@@ -1,0 +1,1 @@
+"""Any dlt source, iterated without a dlt pipeline."""

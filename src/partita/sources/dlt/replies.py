@@ -1,0 +1,130 @@
+"""Watches what a dlt source gets through `requests`, as dlt takes an error or a first page for the whole answer.
+
+dlt has no hook that reaches a source which is already made, so three public methods are wrapped while it runs."""
+
+import inspect
+import json
+import re
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any
+from unittest import mock
+from urllib.parse import parse_qsl
+
+from dlt.sources.helpers.rest_client import RESTClient
+from requests import PreparedRequest, Response
+from requests.adapters import HTTPAdapter
+
+from partita.core.errors import PartitaError, TransientError
+from partita.core.redaction import redact, remember
+from partita.pipeline.settings import SourceSettings
+from partita.sources.dlt.paging import PageCheck, check_lone_reply, is_record
+from partita.sources.http.pages import Page
+from partita.sources.remote.urls import shown_url
+
+_SEND, _JSON, _PAGINATE = HTTPAdapter.send, Response.json, RESTClient.paginate
+_ASK_LATER = (408, 429)
+_UNAUTHORIZED, _NOT_FOUND = 401, 404
+_QUERY = re.compile(r"\?[\w.%\[\]$-]+=[^\s'\"`]*")
+
+
+class Replies:
+    def __init__(self, source: SourceSettings) -> None:
+        self._source = source
+        self._faults: dict[Hashable, PartitaError] = {}
+        """By request. Each stands until the same request succeeds, even if the source's code has caught it."""
+        self._last_request: PreparedRequest | None = None
+        self._unpaged: Response | None = None
+        """The last reply, unless dlt's own paging read it."""
+        self._requests = 0
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        with (
+            mock.patch.object(HTTPAdapter, "send", lambda *args, **keys: self._send(*args, **keys)),
+            mock.patch.object(Response, "json", lambda *args, **keys: self._json(*args, **keys)),
+            mock.patch.object(RESTClient, "paginate", lambda *args, **keys: self._paginate(*args, **keys)),
+        ):
+            yield
+
+    def check(self) -> None:
+        """Once the resource has ended."""
+        for fault in self._faults.values():
+            raise fault
+        if self._unpaged is not None:
+            check_lone_reply(self._unpaged, _document(self._unpaged), self._source, is_only=self._requests == 1)
+
+    def is_outage(self, error: BaseException) -> bool:
+        response = getattr(error, "response", None)
+        return isinstance(response, Response) and _is_busy(response)
+
+    def hide(self, text: str) -> str:
+        """Only now are the credentials noted, as there may be a hundred thousand requests."""
+        if request := self._last_request:
+            body = request.body.decode(errors="replace") if isinstance(request.body, bytes) else str(request.body or "")
+            fields = parse_qsl((request.url or "").partition("?")[2]) + parse_qsl(body)
+            remember({**request.headers, **dict(fields), "body": body})
+        return _QUERY.sub("", redact(text))
+
+    def _send(self, adapter: HTTPAdapter, request: PreparedRequest, **options: Any) -> Response:
+        self._last_request = request
+        self._requests += 1
+        response = _SEND(adapter, request, **options | {"timeout": self._source.timeout_seconds})
+        self._faults.pop(_key(response), None)
+        # A source may rightly pass over a 403 or a 404 for one of its items, but not over these.
+        if _is_busy(response) or response.status_code == _UNAUTHORIZED:
+            kind = TransientError if _is_busy(response) else PartitaError
+            self._note(response, kind, f"the server answered {response.status_code}, and the dlt source went on")
+        return response
+
+    def _json(self, response: Response, **options: Any) -> Any:
+        document = _JSON(response, **{"parse_float": _exact} | options)
+        self._unpaged = response
+        reports_error = Page(document, []).reports_error() and not is_record(document, self._source)
+        if response.status_code != _NOT_FOUND and (reports_error or not response.ok):
+            # Hidden before it is cut, as half a secret would not be found.
+            excerpt = self.hide(json.dumps(document, default=str))[:200]
+            self._note(response, PartitaError, f"the reply reports an error: {excerpt}")
+        return document
+
+    def _paginate(self, client: RESTClient, *args: Any, **options: Any) -> Iterator[Any]:
+        given = inspect.signature(_PAGINATE).bind(client, *args, **options).arguments
+        paginator, selector = (given.get(name) or getattr(client, name) for name in ("paginator", "data_selector"))
+        check, response = PageCheck(self._source, paginator is not None, selector), None
+        try:
+            for page in _PAGINATE(client, *args, **options):
+                response, self._unpaged = page.response, None
+                if fault := self._faults.get(_key(response)):
+                    raise fault
+                check.add(page, _document(response))
+                yield page
+            check.finish()
+        except PartitaError as error:
+            where = error.where or (shown_url(response.url) if response is not None else "")
+            self._faults[check] = type(error)(error.cause, error.remedy, where)
+            raise self._faults[check] from None
+
+    def _note(self, response: Response, kind: type[PartitaError], cause: str) -> None:
+        remedy = "Check the API and the source's settings, then run again."
+        self._faults.setdefault(_key(response), kind(cause, remedy, shown_url(response.url)))
+
+
+def _key(response: Response) -> Hashable:
+    request = response.request
+    return request and (request.method, request.url, repr(request.body))
+
+
+def _is_busy(response: Response) -> bool:
+    return response.status_code in _ASK_LATER or response.status_code >= 500
+
+
+def _document(response: Response) -> Any:
+    """A copy that the source's own code has not changed."""
+    return _JSON(response, parse_float=_exact)
+
+
+def _exact(text: str) -> float | Decimal:
+    """A float where that keeps every digit, as the source's own arithmetic expects one."""
+    number = float(text)
+    return number if repr(number) == text or Decimal(repr(number)) == Decimal(text) else Decimal(text)

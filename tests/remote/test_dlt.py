@@ -1,0 +1,242 @@
+"""dlt's own `rest_api` and hand-written resources, against a server on loopback."""
+
+import logging
+import os
+import sys
+import textwrap
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pytest
+
+from partita.core.errors import UsageError
+from tests.support.api import Answer
+from tests.support.project import failed, published
+from tests.support.remote import Feed, refusal
+
+DAY = "2025-05-01"
+LINKED = {"paginator": {"type": "json_link", "next_url_path": "next"}, "data_selector": "data"}
+
+
+@pytest.fixture(autouse=True)
+def one_try(monkeypatch):
+    monkeypatch.setenv("RUNTIME__REQUEST_MAX_ATTEMPTS", "1")
+
+
+def page(*ids, **envelope):
+    return {"data": [{"id": id_} for id_ in ids], **envelope}
+
+
+def rest_api(project, api, endpoint=LINKED, more=(), **keys):
+    resources = [{"name": "orders", "endpoint": {"path": "orders/DAY"} | endpoint}, *more]
+    config = repr({"client": {"base_url": api.url}, "resources": resources}).replace("DAY'", "' + str(day)")
+    project.write(
+        "shop.py",
+        f"from dlt.sources.rest_api import rest_api_source\n\ndef source(day):\n    return rest_api_source({config})\n",
+    )
+    return {"dlt": "shop:source", "columns": {"id": "int"}} | keys
+
+
+def written(project, code, **keys):
+    project.write("shop.py", "import dlt\nimport requests\n" + textwrap.dedent(code))
+    return Feed(project, **{"dlt": "shop:source", "columns": {"id": "int"}} | keys)
+
+
+def test_a_rest_api_source_is_published_and_a_failure_on_its_second_page_publishes_nothing(project, api):
+    project.configure(start=DAY, sources={"feed": rest_api(project, api)})
+    project.now = datetime(2025, 5, 2, 6, tzinfo=UTC)
+    first = page(1, 2, next=api.url + "/2")
+
+    api.script(first, Answer(status=500))
+    outcome = project.run()
+    assert (published(outcome), "500" in failed(outcome)[f"feed/{DAY}"]) == ([], True)
+
+    api.script(first, page(3))
+    assert published(project.run()) == [f"feed/{DAY}"]
+    assert api.asked[0].target == f"/orders/{DAY}"
+
+    api.script(page(7, next=api.url + "/2"), Answer(status=403))
+    assert published(project.run()) == []
+
+    api.script(Answer(status=500))
+    assert failed(project.reprocess(full_refresh=True)) == {}
+    assert (project.query("select id from feed order by id"), api.asked) == ([(1,), (2,), (3,)], [])
+
+
+IGNORING = LINKED | {"response_actions": [{"status_code": code, "action": "ignore"} for code in (404, 500)]}
+OFFSET = {"paginator": {"type": "offset", "limit": 2, "total_path": None}}
+CAPPED = {"paginator": {"type": "page_number", "base_page": 1, "maximum_page": 2, "total_path": None}}
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "answers", "cause"),
+    [
+        (LINKED, [page(1, next="/2"), page(error="quota exceeded")], "quota exceeded"),
+        (LINKED, [page(1, next="/2"), {"message": "down for repairs"}], "no list of records at data"),
+        ({}, [page(1, next="/2"), {"message": "down for repairs"}], "`data_selector`"),
+        ({}, [{"warnings": [], "orders": [{"id": 1}]}], "`data_selector`"),
+        ({}, [[{"id": 1}]], "did not detect"),
+        ({}, [page(1, has_more=True)], "there is more"),
+        ({}, [page(1, next_token="b")], "loops"),
+        (LINKED, [page(1, nextPage="/2")], "seems to name a next page"),
+        (LINKED, [page(1, total=3)], "seems to count 3"),
+        (LINKED, [page(1, 2, next="/2"), page(2, 3)], "overlap"),
+        (LINKED, [{"data": [{"id": 1}, {"fault": "lost"}]}], "none of the declared columns"),
+        (IGNORING, [page(1, next="/2"), Answer(status=404)], "next page"),
+        (IGNORING, [Answer(status=500)], "500"),
+        (OFFSET, [page(1), page(3), page()], "passes over some"),
+        (CAPPED, [page(1)], "stopped before"),
+    ],
+)
+def test_an_error_or_a_part_never_passes_for_the_day(project, api, endpoint, answers, cause):
+    api.script(*answers)
+
+    assert cause in Feed(project, **rest_api(project, api, endpoint, allow_empty=True)).one(DAY).error
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "answers", "keys", "ids"),
+    [
+        ({}, [page(1, next="/2"), page(2, next=None)], {}, [1, 2]),
+        ({}, [page(1, next=None)], {}, [1]),
+        ({}, [page()], {}, []),
+        ({"paginator": "single_page"}, [[{"id": 1}]], {}, [1]),
+        (LINKED, [page(1, next_day=2, next_id=5, total=9)], {"paging": "none", "total": "none"}, [1]),
+        (LINKED | {"data_selector": "data[*]"}, [page(1, next="/2"), page()], {}, [1]),
+        (OFFSET, [page(1, 2), page(3), page()], {}, [1, 2, 3]),
+    ],
+)
+def test_a_whole_answer_passes(project, api, endpoint, answers, keys, ids):
+    api.script(*answers)
+
+    assert Feed(project, **rest_api(project, api, endpoint, **keys)).ids_by_day(DAY) == [ids]
+
+
+def test_amounts_keep_every_digit_also_inside_nested_values(project, api):
+    api.script(b'{"data": [{"a": 19.99, "b": {"c": 1234567890123456.78}}, {"a": 12345678901234567.89, "b": null}]}')
+    columns = {"a": "decimal(20,2)", "c": {"type": "decimal(20,2)", "path": "b.c"}}
+    feed = Feed(project, **rest_api(project, api, columns=columns))
+
+    assert feed.read(feed.one(DAY)) == [
+        (Decimal("12345678901234567.89"), None),
+        (Decimal("19.99"), Decimal("1234567890123456.78")),
+    ]
+
+
+def test_one_of_several_resources_is_named_and_its_parent_gives_no_rows(project, api):
+    payments = {"name": "payments", "endpoint": {"path": "payments/{resources.orders.id}"}}
+    source = rest_api(project, api, more=[payments])
+    api.script(page(1, 2), {"id": 10, "status": "failed", "total": 99}, {"id": 20, "status": "paid", "total": 5})
+
+    assert "several resources: orders, payments" in refusal(Feed(project, **source).one(DAY))
+    assert "Did you mean payments?" in refusal(Feed(project, **source, resource="payment").one(DAY))
+    assert Feed(project, **source, resource="payments").ids_by_day(DAY) == [[10, 20]]
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [({"ok": False}, "reports an error"), (Answer({}, 403), "reports an error"), (page(1, has_more=True), "is more")],
+)
+def test_a_resource_that_asks_for_itself_is_watched_too(project, api, answer, cause):
+    code = f"""
+        @dlt.resource
+        def source(day):
+            yield requests.get("{api.url}").json().get("data", [])
+    """
+    api.script(answer)
+
+    assert cause in refusal(written(project, code, allow_empty=True).one(DAY))
+
+
+def test_a_request_that_succeeds_on_a_later_try_is_no_failure(project, api, monkeypatch):
+    monkeypatch.setenv("RUNTIME__REQUEST_MAX_ATTEMPTS", "2")
+    monkeypatch.setenv("RUNTIME__REQUEST_BACKOFF_FACTOR", "0")
+    api.script(Answer(status=503), page(1))
+
+    assert Feed(project, **rest_api(project, api)).ids_by_day(DAY) == [[1]]
+
+
+def test_a_server_that_is_down_is_not_asked_for_every_day(project, api):
+    api.script(Answer(status=503))
+
+    results = Feed(project, **rest_api(project, api)).fetch(*(f"2025-05-{day}" for day in range(10, 20)))
+
+    assert all("503" in refusal(result, transient=True) for result in results)
+    assert len(api.asked) == 3
+
+
+def test_credentials_come_from_the_pipelines_folder_and_are_never_shown(project, api, caplog, capfd):
+    caplog.set_level(logging.DEBUG)
+    project.write(".dlt/secrets.toml", '[sources.shop]\nlogin = "plum-pudding"\n')
+    code = f"""
+        @dlt.source
+        def source(login=dlt.secrets.value, day=None):
+            @dlt.resource
+            def orders():
+                reply = requests.get("{api.url}", {{"who": login, "u": "short"}}, headers={{"X-Token": "fig-roll"}})
+                raise ValueError(f"{{login}} fig-roll {{reply.url}}")
+                yield
+
+            return orders
+    """
+    api.script([])
+
+    error = refusal(written(project, code).one(DAY))
+
+    assert api.asked[0].query["who"] == "plum-pudding"
+    assert error.startswith(f"shop.py:9: ValueError: *** *** {api.url}/\n")
+    assert "pudding" not in caplog.text + str(capfd.readouterr())
+
+
+def test_telemetry_is_off_whatever_the_settings_say(project, api):
+    project.write(".dlt/config.toml", f'[runtime]\ndlthub_telemetry = true\ndlthub_telemetry_endpoint = "{api.url}"\n')
+    code = """
+        @dlt.resource
+        def source(day):
+            yield {"id": int(dlt.current.run_context().runtime_config.dlthub_telemetry)}
+    """
+
+    assert written(project, code).ids_by_day(DAY) == [[0]]
+    assert (api.asked, os.environ.get("RUNTIME__DLTHUB_TELEMETRY")) == ([], None)
+
+
+INCREMENTAL = """
+    @dlt.resource(primary_key="id")
+    def rows(at=None):
+        yield [{"id": 1, "at": "2025-05-01"}, {"id": 2, "at": "2025-05-02"}]
+
+    def source(start, end):
+        rows.apply_hints(incremental=dlt.sources.incremental("at", str(start.date()), END))
+        return rows
+"""
+
+
+def test_an_incremental_remembers_nothing_and_must_end_with_its_day(project):
+    days = "2025-05-02", DAY, DAY
+    bounded = written(project, INCREMENTAL.replace("END", "end_value=str(end.date())"))
+    assert bounded.ids_by_day(*days) == [[2], [1], [1]]
+
+    open_ended = INCREMENTAL.replace("END", "")
+    assert "`end_value`" in refusal(written(project, open_ended).one(DAY))
+    split = written(project, open_ended, date_column="at", columns={"id": "int", "at": "date"})
+    assert split.ids_by_day(*days[:2]) == [[2], [1]]
+
+
+def test_a_source_with_no_day_is_captured_and_may_yield_tables(project, sqlite):
+    sqlite.run("create table live (id int); insert into live values (1), (2), (3)")
+    code = f"""
+        from dlt.sources.sql_database import sql_table
+
+        source = sql_table("sqlite:///{project.folder}/app.db", "live", backend="pyarrow", chunk_size=2)
+    """
+
+    assert "capture: snapshot" in refusal(written(project, code).one(DAY))
+    assert written(project, code, capture="snapshot").ids_by_day(DAY) == [[1, 2, 3]]
+    assert "add_limit" in refusal(written(project, code + "    source.add_limit(1)", capture="snapshot").one(DAY))
+
+
+def test_a_missing_extra_gets_the_command_that_installs_it(project, api, monkeypatch):
+    monkeypatch.setitem(sys.modules, "dlt.common.runtime.run_context", None)
+
+    with pytest.raises(UsageError, match=r"pip install --constraint constraints.txt '\.\[dlt\]'"):
+        Feed(project, **rest_api(project, api)).one(DAY)
