@@ -11,6 +11,7 @@ pytest_plugins = ["tests.support.postgres", "tests.support.prefect_server", "tes
 
 SLOW = (
     *("crashes", "history", "service", "targets", "upgrade", "report/test_browser.py"),
+    *("report/test_browser_causes.py", "report/test_browser_controls.py"),
     *("engine/test_shop_year.py", "examples/test_italy_covid.py", "expectations/test_reduced_frames.py"),
 )
 

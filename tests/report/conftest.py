@@ -24,8 +24,10 @@ def view(browser):
     """Opens a pipeline's report. A request for anything else, or a word on the console, fails the test."""
     context, mishaps = browser.new_context(offline=True), []
 
-    def open_report(project, address=""):
+    def open_report(project, address="", viewport=None):
         page, uri = context.new_page(), write(project).as_uri()
+        if viewport:
+            page.set_viewport_size(viewport)
         page.on("request", lambda request: request.url == uri or mishaps.append(request.url))
         page.on("console", lambda message: mishaps.append(message.text))
         page.on("pageerror", lambda error: mishaps.append(str(error)))

@@ -4,26 +4,10 @@ from datetime import date
 from playwright.sync_api import expect
 
 from partita.maintenance.overrides import Asked, decide
+from tests.report.screen import day, details, facts, glyph
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE
 
 MARKUP = "</script><img src=x onerror=alert(1)><!--"
-
-
-def day(page, name):
-    return page.get_by_role("button", name=f"{name}: ")
-
-
-def details(page):
-    return page.get_by_role("complementary")
-
-
-def facts(page):
-    panel = details(page)
-    return dict(zip(panel.locator("dt").all_inner_texts(), panel.locator("dd").all_inner_texts(), strict=True))
-
-
-def glyph(locator):
-    return locator.evaluate("(mark) => mark.textContent || getComputedStyle(mark, '::before').content")
 
 
 def test_clicking_a_day_shows_its_build_delivery_and_checks(shop, view):
@@ -36,7 +20,12 @@ def test_clicking_a_day_shows_its_build_delivery_and_checks(shop, view):
     day(page, f"orders/{MAY_2}").click()
 
     shown = facts(page)
-    assert [shown[name] for name in ("Version", "Rows in", "Rows out", "Rows rejected")] == ["v1", "3", "2", "1"]
+    assert [shown[name] for name in ("Version", "Rows read", "Rows published", "Rows rejected")] == [
+        "v1",
+        "3",
+        "2",
+        "1",
+    ]
     assert shown["Delivered"].startswith(f"orders/{MAY_2}.csv")
     assert float(shown["Seconds"]) < 60
     expect(details(page)).to_contain_text("expect_column_values_to_be_between(amount)Passed")
@@ -77,7 +66,7 @@ def test_every_state_has_a_glyph_of_its_own(shop, view):
     shop.run()
     page = view(shop)
 
-    legend = [glyph(mark) for mark in page.locator("[id='-state-legend'] .mark:not(.flagged)").all()]
+    legend = [glyph(mark) for mark in page.locator("[id='-state-legend'] .mark:not([class*=flag-])").all()]
 
     assert len(set(legend)) == len(legend) == 10
     assert [glyph(day(page, f"orders/{each}")) for each in (MAY_2, MAY_3)] == ["2", '"✕"']
@@ -108,7 +97,7 @@ def test_the_keyboard_walks_a_calendar_and_leaves_it_with_one_tab(shop, view):
     expect(details(page)).not_to_contain_text("orders")
     expect(day(page, f"orders/{MAY_2}")).to_be_focused()
     page.keyboard.press("Tab")
-    expect(page.locator("[data-table=orders] summary")).to_be_focused()
+    expect(page.locator("[data-table=orders] summary").first).to_be_focused()
 
 
 def test_markup_in_values_sql_columns_and_reasons_stays_text(shop, view):

@@ -53,9 +53,9 @@ def test_days_in_old_code_lead_to_reprocess_and_corrected_data_to_run(shop):
     shop.fix_refunds()
     restated = section(shop, "summary")
 
-    assert f"orders {MAY_1} its delivery has changed" in corrected
+    assert f"orders {MAY_1} it has a changed file, orders/{MAY_1}.csv" in corrected
     assert "partita run" in corrected and "partita reprocess" not in corrected
-    assert f"lines 4 days: {MAY_1}..{MAY_4} its code" in restated
+    assert f"lines 4 days: {MAY_1}..{MAY_4} it was edited in models/lines.sql (v1 to v2)" in restated
     assert "partita reprocess --dry-run" in restated
 
 
@@ -108,7 +108,8 @@ def test_a_vanished_file_and_a_day_never_delivered_are_told(shop):
 
     summary = section(shop, "summary")
 
-    assert f"1 missing orders {MAY_3} no delivery yet" in summary
+    assert f"1 missing orders {MAY_3} no delivery yet at orders/{MAY_3}.csv" in summary
+    assert f"partita skip orders {MAY_3} --reason" in summary
     assert f"1 vanished orders {MAY_2}" in summary
     assert f"partita accept orders {MAY_2} --reason" in summary
 

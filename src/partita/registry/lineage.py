@@ -53,9 +53,16 @@ class TableLog:
 
     def proof_id(self, day: PartitionKey, number: int | None) -> int | None:
         """After that publication, or now."""
+        return pointer.proof_id if (pointer := self._pointer(day, number)) else None
+
+    def build_id(self, day: PartitionKey, number: int) -> int | None:
+        """Of the build that had written the partition's file, after that publication."""
+        return pointer.build_id if (pointer := self._pointer(day, number)) else None
+
+    def _pointer(self, day: PartitionKey, number: int | None) -> Pointer | None:
         pointers = self.pointers.get(day, [])
         end = len(pointers) if number is None else bisect_right(pointers, number, key=lambda pointer: pointer.number)
-        return pointers[end - 1].proof_id if end else None
+        return pointers[end - 1] if end else None
 
 
 class Archive:

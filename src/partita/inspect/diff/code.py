@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from partita.core.build import Build
 from partita.core.diff import TableChange
@@ -23,7 +23,6 @@ def table_change(
         for pair in pairs
         if (pair.before and pair.after) or (is_added_or_removed and (pair.before or pair.after))
     }
-    texts = {label: _lines(definitions[label]) for step in steps for label in step if label != _ABSENT}
     return TableChange(
         table=name,
         versions_before=_versions(before),
@@ -38,9 +37,15 @@ def table_change(
         code_diff="\n".join(
             line
             for was, now in sorted(steps, key=lambda step: (len(step[0]), step))
-            for line in difflib.unified_diff(texts.get(was, []), texts.get(now, []), was, now, lineterm="", n=2)
+            for line in diff_lines(definitions, was, now)
         ),
     )
+
+
+def diff_lines(definitions: Mapping[str, Definition], was: str, now: str) -> Iterator[str]:
+    """Between two versions."""
+    old, new = ([] if label == _ABSENT else _lines(definitions[label]) for label in (was, now))
+    return difflib.unified_diff(old, new, was, now, lineterm="", n=2)
 
 
 def _types(builds: Iterable[Build]) -> dict[str, list[str]]:

@@ -10,17 +10,22 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from partita.core.redaction import redact, redactor
+from partita.core.code import PROTECTION
+from partita.core.redaction import redactor
 from partita.reports import history, text
-from partita.reports.html import checks, lineage, summary
+from partita.reports.html import checks, lineage, runs, summary
+from partita.reports.html.commands import branch_option
 from partita.reports.html.packing import pack
-from partita.reports.html.values import STATES, Overview
+from partita.reports.html.values import FLAGS, STATES, Overview
 
 SIGNATURE = '<meta name="generator" content="partita">'
 """Near the top of every report."""
 _COMMAND = re.compile(r"`(partita [^`\n]+)`")
-_STYLES = ("page.css", "days.css")
-_SCRIPTS = ("data.js", "elements.js", "calendar.js", "periods.js", "chart.js", "details.js", "page.js")
+_STYLES = ("page.css", "days.css", "details.css")
+_SCRIPTS = (
+    *("data.js", "elements.js", "calendar.js", "periods.js", "chart.js", "details.js"),
+    *("tables.js", "panel.js", "address.js", "page.js"),
+)
 
 
 def render(overview: Overview) -> str:
@@ -31,10 +36,14 @@ def render(overview: Overview) -> str:
         policy=content_policy(style, script),
         style=style,
         script=script,
-        data=redact(pack(overview)),
+        data=pack(overview),
         overview=overview,
         pipeline=overview.pipeline,
         states=STATES,
+        flags=FLAGS,
+        branch_option=branch_option(overview.branch),
+        protection=PROTECTION,
+        diffs={(run["run_id"], run["started_at"]): runs.diff_of_run(overview, run) for run in overview.history["runs"]},
         concerns=concerns,
         headline=summary.headline(overview, concerns),
         graph=lineage.lay_out(overview.tables),
@@ -58,10 +67,11 @@ def environment_for(zone: str) -> Environment:
         "around_commands": _COMMAND.split,
         "counted": text.count,
         "extent": text.extent,
-        "by_table": lambda entries: text.grouped(entries, lambda entry: (entry["table"], "partial" in entry)),
+        "failure_line": lambda pair: f"{pair[0]}: {pair[1].error}",
         "failure_text": lambda entry: f"{text.name_of(entry)}: {entry['error']}",
         "local_time": partial(text.local_time, zone=zone),
         "decision_line": partial(history.decision_line, zone=zone),
+        "closure_line": partial(history.closure_line, zone=zone),
     }
     return environment
 

@@ -36,8 +36,8 @@ function placed(cell, colour) {
 function periodButton(cell, colour) {
   const { classes, text } = cell.look(colour);
   const number = classes === "current" && cell.key && GRAINS[cell.table.grain].label(cell.key);
-  const flag = colour === "state" && cell.flagged ? " flagged" : "";
-  const attributes = { class: `mark ${classes}${flag}`, "data-day": cell.key, "aria-label": cell.description };
+  const marks = colour === "state" ? cell.flags.map((flag) => ` flag-${flag}`).join("") : "";
+  const attributes = { class: `mark ${classes}${marks}`, "data-day": cell.key, "aria-label": cell.description };
   return html("button", { ...attributes, type: "button", title: attributes["aria-label"] }, text || number);
 }
 
@@ -51,11 +51,17 @@ function tally(cells, colour) {
   const groups = [...grouped(cells, (cell) => cell.look(colour).label)];
   if (colour === "state") groups.sort(([one], [other]) => order.indexOf(one) - order.indexOf(other));
   else groups.sort(([one], [other]) => one.localeCompare(other, "en", { numeric: true }));
-  return groups.map(([label, some]) => {
+  const counts = groups.map(([label, some]) => {
     const { classes, text } = some[0].look(colour);
     const number = figure(some.length);
     return html("span", {}, mark(classes, text), text ? `${number} in ${label}` : `${number} ${label}`);
   });
+  const flagged = colour === "state" ? cells.filter((cell) => cell.flags.length) : [];
+  for (const [flag, words] of Object.entries(flags)) {
+    const number = flagged.filter((cell) => cell.flags.includes(flag)).length;
+    if (number) counts.push(html("span", {}, flagMark(flag), `${figure(number)} ${words}`));
+  }
+  return counts;
 }
 
 /** Where a key leads among a calendar's periods, if anywhere. */

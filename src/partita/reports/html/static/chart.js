@@ -2,6 +2,11 @@ const CHART_HEIGHT = 100;
 const FEWEST_SLOTS = 14;
 const MOST_BARS_WITH_GAPS = 150;
 
+function barClasses(cell, colour) {
+  const { classes } = cell.look(colour);
+  return colour === "state" && cell.flags.includes("rejects") ? `${classes} flag-rejects` : classes;
+}
+
 /** Rows per period, on a scale that starts at zero. A strip below the axis marks the periods with no rows to draw. */
 function chart(table, cells, colour, choose) {
   const most = cells.reduce((rows, cell) => Math.max(rows, cell.rows ?? 0), 0);
@@ -12,7 +17,7 @@ function chart(table, cells, colour, choose) {
     if (!rows) return `M${at} ${CHART_HEIGHT + 3}h${width}v5h-${width}z`;
     return `M${at} ${CHART_HEIGHT}h${width}v-${Math.max(1, (rows / most) * CHART_HEIGHT).toFixed(1)}h-${width}z`;
   };
-  const bars = [...grouped(cells.keys(), (at) => cells[at].look(colour).classes)];
+  const bars = [...grouped(cells.keys(), (at) => barClasses(cells[at], colour))];
   const plot = svg(
     "svg",
     {

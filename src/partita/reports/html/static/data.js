@@ -1,11 +1,12 @@
 // Unpacks what packing.py wrote. The scripts are joined into one module, in the order that page.py gives.
-const { states, reasons, tables, pool } = JSON.parse(document.getElementById("-data").textContent);
+const { states, flags, reasons, branchOption, tables, pool } = JSON.parse(document.getElementById("-data").textContent);
 const DAY_MS = 86_400_000;
 const VERSION_COLOURS = 6;
 
 const isoDay = (number) => new Date(number * DAY_MS).toISOString().slice(0, 10);
 const figure = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
+const tableLink = (name) => `#${encodeURIComponent(name)}`;
 
 const isoDays = new Map();
 
@@ -22,7 +23,7 @@ class Cell {
       if (!isoDays.has(this.number)) isoDays.set(this.number, this.number === null ? "" : isoDay(this.number));
       this.key = isoDays.get(this.number);
     }
-    [this.state, this.reason, this.version, this.verifiedBy, this.flagged] = pool[packed[1]];
+    [this.state, this.reason, this.version, this.verifiedBy, this.flags] = pool[packed[1]];
     this.rows = packed[4];
   }
 
@@ -36,25 +37,33 @@ class Cell {
   }
 
   get link() {
-    return `#${encodeURIComponent(this.table.name)}/${this.key}`;
+    return `${tableLink(this.table.name)}/${this.key}`;
   }
 
   get description() {
     const published = this.version ? [this.version, counted(this.rows, "row")] : [];
-    const remarks = [this.verifiedBy && `verified by ${this.verifiedBy}`, this.flagged && "a check did not pass"];
+    const remarks = [this.verifiedBy && `verified by ${this.verifiedBy}`, ...this.flags.map((flag) => flags[flag])];
     return `${this.name}: ${[this.state, ...published, ...remarks].filter(Boolean).join(", ")}`;
   }
 
   get problem() {
-    const [detail, failedIn, checks, files, decisions] = pool[this.packed[2]];
-    return { detail, failedIn, verdict: unpackVerdict(checks), delivery: unpackDelivery(files), decisions };
+    const [detail, failedIn, blocked, checks, files, decisions, causes, gaps, ...absence] = pool[this.packed[2]];
+    const [blocker, expectedPath, isUndelivered] = absence;
+    return {
+      ...{ detail, failedIn, decisions, gaps, blocker, expectedPath, isUndelivered },
+      blocked: blocked && { rows: blocked[0], rowsIn: blocked[1], rejections: blocked[2] },
+      verdict: unpackVerdict(checks),
+      delivery: unpackDelivery(files),
+      causes: causes.map((number) => pool[number]),
+    };
   }
 
   get build() {
     if (!this.version) return null;
-    const [run, rows, rowsIn, rowsDropped, milliseconds, files, ...checks] = this.packed.slice(3);
-    const delivery = unpackDelivery(pool[files]);
-    return { run: pool[run], rows, rowsIn, rowsDropped, milliseconds, delivery, verdict: unpackVerdict(checks) };
+    const [run, rows, rowsIn, milliseconds, origin, ...checks] = this.packed.slice(3);
+    const [files, rejections, isIncomplete] = pool[origin];
+    const delivery = unpackDelivery(files);
+    return { run: pool[run], rows, rowsIn, milliseconds, delivery, rejections, isIncomplete, verdict: unpackVerdict(checks) };
   }
 
   /** Its classes, its text and its name in a legend, when coloured by "state" or by "version". */
@@ -74,8 +83,8 @@ function unpackVerdict([rows, ...numbers]) {
   const checks = [];
   for (let at = 0; at < numbers.length; at += 2) {
     const [check, column, severity, expected] = pool[numbers[at]];
-    const [passed, blocks, observed, examples] = pool[numbers[at + 1]];
-    checks.push({ check, column, severity, expected, passed, blocks, observed, examples });
+    const [passed, blocks, observed, examples, failingRows] = pool[numbers[at + 1]];
+    checks.push({ check, column, severity, expected, passed, blocks, observed, examples, failingRows });
   }
   return { rows, checks };
 }

@@ -10,6 +10,7 @@ function filled(element, attributes, children) {
 const html = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) => filled(document.createElementNS(SVG, tag), attributes, children);
 const mark = (classes, text = "") => html("span", { class: `mark ${classes}`, "aria-hidden": true }, text);
+const flagMark = (flag) => mark(`${flag === "change" ? "closed" : "current"} flag-${flag}`);
 const quiet = (...children) => html("span", { class: "quiet" }, children);
 
 function grouped(items, keyOf) {

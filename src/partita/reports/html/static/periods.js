@@ -11,6 +11,7 @@ const GRAINS = {
 function untabbed(cell, colour) {
   const button = periodButton(cell, colour);
   button.tabIndex = -1;
+  if (cell.lastDay > cell.firstDay) button.dataset.label = GRAINS[cell.table.grain].label(cell.key);
   return button;
 }
 
@@ -53,7 +54,7 @@ function hoursOfDay(day, cells, colour) {
     // The hour that clocks repeat pushes the rest along, and the one that they skip leaves a gap.
     column = Math.max(column + 1, Number(cell.key.slice(11, 13)) + 2);
     const button = untabbed(cell, colour);
-    button.style.gridColumn = column;
+    button.style.setProperty("--column", column);
     return button;
   });
   return html("div", { class: "hours-of-day" }, quiet(String(Number(day))), buttons);
