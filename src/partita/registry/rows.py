@@ -71,9 +71,8 @@ def read_checks(
     fields = CHECK.c["check_name", "column_name", "severity", "passed", "blocks", "rows", "expected", "observed"]
     for batch in in_batches(build_ids):
         query = select(CHECK.c.build_id, CHECK.c.position, CHECK.c.examples_json, CHECK.c.failing_rows_json, *fields)
-        for build_id, position, examples, failing, *result in connection.execute(
-            query.where(CHECK.c.build_id.in_(batch), condition).order_by(CHECK.c.id)
-        ):
+        query = query.where(CHECK.c.build_id.in_(batch), condition).order_by(CHECK.c.id)
+        for build_id, position, examples, failing, *result in connection.execute(query).all():
             if position == 0:
                 checks[build_id] = []
             shown = ((), ()) if examples == "[]" and not failing else _shown(examples, failing)

@@ -7,7 +7,10 @@ function barClasses(cell, colour) {
   return colour === "state" && cell.flags.includes("rejects") ? `${classes} flag-rejects` : classes;
 }
 
-/** Rows per period, on a scale that starts at zero. A strip below the axis marks the periods with no rows to draw. */
+/**
+ * Rows per period, on a scale that starts at zero. A strip below the axis marks the periods with no rows to draw.
+ * Like a calendar, it has its final size at once, and its bars when it is filled.
+ */
 function chart(table, cells, colour, choose) {
   const most = cells.reduce((rows, cell) => Math.max(rows, cell.rows ?? 0), 0);
   const slots = Math.max(cells.length, FEWEST_SLOTS);
@@ -17,7 +20,6 @@ function chart(table, cells, colour, choose) {
     if (!rows) return `M${at} ${CHART_HEIGHT + 3}h${width}v5h-${width}z`;
     return `M${at} ${CHART_HEIGHT}h${width}v-${Math.max(1, (rows / most) * CHART_HEIGHT).toFixed(1)}h-${width}z`;
   };
-  const bars = [...grouped(cells.keys(), (at) => barClasses(cells[at], colour))];
   const plot = svg(
     "svg",
     {
@@ -26,7 +28,6 @@ function chart(table, cells, colour, choose) {
       role: "img",
       "aria-label": `Rows per ${table.grain} of ${table.name}: at most ${figure(most)}`,
     },
-    bars.map(([classes, places]) => svg("path", { class: classes, d: places.map(bar).join("") })),
     svg("path", { class: "axis", d: `M0 0H${slots}M0 ${CHART_HEIGHT}H${slots}` }),
   );
   const pointedAt = (event) => {
@@ -43,5 +44,10 @@ function chart(table, cells, colour, choose) {
   plot.addEventListener("click", (event) => pointedAt(event) && choose(pointedAt(event)));
   const ends = html("div", { class: "quiet" }, [...new Set([cells[0].key, cells.at(-1).key])].map((key) => html("span", {}, key)));
   ends.style.width = `${(100 * cells.length) / slots}%`;
-  return html("figure", {}, html("figcaption", { class: "quiet" }, html("span", {}, most ? figure(most) : "no rows"), reading), plot, ends);
+  const caption = html("figcaption", { class: "quiet" }, html("span", {}, most ? figure(most) : "no rows"), reading);
+  const fill = () => {
+    const bars = [...grouped(cells.keys(), (at) => barClasses(cells[at], colour))];
+    plot.prepend(...bars.map(([classes, places]) => svg("path", { class: classes, d: places.map(bar).join("") })));
+  };
+  return { element: html("figure", {}, caption, plot, ends), fill };
 }

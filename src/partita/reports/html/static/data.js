@@ -4,7 +4,7 @@ const DAY_MS = 86_400_000;
 const VERSION_COLOURS = 6;
 
 const isoDay = (number) => new Date(number * DAY_MS).toISOString().slice(0, 10);
-const figure = (number) => number.toLocaleString("en");
+const figure = new Intl.NumberFormat("en").format;
 const counted = (number, noun) => `${figure(number)} ${noun}${number === 1 ? "" : "s"}`;
 const tableLink = (name) => `#${encodeURIComponent(name)}`;
 

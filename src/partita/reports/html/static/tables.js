@@ -41,14 +41,13 @@ function drawTable(table, colour) {
   const { article } = table;
   const cells = periodsShown(table);
   const whole = table.cells.filter((cell) => !cell.key);
-  const calendar = cells.length ? GRAINS[table.grain].calendar(table, cells, colour) : null;
-  table.unfold = calendar?.unfold;
-  const parts = whole.map((cell) => wholeTable(cell, colour));
-  if (calendar) parts.push(calendar.element, chart(table, cells, colour, pick));
+  const drawings = cells.length ? [GRAINS[table.grain].calendar(table, cells, colour), chart(table, cells, colour, pick)] : [];
+  table.unfold = drawings[0]?.unfold;
+  const parts = [...whole.map((cell) => wholeTable(cell, colour)), ...drawings.map((drawing) => drawing.element)];
   article.querySelector(".tally").replaceChildren(...tally(whole.concat(cells), colour));
   article.querySelector(".days").replaceChildren(...(parts.length ? parts : [quiet("No periods to show.")]));
   unfilled.set(article, () => {
-    calendar?.fill();
+    for (const drawing of drawings) drawing.fill();
     if (chosen?.table === table) outline(chosen);
   });
   watcher.unobserve(article);
