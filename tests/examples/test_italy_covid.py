@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from partita import Pipeline
 from tests.support.project import Project, failed, published
 
 pytestmark = pytest.mark.xdist_group("italy")
@@ -131,3 +132,13 @@ def test_the_monthly_summary_waits_while_a_day_has_failed_its_gate(project, data
 
     assert failed(project.run()) == {}
     assert project.query("select month, days from monthly_summary") == [(date(2020, 2, 1), 3)]
+
+
+def test_a_pipeline_that_init_writes_from_the_files_runs_unedited(project, real_data):
+    Pipeline(project.folder).init(real_data / "italy-covid" / "regions")
+
+    assert failed(project.run()) == {}
+    assert project.query("select count(distinct _partition), count(*), min(codice_regione) from regions") == [
+        (343, 7203, "01")
+    ]
+    assert project.query("select sum(deceduti) from regions where _partition = '2021-01-31'") == [(88516,)]

@@ -87,12 +87,18 @@ class Pipeline:
 
         return read_settings(self.folder).timezone
 
-    def init(self) -> results.InitResult:
-        """Write a small pipeline into the folder. It overwrites nothing."""
+    def init(self, from_: str | os.PathLike[str] | None = None) -> results.InitResult:
+        """Write a small pipeline, or one that reads the files or database `from_`. It overwrites nothing."""
         from partita.starter.sample import write_starter
 
         folder = self._given_folder if self._given_folder.absolute() == self.folder else self.folder
-        return {"folder": str(folder), "files": [str(path) for path in write_starter(folder, datetime.now(UTC).date())]}
+        today = datetime.now(UTC).date()
+        if from_ is not None:
+            from partita.starter.inference.pipeline import write_inferred
+
+            files, found = write_inferred(folder, os.fspath(from_), today, self._observer)
+            return {"folder": str(folder), "files": list(map(str, files)), "inferred": redact(found)}
+        return {"folder": str(folder), "files": [str(path) for path in write_starter(folder, today)]}
 
     def run(self, date: Key | None = None, *, select: Names | None = None, atomic: bool = False) -> Outcome:
         """Build what is missing or corrected. With `date`, read that period's sources again and make it current."""

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar
 
 from partita.core.errors import PartitaError, first_failures
-from partita.core.outcome import BranchSummary, UnitTestResult, Verification
+from partita.core.outcome import BranchSummary, Inference, UnitTestResult, Verification
 from partita.core.partition import Entry
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ T = TypeVar("T")
 class InitResult(TypedDict):
     folder: str
     files: list[str]
+    inferred: NotRequired[Inference]
 
 
 class PlanResult(TypedDict):

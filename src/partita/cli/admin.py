@@ -6,30 +6,37 @@ from typing import Annotated
 
 import typer
 
-from partita.api import Pipeline
 from partita.cli.options import HERE, AsJson, End, Folder, OnBranch, OneDay, Reason, Select, Start, TableDay, TableName
 from partita.cli.output import answer, complain, result_of, stdout_reserved
 from partita.cli.progress import watching
 from partita.reports import maintenance, problems
+from partita.reports.inference import inference_lines
 
 
 def init(
     new_folder: Annotated[
         Path | None, typer.Argument(metavar="[DIR]", help="Where to write it. Default: as --pipeline.")
     ] = None,
+    from_: Annotated[
+        str | None, typer.Option("--from", metavar="PATH", help="Read this file, folder or database URL.")
+    ] = None,
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
-    """Write a small pipeline that runs as it is.
+    """Write a pipeline that runs as it is, for your data or for a sample.
 
     \b
     Example:
       partita init demo && partita run --pipeline demo
+      partita init sales --from ~/exports
     """
     folder = new_folder or folder
-    written = Pipeline(folder).init()
+    with watching(folder, as_json) as pipeline:
+        written = pipeline.init(from_)
     there = "" if folder == HERE else f" --pipeline {shlex.quote(str(folder))}"
     lines = ["Wrote", *(f"  {file}" for file in written["files"]), f"Next: `partita run{there}`"]
+    if "inferred" in written:
+        lines[:0] = inference_lines(written["inferred"])
     answer(as_json, written, lines)
 
 

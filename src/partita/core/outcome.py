@@ -138,3 +138,24 @@ class UnitTestResult(Entry):
 def working_branch(outcome: Outcome) -> str | None:
     """The branch that a run worked on. None for a run on main, which a publish is."""
     return outcome.get("branch") if outcome["command"] != "publish" else None
+
+
+class InferredSource(TypedDict):
+    """A source that `init --from` wrote."""
+
+    name: str
+    files: int
+    every: str | None
+    first: str | None
+    last: str | None
+    rows: int
+    columns: dict[str, str]
+    choices: list[str]
+    unsettled: list[str]
+
+
+class Inference(TypedDict):
+    sources: list[InferredSource]
+    skipped: list[str]
+    variables: list[str]
+    """Those that stand for a password."""

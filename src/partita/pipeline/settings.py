@@ -45,6 +45,8 @@ class ColumnSettings(Settings):
     aliases: Texts = ()
     optional: bool = False
     path: str | None = None
+    nulls: Texts | None = None
+    """In place of the source's."""
 
 
 class Paging(Settings):
@@ -138,6 +140,10 @@ class SourceSettings(_WithSecrets):
     sheet: str | None = None
     header: bool = True
     short_rows: bool = False
+
+    def for_column(self, name: str) -> "SourceSettings":
+        nulls = self.columns[name].nulls
+        return self if nulls is None else self.model_copy(update={"nulls": nulls})
 
     @property
     def date_formats(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from partita.core.grain import Grain
 from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
-from partita.sources.casting.columns import Cast, Caster
+from partita.sources.casting.columns import Cast, casters_of
 from partita.sources.casting.types import storage_type
 from partita.sources.formats.batches import Batch, Fault, quoted
 from partita.sources.row_periods import RowPeriods
@@ -20,7 +20,7 @@ class Typer:
     def __init__(self, source: SourceSettings, zone: str) -> None:
         self.source = source
         self.periods = RowPeriods(source.every, zone)
-        self._casters = {name: Caster(column.type, source, zone) for name, column in source.columns.items()}
+        self._casters = casters_of(source, zone)
         self.schema = pa.schema({name: caster.type.arrow for name, caster in self._casters.items()})
 
     def typed(self, batch: Batch, rows: Any = None) -> tuple[Any, dict[int, Fault]]:

@@ -43,4 +43,14 @@ def name_for(folder: Path) -> str:
 def yaml_text(text: str) -> str:
     """Quoted if need be. Some YAML readers would take a bare 2026, `no` or `null` for something other than text."""
     is_word = text.lower() in ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
-    return text if re.fullmatch(r"[^\W\d][\w-]*", text) and not is_word else json.dumps(text, ensure_ascii=False)
+    is_plain = re.fullmatch(r"[^\W\d][\w-]*", text) and not is_word
+    return text if is_plain else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def yaml_value(value: object) -> str:
+    """On one line."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {yaml_value(member)}" for key, member in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(yaml_value, value))}]"
+    return yaml_text(value) if isinstance(value, str) else str(value).lower()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -40,10 +41,21 @@ class Caster:
     def __init__(self, declared: str, source: SourceSettings, zone: str) -> None:
         self.type = data_type(declared, source, zone)
         self._declared, self._source, self._zone = declared, source, zone
-        counts = tuple(each for each in source.date_formats if each in COUNTS)
-        self._neutral = source.model_copy(update={"decimal": ".", "thousands": None, "date_format": counts})
-        self._neutral_type = with_infinities(data_type(declared, self._neutral, zone))
-        self._alone = replace(self.type, parse=self._parse_alone)
+
+    # A file's reader makes casters too, and uses few of them.
+    @cached_property
+    def _neutral(self) -> SourceSettings:
+        """For values that did not come as text."""
+        counts = tuple(each for each in self._source.date_formats if each in COUNTS)
+        return self._source.model_copy(update={"decimal": ".", "thousands": None, "date_format": counts})
+
+    @cached_property
+    def _neutral_type(self) -> DataType:
+        return with_infinities(data_type(self._declared, self._neutral, self._zone))
+
+    @cached_property
+    def _alone(self) -> DataType:
+        return replace(self.type, parse=self._parse_alone)
 
     def cast(self, values: Any, notation: Callable[[], Notation] = nothing_settled) -> Cast:
         """`notation` is asked only if some value does not speak for itself."""
@@ -131,6 +143,10 @@ class Caster:
         if not self.type.is_text:
             is_null = pc.or_(is_null, pc.is_in(pc.utf8_trim_whitespace(texts), nulls))
         return pc.if_else(is_null, _NO_TEXT, texts)
+
+
+def casters_of(source: SourceSettings, zone: str) -> dict[str, Caster]:
+    return {name: Caster(column.type, source.for_column(name), zone) for name, column in source.columns.items()}
 
 
 def _unwrapped(values: Any) -> Any:

@@ -27,12 +27,12 @@ def _counted(texts: Any) -> Iterator[tuple[str, int]]:
     return zip(map(str.strip, counts.field("values").to_pylist()), counts.field("counts").to_pylist(), strict=True)
 
 
-def _shapes(texts: Any) -> Any:
-    """Every digit but 0 as a 9, which leaves few distinct texts."""
+def shapes_of(texts: Any, table: bytes) -> Any:
+    """With ASCII characters translated, so that few distinct texts are left."""
     valid, offsets, characters = texts.buffers()
     if characters is None:
         return texts
-    shapes = pa.py_buffer(characters.to_pybytes().translate(_DIGITS))
+    shapes = pa.py_buffer(characters.to_pybytes().translate(table))
     return pa.Array.from_buffers(pa.string(), len(texts), [valid, offsets, shapes], offset=texts.offset)
 
 
@@ -50,7 +50,7 @@ class NumberEvidence:
 
     def add(self, texts: Any, has_own_points: bool = False) -> None:
         self.decimals.update("." * has_own_points)
-        for text, count in _counted(_shapes(texts)):
+        for text, count in _counted(shapes_of(texts, _DIGITS)):
             if amount := split_amount(_EXPONENT.sub("", text)):
                 self._currencies |= {amount.currency} - {""}
                 self._has_brackets |= amount.in_brackets and not amount.may_be_footnote

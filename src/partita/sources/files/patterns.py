@@ -19,8 +19,8 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _DIGIT = re.compile("[0-9]")
-_CLUTTER_STARTS = (".", "~$")
-_CLUTTER_ENDS = (".tmp", ".part", ".partial", ".filepart", ".crdownload", "~", "_SUCCESS", "Thumbs.db", "desktop.ini")
+CLUTTER_STARTS = (".", "~$")
+CLUTTER_ENDS = (".tmp", ".part", ".partial", ".filepart", ".crdownload", "~", "_SUCCESS", "Thumbs.db", "desktop.ini")
 
 
 class Wild(NamedTuple):
@@ -42,8 +42,8 @@ class Level:
         self.is_fixed = not self.is_wild and not self.fields
         self.text = "".join(token for token in tokens if isinstance(token, str))
         first, last = (tokens[0], tokens[-1]) if tokens else ("", "")
-        self.clutter_starts = tuple(start for start in _CLUTTER_STARTS if not str(first).startswith(start))
-        self.clutter_ends = tuple(end for end in _CLUTTER_ENDS if not str(last).endswith(end))
+        self.clutter_starts = tuple(start for start in CLUTTER_STARTS if not str(first).startswith(start))
+        self.clutter_ends = tuple(end for end in CLUTTER_ENDS if not str(last).endswith(end))
 
     def render(self, periods: Sequence[PartitionKey], zone: str) -> Iterable[str]:
         """The one name that a level with no wildcard has in each of these periods."""

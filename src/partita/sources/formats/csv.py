@@ -65,7 +65,7 @@ def _without_header(text: Text, source: SourceSettings, separators: str) -> tupl
         return None
 
     def fit(separator: str) -> tuple[int, int]:
-        widths = [len(_split_title(line, separator)) for line in lines]
+        widths = [len(split_title(line, separator)) for line in lines]
         return widths.count(len(source.columns)), sum(width > 1 for width in widths)
 
     # Where both fit, as in `1;19,99`, the comma is the likelier to be part of a value.
@@ -77,10 +77,10 @@ def _find_header(text: Text, source: SourceSettings, separators: str) -> tuple[g
     """The first line, and the separator, that give every declared column. None for a file with no text."""
     above: list[dict[str, Row]] = []
     best: tuple[tuple[bool, int], Row, str, str] | None = None
-    for start, line in islice(_title_lines(text), limits.HEADER_ROWS):
+    for start, line in islice(title_lines(text), limits.HEADER_ROWS):
         if "\0" in line:
             raise not_in_encoding(source.encoding, f"{text.location}:{start}")
-        readings = {separator: Row(start, _split_title(line, separator)) for separator in separators}
+        readings = {separator: Row(start, split_title(line, separator)) for separator in separators}
         for separator in sorted(separators, key=line.count, reverse=True):
             row = readings[separator]
             likeness = grids.likeness(row, source)
@@ -98,11 +98,11 @@ def _find_header(text: Text, source: SourceSettings, separators: str) -> tuple[g
     return header, separator, padding_of(fields_of(line[:_LONGEST_HEADER], separator)[: len(header.names)])
 
 
-def _split_title(line: str, separator: str) -> list[str]:
+def split_title(line: str, separator: str) -> list[str]:
     return next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True))
 
 
-def _title_lines(text: Text) -> Iterator[tuple[int, str]]:
+def title_lines(text: Text) -> Iterator[tuple[int, str]]:
     """Lines with something on them. A name wrapped inside its quotes, as spreadsheets save it, stays one line."""
     while (start := text.line) and (line := text.read_line()):
         for _ in range(limits.HEADER_ROWS):

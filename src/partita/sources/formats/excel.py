@@ -6,7 +6,8 @@ import re
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime, time, timedelta
 from itertools import islice
 from typing import IO, Any
@@ -37,20 +38,32 @@ logging.getLogger("calamine").setLevel(logging.ERROR)
 
 def read_sheet(stream: IO[bytes], part: Part, source: SourceSettings) -> Grid | None:
     """None for a workbook with nothing in it."""
+    with _opened(stream, part.location) as (reader, workbook):
+        sheets = [_Sheet(reader, workbook, name, source) for name in _names(workbook, source, part.location)]
+        sheet = _choose([sheet for sheet in sheets if sheet.top], part.location)
+        return sheet.grid(part.location) if sheet else None
+
+
+def top_rows(stream: IO[bytes], location: str, most: int) -> dict[str, list[Sequence[str]]]:
+    """Of each visible sheet."""
+    with _opened(stream, location) as (reader, workbook):
+        sheets = (_Sheet(reader, workbook, name, SourceSettings(columns={})) for name in workbook.visible)
+        return {sheet.name: [row.cells for row in islice(sheet.rows(), most)] for sheet in sheets}
+
+
+@contextmanager
+def _opened(stream: IO[bytes], location: str) -> Iterator[tuple[Any, Workbook]]:
     stream.seek(0)
     content = stream.read()
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            workbook = Workbook(archive, part.location)
-            reader = fastexcel.read_excel(content)
-            sheets = [_Sheet(reader, workbook, name, source) for name in _names(workbook, source, part.location)]
-            sheet = _choose([sheet for sheet in sheets if sheet.top], part.location)
-            return sheet.grid(part.location) if sheet else None
+            workbook = Workbook(archive, location)
+            yield fastexcel.read_excel(content), workbook
     except (*_DAMAGE, fastexcel.FastExcelError) as error:
         raise PartitaError(
             f"it cannot be read as an xlsx workbook: {str(error).partition(chr(10))[0]}",
             "Save it as .xlsx with no password, or have it delivered again.",
-            part.location,
+            location,
         ) from None
 
 
@@ -87,7 +100,7 @@ class _Sheet:
         self.top: list[Row] = []
         """The rows down to the likeliest header."""
         self.likeness = False, -1
-        rows = list(islice(self._rows(), limits.HEADER_ROWS))
+        rows = list(islice(self.rows(), limits.HEADER_ROWS))
         if not source.header:
             self.top, self.likeness = rows[:1], (self._texts.num_columns == len(source.columns), 0)
         for count, row in enumerate(rows if source.header else (), 1):
@@ -97,7 +110,7 @@ class _Sheet:
     def _load(self, dtype: str) -> Any:
         return self._reader.load_sheet(self.name, header_row=None, skip_rows=0, dtypes=dtype)
 
-    def _rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[Row]:
         for index in grids.filled_rows(self._texts.columns) if self._texts.num_columns else ():
             yield Row(index + 1, [" ".join((column[index].as_py() or "").splitlines()) for column in self._texts])
 
@@ -183,7 +196,7 @@ class _Sheet:
             index, position = error.offset_position
             kind = re.search(r"Error\((\w+)\)", error.detail)
             text = columns[position][index] = _ERROR_TEXTS.get(kind[1] if kind else "", "#VALUE!")
-            if position in names and text not in self._source.nulls:
+            if position in names and text not in self._source.for_column(names[position]).nulls:
                 remedy = "Correct the formula. If it stands for no value, list it under `nulls`."
                 faults[index] = Fault(f"{names[position]} is the error {text}", remedy)
         for cell in self._facts.uncalculated:

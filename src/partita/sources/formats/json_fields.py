@@ -15,7 +15,7 @@ from partita.sources.casting.types import data_type
 from partita.sources.formats import batches, headers
 from partita.sources.formats.batches import Batch, Fault
 from partita.sources.formats.json import Record, records_of_document, records_of_lines
-from partita.sources.formats.text import open_text
+from partita.sources.formats.text import Text, open_text
 
 _LIST_OF_RECORDS = re.compile(r"\s*\[\s*\{")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -25,11 +25,9 @@ _ABSENT, _UNDER_NULL, _LACKING = object(), object(), object()
 def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
     picker = Picker(source)
     with open_text(stream, source.encoding, part.location) as text:
-        is_lines = part.format == "jsonl" and not _LIST_OF_RECORDS.match(text.peek(200))
-        find = records_of_lines if is_lines else records_of_document
         records: list[Record] = []
         size = 0
-        for record in find(text, source.records):
+        for record in records_in(text, part.format, source.records):
             if size >= batches.BATCH_CHARACTERS or len(records) >= batches.BATCH_ROWS:
                 yield picker.batch(records)
                 records, size = [], 0
@@ -37,6 +35,11 @@ def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator
             size += len(record.text)
         if records:
             yield picker.batch(records)
+
+
+def records_in(text: Text, format_: str, path: str | None) -> Iterator[Record]:
+    is_lines = format_ == "jsonl" and not _LIST_OF_RECORDS.match(text.peek(200))
+    return (records_of_lines if is_lines else records_of_document)(text, path)
 
 
 class Picker:
@@ -79,7 +82,7 @@ class Picker:
             faults,
             under_null=frozenset(self._under_null),
             lacking=frozenset(self._lacking),
-            own_points={name for name in self._numbers & columns.keys() if any(map(_has_point, columns[name]))},
+            own_points={name for name in self._numbers & columns.keys() if any(map(has_point, columns[name]))},
         )
 
     def _undeclared(self, value: dict[str, Any]) -> str:
@@ -130,7 +133,7 @@ class Picker:
         return pa.array(list(map(as_text, values)), pa.string())
 
 
-def _has_point(value: Any) -> bool:
+def has_point(value: Any) -> bool:
     return type(value) is Number and "." in value
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
-from partita.sources.casting.columns import Caster
+from partita.sources.casting.columns import casters_of
 from partita.sources.casting.evidence import DateEvidence, NumberEvidence, settle
 from partita.sources.casting.notation import Notation, NotationOf
 from partita.sources.formats.batches import Batch
@@ -27,7 +27,7 @@ def only_doubts(notation: NotationOf, source: SourceSettings) -> NotationOf:
 
 
 def _survey(batches: Iterable[Batch], source: SourceSettings, named: Period | None) -> dict[str, Notation]:
-    casters = {name: Caster(column.type, source, "UTC") for name, column in source.columns.items()}
+    casters = casters_of(source, "UTC")
     numbers = {name: NumberEvidence(each.type.places) for name, each in casters.items() if each.type.is_number}
     dates = {name: DateEvidence(named) for name, each in casters.items() if each.type.is_moment}
     for batch in (batch for batch in batches if not batch.is_footnote):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
-from partita.sources.casting.columns import Caster
+from partita.sources.casting.columns import Caster, casters_of
 from partita.sources.casting.notation import NotationOf, split_amount
 from partita.sources.casting.numbers import Unfit, parse_number
 from partita.sources.formats.batches import Fault, quoted
@@ -84,7 +84,7 @@ class _Totals:
 
     def __init__(self, read: Read, source: SourceSettings, notation: NotationOf) -> None:
         self._read, self._source, self._notation = read, source, notation
-        self._casters = {name: Caster(column.type, source, "UTC") for name, column in source.columns.items()}
+        self._casters = casters_of(source, "UTC")
 
     def find(self, grid: Grid, is_last: bool) -> dict[int, Fault]:
         # In a column of numbers or dates, a label is refused as it is.

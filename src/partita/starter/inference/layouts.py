@@ -1,0 +1,181 @@
+"""What the readers must be told before they can read a file: its encoding, and where its columns are."""
+
+import codecs
+import gzip
+import re
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import IO, Any, NamedTuple
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from partita.core import limits
+from partita.core.errors import PartitaError
+from partita.pipeline.column_types import suits_a_source
+from partita.sources.casting.notation import split_amount
+from partita.sources.formats import archives
+from partita.sources.formats.batches import blamed_on
+from partita.sources.formats.csv import split_title, title_lines
+from partita.sources.formats.headers import check_width
+from partita.sources.formats.suffixes import format_of
+from partita.sources.formats.text import open_text
+from partita.starter.inference.drafts import DataFile
+from partita.starter.inference.json_layouts import fields_of_records
+
+_ROWS_SEEN = 40
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
+_YEAR = re.compile(r"(19|20)\d\d")
+_TYPE_NAMES = {"varchar": "text", "timestamp with time zone": "timestamptz", "timestamp_s": "timestamp"}
+_TYPE_NAMES |= {"timestamp_ms": "timestamp", '"null"': ""}
+
+
+class Field(NamedTuple):
+    name: str
+    """As delivered, or a dotted path."""
+    stated: str = ""
+    """Its type, if the format gives one."""
+    is_path: bool = False
+    has_own_points: bool = False
+
+
+class Layout(NamedTuple):
+    fields: Sequence[Field]
+    settings: dict[str, Any]
+
+
+def layouts_of(file: DataFile, encoding: str) -> list[Layout]:
+    """One for each sheet, and for each file of a zip. None for an empty file."""
+    with blamed_on(file.label):
+        found = [
+            layout
+            for label, format_, stream in _streams(file)
+            for layout in _layouts(stream, format_, encoding, label)
+            if layout.fields
+        ]
+    for layout in found:
+        check_width(len(layout.fields), file.label)
+    return found
+
+
+def _streams(file: DataFile) -> Iterator[tuple[str, str, IO[bytes]]]:
+    with file.path.open("rb") as stream:
+        if file.format in ("parquet", "xlsx") or not archives.is_zip(stream):
+            yield file.label, file.format, stream
+        else:
+            for name, member in archives.members(stream, file.label):
+                yield f"{file.label}/{name}", format_of(name), member
+
+
+def encoding_of(file: DataFile) -> str:
+    """`ascii` if it would be the same in most."""
+    found = {"ascii"}
+    try:
+        for _, format_, stream in _streams(file):
+            if format_ not in ("parquet", "xlsx"):
+                stream.seek(0)
+                is_packed = stream.read(2) == b"\x1f\x8b"
+                stream.seek(0)
+                found.add(_encoding(gzip.GzipFile(fileobj=stream) if is_packed else stream))
+    except (PartitaError, gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error):
+        pass  # Reading it will say what is wrong.
+    return common_encoding(found)
+
+
+def common_encoding(encodings: Iterable[str]) -> str:
+    """Text in UTF-8 can be read as cp1252 with no error, so one such file decides."""
+    return min(encodings, key=("utf-8", "utf-16", "latin-1", "cp1252", "ascii").index)
+
+
+def _encoding(stream: IO[bytes] | gzip.GzipFile) -> str:
+    block = stream.read(2**20)
+    if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    decoder, valid, invalid, is_windows = codecs.getincrementaldecoder("utf-8")("replace"), 0, 0, True
+    while block:
+        if not block.isascii():
+            text = decoder.decode(block)
+            invalid += (errors := text.count("\ufffd") - block.count("\ufffd".encode()))
+            valid += len(text) - len(text.encode("ascii", "ignore")) - errors
+            is_windows &= "\ufffd" not in block.decode("cp1252", "replace")
+        block = stream.read(2**20)
+    if invalid > valid:
+        return "cp1252" if is_windows else "latin-1"
+    return "utf-8" if valid else "ascii"
+
+
+def _layouts(stream: IO[bytes], format_: str, encoding: str, label: str) -> list[Layout]:
+    if format_ == "parquet":
+        return [Layout([Field(each.name, type_name(each.type)) for each in pq.ParquetFile(stream).schema_arrow], {})]
+    if format_ == "xlsx":
+        from partita.sources.formats.excel import top_rows
+
+        sheets = {name: _of_rows(rows) for name, rows in top_rows(stream, label, _ROWS_SEEN).items()}
+        return [Layout(fields, settings | {"sheet": name}) for name, (fields, settings) in sheets.items()]
+    if format_ in ("json", "jsonl"):
+        records, paths = fields_of_records(stream, format_, encoding, label)
+        fields = [
+            Field(".".join(path), "json" * node.is_nested, len(path) > 1, node.has_points)
+            for path, node in paths.items()
+        ]
+        return [Layout(fields, {"records": records} if records else {})]
+    with open_text(stream, encoding, label) as text:
+        lines = [line for _, line in islice(title_lines(text), _ROWS_SEEN)]
+    if any("\0" in line for line in lines):
+        raise PartitaError("it is not text, or is in an encoding that has no mark", where=label)
+    marks = [mark for mark in ("\t;|," if format_ == "csv" else "\t") if any(mark in line for line in lines)]
+    readings = [[split_title(line, mark) for line in lines] for mark in marks or ","]
+    return [_of_rows(max(readings, key=_regularity))] if lines else []
+
+
+def type_name(arrow: Any) -> str:
+    """The type to declare for a Parquet column. Empty if it has no values."""
+    if pa.types.is_null(arrow):
+        return ""
+    with duckdb.connect() as db:
+        found = str(db.from_arrow(pa.table({"x": pa.nulls(0, arrow)})).types[0])
+    if "(" in found.replace("DECIMAL(", "") or not suits_a_source(found):
+        return "json" if pa.types.is_nested(arrow) else _TYPE_NAMES.get(found.lower(), "text")
+    return _TYPE_NAMES.get(found.lower(), found.lower())
+
+
+def _regularity(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+    """How many rows a separator splits alike. If it splits the first, the header, rows may be ragged."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    usual = max(widths.values(), default=0)
+    return usual + len(rows) * (len(rows[0]) > 1 and widths[len(rows[0])] == usual), widths.total()
+
+
+def _of_rows(rows: Sequence[Sequence[str]]) -> Layout:
+    """A title fills fewer cells than the header below it."""
+    rows = [[cell.strip() for cell in row[: limits.COLUMNS + 1]] for row in rows]
+    filled = [sum(map(bool, row)) for row in rows]
+    if not any(filled):
+        return Layout([], {})
+    usual = sorted(filled)[len(filled) // 2]
+    at = next(at for at, count in enumerate(filled) if count > usual / 2 and len(rows[at]) >= usual)
+    if _is_data(rows[at], rows[at + 1 :]):
+        return Layout([Field(f"column_{number + 1}") for number in range(len(rows[at]))], {"header": False})
+    return Layout([Field(name) for name in rows[at]], {})
+
+
+def _kind(cell: str) -> str:
+    return "date" if _DATE.fullmatch(cell) else "number" if split_amount(cell) else "text"
+
+
+def _is_data(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether it has figures, and no word above a column of them. Years and counts from 0 or 1 may head columns."""
+    kinds = {at: _kind(cell) for at, cell in enumerate(first) if cell}
+    figures = [first[at] for at, kind in kinds.items() if kind != "text"]
+    counts = [list(map(str, range(start, start + len(figures)))) for start in (0, 1)]
+    if not figures or (len(figures) > 1 and (all(map(_YEAR.fullmatch, figures)) or figures in counts)):
+        return False
+    for at, kind in kinds.items():
+        others = Counter(_kind(row[at]) for row in below if at < len(row) and row[at])
+        if others and others.most_common(1)[0][0] != kind:
+            return False
+    return True

@@ -1,0 +1,126 @@
+"""The types that each column may have, by its profile, and the settings that they need."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+import pyarrow as pa
+
+from partita.pipeline.settings import SourceSettings
+from partita.sources.casting.columns import Caster
+from partita.sources.casting.dates import YEAR_LAST
+from partita.sources.casting.numbers import Unfit
+from partita.sources.formats.batches import quoted
+from partita.starter.inference import dates, numbers
+from partita.starter.inference.drafts import DraftColumn, listed
+from partita.starter.inference.profiles import Profile
+
+_TRUTHS = ({"true", "false"}, {"yes", "no"})
+_LETTERS = ({"t", "f"}, {"y", "n"})
+_TIMES = ("timestamp", "timestamp_ns", "timestamptz", "time")
+_MOSTLY = 0.8
+
+
+@dataclass
+class Typing:
+    candidates: dict[str, list[str]] = field(default_factory=dict)
+    """By column, the likeliest first. Only a reading of all the rows can confirm one. Failing all, it is text."""
+    formats: dict[str, list[str]] = field(default_factory=dict)
+    """By column, the entries of `date_format` that it needs."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    choices: list[str] = field(default_factory=list)
+    unsettled: list[str] = field(default_factory=list)
+
+
+def propose(columns: Sequence[DraftColumn], profiles: Mapping[str, Profile], today: date) -> Typing:
+    typing = Typing({column.name: list(column.stated) for column in columns})
+    open_ = [column for column in columns if not column.stated and not profiles[column.name].is_prose]
+    samples = {column.name: profiles[column.name].samples for column in open_}
+    if empty := [column.name for column in open_ if not samples[column.name] and not column.is_stated_text]:
+        typing.unsettled.append(f"text for now, as they have no values: {listed(empty)}")
+    orders = {order for column in open_ for order in profiles[column.name].orders}
+    figures, codes = {}, []
+    for column in (column for column in open_ if samples[column.name]):
+        name, own = column.name, samples[column.name]
+        if not all(map(numbers.is_figure, own)):
+            _propose_other(typing, column, profiles[name], orders, today)
+        elif column.is_stated_text:
+            continue
+        elif unit := dates.epoch_of(name, own):
+            typing.candidates[name], typing.formats[name] = ["timestamptz"], [unit]
+        elif dates.are_compact_days(name, own):
+            typing.candidates[name] = ["date", "bigint"]
+        elif numbers.is_code(name, own):
+            codes.append(name)
+        else:
+            figures[name] = profiles[name]
+    if codes:
+        typing.choices.append(f"text, as they hold codes: {listed(codes)}")
+    typing.settings, notations = numbers.settle_marks(figures, [each.name for each in columns if each.has_own_points])
+    for name in figures:
+        try:
+            typing.candidates[name] = numbers.number_types(name, samples[name], typing.settings, notations[name])
+        except Unfit as unfit:
+            typing.unsettled.append(f"{name} is text, as a value {unfit.cause}. {unfit.remedy.rstrip('.')}")
+    if signs := [
+        f"{name} ({''.join(each.currencies)})" for name, each in notations.items() if len(each.currencies) == 1
+    ]:
+        typing.choices.append(f"read without their currency sign: {listed(signs)}")
+    return typing
+
+
+def _propose_other(
+    typing: Typing, column: DraftColumn, profile: Profile, orders: set[tuple[str, bool]], today: date
+) -> None:
+    name, samples = column.name, profile.samples
+    words = {text.lower() for text in samples}
+    if not column.is_stated_text and (words in _LETTERS or any(words <= each for each in _TRUTHS)):
+        typing.candidates[name] = ["boolean"]
+        return
+    formats = []
+    if all(YEAR_LAST.match(text) or _fitting([text], []) for text in samples):
+        try:
+            formats = dates.year_last_formats(samples, orders, today)
+        except Unfit as unfit:
+            example = next(filter(YEAR_LAST.match, samples))
+            typing.unsettled.append(f"{name} is text, as {quoted(example)} {unfit.cause}. {unfit.remedy}")
+            return
+        typing.candidates[name], typing.formats[name] = _fitting(samples, formats), formats
+    elif not column.is_stated_text and (odd := _odd_one_out(profile)):
+        advice = "If it stands for no value, list it under `nulls` and declare the column's type"
+        typing.unsettled.append(f"{name} is text, as {quoted(odd)} is unlike its other values. {advice}")
+
+
+def _fitting(samples: list[str], formats: list[str]) -> list[str]:
+    """The types of dates and times that hold all the samples. `10:30` alone is as often a duration."""
+    if not all(re.search(r"\d{4}|\d:\d\d:\d\d|\d[-/.]\d\d?[-/.]\d", text) for text in samples):
+        return []
+    source = SourceSettings.model_validate({"columns": {}, "date_format": formats or None})
+    types = _TIMES if any(":" in text for text in samples) else ("date",)
+    return [type_ for type_ in types if not Caster(type_, source, "UTC").cast(pa.array(samples)).unfit]
+
+
+def _odd_one_out(profile: Profile) -> str | None:
+    """A value that keeps a column from being numbers or dates."""
+    texts = {shape: least.strip() for shape, (least, _) in profile.ranges.items()}
+    if any(re.match(r"0\d+$", text) for text in texts.values()):
+        return None
+    odd = [shape for shape, text in texts.items() if text and not (numbers.is_figure(text) or _fitting([text], []))]
+    is_rare = sum(profile.counts[shape] for shape in odd) <= (1 - _MOSTLY) * sum(profile.counts.values())
+    return texts[odd[0]] if odd and is_rare else None
+
+
+def declare_nulls(columns: Sequence[DraftColumn], profiles: Mapping[str, Profile]) -> list[str]:
+    """The markers that the typed columns need. Among codes such as `NZ`, `NA` is one more."""
+    typed = [column for column in columns if column.type != "text"]
+    markers = sorted({marker for column in typed for marker in profiles[column.name].markers})
+    for column in columns:
+        profile = profiles[column.name]
+        codes = {
+            each for each in profile.markers if each.isalpha() and each.isupper() and "A" * len(each) in profile.ranges
+        }
+        is_exempt = column.type == "text" and codes & set(markers)
+        column.nulls = [marker for marker in markers if marker not in codes] if is_exempt else None
+    return markers

@@ -1,0 +1,270 @@
+import gzip
+import io
+import json
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import openpyxl
+import pyarrow as pa
+import pytest
+
+from partita import Pipeline
+from partita.cli.app import invoke
+from partita.core.errors import UsageError
+from tests.files.test_ordinary_input import parquet, zipped
+from tests.support.project import failed
+
+ROW = "id,name\n1,a\n"
+
+
+def types_of(newcomer, **columns):
+    rows = zip(*([name, *values] for name, values in columns.items()), strict=True)
+    [source] = newcomer.has({"a.csv": "".join(f"x|{'|'.join(row)}\n" for row in rows)}).init().values()
+    return source
+
+
+@pytest.mark.parametrize(
+    ("names", "path", "every"),
+    [
+        (["o_20250614.csv", "o_20250615.csv"], "o_{date:%Y%m%d}.csv", None),
+        (["06-12-2025.csv", "06-13-2025.csv"], "{date:%m-%d-%Y}.csv", None),
+        (["12.06.2025.csv", "13.06.2025.csv"], "{date:%d.%m.%Y}.csv", None),
+        (["2025/06/30/o.csv", "2025/07/01/o.csv"], "{date:%Y/%m/%d}/o.csv", None),
+        (["2025/06/o_2025-06-30.csv", "2025/07/o_2025-07-01.csv"], "{date:%Y}/{date:%m}/o_{date}.csv", None),
+        (["dt=2025-06-14/part-0.csv", "dt=2025-06-14/part-1.csv"], "dt={date}/part-*.csv", None),
+        (["o_20250614_0312.csv", "o_20250615_0309.csv"], "o_{date:%Y%m%d}_*.csv", None),
+        (["2025-06-14_01.csv", "2025-06-14_02.csv", "2025-06-15_01.csv"], "{date}_*.csv", None),
+        (["2025-06-14T01.csv", "2025-06-14T02.csv"], "{date:%Y-%m-%dT%H}.csv", "hour"),
+        (["2025-W01.csv", "2025-W02.csv"], "{date:%G-W%V}.csv", "week"),
+        (["2025-06-02.csv", "2025-06-09.csv", "2025-06-16.csv"], "{date}.csv", "week"),
+        (["q3_2025-05.csv", "q3_2025-06.csv"], "q3_{date:%Y-%m}.csv", "month"),
+        (["2025-04-01.csv", "2025-05-01.csv", "2025-06-01.csv"], "{date}.csv", "month"),
+        (["2025Q1.csv", "2025Q2.csv"], "{date:%YQ%q}.csv", "quarter"),
+        (["sales 2023.csv", "sales 2024.csv"], "sales {date:%Y}.csv", "year"),
+        (["part-001.csv", "part-002.csv"], "part*.csv", None),
+        (["01-02-2025.csv", "01-03-2025.csv"], "*.csv", None),
+    ],
+)
+def test_the_names_of_files_give_their_pattern_and_period(newcomer, names, path, every):
+    [source] = newcomer.has(dict.fromkeys(names, ROW)).init().values()
+
+    assert (source["path"], source.get("every")) == (f"{newcomer.data}/{path}", every)
+    assert Pipeline(newcomer.project.folder).plan()["steps"]
+
+
+def test_files_that_may_be_versions_or_other_tables_are_not_added_up(newcomer):
+    names = ["report_v1.csv", "report_v2.csv", "2025-06-14_1.csv", "2025-06-15_2.csv", "2025-06-14_returns.csv"]
+
+    sources = newcomer.has(dict.fromkeys(names, ROW) | {"logo.png": "", "README.txt": "Hello"}).init()
+
+    assert {name: source["path"].rpartition("/")[2] for name, source in sources.items()} == {
+        "exports": "{date}_[0-9]*.csv",
+        "returns": "{date}_returns.csv",
+        "report_v1": "report_v1.csv",
+        "report_v2": "report_v2.csv",
+    }
+    assert newcomer.found["skipped"] == ["logo.png: not named as CSV, JSON, Parquet or xlsx"]
+
+
+def test_a_series_that_drifts_runs_as_it_is_written(newcomer):
+    newcomer.has(
+        {
+            "cases/01-22-2020.csv": "\ufeffProvince/State,Last Update,Qty,Latitude\nAnhui,1/22/2020 17:00,1,31.82571\n",
+            "cases/01-23-2020.csv": "Province/State,Last Update,Qty,Latitude\nAnhui,1/23/20 17:00,,31.82571\n",
+            "cases/01-24-2020.csv": "Province/State,Last Update,Qty,Latitude\n",
+            "cases/01-26-2020.csv": "FIPS,Province_State,Last_Update,Quantity,Lat\n01001,AL,2020-01-26 23:45,2.0,NA\n",
+            "rates/2019-12.csv": "code,rate\nNA,1.5\nNZ,NA\n",
+            "rates/2020-01.csv": "code,rate\nNA,1.25\n",
+        }
+    )
+
+    sources = newcomer.init()
+    newcomer.run()
+
+    assert (newcomer.settings["start"], newcomer.settings["end"]) == (date(2019, 12, 1), date(2020, 1, 31))
+    assert (sources["cases"]["start"], sources["cases"]["missing"]) == (date(2020, 1, 22), "skip")
+    assert newcomer.project.query("select fips, province_state, last_update, quantity, lat from cases order by 3") == [
+        (None, "Anhui", datetime(2020, 1, 22, 17), 1, 31.82571),
+        (None, "Anhui", datetime(2020, 1, 23, 17), None, 31.82571),
+        ("01001", "AL", datetime(2020, 1, 26, 23, 45), 2, None),
+    ]
+    assert newcomer.project.query("select code, rate from rates order by 2") == [
+        ("NA", 1.25),
+        ("NA", 1.5),
+        ("NZ", None),
+    ]
+    assert "qty is taken for an earlier name of quantity" in newcomer.unsettled
+
+
+def test_a_column_that_gives_way_to_another_is_not_taken_for_it(newcomer):
+    newcomer.has({"2025-06-14.csv": "id,net,price\n1,2,3\n", "2025-06-15.csv": "id,gross,price_cents\n1,2,3\n"})
+
+    [source] = newcomer.init().values()
+
+    assert list(source["columns"]) == ["id", "net", "price", "gross", "price_cents"]
+    assert "Later files have gross, price_cents in place of net, price" in newcomer.unsettled
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "type_", "settings"),
+    [
+        ("n", ["1", "-20", "1e+05"], "bigint", {}),
+        ("n", ["1", "02"], "text", {}),
+        ("n", ["+4915112345678"], "text", {}),
+        ("n", ["12345678901234567890"], "text", {}),
+        ("n", ["12E3", "1234"], "text", {}),
+        ("zip", ["90210"], "text", {}),
+        ("n", ["1.0", "5.5", "9.0"], "decimal(18,2)", {}),
+        ("price", ["5", "7"], "decimal(18,2)", {}),
+        ("n", ["0.1234", "N/A"], "decimal(18,4)", {"nulls": ["N/A"]}),
+        ("n", ["0.30000000000000004", "1e-7"], "double", {}),
+        ("n", ["1.250,50 €", "19,99 €"], "decimal(18,2)", {"decimal": ",", "thousands": "."}),
+        ("n", ["1,250,000", "1,250"], "bigint", {"thousands": ","}),
+        ("n", ["(1.50)", "2.25"], "decimal(18,2)", {"negatives": "brackets"}),
+        ("n", ["Yes", "no"], "boolean", {}),
+        ("n", ["F", "F"], "text", {}),
+        ("v", ["N", "U", "Y"], "text", {}),
+        ("n", ["14.06.2025", "05.06.2025"], "date", {"date_format": "%d.%m.%Y"}),
+        ("n", ["6/14/2025 5:30 PM"], "timestamp", {"date_format": "%m/%d/%Y %I:%M %p"}),
+        ("n", ["Jan 1 2000"], "date", {}),
+        ("order_date", ["20250614"], "date", {}),
+        ("n", ["2025-06-14T10:00:00+02:00"], "timestamptz", {}),
+        ("created_at", ["1749897000"], "timestamptz", {"date_format": "epoch"}),
+        ("n", ["10.0.0.1"], "text", {}),
+    ],
+)
+def test_a_column_is_typed_by_its_values(newcomer, name, values, type_, settings):
+    source = types_of(newcomer, **{name: values})
+
+    assert source.pop("columns")[name] == type_
+    assert source == {"path": source["path"], **settings}
+
+
+@pytest.mark.parametrize(
+    ("values", "note"),
+    [
+        (["05/06/2025"], '`date_format: "%d/%m/%Y"` or `date_format: "%m/%d/%Y"`'),
+        (["25/06/14"], "has no century"),
+        (["6/14/60"], "has no century"),
+        (["1,234"], "may have a thousands mark"),
+        (["12.000", "250"], "may have a thousands mark"),
+        (["£1", "$2"], "another currency"),
+        ([*map(str, range(10, 30)), "<5"], '"<5" is unlike its other values'),
+        (["2025-01-01", "2025-02-30", "2025-12-31"], '"2025-02-30" at a.csv:3 is not a day'),
+    ],
+)
+def test_what_the_values_leave_open_stays_text_and_is_said(newcomer, values, note):
+    assert types_of(newcomer, n=values)["columns"]["n"] == "text"
+    assert note in newcomer.unsettled
+    assert "# Check: n is text" in (newcomer.project.folder / "pipeline.yaml").read_text()
+
+
+def test_a_number_of_json_has_a_decimal_point(newcomer):
+    [source] = newcomer.has({"a.jsonl": '{"n": 12.000}\n{"n": 250}'}).init().values()
+
+    assert source["columns"] == {"n": "decimal(18,3)"}
+
+
+def test_the_last_row_of_the_last_file_counts(newcomer):
+    rows = "n,m\n" + "10,10\n" * 60_000
+
+    [source] = newcomer.has({"2025-06-14.csv": rows, "2025-06-15.csv": f"{rows}0.5,07\n"}).init().values()
+
+    assert source["columns"] == {"n": "decimal(18,2)", "m": "text"}
+
+
+def test_files_as_people_save_them_run_as_they_are_written(newcomer):
+    book, workbook = openpyxl.Workbook(), io.BytesIO()
+    book.active.title = "Staff"
+    for row in (["Staff list"], [], ["Name", "Born", "Pay %"], ["Ann", date(1990, 1, 2), 0.25]):
+        book.active.append(row)
+    book.create_sheet("Sites").append(["site"])
+    book["Sites"].append(["Leeds"])
+    book.save(workbook)
+    records = [
+        {"id": 1, "buyer": {"city": "York"}, "tags": ["a"], "at": "2025-06-14T10:00:00Z"},
+        {"id": 2, "buyer": None},
+    ]
+    newcomer.has(
+        {
+            "umsatz.csv": "Bericht Juni\n\nNr;Größe;Betrag\n1;a;1.250,50\n2;b;19,99\nSumme;;1.270,49\n".encode(
+                "cp1252"
+            ),
+            "bare.csv": "7,2025-06-14,a\n9,2025-06-15,b\n",
+            "games.csv.gz": gzip.compress(b",Home,PTS,Away,PTS\n0,a,1,b,2\n1,c,3\n2,d,4\n"),
+            "two.zip": zipped({"a.csv": ROW, "b.csv": "id,name\n2,b\n"}),
+            "hr.xlsx": workbook.getvalue(),
+            "events.json": json.dumps({"meta": {"n": 2}, "data": {"items": records}}),
+            "typed.parquet": parquet(code=["01"], n=pa.array([1], pa.int16()), day=["2025-06-14"], list=[[1]]),
+        }
+    )
+
+    newcomer.init()
+    newcomer.run()
+
+    rows = "select * exclude (_version, _run_id) from {} order by 1"
+    tables = {
+        source["name"]: newcomer.project.query(rows.format(source["name"])) for source in newcomer.found["sources"]
+    }
+    assert tables == {
+        "umsatz": [(1, "a", Decimal("1250.50")), (2, "b", Decimal("19.99"))],
+        "bare": [(7, date(2025, 6, 14), "a"), (9, date(2025, 6, 15), "b")],
+        "games": [(0, "a", 1, "b", 2), (1, "c", 3, None, None), (2, "d", 4, None, None)],
+        "two": [(1, "a"), (2, "b")],
+        "hr_staff": [("Ann", date(1990, 1, 2), Decimal("0.25"))],
+        "hr_sites": [("Leeds",)],
+        "events": [(1, "York", '["a"]', datetime(2025, 6, 14, 10, tzinfo=UTC)), (2, None, None, None)],
+        "typed": [("01", 1, date(2025, 6, 14), [1])],
+    }
+    assert (
+        "bad_rows: 1 leaves out 1 of the rows, such as umsatz.csv:6: this looks like a totals row" in newcomer.unsettled
+    )
+
+
+def test_the_suite_passes_the_data_and_blocks_a_repeated_key(newcomer):
+    newcomer.has({"2025-06-14.csv": "order_id,user_id,n\n2,7,1\n1,7,-1\n"}).init()
+    assert newcomer.run()["warnings"] == []
+
+    newcomer.has({"2025-06-14.csv": "order_id,user_id,n\n1,7,1\n1,7,2\n"})
+
+    assert "expect_column_values_to_be_unique(order_id)" in failed(newcomer.project.run())["exports/2025-06-14"]
+
+
+def test_a_file_that_cannot_be_read_is_named(newcomer):
+    files = {"2025-06-14.csv": ROW, "2025-06-15.csv": 'id,name\n1,"a\n', "old.xls": "no workbook", "void.csv": ""}
+
+    assert list(newcomer.has(files).init()) == ["exports"]
+    assert "A run will fail on 2025-06-15.csv:2: a quote opens" in newcomer.unsettled
+    assert [note.partition(":")[0] for note in newcomer.found["skipped"]] == ["old.xls", "void.csv"]
+
+
+@pytest.mark.parametrize(("path", "cause"), [("absent", "cannot read"), ("void.csv", "it is empty")])
+def test_with_nothing_to_read_nothing_is_written(newcomer, path, cause):
+    with pytest.raises(UsageError, match=cause):
+        newcomer.has({"void.csv": ""}).init(newcomer.data / path)
+
+    assert not any(newcomer.project.folder.iterdir())
+
+
+def test_nothing_is_overwritten(newcomer):
+    mine = newcomer.project.write("expectations/orders.yaml", "mine")
+
+    with pytest.raises(UsageError, match="exists already"):
+        newcomer.has({"orders.csv": ROW}).init()
+
+    assert mine.read_text() == "mine"
+    assert not (newcomer.project.folder / "pipeline.yaml").exists()
+
+
+def test_the_command_says_what_it_found_and_keeps_a_path_inside_the_folder_relative(project, monkeypatch, capsys):
+    project.write("in/orders_2025-06-14.csv", "id,code,day\n1,01,05/06/2025\n")
+    monkeypatch.chdir(project.folder)
+
+    assert invoke(["init", "--from", "in"]) == 0
+
+    assert capsys.readouterr().out.startswith(
+        "orders: 1 row, 3 columns, 1 file by day, 2025-06-14 to 2025-06-14\n"
+        "  Chose: text, as they hold codes: code\n"
+        '  Check: day is text, as "05/06/2025" does not show whether day or month comes first.'
+    )
+    assert 'path: "in/orders_{date}.csv"' in (project.folder / "pipeline.yaml").read_text()
