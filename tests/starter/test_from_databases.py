@@ -44,12 +44,13 @@ def test_a_postgres_database_runs_as_it_is_written_and_its_password_is_not_kept(
     assert list(sources) == ["orders", "visits", "crm_my_leads"]
     assert sources["orders"]["key"] == ["order_id"]
     assert " ".join(sources["orders"]["columns"].values()) == (
-        "bigint text decimal(9,2) decimal(18,3) date timestamptz boolean json json uuid text text date decimal(18,2)"
+        "bigint text decimal(9,2) decimal(18,3) date timestamptz boolean json json uuid text text date decimal(19,2)"
     )
     assert newcomer.project.query('select code, amount, rate, day, "at" from orders order by order_id') == [
         ("7", Decimal("19.99"), 12, date(2025, 6, 14), datetime(2025, 6, 14, 10, tzinfo=UTC)),
         ("8", 5, 250, None, None),
     ]
+    assert newcomer.project.query("select sum(cash) from orders") == [(1250.5,)]
     assert "permission denied for table private" in newcomer.found["skipped"][0]
     assert newcomer.found["variables"] == ["DATABASE_PASSWORD"]
     assert not any(b"s3cret" in path.read_bytes() for path in newcomer.project.folder.rglob("*") if path.is_file())

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import pyarrow.parquet as pq
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import MONEY
 
 from partita.core.build import Failed
 from partita.core.errors import PartitaError
@@ -42,6 +43,7 @@ _STATED: dict[type, list[str]] = {
     sa.Date: ["date"],
     sa.DateTime: ["timestamp", "timestamptz"],
     sa.LargeBinary: ["blob"],
+    MONEY: ["decimal(19,2)", "decimal(21,4)"],
 }
 
 
@@ -82,7 +84,9 @@ def drafts_of_database(url: str, written_url: str, observer: Observer, skipped: 
         observer.progress("copy the tables", done, len(tables))
         with tempfile.TemporaryDirectory(prefix="partita-init-") as folder:
             store = Store(Path(folder))
-            source = SourceSettings(database=url, table=table.path, columns={})
+            # Unless it is declared as a number, money is copied as the server prints it.
+            amounts = {name: "decimal" for name, type_ in table.types.items() if isinstance(type_, MONEY)}
+            source = SourceSettings.model_validate({"database": url, "table": table.path, "columns": amounts})
             job = FetchJob(
                 ExecutionContext(store, "UTC"),
                 Table(table.name, Kind.SOURCE, False, source=source),
