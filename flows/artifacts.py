@@ -1,39 +1,34 @@
-"""How a run's outcome shows in Prefect: its message, log lines, artifacts and events."""
+"""How a run's outcome shows in Prefect: its message, log lines and artifacts."""
 
 import logging
 import re
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import httpx
-from prefect import get_run_logger
+from prefect import State, get_run_logger
 from prefect.artifacts import create_markdown_artifact
-from prefect.events import emit_event
+from prefect.states import Completed, Failed
 
 from partita.core.diff import without_samples
-from partita.core.errors import first_failures
-from partita.core.outcome import FailedEntry, Outcome, working_branch
-from partita.core.partition import describe_problem
-from partita.reports.text import count
-
-GATE_FAILED = "partita.gate.failed"
-_PARTITIONS_IN_AN_EVENT = 400
-
-
-def summary(outcome: Outcome) -> str:
-    if branch := working_branch(outcome):
-        done = f"Branch {branch}: {count(len(outcome.get('diff', [])), 'partition')} would change"
-    elif outcome["dry_run"]:
-        done = f"Dry run: {count(len(outcome.get('diff', [])), 'partition')} would change"
-    else:
-        done = f"Published {count(len(outcome['published']), 'partition')}"
-    if partial := sum("partial" in entry for entry in outcome["published"]):
-        done += f" ({partial:,} partial)"
-    warnings = count(len(outcome["warnings"]), "warning")
-    return f"{done}; {outcome['unchanged']:,} unchanged, {len(outcome['failed']):,} failed, {warnings}."
+from partita.core.outcome import Outcome, working_branch
+from partita.core.request import Command
+from partita.flows.events import announce_failed_gates
+from partita.registry.flow_runs import RecordedRun
+from partita.reports import outcome_markdown
+from partita.reports.outcome import failure_message, summary
 
 
-def failure_message(outcome: Outcome) -> str:
-    return first_failures([describe_problem(entry, entry["error"]) for entry in outcome["failed"]])
+class Artifact(NamedTuple):
+    key: str
+    description: str
+    markdown: str
+
+
+def state_of(outcome: Outcome) -> State[None]:
+    if not outcome["failed"]:
+        return Completed(message=summary(outcome))
+    return Failed(message=f"{failure_message(outcome['failed'])}\n{summary(outcome)}")
 
 
 def log_lines(outcome: Outcome, already_logged: Collection[str] = ()) -> Iterator[tuple[int, str]]:
@@ -41,7 +36,7 @@ def log_lines(outcome: Outcome, already_logged: Collection[str] = ()) -> Iterato
     yield from ((logging.INFO, note) for note in outcome["notes"] if note not in already_logged)
     yield from ((logging.WARNING, warning) for warning in outcome["warnings"])
     if outcome["failed"]:
-        yield logging.ERROR, failure_message(outcome)
+        yield logging.ERROR, failure_message(outcome["failed"])
     yield logging.INFO, summary(outcome)
 
 
@@ -50,7 +45,7 @@ def report_to_prefect(outcome: Outcome, already_logged: Collection[str]) -> None
     for level, line in log_lines(outcome, already_logged):
         logger.log(level, "%s", line)
     if not (outcome["dry_run"] or working_branch(outcome)):
-        _announce_failed_gates(outcome)
+        announce_failed_gates(outcome)
     try:
         for key, description, markdown in render(outcome):
             create_markdown_artifact(markdown, key=key, description=description)
@@ -59,45 +54,26 @@ def report_to_prefect(outcome: Outcome, already_logged: Collection[str]) -> None
         logger.warning("The run's artifacts were not saved: %s", error)
 
 
-def render(outcome: Outcome) -> Iterator[tuple[str, str, str]]:
-    """The key, description and Markdown of each artifact."""
-    from partita.reports.diff.markdown import diff_markdown
-    from partita.reports.outcome_markdown import checks_markdown, partitions_markdown
-
-    prefix = re.sub(r"[^a-z0-9]+", "-", outcome["pipeline"].lower())
-    for topic, description, wanted, to_markdown in (
-        ("partitions", "Partitions written", outcome["published"] or outcome["failed"], partitions_markdown),
-        ("checks", "Checks", outcome["checks"], checks_markdown),
-        ("diff", "What changes", "diff" in outcome, diff_markdown),
-    ):
-        if wanted:
-            yield f"{prefix}-{topic}", description, to_markdown(without_samples(outcome))
+def render(outcome: Outcome) -> Iterator[Artifact]:
+    outcome, pipeline = without_samples(outcome), outcome["pipeline"]
+    may_change_only_code = outcome["command"] in (Command.ROLLBACK, Command.PUBLISH)
+    if outcome["published"] or outcome["failed"] or may_change_only_code:
+        markdown = outcome_markdown.partitions_markdown(outcome)
+        yield Artifact(_key(pipeline, "partitions"), summary(outcome), markdown)
+    if outcome["checks"]:
+        yield Artifact(_key(pipeline, "checks"), "Checks", outcome_markdown.checks_markdown(outcome))
+    if "diff" in outcome:
+        markdown = outcome_markdown.changes_markdown(outcome)
+        yield Artifact(_key(pipeline, "diff"), outcome_markdown.diff_heading(outcome), markdown)
 
 
-def _announce_failed_gates(outcome: Outcome) -> None:
-    """One event for each table, so that a bad backfill is one alert."""
-    by_table: dict[str, list[FailedEntry]] = {}
-    for entry in outcome["failed"]:
-        if entry["stage"] == "gate":
-            by_table.setdefault(entry["table"], []).append(entry)
-    pipeline = outcome["pipeline"]
-    for table, entries in by_table.items():
-        emit_event(
-            GATE_FAILED,
-            resource={
-                "prefect.resource.id": f"partita.table.{pipeline}.{table}",
-                "prefect.resource.name": f"{pipeline}.{table}",
-                "partita.pipeline": pipeline,
-                "partita.table": table,
-            },
-            payload={
-                "run_id": outcome["run_id"],
-                "pipeline": pipeline,
-                "table": table,
-                "partitions": [entry["partition"] for entry in entries[:_PARTITIONS_IN_AN_EVENT]],
-                "message": first_failures([describe_problem(entry, entry["error"]) for entry in entries]),
-            },
-        )
+def render_stopped(pipeline: str, run: RecordedRun, cause: str) -> Artifact:
+    markdown = outcome_markdown.stopped_markdown(cause, run.published, run.command)
+    return Artifact(_key(pipeline, "partitions"), f"{run.status.capitalize()} before its end", markdown)
+
+
+def _key(pipeline: str, topic: str) -> str:
+    return f"{re.sub(r'[^a-z0-9]+', '-', pipeline.lower())}-{topic}"
 
 
 def _is_no_repeat(record: logging.LogRecord) -> bool:

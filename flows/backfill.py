@@ -34,6 +34,6 @@ def backfill(
         end=key_of(end),
         select=selectors(select),
         atomic=atomic,
-        branch=branch or None,
+        branch=branch,
     )
     return perform(pipeline, request)

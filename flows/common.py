@@ -1,7 +1,8 @@
 """What the flows share: each turns its parameters into a request, and hands the engine the tasks."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -24,9 +25,12 @@ from partita.core.request import Command, Request
 from partita.core.secret_blocks import blocks
 from partita.engine.run import execute
 from partita.flows import artifacts
+from partita.flows.form_errors import for_the_form
 from partita.flows.history import sync_history
 from partita.flows.run_names import run_name
 from partita.flows.secret_blocks import read_secret_block
+from partita.flows.stops import record_stop, stop_behind
+from partita.reports.outcome import failure_message
 from partita.tasks.executor import open_executor
 
 P = ParamSpec("P")
@@ -71,43 +75,68 @@ def key_of(value: Key | int | None) -> Key | None:
     return str(value) if isinstance(value, int) else value
 
 
+def trimmed(text: str | None) -> str | None:
+    """What is pasted into a form often comes with a space."""
+    return (text or "").strip() or None
+
+
 def perform(pipeline: Path, request: Request) -> State[Outcome]:
-    request = replace(request, moment=moment_of(current_flow_run(), datetime.now(UTC)))
+    request = replace(request, moment=moment_of(current_flow_run(), datetime.now(UTC)), branch=trimmed(request.branch))
     try:
         location = Location(pipeline.absolute(), branch=request.branch)
     except PartitaError as error:
         return final_state(error)
-    return final_state(execute_in_flow(location, request, Observer()))
+    return final_state(execute_in_flow(location, request, Observer(), is_from_form=True))
 
 
-def execute_in_flow(location: Location, request: Request, observer: Observer) -> Outcome | PartitaError:
+def execute_in_flow(
+    location: Location, request: Request, observer: Observer, is_from_form: bool = False
+) -> Outcome | PartitaError:
     """A refusal is returned, as Prefect would log an exception with its traceback."""
-    run_id = str(current_flow_run().id)
     # A worker sets the variable, which also reaches the subflows of a user's deployed flow.
     is_deployed = bool(current_flow_run().deployment_id or os.environ.get("PREFECT__FLOW_RUN_ID"))
     request = replace(request, is_unattended=is_deployed and request.command is Command.RUN)
+    run_id = str(current_flow_run().id)
+    result: Outcome | PartitaError
     try:
-        with bugs_redacted(), open_executor(as_tasks=True) as executor:
-            outcome = redact(execute(location, request, executor, run_id, _LoggingObserver(observer)))
+        with bugs_redacted(), open_executor(as_tasks=True) as executor, _reporting_to_history(location):
+            result = redact(execute(location, request, executor, run_id, _LoggingObserver(observer)))
     except PartitaError as error:
-        get_run_logger().error("%s", error)
-        return error
-    # First, so that this run's artifacts are the newest under their keys.
-    sync_history(location, get_run_logger().warning, run_id)
-    artifacts.report_to_prefect(outcome, already_logged=redact(executor.loaded))
-    return outcome
+        result = error
+    result = for_the_form(result) if is_from_form else result
+    if isinstance(result, PartitaError):
+        get_run_logger().error("%s", result)
+    else:
+        artifacts.report_to_prefect(result, already_logged=redact(executor.loaded))
+    return result
+
+
+@contextmanager
+def _reporting_to_history(location: Location) -> Iterator[None]:
+    """Before the tasks under way are waited for, as a worker kills a run that is slow to stop."""
+    flow_run_id, since, logger = current_flow_run().id, datetime.now(UTC), get_run_logger()
+    try:
+        yield
+    except Exception:
+        # It may have published first. A warning would mostly repeat the error.
+        sync_history(location, logger.debug, str(flow_run_id))
+        raise
+    except BaseException as signal:
+        record_stop(location, flow_run_id, since, stop_behind(signal, flow_run_id), logger.warning)
+        raise
+    sync_history(location, logger.warning, str(flow_run_id))
 
 
 def final_state(result: Outcome | PartitaError) -> State[Outcome]:
     if isinstance(result, PartitaError):
         return Failed(message=str(result), data=result)
     # Prefect may be set to persist a state's data.
-    result = without_samples(result)
+    result, message = without_samples(result), artifacts.state_of(result).message
     if result["failed"]:
-        error = PartitaError(artifacts.failure_message(result))
+        error = PartitaError(failure_message(result["failed"]))
         error.result = result
-        return Failed(message=error.cause, data=error)
-    return Completed(message=artifacts.summary(result), data=result)
+        return Failed(message=message, data=error)
+    return Completed(message=message, data=result)
 
 
 def moment_of(flow_run: FlowRun, now: datetime) -> datetime:

@@ -1,19 +1,22 @@
 """A pipeline's deployments: for `partita serve`, and the step that `prefect.yaml` runs."""
 
 import os
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.actions import DeploymentScheduleCreate, DeploymentUpdate
 from prefect.client.schemas.filters import (
     DeploymentFilter,
     DeploymentFilterId,
     FlowRunFilter,
 )
+from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
+from prefect.exceptions import ObjectNotFound
 from prefect.states import Scheduled
 
 from partita.core.errors import PartitaError, UsageError
@@ -22,6 +25,9 @@ from partita.flows.parameters import FLOW_COMMANDS, flow_of
 from partita.pipeline.loader import read_settings
 from partita.pipeline.settings import PipelineSettings
 from partita.tasks.prefect_adapter import cron_slots
+
+OWN_SCHEDULE = "pipeline-yaml"
+"""The slug of the one schedule that `serve` manages."""
 
 # prefect.yaml cannot leave a schedule out by a template, so a pipeline without one gets this, switched off.
 _PLACEHOLDER_CRON = "0 6 * * *"
@@ -46,34 +52,70 @@ def describe_pipeline(name: str, folder: str = ".") -> dict[str, Any]:
 
 
 def deploy(client: SyncPrefectClient, folder: Path, settings: PipelineSettings) -> dict[Command, UUID]:
-    """Create or update the deployments. A schedule that was paused, and has not changed, stays paused."""
+    """Create or update the deployments, keeping what users have set in Prefect."""
     schedule = _schedule(settings)
-    return {
-        command: client.create_deployment(
-            client.create_flow(flow := flow_of(command)),
-            settings.name,
-            description=flow.description,
-            entrypoint=f"partita.flows.{command}.{command}",
-            parameters={"pipeline": str(folder)},
-            parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
-            enforce_parameter_schema=True,
-            schedules=[DeploymentScheduleCreate(schedule=schedule)] if schedule and command is Command.RUN else [],
-            pull_steps=[],
-        )
-        for command in FLOW_COMMANDS
+    deployments = {command: _deploy_flow(client, command, folder, settings.name) for command in FLOW_COMMANDS}
+    _set_own_schedule(client, deployments[Command.RUN], schedule)
+    return deployments
+
+
+def _deploy_flow(client: SyncPrefectClient, command: Command, folder: Path, name: str) -> UUID:
+    flow = flow_of(command)
+    ours: dict[str, Any] = {
+        "entrypoint": f"partita.flows.{command}.{command}",
+        "parameters": {"pipeline": str(folder)},
+        "parameter_openapi_schema": flow.parameters.model_dump_for_openapi(),
+        "enforce_parameter_schema": True,
+        "pull_steps": [],
     }
+    try:
+        deployment = client.read_deployment_by_name(f"{flow.name}/{name}")
+    except ObjectNotFound:
+        return client.create_deployment(client.create_flow(flow), name, description=flow.description, **ours)
+    # Creating it again would replace its schedules, tags and limits.
+    defaults = {key: value for key, value in deployment.parameters.items() if key in flow.parameters.properties}
+    ours["parameters"] = defaults | ours["parameters"]
+    client.update_deployment(deployment.id, DeploymentUpdate(work_pool_name=None, work_queue_name=None, **ours))
+    return deployment.id
+
+
+def _set_own_schedule(client: SyncPrefectClient, deployment_id: UUID, wanted: CronSchedule | None) -> None:
+    """One that was paused stays paused, unless its line has changed."""
+    entries = client.read_deployment_schedules(deployment_id)
+    own = next((entry for entry in entries if entry.slug == OWN_SCHEDULE), None)
+    # 0.1.0 and prefect.yaml give theirs no slug.
+    own = own or next(
+        (each for each in entries if not (each.slug or each.parameters) and each.schedule == wanted), None
+    )
+    if own is None:
+        if wanted:
+            created = DeploymentScheduleCreate(schedule=wanted, active=True, slug=OWN_SCHEDULE)
+            client.create_deployment_schedules(deployment_id, [created])
+    elif wanted is None:
+        client.delete_deployment_schedule(deployment_id, own.id)
+    elif (own.slug, own.schedule) != (OWN_SCHEDULE, wanted):
+        is_active = own.active or own.schedule != wanted
+        client.update_deployment_schedule(deployment_id, own.id, is_active, wanted, slug=OWN_SCHEDULE)
+
+
+def read_deployments(client: SyncPrefectClient, ids: Iterable[UUID]) -> list[DeploymentResponse]:
+    """Leaves out those that have been deleted."""
+    return client.read_deployments(deployment_filter=DeploymentFilter(id=DeploymentFilterId(any_=list(ids))))
 
 
 def catch_up(client: SyncPrefectClient, deployment_id: UUID, now: datetime) -> None:
     """Schedule the newest slot if it passed without a run. Prefect plans only a few ahead, and none in the past."""
     deployment = client.read_deployment(deployment_id)
-    for entry in deployment.schedules:
+    for entry in (entry for entry in deployment.schedules if entry.slug == OWN_SCHEDULE):
         if deployment.paused or not entry.active or not isinstance(entry.schedule, CronSchedule):
             continue
         slot = newest_slot(entry.schedule, deployment.created or now, now)
         if slot and slot < now and not _has_run(client, deployment_id, slot):
             client.create_flow_run_from_deployment(
-                deployment_id, state=Scheduled(scheduled_time=slot), idempotency_key=f"catch up {deployment_id} {slot}"
+                deployment_id,
+                parameters=entry.parameters,
+                state=Scheduled(scheduled_time=slot),
+                idempotency_key=f"catch up {deployment_id} {slot}",
             )
 
 

@@ -6,7 +6,7 @@ from prefect import State
 
 from partita.core.outcome import Outcome
 from partita.core.request import Command, Request
-from partita.flows.common import PeriodKey, Selection, key_of, partita_flow, perform, selectors
+from partita.flows.common import PeriodKey, Selection, key_of, partita_flow, perform, selectors, trimmed
 
 
 @partita_flow
@@ -41,11 +41,11 @@ def reprocess(
         day=key_of(date),
         start=key_of(start),
         end=key_of(end),
-        dates_from=dates_from or None,
+        dates_from=trimmed(dates_from),
         select=selectors(select),
         atomic=atomic,
         dry_run=dry_run,
         full_refresh=full_refresh,
-        branch=branch or None,
+        branch=branch,
     )
     return perform(pipeline, request)

@@ -27,5 +27,5 @@ def run(
         branch: Work on this branch, and leave main as it is.
     """
     return perform(
-        pipeline, Request(Command.RUN, day=key_of(date), select=selectors(select), atomic=atomic, branch=branch or None)
+        pipeline, Request(Command.RUN, day=key_of(date), select=selectors(select), atomic=atomic, branch=branch)
     )

@@ -27,7 +27,7 @@ def run_name(command: Command, folder: Path, parameters: Mapping[str, Any], mome
         pipeline, otherwise = settings.name, f"up to {_last_period(settings, moment)}"
     subject = _subject(parameters) or (otherwise if command is Command.RUN else "")
     words = [command, pipeline, subject, "(dry run)" if parameters.get("dry_run") else ""]
-    if branch := parameters.get("branch"):
+    if branch := (parameters.get("branch") or "").strip():
         words.append(branch[:100] if command is Command.PUBLISH else f"on {branch[:100]}")
     return _REFUSED_BY_PREFECT.sub("-", " ".join(word for word in words if word))
 
@@ -54,4 +54,4 @@ def _subject(parameters: Mapping[str, Any]) -> str:
         return "days from a query"
     if "full_refresh" in parameters:
         return "all days" if parameters["full_refresh"] else "stale days"
-    return "last run" if parameters.get("last") else (parameters.get("run_id") or "")[:36]
+    return "last run" if parameters.get("last") else (parameters.get("run_id") or "").strip()[:36]

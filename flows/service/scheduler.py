@@ -19,8 +19,10 @@ from partita.core.request import Command
 from partita.flows import deploying
 from partita.flows.service.supervisor import Supervisor
 from partita.pipeline.loader import read_settings
+from partita.reports.text import count
 
 _POLL_SECONDS = 2
+_DEPLOYMENTS_CHECKED_EVERY = timedelta(seconds=10)
 _OUTAGE = timedelta(minutes=1)
 # A pipeline has one writer, so more would only wait. Those that an outage left late stay in Prefect's queue.
 _SCHEDULED_AT_ONCE = 2
@@ -35,11 +37,18 @@ class Scheduler:
         self._settings = read_settings(folder)
         self._deployments: dict[Command, UUID] = {}
         self._last_contact = datetime.now(UTC)
+        self._last_check = self._last_contact
         self._resume(self._last_contact)
 
     def describe(self) -> str:
         name, cron, zone = self._settings.name, self._settings.schedule, self._settings.timezone
-        return f'serving {name} on the schedule "{cron}" in {zone}' if cron else f"serving {name}, with no schedule"
+        deployments = deploying.read_deployments(self._client, self._deployments.values())
+        added = sum(
+            each.active and each.slug != deploying.OWN_SCHEDULE for one in deployments for each in one.schedules
+        )
+        schedules = [f'the schedule "{cron}" in {zone}'] if cron else []
+        schedules += [f"{count(added, 'schedule')} added in Prefect"] if added else []
+        return f"serving {name} on {' and '.join(schedules)}" if schedules else f"serving {name}, with no schedule"
 
     def run_forever(self, check_server: Callable[[], None]) -> NoReturn:
         in_touch = True
@@ -66,6 +75,9 @@ class Scheduler:
         now = datetime.now(UTC)
         if now - self._last_contact > _OUTAGE:
             self._resume(now)
+        if now - self._last_check > _DEPLOYMENTS_CHECKED_EVERY:
+            self._restore_deleted()
+            self._last_check = now
         self._supervisor.stop_cancelled()
         self._start_due_runs(now)
         self._last_contact = now
@@ -75,6 +87,14 @@ class Scheduler:
         self._deployments = deploying.deploy(self._client, self._folder, self._settings)
         deploying.catch_up(self._client, self._deployments[Command.RUN], now)
 
+    def _restore_deleted(self) -> None:
+        present = {each.id for each in deploying.read_deployments(self._client, self._deployments.values())}
+        if deleted := [command for command, id_ in self._deployments.items() if id_ not in present]:
+            self._deployments = deploying.deploy(self._client, self._folder, self._settings)
+            for command in deleted:
+                name = f"partita-{command}/{self._settings.name}"
+                self._say(f"The deployment {name} was deleted in Prefect, and is back. To stop its schedule, pause it.")
+
     def _start_due_runs(self, now: datetime) -> None:
         commands = {deployment_id: command for command, deployment_id in self._deployments.items()}
         for flow_run in self._client.get_scheduled_flow_runs_for_deployments(list(commands), now, _SCHEDULED_AT_ONCE):
@@ -82,7 +102,8 @@ class Scheduler:
             # A branch has its own lock, and must not take the place of a run on main.
             is_on_main = command is Command.PUBLISH or not flow_run.parameters.get("branch")
             has_room = not is_on_main or self._supervisor.scheduled_runs < _SCHEDULED_AT_ONCE
-            if command and has_room and self._claim(flow_run.id):
+            # After a quick Resume or Retry, the process of the try before may not have ended yet.
+            if command and has_room and not self._supervisor.has_run(flow_run.id) and self._claim(flow_run.id):
                 self._supervisor.take_scheduled(command, flow_run.id, is_on_main)
 
     def _claim(self, flow_run_id: UUID) -> bool:

@@ -67,6 +67,7 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
     with servers.faults_explained():
         scheduler = Scheduler(client, folder, supervisor, _say)
         supervisor.settle_abandoned()
+        description = scheduler.describe()
     # The runs keep Prefect's patience. This process soon asks again anyway, and must be quick to stop.
     stack.enter_context(servers.with_variables({"PREFECT_CLIENT_MAX_RETRIES": "1"}))
     stack.callback(supervisor.stop_all)
@@ -74,7 +75,7 @@ def _serve(stack: ExitStack, folder: Path, port: int) -> None:
     stack.enter_context(_accepting(folder, supervisor.take_command))
     address = server.address if server else get_current_settings().ui_url or named
     advice = f"\n{server.password.advice}" if server else ""
-    _say(f"Ready: {scheduler.describe()}. Prefect is at {address}{advice}")
+    _say(f"Ready: {description}. Prefect is at {address}{advice}")
     # In the background, as a long history takes minutes.
     threading.Thread(target=sync_history, args=(Location(folder), _say), daemon=True).start()
     scheduler.run_forever(server.check_alive if server else lambda: None)

@@ -4,7 +4,9 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from uuid import UUID
 
 import httpx
@@ -13,14 +15,16 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas import filters
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Cancelled, Crashed
+from prefect.states import Cancelled
 
 from partita.core.errors import PartitaError
+from partita.core.location import Location
 from partita.core.request import Command
 from partita.flows.service import handoff
 from partita.flows.service.handoff import Declined, Message, Submission
 from partita.flows.service.worker import ScheduledRun
 from partita.flows.service.worker_pool import WorkerPool, WorkerProcess
+from partita.flows.stops import INTERRUPTED, SUSPENDED, Stop, record_stop, stop_asked_by
 
 _UNFINISHED = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
 _LOOK_SECONDS = 0.2
@@ -33,7 +37,10 @@ _SERVER_FAULTS = (httpx.HTTPError, ObjectNotFound)
 class _Run:
     command: Connection | None = None
     flow_run_id: UUID | None = None
-    stop_as: State[None] | None = None
+    stop_as: Stop | None = None
+    location: Location | None = None
+    """A command's. That of a deployment's run is in its parameters."""
+    started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     thread: threading.Thread = field(init=False)
     is_queued_on_main: bool = False
     """It came from a deployment, and takes main's lock."""
@@ -56,6 +63,9 @@ class Supervisor:
     def scheduled_runs(self) -> int:
         return sum(run.is_queued_on_main for run in list(self._runs))
 
+    def has_run(self, flow_run_id: UUID) -> bool:
+        return any(run.flow_run_id == flow_run_id for run in list(self._runs))
+
     def take_command(self, command: Connection) -> None:
         self._start(_Run(command=command), None)
 
@@ -63,20 +73,22 @@ class Supervisor:
         self._start(_Run(flow_run_id=flow_run_id, is_queued_on_main=is_on_main), (command, flow_run_id))
 
     def stop_cancelled(self) -> None:
+        """And the suspended, which Prefect would let finish the task that they are at."""
         runs = {run.flow_run_id: run for run in list(self._runs) if run.flow_run_id}
         if runs:
-            for flow_run in self._flow_runs([StateType.CANCELLING, StateType.CANCELLED], list(runs)):
-                runs[flow_run.id].stop_as = Cancelled(message="The run was cancelled in Prefect.")
+            for flow_run in self._flow_runs([StateType.CANCELLING, StateType.CANCELLED, StateType.PAUSED], list(runs)):
+                runs[flow_run.id].stop_as = runs[flow_run.id].stop_as or stop_asked_by(flow_run.state)
 
     def settle_abandoned(self) -> None:
         for flow_run in self._flow_runs(_UNFINISHED):
-            if flow_run.infrastructure_pid == self._identity:
-                self._settle(flow_run.id, Crashed(message="partita serve died during the run."))
+            if flow_run.infrastructure_pid == self._identity and flow_run.state:
+                stop = Stop("crashed", "partita serve died during the run.")
+                self._settle(flow_run.id, _Run(started_at=flow_run.state.timestamp), stop)
 
     def stop_all(self) -> None:
         runs = list(self._runs)
         for run in runs:
-            run.stop_as = Crashed(message="partita serve was stopped during the run.")
+            run.stop_as = Stop("crashed", "partita serve was stopped during the run.")
         for run in runs:
             run.thread.join()
 
@@ -98,26 +110,34 @@ class Supervisor:
             self._runs.discard(run)
 
     def _run_to_end(self, run: _Run, work: Submission | ScheduledRun) -> None:
+        run.location = work.location if isinstance(work, Submission) else None
         worker = self._workers.take()
         handoff.send(worker.channel, work)
         self._mark(run)
         ending = self._relay(run, worker)
         if ending is None:
             worker.end(0 if run.stop_as else _LOOK_SECONDS)
-            state = run.stop_as or Crashed(message=_death(worker.process.exitcode))
-            ending = Message("error", PartitaError(state.message or "", "`partita history` shows what was published."))
+            stop = run.stop_as or Stop("crashed", _death(worker.process.exitcode))
+            # Before the command ends, so that its caller finds `history` up to date.
+            self._say_how_it_ended(run, stop)
+            ending = Message("error", PartitaError(stop.cause, "`partita history` shows what was published."))
+            self._answer(run, ending)
         else:
-            state = Crashed(
-                message=f"The run's process ended early. {ending.value if ending.kind != 'outcome' else ''}"
-            )
+            self._answer(run, ending)
+            worker.end(_FLUSH_SECONDS)
+            cause = f"The run's process ended early. {ending.value if ending.kind != 'outcome' else ''}"
+            self._say_how_it_ended(run, Stop("crashed", cause))
+
+    def _answer(self, run: _Run, ending: Message) -> None:
         if run.command:
             handoff.send(run.command, ending)
         # Only now, so that getting the next process ready takes nothing from this run.
         self._workers.prepare()
-        worker.end(_FLUSH_SECONDS)
+
+    def _say_how_it_ended(self, run: _Run, stop: Stop) -> None:
         if run.flow_run_id:
             with suppress(*_SERVER_FAULTS):
-                self._say(self._settle(run.flow_run_id, state))
+                self._say(self._settle(run.flow_run_id, run, stop))
 
     def _relay(self, run: _Run, worker: WorkerProcess) -> Message | None:
         """The run's last message, or None if it died or has to be stopped."""
@@ -139,7 +159,7 @@ class Supervisor:
                     handoff.send(run.command, message)
             elif ready:
                 # A command sends nothing after its submission, so this is the end of its connection.
-                run.stop_as = Cancelled(message="The command that started the run was stopped.")
+                run.stop_as = INTERRUPTED
             elif not worker.process.is_alive():
                 return None
         return None
@@ -149,14 +169,19 @@ class Supervisor:
             with suppress(*_SERVER_FAULTS):
                 self._client.update_flow_run(run.flow_run_id, infrastructure_pid=self._identity)
 
-    def _settle(self, flow_run_id: UUID, unless_finished: State[None]) -> str:
+    def _settle(self, flow_run_id: UUID, run: _Run, unless_finished: Stop) -> str:
         """Called once the run's process is gone. Returns a line on how it ended."""
         flow_run = self._client.read_flow_run(flow_run_id)
-        state = flow_run.state
-        if state is None or state.type in _UNFINISHED:
-            state = unless_finished
-            self._client.set_flow_run_state(flow_run_id, state, force=True)
-            self._settle_tasks(flow_run_id, state)
+        state, asked = flow_run.state, stop_asked_by(flow_run.state)
+        is_unfinished = state is None or state.type in _UNFINISHED
+        if stop := asked or (unless_finished if is_unfinished or run.stop_as else None):
+            location = run.location or Location(Path(flow_run.parameters["pipeline"]).absolute())
+            state = record_stop(location, flow_run_id, run.started_at, stop, self._say)
+            # A suspended run keeps the state that the UI gave it, with its time limit.
+            if is_unfinished or (asked and not state.is_paused()):
+                self._client.set_flow_run_state(flow_run_id, state, force=True)
+            self._settle_tasks(flow_run_id, Cancelled(message=stop.cause) if stop is SUSPENDED else stop.state())
+        assert state
         headline = (state.message or "").partition("\n")[0]
         return f"{flow_run.name}: {state.name}. {headline}"
 

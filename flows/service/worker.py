@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from uuid import UUID
 
+from prefect.exceptions import Pause
 from prefect.flow_engine import run_flow
 from prefect.settings import get_current_settings
 
@@ -25,6 +26,7 @@ from partita.flows.service import handoff
 from partita.flows.service.handoff import Message, Submission
 from partita.flows.service.server import bypassing_proxies, check_server
 from partita.flows.service.warm_up import warm_up
+from partita.flows.stops import SUSPENDED
 from partita.pipeline.loader import load_pipeline
 from partita.pipeline.spec import PipelineSpec
 from partita.tasks import TELEMETRY_OFF
@@ -68,6 +70,8 @@ def wait_for_run(channel: Connection, folder: Path) -> None:
                 channel,
                 _run_submitted(work, _Relay(channel)) if isinstance(work, Submission) else _run_scheduled(*work),
             )
+    except Pause:
+        handoff.send(channel, Message("error", PartitaError(SUSPENDED.cause)))
     except PartitaError as error:
         handoff.send(channel, Message("error", error))
     except Exception:

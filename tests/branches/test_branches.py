@@ -8,6 +8,7 @@ import pytest
 from partita import Pipeline
 from partita.core.errors import PartitaError, UsageError
 from partita.maintenance.gc import collect
+from partita.reports.outcome import closing_lines
 from tests.support.project import failed, published
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE, WatchedSteps, on
 
@@ -97,9 +98,21 @@ def test_a_gained_day_that_fails_the_branchs_checks_publishes_nothing(shop, chec
     assert colleague.on("fix").reprocess()["failed"] == []
     shop.gain_a_day()
 
-    assert list(failed(shop.publish("fix"))) == [f"lines/{MAY_4}"]
+    outcome = shop.publish("fix")
 
+    assert list(failed(outcome)) == [f"lines/{MAY_4}"]
     assert (shop.revenues(), shop.unsettled()) == ([10, 15, 10, 27], {})
+    assert outcome["warnings"] == []
+    assert "`partita reprocess --branch fix`" in outcome["notes"][-1]
+
+
+def test_a_publish_does_not_claim_to_have_rebuilt_what_it_reused(shop):
+    shop.fix_refunds()
+    shop.on("fix").reprocess()
+
+    outcome = shop.publish("fix")
+
+    assert f"({outcome['verified']} verified to have the same rows)" in next(closing_lines(outcome))
 
 
 def test_a_branch_with_a_failed_partition_is_published_only_once_that_is_accepted(shop):

@@ -85,7 +85,7 @@ def test_history_shows_a_crash_and_a_run_that_ended_after_it_had_published(parti
 
     runs = partita("history", "--json").json["runs"]
 
-    assert [(run["status"], len(run["published"])) for run in runs] == [("failed", 1), ("crashed", 0)]
+    assert [(run["status"], len(run["published"])) for run in runs] == [("cancelled", 1), ("crashed", 0)]
     assert "crashed" in partita("history").line("  dead  ")
 
 

@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from partita.reports.diff.markdown import diff_markdown
 from partita.reports.diff.text import diff_lines
-from partita.reports.outcome_markdown import checks_markdown, partitions_markdown
+from partita.reports.outcome_markdown import changes_markdown, checks_markdown, partitions_markdown
 from partita.reports.problems import failure_lines, warning_lines
 
 YEAR = [str(date(2025, 1, 1) + timedelta(n)) for n in range(365)]
@@ -73,12 +73,13 @@ def test_each_of_a_dozen_scattered_days_with_a_warning_is_named():
     assert all(day in " ".join(lines) for day in days)
 
 
-@pytest.mark.parametrize("render", [partitions_markdown, checks_markdown, diff_markdown])
+@pytest.mark.parametrize("render", [partitions_markdown, checks_markdown, diff_markdown, changes_markdown])
 def test_users_text_stays_text_in_markdown(render):
     odd = "<img src=x> [a](b) | *c* _d_ `e` &amp; ```\n```\n# f"
     check = {"table": "sales", "check": "c", "column": odd, "severity": "critical", "passed": 0, "failed": 1}
     outcome = {"run_id": "r", "command": "reprocess", "dry_run": False, "unchanged": 0, "verified": 0}
     outcome |= {"published": [{"table": odd, "partition": None, "version": "v1", "rows": 1}], "warnings": [odd]}
+    outcome |= {"notes": [odd]}
     outcome |= {
         "failed": [{"table": "sales", "partition": None, "error": odd}],
         "checks": [check | {"failures": [odd]}],

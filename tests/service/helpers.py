@@ -1,10 +1,12 @@
 """Pipelines and processes for the tests of the service."""
 
 import json
+import os
 from contextlib import contextmanager, suppress
 
 import psutil
 
+from partita import Pipeline
 from tests.support.prefect_server import wait_for
 
 HEADER = "order_id,order_date,quantity,unit_price,status\n"
@@ -59,6 +61,31 @@ def hanging_feed(project):
         yield lambda: psutil.Process(wait_for(lambda: feed_calls(project)[earlier:])[0][1])
     finally:
         flag.unlink()
+
+
+@contextmanager
+def hanging_target(project, name):
+    """A run publishes, and then waits in its load. Yields a function that waits for the publication."""
+    project.configure(targets=[{"type": "parquet", "path": "out"}])
+    index = project.folder / "out" / f".partita-{name}.index"
+    index.parent.mkdir()
+    os.mkfifo(index)
+    try:
+        yield lambda: wait_for(lambda: any(run["published"] for run in history(project)))
+    finally:
+        index.unlink()
+
+
+def history(project):
+    return Pipeline(project.folder).history()["runs"]
+
+
+def announced(api, run_id, number):
+    """Waits for so many events of the flow run's publications. Each is its table, partitions and whether loaded."""
+    events = wait_for(lambda: len(found := api.events("partita.table.published", run_id)) >= number and found)
+    return sorted(
+        (each["payload"]["table"], each["payload"]["partitions"], each["resource"]["partita.loaded"]) for each in events
+    )
 
 
 def partita(shell, project, *words, status=0):

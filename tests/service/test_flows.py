@@ -172,3 +172,24 @@ def test_a_run_is_named_for_its_keys_or_for_the_last_hour_of_an_hourly_pipeline(
 
     assert run_name(Command.RUN, project.folder, {}, NOW) == "run test up to 2026-05-04T22+00:00"
     assert run_name(Command.BACKFILL, project.folder, {"start": 2025, "end": "2026-Q1"}, NOW).endswith("2025..2026-Q1")
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        (
+            "--date cannot be combined. Give both --start and --end.",
+            "`date` cannot be combined. Give both `start` and `end`.",
+        ),
+        ("Add --restate-closed --reason TEXT, or keep it.", "Set `restate_closed` and `reason`, or keep it."),
+        (
+            "Give a run's id or --last, or add --force to it's days.",
+            "Give a run's id or `last`, or set `force` to it's days.",
+        ),
+        ("no run '--last' --no field. `partita reprocess --select a+` helps.", None),
+    ],
+)
+def test_a_refusal_for_the_form_names_fields_and_leaves_commands_and_values_alone(said, shown):
+    from partita.flows.form_errors import for_the_form
+
+    assert str(for_the_form(UsageError(said))) == (shown or said)

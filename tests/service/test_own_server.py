@@ -71,6 +71,8 @@ def test_serve_leaves_no_process_and_no_run_in_limbo_however_it_ends(shell, shop
 
     with serving(shell, shop, "--port", port) as service, hanging_feed(shop) as stuck:
         abandoned = api.start_run("partita-run/shop")
+        path = f"/deployments/{api.deployment('partita-run/shop')['id']}"
+        api.http.post(f"{path}/schedules", json=[{"schedule": {"cron": "0 0 29 2 *"}}]).raise_for_status()
         stuck()
         family = psutil.Process(service.pid).children(recursive=True)
         listening = [each.laddr for process in family for each in process.net_connections() if each.status == "LISTEN"]
@@ -79,7 +81,8 @@ def test_serve_leaves_no_process_and_no_run_in_limbo_however_it_ends(shell, shop
     assert listening == [("127.0.0.1", port)]
 
     with serving(shell, shop, "--port", port) as service, hanging_feed(shop) as stuck:
-        assert api.finished(abandoned)["state"]["message"] == "partita serve died during the run."
+        assert api.finished(abandoned)["state"]["message"].startswith("partita serve died during the run.")
+        assert "serving shop on 1 schedule added in Prefect" in service.log.read_text()
         assert "<html" in api.http.get(f"http://127.0.0.1:{port}/v2/", follow_redirects=True).text
         command = shell.start("partita", "run", "--pipeline", shop.folder)
         stuck()
@@ -90,4 +93,5 @@ def test_serve_leaves_no_process_and_no_run_in_limbo_however_it_ends(shell, shop
         assert not [process for process in alive(family) if process not in helpers]
         wait_for(lambda: not alive(family))
     assert "partita serve was stopped during the run" in finish(command, status=1).stderr
-    assert service.log.read_text().endswith("Crashed. partita serve was stopped during the run.\n")
+    assert "Crashed. partita serve was stopped during the run." in service.log.read_text().splitlines()[-1]
+    assert [run["status"] for run in Pipeline(shop.folder).history()["runs"]] == ["crashed", "crashed"]

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import psutil
 import pytest
 
-from tests.service.helpers import add_feed, alive, deliver, feed_calls, hanging_feed, partita, serving
+from tests.service.helpers import add_feed, alive, deliver, feed_calls, hanging_feed, history, partita, serving
 from tests.support.prefect_server import finish, wait_for
 from tests.support.project import Project, failed, published
 
@@ -136,8 +136,7 @@ def test_a_failed_gate_fails_the_flow_run_in_plain_words_and_emits_an_event(pref
     assert run["state"]["message"].startswith("orders/2026-01-11: ")
     assert "quantity" in run["state"]["message"]
     assert "-2" in run["state"]["message"]
-    wanted = {"event": {"name": ["partita.gate.failed"]}}
-    [event] = wait_for(lambda: prefect_server.post("/events/filter", filter=wanted)["events"])
+    [event] = wait_for(lambda: prefect_server.events("partita.gate.failed", run["id"]))
     assert (event["payload"]["table"], event["payload"]["partitions"]) == ("orders", ["2026-01-11"])
     [gate] = wait_for(
         lambda: [task for task in prefect_server.tasks(run["id"]).values() if task["state_name"] == "Failed"]
@@ -208,6 +207,8 @@ def test_a_run_handed_to_the_service_can_be_stopped(prefect_server, served, shop
     assert words in errors
     assert "Traceback" not in errors
     assert shop.states()["feed/2026-01-10"] == "missing"
+    assert history(shop)[0]["status"] == state.lower()
+    assert "published no rows" in prefect_server.artifacts(run["id"])["served-partitions"]
 
 
 def test_a_model_that_reads_itself_is_one_task_that_shows_its_failed_day(prefect_server, served, shop):

@@ -8,7 +8,7 @@ import pytest
 
 from partita import PartitaError, Pipeline
 from partita.flows.environment import may_have_server
-from tests.service.helpers import add_feed, deliver, feed_calls, partita
+from tests.service.helpers import add_feed, announced, deliver, feed_calls, partita
 from tests.support.project import failed, published
 
 pytestmark = pytest.mark.xdist_group("prefect")
@@ -109,6 +109,9 @@ def test_a_later_command_adds_each_run_to_prefect_once_and_its_id_there_rolls_it
     assert first["state"]["message"] in prefect_server.log(first["id"])
     assert "v1" in prefect_server.artifacts(first["id"])["offline-partitions"]
 
+    days = ["2026-01-10", "2026-01-11"]
+    assert announced(prefect_server, first["id"], 2) == [("daily_sales", days, "true"), ("orders", days, "true")]
+
     prefect_server.http.delete(f"/flow_runs/{second['id']}").raise_for_status()
     undone = partita(prefect_server.shell, shop, "rollback", first["id"], "--force")
 
@@ -127,4 +130,4 @@ def test_a_run_that_prefect_already_has_is_not_added_again(prefect_server, shop)
 
     runs = prefect_server.post("/flow_runs/filter", flow_runs={"name": {"like_": "run known"}})
     assert {run["id"] for run in runs} == {known["id"], later["run_id"]}
-    assert "not all added" not in json.dumps(prefect_server.log(later["run_id"]))
+    assert "Prefect lacks" not in json.dumps(prefect_server.log(later["run_id"]))

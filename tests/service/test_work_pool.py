@@ -1,13 +1,10 @@
 import shutil
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from partita.core.request import Command
-from partita.pipeline.loader import read_settings
 from partita.pipeline.prefect_yaml import prefect_yaml
-from tests.service.helpers import partita
+from tests.service.helpers import announced, hanging_target, history, partita
+from tests.support.prefect_server import wait_for
 from tests.support.project import ROOT, Project
 
 pytestmark = pytest.mark.xdist_group("prefect")
@@ -45,6 +42,31 @@ def test_a_checkout_anywhere_deploys_to_a_process_worker_that_publishes_a_day(pr
     assert others == [[], [], []]
 
 
+def test_on_a_worker_a_backfill_is_cancelled_after_it_has_published_and_retry_finishes_it(prefect_server, project):
+    api, shop = prefect_server, project.copy_example("shop")
+    shop.configure(name="pooled")
+    shop.write("prefect.yaml", prefect_yaml("pooled").replace("name: partita\n", "name: pooled\n"))
+    api.post("/work_pools/", name="pooled", type="process")
+    shell = api.shell.having(PREFECT_WORKER_QUERY_SECONDS=1)
+    days = ["2026-01-10", "2026-01-11"]
+
+    with shell.background("prefect", "worker", "start", "--pool", "pooled", log=shop.folder.with_suffix(".log")):
+        wait_for(lambda: api.get("/work_pools/pooled")["base_job_template"])
+        shell.run("prefect", "--no-prompt", "deploy", "--all", cwd=shop.folder)
+        with hanging_target(shop, "pooled") as published:
+            run_id = api.start_run("partita-backfill/pooled", parameters={"start": days[0], "end": days[1]})
+            published()
+            api.post(f"/flow_runs/{run_id}/set_state", state={"type": "CANCELLING"})
+            assert api.finished(run_id)["state_type"] == "CANCELLED"
+        assert "It had published 4 partitions" in wait_for(lambda: api.artifacts(run_id))["pooled-partitions"]
+
+        assert api.retry(run_id)["state_type"] == "COMPLETED"
+
+    assert [run["status"] for run in history(shop)] == ["completed", "cancelled"]
+    assert (shop.folder / "out/daily_sales/partition=2026-01-11").is_dir()
+    assert ("orders", days, "true") in announced(api, run_id, 4)
+
+
 def test_another_pipeline_is_not_deployed_under_this_ones_name(project, monkeypatch):
     from partita.flows.deploying import describe_pipeline
 
@@ -54,31 +76,3 @@ def test_another_pipeline_is_not_deployed_under_this_ones_name(project, monkeypa
     assert describe_pipeline("other", "elsewhere")["folder"] == str(project.folder)
     with pytest.raises(ValueError, match=r"deploys shop, but the pipeline in .* is other"):
         describe_pipeline("shop", "examples/shop")
-
-
-def test_an_outage_that_outlasts_the_planned_runs_is_caught_up_once(prefect_server, project):
-    from prefect.client.orchestration import SyncPrefectClient
-
-    from partita.flows.deploying import catch_up, deploy
-
-    project.copy_example("shop").configure(name="outage", timezone="Asia/Tokyo", schedule="0 2 1 1 *")
-    slot = datetime(datetime.now(UTC).year + 10, 1, 1, 2, tzinfo=ZoneInfo("Asia/Tokyo"))
-
-    def caught_up():
-        runs = prefect_server.runs_of("partita-run/outage")
-        return [datetime.fromisoformat(run["expected_start_time"]) for run in runs if not run["auto_scheduled"]]
-
-    with SyncPrefectClient(prefect_server.url) as client:
-        deployment_id = deploy(client, project.folder, read_settings(project.folder))[Command.RUN]
-        catch_up(client, deployment_id, datetime.now(UTC))
-        assert caught_up() == [], "a slot from before the first deployment was not missed"
-        for hours in (4, 5):
-            catch_up(client, deployment_id, slot + timedelta(hours=hours))
-        assert caught_up() == [slot]
-
-        [schedule] = client.read_deployment(deployment_id).schedules
-        client.update_deployment_schedule(deployment_id, schedule.id, active=False)
-        deploy(client, project.folder, read_settings(project.folder))
-        catch_up(client, deployment_id, slot + timedelta(days=400))
-        assert not client.read_deployment(deployment_id).schedules[0].active
-        assert slot.replace(year=slot.year + 1) not in caught_up()

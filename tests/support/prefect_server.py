@@ -135,6 +135,16 @@ class Api:
     def log(self, run_id):
         return [line["message"] for line in self.post("/logs/filter", logs={"flow_run_id": {"any_": [run_id]}})]
 
+    def events(self, name, run_id):
+        """Newest first."""
+        wanted = {"event": {"name": [name]}, "related": {"id": [f"prefect.flow-run.{run_id}"]}}
+        return self.post("/events/filter", filter=wanted)["events"]
+
+    def retry(self, run_id):
+        """As the UI's button does it. Returns the flow run once it has ended again."""
+        self.post(f"/flow_runs/{run_id}/set_state", state={"type": "SCHEDULED", "name": "AwaitingRetry"})
+        return self.finished(run_id)
+
     def artifacts(self, run_id):
         found = self.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run_id]}})
         return {artifact["key"]: artifact["data"] for artifact in found}
@@ -146,6 +156,10 @@ def prefect_server(tmp_path_factory):
     home, port = tmp_path_factory.mktemp("prefect"), free_port()
     api, log = Api(port), home / "server.log"
     api.home, api.shell = home, Shell(PREFECT_HOME=home, PREFECT_API_URL=api.url)
-    with api.shell.background("prefect", "server", "start", "--port", port, "--no-ui", log=log) as process:
+    api.ui = f"http://127.0.0.1:{port}/v2"
+    shell = api.shell.having(
+        PREFECT_UI_STATIC_DIRECTORY=home / "ui", PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT="false"
+    )
+    with shell.background("prefect", "server", "start", "--port", port, log=log) as process:
         api.wait_until_up(process, log)
         yield api

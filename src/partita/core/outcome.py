@@ -42,7 +42,7 @@ class Outcome(TypedDict):
     unchanged: int
     """Partitions covered that needed no work, or were rebuilt with the same rows."""
     verified: int
-    """Those of `unchanged` that were rebuilt."""
+    """Those of `unchanged` that have a new build, be it made now or reused."""
     warnings: list[str]
     failed: list[FailedEntry]
     notes: list[str]
@@ -50,6 +50,10 @@ class Outcome(TypedDict):
     tables: NotRequired[list[TableDiff]]
     branch: NotRequired[str]
     """The branch that it worked on, or published."""
+    undoes: NotRequired[str]
+    """The id of the run that it rolled back."""
+    held_back: NotRequired[bool]
+    """Only if it was all or nothing, and part of it failed."""
     diff: NotRequired[list[DiffEntry]]
     changes: NotRequired[list[TableChange]]
 

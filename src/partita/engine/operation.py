@@ -12,6 +12,7 @@ from partita.inspect.status_cache import save_status
 from partita.planning.published_code import Published, code_after_run, code_in, tables_read_by
 from partita.planning.scope import Retry, Scope, with_windows
 from partita.planning.state import State
+from partita.planning.warnings import find_warnings
 from partita.workspace.catalog import catalog_of, read_catalog
 from partita.workspace.code import code_of
 from partita.workspace.home import record_home, require_home
@@ -61,6 +62,10 @@ class Operation:
 
     def is_aborted(self, built: State, log: RunLog) -> bool:
         return self.request.atomic and bool(log.failed(built.changes))
+
+    def warnings(self, final: State, is_aborted: bool) -> list[str]:
+        """Of the state in which the run leaves the tables."""
+        return list(find_warnings(final, self.scope))
 
     @property
     def shows_diff(self) -> bool:

@@ -43,6 +43,14 @@ def _entry(move: Move, state: State) -> PublishedEntry:
     return entry
 
 
+def advise_for_branch(outcome: Outcome, branch: str) -> None:
+    """What fails or is stale under a branch's code is not fixed by a plain `reprocess`, which works on main."""
+    on_main, on_branch = "`partita reprocess`", f"`partita reprocess --branch {branch}`"
+    outcome["warnings"] = [warning.replace(on_main, on_branch) for warning in outcome["warnings"]]
+    for entry in outcome["failed"]:
+        entry["error"] = entry["error"].replace(on_main, on_branch)
+
+
 def write_quality_report(run: Run, outcome: Outcome) -> None:
     path = run.workspace.location.state_folder / "quality" / f"{run.id}.json"
     try:

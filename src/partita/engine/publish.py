@@ -82,9 +82,15 @@ class PublishOperation(Operation):
     def is_aborted(self, built: State, log: RunLog) -> bool:
         return bool(log.failed(built.changes))
 
+    def warnings(self, final: State, is_aborted: bool) -> list[str]:
+        """Main is stale only by the branch's code, which it does not get if the publish is refused."""
+        return [] if is_aborted else super().warnings(final, is_aborted)
+
     def commit(self, state: State, run: Run, is_aborted: bool) -> bool:
         if is_aborted:
             run.log.notes.append(f"Nothing was published, and the branch {self._branch.name} is as it was.")
+            if any(entry["stage"] != Stage.REVIEW for entry in run.log.failed(state.changes)):
+                run.log.notes.append(f"Fix what failed. Then {self._again}")
             return False
         code = code_after_publish(self.workspace.code.published, self._branch.code, run.id)
         reason = self.request.reason if self.request.restate_closed else None

@@ -9,7 +9,7 @@ from partita.core.diff import without_samples
 from partita.core.errors import PartitaError
 from partita.core.location import Location
 from partita.core.observer import Observer
-from partita.core.outcome import Outcome, QualityReport
+from partita.core.outcome import Outcome, QualityReport, working_branch
 from partita.core.request import Command, Request
 from partita.engine.across_tables import gate_on_dependants, retest_published
 from partita.engine.branch import BranchOperation
@@ -19,7 +19,7 @@ from partita.engine.fetch import fetch_table
 from partita.engine.late_moves import periods_to_ask_again
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
-from partita.engine.outcome import outcome_of, write_quality_report
+from partita.engine.outcome import advise_for_branch, outcome_of, write_quality_report
 from partita.engine.publish import PublishOperation
 from partita.engine.repair import damaged_partitions, restore_raw_files
 from partita.engine.rollback import RollbackOperation
@@ -28,7 +28,7 @@ from partita.engine.side_by_side import for_each_table
 from partita.engine.split_moves import without_split_moves
 from partita.pipeline.spec import Table
 from partita.planning.state import State
-from partita.planning.warnings import find_absences, find_warnings
+from partita.planning.warnings import find_absences
 from partita.workspace.git import describe_commit
 from partita.workspace.workspace import Workspace, open_for_writing
 
@@ -73,7 +73,8 @@ def _execute(
         except BaseException as error:
             # If even this cannot be written, the next writer marks the run crashed.
             with suppress(PartitaError):
-                writer.end_run(None, str(error) if isinstance(error, PartitaError) else type(error).__name__)
+                cause = str(error) if isinstance(error, PartitaError) else type(error).__name__
+                writer.end_run(None, cause, is_cancelled=isinstance(error, KeyboardInterrupt))
             raise
         writer.end_run(without_samples(outcome))
         return outcome
@@ -130,7 +131,7 @@ def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
     operation.review(built, log)
     is_aborted = operation.is_aborted(built, log)
     final = built.without_heads() if is_aborted else built
-    log.warnings[:] = dict.fromkeys([*workspace.code.warnings, *log.warnings, *find_warnings(final, run.scope)])
+    log.warnings[:] = dict.fromkeys([*workspace.code.warnings, *log.warnings, *operation.warnings(final, is_aborted)])
     diff = None
     if operation.shows_diff:
         from partita.inspect.diff import diff_of
@@ -141,5 +142,11 @@ def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
         outcome.update({"tables": diff["tables"], "diff": diff["diff"], "changes": diff["changes"]})
     if branch := operation.request.branch:
         outcome["branch"] = branch
+        if is_aborted or working_branch(outcome):
+            advise_for_branch(outcome, branch)
+    if operation.undoes:
+        outcome["undoes"] = operation.undoes
+    if is_aborted and not operation.request.dry_run:
+        outcome["held_back"] = True
     write_quality_report(run, outcome)
     return outcome

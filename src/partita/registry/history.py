@@ -95,15 +95,32 @@ def _read_changes(
     connection: Connection, pipeline: str, runs: Sequence[AnyRow]
 ) -> defaultdict[tuple[str, int], list[AnyRow]]:
     """From the publications, not the outcomes: a run may have published and then crashed."""
+    oldest = min((run.number for run in runs), default=0)
+    changes = defaultdict(list)
+    for change in _changes(connection, PUBLICATION.c.pipeline == pipeline, PUBLICATION.c.number >= oldest):
+        changes[change.run_id, change.number].append(change)
+    return changes
+
+
+def published_by(connection: Connection, run: AnyRow) -> list[PublishedEntry]:
+    """`run` is a row of its table."""
+    own = (PUBLICATION.c[name] == getattr(run, name) for name in ("pipeline", "run_id", "number"))
+    return _published(_changes(connection, *own, PUBLICATION.c.created_at >= run.started_at))
+
+
+def _changes(connection: Connection, *conditions: ColumnElement[bool]) -> list[AnyRow]:
     fields = PUBLICATION.c["run_id", "number", "table_name", "day", "action", "created_at"]
     query = select(*fields, BUILD.c.version, BUILD.c.rows_out).outerjoin(BUILD, BUILD.c.id == PUBLICATION.c.build_id)
-    oldest = min((run.number for run in runs), default=0)
-    query = query.where(PUBLICATION.c.pipeline == pipeline, PUBLICATION.c.number >= oldest)
-    changes = defaultdict(list)
-    for change in connection.execute(query.order_by(PUBLICATION.c.id)).all():
-        if is_public(change.table_name):
-            changes[change.run_id, change.number].append(change)
-    return changes
+    found = connection.execute(query.where(*conditions).order_by(PUBLICATION.c.id)).all()
+    return [change for change in found if is_public(change.table_name)]
+
+
+def _published(changes: Sequence[AnyRow]) -> list[PublishedEntry]:
+    return [
+        PublishedEntry(table=name, partition=key_text(period), version=version, rows=rows)
+        for _, _, name, period, action, _, version, rows in changes
+        if action in ("published", "withdrawn")
+    ]
 
 
 def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None) -> PastRun:
@@ -111,11 +128,7 @@ def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None
     asked = {name: value for name, value in request.items() if value and name not in _NOT_OPTIONS}
     if run.command == "reprocess":
         asked["atomic"] = request["atomic"]
-    published = [
-        PublishedEntry(table=name, partition=key_text(period), version=version, rows=rows)
-        for _, _, name, period, action, _, version, rows in changes
-        if action in ("published", "withdrawn")
-    ]
+    published = _published(changes)
     partial = {(each["table"], each["partition"]) for each in outcome.get("published", ()) if "partial" in each}
     for entry in published:
         if (entry["table"], entry["partition"]) in partial:

@@ -54,7 +54,7 @@ class RunRow(Row, table=True):
     command: str
     request_json: str
     status: str
-    """`running`, `completed`, `failed` or `crashed`."""
+    """`running`, `completed`, `failed`, `cancelled`, `suspended` or `crashed`."""
     git_commit: str | None = None
     started_at: datetime
     ended_at: datetime | None = None
@@ -64,7 +64,7 @@ class RunRow(Row, table=True):
     outcome_json: str | None = None
     error: str | None = None
     flow_run_id: str | None = None
-    """None until Prefect is known to show the run. It differs from `run_id` if the run was made with no server."""
+    """None until Prefect has the run and its events. It differs from `run_id` if the run was made with no server."""
     branch: str | None = None
     """The branch that it worked on. NULL for main."""
     user_name: str | None = None

@@ -90,11 +90,18 @@ class Writer:
         with database.writing() as connection:
             if not connection.execute(update(rows.PIPELINE).where(own).values(claim)).rowcount:
                 connection.execute(insert(rows.PIPELINE).values(name=self._pipeline, number=0, **claim))
-            self.follows_crash = self._mark_crashes(connection) > 0
+            self.follows_crash = self._mark_crashes(connection) > 0 or self._follows_stop(connection)
 
     def _mark_crashes(self, connection: Connection) -> int:
         unfinished = update(rows.RUN).filter_by(pipeline=self._pipeline, branch=self.branch, status="running")
         return connection.execute(unfinished.where(rows.RUN.c.id != self._run_row).values(status="crashed")).rowcount
+
+    def _follows_stop(self, connection: Connection) -> bool:
+        """Whoever kills a run may record that, and leaves the cleaning up to the next writer."""
+        newest = (
+            select(rows.RUN.c.status).filter_by(pipeline=self._pipeline, branch=None).order_by(rows.RUN.c.id.desc())
+        )
+        return connection.scalar(newest.limit(1)) in ("cancelled", "suspended", "crashed")
 
     def holds_lock(self) -> bool:
         return self._lock.is_held()
@@ -140,8 +147,8 @@ class Writer:
             more = {"git_commit": git_commit, "started_at": _now(), "number": self.registry.number(), "undoes": undoes}
             [self._run_row] = self._append(connection, rows.RUN, [values | more | {"run_id": run_id}])
 
-    def end_run(self, outcome: Outcome | None, error: str | None = None) -> None:
-        status = "completed" if outcome and not outcome["failed"] else "failed"
+    def end_run(self, outcome: Outcome | None, error: str | None = None, is_cancelled: bool = False) -> None:
+        status = "completed" if outcome and not outcome["failed"] else "cancelled" if is_cancelled else "failed"
         values = {"outcome_json": to_json(redact(outcome)) if outcome else None, "error": _storable(redact(error))}
         with self._fenced() as connection:
             own = rows.RUN.c.id == self._run_row

@@ -89,7 +89,7 @@ def _details(run: "PastRun") -> Iterator[str]:
     if not rows:
         yield "nothing published" + " so far" * (run["status"] == "running")
     if run["verified"]:
-        yield f"verified {count(run['verified'], 'partition')}, rebuilt with the same rows"
+        yield f"verified {count(run['verified'], 'partition')} to have the same rows"
     for table, some in list(grouped(run["failed"], lambda entry: entry["table"]).items())[:_TABLES_SHOWN]:
         yield f"failed on {table} ({extent(some)}): " + some[0]["error"].partition("\n")[0]
     if run["error"]:

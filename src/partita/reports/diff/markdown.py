@@ -8,7 +8,7 @@ from partita.core.diff import Diff, TableDiff
 from partita.core.outcome import Outcome
 from partita.reports.diff.samples import sample_lines
 from partita.reports.diff.sections import Section, headline, sections_of
-from partita.reports.markdown import escaped, table, verbatim
+from partita.reports.markdown import escaped, table, verbatim, wrapping
 
 SIGNATURE = "<!-- partita diff -->"
 MOST_BYTES = 60_000
@@ -25,9 +25,11 @@ def diff_comment(diff: Diff, in_full: bool = False) -> str:
     return f"{SIGNATURE}\n{diff_markdown(diff, in_full)}\n"
 
 
-def diff_markdown(diff: Diff | Outcome, in_full: bool = False) -> str:
+def diff_markdown(diff: Diff | Outcome, in_full: bool = False, wraps: bool = False) -> str:
+    """With `wraps`, long lines of code wrap, and lose their colours."""
+    code = wrapping if wraps else partial(verbatim, language="diff")
     parts: list[list[_Block]] = [[([escaped(headline(diff))], _paragraph), *_overview(diff.get("tables", []))]]
-    parts += [_blocks(section, in_full) for section in sections_of(diff, in_full)]
+    parts += [_blocks(section, in_full, code) for section in sections_of(diff, in_full)]
     whole = [_join([render(lines) for lines, render in part]) for part in parts]
     if _size(_join(whole)) <= MOST_BYTES:
         return _join(whole)
@@ -49,15 +51,15 @@ def _overview(tables: Sequence[TableDiff]) -> list[_Block]:
     return [_grid([["table", "partitions", "added", "removed", "changed"], *rows])] if len(rows) > 1 else []
 
 
-def _blocks(section: Section, in_full: bool) -> list[_Block]:
+def _blocks(section: Section, in_full: bool, code: Callable[[Sequence[str]], str]) -> list[_Block]:
     """What matters most comes first, as the end may be cut."""
     blocks: list[_Block] = [
         ([f"### {escaped(section.title)}"], _paragraph),
         ([f"- {escaped(fact)}" for fact in section.facts], _paragraph),
         *map(_grid, section.grids[-1:]),
-        (list(sample_lines(section.rows, in_full)) if section.rows else [], partial(verbatim, language="diff")),
+        (list(sample_lines(section.rows, in_full)) if section.rows else [], code),
         *map(_grid, section.grids[:-1]),
-        (section.code_diff.splitlines(), partial(verbatim, language="diff")),
+        (section.code_diff.splitlines(), code),
     ]
     return [block for block in blocks if block[0]]
 
