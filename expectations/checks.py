@@ -11,7 +11,7 @@ from pydantic.v1 import ValidationError
 from partita.core.errors import PartitaError, suggest
 from partita.core.grain import Grain
 from partita.expectations import messages
-from partita.expectations.adapter import built_in_expectations, read_row_condition
+from partita.expectations.adapter import built_in_expectation, built_in_expectations, read_row_condition
 from partita.pipeline.files import LongFloat
 
 BOUNDS = ("min_value", "max_value")
@@ -105,10 +105,9 @@ def _kwargs_of(saved: Mapping[str, Any]) -> dict[str, Any]:
 def _find_kind(name: str) -> type[Expectation]:
     if name in _SQL_ONLY:
         raise PartitaError("Great Expectations runs it on SQL databases only", f"Use {_SQL_ONLY[name]}.")
-    known = built_in_expectations()
-    if name not in known:
-        raise PartitaError("there is no check of that name", suggest(name, set(known) - _SQL_ONLY.keys()))
-    return known[name]
+    if (kind := built_in_expectation(name)) is None:
+        raise PartitaError("there is no check of that name", suggest(name, built_in_expectations().keys() - _SQL_ONLY))
+    return kind
 
 
 def check_keys(kind: type[Expectation], written: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from numpy.typing import NDArray
 
-from partita.expectations.adapter import Outcome, built_in_expectations, validate_frame
+from partita.expectations.adapter import Outcome, built_in_expectation, validate_frame
 from partita.expectations.custom import FACTS_KEY, Facts
 
 _REMEMBERED_CELLS = 10_000
@@ -43,4 +43,6 @@ def validate(name: str, kwargs: Mapping[str, Any], frame: Frame, facts: Facts | 
 def _validate(name: str, kwargs: Mapping[str, Any], frame: Frame, facts: Facts | None) -> Outcome:
     series = {column: pd.Series(values, dtype=values.dtype) for column, values in frame.columns.items()}
     rows = pd.DataFrame(series, index=pd.RangeIndex(frame.rows))
-    return validate_frame(built_in_expectations()[name](**kwargs), rows, {FACTS_KEY: facts})
+    kind = built_in_expectation(name)
+    assert kind, name
+    return validate_frame(kind(**kwargs), rows, {FACTS_KEY: facts})

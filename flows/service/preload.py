@@ -32,6 +32,7 @@ _MODULES = (
 
 def _load_modules() -> None:
     import_module("partita.expectations.gate").warm_up()
+    import_module("partita.expectations.adapter").built_in_expectations()
     names = list(_MODULES)
     for package in _PACKAGES:
         found = pkgutil.walk_packages(import_module(f"partita.{package}").__path__, f"partita.{package}.")

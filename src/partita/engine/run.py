@@ -26,6 +26,7 @@ from partita.engine.rollback import RollbackOperation
 from partita.engine.scheduler import run_table
 from partita.engine.side_by_side import for_each_table
 from partita.engine.split_moves import without_split_moves
+from partita.engine.steps import prepare_gates
 from partita.pipeline.spec import Table
 from partita.planning.state import State
 from partita.planning.warnings import find_absences
@@ -95,6 +96,8 @@ def _operation(workspace: Workspace, request: Request, run_id: str) -> Operation
 
 
 def _run_tables(operation: Operation, run: Run) -> State:
+    if not operation.undoes:
+        prepare_gates([table for name, table in operation.state.pipeline.tables.items() if run.scope.may_work_on(name)])
     state = for_each_table(partial(_fetch_and_build, operation), operation.state, run)
     met = 0
     # Rebuilding one damaged file may find another.

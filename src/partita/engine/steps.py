@@ -3,7 +3,7 @@
 Each imports its own libraries, so that a command with nothing to do loads none of them.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,7 @@ from partita.core.errors import PartitaError, explain_bug, explain_disk_fault, i
 from partita.core.period import PartitionKey
 from partita.jobs import BuildJob, BuildSpec, FetchJob, GateJob
 from partita.pipeline.settings import TargetSettings
+from partita.pipeline.spec import Table
 from partita.storage.session import ExecutionContext
 from partita.storage.store import explain_damage, raw_key
 from partita.targets.catalog import Catalog
@@ -46,6 +47,15 @@ def build(job: BuildJob) -> Sequence[Build | Failed]:
     from partita.engine.build_job import run_build_job
 
     return _with_intact_files(run_build_job, job, {spec.period: _files_read(spec) for spec in job.specs})
+
+
+def prepare_gates(tables: Collection[Table]) -> None:
+    """Imports Great Expectations while the run fetches and builds, unless the pipeline's own code may be doing so."""
+    modules = (module for table in tables if table.python for module in table.python.modules.values())
+    if any(table.suite.digest for table in tables) and not any("great_expectations" in each.text for each in modules):
+        from partita.expectations.adapter import warm_up_meanwhile
+
+        warm_up_meanwhile()
 
 
 def gate(job: GateJob) -> Sequence[Verdict | Failed]:
