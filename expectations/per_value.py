@@ -12,6 +12,7 @@ from partita.expectations.adapter import Outcome
 from partita.expectations.checks import BOUNDS
 from partita.expectations.comparing import common_type, compare
 from partita.expectations.rows import Array, HeldRows, Rows, Scope
+from partita.expectations.slices import by_position, by_value, in_sequence, whole
 from partita.expectations.validation import Frame, validate
 
 Framed = tuple[Frame, dict[str, Any]]
@@ -113,10 +114,7 @@ class PerValue(NamedTuple):
     frame: Callable[[Scope, HeldRows], Framed]
     deciding: Callable[[Scope], Rows] | None
     reads_others: bool = False
-
-    def slices(self, rows: HeldRows) -> Iterable[HeldRows]:
-        """Parts that can be validated apart. A check with no deciding rows needs them all together."""
-        return rows.slices(by_value=self.deciding is reductions.duplicates) if self.deciding else [rows]
+    slices: Callable[[HeldRows], Iterable[HeldRows]] = by_position
 
 
 _ON_TEXT = PerValue(_texts, reductions.distinct_texts)
@@ -126,15 +124,15 @@ PER_VALUE = {
     "expect_column_pair_values_to_be_in_set": PerValue(_ranked_apart, reductions.distinct_rows),
     "expect_column_value_lengths_to_be_between": PerValue(_texts, reductions.shortest_and_longest),
     "expect_column_value_lengths_to_equal": PerValue(_texts, reductions.shortest_and_longest),
-    "expect_column_value_z_scores_to_be_less_than": PerValue(centred, None),
+    "expect_column_value_z_scores_to_be_less_than": PerValue(centred, None, slices=whole),
     "expect_column_values_to_be_between": PerValue(ranked, reductions.extremes),
     "expect_column_values_to_be_dateutil_parseable": _ON_TEXT,
-    "expect_column_values_to_be_decreasing": PerValue(ranked, None),
+    "expect_column_values_to_be_decreasing": PerValue(ranked, None, slices=in_sequence),
     "expect_column_values_to_be_in_set": PerValue(ranked, reductions.distinct_rows),
-    "expect_column_values_to_be_increasing": PerValue(ranked, None),
+    "expect_column_values_to_be_increasing": PerValue(ranked, None, slices=in_sequence),
     "expect_column_values_to_be_json_parseable": _ON_TEXT,
     "expect_column_values_to_be_null": PerValue(presence, reductions.a_null_and_a_value),
-    "expect_column_values_to_be_unique": PerValue(ranked, reductions.duplicates),
+    "expect_column_values_to_be_unique": PerValue(ranked, reductions.duplicates, slices=by_value),
     "expect_column_values_to_exist_in": PerValue(_found_elsewhere, reductions.one_found_and_one_not, reads_others=True),
     "expect_column_values_to_match_json_schema": _ON_TEXT,
     "expect_column_values_to_match_regex": _ON_TEXT,
@@ -142,10 +140,10 @@ PER_VALUE = {
     "expect_column_values_to_match_strftime_format": _ON_TEXT,
     "expect_column_values_to_not_be_in_set": PerValue(ranked, reductions.distinct_rows),
     "expect_column_values_to_not_be_null": PerValue(presence, reductions.a_null_and_a_value),
-    "expect_column_values_to_not_be_outliers": PerValue(centred, None),
+    "expect_column_values_to_not_be_outliers": PerValue(centred, None, slices=whole),
     "expect_column_values_to_not_match_regex": _ON_TEXT,
     "expect_column_values_to_not_match_regex_list": _ON_TEXT,
-    "expect_compound_columns_to_be_unique": PerValue(_ranked_apart, reductions.duplicates),
+    "expect_compound_columns_to_be_unique": PerValue(_ranked_apart, reductions.duplicates, slices=by_value),
     "expect_multicolumn_sum_to_equal": PerValue(_surplus, reductions.distinct_rows),
     "expect_multicolumn_values_to_be_equal": PerValue(ranked, reductions.distinct_rows),
     "expect_select_column_values_to_be_unique_within_record": PerValue(_ranked_by_kind, reductions.distinct_rows),

@@ -104,8 +104,10 @@ def _on_every_row(scope: Scope) -> Finding:
         verdicts.append(passed)
         places += part.ids(result.get("partial_unexpected_index_list") or [])
         failures += result.get("unexpected_count") or 0
-        considered += part.count - (result.get("missing_count") or 0)
-    passed = all(verdicts) or (any(verdicts) and _is_mostly_met(scope, (considered - failures) / considered))
+        considered += part.count - part.repeated - (result.get("missing_count") or 0)
+    if len(verdicts) > 1 and failures:
+        verdicts = [_is_mostly_met(scope, (considered - failures) / considered)]
+    passed = all(verdicts)
     offending = rows.values(sorted(places)[:_VALUES_LOOKED_AT])
     if kind.frame is presence:
         offending = [value for value in offending if value is not None]
@@ -114,6 +116,6 @@ def _on_every_row(scope: Scope) -> Finding:
 
 
 def _is_mostly_met(scope: Scope, share: float) -> bool:
-    """For a partition of which some slices pass and others fail."""
+    """For a partition that was validated in slices."""
     bound = {"column": "share", "min_value": float(scope.check.kwargs.get("mostly", 1))}
     return validate("expect_column_values_to_be_between", bound, Frame(1, {"share": np.array([share])})).passed

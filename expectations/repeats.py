@@ -5,9 +5,12 @@ oldest. Every other partition that has the value is to blame, and so is the owne
 """
 
 from collections.abc import Collection, Sequence
+from math import ceil
 
 from partita.expectations.tested_table import PART, TestedTable
 
+VALUES_PER_PASS = 4_000_000
+"""More would fill all the memory that DuckDB may use, before it spilled any to disk."""
 _REPEATED = '"repeated values"'
 _CLASHES = '"clashing values"'
 
@@ -19,10 +22,19 @@ def blame_repeats(
     job, db = table.job, table.db
     own, rows = table.rows(subjects), table.rows(range(len(job.builds)))
     # With few new rows, only their values need be held in memory.
-    is_few = 2 * sum(job.builds[part].file.rows for part in subjects) < sum(build.file.rows for build in job.builds)
-    wanted = f"v0 IN (SELECT v0 FROM ({own}))" if is_few else "v0 IS NOT NULL"
-    repeated = f"SELECT v0 FROM ({rows}) WHERE {wanted} GROUP BY v0 HAVING count(*) > 1"
-    if not db.execute(f"CREATE TEMP TABLE {_REPEATED} AS {repeated}").fetchall()[0][0]:
+    new, total = sum(job.builds[part].file.rows for part in subjects), sum(build.file.rows for build in job.builds)
+    is_few = 2 * new < total
+    passes = ceil((new if is_few else total) / VALUES_PER_PASS) or 1
+    count = 0
+    for number in range(passes):
+        share = f"v0 IS NOT NULL AND hash(v0) % {passes} = {number}"
+        wanted = f"v0 IN (SELECT v0 FROM ({own}) WHERE {share})" if is_few else share
+        into = f"INSERT INTO {_REPEATED}" if number else f"CREATE TEMP TABLE {_REPEATED} AS"
+        [(found,)] = db.execute(
+            f"{into} SELECT v0 FROM ({rows}) WHERE {wanted} GROUP BY v0 HAVING count(*) > 1"
+        ).fetchall()
+        count += found
+    if not count:
         return f"{own} LIMIT 0", {}
     if len(job.builds) == 1:
         return f"FROM ({own}) SEMI JOIN {_REPEATED} USING (v0)", {}

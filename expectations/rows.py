@@ -1,8 +1,7 @@
 """The rows that a check looks at, and the forms in which Great Expectations is handed them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,6 @@ from partita.storage.slices import select_seen
 
 Array = NDArray[Any]
 _HELD = '"held rows"'
-SLICE_ROWS = 250_000
 
 
 @dataclass(frozen=True)
@@ -57,19 +55,17 @@ class HeldRows(Rows):
     count: int
     source: str = _HELD
     """They with their `rowid`, for a FROM clause."""
+    repeated: int = 0
+    """How many of a slice's rows are also in the slice before."""
 
-    def slices(self, by_value: bool) -> "Iterator[HeldRows]":
-        """Parts that are small enough for pandas. `by_value` keeps equal rows together."""
-        parts = ceil(self.count / SLICE_ROWS)
-        if parts < 2:
-            yield self
-            return
-        for part in range(parts):
-            among = f"rowid >= {part * SLICE_ROWS} AND rowid < {(part + 1) * SLICE_ROWS}"
-            picked = f"hash({', '.join(self.names)}) % {parts} = {part}" if by_value else among
-            source = f"(SELECT rowid, * FROM {_HELD} WHERE {picked})"
-            [(count,)] = self.session.db.execute(f"SELECT count(*) FROM {source}").fetchall()
-            yield replace(self, select=f"FROM {_HELD} WHERE {picked}", count=count, source=source)
+    def where(self, test: str, repeated: int = 0) -> "HeldRows":
+        """A slice of all that are held."""
+        source = f"(SELECT rowid, * FROM {_HELD} WHERE {test})"
+        [(count,)] = self.session.db.execute(f"SELECT count(*) FROM {source}").fetchall()
+        return replace(self, select=f"FROM {_HELD} WHERE {test}", count=count, source=source, repeated=repeated)
+
+    def fetch(self, fields: str, rest: str) -> list[tuple[Any, ...]]:
+        return self.session.db.execute(f"SELECT {fields} FROM {self.source} {rest}").fetchall()
 
     def ids(self, positions: Sequence[int]) -> list[int]:
         """Where these rows of a slice stand among all that are held."""

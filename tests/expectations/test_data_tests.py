@@ -3,6 +3,7 @@ import yaml
 
 from partita.core.errors import PartitaError, UsageError
 from partita.core.request import Command
+from partita.expectations.gate import warm_up
 from partita.pipeline import properties
 from partita.pipeline.spec import DataTest, DataTestKind
 from tests.support.project import Project, failed
@@ -270,3 +271,14 @@ def test_a_test_of_a_missing_column_is_never_ignored(shop):
     shop.declare(idd=["not_null"])
     with pytest.raises(UsageError, match="there is no column of orders named idd"):
         shop.run()
+
+
+def test_a_large_table_is_searched_for_repeats_in_several_passes(shop, monkeypatch):
+    warm_up()
+    monkeypatch.setattr("partita.expectations.repeats.VALUES_PER_PASS", 2)
+    shop.declare(id=["unique"])
+    shop.deliver(1, *range(20))
+    shop.deliver(2, *range(15, 22))
+
+    for _ in ("both are new", "the first is published"):
+        assert "5 of 7 rows failed" in failed(shop.run())[f"orders/{DAYS[1]}"]

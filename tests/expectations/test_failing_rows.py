@@ -7,7 +7,7 @@ import pytest
 
 from partita.core.errors import UsageError
 from partita.core.request import Command
-from partita.expectations import rows
+from partita.expectations import slices
 from tests.support.gating import check, select
 from tests.support.project import failed
 
@@ -122,17 +122,22 @@ def test_a_models_failing_rows_have_its_key_and_are_kept(project):
     assert list(map(str, result.failing_rows)) == ["id=2, amount=NULL"]
 
 
-@pytest.mark.parametrize("mostly", [1, 0.8, 0.75, 0.7, 0.5])
+@pytest.mark.parametrize("mostly", [1, 0.8, 0.25])
 @pytest.mark.parametrize(
     ("name", "kwargs"),
-    [("be_between", {"min_value": 0}), ("be_unique", {}), ("not_be_null", {}), ("match_regex", {"regex": "^[0-9]"})],
+    [
+        ("be_between", {"min_value": 0}),
+        ("be_unique", {}),
+        ("not_be_null", {}),
+        ("be_increasing", {}),
+    ],
 )
 def test_a_large_partition_gets_the_same_result_in_slices(gating, monkeypatch, name, kwargs, mostly):
-    text = select(x=("INT", [1, 2, 3, None, None, None, 4, -5, -6, 7, 1]))
+    text = select(x=("INT", [1, 2, 3, None, None, None, 0, -5, -6, 7, 1, *[8] * 7]))
     asked = check(f"column_values_to_{name}", column="x", mostly=mostly, **kwargs)
     whole = gating.result(text, asked)
 
-    monkeypatch.setattr(rows, "SLICE_ROWS", 3)
+    monkeypatch.setattr(slices, "SLICE_ROWS", 3)
 
     assert gating.result(text, asked) == whole
 
