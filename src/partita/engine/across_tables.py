@@ -8,7 +8,7 @@ from partita.core.errors import PartitaError
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, in_order
 from partita.core.request import Command
-from partita.core.snapshot import Stage
+from partita.core.snapshot import Stage, TableSnapshot
 from partita.engine.context import Run
 from partita.engine.data_tests import DataTestGate, validate_table
 from partita.engine.row_places import Results
@@ -76,18 +76,27 @@ def retest_published(state: State, run: Run) -> State:
                     found.setdefault(period, []).extend(results)
         if not found:
             continue
-        builds = state.table(table.name).published()
-        stored = run.workspace.registry.checks(builds[period].id for period in found)
-        earlier = {period: stored.get(builds[period].id, []) for period in found}
+        builds, earlier = state.table(table.name).published(), _verdicts(state.table(table.name), found, run)
         names = {result.check for results in found.values() for result in results}
         found = {
             period: results
             for period, results in found.items()
             if any(each.check in names and not each.passed for each in (*results, *earlier[period]))
         }
-        changes = gate.record({period: builds[period] for period in found}, earlier, found, TableChanges())
+        changes = gate.record(
+            {period: builds[period] for period in found}, earlier, found, TableChanges(), has_passed=True
+        )
         state = state.apply(Changeset({table.name: changes} if changes else {}))
     return state
+
+
+def _verdicts(table: TableSnapshot, periods: Collection[PartitionKey], run: Run) -> Results:
+    verdicts, builds = Results(), table.published()
+    for suite in {table.head(period).suite for period in periods}:
+        ids = {period: builds[period].id for period in periods if table.head(period).suite == suite}
+        stored = run.workspace.registry.checks(ids.values(), suite)
+        verdicts |= {period: stored.get(id_, []) for period, id_ in ids.items()}
+    return verdicts
 
 
 def _is_affected(test: DataTest, table: Table, state: State, run: Run) -> bool:
@@ -130,8 +139,8 @@ def require_unique_values(rollback: Rollback, state: State, workspace: Workspace
         if (table := state.pipeline.tables.get(name)) is None:
             continue
         tests = [each for each in table.suite.data_tests if each.kind is DataTestKind.UNIQUE]
-        restored = {key: head.latest for key, head in changes.heads.items() if key and head.latest}
-        if not (tests and restored):
+        restored = {key: head.latest for key, head in changes.heads.items() if head.latest}
+        if not (tests and restored and table.is_partitioned):
             continue
         then = workspace.registry.heads(workspace.registry.find_run(rollback.run_id)[2])[1][name]
         later = {

@@ -67,8 +67,10 @@ class DataTestGate:
         run.log.damaged.update(damaged)
         return found
 
-    def record(self, builds: Builds, earlier: Results, found: Results, changes: TableChanges) -> TableChanges:
-        """Files `found` with the rest of each build's verdict, which is `earlier`."""
+    def record(
+        self, builds: Builds, earlier: Results, found: Results, changes: TableChanges, has_passed: bool = False
+    ) -> TableChanges:
+        """Files `found` with `earlier`, the rest of each verdict. If that `has_passed`, only `found` can block."""
         table, run = self._table, self._run
         found = with_places(table, self._before, builds, found, run.workspace.context)
         heads, failures = dict(changes.heads), dict(changes.failures)
@@ -77,7 +79,7 @@ class DataTestGate:
             partition, head = Partition(table.name, period), self._before.head(period)
             suite = (failures.get(period) or heads.get(period, head)).suite
             results = verdicts[suite][build.id] = _merged(earlier[period], found[period])
-            error = blocking_error(partition, build, results, self._before, run.log)
+            error = blocking_error(partition, build, found[period] if has_passed else results, self._before, run.log)
             run.log.verdicts[partition] = results
             if not error:
                 continue

@@ -76,7 +76,8 @@ def read_checks(
             if position == 0:
                 checks[build_id] = []
             shown = ((), ()) if examples == "[]" and not failing else _shown(examples, failing)
-            checks[build_id].append(CheckResult(*(*result, *shown)))
+            result += shown
+            checks[build_id].append(CheckResult(*result))
     return checks
 
 
