@@ -29,6 +29,7 @@ class Shelf:
         self.context = ExecutionContext(store or Store(folder / ".partita" / "store"), "Europe/Rome")
         self.tables, self.history, self.keys, self.checks = {}, {}, {}, {}
         self.suites = {}
+        self.descriptions = {}
         self.removals = frozenset()
         self.numbers = count(1)
 
@@ -69,6 +70,7 @@ class Shelf:
             lambda builds: self.checks,
             lambda table: self.history.get(table, []),
             removals=self.removals,
+            descriptions=self.descriptions,
         )
 
     def target(self, **settings):

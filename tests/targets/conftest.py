@@ -1,6 +1,7 @@
 import duckdb
 import pytest
 
+from tests.support.iceberg import iceberg_settings, read_iceberg
 from tests.support.shelf import Shelf, query
 
 
@@ -26,6 +27,7 @@ class Reader:
             "parquet": {"type": "parquet", "path": "out"},
             "postgres": {"type": "postgres", "database": url},
             "append": {"type": "postgres", "database": url, "mode": "append"},
+            "iceberg": iceberg_settings("lake"),
         }[kind]
 
     def rows(self, table, columns="id"):
@@ -34,6 +36,8 @@ class Reader:
         if self.url:
             name = f"{table}_latest" if self.kind == "append" else table
             return query(self.url, select.replace("{}", f'"{name}"'))
+        if self.kind == "iceberg":
+            return read_iceberg(self.folder / "lake/shop" / table, select.replace("_partition", "_period"))
         if self.kind == "parquet":
             folder = self.folder / "out" / table
             if not folder.exists():
@@ -48,7 +52,7 @@ class Reader:
         return [number for (number,) in self.rows(table)]
 
 
-@pytest.fixture(params=["duckdb", "parquet", "postgres", "append"])
+@pytest.fixture(params=["duckdb", "parquet", "postgres", "append", "iceberg"])
 def reader(request, tmp_path):
     url = request.getfixturevalue("postgres_url") if request.param in ("postgres", "append") else None
     return Reader(request.param, tmp_path / "pipeline", url)

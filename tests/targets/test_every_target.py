@@ -139,6 +139,10 @@ def test_rare_types_load_over_several_days(shelf, target, reader, point):
     for number, day in enumerate((MAY_1, MAY_2)):
         shelf.publish("t", day, f"SELECT {number} AS id, {rare}")
 
+    if reader.kind == "iceberg":
+        with pytest.raises(PartitaError, match=r"no type for the columns i \(INTERVAL\), .*tz .*, v "):
+            target.load(shelf.catalog)
+        return
     shelf.load(target)
 
     assert reader.rows("t", "id, _partition, e, file_index, v::text, g IS NULL") == [

@@ -13,6 +13,7 @@ from partita.engine.executor import LocalExecutor
 from partita.inspect.plan import plan
 from partita.maintenance.adopt import adopt
 from partita.maintenance.gc import collect
+from tests.support.iceberg import iceberg_settings
 from tests.support.project import Project, failed
 from tests.support.shelf import MAY_1, MAY_2, query
 from tests.targets.conftest import Reader
@@ -42,6 +43,8 @@ def shared(reader, tmp_path):
     shared = Reader(reader.kind, tmp_path / "shared", reader.url)
     if "path" in shared.settings:
         shared.settings["path"] = str(shared.folder / shared.settings["path"])
+    if shared.kind == "iceberg":
+        shared.settings = iceberg_settings(shared.folder / "lake")
     return shared
 
 
@@ -52,12 +55,12 @@ def store(request, tmp_path, monkeypatch):
 
 
 def forget_the_publication(shared):
-    """As release 0.1.0 left its targets."""
+    """As release 0.1.0 left its targets. It had no Iceberg target."""
     if shared.url:
         query(shared.url, "DELETE FROM _partita_test WHERE name = ''")
     elif shared.kind == "parquet":
         (shared.folder / "out/.partita-test.index").unlink()
-    else:
+    elif shared.kind == "duckdb":
         with duckdb.connect(shared.folder / "warehouse.duckdb") as db:
             db.execute("COMMENT ON VIEW orders IS 'Published by the partita pipeline test'")
 
@@ -112,13 +115,13 @@ def test_a_target_taken_during_a_run_is_not_loaded(project, shared):
 
 
 def test_targets_in_the_folder_follow_a_registry_that_starts_anew(project):
-    readers = [Reader(kind, project.folder, None) for kind in ("duckdb", "parquet")]
+    readers = [Reader(kind, project.folder, None) for kind in ("duckdb", "parquet", "iceberg")]
     set_up(project, *(reader.settings for reader in readers)).run()
     shutil.rmtree(project.folder / ".partita")
 
     assert failed(correct(project, 3)) == {}
 
-    assert [reader.ids("orders") for reader in readers] == [[1, 3], [1, 3]]
+    assert [reader.ids("orders") for reader in readers] == [[1, 3]] * 3
 
 
 def test_a_copy_of_the_registry_is_refused_a_store_that_has_moved_on(project, store):

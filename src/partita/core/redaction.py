@@ -22,7 +22,7 @@ VARIABLE = re.compile(rf"\$\{{([A-Za-z_][A-Za-z0-9_]*|{re.escape(BLOCK_PREFIX)}[
 
 _SECRET_NAME = re.compile(
     r"secret|passw|passphrase|credential|cookie|authorization|signature|webhook|token(?!s|iz)|apikey|accesskey|accountkey|privatekey"
-    r"|(?:^|[_-])(?:key|pass|auth|auth_string|pat|sig)(?:[_-]?\d*)$|[_-]pwd$|(?:^|_)(?:dsn|ur[li])$",
+    r"|connection.string|(?:^|[_.-])(?:key|pass|auth|auth_string|pat|sig)(?:[_-]?\d*)$|[_-]pwd$|(?:^|_)(?:dsn|ur[li])$",
     re.IGNORECASE,
 )
 _ORDINARY_NAME = re.compile(

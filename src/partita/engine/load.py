@@ -51,5 +51,7 @@ def _load_each(workspace: Workspace, catalog: Catalog, executor: Executor, log: 
         try:
             log.notes.append(executor.load(LoadJob(workspace.context, workspace.pipeline.folder, target, catalog)))
         except (PartitaError, OSError) as error:
-            errors[f"target {target}"] = str(error).removeprefix(f"{target.type} target {target.schema_}: ")
+            errors[f"target {target}"] = str(error).removeprefix(
+                f"{target.type} target {target.namespace or target.schema_}: "
+            )
     return errors

@@ -15,17 +15,17 @@ def adopt(location: Location, observer: Observer | None = None) -> list[str]:
     with open_for_writing(location, "adopt", observer=observer, adopting=True) as (workspace, _):
         catalog, store, adopted = read_catalog(workspace), workspace.store_ownership, []
         pipeline = workspace.pipeline
-        targets = {settings: target_of(workspace, settings) for settings in pipeline.targets}
+        targets = [target_of(workspace, settings) for settings in pipeline.targets]
         # All are reached before any is changed.
-        marks = {settings: target.mark(catalog) for settings, target in targets.items()}
+        marks = [target.mark(catalog) for target in targets]
         try:
             store.require(to_free=True)
         except NotOwnerError:
             store.record(run_id="")
             adopted.append(store.name)
-        for settings, target in targets.items():
+        for settings, target, mark in zip(pipeline.targets, targets, marks, strict=True):
             try:
-                require_owner(catalog, marks[settings], "")
+                require_owner(catalog, mark, "")
             except NotOwnerError:
                 target.adopt(catalog)
                 adopted.append(f"the target {settings}")

@@ -160,7 +160,9 @@ def _targets(
                 target = target.model_copy(update={"tables": tuple(dict.fromkeys(names))})
             for earlier in (number for number, other in targets.items() if _collide(target, other, folder)):
                 cause = f"this target writes to the same place as the one at {document.where(('targets', earlier))}"
-                raise document.error(("targets", position), cause, "Give each target its own path or schema.")
+                raise document.error(
+                    ("targets", position), cause, "Give each target its own path, schema or namespace."
+                )
             targets[position] = target
     return tuple(targets.values())
 
@@ -168,6 +170,8 @@ def _targets(
 def _collide(one: TargetSettings, other: TargetSettings, folder: Path) -> bool:
     if one.path and other.path:
         return os.path.normpath(folder / one.path) == os.path.normpath(folder / other.path)
+    if one.catalog or other.catalog:
+        return (one.catalog, one.namespace) == (other.catalog, other.namespace)
     if (one.database, one.schema_) != (other.database, other.schema_):
         return False
     # One schema can hold some tables that are overwritten and others that are appended to.

@@ -103,6 +103,12 @@ def date_formats(value: object) -> object:
     return formats[0] if len(formats) == 1 else tuple(formats)
 
 
+def catalog_property(value: object) -> object:
+    if isinstance(value, list):
+        raise Refusal("a catalog's property cannot be a list", "Write it as one piece of text.")
+    return value
+
+
 def function(target: str) -> str:
     module, _, name = target.partition(":")
     if module.endswith(".py") or not all(part.isidentifier() for part in (*module.split("."), name)):

@@ -17,6 +17,7 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isin
 """A list, for which one entry alone may stand."""
 Date = Annotated[date, BeforeValidator(setting_types.day)]
 Days = Annotated[int, Field(ge=0, le=limits.RANGE_DAYS)]
+SQLITE = "sqlite:///"
 _PAGING_FORMS = "Write link, none, {page: PARAM}, {offset: PARAM} or {cursor: PATH, param: PARAM}."
 
 
@@ -208,15 +209,24 @@ class ModelSettings(Settings):
 class TargetSettings(_WithSecrets):
     shorthand = "type"
 
-    type: Literal["duckdb", "parquet", "postgres"]
+    type: Literal["duckdb", "parquet", "postgres", "iceberg"]
     path: str | None = None
     database: str | None = None
     schema_: str = Field(default="public", alias="schema")
     mode: Literal["overwrite", "append"] = "overwrite"
+    catalog: dict[str, Annotated[Any, AfterValidator(setting_types.catalog_property)]] = {}
+    """An Iceberg catalog's `name`, and its properties as pyiceberg takes them."""
+    namespace: str | None = None
     tables: Texts | None = None
 
+    @property
+    def file(self) -> str | None:
+        """Its `path`, or that of its SQLite catalog."""
+        uri = str(self.catalog.get("uri"))
+        return uri.removeprefix(SQLITE) if uri.startswith(SQLITE) else self.path
+
     def __str__(self) -> str:
-        return f"{self.type} {self.path or self.schema_}"
+        return f"{self.type} {self.path or self.namespace or self.schema_}"
 
 
 class PipelineSettings(Settings):

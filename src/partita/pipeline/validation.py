@@ -43,8 +43,18 @@ _MODEL_KEYS = {
     ("upsert", "scd2"): ("from_", "order_by"),
     ("scd2",): ("feed", "deleted", "track", "effective", "valid_to"),
 }
-_TARGET_KEYS = {("duckdb", "parquet"): ("path",), ("postgres",): ("database", "schema_", "mode")}
+_TARGET_KEYS = {
+    ("duckdb", "parquet"): ("path",),
+    ("postgres",): ("database", "schema_", "mode"),
+    ("iceberg",): ("catalog", "namespace"),
+}
 _SCD2_COLUMNS = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
+_DAY_LOOKALIKE = re.compile(
+    r"\{+ *(?:\w*date\w*|\w*utc|day|ds\w*|dt|today|hour|week|month|quarter|year|start|end|y{4}[\w-]*)\b[^{}]*\}+",
+    re.IGNORECASE,
+)
+_DATE_FORMS = "Write {date}, {next_date}, {utc} or {next_utc}, perhaps with a format: {date:%Y%m%d}."
+_NAMESPACE = re.compile(r"[\w-]+(\.[\w-]+)*")
 _DAY_BOUND = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/|(?<![:\w\\]):(start|end)\b")
 
 
@@ -265,10 +275,26 @@ def _check_no_repeats(settings: Settings, keys: Iterable[str], entry: _Entry) ->
             entry.report(key, f"{key} names a column twice", "Name each once.")
 
 
+def _check_iceberg(target: TargetSettings, entry: _Entry) -> None:
+    if not target.catalog:
+        remedy = "Add one, such as catalog: {name: lake, uri: sqlite:///lake/catalog.db, warehouse: lake}."
+        entry.report("catalog", "an iceberg target needs a catalog", remedy)
+    elif str(target.catalog.get("uri")).startswith(("sqlite", "postgres")) and not target.catalog.get("warehouse"):
+        entry.report("catalog", "a SQL catalog needs a warehouse", "Add warehouse: FOLDER, or s3://BUCKET/PREFIX.")
+    if not target.namespace:
+        entry.report("namespace", "an iceberg target needs a namespace", "Add the key namespace.")
+    elif not _NAMESPACE.fullmatch(VARIABLE.sub("x", target.namespace)):
+        remedy = "Use letters, digits, _ and -, with a dot between levels."
+        entry.report("namespace", f"{target.namespace!r} cannot be the name of a namespace", remedy)
+
+
 def _check_target(target: TargetSettings, entry: _Entry) -> TargetSettings:
     entry.refuse_foreign_keys(target, "target", target.type, _TARGET_KEYS)
     if target.type == "duckdb" and not target.path:
         return target.model_copy(update={"path": "warehouse.duckdb"})
+    if target.type == "iceberg":
+        _check_iceberg(target, entry)
+        return target
     needed = "database" if target.type == "postgres" else "path"
     if not getattr(target, needed):
         raise entry.error("type", f"a {target.type} target needs a {needed}", f"Add the key {needed}.")

@@ -132,10 +132,16 @@ def _label(label: Column, values: Sequence[object], place: str) -> str:
 
 
 PARTITION = Column("_partition", "DATE")
+VERSION, RUN_ID = Column("_version", "VARCHAR"), Column("_run_id", "VARCHAR")
 
 
 def partition_column(grain: Grain) -> Column:
     return PARTITION._replace(type=grain.sql_type)
+
+
+def label_columns(build: Build) -> Columns:
+    """What `select_published` adds to a build's own columns."""
+    return *([partition_column(build.period.grain)] if build.period else []), VERSION, RUN_ID
 
 
 def select_input(store: Store, seen: Input, with_partition: bool = False) -> str:
@@ -154,6 +160,6 @@ def select_published(store: Store, builds: Sequence[Build], columns: Columns | N
     labels: dict[Column, Sequence[object]] = {}
     if builds[0].period:
         labels[partition_column(builds[0].period.grain)] = [build.period for build in builds]
-    labels[Column("_version", "VARCHAR")] = [build.version for build in builds]
-    labels[Column("_run_id", "VARCHAR")] = [build.run_id for build in builds]
+    labels[VERSION] = [build.version for build in builds]
+    labels[RUN_ID] = [build.run_id for build in builds]
     return select_files(store, [build.file for build in builds], columns or published_columns(builds), labels)

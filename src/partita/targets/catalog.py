@@ -7,6 +7,9 @@ from typing import NamedTuple
 from partita.core.build import Build
 from partita.core.checks import CheckResult
 
+TABLE = ""
+"""Among a table's descriptions, the key of its own."""
+
 
 class Publication(NamedTuple):
     """Two registries use the same numbers, but not with the same runs. Number 0 is the state before any."""
@@ -46,6 +49,8 @@ class Catalog:
     """Reads whether the registry knows all of these runs."""
     removals: frozenset[str] = frozenset()
     """Tables that a target no longer serves and may now let go. It keeps the rows of any other."""
+    descriptions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By table, and then by `TABLE` or a column's lower-case name. None is empty."""
 
     @property
     def publication(self) -> Publication:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Protocol
 
+from partita.core.extras import missing_extra
 from partita.pipeline.settings import TargetSettings
 from partita.storage.session import ExecutionContext
 from partita.targets.catalog import Catalog
@@ -33,11 +35,14 @@ _KINDS = {
     "duckdb": ("partita.targets.duckdb_views", "DuckDBTarget"),
     "parquet": ("partita.targets.parquet.target", "ParquetTarget"),
     "postgres": ("partita.targets.postgres.target", "PostgresTarget"),
+    "iceberg": ("partita.targets.iceberg.target", "IcebergTarget"),
 }
 
 
 def open_target(settings: TargetSettings, folder: Path, context: ExecutionContext) -> Target:
     """`folder` is the pipeline's, where relative paths start. Nothing is read until a method is called."""
     module, name = _KINDS[settings.type]
+    if settings.type == "iceberg" and not find_spec("pyiceberg"):
+        raise missing_extra("iceberg", "an iceberg target", "pipeline.yaml")
     kind: Callable[[TargetSettings, Path, ExecutionContext], Target] = getattr(import_module(module), name)
     return kind(settings, folder, context)

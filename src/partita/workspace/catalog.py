@@ -7,8 +7,9 @@ from partita.core.build import Build
 from partita.core.checks import CheckResult
 from partita.core.period import PartitionKey, in_order
 from partita.core.snapshot import Head, Snapshot
+from partita.pipeline.spec import Table
 from partita.registry import provenance
-from partita.targets.catalog import Catalog
+from partita.targets.catalog import TABLE, Catalog
 from partita.workspace.workspace import Workspace
 
 Heads = Mapping[PartitionKey, Head]
@@ -46,7 +47,14 @@ def _catalog(workspace: Workspace, number: int, heads: Mapping[str, Heads]) -> C
         published_at=lambda table, number: _published(registry.heads(number)[1][table]),
         publisher=partial(provenance.publisher, registry),
         has_runs=partial(provenance.has_runs, registry),
+        descriptions={name: texts for name, table in tables.items() if (texts := _descriptions(table))},
     )
+
+
+def _descriptions(table: Table) -> dict[str, str]:
+    """Without NUL, which YAML can escape and no target can store."""
+    texts = {TABLE: table.description, **table.column_descriptions}
+    return {name: text for name, written in texts.items() if (text := written.replace("\0", ""))}
 
 
 def _published(heads: Heads) -> list[Build]:

@@ -61,5 +61,5 @@ def _read(workspace: Workspace) -> _Home | None:
 def _relative_targets(workspace: Workspace) -> list[str]:
     """None count if the registry is the folder's own. A variable that is not set fails the load instead."""
     targets = workspace.pipeline.targets if workspace.location.registry_url else ()
-    paths = (os.path.expanduser(os.path.expandvars(target.path)) for target in targets if target.path)
+    paths = (os.path.expanduser(os.path.expandvars(target.file)) for target in targets if target.file)
     return [path for path in paths if not (os.path.isabs(path) or "://" in path or path.startswith("$"))]

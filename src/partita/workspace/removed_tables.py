@@ -46,5 +46,5 @@ def leftover_warnings(workspace: Workspace, catalog: Catalog) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
-def _place(target: TargetSettings) -> tuple[str | None, ...]:
-    return target.type, target.path, target.database, target.schema_
+def _place(target: TargetSettings) -> tuple[object, ...]:
+    return target.type, target.path, target.database, target.schema_, target.catalog, target.namespace

@@ -18,8 +18,9 @@ def target_of(workspace: Workspace, settings: TargetSettings) -> Target:
 def foreign_targets(workspace: Workspace, catalog: Catalog) -> Iterator[NotOwnerError]:
     """One that cannot be reached is not among them: its load asks again."""
     for settings in workspace.pipeline.targets:
+        target = target_of(workspace, settings)
         with suppress(PartitaError, OSError):
-            mark = target_of(workspace, settings).mark(catalog)
+            mark = target.mark(catalog)
             try:
                 require_owner(catalog, mark, f"the target {settings}")
             except NotOwnerError as error:

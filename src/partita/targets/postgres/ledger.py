@@ -4,7 +4,7 @@ Each pipeline has a ledger of its own, so that roles which share a schema need n
 trigger of the ledger's name marks each table as the pipeline's, and notes in the ledger any write by someone else.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -151,7 +151,15 @@ class Ledger:
         return Publication.parse(row[0]) if row else None
 
     def record_publication(self, publication: Publication) -> None:
-        self.record("", Entry("", str(publication), [], "", "", ""), {}, [])
+        self.record("", Entry("", str(publication), [], "", "", ""), self.comments(), [])
+
+    def comments(self) -> dict[str, dict[str, str]]:
+        """Those that partita has set, by table and column. They are the `loaded` of the row that names no table."""
+        row = self.db.run("SELECT loaded FROM {} WHERE name = ''", self.table).fetchone() if self.exists() else None
+        return row[0] if row else {}
+
+    def record_comments(self, comments: dict[str, dict[str, str]]) -> None:
+        self.db.run("UPDATE {} SET loaded = {} WHERE name = ''", self.table, Jsonb(comments))
 
     def run_ids(self, name: str, found: Found) -> set[str]:
         """The runs that built the rows that a table serves."""
@@ -167,7 +175,9 @@ class Ledger:
         loaded: dict[str, str] = self.db.value("SELECT loaded FROM {} WHERE name = {}", self.table, name)
         return loaded
 
-    def record(self, name: str, entry: Entry, loaded: dict[str, str], published: list[dict[str, str | None]]) -> None:
+    def record(
+        self, name: str, entry: Entry, loaded: Mapping[str, object], published: list[dict[str, str | None]]
+    ) -> None:
         self.db.run(
             "INSERT INTO {} VALUES ({}, {}, {}, {}, {}, {}, {}, {}, {}) ON CONFLICT (name) DO UPDATE SET "
             "(name, mode, digest, columns, shape, view_digest, view_mark, loaded, published) = ROW(excluded.*)",

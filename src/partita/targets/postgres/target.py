@@ -17,6 +17,7 @@ from partita.storage.session import ExecutionContext, open_session
 from partita.targets.catalog import Catalog
 from partita.targets.contents import Tables, chosen_tables, counted, reporting_file_faults
 from partita.targets.ownership import Mark, require_loadable
+from partita.targets.postgres.comments import Comments
 from partita.targets.postgres.connection import Database, transaction
 from partita.targets.postgres.dependants import View, put_back, take_down
 from partita.targets.postgres.dialect import short_name
@@ -40,7 +41,7 @@ class PostgresTarget:
     def is_current(self, catalog: Catalog) -> bool:
         try:
             with self._reading(catalog) as ledger:
-                return not self._unmet(ledger, catalog)
+                return not self._unmet(ledger, catalog) and self._comments(ledger, catalog).are_current
         except PartitaError:
             return False
 
@@ -58,6 +59,10 @@ class PostgresTarget:
             for load in loads:
                 load.finish()
             ledger.record_publication(catalog.publication)
+            if not (comments := self._comments(ledger, catalog)).are_current:
+                comments.update()
+                if not loads:
+                    return f"updated the comments of schema {self.schema}"
         return _summary(self.schema, loads)
 
     def mark(self, catalog: Catalog) -> Mark:
@@ -102,6 +107,10 @@ class PostgresTarget:
             return Mark(publication)
         scan_source = ledger.scan_source(map(short_name, catalog.tables))
         return Mark(run_ids={run_id for name, found in scan_source.items() for run_id in ledger.run_ids(name, found)})
+
+    def _comments(self, ledger: Ledger, catalog: Catalog) -> Comments:
+        tables = chosen_tables(catalog, self.settings)
+        return Comments(ledger, {short_name(table): catalog.descriptions.get(table, {}) for table in tables})
 
     def _unmet(self, ledger: Ledger, catalog: Catalog) -> list[tuple[Wanted, Found]]:
         mode, wanted = self.settings.mode, {}

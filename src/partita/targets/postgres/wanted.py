@@ -9,13 +9,11 @@ from typing import NamedTuple
 from partita.core.build import Build
 from partita.core.digest import digest_of
 from partita.core.period import PartitionKey
-from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric, widen
-from partita.storage.relations import PARTITION, partition_column, published_columns
+from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Columns, is_numeric, widen
+from partita.storage.relations import PARTITION, RUN_ID, VERSION, label_columns, published_columns
 from partita.targets.contents import identity
 from partita.targets.postgres.dialect import column_name, from_postgres, storable, to_postgres
 from partita.targets.postgres.ledger import Found
-
-_LABELS = (Column("_version", "VARCHAR"), Column("_run_id", "VARCHAR"))
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ def partition_text(period: PartitionKey) -> str | None:
 
 
 def labelled_columns(build: Build) -> Columns:
-    return (*build.file.columns, *([partition_column(build.period.grain)] if build.period else []), *_LABELS)
+    return (*build.file.columns, *label_columns(build))
 
 
 class Layout(NamedTuple):
@@ -89,7 +87,7 @@ def lay_out(wanted: Wanted, found: Found, holds_values: Callable[[str], bool]) -
     existing = found.table.types if found.table else {}
     published = _published_types(wanted.published, existing)
     needed = _history_types(wanted, published, existing) if wanted.appends else published
-    written = set(found.entry.columns if found.entry else (column.name for column in (PARTITION, *_LABELS)))
+    written = set(found.entry.columns if found.entry else (column.name for column in (PARTITION, VERSION, RUN_ID)))
     types = {name: type_ for name, type_ in existing.items() if name in written or name in needed}
     keeps_rows = True
     for name, type_ in needed.items():
