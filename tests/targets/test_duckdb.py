@@ -2,12 +2,14 @@ import shutil
 import subprocess
 import sys
 from datetime import date, timedelta
+from unittest import mock
 
 import duckdb
 import pytest
 
 from partita.core.errors import PartitaError
 from partita.core.period import Period
+from partita.targets import duckdb_schema
 from tests.support.shelf import MAY_1, MAY_2, Shelf, ids
 
 
@@ -61,6 +63,46 @@ def test_every_day_of_a_long_history_keeps_its_own_labels(shelf, target):
     expected = [(number % 2 + 1, day, f"r{number}") for number, day in enumerate(days)]
     assert read(target.path, "SELECT id, _partition, _run_id FROM orders ORDER BY 2") == expected
     assert read(target.path, f"SELECT _run_id FROM orders WHERE _partition = '{days[700]}'") == [("r700",)]
+
+
+def test_a_long_history_follows_each_change_also_when_attached_under_another_name(shelf, target, monkeypatch):
+    monkeypatch.setattr(duckdb_schema, "_BUILDS_PER_PART", 2)
+    days = [f"2025-05-0{number}" for number in range(1, 6)]
+
+    def load():
+        assert "kept" not in shelf.load(target)
+        with duckdb.connect() as db:
+            db.execute(f"ATTACH '{target.path}' AS other (READ_ONLY)")
+            return [row[:-3] for row in db.sql("FROM other.orders ORDER BY _partition").fetchall()]
+
+    for number, day in enumerate(days, 1):
+        shelf.publish("orders", day, ids(number))
+        assert load() == [(each + 1,) for each in range(number)]
+    shelf.publish("orders", days[2], ids(30))
+    assert load() == [(1,), (2,), (30,), (4,), (5,)]
+    shelf.withdraw("orders", days[0])
+    shelf.publish("orders", days[4], "SELECT 5 AS id, 'x' AS note")
+    assert load() == [(2, None), (30, None), (4, None), (5, "x")]
+    target.stamp.unlink()
+    assert len(load()) == 4
+    for day in days[2:]:
+        shelf.withdraw("orders", day)
+    assert load() == [(2,)]
+    assert read(target.path, "FROM duckdb_functions() WHERE NOT internal") == []
+
+
+def test_a_load_writes_only_the_part_of_a_view_that_changed(shelf, target, monkeypatch):
+    monkeypatch.setattr(duckdb_schema, "_BUILDS_PER_PART", 1)
+    shelf.publish("orders", MAY_2, ids(2))
+    shelf.publish("products", None, ids(3))
+    shelf.load(target)
+    corrected = shelf.publish("orders", MAY_2, ids(4))
+
+    with mock.patch.object(duckdb_schema, "select_published", wraps=duckdb_schema.select_published) as select:
+        shelf.load(target)
+
+    assert [call.args[1] for call in select.call_args_list] == [[corrected]]
+    assert read(target.path, "SELECT id FROM orders UNION SELECT id FROM products ORDER BY 1") == [(1,), (3,), (4,)]
 
 
 def drop_the_view(path):

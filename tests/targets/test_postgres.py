@@ -348,3 +348,17 @@ def test_nanoseconds_stop_the_load_and_are_not_rounded(shelf, postgres_url, sql,
         target.load(shelf.catalog)
 
     assert sql("SELECT seen::text FROM t") == [(f"{time}.000001",)]
+
+
+def test_a_users_own_comment_stays_beside_descriptions(shelf, postgres_url):
+    target = shelf.target(type="postgres", database=postgres_url)
+    shelf.descriptions["t"] = {"": "Ours"}
+    shelf.publish("t", None, "SELECT 1 AS id")
+    shelf.load(target)
+    query(postgres_url, "COMMENT ON COLUMN t.id IS 'Theirs'")
+    shelf.descriptions.clear()
+
+    shelf.load(target)
+
+    comments = "SELECT obj_description('t'::regclass), col_description('t'::regclass, 1)"
+    assert query(postgres_url, comments) == [(None, "Theirs")]

@@ -49,11 +49,6 @@ _TARGET_KEYS = {
     ("iceberg",): ("catalog", "namespace"),
 }
 _SCD2_COLUMNS = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
-_DAY_LOOKALIKE = re.compile(
-    r"\{+ *(?:\w*date\w*|\w*utc|day|ds\w*|dt|today|hour|week|month|quarter|year|start|end|y{4}[\w-]*)\b[^{}]*\}+",
-    re.IGNORECASE,
-)
-_DATE_FORMS = "Write {date}, {next_date}, {utc} or {next_utc}, perhaps with a format: {date:%Y%m%d}."
 _NAMESPACE = re.compile(r"[\w-]+(\.[\w-]+)*")
 _DAY_BOUND = re.compile(r"'[^']*'|--.*|/\*(?s:.*?)\*/|(?<![:\w\\]):(start|end)\b")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from partita.core.build import Build
@@ -24,6 +25,11 @@ class Publication(NamedTuple):
     def parse(cls, text: str) -> "Publication | None":
         number, _, run_id = text.partition(" ")
         return cls(int(number), run_id) if number.isdecimal() else None
+
+
+def identity(build: Build) -> str:
+    """All that decides a build's rows in a target. Its id would not do: another registry reuses it."""
+    return f"{build.period} {build.file.sha256} {build.version} {build.run_id}"
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,11 @@ class Catalog:
     @property
     def publication(self) -> Publication:
         return Publication(self.number, self.publisher(self.number))
+
+    @cached_property
+    def identities(self) -> dict[str, list[str]]:
+        """By table. A run asks for them several times."""
+        return {table: list(map(identity, builds)) for table, builds in self.tables.items()}
 
     def knows(self, publication: Publication) -> bool:
         return self.publisher(publication.number) == publication.run_id

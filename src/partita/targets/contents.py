@@ -9,7 +9,7 @@ from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, TransientError, is_transient
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import TargetSettings
-from partita.targets.catalog import Catalog
+from partita.targets.catalog import Catalog, identity
 
 Tables = dict[str, Sequence[Build]]
 
@@ -18,11 +18,6 @@ def chosen_tables(catalog: Catalog, settings: TargetSettings) -> Tables:
     """The target's tables, including those with nothing published."""
     wanted = settings.tables
     return {table: builds for table, builds in catalog.tables.items() if wanted is None or table in wanted}
-
-
-def identity(build: Build) -> str:
-    """All that decides a build's rows in a target. Its id would not do: another registry reuses it."""
-    return f"{build.period} {build.file.sha256} {build.version} {build.run_id}"
 
 
 def build_digest(build: Build) -> str:

@@ -3,36 +3,36 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from partita.core import limits
+from partita.core.build import Build
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.core.sql import identifier, literal
 from partita.pipeline.settings import TargetSettings
 from partita.storage.durable import make_folder, move_into_place, sha256_of
-from partita.storage.relations import select_published
+from partita.storage.filesystem import stamp_of
 from partita.storage.session import ExecutionContext
-from partita.targets.catalog import Catalog, Publication
-from partita.targets.contents import Tables, chosen_tables, counted, identity, local_path, reporting_file_faults
+from partita.targets.catalog import Catalog, Publication, identity
+from partita.targets.contents import Tables, chosen_tables, counted, local_path, reporting_file_faults
+from partita.targets.duckdb_schema import View, Written, comment_on, drop_view, read_comment
 from partita.targets.ownership import Mark, is_shared, require_loadable
 
 if TYPE_CHECKING:
     import duckdb
 
-_MARK = "Published by the partita pipeline "
 # BI tools bundle older releases of DuckDB, which refuse the newest format. Only that one holds a geometry.
 _OLD_FORMAT = ", STORAGE_VERSION 'v1.4.0'"
 _COMMENTS = """
-    SELECT split_part(coalesce(comment, ''), chr(10), 1) FROM duckdb_views()
-    WHERE database_name = 'target' AND NOT internal
+    SELECT coalesce(comment, '') FROM duckdb_views() WHERE database_name = 'target' AND NOT internal
     UNION ALL SELECT '' FROM duckdb_tables() WHERE database_name = 'target'
     UNION ALL SELECT '' FROM duckdb_sequences() WHERE database_name = 'target'
     UNION ALL SELECT '' FROM duckdb_types() WHERE database_name = 'target' AND NOT internal
-    UNION ALL SELECT '' FROM duckdb_functions() WHERE database_name = 'target' AND NOT internal
+    UNION ALL SELECT coalesce(comment, '') FROM duckdb_functions() WHERE database_name = 'target' AND NOT internal
 """
 _VIEWS = "SELECT view_name, comment FROM duckdb_views() WHERE database_name = 'target' AND comment IS NOT NULL"
 
@@ -40,9 +40,18 @@ Views = dict[str, Publication | None]
 """The pipeline's views, each with the publication that it shows if its comment names one."""
 
 
+class _Stamp(NamedTuple):
+    """What is known of the file that partita left. Release 0.1.0 recorded only the digest."""
+
+    digest: str = ""
+    views: Views | None = None
+    written: Mapping[str, Written] = {}
+    setting: str = ""
+    """What all the views depend on. They can be kept only while it stays the same."""
+
+
 class DuckDBTarget:
-    """A stamp in the store's folder has the file's hash, a digest of its rows and its views, so a check opens no
-    database."""
+    """A stamp in the store's folder has the file's hash and says what it holds, so a check opens no database."""
 
     def __init__(self, settings: TargetSettings, folder: Path, context: ExecutionContext) -> None:
         self.settings, self.folder, self.store = settings, folder, context.store
@@ -57,8 +66,9 @@ class DuckDBTarget:
 
     def is_current(self, catalog: Catalog) -> bool:
         try:
+            stamp = self._read_stamp()
             tables = self._tables(catalog, self._leftover_views(catalog))
-            return self._read_stamp()[:1] == [self._digest(tables)] and self.store.is_local(_keys(tables))
+            return stamp.digest == self._digest(catalog, tables) and self.store.is_local(_keys(tables))
         except (OSError, PartitaError):
             return False
 
@@ -69,16 +79,17 @@ class DuckDBTarget:
             require_loadable(catalog, self.mark(catalog), self.name)
             left = self._leftover_views(catalog)
             tables = self._tables(catalog, left)
-            views: Views = dict.fromkeys(tables, catalog.publication)
-            views |= {table: publication for table, publication in left.items() if table in tables}
-            self.store.require_intact(self._unproven(tables))
+            keys = list(_keys(tables))
+            self.store.require_intact(self._unproven(keys))
             kept = self._clear_the_way(catalog.pipeline)
             with self._replacing() as temporary:
-                self._write_views(temporary, tables, views, catalog.pipeline)
-                stamp = f"{sha256_of(temporary)} {self._digest(tables)} {json.dumps(views)}"
+                stamp = self._write_views(temporary, catalog, tables, left)
+                sha256, written = sha256_of(temporary), temporary.stat()
             make_folder(self.stamp.parent)
-            self.shown.write_text("\n".join(_keys(tables)), "utf-8")
-            self.stamp.write_text(stamp)
+            self.shown.write_text("\n".join(keys), "utf-8")
+            facts = self.path.stat()
+            seen = stamp_of(facts) if (facts.st_ino, facts.st_mtime_ns) == (written.st_ino, written.st_mtime_ns) else ""
+            self.stamp.write_text(f"{sha256} {stamp.digest} {json.dumps([seen, *stamp[1:]])}")
         done = f"wrote {counted(len(tables), 'view')} to {self.name}"
         return f"{done}; the file had been changed by hand, and is kept as {kept}" if kept else done
 
@@ -91,10 +102,11 @@ class DuckDBTarget:
         return Mark(run_ids=self._run_ids(views) if views else ())
 
     def adopt(self, catalog: Catalog) -> None:
-        views: Views = dict.fromkeys(self._views(catalog.pipeline), catalog.publication)
+        views = self._views(catalog.pipeline)
         with reporting_file_faults(self.name), self._replacing() as temporary, _attach_copy(self.path, temporary) as db:
             assert db is not None
-            _comment(db, views, catalog.pipeline)
+            for view in views:
+                db.execute(comment_on(view, catalog.descriptions.get(view, {}), catalog.pipeline, catalog.publication))
             db.execute("CHECKPOINT target")
 
     def leftovers(self, catalog: Catalog) -> Tables:
@@ -118,19 +130,23 @@ class DuckDBTarget:
         finally:
             _remove(temporary)
 
-    def _unproven(self, tables: Tables) -> list[str]:
+    def _unproven(self, keys: list[str]) -> list[str]:
         """The files that are new to the views, or were touched since. To hash all would read a year for each hour."""
-        if not (self._read_stamp() and self.shown.is_file()):
-            return list(_keys(tables))
+        if not (self._read_stamp().digest and self.shown.is_file()):
+            return keys
         shown, since = set(self.shown.read_text("utf-8", "replace").split("\n")), self.shown.stat().st_mtime_ns
+        folder = os.open(self.store.folder, os.O_RDONLY)
 
         def is_untouched(key: str) -> bool:
             try:
-                return os.stat(self.store.local(key)).st_ctime_ns < since
+                return os.stat(key, dir_fd=folder).st_ctime_ns < since
             except FileNotFoundError:
                 return False
 
-        return [key for key in _keys(tables) if not (key in shown and is_untouched(key))]
+        try:
+            return [key for key in keys if not (key in shown and is_untouched(key))]
+        finally:
+            os.close(folder)
 
     def _tables(self, catalog: Catalog, left: dict[str, Publication]) -> Tables:
         tables = chosen_tables(catalog, self.settings)
@@ -147,16 +163,13 @@ class DuckDBTarget:
         }
 
     def _views(self, pipeline: str) -> Views:
-        with suppress(ValueError):
-            _, stamped = self._read_stamp()
-            return {table: Publication(*fields) for table, fields in json.loads(stamped).items()}
+        if (stamped := self._read_stamp().views) is not None:
+            return stamped
         if not self.path.is_file() or _is_large(self.path):
             return {}
         with self.store.scratch() as scratch, _attach_copy(self.path, scratch / "copy.duckdb") as db:
-            comments = (
-                [(name, *comment.partition("\n")) for name, comment in db.execute(_VIEWS).fetchall()] if db else []
-            )
-        return {name: Publication.parse(shown) for name, owner, _, shown in comments if owner == _MARK + pipeline}
+            comments = [(name, *read_comment(text)) for name, text in db.execute(_VIEWS).fetchall()] if db else []
+        return {name: publication for name, owner, publication in comments if owner == pipeline}
 
     def _run_ids(self, views: Views) -> set[str]:
         import duckdb
@@ -170,40 +183,50 @@ class DuckDBTarget:
                     run_ids.update(run_id for (run_id,) in (db.execute(select).fetchall() if db else ()))
         return run_ids
 
-    def _digest(self, tables: Tables) -> str:
+    def _identities(self, catalog: Catalog, table: str, builds: Sequence[Build]) -> list[str]:
+        return catalog.identities[table] if builds is catalog.tables.get(table) else list(map(identity, builds))
+
+    def _digest(self, catalog: Catalog, tables: Tables) -> str:
         lines = [str(self.store.folder)]
         for table, builds in sorted(tables.items()):
-            lines += [table, *map(identity, builds)]
+            lines += [table, *self._identities(catalog, table, builds)]
+            lines += map(repr, sorted(catalog.descriptions.get(table, {}).items()))
         return digest_of(lines)
 
-    def _read_stamp(self) -> list[str]:
-        """The digest and the views, if the file is just as partita left it."""
+    def _read_stamp(self) -> _Stamp:
+        """Empty unless the file is just as partita left it."""
         path = self.path
         if not (self.stamp.is_file() and path.is_file()) or _log_of(path).exists() or _is_large(path):
-            return []
-        sha256, *rest = self.stamp.read_text(errors="replace").split(" ", 2)
-        return rest if sha256 == sha256_of(path) else []
+            return _Stamp()
+        sha256, _, rest = self.stamp.read_text(errors="replace").partition(" ")
+        digest, _, details = rest.partition(" ")
+        stamp, seen = _Stamp(digest), ""
+        with suppress(ValueError, TypeError, AttributeError):
+            seen, views, written, setting = json.loads(details)
+            views = {table: Publication(*fields) for table, fields in views.items()}
+            stamp = _Stamp(digest, views, {table: Written(*fields) for table, fields in written.items()}, setting)
+        return stamp if seen == stamp_of(path.stat()) or sha256 == sha256_of(path) else _Stamp()
 
     def _clear_the_way(self, pipeline: str) -> str | None:
         """Refuse a file that is not ours. If ours holds someone's work, keep a copy and return its name."""
         path = self.path
-        if not path.exists() or self._read_stamp() or (path.is_file() and not path.stat().st_size):
+        if not path.exists() or self._read_stamp().digest or (path.is_file() and not path.stat().st_size):
             return None
         if not path.is_file() or _is_large(path):
             raise self._refusal("this is not a database that partita created")
         with self.store.scratch() as scratch:
             copy = scratch / "copy.duckdb"
             with _attach_copy(path, copy) as db:
-                comments = {comment for (comment,) in db.execute(_COMMENTS).fetchall()} if db else None
-            if comments is None and self.stamp.exists():
+                owners = {read_comment(text)[0] for (text,) in db.execute(_COMMENTS).fetchall()} if db else None
+            if owners is None and self.stamp.exists():
                 return None
-            if comments is not None and comments <= {_MARK + pipeline}:
+            if owners is not None and owners <= {pipeline}:
                 return None
-            if comments is None or _MARK + pipeline not in comments:
-                owners = [comment.removeprefix(_MARK) for comment in comments or () if comment.startswith(_MARK)]
+            if owners is None or pipeline not in owners:
+                other = min(filter(None, owners or ()), default="")
                 raise self._refusal(
-                    f"this database belongs to the pipeline {min(owners)}"
-                    if owners
+                    f"this database belongs to the pipeline {other}"
+                    if other
                     else "this is not a database that partita created"
                 )
             kept = path.with_name(f"{path.stem}-edited-{sha256_of(copy)[:8]}{path.suffix}")
@@ -215,27 +238,46 @@ class DuckDBTarget:
             f"{cause}, so it is left alone", "Move it away, or give the target another path.", self.name
         )
 
-    def _write_views(self, path: Path, tables: Tables, views: Views, pipeline: str) -> None:
-        schemas = {build.file.columns for builds in tables.values() for build in builds}
-        has_geometry = any("GEOMETRY" in column.type for columns in schemas for column in columns)
-        with _attach(path, "" if has_geometry else _OLD_FORMAT) as db:
+    def _write_views(self, path: Path, catalog: Catalog, tables: Tables, left: Mapping[str, Publication]) -> _Stamp:
+        """Starts from a copy of the present file if that is as partita left it."""
+        views = [
+            View(table, builds, self._identities(catalog, table, builds), catalog.descriptions.get(table, {}))
+            for table, builds in tables.items()
+        ]
+        has_geometry = any("GEOMETRY" in column.type for view in views for column in view.columns)
+        setting, latest = f"{has_geometry} {self.store.folder} {catalog.pipeline}", catalog.publication
+        old = self._copy_to(path, setting)
+        shown: Views = {}
+        with _attach(path, "" if has_geometry or old.written else _OLD_FORMAT) as db:
             db.execute("BEGIN")
-            for table, builds in tables.items():
-                view = f"target.main.{identifier(table)}"
-                db.execute(f"CREATE VIEW {view} AS {select_published(self.store, builds)}")
-            _comment(db, views, pipeline)
+            for table in old.written.keys() - tables.keys():
+                db.execute("; ".join(drop_view(table, old.written[table])))
+            for view in views:
+                statements = list(view.statements(self.store, old.written.get(view.name, Written()), catalog.pipeline))
+                before = (old.views or {}).get(view.name)
+                # An unchanged view keeps its publication, as long as some view has the newest.
+                is_due = statements or latest not in shown.values()
+                shown[view.name] = publication = left.get(view.name, latest if is_due or not before else before)
+                if statements or publication != before:
+                    statements.append(comment_on(view.name, view.descriptions, catalog.pipeline, publication))
+                    db.execute(";\n".join(statements))
             # Closing would hide a checkpoint that fails for lack of space.
             db.execute("COMMIT; CHECKPOINT target")
+        return _Stamp(self._digest(catalog, tables), shown, {view.name: view.written for view in views}, setting)
+
+    def _copy_to(self, path: Path, setting: str) -> _Stamp:
+        """The copy's stamp, or an empty one if there is no copy."""
+        stamp = self._read_stamp()
+        if stamp.written and stamp.setting == setting:
+            shutil.copyfile(self.path, path)
+            if self._read_stamp() == stamp:
+                return stamp
+            path.unlink()
+        return _Stamp()
 
 
 def _keys(tables: Tables) -> Iterator[str]:
     return (key for builds in tables.values() for build in builds for key in build.file.keys)
-
-
-def _comment(db: "duckdb.DuckDBPyConnection", views: Views, pipeline: str) -> None:
-    for view, publication in views.items():
-        comment = f"{_MARK}{pipeline}\n{publication}"
-        db.execute(f"COMMENT ON VIEW target.main.{identifier(view)} IS {literal(comment)}")
 
 
 def _attach(path: Path, options: str = "") -> "duckdb.DuckDBPyConnection":

@@ -20,8 +20,7 @@ from partita.core.errors import PartitaError
 from partita.core.schema import Columns
 from partita.storage.relations import label_columns, published_columns
 from partita.storage.session import DuckDBSession
-from partita.targets.catalog import TABLE, Catalog
-from partita.targets.contents import identity
+from partita.targets.catalog import TABLE, Catalog, identity
 from partita.targets.iceberg.data_files import write_data_file
 from partita.targets.iceberg.namespace import DELETE_OLD_METADATA, PIPELINE, PUBLICATION, Found, Namespace, flush_local
 from partita.targets.iceberg.schema import PERIOD, Field, evolve, fields_of

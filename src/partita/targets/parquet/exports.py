@@ -14,7 +14,8 @@ from partita.core.schema import Columns
 from partita.core.sql import literal
 from partita.storage.durable import sha256_of
 from partita.storage.relations import PARQUET_OPTIONS, published_columns, select_published
-from partita.targets.contents import Tables, identity
+from partita.targets.catalog import identity
+from partita.targets.contents import Tables
 from partita.targets.parquet.destination import DATA, Destination
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from partita.core.digest import digest_of
 from partita.core.period import PartitionKey
 from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Columns, is_numeric, widen
 from partita.storage.relations import PARTITION, RUN_ID, VERSION, label_columns, published_columns
-from partita.targets.contents import identity
+from partita.targets.catalog import identity
 from partita.targets.postgres.dialect import column_name, from_postgres, storable, to_postgres
 from partita.targets.postgres.ledger import Found
 
