@@ -7,6 +7,7 @@ COPY tasks tasks
 COPY expectations expectations
 COPY migrations migrations
 # With `--build-arg PACKAGE=.[cluster]`, the image can also be a Dask scheduler or worker.
+# The other extras go the same way: `PACKAGE=.[dlt,iceberg]`.
 ARG PACKAGE=.
 ENV UV_COMPILE_BYTECODE=1
 RUN python -m venv /opt/installer && /opt/installer/bin/pip install --quiet --constraint constraints.txt uv
