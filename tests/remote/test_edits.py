@@ -53,7 +53,7 @@ def test_days_read_before_an_edit_are_named_until_a_backfill(two_days, old, new,
 
 
 def test_a_rotated_token_is_no_edit(two_days):
-    two_days.edit("pipeline.yaml", "first", "second")
+    two_days.edit("pipeline.yaml", "first", "pomegranate")
 
     assert on_may(two_days, 2) == []
 
@@ -69,7 +69,7 @@ def test_an_edited_function_names_the_days_but_its_token_and_docstring_do_not(pr
     configure(project, python="vendor:fetch")
     on_may(project, 2)
 
-    project.write("vendor.py", VENDOR.replace("first", "second").replace("Reads.", "Fetches."))
+    project.write("vendor.py", VENDOR.replace("first", "pomegranate").replace("Reads.", "Fetches."))
     assert on_may(project, 2) == []
     project.edit("vendor.py", ": 1", ": 2")
     assert on_may(project, 2)[0].startswith("feed 2025-05-01: read with another `python`")
