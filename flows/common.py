@@ -41,7 +41,7 @@ PeriodKey = date | Annotated[str, Field(pattern=_KEY_OF_NO_DAY, title="key")] | 
 
 _CLOCK_SKEW = timedelta(minutes=1)
 
-blocks.read = read_secret_block
+blocks.read = blocks.read or read_secret_block
 
 
 class _LoggingObserver(Observer):

@@ -34,6 +34,15 @@ def may_have_server() -> bool:
     return bool(profiles.get(active, {}).get("PREFECT_API_URL"))
 
 
+def has_server() -> bool:
+    if not may_have_server():
+        return False
+    with prefect_imported():
+        from prefect.settings import get_current_settings
+
+        return bool(get_current_settings().api.url)
+
+
 def is_inside_flow() -> bool:
     context = sys.modules.get("prefect.context")
     return bool(context and (context.FlowRunContext.get() or context.TaskRunContext.get()))

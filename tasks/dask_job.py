@@ -75,7 +75,7 @@ def _without_access(table: Table) -> Table:
     if table.source is None:
         return table
     url = "{date}" if names_its_period(table.source.request) else None
-    blank = {"database": None, "headers": {}, "body": None, "oauth": None, "url": url}
+    blank: dict[str, Any] = {"database": None, "headers": {}, "body": None, "oauth": None, "url": url}
     return replace(table, source=table.source.model_copy(update=blank))
 
 

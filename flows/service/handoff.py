@@ -83,8 +83,8 @@ def ask_for_server(folder: Path) -> dict[str, str] | None:
         return None
     with service:
         send(service, WHICH_SERVER)
-        server: dict[str, str] = receive(service).value
-        return server
+        answer = receive(service)
+        return dict(answer.value) if answer.kind == "server" else None
 
 
 def send(channel: Connection, value: object) -> None:

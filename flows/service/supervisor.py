@@ -100,10 +100,10 @@ class Supervisor:
     def _supervise(self, run: _Run, scheduled: ScheduledRun | None) -> None:
         try:
             work = scheduled or _read_submission(run)
-            if run.command and work == handoff.WHICH_SERVER:
-                handoff.send(run.command, Message("server", self._server))
-            elif work:
+            if work and not isinstance(work, str):
                 self._run_to_end(run, work)
+            elif run.command and work == handoff.WHICH_SERVER:
+                handoff.send(run.command, Message("server", self._server))
         finally:
             if run.command:
                 run.command.close()
@@ -204,10 +204,10 @@ class Supervisor:
         )
 
 
-def _read_submission(run: _Run) -> Submission | None:
+def _read_submission(run: _Run) -> Submission | str | None:
     with suppress(EOFError, OSError):
         if run.command and run.command.poll(_SUBMISSION_SECONDS):
-            submission: Submission = run.command.recv()
+            submission: Submission | str = run.command.recv()
             return submission
     return None
 

@@ -112,6 +112,13 @@ def test_a_whole_answer_passes(project, api, endpoint, answers, keys, ids):
     assert Feed(project, **rest_api(project, api, endpoint, **keys)).ids_by_day(DAY) == [ids]
 
 
+def test_an_error_is_one_though_its_envelope_shares_a_name_with_the_records(project, api):
+    api.script(page(1, next="/2"), page(total=0, error="quota exceeded"))
+    columns = {"id": "int", "total": {"type": "int", "optional": True}}
+
+    assert "quota exceeded" in refusal(Feed(project, **rest_api(project, api, columns=columns)).one(DAY))
+
+
 def test_amounts_keep_every_digit_also_inside_nested_values(project, api):
     api.script(b'{"data": [{"a": 19.99, "b": {"c": 1234567890123456.78}}, {"a": 12345678901234567.89, "b": null}]}')
     columns = {"a": "decimal(20,2)", "c": {"type": "decimal(20,2)", "path": "b.c"}}

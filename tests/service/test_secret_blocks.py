@@ -55,3 +55,14 @@ def test_a_block_that_the_server_lacks_is_named(prefect_server, project):
     refused = prefect_server.shell.run("partita", "run", cwd=project.folder, status=2).stderr
 
     assert "has no Secret block absent" in refused and "Traceback" not in refused
+
+
+def test_a_server_that_does_not_answer_is_named_with_the_block(project, tmp_path):
+    source = {"path": "{{ prefect.blocks.secret.folder }}/*.csv", "columns": {"id": "int"}}
+    project.configure(start="2025-05-01", sources={"orders": source})
+    with running_api() as api:
+        api.script(Answer(status=401))
+        shell = Shell(PREFECT_HOME=tmp_path, PREFECT_API_URL=f"{api.url}/api")
+        done = shell.run("partita", "status", cwd=project.folder)
+
+    assert "the Secret block folder cannot be read from the Prefect server" in done.stdout + done.stderr

@@ -31,7 +31,7 @@ from partita.core.period_keys import Key, check_key
 from partita.core.redaction import redact, remember
 from partita.core.request import Command, Request
 from partita.core.secret_blocks import blocks
-from partita.flows.secret_blocks import read_secret_block
+from partita.flows.service.served_blocks import read_block_beside_serve
 
 if TYPE_CHECKING:
     import duckdb
@@ -71,7 +71,7 @@ class Pipeline:
         self._location = Location(Path(folder).absolute(), registry, store, branch)
         self._observer = observer or Observer()
         remember({"database": registry})
-        blocks.read = read_secret_block
+        blocks.read = read_block_beside_serve
 
     def __repr__(self) -> str:
         return f"Pipeline({str(self.folder)!r})"

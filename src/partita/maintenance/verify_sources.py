@@ -20,6 +20,7 @@ from partita.planning.scope import Scope
 from partita.planning.state import State
 from partita.planning.status import PartitionState, Statuses
 from partita.reports.text import count
+from partita.storage.relations import scan, scan_file
 from partita.storage.session import DuckDBSession, open_session
 from partita.storage.store import Store
 from partita.workspace.workspace import Workspace
@@ -92,7 +93,7 @@ class _Comparison:
         if new.columns == old.columns and store.is_intact(old.key):
             # The other session may read only the answers.
             with open_session(self._workspace.context) as wider:
-                if same_rows(wider.db, store.local(old.key), new.key, new.columns, forgive_rounding=False):
+                if same_rows(wider.db, scan_file(store, old), scan(new.key), new.columns, forgive_rounding=False):
                     return ""
         return "the source has other values than those published"
 

@@ -112,7 +112,10 @@ def check_lone_reply(response: Response, document: Any, source: SourceSettings, 
 def is_record(document: Any, source: SourceSettings) -> bool:
     """Whether a reply is one item, whose `status: failed` or `total` says nothing of the reply."""
     keys = {loose(str(key)) for key in document} if isinstance(document, dict) else set()
-    return "jsonrpc" not in keys and bool(keys & ({"id"} | declared_keys(source)) - _WORDS_OF_ERRORS)
+    # An envelope may share one name with a record, such as `total` or `date`.
+    shared = (keys & declared_keys(source)) - _WORDS_OF_ERRORS
+    has_id = "id" in keys or any(key.endswith("id") for key in shared)
+    return "jsonrpc" not in keys and (has_id or len(shared) > 1)
 
 
 def _page_of(document: Any, records: list[Any]) -> Page:

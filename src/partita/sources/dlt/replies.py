@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 from urllib.parse import parse_qsl
 
-from dlt.sources.helpers.rest_client import RESTClient
+from dlt.sources.helpers.rest_client.client import RESTClient
 from requests import PreparedRequest, Response
 from requests.adapters import HTTPAdapter
 
@@ -70,7 +70,8 @@ class Replies:
     def _send(self, adapter: HTTPAdapter, request: PreparedRequest, **options: Any) -> Response:
         self._last_request = request
         self._requests += 1
-        response = _SEND(adapter, request, **options | {"timeout": self._source.timeout_seconds})
+        options["timeout"] = self._source.timeout_seconds
+        response = _SEND(adapter, request, **options)
         self._faults.pop(_key(response), None)
         # A source may rightly pass over a 403 or a 404 for one of its items, but not over these.
         if _is_busy(response) or response.status_code == _UNAUTHORIZED:

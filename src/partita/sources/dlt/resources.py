@@ -88,7 +88,7 @@ class ResourceFetch(FunctionFetch):
         every = self._source.every
         for resource in resources:
             # Until the resource has run, the wrapper may be empty.
-            window = getattr(resource.incremental, "incremental", resource.incremental)
+            window: Any = getattr(resource.incremental, "incremental", resource.incremental)
             if window is not None and window.end_value is None:
                 raise PartitaError(
                     f"the incremental of {resource.name} has no end, so a {every} would get later {every}s' rows too",

@@ -177,4 +177,5 @@ class Walk:
 def _is_link(cursor: str, url: httpx.URL) -> bool:
     """A token in base64 may start with a slash too, but not with the API's own folder."""
     folder = url.path.split("/")[1]
-    return cursor.startswith(("http://", "https://", f"/{folder}/")) or bool(_RELATIVE_LINK.fullmatch(cursor))
+    is_in_folder = folder and cursor.startswith(f"/{folder}/")
+    return bool(cursor.startswith(("http://", "https://")) or is_in_folder or _RELATIVE_LINK.fullmatch(cursor))
