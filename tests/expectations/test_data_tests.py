@@ -282,3 +282,18 @@ def test_a_large_table_is_searched_for_repeats_in_several_passes(shop, monkeypat
 
     for _ in ("both are new", "the first is published"):
         assert "5 of 7 rows failed" in failed(shop.run())[f"orders/{DAYS[1]}"]
+
+
+def test_an_upserts_key_may_move_between_days(shop):
+    shop.sources["orders"]["columns"]["note"] = "date"
+    upsert = {"kind": "upsert", "from": "orders", "key": ["id"], "date_column": "note"}
+    shop.configure(sources=shop.sources, models={"latest": upsert})
+    shop.declare("latest", id=["unique"], ref=[{"unique": {"where": f"_partition >= '{DAYS[0]}'"}}])
+    shop.deliver(1, f"1,5,{DAYS[0]}", f"2,6,{DAYS[0]}")
+    shop.run()
+    shop.deliver(2, f"1,5,{DAYS[1]}")
+    assert (failed(shop.run()), shop.ids("latest")) == ({}, [2, 1])
+
+    shop.deliver(3, f"3,6,{DAYS[2]}")
+
+    assert failing(shop.run(), "latest") == [3]

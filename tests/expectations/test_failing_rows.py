@@ -5,9 +5,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from partita import Pipeline
 from partita.core.errors import UsageError
 from partita.core.request import Command
 from partita.expectations import slices
+from partita.reports.explain import explanation_lines
 from tests.support.gating import check, select
 from tests.support.project import failed
 
@@ -168,3 +170,13 @@ def test_a_branch_has_its_own_blocked_builds(project):
 
     assert project.on("fix").query("select amount from sales", blocked=True) == [(None,)]
     assert project.query("select amount from sales", blocked=True) == [(1,)]
+
+
+def test_explain_shows_the_failing_rows(project):
+    pipeline(project, "o.csv")
+    project.write("o.csv", "id,note,amount\n1,a,")
+    project.run()
+
+    lines = explanation_lines(Pipeline(project.folder).explain("orders"), "UTC")
+
+    assert "              at o.csv:2: amount=NULL" in list(lines)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from partita.core.checks import CheckResult
+from partita.core.checks import CheckResult, FailingRow
 from partita.planning.source_planner import describe_rows_outside
 from partita.reports.history import decision_line
 from partita.reports.status import REASONS, is_warning, state_of, state_rows, version_of
@@ -139,7 +139,9 @@ def _check_lines(checks: Sequence[Mapping[str, Any]]) -> Iterator[str]:
     yield f"{sum(check['passed'] for check in checks)} of {len(checks)} passed" if checks else "none"
     for check in checks:
         if not check["passed"]:
-            yield f"{'FAILED' if check['blocks'] else 'WARNED'} {one_line(str(CheckResult(**check)))}"
+            headline = str(CheckResult(**{**check, "failing_rows": ()}))
+            yield f"{'FAILED' if check['blocks'] else 'WARNED'} {one_line(headline)}"
+            yield from (one_line(f"  at {FailingRow(**row)}") for row in check["failing_rows"])
 
 
 def _reject_lines(rejects: "Rejects") -> Iterator[str]:
