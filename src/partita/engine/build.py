@@ -1,6 +1,6 @@
 """Gets a build for each partition, by reusing an earlier one or running a job, and records it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from partita.core.build import Build, Failed
@@ -17,6 +17,8 @@ from partita.planning.status import PartitionStatus
 from partita.planning.work import Work
 from partita.registry.writer import Lineage
 
+_Statuses = Mapping[PartitionKey, PartitionStatus]
+
 
 @dataclass
 class BuildResults:
@@ -27,35 +29,58 @@ class BuildResults:
 
 
 def build_partitions(builder: Builder, work: Sequence[Work], run: Run) -> BuildResults:
-    table, results = builder.table, BuildResults()
-    if not work:
-        return results
-    statuses = {each.period: each.status for each in work}
-    incremental, specs = not run.scope.request.full_refresh, list[BuildSpec]()
+    results, statuses = BuildResults(), {each.period: each.status for each in work}
+    for answer in attempt_builds(builder, statuses, results.reused, run) if work else ():
+        record_builds(builder, answer, statuses, results, run)
+    return results
+
+
+def attempt_builds(
+    builder: Builder, statuses: _Statuses, reused: dict[PartitionKey, Build], run: Run, may_reuse: bool = True
+) -> Iterator[Sequence[Build | Failed]]:
+    """A result for each partition, some at a time. Adds to `reused`, and writes nothing in the registry or the log."""
+    table, incremental, specs = builder.table, not run.scope.request.full_refresh, list[BuildSpec]()
+
+    def complete(result: Build | Failed) -> Build | Failed:
+        status = statuses[result.period]
+        if isinstance(result, Build):
+            return builder.complete(result._replace(fingerprint=status.wanted, id=0), status)
+        return result if result.damaged else replace(result, error=builder.explain(result.error, status))
+
     for period, status in statuses.items():
         try:
             _refuse_rejected_code(builder, run)
             specs.append(builder.spec(period, status, incremental))
         except PartitaError as error:
-            results.failures[period] = run.failure(table, status.wanted, Stage.BUILD, str(error))
-    if incremental:
-        results.reused = reusable_builds(table, {spec.period: statuses[spec.period] for spec in specs}, run)
-        results.builds += _record(builder, list(results.reused.values()), statuses, run)
-    specs = [spec for spec in specs if spec.period not in results.reused]
-    while builder.obstacle and specs:
-        period = specs.pop(0).period
-        results.failures[period] = run.failure(table, statuses[period].wanted, Stage.BUILD, builder.obstacle)
-    chunks = builder.chunks(specs, run.executor.workers)
-    context = replace(builder.context, threads=threads_per_job(len(chunks), run.executor.workers))
-    answers = run.executor.build([BuildJob(context, table, chunk) for chunk in chunks]) if chunks else iter(())
-    for answer in run.with_progress(f"{table.kind.step} {table.public_name}", answers, len(specs)):
-        results.builds += _record(builder, [each for each in answer if isinstance(each, Build)], statuses, run)
-        for failed in (each for each in answer if isinstance(each, Failed)):
-            status = statuses[failed.period]
-            run.log.damaged.update(failed.damaged)
-            cause = failed.error if failed.damaged else builder.explain(failed.error, status)
-            results.failures[failed.period] = run.failure(table, status.wanted, Stage.BUILD, cause)
-    return results
+            yield [Failed(period, str(error))]
+    if incremental and may_reuse:
+        reused |= reusable_builds(table, {spec.period: statuses[spec.period] for spec in specs}, run)
+        yield list(map(complete, reused.values()))
+    specs = [spec for spec in specs if spec.period not in reused]
+    if builder.obstacle:
+        yield [Failed(spec.period, builder.obstacle) for spec in specs]
+    elif specs:
+        chunks = builder.chunks(specs, run.executor.workers)
+        context = replace(builder.context, threads=threads_per_job(len(chunks), run.executor.workers))
+        answers = run.executor.build([BuildJob(context, table, chunk) for chunk in chunks])
+        for answer in run.with_progress(f"{table.kind.step} {table.public_name}", answers, len(specs)):
+            yield list(map(complete, answer))
+
+
+def record_builds(
+    builder: Builder, answer: Sequence[Build | Failed], statuses: _Statuses, results: BuildResults, run: Run
+) -> None:
+    records = []
+    for each in answer:
+        status = statuses[each.period]
+        if isinstance(each, Build):
+            builder.report(each, run.log)
+            records.append((each, [_lineage(read) for read in status.inputs.reads]))
+        else:
+            run.log.damaged.update(each.damaged)
+            results.failures[each.period] = run.failure(builder.table, status.wanted, Stage.BUILD, each.error)
+    if records:
+        results.builds += run.writer.add_builds(builder.table.name, records)
 
 
 def _refuse_rejected_code(builder: Builder, run: Run) -> None:
@@ -65,18 +90,6 @@ def _refuse_rejected_code(builder: Builder, run: Run) -> None:
             f"its code, {snapshot.version}, was rejected by the rollback {snapshot.rejected_by}",
             f"Revert or fix the code, or publish it after all with `partita reprocess --select {table.public_name}+`.",
         )
-
-
-def _record(
-    builder: Builder, builds: Sequence[Build], statuses: Mapping[PartitionKey, PartitionStatus], run: Run
-) -> list[Build]:
-    records = []
-    for build in builds:
-        status = statuses[build.period]
-        build = builder.complete(build._replace(fingerprint=status.wanted), status)
-        builder.report(build, run.log)
-        records.append((build, [_lineage(read) for read in status.inputs.reads]))
-    return run.writer.add_builds(builder.table.name, records) if records else []
 
 
 def _lineage(read: Read) -> Lineage:

@@ -1,7 +1,7 @@
 """Gets a verdict for each build, and makes a head of each that passes."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from partita.core.build import Build, Failed
@@ -34,12 +34,29 @@ def gate_builds(
     run: Run,
 ) -> TableChanges:
     """`builds` holds new builds, and published ones that are to be checked again."""
+    by_period = {build.period: build for build in builds}
+    found = find_verdicts(builder, snapshot, [by_period[each] for each in in_order(by_period)], suites, reused, run)
+    return apply_verdicts(builder, snapshot, builds, suites, found, run)
+
+
+def passes(builder: Builder, snapshot: TableSnapshot, build: Build, verdict: Verdict | Failed) -> bool:
+    if isinstance(verdict, Failed):
+        return False
+    return not _blocking(snapshot, build, [*verdict.results, *builder.built_in_checks(build)])
+
+
+def apply_verdicts(
+    builder: Builder,
+    snapshot: TableSnapshot,
+    builds: Sequence[Build],
+    suites: _Digests,
+    found: Iterable[Sequence[Verdict | Failed]],
+    run: Run,
+) -> TableChanges:
     table, by_period = builder.table, {build.period: build for build in builds}
     heads: dict[PartitionKey, Head] = {}
     failures: dict[PartitionKey, Failure | None] = {}
-    for verdicts in _verdicts(
-        builder, snapshot, [by_period[each] for each in in_order(by_period)], suites, reused, run
-    ):
+    for verdicts in found:
         results = {
             each.period: [*each.results, *builder.built_in_checks(by_period[each.period])]
             for each in verdicts
@@ -74,7 +91,7 @@ def _is_about(failure: Failure, build: Build) -> bool:
     return failure.fingerprint == build.fingerprint and failure.stage is not Stage.FETCH
 
 
-def _verdicts(
+def find_verdicts(
     builder: Builder,
     snapshot: TableSnapshot,
     builds: Sequence[Build],
@@ -153,6 +170,10 @@ def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], s
     ]
 
 
+def _blocking(snapshot: TableSnapshot, build: Build, results: Sequence[CheckResult]) -> list[CheckResult]:
+    return [result for result in results if result.blocks and not is_accepted(snapshot, build, result)]
+
+
 def blocking_error(
     partition: Partition, build: Build, results: list[CheckResult], snapshot: TableSnapshot, log: RunLog
 ) -> str:
@@ -161,7 +182,7 @@ def blocking_error(
         log.verdicts[partition] = results
     else:
         log.verdicts.pop(partition, None)
-    blocking = [result for result in results if result.blocks and not is_accepted(snapshot, build, result)]
+    blocking = _blocking(snapshot, build, results)
     for result in results:
         if not result.passed and result not in blocking:
             log.warnings.append(f"{partition}: {result}{' (accepted)' if result.blocks else ''}")

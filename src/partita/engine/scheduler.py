@@ -12,6 +12,7 @@ from partita.engine.column_types import refuse_clashing_types
 from partita.engine.context import Run
 from partita.engine.data_tests import DataTestGate
 from partita.engine.gate import gate_builds
+from partita.engine.in_turn import run_in_turn
 from partita.engine.kinds import builder_for
 from partita.pipeline.spec import Table
 from partita.planning.closed import RESTATE_REMEDY
@@ -26,7 +27,9 @@ def run_table(table: Table, state: State, run: Run) -> Changeset:
     is_sequential = state.planner(table.name).is_sequential
     if is_sequential:
         name = f"transform {table.name} from {work[0].period}"
-        changes = run.executor.chain(name, lambda inner: _run_in_turn(table, work, state, replace(run, executor=inner)))
+        changes = run.executor.chain(
+            name, lambda inner: run_in_turn(table, work[0], state, replace(run, executor=inner))
+        )
     else:
         changes = _run_work(table, work, state, run)
     changes = settle(table, changes, state, run)
@@ -56,16 +59,6 @@ def _without_refused(table: Table, changes: TableChanges, state: State, run: Run
     changes = _refuse(table, changes, clashes, state, run)
     changes = _refuse(table, changes, _refuse_closed(before, changes), state, run)
     return _refuse(table, changes, _refuse_part_of_new_grain(table, changes, state), state, run)
-
-
-def _run_in_turn(table: Table, work: Sequence[Work], state: State, run: Run) -> TableChanges:
-    changes = TableChanges()
-    while work:
-        step = _run_work(table, work, state, run)
-        changes |= step
-        state = state.apply(Changeset({table.name: step} if step else {}))
-        work = plan_table(table, state, run.scope, after=work[-1].period)
-    return changes
 
 
 def _run_work(table: Table, work: Sequence[Work], state: State, run: Run) -> TableChanges:

@@ -114,6 +114,12 @@ class Registry:
                 found |= rows.read_builds(connection, *self._builds_of(table), periods, versions, inputs)
         return {build.period: build for build in found.values() if build.fingerprint == wanted[build.period]}
 
+    def built_periods(self, table: str, version: str) -> set[PartitionKey]:
+        """Those in which `find_builds` may find one."""
+        query = select(BUILD.c.day).where(*self._builds_of(table), BUILD.c.version == version).distinct()
+        with self.database.reading() as connection:
+            return set(connection.scalars(query))
+
     def newest_unpublished(self, partition: Partition, version: str) -> Build | None:
         """The newest build by this version, unless it or a later one has been published."""
         name, period = partition

@@ -198,12 +198,15 @@ class Writer:
         return [row._replace(id=id_) for row, id_ in zip(stored, ids, strict=True)]
 
     def add_builds(self, table: str, builds: Sequence[tuple[Build, Sequence[Lineage]]]) -> list[Build]:
-        """Returns them with their ids."""
+        """Returns them with their ids. One may have read an earlier one of them, which had the id 0."""
         shared = {"table_name": table, "run_id": self._run_id, "created_at": _now(), "collected": False}
         with self._fenced() as connection:
             ids = self._append(connection, rows.BUILD, [build_values(build) | shared for build, _ in builds])
+            own = {build.period: id_ for id_, (build, _) in zip(ids, builds, strict=True)}
             inputs = [
-                read._asdict() | {"build_id": id_, "position": position}
+                read._asdict()
+                | {"build_id": id_, "position": position}
+                | ({"input_build_id": own[read.last_day]} if read.input_build_id == 0 else {})
                 for id_, (_, lineage) in zip(ids, builds, strict=True)
                 for position, read in enumerate(lineage)
             ]

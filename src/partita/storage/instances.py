@@ -63,15 +63,17 @@ def connect(
 
 
 @contextmanager
-def borrow(folder: Path, scratch_folder: Path, timezone: str, threads: int) -> Iterator[duckdb.DuckDBPyConnection]:
+def borrow(
+    folder: Path, scratch_folder: Path, timezone: str, threads: int, memory: str = DEFAULT_MEMORY
+) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection to an empty instance. Starting one takes 20 ms, longer than most jobs on small tables."""
-    settings = folder, timezone, threads, _memory_limit()
+    settings = folder, timezone, threads, _memory_limit(memory)
     with _idle_lock:
         position = next((position for position, each in enumerate(_idle) if each.settings == settings), None)
         instance = None if position is None else _idle.pop(position)
     if instance is None:
         spill_folder = scratch_folder / f"spill-{uuid.uuid4().hex}"
-        instance = _Instance(settings, connect([folder], spill_folder, timezone, threads), spill_folder)
+        instance = _Instance(settings, connect([folder], spill_folder, timezone, threads, memory), spill_folder)
     surplus = [instance]
     try:
         with instance.db.cursor() as db:

@@ -2,8 +2,9 @@
 
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -31,6 +32,8 @@ class ExecutionContext:
     store: Store
     timezone: str
     threads: int = 1
+    memory: str = DEFAULT_MEMORY
+    """For DuckDB, unless PARTITA_MEMORY_LIMIT is set."""
 
 
 class ScratchFile(NamedTuple):
@@ -45,6 +48,8 @@ class ScratchFile(NamedTuple):
 class DuckDBSession:
     def __init__(self, context: ExecutionContext, db: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self.store, self.timezone, self.db, self.scratch = context.store, context.timezone, db, scratch
+        self.model_columns: dict[Hashable, Columns] = {}
+        """What a model returns, by all that decides it."""
         self._numbers = count()
         self._stored_columns: dict[Columns, Columns] = {}
 
@@ -74,6 +79,9 @@ class DuckDBSession:
         return ScratchFile(path, rows, self._stored_columns[columns])
 
 
+_shared = ContextVar[tuple[ExitStack, dict[ExecutionContext, DuckDBSession]] | None]("shared sessions", default=None)
+
+
 def _check_names(columns: Columns) -> None:
     seen: set[str] = set()
     for name, _ in columns:
@@ -85,11 +93,33 @@ def _check_names(columns: Columns) -> None:
 
 
 @contextmanager
+def sharing_sessions() -> Iterator[None]:
+    """Within it, the jobs that this thread runs one after another take over each other's session."""
+    with ExitStack() as stack:
+        token = _shared.set((stack, {}))
+        stack.callback(_shared.reset, token)
+        yield
+
+
+@contextmanager
 def open_session(context: ExecutionContext) -> Iterator[DuckDBSession]:
+    if (shared := _shared.get()) is None:
+        with _new_session(context) as session:
+            yield session
+        return
+    stack, idle = shared
+    session = idle.pop(context, None) or stack.enter_context(_new_session(context))
+    yield session
+    # Not after an error, which may have left it unusable.
+    idle[context] = session
+
+
+@contextmanager
+def _new_session(context: ExecutionContext) -> Iterator[DuckDBSession]:
     store = context.store
     with (
         store.scratch() as scratch,
-        borrow(store.folder, store.scratch_folder, context.timezone, context.threads) as db,
+        borrow(store.folder, store.scratch_folder, context.timezone, context.threads, context.memory) as db,
     ):
         yield DuckDBSession(context, db, scratch)
 

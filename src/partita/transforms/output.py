@@ -2,11 +2,13 @@
 
 from datetime import timedelta
 
+import duckdb
+
 from partita.core.build import Build
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
 from partita.core.period import Period
-from partita.core.schema import Column, Columns, widen
+from partita.core.schema import Column, Columns, exact_digits, widen
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
@@ -28,7 +30,7 @@ def write_output(table: Table, spec: BuildSpec, select: str, columns: Columns, s
         column = find_date_column(columns, table.model.date_column, "date_column", _OUTPUT)
         written = _write_own_rows(table, spec, spec.period, select, columns, column, session)
     else:
-        written = session.write(select, columns)
+        written = _write_cast(select, columns, table.declared_columns, session) or session.write(select, columns)
     if table.declared_columns:
         written = _as_declared(written, table.declared_columns, session)
     rows_in = count_rows_in(table, spec, session)
@@ -101,19 +103,45 @@ def _is_on_clock(name: str, hour: Period, zone: str) -> str:
     return f"({name} >= TIMESTAMP {literal(start)} AND {name} < TIMESTAMP {literal(end)})"
 
 
-def _as_declared(written: ScratchFile, declared: Columns, session: DuckDBSession) -> ScratchFile:
+def _pair(columns: Columns, declared: Columns) -> list[tuple[Column, Column]]:
     """The declared columns first and in their order, as a model that reads itself sees them in its first period."""
-    pairs = [(find_column(written.columns, wanted.name, "columns", _OUTPUT), wanted) for wanted in declared]
+    pairs = [(find_column(columns, wanted.name, "columns", _OUTPUT), wanted) for wanted in declared]
     named = {found for found, _ in pairs}
-    pairs += [(found, found) for found in written.columns if found not in named]
+    return pairs + [(found, found) for found in columns if found not in named]
+
+
+def _cast(pairs: list[tuple[Column, Column]]) -> str:
+    return ", ".join(f"{identifier(found.name)}::{type_} AS {identifier(name)}" for found, (name, type_) in pairs)
+
+
+def _write_cast(select: str, columns: Columns, declared: Columns, session: DuckDBSession) -> ScratchFile | None:
+    """In one pass, if each cast is exact or fails. Otherwise `_as_declared` finds the value that would be lost."""
+    if not declared or len({column.name.lower() for column in columns}) < len(columns):
+        return None
+    pairs = _pair(columns, declared)
+    if not all(found.type == wanted.type or _keeps_places(found.type, wanted.type) for found, wanted in pairs):
+        return None
+    try:
+        return session.write(f"SELECT {_cast(pairs)} FROM ({select}\n)", tuple(wanted for _, wanted in pairs))
+    except (duckdb.ConversionException, duckdb.OutOfRangeException):
+        return None
+
+
+def _keeps_places(found: str, wanted: str) -> bool:
+    before, after = exact_digits("DECIMAL(38,0)" if found == "HUGEINT" else found), exact_digits(wanted)
+    return bool(before and after and after[1] >= before[1])
+
+
+def _as_declared(written: ScratchFile, declared: Columns, session: DuckDBSession) -> ScratchFile:
+    pairs = _pair(written.columns, declared)
     columns = tuple(wanted for _, wanted in pairs)
     if columns == written.columns:
         return written
     for found, wanted in pairs:
         if widen(found.type, wanted.type) != wanted.type:
             _refuse_loss(written, found, wanted, session)
-    fields = ", ".join(f"{identifier(found.name)}::{type_} AS {identifier(name)}" for found, (name, type_) in pairs)
-    return session.write(refusing_losses(f"SELECT {fields} FROM {scan(written.path)}", columns, session), columns)
+    select = f"SELECT {_cast(pairs)} FROM {scan(written.path)}"
+    return session.write(refusing_losses(select, columns, session), columns)
 
 
 def _refuse_loss(written: ScratchFile, found: Column, wanted: Column, session: DuckDBSession) -> None:

@@ -27,7 +27,6 @@ class SqlModel:
         self._text = _with_variables(code.text)
         self._variables = {match[1].decode().lower() for match in _find_tokens(code.text, _PARAMETER)}
         self._pivots = has_pivot(code.text)
-        self._columns_by_inputs: dict[tuple[Columns, ...], Columns] = {}
 
     def build(self, spec: BuildSpec) -> Build:
         self._views.show(spec)
@@ -42,10 +41,10 @@ class SqlModel:
             raise (explain_sql_error(self._code, error) or error) from None
 
     def _columns(self, spec: BuildSpec) -> Columns:
-        schemas = tuple(seen.columns for seen in spec.inputs)
-        if schemas not in self._columns_by_inputs:
-            self._columns_by_inputs[schemas] = self._describe(self._text)
-        return self._columns_by_inputs[schemas]
+        known, inputs = self._session.model_columns, ((seen.table, seen.grain, seen.columns) for seen in spec.inputs)
+        if (key := (self._text, *inputs)) not in known:
+            known[key] = self._describe(self._text)
+        return known[key]
 
     def _describe(self, select: str) -> Columns:
         """The columns with any repeated name intact, which a subquery would rename."""
