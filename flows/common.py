@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
@@ -38,6 +39,9 @@ Selection = str | list[str] | None
 _KEY_OF_NO_DAY = r"^\d{4}(-(W\d\d|Q\d|\d\d|\d\d-\d\dT\d\d(:\d\d)?(Z|[+-][\d:]+)?))?$"
 PeriodKey = date | Annotated[str, Field(pattern=_KEY_OF_NO_DAY, title="key")] | Annotated[int, Field(title="year")]
 """Pydantic prefers a type that needs no conversion, so midnight's hour stays a key. `-p date=2026` is a number."""
+
+deployed_observer: ContextVar[Observer | None] = ContextVar("deployed_observer", default=None)
+"""Set by `serve` around a deployment's run, whose flow can be given nothing but its parameters."""
 
 _CLOCK_SKEW = timedelta(minutes=1)
 
@@ -86,7 +90,7 @@ def perform(pipeline: Path, request: Request) -> State[Outcome]:
         location = Location(pipeline.absolute(), branch=request.branch)
     except PartitaError as error:
         return final_state(error)
-    return final_state(execute_in_flow(location, request, Observer(), is_from_form=True))
+    return final_state(execute_in_flow(location, request, deployed_observer.get() or Observer(), is_from_form=True))
 
 
 def execute_in_flow(

@@ -1,5 +1,6 @@
 """The runs of `partita serve`: starts each in a warm process, relays it, stops it, and tells Prefect how it died."""
 
+import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -41,6 +42,8 @@ class _Run:
     location: Location | None = None
     """A command's. That of a deployment's run is in its parameters."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    step: str = ""
+    """The one under way, such as `transform daily_sales`. A process that dies takes its last log lines with it."""
     thread: threading.Thread = field(init=False)
     is_queued_on_main: bool = False
     """It came from a deployment, and takes main's lock."""
@@ -117,7 +120,7 @@ class Supervisor:
         ending = self._relay(run, worker)
         if ending is None:
             worker.end(0 if run.stop_as else _LOOK_SECONDS)
-            stop = run.stop_as or Stop("crashed", _death(worker.process.exitcode))
+            stop = run.stop_as or Stop("crashed", _death(worker.process.exitcode, run.step))
             # Before the command ends, so that its caller finds `history` up to date.
             self._say_how_it_ended(run, stop)
             ending = Message("error", PartitaError(stop.cause, "`partita history` shows what was published."))
@@ -152,6 +155,9 @@ class Supervisor:
                     return Message("declined", Declined(message.value, self._server))
                 if message.kind in handoff.ENDINGS:
                     return message
+                if message.kind == "progress":
+                    step, done, total = message.value
+                    run.step = step if done < total else ""
                 if message.kind == "started":
                     run.flow_run_id = UUID(message.value)
                     self._mark(run)
@@ -212,7 +218,9 @@ def _read_submission(run: _Run) -> Submission | str | None:
     return None
 
 
-def _death(exit_code: int | None) -> str:
-    if exit_code and exit_code < 0:
-        return f"The run's process was killed by signal {-exit_code}, perhaps for lack of memory."
-    return f"The run's process ended with status {exit_code}."
+def _death(exit_code: int | None, step: str) -> str:
+    during = f" during {step}" if step else ""
+    if not exit_code or exit_code > 0:
+        return f"The run's process ended with status {exit_code}{during}."
+    why = "perhaps for lack of memory" if -exit_code == signal.SIGKILL else signal.strsignal(-exit_code)
+    return f"The run's process was killed by signal {-exit_code} ({why}){during}."

@@ -20,6 +20,7 @@ from partita.core.observer import Observer
 from partita.core.redaction import redact, remember
 from partita.core.request import Command
 from partita.engine.idle import outcome_if_idle
+from partita.flows.common import deployed_observer
 from partita.flows.in_process import call_flow
 from partita.flows.parameters import flow_of
 from partita.flows.service import handoff
@@ -65,10 +66,10 @@ def wait_for_run(channel: Connection, folder: Path) -> None:
             start_senders()
             warm_up(folder)
             handoff.send(channel, Message("ready"))
-            work = channel.recv()
+            work, relay = channel.recv(), _Relay(channel)
             handoff.send(
                 channel,
-                _run_submitted(work, _Relay(channel)) if isinstance(work, Submission) else _run_scheduled(*work),
+                _run_submitted(work, relay) if isinstance(work, Submission) else _run_scheduled(*work, relay),
             )
     except Pause:
         handoff.send(channel, Message("error", PartitaError(SUSPENDED.cause)))
@@ -104,7 +105,8 @@ def _take_variables(submission: Submission) -> None:
     os.environ.update(bypassing_proxies(get_current_settings().api.url or ""))
 
 
-def _run_scheduled(command: Command, flow_run_id: UUID) -> Message:
+def _run_scheduled(command: Command, flow_run_id: UUID, relay: _Relay) -> Message:
+    deployed_observer.set(relay)
     with shared_client() as context:
         run_flow(flow_of(command), context.client.read_flow_run(flow_run_id), return_type="state")
     return Message("outcome")

@@ -167,3 +167,14 @@ def test_a_new_time_zone_needs_the_files_sorted_into_days_again_before_a_reproce
         (120,),
         (40,),
     ]
+
+
+def test_the_warning_of_rejected_rows_gives_the_first_with_its_line_and_reason(project):
+    source = {"path": "data/{date}.csv", "bad_rows": 2, "columns": {"id": "int"}}
+    project.configure(start="2025-05-01", end="2025-05-01", sources={"orders": source})
+    project.write("data/2025-05-01.csv", "id\n1\ntwo\nthree\n")
+
+    [warning] = project.run()["warnings"]
+
+    assert "2 of 3 rows were rejected, such as data/2025-05-01.csv:3: " in warning
+    assert "two" in warning

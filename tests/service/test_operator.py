@@ -275,6 +275,15 @@ def test_the_documented_automation_starts_another_deployment_for_each_publicatio
     assert started() == [[DAYS[0]], [DAYS[0]], [DAYS[1]]]
 
 
+def test_a_model_that_kills_its_process_is_named(api, shop):
+    shop.write("models/fatal.py", "import os\ndef model(orders):\n    os.kill(os.getpid(), 9)\n")
+
+    ended = run(api, "run", select="+fatal")
+
+    assert ended["state_type"] == "CRASHED"
+    assert "signal 9 (perhaps for lack of memory) during transform fatal." in ended["state"]["message"]
+
+
 def test_a_deleted_deployment_comes_back_and_serve_says_so(api, served, shop):
     api.http.delete(f"/deployments/{api.deployment('partita-run/desk')['id']}").raise_for_status()
 

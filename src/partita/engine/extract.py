@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from partita.core.build import Build
+from partita.core.build import Build, BuildFile
 from partita.core.checks import HAS_NO_COPIES, HAS_ROWS, IS_NOT_CUT_SHORT, CheckResult
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition
@@ -64,12 +64,20 @@ class SourceBuilder(Builder):
 
     def report(self, build: Build, log: RunLog) -> None:
         super().report(build, log)
-        if build.rows_dropped:
+        if build.source.rejects:
             partition = Partition(self.table.name, build.period)
             log.warnings.append(
-                f"{partition}: {build.rows_dropped:,} of {build.rows_in:,} rows were rejected. "
+                f"{partition}: {build.rows_dropped:,} of {build.rows_in:,} rows were rejected, "
+                f"such as {self._first_rejected(build.source.rejects)}. "
                 f"`partita explain {partition.arguments}` shows them."
             )
+
+    def _first_rejected(self, rejects: BuildFile) -> str:
+        import pyarrow.parquet as pq
+
+        with pq.ParquetFile(self.context.store.local(rejects.key)) as file:
+            [first] = next(file.iter_batches(1, columns=["file", "line", "reason"])).to_pylist()
+        return f"{first['file']}:{first['line']}: {first['reason']}"
 
     def built_in_checks(self, build: Build) -> list[CheckResult]:
         """Being checks lets an empty, doubled or shortened delivery be accepted."""

@@ -1,6 +1,7 @@
 """A run's outcome as Markdown, for Prefect's artifacts."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 from partita.core.outcome import Outcome, PublishedEntry, working_branch
 from partita.reports.diff.markdown import diff_markdown
@@ -13,13 +14,18 @@ from partita.reports.text import grouped, periods_heading
 def partitions_markdown(outcome: Outcome) -> str:
     blocks = [escaped(summary(outcome))]
     if outcome["failed"]:
-        blocks += ["### Failed", wrapping(failure_lines(outcome["failed"], has_json=False))]
+        blocks += ["### Failed", *_paragraphs(failure_lines(outcome["failed"], has_json=False))]
     blocks += _published_blocks(outcome["published"], outcome["command"])
     if outcome["warnings"]:
-        blocks += ["### Warnings", wrapping(warning_lines(outcome["warnings"], has_json=False))]
+        blocks += ["### Warnings", *_paragraphs(warning_lines(outcome["warnings"], has_json=False))]
     if outcome["notes"]:
         blocks += ["### Notes", wrapping(outcome["notes"])]
     return "\n\n".join([*blocks, f"Run id: {outcome['run_id']}"])
+
+
+def _paragraphs(messages: Iterable[str]) -> list[str]:
+    """One for each message, with the indented lines that go on from it."""
+    return [wrapping([each]) for each in re.split(r"\n(?=\S)", "\n".join(messages))]
 
 
 def stopped_markdown(cause: str, published: Sequence[PublishedEntry], command: str) -> str:
@@ -43,7 +49,7 @@ def checks_markdown(outcome: Outcome) -> str:
         return "No check was run."
     blocks = []
     if failures := [failure for check in outcome["checks"] for failure in check["failures"]]:
-        blocks += ["### The first that did not pass", wrapping(failures)]
+        blocks += ["### The first that did not pass", *_paragraphs(failures)]
     for name, checks in grouped(outcome["checks"], lambda check: check["table"]).items():
         # The page is narrow, and a cell can break only at a space.
         rows = [[check.replace("(", " (", 1), *rest] for _, check, *rest in check_rows(checks)]
