@@ -145,7 +145,7 @@ def test_a_column_is_typed_by_its_values(newcomer, name, values, type_, settings
     [
         (["05/06/2025"], '`date_format: "%d/%m/%Y"` or `date_format: "%m/%d/%Y"`'),
         (["25/06/14"], "has no century"),
-        (["6/14/60"], "has no century"),
+        (["1/14/20", "6/14/60", "9/14/20"], "has no century"),
         (["1,234"], "may have a thousands mark"),
         (["12.000", "250"], "may have a thousands mark"),
         (["£1", "$2"], "another currency"),
@@ -157,6 +157,18 @@ def test_what_the_values_leave_open_stays_text_and_is_said(newcomer, values, not
     assert types_of(newcomer, n=values)["columns"]["n"] == "text"
     assert note in newcomer.unsettled
     assert "# Check: n is text" in (newcomer.project.folder / "pipeline.yaml").read_text()
+
+
+def test_a_year_may_be_the_name_of_a_column(newcomer):
+    [source] = newcomer.has({"a.csv": "state,2021\nOhio,-12.4\n"}).init().values()
+
+    assert list(source["columns"]) == ["state", "2021"]
+
+
+def test_a_file_whose_period_is_not_over_is_said_to_wait(newcomer):
+    newcomer.has({"2026-02.csv": ROW, "2026-03.csv": ROW}).init()
+
+    assert "A run reads 2026-03 only once it is over" in newcomer.unsettled
 
 
 def test_a_number_of_json_has_a_decimal_point(newcomer):
@@ -232,10 +244,11 @@ def test_the_suite_passes_the_data_and_blocks_a_repeated_key(newcomer):
 
 def test_a_file_that_cannot_be_read_is_named(newcomer):
     files = {"2025-06-14.csv": ROW, "2025-06-15.csv": 'id,name\n1,"a\n', "old.xls": "no workbook", "void.csv": ""}
+    files["ragged.csv"] = "id,name\n" + "1,a\n" * 9 + "1,a,b\n" * 5
 
     assert list(newcomer.has(files).init()) == ["exports"]
     assert "A run will fail on 2025-06-15.csv:2: a quote opens" in newcomer.unsettled
-    assert [note.partition(":")[0] for note in newcomer.found["skipped"]] == ["old.xls", "void.csv"]
+    assert [note.partition(":")[0] for note in newcomer.found["skipped"]] == ["old.xls", "ragged.csv", "void.csv"]
 
 
 @pytest.mark.parametrize(("path", "cause"), [("absent", "cannot read"), ("void.csv", "it is empty")])

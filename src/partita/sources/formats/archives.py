@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, NamedTuple
 
 from partita.core import limits
 from partita.core.errors import PartitaError
@@ -20,13 +20,20 @@ def is_zip(stream: IO[bytes]) -> bool:
     return stream.read(4) in _MAGIC
 
 
-def members(stream: IO[bytes], location: str) -> Iterator[tuple[str, IO[bytes]]]:
+class Member(NamedTuple):
+    name: str
+    stream: IO[bytes]
+    is_alone: bool
+
+
+def members(stream: IO[bytes], location: str) -> Iterator[Member]:
     """All but documents and clutter, by name. One that is no table must fail, or its rows could be lost unseen."""
     try:
         with zipfile.ZipFile(stream) as archive:
-            for entry in _data_entries(archive, location):
+            entries = _data_entries(archive, location)
+            for entry in entries:
                 with archive.open(entry) as member:
-                    yield entry.filename, member
+                    yield Member(entry.filename, member, len(entries) == 1)
     except (zipfile.BadZipFile, zlib.error, EOFError):
         raise PartitaError("the zip file is damaged or cut short", "Have it delivered again.", location) from None
 

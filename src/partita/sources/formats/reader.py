@@ -51,12 +51,13 @@ def _grids(stream: IO[bytes], part: Part, source: SourceSettings) -> Callable[[]
 
 def _read_zip(stream: IO[bytes], part: Part, source: SourceSettings, named: Period | None) -> Iterator[Batch]:
     originals: dict[bytes, str] = {}
-    for name, member in archives.members(stream, part.location):
+    for name, member, is_alone in archives.members(stream, part.location):
         inner = part._replace(location=f"{part.location}/{name}", format=source.format or format_of(name))
         digest, rows = hashlib.md5(usedforsecurity=False), 0
         for batch in _read_file(member, inner, source, named):
             rows += len(batch.lines)
-            digest.update("".join(batch.contents().to_pylist()).encode())
+            if not is_alone:
+                digest.update("".join(batch.contents().to_pylist()).encode())
             yield replace(batch, member=name)
         if rows and (original := originals.setdefault(digest.digest(), name)) != name:
             remedy = "Remove one of them. To count both, unpack the zip file and `partita accept` the copy."

@@ -6,6 +6,7 @@ from datetime import date
 
 from partita.sources.casting.dates import YEAR_LAST
 from partita.sources.casting.numbers import Unfit
+from partita.starter.inference.profiles import Profile
 
 _CLOCK = re.compile(
     r"(?:(?P<gap>T|,? )\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>\.\d{1,6})?)?(?P<half> ?[AaPp][Mm])?"
@@ -25,10 +26,11 @@ def are_compact_days(name: str, samples: list[str]) -> bool:
     return bool(_NAMES_A_TIME.search(name)) and all(map(_COMPACT_DAY.fullmatch, samples))
 
 
-def year_last_formats(samples: list[str], orders: Collection[tuple[str, bool]], today: date) -> list[str]:
+def year_last_formats(profile: Profile, orders: Collection[tuple[str, bool]], today: date) -> list[str]:
     """`orders` are those of all the source's columns. Raises `Unfit` if they leave a value open."""
-    matches = [match for text in samples if (match := YEAR_LAST.match(text))]
+    matches = [match for text in profile.samples if (match := YEAR_LAST.match(text))]
     has_centuries = any(len(match["year"]) == 4 for match in matches)
+    may_be_older = any(today.year % 100 < year < 69 for year in profile.short_years)
     formats = {}
     for match in matches:
         mark, clock = match["mark"], _CLOCK.fullmatch(match.string, match.end("year"))
@@ -39,7 +41,7 @@ def year_last_formats(samples: list[str], orders: Collection[tuple[str, bool]], 
         if len(shown) != 1:
             raise Unfit("does not show whether day or month comes first", f"Declare a date or timestamp, with {remedy}")
         # Beside 25/06/14 the year may come first, and 6/14/60 may be in 1960.
-        if len(match["year"]) == 2 and ((shown[0] and not has_centuries) or today.year % 100 < int(match["year"]) < 69):
+        if len(match["year"]) == 2 and ((shown[0] and not has_centuries) or may_be_older):
             raise Unfit("has no century", f"If the year is last, and from 1969 to 2068, declare its type with {remedy}")
         formats[options[shown[0]]] = None
     return list(formats)

@@ -57,7 +57,7 @@ def families_of(root: Path, paths: Sequence[str], today: date) -> list[Draft]:
             continue
         if _has_rival(members, series.values()):
             unclear |= members.keys()
-        elif draft := _series(root, members):
+        elif draft := _series(root, members, today):
             drafts.append(draft)
             left = {path: None for path in left if path not in members}
     pieces: dict[str, list[str]] = defaultdict(list)
@@ -111,7 +111,7 @@ def _has_rival(members: dict[str, Dated], series: Iterable[dict[str, Dated]]) ->
     )
 
 
-def _series(root: Path, members: dict[str, Dated]) -> Draft | None:
+def _series(root: Path, members: dict[str, Dated], today: date) -> Draft | None:
     grain = coarsest_grain([each.period for each in members.values()])
     periods = {
         path: each.period if grain is Grain.HOUR else Period.on(each.period.first_day, grain)
@@ -134,9 +134,12 @@ def _series(root: Path, members: dict[str, Dated]) -> Draft | None:
     if gaps := sorted({*periods_between(first.first_day, last.last_day, grain, "UTC")} - by_period.keys()):
         draft.settings["missing"] = "skip"
         draft.choices.append(f"missing: skip, as there is no file for {describe_periods(gaps)}")
+    if waiting := sorted(period for period in set(periods.values()) if period.last_day >= today):
+        draft.unsettled.append(f"A run reads {describe_periods(waiting)} only once it is over")
     if shared := [str(period) for period, paths in by_period.items() if len(paths) > 1]:
         draft.unsettled.append(
-            f"{listed(shared, 3)}: several files are read together. If one replaces another, narrow `path`"
+            f"{listed(shared, 3)}: several files are read together, and fail their period if they repeat "
+            "each other. If one replaces another, narrow `path`"
         )
     return draft
 

@@ -67,7 +67,7 @@ def _streams(file: DataFile) -> Iterator[tuple[str, str, IO[bytes]]]:
         if file.format in ("parquet", "xlsx") or not archives.is_zip(stream):
             yield file.label, file.format, stream
         else:
-            for name, member in archives.members(stream, file.label):
+            for name, member, _ in archives.members(stream, file.label):
                 yield f"{file.label}/{name}", format_of(name), member
 
 
@@ -164,6 +164,8 @@ def _of_rows(rows: Sequence[Sequence[str]]) -> Layout:
 
 
 def _kind(cell: str) -> str:
+    if _YEAR.fullmatch(cell):
+        return "year"
     return "date" if _DATE.fullmatch(cell) else "number" if split_amount(cell) else "text"
 
 
@@ -172,10 +174,13 @@ def _is_data(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     kinds = {at: _kind(cell) for at, cell in enumerate(first) if cell}
     figures = [first[at] for at, kind in kinds.items() if kind != "text"]
     counts = [list(map(str, range(start, start + len(figures)))) for start in (0, 1)]
-    if not figures or (len(figures) > 1 and (all(map(_YEAR.fullmatch, figures)) or figures in counts)):
+    if not figures or (len(figures) > 1 and figures in counts):
         return False
+    only_years = all(map(_YEAR.fullmatch, figures))
     for at, kind in kinds.items():
         others = Counter(_kind(row[at]) for row in below if at < len(row) and row[at])
-        if others and others.most_common(1)[0][0] != kind:
+        usual = others.most_common(1)[0][0] if others else kind
+        # A lone 2021 heads a column of amounts, but may be one of them beside other figures.
+        if usual != kind and (only_years or {usual, kind} != {"year", "number"}):
             return False
     return True

@@ -18,6 +18,7 @@ _WORDS = ("na", "n/a", "nan", "null", "none", "nil", "#n/a", "#div/0!", "#value!
 _MARKERS = pa.array(sorted({form for word in _WORDS for form in (word, word.upper(), word.title())}))
 _MARKERS = pa.concat_arrays([_MARKERS, pa.array(["NaN", "NaT", "\\N", "-", "--", "\u2013", "\u2014", ".", "..", "?"])])
 _SHAPE = bytes.maketrans((string.digits + string.ascii_letters).encode(), b"9" * 10 + b"a" * 26 + b"A" * 26)
+_SHORT_YEAR = r"^(?P<start>\s*\d\d?[-/.]\d\d?[-/.])(?P<year>\d\d)\b"
 _MOST_SHAPES = 2_000
 _LONGEST_VALUE = 100
 _WAITING_VALUES = 500_000
@@ -35,6 +36,8 @@ class Profile:
     """Texts that often stand for no value. They have no shape."""
     orders: set[tuple[str, bool]] = field(default_factory=set)
     """Of day and month, as `DateEvidence` gives them."""
+    short_years: set[int] = field(default_factory=set)
+    """The years that dates give in two digits."""
     is_prose: bool = False
     """Too long or too varied to be anything but text."""
 
@@ -63,13 +66,15 @@ class Profiler:
         markers = pc.unique(values.filter(is_marker)).to_pylist() if is_marker.true_count else []
         values = values.filter(pc.invert(is_marker)) if markers else values
         is_long = (pc.max(pc.binary_length(values)).as_py() or 0) > _LONGEST_VALUE
-        evidence = DateEvidence(named)
+        evidence, years = DateEvidence(named), []
         if any(map(_YEAR_LAST.match, values[:10].to_pylist())):
-            evidence.add(pc.replace_substring_regex(texts, r"^(\s*\d\d?[-/.]\d\d?[-/.])(\d\d)\b", r"\120\2"))
+            evidence.add(pc.replace_substring_regex(texts, _SHORT_YEAR, r"\120\2"))
+            years = pc.unique(pc.struct_field(pc.extract_regex(values, _SHORT_YEAR), "year").drop_null()).to_pylist()
         with self._lock:
             profile = self._profiles[name]
             profile.markers.update(markers)
             profile.orders |= evidence.orders
+            profile.short_years.update(map(int, years))
             profile.is_prose |= is_long
             if not profile.is_prose:
                 self._waiting[name].append(values)

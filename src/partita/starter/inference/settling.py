@@ -20,7 +20,7 @@ from partita.starter.inference.types import Typing, declare_nulls, propose
 
 
 def settle(draft: Draft, today: date, observer: Observer) -> None:
-    """Raises `PartitaError` if none of its files can be read."""
+    """Raises `PartitaError` if none of its files, or too few of its rows, can be read."""
     settler = _Settler(draft, today, observer)
     trial = settler.attempt({})
     if any(trial.faults.values()) and _has_short_rows(trial.faults):
@@ -119,10 +119,11 @@ class _Settler:
         counts = Counter[PartitionKey]()
         for file, some in faults.items():
             counts[file.period] += len(some)
-        if counts.total():
-            most = self._draft.settings["bad_rows"] = max(counts.values())
-            file, (member, line), fault = min((file, *each) for file, some in faults.items() for each in some.items())
-            place = f"{'/'.join(filter(None, (file.label, member)))}:{line}"
-            self._draft.unsettled.append(
-                f"bad_rows: {most} leaves out {counts.total():,} of the rows, such as {place}: {fault.cause}"
-            )
+        if not (rejected := counts.total()):
+            return
+        file, (member, line), fault = min((file, *each) for file, some in faults.items() for each in some.items())
+        example = f"{'/'.join(filter(None, (file.label, member)))}:{line}: {fault.cause}"
+        if rejected > max(2 * len(self._draft.files), (rejected + self._draft.rows) / 10):
+            raise PartitaError(f"{rejected:,} rows cannot be read, such as {example}", where=file.label)
+        most = self._draft.settings["bad_rows"] = max(counts.values())
+        self._draft.unsettled.append(f"bad_rows: {most} leaves out {rejected:,} of the rows, such as {example}")

@@ -82,7 +82,7 @@ def _propose_other(
     formats = []
     if all(YEAR_LAST.match(text) or _fitting([text], []) for text in samples):
         try:
-            formats = dates.year_last_formats(samples, orders, today)
+            formats = dates.year_last_formats(profile, orders, today)
         except Unfit as unfit:
             example = next(filter(YEAR_LAST.match, samples))
             typing.unsettled.append(f"{name} is text, as {quoted(example)} {unfit.cause}. {unfit.remedy}")
