@@ -62,7 +62,7 @@ class _Reflected(NamedTuple):
 def without_passwords(url: str) -> tuple[str, list[str]]:
     """The URL with a `${NAME}` for each, and the names."""
     remember({"database": url})
-    names = []
+    names: list[str] = []
     for match in reversed(list(_PASSWORD.finditer(url))):
         group = "secret" if match["secret"] else "key"
         if not VARIABLE.fullmatch(match[group]):

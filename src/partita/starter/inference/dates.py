@@ -31,7 +31,7 @@ def year_last_formats(profile: Profile, orders: Collection[tuple[str, bool]], to
     matches = [match for text in profile.samples if (match := YEAR_LAST.match(text))]
     has_centuries = any(len(match["year"]) == 4 for match in matches)
     may_be_older = any(today.year % 100 < year < 69 for year in profile.short_years)
-    formats = {}
+    formats: dict[str, None] = {}
     for match in matches:
         mark, clock = match["mark"], _CLOCK.fullmatch(match.string, match.end("year"))
         rest = ("%Y" if len(match["year"]) == 4 else "%y") + (_clock_format(clock) if clock else "")
