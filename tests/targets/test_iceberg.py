@@ -184,10 +184,13 @@ def test_a_write_by_someone_else_does_not_last(shelf, target, lake):
     assert ids_in(lake) == [1, 2, 3]
 
 
-def test_someone_elses_table_is_left_alone(shelf, target, lake):
+@pytest.mark.parametrize("place", ["../lake", "lake"], ids=["shared", "in the folder"])
+def test_someone_elses_table_is_left_alone(shelf, tmp_path, place):
+    lake = (shelf.folder / place).resolve()
+    target = shelf.target(**iceberg_settings(lake))
     with catalog_of(lake) as catalog:
         catalog.create_namespace("shop")
-        catalog.create_table("shop.orders", pyarrow.schema({"id": "int32"}))
+        catalog.create_table("shop.orders", pyarrow.schema({"id": "int32"}), str(tmp_path / "elsewhere"))
     shelf.publish("orders", MAY_1, ids(1))
 
     with pytest.raises(PartitaError, match="orders: this pipeline did not create it"):

@@ -129,7 +129,7 @@ class TableReader:
     def _check_helpers(self, tables: list[Table]) -> None:
         """A file with no `model` that nothing imports is more likely a misspelt model than a spare."""
         imported = {module.file for table in tables if table.python for module in table.python.modules.values()}
-        has_all_imports = not self._unparsed and imported.issuperset(filter(_is_python, self._files))
+        has_all_imports = not self._unparsed and all(file in imported for file in self._files if _is_python(file))
         for file in self._helpers:
             if file not in imported and not _stem(file).startswith("_"):
                 self._errors.add((UsageError if has_all_imports else FollowOnError)(*_NO_MODEL, file))

@@ -12,7 +12,7 @@ from pyiceberg.conversions import to_bytes
 from pyiceberg.manifest import DataFile, DataFileContent, FileFormat
 from pyiceberg.table import Table
 from pyiceberg.typedef import Record
-from pyiceberg.types import DecimalType, NestedField, StringType
+from pyiceberg.types import DecimalType, NestedField, PrimitiveType, StringType
 from pyiceberg.utils.datetime import date_to_days, datetime_to_micros
 
 from partita.core.build import Build
@@ -76,7 +76,7 @@ def _partition_of(build: Build) -> Record:
     return Record(datetime_to_micros(value) if isinstance(value, datetime) else date_to_days(value))
 
 
-def _metrics(footer: Any, fields: Mapping[str, NestedField], partition: Partition) -> dict[str, dict[int, Any]]:
+def _metrics(footer: Any, fields: Mapping[str, NestedField], partition: Partition) -> dict[str, Any]:
     """By these, readers skip files. pyiceberg's own function would make bounds from only some of the row groups."""
     metrics: dict[str, dict[int, Any]] = {"value_counts": {}, "null_value_counts": {}}
     metrics |= {"lower_bounds": {}, "upper_bounds": {}}
@@ -98,7 +98,7 @@ def _metrics(footer: Any, fields: Mapping[str, NestedField], partition: Partitio
 def _bounds(field: NestedField, groups: list[Any]) -> tuple[bytes, bytes] | None:
     """None for floats, as a NaN lies outside any bounds."""
     type_ = field.field_type
-    if not groups or not all(each.has_min_max for each in groups):
+    if not (groups and isinstance(type_, PrimitiveType)) or not all(each.has_min_max for each in groups):
         return None
     if isinstance(type_, DecimalType):
         return to_bytes(type_, min(each.min for each in groups)), to_bytes(type_, max(each.max for each in groups))

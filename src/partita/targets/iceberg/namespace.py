@@ -17,6 +17,8 @@ from pyiceberg.catalog import Catalog as IcebergCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import ForbiddenError, NoSuchNamespaceError, NoSuchTableError, ValidationError
 from pyiceberg.io.pyarrow import PyArrowFileIO
+from pyiceberg.partitioning import PartitionSpec
+from pyiceberg.schema import Schema
 from pyiceberg.serializers import FromInputFile, ToOutputFile
 from pyiceberg.table import Table
 from pyiceberg.table.metadata import TableMetadata
@@ -92,7 +94,7 @@ class Namespace:
                 remedy = "Restore its files, or drop the table from the catalog so that the next run creates it anew."
                 raise PartitaError("the table's metadata file is gone", remedy, f"{self.name}.{name}") from None
         # A catalog that was copied with the pipeline's folder still names the files of the original.
-        if table and not self.is_shared and table.location() != self._folder(name):
+        if table and not self.is_shared and PIPELINE in table.properties and table.location() != self._folder(name):
             table = None
         if not isinstance(self.catalog, SqlCatalog) or not (table or self._warehouse):
             return Found(name, table, _Stray())
@@ -113,7 +115,14 @@ class Namespace:
                 return _Stray(newer[0][0], FromInputFile.table_metadata(file))
         return _Stray(newer[0][0]) if newer else _Stray()
 
-    def make_room(self, name: str) -> None:
+    def create(self, name: str, schema: Schema, spec: PartitionSpec, properties: dict[str, str]) -> Table:
+        self._make_room(name)
+        location = None if self.is_shared else self._folder(name)
+        table = self.catalog.create_table(self.identifier(name), schema, location, spec, properties=properties)
+        flush_local(table.metadata_location)
+        return table
+
+    def _make_room(self, name: str) -> None:
         """For a table that `scan` did not find."""
         self.catalog.create_namespace_if_not_exists(self.name)
         if not self.is_shared:
@@ -126,7 +135,7 @@ class Namespace:
         folder = self._folder(found.name)
         changes = {"location": folder, "metadata_log": [], **({} if keeps_rows else _NO_HISTORY)}
         location = f"{folder}/metadata/{found.stray.number + 1:05d}-{uuid.uuid4()}.metadata.json"
-        self.make_room(found.name)
+        self._make_room(found.name)
         ToOutputFile.table_metadata(found.stray.metadata.model_copy(update=changes), self._files.new_output(location))
         flush_local(location)
         return self.catalog.register_table(self.identifier(found.name), location)

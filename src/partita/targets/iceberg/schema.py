@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import count
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
@@ -143,7 +143,7 @@ def evolve(schema: Schema, last_id: int, fields: list[Field], docs: Mapping[str,
             field_id = old.field_id
         else:
             field_id = next(ids)
-            type_ = assign_fresh_schema_ids(type_, ids.__next__)
+            type_ = cast(IcebergType, assign_fresh_schema_ids(type_, ids.__next__))
         evolved.append(NestedField(field_id, name, type_, required=False, doc=doc))
     return evolved
 

@@ -4,6 +4,9 @@ pyiceberg's own writers cannot drop another engine's delete files, or start afre
 their retries would put an older load on top of a newer one.
 """
 
+# pyiceberg's models take their fields by name, of which mypy sees only the aliases.
+# mypy: disable-error-code="call-arg"
+
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 
@@ -60,7 +63,9 @@ class SnapshotWriter:
         version, sequence = table.metadata.format_version, table.metadata.next_sequence_number()
         manifests = [*self._write_manifest(added), *self._untouched]
         location = table.location_provider().new_metadata_location(f"snap-{self._id}-0-{uuid.uuid4()}.avro")
-        with write_manifest_list(version, table.io.new_output(location), self._id, parent_id, sequence, "gzip") as file:
+        with write_manifest_list(
+            version, table.io.new_output(location), self._id, parent_id, sequence, "deflate"
+        ) as file:
             file.add_manifests(manifests)
         flush_local(location)
         return Snapshot(
@@ -77,7 +82,9 @@ class SnapshotWriter:
             return []
         table = self._table
         output = table.io.new_output(table.location_provider().new_metadata_location(f"{uuid.uuid4()}-m0.avro"))
-        with write_manifest(table.metadata.format_version, self._spec, self._schema, output, self._id, "gzip") as file:
+        with write_manifest(
+            table.metadata.format_version, self._spec, self._schema, output, self._id, "deflate"
+        ) as file:
             for data_file in added:
                 file.add(ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=data_file))
             for entry in self._rewritten:

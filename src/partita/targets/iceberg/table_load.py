@@ -1,9 +1,13 @@
 """One table's part in a load: its schema, comments and rows change in one commit."""
 
+# pyiceberg's models take their fields by name, of which mypy sees only the aliases.
+# mypy: disable-error-code="call-arg"
+
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 from pyiceberg.manifest import DataFile
 from pyiceberg.partitioning import PARTITION_FIELD_ID_START, PartitionField, PartitionSpec
@@ -22,7 +26,7 @@ from partita.storage.relations import label_columns, published_columns
 from partita.storage.session import DuckDBSession
 from partita.targets.catalog import TABLE, Catalog, identity
 from partita.targets.iceberg.data_files import write_data_file
-from partita.targets.iceberg.namespace import DELETE_OLD_METADATA, PIPELINE, PUBLICATION, Found, Namespace, flush_local
+from partita.targets.iceberg.namespace import DELETE_OLD_METADATA, PIPELINE, PUBLICATION, Found, Namespace
 from partita.targets.iceberg.schema import PERIOD, Field, evolve, fields_of
 from partita.targets.iceberg.snapshots import SnapshotWriter
 
@@ -61,7 +65,8 @@ class _Layout:
 
 
 def _partition_spec(schema: Schema, metadata: TableMetadata | None) -> PartitionSpec:
-    sources = [(field.field_id, IdentityTransform()) for field in schema.fields if field.name == PERIOD]
+    unchanged: IdentityTransform[Any] = IdentityTransform()
+    sources = [(field.field_id, unchanged) for field in schema.fields if field.name == PERIOD]
     known = metadata.partition_specs if metadata else []
     for spec in (spec for spec in known if [(field.source_id, field.transform) for field in spec.fields] == sources):
         return spec
@@ -104,7 +109,7 @@ class TableLoad:
             *_metadata_updates(table, layout),
             update.SetPropertiesUpdate(updates={PUBLICATION: str(publication)}),
         ]
-        requirements = [
+        requirements: list[update.TableRequirement] = [
             update.AssertRefSnapshotId(ref=MAIN_BRANCH, snapshot_id=table.metadata.current_snapshot_id),
             update.AssertCurrentSchemaId(current_schema_id=table.metadata.current_schema_id),
             update.AssertLastAssignedFieldId(last_assigned_field_id=table.metadata.last_column_id),
@@ -135,12 +140,7 @@ class TableLoad:
             PIPELINE: self._catalog.pipeline,
             PUBLICATION: str(self._catalog.publication),
         }
-        namespace.make_room(name)
-        table = namespace.catalog.create_table(
-            namespace.identifier(name), schema, partition_spec=_partition_spec(schema, None), properties=properties
-        )
-        flush_local(table.metadata_location)
-        return table
+        return namespace.create(name, schema, _partition_spec(schema, None), properties)
 
 
 def _holds(table: Table, layout: _Layout) -> bool:
