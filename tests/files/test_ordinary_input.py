@@ -264,6 +264,7 @@ def test_a_repeated_name_is_passed_over_or_picked_by_its_number(feed):
 
     assert feed.rows(*file, {"home": "text"}) == [("Leeds",)]
     assert feed.rows(*file, {"PTS_1": "int"}) == [(1,)]
+    assert feed.rows(*file, {"PTS": "int", "PTS_1": "int"}) == [(3, 1)]
     assert feed.rows(*file, {"pts": "int", "away": {"type": "int", "aliases": ["PTS_1"]}}) == [(3, 1)]
     with pytest.raises(Refused, match=r"(?s)repeated.*PTS_1"):
         feed.rows(*file, {"pts": "int"})

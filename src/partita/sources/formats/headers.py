@@ -31,12 +31,16 @@ def candidates(header: Sequence[str], declared: Declared) -> dict[str, list[int]
         positions.setdefault(loose(name), []).append(position)
     spelled = {name: spellings(name, column) for name, column in declared.items()}
     taken = set[str]().union(*spelled.values())
-    if len(positions) < len(header):
-        positions |= _told_apart(positions, set(map(loose, taken)))
+    apart = _told_apart(positions, set(map(loose, taken))) if len(positions) < len(header) else {}
+    # The second `PTS` is free for `PTS_1`, though another column is spelled `PTS`.
+    numbered = {position for name, [position] in apart.items() if name not in positions}
+    positions |= apart
     found = {}
     for name, own in spelled.items():
         near = {position for spelling in own for position in positions.get(loose(spelling), ())}
-        if mine := sorted(position for position in near if header[position] in own or header[position] not in taken):
+        if mine := sorted(
+            each for each in near if header[each] in own or header[each] not in taken or each in numbered
+        ):
             found[name] = mine
     return found
 
