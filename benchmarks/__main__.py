@@ -9,26 +9,29 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks import branches, hours, many_tables, peers, scaling, scenarios, wide
+from benchmarks import branches, dbt_import, hours, many_tables, peers, scaling, scenarios, wide
 from benchmarks.measuring import Seconds
 from benchmarks.workload import Workload, generate
 
 SERVE, NO_SERVE, SQLMESH, MICROBATCH = "partita, serve", "partita, no serve", "SQLMesh", "dbt, microbatch"
+FULL_REFRESH = "dbt, full refresh"
 TOOLS: dict[str, Callable[[Path, Workload], Seconds]] = {
     SERVE: scenarios.with_serve,
     NO_SERVE: scenarios.without_serve,
     SQLMESH: peers.sqlmesh,
     MICROBATCH: partial(peers.dbt, microbatch=True),
-    "dbt, full refresh": partial(peers.dbt, microbatch=False),
+    FULL_REFRESH: partial(peers.dbt, microbatch=False),
     "bare DuckDB": peers.bare_duckdb,
 }
 SCENARIOS = ["backfill", "new day", "corrected day", "refund fix", "nothing to do", "plan", "status"]
 SCENARIOS += [branches.EMPTY_BRANCH, branches.PUBLISH, branches.DIFF, hours.NEW_HOUR]
 SCENARIOS += [scenarios.STARTER, wide.WIDE, many_tables.STATUS, many_tables.COLD_STATUS]
+SCENARIOS += [dbt_import.UNCHANGED, dbt_import.EDITED, dbt_import.UNIT_TESTS]
 PARTS = {"runs": TOOLS, "branches": {SERVE: branches.with_serve, SQLMESH: branches.sqlmesh}}
 PARTS["hours"] = {SERVE: hours.with_serve}
 PARTS["wide"] = {SERVE: wide.with_serve, SQLMESH: wide.sqlmesh}
 PARTS["tables"] = {NO_SERVE: many_tables.without_serve}
+PARTS["dbt"] = {SERVE: dbt_import.with_serve, FULL_REFRESH: dbt_import.dbt}
 
 
 class Goal(NamedTuple):
@@ -88,13 +91,17 @@ def _ratios(medians: dict[str, Seconds]) -> Iterator[Goal]:
         (SERVE, branches.PUBLISH, SQLMESH, "nothing to do", 0.5),
         (SERVE, branches.DIFF, SQLMESH, branches.DIFF, 1.0),
         (SERVE, hours.NEW_HOUR, SERVE, "new day", 1.5),
+        (SERVE, dbt_import.UNCHANGED, FULL_REFRESH, dbt_import.UNCHANGED, 0.2),
+        (SERVE, dbt_import.EDITED, FULL_REFRESH, dbt_import.EDITED, 1.0),
+        (SERVE, dbt_import.UNIT_TESTS, FULL_REFRESH, dbt_import.UNIT_TESTS, 1 / 3),
     ]:
         if scenario in medians.get(tool, ()) and its_scenario in medians.get(peer, ()):
             yield Goal(f"{scenario} ({tool}) to {peer}", medians[tool][scenario] / medians[peer][its_scenario], most)
 
 
 def _limits(measured: Seconds) -> Iterator[Goal]:
-    for name, most in (branches.FILES_WRITTEN, 0), (branches.REBUILT, 0), (branches.DIFF_GIGABYTES, 1):
+    nothing = branches.FILES_WRITTEN, branches.REBUILT, dbt_import.STARTS
+    for name, most in (*((name, 0) for name in nothing), (branches.DIFF_GIGABYTES, 1)):
         if name in measured:
             yield Goal(name, measured[name], most)
 
