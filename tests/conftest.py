@@ -10,7 +10,7 @@ from tests.support.project import ROOT, Project
 pytest_plugins = ["tests.support.postgres", "tests.support.prefect_server", "tests.support.s3"]
 
 SLOW = (
-    *("crashes", "history", "service", "targets", "upgrade", "report/test_browser.py"),
+    *("crashes", "dbt", "history", "service", "targets", "upgrade", "report/test_browser.py"),
     *("report/test_browser_causes.py", "report/test_browser_controls.py"),
     *("engine/test_shop_year.py", "examples/test_italy_covid.py", "expectations/test_reduced_frames.py"),
 )

@@ -23,7 +23,8 @@ DECLARED = {
 def imported_libraries():
     names = set()
     for folder in ("src", "flows", "tasks", "expectations", "migrations"):
-        for path in (ROOT / folder).rglob("*.py"):
+        # The plugin runs in dbt's environment.
+        for path in (path for path in (ROOT / folder).rglob("*.py") if "dbt_partita" not in path.parts):
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.Import):
                     names |= {alias.name for alias in node.names}

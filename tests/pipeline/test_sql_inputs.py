@@ -118,7 +118,7 @@ def test_a_change_of_case_that_changes_the_result_changes_the_version(db):
         ("create table m as pivot orders on status", "is not a SELECT"),
         ("show tables", "is not a SELECT"),
         ("pragma version", "is not a SELECT"),
-        ("from main.orders", "main.orders is not a table of this pipeline"),
+        ("from raw.orders", "raw.orders is not a table of this pipeline"),
         ("from information_schema.tables", "information_schema.tables is not a table"),
         ("from 'data/x.csv'", "'data/x.csv' is a file"),
         ('from "x.parquet"', "is a file"),

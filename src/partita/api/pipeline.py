@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +20,7 @@ from partita.api.arguments import (
     parse_states,
 )
 from partita.api.results import unless_failed
+from partita.api.starting import AnyPath, start_pipeline
 from partita.core.diff import NamedDiff, without_samples
 from partita.core.errors import PartitaError, UsageError
 from partita.core.location import BRANCH_VARIABLE, REGISTRY_VARIABLE, STORE_VARIABLE, Location
@@ -87,18 +87,12 @@ class Pipeline:
 
         return read_settings(self.folder).timezone
 
-    def init(self, from_: str | os.PathLike[str] | None = None) -> results.InitResult:
-        """Write a small pipeline, or one that reads the files or database `from_`. It overwrites nothing."""
-        from partita.starter.sample import write_starter
-
+    def init(
+        self, from_: AnyPath | None = None, *, dbt: AnyPath | None = None, dbt_executable: str = "dbt"
+    ) -> results.InitResult:
+        """Write a small pipeline, or one for the data in `from_` or the project in `dbt`. It overwrites nothing."""
         folder = self._given_folder if self._given_folder.absolute() == self.folder else self.folder
-        today = datetime.now(UTC).date()
-        if from_ is not None:
-            from partita.starter.inference.pipeline import write_inferred
-
-            files, found = write_inferred(folder, os.fspath(from_), today, self._observer)
-            return {"folder": str(folder), "files": list(map(str, files)), "inferred": redact(found)}
-        return {"folder": str(folder), "files": [str(path) for path in write_starter(folder, today)]}
+        return start_pipeline(folder, from_, dbt, dbt_executable, self._observer)
 
     def run(self, date: Key | None = None, *, select: Names | None = None, atomic: bool = False) -> Outcome:
         """Build what is missing or corrected. With `date`, read that period's sources again and make it current."""

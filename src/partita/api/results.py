@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar
 
 from partita.core.errors import PartitaError, first_failures
-from partita.core.outcome import BranchSummary, Inference, UnitTestResult, Verification
+from partita.core.outcome import BranchSummary, DbtImport, Inference, UnitTestResult, Verification
 from partita.core.partition import Entry
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ class InitResult(TypedDict):
     folder: str
     files: list[str]
     inferred: NotRequired[Inference]
+    dbt: NotRequired[DbtImport]
 
 
 class PlanResult(TypedDict):

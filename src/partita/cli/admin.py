@@ -10,6 +10,7 @@ from partita.cli.options import HERE, AsJson, End, Folder, OnBranch, OneDay, Rea
 from partita.cli.output import answer, complain, result_of, stdout_reserved
 from partita.cli.progress import watching
 from partita.reports import maintenance, problems
+from partita.reports.dbt import import_lines
 from partita.reports.inference import inference_lines
 
 
@@ -20,6 +21,8 @@ def init(
     from_: Annotated[
         str | None, typer.Option("--from", metavar="PATH", help="Read this file, folder or database URL.")
     ] = None,
+    dbt: Annotated[Path | None, typer.Option(metavar="DIR", help="Build the dbt project in this folder.")] = None,
+    dbt_executable: Annotated[str, typer.Option(metavar="PATH", help="The dbt that compiles it.")] = "dbt",
     folder: Folder = HERE,
     as_json: AsJson = False,
 ) -> None:
@@ -29,12 +32,15 @@ def init(
     Example:
       partita init demo && partita run --pipeline demo
       partita init sales --from ~/exports
+      partita init shop --dbt transform
     """
     folder = new_folder or folder
     with watching(folder, as_json) as pipeline:
-        written = pipeline.init(from_)
+        written = pipeline.init(from_, dbt=dbt, dbt_executable=dbt_executable)
     there = "" if folder == HERE else f" --pipeline {shlex.quote(str(folder))}"
     lines = ["Wrote", *(f"  {file}" for file in written["files"]), f"Next: `partita run{there}`"]
+    if "dbt" in written:
+        lines[-1:-1] = import_lines(written["dbt"])
     if "inferred" in written:
         lines[:0] = inference_lines(written["inferred"])
     answer(as_json, written, lines)

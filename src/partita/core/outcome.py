@@ -129,6 +129,21 @@ class BranchSummary(TypedDict):
     failed: int
 
 
+class LeftOut(TypedDict):
+    exclude: str
+    """Its entry under `dbt.exclude`."""
+    reason: str
+    below: list[str]
+    """The models and tests that go with it."""
+
+
+class DbtImport(TypedDict):
+    left_out: list[LeftOut]
+    problems: list[str]
+    """What must be corrected before the pipeline runs, such as a source whose location dbt does not know."""
+    notes: list[str]
+
+
 class UnitTestResult(Entry):
     name: str
     where: str

@@ -93,7 +93,7 @@ def _without_invalid(content: dict[str, Any], document: Document) -> dict[str, A
 
 
 def environment_variables(settings: PipelineSettings) -> tuple[str, ...]:
-    locations = settings.model_dump(include={"sources", "targets"})
+    locations = settings.model_dump(include={"sources", "targets", "dbt"})
     return tuple(sorted({name for text in _texts(locations) for name in VARIABLE.findall(text)}))
 
 

@@ -6,16 +6,21 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from partita.core.errors import UsageError
 from partita.core.grain import Grain
 from partita.core.partition import is_public
 from partita.pipeline.config import environment_variables, read_configuration, read_valid_part, require_file
-from partita.pipeline.errors import Errors
+from partita.pipeline.dbt.project import Checkout
+from partita.pipeline.errors import Errors, FollowOnError
 from partita.pipeline.files import Document
 from partita.pipeline.names import Names
 from partita.pipeline.settings import PipelineSettings, TargetSettings
 from partita.pipeline.spec import PipelineSpec, Table, reach
+
+if TYPE_CHECKING:
+    from partita.pipeline.dbt.reader import DbtReader
 
 
 def read_settings(folder: Path) -> PipelineSettings:
@@ -28,7 +33,9 @@ def read_settings(folder: Path) -> PipelineSettings:
     raise own
 
 
-def load_pipeline(folder: Path, variables: Mapping[str, object] | None = None) -> PipelineSpec:
+def load_pipeline(
+    folder: Path, variables: Mapping[str, object] | None = None, checkout: Checkout | None = None
+) -> PipelineSpec:
     """`variables` take the place of those under `vars`."""
     # These import sqlglot, which `read_settings` does without.
     from partita.pipeline.properties import read_properties
@@ -41,16 +48,21 @@ def load_pipeline(folder: Path, variables: Mapping[str, object] | None = None) -
     with Errors() as errors:
         settings, document = read_valid_part(folder, errors)
         settings = settings.model_copy(update={"vars": {**settings.vars, **(variables or {})}})
-        reader = TableReader(folder, settings, document, errors)
+        dbt = _read_dbt(folder, settings, document, checkout or Checkout(folder), errors)
+        has_models = not (dbt and dbt.owns_models)
+        reader = TableReader(
+            folder, dbt.settings if dbt else settings, document, errors, dbt.homes if dbt else {}, has_models
+        )
         # From here on, `tables` lacks those that have errors.
-        tables = {table.name: table for table in reader.read()}
+        tables = {table.name: table for table in (*reader.read(), *(dbt.tables if dbt else ()))}
         if not reader.homes and not document.invalid:
             raise document.error((), "the pipeline has no tables", "Add a source under sources.")
         targets = _targets(folder, settings, document, reader.names, errors)
         for name, suite in read_suites(folder, reader.names, errors).items():
             if name in tables:
                 tables[name] = replace(tables[name], suite=suite)
-        tables, unit_tests = read_properties(folder, tables, reader, errors)
+        tables, unit_tests = read_properties(folder, tables, reader, errors) if has_models else (tables, ())
+        tables = dbt.with_properties(tables) if dbt else tables
         _check_feeds(tables, document, errors)
         _check_grains(tables, reader.homes, errors)
         tables = parents_first(tables, reader.homes, errors)
@@ -65,9 +77,21 @@ def load_pipeline(folder: Path, variables: Mapping[str, object] | None = None) -
         targets=targets,
         schedule=settings.schedule,
         protected=settings.protected,
-        variables=environment_variables(settings),
-        unit_tests=unit_tests,
+        variables=(*environment_variables(settings), *(dbt.variables if dbt else ())),
+        unit_tests=(*unit_tests, *(dbt.unit_tests() if dbt else ())),
     )
+
+
+def _read_dbt(
+    folder: Path, settings: PipelineSettings, document: Document, checkout: Checkout, errors: Errors
+) -> "DbtReader | None":
+    if document.invalid and "dbt" in document.content:
+        raise FollowOnError("dbt cannot compile the project while pipeline.yaml has an error")
+    if not settings.dbt:
+        return None
+    from partita.pipeline.dbt.reader import DbtReader
+
+    return DbtReader(folder, settings, document, checkout, errors)
 
 
 def _check_feeds(tables: Mapping[str, Table], document: Document, errors: Errors) -> None:

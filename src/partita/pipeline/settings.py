@@ -229,6 +229,16 @@ class TargetSettings(_WithSecrets):
         return f"{self.type} {self.path or self.namespace or self.schema_}"
 
 
+class DbtSettings(Settings):
+    shorthand = "project"
+
+    project: str = "."
+    executable: str = "dbt"
+    target: str = "prod"
+    """What `target.name` is. The user's profile is never read."""
+    exclude: Texts = ()
+
+
 class PipelineSettings(Settings):
     name: Annotated[str, AfterValidator(setting_types.pipeline_name)]
     timezone: Annotated[str, AfterValidator(setting_types.timezone)] = "UTC"
@@ -237,6 +247,7 @@ class PipelineSettings(Settings):
     schedule: Annotated[str, AfterValidator(setting_types.cron)] | None = None
     protected: bool = False
     vars: dict[str, Any] = {}
+    dbt: DbtSettings | None = None
     sources: dict[str, SourceSettings] = {}
     models: dict[str, ModelSettings] = {}
     targets: tuple[TargetSettings, ...] = (TargetSettings(type="duckdb", path="warehouse.duckdb"),)

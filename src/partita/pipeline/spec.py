@@ -69,6 +69,8 @@ class PythonCode:
     parameters: tuple[str, ...]
     modules: Mapping[str, PythonModule]
     """By dotted name: `module`, and each module of the pipeline's own that it imports, directly or not."""
+    takes_session: bool = False
+    """The function gets a DuckDB connection in which `parameters` are views, and no frames."""
 
 
 @dataclass(frozen=True)

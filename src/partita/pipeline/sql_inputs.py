@@ -121,7 +121,7 @@ def _check_reference(reference: Reference, refs: Collection[int]) -> None:
             raise SqlError(f"a CTE named {name} hides the table that is asked for here", "Rename the CTE.", line)
     elif _FILE_NAME.search(name):
         raise SqlError(f"{name!r} is a file, in which a change would go unseen", declare, line)
-    elif reference.schema:
+    elif reference.schema.lower() not in ("", "main"):
         remedy = f"A pipeline's tables have no schema: write the name alone. {declare}"
         raise SqlError(f"{reference.schema}.{name} is not a table of this pipeline", remedy, line)
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from sqlglot import exp
@@ -187,8 +188,9 @@ def _possible_references(tokens: list[Token]) -> Iterator[Reference]:
     words = [token.text.lower() for token in tokens]
     if words[0] not in _QUERY_OPENERS or any(token.token_type in _WRITES for token in tokens):
         raise SqlError("is not a SELECT", _ONE_SELECT)
-    for before, token, after in zip(words, tokens[1:], [*words[2:], ""], strict=False):
-        if before in _BEFORE_A_TABLE and after not in (".", "(") and token.token_type not in _STRINGS:
+    leads = [f"{before}." if (before, word) == ("main", ".") else word for before, word in pairwise(["", *words])]
+    for before, token, after in zip(leads, tokens[1:], [*words[2:], ""], strict=False):
+        if before in (*_BEFORE_A_TABLE, "main.") and after not in (".", "(") and token.token_type not in _STRINGS:
             yield Reference("word", token.text, "", token.start, token.line)
 
 

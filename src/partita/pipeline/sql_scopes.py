@@ -313,7 +313,7 @@ class Scope:
         read, renamed = (*self.read, id(node)), node.alias_column_names
         body = node.unnest() if isinstance(node, exp.Subquery) else None
         rows: Scope | Table | None = None
-        if isinstance(node, exp.Table) and (cte := _find_cte(node)):
+        if isinstance(node, exp.Table) and node.db.lower() != "main" and (cte := _find_cte(node)):
             body, renamed = cte.this.unnest(), renamed or cte.alias_column_names
         elif isinstance(node, exp.Table):
             rows = self.models.tables.get(node.name.lower())

@@ -136,7 +136,7 @@ class _Restorer:
             tables=ordered,
             targets=targets,
             schedule=settings.schedule,
-            variables=environment_variables(settings),
+            variables=self._own.variables if self._own else environment_variables(settings),
             protected=settings.protected,
             unit_tests=self._own.unit_tests if self._own else (),
         )
@@ -160,12 +160,13 @@ class _Restorer:
         return [*tables[:-1], table]
 
     def _source(self, name: str, settings: dict[str, Any], extras: Mapping[str, Any], timezone: str) -> Table:
-        if name not in self._settings.sources:
+        # A dbt project's seeds have a location too, though pipeline.yaml does not list them.
+        own = self._own.tables.get(name) if self._own else None
+        if not (located := self._settings.sources.get(name) or (own and own.source)):
             known = extras.get("source", {"partitioned": True, "cut": "", "absence": {}})
             source = SourceSettings.model_validate(settings | known["absence"])
             cut = FetchSettings(known["cut"])
             return Table(name, Kind.SOURCE, known["partitioned"], source=source, fetch_settings=cut)
-        located = self._settings.sources[name]
         source = SourceSettings.model_validate(settings).model_copy(
             update={key: getattr(located, key) for key in FETCHING_KEYS}
         )
@@ -224,7 +225,9 @@ def _data_test(saved: Mapping[str, Any]) -> DataTest:
 
 def _python(saved: Mapping[str, Any]) -> PythonCode:
     modules = {name: PythonModule(**module) for name, module in saved["modules"].items()}
-    return PythonCode(saved["module"], saved["function"], tuple(saved["parameters"]), modules)
+    return PythonCode(
+        saved["module"], saved["function"], tuple(saved["parameters"]), modules, saved.get("takes_session", False)
+    )
 
 
 def _read_number(value: dict[str, Any]) -> object:

@@ -1,7 +1,7 @@
 """Each source and model of a pipeline's folder as a `Table`, with the inputs that its code names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -14,7 +14,7 @@ from partita.pipeline.files import Document, files_under, read_text
 from partita.pipeline.names import Names, check_table_name, tidy_name
 from partita.pipeline.python_imports import Modules, parameters_of
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
-from partita.pipeline.spec import PARAMETERS, Definition, Kind, SqlCode, Table
+from partita.pipeline.spec import PARAMETERS, Definition, Kind, PythonCode, SqlCode, Table
 from partita.pipeline.sql_inputs import Origin, read_query, where_read
 from partita.pipeline.validation import is_partitioned
 from partita.pipeline.versions import define_model, define_source, fetch_settings_of, version_hash
@@ -33,13 +33,23 @@ _NO_MODEL = (
 class TableReader:
     """A table with an error is left out of what `read` returns, and stays in `names`."""
 
-    def __init__(self, folder: Path, settings: PipelineSettings, document: Document, errors: Errors) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: PipelineSettings,
+        document: Document,
+        errors: Errors,
+        others: Mapping[str, str],
+        has_models: bool,
+    ) -> None:
+        """`others` says where the tables of a dbt project are defined. `models/` may be that project's too."""
+        self._others = others
         self._folder, self._settings, self._document = folder, settings, document
         self._errors = errors
         self._modules = Modules(folder)
         self._files: list[str] = []
         self._helpers: list[str] = []
-        files = list(files_under(folder, "models", (".sql", ".py")))
+        files = list(files_under(folder, "models", (".sql", ".py"))) if has_models else []
         for file in files:
             with errors.caught():
                 is_helper = _is_python(file) and not self._modules.function(file, "model")
@@ -86,6 +96,7 @@ class TableReader:
             *((name, self._document.where(("sources", name))) for name in sources),
             *((name, self._document.where(("models", name))) for name in self._keyed),
             *((_stem(file), file) for file in self._files),
+            *self._others.items(),
         ):
             with self._errors.caught():
                 check_table_name(name, where)
@@ -137,9 +148,7 @@ class TableReader:
     def _source(self, name: str, source: SourceSettings) -> Table:
         where = self._document.where(("sources", name, "dlt" if source.dlt else "python"))
         python = self._modules.source(source.function, where) if source.function else None
-        terms = fetch_settings_of(source, self._settings.timezone, python)
-        table = Table(name, Kind.SOURCE, is_partitioned(source), source=source, python=python, fetch_settings=terms)
-        return versioned(table, define_source(source, self._settings.timezone))
+        return source_table(name, source, self._settings.timezone, python)
 
     def _keyed_tables(self, name: str, model: ModelSettings) -> Iterator[Table]:
         where = self._document.where(("models", name, "from"))
@@ -228,6 +237,12 @@ class TableReader:
         tables = (name for name in parameters if name not in supplied)
         inputs = set(self.names.find_all(tables, where, "parameters name tables, and "))
         return replace(table, inputs=tuple(sorted(inputs)), python=self._modules.model(file, parameters))
+
+
+def source_table(name: str, source: SourceSettings, timezone: str, python: PythonCode | None = None) -> Table:
+    terms = fetch_settings_of(source, timezone, python)
+    table = Table(name, Kind.SOURCE, is_partitioned(source), source=source, python=python, fetch_settings=terms)
+    return versioned(table, define_source(source, timezone))
 
 
 def keyed_tables(name: str, model: ModelSettings, definition: Definition) -> Iterator[Table]:

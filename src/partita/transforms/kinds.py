@@ -13,6 +13,7 @@ from partita.pipeline.spec import Kind, Table
 from partita.storage.session import DuckDBSession
 from partita.transforms.failures import explain_failure
 from partita.transforms.scd2 import build_scd2
+from partita.transforms.session_python import open_session_model
 from partita.transforms.split import Splitter
 from partita.transforms.sql import SqlModel
 from partita.transforms.upsert import build_upsert
@@ -39,6 +40,8 @@ def transform(table: Table, specs: Sequence[BuildSpec], session: DuckDBSession) 
 def _open(table: Table, specs: Sequence[BuildSpec], session: DuckDBSession) -> AbstractContextManager[BuildOne]:
     if table.sql:
         return nullcontext(SqlModel(table, table.sql, specs, session).build)
+    if table.python and table.python.takes_session:
+        return open_session_model(table, table.python, specs, session)
     if table.python:
         # Only these need pandas.
         from partita.transforms.python import open_python_model

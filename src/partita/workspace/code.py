@@ -4,7 +4,6 @@ import os
 import socket
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from partita.core.branch import Branch, views_file
 from partita.core.code import PROTECTION, Retirement, TableCode, is_same_code
@@ -21,7 +20,7 @@ from partita.planning.scope import selector_terms
 from partita.registry.code import code_history, definitions_of, published_code, was_only_previewed
 from partita.registry.reader import Registry
 from partita.workspace.closed import closed_removals
-from partita.workspace.git import committed_copy
+from partita.workspace.git import committed_pipeline
 from partita.workspace.source_drafts import without_source_drafts
 
 _PROTECTED = "the pipeline is protected. `partita reprocess --branch NAME` and `partita publish NAME` change its code"
@@ -151,18 +150,14 @@ class CodeChooser:
         return {name for name in self._folder if name.lower() in {term.strip("+").lower() for term in terms}}
 
     def _drafts(self, names: Collection[str]) -> list[str]:
-        with committed_copy(self._location.folder) as copy:
-            if copy is not None:
-                return self._uncommitted(names, copy)
-        own = {name: self._folder[name].version for name in names if name in self._folder}
-        return [name for name, version in own.items() if was_only_previewed(self._registry, name, version)]
-
-    def _uncommitted(self, names: Collection[str], copy: Path) -> list[str]:
         try:
-            committed = load_pipeline(copy)
+            committed = committed_pipeline(self._location.folder)
         except UsageError:
             return list(names)
-        return [name for name in names if _identity(committed, name) != _identity(self._own, name)]
+        if committed:
+            return [name for name in names if _identity(committed, name) != _identity(self._own, name)]
+        own = {name: self._folder[name].version for name in names if name in self._folder}
+        return [name for name, version in own.items() if was_only_previewed(self._registry, name, version)]
 
     def _with(
         self, published: Published, code: Code, reasons: Mapping[str, str], silently: Collection[str] = ()

@@ -3,11 +3,20 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-_DEFINITION_FILES = (":(icase)*.sql", ":(icase)*.py", ":(icase)*.yaml", ":(icase)*.yml", "expectations", "macros")
+from partita.pipeline.config import FILE, read_configuration
+from partita.pipeline.dbt.project import Checkout, find_project
+from partita.pipeline.loader import load_pipeline
+from partita.pipeline.spec import PipelineSpec
+
+_DEFINITION_FILES = (
+    *(f":(icase)*.{suffix}" for suffix in ("sql", "py", "yaml", "yml", "md")),
+    "expectations",
+    "macros",
+)
 
 
 def describe_commit(folder: Path) -> str | None:
@@ -15,9 +24,21 @@ def describe_commit(folder: Path) -> str | None:
     return _git(folder, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*").decode().strip() or None
 
 
+def committed_pipeline(folder: Path) -> PipelineSpec | None:
+    """The pipeline as git's HEAD has it, or None outside a repository. Raises `UsageError` if it cannot be read."""
+    with _committed_copy(folder, _DEFINITION_FILES) as copy:
+        if copy is None:
+            return None
+        if not (dbt := read_configuration(copy)[0].dbt):
+            return load_pipeline(copy)
+        project = find_project(folder.resolve(), dbt, FILE)
+        with _committed_copy(project.root, project.entries) as code:
+            return load_pipeline(copy, checkout=Checkout(folder.resolve(), code))
+
+
 @contextmanager
-def committed_copy(folder: Path) -> Iterator[Path | None]:
-    """A folder with the pipeline's definition as git's HEAD has it, or None outside a repository.
+def _committed_copy(folder: Path, patterns: Sequence[str]) -> Iterator[Path | None]:
+    """A folder with these files as git's HEAD has it, or None outside a repository.
 
     If git cannot tell, the copy is empty, so nothing counts as committed.
     """
@@ -29,7 +50,7 @@ def committed_copy(folder: Path) -> Iterator[Path | None]:
         # An index of its own leaves the user's as it is.
         index = {"GIT_INDEX_FILE": f"{scratch}/index"}
         _git(folder, "read-tree", "HEAD", variables=index)
-        files = _git(folder, "ls-files", "-z", "--", *_DEFINITION_FILES, variables=index)
+        files = _git(folder, "ls-files", "-z", "--", *patterns, variables=index)
         _git(folder, "checkout-index", "-z", "--stdin", f"--prefix={scratch}/tree/", stdin=files, variables=index)
         yield Path(scratch, "tree", os.fsdecode(_git(folder, "rev-parse", "--show-prefix")).rstrip("\n"))
 

@@ -4,11 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from partita.core.errors import UsageError
-from partita.pipeline.loader import load_pipeline
 from partita.pipeline.spec import PipelineSpec, Table
 from partita.pipeline.versions import edited_settings, fetch_settings_of
 from partita.registry.reader import Registry
-from partita.workspace.git import committed_copy
+from partita.workspace.git import committed_pipeline
 
 _CODE_KEYS = ("query", "python", "dlt", "resource")
 
@@ -21,10 +20,10 @@ def without_source_drafts(pipeline: PipelineSpec, registry: Registry) -> tuple[P
     if not (edited := [name for name in used if _differs(coded[name], used[name])]):
         return pipeline, []
     committed: dict[str, Table] = {}
-    with committed_copy(pipeline.folder) as copy, suppress(UsageError):
-        if copy is None:
+    with suppress(UsageError):
+        if (found := committed_pipeline(pipeline.folder)) is None:
             return pipeline, []
-        committed = dict(load_pipeline(copy).tables)
+        committed = dict(found.tables)
     tables, warnings = dict(pipeline.tables), []
     for name in edited:
         own, other = tables[name], committed.get(name)

@@ -1,0 +1,110 @@
+"""Entries under `sources` for the sources of a dbt project, where the project says where their files are."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+import duckdb
+
+from partita.core.sql import identifier, literal
+from partita.pipeline.column_types import suits_a_source
+from partita.pipeline.dbt.nodes import Manifest, Node
+from partita.pipeline.dbt.tables import SEED_SETTINGS, source_names
+from partita.starter.folder import yaml_text
+
+_LOCATION = re.compile(
+    r"\s*(?:(?P<reader>read_(?:csv|parquet|json|ndjson)(?:_auto)?)\s*\(\s*)?'(?P<path>[^']+)'(?P<rest>.*)", re.DOTALL
+)
+# Any other option, such as `skip` or `nullstr`, changes the rows in a way that the entry would not.
+_PLAIN_OPTIONS = {"header", "columns", "types", "auto_detect", "delim", "sep", "union_by_name", "all_varchar"}
+_PATH_LENGTH = 2
+"""A variable's value that is no longer than this could be in a path by chance."""
+
+
+@dataclass
+class SourceEntry:
+    name: str
+    node: Node
+    columns: Sequence[Sequence[str | None]]
+    settings: dict[str, object] = field(default_factory=dict)
+    """Empty if it is not known where the rows are."""
+    first_day: date | None = None
+    unnamed: Sequence[str] = ()
+    """The names that DuckDB makes up for columns with none. A source cannot declare those."""
+
+    def lines(self) -> Iterator[str]:
+        mark = "  " if self.settings else "  # "
+        yield f"{mark}{yaml_text(self.name)}:  # dbt's {self.node.name}"
+        settings = self.settings or {"database": "${DATABASE_URL}", "table": self.node.origin["table"]}
+        yield from (f"{mark}  {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
+        yield f"{mark}  columns:"
+        for name, type_ in self.columns or [["NAME", None]]:
+            yield f"{mark}    {yaml_text(str(name))}: {yaml_text(_short(type_ or 'TYPE'))}"
+
+
+def source_entries(manifest: Manifest, project: Path, home: Path) -> list[SourceEntry]:
+    """For those that a model or a test reads, and that no seed fills."""
+    nodes = list(manifest.nodes.values())
+    names = [node.name.rpartition(".")[2].lower() for node in nodes]
+    entries = []
+    for node in (node for node in nodes if node.type == "source" and not node.parents):
+        if not (readers := [each for each in (*nodes, *manifest.tests) if node.id in each.parents]):
+            continue
+        long, short = source_names(node)
+        entry = SourceEntry(short if names.count(short.lower()) == 1 else long, node, node.origin["columns"])
+        if seed := node.origin.get("seed"):
+            entry.settings = {"path": os.path.relpath(seed, home), **SEED_SETTINGS}
+        elif match := _LOCATION.fullmatch(node.origin["location"]):
+            is_batched = any(each.is_microbatch for each in readers)
+            _look_at_files(entry, match, project, node.config.get("event_time") if is_batched else None)
+            if entry.settings:
+                entry.settings = {"path": _path(match["path"], project, home, manifest.variables), **entry.settings}
+        entries.append(entry)
+    return entries
+
+
+def _look_at_files(entry: SourceEntry, location: re.Match[str], project: Path, event_time: str | None) -> None:
+    """The types are those that dbt's own DuckDB would find, so that the models give the same rows."""
+    if "://" in location["path"] or set(re.findall(r"(\w+)\s*:?=", location["rest"].lower())) - _PLAIN_OPTIONS:
+        return
+    path = literal(project / os.path.expanduser(location["path"]))
+    rows = f"{location['reader']}({path}{location['rest']}" if location["reader"] else path
+    is_csv = "csv" in (location["reader"] or Path(location["path"].removesuffix(".gz")).suffix).lower()
+    settings: dict[str, object] = {"allow_totals": True, "allow_empty": True}
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
+        try:
+            columns = [row[:2] for row in db.execute(f"DESCRIBE FROM {rows}").fetchall()]
+            if is_csv and (formats := _date_formats(db, path)):
+                settings["date_format"] = formats
+            if event_time:
+                column = event_time.strip('"')
+                [(entry.first_day,)] = db.execute(f"SELECT min({identifier(column)})::DATE FROM {rows}").fetchall()
+                settings |= {"date_column": column, "missing": "skip"}
+        except duckdb.Error:
+            return
+    entry.unnamed = [name for name, _ in columns if is_csv and re.fullmatch(r"column\d+", name)]
+    entry.columns = [column for column in columns if column[0] not in entry.unnamed]
+    entry.settings = settings if all(suits_a_source(type_) for _, type_ in columns) else {}
+
+
+def _date_formats(db: duckdb.DuckDBPyConnection, path: str) -> list[str]:
+    [(first,)] = db.execute(f"SELECT min(file) FROM glob({path})").fetchall()
+    [found] = db.execute(f"SELECT DateFormat, TimestampFormat FROM sniff_csv({literal(first)})").fetchall()
+    return [each for each in found if each and not each.startswith("%Y-%m-%d")]
+
+
+def _path(written: str, project: Path, home: Path, variables: Sequence[str]) -> str:
+    values: Mapping[str, str] = {os.environ[name]: name for name in variables if name in os.environ}
+    path = written if written.startswith(("/", "~")) else os.path.relpath(project / written, home)
+    for value in sorted((value for value in values if len(value) > _PATH_LENGTH), key=len, reverse=True):
+        path = re.sub(rf"(?<![^/]){re.escape(value)}(?![^/])", f"${{{values[value]}}}", path)
+    return path
+
+
+def _short(type_: str) -> str:
+    names = {"VARCHAR": "text", "TIMESTAMP WITH TIME ZONE": "timestamptz"}
+    return names.get(type_) or (type_ if "STRUCT" in type_ or type_ == "TYPE" else type_.lower())

@@ -1,0 +1,42 @@
+"""Python models that work on DuckDB itself, as dbt's do: the inputs are views, and no frame is made for them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import duckdb
+
+from partita.core.build import Build
+from partita.core.errors import PartitaError
+from partita.jobs import BuildSpec
+from partita.pipeline.python_loader import explain_exception, load_function
+from partita.pipeline.spec import PythonCode, Table
+from partita.storage.session import DuckDBSession
+from partita.transforms.inputs import InputViews
+from partita.transforms.output import write_output
+
+_RESULT = "_partita_result"
+
+
+@contextmanager
+def open_session_model(
+    table: Table, code: PythonCode, specs: Sequence[BuildSpec], session: DuckDBSession
+) -> Iterator[Callable[[BuildSpec], Build]]:
+    views = InputViews(session, specs, with_partition=False)
+
+    def build(spec: BuildSpec) -> Build:
+        views.show(spec)
+        try:
+            rows = function(session.db)
+        except MemoryError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise explain_exception(code, error) from error
+        try:
+            session.db.register(_RESULT, rows)
+        except duckdb.InvalidInputException:
+            cause = f"the model returns a {type(rows).__name__}"
+            raise PartitaError(cause, "Return a DuckDB relation, an Arrow table or a frame.") from None
+        return write_output(table, spec, f"FROM {_RESULT}", session.columns(f"FROM {_RESULT}"), session)
+
+    with load_function(code) as function:
+        yield build

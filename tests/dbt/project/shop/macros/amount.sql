@@ -1,0 +1,2 @@
+{% macro amount() %}quantity * unit_price * {{ var('factor') }}{% endmacro %}
+{% macro paid() %}status = 'paid'{% endmacro %}

@@ -1,0 +1,1 @@
+select distinct lower(category) as category from {{ ref('products') }}

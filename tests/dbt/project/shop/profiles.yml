@@ -1,0 +1,4 @@
+shop:
+  target: prod
+  outputs:
+    prod: {type: duckdb, path: ../dbt.duckdb, settings: {TimeZone: UTC}}

@@ -1,0 +1,145 @@
+"""What cannot be carried over, in a project that has the pipeline in its own folder."""
+
+import pytest
+import yaml
+
+from partita import UsageError
+from partita.pipeline.loader import load_pipeline
+from tests.dbt.conftest import DbtProject
+from tests.support.project import failed
+
+pytestmark = pytest.mark.xdist_group("dbt refusals")
+SECRET = "s3cr3t-9f8e7d6c"
+EVENTS = "{{ source('app', 'events') }}"
+BATCH = """{{ config(
+    materialized='incremental', incremental_strategy='microbatch',
+    event_time='day', batch_size='day', begin='2025-01-01'
+) }}"""
+
+
+def when_run(jinja):
+    return f"{{% if execute %}}{jinja}{{% endif %}} select 1 as one"
+
+
+REFUSED = {
+    "hooked": ("{{ config(post_hook='delete from {{ this }}') }} select 1 as one", "has a post-hook"),
+    "exported": ("{{ config(materialized='external') }} select 1 as one", "custom materialization external"),
+    "clock": ("select current_date as day", "current_date can give another result"),
+    "chance": ("select random() as number", "random() can give another result"),
+    "started": ("select '{{ run_started_at.date() }}' as day", "uses run_started_at"),
+    "today": ("select '{{ modules.datetime.date.today() }}' as day", "uses today()"),
+    "drawn": ("select {{ [1, 2] | random }} as number", "uses the filter random"),
+    "asked_time": (when_run("{% do run_query('select now()::date') %}"), "now() can give another result"),
+    "pivoted": (
+        when_run("{% do run_query('select distinct kind from ' ~ ref('events_view')) %}")
+        + " from {{ ref('events_view') }}",
+        "reads the rows of events_view",
+    ),
+    "unnamed": (when_run("{% do run_query('select * from lake.raw.events') %}"), "raw.events is not a table"),
+    "listed": (when_run("{% do run_query('from information_schema.tables') %}"), "information_schema.tables is not"),
+    "looked_up": (when_run("{% do adapter.get_relation('dw', 'raw', 'old') %}"), "asks whether raw.old exists"),
+    "described": (
+        when_run("{% do adapter.get_columns_in_relation(this.replace_path(identifier='old')) %}"),
+        "old exists",
+    ),
+    "attached": (when_run("{% do run_query(\"attach 'real.duckdb'\") %}"), "a macro runs ATTACH"),
+    "starred": ("select {{ adapter.get_columns_in_relation(ref('wide')) | length }} as n", "needs the columns of wide"),
+    "filed": ("from read_csv('events.csv')", "read_csv() reads from outside"),
+    "dialect": ("select iff(true, 1, 2) as one", "iff does not exist"),
+    "salted": ("select md5('{{ env_var(\"HASH_SECRET\") }}') as hashed", "holds the value of HASH_SECRET"),
+    "unfiltered": (f"{BATCH} select day from {{{{ ref('batch').render() }}}}", "reads all of batch"),
+    "computed": (f"{BATCH} select {{{{ model.batch.event_time_start.year if model.batch }}}} as day", "from the batch"),
+}
+FILES = {
+    "dbt_project.yml": "{name: odd, profile: odd, on-run-end: ['grant select on all to reader']}",
+    "events.csv": "day,kind\n2025-01-01,a\n",
+    "models/schema.yml": """
+        sources:
+          - name: app
+            database: lake
+            schema: raw
+            tables:
+              - {name: events, config: {meta: {external_location: events.csv}}}
+              - {name: elsewhere}
+        models:
+          - name: events_view
+            columns:
+              - {name: day, data_tests: [{not_null: {name: recent, config: {where: day > current_date - 3}}}]}
+    """,
+    "models/events_view.sql": f"{{{{ config(event_time='day') }}}} from {EVENTS}",
+    "models/batch.sql": f"{BATCH} from {{{{ ref('events_view') }}}}",
+    "models/wide.sql": "pivot {{ ref('events_view') }} on kind using count(*)",
+    "models/below_clock.sql": "from {{ ref('clock') }}",
+    "models/remote.sql": "from {{ source('app', 'elsewhere') }}",
+    **{f"models/{name}.sql": sql for name, (sql, _) in REFUSED.items()},
+}
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory, dbt):
+    project = DbtProject(tmp_path_factory.mktemp("odd"), dbt)
+    for name, text in FILES.items():
+        project.write(name, text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HASH_SECRET", SECRET)
+        project.found = project.init("pipeline")
+        project.written = (project.folder / "pipeline.yaml").read_text()
+        yield project
+
+
+def excluding(odd, *, add=(), remove=()):
+    settings = yaml.safe_load(odd.written)
+    settings["dbt"]["exclude"] = [*(term for term in settings["dbt"]["exclude"] if term not in remove), *add]
+    odd.configure(**settings)
+
+
+def test_init_lists_all_of_it_by_name_and_with_the_reason(odd):
+    reasons = {entry["exclude"].removesuffix("+"): entry["reason"] for entry in odd.found["left_out"]}
+    expected = {name: reason for name, (_, reason) in REFUSED.items()} | {
+        "on-run-end": "no hooks",
+        "recent": "current_date",
+    }
+
+    assert reasons.keys() == expected.keys()
+    assert {name: reasons[name] for name, reason in expected.items() if reason not in reasons[name]} == {}
+    assert [entry["below"] for entry in odd.found["left_out"] if entry["below"]] == [["below_clock"]]
+    assert [
+        problem for problem in odd.found["problems"] if "app.elsewhere: the pipeline has no source" not in problem
+    ] == []
+    assert '#   table: "raw.elsewhere"' in odd.written
+    assert "batch: reads events_view, built whole" in str(odd.found["notes"])
+
+
+def test_any_command_lists_what_is_not_excluded(odd):
+    excluding(odd, remove=["hooked", "chance", "clock+"], add=["clock", "hoked"])
+
+    with pytest.raises(UsageError) as raised:
+        load_pipeline(odd.folder)
+
+    assert [error.cause.partition(":")[0] for error in raised.value.errors] == [
+        *("dbt.exclude", "below_clock", "chance", "hooked", "app.elsewhere")
+    ]
+
+
+def test_the_rest_is_built_and_no_secret_is_kept(odd):
+    odd.starts()
+    excluding(odd, remove=["hooked"], add=["app.elsewhere+", "hooked.hooks"])
+
+    assert failed(odd.run()) == {}
+
+    assert odd.query("select one, a, (select count(*) from batch) from hooked, wide") == [(1, 1, 1)]
+    assert [path for path in odd.folder.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()] == []
+    assert [path.name for path in odd.folder.glob("*.duckdb")] == ["partita.duckdb"]
+    assert odd.starts() == []
+
+
+def test_a_compile_error_names_each_model_and_init_writes_nothing(tmp_path, dbt):
+    project = DbtProject(tmp_path, dbt)
+    project.write("../broken/dbt_project.yml", "{name: broken, profile: broken}")
+    for name in ("one", "two"):
+        project.write(f"../broken/models/{name}.sql", f"select {{{{ var('{name}') }}}}")
+
+    with pytest.raises(UsageError, match=r"(?s)one: dbt cannot compile it: Required var 'one'.*two: dbt cannot"):
+        project.init("broken")
+
+    assert list(project.folder.iterdir()) == []
