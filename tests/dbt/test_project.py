@@ -31,6 +31,7 @@ def built(tmp_path_factory, dbt):
     shop = DbtProject(shutil.copytree(PROJECT, root), dbt)
     shop.found = shop.init("shop")
     shop.init_starts = shop.starts()
+    shop.versions = {name: table.digest for name, table in load_pipeline(shop.folder).tables.items()}
     shop.first_run = shop.run()
     shutil.copytree(root, root.with_name("saved"), symlinks=True)
     return shop
@@ -54,6 +55,11 @@ def rows_of(shop, table):
 
 def stale(shop):
     return {name.partition("/")[0] for name, state in shop.states().items() if state == "stale:code"}
+
+
+def with_new_code(shop):
+    """The tables whose own version differs from that of the first run."""
+    return {name for name, table in load_pipeline(shop.folder).tables.items() if table.digest != shop.versions[name]}
 
 
 def run_dbt(shop, dbt, *arguments):
@@ -91,13 +97,14 @@ def test_each_kind_of_node_becomes_its_kind_of_table(shop):
     assert tables["daily_sales"].column_descriptions == {"revenue": "Before refunds."}
 
 
-def test_the_rows_are_dbts_also_after_a_second_snapshot(shop, dbt):
+def test_the_rows_are_dbts_also_after_a_second_snapshot(shop, dbt, monkeypatch):
     def assert_same(*tables):
         with duckdb.connect(shop.root / "dbt.duckdb", read_only=True) as theirs:
             expected = {table: theirs.sql(f"from {table} order by all").fetchall() for table in tables}
         assert {table: rows_of(shop, table) for table in tables} == expected
 
     assert failed(shop.first_run) == {}
+    monkeypatch.chdir(shop.root / "shop")  # dbt's views read files from there.
     (shop.root / "shop/dbt_packages").mkdir()
     (shop.root / "shop/dbt_packages/helpers").symlink_to(shop.root / "helpers")
     run_dbt(shop, dbt, "build", "--event-time-start", DAYS[0], "--event-time-end", "2025-01-04")
@@ -158,7 +165,8 @@ def test_an_edited_macro_changes_only_its_models_and_is_reviewed_like_any_code(s
     shop.edit("../shop/macros/amount.sql", "quantity * unit_price", "quantity * unit_price * 2")
     shop.edit("../shop/macros/amount.sql", "status = 'paid'", "status =  'paid' /* only the layout */")
 
-    assert stale(shop) == {"order_lines"}
+    assert with_new_code(shop) == {"order_lines"}
+    assert stale(shop) == {"order_lines", "daily_sales", "category_sales"}
     with pytest.raises(PartitaError, match="the_factor_scales_the_amount") as raised:
         Pipeline(shop.folder).test(select="order_lines")
     assert raised.value.result["tests"][0]["unexpected"] == [{"order_id": "1", "category": "tea", "amount": "60.0"}]
@@ -198,6 +206,7 @@ def test_a_schedule_leaves_an_uncommitted_edit_alone_and_needs_no_dbt_to_do_so(s
     shop.edit("../shop/models/pairs.sql", "// 2", "// 3")
     shop.edit(SECOND_DAY, "3,4.25", "30,4.25")
     shop.run(is_unattended=True)
+    shop.edit("../shop/models/pairs.sql", "// 3", "// 2")
     assert rows_of(shop, "largest_order") == [(16,)]
 
 
@@ -205,10 +214,10 @@ def test_sql_follows_the_columns_of_a_source_the_values_of_a_seed_and_the_enviro
     shop.edit("pipeline.yaml", "      city: text\n", "      city: text\n      zip: {type: text, optional: true}\n")
     shop.edit("../shop/seeds/products.csv", "coffee", "cocoa")
 
-    assert stale(shop) >= {"customers", "category_sales"}
-    assert stale(shop).isdisjoint({"order_log", "pairs"})
+    assert with_new_code(shop) >= {"customers", "category_sales"}
+    assert with_new_code(shop).isdisjoint({"order_log", "pairs"})
     monkeypatch.setenv("SHOP_REGION", "south")
-    assert "order_log" in stale(shop)
+    assert "order_log" in with_new_code(shop)
     shop.run()
     shop.reprocess()
 
