@@ -26,10 +26,10 @@ def deliver(shop, day, chance, *more):
 
 
 def live_through_a_quarter(shop):
-    """Refunds were counted as sales. March has been restated, and last night's delivery is bad."""
+    """Refunds were counted as sales. March has been restated, lacks two rejected rows, and ends in a bad delivery."""
     columns = {"order_id": "int", "store_id": "int", "amount": "decimal(9,2)", "status": "text"}
     sources = {
-        "orders": {"path": "data/orders/{date}.csv", "columns": columns},
+        "orders": {"path": "data/orders/{date}.csv", "columns": columns, "bad_rows": 5},
         "stores": {"path": "data/stores.csv", "columns": {"store_id": "int", "store": "text"}},
     }
     models = {"paid_orders": "partitioned", "daily_sales": "partitioned"}
@@ -37,11 +37,12 @@ def live_through_a_quarter(shop):
     shop.write("data/stores.csv", "store_id,store\n1,Harbour\n2,Station\n")
     shop.write("models/paid_orders.sql", "select * from orders")
     shop.write("models/daily_sales.sql", SALES)
+    shop.write("models/schema.yml", "models: [{name: paid_orders, description: The orders that count as sales.}]")
     unique = {"type": "expect_column_values_to_be_unique", "kwargs": {"column": "order_id"}}
     shop.write("expectations/orders.json", json.dumps({"expectations": [unique, NOT_NEGATIVE]}))
     chance = random.Random(1)
     for day in DAYS[:-1]:
-        deliver(shop, day, chance)
+        deliver(shop, day, chance, *(["902,1,n/a,paid", "903,2,n/a,paid"] if day == date(2026, 3, 12) else []))
     shop.now = datetime(2026, 3, 31, 6, tzinfo=UTC)
     shop.run()
     shop.edit("models/paid_orders.sql", "orders", "orders where status <> 'refunded'")
@@ -58,7 +59,7 @@ def main():
             live_through_a_quarter(shop)
         with shop.open() as workspace:
             write_report(workspace, report)
-        page = browser.new_page(viewport={"width": 1280, "height": 1330})
+        page = browser.new_page(viewport={"width": 1280, "height": 1500})
         page.goto(report.as_uri())
         page.get_by_role("button", name=f"orders/{DAYS[-1]}: failed").click()
         page.screenshot(path=ROOT / "docs" / "report.png")

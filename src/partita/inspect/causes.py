@@ -67,7 +67,8 @@ class _Finder:
         found = self.found[table.name] = {}
         for period, status in self._state.statuses(table.name).items():
             if status.reason or (status.published and status.own_reason):
-                groups = tuple(self._own(table, period, status)), *self._inherited(table, status)
+                own = tuple(self._own(table, period, status)) if status.own_reason else ()
+                groups = own, *self._inherited(table, status)
                 if causes := self._merge(groups):
                     found[period] = causes
 
@@ -87,16 +88,19 @@ class _Finder:
                 if before.get(read.dependency.name, read.digest) != read.digest:
                     yield from self._changed_inputs(table, build, read)
 
-    def _inherited(self, table: Table, status: PartitionStatus) -> Iterator[Causes]:
-        is_closed = status.state is PartitionState.CLOSED
+    def _inherited(self, table: Table, status: PartitionStatus) -> list[Causes]:
+        is_closed, groups = status.state is PartitionState.CLOSED, []
         for read in status.inputs.reads if status.reason else ():
-            if read.behind_close if is_closed else read.inherited:
-                statuses, found = self._state.statuses(read.table), self.found[read.table]
-                for period in found if read.triggers is None else filter(found.__contains__, read.triggers):
-                    # A failed input keeps its rows, so it outdates only the later periods of its own table.
-                    is_passed_on = statuses[period].reason or read.table == table.name
-                    if is_passed_on and (statuses[period].state is PartitionState.CLOSED) == is_closed:
-                        yield found[period]
+            if not (read.behind_close if is_closed else read.inherited):
+                continue
+            name = read.table
+            statuses, found = self._state.statuses(name), self.found[name]
+            for period in found if read.triggers is None else read.triggers:
+                # A failed input keeps its rows, so it outdates only the later periods of its own table.
+                is_passed_on = period in found and (statuses[period].reason or name == table.name)
+                if is_passed_on and (statuses[period].state is PartitionState.CLOSED) == is_closed:
+                    groups.append(found[period])
+        return groups
 
     def _describe_edit(self, name: str, version: str) -> Cause:
         table = self._state.pipeline.tables[name]

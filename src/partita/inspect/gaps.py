@@ -23,8 +23,13 @@ def find_gaps(state: State) -> dict[str, dict[PartitionKey, list[Gap]]]:
     """By table, for each published partition that was built over any."""
     skipped: dict[str, dict[Period, None]] = {}
     found: dict[str, dict[PartitionKey, list[Gap]]] = {}
+    with_holes: set[str] = set()
     for name, table in state.pipeline.tables.items():
         skipped[name], found[name] = {}, {}
+        if not all(status.published for status in state.statuses(name).values()):
+            with_holes.add(name)
+        if with_holes.isdisjoint((name, *table.inputs)):
+            continue
         for period, status in state.statuses(name).items():
             if status.published and (gaps := list(_gaps_of(status, skipped))):
                 found[name][period] = gaps

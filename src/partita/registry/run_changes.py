@@ -19,14 +19,14 @@ RowsBefore = dict[tuple[str, str | None], int]
 def read_replaced_rows(registry: Registry, run_ids: Collection[str]) -> dict[str, RowsBefore]:
     """By run, the row counts of the partitions that it replaced or withdrew."""
     before = PUBLICATION.alias()
-    query = select(*PUBLICATION.c["run_id", "table_name", "day"], BUILD.c.rows_out).order_by(PUBLICATION.c.id)
-    query = query.join(before, before.c.id == PUBLICATION.c.previous_id).join(BUILD, BUILD.c.id == before.c.build_id)
+    fields = PUBLICATION.c.run_id, PUBLICATION.c.table_name, PUBLICATION.c.day, BUILD.c.rows_out
+    query = select(*fields).join_from(PUBLICATION, before, before.c.id == PUBLICATION.c.previous_id)
+    query = query.join(BUILD, BUILD.c.id == before.c.build_id).order_by(PUBLICATION.c.id)
     query = query.where(PUBLICATION.c.pipeline == registry.pipeline, PUBLICATION.c.run_id.in_(run_ids))
+    query = query.where(PUBLICATION.c.action.in_(("published", "withdrawn")))
     found: dict[str, RowsBefore] = defaultdict(dict)
     with registry.database.reading() as connection:
-        for run_id, name, period, rows in connection.execute(
-            query.where(PUBLICATION.c.action.in_(("published", "withdrawn")))
-        ):
+        for run_id, name, period, rows in connection.execute(query).all():
             found[run_id].setdefault((name, key_text(period)), rows)
     return found
 

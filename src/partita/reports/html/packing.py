@@ -132,7 +132,7 @@ def _checks(results: Sequence[CheckResult], pool: _Pool) -> tuple[int, ...]:
     numbers = [results[0].rows] if results else []
     for each in results:
         numbers.append(pool[each.check, each.column, each.severity, each.expected])
-        rows = tuple(map(str, each.failing_rows))
+        rows = tuple(map(str, each.failing_rows)) if each.failing_rows else ()
         numbers.append(pool[each.passed, each.blocks, each.observed, each.examples, rows])
     return tuple(numbers)
 

@@ -41,7 +41,7 @@ class Concern(NamedTuple):
 def concerns_of(overview: Overview) -> list[Concern]:
     cells = [cell for view in overview.tables for cell in view.cells]
     not_due = _not_due(cells)
-    awaited = grouped(cells, lambda cell: name_of(cell.row) in not_due)
+    awaited = grouped(cells, lambda cell: bool(not_due) and name_of(cell.row) in not_due)
     by_state = grouped(awaited.get(False, ()), lambda cell: cell.status.state)
     concerns = [*_unscanned(overview), *_of_runs(overview.own_runs)]
     for state in STATES:
@@ -113,7 +113,7 @@ def _of_state(state: PartitionState, cells: Sequence[Cell], is_branch: bool) -> 
 def _failure_lines(cells: Sequence[Cell]) -> Iterator[Line]:
     for some in grouped(cells, _table_of).values():
         shown, older = some[-_ERRORS_PER_TABLE:], some[:-_ERRORS_PER_TABLE]
-        yield from _lines(shown[::-1], [cell.row["detail"] for cell in shown[::-1]])
+        yield from reversed(_lines(shown, [cell.row["detail"] for cell in shown]))
         yield from _lines(older, ["each one's details have its error"] * len(older))
 
 
@@ -129,7 +129,7 @@ def _change_lines(cells: Sequence[Cell]) -> list[Line]:
     roots = cache(lambda causes: frozenset((cause.table, cause.since) for cause in causes))
     lines = []
     for some in grouped(cells, lambda cell: (_table_of(cell), roots(cell.causes))).values():
-        causes = merge_causes(cell.causes for cell in some)
+        causes = merge_causes(dict.fromkeys(cell.causes for cell in some))
         own = _table_of(some[0]), name_of(some[0].row) if len(some) == 1 else ""
         named = [(str(Partition(cause.table, cause.period)), cause.text) for cause in causes]
         text = "; ".join(f"{'it' if name in own else name} {text}" for name, text in named)
@@ -144,8 +144,8 @@ def _lines(cells: Sequence[Cell], texts: Sequence[str]) -> list[Line]:
 
 
 def _line(cells: Sequence[Cell], text: str) -> Line:
-    """For periods of one table. It links to the newest."""
-    table, newest = _table_of(cells[0]), max(cells, key=Cell.end).row["partition"] or ""
+    """For periods of one table, oldest first. It links to the newest."""
+    table, newest = _table_of(cells[0]), cells[-1].row["partition"] or ""
     return Line(table, extent([cell.row for cell in cells], 3), text, f"{table}/{newest}")
 
 

@@ -23,7 +23,7 @@ from partita.registry.run_changes import read_replaced_rows, read_stored_diffs
 from partita.reports.html.page import SIGNATURE, render
 from partita.reports.html.values import FLAGS, Cell, Overview, TableView
 from partita.reports.output_file import write_output
-from partita.reports.text import grouped, name_of
+from partita.reports.text import grouped
 from partita.workspace.state import read_state
 from partita.workspace.workspace import Workspace
 
@@ -79,7 +79,7 @@ class _ViewReader:
         self._registry = registry
         self._state = state
         self._rows = grouped(status_rows(state), lambda row: row["table"])
-        self._decisions = grouped(decisions, name_of)
+        self._decisions = grouped(decisions, lambda each: (each["table"], each["partition"]))
         self._causes = find_causes(state, registry)
         self._gaps = find_gaps(state)
         self._blockers = find_blockers(state)
@@ -134,7 +134,7 @@ class _ViewReader:
             blocked_checks=verdicts.get(blocked.id, ()) if blocked and blocked != published else (),
             files=delivered.parts if delivered else (),
             new_files=newest.parts if newest and not (delivered and delivered.digest == newest.digest) else (),
-            decisions=self._decisions.get(name_of(row), ()),
+            decisions=self._decisions.get((row["table"], row["partition"]), ()),
             causes=self._causes[table.name].get(period, ()),
             gaps=gaps,
             blocker=self._blockers.get(Partition(table.name, period)) if status.inputs.wait else None,
