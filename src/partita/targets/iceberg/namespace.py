@@ -31,7 +31,7 @@ from partita.targets.catalog import Publication
 PIPELINE, PUBLICATION = "partita.pipeline", "partita.publication"
 DELETE_OLD_METADATA = "write.metadata.delete-after-commit.enabled"
 _METADATA_FILE = re.compile(r"(\d+)-[^/]*\.metadata\.json$")
-_NO_HISTORY = {"snapshots": [], "snapshot_log": [], "refs": {}, "current_snapshot_id": None}
+_NO_HISTORY: dict[str, object] = {"snapshots": [], "snapshot_log": [], "refs": {}, "current_snapshot_id": None}
 
 
 class _Stray(NamedTuple):
