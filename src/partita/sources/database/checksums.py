@@ -5,11 +5,12 @@ Unlike a highest cursor, it does not matter how late a change commits."""
 from collections import Counter
 from collections.abc import Sequence
 
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from partita.core.delivery import CHECKSUM_MARK
 from partita.core.digest import digest_of
 from partita.core.period import Period
+from partita.sources.casting.columns import texts_of
 from partita.sources.database.queries import Query, Statement
 from partita.sources.date_column import tally_rows
 from partita.sources.formats.batches import Batch
@@ -17,7 +18,6 @@ from partita.sources.remote.answers import Rows
 from partita.sources.remote.staging import joined
 from partita.sources.row_periods import Label
 from partita.sources.typed_rows import Typer
-from partita.storage.relations import scan
 
 _VECTOR_ROWS = 2048
 
@@ -38,10 +38,11 @@ def checksums(rows: Rows, periods: Sequence[Period]) -> list[str]:
     source, db = rows.source, rows.session.db
     assert source.date_column is not None
     typer, sums = Typer(source, rows.session.timezone), Counter[Label]()
-    hashed = rows.where_from(f"SELECT #1, {rows.fingerprint()}::VARCHAR AS _partita_hash FROM ({rows.select})").write()
     with db.cursor() as reading:
-        for batch in joined(reading.sql(f"FROM {scan(hashed)}").to_arrow_reader(_VECTOR_ROWS)):
+        for batch in joined(reading.sql(rows.select).to_arrow_reader(_VECTOR_ROWS)):
             labels, _ = typer.labels(Batch(range(len(batch)), {source.date_column: batch[0]}, (), str, list, list))
-            for label, total, _ in tally_rows(db, labels, batch[1].cast(pa.string())):
+            # By text, as a loose column's type depends on the other rows read.
+            texts = pc.binary_join_element_wise(*map(texts_of, batch.columns), "\x1f", null_handling="replace")
+            for label, total, _ in tally_rows(db, labels, texts):
                 sums[label] += total
     return [CHECKSUM_MARK + digest_of([str(sums[typer.periods.label(period)])])[:32] for period in periods]
