@@ -1,5 +1,6 @@
 """A whole column to its declared type. Plain values go through Arrow, and the rest one by one."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -102,10 +103,12 @@ class Caster:
         """Whether there is a value such as `12.000`, and none that shows what the point is."""
         if not self.type.is_number or self._source.decimal != "." or self._source.thousands:
             return False
+        # The first usually settles it.
+        if self.type.places != 0 and len(texts) and re.match(_SURE_POINT, texts[0].as_py() or "", re.ASCII):
+            return False
         characters = texts.buffers()[2]
         if characters is None or b"." not in characters.to_pybytes():
             return False
-        # The first few usually settle it.
         if any(pc.match_substring_regex(some, _SURE_POINT).true_count for some in (texts[:64], texts)):
             return False
         return bool(pc.match_substring_regex(texts, _POINT_AND_THREE).true_count)
