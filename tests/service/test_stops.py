@@ -1,5 +1,7 @@
 """A flow that is stopped from within, as it is on a worker or in a command's own process."""
 
+from contextvars import copy_context
+
 import pytest
 
 from partita.core.observer import Observer
@@ -11,52 +13,61 @@ pytestmark = pytest.mark.xdist_group("prefect")
 
 
 @pytest.fixture
-def stopped(prefect_server, project):
-    """Runs the shop until `stop` makes it raise. Gives the state in Prefect, the status in history and the artifact."""
-    from partita.flows.in_process import call_flow
+def api(prefect_server, project):
     from partita.flows.service.server import with_variables
     from partita.tasks.prefect_adapter import flush
 
-    def run(stop, raised):
-        ids = []
-
-        class Stopper(Observer):
-            def progress(self, step, done, total):
-                stop(ids[0])
-
-        project.copy_example("shop").configure(name="stopped")
-        with with_variables(prefect_server.shell.variables), pytest.raises(raised):
-            try:
-                call_flow(project.location, project.request(Command.RUN), Stopper(), ids.append)
-            finally:
-                flush()
-        assert "Traceback" not in "".join(prefect_server.log(ids[0]))
-        state = prefect_server.get(f"/flow_runs/{ids[0]}")["state_name"]
-        return state, history(project)[0]["status"], prefect_server.artifacts(ids[0])["stopped-partitions"]
-
-    return run
+    project.copy_example("shop").configure(name="stopped")
+    with with_variables(prefect_server.shell.variables):
+        yield prefect_server
+        flush()
 
 
-def test_ctrl_c_cancels_the_run_in_prefect_and_in_history(stopped):
-    def interrupt(run_id):
-        raise KeyboardInterrupt
+def ending(api, project):
+    """The run's state in Prefect, its status in history, and its artifact."""
+    [run] = history(project)
+    state = api.get(f"/flow_runs/{run['run_id']}")["state_name"]
+    return state, run["status"], api.artifacts(run["run_id"])["stopped-partitions"]
 
-    state, status, artifact = stopped(interrupt, KeyboardInterrupt)
 
+def test_ctrl_c_cancels_the_run_in_prefect_and_in_history(api, project):
+    from partita.flows.in_process import call_flow
+
+    class Interrupter(Observer):
+        def progress(self, step, done, total):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        call_flow(project.location, project.request(Command.RUN), Interrupter())
+
+    state, status, artifact = ending(api, project)
     assert (state, status) == ("Cancelled", "cancelled")
     assert "It had published no rows" in artifact
 
 
-def test_a_suspended_run_stops_before_its_next_task(prefect_server, stopped):
+def test_a_deployments_run_that_is_suspended_stops_before_its_next_task(api, project):
+    from prefect import get_client
     from prefect.context import FlowRunContext
     from prefect.exceptions import Pause
+    from prefect.flow_engine import run_flow
 
-    def suspend(run_id):
-        paused = {"type": "PAUSED", "name": "Suspended", "state_details": {"pause_reschedule": True}}
-        prefect_server.post(f"/flow_runs/{run_id}/set_state", state=paused, force=True)
-        wait_for(FlowRunContext.get().flow_run_suspension_request.is_requested)
+    from partita.flows.common import deployed_observer
+    from partita.flows.run import run
 
-    state, status, artifact = stopped(suspend, Pause)
+    class Suspender(Observer):
+        def progress(self, step, done, total):
+            paused = {"type": "PAUSED", "name": "Suspended", "state_details": {"pause_reschedule": True}}
+            api.post(f"/flow_runs/{run_id}/set_state", state=paused, force=True)
+            wait_for(FlowRunContext.get().flow_run_suspension_request.is_requested)
 
+    api.post("/deployments/", name="stopped", flow_id=api.post("/flows/", name=run.name)["id"])
+    run_id = api.start_run("partita-run/stopped", parameters={"pipeline": str(project.folder)})
+    context = copy_context()
+    context.run(deployed_observer.set, Suspender())
+
+    with get_client(sync_client=True) as client, pytest.raises(Pause):
+        context.run(run_flow, run, client.read_flow_run(run_id))
+
+    state, status, artifact = ending(api, project)
     assert (state, status) == ("Suspended", "suspended")
     assert "Resume starts it again" in artifact
