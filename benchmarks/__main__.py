@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks import branches, dbt_import, hours, many_tables, peers, scaling, scenarios, wide
+from benchmarks import branches, dbt_import, hours, keyed, many_tables, peers, scaling, scenarios, wide
 from benchmarks.measuring import Seconds
 from benchmarks.workload import Workload, generate
 
@@ -58,6 +58,7 @@ def main() -> None:
     goals = [*_ratios(medians), *_limits(medians.get(SERVE, {}))]
     if not options.no_scaling:
         goals += _growth(folder, year, options.repeats)
+        goals += (Goal(*each) for each in keyed.goals(folder))
     rows = [[name, _cell(measured), f"{most:g}", "yes" if measured <= most else "NO"] for name, measured, most in goals]
     _print_table(["goal", "measured", "at most", "holds"], rows)
     sys.exit(any(goal.measured > goal.most for goal in goals))

@@ -11,7 +11,13 @@ from partita.engine.inputs import InputResolver, builds_by_table
 from partita.engine.log import RunLog
 from partita.engine.mixed_columns import check_columns, passed_on
 from partita.jobs import BuildSpec
+from partita.pipeline.spec import Table
+from partita.planning.state import State
 from partita.planning.status import PartitionStatus
+from partita.storage.session import ExecutionContext
+
+_KEYED_MEMORY = "512MB"
+"""Its sorts fill whatever they are given, and the process takes about half as much again."""
 
 
 class ModelBuilder(Builder):
@@ -44,6 +50,9 @@ class ModelBuilder(Builder):
 
 class KeyedBuilder(ModelBuilder):
     """An upsert or scd2, which can add the new partitions of its feed to its published build."""
+
+    def __init__(self, table: Table, state: State, context: ExecutionContext) -> None:
+        super().__init__(table, state, replace(context, memory=_KEYED_MEMORY))
 
     def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
         spec = super().spec(period, status, incremental)

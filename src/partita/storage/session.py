@@ -108,7 +108,7 @@ def open_session(context: ExecutionContext) -> Iterator[DuckDBSession]:
             yield session
         return
     stack, idle = shared
-    session = idle.pop(context, None) or stack.enter_context(_new_session(context))
+    session = idle.pop(context) if context in idle else stack.enter_context(_new_session(context))
     yield session
     # Not after an error, which may have left it unusable.
     idle[context] = session
