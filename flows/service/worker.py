@@ -69,7 +69,7 @@ def wait_for_run(channel: Connection, folder: Path) -> None:
             work, relay = channel.recv(), _Relay(channel)
             handoff.send(
                 channel,
-                _run_submitted(work, relay) if isinstance(work, Submission) else _run_scheduled(*work, relay),
+                _run_submitted(work, relay) if isinstance(work, Submission) else _run_scheduled(work, relay),
             )
     except Pause:
         handoff.send(channel, Message("error", PartitaError(SUSPENDED.cause)))
@@ -105,7 +105,8 @@ def _take_variables(submission: Submission) -> None:
     os.environ.update(bypassing_proxies(get_current_settings().api.url or ""))
 
 
-def _run_scheduled(command: Command, flow_run_id: UUID, relay: _Relay) -> Message:
+def _run_scheduled(work: ScheduledRun, relay: _Relay) -> Message:
+    command, flow_run_id = work
     deployed_observer.set(relay)
     with shared_client() as context:
         run_flow(flow_of(command), context.client.read_flow_run(flow_run_id), return_type="state")
