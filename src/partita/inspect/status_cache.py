@@ -122,7 +122,7 @@ def _masked(rows: list[StatusRow]) -> list[StatusRow]:
 
 def _packed(rows: Sequence[StatusRow]) -> list[Any]:
     """Neighbours mostly differ in nothing but their period and count."""
-    runs = groupby(rows, lambda row: {**row, "partition": None, "rows": None})
+    runs = groupby(rows, lambda row: dict(row, partition=None, rows=None))
     return [[shared, [(row["partition"], row["rows"]) for row in some]] for shared, some in runs]
 
 

@@ -31,7 +31,8 @@ def read_stored(connection: Connection, pipeline: str, as_of: int | None, branch
 
 
 def read_stamp(connection: Connection, pipeline: str) -> str | None:
-    return connection.scalar(select(PIPELINE.c.stamp).where(PIPELINE.c.name == pipeline))
+    stamp: str | None = connection.scalar(select(PIPELINE.c.stamp).where(PIPELINE.c.name == pipeline))
+    return stamp
 
 
 def read_number(connection: Connection, pipeline: str) -> int:
