@@ -16,8 +16,8 @@ from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 from partita.storage.session import ExecutionContext
 
-_KEYED_MEMORY = "512MB"
-"""Its sorts fill whatever they are given, and the process takes about half as much again."""
+_KEYED_MEMORY = "400MB"
+"""Its sorts fill whatever they are given, and the process can take twice as much."""
 
 
 class ModelBuilder(Builder):
