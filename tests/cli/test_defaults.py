@@ -1,6 +1,7 @@
 """What is safe with no option given."""
 
 from tests.support.prefect_server import Shell
+from tests.support.project import ROOT
 
 
 def test_csv_escapes_formulas_unless_told_not_to(partita, shop):
@@ -17,3 +18,4 @@ def test_an_unsupported_platform_gets_a_message():
 
     assert result.stderr.startswith("Error: partita runs on Linux and macOS, and this is win32")
     assert "WSL" in result.stderr
+    assert "Linux or macOS (on Windows, WSL)" in (ROOT / "README.md").read_text()

@@ -166,3 +166,12 @@ def test_history_and_lineage_are_read_from_a_postgres_registry_too(partita, feed
     assert [len(run["published"]) for run in history["runs"]] == [3]
     assert history["runs"][0]["started_at"].endswith("+00:00")
     assert [each["partition"] for each in explanation["decisions"] + history["decisions"]] == ["2025-01-02"] * 2
+
+
+def test_status_and_explain_name_the_gap_under_a_full_model(partita, feed):
+    project = feed([2, None, 3])
+    project.write("models/total.sql", "select count(*) as n from events")
+    project.run()
+
+    for command in (["status", "--select", "total"], ["explain", "total"]):
+        assert "built without events 2025-01-02" in partita(*command).out

@@ -1,6 +1,8 @@
 import json
+import shutil
 import threading
 
+import duckdb
 import pytest
 
 from partita.workspace.workspace import open_for_writing
@@ -237,3 +239,20 @@ def test_a_skip_is_named_by_a_run_of_its_day_and_can_be_taken_back(partita, shop
     assert partita("run").status == 0
     assert shop.states()["daily_sales/2026-01-11"] == "current"
     assert "took back the skip of orders/2026-01-11: one row can go" in partita("history").out
+
+
+def test_adopt_takes_over_the_target_that_a_new_registry_is_refused(partita, feed, tmp_path):
+    project, out = feed([2]), tmp_path / "shared"
+    project.configure(targets=[{"type": "parquet", "path": str(out)}])
+    project.run()
+    shutil.rmtree(project.folder / ".partita")
+    feed([3])
+
+    refused = partita("run")
+
+    assert refused.status and "partita adopt" in refused.err
+    assert duckdb.sql(f"select count(*) from '{out}/events/*/*.parquet'").fetchall() == [(2,)]
+    assert partita("adopt").out.startswith("Adopted ")
+    assert partita("adopt", "--json").json["adopted"] == []
+    assert partita("run").status == 0
+    assert duckdb.sql(f"select count(*) from '{out}/events/*/*.parquet'").fetchall() == [(3,)]

@@ -7,6 +7,7 @@ import pytest
 
 from partita.core.request import Command
 from partita.maintenance.verify import verify
+from tests.support.api import running_api
 from tests.support.project import failed
 from tests.support.shop import MAY_1, MAY_2, MAY_4
 
@@ -45,6 +46,24 @@ def test_a_damaged_raw_file_whose_source_is_gone_fails_its_day(shop):
 
     assert "has been altered" in failed(shop.reprocess(full_refresh=True))[f"orders/{MAY_2}"]
     assert shop.total() == 45
+
+
+@pytest.mark.parametrize("damage", ["altered", "deleted"])
+@pytest.mark.parametrize("amount", [10, 11], ids=["same rows", "other rows"])
+def test_a_backfill_repairs_a_damaged_raw_file_of_an_api(project, damage, amount):
+    with running_api() as api:
+        api.script([{"amount": 10}])
+        source = {"url": api.url + "/{date}", "columns": {"amount": "int"}}
+        project.configure(start=MAY_1, end=MAY_1, sources={"feed": source})
+        project.run()
+        [raw] = project.folder.glob(".partita/store/raw/*/*")
+        raw.unlink() if damage == "deleted" else raw.write_bytes(raw.read_bytes().replace(b"10", b"90"))
+        api.script([{"amount": amount}])
+        assert len(problems(project)) == 1
+
+        outcome = project.backfill(MAY_1, MAY_1)
+
+    assert (outcome["failed"], project.query("select amount from feed"), problems(project)) == ([], [(amount,)], [])
 
 
 def test_damaged_builds_are_made_again_before_they_feed_another(shop):

@@ -2,6 +2,7 @@
 
 import json
 
+import duckdb
 import pytest
 
 from tests.support.project import failed, published
@@ -24,6 +25,16 @@ def test_a_renamed_column_fails_its_reader_until_the_old_days_are_rebuilt(shop):
     assert "takings" in error and "daily 2025-05-02..05-04" in error and "reprocess" in error
     assert shop.total() == 45
     assert (shop.reprocess()["failed"], shop.total()) == ([], 46)
+
+
+def test_readers_of_a_target_see_both_names_of_a_renamed_column(shop):
+    shop.edit("models/daily.sql", "as revenue", "as takings")
+    shop.deliver(MAY_1, "1,11,paid")
+
+    shop.run()
+
+    with duckdb.connect(shop.folder / "warehouse.duckdb", read_only=True) as warehouse:
+        assert warehouse.sql("select sum(takings), sum(revenue) from daily").fetchall() == [(11, 35)]
 
 
 def test_a_new_column_fails_only_the_readers_that_use_it_however_far_downstream(shop):
@@ -196,10 +207,12 @@ def test_days_that_read_every_column_of_a_keyed_table_follow_when_it_gains_one(p
         "latest": {"kind": "upsert", "from": "sales", "key": "id"},
         "every": "partitioned",
         "named": "partitioned",
+        "starred": "partitioned",
     }
     sales(project, models, end=MAY_1)
     project.write("models/every.sql", "select len([*columns(*)]) as width from (from latest)")
     project.write("models/named.sql", "select id from latest")
+    project.write("models/starred.sql", "select * from latest")
     project.write(f"{MAY_1}.csv", "id,amount\n1,1\n")
     project.run()
     sales(project, models, end=MAY_2, columns={"id": "int", "amount": "int", "tax": {"type": "int", "optional": True}})
@@ -207,7 +220,7 @@ def test_days_that_read_every_column_of_a_keyed_table_follow_when_it_gains_one(p
 
     project.run(select=("+latest",))
 
-    assert project.states()[f"every/{MAY_1}"] == "stale:upstream"
+    assert [project.states()[f"{table}/{MAY_1}"] for table in ("every", "starred")] == ["stale:upstream"] * 2
     assert project.states()[f"named/{MAY_1}"] == "stale:code"
     project.run()
     assert project.query("select width from every") == [(3,), (3,)]

@@ -2,6 +2,7 @@
 
 from partita.inspect.explain import explain
 from partita.sources import read
+from tests.report.reading import section
 from tests.support.project import as_day, failed
 from tests.support.shop import MAY_1, MAY_2, MAY_4
 
@@ -23,6 +24,18 @@ def test_counts_come_from_the_delivery_that_last_gave_the_rows(shop):
         stage = stages(shop, table, MAY_1)["orders"]
         assert (stage["rows_in"], stage["rows_dropped"], stage["rows_out"]) == (3, 2, 1)
         assert len(stage["set_aside"]["rows"]) == 2
+
+
+def test_the_report_counts_the_delivery_that_last_gave_the_rows(shop):
+    shop.declare_orders(bad_rows=5)
+    shop.run()
+    shop.deliver(MAY_1, "1,10,paid", "2,ten,paid")
+
+    shop.run()
+
+    summary = section(shop, "summary")
+    assert "2 rows read, 1 rejected, 1 published" in summary
+    assert f'orders/{MAY_1}.csv:3: amount is "ten"' in summary
 
 
 def test_a_model_that_gives_the_same_rows_shows_its_new_input(shop):

@@ -58,6 +58,8 @@ def test_a_last_page_that_shows_more_fails_the_day_and_names_the_setting(project
         (CURSOR, [page(1, meta={"following": "b"}), page(2, headers={"Link": "</3>; rel=next"})]),
         (PAGE, [page(1, 2), page(next_cursor="b")]),
         (PAGE, [page(1, 2, totalCount=5), Answer(status=204)]),
+        ({"offset": "skip"}, [page(1, 2), page(next_cursor="b")]),
+        ({"offset": "skip"}, [page(1, 2, totalCount=5), Answer(status=204)]),
     ],
 )
 def test_paging_that_stops_early_fails_the_day(project, api, paging, answers):
