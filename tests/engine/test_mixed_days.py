@@ -226,6 +226,23 @@ def test_days_that_read_every_column_of_a_keyed_table_follow_when_it_gains_one(p
     assert project.query("select width from every") == [(3,), (3,)]
 
 
+@pytest.mark.parametrize("columns", ["*", "columns(*)"])
+def test_days_that_read_every_column_are_stale_when_data_alone_gives_a_keyed_table_one(project, columns):
+    models = {"wide": "partitioned", "latest": {"kind": "upsert", "from": "wide", "key": "id"}, "every": "partitioned"}
+    sales(project, models, end=MAY_1, columns={"id": "int", "kind": "text", "amount": "int"})
+    project.write("models/wide.sql", "pivot sales on kind using max(amount) group by id")
+    project.write("models/every.sql", f"select {columns} from latest")
+    project.write(f"{MAY_1}.csv", "id,kind,amount\n1,net,100\n")
+    project.run()
+    project.configure(end=MAY_2)
+    project.write(f"{MAY_2}.csv", "id,kind,amount\n1,net,100\n1,tax,20\n")
+
+    assert project.run(select=("+latest",))["failed"] == []
+
+    assert project.states()[f"every/{MAY_1}"] == "stale:upstream"
+    assert (project.run()["failed"], project.states()[f"every/{MAY_1}"]) == ([], "current")
+
+
 def test_upserted_rows_from_before_the_start_reach_a_model_that_also_reads_a_source(project):
     placed = {"kind": "upsert", "from": "sales", "key": "id", "date_column": "day"}
     sales(project, {"placed": placed, "both": "partitioned"}, end=MAY_1, columns={"id": "int", "day": "date"})

@@ -10,9 +10,11 @@ import pytest
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import connect
 
+from tests.report import chromium
 from tests.service.helpers import partita, serving
+from tests.support.api import Answer, running_api
 from tests.support.postgres import free_port
-from tests.support.prefect_server import Api, Shell, wait_for
+from tests.support.prefect_server import PATIENCE_SECONDS, Api, Shell, wait_for
 from tests.support.project import Project
 
 pytestmark = pytest.mark.xdist_group("prefect")
@@ -93,6 +95,23 @@ def test_the_owners_prefect_command_needs_no_new_step(served):
     assert served.api.finished(run["id"])["state_type"] == "COMPLETED"
 
 
+def test_the_browser_signs_in_by_pasting_the_password(served):
+    if not chromium.PATH:
+        pytest.skip("chromium is not installed")
+    with chromium.open_browser() as browser:
+        page = browser.new_page()
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.goto(f"http://127.0.0.1:{served.port}")
+
+        page.get_by_placeholder("admin:pass").fill(served.password)
+        page.get_by_role("button", name="Login").click()
+        page.get_by_role("link", name="Deployments").click()
+
+        flow = page.get_by_text("partita-rollback").first
+        flow.wait_for()
+        assert flow.is_visible()
+
+
 def test_a_handed_over_run_sees_the_commands_variables_and_prefect_sees_no_secret(served):
     model = """
         import os
@@ -114,3 +133,18 @@ def test_a_handed_over_run_sees_the_commands_variables_and_prefect_sees_no_secre
     assert "cannot use ***" in run["state"]["message"]
     assert not [note for note in outcome["notes"] if "did not hand" in note]
     assert "hunter2" not in str([outcome, run, api.tasks(run_id), api.log(run_id), api.artifacts(run_id)])
+
+
+def test_prefect_sees_no_token_that_is_written_in_the_pipeline_and_echoed(served):
+    with running_api() as vendor:
+        vendor.answer = lambda asked: Answer([asked.query["api_key"], asked.headers["X-Shop"]], 400)
+        source = {"url": vendor.url + "/{date}?api_key=hunter2-url", "headers": {"X-Shop": "hunter2-header"}}
+        source["columns"] = {"id": "int"}
+        served.project.edit("pipeline.yaml", "sources:\n", f"sources:\n  echoed: {json.dumps(source)}\n")
+
+        run_id = partita(served.shell, served.project, "run", "--select", "echoed", status=1)["run_id"]
+
+    api, run = served.api, served.api.finished(run_id)
+    wait_for(lambda: "Failed" in api.task_states(run_id).values() and "***" in str(api.log(run_id)))
+    assert '["***", "***"]' in run["state"]["message"]
+    assert "hunter2" not in str([run, api.tasks(run_id), api.log(run_id), api.artifacts(run_id)])

@@ -62,6 +62,7 @@ def test_every_type_survives_the_round_trip(bench, which):
         ("rows.price == 1.1", [True, False, False]),
         ("rows.price.isin([Decimal('1.1')])", [True, False, False]),
         ("rows.price.isin([1.1, 5])", [True, False, False]),
+        ("rows.price.isin([1.1, *range(5, 500)])", [True, False, False]),
         ("rows.price.isin(values={1.1})", [True, False, False]),
         ("rows[['price']].isin([1.1]).price", [True, False, False]),
         ("rows.set_index('price').index.isin([1.1])", [True, False, False]),
