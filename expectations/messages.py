@@ -7,6 +7,7 @@ from typing import Any
 from partita.core.checks import UNABLE
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
+from partita.core.redaction import redact
 
 EXAMPLES = 5
 _VALUE_CHARACTERS = 80
@@ -133,4 +134,6 @@ def unable(error: Exception) -> str:
 
 
 def _cut(text: str, characters: int) -> str:
+    # No later redaction would know the start of a secret.
+    text = redact(text) if len(text) > characters else text
     return text if len(text) <= characters else f"{text[:characters]}..."

@@ -233,3 +233,27 @@ def test_a_table_that_a_rollback_rebuilds_takes_the_published_code_and_not_an_ed
     shop.rollback(bad)
 
     assert shop.total() == 45 + 10
+
+
+def test_a_rollback_does_not_publish_a_model_that_only_the_folder_has(shop):
+    shop.deliver(MAY_1, "1,1000,paid")
+    shop.run()
+    shop.write("models/draft.sql", "select count(*) as orders from orders")
+
+    shop.rollback()
+
+    assert shop.states()["draft"] == "missing"
+
+
+def test_a_rollback_does_not_publish_an_edit_to_an_unpartitioned_source(project):
+    rates = {"path": "rates.csv", "columns": {"rate": "int"}}
+    project.configure(start=MAY_1, targets=[], sources={"rates": rates})
+    runs = []
+    for rate in (1, 2, 3):
+        project.write("rates.csv", f"rate,fee\n{rate},0\n")
+        runs.append(project.run()["run_id"])
+    project.configure(sources={"rates": rates | {"columns": {"rate": "int", "fee": "int"}}})
+
+    project.rollback(runs[1])
+
+    assert project.query("select * exclude (_version, _run_id) from rates") == [(3,)]

@@ -297,3 +297,77 @@ def test_an_upserts_key_may_move_between_days(shop):
     shop.deliver(3, f"3,6,{DAYS[2]}")
 
     assert failing(shop.run(), "latest") == [3]
+
+
+def test_earlier_days_of_a_model_that_reads_itself_are_tested_without_the_days_that_wait(shop):
+    shop.write("models/total.sql", "select id, (select count(*) from total) as before from orders")
+    shop.configure(models={"total": {"kind": "partitioned", "columns": {"id": "int", "before": "bigint"}}})
+    shop.declare("total", id=["unique", "not_null"])
+    for day in (1, 2, 3):
+        shop.deliver(day, day)
+    shop.run()
+    for day, row in enumerate([3, ",1,", 4], 1):
+        shop.deliver(day, row)
+
+    assert failing(shop.run(), "total") == [1]
+    assert shop.ids("total") == [1, 2, 3]
+
+
+def test_days_before_a_blocked_one_of_a_model_that_reads_itself_have_their_verdicts(shop):
+    shop.write("models/total.sql", "select id, (select count(*) from total) as before from orders")
+    shop.configure(models={"total": {"kind": "partitioned", "columns": {"id": "int", "before": "bigint"}}})
+    shop.declare("total", id=["not_null"], before=[{"accepted_values": {"values": [1], "severity": "warn"}}])
+    shop.deliver(1, 1)
+    shop.deliver(2, ",1,")
+
+    assert any(f"total/{DAYS[0]}: accepted_values" in each for each in shop.run()["warnings"])
+
+
+def test_a_relationship_keeps_failing_in_a_model_that_looks_up_the_other_table(shop):
+    shop.customers(2, 1)
+    shop.write("models/sales.sql", "select orders.id, ref from orders join customers on ref = customers.id")
+    shop.configure(models={"sales": {"kind": "partitioned"}})
+    shop.declare("sales", ref=[TO_CUSTOMERS])
+    shop.deliver(1, "1,1,")
+    shop.deliver(2, "2,2,")
+    shop.run()
+
+    shop.customers(1)
+    assert [failing(shop.run(), "sales") for _ in range(2)] == [[2], [2]]
+    assert (shop.states()[f"sales/{DAYS[1]}"], shop.ids("sales")) == ("failed", [1, 2])
+    shop.customers(1, 2, 3)
+    assert (failing(shop.run(), "sales"), shop.states()[f"sales/{DAYS[1]}"]) == ([], "stale:lookup")
+    shop.customers(1, 3)
+    assert failing(shop.run(), "sales") == [2]
+    shop.accept("sales", DAYS[1])
+    assert failing(shop.run(), "sales") == []
+    shop.customers(3)
+    assert failing(shop.run(), "sales") == [1]
+    assert (failed(shop.reprocess()), shop.ids("sales")) == ({}, [])
+
+
+def test_published_rows_are_tested_when_a_blocked_correction_is_taken_back(shop):
+    shop.customers(2, 1)
+    shop.declare(id=["not_null"], ref=[TO_CUSTOMERS])
+    shop.deliver(1, "1,2,")
+    shop.run()
+    shop.deliver(1, ",1,")
+    shop.customers(1)
+    shop.run()
+
+    shop.deliver(1, "1,2,")
+
+    assert "relationships_orders_ref" in failed(shop.run())[f"orders/{DAYS[0]}"]
+
+
+def test_a_check_of_a_branch_keeps_its_builds(shop):
+    shop.write("models/customers.sql", "select id from orders")
+    shop.configure(models={"customers": {"kind": "partitioned"}})
+    shop.deliver(1, "1,7,")
+    shop.run()
+    shop.write("models/customers.sql", "select id + 1 as id from orders")
+    shop.on("fix").reprocess()
+    shop.declare(ref=[TO_CUSTOMERS])
+
+    assert failing(shop.on("fix").execute(Command.CHECK)) == [1]
+    assert shop.on("fix").ids("customers") == [2]

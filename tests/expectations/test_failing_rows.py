@@ -108,6 +108,23 @@ def test_lines_are_those_of_the_newest_delivery_when_only_the_order_has_changed(
     assert shown("\n".join(project.run()["warnings"])) == ["o.csv:3: amount=NULL"]
 
 
+def test_lines_follow_an_edit_to_another_day_of_the_file(project):
+    pipeline(project, "o.csv", columns={"day": "date", "amount": "int"}, date_column="day")
+    project.write("o.csv", "day,amount\n2026-01-01,1\n2026-01-01,\n2026-01-02,")
+    project.run()
+    project.write("o.csv", "day,amount\n2026-01-01,1\n2026-01-02,")
+
+    assert shown(failed(project.run())["orders/2026-01-02"]) == ["o.csv:3: amount=NULL"]
+
+
+def test_a_long_value_is_not_cut_in_the_middle_of_a_secret(project, monkeypatch):
+    monkeypatch.setenv("SHOP_PASSWORD", secret := "correct horse battery staple")
+    pipeline(project, "o.csv", check("column_values_to_be_in_set", column="note", value_set=["a"]))
+    project.write("o.csv", f"id,note,amount\n1,{'x' * 60} {secret},1")
+
+    assert shown(failed(project.run())["orders"]) == [f"o.csv:2: note={'x' * 60} ***"]
+
+
 def test_a_models_failing_rows_have_its_key_and_are_kept(project):
     pipeline(project, "o.csv", check("table_row_count_to_equal", value=2))
     project.write("o.csv", "id,note,amount\n1,a,7\n2,b,")

@@ -137,6 +137,11 @@ class TableSnapshot:
     def published(self) -> dict[PartitionKey, Build]:
         return {period: head.latest for period, head in self.heads.items() if head.latest}
 
+    def has_failing_rows(self, period: PartitionKey) -> bool:
+        """Whether the last failure is a check's, on the rows that are published."""
+        failure = self.failures.get(period)
+        return failure is not None and failure.build is not None and failure.build == self.head(period).latest
+
     def is_withheld(self, period: PartitionKey, stage: Stage, digest: str) -> bool:
         failure = self.failures.get(period)
         return failure is not None and failure.stage is stage and failure.fingerprint.delivery == digest

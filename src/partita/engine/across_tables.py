@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import reduce
 
 from partita.core.changeset import Changeset, TableChanges
 from partita.core.errors import PartitaError
@@ -24,10 +25,21 @@ def gate_on_dependants(state: State, run: Run) -> State:
     if run.scope.request.command is Command.ROLLBACK:
         return state
     tables = [table for table in state.pipeline.tables.values() if table.late_tests]
+    if run.scope.request.command is Command.CHECK:
+        return reduce(lambda checked, table: _check_late_tests(table, checked, run), tables, state)
     # Heads only ever leave a table, unless one above it loses some.
     while retried := next(filter(None, (_without_failing(table, state, run) for table in tables)), None):
         state = retried
     return state
+
+
+def _check_late_tests(table: Table, state: State, run: Run) -> State:
+    """`check` builds nothing, so it has nothing to take back. On a branch, the changeset holds the branch's builds."""
+    changes = state.changes.table(table.name)
+    heads = {key: head for key, head in changes.heads.items() if Partition(table.name, key) in run.log.verdicts}
+    gate = DataTestGate(table, state.table(table.name), state, run)
+    tested = gate.apply(table.late_tests, TableChanges(heads, changes.failures), with_blocked=False)
+    return state.apply(Changeset({table.name: tested} if tested else {}))
 
 
 def _without_failing(table: Table, state: State, run: Run) -> State | None:
@@ -69,8 +81,12 @@ def retest_published(state: State, run: Run) -> State:
     A partition that fails keeps its rows, and every run comes back to it.
     """
     for table in state.pipeline.tables.values():
+        tests = [test for test in table.suite.data_tests if _is_affected(test, table, state, run)]
+        # A branch leaves this to its publish, which would otherwise take main's failures for its own.
+        if tests and not run.workspace.location.branch:
+            state = state.apply(_uncheck_failing(table, state))
         gate, found = DataTestGate(table, state.table(table.name), state, run), Results()
-        for test in (test for test in table.suite.data_tests if _is_affected(test, table, state, run)):
+        for test in tests:
             if subjects := _to_retest(test, table, state, run):
                 for period, results in gate.validate([test], state.table(table.name).published(), subjects).items():
                     found.setdefault(period, []).extend(results)
@@ -88,6 +104,13 @@ def retest_published(state: State, run: Run) -> State:
         )
         state = state.apply(Changeset({table.name: changes} if changes else {}))
     return state
+
+
+def _uncheck_failing(table: Table, state: State) -> Changeset:
+    """Rows that a newer try has failed to replace are tested if that try is given up."""
+    snapshot = state.table(table.name)
+    failing = (key for key in snapshot.failures if snapshot.head(key).suite and _is_failing(key, table, state))
+    return Changeset.of(table.name, heads={key: snapshot.head(key)._replace(suite="") for key in failing})
 
 
 def _verdicts(table: TableSnapshot, periods: Collection[PartitionKey], run: Run) -> Results:

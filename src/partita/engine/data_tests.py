@@ -50,7 +50,8 @@ class DataTestGate:
             earlier = {key: self._run.log.verdicts.get(Partition(self._table.name, key), []) for key in decided}
             changes = self.record(decided, earlier, {key: found[key] for key in decided}, changes)
             if failing and self._table.reads_itself and failing[0] not in changes.heads:
-                return self._without_later(changes, failing[0])
+                changes = self._without_later(changes, failing[0])
+                pending = {key: build for key, build in pending.items() if key in changes.heads}
         return changes
 
     def validate(

@@ -41,7 +41,7 @@ class RollbackOperation(Operation):
         _require_one_type_a_column(self.state, self._rollback)
         require_whole_moves(undone, self._rollback, self.state, workspace)
         published = {**workspace.code.published, **self._code}
-        edited = self._edited_models(published)
+        edited = self._edited_tables(published)
         if self._code or edited:
             # A table that leaves with the rollback stays for this run, so that its rows are withdrawn.
             leaving = {name: workspace.code.published[name].code for name in self._code if not published[name].code}
@@ -51,9 +51,15 @@ class RollbackOperation(Operation):
             chosen = chooser.for_main(published, {**edited, **leaving})
             super().__init__(replace(workspace, code=chosen), request)
         require_unique_values(self._rollback, self.state, self.workspace)
-        self.scope = replace(self.scope, limited_to=self._rollback.changed_since)
+        tables = self.scope.tables - self._new_tables(published)
+        self.scope = replace(self.scope, tables=tables, limited_to=self._rollback.changed_since)
 
-    def _edited_models(self, published: Published) -> Code:
+    def _new_tables(self, published: Published) -> set[str]:
+        """Those that only the folder has. They wait for a run, as an edit does."""
+        known, tables = code_in(published), self.state.snapshot.tables
+        return {name for name, table in tables.items() if public_name(name) not in known and not table.published()}
+
+    def _edited_tables(self, published: Published) -> Code:
         """The published code of those that it may rebuild. A rollback must not be how an edit gets out."""
         pipeline, code = self.state.pipeline, code_in(published)
         moved = {*self._rollback.inverse.tables, *(each.table for each in self._rollback.changed_since)}
@@ -61,7 +67,8 @@ class RollbackOperation(Operation):
         edited = touched.intersection(
             differing(code_of(pipeline, self.workspace.registry), code), code, pipeline.tables
         )
-        return {name: code[name] for name in sorted(edited) if not pipeline.tables[name].source}
+        rebuilt = {each.table for each in self._rollback.changed_since}
+        return {name: code[name] for name in sorted(edited) if name in rebuilt or not pipeline.tables[name].source}
 
     def _restored_code(self, undone: UndoneRun, run_id: str) -> Published:
         registry, after = self.workspace.registry, self._rollback.inverse.apply_to(self.state.snapshot)

@@ -1,14 +1,16 @@
 """Gives the failing rows of a source their files and lines."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from partita.core.build import Build
 from partita.core.checks import CheckResult
+from partita.core.delivery import Part
 from partita.core.period import PartitionKey
 from partita.core.snapshot import TableSnapshot
 from partita.pipeline.spec import Table
 from partita.storage.session import ExecutionContext, open_session
+from partita.storage.store import Store, raw_key
 
 Results = dict[PartitionKey, list[CheckResult]]
 
@@ -26,13 +28,23 @@ def with_places(
     from partita.sources.row_places import WantedRows, find_places
 
     wanted = {
-        period: WantedRows(builds[period].file, delivery.parts, some, period)
+        period: WantedRows(builds[period].file, parts, some, period)
         for period, some in positions.items()
-        if some and (delivery := snapshot.deliveries.behind(builds[period]))
+        if some and (parts := _newest_parts(snapshot, builds[period], context.store))
     }
     with open_session(context) as session:
         places = dict(zip(wanted, find_places(table.source, list(wanted.values()), session), strict=True))
     return results | {period: [_placed(each, places[period]) for each in results[period]] for period in places}
+
+
+def _newest_parts(snapshot: TableSnapshot, build: Build, store: Store) -> Sequence[Part]:
+    """In a file of many periods, an edit to another period moves this one's lines, and is no new delivery of it."""
+    found = snapshot.delivered.get(build.period)
+    is_same = found is not None and found.digest == build.fingerprint.delivery
+    if found and is_same and all(store.exists(raw_key(part.sha256)) for part in found.parts):
+        return found.parts
+    stored = snapshot.deliveries.behind(build)
+    return stored.parts if stored else ()
 
 
 def _placed(result: CheckResult, places: Mapping[int, str]) -> CheckResult:

@@ -187,7 +187,8 @@ def _accept(workspace: Workspace, state: State, partition: Partition, status: Pa
         message = "Accepted the loss in {}. `partita run` publishes what is left."
         return Override(OverrideKind.ACCEPT_LOSS, left.digest if left else ""), message
     if blocked := failure.build if failure else _blocked_in_an_unpublished_run(workspace, partition, status):
-        command = "reprocess" if status.own_reason in LEFT_FOR_REPROCESS or not failure else "run"
+        is_rebuild = status.own_reason in LEFT_FOR_REPROCESS and blocked != status.published
+        command = "reprocess" if is_rebuild or not failure else "run"
         command = f"reprocess --branch {workspace.location.branch}" if workspace.location.branch else command
         suite = state.planner(partition.table).suite_digest(partition.period, status.inputs)
         subject = accept_subject(blocked, suite, workspace.registry.checks([blocked.id]).get(blocked.id, []))

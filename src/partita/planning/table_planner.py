@@ -137,7 +137,7 @@ class TablePlanner(ABC):
         head = self.snapshot.head(period)
         own_reason = self._own_reason(period, head, wanted, inputs)
         skipped = is_skipped(self.snapshot, period, wanted)
-        failure = None if skipped else self._failure(period, wanted, inputs)
+        failure = None if skipped else self._failure(period, wanted, inputs, own_reason)
         outdated = None if own_reason is RebuildReason.UNCHECKED else own_reason
         if self.snapshot.is_closed(period):
             arrival = RebuildReason.SOURCE if inputs.delivery_digest else None
@@ -182,10 +182,16 @@ class TablePlanner(ABC):
             return None if is_checked else RebuildReason.UNCHECKED
         return self.why_outdated(period, head.latest.fingerprint, wanted)
 
-    def _failure(self, period: PartitionKey, wanted: Fingerprint, inputs: InputState) -> Failure | None:
+    def _failure(
+        self, period: PartitionKey, wanted: Fingerprint, inputs: InputState, own_reason: RebuildReason | None
+    ) -> Failure | None:
         """The last failure counts only while the same try would be made again."""
         failure = self.snapshot.failures.get(period)
-        if failure is None or failure.fingerprint != wanted or not failure.stage.is_fault:
+        if failure is None or not failure.stage.is_fault:
+            return None
+        # A run does not follow a lookup, so it checks the same rows again.
+        is_checked_again = own_reason is RebuildReason.LOOKUP and self.snapshot.has_failing_rows(period)
+        if failure.fingerprint != wanted and not is_checked_again:
             return None
         is_outdated = failure.suite != self.suite_digest(period, inputs) or is_accepted_failure(self.snapshot, failure)
         return None if failure.stage is Stage.GATE and is_outdated else failure

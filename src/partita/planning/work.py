@@ -58,7 +58,9 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
     if not status.is_ready or not (status.own_reason or refresh):
         return None
     if not (_is_requested(table, period, status, scope) or _follows_a_change(period, status, state)):
-        return None
+        keeps_failing_rows = status.own_reason is RebuildReason.LOOKUP and state.table(table).has_failing_rows(period)
+        is_due = keeps_failing_rows and scope.covers(table, period) and status.state is not PartitionState.HELD
+        return Action.CHECK if is_due else None
     if status.inputs.has_no_data:
         return Action.WITHDRAW
     return Action.CHECK if status.own_reason is RebuildReason.UNCHECKED and not refresh else Action.BUILD
@@ -72,7 +74,11 @@ def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, sco
     is_held = status.state is PartitionState.HELD
     is_reprocess = scope.request.command in (Command.REPROCESS, Command.PUBLISH)
     if scope.retry:
-        failed_here = status.failure is not None and status.failure.run_id == scope.retry.run_id
+        failure = status.failure
+        failed_here = failure is not None and (failure.run_id, failure.fingerprint) == (
+            scope.retry.run_id,
+            status.wanted,
+        )
         is_new = status.own_reason is RebuildReason.MISSING or (
             scope.reads_sources and status.own_reason not in LEFT_FOR_REPROCESS
         )
