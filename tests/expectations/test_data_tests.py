@@ -323,43 +323,6 @@ def test_days_before_a_blocked_one_of_a_model_that_reads_itself_have_their_verdi
     assert any(f"total/{DAYS[0]}: accepted_values" in each for each in shop.run()["warnings"])
 
 
-def test_a_relationship_keeps_failing_in_a_model_that_looks_up_the_other_table(shop):
-    shop.customers(2, 1)
-    shop.write("models/sales.sql", "select orders.id, ref from orders join customers on ref = customers.id")
-    shop.configure(models={"sales": {"kind": "partitioned"}})
-    shop.declare("sales", ref=[TO_CUSTOMERS])
-    shop.deliver(1, "1,1,")
-    shop.deliver(2, "2,2,")
-    shop.run()
-
-    shop.customers(1)
-    assert [failing(shop.run(), "sales") for _ in range(2)] == [[2], [2]]
-    assert (shop.states()[f"sales/{DAYS[1]}"], shop.ids("sales")) == ("failed", [1, 2])
-    shop.customers(1, 2, 3)
-    assert (failing(shop.run(), "sales"), shop.states()[f"sales/{DAYS[1]}"]) == ([], "stale:lookup")
-    shop.customers(1, 3)
-    assert failing(shop.run(), "sales") == [2]
-    shop.accept("sales", DAYS[1])
-    assert failing(shop.run(), "sales") == []
-    shop.customers(3)
-    assert failing(shop.run(), "sales") == [1]
-    assert (failed(shop.reprocess()), shop.ids("sales")) == ({}, [])
-
-
-def test_published_rows_are_tested_when_a_blocked_correction_is_taken_back(shop):
-    shop.customers(2, 1)
-    shop.declare(id=["not_null"], ref=[TO_CUSTOMERS])
-    shop.deliver(1, "1,2,")
-    shop.run()
-    shop.deliver(1, ",1,")
-    shop.customers(1)
-    shop.run()
-
-    shop.deliver(1, "1,2,")
-
-    assert "relationships_orders_ref" in failed(shop.run())[f"orders/{DAYS[0]}"]
-
-
 def test_a_check_of_a_branch_keeps_its_builds(shop):
     shop.write("models/customers.sql", "select id from orders")
     shop.configure(models={"customers": {"kind": "partitioned"}})

@@ -150,10 +150,11 @@ def _to_retest(test: DataTest, table: Table, state: State, run: Run) -> list[Par
 
 def _is_failing(period: PartitionKey, table: Table, state: State) -> bool:
     """Its failure is about a newer try, and must not be overwritten."""
-    if period not in state.table(table.name).failures:
+    snapshot = state.table(table.name)
+    if period not in snapshot.failures or snapshot.has_failing_rows(period):
         return False
     status = state.statuses(table.name).get(period)
-    return status is None or status.failure is not None or not state.table(table.name).failures[period].stage.is_fault
+    return status is None or status.failure is not None or not snapshot.failures[period].stage.is_fault
 
 
 def require_unique_values(rollback: Rollback, state: State, workspace: Workspace) -> None:

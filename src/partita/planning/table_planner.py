@@ -79,6 +79,19 @@ class TablePlanner(ABC):
         )
         return self.table.suite.digest_for(inputs.is_partial or is_cut)
 
+    def is_checked(self, period: PartitionKey, inputs: InputState) -> bool:
+        """Whether the published rows have passed today's checks."""
+        snapshot = self.snapshot
+        passed = snapshot.head(period).suite
+        # An atomic run that they have stopped leaves their head as it was.
+        if snapshot.has_failing_rows(period) and snapshot.failures[period].suite == passed:
+            return False
+        return passed == self.table.suite.digest or passed == self.suite_digest(period, inputs)
+
+    def is_tested_though_stale(self, own_reason: RebuildReason | None) -> bool:
+        """Old periods may lag behind a lookup for good, and data tests hold for the whole table."""
+        return own_reason is RebuildReason.LOOKUP and bool(self.table.suite.data_tests)
+
     def periods(self) -> list[PartitionKey]:
         if not self.table.is_partitioned:
             return [None]
@@ -178,8 +191,7 @@ class TablePlanner(ABC):
         if head.latest is None:
             return None if inputs.has_no_data else RebuildReason.CODE if self.old_periods else RebuildReason.MISSING
         if head.latest.fingerprint == wanted:
-            is_checked = head.suite == self.table.suite.digest or head.suite == self.suite_digest(period, inputs)
-            return None if is_checked else RebuildReason.UNCHECKED
+            return None if self.is_checked(period, inputs) else RebuildReason.UNCHECKED
         return self.why_outdated(period, head.latest.fingerprint, wanted)
 
     def _failure(
@@ -189,8 +201,7 @@ class TablePlanner(ABC):
         failure = self.snapshot.failures.get(period)
         if failure is None or not failure.stage.is_fault:
             return None
-        # A run does not follow a lookup, so it checks the same rows again.
-        is_checked_again = own_reason is RebuildReason.LOOKUP and self.snapshot.has_failing_rows(period)
+        is_checked_again = self.is_tested_though_stale(own_reason) and self.snapshot.has_failing_rows(period)
         if failure.fingerprint != wanted and not is_checked_again:
             return None
         is_outdated = failure.suite != self.suite_digest(period, inputs) or is_accepted_failure(self.snapshot, failure)

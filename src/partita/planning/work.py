@@ -58,12 +58,17 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
     if not status.is_ready or not (status.own_reason or refresh):
         return None
     if not (_is_requested(table, period, status, scope) or _follows_a_change(period, status, state)):
-        keeps_failing_rows = status.own_reason is RebuildReason.LOOKUP and state.table(table).has_failing_rows(period)
-        is_due = keeps_failing_rows and scope.covers(table, period) and status.state is not PartitionState.HELD
-        return Action.CHECK if is_due else None
+        return Action.CHECK if _is_test_due(table, period, status, state, scope) else None
     if status.inputs.has_no_data:
         return Action.WITHDRAW
     return Action.CHECK if status.own_reason is RebuildReason.UNCHECKED and not refresh else Action.BUILD
+
+
+def _is_test_due(table: str, period: PartitionKey, status: PartitionStatus, state: State, scope: Scope) -> bool:
+    planner = state.planner(table)
+    if not planner.is_tested_though_stale(status.own_reason) or status.state is PartitionState.HELD:
+        return False
+    return scope.covers(table, period) and not planner.is_checked(period, status.inputs)
 
 
 def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, scope: Scope) -> bool:
