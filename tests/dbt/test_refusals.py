@@ -35,7 +35,7 @@ REFUSED = {
         + " from {{ ref('events_view') }}",
         "reads the rows of events_view",
     ),
-    "unnamed": (when_run("{% do run_query('select * from lake.raw.events') %}"), "raw.events is not a table"),
+    "unnamed": (when_run("{% do run_query('select * from lake.raw.events') %}"), "there is no table named events"),
     "listed": (when_run("{% do run_query('from information_schema.tables') %}"), "information_schema.tables is not"),
     "looked_up": (when_run("{% do adapter.get_relation('dw', 'raw', 'old') %}"), "asks whether raw.old exists"),
     "described": (
@@ -70,6 +70,8 @@ FILES = {
     "models/batch.sql": f"{BATCH} from {{{{ ref('events_view') }}}}",
     "models/wide.sql": "pivot {{ ref('events_view') }} on kind using count(*)",
     "models/below_clock.sql": "from {{ ref('clock') }}",
+    "seeds/codes.csv": "code\n1\n",
+    "models/without_ref.sql": "from main.codes",
     "models/remote.sql": "from {{ source('app', 'elsewhere') }}",
     **{f"models/{name}.sql": sql for name, (sql, _) in REFUSED.items()},
 }
@@ -119,6 +121,13 @@ def test_any_command_lists_what_is_not_excluded(odd):
     assert [error.cause.partition(":")[0] for error in raised.value.errors] == [
         *("dbt.exclude", "below_clock", "chance", "hooked", "app.elsewhere")
     ]
+
+
+def test_a_model_that_names_an_excluded_one_without_ref_does_not_go_missing(odd):
+    excluding(odd, add=["app.elsewhere+", "codes"])
+
+    with pytest.raises(UsageError, match="without_ref reads codes, which the pipeline does not have"):
+        load_pipeline(odd.folder)
 
 
 def test_the_rest_is_built_and_no_secret_is_kept(odd):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import duckdb
 
@@ -23,7 +24,7 @@ def open_session_model(
 ) -> Iterator[Callable[[BuildSpec], Build]]:
     views = InputViews(session, specs, with_partition=False)
 
-    def build(spec: BuildSpec) -> Build:
+    def build(function: Callable[..., object], spec: BuildSpec) -> Build:
         views.show(spec)
         try:
             rows = function(session.db)
@@ -39,4 +40,4 @@ def open_session_model(
         return write_output(table, spec, f"FROM {_RESULT}", session.columns(f"FROM {_RESULT}"), session)
 
     with load_function(code) as function:
-        yield build
+        yield partial(build, function)

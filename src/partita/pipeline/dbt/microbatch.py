@@ -42,7 +42,8 @@ def batch_model(
 
     def filtered(match: re.Match[str]) -> str:
         parent = relations.find(match[1])
-        return f"(select * from {match[1]} where {_condition(match[2], grain, parent and periods_of(parent), parent)})"
+        condition = _condition(match[2], grain, periods_of(parent) if parent else None, parent)
+        return f"(select * from {match[1]} where {condition})"
 
     # dbt has the open month too. Only a model over finer periods is rebuilt as it fills.
     is_partial = Grain.DAY.is_finer_than(grain) and any(map(periods_of, relations.read_by(sql)))

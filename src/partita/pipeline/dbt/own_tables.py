@@ -28,6 +28,10 @@ class OwnTables:
         model = self.settings_of(name)
         return Periods(model.every, model.date_column) if model.kind == "partitioned" or model.date_column else None
 
+    def is_seen_as_of(self, name: str) -> bool:
+        model = self.settings_of(name)
+        return model.kind in ("upsert", "scd2") and not model.date_column
+
     def _columns_of(self, name: str) -> Mapping[str, ColumnSettings]:
         model = self.settings_of(name)
         holder = self.names.get(model.from_ or "") if model.kind == "upsert" else name

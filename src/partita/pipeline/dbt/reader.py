@@ -53,11 +53,20 @@ class DbtReader:
         self._read_nodes()
         self.tables = list(self._made.tables.values())
         self.homes |= {table.name: self._home_of(table) for table in self.tables if table.name not in self.homes}
+        self._require_inputs()
         self.settings = self._without_overrides(settings, document)
         """The pipeline's settings without the entries under `models` that are dbt's."""
 
     def _home_of(self, table: Table) -> str:
         return table.sql.file if table.sql else self.homes.get(table.name.rpartition("__")[0], "pipeline.yaml")
+
+    def _require_inputs(self) -> None:
+        """SQL that does without ref() may name a table that is excluded, and its model must not just go missing."""
+        present = {*self._own.all, *self._made.tables}
+        for table in self.tables:
+            for name in (name for name in table.inputs if name not in present):
+                cause = f"{table.name} reads {name}, which the pipeline does not have"
+                self._errors.add(FollowOnError(cause, "Name it with ref() or source().", self._home_of(table)))
 
     def _kept(self, nodes: Iterable[Node]) -> list[Node]:
         return [node for node in nodes if node.id not in self._excluded.left_out]
@@ -170,21 +179,17 @@ class DbtReader:
                     description=table.description or node.description.strip(),
                     column_descriptions={**columns, **table.column_descriptions},
                 )
+        # A table that is absent may just have an error of its own.
+        names = Names("table", tables, lambda name: self._made.names.get(name) is not None)
         for name, some in tests.items():
             try:
-                found[name] = with_data_tests(found[name], (*found[name].suite.data_tests, *some), self._made.names)
-            except UsageError:
-                for test, node in some.items():
-                    with self._refusing(node) if node else self._errors.caught():
-                        self._require_runnable(test, found[name])
+                found[name] = with_data_tests(found[name], (*found[name].suite.data_tests, *some), names)
+            except UsageError as error:
+                self._errors.add(FollowOnError(error.cause, error.remedy, error.where))
+                for test, origin in some.items():
+                    with self._refusing(origin) if origin else self._errors.caught():
+                        _require_runnable(test, found[name], names)
         return found
-
-    def _require_runnable(self, test: DataTest, table: Table) -> None:
-        try:
-            with_data_tests(table, [test], self._made.names)
-        except UsageError as raised:
-            error = _first(raised)
-            raise UsageError(error.cause.removeprefix(f"{test.name}: "), error.remedy, error.where) from None
 
     def _data_tests(self, tables: Mapping[str, Table]) -> dict[str, dict[DataTest, Node | None]]:
         tests: dict[str, dict[DataTest, Node | None]] = {}
@@ -198,9 +203,10 @@ class DbtReader:
                 last = [each for each in self._manifest.nodes.values() if each in read][-1]
                 tested = self._manifest.nodes.get(node.tested, last)
                 name = self._made.seen_as(last if tested.is_ephemeral else tested)
-                if tables.keys() >= set(map(self._made.seen_as, read)):
-                    require_bound(node)
-                    tests.setdefault(name, {})[self._data_test(node)] = node
+                if absent := set(map(self._made.seen_as, read)) - tables.keys():
+                    raise FollowOnError(f"reads {min(absent)}, which the pipeline does not have")
+                require_bound(node)
+                tests.setdefault(name, {})[self._data_test(node)] = node
         for node in self._kept(self._manifest.nodes.values()):
             name = self._made.table_of(node)
             if name in tables and (test := self._has_only_declared_columns(node, tables[name])):
@@ -243,6 +249,14 @@ class DbtReader:
             yield CompiledUnitTest(
                 node.name, model.name, self._made.file_of(node), node.sql, node.config["expect"], error
             )
+
+
+def _require_runnable(test: DataTest, table: Table, names: Names) -> None:
+    try:
+        with_data_tests(table, [test], names)
+    except UsageError as raised:
+        error = _first(raised)
+        raise type(error)(error.cause.removeprefix(f"{test.name}: "), error.remedy, error.where) from None
 
 
 def _first(error: UsageError) -> UsageError:

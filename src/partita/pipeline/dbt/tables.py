@@ -135,6 +135,9 @@ class DbtTables:
         given, sql = self._own.settings_of(node.name), node.sql
         model = ModelSettings()
         if node.batches:
+            for name in filter(self._own.is_seen_as_of, map(self.seen_as, self.relations.read_by(sql))):
+                cause = f"reads {name}, which a partition would see as it stood then, where dbt sees it as it is"
+                raise UsageError(cause, f"Read it through a view, or give {name} a date_column if it is an upsert.")
             sql, model = batch_model(node, self._settings.start, self.relations, self._periods_of)
         elif given.kind == "partitioned" and "event_time" in node.config:
             model = ModelSettings(date_column=node.config["event_time"].strip('"'))

@@ -1,6 +1,6 @@
 {# Like their namesakes in dbt_utils, these give wrong SQL and no error on an empty database. #}
 {% macro star(relation, except=[]) %}
-  {%- set columns = adapter.get_columns_in_relation(relation) if execute and load_relation(relation) else [] -%}
+  {%- set columns = adapter.get_columns_in_relation(relation) if execute else [] -%}
   {{ columns | map(attribute='name') | reject('in', except) | join(', ') or '*' }}
 {% endmacro %}
 

@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -214,4 +213,4 @@ class Exporter:
 
 
 def _seed_path(node: Any) -> str:
-    return os.path.join(node.root_path, node.original_file_path)
+    return str(Path(node.root_path, node.original_file_path))

@@ -93,7 +93,8 @@ def describe_test(
 
     def named(argument: str) -> str:
         text = str(arguments.get(argument, ""))
-        return next((each for each in node.depends_on.nodes if relations.get(each, "\0") in text), "")
+        patterns = {each: re.escape(relations[each]) + r"(?!\w)" for each in node.depends_on.nodes if each in relations}
+        return next((each for each, pattern in patterns.items() if re.search(pattern, text)), "")
 
     found: dict[str, Any] = {"tested": named("model")}
     metadata = getattr(node, "test_metadata", None)
@@ -140,8 +141,12 @@ def constraint_tests(node: Any, config: Any, relations: Mapping[str, str]) -> It
         name = (
             re.sub(r"\W+", "_", f"constraint_{kind}_{name_of(node)}_{listed or number}").strip("_").replace("__", "_")
         )
-        entry = {"id": f"{node.unique_id}.{number}", "type": "test", "name": name, **place_of(node, config)}
-        entry |= {"tested": node.unique_id, "parents": [node.unique_id, *filter(None, [other])]}
+        entry: dict[str, Any] = {"id": f"{node.unique_id}.{number}", "type": "test", "name": name}
+        entry |= {
+            **place_of(node, config),
+            "tested": node.unique_id,
+            "parents": [node.unique_id, *filter(None, [other])],
+        }
         yield entry | ({"sql": selects[kind]} if selects.get(kind) else {"obstacles": [["constraint", kind]]})
 
 
