@@ -247,6 +247,21 @@ def test_the_pipeline_can_give_a_model_a_kind_replace_it_and_build_on_it(shop):
     ]
 
 
+def test_models_see_only_the_newest_capture_of_a_source_and_snapshots_all_of_them(shop):
+    shop.edit("pipeline.yaml", "allow_empty: true\n    columns:", "capture: snapshot\n    columns:")
+    shutil.rmtree(shop.folder / ".partita/store")
+    for file in (*shop.folder.glob(".partita/registry.db*"), shop.folder / "warehouse.duckdb"):
+        file.unlink()
+    shop.run()
+    shop.edit("../data/customers.csv", "Rome", "Pisa")
+    shop.now += timedelta(1)
+
+    assert failed(shop.run()) == {}
+
+    assert shop.query("select city from customers order by id") == [("Pisa",), ("Oslo",), ("Bern",)]
+    assert shop.query("select city from city_history where id = 1 order by dbt_valid_from") == [("Rome",), ("Pisa",)]
+
+
 def test_a_late_row_in_a_daily_file_fails_its_batch_and_is_not_dropped(shop):
     shop.edit("pipeline.yaml", "orders/*.csv", "orders/{date}.csv")
     shop.edit("pipeline.yaml", '    date_column: "order_date"\n', "")

@@ -68,6 +68,8 @@ FILES = {
     """,
     "models/events_view.sql": f"{{{{ config(event_time='day') }}}} from {EVENTS}",
     "models/batch.sql": f"{BATCH} from {{{{ ref('events_view') }}}}",
+    "models/monthly.sql": BATCH.replace("size='day'", "size='month'")
+    + "select '{{ model.batch.event_time_start if model.batch }}'::date as day, count(*) as n from {{ ref('batch') }}",
     "models/wide.sql": "pivot {{ ref('events_view') }} on kind using count(*)",
     "models/below_clock.sql": "from {{ ref('clock') }}",
     "seeds/codes.csv": "code\n1\n",
@@ -137,6 +139,7 @@ def test_the_rest_is_built_and_no_secret_is_kept(odd):
     assert failed(odd.run()) == {}
 
     assert odd.query("select one, a, (select count(*) from batch) from hooked, wide") == [(1, 1, 1)]
+    assert odd.query("select day::text, n from monthly") == [("2025-01-01", 1)]
     assert [path for path in odd.folder.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()] == []
     assert [path.name for path in odd.folder.glob("*.duckdb")] == ["partita.duckdb"]
     assert odd.starts() == []

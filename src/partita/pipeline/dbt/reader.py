@@ -185,10 +185,10 @@ class DbtReader:
             try:
                 found[name] = with_data_tests(found[name], (*found[name].suite.data_tests, *some), names)
             except UsageError as error:
-                self._errors.add(FollowOnError(error.cause, error.remedy, error.where))
                 for test, origin in some.items():
                     with self._refusing(origin) if origin else self._errors.caught():
                         _require_runnable(test, found[name], names)
+                self._errors.add(FollowOnError(error.cause, error.remedy, error.where))
         return found
 
     def _data_tests(self, tables: Mapping[str, Table]) -> dict[str, dict[DataTest, Node | None]]:
