@@ -175,3 +175,22 @@ def test_status_and_explain_name_the_gap_under_a_full_model(partita, feed):
 
     for command in (["status", "--select", "total"], ["explain", "total"]):
         assert "built without events 2025-01-02" in partita(*command).out
+
+
+def test_a_stale_partition_names_the_edit_and_the_file_at_its_root(partita, feed):
+    project = feed([2, 2], {"kept": PARTITIONED})
+    project.write("models/kept.sql", "select id\nfrom events")
+    project.write("models/total.sql", "select count(*) as n from kept")
+    project.run()
+    project.edit("models/kept.sql", "from events", "from events where id > 0")
+    project.write("events/2025-01-02.csv", "id,kind\n7,1\n")
+
+    assert partita("explain", "total").out.splitlines()[1:5] == [
+        "  kept was edited in models/kept.sql (v1 to v2)",
+        "    -from events",
+        "    +from events where id > 0",
+        "  events/2025-01-02 has a changed file, events/2025-01-02.csv",
+    ]
+    [cause] = partita("explain", "kept", "2025-01-01", "--json").json["causes"]
+    assert (cause["table"], cause["partition"]) == ("kept", None)
+    assert partita("explain", "events", "2025-01-01", "--json").json["causes"] == []

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from partita.core.build import Build
 from partita.core.partition import public_name
 from partita.core.period import PartitionKey
+from partita.inspect.diff.code import diff_lines
 from partita.pipeline.spec import Definition, Table
 from partita.pipeline.versions import MAIN_MODULE
 from partita.planning.reads import Read
@@ -29,6 +30,8 @@ class Cause(NamedTuple):
     """It follows the name of the table or partition."""
     since: str = ""
     """For an edit, the version before it."""
+    code_diff: str = ""
+    """For an edit, the lines of SQL and settings around what it changed."""
 
 
 Causes = tuple[Cause, ...]
@@ -106,7 +109,16 @@ class _Finder:
         table = self._state.pipeline.tables[name]
         files = ", ".join(_edited_files(table, self._definitions(name)[version]))
         text = f"was edited in {files} ({version} to {self._state.table(name).version})"
-        return Cause(table.public_name, None, text, since=version)
+        return Cause(table.public_name, None, text, version, self._code_diff(table.public_name, version))
+
+    def _code_diff(self, name: str, since: str) -> str:
+        today = self._state.table(name).version
+        definitions = self._definitions(name) | {today: self._state.pipeline.tables[name].definition}
+        # Python may hold a credential in plain text.
+        if since not in definitions or any(each.language == "python" for each in definitions.values()):
+            return ""
+        lines = list(diff_lines(definitions, since, today))[2:]
+        return "\n".join(line for line in lines if line.strip() and not line.startswith("@@"))
 
     def _delivery_changes(self, table: Table, period: PartitionKey, build: Build | None) -> list[str]:
         snapshot = self._state.table(table.name)

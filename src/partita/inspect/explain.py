@@ -6,10 +6,11 @@ from typing import NotRequired, TypedDict
 
 from partita.core.errors import UsageError
 from partita.core.outcome import FailedEntry
-from partita.core.partition import Partition, public_name
-from partita.core.period import PartitionKey, Period, describe_periods, describe_range
+from partita.core.partition import Entry, Partition, public_name
+from partita.core.period import PartitionKey, Period, describe_periods, describe_range, key_text
 from partita.core.period_keys import Key, find_period
 from partita.core.snapshot import UNPUBLISHED, Head
+from partita.inspect.causes import find_causes
 from partita.inspect.lineage import LineageStage, Link, describe, trace
 from partita.inspect.row_counts import Departure, find_departures
 from partita.inspect.status import StatusRow, status_rows
@@ -42,12 +43,19 @@ class PastBuild(TypedDict):
     freed: bool
 
 
-class Cause(FailedEntry):
+class RunFailure(FailedEntry):
     run_id: str
 
 
+class Change(Entry):
+    change: str
+    code_diff: str
+
+
 class Explanation(StatusRow):
-    failure: Cause | None
+    causes: list[Change]
+    """The edits, files and upstream partitions for which it is out of date."""
+    failure: RunFailure | None
     """Its own, or the one that it waits behind."""
     chain: list[LineageStage]
     """Of the published build, or else of the one that was blocked."""
@@ -78,6 +86,7 @@ def explain(workspace: Workspace, name: str, key: Key | None) -> Explanation:
     status = next(row for row in reversed(rows) if row["partition"] == partition.to_json()["partition"])
     explanation = Explanation(
         **status,  # type: ignore[typeddict-item]  # mypy wants the optional `overview` too
+        causes=_changes_behind(workspace, state, partition),
         failure=failure,
         chain=list(describe(workspace, state, archive, links)),
         blocked=next(describe(workspace, state, archive, [blocked])) if blocked else None,
@@ -119,26 +128,36 @@ def _one_overlapping(table: Table, period: Period, periods: Sequence[Period]) ->
     return found[0]
 
 
+def _changes_behind(workspace: Workspace, state: State, partition: Partition) -> list[Change]:
+    causes = find_causes(state, workspace.registry)[partition.table].get(partition.period, ())
+    return [
+        Change(table=each.table, partition=key_text(each.period), change=each.text, code_diff=each.code_diff)
+        for each in causes
+    ]
+
+
 def _failure_behind(
     workspace: Workspace, state: State, archive: Archive, partition: Partition
-) -> tuple[Cause | None, Link | None]:
+) -> tuple[RunFailure | None, Link | None]:
     status = state.statuses(partition.table).get(partition.period)
     while status and status.state is PartitionState.WAITING and status.inputs.wait:
         partition = status.inputs.wait.partition
         status = state.statuses(partition.table).get(partition.period)
     name, period = public_name(partition.table), partition.to_json()["partition"]
     if status and (failure := status.failure):
-        cause = Cause(table=name, partition=period, error=failure.error, stage=failure.stage, run_id=failure.run_id)
+        cause = RunFailure(
+            table=name, partition=period, error=failure.error, stage=failure.stage, run_id=failure.run_id
+        )
         build = failure.build
         return cause, build and Link(partition.table, build, archive.reads([build.id])[build.id], build)
     if error := state.table(name).scan.error:
-        return Cause(table=name, partition=None, error=error, stage="fetch", run_id=""), None
+        return RunFailure(table=name, partition=None, error=error, stage="fetch", run_id=""), None
     if status and status.inputs.is_undelivered and status.state is not PartitionState.SKIPPED:
         source, snapshot = state.pipeline.tables[name].source, state.snapshot.tables[name]
         error = f"no delivery at {source.path}" if source and source.path else "no delivery"
         if snapshot.scan.deliveries is None and partition.period not in snapshot.deliveries.newest:
             error = "no run has asked its source for it yet"
-        return Cause(table=name, partition=period, error=error, stage="delivery", run_id=""), None
+        return RunFailure(table=name, partition=period, error=error, stage="delivery", run_id=""), None
     return None, None
 
 

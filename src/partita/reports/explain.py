@@ -55,6 +55,9 @@ def explanation_lines(explanation: "Explanation", zone: str) -> Iterator[str]:
 def _headline(explanation: "Explanation", zone: str) -> Iterator[str]:
     why = f", as {REASONS[explanation['reason']]}" if explanation["reason"] else ""
     yield f"{name_of(explanation)}: {state_of(explanation)}{why}"
+    for cause in explanation["causes"]:
+        yield f"  {name_of(cause)} {one_line(cause['change'])}"
+        yield from (f"    {line}" for line in cause["code_diff"].splitlines() if line.startswith(("+", "-")))
     if explanation["version"]:
         yield f"Published: {count(explanation['rows'] or 0, 'row')}, written by {version_of(explanation)}."
     else:

@@ -12,7 +12,6 @@ from partita.core.partition import describe_partitions
 from partita.core.period import Period, key_text
 from partita.core.redaction import redact, redactor
 from partita.inspect.causes import Cause
-from partita.inspect.diff.code import diff_lines
 from partita.inspect.gaps import Gap
 from partita.reports.history import closure_line, decision_line
 from partita.reports.html.commands import branch_option
@@ -66,8 +65,7 @@ class _Packer:
     def __init__(self, overview: Overview) -> None:
         self.pool = _Pool()
         self._overview = overview
-        self._views = {view.name: view for view in overview.tables}
-        self._causes = cache(lambda causes: tuple(self.pool[self._cause(cause)] for cause in causes))
+        self._causes = cache(lambda causes: tuple(self.pool[_cause(cause)] for cause in causes))
 
     def cell(self, cell: Cell) -> list[object]:
         row, build, pool = cell.row, cell.build, self.pool
@@ -101,12 +99,9 @@ class _Packer:
             cell.is_undelivered,
         )
 
-    def _cause(self, cause: Cause) -> Hashable:
-        view = self._views[cause.table]
-        # Python may hold a credential in plain text.
-        has_diff = cause.since in view.definitions and not view.has_python
-        lines = tuple(diff_lines(view.definitions, cause.since, view.version)) if has_diff else ()
-        return cause.table, key_text(cause.period), cause.text, "\n".join(lines[2:])
+
+def _cause(cause: Cause) -> Hashable:
+    return cause.table, key_text(cause.period), cause.text, cause.code_diff
 
 
 def _gap(gap: Gap) -> Hashable:

@@ -102,7 +102,7 @@ function causeList(title, causes) {
 }
 
 function codeDiff(diff) {
-  const lines = diff.split("\n").filter((line) => line.trim() && !line.startsWith("@@"));
+  const lines = diff.split("\n");
   return html("pre", {}, lines.map((line) => html({ "+": "ins", "-": "del" }[line[0]] ?? "span", {}, line)));
 }
 
