@@ -4,9 +4,10 @@ import re
 
 import pytest
 
+from partita.core.errors import PartitaError
 from tests.periods.mixed import DAYS, deliver, mixed
 from tests.report.reading import section, write
-from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4
+from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, FailingLoad
 
 
 def test_a_whole_table_names_only_the_upstream_days_that_changed(shop):
@@ -136,3 +137,22 @@ def test_a_diff_that_was_not_applied_says_so(shop, options, remark):
     shop.reprocess(**options)
 
     assert f"Diff {remark}: none of this was applied. lines {MAY_2}: 2 rows before, 1 after" in section(shop, "runs")
+
+
+def test_a_target_that_lags_is_still_named_after_a_publish_that_was_held_back(shop):
+    shop.run()
+    shop.fix_refunds()
+    shop.on("fix").reprocess()
+    shop.edit("models/lines.sql", " where status <> 'refunded'", "")
+    shop.deliver(MAY_2, "1,11,paid", "2,6,refunded")
+    shop.run(steps=FailingLoad(PartitaError("it is down")))
+
+    assert shop.publish("fix")["held_back"]
+    assert "1 target not loaded" in section(shop, "summary")
+
+
+def test_ctrl_c_is_given_in_words(shop):
+    with pytest.raises(KeyboardInterrupt):
+        shop.run(steps=FailingLoad(KeyboardInterrupt()))
+
+    assert "The last run has not finished run The run was interrupted." in section(shop, "summary")

@@ -4,19 +4,11 @@ import pytest
 
 from partita.core.errors import PartitaError
 from partita.core.request import Command
-from partita.engine.executor import LocalExecutor
 from partita.registry.flow_runs import unlinked_runs
-from tests.support.shop import DAYS, MAY_1, MAY_2, NOT_NEGATIVE, Shop
+from tests.periods import mixed
+from tests.support.shop import DAYS, MAY_1, MAY_2, NOT_NEGATIVE, FailingLoad, Shop
 
 pytestmark = pytest.mark.xdist_group("prefect")
-
-
-class FailingLoad(LocalExecutor):
-    def __init__(self, error):
-        self.error = error
-
-    def load(self, job):
-        raise self.error
 
 
 @pytest.fixture
@@ -24,17 +16,19 @@ def shop(tmp_path):
     return Shop(tmp_path / "shop")
 
 
-def events(shop, table="orders"):
+def events_of(shop, table):
     """Of the newest run."""
     from partita.flows.events import publication_events
 
     with shop.open() as workspace:
         newest = unlinked_runs(workspace.registry, list(Command), None)[-1]
-        found = list(publication_events(workspace.registry, newest))
+        return [each for each in publication_events(workspace.registry, newest) if each["payload"]["table"] == table]
+
+
+def events(shop, table="orders"):
     return [
         (each["payload"]["partitions"], each["payload"]["withdrawn"], each["resource"]["partita.loaded"])
-        for each in found
-        if each["payload"]["table"] == table
+        for each in events_of(shop, table)
     ]
 
 
@@ -76,6 +70,34 @@ def test_what_a_target_lacked_is_announced_again_by_the_run_that_loads_it(shop):
     assert events(shop) == [([MAY_1, MAY_2], [], "true")]
     shop.run(MAY_1)
     assert events(shop) == []
+
+
+def test_a_held_back_run_loads_the_targets_and_says_so_but_a_held_back_publish_does_not(shop):
+    shop.run()
+    shop.fix_refunds()
+    shop.on("fix").reprocess()
+    shop.edit("models/lines.sql", " where status <> 'refunded'", "")
+    shop.deliver(MAY_2, "1,11,paid", "2,6,refunded")
+    shop.run(steps=FailingLoad(PartitaError("it is down")))
+
+    assert shop.publish("fix")["held_back"]
+    assert events(shop) == []
+    shop.write("models/total.sql", "select 'ten'::int as revenue from daily")
+    assert shop.reprocess()["held_back"]
+    assert events(shop) == [([MAY_2], [], "true")]
+
+
+def test_a_partial_period_of_a_stopped_run_is_announced_as_partial(project):
+    mixed.mixed(project, {"by_month": {"every": "month", "partial": True}}, mixed.DAYS[-2:])
+
+    with pytest.raises(KeyboardInterrupt):
+        project.run(steps=FailingLoad(KeyboardInterrupt()))
+    [stopped] = events_of(project, "by_month")
+    project.run()
+    [loaded] = events_of(project, "by_month")
+
+    for event in (stopped, loaded):
+        assert (event["payload"]["partitions"], event["payload"]["partial"]) == (["2025-10", "2025-11"], ["2025-11"])
 
 
 def test_many_partitions_are_split_over_events_and_none_is_left_out(shop, monkeypatch):

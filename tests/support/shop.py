@@ -70,3 +70,11 @@ class WatchedSteps(LocalExecutor):
     def gate(self, jobs):
         self._before_gate(jobs[0].table.name)
         return super().gate(jobs)
+
+
+class FailingLoad(LocalExecutor):
+    def __init__(self, error):
+        self.error = error
+
+    def load(self, job):
+        raise self.error

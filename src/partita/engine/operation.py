@@ -79,7 +79,7 @@ class Operation:
         if self.request.dry_run:
             return False
         code = {} if is_aborted else self.code_to_publish(state)
-        number = run.writer.commit(state.changes | Changeset(code=code), state.base)
+        number = run.writer.commit(state.changes | Changeset(code=code), state.base, is_partial=state.is_partial)
         save_status(self.workspace, state)
         self.load(state, number, run)
         if is_aborted:

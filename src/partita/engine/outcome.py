@@ -37,8 +37,7 @@ def _entry(move: Move, state: State) -> PublishedEntry:
     version, rows = (build.version, build.file.rows) if build else (None, None)
     name, period = move.partition
     entry = PublishedEntry(table=name, partition=key_text(period), version=version, rows=rows)
-    status = state.statuses(name).get(period) if build and name in state.pipeline.tables else None
-    if status and status.inputs.is_partial:
+    if state.is_partial(move.partition):
         entry["partial"] = True
     return entry
 

@@ -96,7 +96,7 @@ class PublishOperation(Operation):
         reason = self.request.reason if self.request.restate_closed else None
         with run.writer.transaction():
             run.writer.remove_branch(self._branch, keep_deliveries=True)
-            number = run.writer.commit(state.changes | Changeset(code=code), state.base, reason)
+            number = run.writer.commit(state.changes | Changeset(code=code), state.base, reason, state.is_partial)
             if reason and self._removed:
                 last_day = max(each.period.last_day for each in self._removed if each.period)
                 tables = sorted({each.table for each in self._removed})

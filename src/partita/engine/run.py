@@ -74,11 +74,16 @@ def _execute(
         except BaseException as error:
             # If even this cannot be written, the next writer marks the run crashed.
             with suppress(PartitaError):
-                cause = str(error) if isinstance(error, PartitaError) else type(error).__name__
-                writer.end_run(None, cause, is_cancelled=isinstance(error, KeyboardInterrupt))
+                writer.end_run(None, _cause_of(error), is_cancelled=isinstance(error, KeyboardInterrupt))
             raise
         writer.end_run(without_samples(outcome))
         return outcome
+
+
+def _cause_of(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "The run was interrupted."
+    return str(error) if isinstance(error, PartitaError) else type(error).__name__
 
 
 def _operation(workspace: Workspace, request: Request, run_id: str) -> Operation:

@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import replace
 
 from partita.core.changeset import Changeset, TableChanges
+from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Head, Snapshot, TableSnapshot
 from partita.pipeline.spec import Kind, PipelineSpec
@@ -66,6 +67,12 @@ class State:
         after._reusable = {name: each for name, each in self._reusable.items() if name not in outdated}
         after._planners = {}
         return after
+
+    def is_partial(self, partition: Partition) -> bool:
+        """Whether it has rows, and more of it is to come."""
+        name, period = partition
+        status = self.statuses(name).get(period) if name in self.pipeline.tables else None
+        return bool(status and status.published and status.inputs.is_partial)
 
     def without_heads(self) -> "State":
         """With what has been fetched and has failed, but nothing published."""

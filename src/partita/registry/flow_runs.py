@@ -36,8 +36,10 @@ class RecordedRun(NamedTuple):
     @property
     def has_loaded_targets(self) -> bool:
         """Whether every target had all that was published when it ended."""
-        if not self.outcome or self.branch or self.outcome["dry_run"] or self.outcome.get("held_back"):
+        if not self.outcome or self.branch or self.outcome["dry_run"]:
             return False
+        if self.command == Command.PUBLISH and self.outcome.get("held_back"):
+            return False  # Other runs that are held back still load them.
         return all(entry["stage"] != Stage.LOAD for entry in self.outcome["failed"])
 
 

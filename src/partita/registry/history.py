@@ -109,18 +109,21 @@ def published_by(connection: Connection, run: AnyRow) -> list[PublishedEntry]:
 
 
 def _changes(connection: Connection, *conditions: ColumnElement[bool]) -> list[AnyRow]:
-    fields = PUBLICATION.c["run_id", "number", "table_name", "day", "action", "created_at"]
+    fields = PUBLICATION.c["run_id", "number", "table_name", "day", "action", "partial", "created_at"]
     query = select(*fields, BUILD.c.version, BUILD.c.rows_out).outerjoin(BUILD, BUILD.c.id == PUBLICATION.c.build_id)
     found = connection.execute(query.where(*conditions).order_by(PUBLICATION.c.id)).all()
     return [change for change in found if is_public(change.table_name)]
 
 
 def _published(changes: Sequence[AnyRow]) -> list[PublishedEntry]:
-    return [
-        PublishedEntry(table=name, partition=key_text(period), version=version, rows=rows)
-        for _, _, name, period, action, _, version, rows in changes
-        if action in ("published", "withdrawn")
-    ]
+    entries = []
+    for _, _, name, period, action, is_partial, _, version, rows in changes:
+        if action in ("published", "withdrawn"):
+            entry = PublishedEntry(table=name, partition=key_text(period), version=version, rows=rows)
+            if is_partial:
+                entry["partial"] = True
+            entries.append(entry)
+    return entries
 
 
 def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None) -> PastRun:
@@ -128,11 +131,6 @@ def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None
     asked = {name: value for name, value in request.items() if value and name not in _NOT_OPTIONS}
     if run.command == "reprocess":
         asked["atomic"] = request["atomic"]
-    published = _published(changes)
-    partial = {(each["table"], each["partition"]) for each in outcome.get("published", ()) if "partial" in each}
-    for entry in published:
-        if (entry["table"], entry["partition"]) in partial:
-            entry["partial"] = True
     return PastRun(
         run_id=run.run_id,
         command=run.command,
@@ -142,7 +140,7 @@ def _past_run(run: AnyRow, changes: Sequence[AnyRow], rolled_back_by: str | None
         ended_at=run.ended_at and timestamp(run.ended_at),
         seconds=round((run.ended_at - run.started_at).total_seconds(), 3) if run.ended_at else None,
         git_commit=run.git_commit,
-        published=published,
+        published=_published(changes),
         verified=0 if run.undoes else sum(change.action == "verified" for change in changes),
         warnings=outcome.get("warnings", []),
         failed=outcome.get("failed", []),

@@ -202,6 +202,8 @@ class PublicationRow(Row, table=True):
     proof_id: int | None = Field(default=None, foreign_key="build.id", sa_type=Id)
     suite: str
     hold_json: str | None = None
+    partial: bool | None = None
+    """More of the period was to come when these rows were published."""
     previous_id: int | None = Field(default=None, foreign_key="publication.id", sa_type=Id)
     created_at: datetime
 

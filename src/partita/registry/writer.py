@@ -224,10 +224,17 @@ class Writer:
         with self._fenced() as connection:
             _execute_each(connection, insert(rows.CHECK), values)
 
-    def commit(self, changes: Changeset, base: Snapshot, restate_reason: str | None = None) -> int | None:
+    def commit(
+        self,
+        changes: Changeset,
+        base: Snapshot,
+        restate_reason: str | None = None,
+        is_partial: Callable[[Partition], bool] = lambda partition: False,
+    ) -> int | None:
         """Moves every head and records the code and failures, or does nothing. Returns the publication's number, if
         a head moved. Rows of closed periods move only with a `restate_reason`."""
         failures, moves = changes.failures(), list(changes.moves(base))
+        partial = {move.partition for move in moves if move.changes_rows and is_partial(move.partition)}
         values = [self._key(partition) | _failure_values(each) for partition, each in failures.items() if each]
         with self.transaction() as connection:
             self._delete(connection, rows.FAILURE, failures)
@@ -235,7 +242,7 @@ class Writer:
             made = {"run_id": self._run_id, "created_at": _now()}
             self._append(connection, rows.CODE, [code_values(name, each) | made for name, each in changes.code.items()])
             self._guard_closed(connection, moves, restate_reason)
-            return self._publish(connection, moves, base.number) if moves else None
+            return self._publish(connection, moves, partial, base.number) if moves else None
 
     def _guard_closed(self, connection: Connection, moves: Sequence[Move], restate_reason: str | None) -> None:
         if not (closed := closed_moves(moves, closed_through(connection, self._pipeline))):
@@ -265,7 +272,7 @@ class Writer:
             if keep_deliveries:
                 connection.execute(update(rows.DELIVERY).filter_by(branch_id=branch.id).values(branch_id=None))
 
-    def _publish(self, connection: Connection, moves: Sequence[Move], planned_at: int) -> int:
+    def _publish(self, connection: Connection, moves: Sequence[Move], partial: set[Partition], planned_at: int) -> int:
         number, pipeline = planned_at + 1, rows.PIPELINE.c
         advance = update(rows.PIPELINE).where(pipeline.name == self._pipeline, pipeline.number == planned_at)
         if not connection.execute(advance.values(number=number)).rowcount:
@@ -273,7 +280,12 @@ class Writer:
         partitions = [move.partition for move in moves]
         previous = self._publication_ids(connection, partitions)
         shared = {"number": number, "run_id": self._run_id, "created_at": _now()}
-        values = [_pointer_values(move) | shared | {"previous_id": previous.get(move.partition)} for move in moves]
+        values = [
+            _pointer_values(move)
+            | shared
+            | {"partial": move.partition in partial, "previous_id": previous.get(move.partition)}
+            for move in moves
+        ]
         ids = self._append(connection, rows.PUBLICATION, values)
         self._delete(connection, rows.HEAD, (partition for partition in partitions if partition in previous))
         heads = [self._key(partition) | {"publication_id": id_} for partition, id_ in zip(partitions, ids, strict=True)]

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from partita.core.partition import Partition, describe_partitions
+from partita.core.request import Command
 from partita.core.snapshot import Stage
 from partita.inspect.causes import merge_causes
 from partita.planning.status import PartitionState
@@ -91,10 +92,15 @@ def _of_runs(runs: Sequence[PastRun]) -> Iterator[Concern]:
         text = run["error"] or "It is still running, or its process has died."
         again = [("partita run", "carries on from what is published, once no other run is at work")]
         yield Concern("failed", "The last run has not finished", [Line(run["command"], "", text)], again)
-    ended = next((run for run in real if run["ended_at"] and not run["error"]), None)
+    ended = next(filter(_has_tried_targets, real), None)
     if loads := [entry for entry in (ended["failed"] if ended else ()) if entry["stage"] == Stage.LOAD]:
         lines = [Line(entry["table"], "", entry["error"]) for entry in loads]
         yield Concern("failed", f"{count(len(loads), 'target')} not loaded", lines, [("partita run", "loads it again")])
+
+
+def _has_tried_targets(run: PastRun) -> bool:
+    is_held_back = run["command"] == Command.PUBLISH and any(each["stage"] != Stage.LOAD for each in run["failed"])
+    return bool(run["ended_at"]) and not (run["error"] or is_held_back)
 
 
 def _of_state(state: PartitionState, cells: Sequence[Cell], is_branch: bool) -> Concern:
