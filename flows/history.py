@@ -20,6 +20,7 @@ from prefect.states import Cancelled, Crashed, Failed
 
 from partita.core.errors import PartitaError
 from partita.core.location import Location
+from partita.core.outcome import Outcome
 from partita.core.redaction import redact
 from partita.core.request import Command
 from partita.flows import artifacts
@@ -52,6 +53,18 @@ def sync_history(location: Location, warn: Callable[[str], None], own_run_id: st
         warn(f"Prefect lacks some runs or events, which the next run sends again: {error}")
 
 
+def add_missing_artifacts(outcome: Outcome, flow_run_id: UUID) -> None:
+    """For a run whose process was stopped between its end and their saving."""
+    with suppress(*FAULTS), get_client(sync_client=True) as client:
+        saved = [each.data for each in client.read_artifacts(flow_run_filter=_flow_runs([flow_run_id]))]
+        missing = [each for each in artifacts.render(redact(outcome)) if each.markdown not in saved]
+        _add_artifacts(client, str(flow_run_id), missing)
+
+
+def _flow_runs(ids: list[UUID]) -> FlowRunFilter:
+    return FlowRunFilter(id=FlowRunFilterId(any_=ids))
+
+
 def _sync_others(client: SyncPrefectClient, location: Location, registry: Registry, own_run_id: str | None) -> None:
     def others() -> list[RecordedRun]:
         return [run for run in unlinked_runs(registry, FLOW_COMMANDS, _RUNS_PER_QUERY) if run.run_id != own_run_id]
@@ -68,7 +81,7 @@ def _sync_others(client: SyncPrefectClient, location: Location, registry: Regist
 
 def _known_to_prefect(client: SyncPrefectClient, runs: Sequence[RecordedRun]) -> set[str]:
     """A flow run that was killed, or was made by 0.1.0, has not linked itself."""
-    wanted = FlowRunFilter(id=FlowRunFilterId(any_=[UUID(run.run_id) for run in runs]))
+    wanted = _flow_runs([UUID(run.run_id) for run in runs])
     return {str(flow_run.id) for flow_run in client.read_flow_runs(flow_run_filter=wanted)}
 
 
@@ -128,8 +141,6 @@ def _add_artifacts(client: SyncPrefectClient, flow_run_id: str, rendered: Iterab
 
 
 def _cause_of_stop(run: RecordedRun) -> str:
-    if run.error == "KeyboardInterrupt":
-        return "The run was interrupted."
     return redact(run.error or "The run's process died.")
 
 

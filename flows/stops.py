@@ -13,7 +13,7 @@ from prefect.states import Cancelled, Crashed, Suspended
 from partita.core.location import Location
 from partita.core.redaction import redact
 from partita.flows import artifacts
-from partita.flows.history import FAULTS, sync_history
+from partita.flows.history import FAULTS, add_missing_artifacts, sync_history
 from partita.pipeline.loader import read_settings
 from partita.registry.flow_runs import end_stopped_run
 from partita.registry.reader import open_registry
@@ -69,5 +69,6 @@ def record_stop(
         return stop.state()
     sync_history(location, warn, str(flow_run_id))
     if run and run.outcome:
+        add_missing_artifacts(run.outcome, flow_run_id)
         return artifacts.state_of(run.outcome)
     return stop.state(stopped_summary(run.published if run else []))

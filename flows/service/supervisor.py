@@ -84,9 +84,15 @@ class Supervisor:
 
     def settle_abandoned(self) -> None:
         for flow_run in self._flow_runs(_UNFINISHED):
-            if flow_run.infrastructure_pid == self._identity and flow_run.state:
+            if flow_run.infrastructure_pid == self._identity:
                 stop = Stop("crashed", "partita serve died during the run.")
-                self._settle(flow_run.id, _Run(started_at=flow_run.state.timestamp), stop)
+                self._settle(flow_run.id, _Run(started_at=self._start_of_newest_try(flow_run.id)), stop)
+
+    def _start_of_newest_try(self, flow_run_id: UUID) -> datetime:
+        """Its present state may be younger, as when it was cancelled after `serve` had died."""
+        states = self._client.read_flow_run_states(flow_run_id)
+        starts = [state.timestamp for state in states if state.type in (StateType.PENDING, StateType.RUNNING)]
+        return max(starts, default=datetime.now(UTC))
 
     def stop_all(self) -> None:
         runs = list(self._runs)

@@ -1,4 +1,4 @@
-"""A flow that is stopped from within, as it is on a worker or in a command's own process."""
+"""A flow that is stopped from within, as on a worker or in a command's own process, and a cancel that comes late."""
 
 from contextvars import copy_context
 
@@ -8,6 +8,7 @@ from partita.core.observer import Observer
 from partita.core.request import Command
 from tests.service.helpers import history
 from tests.support.prefect_server import wait_for
+from tests.support.shop import FailingLoad
 
 pytestmark = pytest.mark.xdist_group("prefect")
 
@@ -71,3 +72,46 @@ def test_a_deployments_run_that_is_suspended_stops_before_its_next_task(api, pro
     state, status, artifact = ending(api, project)
     assert (state, status) == ("Suspended", "suspended")
     assert "Resume starts it again" in artifact
+
+
+def start_served_run(api, project):
+    """A flow run as `serve` leaves it while its process is at work."""
+    flow_id, parameters = api.post("/flows/", name="partita-run")["id"], {"pipeline": str(project.folder)}
+    run_id = api.post("/flow_runs/", flow_id=flow_id, parameters=parameters, state={"type": "RUNNING"})["id"]
+    api.http.patch(f"/flow_runs/{run_id}", json={"infrastructure_pid": run_id}).raise_for_status()
+    return run_id
+
+
+def cancel_and_settle(api, run_id):
+    """Returns the state's message."""
+    from prefect import get_client
+
+    from partita.flows.service.supervisor import Supervisor
+
+    api.post(f"/flow_runs/{run_id}/set_state", state={"type": "CANCELLING"}, force=True)
+    with get_client(sync_client=True) as client:
+        Supervisor(client, None, {}, run_id, pytest.fail).settle_abandoned()
+    return api.get(f"/flow_runs/{run_id}")["state"]["message"]
+
+
+def test_a_cancel_that_comes_after_the_end_leaves_the_run_completed_with_its_artifacts_once(api, project):
+    run_id = start_served_run(api, project)
+    project.run(run_id=run_id)
+
+    for _ in range(2):
+        assert cancel_and_settle(api, run_id).startswith("Published 4 partitions")
+
+    state, status, artifact = ending(api, project)
+    assert (state, status) == ("Completed", "completed")
+    assert "### Published" in artifact
+    saved = api.post("/artifacts/filter", artifacts={"flow_run_id": {"any_": [run_id]}})
+    assert sorted(each["key"] for each in saved) == ["stopped-checks", "stopped-partitions"]
+
+
+def test_a_run_that_is_cancelled_after_serve_has_died_says_what_it_had_published(api, project):
+    run_id = start_served_run(api, project)
+    with pytest.raises(SystemExit):
+        project.run(run_id=run_id, steps=FailingLoad(SystemExit()))
+
+    assert "It had published 4 partitions" in cancel_and_settle(api, run_id)
+    assert ending(api, project)[:2] == ("Cancelled", "cancelled")
