@@ -134,12 +134,13 @@ class Changes:
         return before
 
     def _fingerprint(self, rows: Rows) -> str:
-        """One new row can give a function's whole column more places, or make floats of its integers."""
+        """As text. One new row can give a function's whole column more places, or make floats of its integers."""
         exact = {name for name, type_ in declared_types(rows.source, rows.names).items() if not is_numeric(type_)}
-        return rows.fingerprint(numbers=set(rows.names) - exact)
+        # DuckDB prints the same digits a hundred times faster from a BIGNUM than from a UHUGEINT.
+        return f"{rows.fingerprint(numbers=set(rows.names) - exact)}::BIGNUM::VARCHAR"
 
     def _counted(self, rows: Rows, near: str) -> str:
-        return f"SELECT {self._fingerprint(rows)}::VARCHAR AS {_FINGERPRINT}, count(*) AS {_COPIES} {near} GROUP BY ALL"
+        return f"SELECT {self._fingerprint(rows)} AS {_FINGERPRINT}, count(*) AS {_COPIES} {near} GROUP BY ALL"
 
     def _scope(self, rows: Rows) -> str:
         """What the kept fingerprints hold for. It is kept among them."""
@@ -156,7 +157,7 @@ class Changes:
         # Identical rows are told apart by number: a third copy is new if two were seen.
         return (
             f"SELECT * EXCLUDE ({_FINGERPRINT}, {_COPIES}) "
-            f"FROM (SELECT *, {self._fingerprint(rows)}::VARCHAR AS {_FINGERPRINT} {near}) "
+            f"FROM (SELECT *, {self._fingerprint(rows)} AS {_FINGERPRINT} {near}) "
             f"LEFT JOIN ({seen}) USING ({_FINGERPRINT}) "
             f"QUALIFY row_number() OVER (PARTITION BY {_FINGERPRINT}) > coalesce({_COPIES}, 0)"
         )
