@@ -149,7 +149,7 @@ def test_a_day_that_was_never_built_says_what_it_lacks(partita, feed):
 
     assert result.status == 0
     assert "Nothing of it is published." in result.out
-    assert "no delivery at events/{date}.csv" in result.out
+    assert "no delivery at events/2025-01-01.csv" in result.out
 
 
 def test_history_and_lineage_are_read_from_a_postgres_registry_too(partita, feed, postgres_url, monkeypatch):

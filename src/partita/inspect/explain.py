@@ -17,6 +17,7 @@ from partita.inspect.status import StatusRow, status_rows
 from partita.pipeline.spec import Table
 from partita.planning.picked import Picked
 from partita.planning.scope import find_table
+from partita.planning.source_planner import expected_path
 from partita.planning.state import State
 from partita.planning.status import PartitionState
 from partita.registry.history import PastDecision, decisions_on, timestamp
@@ -153,8 +154,9 @@ def _failure_behind(
     if error := state.table(name).scan.error:
         return RunFailure(table=name, partition=None, error=error, stage="fetch", run_id=""), None
     if status and status.inputs.is_undelivered and status.state is not PartitionState.SKIPPED:
-        source, snapshot = state.pipeline.tables[name].source, state.snapshot.tables[name]
-        error = f"no delivery at {source.path}" if source and source.path else "no delivery"
+        snapshot = state.snapshot.tables[name]
+        path = expected_path(state.pipeline.tables[name], partition.period, state.pipeline.timezone)
+        error = f"no delivery at {path}" if path else "no delivery"
         if snapshot.scan.deliveries is None and partition.period not in snapshot.deliveries.newest:
             error = "no run has asked its source for it yet"
         return RunFailure(table=name, partition=period, error=error, stage="delivery", run_id=""), None

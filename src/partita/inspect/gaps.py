@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period
-from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.spec import Table
 from partita.planning.overrides import is_skipped
 from partita.planning.state import State
@@ -75,10 +74,3 @@ def find_blockers(state: State) -> dict[Partition, Partition]:
             if status.state is PartitionState.WAITING and (wait := status.inputs.wait):
                 blockers[Partition(name, period)] = blockers.get(wait.partition, wait.partition)
     return blockers
-
-
-def expected_path(table: Table, period: PartitionKey, zone: str) -> str | None:
-    """Where a source's file is looked for. Variables stay as they are written, since one may hold a secret."""
-    if not (table.source and table.source.path):
-        return None
-    return replace_fields(table.source.path, lambda field: "".join(field.render([period], zone)))

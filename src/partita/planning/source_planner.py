@@ -1,6 +1,6 @@
 """Planning for sources, whose input is a delivery: what to fetch, and what to say of absent data."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -8,7 +8,9 @@ from partita.core.build import Fingerprint
 from partita.core.partition import Partition, describe_partitions
 from partita.core.period import PartitionKey, Period, periods_between
 from partita.core.snapshot import Head, Stage
+from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.settings import SourceSettings
+from partita.pipeline.spec import Table
 from partita.pipeline.versions import edited_settings
 from partita.planning.deliveries import DeliveryReader, is_recorded
 from partita.planning.scope import Scope
@@ -115,7 +117,7 @@ class SourcePlanner(TablePlanner):
                 errors[period] = f"not loaded yet\n  `partita run --date {period}` reads its source."
             else:
                 errors[period] = (
-                    f"no delivery{self._where}\n  Deliver it and run again, give up on it with `partita skip "
+                    f"no delivery{self._where([period])}\n  Deliver it and run again, give up on it with `partita skip "
                     f"{Partition(self.table.name, period).arguments} --reason ...`, "
                     "or set `missing: skip` if gaps are normal."
                 )
@@ -147,7 +149,7 @@ class SourcePlanner(TablePlanner):
                 )
         absent = [period for period in self._absent(scope) if not scope.requires_delivery(name, period)]
         if late := [period for period in absent if not self._is_unread(scope, period)]:
-            yield f"{describe_partitions(name, late)}: no delivery{self._where}, so still missing."
+            yield f"{describe_partitions(name, late)}: no delivery{self._where(late)}, so still missing."
         if unread := [period for period in absent if self._is_unread(scope, period)]:
             yield f"{describe_partitions(name, unread)}: not loaded yet. `partita run` reads the source."
 
@@ -173,9 +175,16 @@ class SourcePlanner(TablePlanner):
     def _is_unread(self, scope: Scope, period: PartitionKey) -> bool:
         return self.table.name not in scope.sources and period not in self.snapshot.deliveries.newest
 
-    @property
-    def _where(self) -> str:
-        return f" at {self.source.path}" if self.source.path else ""
+    def _where(self, periods: Sequence[PartitionKey]) -> str:
+        path = expected_path(self.table, periods[0], self.calendar.zone) if len(periods) == 1 else self.source.path
+        return f" at {path}" if path else ""
+
+
+def expected_path(table: Table, period: PartitionKey, zone: str) -> str | None:
+    """Where a source's file is looked for. Variables stay as they are written, since one may hold a secret."""
+    if not (table.source and table.source.path):
+        return None
+    return replace_fields(table.source.path, lambda field: "".join(field.render([period], zone)))
 
 
 def describe_rows_outside(source: str, rows: Mapping[Any, int]) -> str:

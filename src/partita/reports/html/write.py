@@ -10,10 +10,11 @@ from partita.core.grain import Grain
 from partita.core.partition import Partition, internal_name
 from partita.core.period import PartitionKey, parse_key
 from partita.inspect.causes import find_causes
-from partita.inspect.gaps import expected_path, find_blockers, find_gaps
+from partita.inspect.gaps import find_blockers, find_gaps
 from partita.inspect.rejects import read_rejections
 from partita.inspect.status import StatusRow, status_rows
 from partita.pipeline.spec import Table
+from partita.planning.source_planner import expected_path
 from partita.planning.state import State
 from partita.planning.status import PartitionState, PartitionStatus
 from partita.registry.branches import read_branches
