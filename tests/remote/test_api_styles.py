@@ -242,3 +242,19 @@ def test_a_csv_reply_that_is_an_error_or_a_part_fails_the_day(project, api, answ
     api.script(answer)
 
     assert cause in orders(project, api, records=None, **keys).one(DAY).error
+
+
+@pytest.mark.parametrize("body", [{"limit": 2}, {"page": {"size": 2}}, {"query": "{ orders(first: 2) { id } }"}])
+def test_a_reply_that_just_fills_the_page_size_in_the_body_is_not_taken_for_all(project, api, body):
+    feed = Feed(project, url=api.url, body=body, columns={"id": "int"})
+
+    api.script([{"id": 1}, {"id": 2}])
+    assert "there may be more" in refusal(feed.one())
+    api.script([{"id": 1}])
+    assert feed.ids(feed.one()) == [1]
+
+
+def test_a_search_that_timed_out_is_not_taken_for_all(project, api):
+    api.script({"timed_out": True, "hits": {"hits": [{"id": 1}]}})
+
+    assert "timed_out" in refusal(Feed(project, url=api.url, records="hits.hits", columns={"id": "int"}).one())

@@ -155,6 +155,28 @@ def test_a_resource_that_asks_for_itself_is_watched_too(project, api, answer, ca
     assert cause in refusal(written(project, code, allow_empty=True).one(DAY))
 
 
+@pytest.mark.parametrize(
+    "second",
+    [Answer(status=None), Answer(b"[", headers={"Content-Length": 9}), Answer(status=403, headers={"Retry-After": 1})],
+    ids=["dropped", "cut", "throttled"],
+)
+def test_a_page_that_the_resource_gives_up_on_fails_the_day(project, api, second):
+    code = f"""
+        @dlt.resource
+        def source(day):
+            for page in (1, 2):
+                try:
+                    reply = requests.get(f"{api.url}/{{page}}")
+                    reply.raise_for_status()
+                except requests.RequestException:
+                    return
+                yield reply.json()
+    """
+    api.script([{"id": 1}], second)
+
+    assert "the dlt source went on" in refusal(written(project, code).one(DAY), transient=True)
+
+
 def test_a_request_that_succeeds_on_a_later_try_is_no_failure(project, api, monkeypatch):
     monkeypatch.setenv("RUNTIME__REQUEST_MAX_ATTEMPTS", "2")
     monkeypatch.setenv("RUNTIME__REQUEST_BACKOFF_FACTOR", "0")

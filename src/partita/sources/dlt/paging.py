@@ -127,7 +127,9 @@ def _page_of(document: Any, records: list[Any]) -> Page:
 def _signs(response: Response, page: Page) -> Signs:
     headers = httpx.Headers(dict(response.headers), encoding="utf-8")
     link = response.links.get("next", {}).get("url")
-    return Signs(Reply(httpx.URL(response.url), response.status_code, b"", headers, link), page)
+    body = response.request and response.request.body
+    sent = body.decode(errors="replace") if isinstance(body, bytes) else str(body or "")
+    return Signs(Reply(httpx.URL(response.url), response.status_code, b"", headers, link, sent=sent), page)
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 from unittest import mock
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from dlt.sources.helpers.rest_client.client import RESTClient
-from requests import PreparedRequest, Response
+from requests import PreparedRequest, RequestException, Response
 from requests.adapters import HTTPAdapter
 
 from partita.core.errors import PartitaError, TransientError
@@ -25,7 +25,7 @@ from partita.sources.remote.urls import shown_url
 
 _SEND, _JSON, _PAGINATE = HTTPAdapter.send, Response.json, RESTClient.paginate
 _ASK_LATER = (408, 429)
-_UNAUTHORIZED, _NOT_FOUND = 401, 404
+_UNAUTHORIZED, _FORBIDDEN, _NOT_FOUND = 401, 403, 404
 _QUERY = re.compile(r"\?[\w.%\[\]$-]+=[^\s'\"`]*")
 
 
@@ -38,6 +38,7 @@ class Replies:
         self._unpaged: Response | None = None
         """The last reply, unless dlt's own paging read it."""
         self._requests = 0
+        self._hosts = set[str]()
 
     @contextmanager
     def watched(self) -> Iterator[None]:
@@ -71,12 +72,23 @@ class Replies:
         self._last_request = request
         self._requests += 1
         options["timeout"] = self._source.timeout_seconds
-        response = _SEND(adapter, request, **options)
-        self._faults.pop(_key(response), None)
+        host = urlsplit(request.url or "").netloc
+        try:
+            response = _SEND(adapter, request, **options)
+            if not options.get("stream"):
+                _ = response.content  # Its session would read it next, unwatched.
+        except RequestException as error:
+            # A host that has never answered may be one that a library only probes.
+            if host in self._hosts:
+                cause = f"a request ended in a {type(error).__name__}, and the dlt source went on"
+                self._note(request, TransientError, cause)
+            raise
+        self._hosts.add(host)
+        self._faults.pop(_key(request), None)
         # A source may rightly pass over a 403 or a 404 for one of its items, but not over these.
         if _is_busy(response) or response.status_code == _UNAUTHORIZED:
             kind = TransientError if _is_busy(response) else PartitaError
-            self._note(response, kind, f"the server answered {response.status_code}, and the dlt source went on")
+            self._note(request, kind, f"the server answered {response.status_code}, and the dlt source went on")
         return response
 
     def _json(self, response: Response, **options: Any) -> Any:
@@ -86,7 +98,7 @@ class Replies:
         if response.status_code != _NOT_FOUND and (reports_error or not response.ok):
             # Hidden before it is cut, as half a secret would not be found.
             excerpt = self.hide(json.dumps(document, default=str))[:200]
-            self._note(response, PartitaError, f"the reply reports an error: {excerpt}")
+            self._note(response.request, PartitaError, f"the reply reports an error: {excerpt}")
         return document
 
     def _paginate(self, client: RESTClient, *args: Any, **options: Any) -> Iterator[Any]:
@@ -96,7 +108,7 @@ class Replies:
         try:
             for page in _PAGINATE(client, *args, **options):
                 response, self._unpaged = page.response, None
-                if fault := self._faults.get(_key(response)):
+                if fault := self._faults.get(_key(response.request)):
                     raise fault
                 check.add(page, _document(response))
                 yield page
@@ -106,18 +118,18 @@ class Replies:
             self._faults[check] = type(error)(error.cause, error.remedy, where)
             raise self._faults[check] from None
 
-    def _note(self, response: Response, kind: type[PartitaError], cause: str) -> None:
+    def _note(self, request: PreparedRequest | None, kind: type[PartitaError], cause: str) -> None:
         remedy = "Check the API and the source's settings, then run again."
-        self._faults.setdefault(_key(response), kind(cause, remedy, shown_url(response.url)))
+        self._faults.setdefault(_key(request), kind(cause, remedy, shown_url((request and request.url) or "")))
 
 
-def _key(response: Response) -> Hashable:
-    request = response.request
+def _key(request: PreparedRequest | None) -> Hashable:
     return request and (request.method, request.url, repr(request.body))
 
 
 def _is_busy(response: Response) -> bool:
-    return response.status_code in _ASK_LATER or response.status_code >= 500
+    is_rate_limit = response.status_code == _FORBIDDEN and "Retry-After" in response.headers
+    return is_rate_limit or response.status_code in _ASK_LATER or response.status_code >= 500
 
 
 def _document(response: Response) -> Any:

@@ -45,6 +45,8 @@ class Reply(NamedTuple):
     next_link: str | None = None
     location: str | None = None
     retry_after: str | None = None
+    sent: str | None = None
+    """The body of its request."""
 
 
 class Client:
@@ -173,6 +175,7 @@ class Client:
                 _next_link(response),
                 response.headers["Location"] if response.has_redirect_location else None,
                 response.headers.get("Retry-After"),
+                query.body,
             )
 
     def _body(self, response: httpx.Response) -> bytes:

@@ -14,7 +14,7 @@ from partita.sources.http.pages import Page
 # Keys are matched in lower case, without punctuation.
 _MORE = re.compile(
     r"(has)?more(results|records|items|pages|data|available|itemsincollection)?|hasnext(page)?"
-    r"|(is)?truncated|exceededtransferlimit|incompleteresults"
+    r"|(is)?truncated|exceededtransferlimit|incompleteresults|timedout"
 )
 _LAST = re.compile(r"done|(is)?last(page)?|endofstream")
 # Unlike `truncated: false` or `done: true`, these can only be about the pages.
@@ -32,6 +32,9 @@ _RECORD_COUNT = re.compile(
 _ANY_COUNT = re.compile(r"total|count")
 _COUNT_OF = re.compile(r"(?:total(?:numberof|num)?|numberof|num|nb)(\w+?)(?:count)?|(\w+?)(?:total)?count")
 _PAGE_SIZE = re.compile(r"(page)?limit|(items|results|records|hits)?perpage|pagesize|maxresults|top")
+_PAGE_SIZE_IN_BODY = re.compile(rf"{_PAGE_SIZE.pattern}|size|first|take|rows")
+# In JSON, or in a GraphQL query within it.
+_NUMBER_IN_BODY = re.compile(r'([\w$-]+)"?\s*:\s*"?(\d+)\b')
 _NAMESPACE = re.compile(r"^@(?!odata)\w+\.|^\w+:")
 _PAGE_COUNT = re.compile(r"(total|num|nb|numberof)?pages|lastpage|pagecount")
 _PAGING = re.compile(
@@ -131,7 +134,10 @@ class Signs:
             return None
         limits = [(entry.name, str(number)) for entry, number in self._numbers()]
         limits += self._reply.url.params.multi_items()
-        return next((name for name, text in limits if _PAGE_SIZE.fullmatch(_plain(name)) and text == str(size)), None)
+        limits = [each for each in limits if _PAGE_SIZE.fullmatch(_plain(each[0]))]
+        in_body = _NUMBER_IN_BODY.findall(self._reply.sent or "")
+        limits += [each for each in in_body if _PAGE_SIZE_IN_BODY.fullmatch(_plain(each[0]))]
+        return next((name for name, text in limits if text == str(size)), None)
 
     def page_counts(self) -> dict[str, int]:
         return {
