@@ -93,6 +93,19 @@ def test_a_due_date_that_is_the_files_date_swapped_is_not_taken_for_it(feed):
     assert "date_format" in feed.load()[MAY_3]
 
 
+def test_the_files_date_settles_only_a_column_that_should_lie_on_it(feed):
+    feed.write("2025-01-02.csv", "due_date,OrderDate,shipped\n02/01/2025,01/02/2025,01/02/2025\n")
+    day = date(2025, 1, 2)
+
+    def read(*names, **settings):
+        feed.declare("{date}.csv", dict.fromkeys(names, "date"), **settings)
+        return feed.load(day, day)[day]
+
+    assert "date_format" in read("due_date")
+    assert read("OrderDate") == read("shipped", date_column="shipped") == [(day,)]
+    assert read("OrderDate", "shipped") == [(day, day)]
+
+
 def test_a_value_is_settled_by_its_whole_file_and_by_no_other(feed, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_CHARACTERS", 100)
     feed.declare("*.csv", {"day": "date", "amount": "double"}, date_column="day")
@@ -192,12 +205,21 @@ def test_a_zip_gives_the_rows_of_all_its_files(feed):
     assert feed.rows("a.zip", content, PAIR) == [(1, "a"), (2, "b"), (3, "c")]
 
 
+def test_a_table_in_a_zip_is_read_though_its_name_starts_like_a_documents(feed):
+    tables = {"licenses.csv": "id\n1\n", "license_sales.txt": "id\n2\n", "readmeter.csv": "id\n3\n"}
+
+    assert feed.rows("a.zip", zipped(tables | {"LICENSE.txt": "Free", "LICENSE-MIT": "Free"})) == [(2,), (1,), (3,)]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (zipped({"a.csv": "id,name\n1,a\n", "b.csv": "id,name\nx,b\n"}), 'a.zip/b.csv:2: id is "x"'),
         (zipped({"a.csv": "id,name\n1,a\n", "b.dat": "other\n1\n"}), "a.zip/b.dat:1: there is no column"),
         (zipped({"a.csv": "id,name\n1,a\n", "a (1).csv": "id,name\r\n1,a\r\n"}), "has the same rows as"),
+        (zipped({"a.csv": "id,name\n1,a\n2,b\n", "b.csv": "id,name\n2,b\n1,a\n"}), "has the same rows as"),
+        (zipped({"a.csv": "id,name\n1,a\n", "a.json": '[{"id": 1, "name": "a"}]'}), "has the same rows as"),
+        (zipped({"a.csv": "id,name\n1,a\n", "all.csv": "id,name\n1,a\n2,b\n"}), "part of all.csv has the same rows"),
         (zipped({"a.csv": "id,name\n1,a\n"})[:-30], "damaged or cut short"),
         (
             zipped({"a.csv": "id,name\n1,a\n"}).replace(zlib.crc32(b"id,name\n1,a\n").to_bytes(4, "little"), b"1234"),
@@ -206,7 +228,7 @@ def test_a_zip_gives_the_rows_of_all_its_files(feed):
         (zipped({"README.md": "Hello"}), "holds no data file"),
         (workbook(["id", "name"]), "format: xlsx"),
     ],
-    ids=["bad value", "another table", "copy", "cut", "damaged", "empty", "workbook"],
+    ids=["bad value", "another table", "copy", "sorted", "as json", "contained", "cut", "damaged", "empty", "workbook"],
 )
 def test_a_zip_that_cannot_be_read_whole_is_refused(feed, content, message):
     with pytest.raises(Refused, match=message):

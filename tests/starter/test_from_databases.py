@@ -51,7 +51,8 @@ def test_a_postgres_database_runs_as_it_is_written_and_its_password_is_not_kept(
         ("8", 5, 250, None, None),
     ]
     assert newcomer.project.query("select sum(cash) from orders") == [(1250.5,)]
-    assert "permission denied for table private" in newcomer.found["skipped"][0]
+    view, private = newcomer.found["skipped"]
+    assert (view, "permission denied for table private" in private) == ("paid: a view, not a table", True)
     assert newcomer.found["variables"] == ["DATABASE_PASSWORD"]
     assert not any(b"s3cret" in path.read_bytes() for path in newcomer.project.folder.rglob("*") if path.is_file())
 
@@ -79,6 +80,8 @@ def test_a_sqlite_file_is_typed_by_its_rows(newcomer, tmp_path):
             "postgresql://db:5432/shop?user=a@b&password=w0rd",
             "postgresql://db:5432/shop?user=a@b&password=${DATABASE_PASSWORD}",
         ),
+        ("mysql+pymysql://ann@db/shop?passwd=w0rd", "mysql+pymysql://ann@db/shop?passwd=${DATABASE_PASSWORD}"),
+        ("mssql+pyodbc:///?odbc_connect=DSN%3Da%3BPWD%3Dw0rd", "mssql+pyodbc:///?odbc_connect=${DATABASE_PASSWORD}"),
         ("postgresql://ann:${MINE}@db/shop", "postgresql://ann:${MINE}@db/shop"),
         ("postgresql://ann@db:5432/shop", "postgresql://ann@db:5432/shop"),
     ],

@@ -114,6 +114,7 @@ def test_a_column_that_gives_way_to_another_is_not_taken_for_it(newcomer):
         ("n", ["12345678901234567890"], "text", {}),
         ("n", ["12E3", "1234"], "text", {}),
         ("zip", ["90210"], "text", {}),
+        ("app_version", ["1.1", "1.10"], "text", {}),
         ("n", ["1.0", "5.5", "9.0"], "decimal(18,2)", {}),
         ("price", ["5", "7"], "decimal(18,2)", {}),
         ("n", ["0.1234", "N/A"], "decimal(18,4)", {"nulls": ["N/A"]}),
@@ -157,6 +158,55 @@ def test_what_the_values_leave_open_stays_text_and_is_said(newcomer, values, not
     assert types_of(newcomer, n=values)["columns"]["n"] == "text"
     assert note in newcomer.unsettled
     assert "# Check: n is text" in (newcomer.project.folder / "pipeline.yaml").read_text()
+
+
+def test_a_table_is_not_taken_for_a_document_by_the_start_of_its_name(newcomer):
+    names = ["license-2025-06-14.csv", "changelog.csv", "requirements.csv", "LICENSE.txt", "requirements.txt"]
+
+    assert list(newcomer.has(dict.fromkeys(names, ROW)).init()) == ["changelog", "license", "requirements"]
+
+
+def test_different_tables_in_a_zip_or_of_one_day_do_not_become_one(newcomer):
+    customers, orders = "customer_id,name\n1,a\n", "order_id,customer_id,amount\n7,1,2\n"
+    files = {"shop.zip": zipped({"customers.csv": customers, "orders.csv": orders}), "other.csv": ROW}
+
+    assert list(newcomer.has(files | {"2025-06-14_1.csv": customers, "2025-06-14_2.csv": orders}).init()) == ["other"]
+    assert ["different tables" in note for note in newcomer.found["skipped"]] == [True, True]
+
+
+def test_names_that_differ_in_their_currency_are_not_one_column(newcomer):
+    files = {"2025-06-14.csv": "id,Price ($)\n1,2\n", "2025-06-15.csv": "id,Price (€)\n1,3\n"}
+
+    newcomer.has(files).init()
+    newcomer.run()
+
+    assert newcomer.project.query("select price, price_2 from exports order by 1") == [(2, None), (None, 3)]
+
+
+def test_a_marker_is_kept_among_codes_and_is_named_in_other_text(newcomer):
+    source = types_of(newcomer, n=["1", "NA", "None"], region=["EMEA", "NA", "APAC"], pain=["Mild", "None", "Bad"])
+
+    assert source["columns"]["region"] == {"type": "text", "nulls": ["None"]}
+    assert "Markers are NULL in text too: pain (None)." in newcomer.unsettled
+
+
+def test_a_first_row_of_data_is_not_lost_to_the_header_unsaid(newcomer):
+    sources = newcomer.has({"aa.csv": "7,NA,a\n8,2.5,b\n9,3.5,c\n", "bb.csv": "17,n.d.\n18,2.5\n19,3.5\n"}).init()
+
+    assert sources["aa"]["header"] is False
+    assert "The first row is taken for the header, though it has 17" in newcomer.unsettled
+
+
+def test_the_lists_of_a_document_that_are_not_read_are_named(newcomer):
+    newcomer.has({"a.json": '{"refunds": [{"a": 3}], "orders": [{"a": 1}, {"a": 2}]}'}).init()
+
+    assert "Its other lists are not read: refunds." in newcomer.unsettled
+
+
+def test_a_due_date_gets_no_format_from_its_files_name(newcomer):
+    [source] = newcomer.has({"2025-01-02.csv": "id,due\n1,02/01/2025\n"}).init().values()
+
+    assert (source["columns"]["due"], source.get("date_format")) == ("text", None)
 
 
 def test_a_year_may_be_the_name_of_a_column(newcomer):

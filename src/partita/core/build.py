@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from partita.core.digest import digest_of
 from partita.core.grain import Grain
+from partita.core.marks import Mark
 from partita.core.period import PartitionKey, Period
 from partita.core.schema import Columns
 
@@ -69,6 +70,7 @@ class SourceDetails(NamedTuple):
     delivered_columns: tuple[str, ...] = ()
     copies: tuple[tuple[str, str], ...] = ()
     """Pairs of a file and the earlier file whose rows it repeats."""
+    marks: tuple[Mark, ...] = ()
 
 
 Timeline = tuple[tuple[Period, str], ...]

@@ -11,6 +11,7 @@ from partita.core.snapshot import Head, Stage
 from partita.engine.builder import Builder, new_builds
 from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
 from partita.engine.log import RunLog
+from partita.engine.mark_clashes import refuse_mark_clashes
 from partita.engine.moved_rows import refuse_moved_rows
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
@@ -111,10 +112,13 @@ class SourceBuilder(Builder):
         return {build.period: stage for build, stage in found}
 
     def refusals(self, heads: Mapping[PartitionKey, Head]) -> dict[PartitionKey, str]:
-        if not self.table.is_partitioned or self.source.capture:
+        if not self.table.is_partitioned:
             return {}
         snapshot = self.state.table(self.table.name)
-        passed = new_builds(snapshot, heads)
+        clashes = refuse_mark_clashes(snapshot, heads)
+        if self.source.capture:
+            return clashes
+        passed = {period: build for period, build in new_builds(snapshot, heads).items() if period not in clashes}
         withdrawn = {period for period, head in heads.items() if head.latest is None}
         before = self.state.statuses(self.table.name)
-        return refuse_moved_rows(self.table, snapshot, before, passed, withdrawn, self.context)
+        return clashes | refuse_moved_rows(self.table, snapshot, before, passed, withdrawn, self.context)

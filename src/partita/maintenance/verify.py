@@ -75,6 +75,11 @@ def _files(build: Build, snapshot: TableSnapshot) -> Iterator[tuple[str, str, st
 
 def _recompute(builder: Builder, builds: list[Build], found: Verification, observer: Observer) -> None:
     table, statuses, pairs = builder.table, builder.state.statuses(builder.table.name), []
+    if builder.obstacle:
+        found["not_recomputed"] += (
+            _remark(table.name, each.period, builder.obstacle.split("\n")[0]) for each in builds
+        )
+        return
     for build in builds:
         status = statuses[build.period]
         try:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from partita.core.build import Build, BuildFile, Digests, Fingerprint, KeyedDetails, Segment, SourceDetails, Timeline
+from partita.core.marks import Mark
 from partita.core.period import Period
 from partita.core.schema import Column, Columns
 
@@ -61,7 +62,7 @@ def build_values(build: Build) -> dict[str, Any]:
 def _details(build: Build) -> dict[str, Any]:
     source, keyed = build.source, build.keyed
     notes: dict[str, Any] = {"delivered_columns": source.delivered_columns, "copies": source.copies}
-    notes |= {"warnings": build.warnings, "partial_columns": dict(build.partial_columns)}
+    notes |= {"marks": source.marks, "warnings": build.warnings, "partial_columns": dict(build.partial_columns)}
     details: dict[str, Any] = {"companion": _file_values(source.rejects)}
     if keyed:
         notes |= {name: getattr(keyed, name) for name in _KEYED_NOTES} | {"schemas": _timeline_texts(keyed.schemas)}
@@ -109,7 +110,8 @@ def _parse_details(text: str) -> tuple[SourceDetails, KeyedDetails | None, tuple
     shared = warnings, partial_columns, _parse_layout(*details.get("layout", ()))
     if "schemas" not in notes:
         copies = tuple((copy, original) for copy, original in notes.get("copies", ()))
-        return SourceDetails(side_file, tuple(notes.get("delivered_columns", ())), copies), None, *shared
+        marks = tuple(Mark(*each) for each in notes.get("marks", ()))
+        return SourceDetails(side_file, tuple(notes.get("delivered_columns", ())), copies, marks), None, *shared
     keyed = KeyedDetails(
         schemas=_parse_timeline(notes["schemas"]),
         history=side_file,

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -12,10 +13,12 @@ from partita.core.build import Build, Failed
 from partita.core.delivery import Part
 from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.core.grain import Grain
+from partita.core.marks import Mark
 from partita.core.period import PartitionKey
 from partita.jobs import BuildSpec
 from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.spec import Table
+from partita.sources.casting.notation import Notation
 from partita.sources.date_column import date_rows
 from partita.sources.duplicate_files import find_contained, find_copies
 from partita.sources.formats import headers
@@ -92,12 +95,14 @@ class _Reader:
         self, part: Part, outputs: Mapping[PartitionKey, PartitionRows], all_outputs: Sequence[PartitionRows]
     ) -> None:
         count, header, present = 0, dict[str, None](), Presence()
+        marks: dict[Mark, str] = {}
         before = {output: output.kept.rows for output in outputs.values()}
         try:
             with blamed_on(part.location), self._session.store.raw(part.sha256).open("rb") as stream:
                 named = None if self.splits else next(iter(outputs))
                 batches = _without_footnotes(read_batches(stream, part, self._source, named), part.location, outputs)
-                for batch in self._share_out(batches, part.location, outputs):
+                noting = (_noting_marks(batch, part.location, marks) for batch in batches)
+                for batch in self._share_out(noting, part.location, outputs):
                     count += len(batch.lines)
                     header |= dict.fromkeys(batch.header)
                     for each in (present, *(output.present for output in outputs.values())):
@@ -109,6 +114,7 @@ class _Reader:
                 output.header |= header
                 output.rows_by_part[part] = output.kept.rows - before[output]
                 output.rows_in_parts += count
+                output.note(marks)
             # JSON has no header. A file must mention each column; of a reply's pages, one must.
             if header and self._source.path:
                 headers.check_present(present.columns, self._source.columns, list(header), part.location)
@@ -193,6 +199,18 @@ def _without_footnotes(
             )
         else:
             yield batch
+
+
+def _noting_marks(batch: Batch, location: str, marks: dict[Mark, str]) -> Batch:
+    """Only a column whose values need their file's notation has any."""
+
+    def notation(name: str) -> Notation:
+        found = batch.notation(name)
+        for sign in found.signs:
+            marks.setdefault(Mark(name, sign), batch.within(location))
+        return found
+
+    return replace(batch, notation=notation)
 
 
 def _add(

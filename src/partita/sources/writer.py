@@ -1,6 +1,6 @@
 """One period's rows, and those rejected, on their way to Parquet."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from partita.core.build import Build, Failed, SourceDetails
 from partita.core.delivery import Part
 from partita.core.errors import PartitaError
+from partita.core.marks import Mark, find_clash
 from partita.core.period import PartitionKey
 from partita.core.redaction import redactor
 from partita.core.schema import Column, Columns
@@ -86,6 +87,8 @@ class PartitionRows:
         self.present = Presence()
         self.rows_by_part: dict[Part, int] = {}
         self.copies: list[list[str]] = []
+        self.marks: dict[Mark, str] = {}
+        """Each with the first file that had it."""
         self.rows_in_parts = 0
         """Those of other periods included."""
         self.warnings: list[str] = []
@@ -107,6 +110,12 @@ class PartitionRows:
         rows = [(location, batch.lines[row], mask(fault.cause), batch.row_text(row)) for row, fault in found]
         self.rejected.add(pa.table(list(map(list, zip(*rows, strict=True))), schema=_REJECTED_SCHEMA))
 
+    def note(self, marks: Mapping[Mark, str]) -> None:
+        for mark, location in marks.items():
+            if error := find_clash([mark], self.marks, location):
+                self.fail(error)
+            self.marks.setdefault(mark, location)
+
     def fail(self, error: PartitaError) -> None:
         self.error = self.error or error
         self.kept.discard()
@@ -120,11 +129,12 @@ class PartitionRows:
         if self.rejected.rows:
             self.rejected.close()
             rejects = ScratchFile(self.rejected.path, self.rejected.rows, _REJECTED_COLUMNS).as_build_file()
+        copies = tuple((copy, first) for copy, first in self.copies)
         return Build(
             self.period,
             ScratchFile(self.kept.path, self.kept.rows, columns).as_build_file(),
             rows_in=self.kept.rows + self.rejected.rows,
             rows_dropped=self.rejected.rows,
-            source=SourceDetails(rejects, tuple(self.header), tuple((copy, first) for copy, first in self.copies)),
+            source=SourceDetails(rejects, tuple(self.header), copies, tuple(sorted(self.marks))),
             warnings=tuple(self.warnings),
         )

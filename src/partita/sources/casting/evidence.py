@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from partita.core.marks import ASSUMED_POINT, DECIMAL_COMMA
 from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.dates import YEAR_LAST
@@ -20,6 +21,19 @@ _OTHER = {".": ",", ",": "."}
 _FRACTION = re.compile(r"(?P<whole>.*)(?P<mark>[.,])[0-9]+")
 _EXPONENT = re.compile(r"(?<=[0-9])[eE][+-]?[0-9]+$")
 _DIGITS = bytes.maketrans(b"12345678", b"99999999")
+_WORDS = re.compile(r"[^\W\d_]+")
+_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_OWN_DATE_WORD = re.compile(
+    r"(?:(?:order|sale|sold|purchase|transaction|txn|trade|event|visit|creat|record|report|business|book|post|log|"
+    r"observ|read|measur|occurr|plac|snapshot|file|export|invoice|paid|payment|updat|entry|activity)"
+    r"(?:s|e|ed|d|ing|ion|ation|ement)?)?"
+    r"(?:date|day|time|datetime|timestamp)?|at|on|as|of|utc|local|when|d|dt|ts|datum|tag|data|fecha|dia|jour"
+)
+
+
+def names_own_date(column: str) -> bool:
+    """Whether it is named for when its row arose, as `order_date` is and `due_date` is not."""
+    return all(map(_OWN_DATE_WORD.fullmatch, _WORDS.findall(_CAMEL.sub("_", column).lower())))
 
 
 def _counted(texts: Any) -> Iterator[tuple[str, int]]:
@@ -96,12 +110,20 @@ class NumberEvidence:
             is_odd = self._has_padded and (self._is_whole or (self._has_bare and not self._expects_three_places))
             is_doubtful = "." not in self.decimals and (is_odd or "," in in_file)
         has_brackets = self._has_brackets or source.negatives == "brackets"
-        return Notation(decimal, thousands, decimal * is_doubtful, frozenset(self._currencies), has_brackets)
+        signs = [*self._currencies] if len(self._currencies) == 1 else []
+        if not is_given and decimal == ",":
+            signs.append(DECIMAL_COMMA)
+        elif not (is_given or is_doubtful or "." in self.decimals) and self._either["."]:
+            signs.append(ASSUMED_POINT)
+        currencies = frozenset(self._currencies)
+        return Notation(decimal, thousands, decimal * is_doubtful, currencies, has_brackets, signs=tuple(signs))
 
 
 class DateEvidence:
-    def __init__(self, named: Period | None) -> None:
+    def __init__(self, named: Period | None, is_own_date: bool) -> None:
+        """`named` is the period in the file's name, and `is_own_date` says that the column should lie in it."""
         self._named = named
+        self._is_own_date = is_own_date
         self._only = set[tuple[str, bool]]()
         """Each mark, with whether the day comes first, for the values that exist in one order only."""
         self._in_period = Counter[tuple[str, bool]]()
@@ -127,14 +149,19 @@ class DateEvidence:
                 self._in_period[order] += count * (self._named.first_day <= reading <= self._named.last_day)
 
     @property
-    def orders(self) -> set[tuple[str, bool]]:
-        """Those of the values, and that which alone puts most of them in the period of the file's name."""
+    def _fitting(self) -> set[tuple[str, bool]]:
+        """The order that alone puts most values in the period of the file's name."""
         fitting = {order for order, count in self._in_period.items() if count > self._values[order[0]] / 2}
-        return self._only | {(mark, first) for mark, first in fitting if (mark, not first) not in fitting}
+        return {(mark, first) for mark, first in fitting if (mark, not first) not in fitting}
+
+    @property
+    def orders(self) -> set[tuple[str, bool]]:
+        """Those that it shows. Thirty days after 2 January is 1 February, so a due date shows none by fitting."""
+        return self._only | (self._fitting if self._is_own_date else set())
 
     def settle(self, in_file: Collection[tuple[str, bool]]) -> Notation:
-        """A due date may be the file's own date swapped, so the name settles nothing that another column denies."""
-        own = self.orders
+        """The file's name settles nothing that another column denies."""
+        own = self._only | self._fitting.intersection(in_file)
         return Notation(
             is_day_first={
                 mark: first

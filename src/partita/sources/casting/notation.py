@@ -53,6 +53,8 @@ class Notation:
     """Whether brackets are known to mark negative numbers."""
     is_day_first: Mapping[str, bool] = field(default_factory=dict)
     """By the mark between day and month."""
+    signs: tuple[str, ...] = ()
+    """Those of its `Mark`s, which the source's other files must not contradict."""
 
     def plain_number(self, text: str) -> str:
         """With no currency sign, and any minus in front."""

@@ -12,7 +12,9 @@ from partita.core.errors import PartitaError
 
 _MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_NOT_DATA = re.compile(r"(^|/)(\.[^/.]|__MACOSX/|~\$|(read_?me|licen[cs]e)[^/]*$|thumbs\.db$)|\.(md|pdf|html?)$", re.I)
+DOCUMENT = r"read_?me([-_. ][^/]*)?|licen[cs]e(-[a-z]+|\.txt|\.rst|\.rtf)?"
+"""A whole name. `licenses.csv` is a table."""
+_NOT_DATA = re.compile(rf"(^|/)(\.[^/.]|__MACOSX/|~\$|({DOCUMENT}|thumbs\.db)$)|\.(md|pdf|html?)$", re.I)
 
 
 def is_zip(stream: IO[bytes]) -> bool:

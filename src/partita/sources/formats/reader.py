@@ -1,15 +1,17 @@
 """A delivered file of any format, as batches of rows."""
 
-import hashlib
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import IO
 
+import duckdb
+
 from partita.core.delivery import Part
-from partita.core.errors import PartitaError
 from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats import archives
+from partita.sources.formats.archive_copies import MemberRows
 from partita.sources.formats.batches import Batch
 from partita.sources.formats.csv import read_delimited
 from partita.sources.formats.footnotes import split_footnotes
@@ -50,15 +52,15 @@ def _grids(stream: IO[bytes], part: Part, source: SourceSettings) -> Callable[[]
 
 
 def _read_zip(stream: IO[bytes], part: Part, source: SourceSettings, named: Period | None) -> Iterator[Batch]:
-    originals: dict[bytes, str] = {}
-    for name, member, is_alone in archives.members(stream, part.location):
-        inner = part._replace(location=f"{part.location}/{name}", format=source.format or format_of(name))
-        digest, rows = hashlib.md5(usedforsecurity=False), 0
-        for batch in _read_file(member, inner, source, named):
-            rows += len(batch.lines)
-            if not is_alone:
-                digest.update("".join(batch.contents().to_pylist()).encode())
-            yield replace(batch, member=name)
-        if rows and (original := originals.setdefault(digest.digest(), name)) != name:
-            remedy = "Remove one of them. To count both, unpack the zip file and `partita accept` the copy."
-            raise PartitaError(f"{name} has the same rows as {original}", remedy, part.location)
+    with ExitStack() as stack:
+        rows = None
+        for name, member, is_alone in archives.members(stream, part.location):
+            inner = part._replace(location=f"{part.location}/{name}", format=source.format or format_of(name))
+            if not (rows or is_alone):
+                rows = MemberRows(source, stack.enter_context(duckdb.connect(config={"threads": 1})))
+            for batch in (replace(each, member=name) for each in _read_file(member, inner, source, named)):
+                if rows:
+                    rows.add(batch)
+                yield batch
+        if rows:
+            rows.refuse_copies(part.location)

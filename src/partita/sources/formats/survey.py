@@ -8,7 +8,7 @@ import pyarrow as pa
 from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import casters_of
-from partita.sources.casting.evidence import DateEvidence, NumberEvidence, settle
+from partita.sources.casting.evidence import DateEvidence, NumberEvidence, names_own_date, settle
 from partita.sources.casting.notation import Notation, NotationOf
 from partita.sources.formats.batches import Batch
 
@@ -29,7 +29,11 @@ def only_doubts(notation: NotationOf, source: SourceSettings) -> NotationOf:
 def _survey(batches: Iterable[Batch], source: SourceSettings, named: Period | None) -> dict[str, Notation]:
     casters = casters_of(source, "UTC")
     numbers = {name: NumberEvidence(each.type.places) for name, each in casters.items() if each.type.is_number}
-    dates = {name: DateEvidence(named) for name, each in casters.items() if each.type.is_moment}
+    dates = {
+        name: DateEvidence(named, name == source.date_column or names_own_date(name))
+        for name, each in casters.items()
+        if each.type.is_moment
+    }
     for batch in (batch for batch in batches if not batch.is_footnote):
         for name in batch.values.keys() & {*numbers, *dates}:
             texts = casters[name].delivered_texts(batch.values[name])

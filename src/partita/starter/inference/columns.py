@@ -41,7 +41,7 @@ def declare_columns(draft: Draft, headers: Sequence[Sequence[Field]]) -> None:
     for number, header in enumerate(headers):
         for each in _told_apart(header):
             known = (key for key, column in found.items() if loose(each.name) in column.spellings)
-            taken = [key for key, column in found.items() if number in column.headers]
+            taken = [key for key, column in found.items() if number in column.headers or _has_other_unit(column, each)]
             key = next(known, None) or unused_name(plain_name(each.name) or _UNNAMED, taken)
             column = found.setdefault(key, _Column())
             column.spellings.setdefault(loose(each.name), each)
@@ -57,6 +57,16 @@ def declare_columns(draft: Draft, headers: Sequence[Sequence[Field]]) -> None:
         if new := [name for name, column in found.items() if min(column.headers) > last]:
             advice = "If that is a new name for one column, list it under its `aliases`"
             draft.unsettled.append(f"Later files have {listed(new)} in place of {listed(ended)}. {advice}")
+
+
+def _has_other_unit(column: _Column, other: Field) -> bool:
+    """`Price ($)` and `Price (€)` have one plain name, and so have `<5` and `>5`."""
+    symbols = {_symbols(each.name) for each in (other, *column.spellings.values())}
+    return len(symbols - {""}) > 1
+
+
+def _symbols(name: str) -> str:
+    return "".join(letter for letter in name if unicodedata.category(letter) in ("Sc", "Sm"))
 
 
 def _told_apart(header: Sequence[Field]) -> Iterator[Field]:

@@ -22,13 +22,15 @@ from partita.pipeline.spec import Kind, Table
 from partita.sources.database import connections
 from partita.sources.database.fetch import fetch_database
 from partita.starter.inference.columns import declare_columns
-from partita.starter.inference.drafts import DataFile, Draft
+from partita.starter.inference.drafts import DataFile, Draft, listed
 from partita.starter.inference.layouts import Field, type_name
 from partita.storage.session import ExecutionContext
 from partita.storage.store import Store
 
 _PASSWORD = re.compile(
-    r"^[^/]*//[^/:]*:(?!\d+/\w*\?)(?P<secret>[^@]+)@|[?&;](?:\w*password|pwd|\w*token|\w*secret)=(?P<key>[^&]+)", re.I
+    r"^[^/]*//[^/:]*:(?!\d+/\w*\?)(?P<secret>[^@]+)@"
+    r"|[?&;](?:[\w.-]*(?:pass(?:word|wd|phrase)?|pwd|token|secret|(?:api|access|private)_?key)|odbc_connect)=(?P<key>[^&]+)",
+    re.IGNORECASE,
 )
 _TIMEOUT_SECONDS = 60
 _PARTITIONS = """
@@ -76,7 +78,7 @@ def drafts_of_database(url: str, written_url: str, observer: Observer, skipped: 
     """A draft's file lasts until the next is asked for."""
     try:
         with connections.connect(url, Path.cwd(), _TIMEOUT_SECONDS) as connection:
-            tables = list(_reflect(connection))
+            tables = list(_reflect(connection, skipped))
             is_sqlite = connection.dialect.name == "sqlite"
     except sa.exc.StatementError as error:
         raise PartitaError(connections.explain(error).cause, "Check the URL after --from.") from None
@@ -103,13 +105,15 @@ def drafts_of_database(url: str, written_url: str, observer: Observer, skipped: 
             yield draft
 
 
-def _reflect(connection: sa.Connection) -> Iterator[_Reflected]:
+def _reflect(connection: sa.Connection, skipped: list[str]) -> Iterator[_Reflected]:
     """Tables, and no views or partitions, which would hold their rows again."""
     inspector, is_postgres = sa.inspect(connection), connection.dialect.name == "postgresql"
     default = inspector.default_schema_name
     partitions = set(map(tuple, connection.execute(sa.text(_PARTITIONS)))) if is_postgres else set()
     others = sorted(set(inspector.get_schema_names()) - {default, "information_schema"}) if is_postgres else []
     for schema in (None, *others):
+        if views := sorted(inspector.get_view_names(schema)):
+            skipped.append(f"{listed(['.'.join(filter(None, (schema, name))) for name in views])}: a view, not a table")
         for name in sorted(inspector.get_table_names(schema)):
             if (schema or default, name) not in partitions:
                 with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):

@@ -12,12 +12,13 @@ from partita.core.period import PartitionKey, Period, describe_periods, periods_
 from partita.pipeline.date_fields import FIELD
 from partita.sources.files.listing import Listing
 from partita.sources.files.patterns import CLUTTER_ENDS, CLUTTER_STARTS
+from partita.sources.formats.archives import DOCUMENT
 from partita.sources.formats.suffixes import FORMATS, format_of
 from partita.starter.inference.drafts import DataFile, Draft, listed
 from partita.starter.inference.name_dates import Dated, coarsest_grain, readings
 
 _SUFFIXES = {*FORMATS, "csv", "txt", "psv", "dat", "zip"}
-_DOCUMENT = re.compile(r"(?i)(read_?me|licen[cs]e|changelog|requirements)\b|.*\.md$")
+_DOCUMENT = re.compile(rf"(?i){DOCUMENT}|(changelog|requirements)(\.txt)?|.*\.md")
 _SERIAL = r"[0-9a-f]{8}-[-0-9a-f]{27}|\d+"
 _FIELD_OR_SERIAL = re.compile(f"{FIELD.pattern}|(?P<serial>{_SERIAL})")
 _PIECE = re.compile(r"(?i)(?<![a-z])(part|chunk|page|batch|shard|split)[-_]?\d[-_0-9a-f]*(?![a-z])|(?<![^/])\d+(?=\.)")
@@ -33,7 +34,7 @@ def find_files(root: Path, new_folder: Path) -> tuple[list[str], list[str]]:
         seen.add(real)
         folders[:] = sorted((name for name in folders if name[0] != "."), key=lambda name: Path(top, name).is_symlink())
         for name in names:
-            if not (name.startswith(CLUTTER_STARTS) or name.endswith(CLUTTER_ENDS) or _DOCUMENT.match(name)):
+            if not (name.startswith(CLUTTER_STARTS) or name.endswith(CLUTTER_ENDS) or _DOCUMENT.fullmatch(name)):
                 path = Path(top, name)
                 is_data = name.lower().removesuffix(".gz").rpartition(".")[2] in _SUFFIXES and path.is_file()
                 (data if is_data else others).append(path.relative_to(root).as_posix())

@@ -10,12 +10,13 @@ from typing import Any
 
 from partita.core.errors import PartitaError
 from partita.core.observer import Observer
+from partita.core.period import PartitionKey
 from partita.sources.formats.headers import loose
 from partita.starter.folder import yaml_value
-from partita.starter.inference.columns import declare_columns
+from partita.starter.inference.columns import declare_columns, plain_name
 from partita.starter.inference.drafts import DataFile, Draft, described, listed
 from partita.starter.inference.families import families_of, find_files, single
-from partita.starter.inference.layouts import Field, Layout, common_encoding, encoding_of, layouts_of
+from partita.starter.inference.layouts import Field, Layout, common_encoding, encoding_of, is_value, layouts_of
 
 Layouts = dict[DataFile, list[Layout]]
 
@@ -60,8 +61,13 @@ def _with_columns(family: Draft, observer: Observer) -> Iterator[Draft]:
         raise errors[0] if errors else PartitaError("it is empty", where=family.files[0].label)
     has_sheets = any(len({each.settings.get("sheet") for each in some}) > 1 for some in layouts.values())
     by_sheet: dict[Any, list[Layout]] = defaultdict(list)
-    for layout in (layout for some in layouts.values() for layout in some):
-        by_sheet[layout.settings.get("sheet") if has_sheets else None].append(layout)
+    firsts: dict[tuple[PartitionKey, Any], Layout] = {}
+    for file, layout in ((file, layout) for file, some in layouts.items() for layout in some):
+        sheet = layout.settings.get("sheet") if has_sheets else None
+        by_sheet[sheet].append(layout)
+        if _are_other_tables(firsts.setdefault((file.period, sheet), layout), layout):
+            cause = "the files in it, or named like it, hold different tables. Unpack or rename them"
+            raise PartitaError(cause, where=file.label)
     for sheet, some in by_sheet.items():
         draft = replace(
             family, settings=dict(family.settings), choices=[*family.choices], unsettled=[*family.unsettled]
@@ -72,6 +78,12 @@ def _with_columns(family: Draft, observer: Observer) -> Iterator[Draft]:
         yield draft
 
 
+def _are_other_tables(one: Layout, other: Layout) -> bool:
+    """Of two files of one period. Orders and customers share a column or two, and must not become one table."""
+    ours, theirs = ({loose(plain_name(field.name)) for field in each.fields} for each in (one, other))
+    return one.settings.keys() == other.settings.keys() and len(ours & theirs) <= min(len(ours), len(theirs)) / 2
+
+
 def _declare(draft: Draft, layouts: list[Layout]) -> None:
     """The settings that most files need are the source's."""
     needs = [{key: value for key, value in each.settings.items() if key != "sheet"} for each in layouts]
@@ -79,8 +91,13 @@ def _declare(draft: Draft, layouts: list[Layout]) -> None:
     draft.settings |= usual
     if "header" in usual:
         draft.unsettled.append("header: false, as the first row looks like the others. Give the columns their names")
+    elif figures := [field.name for field in layouts[0].fields if is_value(field.name)]:
+        advice = "If it is a row of data, set `header: false`"
+        draft.unsettled.append(f"The first row is taken for the header, though it has {listed(figures, 3)}. {advice}")
     if "records" in usual:
         draft.choices.append(f"records: {yaml_value(usual['records'])}, its longest list of objects")
+    if unread := sorted({path for each in layouts for path in each.other_lists} - {usual.get("records")}):
+        draft.unsettled.append(f"Its other lists are not read: {listed(unread)}. Declare a source for each")
     headers = [tuple(each.fields) for each, need in zip(layouts, needs, strict=True) if need == usual]
     newest_last = list(dict.fromkeys(reversed(headers)))[::-1]
     names = [{loose(field.name) for field in header} for header in newest_last]

@@ -47,9 +47,11 @@ class Node:
             yield path, self
 
 
-def fields_of_records(stream: IO[bytes], format_: str, encoding: str, label: str) -> tuple[str, dict[Steps, Node]]:
-    """The path of the records, if they are wrapped; and their fields."""
-    root, wrapped_at = Node(), ""
+def fields_of_records(
+    stream: IO[bytes], format_: str, encoding: str, label: str
+) -> tuple[list[str], dict[Steps, Node]]:
+    """The paths of the lists of records, longest first, if they are wrapped; and the fields of the longest."""
+    root, wrapped_at = Node(), list[str]()
     with open_text(stream, encoding, label) as text:
         is_object = format_ == "json" and text.peek(200).lstrip().startswith("{")
         values = (record.value for record in records_in(text, format_, None))
@@ -57,8 +59,8 @@ def fields_of_records(stream: IO[bytes], format_: str, encoding: str, label: str
         if is_object and second is None and isinstance(first, dict):
             lists = dict(_lists_of_records(first, ()))
             if lists:
-                wrapped_at = max(lists, key=lambda path: len(lists[path]))
-                values, first = (record for record in lists[wrapped_at]), None
+                wrapped_at = sorted(lists, key=lambda path: -len(lists[path]))
+                values, first = (record for record in lists[wrapped_at[0]]), None
             elif len(first) > _MOST_MEMBERS:
                 raise PartitaError("it holds one large object, and no list of records", where=label)
         for value in chain([first, second], values):

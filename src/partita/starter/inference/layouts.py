@@ -26,6 +26,7 @@ from partita.sources.formats.suffixes import format_of
 from partita.sources.formats.text import open_text
 from partita.starter.inference.drafts import DataFile
 from partita.starter.inference.json_layouts import fields_of_records
+from partita.starter.inference.profiles import MARKERS
 
 _ROWS_SEEN = 40
 _DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
@@ -46,6 +47,8 @@ class Field(NamedTuple):
 class Layout(NamedTuple):
     fields: Sequence[Field]
     settings: dict[str, Any]
+    other_lists: Sequence[str] = ()
+    """The paths of a JSON document's other lists of records."""
 
 
 def layouts_of(file: DataFile, encoding: str) -> list[Layout]:
@@ -115,14 +118,14 @@ def _layouts(stream: IO[bytes], format_: str, encoding: str, label: str) -> list
         from partita.sources.formats.excel import top_rows
 
         sheets = {name: _of_rows(rows) for name, rows in top_rows(stream, label, _ROWS_SEEN).items()}
-        return [Layout(fields, settings | {"sheet": name}) for name, (fields, settings) in sheets.items()]
+        return [Layout(each.fields, each.settings | {"sheet": name}) for name, each in sheets.items()]
     if format_ in ("json", "jsonl"):
         records, paths = fields_of_records(stream, format_, encoding, label)
         fields = [
             Field(".".join(path), "json" * node.is_nested, len(path) > 1, node.has_points)
             for path, node in paths.items()
         ]
-        return [Layout(fields, {"records": records} if records else {})]
+        return [Layout(fields, {"records": records[0]} if records else {}, records[1:])]
     with open_text(stream, encoding, label) as text:
         lines = [line for _, line in islice(title_lines(text), _ROWS_SEEN)]
     if any("\0" in line for line in lines):
@@ -169,16 +172,20 @@ def _kind(cell: str) -> str:
     return "date" if _DATE.fullmatch(cell) else "number" if split_amount(cell) else "text"
 
 
+def is_value(name: str) -> bool:
+    return _kind(name) in ("date", "number")
+
+
 def _is_data(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Whether it has figures, and no word above a column of them. Years and counts from 0 or 1 may head columns."""
-    kinds = {at: _kind(cell) for at, cell in enumerate(first) if cell}
+    kinds = {at: _kind(cell) for at, cell in enumerate(first) if cell and cell not in MARKERS}
     figures = [first[at] for at, kind in kinds.items() if kind != "text"]
     counts = [list(map(str, range(start, start + len(figures)))) for start in (0, 1)]
     if not figures or (len(figures) > 1 and figures in counts):
         return False
     only_years = all(map(_YEAR.fullmatch, figures))
     for at, kind in kinds.items():
-        others = Counter(_kind(row[at]) for row in below if at < len(row) and row[at])
+        others = Counter(_kind(row[at]) for row in below if at < len(row) and row[at] and row[at] not in MARKERS)
         usual = others.most_common(1)[0][0] if others else kind
         # A lone 2021 heads a column of amounts, but may be one of them beside other figures.
         if usual != kind and (only_years or {usual, kind} != {"year", "number"}):

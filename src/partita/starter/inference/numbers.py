@@ -16,6 +16,8 @@ from partita.starter.inference.profiles import Profile
 _SCIENTIFIC = re.compile(r"[+-]?([0-9]*[.,]?[0-9]+[eE][+-]?[0-9]{1,3}|inf|infinity)", re.IGNORECASE)
 _LEADING_ZERO = re.compile(r"0[0-9]|\+[0-9]{7}")
 _CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal_code|phone|telephone|mobile_number|ean|upc|isbn|gtin)$")
+_DOTTED_CODE = re.compile(r"(^|_)(version|section|icd_?\d*)$")
+"""1.10 is not 1.1 there."""
 _MONEY = re.compile(r"(^|_)(price|amount|cost|revenue|fee|tax|salary|balance)$")
 _MOST_PLACES, _BIGINT_DIGITS, _DOUBLE_DIGITS, _DECIMAL_DIGITS = 4, 18, 17, 38
 _NO_SETTINGS = SourceSettings(columns={})
@@ -31,7 +33,8 @@ def is_code(name: str, samples: list[str]) -> bool:
     """Figures that would lose something as numbers, or such as `12E3`."""
     is_lettered = all(map(str.isalnum, samples)) and any("E" in text for text in samples)
     is_long = any(text.isdigit() and len(text) > _BIGINT_DIGITS for text in samples)
-    return bool(_CODE.search(name)) or is_lettered or is_long or any(map(_LEADING_ZERO.match, samples))
+    is_dotted = _DOTTED_CODE.search(name) and any("." in text for text in samples)
+    return bool(_CODE.search(name) or is_dotted) or is_lettered or is_long or any(map(_LEADING_ZERO.match, samples))
 
 
 def settle_marks(

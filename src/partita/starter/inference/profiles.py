@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from partita.core.period import PartitionKey
-from partita.sources.casting.evidence import DateEvidence, shapes_of
+from partita.sources.casting.evidence import DateEvidence, names_own_date, shapes_of
 
 _WORDS = ("na", "n/a", "nan", "null", "none", "nil", "#n/a", "#div/0!", "#value!", "<na>", "(null)")
-_MARKERS = pa.array(sorted({form for word in _WORDS for form in (word, word.upper(), word.title())}))
-_MARKERS = pa.concat_arrays([_MARKERS, pa.array(["NaN", "NaT", "\\N", "-", "--", "\u2013", "\u2014", ".", "..", "?"])])
+MARKERS = {form for word in _WORDS for form in (word, word.upper(), word.title())}
+MARKERS |= {"NaN", "NaT", "\\N", "-", "--", "\u2013", "\u2014", ".", "..", "?"}
+_MARKERS = pa.array(sorted(MARKERS))
 _SHAPE = bytes.maketrans((string.digits + string.ascii_letters).encode(), b"9" * 10 + b"a" * 26 + b"A" * 26)
 _SHORT_YEAR = r"^(?P<start>\s*\d\d?[-/.]\d\d?[-/.])(?P<year>\d\d)\b"
 _MOST_SHAPES = 2_000
@@ -66,7 +67,7 @@ class Profiler:
         markers = pc.unique(values.filter(is_marker)).to_pylist() if is_marker.true_count else []
         values = values.filter(pc.invert(is_marker)) if markers else values
         is_long = (pc.max(pc.binary_length(values)).as_py() or 0) > _LONGEST_VALUE
-        evidence, years = DateEvidence(named), []
+        evidence, years = DateEvidence(named, names_own_date(name)), []
         if any(map(_YEAR_LAST.match, values[:10].to_pylist())):
             evidence.add(pc.replace_substring_regex(texts, _SHORT_YEAR, r"\120\2"))
             years = pc.unique(pc.struct_field(pc.extract_regex(values, _SHORT_YEAR), "year").drop_null()).to_pylist()

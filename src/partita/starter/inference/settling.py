@@ -16,7 +16,7 @@ from partita.starter.folder import yaml_value
 from partita.starter.inference.drafts import Batches, DataFile, Draft, described, listed, read_all
 from partita.starter.inference.profiles import Profile, Profiler
 from partita.starter.inference.trial import Faults, Trial, rows_among, without
-from partita.starter.inference.types import Typing, declare_nulls, propose
+from partita.starter.inference.types import Typing, declare_nulls, propose, texts_made_null
 
 
 def settle(draft: Draft, today: date, observer: Observer) -> None:
@@ -25,7 +25,8 @@ def settle(draft: Draft, today: date, observer: Observer) -> None:
     trial = settler.attempt({})
     if any(trial.faults.values()) and _has_short_rows(trial.faults):
         draft.settings["short_rows"] = True
-        draft.choices.append("short_rows: true, as rows leave out their last fields")
+        advice = "If line breaks have split them instead, correct the file and remove it"
+        draft.unsettled.append(f"short_rows: true, as rows leave out their last fields. {advice}")
         trial = settler.attempt({})
     if any(trial.faults.values()):
         # Only types show a row to be a total, and its label may have made text of a column.
@@ -44,6 +45,7 @@ class _Settler:
         self._typing, self._misfits = Typing(), dict[str, str]()
         self._errors: dict[DataFile, PartitaError] = {}
         self._settings: dict[str, object] = {}
+        self._made_null: list[str] = []
 
     def attempt(self, passed_over: Faults) -> Trial:
         draft, profiles = self._draft, self._profile(passed_over)
@@ -55,10 +57,9 @@ class _Settler:
             formats = [
                 *dict.fromkeys(each for name, own in self._typing.formats.items() if candidates[name] for each in own)
             ]
-            found = {
-                "nulls": declare_nulls(draft.columns, profiles),
-                "date_format": formats[0] if len(formats) == 1 else formats,
-            }
+            nulls = declare_nulls(draft.columns, profiles)
+            self._made_null = texts_made_null(draft.columns, profiles, nulls)
+            found = {"nulls": nulls, "date_format": formats[0] if len(formats) == 1 else formats}
             self._settings = self._typing.settings | {key: value for key, value in found.items() if value}
             source = draft.source(**self._settings)
             trial = Trial(source, passed_over)
@@ -103,6 +104,9 @@ class _Settler:
         draft.choices += [f"{key}: {yaml_value(value)}" for key, value in self._settings.items()] + typing.choices
         if exempt := [column.name for column in draft.columns if column.nulls is not None]:
             draft.choices.append(f"their own `nulls`, as a marker is also one of their codes: {listed(exempt)}")
+        if self._made_null:
+            advice = "If one is a value there, give its column `nulls: []`"
+            draft.unsettled.append(f"Markers are NULL in text too: {listed(self._made_null)}. {advice}")
         draft.unsettled += typing.unsettled
         draft.unsettled += [
             f"{name} is text, as {why}" for name, why in self._misfits.items() if not typing.candidates[name]

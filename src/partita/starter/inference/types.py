@@ -113,14 +113,23 @@ def _odd_one_out(profile: Profile) -> str | None:
 
 
 def declare_nulls(columns: Sequence[DraftColumn], profiles: Mapping[str, Profile]) -> list[str]:
-    """The markers that the typed columns need. Among codes such as `NZ`, `NA` is one more."""
+    """The markers that the typed columns need. Among codes such as `NZ` or `EMEA`, `NA` is one more."""
     typed = [column for column in columns if column.type != "text"]
     markers = sorted({marker for column in typed for marker in profiles[column.name].markers})
     for column in columns:
         profile = profiles[column.name]
-        codes = {
-            each for each in profile.markers if each.isalpha() and each.isupper() and "A" * len(each) in profile.ranges
-        }
+        has_codes = any(re.fullmatch("A{2,5}", shape) for shape in profile.ranges)
+        codes = {each for each in profile.markers if has_codes and re.fullmatch("[A-Z]{2,3}", each)}
         is_exempt = column.type == "text" and codes & set(markers)
         column.nulls = [marker for marker in markers if marker not in codes] if is_exempt else None
     return markers
+
+
+def texts_made_null(columns: Sequence[DraftColumn], profiles: Mapping[str, Profile], markers: list[str]) -> list[str]:
+    """`None` may be a category like any other."""
+    return [
+        f"{column.name} ({', '.join(sorted(found))})"
+        for column in columns
+        if column.type == "text"
+        and (found := profiles[column.name].markers.intersection(markers if column.nulls is None else column.nulls))
+    ]

@@ -1,0 +1,47 @@
+"""Files of one zip that hold the same rows, in whatever order or format."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import duckdb
+import numpy as np
+import pyarrow.compute as pc
+
+from partita.core.errors import PartitaError
+from partita.pipeline.settings import SourceSettings
+from partita.sources.casting.columns import casters_of, texts_of
+from partita.sources.formats.batches import Batch, labelled
+from partita.sources.shared_rows import Hashes, hashes_of, likely_pairs, share_held
+
+_REMEDY = "Remove one of them. To count both, unpack the zip file and `partita accept` the copy."
+
+
+class MemberRows:
+    def __init__(self, source: SourceSettings, db: duckdb.DuckDBPyConnection) -> None:
+        self._casters = casters_of(source, "UTC")
+        self._db = db
+        self._hashes: dict[str, list[Hashes]] = {}
+
+    def add(self, batch: Batch) -> None:
+        if batch.lines and not batch.is_footnote:
+            declared = [
+                (name, texts_of(self._casters[name].cast(values, partial(batch.notation, name)).values))
+                for name, values in batch.values.items()
+            ]
+            texts = pc.binary_join_element_wise(labelled(declared, len(batch.lines)), batch.undeclared(), "")
+            self._hashes.setdefault(batch.member, []).append(hashes_of(self._db, [texts]))
+
+    def refuse_copies(self, location: str) -> None:
+        files = {name: np.concatenate(some) for name, some in self._hashes.items()}
+        if len(files) > 1 and (cause := _find_copy(files)):
+            raise PartitaError(cause, _REMEDY, location)
+
+
+def _find_copy(files: Mapping[str, Hashes]) -> str | None:
+    names, hashes = list(files), list(files.values())
+    for outer, inner in likely_pairs(hashes):
+        if np.array_equal(np.sort(hashes[outer]), np.sort(hashes[inner])):
+            return f"{names[outer]} has the same rows as {names[inner]}"
+        if share := share_held(hashes[outer], hashes[inner]):
+            return f"part of {names[outer]} has the same rows as {'most of ' * (share < 1)}{names[inner]}"
+    return None
