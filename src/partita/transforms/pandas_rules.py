@@ -126,9 +126,7 @@ def _pivot_table(method: Method, *arguments: Any) -> Any:
     """Its `dropna` does more than keep NULL as a group, so another default would change other results."""
     rows, _, index, columns, _, _, _, dropna, *_ = arguments
     if dropna and (index or columns) and rows.groupby(index + columns, dropna=True).ngroup().isna().any():
-        raise ValueError(
-            "pivot_table would drop the rows whose key is NULL. Pass dropna=False, or filter them out"
-        )
+        raise ValueError("pivot_table would drop the rows whose key is NULL. Pass dropna=False, or filter them out")
     return method(*arguments)
 
 
