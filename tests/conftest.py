@@ -12,6 +12,7 @@ pytest_plugins = ["tests.support.postgres", "tests.support.prefect_server", "tes
 SLOW = (
     *("crashes", "dbt", "history", "service", "targets", "upgrade", "report/test_browser.py"),
     *("report/test_browser_causes.py", "report/test_browser_controls.py"),
+    *("branches/test_shop_fix.py", "cli/test_process.py", "engine/test_keyed_segments.py"),
     *("engine/test_shop_year.py", "examples/test_italy_covid.py", "expectations/test_reduced_frames.py"),
 )
 

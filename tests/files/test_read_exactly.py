@@ -219,13 +219,12 @@ def test_a_path_into_a_parquet_list_is_not_taken_for_an_absent_column(feed):
         feed.rows("a.parquet", as_parquet(id=[1], tags=[["a"]]), columns)
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "a.csv"])
-def test_a_path_into_json_text_is_not_taken_for_an_absent_column(feed, name):
+def test_a_path_into_json_text_is_not_taken_for_an_absent_column(feed):
     columns = {"id": "int", "amount": {"type": "int", "path": "refund.amount", "optional": True}}
-    content = as_parquet(id=[1], refund=['{"amount": 7}']) if "parquet" in name else 'id,refund\n1,{"amount": 7}\n'
 
+    assert feed.rows("a.parquet", as_parquet(id=[1], refund=['{"amount": 7}']), columns) == [(1, 7)]
     with pytest.raises(Refused, match="refund is not a struct"):
-        feed.rows(name, content, columns)
+        feed.rows("a.csv", 'id,refund\n1,{"amount": 7}\n', columns)
 
 
 @pytest.mark.parametrize("refund", [[None], pa.array([None], pa.string()), [{"reason": "late"}]])

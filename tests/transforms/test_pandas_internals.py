@@ -24,6 +24,10 @@ CALLS = {
         "values categories",
         lambda: pd.Categorical([1], categories=[1, 2]),
     ),
+    ("pandas.core.reshape.pivot", "__internal_pivot_table"): (
+        "data values index columns aggfunc fill_value margins dropna margins_name observed sort kwargs",
+        lambda: FRAME.pivot_table("value", "key"),
+    ),
     ("_MergeOperation", "_maybe_coerce_merge_keys"): ("self", lambda: FRAME.merge(FRAME, on="key")),
     ("BlockManager", "get_numeric_data"): ("self", lambda: FRAME.groupby("key").sum(numeric_only=True)),
     ("Series", "_reduce"): (
