@@ -36,8 +36,16 @@ def test_a_run_lists_what_it_published_and_the_next_has_nothing_to_do(partita, s
     partita("backfill", "--start", "2026-01-10", "--end", "2026-01-11")
 
     assert [(each["table"], each["partition"]) for each in first["published"]] == [("orders", "2026-01-10")]
-    assert partita("run").out == "Nothing to do: 0 published, 4 unchanged, 0 warnings, 0 failed.\n"
+    assert partita("run").out.endswith("\nNothing to do: 0 published, 4 unchanged, 0 warnings, 0 failed.\n")
     assert partita("run", "--json").json["run_id"] is None
+
+
+def test_a_run_that_finds_nothing_to_do_says_that_the_pipeline_has_ended(partita, shop):
+    partita("run")
+    shop.write("data/orders/2026-01-12.csv", "order_id,order_date,quantity,unit_price,status\n1,2026-01-12,2,5,paid\n")
+
+    assert partita("run").out.startswith("The pipeline ends on 2026-01-11. To read later days, move or remove `end`")
+    assert partita("run", "--date", "2026-01-11", "--json").json["notes"] == []
 
 
 @pytest.mark.parametrize(("flag", "published"), [("--no-atomic", 2), ("--atomic", 0)])
