@@ -5,6 +5,8 @@ import sys
 from collections import Counter
 from decimal import Decimal
 
+import pytest
+
 from tests.support.project import ROOT
 
 
@@ -12,7 +14,10 @@ def test_the_refund_fix_republishes_18_days_of_a_year_and_can_be_undone(project,
     def revenue():
         return project.query("select sum(revenue) from daily_sales")[0][0]
 
-    generator = [sys.executable, real_data.parent / "bench/shop_year.py", tmp_path / "year", "50"]
+    script = real_data.parent / "bench/shop_year.py"
+    if not script.is_file():
+        pytest.skip(f"{script} is absent")
+    generator = [sys.executable, script, tmp_path / "year", "50"]
     answers = {name: Decimal(value) for name, value in json.loads(subprocess.check_output(generator)).items()}
     monkeypatch.setenv("SHOP_YEAR", str(tmp_path / "year"))
     shutil.copytree(ROOT / "benchmarks/projects/partita", project.folder, dirs_exist_ok=True)
