@@ -68,7 +68,7 @@ def render(outcome: Outcome) -> Iterator[Artifact]:
 
 
 def render_stopped(pipeline: str, run: RecordedRun, cause: str) -> Artifact:
-    markdown = outcome_markdown.stopped_markdown(cause, run.published, run.command)
+    markdown = outcome_markdown.stopped_markdown(cause, run.published, run.command, run.undoes)
     return Artifact(_key(pipeline, "partitions"), f"{run.status.capitalize()} before its end", markdown)
 
 

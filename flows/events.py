@@ -52,7 +52,8 @@ def publication_events(registry: Registry, run: RecordedRun) -> Iterator[dict[st
     """A run that loads the targets also announces what earlier runs had published and not loaded."""
     is_loaded = run.has_loaded_targets
     runs = [run, *(runs_not_loaded_before(registry, run) if is_loaded else ())]
-    newest = {(entry["table"], entry["partition"]): entry for each in reversed(runs) for entry in each.published}
+    announced = (entry for each in reversed(runs) for entry in (*each.published, *each.completed))
+    newest = {(entry["table"], entry["partition"]): entry for entry in announced}
     for table, entries in grouped(newest.values(), lambda entry: entry["table"]).items():
         entries.sort(key=_start_of)
         for start in range(0, len(entries), _PARTITIONS_IN_AN_EVENT):

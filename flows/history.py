@@ -91,7 +91,7 @@ def _complete(client: SyncPrefectClient, registry: Registry, run: RecordedRun, f
         announce_publications(client, registry, run, flow_run_id)
     if not run.outcome:
         cause, time = _cause_of_stop(run), run.ended_at or run.started_at
-        _log(client, flow_run_id, [(time, logging.WARNING, f"{cause} {stopped_summary(run.published)}")])
+        _log(client, flow_run_id, [(time, logging.WARNING, f"{cause} {stopped_summary(run.published, run.undoes)}")])
         _add_artifacts(client, flow_run_id, [artifacts.render_stopped(registry.pipeline, run, cause)])
     link_flow_run(registry, run, flow_run_id)
 
@@ -147,6 +147,9 @@ def _cause_of_stop(run: RecordedRun) -> str:
 def _final_state(run: RecordedRun) -> State[None]:
     if run.outcome:
         return artifacts.state_of(run.outcome)
+    message = _cause_of_stop(run)
+    if run.undoes:
+        message += f" {stopped_summary(run.published, run.undoes)}"
     if run.status == "failed":
-        return Failed(message=_cause_of_stop(run))
-    return Crashed(message=_cause_of_stop(run)) if run.status == "crashed" else Cancelled(message=_cause_of_stop(run))
+        return Failed(message=message)
+    return Crashed(message=message) if run.status == "crashed" else Cancelled(message=message)

@@ -71,4 +71,4 @@ def record_stop(
     if run and run.outcome:
         add_missing_artifacts(run.outcome, flow_run_id)
         return artifacts.state_of(run.outcome)
-    return stop.state(stopped_summary(run.published if run else []))
+    return stop.state(stopped_summary(run.published, run.undoes) if run else stopped_summary([]))

@@ -222,3 +222,20 @@ def test_keyed_models_can_be_tested(model, settings, expect):
 )
 def test_a_test_that_cannot_be_run_does_not_pass(model, given, expect, keys, message):
     assert message in model("select id from orders", given, expect, "partitioned", **keys)["error"]
+
+
+@pytest.mark.parametrize(
+    ("value", "expected", "error"),
+    [
+        ("{'a': id}", {"A": 1}, None),
+        ("{'a': id}", {"a": 1, "b": 2}, "s has no field b"),
+        ("[{'a': {'b': id}}]", [{"a": {"b": 1, "c": 2}}], "s.a has no field c"),
+        ("map {'k': {'a': id}}", {"k": {"a": 1, "b": 2}}, "s.k has no field b"),
+        ("{'a': id}", "{a: 1, b: 2}", "b"),
+    ],
+)
+def test_an_expected_struct_cannot_name_a_field_that_the_model_lacks(model, value, expected, error):
+    found = model(f"select {value} as s from orders", {"orders": [{"id": 1}]}, [{"s": expected}])
+
+    assert found["passed"] == (error is None)
+    assert (error or "") in found.get("error", "")

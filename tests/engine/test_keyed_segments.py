@@ -167,3 +167,18 @@ def test_a_rebuild_from_scratch_keeps_the_published_segments(ledger):
     assert (ledger.file("latest"), ledger.file("history")) == before
     ledger.deliver(DAYS[2], {3: 6})
     ledger.assert_right()
+
+
+def test_a_branch_is_published_if_main_has_come_to_its_rows_in_other_segments(ledger):
+    for day, amounts in {DAYS[1]: {3: 6, 20: 1}, DAYS[2]: {4: 7}}.items():
+        ledger.days[day] = amounts
+        rows = "".join(f"{id_},{n},{DAYS[n % 2]}\n" for id_, n in amounts.items())
+        ledger.write(f"{day}.csv", f"id,amount,placed\n{rows}")
+    ledger.on("fix").reprocess()
+    ledger.on("fix").run()
+    ledger.run(DAYS[1])
+    ledger.run(DAYS[2])
+    assert ledger.file("latest").segments
+
+    assert failed(ledger.publish("fix")) == {}
+    ledger.assert_right()

@@ -1,10 +1,14 @@
 """Which publications are announced. `test_operator.py` has the events on a server."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from partita.core.errors import PartitaError
 from partita.core.request import Command
+from partita.engine.idle import outcome_if_idle
 from partita.registry.flow_runs import unlinked_runs
+from partita.reports.outcome import summary
 from tests.periods import mixed
 from tests.support.shop import DAYS, MAY_1, MAY_2, NOT_NEGATIVE, FailingLoad, Shop
 
@@ -106,3 +110,46 @@ def test_many_partitions_are_split_over_events_and_none_is_left_out(shop, monkey
     shop.run()
 
     assert [partitions for partitions, *_ in events(shop)] == [DAYS[:3], DAYS[3:]]
+
+
+def test_a_partial_period_that_becomes_whole_with_the_same_rows_is_announced_once_more(project):
+    def announced(table):
+        return [(each["payload"]["partitions"], each["payload"]["partial"]) for each in events_of(project, table)]
+
+    day = "2025-05-01"
+    sources = {"orders": {"path": "{date}.csv", "columns": {"id": "int"}}}
+    project.configure(start=day, end=day, targets=[], sources=sources, models={"daily": "partitioned"})
+    project.write("models/daily.sql", "select count(*) as n from orders")
+    project.write(f"{day}.csv", "id\n1\n")
+    project.now = datetime(2025, 5, 1, 12, tzinfo=UTC)
+    project.run(day)
+    assert announced("daily") == [([day], [day])]
+    project.edit("models/daily.sql", "count(*)", "count(id)")
+    project.run(day)
+    assert announced("daily") == []
+
+    project.now = datetime(2025, 5, 2, 12, tzinfo=UTC)
+    for without_the_source in (project.reprocess, lambda: project.run(select=["daily"])):
+        without_the_source()
+        assert announced("daily") == []
+    assert outcome_if_idle(project.location, project.request(Command.RUN)) is None
+    assert project.run()["published"] == []
+    assert announced("orders") == announced("daily") == [([day], [])]
+    assert outcome_if_idle(project.location, project.request(Command.RUN))
+    project.run()
+    assert announced("daily") == []
+
+
+def test_a_rollback_that_is_stopped_or_retried_names_the_run_that_it_undoes(shop):
+    from partita.flows.artifacts import render_stopped
+
+    undone = shop.run()["run_id"]
+    options = {"run_id": "the rollback", "undo_run_id": undone}
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            shop.execute(Command.ROLLBACK, FailingLoad(KeyboardInterrupt()), **options)
+        with shop.open() as workspace:
+            stopped = unlinked_runs(workspace.registry, [Command.ROLLBACK], None)[-1]
+        assert f"back run {undone}" in render_stopped("shop", stopped, "Stopped.").markdown
+
+    assert summary(shop.execute(Command.ROLLBACK, **options)).startswith(f"Rolled back run {undone}")

@@ -90,19 +90,17 @@ class Changeset:
     def only(self, tables: Collection[str]) -> "Changeset":
         return Changeset({name: each for name, each in self.tables.items() if name in tables})
 
-    def without_heads(self) -> "Changeset":
-        return Changeset({name: replace(each, heads={}) for name, each in self.tables.items()})
-
     def apply_to(self, snapshot: Snapshot) -> Snapshot:
         changed = {name: each.apply_to(snapshot.tables[name]) for name, each in self.tables.items()}
         return replace(snapshot, tables={**snapshot.tables, **changed})
 
-    def moves(self, base: Snapshot) -> Iterator[Move]:
-        """The heads that differ from `base`, in its order of tables."""
+    def moves(self, base: Snapshot, also: Collection[Partition] = ()) -> Iterator[Move]:
+        """The heads that differ from `base`, and those of `also`, in its order of tables."""
         for name, table in base.tables.items():
-            heads = self.table(name).heads
+            named = {period: table.head(period) for each, period in also if each == name}
+            heads = {**named, **self.table(name).heads}
             for period in in_order(heads):
-                if heads[period] != table.head(period):
+                if period in named or heads[period] != table.head(period):
                     yield Move(Partition(name, period), table.head(period), heads[period])
 
     def failures(self) -> dict[Partition, Failure | None]:

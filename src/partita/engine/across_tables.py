@@ -81,6 +81,8 @@ def retest_published(state: State, run: Run) -> State:
     A partition that fails keeps its rows, and every run comes back to it.
     """
     for table in state.pipeline.tables.values():
+        if run.scope.request.command is Command.ROLLBACK and table.suite.data_tests:
+            state = state.apply(_retest_restored_failures(table, state, run))
         tests = [test for test in table.suite.data_tests if _is_affected(test, table, state, run)]
         # A branch leaves this to its publish, which would otherwise take main's failures for its own.
         if tests and not run.workspace.location.branch:
@@ -106,6 +108,22 @@ def retest_published(state: State, run: Run) -> State:
     return state
 
 
+def _retest_restored_failures(table: Table, state: State, run: Run) -> Changeset:
+    """A rollback may bring back rows that had failed, and the run that it undoes has cleared their failure."""
+    snapshot, suite = state.table(table.name), table.suite.digest
+    heads = state.changes.table(table.name).heads
+    unchecked = {key: head.latest for key, head in heads.items() if head.latest and not head.suite and table.fits(key)}
+    stored = run.workspace.registry.checks([build.id for build in unchecked.values()], suite)
+    builds = {key: build for key, build in unchecked.items() if any(each.blocks for each in stored.get(build.id, ()))}
+    if not builds:
+        return Changeset()
+    gate = DataTestGate(table, snapshot, state, run)
+    found = gate.validate(table.suite.data_tests, snapshot.published(), builds)
+    passing = TableChanges({key: heads[key]._replace(suite=suite) for key in builds}, dict.fromkeys(builds))
+    earlier = {key: stored[build.id] for key, build in builds.items()}
+    return Changeset({table.name: gate.record(builds, earlier, found, passing)})
+
+
 def _uncheck_failing(table: Table, state: State) -> Changeset:
     """Rows that a newer try has failed to replace are tested if that try is given up."""
     snapshot = state.table(table.name)
@@ -125,8 +143,8 @@ def _verdicts(table: TableSnapshot, periods: Collection[PartitionKey], run: Run)
 def _is_affected(test: DataTest, table: Table, state: State, run: Run) -> bool:
     if any(name in state.pipeline.tables and state.has_changed(name, None) for name in test.tables):
         return True
-    # Restored rows were tested against the other tables of their time.
-    is_restored = run.scope.request.command is Command.ROLLBACK and bool(test.tables)
+    # Restored rows were tested against the other tables of their time, and counted with the other partitions.
+    is_restored = run.scope.request.command is Command.ROLLBACK and (bool(test.tables) or test.has_thresholds)
     return (is_restored or test.names_own_table(table.name)) and state.has_changed(table.name, None)
 
 

@@ -31,7 +31,7 @@ def outcome_if_idle(location: Location, request: Request) -> Outcome | None:
             if state.planner(name).to_fetch(scope) or plan_table(table, state, scope):
                 return None
         catalog = catalog_of(workspace, state.snapshot)
-        if not request.dry_run and any(targets_behind(workspace, catalog)):
+        if not request.dry_run and (operation.found_whole(state) or any(targets_behind(workspace, catalog))):
             return None
         log = RunLog(
             warnings=[*workspace.code.warnings, *find_warnings(state, scope), *leftover_warnings(workspace, catalog)]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from partita.core.changeset import Changeset, Move
 from partita.core.code import PROTECTION, TableCode
+from partita.core.partition import Partition
 from partita.core.request import Command, Request
 from partita.engine.context import Run
 from partita.engine.load import load_targets
@@ -13,6 +14,8 @@ from partita.planning.published_code import Published, code_after_run, code_in, 
 from partita.planning.scope import Retry, Scope, with_windows
 from partita.planning.state import State
 from partita.planning.warnings import find_warnings
+from partita.planning.whole import found_whole
+from partita.registry.partial import published_as_partial
 from partita.workspace.catalog import catalog_of, read_catalog
 from partita.workspace.code import code_of
 from partita.workspace.home import record_home, require_home
@@ -79,12 +82,17 @@ class Operation:
         if self.request.dry_run:
             return False
         code = {} if is_aborted else self.code_to_publish(state)
-        number = run.writer.commit(state.changes | Changeset(code=code), state.base, is_partial=state.is_partial)
+        whole = set() if is_aborted else self.found_whole(state)
+        changes = state.changes | Changeset(code=code)
+        number = run.writer.commit(changes, state.base, is_partial=state.is_partial, whole=whole)
         save_status(self.workspace, state)
         self.load(state, number, run)
         if is_aborted:
             run.log.notes.append("Nothing was published: the run is atomic, and part of it failed.")
         return not is_aborted
+
+    def found_whole(self, state: State) -> set[Partition]:
+        return found_whole(published_as_partial(self.workspace.registry), state, self.scope)
 
     def load(self, state: State, number: int | None, run: Run) -> None:
         if number is None:

@@ -6,9 +6,11 @@ from partita.core.branch import Branch
 from partita.core.changeset import Changeset
 from partita.core.code import PROTECTION, is_same_code
 from partita.core.errors import PartitaError, UsageError
-from partita.core.partition import describe_all
+from partita.core.partition import Partition, describe_all
+from partita.core.period import PartitionKey
 from partita.core.request import Request
 from partita.core.snapshot import Stage
+from partita.engine.build_job import has_published_rows
 from partita.engine.context import Run
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
@@ -19,6 +21,8 @@ from partita.planning.state import State
 from partita.registry.branches import require_branch
 from partita.registry.closures import Closure, closed_through
 from partita.registry.code import published_code
+from partita.storage.relations import scan_file
+from partita.storage.session import open_session
 from partita.workspace.closed import closed_removals
 from partita.workspace.workspace import Workspace
 
@@ -64,7 +68,7 @@ class PublishOperation(Operation):
     def review(self, built: State, log: RunLog) -> None:
         if log.failed(built.changes):
             return
-        for partition in departures(self._branch, self._base, built, self._new_code):
+        for partition in self._with_other_rows(departures(self._branch, self._base, built, self._new_code), built):
             cause = "main has changed since it was reviewed, and it would now come out differently"
             log.fail(partition, Stage.REVIEW, f"{cause}\n  {self._again}")
         for partition in left_waiting(built, self.scope.limited_to or ()):
@@ -78,6 +82,22 @@ class PublishOperation(Operation):
         for partition in () if self.request.restate_closed else self._removed:
             remedy = "Add --restate-closed --reason TEXT, or keep the table."
             log.fail(partition, Stage.REVIEW, f"it is closed, and the branch removes its table\n  {remedy}")
+
+    def _with_other_rows(self, partitions: list[Partition], built: State) -> list[Partition]:
+        """Other files may hold the rows that were reviewed: in another order, or in other segments."""
+        if not partitions:
+            return []
+        with open_session(self.workspace.context) as session:
+
+            def is_as_reviewed(name: str, period: PartitionKey) -> bool:
+                reviewed = self._branch.changes.table(name).heads[period].latest
+                new = built.table(name).head(period).latest
+                if not (reviewed and new and session.store.is_intact(*new.file.keys)):
+                    return False
+                rows = scan_file(session.store, new.file)
+                return has_published_rows(built.pipeline.tables[name], reviewed.file, new.file, rows, session)
+
+            return [each for each in partitions if not is_as_reviewed(*each)]
 
     def is_aborted(self, built: State, log: RunLog) -> bool:
         return bool(log.failed(built.changes))

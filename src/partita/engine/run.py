@@ -63,7 +63,9 @@ def _execute(
             writer.add_versions(workspace.pipeline.tables.values(), commit)
         operation = _operation(workspace, request, run_id)
         operation.require_targets()
-        writer.start_run(run_id, request, commit, operation.undoes)
+        retry = operation.scope.retry
+        undoes = retry.undoes if retry and retry.run_id == run_id else operation.undoes
+        writer.start_run(run_id, request, commit, undoes)
         run = Run(
             run_id, operation.scope, operation.workspace, writer, executor, observer, log, operation.delivery_branch
         )
@@ -134,7 +136,9 @@ def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
     for absence in find_absences(built, run.scope):
         log.fail(*absence)
     if not (operation.request.atomic or operation.request.branch or operation.undoes):
-        built = without_split_moves(built, run)
+        # What is dropped may be what another table's new builds were tested against.
+        while (kept := without_split_moves(built, run)) is not built:
+            built = gate_on_dependants(kept, run)
     built = retest_published(built, run)
     operation.review(built, log)
     is_aborted = operation.is_aborted(built, log)
@@ -152,8 +156,8 @@ def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
         outcome["branch"] = branch
         if is_aborted or working_branch(outcome):
             advise_for_branch(outcome, branch)
-    if operation.undoes:
-        outcome["undoes"] = operation.undoes
+    if undoes := run.scope.retry.undoes if run.scope.retry else operation.undoes:
+        outcome["undoes"] = undoes
     if is_aborted and not operation.request.dry_run:
         outcome["held_back"] = True
     write_quality_report(run, outcome)

@@ -1,10 +1,8 @@
 """Keeps a row that has moved between periods from counting twice, or not at all, when one is left behind."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from partita.core.build import Build
-from partita.core.changeset import Changeset
 from partita.core.errors import PartitaError
 from partita.core.period import PartitionKey, Period, describe_periods
 from partita.engine.context import Run
@@ -32,10 +30,7 @@ def without_split_moves(state: State, run: Run) -> State:
                 f"{name} and what reads it are not published: rows have moved to or from {describe_periods(behind)}, "
                 f"where {reader} has failed, and would count twice or not at all. Fix or accept that, then run again."
             )
-            dropped = state.pipeline.dependants([name]) | {name}
-            tables = state.changes.tables.items()
-            kept = {key: replace(each, heads={}) if key in dropped else each for key, each in tables}
-            state = State(state.pipeline, state.base, state.calendar).apply(Changeset(kept))
+            state = state.without_heads_of(state.pipeline.dependants([name]) | {name})
             break
     return state
 

@@ -41,7 +41,7 @@ def status_row(partition: Partition, status: PartitionStatus, snapshot: TableSna
     row: StatusRow = {
         "table": public_name(partition.table),
         "partition": key_text(partition.period),
-        "state": status.state.value,
+        "state": (PartitionState.FAILED if status.has_frozen_failure else status.state).value,
         "reason": status.reason.value if status.reason else None,
         "version": build.version if build else None,
         "verified_by": latest.version if latest and build and latest.id != build.id else None,
@@ -58,6 +58,8 @@ def _detail(status: PartitionStatus, was_looked_for: bool) -> str:
     inputs = status.inputs
     if status.failure and status.state is PartitionState.FAILED:
         return status.failure.error
+    if status.failure and status.has_frozen_failure:
+        return f"{status.failure.error}\n  It is also {status.state}."
     if inputs.wait and status.state is PartitionState.WAITING:
         return f"waits for {inputs.wait.partition}{'' if is_public(inputs.wait.partition.table) else ' as a whole'}"
     if inputs.is_undelivered and status.state is PartitionState.MISSING and was_looked_for:

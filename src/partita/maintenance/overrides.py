@@ -246,7 +246,7 @@ _RULES = {
     "accept": _Rule(
         _accept,
         "has a failed check or a loss to accept",
-        lambda status: status.state not in (PartitionState.SKIPPED, PartitionState.CLOSED),
+        lambda status: status.has_frozen_failure or status.state not in (PartitionState.SKIPPED, PartitionState.CLOSED),
     ),
     "skip": _Rule(_skip, "has failed or lacks its delivery", _is_lost_cause),
     "unskip": _Rule(_unskip, "has a skip to take back"),

@@ -24,6 +24,8 @@ class Retry(NamedTuple):
 
     run_id: str
     published: frozenset[Partition]
+    undoes: str | None = None
+    """The id of the run that it has rolled back."""
 
 
 @dataclass(frozen=True)

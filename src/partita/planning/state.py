@@ -8,7 +8,7 @@ from dataclasses import replace
 from partita.core.changeset import Changeset, TableChanges
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period
-from partita.core.snapshot import Head, Snapshot, TableSnapshot
+from partita.core.snapshot import Head, Snapshot, Stage, TableSnapshot
 from partita.pipeline.spec import Kind, PipelineSpec
 from partita.planning.calendar import Calendar
 from partita.planning.model_planner import ModelPlanner, SplitPlanner
@@ -76,7 +76,32 @@ class State:
 
     def without_heads(self) -> "State":
         """With what has been fetched and has failed, but nothing published."""
-        return State(self.pipeline, self.base, self.calendar).apply(self.changes.without_heads())
+        headless = self.without_heads_of(self.changes.tables)
+
+        def hides_failing_rows(name: str, period: PartitionKey) -> bool:
+            """A try on inputs that are dropped counts for nothing."""
+            is_try = headless.table(name).failures[period].stage in (Stage.BUILD, Stage.GATE)
+            if not (is_try and _has_failed_for_good(self.base.tables[name], period)):
+                return False
+            status = headless.statuses(name).get(period)
+            return status is not None and status.failure is None
+
+        tables = {}
+        for name, changes in headless.changes.tables.items():
+            kept = {key: each for key, each in changes.failures.items() if not (each and hides_failing_rows(name, key))}
+            tables[name] = replace(changes, failures=kept)
+        if tables == headless.changes.tables:
+            return headless
+        return State(self.pipeline, self.base, self.calendar).apply(Changeset(tables))
+
+    def without_heads_of(self, names: Collection[str]) -> "State":
+        """Published rows that had failed stay failed, as what healed them is dropped too."""
+        tables = dict(self.changes.tables)
+        for name in tables.keys() & names:
+            before, tried = self.base.tables[name], tables[name].failures
+            failures = {key: each for key, each in tried.items() if each or not _has_failed_for_good(before, key)}
+            tables[name] = replace(tables[name], heads={}, failures=failures)
+        return State(self.pipeline, self.base, self.calendar).apply(Changeset(tables))
 
     def is_as_read_anew(self) -> bool:
         """Whether a state that is read after the changes are committed would have the same statuses."""
@@ -121,6 +146,11 @@ class State:
         if changes.fetched or changes.stored:
             return {}
         return self.planner(name).unaffected(known, {*changes.heads, *changes.failures})
+
+
+def _has_failed_for_good(table: TableSnapshot, period: PartitionKey) -> bool:
+    """Against what is published, unlike rows that have only stopped an atomic run."""
+    return table.has_failing_rows(period) and not table.head(period).suite
 
 
 def _content(head: Head) -> object:

@@ -117,6 +117,13 @@ class PartitionStatus(NamedTuple):
         return self.state is PartitionState.FAILED
 
     @property
+    def has_frozen_failure(self) -> bool:
+        """It is closed or held, so its readers go on, but its published rows fail a check."""
+        if self.failure is None or self.published is None or self.failure.build != self.published:
+            return False
+        return self.state in (PartitionState.CLOSED, PartitionState.HELD)
+
+    @property
     def can_be_reproduced(self) -> bool:
         """Whether a build today would give the published rows."""
         return self.published is not None and self.published.fingerprint == self.wanted

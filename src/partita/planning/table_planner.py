@@ -13,7 +13,15 @@ from partita.planning.dependencies import dependency_on
 from partita.planning.overrides import is_accepted_failure, is_skipped
 from partita.planning.reads import Read, first_wait, wait_for
 from partita.planning.scope import Scope
-from partita.planning.status import InputState, PartitionState, PartitionStatus, RebuildReason, Statuses, strongest
+from partita.planning.status import (
+    LEFT_FOR_REPROCESS,
+    InputState,
+    PartitionState,
+    PartitionStatus,
+    RebuildReason,
+    Statuses,
+    strongest,
+)
 
 if TYPE_CHECKING:
     from partita.planning.state import State
@@ -92,6 +100,13 @@ class TablePlanner(ABC):
         """Old periods may lag behind a lookup for good, and data tests hold for the whole table."""
         return own_reason is RebuildReason.LOOKUP and bool(self.table.suite.data_tests)
 
+    def keeps_failing_rows(self, period: PartitionKey, own_reason: RebuildReason | None) -> bool:
+        """Whether its published rows have failed, and no plain run will replace them. Each run tests them again."""
+        snapshot = self.snapshot
+        if not (self.table.suite.data_tests and snapshot.has_failing_rows(period)):
+            return False
+        return own_reason in LEFT_FOR_REPROCESS or snapshot.is_closed(period) or snapshot.head(period).hold is not None
+
     def periods(self) -> list[PartitionKey]:
         if not self.table.is_partitioned:
             return [None]
@@ -155,7 +170,9 @@ class TablePlanner(ABC):
         if self.snapshot.is_closed(period):
             arrival = RebuildReason.SOURCE if inputs.delivery_digest else None
             waiting = strongest(arrival if own_reason is RebuildReason.MISSING else outdated, inputs.behind_close)
-            return PartitionStatus(PartitionState.CLOSED, waiting, own_reason, wanted, head.latest, False, None, inputs)
+            failure = failure if self.keeps_failing_rows(period, own_reason) else None
+            state = PartitionState.CLOSED
+            return PartitionStatus(state, waiting, own_reason, wanted, head.latest, False, failure, inputs)
         reason = None
         # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
         shows_hold = outdated or (inputs.has_held_input and not inputs.has_no_data)
@@ -201,8 +218,7 @@ class TablePlanner(ABC):
         failure = self.snapshot.failures.get(period)
         if failure is None or not failure.stage.is_fault:
             return None
-        is_checked_again = self.is_tested_though_stale(own_reason) and self.snapshot.has_failing_rows(period)
-        if failure.fingerprint != wanted and not is_checked_again:
+        if failure.fingerprint != wanted and not self.keeps_failing_rows(period, own_reason):
             return None
         is_outdated = failure.suite != self.suite_digest(period, inputs) or is_accepted_failure(self.snapshot, failure)
         return None if failure.stage is Stage.GATE and is_outdated else failure

@@ -10,6 +10,7 @@ from partita.core.period import PartitionKey
 from partita.core.request import Command
 from partita.pipeline.spec import Table
 from partita.planning.closed import is_closed_move
+from partita.planning.overrides import is_skipped
 from partita.planning.scope import Scope
 from partita.planning.state import State
 from partita.planning.status import LEFT_FOR_REPROCESS, PartitionState, PartitionStatus, RebuildReason
@@ -56,7 +57,8 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
         # A full refresh on the branch may have given other rows from the same code and inputs.
         refresh = refresh or (head.latest.fingerprint == status.wanted and head.latest.file != status.published.file)
     if not status.is_ready or not (status.own_reason or refresh):
-        return None
+        is_frozen = status.state in (PartitionState.CLOSED, PartitionState.HELD)
+        return Action.CHECK if is_frozen and _is_failure_due(table, period, status, state, scope) else None
     if not (_is_requested(table, period, status, scope) or _follows_a_change(period, status, state)):
         return Action.CHECK if _is_test_due(table, period, status, state, scope) else None
     if status.inputs.has_no_data:
@@ -66,9 +68,18 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
 
 def _is_test_due(table: str, period: PartitionKey, status: PartitionStatus, state: State, scope: Scope) -> bool:
     planner = state.planner(table)
+    if _is_failure_due(table, period, status, state, scope):
+        return True
     if not planner.is_tested_though_stale(status.own_reason) or status.state is PartitionState.HELD:
         return False
     return scope.covers(table, period) and not planner.is_checked(period, status.inputs)
+
+
+def _is_failure_due(table: str, period: PartitionKey, status: PartitionStatus, state: State, scope: Scope) -> bool:
+    """Only in a run or backfill: rows that `reprocess` cannot replace must not hold back every atomic one."""
+    if not (scope.reads_sources and state.planner(table).keeps_failing_rows(period, status.own_reason)):
+        return False
+    return scope.covers(table, period) and not is_skipped(state.table(table), period, status.wanted)
 
 
 def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, scope: Scope) -> bool:

@@ -11,6 +11,7 @@ from partita.core.outcome import Outcome, PublishedEntry
 from partita.core.request import Command
 from partita.core.snapshot import Stage
 from partita.registry.history import published_by
+from partita.registry.partial import completed_by
 from partita.registry.reader import Registry
 from partita.registry.rows import RUN
 
@@ -32,6 +33,9 @@ class RecordedRun(NamedTuple):
     outcome: Outcome | None
     """None if it was cut off."""
     published: list[PublishedEntry]
+    completed: list[PublishedEntry]
+    """The partial periods that it found whole, with the same rows."""
+    undoes: str | None
 
     @property
     def has_loaded_targets(self) -> bool:
@@ -96,6 +100,8 @@ def _read(
                     request=json.loads(row.request_json),
                     outcome=outcome,
                     published=outcome["published"] if outcome else published_by(connection, row),
+                    completed=completed_by(connection, row),
+                    undoes=row.undoes,
                 )
             )
     return runs

@@ -235,7 +235,8 @@ class Registry:
         with self.database.reading() as connection:
             published = frozenset(map(Partition._make, connection.execute(moved)))
             has_published = run_id and (published or connection.scalar(code.limit(1)))
-            return connection.scalar(tries.limit(1)), Retry(run_id, published) if has_published else None
+            undoes = connection.scalar(tries.order_by(RUN.c.id).limit(1))
+            return undoes, Retry(run_id, published, undoes) if has_published else None
 
     def is_dry_run(self, run_id: str) -> bool:
         """A run on a branch counts as one."""

@@ -32,6 +32,7 @@ from partita.registry.builds import build_values, fingerprint_texts, to_json
 from partita.registry.closures import Closure, closed_through
 from partita.registry.code import code_values
 from partita.registry.lock import Lock, holding_file, wait_for, writer_lock
+from partita.registry.partial import published_as_partial
 from partita.registry.reader import Registry
 from partita.registry.rows import day_key
 
@@ -230,11 +231,13 @@ class Writer:
         base: Snapshot,
         restate_reason: str | None = None,
         is_partial: Callable[[Partition], bool] = lambda partition: False,
+        whole: Collection[Partition] = (),
     ) -> int | None:
         """Moves every head and records the code and failures, or does nothing. Returns the publication's number, if
-        a head moved. Rows of closed periods move only with a `restate_reason`."""
-        failures, moves = changes.failures(), list(changes.moves(base))
-        partial = {move.partition for move in moves if move.changes_rows and is_partial(move.partition)}
+        a head moved. Rows of closed periods move only with a `restate_reason`. `whole` are no longer partial."""
+        failures, moves = changes.failures(), list(changes.moves(base, also=whole))
+        still = published_as_partial(self.registry).difference(whole) if moves else set()
+        partial = {key for key, old, new in moves if (key in still if old.build == new.build else is_partial(key))}
         values = [self._key(partition) | _failure_values(each) for partition, each in failures.items() if each]
         with self.transaction() as connection:
             self._delete(connection, rows.FAILURE, failures)

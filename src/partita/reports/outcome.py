@@ -79,10 +79,14 @@ def summary(outcome: Outcome) -> str:
     return f"{done}; {outcome['unchanged']:,} unchanged, {len(outcome['failed']):,} failed, {warnings}."
 
 
-def stopped_summary(published: Sequence[PublishedEntry]) -> str:
+def stopped_summary(published: Sequence[PublishedEntry], undoes: str | None = None) -> str:
     """Of a run that was cut off."""
+    partitions = count(len(published), "partition")
     if published:
-        return f"It had published {count(len(published), 'partition')}. The targets may lack them until the next run."
+        done = f"rolled back run {undoes}, in {partitions}" if undoes else f"published {partitions}"
+        return f"It had {done}. The targets may lack them until the next run."
+    if undoes:
+        return f"It was rolling back run {undoes}, and this try had changed no rows."
     return "It had published no rows. The next run reuses what it had built."
 
 

@@ -28,8 +28,8 @@ def _paragraphs(messages: Iterable[str]) -> list[str]:
     return [wrapping([each]) for each in re.split(r"\n(?=\S)", "\n".join(messages))]
 
 
-def stopped_markdown(cause: str, published: Sequence[PublishedEntry], command: str) -> str:
-    return "\n\n".join([wrapping([cause]), stopped_summary(published), *_published_blocks(published, command)])
+def stopped_markdown(cause: str, published: Sequence[PublishedEntry], command: str, undoes: str | None) -> str:
+    return "\n\n".join([wrapping([cause]), stopped_summary(published, undoes), *_published_blocks(published, command)])
 
 
 def _published_blocks(published: Sequence[PublishedEntry], command: str) -> list[str]:

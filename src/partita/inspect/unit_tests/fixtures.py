@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
+
+import duckdb
 
 from partita.core.errors import PartitaError, suggest
 from partita.core.schema import Column, Columns
@@ -33,11 +36,30 @@ def select_rows(rows: Rows, columns: Columns) -> str:
     if not rows:
         return select_nothing(columns)
     folded = [{name.lower(): value for name, value in row.items()} for row in rows]
+    for name, type_ in (column for column in columns if "STRUCT" in column.type):
+        for row in folded:
+            _require_fields(row.get(name.lower()), duckdb.sqltype(type_), name)
     values = ", ".join(
         "(" + ", ".join(f"CAST({_sql(row.get(name.lower()))} AS {type_})" for name, type_ in columns) + ")"
         for row in folded
     )
     return f"FROM (VALUES {values}) AS given({', '.join(identifier(column.name) for column in columns)})"
+
+
+def _require_fields(value: object, type_: Any, path: str) -> None:
+    """A cast to a struct drops the fields that it lacks."""
+    if isinstance(value, list) and type_.id in ("list", "array"):
+        for each in value:
+            _require_fields(each, type_.children[0][1], path)
+    elif isinstance(value, dict) and type_.id == "map":
+        for key, each in value.items():
+            _require_fields(each, type_.children[1][1], f"{path}.{key}")
+    elif isinstance(value, dict) and type_.id == "struct":
+        fields = {name.lower(): each for name, each in type_.children}
+        for name, each in value.items():
+            if name.lower() not in fields:
+                raise PartitaError(f"{path} has no field {name}", suggest(name, dict(type_.children)))
+            _require_fields(each, fields[name.lower()], f"{path}.{name}")
 
 
 def _sql(value: object) -> str:
