@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks import branches, dbt_import, hours, keyed, many_tables, peers, scaling, scenarios, wide
+from benchmarks import branches, dbt_import, hours, inference, keyed, many_tables, peers, scaling, scenarios, wide
 from benchmarks.measuring import Seconds
 from benchmarks.workload import Workload, generate
 
@@ -26,9 +26,10 @@ TOOLS: dict[str, Callable[[Path, Workload], Seconds]] = {
 SCENARIOS = ["backfill", "new day", "corrected day", "refund fix", "nothing to do", "plan", "status"]
 SCENARIOS += [branches.EMPTY_BRANCH, branches.PUBLISH, branches.DIFF, hours.NEW_HOUR]
 SCENARIOS += [scenarios.STARTER, wide.WIDE, many_tables.STATUS, many_tables.COLD_STATUS]
-SCENARIOS += [dbt_import.UNCHANGED, dbt_import.EDITED, dbt_import.UNIT_TESTS]
+SCENARIOS += [dbt_import.UNCHANGED, dbt_import.EDITED, dbt_import.UNIT_TESTS, inference.INIT]
 PARTS = {"runs": TOOLS, "branches": {SERVE: branches.with_serve, SQLMESH: branches.sqlmesh}}
 PARTS["hours"] = {SERVE: hours.with_serve}
+PARTS["init"] = {SERVE: inference.with_serve}
 PARTS["wide"] = {SERVE: wide.with_serve, SQLMESH: wide.sqlmesh}
 PARTS["tables"] = {NO_SERVE: many_tables.without_serve}
 PARTS["dbt"] = {SERVE: dbt_import.with_serve, FULL_REFRESH: dbt_import.dbt}
@@ -91,6 +92,7 @@ def _ratios(medians: dict[str, Seconds]) -> Iterator[Goal]:
         (NO_SERVE, many_tables.STATUS, NO_SERVE, "status", 1.5),
         (SERVE, branches.PUBLISH, SQLMESH, "nothing to do", 0.5),
         (SERVE, branches.DIFF, SQLMESH, branches.DIFF, 1.0),
+        (SERVE, inference.INIT, SERVE, "backfill", 1.0),
         (SERVE, hours.NEW_HOUR, SERVE, "new day", 1.5),
         (SERVE, dbt_import.UNCHANGED, FULL_REFRESH, dbt_import.UNCHANGED, 0.2),
         (SERVE, dbt_import.EDITED, FULL_REFRESH, dbt_import.EDITED, 1.0),
@@ -102,7 +104,7 @@ def _ratios(medians: dict[str, Seconds]) -> Iterator[Goal]:
 
 def _limits(measured: Seconds) -> Iterator[Goal]:
     nothing = branches.FILES_WRITTEN, branches.REBUILT, dbt_import.STARTS
-    for name, most in (*((name, 0) for name in nothing), (branches.DIFF_GIGABYTES, 1)):
+    for name, most in (*((name, 0) for name in nothing), (branches.DIFF_GIGABYTES, 1), (inference.INIT_GIGABYTES, 1)):
         if name in measured:
             yield Goal(name, measured[name], most)
 
