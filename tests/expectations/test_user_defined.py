@@ -225,7 +225,7 @@ def test_versions_of_one_name_run_side_by_side_without_their_files(shop, gating)
     even = suite_of(shop, DOCUMENTED, MULTIPLES)
     odd = suite_of(shop, DOCUMENTED.replace("== 0", "== 1"), MULTIPLES)
     (shop.folder / "expectations/own.py").unlink()
-    without = load_pipeline(shop.folder).tables["orders"].suite
+    without = replace(even, code={})
     jobs = [pickle.loads(pickle.dumps(job_for(gating, suite))) for suite in (even, odd, without)]
 
     with ThreadPoolExecutor(3) as pool:

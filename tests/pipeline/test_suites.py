@@ -29,11 +29,12 @@ def test_ids_and_remarks_do_not_make_a_table_unchecked(folder):
 
 
 def test_a_yaml_suite_keeps_its_values_as_written(folder):
-    folder.write("expectations/orders.yml", "expectations: [{type: t, kwargs: {column: 2024, set: [NO, 007, 1, 0.5]}}]")
+    kwargs = "{column: 2024, set: [NO, 007, 1, 0.5]}"
+    folder.write("expectations/orders.yml", f"expectations: [{{type: expect_column_to_exist, kwargs: {kwargs}}}]")
 
     [check] = folder.load().tables["orders"].suite.checks
 
-    assert check == {"type": "t", "kwargs": {"column": "2024", "set": ["NO", "007", 1, 0.5]}}
+    assert check == {"type": "expect_column_to_exist", "kwargs": {"column": "2024", "set": ["NO", "007", 1, 0.5]}}
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Any
 
 from partita.core import limits
 from partita.core.errors import UsageError, suggest
+from partita.pipeline.check_types import built_in_types
 from partita.pipeline.errors import Errors
 from partita.pipeline.files import Bare, Document, LongFloat, Place, files_under, read_json, read_text, read_yaml
 from partita.pipeline.names import Names
@@ -41,6 +42,10 @@ class _UserExpectations:
         for file in files_under(folder, "expectations", (".py",)):
             for type_ in set(map(expectation_type, _CLASS.findall(read_text(folder, file)))):
                 self._files.setdefault(type_, []).append(file)
+
+    def require_known(self, type_: str, where: str) -> None:
+        if type_ not in self._files and (known := built_in_types()) and type_ not in known:
+            raise UsageError(f"there is no check named {type_}", suggest(type_, {*known, *self._files}), where)
 
     def find(self, type_: str) -> PythonCode | None:
         found = [
@@ -83,6 +88,7 @@ def _suite(document: Document, table: str, tables: Names, own: _UserExpectations
         where = f"{document.where(('expectations', position))} (check {position + 1})"
         with errors.caught():
             checks.append(_check(entry, where))
+            own.require_known(checks[-1]["type"], where)
             named.update(_tables_named(checks[-1], tables, where))
     code = {type_: found for type_ in sorted({check["type"] for check in checks}) if (found := own.find(type_))}
     return Suite(
