@@ -117,6 +117,15 @@ def test_lines_follow_an_edit_to_another_day_of_the_file(project):
     assert shown(failed(project.run())["orders/2026-01-02"]) == ["o.csv:3: amount=NULL"]
 
 
+def test_lines_follow_an_edit_to_rows_outside_the_pipelines_days(project):
+    pipeline(project, "o.csv", columns={"day": "date", "amount": "int"}, date_column="day")
+    project.write("o.csv", "day,amount\n2026-01-01,1\n2026-01-02,")
+    project.run()
+    project.write("o.csv", "day,amount\n2025-12-31,1\n2026-01-01,1\n2026-01-02,")
+
+    assert shown(failed(project.run())["orders/2026-01-02"]) == ["o.csv:4: amount=NULL"]
+
+
 def test_a_long_value_is_not_cut_in_the_middle_of_a_secret(project, monkeypatch):
     monkeypatch.setenv("SHOP_PASSWORD", secret := "correct horse battery staple")
     pipeline(project, "o.csv", check("column_values_to_be_in_set", column="note", value_set=["a"]))

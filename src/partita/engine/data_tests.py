@@ -73,7 +73,7 @@ class DataTestGate:
     ) -> TableChanges:
         """Files `found` with `earlier`, the rest of each verdict. If that `has_passed`, only `found` can block."""
         table, run = self._table, self._run
-        found = with_places(table, self._before, builds, found, run.workspace.context)
+        found = with_places(table, self._before, builds, found, run)
         heads, failures = dict(changes.heads), dict(changes.failures)
         verdicts: dict[str, dict[int, list[CheckResult]]] = defaultdict(dict)
         for period, build in builds.items():

@@ -62,7 +62,7 @@ def apply_verdicts(
             for each in verdicts
             if isinstance(each, Verdict)
         }
-        results = with_places(table, snapshot, by_period, results, builder.context)
+        results = with_places(table, snapshot, by_period, results, run)
         # The data tests file the whole verdict.
         for suite in {suites[key] for key in results if results[key] and not table.suite.data_tests}:
             run.writer.add_verdicts(suite, {by_period[key].id: results[key] for key in results if suites[key] == suite})

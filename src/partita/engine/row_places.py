@@ -8,9 +8,9 @@ from partita.core.checks import CheckResult
 from partita.core.delivery import Part
 from partita.core.period import PartitionKey
 from partita.core.snapshot import TableSnapshot
+from partita.engine.context import Run
 from partita.pipeline.spec import Table
-from partita.storage.session import ExecutionContext, open_session
-from partita.storage.store import Store, raw_key
+from partita.storage.session import open_session
 
 Results = dict[PartitionKey, list[CheckResult]]
 
@@ -20,7 +20,7 @@ def with_places(
     snapshot: TableSnapshot,
     builds: Mapping[PartitionKey, Build],
     results: Results,
-    context: ExecutionContext,
+    run: Run,
 ) -> Results:
     positions = {key: {row.position for each in some for row in each.failing_rows} for key, some in results.items()}
     if table.source is None or not any(positions.values()):
@@ -30,18 +30,18 @@ def with_places(
     wanted = {
         period: WantedRows(builds[period].file, parts, some, period)
         for period, some in positions.items()
-        if some and (parts := _newest_parts(snapshot, builds[period], context.store))
+        if some and (parts := _newest_parts(snapshot, builds[period]))
     }
-    with open_session(context) as session:
-        places = dict(zip(wanted, find_places(table.source, list(wanted.values()), session), strict=True))
+    with open_session(run.workspace.context) as session:
+        found = find_places(table.source, run.workspace.pipeline.folder, list(wanted.values()), session)
+    places = dict(zip(wanted, found, strict=True))
     return results | {period: [_placed(each, places[period]) for each in results[period]] for period in places}
 
 
-def _newest_parts(snapshot: TableSnapshot, build: Build, store: Store) -> Sequence[Part]:
+def _newest_parts(snapshot: TableSnapshot, build: Build) -> Sequence[Part]:
     """In a file of many periods, an edit to another period moves this one's lines, and is no new delivery of it."""
     found = snapshot.delivered.get(build.period)
-    is_same = found is not None and found.digest == build.fingerprint.delivery
-    if found and is_same and all(store.exists(raw_key(part.sha256)) for part in found.parts):
+    if found and found.parts and found.digest == build.fingerprint.delivery:
         return found.parts
     stored = snapshot.deliveries.behind(build)
     return stored.parts if stored else ()

@@ -7,7 +7,8 @@ by their values, since a build keeps the published file if a new delivery has th
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from pathlib import Path
+from typing import IO, NamedTuple
 
 import pyarrow as pa
 
@@ -19,11 +20,13 @@ from partita.core.schema import Columns
 from partita.core.sql import identifier
 from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.settings import SourceSettings
+from partita.sources.files.listing import Listing
 from partita.sources.formats.batches import blamed_on
 from partita.sources.formats.reader import read_batches
 from partita.sources.typed_rows import Typer
 from partita.storage.relations import POSITION, scan_with_positions
 from partita.storage.session import DuckDBSession
+from partita.storage.store import raw_key
 
 
 class WantedRows(NamedTuple):
@@ -55,7 +58,9 @@ class _Search:
             self.places[position] = place
 
 
-def find_places(source: SourceSettings, wanted: Sequence[WantedRows], session: DuckDBSession) -> list[dict[int, str]]:
+def find_places(
+    source: SourceSettings, folder: Path, wanted: Sequence[WantedRows], session: DuckDBSession
+) -> list[dict[int, str]]:
     """For each build, by position. A row that today's settings no longer give, or whose raw file is gone, has none."""
     typer = Typer(source, session.timezone)
     declared = [name.lower() for name in source.columns]
@@ -72,8 +77,10 @@ def find_places(source: SourceSettings, wanted: Sequence[WantedRows], session: D
         for search in its_searches:
             for hash_ in {hash_ for hash_, _ in search.pending}:
                 by_hash.setdefault(hash_, []).append(search)
-        with suppress(PartitaError):
-            for hash_, place in _matches(typer, part, named, columns, by_hash, session) if by_hash else ():
+        if not by_hash:
+            continue
+        with suppress(PartitaError, OSError), _open(source, folder, part, named, session) as stream:
+            for hash_, place in _matches(typer, stream, part, named, columns, by_hash, session):
                 for search in by_hash[hash_]:
                     search.meet(hash_, place)
                 if not any(search.pending for search in its_searches):
@@ -81,12 +88,28 @@ def find_places(source: SourceSettings, wanted: Sequence[WantedRows], session: D
     return [search.places for search in searches]
 
 
+def _open(source: SourceSettings, folder: Path, part: Part, named: PartitionKey, session: DuckDBSession) -> IO[bytes]:
+    """A file that changed only in rows of no partition is no new delivery, and so is not in raw."""
+    if source.path and not session.store.exists(raw_key(part.sha256)):
+        listing = Listing(source.path, folder, [named if names_its_period(source.path) else None], session.timezone)
+        for path in (path for paths in listing.paths.values() for path in paths):
+            if listing.location(path) == part.location:
+                return listing.open(path)
+    return session.store.raw(part.sha256).open("rb")
+
+
 def _hash(columns: Columns) -> str:
     return f"hash({', '.join(f'TRY_CAST({identifier(name)} AS {type_})::VARCHAR' for name, type_ in columns)})"
 
 
 def _matches(
-    typer: Typer, part: Part, named: PartitionKey, columns: Columns, hashes: Collection[int], session: DuckDBSession
+    typer: Typer,
+    stream: IO[bytes],
+    part: Part,
+    named: PartitionKey,
+    columns: Columns,
+    hashes: Collection[int],
+    session: DuckDBSession,
 ) -> Iterator[tuple[int, str]]:
     """The hash and place of each row of the part that has one of these hashes and was not rejected."""
     select = (
@@ -94,7 +117,7 @@ def _matches(
         f"WHERE hash IN (SELECT unnest($hashes::UBIGINT[])) ORDER BY {POSITION}"
     )
     records = 0
-    with blamed_on(part.location), session.store.raw(part.sha256).open("rb") as stream:
+    with blamed_on(part.location):
         for batch in (batch for batch in read_batches(stream, part, typer.source, named) if not batch.is_footnote):
             located = part._replace(location=batch.within(part.location))
             table, unfit = typer.typed(batch)
