@@ -106,6 +106,34 @@ def test_the_files_date_settles_only_a_column_that_should_lie_on_it(feed):
     assert read("OrderDate", "shipped") == [(day, day)]
 
 
+@pytest.mark.parametrize("name", ["order_date", "signup_date", "DeliveryDate", "sold_on", "Bestelldatum", "login"])
+def test_the_files_date_settles_a_column_of_any_ordinary_name(feed, name):
+    feed.declare("{date}.csv", {name: "date"})
+    feed.write("2025-05-03.csv", f"{name}\n03/05/2025\n03/05/2025\n02/05/2025\n")
+
+    assert feed.load()[MAY_3] == [(MAY_3,), (MAY_3,), (MAY_2,)]
+
+
+@pytest.mark.parametrize("other", ["03/04/2025", "03/06/2025", "03/03/2025", "05/03/2025"])
+def test_dates_that_are_mostly_the_files_date_swapped_are_not_taken_for_it(feed, other):
+    feed.declare("{date}.csv", {"order_date": "date"})
+    feed.write("2025-05-03.csv", f"order_date\n03/05/2025\n03/05/2025\n{other}\n")
+
+    assert "date_format" in feed.load()[MAY_3]
+
+
+def test_a_files_date_does_not_settle_an_order_that_another_day_disproves(project):
+    orders = {"path": "{date}.csv", "columns": {"order_date": "date"}}
+    project.configure(start="2025-02-01", end="2025-02-03", targets=[], sources={"orders": orders})
+    for day, text in enumerate(["01/02/2025", "01/14/2025", "02/03/2025"], 1):
+        project.write(f"2025-02-0{day}.csv", f"order_date\n{text}\n")
+
+    [(name, error)] = failed(project.run()).items()
+
+    assert name == "orders/2025-02-01" and "date_format" in error
+    assert project.query("select order_date from orders order by 1") == [(date(2025, 1, 14),), (date(2025, 2, 3),)]
+
+
 def test_a_value_is_settled_by_its_whole_file_and_by_no_other(feed, monkeypatch):
     monkeypatch.setattr(batches, "BATCH_CHARACTERS", 100)
     feed.declare("*.csv", {"day": "date", "amount": "double"}, date_column="day")

@@ -18,8 +18,8 @@ ROW = "id,name\n1,a\n"
 
 
 def types_of(newcomer, **columns):
-    rows = zip(*([name, *values] for name, values in columns.items()), strict=True)
-    [source] = newcomer.has({"a.csv": "".join(f"x|{'|'.join(row)}\n" for row in rows)}).init().values()
+    rows = [("id", *columns), *(("x", *row) for row in zip(*columns.values(), strict=True))]
+    [source] = newcomer.has({"a.csv": "".join(f"{'|'.join(row)}\n" for row in rows)}).init().values()
     return source
 
 
@@ -124,6 +124,10 @@ def test_a_column_that_gives_way_to_another_is_not_taken_for_it(newcomer):
         ("n", ["(1.50)", "2.25"], "decimal(18,2)", {"negatives": "brackets"}),
         ("n", ["Yes", "no"], "boolean", {}),
         ("n", ["F", "F"], "text", {}),
+        ("n", ["99999999999.999999"], "decimal(18,6)", {}),
+        ("country", ["NO", "NO"], "text", {}),
+        ("ip", ["192.168.100.200"], "text", {}),
+        ("n", ["1.13.20", "1.14.21"], "text", {}),
         ("v", ["N", "U", "Y"], "text", {}),
         ("n", ["14.06.2025", "05.06.2025"], "date", {"date_format": "%d.%m.%Y"}),
         ("n", ["6/14/2025 5:30 PM"], "timestamp", {"date_format": "%m/%d/%Y %I:%M %p"}),
@@ -149,6 +153,9 @@ def test_a_column_is_typed_by_its_values(newcomer, name, values, type_, settings
         (["1/14/20", "6/14/60", "9/14/20"], "has no century"),
         (["1,234"], "may have a thousands mark"),
         (["12.000", "250"], "may have a thousands mark"),
+        (["14/06/2025", "06/14/2025"], "both orders"),
+        ([*(f"1.7{n}" for n in range(10, 99)), "1,5", "1,75"], "may have a thousands mark"),
+        ([*(f"1,7{n}" for n in range(10, 99)), "1,5"], "seems to have a decimal comma"),
         (["£1", "$2"], "another currency"),
         ([*map(str, range(10, 30)), "<5"], '"<5" is unlike its other values'),
         (["2025-01-01", "2025-02-30", "2025-12-31"], '"2025-02-30" at a.csv:3 is not a day'),
@@ -158,6 +165,76 @@ def test_what_the_values_leave_open_stays_text_and_is_said(newcomer, values, not
     assert types_of(newcomer, n=values)["columns"]["n"] == "text"
     assert note in newcomer.unsettled
     assert "# Check: n is text" in (newcomer.project.folder / "pipeline.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("content", "value", "note"),
+    [
+        ('id,n\n1,"1,2"\n2,"3,4"\n', "1,2", 'n is text, as "1,2" may be a list'),
+        ("id;n\n1;1,2\n2;3,4\n", Decimal("1.2"), "n is a number, with a decimal comma"),
+        ('id,n\n1,"19,99"\n', Decimal("19.99"), "n is a number, with a decimal comma"),
+        ("id;n\n1;19,99\n", Decimal("19.99"), ""),
+        ('id,n\n1,"1,05"\n2,"3,4"\n', Decimal("1.05"), ""),
+        ('id,n,tags\n1,"1,234","1,2"\n', "1,234", "tags is text"),
+    ],
+)
+def test_figures_that_may_be_lists_are_not_decimals_unsaid(newcomer, content, value, note):
+    newcomer.has({"a.csv": content}).init()
+    newcomer.run()
+
+    assert newcomer.project.query("select n from exports where id = 1") == [(value,)]
+    assert note in newcomer.unsettled and bool(note) == bool(newcomer.unsettled)
+
+
+@pytest.mark.parametrize("texts", [("id;n\n1;19,99\n", "id,n\n1,1.250\n"), ("id,n\n1,19.99\n", "id;n\n1;1,250\n")])
+def test_a_file_with_another_separator_does_not_settle_a_number(newcomer, texts):
+    [source] = newcomer.has(dict(zip(["2025-06-14.csv", "2025-06-15.csv"], texts, strict=True))).init().values()
+
+    assert source["columns"]["n"] == "text"
+    assert "has two readings" in newcomer.unsettled
+
+
+def test_date_columns_of_opposite_order_each_keep_their_own(newcomer):
+    newcomer.has({"a.csv": "uk,us\n14/06/2025,06/14/2025\n05/06/2025,05/06/2025\n"}).init()
+    newcomer.run()
+
+    assert newcomer.project.query("select uk, us from exports order by 1")[0] == (date(2025, 6, 5), date(2025, 5, 6))
+    assert "differ in the order of day and month" in newcomer.unsettled
+
+
+def test_one_file_that_fits_its_name_by_chance_gives_no_format(newcomer):
+    files = {"2025-01-02.csv": "id,paid\n1,02/01/2025\n", "2025-01-04.csv": "id,paid\n1,02/03/2025\n"}
+
+    [source] = newcomer.has(files).init().values()
+
+    assert (source["columns"]["paid"], source.get("date_format")) == ("text", None)
+
+
+@pytest.mark.parametrize(
+    ("content", "rows", "note"),
+    [
+        ("Ann,Leeds\nBob,York\nCy,Leeds\n", 3, "header: false"),
+        ("Ann,ann@example.com\nBob,bob@example.com\n", 2, "header: false"),
+        ("Ann,Leeds\nBob,York\n", 1, "The first row (Ann, Leeds) is taken for the header"),
+        ("2025-06-14T10:00:00Z,click\n2025-06-14T11:00:00Z,view\n", 2, "header: false"),
+        ("name,town\nBob,York\n", 1, ""),
+        ("who,age\nBob,7\n", 1, ""),
+    ],
+)
+def test_a_first_row_of_text_is_not_lost_to_the_header_unsaid(newcomer, content, rows, note):
+    newcomer.has({"a.csv": content}).init()
+
+    assert newcomer.found["sources"][0]["rows"] == rows
+    assert note in newcomer.unsettled and bool(note) == bool(newcomer.unsettled)
+
+
+def test_rows_that_leave_out_their_last_fields_are_read_and_said(newcomer):
+    [source] = newcomer.has({"a.csv": "id,n,m\n1,2,3\n4,5\n6,7\n8,9,1\n"}).init().values()
+    newcomer.run()
+
+    assert source["short_rows"] is True
+    assert "# Check: short_rows: true" in (newcomer.project.folder / "pipeline.yaml").read_text()
+    assert newcomer.project.query("select id, m from exports order by 1") == [(1, 3), (4, None), (6, None), (8, 1)]
 
 
 def test_a_table_is_not_taken_for_a_document_by_the_start_of_its_name(newcomer):

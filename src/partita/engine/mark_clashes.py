@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from partita.core.build import Build
-from partita.core.marks import ASSUMED_POINT, Mark, find_clash
+from partita.core.marks import ASSUMED, Mark, find_clash
 from partita.core.period import PartitionKey, in_order
 from partita.core.snapshot import Head, TableSnapshot
 from partita.engine.builder import new_builds
@@ -24,7 +24,7 @@ def refuse_mark_clashes(before: TableSnapshot, heads: Mapping[PartitionKey, Head
 
     def doubt(period: PartitionKey) -> tuple[bool, int]:
         marks = new[period].source.marks
-        return any(mark.sign == ASSUMED_POINT for mark in marks), -counts[marks]
+        return any(mark.sign in ASSUMED for mark in marks), -counts[marks]
 
     for period in sorted(in_order(new), key=doubt):
         if error := find_clash(new[period].source.marks, known):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from partita.core.marks import ASSUMED_POINT, DECIMAL_COMMA
+from partita.core.marks import ASSUMED_ORDER, ASSUMED_POINT, DECIMAL_COMMA, SHOWN_ORDER
 from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.dates import YEAR_LAST
@@ -23,17 +23,17 @@ _EXPONENT = re.compile(r"(?<=[0-9])[eE][+-]?[0-9]+$")
 _DIGITS = bytes.maketrans(b"12345678", b"99999999")
 _WORDS = re.compile(r"[^\W\d_]+")
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_OWN_DATE_WORD = re.compile(
-    r"(?:(?:order|sale|sold|purchase|transaction|txn|trade|event|visit|creat|record|report|business|book|post|log|"
-    r"observ|read|measur|occurr|plac|snapshot|file|export|invoice|paid|payment|updat|entry|activity)"
-    r"(?:s|e|ed|d|ing|ion|ation|ement)?)?"
-    r"(?:date|day|time|datetime|timestamp)?|at|on|as|of|utc|local|when|d|dt|ts|datum|tag|data|fecha|dia|jour"
+_OTHER_DATE_WORD = re.compile(
+    r"(?:due|expir|expect|deadline|matur|renew|birth|born|next|prev|prior|original|planned|schedul|promis|estimat|"
+    r"requir|valid|until|target|f(?:ä|ae)llig|geburt|[eé]ch[eé]ance|venc|scaden).*|(?:exp|dob|eta|etd|end|by|to)(?:date)?"
 )
+_MOST_DAYS_BEFORE, _MOST_DAYS_AFTER = 14, 1
+"""How far late rows and other time zones put a date from its file's. In the wrong order, a day is a month."""
 
 
 def names_own_date(column: str) -> bool:
-    """Whether it is named for when its row arose, as `order_date` is and `due_date` is not."""
-    return all(map(_OWN_DATE_WORD.fullmatch, _WORDS.findall(_CAMEL.sub("_", column).lower())))
+    """Whether it may be named for when its row arose, as `signup_date` is and `due_date` is not."""
+    return not any(map(_OTHER_DATE_WORD.fullmatch, _WORDS.findall(_CAMEL.sub("_", column).lower())))
 
 
 def _counted(texts: Any) -> Iterator[tuple[str, int]]:
@@ -63,8 +63,11 @@ class NumberEvidence:
         self._has_brackets = self._has_bare = self._has_padded = False
 
     def add(self, texts: Any, has_own_points: bool = False) -> None:
+        self.add_counted(_counted(shapes_of(texts, _DIGITS)), has_own_points)
+
+    def add_counted(self, counted: Iterable[tuple[str, int]], has_own_points: bool) -> None:
         self.decimals.update("." * has_own_points)
-        for text, count in _counted(shapes_of(texts, _DIGITS)):
+        for text, count in counted:
             if amount := split_amount(_EXPONENT.sub("", text)):
                 self._currencies |= {amount.currency} - {""}
                 self._has_brackets |= amount.in_brackets and not amount.may_be_footnote
@@ -120,39 +123,52 @@ class NumberEvidence:
 
 
 class DateEvidence:
-    def __init__(self, named: Period | None, is_own_date: bool) -> None:
-        """`named` is the period in the file's name, and `is_own_date` says that the column should lie in it."""
-        self._named = named
-        self._is_own_date = is_own_date
+    def __init__(self, is_own_date: bool, is_date_column: bool = False) -> None:
+        """An own date should lie in the period of its file's name. The `date_column` must, or its row is rejected."""
+        self._is_own_date = is_own_date or is_date_column
+        self._is_date_column = is_date_column
         self._only = set[tuple[str, bool]]()
         """Each mark, with whether the day comes first, for the values that exist in one order only."""
         self._in_period = Counter[tuple[str, bool]]()
         self._values = Counter[str]()
+        self._far = set[tuple[str, bool]]()
+        """The orders that put some value far from the period."""
 
-    def add(self, texts: Any) -> None:
+    def add(self, texts: Any, named: Period | None) -> None:
+        """`named` is the period in the file's name."""
         if not pc.match_substring_regex(texts, r"^\s*\d\d?[-/.]").true_count:
             return
         for text, count in _counted(pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(texts), 0, 10)):
             if (match := YEAR_LAST.match(text)) and len(match["year"]) == 4:
-                self._add_date(match["mark"], *map(int, match.group("first", "second", "year")), count=count)
+                self._add_date(
+                    match["mark"], *map(int, match.group("first", "second", "year")), count=count, named=named
+                )
 
-    def _add_date(self, mark: str, first: int, second: int, year: int, *, count: int) -> None:
+    def _add_date(self, mark: str, first: int, second: int, year: int, *, count: int, named: Period | None) -> None:
         readings = {}
         for is_day_first, (day, month) in ((True, (first, second)), (False, (second, first))):
             with suppress(ValueError):
                 readings[mark, is_day_first] = date(year, month, day)
         if len(readings) == 1:
             self._only |= readings.keys()
-        if self._named and first != second:
+        if named and (first != second or not self._is_date_column):
             self._values[mark] += count
             for order, reading in readings.items():
-                self._in_period[order] += count * (self._named.first_day <= reading <= self._named.last_day)
+                before, after = (named.first_day - reading).days, (reading - named.last_day).days
+                self._in_period[order] += count * (before <= 0 and after <= 0)
+                if (before > _MOST_DAYS_BEFORE or after > _MOST_DAYS_AFTER) and not self._is_date_column:
+                    self._far.add(order)
 
     @property
     def _fitting(self) -> set[tuple[str, bool]]:
-        """The order that alone puts most values in the period of the file's name."""
-        fitting = {order for order, count in self._in_period.items() if count > self._values[order[0]] / 2}
+        """The order that alone puts most values in the period of the file's name, and the rest near it."""
+        fitting = {order for order, count in self._in_period.items() if count > self._values[order[0]] / 2} - self._far
         return {(mark, first) for mark, first in fitting if (mark, not first) not in fitting}
+
+    @property
+    def proven(self) -> set[tuple[str, bool]]:
+        """The orders that its values show with no help from a file's name."""
+        return self._only
 
     @property
     def orders(self) -> set[tuple[str, bool]]:
@@ -162,13 +178,13 @@ class DateEvidence:
     def settle(self, in_file: Collection[tuple[str, bool]]) -> Notation:
         """The file's name settles nothing that another column denies."""
         own = self._only | self._fitting.intersection(in_file)
-        return Notation(
-            is_day_first={
-                mark: first
-                for mark, first in own
-                if (mark, not first) not in (own if (mark, first) in self._only else in_file)
-            }
-        )
+        settled = {
+            mark: first
+            for mark, first in own
+            if (mark, not first) not in (own if (mark, first) in self._only else in_file)
+        }
+        signs = {(SHOWN_ORDER if order in self._only else ASSUMED_ORDER)[order[1]] for order in settled.items()}
+        return Notation(is_day_first=settled, signs=tuple(signs) if len(signs) == 1 else ())
 
 
 def settle(evidence: Mapping[str, NumberEvidence | DateEvidence], source: SourceSettings) -> dict[str, Notation]:

@@ -30,7 +30,7 @@ def _survey(batches: Iterable[Batch], source: SourceSettings, named: Period | No
     casters = casters_of(source, "UTC")
     numbers = {name: NumberEvidence(each.type.places) for name, each in casters.items() if each.type.is_number}
     dates = {
-        name: DateEvidence(named, name == source.date_column or names_own_date(name))
+        name: DateEvidence(names_own_date(name), name == source.date_column)
         for name, each in casters.items()
         if each.type.is_moment
     }
@@ -42,5 +42,5 @@ def _survey(batches: Iterable[Batch], source: SourceSettings, named: Period | No
             if name in numbers:
                 numbers[name].add(texts, name in batch.own_points)
             else:
-                dates[name].add(texts)
+                dates[name].add(texts, named)
     return settle({**numbers, **dates}, source)

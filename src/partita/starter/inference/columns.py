@@ -21,6 +21,7 @@ class _Column:
     stated: dict[str, None] = field(default_factory=dict)
     headers: set[int] = field(default_factory=set)
     has_own_points: bool = False
+    other_separators: set[bool] = field(default_factory=set)
 
 
 def plain_name(text: str) -> str:
@@ -48,6 +49,7 @@ def declare_columns(draft: Draft, headers: Sequence[Sequence[Field]]) -> None:
             column.stated[each.stated] = None
             column.headers.add(number)
             column.has_own_points |= each.has_own_points
+            column.other_separators.add(each.has_other_separator)
     _join_renamed(found, draft)
     draft.columns = [_declared(name, column, len(headers)) for name, column in found.items()]
     if optional := [column.name for column in draft.columns if column.optional]:
@@ -89,6 +91,7 @@ def _join_renamed(found: dict[str, _Column], draft: Draft) -> None:
             kept.spellings |= gone.spellings
             kept.stated |= gone.stated
             kept.headers |= gone.headers
+            kept.other_separators |= gone.other_separators
             draft.unsettled.append(f"{old} is taken for an earlier name of {alike[0]}. If not, declare it by itself")
 
 
@@ -116,4 +119,6 @@ def _declared(name: str, column: _Column, headers: int) -> DraftColumn:
         stated=[type_ for type_ in reversed(column.stated) if type_ not in ("", "text")],
         is_stated_text="text" in column.stated,
         has_own_points=column.has_own_points,
+        has_other_separator=any(column.other_separators),
+        has_mixed_separators=len(column.other_separators) > 1,
     )

@@ -28,6 +28,7 @@ def are_compact_days(name: str, samples: list[str]) -> bool:
 
 def year_last_formats(profile: Profile, orders: Collection[tuple[str, bool]], today: date) -> list[str]:
     """`orders` are those of all the source's columns. Raises `Unfit` if they leave a value open."""
+    proven = profile.dates.proven if profile.dates else set()
     matches = [match for text in profile.samples if (match := YEAR_LAST.match(text))]
     has_centuries = any(len(match["year"]) == 4 for match in matches)
     may_be_older = any(today.year % 100 < year < 69 for year in profile.short_years)
@@ -36,12 +37,15 @@ def year_last_formats(profile: Profile, orders: Collection[tuple[str, bool]], to
         mark, clock = match["mark"], _CLOCK.fullmatch(match.string, match.end("year"))
         rest = ("%Y" if len(match["year"]) == 4 else "%y") + (_clock_format(clock) if clock else "")
         options = {True: f"%d{mark}%m{mark}{rest}", False: f"%m{mark}%d{mark}{rest}"}
-        shown = [is_day_first for is_day_first in options if (mark, is_day_first) in orders]
+        own = [is_day_first for is_day_first in options if (mark, is_day_first) in proven]
+        shown = own or [is_day_first for is_day_first in options if (mark, is_day_first) in orders]
         remedy = " or ".join(f'`date_format: "{options[each]}"`' for each in (shown if len(shown) == 1 else options))
+        if len(own) > 1:
+            raise Unfit("is among dates of both orders of day and month", "Correct them, or split them in a model")
         if len(shown) != 1:
             raise Unfit("does not show whether day or month comes first", f"Declare a date or timestamp, with {remedy}")
-        # Beside 25/06/14 the year may come first, and 6/14/60 may be in 1960.
-        if len(match["year"]) == 2 and ((shown[0] and not has_centuries) or may_be_older):
+        # Beside 25/06/14 the year may come first, 1.13.20 may be a version, and 6/14/60 may be in 1960.
+        if len(match["year"]) == 2 and (((shown[0] or mark == ".") and not has_centuries) or may_be_older):
             raise Unfit("has no century", f"If the year is last, and from 1969 to 2068, declare its type with {remedy}")
         formats[options[shown[0]]] = None
     return list(formats)

@@ -40,6 +40,10 @@ class DraftColumn:
     """If so, it stays text unless it holds dates."""
     has_own_points: bool = False
     """Whether its format stores numbers, whose point never marks thousands."""
+    has_other_separator: bool = False
+    """Whether its files separate fields with something else than a comma, as those with decimal commas do."""
+    has_mixed_separators: bool = False
+    """Whether some do and some do not. They may then differ in their decimal marks too."""
     type: str = "text"
     nulls: list[str] | None = None
 

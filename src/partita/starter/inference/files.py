@@ -94,18 +94,26 @@ def _declare(draft: Draft, layouts: list[Layout]) -> None:
     elif figures := [field.name for field in layouts[0].fields if is_value(field.name)]:
         advice = "If it is a row of data, set `header: false`"
         draft.unsettled.append(f"The first row is taken for the header, though it has {listed(figures, 3)}. {advice}")
+    elif all(each.may_lack_header for each in layouts) and _differ_in_first_row(layouts):
+        names = listed([field.name for field in layouts[0].fields], 3)
+        advice = "If it is a row of data, set `header: false` and name the columns"
+        draft.unsettled.append(f"The first row ({names}) is taken for the header, though all rows are text. {advice}")
     if "records" in usual:
         draft.choices.append(f"records: {yaml_value(usual['records'])}, its longest list of objects")
     if unread := sorted({path for each in layouts for path in each.other_lists} - {usual.get("records")}):
         draft.unsettled.append(f"Its other lists are not read: {listed(unread)}. Declare a source for each")
     headers = [tuple(each.fields) for each, need in zip(layouts, needs, strict=True) if need == usual]
     newest_last = list(dict.fromkeys(reversed(headers)))[::-1]
-    names = [{loose(field.name) for field in header} for header in newest_last]
-    if any(not names[-1] & other for other in names):
+    spellings = [{loose(field.name) for field in header} for header in newest_last]
+    if any(not spellings[-1] & other for other in spellings):
         raise PartitaError("its files have no column in common", where=draft.files[0].label.partition(".zip")[0])
     declare_columns(draft, newest_last)
     if any(not field.name for header in newest_last for field in _inner(header)):
         draft.unsettled.append("A column with no name, other than the first, cannot be read")
+
+
+def _differ_in_first_row(layouts: Sequence[Layout]) -> bool:
+    return len({tuple(each.fields) for each in layouts}) == len(layouts)
 
 
 def _inner(header: Sequence[Field]) -> Sequence[Field]:

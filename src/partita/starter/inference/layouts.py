@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import IO, Any, NamedTuple
 
 import duckdb
@@ -29,8 +29,12 @@ from partita.starter.inference.json_layouts import fields_of_records
 from partita.starter.inference.profiles import MARKERS
 
 _ROWS_SEEN = 40
-_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b.*")
+_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(\b|T\d).*")
 _YEAR = re.compile(r"(19|20)\d\d")
+_USUAL_NAME = re.compile(
+    r"(?i)(.*[ _])?(id|name|code|key|type|title|description|category|status|country|city|region|e-?mail|url|value)"
+)
+_ADDRESS = re.compile(r"\S+@\S+\.\w+|https?://\S+")
 _TYPE_NAMES = {"varchar": "text", "timestamp with time zone": "timestamptz", "timestamp_s": "timestamp"}
 _TYPE_NAMES |= {"timestamp_ms": "timestamp", '"null"': ""}
 
@@ -42,6 +46,7 @@ class Field(NamedTuple):
     """Its type, if the format gives one."""
     is_path: bool = False
     has_own_points: bool = False
+    has_other_separator: bool = False
 
 
 class Layout(NamedTuple):
@@ -49,6 +54,8 @@ class Layout(NamedTuple):
     settings: dict[str, Any]
     other_lists: Sequence[str] = ()
     """The paths of a JSON document's other lists of records."""
+    may_lack_header: bool = False
+    """Whether nothing tells its first row from the others."""
 
 
 def layouts_of(file: DataFile, encoding: str) -> list[Layout]:
@@ -118,7 +125,7 @@ def _layouts(stream: IO[bytes], format_: str, encoding: str, label: str) -> list
         from partita.sources.formats.excel import top_rows
 
         sheets = {name: _of_rows(rows) for name, rows in top_rows(stream, label, _ROWS_SEEN).items()}
-        return [Layout(each.fields, each.settings | {"sheet": name}) for name, each in sheets.items()]
+        return [each._replace(settings=each.settings | {"sheet": name}) for name, each in sheets.items()]
     if format_ in ("json", "jsonl"):
         records, paths = fields_of_records(stream, format_, encoding, label)
         fields = [
@@ -131,8 +138,12 @@ def _layouts(stream: IO[bytes], format_: str, encoding: str, label: str) -> list
     if any("\0" in line for line in lines):
         raise PartitaError("it is not text, or is in an encoding that has no mark", where=label)
     marks = [mark for mark in ("\t;|," if format_ == "csv" else "\t") if any(mark in line for line in lines)]
-    readings = [[split_title(line, mark) for line in lines] for mark in marks or ","]
-    return [_of_rows(max(readings, key=_regularity))] if lines else []
+    if not lines:
+        return []
+    readings = {mark: [split_title(line, mark) for line in lines] for mark in marks or ","}
+    separator = max(readings, key=lambda mark: _regularity(readings[mark]))
+    layout = _of_rows(readings[separator])
+    return [layout._replace(fields=[each._replace(has_other_separator=separator != ",") for each in layout.fields])]
 
 
 def type_name(arrow: Any) -> str:
@@ -161,9 +172,23 @@ def _of_rows(rows: Sequence[Sequence[str]]) -> Layout:
         return Layout([], {})
     usual = sorted(filled)[len(filled) // 2]
     at = next(at for at, count in enumerate(filled) if count > usual / 2 and len(rows[at]) >= usual)
-    if _is_data(rows[at], rows[at + 1 :]):
+    first, below = rows[at], rows[at + 1 :]
+    is_open = _is_all_text(rows[at:]) and not any(map(_USUAL_NAME.fullmatch, first))
+    if _is_data(first, below) or (is_open and _has_a_value(first, below)):
         return Layout([Field(f"column_{number + 1}") for number in range(len(rows[at]))], {"header": False})
-    return Layout([Field(name) for name in rows[at]], {})
+    return Layout([Field(name) for name in first], {}, may_lack_header=is_open)
+
+
+def _is_all_text(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether no column is mostly figures, above which a word would show a header."""
+    columns = ([cell for cell in column if cell and cell not in MARKERS] for column in zip_longest(*rows))
+    return all(2 * sum(_kind(cell) != "text" for cell in cells) < max(len(cells) - 1, 1) for cells in columns)
+
+
+def _has_a_value(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a cell is an address, or comes again in its column. The whole row again is a repeated header."""
+    again = (one and one == other for row in below if row != first for one, other in zip(first, row, strict=False))
+    return any(again) or any(map(_ADDRESS.fullmatch, first))
 
 
 def _kind(cell: str) -> str:

@@ -35,12 +35,21 @@ class Profile:
     """By shape, roughly how many values have it."""
     markers: set[str] = field(default_factory=set)
     """Texts that often stand for no value. They have no shape."""
-    orders: set[tuple[str, bool]] = field(default_factory=set)
-    """Of day and month, as `DateEvidence` gives them."""
+    dates: DateEvidence | None = None
+    """Over all the files, as one may fit its name by chance."""
     short_years: set[int] = field(default_factory=set)
     """The years that dates give in two digits."""
     is_prose: bool = False
     """Too long or too varied to be anything but text."""
+
+    @property
+    def orders(self) -> set[tuple[str, bool]]:
+        return self.dates.orders if self.dates else set()
+
+    @property
+    def counted_samples(self) -> list[tuple[str, int]]:
+        """Each stands for half of the values of its shape."""
+        return [(text.strip(), self.counts[shape]) for shape, both in self.ranges.items() for text in both]
 
     @property
     def samples(self) -> list[str]:
@@ -67,14 +76,16 @@ class Profiler:
         markers = pc.unique(values.filter(is_marker)).to_pylist() if is_marker.true_count else []
         values = values.filter(pc.invert(is_marker)) if markers else values
         is_long = (pc.max(pc.binary_length(values)).as_py() or 0) > _LONGEST_VALUE
-        evidence, years = DateEvidence(named, names_own_date(name)), []
+        dates, years = None, []
         if any(map(_YEAR_LAST.match, values[:10].to_pylist())):
-            evidence.add(pc.replace_substring_regex(texts, _SHORT_YEAR, r"\120\2"))
+            dates = pc.replace_substring_regex(texts, _SHORT_YEAR, r"\120\2")
             years = pc.unique(pc.struct_field(pc.extract_regex(values, _SHORT_YEAR), "year").drop_null()).to_pylist()
         with self._lock:
             profile = self._profiles[name]
             profile.markers.update(markers)
-            profile.orders |= evidence.orders
+            if dates is not None:
+                profile.dates = profile.dates or DateEvidence(names_own_date(name))
+                profile.dates.add(dates, named)
             profile.short_years.update(map(int, years))
             profile.is_prose |= is_long
             if not profile.is_prose:

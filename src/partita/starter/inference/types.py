@@ -54,8 +54,16 @@ def propose(columns: Sequence[DraftColumn], profiles: Mapping[str, Profile], tod
             typing.candidates[name] = ["date", "bigint"]
         elif numbers.is_code(name, own):
             codes.append(name)
+        elif column.has_mixed_separators and (unclear := numbers.settled_elsewhere(own)):
+            advice = "If they all write numbers alike, declare its type and set `decimal` and `thousands`"
+            cause = f"{quoted(unclear)} has two readings, and its files differ in their separator"
+            typing.unsettled.append(f"{name} is text, as {cause}. {advice}")
+        elif numbers.signs_of_decimal_commas(column, own) == 0:
+            advice = 'If it is a number, declare its type and set `decimal: ","`'
+            typing.unsettled.append(f"{name} is text, as {_with_comma(own)} may be a list. {advice}")
         else:
             figures[name] = profiles[name]
+    _drop_opposite_formats(typing)
     if codes:
         typing.choices.append(f"text, as they hold codes: {listed(codes)}")
     typing.settings, notations = numbers.settle_marks(figures, [each.name for each in columns if each.has_own_points])
@@ -64,6 +72,10 @@ def propose(columns: Sequence[DraftColumn], profiles: Mapping[str, Profile], tod
             typing.candidates[name] = numbers.number_types(name, samples[name], typing.settings, notations[name])
         except Unfit as unfit:
             typing.unsettled.append(f"{name} is text, as a value {unfit.cause}. {unfit.remedy.rstrip('.')}")
+    for column in (column for column in open_ if column.name in figures and typing.candidates[column.name]):
+        if numbers.signs_of_decimal_commas(column, own := samples[column.name]) == 1:
+            advice = "If it is a list, declare the column as text"
+            typing.unsettled.append(f"{column.name} is a number, with a decimal comma in {_with_comma(own)}. {advice}")
     if signs := [
         f"{name} ({''.join(each.currencies)})" for name, each in notations.items() if len(each.currencies) == 1
     ]:
@@ -71,12 +83,31 @@ def propose(columns: Sequence[DraftColumn], profiles: Mapping[str, Profile], tod
     return typing
 
 
+def _with_comma(samples: list[str]) -> str:
+    return quoted(next(text for text in samples if "," in text))
+
+
+def _drop_opposite_formats(typing: Typing) -> None:
+    """`date_format` holds for all the columns. With none, each goes by its own values in each file."""
+    starts = {name: {each[:5] for each in own if "%" in each} for name, own in typing.formats.items()}
+    found = {start for own in starts.values() for start in own}
+    if any(start[3:] + start[2] + start[:2] in found for start in found):
+        names = [name for name, own in starts.items() if own]
+        typing.formats |= {name: [] for name in names}
+        typing.unsettled.append(
+            f"No `date_format` fits all of {listed(names)}, as they differ in the order of day and month. "
+            "Each file must show the order of each"
+        )
+
+
 def _propose_other(
     typing: Typing, column: DraftColumn, profile: Profile, orders: set[tuple[str, bool]], today: date
 ) -> None:
     name, samples = column.name, profile.samples
     words = {text.lower() for text in samples}
-    if not column.is_stated_text and (words in _LETTERS or any(words <= each for each in _TRUTHS)):
+    # With no yes beside it, NO is as likely Norway.
+    is_truth = words in _LETTERS or (any(words <= each for each in _TRUTHS) and samples != ["NO"])
+    if is_truth and not column.is_stated_text:
         typing.candidates[name] = ["boolean"]
         return
     formats = []
