@@ -34,11 +34,11 @@ class Ledger(Project):
         sums = "(select sum(amount) from latest) as a, (select sum(amount) from history where is_current) as b"
         self.write("models/facts.sql", f"select {sums} from (select count(*) from feed)")
 
-    def deliver(self, day, amounts):
+    def deliver(self, day, amounts, **options):
         self.days[day] = amounts
         rows = "".join(f"{id_},{n},{DAYS[n % 2]}\n" for id_, n in amounts.items())
         self.write(f"{day}.csv", f"id,amount,placed\n{rows}")
-        return self.run()
+        return self.run(**options)
 
     def newest(self, last=DAYS[-1]):
         return {id_: n for day in sorted(self.days) if day <= last for id_, n in self.days[day].items()}
@@ -169,16 +169,11 @@ def test_a_rebuild_from_scratch_keeps_the_published_segments(ledger):
     ledger.assert_right()
 
 
-def test_a_branch_is_published_if_main_has_come_to_its_rows_in_other_segments(ledger):
-    for day, amounts in {DAYS[1]: {3: 6, 20: 1}, DAYS[2]: {4: 7}}.items():
-        ledger.days[day] = amounts
-        rows = "".join(f"{id_},{n},{DAYS[n % 2]}\n" for id_, n in amounts.items())
-        ledger.write(f"{day}.csv", f"id,amount,placed\n{rows}")
+def test_a_branch_is_published_if_its_rows_come_out_the_same_in_other_segments(ledger):
+    ledger.deliver(DAYS[2], {4: 7}, select=["feed"])
     ledger.on("fix").reprocess()
-    ledger.on("fix").run()
-    ledger.run(DAYS[1])
-    ledger.run(DAYS[2])
-    assert ledger.file("latest").segments
+    ledger.deliver(DAYS[1], {3: 5, 20: 1, 5: 2}, select=["feed"])
 
     assert failed(ledger.publish("fix")) == {}
+    assert not ledger.file("latest").segments
     ledger.assert_right()
