@@ -309,6 +309,23 @@ def test_rows_may_leave_out_their_last_fields_if_the_source_says_so(feed):
         feed.rows("a.csv", content + "4,d,x,y\n", columns, short_rows=True)
 
 
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("a, b\nx, y\n", [("x", " y")]),
+        ("a,b\nx,y\n,\n\n , \n", [("x", "y"), (None, None), (" ", " ")]),
+        ("a,b\nx,y\nSource: web,\n", [("x", "y"), ("Source: web", None)]),
+        ("a\nx\n\ny\n", [("x",), (None,), ("y",)]),
+        ("a\nx\n\n", [("x",), (None,)]),
+        ("a\r\nx\r\n", [("x",)]),
+    ],
+)
+def test_a_verbatim_source_keeps_padding_blank_rows_and_footnotes(feed, content, rows):
+    columns = dict.fromkeys("ab"[: len(rows[0])], "text")
+
+    assert feed.rows("a.csv", content, columns, verbatim=True, allow_totals=True) == rows
+
+
 def test_a_repeated_name_is_passed_over_or_picked_by_its_number(feed):
     file = "a.csv", "Home,PTS,Visitor,PTS\nLeeds,3,York,1\n"
 

@@ -141,6 +141,7 @@ class SourceSettings(_WithSecrets):
     sheet: str | None = None
     header: bool = True
     short_rows: bool = False
+    verbatim: bool = False
 
     def for_column(self, name: str) -> "SourceSettings":
         nulls = self.columns[name].nulls

@@ -34,7 +34,7 @@ _SOURCE_KEYS = {
     ("url",): ("method", "body", "headers", "oauth"),
     ("url", "dlt"): ("total", "paging", "allow_duplicates"),
     ("dlt",): ("resource",),
-    ("path", "url"): ("records", "format", "header", "short_rows"),
+    ("path", "url"): ("records", "format", "header", "short_rows", "verbatim"),
 }
 _MODEL_KEYS = {
     ("partitioned",): ("lookback", "partial"),

@@ -45,7 +45,7 @@ def read_delimited(stream: IO[bytes], part: Part, source: SourceSettings) -> Ite
         found = (_find_header if source.header else _without_header)(text, source, _separators(source, part.format))
         if found is None:
             return
-        reader = _Reader(text, *found, source.short_rows)
+        reader = _Reader(text, *found, source)
         yield reader.carefully("")  # The header alone, in case no row follows.
         while lines := reader.next_lines():
             yield reader.quickly(lines) or reader.carefully(lines)
@@ -120,11 +120,15 @@ def _starts(cells: Sequence[Any], first_line: int) -> Sequence[int]:
 
 
 class _Reader:
-    def __init__(self, text: Text, header: grids.Header, separator: str, padding: Padding, short_rows: bool) -> None:
-        self._text, self._header, self._separator, self._padding = text, header, separator, padding
+    def __init__(
+        self, text: Text, header: grids.Header, separator: str, padding: Padding, source: SourceSettings
+    ) -> None:
+        self._text, self._header, self._separator = text, header, separator
+        self._padding = {} if source.verbatim else padding
         self._first_line = text.line
         self._width = 0
-        self._short_rows = short_rows
+        self._short_rows = source.short_rows
+        self._keeps_blank_rows = source.verbatim
 
     def next_lines(self) -> str:
         self._first_line = self._text.line
@@ -154,6 +158,8 @@ class _Reader:
         # Arrow would drop a byte-order mark, and let an unclosed quote swallow the rest.
         if lines.startswith("\ufeff") or (is_quoted and (self._padding or not self._is_well_quoted(data))):
             return None
+        if self._keeps_blank_rows and self._width == 1 and len(lines) > len(lines.rstrip("\r\n")) + 1:
+            return None
         cells, wanted = self._parse(data, is_quoted), len(self._header.names)
         if not cells or any(column.null_count < len(column) for column in cells[wanted:]):
             return None
@@ -162,6 +168,8 @@ class _Reader:
         starts = _starts(cells, first) if is_wrapped else range(first, first + count + 1)
         cells, numbers = cells[:wanted] + [pa.nulls(count, pa.string())] * (wanted - self._width), starts[:-1]
         if len(kept := grids.filled_rows(cells)) < count:
+            if self._keeps_blank_rows:
+                return None
             indices = pa.array(kept, pa.int64())
             cells, numbers = [column.take(indices) for column in cells], [starts[index] for index in kept]
         split = cache(lambda: data.splitlines(keepends=True))
@@ -196,7 +204,9 @@ class _Reader:
         return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
 
     def carefully(self, lines: str) -> Grid:
-        records = [record for record in self._records(lines) if not record.cells or not grids.is_blank(record.cells)]
+        records = list(self._records(lines))
+        if not self._keeps_blank_rows:
+            records = [record for record in records if not record.cells or not grids.is_blank(record.cells)]
         read = [self._unpadded(record) for record in records] if self._padding else records
         faults = {index: fault for index, record in enumerate(read) if (fault := self._fault(record))}
         cells = verbatim = self._columns(read, faults)
@@ -235,6 +245,8 @@ class _Reader:
                 raise PartitaError(cause, _QUOTE_REMEDY, f"{self._text.location}:{line}")
             if cells != []:
                 yield Record(line, cells, "".join(taken))
+            elif self._keeps_blank_rows and self._width == 1:
+                yield Record(line, [""], "")
 
     def _noting(self, own: Iterable[str], taken: list[str]) -> Iterator[str]:
         for line in chain(own, iter(self._text.read_line, "")):

@@ -43,6 +43,8 @@ def _read_file(stream: IO[bytes], part: Part, source: SourceSettings, named: Per
 
 
 def _grids(stream: IO[bytes], part: Part, source: SourceSettings) -> Callable[[], Iterator[Grid]]:
+    if part.format != "xlsx" and source.verbatim:
+        return lambda: read_delimited(stream, part, source)
     if part.format != "xlsx":
         return lambda: split_footnotes(read_delimited(stream, part, source), source)
     from partita.sources.formats.excel import read_sheet
