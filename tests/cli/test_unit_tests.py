@@ -213,6 +213,7 @@ def test_keyed_models_can_be_tested(model, settings, expect):
         ({"orders": {}}, [], {}, "it needs either rows or fixture"),
         ({"orders": {"fixture": "nope"}}, [], {}, "there is no nope.csv under tests/fixtures/"),
         ({"orders": {"format": "csv", "rows": "id\n1,2"}}, [], {}, "row 1 has 2 fields, and the header 1"),
+        ({"orders": {"format": "csv", "rows": "id,\n1,"}}, [], {}, "field 2 of the header has no name"),
         ({"orders": []}, [], {"expects": 1}, "unknown key expects"),
         ({"orders": []}, [], {"overrides": {"macros": {"a": 1}}}, "only a dbt project's tests can override macros"),
         ({"orders": []}, [], {"overrides": {"vars": {"date": "soon"}}}, "'soon' is not a day"),

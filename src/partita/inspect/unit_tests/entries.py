@@ -121,12 +121,15 @@ def _read_csv(text: str, where: str) -> Fixture:
     except csv.Error as error:
         raise UsageError(f"is not valid CSV: {error}", "Correct its quotes.", where) from None
     header = [name.strip() for name in header]
+    if "" in header:
+        cause = f"field {header.index('') + 1} of the header has no name"
+        raise UsageError(cause, "Start with the column names, and put no comma after the last.", where)
     if len(set(map(str.lower, header))) < len(header):
         raise UsageError("the header names a column twice", "Keep one of them.", where)
     for number, line in enumerate(lines, 1):
         if len(line) != len(header):
             cause = f"row {number} has {len(line)} fields, and the header {len(header)}"
-            raise UsageError(cause, "Put quotes around a value that holds a comma.", where)
+            raise UsageError(cause, "Separate fields with commas, and put quotes around a value that holds one.", where)
     # As in dbt, only an empty field is NULL.
     return [{name: _field(value) for name, value in zip(header, line, strict=True)} for line in lines]
 
