@@ -20,6 +20,7 @@ PROJECT = Path(__file__).with_name("project")
 TABLES = (
     *("products", "order_lines", "daily_sales", "customers", "customer_totals", "pairs", "categories"),
     *("category_sales", "order_log", "prices", "largest_order", "customer_history"),
+    *("below_pivot", "below_python", "baskets_v1", "baskets_v2", "remarks"),
 )
 DAYS = ("2025-01-01", "2025-01-02", "2025-01-03")
 SECOND_DAY = "../data/orders/2025-01-02.csv"
@@ -186,6 +187,11 @@ def test_an_edited_macro_changes_only_its_models_and_is_reviewed_like_any_code(s
     assert shop.query("select sum(revenue) from daily_sales") == [(31.5,)]
     assert shop.starts() == ["compile"]
 
+    shop.configure(protected=True)
+    shop.run()
+    assert "the pipeline is protected" in str(shop.reprocess()["warnings"])
+    assert shop.query("select sum(revenue) from daily_sales") == [(31.5,)]
+
 
 def test_a_schedule_leaves_an_uncommitted_edit_alone_and_needs_no_dbt_to_do_so(shop):
     def git(*arguments):
@@ -208,6 +214,7 @@ def test_a_schedule_leaves_an_uncommitted_edit_alone_and_needs_no_dbt_to_do_so(s
     shop.run(is_unattended=True)
     shop.edit("../shop/models/pairs.sql", "// 3", "// 2")
     assert rows_of(shop, "largest_order") == [(16,)]
+    assert rows_of(shop, "below_python") == [(5, 12)]
 
 
 def test_sql_follows_the_columns_of_a_source_the_values_of_a_seed_and_the_environment(shop, monkeypatch):
@@ -248,7 +255,7 @@ def test_the_pipeline_can_give_a_model_a_kind_replace_it_and_build_on_it(shop):
 
 
 def test_models_see_only_the_newest_capture_of_a_source_and_snapshots_all_of_them(shop):
-    shop.edit("pipeline.yaml", "allow_empty: true\n    columns:", "capture: snapshot\n    columns:")
+    shop.edit("pipeline.yaml", "allow_empty: true\n    verbatim: true\n    columns:", "capture: snapshot\n    columns:")
     shutil.rmtree(shop.folder / ".partita/store")
     for file in (*shop.folder.glob(".partita/registry.db*"), shop.folder / "warehouse.duckdb"):
         file.unlink()

@@ -18,7 +18,8 @@ BATCH = """{{ config(
 
 
 def when_run(jinja):
-    return f"{{% if execute %}}{jinja}{{% endif %}} select 1 as one"
+    events = "{% set events = source('app', 'events') %}" if "~ events" in jinja else ""
+    return f"{events}{{% if execute %}}{jinja}{{% endif %}} select 1 as one"
 
 
 REFUSED = {
@@ -35,6 +36,21 @@ REFUSED = {
         + " from {{ ref('events_view') }}",
         "reads the rows of events_view",
     ),
+    "only_when_built": (
+        when_run("{% if flags.WHICH in ('run', 'build') %}{% do run_query('from ' ~ events) %}{% endif %}"),
+        "reads the rows of app.events",
+    ),
+    "beside_columns": (
+        when_run("{% do run_query('select kind from (describe ' ~ events ~ '), ' ~ events) %}"),
+        "reads the rows of app.events",
+    ),
+    "through_no_ref": (
+        "{% set codes = ref('without_ref') %}" + when_run("{% do run_query('from ' ~ codes) %}"),
+        "without_ref names codes without ref()",
+    ),
+    "collated": ("select 'a' collate nocase as kind", "has a column with a collation"),
+    "sum_without_ref": ("-- {{ ref('totals') }}\nselect n // 2 from main.totals", "names totals without ref()"),
+    "alias_without_ref": ("-- {{ ref('aliased') }}\nfrom main.kinds", "names kinds without ref()"),
     "unnamed": (when_run("{% do run_query('select * from lake.raw.events') %}"), "there is no table named events"),
     "listed": (when_run("{% do run_query('from information_schema.tables') %}"), "information_schema.tables is not"),
     "looked_up": (when_run("{% do adapter.get_relation('dw', 'raw', 'old') %}"), "asks whether raw.old exists"),
@@ -71,6 +87,14 @@ FILES = {
     "models/monthly.sql": BATCH.replace("size='day'", "size='month'")
     + "select '{{ model.batch.event_time_start if model.batch }}'::date as day, count(*) as n from {{ ref('batch') }}",
     "models/wide.sql": "pivot {{ ref('events_view') }} on kind using count(*)",
+    "models/hourly.sql": BATCH.replace("size='day'", "size='hour'").replace("01-01", "01-01T10:30:00")
+    + "select date_trunc('hour', day) as day, count(*) as n from {{ ref('moments') }} group by all",
+    "models/moments.sql": "{{ config(event_time='day') }} select day + to_minutes(n) as day "
+    "from {{ ref('events_view') }}, unnest([599, 600, 659, 660]) as minutes(n)",
+    "models/ranked.sql": "select 'low'::enum('low', 'high') as rank from {{ ref('wide') }}",
+    "models/totals.sql": "select sum(3) as n where 'a' collate nocase = 'A'",
+    "models/aliased.sql": "{{ config(alias='kinds') }} select 1 as one",
+    "models/kinds.sql": "{{ config(alias='sorts') }} select 2 as one",
     "models/below_clock.sql": "from {{ ref('clock') }}",
     "seeds/codes.csv": "code\n1\n",
     "models/without_ref.sql": "from main.codes",
@@ -136,8 +160,11 @@ def test_the_rest_is_built_and_no_secret_is_kept(odd):
     odd.starts()
     excluding(odd, remove=["hooked"], add=["app.elsewhere+", "hooked.hooks"])
 
-    assert failed(odd.run()) == {}
+    errors = failed(odd.run())
 
+    assert list(errors) == ["ranked"]
+    assert "column rank is ENUM('low', 'high'), which the models below would read as another type" in errors["ranked"]
+    assert odd.query("select hour(day), n from hourly order by 1") == [(10, 2), (11, 1)]
     assert odd.query("select one, a, (select count(*) from batch) from hooked, wide") == [(1, 1, 1)]
     assert odd.query("select day::text, n from monthly") == [("2025-01-01", 1)]
     assert [path for path in odd.folder.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()] == []

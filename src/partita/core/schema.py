@@ -27,9 +27,24 @@ _INTEGER_RANGES = {
     "UBIGINT": (0, 2**64 - 1),
 }
 _DECIMAL = re.compile(r"DECIMAL\((\d+), ?(\d+)\)")
+# Quoted text is matched first, so that a struct's field or an enum's value of that name is left alone.
+_QUOTED = r"""("(?:[^"]|"")*"|'(?:[^']|'')*')"""
+_HUGEINT = re.compile(rf"{_QUOTED}|\bU?HUGEINT\b(?! [A-Z])")
+_NOT_IN_PARQUET = re.compile(
+    rf"{_QUOTED}|\b(?:U?HUGEINT|BIGNUM|BIT|TIMESTAMP_M?S)\b(?! [A-Z])|\b(?:ENUM|UNION)\(|\[\d+\]"
+)
 FLOAT_TYPES = frozenset({"FLOAT", "DOUBLE"})
 NULL_TYPE = '"NULL"'
 """The type of a bare `NULL AS name`."""
+
+
+def with_hugeint_as(other: str, type_: str) -> str:
+    return _HUGEINT.sub(lambda match: match[1] or other, type_)
+
+
+def is_stored_as_another(type_: str) -> bool:
+    """Whether it, or a type inside it, comes back from Parquet as one that sorts or computes differently."""
+    return any(not match[1] for match in _NOT_IN_PARQUET.finditer(type_))
 
 
 def is_numeric(type_: str) -> bool:

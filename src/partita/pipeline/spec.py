@@ -21,6 +21,8 @@ from partita.pipeline.settings import ModelSettings, SourceSettings, TargetSetti
 
 PARAMETERS = ("date", "start", "end")
 """What a partition's code may ask for: its period's first day, and its bounds."""
+LASTING_TYPES = "lasting_types"
+"""The key of `Definition.settings` for `Table.needs_lasting_types`. No pipeline.yaml has it."""
 _NEED_A_WHOLE_PERIOD = ("expect_row_count_to_be_near_recent", "expect_column_to_be_fresh")
 
 
@@ -217,6 +219,11 @@ class Table:
     @cached_property
     def timezone(self) -> str:
         return str(json.loads(self.definition.settings).get("timezone", "UTC"))
+
+    @cached_property
+    def needs_lasting_types(self) -> bool:
+        """Its readers were written for the types that it computes, and cannot be told which those are."""
+        return LASTING_TYPES in json.loads(self.definition.settings)
 
     def has_period(self, period: Period) -> bool:
         """False for a period from before a change of `every`, and for an hour of another time zone."""

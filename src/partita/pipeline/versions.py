@@ -14,7 +14,7 @@ from partita.pipeline.python_imports import parse_python
 from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.source_function import may_take_bounds
 from partita.pipeline.source_identity import blank_credentials, public_settings
-from partita.pipeline.spec import Definition, PythonCode
+from partita.pipeline.spec import LASTING_TYPES, Definition, PythonCode
 from partita.pipeline.sql_parser import SqlError, parse
 from partita.pipeline.validation import is_cut_into_periods
 
@@ -79,10 +79,13 @@ def edited_settings(recorded: str, current: str) -> list[str]:
     return sorted(others | ({"query"} if old_query != new_query else set()))
 
 
-def define_model(model: ModelSettings, timezone: str, code: str | PythonCode | None = None) -> Definition:
+def define_model(
+    model: ModelSettings, timezone: str, code: str | PythonCode | None = None, lasting_types: bool = False
+) -> Definition:
     # The key decides the rows of an upsert or scd2. Elsewhere only the diff reads it.
     ignored = {"allow_gaps", "partial", *(() if model.kind in ("upsert", "scd2") else ["key"])}
-    settings = _settings_text(model.model_dump(exclude=ignored, exclude_defaults=True, by_alias=True), timezone)
+    given = model.model_dump(exclude=ignored, exclude_defaults=True, by_alias=True)
+    settings = _settings_text(given | ({LASTING_TYPES: True} if lasting_types else {}), timezone)
     if not isinstance(code, PythonCode):
         return Definition("sql" if code else "none", code or "", settings)
     texts = {MAIN_MODULE if name == code.module else name: module.text for name, module in code.modules.items()}

@@ -75,6 +75,8 @@ def _look_at_files(entry: SourceEntry, location: re.Match[str], project: Path, e
     rows = f"{location['reader']}({path}{location['rest']}" if location["reader"] else path
     is_csv = "csv" in (location["reader"] or Path(location["path"].removesuffix(".gz")).suffix).lower()
     settings: dict[str, object] = {"allow_totals": True, "allow_empty": True}
+    if is_csv:
+        settings["verbatim"] = True
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
         try:
             columns = [row[:2] for row in db.execute(f"DESCRIBE FROM {rows}").fetchall()]

@@ -1,6 +1,5 @@
 """An in-memory DuckDB for one job: confined to the store, bounded in memory, and writing Parquet."""
 
-import re
 import tempfile
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,15 +13,12 @@ import duckdb
 
 from partita.core.build import BuildFile
 from partita.core.errors import PartitaError
-from partita.core.schema import Column, Columns
+from partita.core.schema import Column, Columns, with_hugeint_as
 from partita.core.sql import identifier, literal
 from partita.pipeline.names import RESERVED_COLUMNS
 from partita.storage.instances import DEFAULT_MEMORY, borrow, connect
 from partita.storage.relations import PARQUET_OPTIONS, scan
 from partita.storage.store import Store
-
-# Quoted text is matched first, so that a struct's field of that name is left alone.
-_HUGEINT = re.compile(r"""("(?:[^"]|"")*"|'(?:[^']|'')*')|\bU?HUGEINT\b(?! [A-Z])""")
 
 
 @dataclass(frozen=True)
@@ -68,7 +64,7 @@ class DuckDBSession:
         casts = [
             f"{identifier(name)}::{exact} AS {identifier(name)}"
             for name, type_ in columns
-            if (exact := _HUGEINT.sub(lambda match: match[1] or "DECIMAL(38,0)", type_)) != type_
+            if (exact := with_hugeint_as("DECIMAL(38,0)", type_)) != type_
         ]
         if casts:
             select = f"SELECT * REPLACE ({', '.join(casts)}) FROM ({select}\n)"

@@ -18,6 +18,7 @@ from partita.storage.session import DuckDBSession, ScratchFile
 from partita.transforms.columns import find_column, find_date_column, find_lost_value, may_repeat, require_time_of_day
 from partita.transforms.inputs import count_rows_in
 from partita.transforms.parquet_losses import refusing_losses
+from partita.transforms.stored_types import with_lasting_types
 
 _OUTPUT = "the model's output"
 
@@ -25,6 +26,8 @@ _OUTPUT = "the model's output"
 def write_output(table: Table, spec: BuildSpec, select: str, columns: Columns, session: DuckDBSession) -> Build:
     """`select` starts on the first line of the statement that runs it, so DuckDB's line numbers are the model's."""
     select, columns = _without_partition(select, columns)
+    if table.needs_lasting_types:
+        select, columns = with_lasting_types(table.name, select, columns)
     select = refusing_losses(select, columns, session)
     if table.model.date_column and spec.period:
         column = find_date_column(columns, table.model.date_column, "date_column", _OUTPUT)

@@ -1,7 +1,7 @@
 """Reads the `dbt` key: the one place where a dbt project becomes part of a pipeline."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,7 @@ from partita.pipeline.errors import DefinitionErrors, Errors, FollowOnError
 from partita.pipeline.files import Document, files_under
 from partita.pipeline.names import Names, check_table_name
 from partita.pipeline.settings import PipelineSettings
-from partita.pipeline.spec import CompiledUnitTest, DataTest, DataTestKind, Table
+from partita.pipeline.spec import CompiledUnitTest, DataTest, DataTestKind, Table, reach
 from partita.pipeline.sql_inputs import Origin, read_query
 
 _TEST_SETTINGS = ("severity", "warn_if", "error_if", "fail_calc", "limit")
@@ -141,6 +141,8 @@ class DbtReader:
             raise FollowOnError("one of its inputs cannot be built")
         self._made.add(node)
         require_bound(node)
+        if node.sql and not node.is_python:
+            self._made.require_refs(node)
 
     def _require_compiled(self, node: Node) -> None:
         if self._unbuilt.intersection(node.parents) and any(kind == "columns" for kind, _ in node.obstacles):
@@ -152,7 +154,16 @@ class DbtReader:
             except UsageError as error:
                 remedy = "A macro's query may read seeds, and models over seeds, through ref()."
                 raise UsageError(f"a macro runs a query to write the SQL, and {_first(error).cause}", remedy) from None
+            self._require_all_rows(read)
         require_compiled(node, self._manifest.nodes)
+
+    def _require_all_rows(self, read: Sequence[str]) -> None:
+        """A macro saw the rows of these nodes, which were made with only what ref() names filled."""
+        nodes = self._manifest.nodes
+        for node in (nodes[key] for key in sorted({*read, *reach(read, lambda key: nodes[key].parents)})):
+            for name in self._made.named_without_ref(node) if node.sql else ():
+                cause = f"a macro reads rows to write the SQL, and {node.name} names {name} without ref()"
+                raise UsageError(cause, "Name it with ref() or source().")
 
     def _without_overrides(self, settings: PipelineSettings, document: Document) -> PipelineSettings:
         nodes = {
@@ -206,6 +217,8 @@ class DbtReader:
                 if absent := set(map(self._made.seen_as, read)) - tables.keys():
                     raise FollowOnError(f"reads {min(absent)}, which the pipeline does not have")
                 require_bound(node)
+                if not node.arguments:
+                    self._made.require_refs(node)
                 tests.setdefault(name, {})[self._data_test(node)] = node
         for node in self._kept(self._manifest.nodes.values()):
             name = self._made.table_of(node)

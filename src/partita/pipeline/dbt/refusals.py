@@ -25,6 +25,10 @@ OBSTACLES = {
     ),
     "statement": ("a macro runs {} while it is compiled", "Let macros run only a SELECT."),
     "materialization": ("has the custom materialization {}", "Make it a table. A target can export it."),
+    "collation": (
+        "has a column with a collation, which is not stored",
+        "Put COLLATE where the values are compared, or use lower().",
+    ),
     "constraint": ("is a {} constraint that cannot be checked", "Write it as a data test."),
     "secret": (
         "its SQL holds the value of {}, and compiled SQL is kept in the registry",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
+from partita.core.schema import is_stored_as_another
 from partita.core.sql import identifier
 from partita.pipeline.dbt.nodes import Node
 
@@ -19,8 +20,6 @@ _NO_ALIAS = (
     *("union", "except", "intersect", "pivot", "unpivot", "tablesample"),
 )
 _ALIAS = re.compile(rf"(?:\s|{_COMMENT})*+(?!(?:{'|'.join(_NO_ALIAS)})\b){_PART}", re.IGNORECASE | re.DOTALL)
-# Stored as decimal(38,0) and as text, under which `//`, `median` and ORDER BY would give other results.
-_NOT_STORED = re.compile(r"U?HUGEINT|ENUM\(.*\)")
 
 
 class Relations:
@@ -45,7 +44,7 @@ class Relations:
             name = identifier(node.identifier)
             if sql.startswith(".", match.end()):
                 return name
-            rows = with_dbts_types(resolve(node), node, sql)
+            rows = with_dbts_types(resolve(node), node)
             return rows if rows.endswith(f".{name}") or _ALIAS.match(sql, match.end()) else f"{rows} AS {name}"
 
         return _TOKEN.sub(replace, sql)
@@ -56,13 +55,12 @@ def table_in_from(name: str) -> str:
     return f"main.{identifier(name)}"
 
 
-def with_dbts_types(rows: str, node: Node, sql: str | None = None) -> str:
-    """If `sql` is given, only for the columns that it may use."""
-    text = (sql or "").lower()
+def with_dbts_types(rows: str, node: Node) -> str:
+    """A sum of integers is stored as a decimal and an enum as text, which would change `//`, `median` and ORDER BY."""
     casts = [
         f"{identifier(name)}::{type_} AS {identifier(name)}"
         for name, type_ in node.columns or ()
-        if _NOT_STORED.fullmatch(type_) and (sql is None or name.lower() in text or "columns(" in text)
+        if is_stored_as_another(type_)
     ]
     return f"(SELECT * REPLACE ({', '.join(casts)}) FROM {rows})" if casts else rows
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 
 from partita.core.errors import UsageError
 from partita.core.grain import Grain
+from partita.core.schema import is_stored_as_another
 from partita.core.sql import identifier
 from partita.pipeline.column_types import suits_a_source
 from partita.pipeline.dbt.microbatch import Periods, batch_model
@@ -20,6 +22,7 @@ from partita.pipeline.names import RESERVED_COLUMNS, Names
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
 from partita.pipeline.spec import Kind, PythonCode, PythonModule, SqlCode, Table
 from partita.pipeline.sql_inputs import Origin, read_query
+from partita.pipeline.sql_parser import SqlError, parse
 from partita.pipeline.tables import keyed_tables, source_table, versioned
 from partita.pipeline.validation import is_partitioned
 from partita.pipeline.versions import define_model
@@ -27,7 +30,13 @@ from partita.pipeline.versions import define_model
 _DAILY = "__daily"
 _SCD2 = "__scd2"
 _LATEST = "__latest"
-SEED_SETTINGS = {"format": "csv", "nulls": ("null", "NULL", "Null"), "allow_empty": True, "allow_totals": True}
+SEED_SETTINGS = {
+    "format": "csv",
+    "nulls": ("null", "NULL", "Null"),
+    "allow_empty": True,
+    "allow_totals": True,
+    "verbatim": True,
+}
 """Under these a source reads a CSV file as dbt does."""
 _RUNNER = """
 
@@ -84,6 +93,27 @@ class DbtTables:
     def rewrite(self, sql: str) -> str:
         return self.relations.rewrite(sql, lambda node: table_in_from(self.seen_as(node)))
 
+    def named_without_ref(self, node: Node) -> list[str]:
+        """The tables that its SQL names other than by their whole relation, in lower case."""
+        try:
+            references = parse(self.rewrite(node.sql)).references
+        except SqlError:
+            return []  # It is reported where the SQL is read.
+        named = Counter(each.name.lower() for each in references if each.kind == "table")
+        return list(named - Counter(self.seen_as(each).lower() for each in self.relations.read_by(node.sql)))
+
+    def require_refs(self, node: Node) -> None:
+        """A bare name gives the pipeline's table as it is stored, which may not be what it gives in dbt."""
+        for name in self.named_without_ref(node):
+            for other in self._manifest.nodes.values():
+                names = {other.identifier.lower(), self.table_of(other).lower()}
+                if name in names and (
+                    names | {self.seen_as(other).lower()} != {name}
+                    or any(is_stored_as_another(type_) for _, type_ in other.columns or ())
+                ):
+                    cause = f"names {name} without ref(), and would not get the rows or types that it does in dbt"
+                    raise UsageError(cause, "Name it with ref() or source().")
+
     def add(self, node: Node) -> None:
         if node.type == "seed":
             self._add(self._seed(node))
@@ -101,7 +131,7 @@ class DbtTables:
     def _origin(self, file: str) -> Origin:
         return Origin(file, ", rendered line ")
 
-    def _add_sql(self, name: str, sql: str, model: ModelSettings, file: str) -> None:
+    def _add_sql(self, name: str, sql: str, model: ModelSettings, file: str, lasting_types: bool = False) -> None:
         origin, is_partitioned = self._origin(file), model.kind == "partitioned"
         query = read_query(sql, origin, self.names, is_partitioned)
         if name in query.tables:
@@ -110,7 +140,7 @@ class DbtTables:
             )
         code = SqlCode(file, query.text, query.names_partition, origin.line_label)
         table = Table(name, Kind(model.kind), is_partitioned, inputs=query.tables, model=model, sql=code)
-        self._add(versioned(table, define_model(model, self._settings.timezone, code.text)))
+        self._add(versioned(table, define_model(model, self._settings.timezone, code.text, lasting_types)))
 
     def _seed(self, node: Node) -> Table:
         remedy = "Change its column_types, or exclude it and declare a source of that name."
@@ -145,7 +175,7 @@ class DbtTables:
         if node.is_python:
             self._add_python(node, model)
         else:
-            self._add_sql(node.name, self.rewrite(sql), model, self.file_of(node))
+            self._add_sql(node.name, self.rewrite(sql), model, self.file_of(node), not node.columns)
 
     def _add_python(self, node: Node, model: ModelSettings) -> None:
         parents = [self._manifest.nodes[key] for key in node.parents]
@@ -156,7 +186,7 @@ class DbtTables:
         inputs, name = tuple(sorted(set(map(self.seen_as, parents)))), f"models.{node.name}"
         code = PythonCode(name, "_partita_run", inputs, {name: module}, takes_session=True)
         table = Table(node.name, Kind(model.kind), model.kind == "partitioned", inputs=inputs, model=model, python=code)
-        self._add(versioned(table, define_model(model, self._settings.timezone, code)))
+        self._add(versioned(table, define_model(model, self._settings.timezone, code, not node.columns)))
 
     def _add_snapshot(self, node: Node) -> None:
         captured: dict[str, SourceSettings] = {}
@@ -170,7 +200,8 @@ class DbtTables:
                 raise UsageError(cause, "Give that source capture: snapshot, or no periods.")
         made = snapshot_tables(node, query, node.name + _DAILY, node.name + _SCD2)
         zone = self._settings.timezone
-        self._add_sql(node.name + _DAILY, made.daily, ModelSettings(kind="partitioned", every=Grain(*grains)), file)
+        daily = ModelSettings(kind="partitioned", every=Grain(*grains))
+        self._add_sql(node.name + _DAILY, made.daily, daily, file, not node.columns)
         self._add(*keyed_tables(node.name + _SCD2, made.scd2, define_model(made.scd2, zone)))
         self._add_sql(node.name, made.result, ModelSettings(key=self._own.settings_of(node.name).key), file)
         for name, source in captured.items():

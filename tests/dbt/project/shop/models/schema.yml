@@ -24,8 +24,22 @@ models:
     columns:
       - {name: product_id, data_type: bigint, constraints: [{type: primary_key}]}
       - {name: price, data_type: "decimal(9,1)"}
+  - name: baskets
+    versions: [{v: 1}, {v: 2}]
+    columns:
+      - {name: pairs, data_tests: [not_null]}
 
 unit_tests:
+  - name: an_odd_item_is_no_pair
+    model: baskets
+    versions: {include: [1]}
+    given:
+      - input: ref('customer_totals')
+        rows:
+          - {customer_id: 1, items: 3}
+    expect:
+      rows:
+        - {pairs: 1}
   - name: the_factor_scales_the_amount
     model: order_lines
     overrides:

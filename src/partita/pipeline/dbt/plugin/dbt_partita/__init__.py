@@ -46,6 +46,9 @@ def _run(task: Any) -> None:
 # With dbt loaded, Python's default spends much of a compile looking for garbage.
 gc.freeze()
 gc.set_threshold(100_000)
+# Macros often skip their queries, and give an empty list, unless the command builds.
+for _name in ("WHICH", "which"):
+    object.__setattr__(get_flags(), _name, "build")
 get_invocation_context()._env = _Environment(get_invocation_context().env)
 RuntimeConfig.from_parts = staticmethod(_with_packages)
 CompileTask.run = _run

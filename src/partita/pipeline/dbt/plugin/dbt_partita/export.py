@@ -154,6 +154,8 @@ class Exporter:
             entry["sql"] = entry["batches"][0] if is_batched else self._compiler.sql_of(node, self._manifest)
         if "sql" in entry and node.language == "sql":
             columns = self._bind(node, entry)
+            if node.config.materialized != "ephemeral" and self._scratch.has_collation(entry["sql"], bool(columns)):
+                entry.setdefault("obstacles", []).append(["collation", ""])
         is_plain = columns and node.resource_type == "model" and not is_batched
         if is_plain and not any(name in self._request[key] for key in ("replaced", "declared", "kinds")):
             insert = f"INSERT INTO {entry['relation']} {entry['sql']}"

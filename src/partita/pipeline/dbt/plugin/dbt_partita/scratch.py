@@ -17,6 +17,10 @@ def text(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"
 
 
+def _without_parameters(select: str) -> str:
+    return re.sub(r"\$(start|end)\b", "NULL::TIMESTAMPTZ", re.sub(r"\$date\b", "NULL::DATE", select))
+
+
 class Scratch:
     def __init__(self, adapter: Any, readable: Iterable[str], timezone: str) -> None:
         self.db = adapter.connections.get_thread_connection().handle.cursor()
@@ -49,10 +53,21 @@ class Scratch:
 
     def describe(self, select: str) -> Columns | None:
         """None if the data decides them, as for a PIVOT that does not list its values."""
-        select = re.sub(r"\$(start|end)\b", "NULL::TIMESTAMPTZ", re.sub(r"\$date\b", "NULL::DATE", select))
+        select = _without_parameters(select)
         if not self.is_one_select(select):
             return None
         return [[name, type_] for name, type_, *_ in self.db.execute(f"DESCRIBE {select}").fetchall()]
+
+    def has_collation(self, select: str, is_bound: bool) -> bool:
+        """Whether a column may have one, which DESCRIBE does not show."""
+        if not re.search(r"\bcollate\b", select, re.I):
+            return False
+        if not is_bound:
+            return True
+        select = _without_parameters(select).rstrip().rstrip(";")
+        self.db.execute(f"CREATE OR REPLACE TEMP TABLE partita_probe AS FROM ({select}\n) LIMIT 0")
+        [(made,)] = self.db.execute("SELECT sql FROM duckdb_tables() WHERE table_name = 'partita_probe'").fetchall()
+        return " COLLATE " in made
 
     def is_one_select(self, sql: str) -> bool:
         return [statement.type.name for statement in self.db.extract_statements(sql)] == ["SELECT"]

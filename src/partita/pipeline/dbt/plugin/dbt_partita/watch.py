@@ -12,7 +12,12 @@ from dbt.context.base import get_context_modules
 
 from .scratch import Scratch
 
-_ASKS_FOR_COLUMNS = re.compile(r"^\s*describe\b|\bfrom \(describe |\) as __dbt_sbq\s+where false\s+limit 0\s*$", re.I)
+_NO_FROM = r"(?:(?!\bfrom\b).)*"
+_ASKS_FOR_COLUMNS = re.compile(
+    r"^\s*describe\b|\) as __dbt_sbq\s+where false\s+limit 0\s*$"
+    rf"""|^{_NO_FROM}from \(describe (?:"[^"]*"|[^()"])*\)\s*(?:(?:where|order)\b{_NO_FROM})?$""",
+    re.I | re.S,
+)
 _ABSENT = re.compile(r"""(?:Table|Schema|Catalog)(?: with name)? "?([^\s"]+)"? does not exist""")
 _TRANSACTION = re.compile(r"\s*(begin|commit|rollback)\s*", re.I)
 _PIVOT = re.compile(r"\bpivot(_wider)?\b(?!\")", re.I)

@@ -1,0 +1,1 @@
+select sizes[-1] // 2 as pairs from {{ ref('baskets', v=1) }}

@@ -1,0 +1,1 @@
+pivot {{ source('app', 'orders') }} on status using sum(quantity) group by customer_id
