@@ -35,6 +35,7 @@ def sqlmesh(parent: Path, year: Workload) -> Seconds:
     month = _month(parent)
     project = _only_orders(sqlmesh_project(parent, month))
     project.edit("config.yaml", "2025-01-01", str(month.first_day))
+    project.edit("macros/order_files.py", "date(2025, 1, 1)", f"date.fromisoformat('{month.first_day}')")
     orders = "shop.orders where order_date between @start_date and @end_date"
     for number in range(_MODELS):
         text = f"{_HEADER}\n{_SQL}".format(number=number, orders=orders)

@@ -1,6 +1,5 @@
 """The process of one run under `partita serve`. It is forked ahead of need, connects to Prefect, and waits."""
 
-import gc
 import multiprocessing
 import os
 import re
@@ -16,6 +15,7 @@ from prefect.flow_engine import run_flow
 from prefect.settings import get_current_settings
 
 from partita.core.errors import PartitaError
+from partita.core.interpreter import tune_interpreter
 from partita.core.observer import Observer
 from partita.core.redaction import redact, remember
 from partita.core.request import Command
@@ -58,7 +58,7 @@ def wait_for_run(channel: Connection, folder: Path) -> None:
     os.setpgid(0, 0)  # So that stopping the run also stops what a user's Python code started.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=_stop_with_service, daemon=True).start()
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    tune_interpreter(_ALLOCATIONS_PER_COLLECTION)
     try:
         if get_current_settings().client.server_version_check_enabled:
             check_server()  # Prefect's own check would raise a bare RuntimeError.

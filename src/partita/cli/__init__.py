@@ -5,6 +5,8 @@ import io
 import os
 import sys
 
+from partita.core.interpreter import tune_interpreter
+
 INTERRUPTED = 130
 _PLATFORMS = ("linux", "darwin")
 _ALLOCATIONS_PER_COLLECTION = 200_000
@@ -15,8 +17,7 @@ def main() -> int:
         cause = f"partita runs on Linux and macOS, and this is {sys.platform}"
         print(f"Error: {cause}\n  Run it in WSL, a container or a virtual machine.", file=sys.stderr)
         return 1
-    # At Python's default of 700, a short command spends a quarter of its time looking for garbage.
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    tune_interpreter(_ALLOCATIONS_PER_COLLECTION)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
