@@ -12,12 +12,14 @@ from partita.engine.context import Run
 from partita.engine.executor import threads_per_job
 from partita.engine.reuse import reusable_builds
 from partita.jobs import BuildJob, BuildSpec
+from partita.pipeline.spec import Table
 from partita.planning.reads import Read
 from partita.planning.status import PartitionStatus
 from partita.planning.work import Work
 from partita.registry.writer import Lineage
 
 _Statuses = Mapping[PartitionKey, PartitionStatus]
+_SMALL_ROWS = 50_000
 
 
 @dataclass
@@ -60,11 +62,18 @@ def attempt_builds(
     if builder.obstacle:
         yield [Failed(spec.period, builder.obstacle) for spec in specs]
     elif specs:
-        chunks = builder.chunks(specs, run.executor.workers)
-        context = replace(builder.context, threads=threads_per_job(len(chunks), run.executor.workers))
+        workers = 1 if _is_small(table, specs) else run.executor.workers
+        chunks = builder.chunks(specs, workers)
+        context = replace(builder.context, threads=threads_per_job(len(chunks), workers))
         answers = run.executor.build([BuildJob(context, table, chunk) for chunk in chunks])
         for answer in run.with_progress(f"{table.kind.step} {table.public_name}", answers, len(specs)):
             yield list(map(complete, answer))
+
+
+def _is_small(table: Table, specs: Sequence[BuildSpec]) -> bool:
+    """A second task, or thread, would cost more than it saves."""
+    rows = (build.file.rows for spec in specs for seen in spec.inputs for build in seen.builds)
+    return table.sql is not None and table.is_partitioned and sum(rows) <= _SMALL_ROWS
 
 
 def record_builds(
