@@ -4,6 +4,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from partita.core import redaction
 from partita.tasks import TELEMETRY_OFF
 from tests.support.project import ROOT, Project
 
@@ -28,6 +29,15 @@ os.environ.update(TELEMETRY_OFF)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # With Prefect and Great Expectations loaded, Python's default spends much of a test looking for garbage.
 gc.set_threshold(50_000)
+
+
+@pytest.fixture(autouse=True)
+def own_secrets():
+    """A process remembers secrets for good, and one test's would mask ordinary words in the next."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_settings", "_variables", "_blocks"):
+            patch.setattr(redaction, name, getattr(redaction, name).copy())
+        yield
 
 
 @pytest.fixture
