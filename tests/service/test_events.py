@@ -153,3 +153,29 @@ def test_a_rollback_that_is_stopped_or_retried_names_the_run_that_it_undoes(shop
         assert f"back run {undone}" in render_stopped("shop", stopped, "Stopped.").markdown
 
     assert summary(shop.execute(Command.ROLLBACK, **options)).startswith(f"Rolled back run {undone}")
+
+
+@pytest.mark.parametrize("was_found_whole", [False, True])
+def test_a_rollback_announces_rows_as_partial_if_they_were_when_they_were_replaced(project, was_found_whole):
+    day = "2025-05-01"
+    sources = {"orders": {"path": "{date}.csv", "columns": {"id": "int"}}}
+    project.configure(start=day, end=day, targets=[], sources=sources, models={"daily": "partitioned"})
+    project.write("models/daily.sql", "select count(*) as n from orders")
+    project.write(f"{day}.csv", "id\n1\n")
+    project.now = datetime(2025, 5, 1, 12, tzinfo=UTC)
+    project.run(day)
+    project.now = datetime(2025, 5, 2, 12, tzinfo=UTC)
+    if was_found_whole:
+        project.run()
+    project.write(f"{day}.csv", "id\n1\n2\n")
+    project.run()
+
+    outcome = project.rollback()
+
+    assert project.query("select n from daily") == [(1,)]
+    for table in ("orders", "daily"):
+        [event] = events_of(project, table)
+        assert event["payload"]["partial"] == ([] if was_found_whole else [day])
+    assert ["partial" in entry for entry in outcome["published"]] == [not was_found_whole] * 2
+    project.run()
+    assert events_of(project, "daily") == []

@@ -41,7 +41,7 @@ def outcome_if_idle(location: Location, request: Request) -> Outcome | None:
             log.notes.append(f"The pipeline ends on {end}. To read later days, move or remove `end` in pipeline.yaml.")
         for absence in find_absences(state, scope):
             log.fail(*absence)
-        outcome = outcome_of(None, state, scope, log, is_published=False)
+        outcome = outcome_of(None, state, scope, log, is_published=False, is_partial=state.is_partial)
         if request.command is Command.REPROCESS:
             outcome.update({"tables": [], "diff": [], "changes": []})
         return outcome

@@ -1,5 +1,6 @@
 """What sets one kind of run apart: where it starts, and what becomes of its changeset."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from partita.core.changeset import Changeset, Move
@@ -84,12 +85,16 @@ class Operation:
         code = {} if is_aborted else self.code_to_publish(state)
         whole = set() if is_aborted else self.found_whole(state)
         changes = state.changes | Changeset(code=code)
-        number = run.writer.commit(changes, state.base, is_partial=state.is_partial, whole=whole)
+        number = run.writer.commit(changes, state.base, is_partial=self.partial_in(state), whole=whole)
         save_status(self.workspace, state)
         self.load(state, number, run)
         if is_aborted:
             run.log.notes.append("Nothing was published: the run is atomic, and part of it failed.")
         return not is_aborted
+
+    def partial_in(self, state: State) -> Callable[[Partition], bool]:
+        """Tells whether the rows that it publishes in a partition are partial."""
+        return state.is_partial
 
     def found_whole(self, state: State) -> set[Partition]:
         return found_whole(published_as_partial(self.workspace.registry), state, self.scope)

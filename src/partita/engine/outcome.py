@@ -1,10 +1,11 @@
 """What a run reports: its outcome, and its quality report on disk."""
 
 import json
+from collections.abc import Callable
 
 from partita.core.changeset import Move
 from partita.core.outcome import Outcome, PublishedEntry
-from partita.core.partition import is_public
+from partita.core.partition import Partition, is_public
 from partita.core.period import key_text
 from partita.core.request import Command
 from partita.engine.context import Run
@@ -14,7 +15,14 @@ from partita.planning.state import State
 from partita.planning.warnings import count_unchanged
 
 
-def outcome_of(run_id: str | None, state: State, scope: Scope, log: RunLog, is_published: bool) -> Outcome:
+def outcome_of(
+    run_id: str | None,
+    state: State,
+    scope: Scope,
+    log: RunLog,
+    is_published: bool,
+    is_partial: Callable[[Partition], bool],
+) -> Outcome:
     moves = [move for move in state.changes.moves(state.base) if is_public(move.partition.table)]
     is_rollback = scope.request.command is Command.ROLLBACK
     return Outcome(
@@ -22,7 +30,7 @@ def outcome_of(run_id: str | None, state: State, scope: Scope, log: RunLog, is_p
         pipeline=state.pipeline.name,
         command=str(scope.request.command),
         dry_run=scope.request.dry_run,
-        published=[_entry(move, state) for move in moves if move.changes_rows and is_published],
+        published=[_entry(move, is_partial(move.partition)) for move in moves if move.changes_rows and is_published],
         unchanged=count_unchanged(state, scope),
         verified=0 if is_rollback else sum(move.action == "verified" for move in moves),
         warnings=log.warnings,
@@ -32,12 +40,12 @@ def outcome_of(run_id: str | None, state: State, scope: Scope, log: RunLog, is_p
     )
 
 
-def _entry(move: Move, state: State) -> PublishedEntry:
+def _entry(move: Move, is_partial: bool) -> PublishedEntry:
     build = move.after.build
     version, rows = (build.version, build.file.rows) if build else (None, None)
     name, period = move.partition
     entry = PublishedEntry(table=name, partition=key_text(period), version=version, rows=rows)
-    if state.is_partial(move.partition):
+    if is_partial:
         entry["partial"] = True
     return entry
 

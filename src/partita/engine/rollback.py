@@ -1,5 +1,6 @@
 """A rollback: the inverse of an earlier run's changeset, code included."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from partita.core.changeset import Changeset
@@ -17,6 +18,7 @@ from partita.planning.published_code import Code, Published, code_after_rollback
 from partita.planning.rollback import Rollback, UndoneRun, plan_rollback, restore_table
 from partita.planning.state import State
 from partita.registry.code import code_changed_by, code_history
+from partita.registry.partial import builds_left_partial
 from partita.storage.store import raw_key
 from partita.workspace.code import CodeChooser, code_of
 from partita.workspace.workspace import Workspace
@@ -30,6 +32,7 @@ class RollbackOperation(Operation):
         undone = workspace.registry.past_run(undoes or _run_to_undo(workspace, request))
         self.undoes = undone.run_id
         self._rollback = plan_rollback(undone, self.state.snapshot, request.force)
+        self._partial_builds = builds_left_partial(workspace.registry)
         self._code = self._restored_code(undone, run_id)
         if not (self._rollback.inverse.tables or self._rollback.changed_since or self._code):
             raise PartitaError(
@@ -103,6 +106,15 @@ class RollbackOperation(Operation):
 
     def before_table(self, name: str, state: State) -> Changeset:
         return restore_table(name, state, self._rollback)
+
+    def partial_in(self, state: State) -> Callable[[Partition], bool]:
+        """Restored rows that were partial still are, although their period may be over."""
+
+        def is_partial(partition: Partition) -> bool:
+            build = state.table(partition.table).head(partition.period).build
+            return bool(build and build.id in self._partial_builds) or state.is_partial(partition)
+
+        return is_partial
 
     def review(self, built: State, log: RunLog) -> None:
         log.notes.append(f"Rolled back run {self.undoes}.")

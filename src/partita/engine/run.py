@@ -149,7 +149,8 @@ def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
         from partita.inspect.diff import diff_of
 
         diff = diff_of(workspace, operation.moves_to_show(built), operation.request.sample_rows)
-    outcome = outcome_of(run.id, built, run.scope, log, is_published=operation.commit(final, run, is_aborted))
+    is_published = operation.commit(final, run, is_aborted)
+    outcome = outcome_of(run.id, built, run.scope, log, is_published, operation.partial_in(built))
     if diff:
         outcome.update({"tables": diff["tables"], "diff": diff["diff"], "changes": diff["changes"]})
     if branch := operation.request.branch:

@@ -18,6 +18,16 @@ def published_as_partial(registry: Registry) -> set[Partition]:
         return set(map(Partition._make, connection.execute(query)))
 
 
+def builds_left_partial(registry: Registry) -> set[int]:
+    """The ids of the builds that were partial when they were last published."""
+    own = PUBLICATION.c
+    ever = select(own.build_id).where(own.pipeline == registry.pipeline, own.partial == true())
+    query = select(own.build_id, own.partial).where(own.build_id.in_(ever.correlate(None))).order_by(own.id)
+    with registry.database.reading() as connection:
+        last = {row.build_id: row.partial for row in connection.execute(query)}
+    return {build_id for build_id, is_partial in last.items() if is_partial}
+
+
 def completed_by(connection: Connection, run: AnyRow) -> list[PublishedEntry]:
     """Those whose rows stayed the same. `run` is a row of its table."""
     own, before = PUBLICATION.c, PUBLICATION.alias()
