@@ -25,6 +25,7 @@ def when_run(jinja):
 REFUSED = {
     "hooked": ("{{ config(post_hook='delete from {{ this }}') }} select 1 as one", "has a post-hook"),
     "exported": ("{{ config(materialized='external') }} select 1 as one", "custom materialization external"),
+    "replaced": ("{{ config(materialized='materialized_view') }} select 1", "materialization materialized_view"),
     "clock": ("select current_date as day", "current_date can give another result"),
     "chance": ("select random() as number", "random() can give another result"),
     "started": ("select '{{ run_started_at.date() }}' as day", "uses run_started_at"),
@@ -66,7 +67,22 @@ REFUSED = {
     "unfiltered": (f"{BATCH} select day from {{{{ ref('batch').render() }}}}", "reads all of batch"),
     "computed": (f"{BATCH} select {{{{ model.batch.event_time_start.year if model.batch }}}} as day", "from the batch"),
 }
+OVERRIDES = ("create_table_as", "duckdb__create_view_as", "default__reset_csv_table", "snapshot_check_strategy")
+PACKAGE_OVERRIDE = "default__get_create_table_as_sql"
+HARMLESS = ("snowflake__create_table_as", "create_table_as_of", "get_batch_size")
+
+
+def macros(*names):
+    return "".join(f"{{% macro {name}() %}}{{{{ return(100) }}}}{{% endmacro %}}\n" for name in names)
+
+
 FILES = {
+    "macros/overrides.sql": macros(*OVERRIDES, *HARMLESS),
+    "macros/schema.sql": "{% macro generate_schema_name(name, node) %}{{ name or target.schema }}{% endmacro %}",
+    "macros/materializations.sql": "{% materialization materialized_view, default %}{% endmaterialization %}"
+    "{% materialization test, adapter='duckdb' %}{% endmaterialization %}",
+    "dbt_packages/tools/dbt_project.yml": "{name: tools}",
+    "dbt_packages/tools/macros/tables.sql": macros(PACKAGE_OVERRIDE),
     "dbt_project.yml": "{name: odd, profile: odd, on-run-end: ['grant select on all to reader']}",
     "events.csv": "day,kind\n2025-01-01,a\n",
     "models/schema.yml": """
@@ -126,6 +142,8 @@ def test_init_lists_all_of_it_by_name_and_with_the_reason(odd):
     expected = {name: reason for name, (_, reason) in REFUSED.items()} | {
         "on-run-end": "no hooks",
         "recent": "current_date",
+        **{f"{name}.override": f"{name}: overrides a macro" for name in (*OVERRIDES, "materialization_test_duckdb")},
+        f"{PACKAGE_OVERRIDE}.override": "dbt_packages/tools/macros/tables.sql",
     }
 
     assert reasons.keys() == expected.keys()
@@ -139,13 +157,13 @@ def test_init_lists_all_of_it_by_name_and_with_the_reason(odd):
 
 
 def test_any_command_lists_what_is_not_excluded(odd):
-    excluding(odd, remove=["hooked", "chance", "clock+"], add=["clock", "hoked"])
+    excluding(odd, remove=["hooked", "chance", "clock+", "create_table_as.override"], add=["clock", "hoked"])
 
     with pytest.raises(UsageError) as raised:
         load_pipeline(odd.folder)
 
     assert [error.cause.partition(":")[0] for error in raised.value.errors] == [
-        *("dbt.exclude", "below_clock", "chance", "hooked", "app.elsewhere")
+        *("dbt.exclude", "create_table_as", "below_clock", "chance", "hooked", "app.elsewhere")
     ]
 
 

@@ -48,6 +48,7 @@ class Exclusions:
     def check(self, document: Document, errors: Errors) -> None:
         nodes = (*self._manifest.nodes.values(), *self._manifest.tests, *self._manifest.unit_tests)
         valid = {*(node.name for node in nodes), *(node.name + HOOKS for node in nodes if node.hooks)}
+        valid |= {each.term for each in self._manifest.overrides}
         valid = {name.lower() for name in (*valid, *self._manifest.hooks)}
         for position, term in enumerate(self._given):
             if (name := term.lower().removesuffix("+")) not in valid:

@@ -58,11 +58,26 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Override:
+    """A project's or package's own version of a macro through which dbt materializes."""
+
+    name: str
+    package: str
+    file: str
+
+    @property
+    def term(self) -> str:
+        """What `exclude` calls it."""
+        return f"{self.name}.override"
+
+
+@dataclass(frozen=True)
 class Manifest:
     nodes: Mapping[str, Node]
     """Sources, seeds, models and snapshots by id, parents first."""
     tests: Sequence[Node]
     unit_tests: Sequence[Node]
+    overrides: Sequence[Override]
     hooks: Sequence[str]
     """`on-run-start` and `on-run-end`, if it has them."""
     materializations: Sequence[str]
@@ -78,5 +93,6 @@ class Manifest:
             {each["id"]: Node(**each) for each in answer["nodes"]},
             [Node(**each) for each in answer["tests"]],
             [Node(**each) for each in answer["unit_tests"]],
+            [Override(**each) for each in answer["overrides"]],
             *(answer[key] for key in ("hooks", "materializations", "unused", "variables")),
         )

@@ -50,6 +50,7 @@ class DbtReader:
         self.homes: dict[str, str] = {}
         """Where each table is defined, also one that has an error."""
         self._read_hooks(os.path.normpath(os.path.join(folders[0], PROJECT_FILE)))
+        self._read_overrides()
         self._read_nodes()
         self.tables = list(self._made.tables.values())
         self.homes |= {table.name: self._home_of(table) for table in self.tables if table.name not in self.homes}
@@ -75,6 +76,12 @@ class DbtReader:
         for hook in (hook for hook in self._manifest.hooks if not self._excluded.has(hook)):
             reason = UsageError(f"{hook}: partita runs no hooks", "Move what rows depend on into a model.", file)
             self._errors.add(DbtRefusal(reason, hook, ()))
+
+    def _read_overrides(self) -> None:
+        for macro in (each for each in self._manifest.overrides if not self._excluded.has(each.term)):
+            cause = f"{macro.name}: overrides a macro through which dbt materializes, and partita does not run it"
+            reason = UsageError(cause, "Move what rows depend on into a model.", self._made.file_of(macro))
+            self._errors.add(DbtRefusal(reason, macro.term, ()))
 
     @contextmanager
     def _refusing(self, node: Node) -> Iterator[None]:

@@ -14,7 +14,7 @@ from partita.core.schema import is_stored_as_another
 from partita.core.sql import identifier
 from partita.pipeline.column_types import suits_a_source
 from partita.pipeline.dbt.microbatch import Periods, batch_model
-from partita.pipeline.dbt.nodes import Manifest, Node
+from partita.pipeline.dbt.nodes import Manifest, Node, Override
 from partita.pipeline.dbt.own_tables import OwnTables
 from partita.pipeline.dbt.relations import Relations, table_in_from, with_dbts_types
 from partita.pipeline.dbt.snapshots import closes_absent_keys, is_row_by_row, snapshot_tables
@@ -67,7 +67,7 @@ class DbtTables:
         # All that generated SQL could name, so that a table which has an error causes no more.
         self.names = Names("table", (name + end for name in names for end in ("", _DAILY, _SCD2, _LATEST)))
 
-    def file_of(self, node: Node) -> str:
+    def file_of(self, node: Node | Override) -> str:
         return Path(os.path.normpath(Path(self._folders[bool(node.package)], node.package, node.file))).as_posix()
 
     def table_of(self, node: Node) -> str:

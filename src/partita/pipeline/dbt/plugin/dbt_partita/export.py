@@ -62,7 +62,7 @@ class Exporter:
             test for node in self._tables.values() for test in constraint_tests(node, self._config, self._relations)
         ]
         unit_tests = [self._unit_test(each) for _, each in sorted(self._manifest.unit_tests.items())]
-        return {"nodes": nodes, "tests": tests, "unit_tests": unit_tests, **leftovers(self._manifest)}
+        return {"nodes": nodes, "tests": tests, "unit_tests": unit_tests, **leftovers(self._manifest, self._config)}
 
     def _relation(self, node: Any) -> str:
         return str(self._adapter.Relation.create_from(self._config, node))

@@ -16,6 +16,21 @@ _CONFIG = (
 )
 _HOOKS = ("pre-hook", "post-hook", "sql_header")
 _MATERIALIZATIONS = ("view", "table", "incremental", "ephemeral", "materialized_view", "seed", "snapshot", "test")
+_BUILDING_MACROS = (
+    *("create_table_as", "get_create_table_as_sql", "get_select_subquery", "py_write_table"),
+    *("create_view_as", "get_create_view_as_sql", "get_create_materialized_view_as_sql"),
+    *("get_table_columns_and_constraints", "get_incremental_microbatch_sql"),
+    *("create_csv_table", "reset_csv_table", "load_csv_rows", "get_seed_column_quoted_csv", "get_binding_char"),
+    *("strategy_dispatch", "snapshot_timestamp_strategy", "snapshot_check_strategy", "snapshot_hash_arguments"),
+    *("snapshot_check_all_get_existing_columns", "snapshot_get_time", "snapshot_string_as_time", "snapshot_merge_sql"),
+    *("build_snapshot_table", "build_snapshot_staging_table", "snapshot_staging_table", "post_snapshot"),
+    *("get_snapshot_table_column_names", "get_dbt_valid_to_current", "get_true_sql", "create_columns"),
+    *("unique_key_fields", "unique_key_join_on", "unique_key_is_null", "unique_key_is_not_null"),
+    *("get_test_sql", "get_unit_test_sql"),
+)
+"""They stand between compiled SQL and the rows or the verdict, where partita does the work itself."""
+_BUILDING = rf"((default|duckdb)__)?({'|'.join(_BUILDING_MACROS)})|materialization_(test|unit)_(default|duckdb)"
+"""Any other materialization is refused with each node that has it."""
 _BUILT_IN_TESTS = ("not_null", "unique", "accepted_values", "relationships")
 _DBTS_OWN = ("dbt", "dbt_duckdb")
 _NO_TABLES = ("exposures", "metrics", "semantic_models", "saved_queries", "functions")
@@ -150,7 +165,7 @@ def constraint_tests(node: Any, config: Any, relations: Mapping[str, str]) -> It
         yield entry | ({"sql": selects[kind]} if selects.get(kind) else {"obstacles": [["constraint", kind]]})
 
 
-def leftovers(manifest: Any) -> dict[str, Any]:
+def leftovers(manifest: Any, config: Any) -> dict[str, Any]:
     nodes = list(manifest.nodes.values())
     unused = {key: [each.name for each in getattr(manifest, key, {}).values()] for key in _NO_TABLES}
     unused["analyses"] = [each.name for each in nodes if each.resource_type == "analysis"]
@@ -162,5 +177,6 @@ def leftovers(manifest: Any) -> dict[str, Any]:
     return {
         "hooks": sorted({tag for each in hooks for tag in each.tags if tag.startswith("on-run-")}),
         "materializations": sorted({each.name.partition("_")[2].rpartition("_")[0] for each in custom}),
+        "overrides": [{"name": each.name, **place_of(each, config)} for each in overrides(manifest, _BUILDING)],
         "unused": {key: sorted(names) for key, names in unused.items() if names},
     }
