@@ -156,6 +156,16 @@ def test_a_first_row_of_data_is_not_lost_to_the_header_unsaid(newcomer):
     assert "The first row is taken for the header, though it has 17" in newcomer.unsettled
 
 
+@pytest.mark.parametrize("day", [14, 16])
+def test_a_header_among_files_that_have_none_is_named(newcomer, day):
+    files = {f"2025-06-{each}.csv": "who,n\n" * (each == day) + f"Ann,{each}\nBob,7\n" for each in (14, 15, 16)}
+
+    [source] = newcomer.has(files).init().values()
+
+    assert source["header"] is False
+    assert f"The first row of 2025-06-{day}.csv looks like a header, but is read as a row" in newcomer.unsettled
+
+
 def test_the_lists_of_a_document_that_are_not_read_are_named(newcomer):
     newcomer.has({"a.json": '{"refunds": [{"a": 3}], "orders": [{"a": 1}, {"a": 2}]}'}).init()
 

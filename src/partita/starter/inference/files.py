@@ -60,11 +60,11 @@ def _with_columns(family: Draft, observer: Observer) -> Iterator[Draft]:
     if not any(layouts.values()):
         raise errors[0] if errors else PartitaError("it is empty", where=family.files[0].label)
     has_sheets = any(len({each.settings.get("sheet") for each in some}) > 1 for some in layouts.values())
-    by_sheet: dict[Any, list[Layout]] = defaultdict(list)
+    by_sheet: dict[Any, list[tuple[DataFile, Layout]]] = defaultdict(list)
     firsts: dict[tuple[PartitionKey, Any], Layout] = {}
     for file, layout in ((file, layout) for file, some in layouts.items() for layout in some):
         sheet = layout.settings.get("sheet") if has_sheets else None
-        by_sheet[sheet].append(layout)
+        by_sheet[sheet].append((file, layout))
         if _are_other_tables(firsts.setdefault((file.period, sheet), layout), layout):
             cause = "the files in it, or named like it, hold different tables. Unpack or rename them"
             raise PartitaError(cause, where=file.label)
@@ -74,7 +74,8 @@ def _with_columns(family: Draft, observer: Observer) -> Iterator[Draft]:
         )
         if sheet:
             draft.name, draft.settings["sheet"] = f"{family.name} {sheet}", sheet
-        _declare(draft, some)
+        _declare(draft, [layout for _, layout in some])
+        _note_stray_headers(draft, some)
         yield draft
 
 
@@ -110,6 +111,14 @@ def _declare(draft: Draft, layouts: list[Layout]) -> None:
     declare_columns(draft, newest_last)
     if any(not field.name for header in newest_last for field in _inner(header)):
         draft.unsettled.append("A column with no name, other than the first, cannot be read")
+
+
+def _note_stray_headers(draft: Draft, layouts: Sequence[tuple[DataFile, Layout]]) -> None:
+    """`header: false` holds for all of a source's files."""
+    headed = {file.label: None for file, layout in layouts if "header" not in layout.settings}
+    if headed and "header" in draft.settings:
+        cause = f"The first row of {listed(list(headed), 3)} looks like a header, but is read as a row of data"
+        draft.unsettled.append(f"{cause}, as the other files have none. If it is a header, remove it")
 
 
 def _differ_in_first_row(layouts: Sequence[Layout]) -> bool:

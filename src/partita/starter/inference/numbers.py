@@ -8,7 +8,7 @@ from typing import Any
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.evidence import NumberEvidence
 from partita.sources.casting.notation import Notation, split_amount
-from partita.sources.casting.numbers import EITHER_MARK, parse_number
+from partita.sources.casting.numbers import EITHER_MARK, GROUPED, parse_number
 from partita.starter.inference.drafts import DraftColumn
 from partita.starter.inference.profiles import Profile
 
@@ -21,6 +21,7 @@ _DOTTED_CODE = re.compile(r"(^|_)(version|section|icd_?\d*)$")
 """1.10 is not 1.1 there."""
 _MONEY = re.compile(r"(^|_)(price|amount|cost|revenue|fee|tax|salary|balance)$")
 _LIST = re.compile(r"(0|[1-9][0-9]*)(,(0|[1-9][0-9]*))?")
+_SPACED_FRACTION = re.compile(r"[1-9][0-9]{0,2}( [0-9]{3})+[.,][0-9]+")
 _MOST_PLACES, _BIGINT_DIGITS, _DOUBLE_DIGITS, _DECIMAL_DIGITS = 4, 18, 17, 38
 _NO_SETTINGS = SourceSettings(columns={})
 
@@ -36,7 +37,23 @@ def is_code(name: str, samples: list[str]) -> bool:
     is_lettered = all(map(str.isalnum, samples)) and any("E" in text for text in samples)
     is_long = any(text.isdigit() and len(text) > _BIGINT_DIGITS for text in samples)
     is_dotted = _DOTTED_CODE.search(name) and any("." in text for text in samples)
-    return bool(_CODE.search(name) or is_dotted) or is_lettered or is_long or any(map(_LEADING_ZERO.match, samples))
+    return bool(_CODE.search(name) or is_dotted) or is_lettered or is_long or any(map(_is_padded, samples))
+
+
+def _is_padded(text: str) -> bool:
+    """A sign does not make a number of `007`, but a currency does."""
+    amount = split_amount(text)
+    return bool(_LEADING_ZERO.match(text) or (amount and not amount.currency and _LEADING_ZERO.match(amount.digits)))
+
+
+def unproven_spacing(name: str, samples: list[str]) -> str | None:
+    """A value such as `100 200`, if nothing shows that its column holds amounts and not codes or lists."""
+    amounts = {text: amount for text in samples if (amount := split_amount(text))}
+    spaced = {text: amount.digits for text, amount in amounts.items() if " " in amount.digits}
+    has_fraction = any(_SPACED_FRACTION.fullmatch(digits) for digits in spaced.values())
+    if has_fraction or _MONEY.search(name) or any(amount.currency for amount in amounts.values()):
+        return None
+    return next((text for text, digits in spaced.items() if GROUPED.fullmatch(digits)), None)
 
 
 def signs_of_decimal_commas(column: DraftColumn, samples: list[str]) -> int | None:

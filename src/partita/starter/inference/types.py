@@ -54,6 +54,9 @@ def propose(columns: Sequence[DraftColumn], profiles: Mapping[str, Profile], tod
             typing.candidates[name] = ["date", "bigint"]
         elif numbers.is_code(name, own):
             codes.append(name)
+        elif spaced := numbers.unproven_spacing(name, own):
+            advice = 'If it is a number, declare its type and set `thousands: " "`'
+            typing.unsettled.append(f"{name} is text, as {quoted(spaced)} may be a code or a list. {advice}")
         elif column.has_mixed_separators and (unclear := numbers.settled_elsewhere(own)):
             advice = "If they all write numbers alike, declare its type and set `decimal` and `thousands`"
             cause = f"{quoted(unclear)} has two readings, and its files differ in their separator"
