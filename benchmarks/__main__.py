@@ -122,8 +122,9 @@ def _growth(folder: Path, year: Workload, repeats: int) -> Iterator[Goal]:
     yield Goal("backfill, GB in the largest process", gigabytes, 1)
     yield Goal("ten times the rows: backfill time", tenfold_seconds / seconds, 11)
     yield Goal("ten times the rows: GB in the largest process", tenfold_gigabytes, 1)
-    after_a_year = scaling.new_day(folder, year, repeats)
-    after_ten_years = scaling.new_day(folder, generate(folder, days=3650, rows=year.rows), repeats)
+    # With few rows, so that they do not hide what the history costs.
+    after_a_year = scaling.new_day(folder, generate(folder, rows=50), repeats)
+    after_ten_years = scaling.new_day(folder, generate(folder, days=3650, rows=50), repeats)
     print(f"after a year {after_a_year}, after ten {after_ten_years}", file=sys.stderr)
     for name, seconds in after_a_year.items():
         yield Goal(f"ten times the history: {name}", after_ten_years[name] / seconds, 2)
