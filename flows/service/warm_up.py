@@ -1,5 +1,6 @@
 """What a waiting run process can do before it knows its request. It writes nothing, and keeps nothing open."""
 
+import gc
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -29,3 +30,5 @@ def warm_up(folder: Path) -> None:
         if url.get_backend_name() != "sqlite" or Path(str(url.database)).exists():
             with open_registry(location, settings.name) as registry:
                 registry.snapshot({})
+    # The snapshot lasts as long as the run, so the collector need not walk it.
+    gc.freeze()

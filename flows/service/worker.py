@@ -37,7 +37,6 @@ ScheduledRun = tuple[Command, UUID]
 
 # partita's own settings, and those that Python or a library may have read before the run was forked.
 _ALWAYS_READ = re.compile(r"PARTITA_(?!PIPELINE$).*|PG[A-Z]+|AWS_.*|PYTHONPATH|TZ")
-_ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 class _Relay(Observer):
@@ -58,7 +57,7 @@ def wait_for_run(channel: Connection, folder: Path) -> None:
     os.setpgid(0, 0)  # So that stopping the run also stops what a user's Python code started.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=_stop_with_service, daemon=True).start()
-    tune_interpreter(_ALLOCATIONS_PER_COLLECTION)
+    tune_interpreter()
     try:
         if get_current_settings().client.server_version_check_enabled:
             check_server()  # Prefect's own check would raise a bare RuntimeError.

@@ -9,7 +9,6 @@ from partita.core.interpreter import tune_interpreter
 
 INTERRUPTED = 130
 _PLATFORMS = ("linux", "darwin")
-_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 def main() -> int:
@@ -17,7 +16,7 @@ def main() -> int:
         cause = f"partita runs on Linux and macOS, and this is {sys.platform}"
         print(f"Error: {cause}\n  Run it in WSL, a container or a virtual machine.", file=sys.stderr)
         return 1
-    tune_interpreter(_ALLOCATIONS_PER_COLLECTION)
+    tune_interpreter()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
