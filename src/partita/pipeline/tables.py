@@ -13,6 +13,7 @@ from partita.pipeline.errors import Errors, FollowOnError
 from partita.pipeline.files import Document, files_under, read_text
 from partita.pipeline.names import Names, check_table_name, tidy_name
 from partita.pipeline.python_imports import Modules, parameters_of
+from partita.pipeline.python_repeatability import require_repeatable
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
 from partita.pipeline.spec import PARAMETERS, Definition, Kind, PythonCode, SqlCode, Table
 from partita.pipeline.sql_inputs import Origin, read_query, where_read
@@ -236,7 +237,9 @@ class TableReader:
             raise UsageError("dbt's model(dbt, session) is not supported", remedy, where)
         tables = (name for name in parameters if name not in supplied)
         inputs = set(self.names.find_all(tables, where, "parameters name tables, and "))
-        return replace(table, inputs=tuple(sorted(inputs)), python=self._modules.model(file, parameters))
+        code = self._modules.model(file, parameters)
+        require_repeatable(code)
+        return replace(table, inputs=tuple(sorted(inputs)), python=code)
 
 
 def source_table(name: str, source: SourceSettings, timezone: str, python: PythonCode | None = None) -> Table:

@@ -16,7 +16,7 @@ from partita.core.errors import PartitaError
 from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric
 from partita.core.sql import identifier
 from partita.jobs import BuildSpec
-from partita.pipeline.python_loader import explain_exception, load_function
+from partita.pipeline.python_loader import explain_exception
 from partita.pipeline.spec import PythonCode, Table
 from partita.storage.periods import parameter_values
 from partita.storage.relations import PARTITION
@@ -26,6 +26,7 @@ from partita.transforms.columns import find_lost_value
 from partita.transforms.dates import FrameDate
 from partita.transforms.decimals import EXACT
 from partita.transforms.frames import from_frame, to_frame
+from partita.transforms.opened_files import DataFileError, load_model
 from partita.transforms.output import write_output
 from partita.transforms.pandas_rules import sql_rules
 
@@ -36,7 +37,7 @@ _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", 
 
 @contextmanager
 def open_python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Iterator[Callable[[BuildSpec], Build]]:
-    with load_function(code) as function:
+    with load_model(code) as function:
         yield partial(_build, table, code, function, _names_partition(code), session)
 
 
@@ -69,7 +70,7 @@ def _build(
     try:
         with decimal.localcontext(EXACT), sql_rules():
             frame = function(**{name: offered[name.lower()] for name in code.parameters if name.lower() in offered})
-    except MemoryError:
+    except (MemoryError, DataFileError):
         raise
     except (Exception, SystemExit) as error:
         raise _explain(code, error) from error

@@ -9,10 +9,11 @@ import duckdb
 from partita.core.build import Build
 from partita.core.errors import PartitaError
 from partita.jobs import BuildSpec
-from partita.pipeline.python_loader import explain_exception, load_function
+from partita.pipeline.python_loader import explain_exception
 from partita.pipeline.spec import PythonCode, Table
 from partita.storage.session import DuckDBSession
 from partita.transforms.inputs import InputViews
+from partita.transforms.opened_files import DataFileError, load_model
 from partita.transforms.output import write_output
 
 _RESULT = "_partita_result"
@@ -28,7 +29,7 @@ def open_session_model(
         views.show(spec)
         try:
             rows = function(session.db)
-        except MemoryError:
+        except (MemoryError, DataFileError):
             raise
         except (Exception, SystemExit) as error:
             raise explain_exception(code, error) from error
@@ -39,5 +40,5 @@ def open_session_model(
             raise PartitaError(cause, "Return a DuckDB relation, an Arrow table or a frame.") from None
         return write_output(table, spec, f"FROM {_RESULT}", session.columns(f"FROM {_RESULT}"), session)
 
-    with load_function(code) as function:
+    with load_model(code) as function:
         yield partial(build, function)

@@ -19,6 +19,7 @@ from partita.pipeline.dbt.own_tables import OwnTables
 from partita.pipeline.dbt.relations import Relations, table_in_from, with_dbts_types
 from partita.pipeline.dbt.snapshots import closes_absent_keys, is_row_by_row, snapshot_tables
 from partita.pipeline.names import RESERVED_COLUMNS, Names
+from partita.pipeline.python_repeatability import require_repeatable
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
 from partita.pipeline.spec import Kind, PythonCode, PythonModule, SqlCode, Table
 from partita.pipeline.sql_inputs import Origin, read_query
@@ -185,6 +186,7 @@ class DbtTables:
         module = PythonModule(self.file_of(node), node.sql + _RUNNER.format(selects=dict(sorted(selects.items()))))
         inputs, name = tuple(sorted(set(map(self.seen_as, parents)))), f"models.{node.name}"
         code = PythonCode(name, "_partita_run", inputs, {name: module}, takes_session=True)
+        require_repeatable(code)
         table = Table(node.name, Kind(model.kind), model.kind == "partitioned", inputs=inputs, model=model, python=code)
         self._add(versioned(table, define_model(model, self._settings.timezone, code, not node.columns)))
 
