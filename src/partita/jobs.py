@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 
 from partita.core.build import Build, BuildFile, Input
 from partita.core.delivery import Delivery, Part
-from partita.core.period import PartitionKey, describe_range
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey, Period, describe_range
 from partita.pipeline.spec import DataTest, Table
 from partita.storage.session import ExecutionContext
 
@@ -23,6 +24,8 @@ class BuildSpec:
     """For a keyed table, an earlier build by the same version. `inputs` then holds only the later partitions."""
     published: BuildFile | None = None
     """If the rows come out the same, this file is kept."""
+    skipped_inputs: tuple[tuple[Period, Partition], ...] = ()
+    """For an scd2, the snapshots that count as complete though they were built without an input, each with that."""
 
 
 class GateSpec(NamedTuple):

@@ -117,7 +117,7 @@ class Build(NamedTuple):
     run_id: str = ""
     seconds: float = 0.0
     incomplete: bool = False
-    """Rows of its period were rejected, here or upstream, so the absence of a key proves nothing."""
+    """Rows of its period were rejected or skipped, here or upstream, so the absence of a key proves nothing."""
     delivery_id: int | None = None
 
     @property

@@ -3,15 +3,16 @@
 from dataclasses import replace
 from functools import cached_property
 
-from partita.core.build import Build, digest_of_builds
+from partita.core.build import Build, Input, digest_of_builds
 from partita.core.partition import Partition, public_name
-from partita.core.period import PartitionKey
+from partita.core.period import PartitionKey, Period
 from partita.engine.builder import Builder
 from partita.engine.inputs import InputResolver, builds_by_table
 from partita.engine.log import RunLog
 from partita.engine.mixed_columns import check_columns, passed_on
 from partita.jobs import BuildSpec
-from partita.pipeline.spec import Table
+from partita.pipeline.spec import Kind, Table
+from partita.planning.skipped_inputs import first_skipped_input, lacks_rows
 from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 from partita.storage.session import ExecutionContext
@@ -38,6 +39,7 @@ class ModelBuilder(Builder):
         partial = passed_on(check_columns(self.table, builds_by_table(reads)), build.file.columns)
         own_rows = [read for read in reads if read.dependency.is_own_period and not read.dependency.is_sliced]
         incomplete = any(each.incomplete for read in own_rows for each in read.builds)
+        incomplete = incomplete or lacks_rows(self.state, status, build.file.rows)
         return build._replace(partial_columns=tuple(partial.items()), incomplete=incomplete)
 
     def explain(self, error: str, status: PartitionStatus) -> str:
@@ -58,8 +60,15 @@ class KeyedBuilder(ModelBuilder):
         spec = super().spec(period, status, incremental)
         if incremental and (covered := self._partitions_covered(status)):
             [feed] = spec.inputs
-            return replace(spec, inputs=(replace(feed, builds=feed.builds[covered:]),), base=status.published)
-        return spec
+            spec = replace(spec, inputs=(replace(feed, builds=feed.builds[covered:]),), base=status.published)
+        return replace(spec, skipped_inputs=self._skipped_inputs(*spec.inputs))
+
+    def _skipped_inputs(self, feed: Input) -> tuple[tuple[Period, Partition], ...]:
+        if self.table.kind is not Kind.SCD2 or self.table.model.feed == "changes":
+            return ()
+        statuses = self.state.statuses(feed.table)
+        periods = (build.period for build in feed.builds if build.period and not build.incomplete)
+        return tuple((each, found) for each in periods if (found := first_skipped_input(self.state, statuses[each])))
 
     def _partitions_covered(self, status: PartitionStatus) -> int:
         """How many of the feed's partitions the published build covers, if only later ones have been added since."""

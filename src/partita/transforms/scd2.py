@@ -5,15 +5,19 @@ lost a key or moved its date backwards. The versions follow from the log alone. 
 build adds only its days. With an hourly feed, read hour for day throughout.
 """
 
+from collections.abc import Iterator, Sequence
+
 from partita.core.build import Build, BuildFile, KeyedDetails, Timeline
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
+from partita.core.partition import Partition, describe_partitions
+from partita.core.period import Period
 from partita.core.schema import Column, Columns
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import ModelSettings
 from partita.pipeline.spec import Table
-from partita.storage.periods import period_start
+from partita.storage.periods import fetchable, period_start, read_period
 from partita.storage.relations import ROW_ID, scan, select_placed
 from partita.storage.segments import amend
 from partita.storage.session import DuckDBSession, ScratchFile
@@ -41,6 +45,7 @@ def build_scd2(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
     history.refuse_bad_rows()
     log = history.write_log()
     applied, skipped = history.find_changes()
+    warnings = tuple(history.doubt_absences(table.name, spec.skipped_inputs))
     file, timeline = history.write_versions()
     keyed = KeyedDetails(
         timeline,
@@ -51,7 +56,8 @@ def build_scd2(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
         changes_skipped=skipped,
         is_amendable=True,
     )
-    return Build(None, file, feed.rows_with_base, max(0, feed.rows_with_base - file.rows), keyed=keyed)
+    dropped = max(0, feed.rows_with_base - file.rows)
+    return Build(None, file, feed.rows_with_base, dropped, keyed=keyed, warnings=warnings)
 
 
 class _History:
@@ -229,6 +235,21 @@ class _History:
             f"SELECT count(*), count(*) FILTER (NOT {_ABSENT.name}) FROM changes WHERE {day} >= {self._first_day}"
         ).fetchall()
         return applied, self._feed.rows - delivered
+
+    def doubt_absences(self, name: str, skipped_inputs: Sequence[tuple[Period, Partition]]) -> Iterator[str]:
+        """Nothing tells whether a skipped input lists keys, or is an optional one that only adds to them."""
+        if not skipped_inputs:
+            return
+        found = self._session.db.execute(
+            f"SELECT {fetchable(DELIVERED, self._feed.grain)}, count(*) FROM changes WHERE {_ABSENT.name} GROUP BY 1"
+        ).fetchall()
+        closed = {read_period(start, self._feed.grain, self._session.timezone): keys for start, keys in found}
+        if doubted := {period: skipped for period, skipped in skipped_inputs if period in closed}:
+            yield (
+                f"{name} closes {sum(closed[period] for period in doubted):,} of its keys for their absence from "
+                f"{describe_partitions(self._feed.name, list(doubted))}, built without a skipped input such as "
+                f"{doubted[min(doubted)]}. If that input lists keys, give it an scd2 of its own."
+            )
 
     def _select_not_overtaken(self, events: str) -> str:
         """An absence or a restatement cancels what earlier listings had dated on or after it.

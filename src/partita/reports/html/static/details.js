@@ -57,7 +57,7 @@ function buildFacts(cell, build) {
   const isTodays = (cell.verifiedBy ?? cell.version) === cell.table.version;
   return facts([
     ...rowCounts(cell.table, build, "Rows published"),
-    ["Incomplete", build.isIncomplete && !cell.table.source && "rows of its period were rejected upstream"],
+    ["Incomplete", build.isIncomplete && !cell.table.source && "rows of its period were rejected or skipped upstream"],
     ["Version", [cell.version, isTodays ? "" : quiet(` (today's is ${cell.table.version})`)]],
     ["Verified by", cell.verifiedBy && [cell.verifiedBy, quiet(" (it gives the same rows)")]],
     ["Run", runLink(build.run)],
