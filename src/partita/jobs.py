@@ -26,6 +26,8 @@ class BuildSpec:
     """If the rows come out the same, this file is kept."""
     skipped_inputs: tuple[tuple[Period, Partition], ...] = ()
     """For an scd2, the snapshots that count as complete though they were built without an input, each with that."""
+    dating_columns: tuple[tuple[str, str], ...] = ()
+    """The inputs that may hold late rows which the output would not show, each with its column in lower case."""
 
 
 class GateSpec(NamedTuple):

@@ -16,6 +16,7 @@ from partita.planning.skipped_inputs import first_skipped_input, lacks_rows
 from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 from partita.storage.session import ExecutionContext
+from partita.transforms.late_rows import find_dating_columns
 
 _KEYED_MEMORY = "400MB"
 """Its sorts fill whatever they are given, and the process can take twice as much."""
@@ -26,10 +27,15 @@ class ModelBuilder(Builder):
     def _inputs(self) -> InputResolver:
         return InputResolver(self.state, self.context)
 
+    @cached_property
+    def _dating_columns(self) -> tuple[tuple[str, str], ...]:
+        return find_dating_columns(self.table, self.state.pipeline.tables)
+
     def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
         check_columns(self.table, builds_by_table(status.inputs.reads))
         inputs = self._inputs.resolve(status.inputs.reads)
-        return BuildSpec(period, inputs=inputs, published=status.published and status.published.file)
+        published = status.published and status.published.file
+        return BuildSpec(period, inputs=inputs, published=published, dating_columns=self._dating_columns)
 
     def spec_to_reproduce(self, build: Build, status: PartitionStatus) -> BuildSpec | None:
         return self.spec(build.period, status, incremental=False) if status.can_be_reproduced else None

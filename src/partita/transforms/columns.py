@@ -20,12 +20,15 @@ def find_column(columns: Columns, name: str, setting: str, owner: str) -> Column
 def find_date_column(columns: Columns, name: str, setting: str, owner: str) -> Column:
     """A column whose cast to DATE gives a day of the pipeline's time zone."""
     column = find_column(columns, name, setting, owner)
-    is_timestamp = column.type.startswith("TIMESTAMP") and not column.type.endswith("]")
-    if not is_timestamp and column.type not in ("DATE", NULL_TYPE):
+    if not is_date_type(column.type) and column.type != NULL_TYPE:
         raise PartitaError(
             f"`{setting}` names {name}, which is {column.type}", "Declare or cast it as a date or a timestamp."
         )
     return column
+
+
+def is_date_type(type_: str) -> bool:
+    return type_ == "DATE" or (type_.startswith("TIMESTAMP") and not type_.endswith("]"))
 
 
 def require_time_of_day(column: Column, grain: Grain) -> None:
