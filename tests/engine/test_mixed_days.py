@@ -282,3 +282,20 @@ def test_a_new_column_fails_the_readers_that_use_it_without_naming_it(shop):
 
     assert sorted(failed(shop.run())) == ["joined", "summed", "unpivoted"]
     assert (shop.reprocess()["failed"], shop.query("select n from joined")) == ([], [(4,)])
+
+
+def test_a_total_over_a_day_that_a_selection_has_left_behind_is_announced(project):
+    models = {"orders": {"kind": "upsert", "from": "sales", "key": "id", "date_column": "day"}, "daily": "partitioned"}
+    sales(project, models, end=MAY_1, columns={"id": "int", "day": "date"})
+    project.write("models/daily.sql", "select count(*) as n from orders")
+    project.write("models/total.sql", "select sum(n) as n from daily")
+    project.write(f"{MAY_1}.csv", f"id,day\n1,{MAY_1}\n2,{MAY_1}\n")
+    project.run()
+    project.configure(end=MAY_2)
+    project.write(f"{MAY_2}.csv", f"id,day\n1,{MAY_2}\n")
+    project.run(select=("+orders",))
+
+    [warning] = project.run(MAY_2)["warnings"]
+
+    assert warning.startswith(f"total is built from daily {MAY_1}, which has yet to follow")
+    assert (project.run()["warnings"], project.query("select n from total")) == ([], [(2,)])

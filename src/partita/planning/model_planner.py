@@ -4,13 +4,24 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 from partita.core.build import Fingerprint
-from partita.core.partition import Partition, describe_partitions
+from partita.core.partition import Partition, describe_partitions, public_name
 from partita.core.period import PartitionKey, Period
+from partita.core.request import Command
 from partita.planning.dependencies import OwnRows, PreviousPeriod, Window, dependency_on, upserts_behind
 from partita.planning.reads import Read, Reader, first_wait
 from partita.planning.scope import Scope
-from partita.planning.status import InputState, PartitionStatus, RebuildReason, Statuses, Wait, strongest
+from partita.planning.status import (
+    InputState,
+    PartitionState,
+    PartitionStatus,
+    RebuildReason,
+    Statuses,
+    Wait,
+    strongest,
+)
 from partita.planning.table_planner import TablePlanner
+
+_CORRECTIONS = (RebuildReason.SOURCE, RebuildReason.UPSTREAM)
 
 
 class ModelPlanner(TablePlanner):
@@ -79,6 +90,28 @@ class ModelPlanner(TablePlanner):
         built = [statuses[period] for period in self.state.changes.table(self.table.name).heads if period in statuses]
         for gaps in describe_gaps([status for status in built if status.published]):
             yield f"{self.table.public_name} is built without {gaps}, of which nothing is published."
+        if scope.request.command is not Command.ROLLBACK:
+            for behind in self._corrections_left_out():
+                yield (
+                    f"{self.table.public_name} is built from {behind}, which has yet to follow corrected data, so rows "
+                    "may count twice or not at all. `partita run` with no options rebuilds both."
+                )
+
+    def _corrections_left_out(self) -> list[str]:
+        """The inputs of this run's builds that a `--select` or a date has left behind."""
+        state, name = self.state, self.table.name
+        statuses, before = state.statuses(name), state.base.tables[name]
+        behind: dict[str, set[PartitionKey]] = {}
+        for period, head in state.changes.table(name).heads.items():
+            status = statuses.get(period)
+            if not (status and status.inputs.inherited in _CORRECTIONS and head.latest != before.head(period).latest):
+                continue
+            for read in status.inputs.reads if head.latest else ():
+                inputs = state.statuses(read.table)
+                for key in (build.period for build in read.builds):
+                    if inputs[key].state is PartitionState.STALE and inputs[key].own_reason in _CORRECTIONS:
+                        behind.setdefault(public_name(read.table), set()).add(key)
+        return [describe_partitions(table, periods) for table, periods in behind.items()]
 
 
 class SplitPlanner(ModelPlanner):
