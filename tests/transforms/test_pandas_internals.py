@@ -13,7 +13,15 @@ PRIVATE = {
     if (name.startswith("_") and not name.endswith("__")) or ".internals." in owner.__module__
 }
 FRAME = pd.DataFrame({"key": [1, 2], "value": [3, 4]})
+INTEGERS = FRAME.astype("Int64")
 CALLS = {
+    ("IntegerArray", "_arith_method"): ("self other op", lambda: INTEGERS["key"] * 2),
+    ("IntegerArray", "_reduce"): ("self name skipna keepdims axis kwargs", lambda: INTEGERS["key"].sum()),
+    ("IntegerArray", "_accumulate"): ("self name skipna kwargs", lambda: INTEGERS["key"].cumsum()),
+    ("IntegerArray", "_groupby_op"): (
+        "self how has_dropped_na min_count ngroups ids kwargs",
+        lambda: INTEGERS.groupby("key").sum(),
+    ),
     ("Series", "_map_values"): ("self mapper na_action", lambda: FRAME["key"].map({1: 2})),
     ("Index", "_map_values"): ("self mapper na_action", lambda: pd.Index([1, 5]).map({1: 2})),
     ("ArrowExtensionArray", "_reduce"): (

@@ -26,6 +26,7 @@ from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defin
 from partita.transforms.dates import COMPARISONS, FrameDate
 from partita.transforms.decimals import round_as_sql
 from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
+from partita.transforms.overflow import checked_arithmetic, checked_grouping, checked_reduction
 
 Method = Callable[..., Any]
 _IN_MODEL = ContextVar("in_model", default=False)
@@ -222,6 +223,9 @@ _RULES: list[tuple[object, str, Method]] = [
     (BlockManager, "get_numeric_data", _numeric_columns),
     (pd.Series, "_reduce", _numeric_column),
     (SeriesGroupBy, "_get_data_to_aggregate", _numeric_column),
+    (pd.arrays.IntegerArray, "_arith_method", checked_arithmetic),
+    *((pd.arrays.IntegerArray, name, checked_reduction) for name in ("_reduce", "_accumulate")),
+    (pd.arrays.IntegerArray, "_groupby_op", checked_grouping),
 ]
 
 

@@ -1,0 +1,42 @@
+"""Integers in a Python model fail where they would wrap around."""
+
+import pandas as pd
+import pytest
+
+from partita.transforms.pandas_rules import sql_rules
+
+SUMS = [
+    lambda frame: frame.n * 2,
+    lambda frame: 2 * frame.n,
+    lambda frame: frame.n + frame.n,
+    lambda frame: -frame.n - frame.n,
+    lambda frame: frame.n**2,
+    lambda frame: frame[["n"]] * 2,
+    lambda frame: frame.n.sum(),
+    lambda frame: frame[["n"]].sum(),
+    lambda frame: frame.n.prod(),
+    lambda frame: frame.n.cumsum(),
+    lambda frame: frame.groupby("key").n.sum(),
+    lambda frame: frame.groupby("key").sum(),
+    lambda frame: frame.groupby("key").n.cumsum(),
+]
+
+
+def frame_of(value):
+    return pd.DataFrame({"key": 1, "n": pd.array([value, None, value], "Int64")})
+
+
+@pytest.mark.parametrize("compute", SUMS)
+def test_an_overflow_is_an_error_and_other_results_stay(compute):
+    usual = compute(frame_of(7))
+    with sql_rules():
+        result = compute(frame_of(7))
+        with pytest.raises(OverflowError, match="does not fit"):
+            compute(frame_of(6 * 10**18))
+    assert repr(result) == repr(usual)
+
+
+def test_the_largest_integer_fits_and_objects_stay_exact():
+    with sql_rules():
+        assert (frame_of(2**63 - 2).n + 1).max() == 2**63 - 1
+        assert frame_of(2**62).n.astype(object).sum() == 2**63
