@@ -299,3 +299,27 @@ def test_a_total_over_a_day_that_a_selection_has_left_behind_is_announced(projec
 
     assert warning.startswith(f"total is built from daily {MAY_1}, which has yet to follow")
     assert (project.run()["warnings"], project.query("select n from total")) == ([], [(2,)])
+
+
+def test_a_row_does_not_move_while_a_reader_waits_on_the_day_that_it_leaves(project):
+    models = {"orders": {"kind": "upsert", "from": "sales", "key": "id", "date_column": "day"}, "daily": "partitioned"}
+    sources = {
+        "sales": {"path": "{date}.csv", "columns": {"id": "int", "day": "date"}},
+        "rates": {"path": "rates/{date}.csv", "columns": {"rate": "int"}},
+    }
+    project.configure(start=MAY_1, end=MAY_1, sources=sources, models=models)
+    project.write("models/daily.sql", "select sum(rate) as n from orders, rates")
+    project.write("models/total.sql", "select sum(n) as n from daily")
+    project.write(f"{MAY_1}.csv", f"id,day\n1,{MAY_1}\n2,{MAY_1}\n")
+    project.write(f"{MAY_2}.csv", f"id,day\n1,{MAY_2}\n")
+    for day in (MAY_1, MAY_2):
+        project.write(f"rates/{day}.csv", "rate\n1\n")
+    project.run()
+    project.configure(end=MAY_2)
+    project.write(f"rates/{MAY_1}.csv", "rate\nx\n")
+
+    assert any("where daily waits" in warning for warning in project.run()["warnings"])
+    assert project.query("select n from total") == [(2,)]
+
+    project.write(f"rates/{MAY_1}.csv", "rate\n10\n")
+    assert (project.run()["failed"], project.query("select n from total")) == ([], [(11,)])

@@ -10,6 +10,7 @@ from partita.engine.row_sets import RowSets, identifier_columns, undated_columns
 from partita.pipeline.spec import Kind, Table
 from partita.planning.rollback import Rollback, UndoneRun
 from partita.planning.state import State
+from partita.planning.status import PartitionState, RebuildReason
 from partita.storage.session import DuckDBSession, open_session
 from partita.workspace.workspace import Workspace
 
@@ -21,14 +22,14 @@ def without_split_moves(state: State, run: Run) -> State:
     for name, table in state.pipeline.tables.items():
         if not _can_move_rows(table):
             continue
-        for reader, behind, ahead in _half_built_readers(name, state):
+        for reader, trouble, behind, ahead in _half_built_readers(name, state):
             snapshots = state.base.tables[name].published(), state.table(name).published()
             with open_session(run.workspace.context) as session:
                 if not _trade_rows(table, behind, ahead, snapshots, session):
                     continue
             run.log.warnings.append(
                 f"{name} and what reads it are not published: rows have moved to or from {describe_periods(behind)}, "
-                f"where {reader} has failed, and would count twice or not at all. Fix or accept that, then run again."
+                f"where {reader} {trouble}, and would count twice or not at all. Fix or accept that, then run again."
             )
             state = state.without_heads_of(state.pipeline.dependants([name]) | {name})
             break
@@ -78,16 +79,21 @@ def _can_move_rows(table: Table) -> bool:
     return table.kind is Kind.SPLIT or bool(table.source and table.source.date_column)
 
 
-def _half_built_readers(name: str, state: State) -> Iterator[tuple[str, list[Period], list[Period]]]:
-    """Each reader that keeps old rows after a failure, with the table's changed periods that it lacks and has."""
+def _half_built_readers(name: str, state: State) -> Iterator[tuple[str, str, list[Period], list[Period]]]:
+    """Each reader that keeps old rows, with the reason and the table's changed periods that it lacks and has."""
     heads, before = state.changes.table(name).heads, state.base.tables[name]
     changed = sorted(key for key, head in heads.items() if key and head.build != before.head(key).build)
     for reader in sorted(state.pipeline.dependants([name])) if len(changed) > 1 else ():
         changes, snapshot = state.changes.table(reader), state.table(reader)
         failed = [key for key, each in changes.failures.items() if key and each and snapshot.head(key).latest]
-        behind = [period for period in changed if any(map(period.overlaps, failed))]
+        waiting = [
+            key
+            for key, each in (state.statuses(reader).items() if changes.heads else ())
+            if key and each.state is PartitionState.WAITING and each.own_reason is RebuildReason.UPSTREAM
+        ]
+        behind = [period for period in changed if any(map(period.overlaps, (*failed, *waiting)))]
         if behind and changes.heads and (ahead := [period for period in changed if period not in behind]):
-            yield reader, behind, ahead
+            yield reader, "has failed" if failed else "waits for another input", behind, ahead
 
 
 def _trade_rows(
