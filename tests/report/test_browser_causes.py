@@ -32,7 +32,7 @@ def test_a_day_with_rejected_rows_is_marked_and_gives_counts_reasons_and_lines(s
     expect(details(page)).to_contain_text(f"orders/{MAY_2}.csv:101 the row has 2 fields")
     assert counts(page, "read", "rejected", "published") == ["100", "40", "60"]
     day(page, f"daily/{MAY_2}").click()
-    assert facts(page)["Incomplete"] == "rows of its period were rejected upstream"
+    assert facts(page)["Incomplete"] == "rows of its period were rejected or skipped upstream"
 
 
 def test_a_blocked_day_has_its_counts_its_rejected_rows_and_its_failing_rows(shop, view):
