@@ -309,3 +309,23 @@ def test_the_days_of_a_file_keep_the_digests_of_release_0_1_0(feed):
     feed.declare("*", {"day": "date", "at": "text", "code": "text"}, date_column="day", bad_rows=1)
 
     assert feed.scan_source()[MAY_1].digest == "9434ce9bd5b6b6f283e4adc3ea5daa2d"
+
+
+@pytest.mark.parametrize(
+    "last", ["Gesamtergebnis,600.5", "Eindtotaal,600.5", "Общий итог,600.5", "合計,600.5", "Average,200.17"]
+)
+def test_totals_in_other_languages_and_averages_are_refused_if_their_figures_prove_them(feed, last):
+    table, columns = "name,amount\na,100.5\nb,200\nc,300\n", {"name": "text", "amount": "decimal(8,2)"}
+
+    with pytest.raises(Refused, match="5: this looks like a totals row"):
+        feed.rows("a.csv", f"{table}{last}\n", columns)
+    assert len(feed.rows("b.csv", f"{table}{last.partition(',')[0]},7\n", columns)) == 4
+
+
+def test_dates_that_a_spreadsheet_half_converted_are_refused(feed):
+    def sheet(*cells):
+        return as_xlsx([["day"], *([cell] for cell in (*cells, "13/05/2025"))])
+
+    with pytest.raises(Refused, match="2: day may have its day and month swapped"):
+        feed.rows("a.xlsx", sheet(date(2025, 1, 5), date(2025, 2, 5)), {"day": "date"})
+    assert feed.rows("b.xlsx", sheet(MAY_1, MAY_2), {"day": "date"}) == [(MAY_1,), (MAY_2,), (date(2025, 5, 13),)]

@@ -141,3 +141,10 @@ def test_a_number_of_json_has_a_decimal_point(newcomer):
     [source] = newcomer.has({"a.jsonl": '{"n": 12.000}\n{"n": 250}'}).init().values()
 
     assert source["columns"] == {"n": "decimal(18,3)"}
+
+
+@pytest.mark.parametrize(("other", "is_open"), [("250", True), ("2.500", True), ("0.125", False)])
+def test_a_point_that_may_mark_thousands_gets_a_check_in_a_file_with_semicolons(newcomer, other, is_open):
+    newcomer.has({"a.csv": f"name;qty\na;1.234\nb;{other}\n"}).init()
+
+    assert ('`thousands: "."`' in newcomer.unsettled) == is_open

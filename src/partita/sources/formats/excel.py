@@ -27,6 +27,7 @@ from partita.sources.formats.batches import Fault
 from partita.sources.formats.excel_archive import Cell, Workbook
 from partita.sources.formats.grids import Grid, Header, Row
 from partita.sources.formats.padding import padding_of, unpadded
+from partita.sources.formats.swapped_dates import swapped_cells
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, ParseError)
 _DAY_ZERO, _DAY_ZERO_1904 = datetime(1899, 12, 31), datetime(1904, 1, 1)
@@ -170,7 +171,8 @@ class _Sheet:
                     cause = f"{name} is {number:.0f}, which has more digits than a sheet keeps"
                     found = faults if abs(number) >= 2**53 else self._unfit
                     found[index] = Fault(cause, "Have the column delivered as text cells.")
-            for index, moment in _where(times[position], floats[position].is_null()):
+            moments = dict(_where(times[position], floats[position].is_null()))
+            for index, moment in moments.items():
                 texts[index] = _moment_text(moment, type_)
                 # The reader gives a time or a duration as the moment that long after day zero.
                 days = (moment - self._day_zero).days
@@ -181,6 +183,9 @@ class _Sheet:
                     cause = f"{name} is a negative duration, one of a day or more, or a date in {year}"
                     found = faults if self._day_zero == _DAY_ZERO else self._unfit
                     found[index] = Fault(cause, "Have the column delivered as numbers or as text cells.")
+            for index in swapped_cells(moments, texts) if type_.is_moment else ():
+                cause = f"{name} may have its day and month swapped: the column's days past the 12th are all text"
+                self._unfit[index] = Fault(cause, "Read the file that the sheet was made from, or correct the column.")
         return columns
 
     def _number_text(self, number: float, type_: DataType) -> str:

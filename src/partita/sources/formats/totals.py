@@ -21,8 +21,14 @@ from partita.sources.formats.subtotals import summing_lines
 
 _WORD = r"(?:(?:grand|sub)[ -]?)?(?:total[set]?|totaal|sum|summe|summa|somme|suma|gesamt|gesamtsumme)"
 _LABEL = rf"(?i)^[\s*]*{_WORD}[\s:*]*$"
-_WHOLE = r"all|alle|overall|combined|insgesamt|ensemble|tous|toutes|todos|todas"
-_LOOSE_LABEL = rf"(?i)^\W*(?:{_WORD}|{_WHOLE})(?:[\s:*)]|$)|[\s(](?:{_WORD}|overall)\W*$"
+_WHOLE = r"all|alle|overall|combined|insgesamt|ensemble|tous|toutes|todos|todas|trailer"
+# What spreadsheets in other languages call the totals of their tables and pivots.
+_RESULT = (
+    r"(?:gesamt|teil)?ergebnis|zwischensumme|eindtotaal|totalsumm[ae]|hovedtotal|razem|toplam|celkem|součet|yhteensä"
+    r"|(?:vég)?összeg|összesen|итого?|всего|[合小総总總][計计]|集計|汇总|총?합계"
+)
+_LOOSE_LABEL = rf"(?i)^\W*(?:{_WORD}|{_WHOLE}|{_RESULT})(?:[\s:*)]|$)|[\s(](?:{_WORD}|{_RESULT}|overall)\W*$"
+_MEAN = re.compile(r"(?i)\W*(?:average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\W*")
 _SURE_LABEL = re.compile(r"(?i)grand|sub|totals|[:*]")
 _MENTION = re.compile(rf"(?i)\b{_WORD}\b")
 _DOTTED_DATE = re.compile(r"\d+\.\d\d?\.\d+")
@@ -121,6 +127,8 @@ class _Totals:
         if words and re.match(_LABEL, words[0]) and words[0] == next(filter(None, row)):
             is_bare = bool(describing) and not set(describing) - {"", words[0]} and has_gaps
             return bool(_SURE_LABEL.search(words[0])) or is_bare or any(self._are_sums(row, positions))
+        if is_last and words and _MEAN.fullmatch(words[0]) and self._has_mean(row, positions):
+            return True
         mentions = bool(words and _MENTION.search(words[0])) and (has_gaps or words[0] == row[0])
         if not is_last or not (mentions or not (words or row[0])):
             return False
@@ -159,6 +167,19 @@ class _Totals:
             for name, figure in figures.items()
             if figure
         ]
+
+    def _has_mean(self, row: list[str], positions: Mapping[str, int]) -> bool:
+        """Whether a declared number in the row is the mean of the rest of its column, as far as it is rounded."""
+        rows, sums = self._whole_file
+        numbers = (name for name in positions if self._casters[name].type.is_number)
+        figures = {name: self._figure(name, row[positions[name]]) for name in numbers}
+        return rows > 2 and any(
+            round((sums[name] - figure) / (rows - 1) + nudge, places) == round(figure, 6)
+            for name, figure in figures.items()
+            if figure
+            for places in range(7)
+            for nudge in (-1e-9, 1e-9)
+        )
 
     @cached_property
     def _whole_file(self) -> tuple[int, dict[str, float]]:

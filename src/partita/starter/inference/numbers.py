@@ -70,6 +70,13 @@ def settled_elsewhere(samples: list[str]) -> str | None:
     return next(unclear, None) if any("," in text for text in samples) else None
 
 
+def unproven_point(column: DraftColumn, samples: list[str]) -> str | None:
+    """A value such as `1.250` that no other explains, in a file whose separator may stand in for a decimal comma."""
+    marked = [amount.digits for text in samples if (amount := split_amount(text)) and not amount.digits.isdigit()]
+    is_open = all("." in digits and EITHER_MARK.fullmatch(digits) for digits in marked)
+    return marked[0] if marked and is_open and column.has_other_separator else None
+
+
 def settle_marks(
     profiles: Mapping[str, Profile], own_points: Collection[str]
 ) -> tuple[dict[str, Any], dict[str, Notation]]:
