@@ -258,3 +258,34 @@ def test_a_search_that_timed_out_is_not_taken_for_all(project, api):
     api.script({"timed_out": True, "hits": {"hits": [{"id": 1}]}})
 
     assert "timed_out" in refusal(Feed(project, url=api.url, records="hits.hits", columns={"id": "int"}).one())
+
+
+TOKEN = "s3cr3t+tok/en=XYZ12345"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"data": [{"id": 1}], "quota": {TOKEN: 5}},
+        Answer(f"Key: {TOKEN}\nid,n\n1,2\n\nSource: the key {TOKEN}\n".encode(), headers=CSV),
+    ],
+    ids=["a key", "a title and a footnote"],
+)
+def test_raw_holds_no_secret_that_stands_beside_the_records(project, api, monkeypatch, answer):
+    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
+    api.script(answer)
+    records = {"records": "data"} if isinstance(answer, dict) else {}
+    feed = Feed(project, url=api.url + "/{date}?key=${SHOP_TOKEN}", columns={"id": "int"}, **records)
+
+    delivery = feed.one(DAY)
+
+    assert feed.ids(delivery) == [1]
+    assert b"XYZ12345" not in feed.context.store.raw(delivery.parts[0].sha256).read_bytes()
+
+
+def test_an_error_page_shows_no_secret_that_it_spells_with_entities(project, api, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", TOKEN)
+    api.script(Answer(f"<p>Bad key {TOKEN.replace('+', '&#43;').replace('/', '&#x2F;')}".encode(), 403))
+    feed = Feed(project, url=api.url + "/{date}?key=${SHOP_TOKEN}", columns={"id": "int"})
+
+    assert "Bad key ***" in refusal(feed.one(DAY))

@@ -191,3 +191,63 @@ def test_records_may_share_the_id_of_what_they_belong_to(project, api, key, ids)
     api.script(*records(rows[:2], rows[2:]))
 
     assert orders(project, api, "?page=1", paging=PAGE, columns={"n": "int"}).ids_by_day(DAY) == [[0, 1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {"status": "OVER_QUERY_LIMIT"},
+        {"status": "ERROR"},
+        {"status": 500},
+        {"Success": False},
+        {"code": 429, "message": "Too many requests"},
+        {"errcode": 45009, "errmsg": "limit"},
+        {"errorMessages": ["timeout"]},
+        {"meta": {"error": "timeout"}},
+        {"result": "error"},
+        {"hasErrors": True},
+    ],
+    ids=str,
+)
+def test_an_empty_page_that_reports_an_error_is_not_the_end(project, api, envelope):
+    api.script(page(1, 2), {"data": [], **envelope})
+
+    assert "reports an error" in refusal(orders(project, api, "?page=1", paging=PAGE).one(DAY))
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [{"errcode": 0, "errmsg": "ok"}, {"status": 404}, {"errorMessage": "No records found"}, {"meta": {"errors": []}}],
+    ids=str,
+)
+def test_an_empty_page_that_reports_no_error_is_the_end(project, api, envelope):
+    api.script(page(1, 2, code=501), {"data": [], **envelope})
+
+    assert orders(project, api, "?page=1", paging=PAGE).ids_by_day(DAY) == [[1, 2]]
+
+
+def test_a_reply_that_is_still_being_prepared_is_not_published(project, api):
+    api.script(page(1, status=202))
+
+    assert "202" in refusal(orders(project, api).one(DAY), transient=True)
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {"pagination": {"cursor": "eyJiIjp"}},
+        {"meta": {"after_cursor": "eyJiIjp"}},
+        {"page_token": "eyJiIjp"},
+        {"next_starting_after": "b"},
+        {"partial": True},
+        {"result_info": {"total_count": 4}},
+        {"page_context": {"has_more_page": True}},
+        {"pager": {"total": 4}},
+        {"pagingInfo": {"totalCount": 4}},
+    ],
+    ids=str,
+)
+def test_a_first_page_does_not_pass_for_all_where_paging_was_forgotten(project, api, envelope):
+    api.script(page(1, 2, **envelope))
+
+    assert "`paging" in refusal(orders(project, api).one(DAY))

@@ -1,6 +1,7 @@
 """One request at a time: retries, redirects, limits, and which origin may see the credentials."""
 
 import base64
+import html
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -89,6 +90,8 @@ class Client:
     def excerpt(self, reply: Reply) -> str:
         # Hidden before it is cut, as half a secret would not be found.
         text = self._secrets.hide(reply.body[:_ERROR_BODY_BYTES].decode(errors="replace"))
+        # An error page may spell the `+`, `/` and `=` of a token as entities.
+        text = self._secrets.hide(html.unescape(text))
         text = " ".join("".join(char if char.isprintable() else " " for char in text[:200]).split())
         return f": {text}" if text else ""
 

@@ -83,7 +83,10 @@ class PagesRead:
             raise PartitaError(f"the reply's {name} says that there is more, but no next page is known", CHECK_PAGING)
         if paging and (paging.none or self.is_complete):
             return
-        for name, target in signs.next_pages().items():
+        next_pages = signs.next_pages()
+        if self.number == 1 and not (paging or next_pages) and (cursor := signs.open_cursor()):
+            next_pages = {cursor: ""}
+        for name, target in next_pages.items():
             if name == "Link header" and not is_known_empty(target):
                 raise PartitaError("the reply links to a next page, which would be left out", "Set `paging: link`.")
             # What is the same on the first page and the last is about something else, such as the next day.

@@ -13,17 +13,18 @@ from partita.sources.http.pages import Page
 
 # Keys are matched in lower case, without punctuation.
 _MORE = re.compile(
-    r"(has)?more(results|records|items|pages|data|available|itemsincollection)?|hasnext(page)?"
-    r"|(is)?truncated|exceededtransferlimit|incompleteresults|timedout"
+    r"(has)?more(results|records|items|pages?|data|available|itemsincollection)?|hasnext(page)?"
+    r"|(is)?truncated|exceededtransferlimit|incompleteresults|timedout|(is)?partial(results?)?"
 )
 _LAST = re.compile(r"done|(is)?last(page)?|endofstream")
 # Unlike `truncated: false` or `done: true`, these can only be about the pages.
 _ABOUT_THE_END = re.compile(r"(has)?more.*|hasnext(page)?|(is)?last(page)?|endofstream")
 _NEXT = re.compile(
     r"(odata)?next(page|records|results)?(url|uri|href|link|cursor|token|offset|marker|key|id|number|start)?"
-    r"|continuation(token)?|continue|lastevaluatedkey"
+    r"|continuation(token)?|continue|lastevaluatedkey|next(startingafter|batch|maxid|pageparams)"
 )
 _POSITION = re.compile(r"offset|after|cursor")
+_OPEN_CURSOR = re.compile(r"(after|end|page|paging|pagination)?cursor|(page|paging|pagination)(token|key)")
 _NUMBER_OR_TIME = re.compile(r"[\d:+.TZ -]*")
 _RECORD_COUNT = re.compile(
     r"total(count|size|results|records|items|elements|entries|rows|hits)|(odata|records?|results?)count"
@@ -38,7 +39,8 @@ _NUMBER_IN_BODY = re.compile(r'([\w$-]+)"?\s*:\s*"?(\d+)\b')
 _NAMESPACE = re.compile(r"^@(?!odata)\w+\.|^\w+:")
 _PAGE_COUNT = re.compile(r"(total|num|nb|numberof)?pages|lastpage|pagecount")
 _PAGING = re.compile(
-    r"meta(data)?|paging|pagination|page(info|size)?|info|links?|view|perpage|limit|offset|startat|cursors?"
+    r"meta(data)?|(paging|pagination|page)(info|context|details|meta|metadata)?|pager|pagesize|(results?)?info"
+    r"|links?|view|perpage|limit|offset|startat|cursors?"
 )
 _HEADER_PREFIX = re.compile(r"^x-(wp-|ms-|pagination-)?")
 _RANGE = re.compile(r"(bytes)?[\w =]*?(?:\d+-(\d{1,18})|\*)/(\d{1,18})")
@@ -94,6 +96,15 @@ class Signs:
         is_token = isinstance(entry.value, str) and not _NUMBER_OR_TIME.fullmatch(entry.value)
         is_candidate = is_token and entry.is_near and not entry.is_about_paging and _POSITION.fullmatch(entry.key)
         return bool(is_candidate) and entry.value not in self._reply.url.params.values()
+
+    def open_cursor(self) -> str | None:
+        """The name of a token that may lead on from a first page. On a last page, it may just mark the last record."""
+        if not self._page.records or self.shows_all():
+            return None
+        asked = [*self._reply.url.params.values(), *re.findall(r'"([^"]*)"', self._reply.sent or "")]
+        tokens = (each for each in self._entries if each.is_near and isinstance(each.value, str))
+        fresh = (each for each in tokens if each.value not in asked and not _NUMBER_OR_TIME.fullmatch(each.value))
+        return next((each.name for each in fresh if _OPEN_CURSOR.fullmatch(each.key) and _target(each.value)), None)
 
     def record_counts(self) -> dict[str, int]:
         found = {"Content-Range header": int(self._range[3])} if self._range and not self._range[1] else {}

@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+import io
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -14,6 +15,9 @@ from partita.core.errors import PartitaError
 
 ABSENT: Any = object()
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
+_FAILURE = re.compile(r"(\w+_)?(error|fail|failed|failure|denied)|over_\w+_limit|(?!404)[45]\d\d")
+_ALL_IS_WELL = re.compile(r"0+|20[04]|ok|success(ful)?|false|none|null|no[ _]?errors?\.?")
+_NOTHING_FOUND = re.compile(r"(?i)\bno (more |matching )?(record|data|result|item|row)|not found|^404$")
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, default=lambda number: {"\0": str(number)}).encode
 
 
@@ -26,13 +30,15 @@ class Page:
         body: bytes = b"",
         encoding: str = "utf-8",
         format_: str = "json",
+        table_lines: range | None = None,
     ) -> None:
-        """`records` is the very list that lies in `document`."""
+        """`records` is the very list that lies in `document`. `table_lines` has a CSV reply's header and rows."""
         self.document = document
         self.records = records
         self.records_key = records_key
         self.format = format_
         self._body = body
+        self._table_lines = table_lines
         self._encoding = encoding
 
     def find(self, path: str) -> Any:
@@ -60,6 +66,10 @@ class Page:
 
     def without_secrets(self, hide: Callable[[str], str]) -> bytes:
         """The reply's own bytes, but for texts of the envelope that repeat a secret, as a link to the next page may."""
+        if self._table_lines is not None:
+            lines = list(io.StringIO(self._body.decode(self._encoding), newline=""))
+            safe_lines = [line if at in self._table_lines else hide(line) for at, line in enumerate(lines, 1)]
+            return self._body if safe_lines == lines else "".join(safe_lines).encode(self._encoding)
         texts = {value for value in self._envelope(self.document) if isinstance(value, str)}
         hidden = {text: safe for text in texts if (safe := hide(text)) != text}
         if hidden:
@@ -68,30 +78,64 @@ class Page:
                 for value in level:
                     if isinstance(value, str):
                         hidden.pop(value, None)
+                    for key in value if isinstance(value, dict) else ():
+                        hidden.pop(key, None)
+            for key in self._keys_to_records(self.document):
+                hidden.pop(key, None)
         if not hidden:
             return self._body
 
         def replace(match: re.Match[str]) -> str:
             text = json.loads(match[1])
-            return json.dumps(hidden[text]) if text in hidden and not match[2] else match[0]
+            return json.dumps(hidden[text]) + (match[2] or "") if text in hidden else match[0]
 
         return _STRING.sub(replace, self._body.decode(self._encoding)).encode(self._encoding)
 
     def _envelope(self, node: Any) -> Iterator[Any]:
-        """Each plain value outside the records."""
+        """Each key and plain value outside the records."""
         if not isinstance(node, dict | list):
             yield node
         elif node is not self.records:
-            for value in node.values() if isinstance(node, dict) else node:
+            for value in (*node, *node.values()) if isinstance(node, dict) else node:
                 yield from self._envelope(value)
+
+    def _keys_to_records(self, node: Any) -> Iterator[str]:
+        for key, value in node.items() if isinstance(node, dict) else ():
+            if self.holds_records(value):
+                yield key
+                yield from self._keys_to_records(value)
 
     def reports_error(self) -> bool:
         top = self.document
-        return isinstance(top, dict) and (
-            top.get("status") in ("error", "fail", "failed")
-            or any(top.get(key) is False for key in ("ok", "success"))
-            or any(top.get(key) and not self.holds_records(top[key]) for key in ("error", "errors"))
+        if not isinstance(top, dict):
+            return False
+        # Beside records, `meta` may count failed ones, or repeat a filter on their status.
+        places = [top, *(each for key, each in top.items() if _is_outcome(key, each) and not self.records)]
+        return any(
+            _is_error(re.sub(r"[\W_]", "", key.lower()), value, bool(self.records))
+            for place in places
+            for key, value in place.items()
+            if not self.holds_records(value)
         )
+
+
+def _is_outcome(key: str, value: Any) -> bool:
+    return isinstance(value, dict) and key.lower().lstrip("_") in ("meta", "metadata", "status", "header")
+
+
+def _is_error(key: str, value: Any, has_records: bool) -> bool:
+    """`key` is in lower case, without punctuation."""
+    text = "" if isinstance(value, dict | list) else str(value).lower()
+    if key in ("ok", "success", "succeeded", "issuccess"):
+        return text == "false"
+    if key in ("error", "errors", "haserror", "haserrors", "iserror"):
+        return bool(value) and not _ALL_IS_WELL.fullmatch(text)
+    if key in ("errormessage", "errormessages", "errormsg", "errmsg", "errorcode", "errcode"):
+        # Some APIs explain the empty page after their last in this way.
+        return bool(value) and not (_ALL_IS_WELL.fullmatch(text) or _NOTHING_FOUND.search(str(value)))
+    if has_records:
+        return key == "status" and text in ("error", "fail", "failed", "failure")
+    return key in ("status", "statuscode", "result", "code") and bool(_FAILURE.fullmatch(text))
 
 
 def json_page(body: bytes, records_path: str | None, encoding: str) -> Page:

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 
 import httpx
 
-from partita.core.errors import PartitaError
+from partita.core.errors import PartitaError, TransientError
 from partita.pipeline.settings import Paging, SourceSettings
 from partita.sources.http.client import Client, Refused, Reply, resolve
 from partita.sources.http.completeness import CHECK_PAGING, PagesRead
@@ -86,6 +86,8 @@ class Walk:
             may_be_end = self._counter and self.number > 1 and self.read.total is None
             remedy = "If this is how the API ends its pages, set `total`." if may_be_end else "Check the source's url."
             raise PartitaError(self._client.describe(reply), remedy)
+        if reply.status == httpx.codes.ACCEPTED:
+            raise TransientError(self._client.describe(reply), "Run again once it has finished preparing the records.")
         try:
             return open_page(reply, self._source)
         except ValueError as error:

@@ -12,6 +12,7 @@ from partita.sources.http.client import Reply
 from partita.sources.http.pages import Page, json_page
 
 _FORMATS = {"text/csv": "csv", "application/csv": "csv", "text/tab-separated-values": "tsv"}
+_PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06")
 _STATED_ENDS = ("Content-Length", "Transfer-Encoding")
 
 
@@ -25,10 +26,11 @@ def open_page(reply: Reply, source: SourceSettings) -> Page:
     if is_cut and format_ in ("csv", "tsv") and reply.body:
         raise TransientError("the reply states no length and ends within a line, so it may be cut off", "Run again.")
     try:
-        records = _rows(reply.body, format_, source)
+        records, lines = _rows(reply.body, format_, source)
     except PartitaError as error:
         raise PartitaError(f"the reply cannot be read as {format_}: {error.cause}", error.remedy) from None
-    return Page(records, records, body=reply.body, format_=format_)
+    is_text = format_ in ("csv", "tsv") and not reply.body.startswith(_PACKED)
+    return Page(records, records, "", reply.body, source.encoding, format_, lines if is_text else None)
 
 
 def _format_of(reply: Reply, source: SourceSettings) -> str:
@@ -40,14 +42,19 @@ def _format_of(reply: Reply, source: SourceSettings) -> str:
     return _FORMATS.get(media_type) or (suffix if suffix in _FORMATS.values() else "json")
 
 
-def _rows(body: bytes, format_: str, source: SourceSettings) -> list[dict[str, Any]]:
-    """Each with its declared values, among which an id may be, and its whole content."""
+def _rows(body: bytes, format_: str, source: SourceSettings) -> tuple[list[dict[str, Any]], range]:
+    """Each with its declared values, among which an id may be, and its whole content. Then the table's lines."""
     rows: list[dict[str, Any]] = []
+    first, end = 0, len(body) + 1
     for batch in read_batches(io.BytesIO(body), Part("", "", len(body), format_), source):
-        if batch.lines and not batch.is_footnote:
+        if batch.lines and batch.is_footnote:
+            end = min(end, batch.lines[0])
+        elif batch.lines:
+            first = first or batch.lines[0]
             contents = batch.contents().to_pylist()
             for row in batch.faults:
                 contents[row] = batch.row_text(row)
             columns = {name: texts_of(values).to_pylist() for name, values in batch.values.items()} | {"": contents}
             rows += (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
-    return rows
+    # The header is the line above the first row, or else the last line.
+    return rows, range(first - 1 if first else min(end - 1, len(body.strip().splitlines())), end)
