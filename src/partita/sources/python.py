@@ -120,7 +120,8 @@ class FunctionFetch:
         assert period is not None
         zone = self._session.timezone
         day = [(self._day.name, period.first_day)] if self._day else []
-        bounds = zip(BOUNDS, period.bounds(zone), strict=True)
+        first = changes.since if (changes := Changes.of(self._job)) else period
+        bounds = zip(BOUNDS, (first.bounds(zone)[0], period.bounds(zone)[1]), strict=True)
         return (*day, *((name, _with_fixed_offset(bound, zone)) for name, bound in bounds if name in self._bounds))
 
     def _ask(self, period: PartitionKey) -> Delivery:

@@ -18,6 +18,7 @@ from partita.core.period import PartitionKey, Period, periods_between
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
+from partita.sources.database.bounds import check_bounds, starts_a_range
 from partita.sources.database.checksums import checksums, dates_and_cursors
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
 from partita.sources.database.ranges import only_filters, shares_out_rows
@@ -87,6 +88,9 @@ class _Fetch:
                 _PLAIN_RANGE,
                 "pipeline.yaml",
             )
+        if self._query.is_bounded and self._source.capture != "snapshot":
+            sorts_rows = bool(self._source.date_column or self._source.capture)
+            check_bounds(self._source.query or "", self._dialect, sorts_rows)
         if self._job.only_checksums:
             return [*self._checksums(periods)]
         has_clock = self._query.is_mysql and self._query.is_bounded
@@ -218,7 +222,9 @@ class _Fetch:
                 )
 
     def _capture(self, changes: Changes) -> Delivery:
-        statement, floor = self._query.statement(changes.period, changes.period), changes.floor
+        is_range = self._query.is_bounded and starts_a_range(self._source.query or "", self._dialect)
+        statement = self._query.statement(changes.since if is_range else changes.period, changes.period)
+        floor = changes.floor
         if self._query.can_narrow and isinstance(floor, Decimal):
             statement = statement.where(self._query.at_least(*self._find(changes.column), int(floor)))
         elif self._query.can_narrow and isinstance(floor, datetime):

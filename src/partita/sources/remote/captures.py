@@ -54,6 +54,14 @@ class Changes:
         """The lowest cursor to read; None to read everything."""
         return None if self.job.is_edited else self._below(self._highest_before)
 
+    @property
+    def since(self) -> Period:
+        """The first period that no capture has covered, as no later run asks for one that was missed."""
+        last = self.job.previous.period if self.job.previous else None
+        if last is None or last.grain is not self.period.grain:
+            return self.period
+        return min(last.shift(1, self.job.context.timezone), self.period)
+
     def capture(self, rows: Rows) -> Delivery:
         """`rows` may hold more than those from `floor` on."""
         assert self.job.table.source is not None

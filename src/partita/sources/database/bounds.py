@@ -1,0 +1,92 @@
+"""Comparisons with :start and :end under which a row is in several periods' answers, or in none."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import sqlglot
+from sqlglot import exp
+
+from partita.core.errors import PartitaError
+
+_OPERATORS: dict[tuple[type, str | None], str] = {
+    (exp.GTE, "expression"): ">=",
+    (exp.LTE, "this"): ">=",
+    (exp.Between, "low"): ">=",
+    (exp.GT, "expression"): ">",
+    (exp.LT, "this"): ">",
+    (exp.LTE, "expression"): "<=",
+    (exp.GTE, "this"): "<=",
+    (exp.Between, "high"): "<=",
+    (exp.LT, "expression"): "<",
+    (exp.GT, "this"): "<",
+}
+"""By the comparison and the bound's place in it: the operator if the bound were on the right."""
+
+
+class _Use(NamedTuple):
+    value: str
+    """What the bound is compared with."""
+    test: str
+    """Such as `>= :start`. The bare bound if it is used in any other way."""
+    is_bypassed: bool = False
+    """Whether an OR lets rows through that no bound is compared with."""
+
+
+def check_bounds(query: str, dialect: str, sorts_rows: bool) -> None:
+    """A source that `sorts_rows` leaves out the surplus itself. Two values, as of a validity, may span periods."""
+    uses = list(_uses(query, dialect))
+    tests: dict[str, set[str]] = defaultdict(set)
+    for use in uses:
+        tests[use.value].add(use.test)
+    for value, own in tests.items():
+        remedy = f"Write `{value} >= :start and {value} < :end`."
+        if own == {"> :start", "< :end"}:
+            raise PartitaError(f"a row whose {value} is just :start would be in no period", remedy)
+        if own == {">= :start", "<= :end"} and not sorts_rows:
+            cause = f":end is the next period's start, so a row whose {value} is just :end would count twice"
+            raise PartitaError(cause, remedy)
+        if own == {">= :start", "< :end"} and not sorts_rows and all(u.is_bypassed for u in uses if u.value == value):
+            cause = f"an `or` lets rows through whatever their {value}, so they would count in every period"
+            raise PartitaError(cause, "Put brackets around the `or`: `(a or b) and ...`.")
+        if len(tests) == 1 and own <= {">= :start", "> :start"} and not sorts_rows:
+            remedy += f" If each period is meant to hold all later rows, write `not {value} < :start`."
+            raise PartitaError(f"{value} has no upper bound, so a row would count in every earlier period too", remedy)
+
+
+def starts_a_range(query: str, dialect: str) -> bool:
+    """Whether an earlier :start gives the rows of the periods in between too."""
+    tests = {use.test for use in _uses(query, dialect)}
+    return bool(tests & {">= :start", "> :start"}) and not tests & {":start", "<= :start", "< :start"}
+
+
+def _uses(query: str, dialect: str) -> Iterator[_Use]:
+    try:
+        tree = sqlglot.parse_one(query, read=dialect)
+    except sqlglot.errors.SqlglotError:
+        return
+    for bound in tree.find_all(exp.Placeholder):
+        side: exp.Expr = bound
+        while isinstance(side.parent, exp.Cast | exp.Paren | exp.Date | exp.TsOrDsToDate):
+            side = side.parent
+        comparison = side.parent
+        if comparison is None or not (operator := _OPERATORS.get((type(comparison), side.arg_key))):
+            yield _Use("", f":{bound.name}")
+        else:
+            value = comparison.expression if side is comparison.this else comparison.this
+            yield _Use(value.sql(dialect), f"{operator} :{bound.name}", _is_bypassed(comparison))
+
+
+def _is_bypassed(comparison: exp.Expr) -> bool:
+    top = comparison
+    while isinstance(top.parent, exp.And | exp.Or | exp.Paren):
+        top = top.parent
+    return isinstance(top.parent, exp.Where) and _may_hold_without_bounds(top)
+
+
+def _may_hold_without_bounds(condition: exp.Expr) -> bool:
+    condition = condition.unnest()
+    if isinstance(condition, exp.And | exp.Or):
+        sides = map(_may_hold_without_bounds, (condition.left, condition.right))
+        return all(sides) if isinstance(condition, exp.And) else any(sides)
+    return condition.find(exp.Placeholder) is None
