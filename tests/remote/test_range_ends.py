@@ -78,3 +78,13 @@ def test_two_days_may_have_equal_figures(project, api):
     feed = Feed(project, url=api.url + "/?from={date}&to={next_date}", columns={"id": "int"})
 
     assert feed.ids_by_day(*DAYS) == [[1], [1]]
+
+
+def test_an_api_that_ignores_the_date_fails_a_week_and_not_a_long_weekend(project, api):
+    api.answer = lambda asked: [{"id": 1}, {"id": 2}]
+    week = [f"2025-05-0{day}" for day in range(1, 8)]
+    source = {"url": api.url + "/?dtae={date}", "columns": {"id": "int"}}
+
+    assert ["ignore the date" in refusal(each) for each in Feed(project, **source).fetch(*week)] == [True] * 7
+    assert Feed(project, **source).ids_by_day(*week[:4]) == [[1, 2]] * 4
+    assert Feed(project, **source, allow_duplicates=True).ids_by_day(*week) == [[1, 2]] * 7

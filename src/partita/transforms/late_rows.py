@@ -3,11 +3,11 @@
 Such a model returns rows of other periods by design, so its output does not show the late ones. Its inputs do.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from partita.core.partition import Partition
+from partita.core.errors import PartitaError
 from partita.core.period import Period
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
@@ -40,7 +40,7 @@ def find_dating_columns(table: Table, tables: Mapping[str, Table]) -> tuple[tupl
     )
 
 
-def report_late_rows(table: Table, spec: BuildSpec, session: DuckDBSession) -> Iterator[str]:
+def refuse_late_rows(table: Table, spec: BuildSpec, session: DuckDBSession) -> None:
     wanted, own = set(spec.dating_columns), spec.period
     for seen in spec.inputs if wanted else ():
         assert own is not None
@@ -61,9 +61,9 @@ def report_late_rows(table: Table, spec: BuildSpec, session: DuckDBSession) -> I
             f"WHERE {period_start(column, first.grain)} NOT BETWEEN {literal(first)} AND {literal(last)}"
         ).fetchall()
         if rows:
-            yield (
-                f"{Partition(table.name, own)}: {names[0]} is another {first.grain}, such as {example}, in {rows:,} of "
-                f"the rows that {seen.table} has for it, and the model's partition of that date does not see them. "
+            raise PartitaError(
+                f"{names[0]} is another {first.grain}, such as {example}, in {rows:,} of the rows that {seen.table} "
+                f"has for {own}, and the model's partition of that date does not see them",
                 "To file late rows under their own date, use kind: upsert with a date_column. "
-                "To leave them out, filter on `_partition`."
+                "To leave them out, filter on `_partition`.",
             )

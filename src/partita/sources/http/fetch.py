@@ -19,7 +19,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.sources.http.client import Client, Refused, Throttled, Unreachable, open_client, resolve
 from partita.sources.http.paging import Walk
 from partita.sources.http.queries import Query, fill_body
-from partita.sources.http.range_ends import RangeEnds
+from partita.sources.http.repeated_answers import RepeatedAnswers
 from partita.sources.remote.answers import failure
 from partita.sources.remote.own_rows import own_rows
 from partita.sources.remote.stray_rows import Strays
@@ -71,7 +71,7 @@ class _Fetch:
             session,
         )
         self._answers: dict[_Question, Delivery] = {}
-        self._ends = RangeEnds(source, session.timezone)
+        self._repeats = RepeatedAnswers(source, session.timezone)
 
     def all(self, wanted: Sequence[PartitionKey]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
@@ -92,7 +92,7 @@ class _Fetch:
             except PartitaError as error:
                 results += [failure(period, error, where) for period in periods]
                 streak = [*streak, error] if isinstance(error, TransientError | Refused) else []
-        if fault := self._ends.fault():
+        if fault := self._repeats.fault():
             return [failure(period, fault, shown_url(self._source.url or "")) for period in wanted]
         return results
 
@@ -127,7 +127,7 @@ class _Fetch:
         written, size = [], 0
         try:
             for page in walk.pages(may_be_absent=names_its_period(self._source.url)):
-                self._ends.add(period, page)
+                self._repeats.add(period, page)
                 path = self._session.new_path(f".{page.format}")
                 size += path.write_bytes(page.without_secrets(self._secrets.hide))
                 written.append((location(), path, page.format))
