@@ -285,14 +285,14 @@ class OwnRows(AsOf):
 
     def reader(self, state: "State") -> Reader:
         read_slice = self._slice_reader(state)
-        feed_grain = state.calendar[self._feed(state)].grain
+        own, feed_grain = state.table(self.reader_table.name), state.calendar[self._feed(state)].grain
 
         def read(period: PartitionKey) -> Read:
             assert period is not None
             found = read_slice(period)._replace(is_partial=self._has_partial_feed(state, period))
-            # Rows that came with other periods are enough, unless it encloses several of the feed's.
-            is_fed = found.digest and not feed_grain.is_finer_than(period.grain)
-            waits = found.waits if is_fed else [*found.waits, *self._waits_for_feed(state, period)]
+            # Rows that came with other periods would pass for all of its rows. What is published already stands.
+            stands = found.digest and own.head(period).latest and not feed_grain.is_finer_than(period.grain)
+            waits = found.waits if stands else [*found.waits, *self._waits_for_feed(state, period)]
             return found._replace(waits=waits, has_rows=bool(found.digest or waits))
 
         return read
