@@ -203,6 +203,7 @@ def test_records_may_share_the_id_of_what_they_belong_to(project, api, key, ids)
         {"code": 429, "message": "Too many requests"},
         {"errcode": 45009, "errmsg": "limit"},
         {"errorMessages": ["timeout"]},
+        {"error": {"code": 0, "message": "timeout"}},
         {"meta": {"error": "timeout"}},
         {"result": "error"},
         {"hasErrors": True},
@@ -217,7 +218,14 @@ def test_an_empty_page_that_reports_an_error_is_not_the_end(project, api, envelo
 
 @pytest.mark.parametrize(
     "envelope",
-    [{"errcode": 0, "errmsg": "ok"}, {"status": 404}, {"errorMessage": "No records found"}, {"meta": {"errors": []}}],
+    [
+        {"errcode": 0, "errmsg": "ok"},
+        {"status": 404},
+        {"errorMessage": "No records found"},
+        {"meta": {"errors": []}},
+        {"error_code": 0, "error_msg": "Request processed"},
+        {"error": {"code": 0, "message": ""}},
+    ],
     ids=str,
 )
 def test_an_empty_page_that_reports_no_error_is_the_end(project, api, envelope):

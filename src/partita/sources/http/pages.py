@@ -17,6 +17,7 @@ ABSENT: Any = object()
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
 _FAILURE = re.compile(r"(\w+_)?(error|fail|failed|failure|denied)|over_\w+_limit|(?!404)[45]\d\d")
 _ALL_IS_WELL = re.compile(r"0+|20[04]|ok|success(ful)?|false|none|null|no[ _]?errors?\.?")
+_MESSAGE_KEYS, _CODE_KEYS = ("errormessage", "errormessages", "errormsg", "errmsg"), ("errorcode", "errcode")
 _NOTHING_FOUND = re.compile(r"(?i)\bno (more |matching )?(record|data|result|item|row)|not found|^404$")
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, default=lambda number: {"\0": str(number)}).encode
 
@@ -111,12 +112,19 @@ class Page:
             return False
         # Beside records, `meta` may count failed ones, or repeat a filter on their status.
         places = [top, *(each for key, each in top.items() if _is_outcome(key, each) and not self.records)]
+        # Beside an error code of 0, the message is free to word its success.
+        codes = [str(value) for key, value in top.items() if _plain(key) in _CODE_KEYS]
+        ignored = _MESSAGE_KEYS if codes == ["0"] else ()
         return any(
-            _is_error(re.sub(r"[\W_]", "", key.lower()), value, bool(self.records))
+            _is_error(_plain(key), value, bool(self.records))
             for place in places
             for key, value in place.items()
-            if not self.holds_records(value)
+            if not self.holds_records(value) and _plain(key) not in ignored
         )
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[\W_]", "", key.lower())
 
 
 def _is_outcome(key: str, value: Any) -> bool:
@@ -129,8 +137,9 @@ def _is_error(key: str, value: Any, has_records: bool) -> bool:
     if key in ("ok", "success", "succeeded", "issuccess"):
         return text == "false"
     if key in ("error", "errors", "haserror", "haserrors", "iserror"):
-        return bool(value) and not _ALL_IS_WELL.fullmatch(text)
-    if key in ("errormessage", "errormessages", "errormsg", "errmsg", "errorcode", "errcode"):
+        members = value.values() if isinstance(value, dict) else [value]
+        return any(each and not _ALL_IS_WELL.fullmatch(str(each).lower()) for each in members)
+    if key in _MESSAGE_KEYS + _CODE_KEYS:
         # Some APIs explain the empty page after their last in this way.
         return bool(value) and not (_ALL_IS_WELL.fullmatch(text) or _NOTHING_FOUND.search(str(value)))
     if has_records:
