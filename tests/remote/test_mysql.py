@@ -1,5 +1,5 @@
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pymysql
@@ -7,8 +7,10 @@ import pytest
 import sqlalchemy as sa
 from pymysql.constants import CLIENT
 
+from partita.core.observer import Observer
+from partita.starter.inference.pipeline import write_inferred
 from tests.support.mariadb import find_server, running_mariadb
-from tests.support.project import published
+from tests.support.project import Project, published
 from tests.support.remote import Feed, refusal
 
 ZONE = "America/New_York"
@@ -127,3 +129,44 @@ def test_a_cursor_heals_an_old_day(project, feed_of, socket):
 
     assert published(project.run()) == ["feed/2025-01-01"]
     assert project.query("select id from feed") == [(5,)]
+
+
+FLOATS = "create table t (n float, fixed float(10,2)); insert into t values (12345.67, 1234567.88), (null, 19.99)"
+
+
+@pytest.mark.parametrize(("type_", "number"), [("decimal(12,2)", Decimal), ("double", float)])
+def test_a_float_keeps_more_than_the_six_digits_that_the_server_prints(feed_of, type_, number):
+    feed = feed_of(FLOATS, table="t", columns={"n": type_, "fixed": type_})
+
+    assert set(feed.read(feed.one())) == {(number("12345.67"), number("1234567.88")), (None, number("19.99"))}
+
+
+def test_a_float_from_a_procedure_is_refused(feed_of):
+    feed = feed_of(f"{FLOATS}; create procedure p() select n from t", query="call p()", columns={"n": "double"})
+
+    assert "six digits" in refusal(feed.one())
+
+
+def test_the_servers_limits_cut_no_answer_short(feed_of, project):
+    url = feed_of("create table t (id int); insert into t values (100), (200), (300)", table="t").table.source.database
+    url += "&init_command=set+sql_select_limit%3D2,group_concat_max_len%3D4"
+    query = "select id, (select group_concat(id order by id) from t) ids from t"
+    feed = Feed(project, ZONE, database=url, query=query, columns={"id": "int", "ids": "text"})
+
+    assert sorted(feed.read(feed.one())) == [(id_, "100,200,300") for id_ in (100, 200, 300)]
+
+
+def test_bounds_are_found_after_mysqls_own_comments_and_escapes(feed_of):
+    query = "# today's rows\nselect * from events where 'o\\'clock' > '' and at >= :start and at < :end and 'a' = 'a'"
+
+    assert feed_of(events("datetime", "2025-01-10", "2025-01-11"), query=query).ids_by_day("2025-01-10") == [[1]]
+
+
+def test_init_takes_a_bit_for_a_number(feed_of, tmp_path):
+    feed = feed_of("create table flags (yes bit(1), n bit(8)); insert into flags values (1, 49)", table="flags")
+    started = Project(tmp_path / "started")
+
+    write_inferred(started.folder, feed.table.source.database, date.today(), Observer())
+    started.run()
+
+    assert started.query("select yes, n from flags") == [(1, 49)]

@@ -27,6 +27,7 @@ create table visits_2025 partition of visits for values from ('2025-01-01') to (
 insert into visits values ('2025-06-14');
 create table private (id int);
 create role newcomer login;
+create materialized view kept as select 1 as n;
 grant usage on schema crm to newcomer;
 grant select on orders, paid, visits, visits_2025, crm."My.Leads" to newcomer;
 """
@@ -52,7 +53,7 @@ def test_a_postgres_database_runs_as_it_is_written_and_its_password_is_not_kept(
     ]
     assert newcomer.project.query("select sum(cash) from orders") == [(1250.5,)]
     view, private = newcomer.found["skipped"]
-    assert (view, "permission denied for table private" in private) == ("paid: a view, not a table", True)
+    assert (view, "permission denied for table private" in private) == ("kept, paid: a view, not a table", True)
     assert newcomer.found["variables"] == ["DATABASE_PASSWORD"]
     assert not any(b"s3cret" in path.read_bytes() for path in newcomer.project.folder.rglob("*") if path.is_file())
 

@@ -25,6 +25,8 @@ _NUMERIC = 1700
 _TRANSIENT_STATES = ("08", "40", "53", "55P03", "57")
 # A failure to connect carries no SQLSTATE.
 _TURNED_AWAY = re.compile(r"authenticat|password|does not exist|pg_hba|denied|not permitted|invalid|certificate")
+# At these limits the server cuts an answer or a value short, with no error. MySQL's default for the second is 1,024.
+_MYSQL_UNCUT = f"SET SESSION sql_select_limit = {2**64 - 1}, SESSION group_concat_max_len = {2**30}"
 
 
 class Answer(NamedTuple):
@@ -34,6 +36,7 @@ class Answer(NamedTuple):
     fetch: Fetch
     codes: dict[str, Any]
     """The driver's own types."""
+    description: Sequence[Any]
 
 
 @contextmanager
@@ -43,6 +46,8 @@ def connect(template: str, folder: Path, timeout_seconds: float) -> Iterator[sa.
         with engine.connect() as connection:
             if engine.dialect.name == "postgresql":
                 _load_as_text(connection.connection.driver_connection)
+            elif engine.dialect.name in ("mysql", "mariadb"):
+                connection.execute(sa.text(_MYSQL_UNCUT))
             yield connection
     finally:
         engine.dispose()
@@ -63,7 +68,7 @@ def run(connection: sa.Connection, statement: Statement, timezone: str, source: 
             check_names(names)
             described = result.cursor.description
             codes = {name: column[1] for name, column in zip(names, described, strict=True)}
-            yield Answer(names, _postgres_types(described) if is_postgres else {}, result.fetchmany, codes)
+            yield Answer(names, _postgres_types(described) if is_postgres else {}, result.fetchmany, codes, described)
     finally:
         connection.rollback()
 

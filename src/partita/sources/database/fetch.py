@@ -240,23 +240,26 @@ class _Fetch:
             return _Found(name, answer.types.get(name))
 
     def _read(self, statement: Statement) -> Rows:
-        source, stated = self._source, dict[str, str]()
+        source, exact = self._source, mysql.Exact(statement, {})
         if self._query.is_mysql and self._query.is_select:
-            statement, stated = mysql.exact(self._connection, self._query, statement, self._wants_instant)
-        with connections.run(self._connection, statement, self._job.context.timezone, source) as answer:
+            exact = mysql.exact(self._connection, self._query, statement, self._wants_instant)
+        with connections.run(self._connection, exact.statement, self._job.context.timezone, source) as answer:
             if self._query.is_mysql and not self._query.is_select:
-                self._refuse_timestamps(answer)
+                self._refuse_inexact(answer)
             names = answer.names
-            fetch = as_declared(answer, self._connection, source)
-            staged = stage_rows(self._session, names, fetch, answer.types | stated, with_comma(source, names))
+            fetch = as_declared(answer, self._connection, source, exact.singles)
+            staged = stage_rows(self._session, names, fetch, answer.types | exact.types, with_comma(source, names))
         return Rows(self._session, staged.select, names, _location(source), source, staged.printed)
 
     def _wants_instant(self, name: str) -> bool:
         """A MySQL TIMESTAMP that is declared with no zone is read as the server shows it."""
         return declared_types(self._source, [name]).get(name, _INSTANT) == _INSTANT
 
-    def _refuse_timestamps(self, answer: connections.Answer) -> None:
+    def _refuse_inexact(self, answer: connections.Answer) -> None:
         for name, type_ in declared_types(self._source, answer.names).items():
             if type_ == _INSTANT and answer.codes[name] == mysql.TIMESTAMP:
                 remedy = "Read it with a SELECT, or have it returned as text with its offset."
                 raise PartitaError(f"{name} is a TIMESTAMP, which this statement gives without its zone", remedy)
+            if name in mysql.rounded_floats(answer.description):
+                remedy = "Read it with a SELECT, or have it returned as a DOUBLE or DECIMAL."
+                raise PartitaError(f"{name} is a FLOAT, which this statement rounds to six digits", remedy)

@@ -1,7 +1,8 @@
-"""MySQL and MariaDB send a TIMESTAMP as a time on the session's clock, with nothing to say which clock that is."""
+"""MySQL and MariaDB send a TIMESTAMP with nothing to say which clock it is on, and a FLOAT rounded to six digits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -9,8 +10,9 @@ from partita.core.grain import Grain
 from partita.core.period import Period
 from partita.sources.database.queries import Query, Statement
 
-TIMESTAMP, TIME = 7, 11
+FLOAT, TIMESTAMP, TIME = 4, 7, 11
 """Type codes of the protocol."""
+_NO_FIXED_PLACES = 31
 # UNIX_TIMESTAMP gives a column's stored value, so even the hour that the session's clock repeats is exact.
 _INSTANT = (
     "IF(UNIX_TIMESTAMP({0}) > 0, CONCAT(TIMESTAMPADD(MICROSECOND, UNIX_TIMESTAMP({0}) * 1000000, "
@@ -18,21 +20,34 @@ _INSTANT = (
 )
 
 
-def exact(
-    connection: sa.Connection, query: Query, statement: Statement, wants_instant: Callable[[str], bool]
-) -> tuple[Statement, dict[str, str]]:
-    """The statement with its TIMESTAMP columns in UTC and its TIME columns as text, and the types that this gives."""
+class Exact(NamedTuple):
+    statement: Statement
+    types: dict[str, str]
+    singles: Collection[str] = ()
+    """The FLOAT columns, which come as doubles."""
+
+
+def rounded_floats(description: Sequence[Any]) -> list[str]:
+    """A FLOAT(M,D) is sent with all its places."""
+    floats = (column for column in description if column[1] == FLOAT)
+    return [column[0] for column in floats if column[5] is None or column[5] >= _NO_FIXED_PLACES]
+
+
+def exact(connection: sa.Connection, query: Query, statement: Statement, wants_instant: Callable[[str], bool]) -> Exact:
+    """The statement with its TIMESTAMP columns in UTC, its TIME columns as text and its FLOAT columns whole."""
     rows = f"FROM ({statement.sql}\n) delivered"
     with connection.execute(sa.text(f"SELECT * {rows} LIMIT 0"), statement.values) as result:
         codes = {column[0]: column[1] for column in result.cursor.description}
+        singles = rounded_floats(result.cursor.description)
     instants = [name for name, code in codes.items() if code == TIMESTAMP and wants_instant(name)]
     # Python would print the driver's -01:00:00 as "-1 day, 23:00:00".
     forms = {name: "CAST({0} AS CHAR)" for name, code in codes.items() if code == TIME}
-    forms |= dict.fromkeys(instants, _INSTANT)
+    forms |= dict.fromkeys(instants, _INSTANT) | dict.fromkeys(singles, "{0} + 0e0")
     if not forms:
-        return statement, {}
+        return Exact(statement, {})
     fields = (f"{forms.get(name, '{0}').format(query.column_name(name))} AS {query.alias(name)}" for name in codes)
-    return Statement(f"SELECT {', '.join(fields)} {rows}", statement.values), dict.fromkeys(instants, "TIMESTAMPTZ")
+    statement = Statement(f"SELECT {', '.join(fields)} {rows}", statement.values)
+    return Exact(statement, dict.fromkeys(instants, "TIMESTAMPTZ"), singles)
 
 
 def is_repeated(period: Period, timezone: str) -> bool:

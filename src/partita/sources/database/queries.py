@@ -17,6 +17,11 @@ _TOKEN = re.compile(
       | :: | (?P<bound>:(?:start|end)\b) | \w+ | \S""",
     re.VERBOSE | re.DOTALL,
 )
+_MYSQL_TOKEN = re.compile(
+    r"""(?P<comment>(?:--(?=\s)|\#)[^\n]*|/\*.*?\*/)
+      | '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" | `[^`]*` | (?P<bound>:(?:start|end)\b) | \w+ | \S""",
+    re.VERBOSE | re.DOTALL,
+)
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^.]+)')
 _MOST_SPANS = 50
 OFFSET_MARGIN_DAYS = 2
@@ -46,12 +51,13 @@ class Query:
     def __init__(self, source: SourceSettings, dialect: sa.Dialect, timezone: str) -> None:
         self._dialect, self._timezone = dialect, timezone
         self._text = source.query or f"SELECT * FROM {self._table_name(source.table or '')}"
-        self._tokens = [token for token in _TOKEN.finditer(self._text) if not token["comment"]]
+        self.is_mysql = dialect.name in ("mysql", "mariadb")
+        tokens = (_MYSQL_TOKEN if self.is_mysql else _TOKEN).finditer(self._text)
+        self._tokens = [token for token in tokens if not token["comment"]]
         while self._tokens and self._tokens[-1][0] == ";":
             self._tokens.pop()
         self.is_bounded = any(token["bound"] for token in self._tokens)
         self.is_sqlite = dialect.name == "sqlite"
-        self.is_mysql = dialect.name in ("mysql", "mariadb")
         self.is_select = bool(self._tokens) and self._tokens[0][0].lower() in ("select", "with", "(", "table")
         self.is_grouped = any(token[0].lower() == "group" for token in self._tokens)
         """If so, a row of another day may sum a part of that day, and match none of its rows."""

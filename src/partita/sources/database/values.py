@@ -3,10 +3,11 @@
 A column that is declared as text, or not at all, keeps the database's own form."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from partita.core.schema import is_numeric
@@ -22,13 +23,14 @@ _MONEY, _MONEY_ARRAY, _TEXT_ARRAY = 790, 791, 1009
 _FIRST_USER_TYPE = 16384
 
 
-def as_declared(answer: Answer, connection: sa.Connection, source: SourceSettings) -> Fetch:
+def as_declared(answer: Answer, connection: sa.Connection, source: SourceSettings, singles: Collection[str]) -> Fetch:
     finder = {"postgresql": _for_postgres, "mysql": _for_mysql, "mariadb": _for_mysql}.get(connection.dialect.name)
     conversions = {
         answer.names.index(name): conversion
         for name, type_ in declared_types(source, answer.names).items()
         if finder and (conversion := finder(connection, answer.codes[name], type_))
     }
+    conversions |= dict.fromkeys(map(answer.names.index, singles), _shortest_single)
 
     def converted(row: Iterable[Any]) -> list[Any]:
         values = list(row)
@@ -41,6 +43,11 @@ def as_declared(answer: Answer, connection: sa.Connection, source: SourceSetting
         return list(map(converted, answer.fetch(count)))
 
     return fetch if conversions else answer.fetch
+
+
+def _shortest_single(number: float) -> float:
+    """19.99, as PostgreSQL sends a `real`, and not 19.989999771118164."""
+    return float(str(np.float32(number)))
 
 
 def _for_mysql(connection: sa.Connection, code: Any, declared: str) -> _Conversion | None:

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 import pyarrow.parquet as pq
 import sqlalchemy as sa
+from sqlalchemy.dialects.mysql import BIT
 from sqlalchemy.dialects.postgresql import MONEY
 
 from partita.core.build import Failed
@@ -46,6 +47,7 @@ _STATED: dict[type, list[str]] = {
     sa.DateTime: ["timestamp", "timestamptz"],
     sa.LargeBinary: ["blob"],
     MONEY: ["decimal(19,2)", "decimal(21,4)"],
+    BIT: ["bigint", "decimal(20,0)"],
 }
 
 
@@ -86,8 +88,8 @@ def drafts_of_database(url: str, written_url: str, observer: Observer, skipped: 
         observer.progress("copy the tables", done, len(tables))
         with tempfile.TemporaryDirectory(prefix="partita-init-") as folder:
             store = Store(Path(folder))
-            # Unless it is declared as a number, money is copied as the server prints it.
-            amounts = {name: "decimal" for name, type_ in table.types.items() if isinstance(type_, MONEY)}
+            # Unless it is declared as a number, money is copied as the server prints it, and a BIT as bytes.
+            amounts = {name: "decimal" for name, type_ in table.types.items() if isinstance(type_, MONEY | BIT)}
             source = SourceSettings.model_validate({"database": url, "table": table.path, "columns": amounts})
             job = FetchJob(
                 ExecutionContext(store, "UTC"),
@@ -112,7 +114,8 @@ def _reflect(connection: sa.Connection, skipped: list[str]) -> Iterator[_Reflect
     partitions = set(map(tuple, connection.execute(sa.text(_PARTITIONS)))) if is_postgres else set()
     others = sorted(set(inspector.get_schema_names()) - {default, "information_schema"}) if is_postgres else []
     for schema in (None, *others):
-        if views := sorted(inspector.get_view_names(schema)):
+        stored = inspector.get_materialized_view_names(schema) if is_postgres else []
+        if views := sorted([*inspector.get_view_names(schema), *stored]):
             skipped.append(f"{listed(['.'.join(filter(None, (schema, name))) for name in views])}: a view, not a table")
         for name in sorted(inspector.get_table_names(schema)):
             if (schema or default, name) not in partitions:
