@@ -31,6 +31,9 @@ from partita.sources.formats.swapped_dates import swapped_cells
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, ParseError)
 _DAY_ZERO, _DAY_ZERO_1904 = datetime(1899, 12, 31), datetime(1904, 1, 1)
+_LAST_LINES = (2**16, 2**20)
+"""Where a sheet is full, in the old format and the new."""
+_MOST_LABELS = 20
 _ERROR_TEXTS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!", "Ref": "#REF!"}
 
 # The engine under fastexcel warns of what does not bear on values, such as a workbook's colours.
@@ -42,7 +45,17 @@ def read_sheet(stream: IO[bytes], part: Part, source: SourceSettings) -> Grid | 
     with _opened(stream, part.location) as (reader, workbook):
         sheets = [_Sheet(reader, workbook, name, source) for name in _names(workbook, source, part.location)]
         sheet = _choose([sheet for sheet in sheets if sheet.top], part.location)
-        return sheet.grid(part.location) if sheet else None
+        if sheet is None:
+            return None
+        grid = sheet.grid(part.location)
+        for later in sheets[sheets.index(sheet) + 1 :]:
+            if later.continues(sheet, grid):
+                raise PartitaError(
+                    f"the sheet {later.name} has no header, and seems to continue the table of {sheet.name}",
+                    f"Put the rows on one sheet, or deliver CSV. If it is another table, set `sheet: {sheet.name}`.",
+                    part.location,
+                )
+        return grid
 
 
 def top_rows(stream: IO[bytes], location: str, most: int) -> dict[str, list[Sequence[str]]]:
@@ -114,6 +127,23 @@ class _Sheet:
     def rows(self) -> Iterator[Row]:
         for index in grids.filled_rows(self._texts.columns) if self._texts.num_columns else ():
             yield Row(index + 1, [" ".join((column[index].as_py() or "").splitlines()) for column in self._texts])
+
+    def continues(self, other: "_Sheet", grid: Grid) -> bool:
+        """Whether it starts, below any titles, with what could be a row of the other sheet's table."""
+        header, indent = grid.header, self._first_column - other._first_column
+        spare = len(header.names) - indent - self._texts.num_columns
+        if not self.top or min(indent, spare) < 0 or self.likeness[1] > 0:
+            return False
+        if other._texts.num_rows in _LAST_LINES and not (indent or spare):
+            return True
+        rows = list(islice(self.rows(), _MOST_LABELS))
+        first = next((row for row in rows if sum(map(bool, row.cells)) >= min(2, len(header.names))), None)
+        # A few labels with a value each are a summary or settings, whatever table they happen to fit.
+        if first is None or (len(header.names) == 2 and len(rows) < _MOST_LABELS and first.cells[0][:1].isalpha()):
+            return False
+        own = header._replace(positions={name: at - indent for name, at in header.positions.items()})
+        cells = [column[first.line - 1] or "" for column in self._columns(own, {})]
+        return grids.is_data(Row(first.line, [*[""] * indent, *cells, *[""] * spare]), header, self._source)
 
     def _header(self, location: str) -> Header:
         if self._source.header:

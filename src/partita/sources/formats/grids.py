@@ -143,7 +143,7 @@ def read_header(row: Row, above: Iterable[Row], source: SourceSettings, location
     hint = "" if likeness(row, source)[1] else " If the file has no header, set `header: false`."
     header = Header(row.line, names, headers.bind(names, source.columns, f"{location}:{row.line}", hint))
     for title in above:
-        if _is_data(title, header, source):
+        if is_data(title, header, source):
             raise PartitaError(
                 f"this looks like a row of data, but the header is below it, on line {row.line}",
                 "Put the header first. Sorting or joining files can move it.",
@@ -152,7 +152,7 @@ def read_header(row: Row, above: Iterable[Row], source: SourceSettings, location
     return header
 
 
-def _is_data(row: Row, header: Header, source: SourceSettings) -> bool:
+def is_data(row: Row, header: Header, source: SourceSettings) -> bool:
     """Every declared column is filled and fits, and that says something, as one is not text."""
     if len(row.cells) != len(header.names):
         return False
