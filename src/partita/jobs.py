@@ -27,7 +27,7 @@ class BuildSpec:
     skipped_inputs: tuple[tuple[Period, Partition], ...] = ()
     """For an scd2, the snapshots that count as complete though they were built without an input, each with that."""
     dating_columns: tuple[tuple[str, str], ...] = ()
-    """The inputs that may hold late rows which the output would not show, each with its column in lower case."""
+    """The inputs that may hold late rows which the output would not show, each with any column that dates them."""
 
 
 class GateSpec(NamedTuple):

@@ -41,3 +41,54 @@ def test_a_late_row_fails_the_day_that_would_drop_it(project, file, text, settin
 )
 def test_a_row_that_is_on_time_or_early_or_left_out_on_purpose_does_not(project, text, day):
     assert run(project, "out.sql", text, LOOKBACK, day) == {}
+
+
+def window(rows):
+    return f"select day, sum(sum(n)) over (order by day range interval 1 day preceding) as n from ({rows}) group by day"
+
+
+CALENDAR = "generate_series($date - 1, $date, interval 1 day) as days(d)"
+RENAMED = "sales.rename(columns={'sold': 'day'}).groupby('day').n.sum()"
+COMPUTED = {
+    "text.sql": window("select sold::text::date as day, n from sales"),
+    "shifted.sql": window("select (sold + interval 4 hours)::date as day, n from sales"),
+    "union.sql": window("select sold as day, n from sales where n < 50 union all from sales where n >= 50"),
+    "calendar.sql": window(f"select d::date as day, n from {CALENDAR} left join sales on sold = d::date"),
+    "groups.sql": window(
+        f"select d::date as day, sales.n from {CALENDAR} cross join (select distinct n from sales) as groups "
+        "left join sales on sold = d::date and sales.n = groups.n"
+    ),
+    "renamed.py": f"def model(sales):\n    return {RENAMED}.cumsum().reset_index()",
+    "calendar.py": "from datetime import timedelta\ndef model(sales, date):\n"
+    f"    return {RENAMED}.reindex([date - timedelta(1), date], fill_value=0).cumsum().reset_index()",
+}
+
+
+@pytest.mark.parametrize("name", COMPUTED)
+def test_a_late_row_is_found_though_the_date_is_computed(project, name):
+    errors = run(project, f"out.{name.split('.')[1]}", COMPUTED[name], LOOKBACK, MAY_1)
+
+    assert list(errors) == [f"out/{MAY_2}"]
+    assert f"day is an earlier day, such as {MAY_1}" in errors[f"out/{MAY_2}"]
+
+
+@pytest.mark.parametrize("name", COMPUTED)
+def test_a_computed_date_that_is_on_time_is_published(project, name):
+    assert run(project, f"out.{name.split('.')[1]}", COMPUTED[name], LOOKBACK, MAY_2) == {}
+    assert project.query("select n from out order by day") == [(1,), (111,)]
+
+
+@pytest.mark.parametrize(
+    ("text", "settings"),
+    [
+        (f"{WINDOW} where n < 50", LOOKBACK),
+        (f"{RUNNING} where sold = $date", {"date_column": "day", "columns": {"day": "date", "n": "bigint"}}),
+    ],
+)
+def test_a_late_row_that_the_model_does_not_use_fails_nothing(project, text, settings):
+    assert run(project, "out.sql", text, settings, MAY_1) == {}
+    assert project.query("select n from out order by day") == [(1,), (11,)]
+
+
+def test_keeping_the_day_after_the_window_hides_no_late_row(project):
+    assert list(run(project, "out.sql", f"{WINDOW} qualify sold = $date", LOOKBACK, MAY_1)) == [f"out/{MAY_2}"]

@@ -17,17 +17,16 @@ from partita.storage.relations import PARTITION, scan
 from partita.storage.session import DuckDBSession, ScratchFile
 from partita.transforms.columns import find_column, find_date_column, find_lost_value, may_repeat, require_time_of_day
 from partita.transforms.inputs import count_rows_in
-from partita.transforms.late_rows import refuse_late_rows
+from partita.transforms.late_rows import RunModel, refuse_late_rows
 from partita.transforms.parquet_losses import refusing_losses
 from partita.transforms.stored_types import with_lasting_types
 
 _OUTPUT = "the model's output"
 
 
-def write_output(table: Table, spec: BuildSpec, select: str, columns: Columns, session: DuckDBSession) -> Build:
-    """`select` starts on the first line of the statement that runs it, so DuckDB's line numbers are the model's."""
-    refuse_late_rows(table, spec, session)
-    select, columns = _without_partition(select, columns)
+def write_output(table: Table, spec: BuildSpec, run: RunModel, session: DuckDBSession) -> Build:
+    """The SELECT starts on the first line of the statement that runs it, so DuckDB's lines are the model's."""
+    select, columns = _without_partition(*run(spec))
     if table.needs_lasting_types:
         select, columns = with_lasting_types(table.name, select, columns)
     select = refusing_losses(select, columns, session)
@@ -38,6 +37,7 @@ def write_output(table: Table, spec: BuildSpec, select: str, columns: Columns, s
         written = _write_cast(select, columns, table.declared_columns, session) or session.write(select, columns)
     if table.declared_columns:
         written = _as_declared(written, table.declared_columns, session)
+    refuse_late_rows(table, spec, run, session)
     rows_in = count_rows_in(table, spec, session)
     return Build(spec.period, written.as_build_file(), rows_in, max(0, rows_in - written.rows))
 

@@ -38,7 +38,8 @@ _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", 
 @contextmanager
 def open_python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Iterator[Callable[[BuildSpec], Build]]:
     with load_model(code) as function:
-        yield partial(_build, table, code, function, _names_partition(code), session)
+        run = partial(_run, code, function, _names_partition(code), session)
+        yield partial(write_output, table, run=run, session=session)
 
 
 def _names_partition(code: PythonCode) -> bool:
@@ -50,14 +51,9 @@ def _names_partition(code: PythonCode) -> bool:
     )
 
 
-def _build(
-    table: Table,
-    code: PythonCode,
-    function: Callable[..., Any],
-    with_partition: bool,
-    session: DuckDBSession,
-    spec: BuildSpec,
-) -> Build:
+def _run(
+    code: PythonCode, function: Callable[..., Any], with_partition: bool, session: DuckDBSession, spec: BuildSpec
+) -> tuple[str, Columns]:
     inputs = {
         seen.table.lower(): session.db.sql(
             select_seen(session.store, seen, spec.period, with_partition)
@@ -74,8 +70,7 @@ def _build(
         raise
     except (Exception, SystemExit) as error:
         raise _explain(code, error) from error
-    select, columns = _select_result(from_frame(frame, places), spec, session)
-    return write_output(table, spec, select, columns, session)
+    return _select_result(from_frame(frame, places), spec, session)
 
 
 def _parameters(code: PythonCode, spec: BuildSpec, zone: str) -> dict[str, object]:

@@ -8,6 +8,7 @@ import duckdb
 
 from partita.core.build import Build
 from partita.core.errors import PartitaError
+from partita.core.schema import Columns
 from partita.jobs import BuildSpec
 from partita.pipeline.python_loader import explain_exception
 from partita.pipeline.spec import PythonCode, Table
@@ -25,7 +26,7 @@ def open_session_model(
 ) -> Iterator[Callable[[BuildSpec], Build]]:
     views = InputViews(session, specs, with_partition=False)
 
-    def build(function: Callable[..., object], spec: BuildSpec) -> Build:
+    def run(function: Callable[..., object], spec: BuildSpec) -> tuple[str, Columns]:
         views.show(spec)
         try:
             rows = function(session.db)
@@ -38,7 +39,7 @@ def open_session_model(
         except duckdb.InvalidInputException:
             cause = f"the model returns a {type(rows).__name__}"
             raise PartitaError(cause, "Return a DuckDB relation, an Arrow table or a frame.") from None
-        return write_output(table, spec, f"FROM {_RESULT}", session.columns(f"FROM {_RESULT}"), session)
+        return f"FROM {_RESULT}", session.columns(f"FROM {_RESULT}")
 
     with load_model(code) as function:
-        yield partial(build, function)
+        yield partial(write_output, table, run=partial(run, function), session=session)

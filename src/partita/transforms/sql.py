@@ -29,16 +29,18 @@ class SqlModel:
         self._pivots = has_pivot(code.text)
 
     def build(self, spec: BuildSpec) -> Build:
+        try:
+            return write_output(self._table, spec, self._run, self._session)
+        except duckdb.Error as error:
+            raise (explain_sql_error(self._code, error) or error) from None
+
+    def _run(self, spec: BuildSpec) -> tuple[str, Columns]:
         self._views.show(spec)
         if spec.period and self._variables:
             values = parameter_values(spec.period, self._session.timezone)
             for name in self._variables:
                 self._session.db.execute(f"SET VARIABLE {identifier(name)} = {literal(values[name])}")
-        try:
-            select, columns = self._run_pivot() if self._pivots else (self._text, self._columns(spec))
-            return write_output(self._table, spec, select, columns, self._session)
-        except duckdb.Error as error:
-            raise (explain_sql_error(self._code, error) or error) from None
+        return self._run_pivot() if self._pivots else (self._text, self._columns(spec))
 
     def _columns(self, spec: BuildSpec) -> Columns:
         known, inputs = self._session.model_columns, ((seen.table, seen.grain, seen.columns) for seen in spec.inputs)
