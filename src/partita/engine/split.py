@@ -24,7 +24,8 @@ class SplitBuilder(ModelBuilder):
             if period
             and period not in heads
             and status.own_reason not in (None, RebuildReason.UNCHECKED)
-            and status.state is not PartitionState.SKIPPED
+            # A skip leaves the published rows, and with them the keys that have since moved.
+            and (status.published or status.state is not PartitionState.SKIPPED)
         ]
         if not (changed and behind and (periods := self._trading_keys(changed, behind))):
             return {}
@@ -32,7 +33,8 @@ class SplitBuilder(ModelBuilder):
             return dict.fromkeys(changed, explain_closed_move("keys have moved", closed))
         error = (
             f"keys have moved to or from {describe_periods(periods)}, which this run does not publish\n"
-            f"  Publish these {self.table.grain}s together: fix, accept or skip any that has failed, then run again. "
+            f"  Publish these {self.table.grain}s together: fix or accept any that has failed, then run again. "
+            "One that is skipped needs `partita skip --undo` first. "
             f"To override a hold, use `partita reprocess --select {self.table.name}+`."
         )
         return dict.fromkeys(changed, error)
