@@ -92,7 +92,8 @@ def unite(schemas: Iterable[Columns]) -> Columns:
                 raise PartitaError(
                     f"column {column.name} is {known.type} on some days and {column.type} on others, "
                     "and no type holds both without loss",
-                    "Cast the column to one type, or rebuild all days together with `partita reprocess`.",
+                    "Cast the column to one type, or rebuild all days together with `partita reprocess`. "
+                    "Days that a rollback holds need its `--select TABLE+`.",
                 )
             united[column.name.lower()] = known._replace(type=wider)
     return tuple(united.values())

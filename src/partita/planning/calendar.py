@@ -48,6 +48,10 @@ class TableCalendar:
         found = periods_between(self.start, last_day, self.grain, self.zone)
         return frozenset([*(each for each in found if each <= newest), *filter(self.spans, self.named)])
 
+    @cached_property
+    def in_order(self) -> tuple[Period, ...]:
+        return tuple(sorted(self.periods))
+
     @property
     def capture_period(self) -> Period | None:
         """The period that a capture made now is filed under. None once `end` has passed."""

@@ -113,7 +113,8 @@ class TablePlanner(ABC):
         heads, calendar = self.snapshot.heads, self.calendar.periods
         kept = (key for key in heads.keys() - calendar if key and (heads[key].latest or heads[key].hold))
         outside = (*kept, *self.extra_periods(), *self.state.periods_read_by_dependants[self.table.name])
-        return [*sorted(calendar.union(filter(self.table.has_period, outside)))]
+        # Sorting takes one pass over what is in order already.
+        return [*sorted((*self.calendar.in_order, *set(filter(self.table.has_period, outside)) - calendar))]
 
     @cached_property
     def old_periods(self) -> list[Period]:
