@@ -92,3 +92,18 @@ def test_a_late_row_that_the_model_does_not_use_fails_nothing(project, text, set
 
 def test_keeping_the_day_after_the_window_hides_no_late_row(project):
     assert list(run(project, "out.sql", f"{WINDOW} qualify sold = $date", LOOKBACK, MAY_1)) == [f"out/{MAY_2}"]
+
+
+def test_an_unrelated_earlier_date_beside_a_calendar_is_no_late_row(project):
+    source = {"path": "{date}.csv", "columns": {"sold": "date", "signup": "date", "shop": "text", "n": "int"}}
+    models = {"out": {"kind": "partitioned", **LOOKBACK}}
+    project.configure(start=MAY_2, end=MAY_2, sources={"sales": source}, models=models)
+    project.write(f"{MAY_2}.csv", f"sold,signup,shop,n\n{MAY_2},{MAY_1},a,1\n")
+    rows = (
+        f"select d::date as day, sales.n from {CALENDAR} cross join (select distinct shop from sales) as shops "
+        "left join sales on sold = d::date and sales.shop = shops.shop and signup <= sold"
+    )
+    project.write("models/out.sql", window(rows))
+
+    assert failed(project.run()) == {}
+    assert project.query("select n from out") == [(1,)]

@@ -169,6 +169,8 @@ class Input:
     """The union of the builds' columns. With no builds, the columns of the empty table."""
     is_sliced: bool = False
     """The table is keyed, and the reader sees only the rows that hold in its period or belong to it."""
+    replaced: tuple[str, ...] = ()
+    """For a trial run, terms such as `VALUE AS COLUMN` that the model sees in place of the stored columns."""
 
     @property
     def is_partitioned(self) -> bool:

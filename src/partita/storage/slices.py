@@ -19,6 +19,11 @@ UNTIL = "_partita_until"
 
 def select_seen(store: Store, seen: Input, period: PartitionKey, with_partition: bool = False) -> str:
     """A SELECT of the rows that a partition may see of an input."""
+    select = _select_stored(store, seen, period, with_partition)
+    return f"SELECT * REPLACE ({', '.join(seen.replaced)}) FROM ({select})" if seen.replaced else select
+
+
+def _select_stored(store: Store, seen: Input, period: PartitionKey, with_partition: bool) -> str:
     if not seen.is_sliced or period is None:
         return select_input(store, seen, with_partition)
     [build] = seen.builds

@@ -144,7 +144,12 @@ class _Trial:
             return self._earliest(f"FROM ({rows}) WHERE {self._date} NOT IN (SELECT {self._date} FROM ({unfed}))")
         # A calendar gives earlier rows by itself, and more with each new group. So the input must have that date too.
         dates = " UNION ALL ".join(["SELECT NULL", *self._select_delivered_dates()])
-        return self._earliest(f"FROM ({rows} EXCEPT {unfed}) WHERE {self._period} IN ({dates})")
+        suspects = f"FROM ({rows} EXCEPT {unfed}) WHERE {self._period} IN ({dates})"
+        if self._earliest(suspects) is None:
+            return None
+        # That may be an unrelated date, such as a signup's. Then the rows stay the same if nothing is late.
+        on_time = self._rows("_partita_on_time", self._feeds, is_on_time=True)
+        return self._earliest(f"{suspects} EXCEPT {on_time}" if on_time else suspects)
 
     def _may_have_calendar(self) -> bool:
         sql, python = self._table.sql, self._table.python
@@ -161,19 +166,32 @@ class _Trial:
 
     def _select_delivered_dates(self) -> list[str]:
         return [
-            f"SELECT {period_start(f'try_cast({identifier(name)} AS TIMESTAMPTZ)', self._first.grain)} "
-            f"FROM ({select_input(self._session.store, _delivered(seen, self._own))})"
+            f"SELECT {self._period_of(name)} FROM ({select_input(self._session.store, _delivered(seen, self._own))})"
             for seen in self._feeds
-            for name, type_ in self._used(seen)
-            if is_date_type(type_) or type_ == "VARCHAR"
+            for name, _ in self._possible_dates(seen)
         ]
 
-    def _rows(self, name: str, feeds: Sequence[Input], also: str = "false") -> str | None:
+    def _possible_dates(self, seen: Input) -> Columns:
+        return tuple(each for each in self._used(seen) if is_date_type(each.type) or each.type == "VARCHAR")
+
+    def _period_of(self, name: str) -> str:
+        return period_start(f"try_cast({identifier(name)} AS TIMESTAMPTZ)", self._first.grain)
+
+    def _made_on_time(self, seen: Input) -> Input:
+        """With each earlier date moved into the period. A time goes to noon, as the model may shift it by hours."""
+        start, terms = literal(self._first), []
+        for name, type_ in self._possible_dates(seen):
+            is_time = type_.startswith("TIMESTAMP") and self._first.grain is not Grain.HOUR
+            moved, column = f"({start} + INTERVAL 12 HOURS)" if is_time else start, identifier(name)
+            terms.append(f"if({self._period_of(name)} < {start}, ({moved})::{type_}, {column}) AS {column}")
+        return replace(seen, replaced=tuple(terms))
+
+    def _rows(self, name: str, feeds: Sequence[Input], also: str = "false", is_on_time: bool = False) -> str | None:
         """Each row that is too early, as its date and a hash. None if the model cannot run on so little."""
         inputs = tuple(
             seen
             if seen in self._lookups
-            else _delivered(seen, self._own)
+            else _delivered(self._made_on_time(seen) if is_on_time else seen, self._own)
             if seen in feeds
             else replace(seen, builds=())
             for seen in self._spec.inputs
