@@ -10,7 +10,7 @@ from partita.transforms.pandas_rules import _RULES
 PRIVATE = {
     (owner.__name__, name): owner
     for owner, name, _ in _RULES
-    if (name.startswith("_") and not name.endswith("__")) or ".internals." in owner.__module__
+    if (name.startswith("_") and not name.endswith("__")) or ".internals." in getattr(owner, "__module__", "")
 }
 FRAME = pd.DataFrame({"key": [1, 2], "value": [3, 4]})
 INTEGERS = FRAME.astype("Int64")

@@ -19,6 +19,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from pandas.core.arrays import categorical
+from pandas.core.base import IndexOpsMixin
 from pandas.core.internals.managers import BlockManager  # type: ignore[import-not-found]
 from pandas.core.reshape import pivot
 from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defined]
@@ -26,6 +27,7 @@ from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defin
 from partita.transforms.dates import COMPARISONS, FrameDate
 from partita.transforms.decimals import round_as_sql
 from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
+from partita.transforms.null_order import NUMPY_ORDERINGS, order_as_floats, pick_extreme, search_sorted
 from partita.transforms.overflow import checked_arithmetic, checked_grouping, checked_reduction
 
 Method = Callable[..., Any]
@@ -223,6 +225,9 @@ _RULES: list[tuple[object, str, Method]] = [
     (BlockManager, "get_numeric_data", _numeric_columns),
     (pd.Series, "_reduce", _numeric_column),
     (SeriesGroupBy, "_get_data_to_aggregate", _numeric_column),
+    (IndexOpsMixin, "searchsorted", search_sorted),
+    (pd.Series, "__array_ufunc__", pick_extreme),
+    *((np, name, order_as_floats) for name in NUMPY_ORDERINGS),
     (pd.arrays.IntegerArray, "_arith_method", checked_arithmetic),
     *((pd.arrays.IntegerArray, name, checked_reduction) for name in ("_reduce", "_accumulate")),
     (pd.arrays.IntegerArray, "_groupby_op", checked_grouping),
