@@ -28,6 +28,18 @@ class BuildSpec:
     """For an scd2, the snapshots that count as complete though they were built without an input, each with that."""
     dating_columns: tuple[tuple[str, str], ...] = ()
     """The inputs that may hold late rows which the output would not show, each with any column that dates them."""
+    doubtful_windows: tuple["DoubtfulWindow", ...] = ()
+
+
+class DoubtfulWindow(NamedTuple):
+    """SQL that needs a longer `lookback` if a column turns out to tell the period of an input's rows."""
+
+    rows: Input
+    """What the model sees of the input, and the partition before that."""
+    column: str
+    cause: str
+    remedy: str
+    where: str
 
 
 class GateSpec(NamedTuple):

@@ -128,7 +128,7 @@ def test_a_date_that_does_not_give_rows_their_day_can_be_filtered_freely(folder)
         "select day, sum(amount) over () / (select sum(amount) from orders) from orders where day = $date",
         "select day, avg(amount) over (order by day, id rows 6 preceding) from orders",
         "select day, lead(amount) over (partition by day order by id) from orders",
-        "select day, sum(amount) over (partition by date_trunc('month', day) order by day) from orders",
+        "select day, sum(amount) over (partition by month(day) order by day rows 1 preceding) from orders",
         "select day, sum(amount) over (order by day) from orders where day >= $date - 1",
         "select day, sum(amount) from orders where day >= $date - 30 group by all",
         "select $date as day, sum(amount) filter (orders.day = $date - 1) from orders",
@@ -212,3 +212,40 @@ def test_a_full_model_is_held_to_valid_to_as_well(folder):
     history(folder, "exclusive", "full")
 
     assert "two versions" in folder.model_refusal("from orders o join h on o.day between valid_from and valid_to")
+
+
+CALENDAR = "(select range::date as day from range(date '2025-01-01', date '2026-01-01', interval 1 day))"
+WEEK = "sum(amount) over (order by day range interval 6 days preceding)"
+SELF_JOIN = "select a.day, sum(b.amount) from (select distinct day from orders) a join orders b on {} group by all"
+
+
+@pytest.mark.parametrize(
+    ("text", "lookback"),
+    [
+        ("select day, sum(amount) over (partition by date_trunc('month', day) order by day) from orders", 30),
+        ("select day, max(amount) over (partition by date_trunc('week', day) order by day) from orders", 6),
+        ("select day, sum(amount) over (partition by year(day), month(day) order by day) from orders", 30),
+        ("select day, sum(amount) over (partition by year(day), quarter(day) order by day) from orders", 91),
+        ("select day, sum(amount) over (partition by strftime(day, '%Y-%m') order by day) from orders", 30),
+        ("select day, sum(id) over (partition by year(day) order by day rows unbounded preceding) from orders", 365),
+        (f"with u as (from orders union all from orders) select day, {WEEK} from u", 6),
+        (f"select day, {WEEK} from (select c.day, o.amount from {CALENDAR} c left join orders o on o.day = c.day)", 6),
+        (SELF_JOIN.format("b.day between date_trunc('month', a.day) and a.day"), 30),
+        (SELF_JOIN.format("date_trunc('month', b.day) = date_trunc('month', a.day) and b.day <= a.day"), 30),
+        (f"select c.day, sum(id) from {CALENDAR} c join orders o on o.day between c.day - 6 and c.day group by 1", 6),
+    ],
+)
+def test_a_total_to_date_or_over_a_calendar_needs_a_lookback_that_covers_it(folder, text, lookback):
+    rolling(folder, lookback - 1)
+    assert f"lookback: {lookback} " in folder.model_refusal(text)
+
+    rolling(folder, lookback)
+    assert folder.model(text).sql
+
+
+def test_a_model_cannot_look_up_its_own_rows_before_its_last_partition(folder):
+    folder.settings("models: {m: {kind: partitioned, lookback: 7, date_column: day, columns: {day: date, n: int}}}")
+    text = "select o.day, o.id + m.n as n from orders o left join m on m.day = $date - {}"
+
+    assert "only its last partition" in folder.model_refusal(text.format(7))
+    assert folder.model(text.format(1)).sql

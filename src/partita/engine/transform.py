@@ -17,6 +17,7 @@ from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 from partita.storage.session import ExecutionContext
 from partita.transforms.late_rows import find_dating_columns
+from partita.transforms.short_windows import WindowDoubts
 
 _KEYED_MEMORY = "400MB"
 """Its sorts fill whatever they are given, and the process can take twice as much."""
@@ -31,11 +32,23 @@ class ModelBuilder(Builder):
     def _dating_columns(self) -> tuple[tuple[str, str], ...]:
         return find_dating_columns(self.table, self.state.pipeline.tables)
 
+    @cached_property
+    def _doubts(self) -> WindowDoubts:
+        return WindowDoubts(self.table, self.state.pipeline.tables, self.state.pipeline.timezone)
+
     def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
         check_columns(self.table, builds_by_table(status.inputs.reads))
         inputs = self._inputs.resolve(status.inputs.reads)
         published = status.published and status.published.file
-        return BuildSpec(period, inputs=inputs, published=published, dating_columns=self._dating_columns)
+        doubts = tuple(
+            doubt
+            for seen in inputs
+            if self._doubts.columns(seen)
+            for doubt in self._doubts.find(seen, self.state.table(seen.table).published())
+        )
+        return BuildSpec(
+            period, inputs=inputs, published=published, dating_columns=self._dating_columns, doubtful_windows=doubts
+        )
 
     def spec_to_reproduce(self, build: Build, status: PartitionStatus) -> BuildSpec | None:
         return self.spec(build.period, status, incremental=False) if status.can_be_reproduced else None

@@ -14,6 +14,7 @@ from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_reach import (
     CALENDAR_UNITS,
     Filter,
+    dates_output,
     filters_of,
     is_same_time,
     is_time_column,
@@ -23,10 +24,17 @@ from partita.pipeline.sql_reach import (
     reaches_of,
     seen_whole,
 )
-from partita.pipeline.sql_scopes import Condition, Scope, Value, count_days, line_of, split_conditions
+from partita.pipeline.sql_scopes import PARTITION, Condition, Scope, Value, count_days, line_of, split_conditions
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
 _ACCUMULATIONS = (exp.Sum, exp.Count, exp.Avg)
+_WHOLE_FRAME = (*_ACCUMULATIONS, exp.Min, exp.Max, exp.FirstValue)
+_WORDS = {
+    Grain.WEEK: {"week", "week_of_year", "weekofyear", "yearweek", "%v", "%w"},
+    Grain.MONTH: {"month", "monthname", "last_day", "%m", "%b"},
+    Grain.QUARTER: {"quarter"},
+    Grain.YEAR: {"year", "%y"},
+}
 
 
 class _Window(NamedTuple):
@@ -48,6 +56,23 @@ def check_lookback(scope: Scope) -> None:
         else:
             _check_unordered(scope, window, filters)
     _check_filters(scope)
+    _check_own_past(scope)
+
+
+def _check_own_past(scope: Scope) -> None:
+    """`lookback` shows no more of the model itself than its last partition."""
+    names = (PARTITION, (scope.model.model.date_column or "").lower())
+    for condition in scope.conditions(with_outer_joins=True) if scope.is_daily else ():
+        for own, day, _ in scope.bounds(condition):
+            is_own_date = own.table is scope.model and own.name in names
+            is_anchor = day.is_build_day or is_time_column(scope, day)
+            if is_own_date and is_anchor and isinstance(condition.node, exp.EQ) and own.offset - day.offset > 1:
+                raise SqlError(
+                    f"this filter wants the model's own rows of {own.offset - day.offset} days before, "
+                    "but a model sees only its last partition, whatever its `lookback`",
+                    "Compare the days in a second model that has a `lookback`, or carry the value forward in a column.",
+                    line_of(condition.node),
+                )
 
 
 def _check_filters(scope: Scope) -> None:
@@ -107,12 +132,19 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
             if (before and before.size > back.size) or (wants_lookback and back.size == 0 < lookback):
                 raise _hidden_periods(scope, node)
     if not is_time_column(scope, key):
+        if lookback and dates_output(scope, key) and _works_on_periods(scope, window, key):
+            # The date is a calendar's, or comes through a UNION, but the values are still cut off by `lookback`.
+            _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node)
+            if before is None:
+                _check_to_date(scope, window, key)
         return
     if step or (key.origin and not key.origin.table and not others):
         _check_sparse_rows(scope, window, key, room)
     _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node)
     if before is None and step:
         _check_unbounded(scope, window, key)
+    if before is None:
+        _check_to_date(scope, window, key)
     own_day = output_time(scope)
     if after and own_day and any(passed.select is scope.select for passed in own_day.scopes):
         raise SqlError(
@@ -120,6 +152,15 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
             f"Look back from the later {scope.grain} instead, or make it a model of kind full.",
             line_of(window.node),
         )
+
+
+def _works_on_periods(scope: Scope, window: _Window, key: Value) -> bool:
+    """Whether the window's values may come from a partitioned input, and not just from its date or a lookup."""
+    values = [scope.value(column) for column in window.function.find_all(exp.Column)]
+    is_whole = [value.is_same_column(key) or (value.table and not value.table.is_partitioned) for value in values]
+    return not (values and all(is_whole)) and any(
+        table.is_partitioned and table is not scope.model for table in scope.tables_read()
+    )
 
 
 def _check_sparse_rows(scope: Scope, window: _Window, key: Value, room: Length | None) -> None:
@@ -163,11 +204,7 @@ def _check_unbounded(scope: Scope, window: _Window, key: Value) -> None:
     is_unbounded = window.frame.text("start").upper() == "UNBOUNDED" if window.frame else not lookback
     if not (is_unbounded and isinstance(window.function, _ACCUMULATIONS)) or window.order[0].args.get("desc"):
         return
-    reaches = (found for each in scope.with_sources() for one in each.conditions() for found in reaches_of(each, one))
-    if any(
-        is_same_time(scope, column, key) and periods_needed(scope, column, back) <= lookback
-        for column, back, _ in reaches
-    ):
+    if _is_cut_to_lookback(scope, key):
         return
     # A total per week or month may well fit.
     names = " ".join(f"{value.name} {value.origin.name if value.origin else ''}" for value in window.partition)
@@ -180,6 +217,34 @@ def _check_unbounded(scope: Scope, window: _Window, key: Value) -> None:
         "For a running total, let the model read itself, or make it of kind full. Otherwise give the window a frame "
         f"that `lookback` covers, such as `range interval 6 {unit}s preceding`.{restart * (not lookback)}",
         line_of(window.node),
+    )
+
+
+def _check_to_date(scope: Scope, window: _Window, key: Value) -> None:
+    """A window that starts again each week, month, quarter or year reaches back to the start of that."""
+    is_unbounded = not window.frame or window.frame.text("start").upper() == "UNBOUNDED"
+    if not (is_unbounded and isinstance(window.function, _WHOLE_FRAME)) or window.order[0].args.get("desc"):
+        return
+    units = {unit for value in window.partition for unit in _units_of(value, key)}
+    if (unit := next((each for each in CALENDAR_UNITS if each in units), None)) and not _is_cut_to_lookback(scope, key):
+        back = last_start(unit, seen_whole(scope, key))
+        _check_length(scope, "window", periods_needed(scope, key, back), window.node)
+
+
+def _units_of(value: Value, key: Value) -> Iterator[Grain]:
+    """The periods that a PARTITION BY term makes of the window's date, as `month(day)` or a column `month` does."""
+    for each, date in ((value, key), (value.origin, key.origin or key)):
+        words = re.findall(r"%?\w+", each.name) if each else []
+        if len(words) == 1 or date.name in words:
+            yield from (unit for unit in CALENDAR_UNITS if _WORDS[unit].intersection(words))
+
+
+def _is_cut_to_lookback(scope: Scope, key: Value) -> bool:
+    """Whether the model's own filter keeps no more periods than it sees."""
+    reaches = (found for each in scope.with_sources() for one in each.conditions() for found in reaches_of(each, one))
+    return any(
+        is_same_time(scope, column, key) and periods_needed(scope, column, back) <= scope.model.model.lookback
+        for column, back, _ in reaches
     )
 
 

@@ -91,6 +91,12 @@ def _explained(origin: Origin) -> Iterator[None]:
         raise UsageError(error.cause, error.remedy, origin.at(error.line)) from None
 
 
+def may_read_other_days(table: Table) -> bool:
+    if not (table.sql and table.is_partitioned):
+        return False
+    return bool(table.model.lookback or _MAY_READ_OTHER_DAYS.search(table.sql.text))
+
+
 def check_days(tables: Mapping[str, Table], errors: Errors) -> None:
     """Refuse SQL that misses days, or is a day off. `tables` has parents first."""
     models = Models(tables)
@@ -101,7 +107,7 @@ def check_days(tables: Mapping[str, Table], errors: Errors) -> None:
         if not table.sql:
             continue
         checks = [check_validity] if table.name in histories else []
-        if table.is_partitioned and (table.model.lookback or _MAY_READ_OTHER_DAYS.search(table.sql.text)):
+        if may_read_other_days(table):
             checks.append(check_lookback)
         origin = Origin(table.sql.file, table.sql.line_label)
         for check in checks:

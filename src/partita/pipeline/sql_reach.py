@@ -25,8 +25,7 @@ def reaches_of(scope: Scope, condition: Condition) -> Iterator[Filter]:
     """How far a condition lets a column go back from a parameter, or from the time of another read."""
     node = condition.node
     for low, high, is_strict in scope.bounds(condition):
-        is_other_read = low.read != high.read and is_time_column(scope, low)
-        if (low.is_build_day or is_other_read) and not high.is_build_day:
+        if _is_anchor(scope, low, high) and not high.is_build_day:
             yield Filter(high, _reach(scope, low, high, is_strict), node)
     if condition.is_negated:
         return
@@ -34,10 +33,28 @@ def reaches_of(scope: Scope, condition: Condition) -> Iterator[Filter]:
         if (age := _age(scope, low_node)) and (most := count_days(high_node)) is not None:
             end, start, unit = age
             yield Filter(start, _reach(scope, end, start, False) + LENGTHS[unit] * (most - is_strict), node)
-        elif scope.is_daily and (cut := _truncation(low_node)) and (day := scope.value(low_node.this)).is_build_day:
-            column = high_node.this if _truncation(high_node) == cut else high_node
-            days = last_start(cut, Grain.DAY).periods(Grain.DAY, scope.model.timezone) - day.offset
-            yield Filter(scope.value(column), Length(days=days), node)
+        elif scope.is_daily and (cut := _truncation(low_node)):
+            day = scope.value(low_node.this)
+            column = scope.value(high_node.this if _truncation(high_node) == cut else high_node)
+            if _is_anchor(scope, day, column):
+                days = last_start(cut, Grain.DAY).periods(Grain.DAY, scope.model.timezone) - day.offset
+                yield Filter(column, Length(days=days), node)
+
+
+def _is_anchor(scope: Scope, value: Value, column: Value) -> bool:
+    """Whether the value stands for the model's period, so that `column` reaches back from it."""
+    if value.is_build_day:
+        return True
+    return value.read != column.read and (is_time_column(scope, value) or dates_output(scope, value))
+
+
+def dates_output(scope: Scope, value: Value) -> bool:
+    """Whether it becomes the model's `date_column`, as a calendar's day does."""
+    own = output_time(scope)
+    if own is None or own.added or own.name != value.name or not value.read:
+        return False
+    # A CTE is checked by itself, so only the end of the path to it is known.
+    return own.read[-len(value.read) :] == value.read
 
 
 def _reach(scope: Scope, low: Value, high: Value, is_strict: bool) -> Length:
@@ -117,7 +134,7 @@ def is_time_column(scope: Scope, value: Value) -> bool:
         return False
     if value.name in (PARTITION, ((table.source or table.model).date_column or "").lower()):
         return True
-    if value.origin and value.origin.is_build_day:
+    if (value.origin and value.origin.is_build_day) or scope.models.assumed_time == (table.name, value.name):
         return True
     # Without lookback, each of the input's days may bring its own history.
     own_day = output_time(scope)

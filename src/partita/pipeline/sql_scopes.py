@@ -90,8 +90,10 @@ class Condition(NamedTuple):
 class Models:
     """The tables of a pipeline, with each SQL model parsed once."""
 
-    def __init__(self, tables: Mapping[str, Table]) -> None:
+    def __init__(self, tables: Mapping[str, Table], assumed_time: tuple[str, str] | None = None) -> None:
         self.tables = {name.lower(): table for name, table in tables.items()}
+        self.assumed_time = assumed_time
+        """A table, and a column that is taken to tell its rows' period though no setting says so."""
         self._trees: dict[str, exp.Expr | None] = {}
         self._steps = 0
 
@@ -157,6 +159,18 @@ class Scope:
         for item in self._items:
             if isinstance(item.rows, Scope):
                 yield from item.rows.with_sources()
+
+    def tables_read(self) -> Iterator[Table]:
+        """Also through CTEs, subqueries and UNIONs."""
+        queries: list[exp.Expr] = [self.select]
+        for query in queries:
+            for node in query.walk(prune=lambda node: isinstance(node, exp.With)):
+                if not isinstance(node, exp.Table):
+                    continue
+                if cte := _find_cte(node):
+                    queries += [cte.this] if all(cte.this is not each for each in queries) else []
+                elif table := self.models.tables.get(node.name.lower()):
+                    yield table
 
     def conditions(self, with_outer_joins: bool = False) -> list[Condition]:
         """What holds for the rows that its windows and columns see."""

@@ -15,6 +15,7 @@ from partita.storage.session import DuckDBSession
 from partita.transforms.failures import explain_sql_error
 from partita.transforms.inputs import InputViews
 from partita.transforms.output import write_output
+from partita.transforms.short_windows import refuse_short_windows
 
 _PIVOT = re.compile(rb"pivot(_wider)?\b", re.IGNORECASE)
 _PARAMETER = re.compile(rf"\$({'|'.join(PARAMETERS)})\b".encode(), re.IGNORECASE)
@@ -29,6 +30,7 @@ class SqlModel:
         self._pivots = has_pivot(code.text)
 
     def build(self, spec: BuildSpec) -> Build:
+        refuse_short_windows(spec.doubtful_windows, self._session)
         try:
             return write_output(self._table, spec, self._run, self._session)
         except duckdb.Error as error:
