@@ -138,3 +138,43 @@ def test_checks_that_read_other_tables_see_that_day_of_them(shop):
     assert list(errors) == [f"sales/{MAY_2}"]
     assert "orders.id; 1 of 1 row failed, such as 2" in errors[f"sales/{MAY_2}"]
     assert "(sold=100.00, ordered=300.00)" in errors[f"sales/{MAY_2}"]
+
+
+@pytest.fixture(params=["partitioned", "full"])
+def reconciled(request, shop):
+    """The name of a partition of `sales` that agrees with the bank's statement."""
+    orders = {"path": "orders/{date}.csv", "columns": {"id": "int", "amount": "decimal(12,2)"}}
+    bank = {"path": "bank/{date}.csv", "columns": {"total": "int"}}
+    shop.configure(end=MAY_1, sources={"orders": orders, "bank": bank}, models={"sales": request.param})
+    deliver(shop, MAY_1, 10, 20)
+    shop.write(f"bank/{MAY_1}.csv", "total\n30\n")
+    query = "select sum(amount) as sold from sales having sold <> (select sum(total) from bank)"
+    gate(shop, "sales", check("query_to_return_no_rows", query=query))
+    assert not failed(shop.run())
+    shop.write(f"bank/{MAY_1}.csv", "total\n99\n")
+    return f"sales/{MAY_1}" if request.param == "partitioned" else "sales"
+
+
+def test_a_reconciliation_is_run_again_when_the_other_table_is_corrected(shop, reconciled):
+    assert list(failed(shop.run())) == [reconciled]
+    assert shop.states()[reconciled] == "failed"
+    assert shop.query("select sum(amount) from sales") == [(30,)]
+
+    shop.write(f"bank/{MAY_1}.csv", "total\n12\n18\n")
+
+    assert not failed(shop.run())
+    assert set(shop.states().values()) == {"current"}
+
+
+def test_a_reconciliation_that_a_run_leaves_out_is_unchecked(shop, reconciled):
+    shop.run(select=("bank",))
+
+    assert shop.states()[reconciled] == "unchecked"
+
+
+def test_a_reconciliation_that_no_longer_holds_can_be_accepted(shop, reconciled):
+    shop.run()
+    shop.accept(*reconciled.split("/"))
+
+    assert not failed(shop.run())
+    assert shop.states()[reconciled] == "current"

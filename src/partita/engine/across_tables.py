@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import reduce
 
 from partita.core.changeset import Changeset, TableChanges
+from partita.core.checks import CheckResult
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, in_order
@@ -110,16 +111,20 @@ def retest_published(state: State, run: Run) -> State:
 
 def _retest_restored_failures(table: Table, state: State, run: Run) -> Changeset:
     """A rollback may bring back rows that had failed, and the run that it undoes has cleared their failure."""
-    snapshot, suite = state.table(table.name), table.suite.digest
+    snapshot = state.table(table.name)
     heads = state.changes.table(table.name).heads
     unchecked = {key: head.latest for key, head in heads.items() if head.latest and not head.suite and table.fits(key)}
-    stored = run.workspace.registry.checks([build.id for build in unchecked.values()], suite)
+    planner, statuses = state.planner(table.name), state.statuses(table.name)
+    suites = {key: planner.suite_digest(key, statuses[key].inputs) for key in unchecked if key in statuses}
+    stored: dict[int, list[CheckResult]] = {}
+    for suite in set(suites.values()):
+        stored |= run.workspace.registry.checks([unchecked[key].id for key in suites if suites[key] == suite], suite)
     builds = {key: build for key, build in unchecked.items() if any(each.blocks for each in stored.get(build.id, ()))}
     if not builds:
         return Changeset()
     gate = DataTestGate(table, snapshot, state, run)
     found = gate.validate(table.suite.data_tests, snapshot.published(), builds)
-    passing = TableChanges({key: heads[key]._replace(suite=suite) for key in builds}, dict.fromkeys(builds))
+    passing = TableChanges({key: heads[key]._replace(suite=suites[key]) for key in builds}, dict.fromkeys(builds))
     earlier = {key: stored[build.id] for key, build in builds.items()}
     return Changeset({table.name: gate.record(builds, earlier, found, passing)})
 

@@ -179,10 +179,13 @@ class Suite:
     """The pipeline's own expectations that its checks use, by `type`. Each one's `function` is its class."""
     data_tests: tuple[DataTest, ...] = ()
 
-    def digest_for(self, is_short: bool) -> str:
-        """What a verdict is filed under. Some checks say less of a period that is open, lacks inputs or is cut."""
+    def digest_for(self, is_short: bool, others: str = "") -> str:
+        """What a verdict is filed under. Some checks say less of a period that is open, lacks inputs or is cut.
+
+        `others` stands for the rows of other tables that the checks see, as the verdict holds only for those.
+        """
         says_less = is_short and (self.tables or any(check["type"] in _NEED_A_WHOLE_PERIOD for check in self.checks))
-        return self.digest + ON_PART if says_less else self.digest
+        return self.digest + (others and f":{others}") + (ON_PART if says_less else "")
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,8 @@ class InputState(NamedTuple):
     """A delivery is absent, and not due yet."""
     is_partial: bool = False
     """More is to come: its period is open, it lacks an input, or it reads a partial period."""
+    checked_against: str = ""
+    """The digest of what its suite sees of other tables, less the lookups that old periods do not follow."""
     lacks_inputs: bool = False
     """A `partial` model does without inputs that are due. Other models wait for it, as they would for those."""
     has_vanished: bool = False

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from partita.core.build import Fingerprint
+from partita.core.digest import digest_of
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Failure, Head, Stage
 from partita.pipeline.spec import Table
@@ -85,7 +86,7 @@ class TablePlanner(ABC):
             and calendar.spans(period)
             and (period.first_day < calendar.start or period.last_day > (calendar.end or period.last_day))
         )
-        return self.table.suite.digest_for(inputs.is_partial or is_cut)
+        return self.table.suite.digest_for(inputs.is_partial or is_cut, inputs.checked_against)
 
     def is_checked(self, period: PartitionKey, inputs: InputState) -> bool:
         """Whether the published rows have passed today's checks."""
@@ -94,7 +95,10 @@ class TablePlanner(ABC):
         # An atomic run that they have stopped leaves their head as it was.
         if snapshot.has_failing_rows(period) and snapshot.failures[period].suite == passed:
             return False
-        return passed == self.table.suite.digest or passed == self.suite_digest(period, inputs)
+        suite = self.table.suite
+        # Release 0.1.0 filed every verdict under the suite's own digest.
+        is_whole = passed in (suite.digest, suite.digest_for(False, inputs.checked_against))
+        return is_whole or passed == self.suite_digest(period, inputs)
 
     def is_tested_though_stale(self, own_reason: RebuildReason | None) -> bool:
         """Old periods may lag behind a lookup for good, and data tests hold for the whole table."""
@@ -133,7 +137,7 @@ class TablePlanner(ABC):
                 if period and not self.calendar.is_over(period):
                     inputs = inputs._replace(is_partial=True)
                 if self.table.suite.tables:
-                    inputs = self._waiting_for_checks(inputs, read_checked(period))
+                    inputs = self._with_checks(period, inputs, read_checked(period))
                 known[period] = self._status(period, inputs)
             yield period, known[period]
 
@@ -152,7 +156,9 @@ class TablePlanner(ABC):
         readers = [dependency_on(each, self.table).reader(self.state) for each in tables]
         return lambda period: [read(period) for read in readers]
 
-    def _waiting_for_checks(self, inputs: InputState, reads: list[Read]) -> InputState:
+    def _with_checks(self, period: PartitionKey, inputs: InputState, reads: list[Read]) -> InputState:
+        if followed := [read.digest for read in reads if not (period and read.dependency.is_lookup)]:
+            inputs = inputs._replace(checked_against=digest_of(followed)[:16])
         # A whole month is not compared with some of its days.
         needed = [
             read for read in reads if not read.builds or (read.dependency.is_own_period and not inputs.is_partial)
