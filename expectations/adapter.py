@@ -89,6 +89,13 @@ def read_row_condition(saved: Any) -> Any:
     return deserialize_row_condition(saved)
 
 
+def is_one_comparison(text: str) -> bool:
+    """Whether the parser of `col("a") == 1` reads all of the text. It drops whatever follows a first comparison."""
+    from great_expectations.expectations.legacy_row_conditions import condition
+
+    return bool(condition.matches(text))
+
+
 def validate_frame(expectation: "Expectation", frame: "pd.DataFrame", extras: Mapping[str, Any]) -> Outcome:
     """A Validator's own steps, without the suite around them, which merges checks and swallows their errors.
 

@@ -11,7 +11,12 @@ from pydantic.v1 import ValidationError
 from partita.core.errors import PartitaError, suggest
 from partita.core.grain import Grain
 from partita.expectations import messages
-from partita.expectations.adapter import built_in_expectation, built_in_expectations, read_row_condition
+from partita.expectations.adapter import (
+    built_in_expectation,
+    built_in_expectations,
+    is_one_comparison,
+    read_row_condition,
+)
 from partita.pipeline.files import LongFloat
 
 BOUNDS = ("min_value", "max_value")
@@ -84,7 +89,14 @@ def read_arguments(kind: type[Expectation], kwargs: Mapping[str, Any]) -> tuple[
     except ValidationError as error:
         first = error.errors()[0]
         raise PartitaError(f"{first['loc'][0]}: {first['msg']}".removeprefix("__root__: ")) from None
-    return fields, getattr(fields.get("row_condition"), "pass_through_filter", fields.get("row_condition"))
+    condition = getattr(fields.get("row_condition"), "pass_through_filter", fields.get("row_condition"))
+    text = kwargs.get("row_condition")
+    if isinstance(text, str) and isinstance(condition, Condition) and not is_one_comparison(text):
+        raise PartitaError(
+            "its row_condition goes on after the first comparison, where the great_expectations parser stops",
+            'Write a pandas expression, such as status == "paid" or amount > 0, and remove condition_parser.',
+        )
+    return fields, condition
 
 
 def _long_members_as_text(part: Any) -> Any:

@@ -293,3 +293,13 @@ def test_an_infinite_value_does_not_let_every_outlier_pass(gating):
 
     assert result.blocks
     assert "x holds an infinite value" in result.observed
+
+
+@pytest.mark.parametrize("rest", [' | col("x") == 1', ' or col("x") == 1', ' & col("x") < 9', ",000", " - 4"])
+def test_a_row_condition_is_not_cut_off_after_its_first_comparison(gating, rest):
+    picking = {"row_condition": f'col("x") > 2{rest}', "condition_parser": "great_expectations"}
+
+    [result] = gating.results(select(x=("INTEGER", [1])), check("column_values_to_be_null", column="x", **picking))
+
+    assert result.blocks
+    assert "goes on after the first comparison" in result.observed
