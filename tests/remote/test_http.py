@@ -165,6 +165,11 @@ def test_a_paging_loop_ends_with_an_error(project, api, monkeypatch, paging, ans
         (None, page(1, next="/orders?page=2"), "next seems to name a next page"),
         (None, page(1, meta={"nextPageToken": "b"}), "nextPageToken seems to name a next page"),
         ({"cursor": "next_cursor", "param": "c"}, page(1, nextCursor="b"), "Did you mean nextCursor"),
+        ({"cursor": "cursor", "param": "c"}, page(1, meta={"cursor": "b"}), "Did you mean meta.cursor"),
+        ({"cursor": "paging.after", "param": "c"}, page(1, paging={"at": {"after": "b"}}), "mean paging.at.after"),
+        (None, page(1, meta={"after": "b"}), "after seems to name a next page"),
+        (None, page(1, bookmark="g1AAAA"), "bookmark seems to name a next page"),
+        (None, page(1, _scroll_id="DXF1"), "_scroll_id seems to name a next page"),
     ],
 )
 def test_paging_that_is_not_set_up_right_does_not_give_a_short_day(project, api, paging, answer, cause):
@@ -340,3 +345,12 @@ def test_a_monthly_url_needs_a_date_column_and_is_then_asked_once(project, api):
         orders(project, api, **keys)
     assert orders(project, api, date_column="on", **keys).ids_by_day(DAY, "2025-05-02") == [[1], None]
     assert len(api.asked) == 1
+
+
+@pytest.mark.parametrize("name", ["count", "take", "rows", "sysparm_limit"])
+def test_a_reply_that_fills_the_page_size_of_its_url_is_not_taken_for_all(project, api, name):
+    api.script(page(1, 2))
+
+    feed = orders(project, api, url=f"{api.url}/orders?day={{date}}&{name}=2")
+
+    assert f"as many records as its {name} allows" in refusal(feed.one(DAY))

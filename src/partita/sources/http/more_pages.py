@@ -24,7 +24,9 @@ _NEXT = re.compile(
     r"|continuation(token)?|continue|lastevaluatedkey|next(startingafter|batch|maxid|pageparams)"
 )
 _POSITION = re.compile(r"offset|after|cursor")
-_OPEN_CURSOR = re.compile(r"(after|end|page|paging|pagination)?cursor|(page|paging|pagination)(token|key)")
+_OPEN_CURSOR = re.compile(
+    r"(after|end|page|paging|pagination)?cursor|(page|paging|pagination)(token|key)|after|bookmark|scrollid"
+)
 _NUMBER_OR_TIME = re.compile(r"[\d:+.TZ -]*")
 _RECORD_COUNT = re.compile(
     r"total(count|size|results|records|items|elements|entries|rows|hits)|(odata|records?|results?)count"
@@ -33,6 +35,7 @@ _RECORD_COUNT = re.compile(
 _ANY_COUNT = re.compile(r"total|count")
 _COUNT_OF = re.compile(r"(?:total(?:numberof|num)?|numberof|num|nb)(\w+?)(?:count)?|(\w+?)(?:total)?count")
 _PAGE_SIZE = re.compile(r"(page)?limit|(items|results|records|hits)?perpage|pagesize|maxresults|top")
+_PAGE_SIZE_IN_URL = re.compile(rf"{_PAGE_SIZE.pattern}|count|take|rows|sysparmlimit")
 _PAGE_SIZE_IN_BODY = re.compile(rf"{_PAGE_SIZE.pattern}|size|first|take|rows")
 # In JSON, or in a GraphQL query within it.
 _NUMBER_IN_BODY = re.compile(r'([\w$-]+)"?\s*:\s*"?(\d+)\b')
@@ -144,8 +147,10 @@ class Signs:
         if not size or self.shows_all():
             return None
         limits = [(entry.name, str(number)) for entry, number in self._numbers()]
-        limits += self._reply.url.params.multi_items()
         limits = [each for each in limits if _PAGE_SIZE.fullmatch(_plain(each[0]))]
+        limits += [
+            each for each in self._reply.url.params.multi_items() if _PAGE_SIZE_IN_URL.fullmatch(_plain(each[0]))
+        ]
         in_body = _NUMBER_IN_BODY.findall(self._reply.sent or "")
         limits += [each for each in in_body if _PAGE_SIZE_IN_BODY.fullmatch(_plain(each[0]))]
         return next((name for name, text in limits if text == str(size)), None)

@@ -15,6 +15,7 @@ from partita.core.errors import PartitaError
 
 ABSENT: Any = object()
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
+_IN_A_LIST = re.compile(r"(^|\.)-?\d+\.")
 _FAILURE = re.compile(r"(\w+_)?(error|fail|failed|failure|denied)|over_\w+_limit|(?!404)[45]\d\d")
 _ALL_IS_WELL = re.compile(r"0+|20[04]|ok|success(ful)?|false|none|null|no[ _]?errors?\.?")
 _MESSAGE_KEYS, _CODE_KEYS = ("errormessage", "errormessages", "errormsg", "errmsg"), ("errorcode", "errcode")
@@ -46,12 +47,21 @@ class Page:
         return _descend(self.document, path)[0]
 
     def misspelling_of(self, path: str) -> str | None:
-        """A key with a value that is all but the one that `path` did not find."""
+        """A key with a value that is all but the one that `path` did not find, or that key's path in another place."""
         found, parent, key = _descend(self.document, path)
-        if found is not ABSENT or not isinstance(parent, dict):
+        if found is not ABSENT:
             return None
-        names = {name.lower(): name for name, value in parent.items() if value}
-        return next((names[name] for name in difflib.get_close_matches(key.lower(), names, cutoff=0.85)), None)
+        names = {name.lower(): name for name, value in parent.items() if value} if isinstance(parent, dict) else {}
+        alike = [names[name] for name in difflib.get_close_matches(key.lower(), names, cutoff=0.85)]
+        elsewhere = () if _IN_A_LIST.search(path) else self._paths_to(_plain(path.rpartition(".")[2]), self.document)
+        return next(iter([*alike, *elsewhere]), None)
+
+    def _paths_to(self, key: str, node: Any) -> Iterator[str]:
+        """Those that have a value and lead through no list, so through no record."""
+        for name, value in node.items() if isinstance(node, dict) else ():
+            if value and isinstance(value, str | int) and _plain(name) == key:
+                yield name
+            yield from (f"{name}.{rest}" for rest in self._paths_to(key, value))
 
     @cached_property
     def hashes(self) -> list[int]:
