@@ -88,6 +88,25 @@ def test_a_token_written_in_the_pipeline_is_redacted_when_a_server_echoes_it(par
     assert not [text for text in texts if "hunter2" in text or encoded in text]
 
 
+@pytest.mark.parametrize(
+    ("rest", "value"),
+    [("/v6/${VENDOR}/{date}", "9f3c1a7be2d04455"), ("/{date}?appid=${VENDOR}", "correcthorsebattery")],
+)
+def test_a_variable_of_a_url_is_redacted_whatever_its_name(partita, project, monkeypatch, rest, value):
+    monkeypatch.setenv("VENDOR", value)
+    with running_api() as api:
+        api.answer = lambda asked: Answer(
+            {"data": [{"id": 1}], "self": asked.target}, 400 if "01-02" in asked.target else 200
+        )
+        source = {"url": api.url + rest, "records": "data", "columns": {"id": "int"}}
+        project.configure(start="2025-01-01", end="2025-01-02", sources={"events": source})
+
+        texts = everything_shown_and_kept(partita, project)
+
+    assert "***" in texts[0]
+    assert not [text for text in texts if value in text]
+
+
 def test_a_secret_that_a_check_quotes_is_redacted(partita, feed, monkeypatch):
     monkeypatch.setenv("VENDOR_TOKEN", SECRET * 20)
     project = feed([1])

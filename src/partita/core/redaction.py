@@ -53,6 +53,7 @@ _NAMED_VALUES = [
 ]
 TEXT_MEMBER = re.compile(r'"([^"\\]*)"\s*:\s*"((?:[^"\\]|\\.)*)"')
 _PLACEHOLDER = re.compile(r"\$|\{[a-z_]*\}$|[A-Z_]+\W*$|os\.|\*\*\*")
+_ORIGIN = re.compile(r"^(?:\w+://)?[^/?]*")
 _PATH = re.compile(r"^\w+://[^/]*(/[^?#]*)")
 _PASSWORD_IN_ANY_URL = r"(?P<user>://[^/:@\s]*:)(?!\$\{|PASSWORD@)[^/@\s]+(?=@)"
 _SHORTEST, _UNMISTAKABLE, _TOKEN_LENGTH, _CUT_LENGTH = 4, 8, 20, 14
@@ -74,7 +75,9 @@ def remember(settings: Mapping[str, Any], section: str = "") -> None:
             _is_secret_name(name) or name == "database" or _is_private_header(section, name, value)
         ):
             _settings.add((name, value))
-            remember_variables(VARIABLE.findall(value.partition("?")[2]))
+            # Some APIs take their key in the path.
+            rest = _ORIGIN.sub("", value) if name == "url" else value.partition("?")[2]
+            remember_variables(VARIABLE.findall(rest))
 
 
 def remember_variables(names: Iterable[str]) -> None:
