@@ -58,6 +58,7 @@ def _write_pipeline(folder: Path, chains: int) -> None:
             (folder / "models" / f"table_{chain}_{link}.sql").write_text(sql)
     _deliver(folder, 0)
     settings = {"name": "many", "start": str(_FIRST_DAY), "end": str(_FIRST_DAY), "sources": sources, "models": models}
+    settings["targets"] = [{"type": "duckdb", "tables": [f"table_{chains - 1}_{_CHAIN - 1}"]}]
     (folder / "pipeline.yaml").write_text(yaml.safe_dump(settings))
 
 
