@@ -178,3 +178,26 @@ def test_a_reconciliation_that_no_longer_holds_can_be_accepted(shop, reconciled)
 
     assert not failed(shop.run())
     assert shop.states()[reconciled] == "current"
+
+
+def test_an_accepted_difference_does_not_cover_the_next(shop, reconciled):
+    shop.run()
+    shop.accept(*reconciled.split("/"))
+    shop.run()
+
+    shop.write(f"bank/{MAY_1}.csv", "total\n9999\n")
+
+    assert list(failed(shop.run())) == [reconciled]
+
+
+def test_a_failed_day_says_that_its_file_has_vanished(shop):
+    deliver(shop, MAY_1, -10)
+    shop.run()
+    (shop.folder / f"orders/{MAY_1}.csv").unlink()
+    gate(shop, "orders", check("column_values_to_be_between", column="amount", min_value=0))
+
+    shop.run()
+
+    detail = shop.status()[f"orders/{MAY_1}"]["detail"]
+    assert "expected at least 0" in detail
+    assert detail.endswith("its delivery, or part of it, has vanished.")

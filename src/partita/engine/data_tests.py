@@ -80,7 +80,8 @@ class DataTestGate:
             partition, head = Partition(table.name, period), self._before.head(period)
             suite = (failures.get(period) or heads.get(period, head)).suite
             results = verdicts[suite][build.id] = _merged(earlier[period], found[period])
-            error = blocking_error(partition, build, found[period] if has_passed else results, self._before, run.log)
+            deciding = found[period] if has_passed else results
+            error = blocking_error(partition, build, suite, deciding, self._before, run.log)
             run.log.verdicts[partition] = results
             if not error:
                 continue

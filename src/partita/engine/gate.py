@@ -39,10 +39,10 @@ def gate_builds(
     return apply_verdicts(builder, snapshot, builds, suites, found, run)
 
 
-def passes(builder: Builder, snapshot: TableSnapshot, build: Build, verdict: Verdict | Failed) -> bool:
+def passes(builder: Builder, snapshot: TableSnapshot, build: Build, suite: str, verdict: Verdict | Failed) -> bool:
     if isinstance(verdict, Failed):
         return False
-    return not _blocking(snapshot, build, [*verdict.results, *builder.built_in_checks(build)])
+    return not _blocking(snapshot, build, suite, [*verdict.results, *builder.built_in_checks(build)])
 
 
 def apply_verdicts(
@@ -72,7 +72,8 @@ def apply_verdicts(
                 run.log.damaged.update(verdict.damaged)
                 failures[period] = run.failure(table, build.fingerprint, Stage.BUILD, verdict.error)
                 continue
-            error = blocking_error(Partition(table.name, period), build, results[period], snapshot, run.log)
+            partition = Partition(table.name, period)
+            error = blocking_error(partition, build, suites[period], results[period], snapshot, run.log)
             if head.latest == build:
                 # One that no longer passes is left unchecked, so that every run comes back to it.
                 heads[period] = head._replace(suite="" if error else suites[period])
@@ -170,19 +171,19 @@ def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], s
     ]
 
 
-def _blocking(snapshot: TableSnapshot, build: Build, results: Sequence[CheckResult]) -> list[CheckResult]:
-    return [result for result in results if result.blocks and not is_accepted(snapshot, build, result)]
+def _blocking(snapshot: TableSnapshot, build: Build, suite: str, results: Sequence[CheckResult]) -> list[CheckResult]:
+    return [result for result in results if result.blocks and not is_accepted(snapshot, build, suite, result)]
 
 
 def blocking_error(
-    partition: Partition, build: Build, results: list[CheckResult], snapshot: TableSnapshot, log: RunLog
+    partition: Partition, build: Build, suite: str, results: list[CheckResult], snapshot: TableSnapshot, log: RunLog
 ) -> str:
     """Why the build is blocked, or nothing if it may pass."""
     if results:
         log.verdicts[partition] = results
     else:
         log.verdicts.pop(partition, None)
-    blocking = _blocking(snapshot, build, results)
+    blocking = _blocking(snapshot, build, suite, results)
     for result in results:
         if not result.passed and result not in blocking:
             log.warnings.append(f"{partition}: {result}{' (accepted)' if result.blocks else ''}")

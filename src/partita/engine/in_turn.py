@@ -90,7 +90,7 @@ def _gate_in_order(
     for count, step in enumerate(steps, 1):
         if isinstance(step.result, Build):
             verdicts.append(found[step.work.period])
-            if not passes(builder, snapshot, step.result, verdicts[-1]):
+            if not passes(builder, snapshot, step.result, step.suite, verdicts[-1]):
                 return steps[:count], verdicts
     return steps, verdicts
 

@@ -10,6 +10,8 @@ from partita.planning.model_planner import describe_gaps
 from partita.planning.state import State
 from partita.planning.status import PartitionState, PartitionStatus
 
+_VANISHED = "its delivery, or part of it, has vanished"
+
 
 class StatusRow(Entry):
     state: str
@@ -57,7 +59,7 @@ def status_row(partition: Partition, status: PartitionStatus, snapshot: TableSna
 def _detail(status: PartitionStatus, was_looked_for: bool) -> str:
     inputs = status.inputs
     if status.failure and status.state is PartitionState.FAILED:
-        return status.failure.error
+        return status.failure.error + (f"\n  Also, {_VANISHED}." if inputs.has_vanished else "")
     if status.failure and status.has_frozen_failure:
         return f"{status.failure.error}\n  It is also {status.state}."
     if inputs.wait and status.state is PartitionState.WAITING:
@@ -67,7 +69,7 @@ def _detail(status: PartitionStatus, was_looked_for: bool) -> str:
     if inputs.is_awaited:
         return "its delivery is not due yet"
     if inputs.has_vanished:
-        return "its delivery, or part of it, has vanished"
+        return _VANISHED
     for read in inputs.reads if status.published else ():
         if read.gaps and (gaps := describe_gaps([status])):
             return f"built without {' and '.join(gaps)}, of which nothing is published"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from partita.core.build import Build, Digests, Fingerprint
-from partita.core.checks import CheckResult
+from partita.core.checks import ON_PART, CheckResult
 from partita.core.digest import digest_of
 from partita.core.period import PartitionKey
 from partita.core.snapshot import Failure, OverrideKind, TableSnapshot
@@ -31,22 +31,29 @@ def accept_subject(build: Build, suite: str, results: Iterable[CheckResult]) -> 
     return " ".join([*_identify_build(build), suite, *(_identify_result(each) for each in results if each.blocks)])
 
 
-def is_accepted(table: TableSnapshot, build: Build, result: CheckResult) -> bool:
-    return _accepts(table, build, _identify_result(result))
+def is_accepted(table: TableSnapshot, build: Build, suite: str, result: CheckResult) -> bool:
+    return _accepts(table, build, suite, _identify_result(result))
 
 
 def is_accepted_failure(table: TableSnapshot, failure: Failure) -> bool:
-    return failure.build is not None and _accepts(table, failure.build, failure.suite)
+    return failure.build is not None and _accepts(table, failure.build, failure.suite, failure.suite)
 
 
-def _accepts(table: TableSnapshot, build: Build, term: str) -> bool:
+def _accepts(table: TableSnapshot, build: Build, suite: str, term: str) -> bool:
     overrides = table.overrides.get(build.period, ())
     subjects = [subject.split(" ") for kind, subject in overrides if kind is OverrideKind.ACCEPT_BUILD]
     # In format 1 the subject is the file's hash alone.
     return any(
-        terms == [build.file.sha256] or (terms[:2] == _identify_build(build) and term in terms[2:])
+        terms == [build.file.sha256]
+        or (terms[:2] == _identify_build(build) and term in terms[2:] and _saw_the_same(terms[2], suite))
         for terms in subjects
     )
+
+
+def _saw_the_same(accepted: str, suite: str) -> bool:
+    """Whether the checks saw the same rows of other tables, by what `Suite.digest_for` adds for them."""
+    then, now = (each.removesuffix(ON_PART).partition(":")[2] for each in (accepted, suite))
+    return then == now or not (then and now)
 
 
 def _spell(digests: Digests) -> str:
