@@ -301,9 +301,14 @@ class History:
             row["state"] in ("current", "skipped", "closed") for row in self.rows if row["table"] == "lines"
         )
         is_settled &= self.closed is None or not any(row["reason"] for row in self.rows if row["table"] == "balance")
+        is_held = any(row["state"] == "held" for row in self.rows if row["table"] == "balance")
+        # The row of a partitioned upsert as a whole shows only while that has failed.
+        states.pop(("by_day", None), None)
         for (table, day), row in states.items():
             assert row["rows"] == (len(self.tables[table][day]) if day in self.tables[table] else None)
             is_direct = table not in ("by_day", "facts", "balance") or is_settled
+            # What follows a held day builds on the rows that the rollback restored.
+            is_direct &= not (table == "balance" and is_held)
             if row["state"] == "current" and is_direct and "vanished" not in row.get("detail", ""):
                 assert self.tables[table][day] == expected[table].get(day, []), (table, day)
         # Built just now, an unpartitioned table is right for its inputs though they are stale.

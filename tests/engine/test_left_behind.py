@@ -1,0 +1,42 @@
+"""What a refusal or a selection has left undone is not taken for done by the next command."""
+
+import pytest
+
+from tests.support.project import failed
+from tests.support.shop import MAY_1, MAY_2, MAY_3
+
+
+@pytest.mark.parametrize("options", [{}, {"day": MAY_1}, {"full_refresh": True, "atomic": False}])
+def test_reprocess_does_not_publish_a_move_that_a_run_refused(project, options):
+    paid = {"path": "paid.csv", "date_column": "day", "missing": "skip", "columns": {"id": "int", "day": "date"}}
+    project.configure(start=MAY_1, end=MAY_2, sources={"paid": paid})
+    project.write("paid.csv", f"id,day\n1,{MAY_1}\n2,{MAY_2}\n")
+    project.run()
+    project.write("paid.csv", f"id,day\n1,{MAY_1}\n2,{MAY_1}\n")
+    assert list(failed(project.run())) == [f"paid/{MAY_1}"]
+
+    project.reprocess(**options)
+
+    assert project.query("select id, day::text from paid order by id") == [(1, MAY_1), (2, MAY_2)]
+
+    project.accept("paid", MAY_2)
+    project.run()
+
+    assert project.query("select id, day::text from paid order by id") == [(1, MAY_1), (2, MAY_1)]
+
+
+def test_a_running_total_is_not_current_after_a_day_that_it_lacks(project):
+    sales = {"path": "{date}.csv", "missing": "skip", "columns": {"n": "int"}}
+    total = {"kind": "partitioned", "columns": {"n": "bigint"}}
+    project.configure(start=MAY_1, end=MAY_3, sources={"sales": sales}, models={"total": total})
+    project.write("models/total.sql", "select sum(n) as n from (from sales union all from total)")
+    for day in (MAY_2, MAY_3):
+        project.write(f"{day}.csv", "n\n1\n")
+    project.run()
+    project.write(f"{MAY_1}.csv", "n\n100\n")
+
+    project.run(select=("sales",))
+
+    assert [project.states()[f"total/{day}"] for day in (MAY_2, MAY_3)] == ["waiting", "stale:upstream"]
+    project.run()
+    assert project.query("select max(n) from total") == [(102,)]
