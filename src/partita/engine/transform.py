@@ -40,12 +40,7 @@ class ModelBuilder(Builder):
         check_columns(self.table, builds_by_table(status.inputs.reads))
         inputs = self._inputs.resolve(status.inputs.reads)
         published = status.published and status.published.file
-        doubts = tuple(
-            doubt
-            for seen in inputs
-            if self._doubts.columns(seen)
-            for doubt in self._doubts.find(seen, self.state.table(seen.table).published())
-        )
+        doubts = tuple(doubt for seen in inputs for doubt in self._doubts.find(seen, self.state.table(seen.table)))
         return BuildSpec(
             period, inputs=inputs, published=published, dating_columns=self._dating_columns, doubtful_windows=doubts
         )

@@ -163,8 +163,10 @@ class PreviousPeriod(Dependency):
                 # One that is passed over may just have been withdrawn, so it is watched too.
                 found = self._read(statuses, (earlier,))._replace(triggers=triggers)
                 # If it cannot be brought up to date yet, neither can the partitions after it.
-                lacks_past = any(read.gaps and read.dependency.role == self.role for read in status.inputs.reads)
-                is_behind = status.is_blocked and (lacks_past or status.own_reason is RebuildReason.UPSTREAM)
+                is_behind = status.is_blocked and (
+                    status.own_reason is RebuildReason.UPSTREAM
+                    or any(read.gaps and read.dependency.role == self.role for read in status.inputs.reads)
+                )
                 return found._replace(inherited=RebuildReason.UPSTREAM) if is_behind else found
         return Read(self, triggers, (), "")
 

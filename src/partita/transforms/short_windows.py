@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from partita.core.build import Build, Input
+from partita.core.build import Input
 from partita.core.errors import PartitaError
-from partita.core.period import PartitionKey
+from partita.core.snapshot import TableSnapshot
 from partita.core.sql import identifier
 from partita.jobs import DoubtfulWindow
 from partita.pipeline.column_use import column_use
@@ -33,20 +33,22 @@ class WindowDoubts:
         self._names = frozenset() if PARTITION.name in names else names
         self._errors: dict[tuple[str, str], SqlError | None] = {}
 
-    def columns(self, seen: Input) -> list[str]:
+    def _columns(self, seen: Input) -> list[str]:
         """Those by which the model would reach too far."""
         if not (self._names and seen.grain and seen.builds) or seen.table == self._table.name:
             return []
         named = (name for name, type_ in seen.columns if name.lower() in self._names and is_date_type(type_))
         return [name for name in named if self._error(seen.table, name)]
 
-    def find(self, seen: Input, published: Mapping[PartitionKey, Build]) -> Iterator[DoubtfulWindow]:
+    def find(self, seen: Input, snapshot: TableSnapshot) -> Iterator[DoubtfulWindow]:
+        if not (names := self._columns(seen)):
+            return
         first, sql = seen.builds[0].period, self._table.sql
         assert first is not None
         assert sql is not None
-        if (before := published.get(first.shift(-1, self._zone))) is None:
+        if (before := snapshot.head(first.shift(-1, self._zone)).latest) is None:
             return
-        for name in self.columns(seen):
+        for name in names:
             column = next(each for each in seen.columns if each.name == name)
             if before.file.rows and column in before.file.columns and (error := self._error(seen.table, name)):
                 rows = replace(seen, builds=(before, *seen.builds), columns=(column,))
