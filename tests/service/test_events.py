@@ -112,10 +112,7 @@ def test_many_partitions_are_split_over_events_and_none_is_left_out(shop, monkey
     assert [partitions for partitions, *_ in events(shop)] == [DAYS[:3], DAYS[3:]]
 
 
-def test_a_partial_period_that_becomes_whole_with_the_same_rows_is_announced_once_more(project):
-    def announced(table):
-        return [(each["payload"]["partitions"], each["payload"]["partial"]) for each in events_of(project, table)]
-
+def run_a_day_at_its_noon(project):
     day = "2025-05-01"
     sources = {"orders": {"path": "{date}.csv", "columns": {"id": "int"}}}
     project.configure(start=day, end=day, targets=[], sources=sources, models={"daily": "partitioned"})
@@ -123,6 +120,14 @@ def test_a_partial_period_that_becomes_whole_with_the_same_rows_is_announced_onc
     project.write(f"{day}.csv", "id\n1\n")
     project.now = datetime(2025, 5, 1, 12, tzinfo=UTC)
     project.run(day)
+    return day
+
+
+def test_a_partial_period_that_becomes_whole_with_the_same_rows_is_announced_once_more(project):
+    def announced(table):
+        return [(each["payload"]["partitions"], each["payload"]["partial"]) for each in events_of(project, table)]
+
+    day = run_a_day_at_its_noon(project)
     assert announced("daily") == [([day], [day])]
     project.edit("models/daily.sql", "count(*)", "count(id)")
     project.run(day)
@@ -157,13 +162,7 @@ def test_a_rollback_that_is_stopped_or_retried_names_the_run_that_it_undoes(shop
 
 @pytest.mark.parametrize("was_found_whole", [False, True])
 def test_a_rollback_announces_rows_as_partial_if_they_were_when_they_were_replaced(project, was_found_whole):
-    day = "2025-05-01"
-    sources = {"orders": {"path": "{date}.csv", "columns": {"id": "int"}}}
-    project.configure(start=day, end=day, targets=[], sources=sources, models={"daily": "partitioned"})
-    project.write("models/daily.sql", "select count(*) as n from orders")
-    project.write(f"{day}.csv", "id\n1\n")
-    project.now = datetime(2025, 5, 1, 12, tzinfo=UTC)
-    project.run(day)
+    day = run_a_day_at_its_noon(project)
     project.now = datetime(2025, 5, 2, 12, tzinfo=UTC)
     if was_found_whole:
         project.run()
