@@ -36,6 +36,25 @@ def test_an_overflow_is_an_error_and_other_results_stay(compute):
     assert repr(result) == repr(usual)
 
 
+@pytest.mark.parametrize("compute", SUMS)
+def test_so_is_one_in_a_column_of_numpy_integers(compute):
+    small, large = (frame_of(value).dropna().astype("int64") for value in (7, 6 * 10**18))
+    usual = compute(small)
+    with sql_rules():
+        result = compute(small)
+        with pytest.raises(OverflowError, match="does not fit"):
+            compute(large)
+    assert repr(result) == repr(usual)
+
+
+@pytest.mark.parametrize("day", [pd.Timedelta(days=1), pd.Series(pd.to_timedelta([1, 1], unit="D"))])
+def test_the_number_under_a_null_overflows_no_duration(day):
+    days = pd.Series([2, 10**12], dtype="Int64")
+    with sql_rules():
+        days = days.where(days < 5).clip(lower=0)
+        assert list(day * days) == list(days * day) == [pd.Timedelta(days=2), pd.NaT]
+
+
 def test_the_largest_integer_fits_and_objects_stay_exact():
     with sql_rules():
         assert (frame_of(2**63 - 2).n + 1).max() == 2**63 - 1

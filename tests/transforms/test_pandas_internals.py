@@ -22,6 +22,8 @@ CALLS = {
         "self how has_dropped_na min_count ngroups ids kwargs",
         lambda: INTEGERS.groupby("key").sum(),
     ),
+    ("pandas.core.ops.array_ops", "_na_arithmetic_op"): ("left right op is_cmp", lambda: FRAME["key"] * 2),
+    ("BaseGrouper", "_cython_operation"): ("self values how axis min_count kwargs", lambda: FRAME.groupby("key").sum()),
     ("Series", "_map_values"): ("self mapper na_action", lambda: FRAME["key"].map({1: 2})),
     ("Index", "_map_values"): ("self mapper na_action", lambda: pd.Index([1, 5]).map({1: 2})),
     ("ArrowExtensionArray", "_reduce"): (

@@ -1,5 +1,7 @@
 """A Python model's rows follow from its inputs, as a SQL model's do."""
 
+import socket
+
 import pytest
 
 from partita.core.errors import UsageError
@@ -38,6 +40,8 @@ def with_rate(shop, expression, before=""):
         ("datetime.date.today().year", "datetime.date.today()"),
         ("pd.Timestamp.now('UTC')", "pd.Timestamp.now()"),
         ("pd.to_datetime('today')", "pd.to_datetime()"),
+        ("time.time()", "time.time()"),
+        ("time.strftime('%Y')", "time.strftime()"),
         ("str(uuid.uuid4())", "uuid.uuid4()"),
         ("random.random()", "random.random()"),
         ("np.random.normal(size=1)", "np.random.normal()"),
@@ -52,6 +56,39 @@ def test_the_clock_and_chance_are_refused_with_their_line(shop, expression, call
         shop.run()
 
     assert f"models/taxed.py:4: {call} can give another result on each run" in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "from time import time as clock\ndef f(): return clock()",
+        "def f():\n now = time.time()\n print(now)\n age = now - 5\n return age",
+        "NOW = time.time()\ndef f(): return NOW",
+    ],
+)
+def test_the_clock_is_followed_through_imports_and_variables(shop, before):
+    with_rate(shop, "f()", before)
+
+    with pytest.raises(UsageError, match="can give another result on each run"):
+        shop.run()
+
+
+def test_no_day_is_built_by_a_model_that_connects_to_a_server(shop):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with_rate(shop, f"socket.create_connection({server.getsockname()}).close() or 3", "import socket")
+        errors = failed(shop.run())
+
+    assert len(errors) == 2
+    assert all("models/taxed.py:4: the model connects to a server" in error for error in errors.values())
+
+
+def test_a_product_of_two_sums_does_not_wrap_around(shop):
+    with_rate(shop, "orders.amount.sum() * 2**62")
+
+    [(name, error)] = failed(shop.run()).items()
+
+    assert name == "taxed/2025-05-02"
+    assert "does not fit" in error
 
 
 def test_only_what_the_model_uses_of_a_shared_module_counts(shop):
@@ -72,6 +109,9 @@ def test_only_what_the_model_uses_of_a_shared_module_counts(shop):
         ("np.random.default_rng(1).integers(3, 4)", ""),
         ("orders.sample(1, random_state=1).amount * 0 + 3", ""),
         ("(day := 3)", "if __name__ == '__main__': day = datetime.date.today()"),
+        ("3 if time.strftime('%Y', time.gmtime(0)) else 0", ""),
+        ("f()", "def f():\n start = time.time()\n took = time.time() - start\n print(f'{took}s')\n return 3"),
+        ("int(f(datetime.time(3)))", "def f(time): return time.strftime('%H')"),
         ("3 if time.monotonic() else 3", ""),
         ("3 if pd.Timestamp('2025-01-01', tz='Asia/Tokyo') else 0", "LABEL = 'rates/tax.csv'"),
         ("pd.read_csv('own.csv').rate", "pd.DataFrame({'rate': [3]}).to_csv('own.csv')"),

@@ -16,7 +16,7 @@ from functools import partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from partita.core.errors import PartitaError
@@ -117,12 +117,22 @@ def load_function(code: PythonCode, folder: Path = Path()) -> Iterator[Callable[
                 del sys.modules[name]
 
 
+def is_own_frame(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(_PREFIX)
+
+
+def own_line() -> str | None:
+    """The file and line of the user's code that this thread is in, if any."""
+    stack = traceback.walk_stack(sys._getframe())
+    return next((f"{frame.f_code.co_filename}:{line}" for frame, line in stack if is_own_frame(frame)), None)
+
+
 def explain_exception(code: PythonCode, error: BaseException) -> PartitaError:
     """An exception of the user's code, at the innermost of their own lines."""
     places = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if str(frame.f_globals.get("__name__")).startswith(_PREFIX)
+        if is_own_frame(frame)
     ]
     lines = {module.file: module.text.split("\n") for module in code.modules.values()}
     if isinstance(error, SyntaxError):

@@ -15,12 +15,25 @@ _TIME_READERS = re.compile(r"\b(Timestamp|to_datetime|datetime64)$")
 _SEEDED_IF_GIVEN_ONE = re.compile(r"\b(Random|RandomState|default_rng|uuid[14])$")
 # Models run side by side, so a seed does not settle a generator that the whole process shares.
 _SHARED_GENERATOR = re.compile(r"((np|numpy)\.)?random\.(?!default_rng)[a-z_]+")
+_ENTROPY = re.compile(r"os\.urandom|secrets\.(token_\w+|rand\w+|choice)|(random\.)?SystemRandom")
+_SECONDS = ("time.time", "time.time_ns")
+_NOW_UNLESS_GIVEN = {"time.localtime": 1, "time.gmtime": 1, "time.ctime": 1, "time.asctime": 1, "time.strftime": 2}
+"""How many arguments name a time."""
+_REPORTS = re.compile(r"print|.*\.(debug|info|warning|error|log|write)")
 
 
 def require_repeatable(code: PythonCode) -> None:
-    for file, statement in _reachable(code):
-        for call in ast.walk(statement):
-            if isinstance(call, ast.Call) and (remedy := _remedy(call, name := _name_of(call.func))):
+    imported = {module.file: _imported_names(module.text, module.file) for module in code.modules.values()}
+    reachable = list(_reachable(code))
+    for file, statement in reachable:
+        for call in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
+            name = _name_of(call.func)
+            first, dot, rest = name.partition(".")
+            full_name = imported[file][first] + dot + rest if first in imported[file] else ""
+            is_clock = full_name in _SECONDS or len(call.args) < _NOW_UNLESS_GIVEN.get(full_name, 0)
+            if is_clock and _is_only_reported(call, [each for _, each in reachable]):
+                continue
+            if remedy := _CLOCK if is_clock else _remedy(call, name) or _remedy(call, full_name):
                 cause = "can give another result on each run, so a rebuilt partition would not equal the first build"
                 raise UsageError(f"{name.lstrip('.')}() {cause}", remedy, f"{file}:{call.lineno}")
 
@@ -34,7 +47,61 @@ def _remedy(call: ast.Call, name: str) -> str | None:
     is_frame_sample = name.endswith(".sample") and (isinstance(first, int) or keywords & {"n", "frac"})
     if _SHARED_GENERATOR.fullmatch(name) or (is_frame_sample and "random_state" not in keywords):
         return _CHANCE
+    if _ENTROPY.fullmatch(name):
+        return _CHANCE
     return _CHANCE if _SEEDED_IF_GIVEN_ONE.search(name) and not (call.args or keywords) else None
+
+
+def _imported_names(text: str, file: str) -> dict[str, str]:
+    """What `import time as t` and `from time import time` make a name stand for, unless a variable has it too."""
+    names: dict[str, str] = {}
+    variables = set()
+    for node in ast.walk(parse_python(text, file)):
+        if isinstance(node, ast.Import):
+            names |= {each.asname or each.name: each.name for each in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module in ("time", "os", "secrets", "random") and not node.level:
+            names |= {each.asname or each.name: f"{node.module}.{each.name}" for each in node.names}
+        elif isinstance(node, ast.arg):
+            variables.add(node.arg)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            variables.add(node.id)
+    return {name: meaning for name, meaning in names.items() if name not in variables}
+
+
+def _is_only_reported(value: ast.expr, statements: list[ast.stmt]) -> bool:
+    """Whether it goes nowhere but into a log, directly or through variables, as when a step is timed."""
+    nodes = [node for statement in statements for node in ast.walk(statement)]
+    parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+    uses: list[ast.AST] = [value]
+    for use in uses:
+        statement = use
+        while not isinstance(statement, ast.stmt):
+            statement = parents[statement]
+        # `if time.time() - start > 60: print(...)`
+        parts = [*statement.body, *statement.orelse] if isinstance(statement, ast.If) else [statement]
+        if all(map(_is_report, parts)):
+            continue
+        targets = statement.targets if isinstance(statement, ast.Assign) else [getattr(statement, "target", None)]
+        names = {each.id if isinstance(each, ast.Name) else "" for each in targets}
+        if "" in names or isinstance(statement, ast.For):
+            return False
+        scope: ast.AST = statement
+        while scope in parents and not isinstance(scope, ast.FunctionDef):
+            scope = parents[scope]
+        readers = ast.walk(scope) if isinstance(scope, ast.FunctionDef) else nodes
+        uses += [each for each in readers if _name_read(each) in names and each not in uses]
+    return True
+
+
+def _is_report(statement: ast.stmt) -> bool:
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(call, ast.Call) and bool(_REPORTS.fullmatch(_name_of(call.func)))
+
+
+def _name_read(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) else None
 
 
 def _name_of(function: ast.expr) -> str:

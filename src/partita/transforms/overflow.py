@@ -1,15 +1,22 @@
 """Rules for pandas' integer columns, which wrap around where SQL fails. The same sum in doubles shows it."""
 
+import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from partita.pipeline.python_loader import is_own_frame
+
 _GROWING = frozenset({"add", "radd", "sub", "rsub", "mul", "rmul", "pow", "rpow", "sum", "prod", "cumsum", "cumprod"})
 
 
 def checked_arithmetic(method: Callable[..., Any], array: Any, /, other: Any, op: Any) -> Any:
+    if not isinstance(other, int | float) and array.isna().any():
+        # pandas also computes with the number that lies under a NULL, which may overflow a duration.
+        array = type(array)(array.to_numpy(array.dtype.numpy_dtype, na_value=1), array.isna())
     return _checked(op.__name__, array, lambda values: method(values, other, op))
 
 
@@ -21,13 +28,45 @@ def checked_grouping(method: Callable[..., Any], array: Any, /, *, how: str, **o
     return _checked(how, array, lambda values: method(values, how=how, **options))
 
 
+def checked_numpy_arithmetic(method: Callable[..., Any], left: Any, right: Any, op: Any, **options: Any) -> Any:
+    """This and the next three are for columns of numpy's own integers, as `astype(int)` and `size()` make them."""
+    return _checked(op.__name__, left, lambda values: method(values, right, op, **options))
+
+
+def checked_numpy_reduction(method: Callable[..., Any], array: Any, /, **options: Any) -> Any:
+    return _checked(method.__name__.removeprefix("nan"), array, lambda values: method(values, **options))
+
+
+def checked_numpy_accumulation(method: Callable[..., Any], array: Any, function: Any, /, **options: Any) -> Any:
+    return _checked(function.__name__, array, lambda values: method(values, function, **options))
+
+
+def checked_numpy_grouping(
+    method: Callable[..., Any], grouper: Any, /, values: Any, how: str, *rest: Any, **options: Any
+) -> Any:
+    if not isinstance(values, np.ndarray):
+        return method(grouper, values, how, *rest, **options)
+    return _checked(how, values, lambda each: method(grouper, each, how, *rest, **options))
+
+
+class ScalarOverflows:
+    """numpy's log of overflows. It only warns of one in a single number, such as the product of two sums."""
+
+    def write(self, message: str) -> None:
+        if "in scalar" in message and is_own_frame(sys._getframe(1)):
+            raise OverflowError("the result does not fit in numpy's type. Use `int()` to stay exact")
+        warnings.warn(message.removeprefix("Warning: ").strip(), RuntimeWarning, stacklevel=2)
+
+
 def _checked(name: str, array: Any, compute: Callable[[Any], Any]) -> Any:
     result = compute(array)
     dtype = getattr(result, "dtype", None)
-    if name not in _GROWING or array.dtype.kind not in "iu" or dtype is None or dtype.kind not in "iu":
+    # numpy's unsigned integers are hashes, which are meant to wrap around.
+    kinds, double = ("i", "float64") if isinstance(array, np.ndarray) else ("iu", "Float64")
+    if name not in _GROWING or dtype is None or dtype.kind not in kinds or array.dtype.kind not in kinds:
         return result
     with np.errstate(all="ignore"):
-        errors = np.abs(_doubles(compute(array.astype("Float64"))) - _doubles(result))
+        errors = np.abs(_doubles(compute(array.astype(double))) - _doubles(result))
     if (errors > 2.0 ** (8 * dtype.itemsize - 1)).any():
         raise OverflowError(f"the result does not fit in {dtype}. Use `.astype(object)` to stay exact, or a float")
     return result

@@ -18,17 +18,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+from pandas.core import nanops  # type: ignore[attr-defined]
 from pandas.core.arrays import categorical
 from pandas.core.base import IndexOpsMixin
+from pandas.core.groupby.ops import BaseGrouper  # type: ignore[attr-defined]
 from pandas.core.internals.managers import BlockManager  # type: ignore[import-not-found]
+from pandas.core.ops import array_ops  # type: ignore[attr-defined]
 from pandas.core.reshape import pivot
 from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defined]
 
+from partita.transforms import overflow
 from partita.transforms.dates import COMPARISONS, FrameDate
 from partita.transforms.decimals import round_as_sql
 from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
 from partita.transforms.null_order import NUMPY_ORDERINGS, order_as_floats, pick_extreme, search_sorted
-from partita.transforms.overflow import checked_arithmetic, checked_grouping, checked_reduction
 
 Method = Callable[..., Any]
 _IN_MODEL = ContextVar("in_model", default=False)
@@ -228,9 +231,13 @@ _RULES: list[tuple[object, str, Method]] = [
     (IndexOpsMixin, "searchsorted", search_sorted),
     (pd.Series, "__array_ufunc__", pick_extreme),
     *((np, name, order_as_floats) for name in NUMPY_ORDERINGS),
-    (pd.arrays.IntegerArray, "_arith_method", checked_arithmetic),
-    *((pd.arrays.IntegerArray, name, checked_reduction) for name in ("_reduce", "_accumulate")),
-    (pd.arrays.IntegerArray, "_groupby_op", checked_grouping),
+    (pd.arrays.IntegerArray, "_arith_method", overflow.checked_arithmetic),
+    *((pd.arrays.IntegerArray, name, overflow.checked_reduction) for name in ("_reduce", "_accumulate")),
+    (pd.arrays.IntegerArray, "_groupby_op", overflow.checked_grouping),
+    (array_ops, "_na_arithmetic_op", overflow.checked_numpy_arithmetic),
+    *((nanops, name, overflow.checked_numpy_reduction) for name in ("nansum", "nanprod")),
+    (nanops, "na_accum_func", overflow.checked_numpy_accumulation),
+    (BaseGrouper, "_cython_operation", overflow.checked_numpy_grouping),
 ]
 
 
@@ -277,7 +284,7 @@ _WRAPPERS = _Wrappers()
 def sql_rules() -> Iterator[None]:
     token = _IN_MODEL.set(True)
     try:
-        with _WRAPPERS:
+        with _WRAPPERS, np.errstate(over="log", call=overflow.ScalarOverflows()):
             yield
     finally:
         _IN_MODEL.reset(token)

@@ -26,8 +26,8 @@ from partita.transforms.columns import find_lost_value
 from partita.transforms.dates import FrameDate
 from partita.transforms.decimals import EXACT
 from partita.transforms.frames import from_frame, to_frame
-from partita.transforms.opened_files import DataFileError, load_model
 from partita.transforms.output import write_output
+from partita.transforms.outside_reads import OutsideReadError, load_model
 from partita.transforms.pandas_rules import sql_rules
 
 _RESULT = "_partita_result"
@@ -66,7 +66,7 @@ def _run(
     try:
         with decimal.localcontext(EXACT), sql_rules():
             frame = function(**{name: offered[name.lower()] for name in code.parameters if name.lower() in offered})
-    except (MemoryError, DataFileError):
+    except (MemoryError, OutsideReadError):
         raise
     except (Exception, SystemExit) as error:
         raise _explain(code, error) from error

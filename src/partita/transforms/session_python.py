@@ -14,8 +14,8 @@ from partita.pipeline.python_loader import explain_exception
 from partita.pipeline.spec import PythonCode, Table
 from partita.storage.session import DuckDBSession
 from partita.transforms.inputs import InputViews
-from partita.transforms.opened_files import DataFileError, load_model
 from partita.transforms.output import write_output
+from partita.transforms.outside_reads import OutsideReadError, load_model
 
 _RESULT = "_partita_result"
 
@@ -30,7 +30,7 @@ def open_session_model(
         views.show(spec)
         try:
             rows = function(session.db)
-        except (MemoryError, DataFileError):
+        except (MemoryError, OutsideReadError):
             raise
         except (Exception, SystemExit) as error:
             raise explain_exception(code, error) from error
