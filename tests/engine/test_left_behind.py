@@ -25,6 +25,20 @@ def test_reprocess_does_not_publish_a_move_that_a_run_refused(project, options):
     assert project.query("select id, day::text from paid order by id") == [(1, MAY_1), (2, MAY_1)]
 
 
+@pytest.mark.parametrize("day", [None, MAY_1])
+def test_reprocess_does_not_publish_a_move_that_failed_for_another_reason(project, day):
+    paid = {"path": "paid.csv", "date_column": "day", "missing": "skip", "columns": {"id": "int", "day": "date"}}
+    project.configure(start=MAY_1, end=MAY_2, sources={"paid": paid})
+    project.write("paid.csv", f"id,day\n1,{MAY_1}\n2,{MAY_2}\n")
+    project.run()
+    project.write("paid.csv", f"id,day\n1,{MAY_1}\n2,{MAY_1}\n3000000000,{MAY_1}\n")
+    assert "3000000000" in failed(project.run(day))[f"paid/{MAY_1}"]
+    project.configure(sources={"paid": paid | {"columns": {"id": "bigint", "day": "date"}}})
+
+    assert "have left the delivery" in failed(project.reprocess())[f"paid/{MAY_1}"]
+    assert project.query("select id, day::text from paid order by id") == [(1, MAY_1), (2, MAY_2)]
+
+
 def test_a_running_total_is_not_current_after_a_day_that_it_lacks(project):
     sales = {"path": "{date}.csv", "missing": "skip", "columns": {"n": "int"}}
     total = {"kind": "partitioned", "columns": {"n": "bigint"}}

@@ -12,7 +12,6 @@ from partita.planning.closed import explain_closed_move
 from partita.planning.status import PartitionState, RebuildReason, Statuses
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
-_HAVE_LEFT = "have left the delivery"
 _LOST_PERIODS_COMPARED = 31
 """A source that keeps only its recent periods has lost all the others, and those it lost last are the newest."""
 
@@ -32,15 +31,13 @@ def refuse_moved_rows(
         for period, build in passed.items()
         if not (old := before[period].published) or old.fingerprint.delivery != build.fingerprint.delivery
     }
-    if table.source.is_watched and snapshot.scan.deliveries is None and (error := _standing_loss(snapshot, changed)):
-        return dict.fromkeys(changed, error)
     left = {
         period: each
         for period, each in before.items()
         if period
-        and period not in passed
         and not each.inputs.has_no_data
-        and (each.inputs.has_vanished or each.own_reason is RebuildReason.SOURCE)
+        # One that has vanished keeps its rows also where new code has rebuilt it.
+        and (each.inputs.has_vanished or (period not in passed and each.own_reason is RebuildReason.SOURCE))
     }
     # Their loss is accepted, but a hold or the run's dates keep their rows published.
     emptied = [
@@ -84,15 +81,6 @@ def refuse_moved_rows(
         if table.source.date_column and (periods := rows.trade_with(sorted(behind))):
             return dict.fromkeys(changed, _explain_lag(table, snapshot, periods))
     return {}
-
-
-def _standing_loss(snapshot: TableSnapshot, changed: Mapping[PartitionKey, Build]) -> str | None:
-    """Only the files show a period that has vanished. A run that does not look at them goes by the last that did."""
-    for period, build in changed.items():
-        failure = snapshot.failures.get(period)
-        if failure and failure.fingerprint.delivery == build.fingerprint.delivery and _HAVE_LEFT in failure.error:
-            return failure.error
-    return None
 
 
 class _Comparison:
@@ -185,7 +173,7 @@ class _Comparison:
 def _explain_loss(table: Table, period: Period) -> str:
     arguments = f"{table.name} {period} --reason ..."
     return (
-        f"the rows published for {period} {_HAVE_LEFT}, and may now lie on other {period.grain}s, "
+        f"the rows published for {period} have left the delivery, and may now lie on other {period.grain}s, "
         "where they would count twice\n"
         f"  If they have moved, withdraw that {period.grain} with `partita accept {arguments}`. "
         f"If it should keep them, use `partita skip {arguments}`. Then run again."

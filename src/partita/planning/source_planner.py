@@ -83,19 +83,24 @@ class SourcePlanner(TablePlanner):
         if (scanned := self.snapshot.scan.deliveries) is None:
             return []
         read, changed = self.input_reader({}), []
-        for period in covered:
-            stored, found = self.snapshot.deliveries.newest.get(period), scanned.get(period)
+        newest, is_covered = self.snapshot.deliveries.newest, set(covered)
+        lost: list[PartitionKey] = []
+        for period in self.periods():
+            stored, found = newest.get(period), scanned.get(period)
             published = self.snapshot.head(period).latest
             if (found.digest if found else "") != (stored.digest if stored else ""):
                 inputs = read(period)
-                if not (inputs.has_vanished and stored and stored.digest == inputs.delivery_digest):
+                if inputs.has_vanished and stored and stored.digest == inputs.delivery_digest:
+                    lost.append(period)
+                elif period in is_covered:
                     changed.append(period)
-            elif found and found.digest and stored:
+            elif found and found.digest and stored and period in is_covered:
                 # A named day that is about to be built is fetched too, which restores its raw files if they are gone.
                 is_due = scope.names_periods and not (published and published.version == self.snapshot.version)
                 if is_due or not is_recorded(self.table, found, stored):
                     changed.append(period)
-        return changed
+        # Lost rows may have moved into a new delivery, which `reprocess` could publish without a look at the files.
+        return lost + changed if changed else []
 
     def _due_captures(self, scope: Scope, covered: list[PartitionKey]) -> list[PartitionKey]:
         newest, period = self.snapshot.deliveries.newest, self.calendar.capture_period
