@@ -284,7 +284,7 @@ def test_a_new_column_fails_the_readers_that_use_it_without_naming_it(shop):
     assert (shop.reprocess()["failed"], shop.query("select n from joined")) == ([], [(4,)])
 
 
-def test_a_total_over_a_day_that_a_selection_has_left_behind_is_announced(project):
+def moved_but_not_followed(project):
     models = {"orders": {"kind": "upsert", "from": "sales", "key": "id", "date_column": "day"}, "daily": "partitioned"}
     sales(project, models, end=MAY_1, columns={"id": "int", "day": "date"})
     project.write("models/daily.sql", "select count(*) as n from orders")
@@ -295,10 +295,21 @@ def test_a_total_over_a_day_that_a_selection_has_left_behind_is_announced(projec
     project.write(f"{MAY_2}.csv", f"id,day\n1,{MAY_2}\n")
     project.run(select=("+orders",))
 
-    [warning] = project.run(MAY_2)["warnings"]
 
-    assert warning.startswith(f"total is built from daily {MAY_1}, which has yet to follow")
-    assert (project.run()["warnings"], project.query("select n from total")) == ([], [(2,)])
+@pytest.mark.parametrize("command", ["run", "reprocess"])
+def test_naming_the_day_that_a_row_has_joined_also_rebuilds_the_day_that_it_left(project, command):
+    moved_but_not_followed(project)
+
+    assert getattr(project, command)(day=MAY_2)["warnings"] == []
+    assert project.query("select sum(n), (select n from total) from daily") == [(2, 2)]
+
+
+def test_a_selected_total_says_that_its_input_is_stale(project):
+    moved_but_not_followed(project)
+    project.edit("models/total.sql", "as n", "as n, 1 as one")
+
+    assert f"total is built from daily {MAY_1}, which has yet to follow" in str(project.run(select=("total",)))
+    assert (project.query("select n from total"), project.states()["total"]) == ([(2,)], "stale:upstream")
 
 
 def test_a_row_does_not_move_while_a_reader_waits_on_the_day_that_it_leaves(project):

@@ -7,7 +7,7 @@ from partita.core.errors import PartitaError
 from partita.core.period import PartitionKey, Period, describe_periods
 from partita.engine.context import Run
 from partita.engine.row_sets import RowSets, identifier_columns, undated_columns
-from partita.pipeline.spec import Kind, Table
+from partita.pipeline.spec import Table
 from partita.planning.rollback import Rollback, UndoneRun
 from partita.planning.state import State
 from partita.planning.status import PartitionState, RebuildReason
@@ -20,7 +20,7 @@ Builds = Mapping[PartitionKey, Build]
 def without_split_moves(state: State, run: Run) -> State:
     """Takes back the heads of a table, and of its dependants, if a reader has followed only one side of a move."""
     for name, table in state.pipeline.tables.items():
-        if not _can_move_rows(table):
+        if not table.can_move_rows:
             continue
         for reader, trouble, behind, ahead in _half_built_readers(name, state):
             snapshots = state.base.tables[name].published(), state.table(name).published()
@@ -42,7 +42,7 @@ def require_whole_moves(undone: UndoneRun, rollback: Rollback, state: State, wor
         return
     heads = workspace.registry.heads(workspace.registry.find_run(undone.run_id)[2])[1]
     for name, table in state.pipeline.tables.items():
-        if not _can_move_rows(table):
+        if not table.can_move_rows:
             continue
         then = {key: head.latest for key, head in heads.get(name, {}).items() if head.latest}
         now = state.table(name).published()
@@ -73,10 +73,6 @@ def _overtaken_periods(undone: UndoneRun, rollback: Rollback, state: State) -> d
 
 def _file(build: Build | None) -> str | None:
     return build.file.key if build else None
-
-
-def _can_move_rows(table: Table) -> bool:
-    return table.kind is Kind.SPLIT or bool(table.source and table.source.date_column)
 
 
 def _half_built_readers(name: str, state: State) -> Iterator[tuple[str, str, list[Period], list[Period]]]:

@@ -241,6 +241,11 @@ class Table:
         return self.kind in (Kind.UPSERT, Kind.SCD2)
 
     @property
+    def can_move_rows(self) -> bool:
+        """Whether a correction can take a row from one of its periods to another."""
+        return self.kind is Kind.SPLIT or bool(self.source and self.source.date_column)
+
+    @property
     def unique_key(self) -> tuple[str, ...]:
         """The columns that its kind keeps unique."""
         return {Kind.UPSERT: self.model.key, Kind.SCD2: ("sk",)}.get(self.kind, ())
@@ -290,6 +295,12 @@ class PipelineSpec:
     @cached_property
     def public_tables(self) -> Mapping[str, Table]:
         return {name: table for name, table in self.tables.items() if is_public(name)}
+
+    @cached_property
+    def readers_of_moving_rows(self) -> set[str]:
+        return self.dependants(name for name, table in self.tables.items() if table.can_move_rows) | {
+            name for name, table in self.tables.items() if table.kind is Kind.SPLIT
+        }
 
     def partitioned_inputs(self, table: Table) -> list[str]:
         """Those that it reads period by period."""

@@ -93,8 +93,8 @@ class ModelPlanner(TablePlanner):
         if scope.request.command is not Command.ROLLBACK:
             for behind in self._corrections_left_out():
                 yield (
-                    f"{self.table.public_name} is built from {behind}, which has yet to follow corrected data, so rows "
-                    "may count twice or not at all. `partita run` with no options rebuilds both."
+                    f"{self.table.public_name} is built from {behind}, which has yet to follow corrected data, so both "
+                    "are stale. `partita run` with no options rebuilds them."
                 )
 
     def _corrections_left_out(self) -> list[str]:

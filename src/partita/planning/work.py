@@ -59,7 +59,8 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
     if not status.is_ready or not (status.own_reason or refresh):
         is_frozen = status.state in (PartitionState.CLOSED, PartitionState.HELD)
         return Action.CHECK if is_frozen and _is_failure_due(table, period, status, state, scope) else None
-    if not (_is_requested(table, period, status, scope) or _follows_a_change(period, status, state)):
+    follows = _follows_a_change(period, status, state) or _may_hold_moved_rows(table, status, state, scope)
+    if not (follows or _is_requested(table, period, status, scope)):
         return Action.CHECK if _is_test_due(table, period, status, state, scope) else None
     if status.inputs.has_no_data:
         return Action.WITHDRAW
@@ -122,6 +123,13 @@ def _follows_a_change(period: PartitionKey, status: PartitionStatus, state: Stat
     elif period:
         reads = [read for read in reads if read.dependency.is_own_period and status.own_reason is RebuildReason.MISSING]
     return any(state.has_changed(read.table, read.triggers) for read in reads)
+
+
+def _may_hold_moved_rows(table: str, status: PartitionStatus, state: State, scope: Scope) -> bool:
+    """An earlier `--select` has left it behind its input. Beside the periods picked now, a row could count twice."""
+    is_behind = status.state is PartitionState.STALE and status.own_reason is RebuildReason.UPSTREAM
+    picks_periods = scope.picked is not None and scope.limited_to is None and scope.retry is None
+    return is_behind and picks_periods and table in scope.tables and table in state.pipeline.readers_of_moving_rows
 
 
 def _failed_on_its_data(status: PartitionStatus) -> bool:
