@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from partita.core.build import Build, BuildFile, Input
 from partita.core.delivery import Delivery, Part
-from partita.core.partition import Partition
+from partita.core.partition import SkippedInput
 from partita.core.period import PartitionKey, Period, describe_range
 from partita.pipeline.spec import DataTest, Table
 from partita.storage.session import ExecutionContext
@@ -24,7 +24,7 @@ class BuildSpec:
     """For a keyed table, an earlier build by the same version. `inputs` then holds only the later partitions."""
     published: BuildFile | None = None
     """If the rows come out the same, this file is kept."""
-    skipped_inputs: tuple[tuple[Period, Partition], ...] = ()
+    skipped_inputs: tuple[tuple[Period, SkippedInput], ...] = ()
     """For an scd2, the snapshots that count as complete though they were built without an input, each with that."""
     dating_columns: tuple[tuple[str, str], ...] = ()
     """The inputs that may hold late rows which the output would not show, each with any column that dates them."""

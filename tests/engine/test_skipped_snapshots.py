@@ -2,6 +2,8 @@
 
 import pytest
 
+from partita.core.errors import UsageError
+from tests.support.project import failed
 from tests.support.shop import MAY_1, MAY_2, MAY_3
 
 UNION = "from staged union all from south"
@@ -43,16 +45,42 @@ def test_a_join_that_a_skipped_input_empties_closes_no_key(project):
     assert (project.run()["warnings"], versions(project)) == ([], 1)
 
 
-def test_keys_that_close_without_an_input_that_may_be_optional_are_announced(project):
+def settle(project, optional):
+    project.edit("pipeline.yaml", "joined: partitioned", f"joined: {{kind: partitioned, optional_inputs: {optional}}}")
+    return project.reprocess()["failed"] + project.run()["failed"]
+
+
+def test_no_key_closes_without_an_input_that_lists_keys(project):
     regions(project, UNION, missing="skip")
 
-    [warning] = project.run()["warnings"]
+    [(table, error)] = failed(project.run()).items()
 
-    assert "closes 1 of its keys" in warning and f"north/{MAY_2}" in warning
+    assert table == "history" and "would close 1 of its keys" in error
+    assert f"joined was built without staged/{MAY_2}" in error
+    assert (settle(project, []), versions(project)) == ([], 1)
+
+    project.write(f"north/{MAY_2}.csv", "id\n3\n")
+    assert (project.run()["failed"], versions(project)) == ([], 2)
+
+
+def test_keys_close_without_an_input_that_is_optional(project):
+    regions(project, "select id from south left join staged using (id)", missing="skip")
+    for day in (MAY_1, MAY_3):
+        project.write(f"south/{day}.csv", "id\n1\n2\n")
+
+    assert "optional_inputs: [staged]" in failed(project.run())["history"]
+    assert (settle(project, ["Staged"]), versions(project)) == ([], 2)
+
+
+def test_an_optional_input_must_be_an_input(project):
+    regions(project, UNION)
+
+    with pytest.raises(UsageError, match=r"input of joined.* north"):
+        settle(project, ["north"])
 
 
 @pytest.mark.parametrize("north", [{"missing": "skip"}, {"end": MAY_1}])
-def test_an_optional_input_that_closes_nothing_is_no_cause_for_a_warning(project, north):
+def test_an_optional_input_that_closes_nothing_needs_no_setting(project, north):
     regions(project, "from south anti join staged using (id)", **north)
 
-    assert project.run()["warnings"] == []
+    assert project.run()["failed"] == []

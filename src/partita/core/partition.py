@@ -62,3 +62,10 @@ def describe_all(partitions: Iterable[Partition]) -> str:
     for table, period in partitions:
         keys.setdefault(table, []).append(period)
     return "; ".join(describe_partitions(table, some) for table, some in keys.items())
+
+
+class SkippedInput(NamedTuple):
+    """A model was built without this partition of one of its inputs."""
+
+    model: str
+    partition: Partition

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from partita.core.build import Build, Input, digest_of_builds
-from partita.core.partition import Partition, public_name
+from partita.core.partition import Partition, SkippedInput, public_name
 from partita.core.period import PartitionKey, Period
 from partita.engine.builder import Builder
 from partita.engine.inputs import InputResolver, builds_by_table
@@ -53,7 +53,7 @@ class ModelBuilder(Builder):
         partial = passed_on(check_columns(self.table, builds_by_table(reads)), build.file.columns)
         own_rows = [read for read in reads if read.dependency.is_own_period and not read.dependency.is_sliced]
         incomplete = any(each.incomplete for read in own_rows for each in read.builds)
-        incomplete = incomplete or lacks_rows(self.state, status, build.file.rows)
+        incomplete = incomplete or lacks_rows(self.state, self.table.name, status, build.file.rows)
         return build._replace(partial_columns=tuple(partial.items()), incomplete=incomplete)
 
     def explain(self, error: str, status: PartitionStatus) -> str:
@@ -77,12 +77,13 @@ class KeyedBuilder(ModelBuilder):
             spec = replace(spec, inputs=(replace(feed, builds=feed.builds[covered:]),), base=status.published)
         return replace(spec, skipped_inputs=self._skipped_inputs(*spec.inputs))
 
-    def _skipped_inputs(self, feed: Input) -> tuple[tuple[Period, Partition], ...]:
+    def _skipped_inputs(self, feed: Input) -> tuple[tuple[Period, SkippedInput], ...]:
         if self.table.kind is not Kind.SCD2 or self.table.model.feed == "changes":
             return ()
         statuses = self.state.statuses(feed.table)
         periods = (build.period for build in feed.builds if build.period and not build.incomplete)
-        return tuple((each, found) for each in periods if (found := first_skipped_input(self.state, statuses[each])))
+        found = ((each, first_skipped_input(self.state, feed.table, statuses[each])) for each in periods)
+        return tuple((period, skipped) for period, skipped in found if skipped)
 
     def _partitions_covered(self, status: PartitionStatus) -> int:
         """How many of the feed's partitions the published build covers, if only later ones have been added since."""

@@ -193,6 +193,7 @@ class ModelSettings(Settings):
     every: Grain = Grain.DAY
     partial: bool = False
     allow_gaps: bool = False
+    optional_inputs: Texts | None = None
     lookback: Days = 0
     date_column: str | None = None
     columns: dict[str, ColumnSettings] = {}

@@ -186,6 +186,11 @@ class TableReader:
             columns = Names(f"column of {name}", (*model.columns, "_partition"))
             columns.find_all(model.key, self._document.where(("models", name, "key")), f"models.{name}.key: ")
             table = replace(table, reads_itself=True, inputs=tuple(other for other in table.inputs if other != name))
+        if model.optional_inputs:
+            where, inputs = self._document.where(("models", name, "optional_inputs")), table.inputs
+            found = Names(f"input of {name}", inputs).find_all(model.optional_inputs, where, f"models.{name}: ")
+            model = model.model_copy(update={"optional_inputs": tuple(sorted(found))})
+            table = replace(table, model=model)
         code = table.sql.text if table.sql else table.python
         return versioned(table, define_model(model, self._settings.timezone, code))
 

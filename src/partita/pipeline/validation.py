@@ -37,7 +37,7 @@ _SOURCE_KEYS = {
     ("path", "url"): ("records", "format", "header", "short_rows", "verbatim"),
 }
 _MODEL_KEYS = {
-    ("partitioned",): ("lookback", "partial"),
+    ("partitioned",): ("lookback", "partial", "optional_inputs"),
     ("full", "partitioned"): ("columns",),
     ("partitioned", "upsert"): ("date_column", "every"),
     ("upsert", "scd2"): ("from_", "order_by"),

@@ -2,30 +2,34 @@
 
 from collections.abc import Iterator
 
-from partita.core.partition import Partition
+from partita.core.partition import Partition, SkippedInput
 from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 
 
-def lacks_rows(state: State, status: PartitionStatus, rows: int) -> bool:
+def lacks_rows(state: State, table: str, status: PartitionStatus, rows: int) -> bool:
     """Whether a build of that many rows is surely short. Under `missing: skip`, an input may also be optional."""
-    skipped = _skipped(state, status, through_published=False)
-    return any(not (rows and each.inputs.has_no_data) for _, each in skipped)
+    is_sure = not rows or state.pipeline.tables[table].model.optional_inputs is not None
+    skipped = _skipped(state, table, status, through_published=False)
+    return any(is_sure or not each.inputs.has_no_data for _, each in skipped)
 
 
-def first_skipped_input(state: State, status: PartitionStatus) -> Partition | None:
+def first_skipped_input(state: State, table: str, status: PartitionStatus) -> SkippedInput | None:
     """However far upstream."""
-    return next((partition for partition, _ in _skipped(state, status, through_published=True)), None)
+    return next((found for found, _ in _skipped(state, table, status, through_published=True)), None)
 
 
 def _skipped(
-    state: State, status: PartitionStatus, through_published: bool
-) -> Iterator[tuple[Partition, PartitionStatus]]:
+    state: State, table: str, status: PartitionStatus, through_published: bool
+) -> Iterator[tuple[SkippedInput, PartitionStatus]]:
     """Those that were given up, or had no delivery. An upsert's period that has no rows is neither."""
-    pending, seen = [status], set[Partition]()
+    pending: list[tuple[str, PartitionStatus, SkippedInput | None]] = [(table, status, None)]
+    seen = set[Partition]()
     while pending:
-        for read in pending.pop().inputs.reads:
-            if not read.dependency.is_own_period or read.dependency.is_sliced:
+        reader, status, below = pending.pop()
+        optional = () if below else state.pipeline.tables[reader].model.optional_inputs or ()
+        for read in status.inputs.reads:
+            if not read.dependency.is_own_period or read.dependency.is_sliced or read.table in optional:
                 continue
             statuses, source = state.statuses(read.table), state.pipeline.tables[read.table].source
             for period in read.triggers or ():
@@ -35,7 +39,8 @@ def _skipped(
                 if (partition := Partition(read.table, period)) in seen or (source and not source.spans(period)):
                     continue
                 seen.add(partition)
-                if found.is_empty and (source or not found.inputs.has_no_data):
-                    yield partition, found
+                skipped = (below or SkippedInput(reader, partition)) if found.is_empty else None
+                if skipped and (source or not found.inputs.has_no_data):
+                    yield skipped, found
                 else:
-                    pending.append(found)
+                    pending.append((read.table, found, skipped))

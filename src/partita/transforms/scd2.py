@@ -5,12 +5,12 @@ lost a key or moved its date backwards. The versions follow from the log alone. 
 build adds only its days. With an hourly feed, read hour for day throughout.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from partita.core.build import Build, BuildFile, KeyedDetails, Timeline
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
-from partita.core.partition import Partition, describe_partitions
+from partita.core.partition import SkippedInput, describe_partitions
 from partita.core.period import Period
 from partita.core.schema import Column, Columns
 from partita.core.sql import identifier, literal
@@ -45,7 +45,7 @@ def build_scd2(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
     history.refuse_bad_rows()
     log = history.write_log()
     applied, skipped = history.find_changes()
-    warnings = tuple(history.doubt_absences(table.name, spec.skipped_inputs))
+    history.refuse_doubtful_absences(spec.skipped_inputs)
     file, timeline = history.write_versions()
     keyed = KeyedDetails(
         timeline,
@@ -57,7 +57,7 @@ def build_scd2(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
         is_amendable=True,
     )
     dropped = max(0, feed.rows_with_base - file.rows)
-    return Build(None, file, feed.rows_with_base, dropped, keyed=keyed, warnings=warnings)
+    return Build(None, file, feed.rows_with_base, dropped, keyed=keyed)
 
 
 class _History:
@@ -236,8 +236,8 @@ class _History:
         ).fetchall()
         return applied, self._feed.rows - delivered
 
-    def doubt_absences(self, name: str, skipped_inputs: Sequence[tuple[Period, Partition]]) -> Iterator[str]:
-        """Nothing tells whether a skipped input lists keys, or is an optional one that only adds to them."""
+    def refuse_doubtful_absences(self, skipped_inputs: Sequence[tuple[Period, SkippedInput]]) -> None:
+        """Only its reader's `optional_inputs` tells whether a skipped input lists keys, or only adds to them."""
         if not skipped_inputs:
             return
         found = self._session.db.execute(
@@ -245,10 +245,13 @@ class _History:
         ).fetchall()
         closed = {read_period(start, self._feed.grain, self._session.timezone): keys for start, keys in found}
         if doubted := {period: skipped for period, skipped in skipped_inputs if period in closed}:
-            yield (
-                f"{name} closes {sum(closed[period] for period in doubted):,} of its keys for their absence from "
-                f"{describe_partitions(self._feed.name, list(doubted))}, built without a skipped input such as "
-                f"{doubted[min(doubted)]}. If that input lists keys, give it an scd2 of its own."
+            model, lacked = doubted[min(doubted)]
+            raise PartitaError(
+                f"it would close {sum(closed[period] for period in doubted):,} of its keys for their absence from "
+                f"{describe_partitions(self._feed.name, list(doubted))}, but {model} was built without {lacked}",
+                f"If {lacked.table} only adds to the rows, as in a LEFT JOIN, set `optional_inputs: [{lacked.table}]` "
+                f"on {model}. If it lists keys, set `optional_inputs: []`, and none closes while it is absent. "
+                "Then run `partita reprocess`, and `partita run`.",
             )
 
     def _select_not_overtaken(self, events: str) -> str:
