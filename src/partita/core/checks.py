@@ -1,6 +1,7 @@
 """What a gate found."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 from partita.core.period import PartitionKey
 
@@ -11,8 +12,26 @@ HAS_NO_COPIES = "delivery_has_no_copies"
 IS_NOT_CUT_SHORT = "delivery_is_not_cut_short"
 BUILT_IN_CHECKS = (HAS_ROWS, HAS_NO_COPIES, IS_NOT_CUT_SHORT)
 """Every source has these, with or without a suite."""
-ON_PART = ":partial"
-"""Ends the digest of a suite that was run on part of a period, so that the whole period is checked again."""
+_ON_PART = ":partial"
+
+
+class VerdictKey(NamedTuple):
+    """What a verdict holds for. The registry keeps it as text."""
+
+    suite: str
+    """The suite's digest."""
+    others: str = ""
+    """A digest of the rows of other tables that the checks saw."""
+    is_short: bool = False
+    """They saw part of a period, so the whole period is checked again."""
+
+    def __str__(self) -> str:
+        return self.suite + (self.others and f":{self.others}") + (_ON_PART if self.is_short else "")
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        suite, _, others = text.removesuffix(_ON_PART).partition(":")
+        return cls(suite, others, text.endswith(_ON_PART))
 
 
 @dataclass(frozen=True)

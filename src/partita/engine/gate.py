@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from partita.core.build import Build, Failed
 from partita.core.changeset import TableChanges
-from partita.core.checks import ON_PART, UNABLE, CheckResult, Verdict
+from partita.core.checks import UNABLE, CheckResult, Verdict, VerdictKey
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period, in_order
 from partita.core.request import Command
@@ -151,7 +151,7 @@ def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], s
     tried |= {period: (each.build, each.suite) for period, each in snapshot.failures.items() if each.build}
     tried |= {build.period: (build, suites[build.period]) for build in builds}
     periods = sorted(filter(builder.table.has_period, filter(None, tried)))
-    whole = [period for period in periods if not tried[period][1].endswith(ON_PART)]
+    whole = [period for period in periods if not VerdictKey.parse(tried[period][1]).is_short]
 
     def before(period: PartitionKey, among: list[Period], most: int) -> tuple[Build, ...]:
         end = bisect_left(among, period) if period else 0
@@ -165,7 +165,7 @@ def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], s
             inputs.resolve(read_others(build.period)),
             earlier=before(build.period, whole, count),
             previous=next(iter(before(build.period, periods, min(count, 1))), None),
-            is_short=suites[build.period].endswith(ON_PART),
+            is_short=VerdictKey.parse(suites[build.period]).is_short,
         )
         for build in builds
     ]

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from partita.core.checks import ON_PART
+from partita.core.checks import VerdictKey
 from partita.core.delivery import FetchSettings
 from partita.core.grain import Grain
 from partita.core.partition import is_public, public_name
@@ -180,12 +180,9 @@ class Suite:
     data_tests: tuple[DataTest, ...] = ()
 
     def digest_for(self, is_short: bool, others: str = "") -> str:
-        """What a verdict is filed under. Some checks say less of a period that is open, lacks inputs or is cut.
-
-        `others` stands for the rows of other tables that the checks see, as the verdict holds only for those.
-        """
+        """What a verdict is filed under. Some checks say less of a period that is open, lacks inputs or is cut."""
         says_less = is_short and (self.tables or any(check["type"] in _NEED_A_WHOLE_PERIOD for check in self.checks))
-        return self.digest + (others and f":{others}") + (ON_PART if says_less else "")
+        return str(VerdictKey(self.digest, others, bool(says_less)))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from partita.core.build import Build, Digests, Fingerprint
-from partita.core.checks import ON_PART, CheckResult
+from partita.core.checks import CheckResult, VerdictKey
 from partita.core.digest import digest_of
 from partita.core.period import PartitionKey
 from partita.core.snapshot import Failure, OverrideKind, TableSnapshot
@@ -51,8 +51,8 @@ def _accepts(table: TableSnapshot, build: Build, suite: str, term: str) -> bool:
 
 
 def _saw_the_same(accepted: str, suite: str) -> bool:
-    """Whether the checks saw the same rows of other tables, by what `Suite.digest_for` adds for them."""
-    then, now = (each.removesuffix(ON_PART).partition(":")[2] for each in (accepted, suite))
+    """Whether the checks saw the same rows of other tables."""
+    then, now = (VerdictKey.parse(each).others for each in (accepted, suite))
     return then == now or not (then and now)
 
 
