@@ -19,7 +19,7 @@ def deliver(project):
     def deliver(amounts):
         """Writes a file for each day of May, and runs on the day after the last."""
         for day, amount in amounts.items():
-            project.write(f"in/2025-05-0{day}.csv", f"id;amount\n{day};{amount}\n")
+            project.write(f"in/2025-05-0{day}.csv", f"id|amount\n{day}|{amount}\n")
         project.now = max(
             datetime(2025, 5, max(amounts) + 1, 6, tzinfo=UTC), project.now or datetime.min.replace(tzinfo=UTC)
         )
@@ -58,7 +58,7 @@ def test_a_currency_changes_on_all_days_or_none(project, deliver):
 @pytest.mark.parametrize("is_zipped", [False, True])
 @pytest.mark.parametrize(("one", "other", "cause"), [("£1", "$2", "is in £"), ("19,99", "1.250", "mark thousands")])
 def test_the_files_of_one_day_must_agree(feed, is_zipped, one, other, cause):
-    files = {"a.csv": f"id;amount\n1;{one}\n", "b.csv": f"id;amount\n2;{other}\n"}
+    files = {"a.csv": f"id|amount\n1|{one}\n", "b.csv": f"id|amount\n2|{other}\n"}
     for name, content in ({"all.zip": zipped(files)} if is_zipped else files).items():
         feed.write(name, content)
     feed.declare("*", SOURCE["columns"])

@@ -19,6 +19,7 @@ from partita.sources.casting.numbers import EITHER_MARK, GROUPED
 
 _OTHER = {".": ",", ",": "."}
 _FRACTION = re.compile(r"(?P<whole>.*)(?P<mark>[.,])[0-9]+")
+_COMMA_AMOUNT = r"^[\pZ\p{Sc}-]*(\d{1,3}(\.\d{3})+|\d+)(,\d\d)?[\pZ\p{Sc}]*$"
 _EXPONENT = re.compile(r"(?<=[0-9])[eE][+-]?[0-9]+$")
 _DIGITS = bytes.maketrans(b"12345678", b"99999999")
 _WORDS = re.compile(r"[^\W\d_]+")
@@ -48,6 +49,14 @@ def shapes_of(texts: Any, table: bytes) -> Any:
         return texts
     shapes = pa.py_buffer(characters.to_pybytes().translate(table))
     return pa.Array.from_buffers(pa.string(), len(texts), [valid, offsets, shapes], offset=texts.offset)
+
+
+def shows_commas(texts: Any) -> bool:
+    """Whether a column of unknown type holds only amounts, some written as `19,99` or `1.250.000`."""
+    if pc.match_substring_regex(texts[:64], _COMMA_AMOUNT).false_count:
+        return False
+    is_shown = pc.match_substring_regex(texts, r",|\..*\.").true_count
+    return bool(is_shown and not pc.match_substring_regex(texts, _COMMA_AMOUNT).false_count)
 
 
 class NumberEvidence:
@@ -89,8 +98,8 @@ class NumberEvidence:
                 self.decimals[fraction["mark"]] += count
                 self.groupings |= {grouped["mark"]} if grouped else set()
 
-    def settle(self, source: SourceSettings, in_file: Collection[str]) -> Notation:
-        """`in_file` has the decimal marks of all the file's columns."""
+    def settle(self, source: SourceSettings, in_file: Collection[str], is_point_suspect: bool = False) -> Notation:
+        """`in_file` has the decimal marks of all the file's declared columns."""
         # A whole number has no decimal mark of its own to show.
         shown = set(self.decimals or (in_file if self._is_whole else ()))
         is_given = source.decimal != "." or source.thousands is not None
@@ -111,7 +120,7 @@ class NumberEvidence:
         else:
             # Numbers that all have three places are padded. Beside a bare 250, they are not.
             is_odd = self._has_padded and (self._is_whole or (self._has_bare and not self._expects_three_places))
-            is_doubtful = "." not in self.decimals and (is_odd or "," in in_file)
+            is_doubtful = "." not in self.decimals and (is_odd or is_point_suspect or "," in in_file)
         has_brackets = self._has_brackets or source.negatives == "brackets"
         signs = [*self._currencies] if len(self._currencies) == 1 else []
         if not is_given and decimal == ",":
@@ -187,10 +196,12 @@ class DateEvidence:
         return Notation(is_day_first=settled, signs=tuple(signs) if len(signs) == 1 else ())
 
 
-def settle(evidence: Mapping[str, NumberEvidence | DateEvidence], source: SourceSettings) -> dict[str, Notation]:
+def settle(
+    evidence: Mapping[str, NumberEvidence | DateEvidence], source: SourceSettings, is_point_suspect: bool
+) -> dict[str, Notation]:
     marks = {mark for each in evidence.values() if isinstance(each, NumberEvidence) for mark in each.decimals}
     orders = {order for each in evidence.values() if isinstance(each, DateEvidence) for order in each.orders}
     return {
-        name: each.settle(source, marks) if isinstance(each, NumberEvidence) else each.settle(orders)
+        name: each.settle(source, marks, is_point_suspect) if isinstance(each, NumberEvidence) else each.settle(orders)
         for name, each in evidence.items()
     }

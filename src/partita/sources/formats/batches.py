@@ -15,6 +15,7 @@ from partita.sources.formats.headers import loose
 
 BATCH_ROWS = 50_000
 BATCH_CHARACTERS = 4 * 2**20
+LABEL_START, LABEL_END = "\x1e", "\x1f"
 
 
 class Fault(NamedTuple):
@@ -50,6 +51,10 @@ class Batch:
     """These lines stand under the table, and are no rows of it."""
     own_points: Set[str] = frozenset()
     """Declared columns with a fraction that the format stores as a number, so that its point is a decimal point."""
+    other_cells: Sequence[Any] = ()
+    """The undeclared columns of a CSV file or a sheet, as text."""
+    has_semicolons: bool = False
+    """Whether they separate its fields, as they do where numbers have decimal commas."""
     notation: NotationOf = nothing_settled
     member: str = ""
     """Its file's name inside a zip."""
@@ -83,7 +88,7 @@ def labelled(columns: Sequence[tuple[str, Any]], rows: int = 0) -> Any:
 
 
 def label(name: str) -> str:
-    return f"\x1e{loose(name)}\x1f"
+    return f"{LABEL_START}{loose(name)}{LABEL_END}"
 
 
 @contextmanager

@@ -123,7 +123,8 @@ class _Reader:
     def __init__(
         self, text: Text, header: grids.Header, separator: str, padding: Padding, source: SourceSettings
     ) -> None:
-        self._text, self._header, self._separator = text, header, separator
+        self._text, self._separator = text, separator
+        self._header = header._replace(separator=separator) if len(header.names) > 1 else header
         self._padding = {} if source.verbatim else padding
         self._first_line = text.line
         self._width = 0

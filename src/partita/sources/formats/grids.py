@@ -28,6 +28,7 @@ class Header(NamedTuple):
     line: int
     names: Sequence[str]
     positions: Mapping[str, int]
+    separator: str = ""
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class Grid:
             *facts,
             is_footnote=self.is_footnote,
             own_points=self.own_points,
+            other_cells=[column for at, column in enumerate(self.cells) if at not in self.header.positions.values()],
+            has_semicolons=self.header.separator == ";",
             notation=notation,
         )
 

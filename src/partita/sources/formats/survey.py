@@ -8,7 +8,7 @@ import pyarrow as pa
 from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import casters_of
-from partita.sources.casting.evidence import DateEvidence, NumberEvidence, names_own_date, settle
+from partita.sources.casting.evidence import DateEvidence, NumberEvidence, names_own_date, settle, shows_commas
 from partita.sources.casting.notation import Notation, NotationOf
 from partita.sources.formats.batches import Batch
 
@@ -34,7 +34,10 @@ def _survey(batches: Iterable[Batch], source: SourceSettings, named: Period | No
         for name, each in casters.items()
         if each.type.is_moment
     }
+    has_semicolons = has_commas = False
     for batch in (batch for batch in batches if not batch.is_footnote):
+        has_semicolons |= batch.has_semicolons and not source.verbatim
+        has_commas = has_commas or (not source.verbatim and any(map(shows_commas, batch.other_cells)))
         for name in batch.values.keys() & {*numbers, *dates}:
             texts = casters[name].delivered_texts(batch.values[name])
             if not pa.types.is_string(texts.type):
@@ -43,4 +46,6 @@ def _survey(batches: Iterable[Batch], source: SourceSettings, named: Period | No
                 numbers[name].add(texts, name in batch.own_points)
             else:
                 dates[name].add(texts, named)
-    return settle({**numbers, **dates}, source)
+    # Neither says what a point is, but either is reason to ask.
+    is_suspect = has_commas or (has_semicolons and not any("." in each.decimals for each in numbers.values()))
+    return settle({**numbers, **dates}, source, is_suspect)

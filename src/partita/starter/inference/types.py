@@ -80,8 +80,8 @@ def propose(columns: Sequence[DraftColumn], profiles: Mapping[str, Profile], tod
             advice = "If it is a list, declare the column as text"
             typing.unsettled.append(f"{column.name} is a number, with a decimal comma in {_with_comma(own)}. {advice}")
         if not typing.settings.keys() & {"decimal", "thousands"} and (point := numbers.unproven_point(column, own)):
-            advice = 'If it marks thousands, set `thousands: "."` and `decimal: ","`'
-            typing.unsettled.append(f"{column.name} is a number, with a decimal point in {quoted(point)}. {advice}")
+            advice = 'If it marks thousands, set `thousands: "."` and `decimal: ","`, or else `thousands: ","`'
+            typing.unsettled.append(f"{column.name} may have a decimal point in {quoted(point)}. {advice}")
     if signs := [
         f"{name} ({''.join(each.currencies)})" for name, each in notations.items() if len(each.currencies) == 1
     ]:
