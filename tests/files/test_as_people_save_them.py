@@ -165,7 +165,7 @@ def test_a_totals_row_is_refused_even_where_it_would_parse(feed, format_, rows, 
 
 
 @pytest.mark.parametrize(
-    "last", [["Total", "diesel", "7", "9.00"], ["Total", "diesel", "7", ""], ["west", "", "5", "3.75"]]
+    "last", [["Total", "diesel", "7", "9.00"], ["Total", "diesel", "7", ""], ["west", "c", "5", "9.75"]]
 )
 def test_a_row_that_only_resembles_a_total_is_data(feed, last):
     assert len(feed.rows("a.csv", as_csv([list(SALES_COLUMNS), *SALES, last]), SALES_COLUMNS)) == 3

@@ -18,6 +18,7 @@ from partita.sources.formats.batches import Fault, quoted
 from partita.sources.formats.grids import Grid
 from partita.sources.formats.headers import candidates, loose, missing, spellings
 from partita.sources.formats.subtotals import summing_lines
+from partita.sources.formats.unlabelled_totals import summing_ends
 
 _WORD = r"(?:(?:grand|sub)[ -]?)?(?:total[set]?|totaal|sum|summe|summa|somme|suma|gesamt|gesamtsumme)"
 _LABEL = rf"(?i)^[\s*]*{_WORD}[\s:*]*$"
@@ -91,6 +92,7 @@ class _Totals:
     def __init__(self, read: Read, source: SourceSettings, notation: NotationOf) -> None:
         self._read, self._source, self._notation = read, source, notation
         self._casters = casters_of(source, "UTC")
+        self._has_seen_rows = False
 
     def find(self, grid: Grid, is_last: bool) -> dict[int, Fault]:
         # In a column of numbers or dates, a label is refused as it is.
@@ -99,9 +101,16 @@ class _Totals:
         last = [len(grid.lines) - 1] if is_last and grid.lines else []
         found = {index for index in {*suspects, *last} if self._is_totals(grid, index, index in last)}
         found |= {index for index in self._labelled(grid) if grid.lines[index] in self._summing_lines}
+        found |= set(self._summing_ends(grid, is_last))
         return {
             index: Fault(f"this looks like a totals row: {quoted(grid.row_text(index))}", _REMEDY) for index in found
         }
+
+    def _summing_ends(self, grid: Grid, is_last: bool) -> Iterator[int]:
+        """The file's first and last row, if their figures alone show them to be totals."""
+        is_first, self._has_seen_rows = not self._has_seen_rows, self._has_seen_rows or bool(grid.lines)
+        if grid.lines and any(caster.type.is_number for caster in self._casters.values()):
+            yield from summing_ends(grid, is_first, is_last, self._figures, lambda: self._whole_file[1])
 
     def _labelled(self, grid: Grid) -> list[int]:
         """The rows with what may be a total's label, in the first column or the first declared one of text."""
