@@ -12,10 +12,10 @@ FIRST = [["name", "day", "amount", "note"], ["a", date(2025, 5, 1), 1.5], ["b", 
 MORE = ["c", date(2025, 5, 3), 0.1 + 0.2]
 
 
-def run(project, *sheets, **keys):
+def run(project, *sheets, title="Sheet2", **keys):
     book = openpyxl.Workbook(write_only=True)
     for number, rows in enumerate(sheets, 1):
-        sheet = book.create_sheet(f"Sheet{number}")
+        sheet = book.create_sheet("Sheet1" if number == 1 else title)
         for row in rows:
             sheet.append(row)
     book.save(project.folder / "sales.xlsx")
@@ -54,3 +54,37 @@ def test_a_summary_of_labels_and_values_is_passed_over(project):
     table, summary = [["name", "amount"], ["a", 1]], [["Rows", 1], ["VAT", 0.2]]
 
     assert run(project, table, summary, columns={"name": "text", "amount": "decimal(9,2)"}) == {}
+
+
+PEOPLE = [["name", "city", "code"], ["Ann", "Leeds", "x"], ["Bo", "York", "y"]]
+CONTACTS = [["name", "city", "code"], ["Ann", "Leeds", "C-17"], ["Bo", "York", "C-18"]]
+TEXTS = dict.fromkeys(PEOPLE[0], "text")
+
+
+@pytest.mark.parametrize(
+    ("first", "rows", "title"),
+    [
+        (PEOPLE, [["Cy", "Hull", "z"]], "Sheet2"),
+        (PEOPLE, [["Cy Young", "Hull", "z"], ["Di", "Bath", "code"]], "Sheet1 (continued)"),
+        (PEOPLE, [["People, page 2"], ["Cy", "York", "z"], ["Di", "Leeds"]], "Rest"),
+        (CONTACTS, [["Cy", "Hull", "C-119"]], "Rest"),
+    ],
+    ids=["a numbered sheet", "a value that names a column", "the same values", "the same codes"],
+)
+def test_a_table_of_text_is_continued_by_rows_like_its_own(project, first, rows, title):
+    assert "seems to continue" in run(project, first, rows, title=title, columns=TEXTS)["sales"]
+
+
+@pytest.mark.parametrize(
+    ("first", "rows", "title"),
+    [
+        (PEOPLE, [["region", "head", "note"], ["North", "Leeds", "x"]], "Sheet2"),
+        (PEOPLE, [["Name", "Team", "role"], ["Ann", "Sales", "x"]], "Sheet2"),
+        (PEOPLE, [["Region", "Head", "note"], ["North", "Ann", "new"]], "Regions"),
+        (PEOPLE, [["Owner", "Ann"], ["Office", "Leeds"]], "Sheet2"),
+        (CONTACTS, [["Region", "Head", "Budget"], ["North", "Leeds", "C-17"]], "Sheet2"),
+        ([["name"], ["Ann"]], [["Notes"], ["Names are as given at the desk"]], "Sheet2"),
+    ],
+)
+def test_another_table_of_text_is_passed_over(project, first, rows, title):
+    assert run(project, first, rows, title=title, columns=dict.fromkeys(first[0], "text")) == {}

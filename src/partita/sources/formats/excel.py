@@ -24,6 +24,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.types import DataType, data_type
 from partita.sources.formats import grids
 from partita.sources.formats.batches import Fault
+from partita.sources.formats.continued_sheets import are_like_rows, is_named_as_sequel
 from partita.sources.formats.excel_archive import Cell, Workbook
 from partita.sources.formats.grids import Grid, Header, Row
 from partita.sources.formats.padding import padding_of, unpadded
@@ -132,14 +133,24 @@ class _Sheet:
         """Whether it starts, below any titles, with what could be a row of the other sheet's table."""
         header, indent = grid.header, self._first_column - other._first_column
         spare = len(header.names) - indent - self._texts.num_columns
-        if not self.top or min(indent, spare) < 0 or self.likeness[1] > 0:
+        if not self.top or min(indent, spare) < 0:
             return False
-        if other._texts.num_rows in _LAST_LINES and not (indent or spare):
+        if other._texts.num_rows in _LAST_LINES and not (indent or spare or self.likeness[1] > 0):
             return True
         rows = list(islice(self.rows(), _MOST_LABELS))
         first = next((row for row in rows if sum(map(bool, row.cells)) >= min(2, len(header.names))), None)
-        # A few labels with a value each are a summary or settings, whatever table they happen to fit.
-        if first is None or (len(header.names) == 2 and len(rows) < _MOST_LABELS and first.cells[0][:1].isalpha()):
+        # Further down, a column's name is only a value.
+        if first is None or (self.likeness[1] > 0 and self.top[-1].line < first.line):
+            return False
+        is_sequel = is_named_as_sequel(self.name, other.name)
+        below = [[*[""] * indent, *row.cells, *[""] * spare] for row in rows if row.line >= first.line]
+        declared = {at: self._source.columns[name].type for name, at in header.positions.items()}
+        texts = {at for at, type_ in declared.items() if data_type(type_, self._source, "UTC").is_text}
+        # A few labels with a value each are a summary or settings, whatever types they happen to fit.
+        may_be_summary = len(header.names) == 2 and len(rows) < _MOST_LABELS and first.cells[0][:1].isalpha()
+        if len(texts) == len(declared) or (may_be_summary and is_sequel):
+            return are_like_rows(below, grid, texts, is_sequel)
+        if may_be_summary:
             return False
         own = header._replace(positions={name: at - indent for name, at in header.positions.items()})
         cells = [column[first.line - 1] or "" for column in self._columns(own, {})]
