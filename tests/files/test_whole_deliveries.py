@@ -90,7 +90,7 @@ def test_a_later_export_that_holds_an_earlier_one_fails_the_day_until_accepted(p
 
 @pytest.mark.parametrize(
     ("first", "other", "till"),
-    [(range(50), range(51), "y"), (range(50), range(45, 99), "x"), ([1, 2], [2, 1, 1, 3, 2], "x")],
+    [(range(50), range(51), "y"), (range(50), [*range(60, 99), 7, 45], "x"), ([1, 2], [2, 1, 1, 3, 2], "x")],
     ids=["another till", "a few alike", "few values"],
 )
 def test_files_that_share_rows_by_chance_are_both_counted(project, first, other, till):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,14 @@ from partita.sources.casting.columns import texts_of
 from partita.sources.date_column import date_rows, tally_rows
 from partita.sources.formats.batches import Batch, labelled
 from partita.sources.formats.reader import read_batches
+from partita.sources.overlapping_rows import Fields, closest_pairs, overlap
 from partita.sources.row_periods import Label
 from partita.sources.shared_rows import Hashes, hashes_of, likely_pairs, share_held
 from partita.sources.typed_rows import Typer, mask_of
 from partita.sources.writer import PartitionRows
 from partita.storage.session import DuckDBSession
+
+_FILES_HELD = 4
 
 
 def find_copies(
@@ -42,7 +45,7 @@ def find_copies(
 
 
 def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: DuckDBSession) -> list[list[str]]:
-    """As `find_copies`, for a later export that holds an earlier one. The period's kept rows show which files may, and
+    """As `find_copies`, for an export that holds or overlaps another. The period's kept rows show which files may, and
     only those are read again, for their undeclared columns."""
     counts = {part: count for part, count in built.rows_by_part.items() if count}
     if built.error or len(counts) < 2:
@@ -52,12 +55,15 @@ def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: Du
         kept = np.concatenate([hashes_of(session.db, batch.columns) for batch in file.iter_batches()])
     parts, files = list(counts), np.split(kept, np.cumsum(list(counts.values()))[:-1])
 
-    @cache
-    def hashes(part: Part) -> Hashes:
+    @lru_cache(_FILES_HELD)
+    def fields(part: Part) -> Fields:
         label = _label(built.period, typer, splits)
         batches = _texts(part, None if splits else built.period, typer, splits, session)
-        own = (texts.filter(pc.equal(labels, label)) for labels, texts in batches)
-        return np.concatenate([hashes_of(session.db, [texts]) for texts in own if len(texts)])
+        return Fields(session.db, (texts.filter(pc.equal(labels, label)) for labels, texts in batches))
+
+    @cache
+    def hashes(part: Part) -> Hashes:
+        return fields(part).rows
 
     found: dict[str, list[str]] = {}
     known = {copy for copy, _ in built.copies}
@@ -65,6 +71,10 @@ def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: Du
         is_named = inner.location in found or known & {outer.location, inner.location}
         if not is_named and (share := share_held(hashes(outer), hashes(inner))):
             found[inner.location] = [f"part of {outer.location}", "most of " * (share < 1) + inner.location]
+    for outer, inner in ((parts[outer], parts[inner]) for outer, inner in closest_pairs(files)):
+        is_named = (known | found.keys()) & {outer.location, inner.location}
+        if not is_named and np.isin(hashes(inner), hashes(outer)).any() and overlap(fields(outer), fields(inner)):
+            found[inner.location] = [f"part of {outer.location}", f"part of {inner.location}"]
     return list(found.values())
 
 

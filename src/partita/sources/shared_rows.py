@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 Hashes = NDArray[np.uint64]
 
 _PROBES = 16
-_NEARLY_ALL = 0.9
-_TELLING_ROWS = 10
+NEARLY_ALL = 0.9
+TELLING_ROWS = 10
 
 
 def hashes_of(db: duckdb.DuckDBPyConnection, columns: Sequence[Any]) -> Hashes:
@@ -40,13 +40,13 @@ def share_held(outer: Hashes, inner: Hashes) -> float:
     """How much of `inner` is in `outer`; 0 unless that is nearly all of it, and more than chance would give."""
     values, counts = np.unique(outer, return_counts=True)
     wanted, wanted_counts = np.unique(inner, return_counts=True)
-    if len(wanted) >= _TELLING_ROWS and any(
+    if len(wanted) >= TELLING_ROWS and any(
         np.array_equal(end, inner) for end in (outer[: len(inner)], outer[-len(inner) :])
     ):
         return 1
     # Rows that often repeat within a file, as sales with no id or time do, repeat between files too.
-    if len(values) < _NEARLY_ALL * len(outer):
+    if len(values) < NEARLY_ALL * len(outer):
         return 0
     _, here, there = np.intersect1d(values, wanted, assume_unique=True, return_indices=True)
     share = int(np.minimum(counts[here], wanted_counts[there]).sum()) / len(inner)
-    return share if share >= _NEARLY_ALL else 0
+    return share if share >= NEARLY_ALL else 0

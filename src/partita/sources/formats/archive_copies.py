@@ -11,7 +11,8 @@ from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import casters_of, texts_of
 from partita.sources.formats.batches import Batch, labelled
-from partita.sources.shared_rows import Hashes, hashes_of, likely_pairs, share_held
+from partita.sources.overlapping_rows import Fields, closest_pairs, overlap
+from partita.sources.shared_rows import likely_pairs, share_held
 
 _REMEDY = "Remove one of them. To count both, unpack the zip file and `partita accept` the copy."
 
@@ -20,7 +21,7 @@ class MemberRows:
     def __init__(self, source: SourceSettings, db: duckdb.DuckDBPyConnection) -> None:
         self._casters = casters_of(source, "UTC")
         self._db = db
-        self._hashes: dict[str, list[Hashes]] = {}
+        self._files: dict[str, Fields] = {}
 
     def add(self, batch: Batch) -> None:
         if batch.lines and not batch.is_footnote:
@@ -29,19 +30,21 @@ class MemberRows:
                 for name, values in batch.values.items()
             ]
             texts = pc.binary_join_element_wise(labelled(declared, len(batch.lines)), batch.undeclared(), "")
-            self._hashes.setdefault(batch.member, []).append(hashes_of(self._db, [texts]))
+            self._files.setdefault(batch.member, Fields(self._db)).add(texts)
 
     def refuse_copies(self, location: str) -> None:
-        files = {name: np.concatenate(some) for name, some in self._hashes.items()}
-        if len(files) > 1 and (cause := _find_copy(files)):
+        if len(self._files) > 1 and (cause := _find_copy(self._files)):
             raise PartitaError(cause, _REMEDY, location)
 
 
-def _find_copy(files: Mapping[str, Hashes]) -> str | None:
-    names, hashes = list(files), list(files.values())
+def _find_copy(files: Mapping[str, Fields]) -> str | None:
+    names, hashes = list(files), [each.rows for each in files.values()]
     for outer, inner in likely_pairs(hashes):
         if np.array_equal(np.sort(hashes[outer]), np.sort(hashes[inner])):
             return f"{names[outer]} has the same rows as {names[inner]}"
         if share := share_held(hashes[outer], hashes[inner]):
             return f"part of {names[outer]} has the same rows as {'most of ' * (share < 1)}{names[inner]}"
+    for one, other in ((names[outer], names[inner]) for outer, inner in closest_pairs(hashes)):
+        if overlap(files[one], files[other]):
+            return f"part of {one} has the same rows as part of {other}"
     return None

@@ -1,0 +1,68 @@
+"""Two files of one day that have some rows in common."""
+
+import random
+
+import pytest
+
+from tests.files.feed import Refused
+from tests.files.test_ordinary_input import zipped
+
+ORDERS, STOCK = "ref,status,amount", "sku,name,amount"
+
+
+def orders(numbers, raised=()):
+    return [f"R{n},{'open' if n % 5 else 'paid'},{n * 37 % 1009 + (n in raised)}.5" for n in numbers]
+
+
+def stock(seed, skus):
+    pick = random.Random(seed).choice
+    return [f"S{n},item {n},{pick([0, 1, 2, 3]) if n % 4 == 0 else 0}" for n in skus]
+
+
+def copies(feed, header, *files):
+    for name, rows in zip("abc", files, strict=False):
+        feed.write(f"{name}.csv", "\n".join([header, *rows, ""]))
+    feed.declare("*.csv", {"amount": "double"})
+    feed.load()
+    return feed.produced[None].source.copies
+
+
+@pytest.mark.parametrize(
+    ("header", "one", "other"),
+    [
+        (ORDERS, orders(range(100)), orders(range(70, 130))),
+        (ORDERS, orders(range(1000)), orders(range(1990, 979, -1))),
+        (ORDERS, orders(range(6)), orders(range(3, 8))),
+        (ORDERS, orders(range(100)), orders(range(40), raised=range(0, 40, 3))),
+        ("order_id,status,amount", orders(range(5)), orders([3, 7, 1])),
+        ("order_id,item,amount", *([f"{n // 3},x{n % 3},1" for n in ns] for ns in (range(60), range(40, 90)))),
+        ("at,amount", ["10:00:07,1", "11:30:12,2"], ["11:30:12,2", "12:10:45,1"]),
+    ],
+    ids=["later", "a small part", "short", "corrected", "ids", "lines of orders", "the row at the boundary"],
+)
+def test_exports_that_overlap_are_copies(feed, header, one, other):
+    [pair] = copies(feed, header, one, other)
+
+    assert "a.csv" in str(pair) and "b.csv" in str(pair)
+
+
+@pytest.mark.parametrize(
+    ("header", "one", "other"),
+    [
+        (STOCK, stock(1, range(400)), stock(2, range(400))),
+        (STOCK, stock(1, range(400)), stock(2, range(200, 600))),
+        ("item,amount", ["tea,1", "jam,1", "egg,2", "ham,1"], ["jam,1", "fig,1", "tea,1", "egg,2", "oil,1"]),
+        ("id,amount", ["1,1", "2,1", "3,2", "4,1"], ["1,1", "2,1", "3,1", "4,3"]),
+        ("at,amount", ["10:00:00,1", "11:00:00,2"], ["10:00:00,1", "11:00:00,3"]),
+    ],
+    ids=["stock of two shops", "other ranges", "two tills", "each numbers its own", "two meters"],
+)
+def test_files_whose_rows_agree_by_chance_are_not(feed, header, one, other):
+    assert not copies(feed, header, one, other)
+
+
+def test_exports_that_overlap_in_a_zip_are_refused(feed):
+    files = {f"{first}.csv": "\n".join([ORDERS, *orders(range(first, first + 50))]) for first in (0, 30)}
+
+    with pytest.raises(Refused, match="has the same rows as part of"):
+        feed.rows("a.zip", zipped(files), {"amount": "double"})
