@@ -13,7 +13,7 @@ from partita.core.snapshot import Scan
 from partita.pipeline.spec import Table
 from partita.planning.scope import Scope, located_sources, scope_of
 from partita.planning.state import State
-from partita.sources.files.partial_files import has_been_finished
+from partita.sources.files.partial_files import Capture, has_been_finished
 from partita.sources.files.scan import scan_source
 from partita.workspace.workspace import Workspace
 
@@ -86,11 +86,14 @@ def _scan(workspace: Workspace, table: Table, state: State) -> Scan:
         }
         return replace(scan, rows_outside=outside)
     if newest := state.table(table.name).deliveries.newest:
-        period = in_order(newest)[-1]
+        *before, period = in_order(newest)
+        if period is None:
+            return Scan()
+        folder, zone = workspace.pipeline.folder, workspace.pipeline.timezone
+        earlier = next(filter(None, (newest[each].parts for each in reversed(before))), ())
+        capture = Capture(newest[period].parts, earlier, period.shift(1, zone).bounds(zone)[1])
         with suppress(PartitaError):
-            if has_been_finished(
-                table.source, workspace.pipeline.folder, newest[period].parts, workspace.pipeline.timezone
-            ):
+            if has_been_finished(table.source, folder, capture, workspace.store, zone):
                 return Scan(unfinished=period)
     return Scan()
 

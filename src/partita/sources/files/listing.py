@@ -50,6 +50,10 @@ class Listing:
         stream: IO[bytes] = _ask(self._files.open, path)
         return stream
 
+    def written_at(self, path: str) -> float:
+        """In seconds since 1970."""
+        return float(_ask(self._files.info, path)["mtime"])
+
     def has_file(self, path: str) -> bool:
         return not isinstance(self._stamp(path), ABSENT)
 

@@ -1,9 +1,12 @@
 """Tells a file that was read while it was being written from one that has really changed."""
 
 import hashlib
-from collections.abc import Iterable
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from partita.core.delivery import Part
 from partita.core.errors import PartitaError
@@ -37,20 +40,45 @@ def is_start_of(part: Part, earlier: Part | None, store: Store) -> bool:
         return _starts_with(whole, part)
 
 
-def has_been_finished(source: SourceSettings, folder: Path, captured: Iterable[Part], zone: str) -> bool:
-    """Whether a captured file stopped in the middle of a line, and has since gone on from there."""
+class Capture(NamedTuple):
+    parts: Sequence[Part]
+    earlier: Sequence[Part]
+    """Those of the capture before it."""
+    next_due: datetime
+    """When a file starts to belong to the next capture."""
+
+
+def has_been_finished(source: SourceSettings, folder: Path, capture: Capture, store: Store, zone: str) -> bool:
+    """Whether a captured file was only the start of the one that is there now, which did not just grow since."""
     assert source.path is not None
     listing = Listing(source.path, folder, [None], zone)
     paths = {listing.location(path): path for path in listing.paths.get(None, ())}
-    for part in captured:
-        if part.size and part.location in paths:
-            try:
-                with listing.open(paths[part.location]) as whole:
-                    if _continues_mid_line(whole, part):
-                        return True
-            except OSError:
-                continue
+    earlier = {part.location: part for part in capture.earlier}
+    for part in (part for part in capture.parts if part.size and part.location in paths):
+        with suppress(OSError), listing.open(paths[part.location]) as whole:
+            if _continues_mid_line(whole, part):
+                return True
+            if whole.seek(0, os.SEEK_END) > part.size and _starts_with(whole, part):
+                is_prompt = listing.written_at(paths[part.location]) < capture.next_due.timestamp()
+                if _was_cut_at_line_end(source, store, earlier.get(part.location), part, whole, is_prompt):
+                    return True
     return False
+
+
+def _was_cut_at_line_end(
+    source: SourceSettings, store: Store, earlier: Part | None, part: Part, whole: IO[bytes], is_prompt: bool
+) -> bool:
+    """New keys at a file's end belong to the next capture. Keys that were there before were never gone."""
+    if earlier is None:
+        return is_prompt
+    if earlier.sha256 == part.sha256 or is_start_of(earlier, part, store):
+        return False
+    from partita.sources.files.returning_keys import returning_keys
+    from partita.sources.formats.batches import blamed_on
+
+    # One key, the last, may well be deleted on one day and restored on the next.
+    with blamed_on(part.location):
+        return returning_keys(source, store, earlier, part, whole) >= (1 if is_prompt else 2)
 
 
 def _continues_mid_line(whole: IO[bytes], start: Part) -> bool:
