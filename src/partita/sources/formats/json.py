@@ -54,6 +54,8 @@ def _decode_line(line: str) -> Any:
     try:
         return _checked(DECODER.decode(line), line)
     except json.JSONDecodeError as error:
+        if line.lstrip().startswith(("//", "/*", "#", "```")):
+            return Fault("the line is not JSON: it is a comment or a code fence", "Remove it.")
         remedy = "Write one whole record a line. Name a file that is one JSON document .json."
         return Fault(f"the line is not JSON: {_reason(error)}", remedy)
     except RecursionError:
@@ -61,6 +63,8 @@ def _decode_line(line: str) -> Any:
 
 
 def _reason(error: json.JSONDecodeError) -> str:
+    if error.doc[error.pos : error.pos + 1] in ("}", "]") and error.doc[: error.pos].rstrip().endswith(","):
+        return f"a comma follows the last item, before character {error.colno}"
     return f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at')} at character {error.colno}"
 
 

@@ -1,4 +1,4 @@
-"""Rows of a CSV file or a sheet that could pass for data and are not: totals, and the header once more."""
+"""Rows of a CSV file or a sheet that could pass for data and are not: totals, units, and the header once more."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -44,7 +44,7 @@ def mark_strays(read: Read, source: SourceSettings, location: str, notation: Not
     totals = _Totals(read, source, notation)
 
     def marked(grid: Grid, is_last: bool) -> Grid:
-        faults = _repeated_headers(grid, source, location)
+        faults = _units(grid, source) | _repeated_headers(grid, source, location)
         faults |= {} if source.allow_totals else totals.find(grid, is_last)
         return replace(grid, faults={**grid.faults, **faults}) if faults else grid
 
@@ -55,6 +55,17 @@ def mark_strays(read: Read, source: SourceSettings, location: str, notation: Not
         held = grid
     if held is not None:
         yield held if held.is_footnote else marked(held, is_last=True)
+
+
+def _units(grid: Grid, source: SourceSettings) -> dict[int, Fault]:
+    """Such a row is unfit anyway, but its first value's remedy, `nulls`, would make a row of data of it."""
+    if not grid.lines or grid.lines[0] != grid.header.line + 1 or re.search(r"\d", text := grid.row_text(0)):
+        return {}
+    row, casters = grid.row(0), casters_of(source, "UTC")
+    numbers = {name: row[at] for name, at in grid.header.positions.items() if casters[name].type.is_number}
+    unfit = {cell for name, cell in numbers.items() if cell and casters[name].cast(pa.array([cell])).unfit}
+    remedy = "Remove it, or let `bad_rows` reject it. If its texts stand for no value, list them under `nulls`."
+    return {0: Fault(f"this looks like a row of units: {quoted(text)}", remedy)} if len(unfit) > 1 else {}
 
 
 def _repeated_headers(grid: Grid, source: SourceSettings, location: str) -> dict[int, Fault]:
