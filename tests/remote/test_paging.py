@@ -259,3 +259,94 @@ def test_a_first_page_does_not_pass_for_all_where_paging_was_forgotten(project, 
     api.script(page(1, 2, **envelope))
 
     assert "`paging" in refusal(orders(project, api).one(DAY))
+
+
+@pytest.mark.parametrize("paging", [None, "link"], ids=["unset", "link"])
+@pytest.mark.parametrize(
+    "signs",
+    [
+        {"links": {"last": "/?page=3"}},
+        {"_links": {"first": {"href": "/?page=0"}, "last": {"href": "/?page=1"}}},
+        {"links": [{"rel": "last", "href": "/?page%5Boffset%5D=2"}]},
+        {"headers": {"Link": '</?page=3>; rel="last"'}},
+        {"remaining": 2},
+        {"meta": {"records_remaining": 7}},
+        {"summary": {"total_count": 5}},
+        {"paging": {"cursors": {"before": "MTAx", "after": "NDMy"}}},
+    ],
+    ids=str,
+)
+def test_a_lone_sign_of_more_fails_the_day(project, api, paging, signs):
+    api.script(page(1, 2, **signs))
+
+    assert "`paging" in refusal(orders(project, api, paging=paging).one(DAY))
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {"links": {"first": "/?page=1", "last": "/?page=1"}},
+        {"links": {"self": "/?offset=0", "last": "/?offset=0&limit=50"}},
+        {"links": {"last": "/?before=end"}, "last": "2025-05-01"},
+        {"remaining": 0},
+        {"remaining": 4999, "next": None},
+        {"meta": {"limit": 5000, "remaining": 4999, "reset": 60}},
+        {"rate": {"remaining": 4999}, "headers": {"X-RateLimit-Remaining": 4999}},
+        {"summary": {"total_count": 2, "total_items": 9}},
+        {"shop": {"summary": {"total_count": 9}}},
+    ],
+    ids=str,
+)
+def test_what_only_looks_like_a_sign_of_more_is_none(project, api, envelope):
+    api.script(page(1, 2, **envelope))
+
+    assert orders(project, api).ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize("remaining", [(2, 0), (4, 2), (99, 98)], ids=["after", "from here", "quota"])
+def test_pages_that_were_all_read_may_name_the_last_and_what_remains(project, api, remaining):
+    links = {"last": "/?page=2"}
+    first = page(1, 2, meta={"following": "b"}, links=links, remaining=remaining[0])
+    api.script(first, page(3, 4, links=links, remaining=remaining[1]))
+
+    assert orders(project, api, paging=CURSOR).ids_by_day(DAY) == [[1, 2, 3, 4]]
+
+
+@pytest.mark.parametrize("paging", ["link", CURSOR], ids=["link", "cursor"])
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_lone_full_page_is_all_only_if_the_api_would_name_the_next(project, api, paging, size):
+    def naming(asked):
+        is_cut = (limit := int(asked.query["limit"])) < size
+        signs = {"meta": {"following": "b"}, "headers": {"Link": "</2>; rel=next"}} if is_cut else {}
+        return page(*range(min(limit, size)), **signs)
+
+    feed = orders(project, api, f"?limit={size}", paging=paging)
+
+    api.answer = lambda asked: page(*range(int(asked.query["limit"])))
+    assert "there may be more" in refusal(feed.one(DAY))
+    api.answer = naming
+    assert feed.ids_by_day(DAY) == [[*range(size)]]
+
+
+@pytest.mark.parametrize(
+    ("query", "keys", "envelope"),
+    [
+        ("?status=failed", {}, {"meta": {"status": "failed"}}),
+        ("?filter[status]=FAILED", {}, {"status": "FAILED", "message": "OK"}),
+        ("/failed", {}, {"meta": {"status": "failed"}}),
+        ("?success=false", {}, {"meta": {"success": False}}),
+        ("", {"body": {"where": {"code": 500}}}, {"meta": {"code": 500}}),
+    ],
+    ids=str,
+)
+def test_a_reply_may_repeat_the_filter_that_it_was_asked_with(project, api, query, keys, envelope):
+    api.script({"data": [], **envelope})
+
+    assert orders(project, api, query, **keys).ids_by_day(DAY) == [[]]
+    assert "reports an error" in refusal(orders(project, api, "?limit=500&level=failed").one(DAY))
+
+
+def test_a_failure_with_a_message_is_no_repeated_filter(project, api):
+    api.script({"data": [], "status": "failed", "message": "timeout"})
+
+    assert "reports an error" in refusal(orders(project, api, "?status=failed").one(DAY))

@@ -11,7 +11,7 @@ from dlt.common import jsonpath
 from dlt.sources.helpers.rest_client.client import PageData
 from dlt.sources.helpers.rest_client.detector import find_all_lists, find_response_page_data
 from dlt.sources.helpers.rest_client.paginators import OffsetPaginator, RangePaginator, SinglePagePaginator
-from requests import Response
+from requests import PreparedRequest, Response
 
 from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
@@ -52,7 +52,7 @@ class PageCheck:
         if data and is_after_short_page and isinstance(data.paginator, OffsetPaginator):
             cause = "a page has fewer records than the paginator's limit, so the next offset passes over some"
             raise PartitaError(cause, "Lower its `limit` to what the API serves.")
-        signs = _signs(data.response, page)
+        signs = Signs(reply_of(data.response), page)
         with _dlt_remedy():
             self._read.check_may_go_on()
             self._read.add(page, signs, is_numbered=isinstance(data.paginator, RangePaginator))
@@ -92,13 +92,13 @@ class PageCheck:
                 raise PartitaError(cause, "If this is a good reply, give the resource a `data_selector`.")
 
 
-def check_lone_reply(response: Response, document: Any, source: SourceSettings, is_only: bool) -> None:
+def check_lone_reply(reply: Reply, document: Any, source: SourceSettings, is_only: bool) -> None:
     """For the last reply of a source that does its own paging."""
     _, records = find_response_page_data(document)
     if source.paging or not isinstance(records, list) or is_record(document, source):
         return
     page, read = _page_of(document, records), PagesRead(source)
-    signs = _signs(response, page)
+    signs = Signs(reply, page)
     try:
         read.add(page, signs, is_numbered=False)
         read.check_last_page(signs, lambda _: not records)
@@ -124,12 +124,15 @@ def _page_of(document: Any, records: list[Any]) -> Page:
     return Page(document, own, path[-1])
 
 
-def _signs(response: Response, page: Page) -> Signs:
+def reply_of(response: Response) -> Reply:
     headers = httpx.Headers(dict(response.headers), encoding="utf-8")
     link = response.links.get("next", {}).get("url")
-    body = response.request and response.request.body
-    sent = body.decode(errors="replace") if isinstance(body, bytes) else str(body or "")
-    return Signs(Reply(httpx.URL(response.url), response.status_code, b"", headers, link, sent=sent), page)
+    return Reply(httpx.URL(response.url), response.status_code, b"", headers, link, sent=sent_with(response.request))
+
+
+def sent_with(request: PreparedRequest | None) -> str:
+    body = request and request.body
+    return body.decode(errors="replace") if isinstance(body, bytes) else str(body or "")
 
 
 @contextmanager

@@ -19,7 +19,8 @@ from requests.adapters import HTTPAdapter
 from partita.core.errors import PartitaError, TransientError
 from partita.core.redaction import redact, remember
 from partita.pipeline.settings import SourceSettings
-from partita.sources.dlt.paging import PageCheck, check_lone_reply, is_record
+from partita.sources.dlt.paging import PageCheck, check_lone_reply, is_record, reply_of, sent_with
+from partita.sources.http.keys import Filters
 from partita.sources.http.pages import Page
 from partita.sources.remote.urls import shown_url
 
@@ -54,7 +55,7 @@ class Replies:
         for fault in self._faults.values():
             raise fault
         if self._unpaged is not None:
-            check_lone_reply(self._unpaged, _document(self._unpaged), self._source, is_only=self._requests == 1)
+            check_lone_reply(reply_of(self._unpaged), _document(self._unpaged), self._source, self._requests == 1)
 
     def is_outage(self, error: BaseException) -> bool:
         response = getattr(error, "response", None)
@@ -63,7 +64,7 @@ class Replies:
     def hide(self, text: str) -> str:
         """Only now are the credentials noted, as there may be a hundred thousand requests."""
         if request := self._last_request:
-            body = request.body.decode(errors="replace") if isinstance(request.body, bytes) else str(request.body or "")
+            body = sent_with(request)
             fields = parse_qsl((request.url or "").partition("?")[2]) + parse_qsl(body)
             remember({**request.headers, **dict(fields), "body": body})
         return _QUERY.sub("", redact(text))
@@ -94,7 +95,8 @@ class Replies:
     def _json(self, response: Response, **options: Any) -> Any:
         document = _JSON(response, **{"parse_float": _exact} | options)
         self._unpaged = response
-        reports_error = Page(document, []).reports_error() and not is_record(document, self._source)
+        asked = [Filters(response.url or "", sent_with(response.request))]
+        reports_error = Page(document, []).reports_error(asked) and not is_record(document, self._source)
         if response.status_code != _NOT_FOUND and (reports_error or not response.ok):
             # Hidden before it is cut, as half a secret would not be found.
             excerpt = self.hide(json.dumps(document, default=str))[:200]

@@ -26,7 +26,10 @@ class PagesRead:
         self._page_counts: dict[str, int] = {}
         self._sums: Counter[str] = Counter()
         self._pages_counted = 0
-        self._filled_limit: str | None = None
+        self._remaining: dict[str, list[tuple[int, int]]] = {}
+        """By key, what the first and the last page give as the count still to come, with the count read by then."""
+        self.filled_limit: str | None = None
+        """The page size that the only page just fills."""
         self.overlaps = Overlaps()
         self.total: int | None = None
         self.number = 0
@@ -67,7 +70,9 @@ class PagesRead:
             self._check_total()
         if self.number == 1:
             self._first_next_pages = signs.next_pages()
-        self._filled_limit = signs.filled_limit() if self.number == 1 and not self._source.paging else None
+        self.filled_limit = signs.filled_limit() if self.number == 1 else None
+        left = signs.remaining()
+        self._remaining = {name: [*self._remaining.get(name, [])[:1], (left[name], self.records)] for name in left}
         if page.records or self.number == 1:
             self._page_counts |= signs.page_counts()
             self._sums.update(signs.sums())
@@ -84,7 +89,8 @@ class PagesRead:
         if paging and (paging.none or self.is_complete):
             return
         next_pages = signs.next_pages()
-        if self.number == 1 and not (paging or next_pages) and (cursor := signs.open_cursor()):
+        is_unpaged = not paging or (paging.link and not signs.has_page_links())
+        if self.number == 1 and is_unpaged and not next_pages and (cursor := signs.open_cursor()):
             next_pages = {cursor: ""}
         for name, target in next_pages.items():
             if name == "Link header" and not is_known_empty(target):
@@ -96,6 +102,11 @@ class PagesRead:
                     f"the reply's {name} seems to name a next page, which would be left out",
                     "Set `paging: {cursor: PATH, param: NAME}` to it. If it is no page, set `total` or `paging: none`.",
                 )
+        if not self.is_count_confirmed and (name := signs.later_last_page(is_first=self.number == 1)):
+            raise PartitaError(
+                f"the reply's {name} names a later page as the last, so pages would be left out",
+                "Set `paging: {page: PARAM}` or `{offset: PARAM}`. If these are all that you want, set `paging: none`.",
+            )
 
     def check_records(self) -> None:
         self._check_total()
@@ -105,9 +116,9 @@ class PagesRead:
     def check_counts(self) -> None:
         if self._source.total is None:
             self._check_stated_counts()
-        if self._filled_limit and not self.is_complete:
+        if self.filled_limit and not (self._source.paging or self.is_complete):
             raise PartitaError(
-                f"the reply has as many records as its {self._filled_limit} allows, so there may be more",
+                f"the reply has as many records as its {self.filled_limit} allows, so there may be more",
                 "Set `paging`, or ask for a larger page. If these are all that you want, set `paging: none`.",
             )
 
@@ -137,6 +148,12 @@ class PagesRead:
             if counts[-1] > self.records and counts[-1] not in self._sums.values():
                 cause = f"the reply's {name} seems to count {counts[-1]:,} records, but {self.records:,} were served"
                 raise PartitaError(cause, remedy)
+        for name, pages in self._remaining.items():
+            (first, read_first), (last, _) = pages[0], pages[-1]
+            # A count of records falls by those that come. Some APIs count the page at hand among them.
+            is_count = first + read_first == last + self.records and (self.number == 1 or first != self.records)
+            if last and self.records and is_count and not self.is_count_confirmed:
+                raise PartitaError(f"the reply's {name} seems to count {last:,} records that were not served", remedy)
         for name, count in self._page_counts.items():
             if count > max(self._pages_counted, 1):
                 cause = f"the reply's {name} seems to count {count:,} pages, but {self._pages_counted:,} were read"

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
 import httpx
 
 from partita.sources.http.client import Reply
+from partita.sources.http.keys import plain
 from partita.sources.http.pages import Page
 
-# Keys are matched in lower case, without punctuation.
+# Keys are matched in their `plain` form.
 _MORE = re.compile(
     r"(has)?more(results|records|items|pages?|data|available|itemsincollection)?|hasnext(page)?"
     r"|(is)?truncated|exceededtransferlimit|incompleteresults|timedout|(is)?partial(results?)?"
@@ -39,7 +41,14 @@ _PAGE_SIZE_IN_URL = re.compile(rf"{_PAGE_SIZE.pattern}|count|take|rows|sysparmli
 _PAGE_SIZE_IN_BODY = re.compile(rf"{_PAGE_SIZE.pattern}|size|first|take|rows")
 # In JSON, or in a GraphQL query within it.
 _NUMBER_IN_BODY = re.compile(r'([\w$-]+)"?\s*:\s*"?(\d+)\b')
-_NAMESPACE = re.compile(r"^@(?!odata)\w+\.|^\w+:")
+_PAGE_NUMBER = re.compile(r"p|page(number|num|no|index)?")
+_OFFSET = re.compile(r"(page)?offset|skip|start(at|index)?")
+_PAGE_LINK = re.compile(r"(first|last|self|prev|previous)(page)?(url|uri|href|link)?")
+_LINK_IN_HEADER = re.compile(r'<([^>]*)>[^<]*?\brel="?(\w+)')
+_REMAINING = re.compile(r"remaining(count|records|items|results|rows)?|(records|items|results|rows)(remaining|left)")
+_QUOTA = re.compile(r".*(reset|quota|ratelimit|credit|balance|budget).*|used|spent")
+# In a summary, items and a size may be those of the records themselves.
+_SUMMARY_COUNT = re.compile(r"total(count|results|records|rows)|(records?|results?)count")
 _PAGE_COUNT = re.compile(r"(total|num|nb|numberof)?pages|lastpage|pagecount")
 _PAGING = re.compile(
     r"meta(data)?|(paging|pagination|page)(info|context|details|meta|metadata)?|pager|pagesize|(results?)?info"
@@ -60,6 +69,8 @@ class _Entry(NamedTuple):
     is_near: bool
     """Whether it is where a reply describes its list, and not inside some other object."""
     is_about_paging: bool
+    parent: str = ""
+    """The key of the object that it is in."""
 
 
 class Signs:
@@ -67,7 +78,11 @@ class Signs:
         self._reply, self._page = reply, page
         self._entries = list(self._walk(page.document, is_near=True, is_about_paging=False))
         for name, value in reply.headers.items():
-            self._entries.append(_Entry(f"{name} header", _plain(_HEADER_PREFIX.sub("", name)), value, True, True))
+            key = plain(_HEADER_PREFIX.sub("", name))
+            self._entries.append(_Entry(f"{name} header", key, value, True, True, "headers"))
+        for link, relation in _LINK_IN_HEADER.findall(reply.headers.get("link", "")):
+            if _PAGE_LINK.fullmatch(relation):
+                self._entries.append(_Entry(f"Link header's {relation}", relation, link, True, True))
         self._range = _RANGE.fullmatch(reply.headers.get("content-range", ""))
 
     def promise_of_more(self) -> str | None:
@@ -100,6 +115,37 @@ class Signs:
         is_candidate = is_token and entry.is_near and not entry.is_about_paging and _POSITION.fullmatch(entry.key)
         return bool(is_candidate) and entry.value not in self._reply.url.params.values()
 
+    def later_last_page(self, is_first: bool) -> str | None:
+        """The name of a link to the last page, if its number or offset is beyond this page's."""
+        links = {
+            match[1]: (entry.name, _positions(_target(entry.value) or ""))
+            for entry in self._entries
+            if entry.is_near and (match := _PAGE_LINK.fullmatch(entry.key))
+        }
+        if "last" not in links or not self._page.records or self.is_last_page():
+            return None
+        name, last = links["last"]
+        own: dict[str, int] = {}
+        if is_first:
+            own = {key: int(bool(_PAGE_NUMBER.fullmatch(plain(key)))) for key in last} | links.get("first", ("", {}))[1]
+        own |= _positions(str(self._reply.url)) | links.get("self", ("", {}))[1]
+        return name if any(number > own.get(key, number) for key, number in last.items()) else None
+
+    def has_page_links(self) -> bool:
+        """Whether its `Link` header is about pages, so that it would name a next one."""
+        return any(entry.name.startswith("Link header's") for entry in self._entries)
+
+    def remaining(self) -> dict[str, int]:
+        """What may count the records still to come, and not the requests that a quota has left."""
+        if self.shows_all():
+            return {}
+        quotas = {entry.parent for entry in self._entries if _QUOTA.fullmatch(entry.key)}
+        return {
+            entry.name: number
+            for entry, number in self._numbers()
+            if _REMAINING.fullmatch(entry.key) and not (entry.key == "remaining" and entry.parent in quotas)
+        }
+
     def open_cursor(self) -> str | None:
         """The name of a token that may lead on from a first page. On a last page, it may just mark the last record."""
         if not self._page.records or self.shows_all():
@@ -129,7 +175,7 @@ class Signs:
         first = self._page.records[0] if self._page.records and isinstance(self._page.records[0], dict) else {}
         ids = [_ID.sub("", key) for key in first if _ID.search(key)]
         names = [*segments[-1:], self._page.records_key, *ids[:1]]
-        return {_stem(_plain(name)) for name in names} - {""}
+        return {_stem(plain(name)) for name in names} - {""}
 
     def shows_all(self) -> bool:
         """Whether a first page shows that there is no other."""
@@ -147,12 +193,10 @@ class Signs:
         if not size or self.shows_all():
             return None
         limits = [(entry.name, str(number)) for entry, number in self._numbers()]
-        limits = [each for each in limits if _PAGE_SIZE.fullmatch(_plain(each[0]))]
-        limits += [
-            each for each in self._reply.url.params.multi_items() if _PAGE_SIZE_IN_URL.fullmatch(_plain(each[0]))
-        ]
+        limits = [each for each in limits if _PAGE_SIZE.fullmatch(plain(each[0]))]
+        limits += [each for each in self._reply.url.params.multi_items() if _PAGE_SIZE_IN_URL.fullmatch(plain(each[0]))]
         in_body = _NUMBER_IN_BODY.findall(self._reply.sent or "")
-        limits += [each for each in in_body if _PAGE_SIZE_IN_BODY.fullmatch(_plain(each[0]))]
+        limits += [each for each in in_body if _PAGE_SIZE_IN_BODY.fullmatch(plain(each[0]))]
         return next((name for name, text in limits if text == str(size)), None)
 
     def page_counts(self) -> dict[str, int]:
@@ -174,14 +218,15 @@ class Signs:
     def sums(self) -> dict[str, Any]:
         """Of each field of the records that a bare `total` or `count` could be the sum of."""
         sums: dict[str, Any] = {}
-        if any(self._may_count_records(entry) and not entry.is_about_paging for entry in self._entries):
+        loose = (entry for entry in self._entries if not entry.is_about_paging)
+        if any(self._may_count_records(entry) or entry.parent == "summary" for entry in loose):
             for record in self._page.records:
                 for key, value in record.items() if isinstance(record, dict) else ():
                     if type(value) in (int, Decimal) and -_LARGEST_AMOUNT < value < _LARGEST_AMOUNT:
                         sums[key] = sums.get(key, 0) + value
         return {key: total for key, total in sums.items() if not _ID.search(key)}
 
-    def _walk(self, node: Any, is_near: bool, is_about_paging: bool) -> Iterator[_Entry]:
+    def _walk(self, node: Any, is_near: bool, is_about_paging: bool, parent: str = "") -> Iterator[_Entry]:
         if node is self._page.records:
             return
         if isinstance(node, list):
@@ -189,19 +234,27 @@ class Signs:
             for member in node if is_about_paging or self._page.holds_records(node) else ():
                 yield from self._walk(member, is_near, is_about_paging)
         elif isinstance(node, dict):
-            if "next" in (node.get("rel"), node.get("relation")):
-                yield _Entry("next link", "next", node, is_near, True)
-            has_paging_keys = any(_PAGING.fullmatch(_plain(name)) and type(node[name]) is int for name in node)
+            for relation in ("next", "first", "last", "self"):
+                if relation in (node.get("rel"), node.get("relation")):
+                    yield _Entry(f"{relation} link", relation, node, is_near, True)
+            has_paging_keys = any(_PAGING.fullmatch(plain(name)) and type(node[name]) is int for name in node)
             for name, value in node.items():
+                key = plain(name)
                 if value is not self._page.records:
-                    yield _Entry(name, _plain(name), value, is_near, is_about_paging or has_paging_keys)
+                    is_count = parent == "summary" and bool(_SUMMARY_COUNT.fullmatch(key))
+                    yield _Entry(name, key, value, is_near or is_count, is_about_paging or has_paging_keys, parent)
                 if isinstance(value, dict | list):
-                    is_paging = bool(_PAGING.fullmatch(_plain(name).removeprefix("response")))
-                    yield from self._walk(value, is_paging or self._page.holds_records(value), is_paging)
+                    is_paging = bool(_PAGING.fullmatch(key.removeprefix("response")))
+                    is_inner_near = is_paging or self._page.holds_records(value)
+                    yield from self._walk(value, is_inner_near, is_paging, key if is_near else f"{parent}.{key}")
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", _NAMESPACE.sub("", name.lower()))
+def _positions(link: str) -> dict[str, int]:
+    """The page numbers and offsets in a link's query."""
+    pairs = parse_qsl(link.partition("?")[2])
+    is_position = _PAGE_NUMBER.fullmatch, _OFFSET.fullmatch
+    named = ((name, text) for name, text in pairs if any(test(plain(name)) for test in is_position))
+    return {name: int(text) for name, text in named if re.fullmatch(r"\d{1,18}", text)}
 
 
 def _stem(noun: str) -> str:

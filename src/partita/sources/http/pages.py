@@ -5,13 +5,14 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 from partita.core import limits
 from partita.core.errors import PartitaError
+from partita.sources.http.keys import Filters, plain
 
 ABSENT: Any = object()
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
@@ -19,6 +20,7 @@ _IN_A_LIST = re.compile(r"(^|\.)-?\d+\.")
 _FAILURE = re.compile(r"(\w+_)?(error|fail|failed|failure|denied)|over_\w+_limit|(?!404)[45]\d\d")
 _ALL_IS_WELL = re.compile(r"0+|20[04]|ok|success(ful)?|false|none|null|no[ _]?errors?\.?")
 _MESSAGE_KEYS, _CODE_KEYS = ("errormessage", "errormessages", "errormsg", "errmsg"), ("errorcode", "errcode")
+_REASON_KEYS = ("message", "msg", "reason", "detail")
 _NOTHING_FOUND = re.compile(r"(?i)\bno (more |matching )?(record|data|result|item|row)|not found|^404$")
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, default=lambda number: {"\0": str(number)}).encode
 
@@ -53,13 +55,13 @@ class Page:
             return None
         names = {name.lower(): name for name, value in parent.items() if value} if isinstance(parent, dict) else {}
         alike = [names[name] for name in difflib.get_close_matches(key.lower(), names, cutoff=0.85)]
-        elsewhere = () if _IN_A_LIST.search(path) else self._paths_to(_plain(path.rpartition(".")[2]), self.document)
+        elsewhere = () if _IN_A_LIST.search(path) else self._paths_to(plain(path.rpartition(".")[2]), self.document)
         return next(iter([*alike, *elsewhere]), None)
 
     def _paths_to(self, key: str, node: Any) -> Iterator[str]:
         """Those that have a value and lead through no list, so through no record."""
         for name, value in node.items() if isinstance(node, dict) else ():
-            if value and isinstance(value, str | int) and _plain(name) == key:
+            if value and isinstance(value, str | int) and plain(name) == key:
                 yield name
             yield from (f"{name}.{rest}" for rest in self._paths_to(key, value))
 
@@ -116,25 +118,28 @@ class Page:
                 yield key
                 yield from self._keys_to_records(value)
 
-    def reports_error(self) -> bool:
+    def reports_error(self, asked: Sequence[Filters]) -> bool:
+        """A `status: failed` that the request asked for is no error, unless a message comes with it."""
         top = self.document
         if not isinstance(top, dict):
             return False
         # Beside records, `meta` may count failed ones, or repeat a filter on their status.
         places = [top, *(each for key, each in top.items() if _is_outcome(key, each) and not self.records)]
         # Beside an error code of 0, the message is free to word its success.
-        codes = [str(value) for key, value in top.items() if _plain(key) in _CODE_KEYS]
+        codes = [str(value) for key, value in top.items() if plain(key) in _CODE_KEYS]
         ignored = _MESSAGE_KEYS if codes == ["0"] else ()
         return any(
-            _is_error(_plain(key), value, bool(self.records))
+            _is_error(plain(key), value, bool(self.records))
+            and (not any(each.has(plain(key), value) for each in asked) or any(map(_has_complaint, places)))
             for place in places
             for key, value in place.items()
-            if not self.holds_records(value) and _plain(key) not in ignored
+            if not self.holds_records(value) and plain(key) not in ignored
         )
 
 
-def _plain(key: str) -> str:
-    return re.sub(r"[\W_]", "", key.lower())
+def _has_complaint(place: dict[str, Any]) -> bool:
+    texts = (str(value).lower() for key, value in place.items() if value and plain(key) in _REASON_KEYS)
+    return any(not (_ALL_IS_WELL.fullmatch(text) or _NOTHING_FOUND.search(text)) for text in texts)
 
 
 def _is_outcome(key: str, value: Any) -> bool:
@@ -157,14 +162,14 @@ def _is_error(key: str, value: Any, has_records: bool) -> bool:
     return key in ("status", "statuscode", "result", "code") and bool(_FAILURE.fullmatch(text))
 
 
-def json_page(body: bytes, records_path: str | None, encoding: str) -> Page:
+def json_page(body: bytes, records_path: str | None, encoding: str, asked: Sequence[Filters]) -> Page:
     """Raises `ValueError`, whose text completes "the reply ...", if the body is not a page of records."""
     document = _parse(body, encoding)
     records = _descend(document, records_path)[0] if records_path else document
     if not isinstance(records, list):
         raise ValueError(f"has no list of records at {records_path}" if records_path else "is not a list")
     page = Page(document, records, (records_path or "").rpartition(".")[2], body, encoding)
-    if page.reports_error():
+    if page.reports_error(asked):
         raise ValueError("reports an error")
     return page
 

@@ -64,6 +64,7 @@ class Walk:
             query = self._next(reply, page, signs)
             if query is None:
                 self.read.check_last_page(signs, self._is_next_number)
+                self._check_lone_full_page(page, signs)
         self.read.check_records()
         if self._paging.page and self._home.parameter(self._counter) is None and not self.read.is_complete:
             self._check_page_zero()
@@ -94,6 +95,33 @@ class Walk:
             remedy = "If this is a good reply, set `records` to the path of its list, or `format: csv`."
             cause = f"the reply {error}{self._client.excerpt(reply)}"
             raise PartitaError(cause, remedy if self.number == 1 else "") from None
+
+    def _check_lone_full_page(self, page: Page, signs: Signs) -> None:
+        """It is all if the API would have named a next page. A smaller page shows whether it does."""
+        name, path = self.read.filled_limit, self._paging.cursor
+        is_silent = page.find(path) is ABSENT if path else self._paging.link and not signs.has_page_links()
+        if not (name and is_silent) or self.read.is_count_confirmed:
+            return
+        size = len(page.records) // 2
+        if answer := self._try(self._home.with_size(name, size or 2)):
+            reply, other = answer
+            is_named = other.find(path) not in (ABSENT, None, "") if path else bool(reply.next_link)
+            if is_named if size else len(other.records) == 1:
+                return
+        sign = f"cursor at {path}" if path else "Link header"
+        raise PartitaError(
+            f"the reply has as many records as its {name} allows, and the API sends no {sign}, so there may be more",
+            f"{CHECK_PAGING} If these are all that you want, set `paging: none`.",
+        )
+
+    def _try(self, query: Query) -> tuple[Reply, Page] | None:
+        reply = self._client.ask_doubtful(query, self._home.url)
+        if reply is None or not httpx.codes.is_success(reply.status):
+            return None
+        try:
+            return reply, open_page(reply, self._source)
+        except ValueError:
+            return None
 
     def _check_page_zero(self) -> None:
         """An API that counts from 1 refuses page 0, leaves it empty, or gives records of its other pages."""

@@ -1,6 +1,7 @@
 """What is asked of an API for one page: a URL, and for a POST its JSON body."""
 
 import json
+import re
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote_plus
 
@@ -36,6 +37,11 @@ class Query(NamedTuple):
         others = [pair for pair in pairs if pair and unquote_plus(pair.partition("=")[0]) != name]
         pair = f"{quote(name, safe='[]$')}={quote(str(value), safe='', errors='replace')}"
         return self._replace(url=self.url.copy_with(query="&".join([*others, pair]).encode()))
+
+    def with_size(self, name: str, size: int) -> "Query":
+        """With another page size, which a body may have at any depth."""
+        body, found = re.subn(rf'((?<![\w$-]){re.escape(name)}"?\s*:\s*"?)\d+', rf"\g<1>{size}", self.body or "")
+        return self._replace(body=body) if found else self.with_parameter(name, size)
 
     def takes_in_body(self, name: str) -> bool:
         return (self.body or "").lstrip().startswith("{") and name not in self.url.params

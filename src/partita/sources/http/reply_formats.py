@@ -9,6 +9,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import texts_of
 from partita.sources.formats.reader import read_batches
 from partita.sources.http.client import Reply
+from partita.sources.http.keys import Filters
 from partita.sources.http.pages import Page, json_page
 
 _FORMATS = {"text/csv": "csv", "application/csv": "csv", "text/tab-separated-values": "tsv"}
@@ -20,7 +21,9 @@ def open_page(reply: Reply, source: SourceSettings) -> Page:
     """Raises `ValueError`, whose text completes "the reply ...", if it is not a page of records."""
     format_ = source.format or _format_of(reply, source)
     if format_ == "json":
-        return json_page(reply.body, source.records, source.encoding)
+        # A link to a later page need not repeat the filters.
+        asked = Filters(str(reply.url), reply.sent), Filters("?" + (source.url or "").partition("?")[2])
+        return json_page(reply.body, source.records, source.encoding, asked)
     # Unlike JSON, a line that is cut off still reads.
     is_cut = not any(name in reply.headers for name in _STATED_ENDS) and not reply.body.endswith((b"\n", b"\r"))
     if is_cut and format_ in ("csv", "tsv") and reply.body:
