@@ -269,3 +269,25 @@ def test_a_missing_extra_gets_the_command_that_installs_it(project, api, monkeyp
 
     with pytest.raises(UsageError, match=r"pip install --constraint constraints.txt '\.\[dlt\]'"):
         Feed(project, **rest_api(project, api)).one(DAY)
+
+
+@pytest.mark.parametrize(
+    "get", ["requests.get(url).content", "httpx.get(url).content", "urllib3.request('GET', url).data"]
+)
+def test_an_sdk_that_leaves_pages_unread_fails_the_day(project, api, get):
+    code = f"""
+        import json, httpx, urllib3
+
+        @dlt.resource
+        def source(day):
+            url = "{api.url}/orders"
+            yield json.loads({get})["data"]
+    """
+    feed, as_json = written(project, code), {"Content-Type": "application/json"}
+
+    api.script(Answer(page(1, 2, has_more=True), headers=as_json))
+    assert "has_more" in refusal(feed.one(DAY))
+    api.script(Answer(page(1, 2, totalCount=5), headers=as_json))
+    assert "totalCount" in refusal(feed.one(DAY))
+    api.script(Answer(page(1, 2, has_more=False), headers=as_json))
+    assert feed.ids(feed.one(DAY)) == [1, 2]

@@ -19,7 +19,8 @@ from requests.adapters import HTTPAdapter
 from partita.core.errors import PartitaError, TransientError
 from partita.core.redaction import redact, remember
 from partita.pipeline.settings import SourceSettings
-from partita.sources.dlt.paging import PageCheck, check_lone_reply, is_record, reply_of, sent_with
+from partita.sources.dlt.last_reply import LastReply, is_json
+from partita.sources.dlt.paging import PageCheck, is_record, sent_with
 from partita.sources.http.keys import Filters
 from partita.sources.http.pages import Page
 from partita.sources.remote.urls import shown_url
@@ -36,14 +37,13 @@ class Replies:
         self._faults: dict[Hashable, PartitaError] = {}
         """By request. Each stands until the same request succeeds, even if the source's code has caught it."""
         self._last_request: PreparedRequest | None = None
-        self._unpaged: Response | None = None
-        """The last reply, unless dlt's own paging read it."""
-        self._requests = 0
+        self._last = LastReply()
         self._hosts = set[str]()
 
     @contextmanager
     def watched(self) -> Iterator[None]:
         with (
+            self._last.watched(),
             mock.patch.object(HTTPAdapter, "send", lambda *args, **keys: self._send(*args, **keys)),
             mock.patch.object(Response, "json", lambda *args, **keys: self._json(*args, **keys)),
             mock.patch.object(RESTClient, "paginate", lambda *args, **keys: self._paginate(*args, **keys)),
@@ -54,8 +54,7 @@ class Replies:
         """Once the resource has ended."""
         for fault in self._faults.values():
             raise fault
-        if self._unpaged is not None:
-            check_lone_reply(reply_of(self._unpaged), _document(self._unpaged), self._source, self._requests == 1)
+        self._last.check(self._source)
 
     def is_outage(self, error: BaseException) -> bool:
         response = getattr(error, "response", None)
@@ -71,13 +70,15 @@ class Replies:
 
     def _send(self, adapter: HTTPAdapter, request: PreparedRequest, **options: Any) -> Response:
         self._last_request = request
-        self._requests += 1
+        self._last.count()
         options["timeout"] = self._source.timeout_seconds
         host = urlsplit(request.url or "").netloc
         try:
             response = _SEND(adapter, request, **options)
             if not options.get("stream"):
                 _ = response.content  # Its session would read it next, unwatched.
+                if is_json(response.headers):
+                    self._last.note(response)
         except RequestException as error:
             # A host that has never answered may be one that a library only probes.
             if host in self._hosts:
@@ -94,7 +95,7 @@ class Replies:
 
     def _json(self, response: Response, **options: Any) -> Any:
         document = _JSON(response, **{"parse_float": _exact} | options)
-        self._unpaged = response
+        self._last.note(response)
         asked = [Filters(response.url or "", sent_with(response.request))]
         reports_error = Page(document, []).reports_error(asked) and not is_record(document, self._source)
         if response.status_code != _NOT_FOUND and (reports_error or not response.ok):
@@ -109,7 +110,8 @@ class Replies:
         check, response = PageCheck(self._source, paginator is not None, selector), None
         try:
             for page in _PAGINATE(client, *args, **options):
-                response, self._unpaged = page.response, None
+                response = page.response
+                self._last.forget()
                 if fault := self._faults.get(_key(response.request)):
                     raise fault
                 check.add(page, _document(response))
