@@ -127,11 +127,11 @@ def test_changes_are_captured_by_the_hour(project, sqlite):
     ],
 )
 def test_an_api_is_asked_for_the_period(project, api, every, period, query, sent):
-    api.script([{"id": 1}])
+    api.script([{"id": 1}], [])
     feed = Feed(project, ROME, url=f"{api.url}/?{query}", every=every, columns={"id": "int"})
 
     assert feed.ids_by_day(period) == [[1]]
-    assert [list(asked.query.values()) for asked in api.asked] == [sent]
+    assert list(api.asked[0].query.values()) == sent
 
 
 @pytest.mark.parametrize(

@@ -198,7 +198,7 @@ def test_the_url_gets_its_dates_and_first_page_as_written(project, api):
         "2025-12-31"
     )
 
-    assert [asked.target for asked in api.asked] == [f"/2025/12/31?to=2026-01-01&f=a,b&raw&p={n}" for n in (0, 1)]
+    assert [asked.target for asked in api.asked[:2]] == [f"/2025/12/31?to=2026-01-01&f=a,b&raw&p={n}" for n in (0, 1)]
 
 
 def test_the_next_link_is_found_among_others(project, api):

@@ -55,6 +55,9 @@ class DateField(NamedTuple):
             return [write(start_of(period.first_day, zone).astimezone(UTC)) for period in meant]
         return [write(period.first_day) for period in meant]
 
+    def render_range(self, first: Period, last: Period, zone: str) -> str:
+        return self.render([last if self.is_next else first], zone)[0]
+
     def text_at(self, instant: float, grain: Grain, zone: str) -> str:
         """What its format makes of any moment, in seconds since 1970."""
         moment = datetime.fromtimestamp(instant, UTC if self.is_utc else ZoneInfo(zone))

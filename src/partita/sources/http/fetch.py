@@ -1,6 +1,6 @@
 """Keep what an API answers as raw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -11,12 +11,13 @@ from partita.core.build import Failed
 from partita.core.delivery import Delivery, Part
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, TransientError, UsageError
-from partita.core.period import PartitionKey
+from partita.core.period import PartitionKey, Period
 from partita.jobs import FetchJob
 from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import SourceSettings
 from partita.sources.http.client import Client, Refused, Throttled, Unreachable, open_client, resolve
+from partita.sources.http.pages import Page
 from partita.sources.http.paging import Walk
 from partita.sources.http.queries import Query, fill_body
 from partita.sources.http.repeated_answers import RepeatedAnswers
@@ -71,7 +72,7 @@ class _Fetch:
             session,
         )
         self._answers: dict[_Question, Delivery] = {}
-        self._repeats = RepeatedAnswers(source, session.timezone)
+        self._repeats = RepeatedAnswers(source, session.timezone, self._pages_between)
 
     def all(self, wanted: Sequence[PartitionKey]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
@@ -90,17 +91,29 @@ class _Fetch:
             except UsageError:
                 raise
             except PartitaError as error:
+                self._repeats.forget(periods[0])
                 results += [failure(period, error, where) for period in periods]
                 streak = [*streak, error] if isinstance(error, TransientError | Refused) else []
         if fault := self._repeats.fault():
             return [failure(period, fault, shown_url(self._source.url or "")) for period in wanted]
         return results
 
-    def _question_for(self, period: PartitionKey) -> _Question:
+    def _question_for(self, period: PartitionKey, last: PartitionKey = None) -> _Question:
         source, zone = self._source, self._session.timezone
         is_post = source.body is not None or source.method == "POST"
-        body = fill_body(source.body or "", period, zone) if is_post else None
-        return _Question(fill_dates(source.url or "", period, zone), body)
+        body = fill_body(source.body or "", period, zone, last) if is_post else None
+        return _Question(fill_dates(source.url or "", period, zone, last), body)
+
+    def _walk(self, question: _Question) -> Walk:
+        return Walk(self._client, self._source, Query(resolve(None, expand_url(question.url)), question.body))
+
+    def _pages_between(self, start: Period, end: Period) -> Iterator[Page]:
+        """For a question that only tests the API. Its answer is not kept."""
+        walk = self._walk(self._question_for(start, end.shift(-1, self._session.timezone)))
+        try:
+            yield from walk.pages(may_be_absent=True, is_doubtful=True)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise self._client.explain(error) from None
 
     def _share_out(self, question: _Question, periods: Sequence[PartitionKey]) -> list[Delivery]:
         answer, dated = self._ask(periods[0]), [period for period in periods if period]
@@ -119,7 +132,7 @@ class _Fetch:
         return self._answers[question]
 
     def _read(self, question: _Question, period: PartitionKey) -> Delivery:
-        walk = Walk(self._client, self._source, Query(resolve(None, expand_url(question.url)), question.body))
+        walk = self._walk(question)
 
         def location() -> str:
             return shown_url(question.url) + (f" (page {walk.number})" if self._source.paging else "")

@@ -15,17 +15,19 @@ _NAMED_ID = re.compile(r"(?i:[_ -](?:id|uuid|guid|number|no))$|[a-z](?:Id|ID|Uui
 """Such as `order_id`, which may be the record's own or that of something it refers to."""
 _ID_SCOPES = frozenset({"type", "kind", "version", "revision"})
 
+Hashes = NDArray[np.uint64]
+
 
 class Overlaps:
     """Keeps sixteen bytes a record."""
 
     def __init__(self) -> None:
-        self._pages: list[NDArray[np.uint64]] = []
+        self._pages: list[Hashes] = []
         self._overlapping = 0
         self._has_ids = True
         self._has_equal_records = False
         """Within one page, where paging cannot be the cause."""
-        self._keys: list[NDArray[np.uint64]] = []
+        self._keys: list[Hashes] = []
         self._has_keys = True
         """Whether the fields named like ids tell apart the records of each page."""
         self._has_shifted_keys = False
@@ -33,7 +35,7 @@ class Overlaps:
     def add(self, page: Page) -> None:
         if not page.records:
             return
-        hashes = _shortened(page.hashes)
+        hashes = shortened(page.hashes)
         first = page.records[0]
         self._has_ids &= isinstance(first, dict) and any(
             key.lower() in _ID_KEYS and first[key] is not None for key in first
@@ -49,7 +51,7 @@ class Overlaps:
         fields = sorted(records[0]) if all(isinstance(record, dict) for record in records) else []
         ids = [name for name in fields if name.lower() in _ID_KEYS or _NAMED_ID.search(name)]
         names = ids + [name for name in fields if name.lower() in _ID_SCOPES]
-        keys = _shortened([hash(repr([record.get(name) for name in names])) for record in records])
+        keys = shortened([hash(repr([record.get(name) for name in names])) for record in records])
         self._has_keys = any(records[0][name] is not None for name in ids) and not _has_repeats(keys)
         # A page with the very same keys may be another day's readings of the same things.
         if self._keys and not np.array_equal(keys[: len(self._keys[-1])], self._keys[-1]):
@@ -57,12 +59,12 @@ class Overlaps:
         self._keys.append(keys)
 
     def has_all_of(self, page: Page) -> bool:
-        return bool(np.isin(_shortened(page.hashes), self._all()).all())
+        return bool(np.isin(shortened(page.hashes), self._all()).all())
 
     def check(self, is_count_confirmed: bool) -> None:
         """A count proves nothing of records with ids: under an unstable order, each repeat stands in for a lost one."""
         if self._has_ids and self._has_keys:
-            overlap = _has_repeats(np.concatenate([_shortened([]), *self._keys]))
+            overlap = _has_repeats(np.concatenate([shortened([]), *self._keys]))
         elif self._has_keys or (self._has_ids and not self._has_equal_records):
             overlap = _has_repeats(self._all()) or (self._has_keys and self._has_shifted_keys)
         else:
@@ -75,18 +77,18 @@ class Overlaps:
                 "and ask for a stable order. If the API does repeat records or ids, set `allow_duplicates: true`.",
             )
 
-    def _all(self) -> NDArray[np.uint64]:
-        return np.concatenate([_shortened([]), *self._pages])
+    def _all(self) -> Hashes:
+        return np.concatenate([shortened([]), *self._pages])
 
 
-def _has_repeats(hashes: NDArray[np.uint64]) -> bool:
+def _has_repeats(hashes: Hashes) -> bool:
     return len(np.unique(hashes)) < len(hashes)
 
 
-def _shortened(hashes: Sequence[int]) -> NDArray[np.uint64]:
+def shortened(hashes: Sequence[int]) -> Hashes:
     return np.array([each % 2**64 for each in hashes], np.uint64)
 
 
-def _starts_with_end_of(page: NDArray[np.uint64], before: NDArray[np.uint64]) -> bool:
+def _starts_with_end_of(page: Hashes, before: Hashes) -> bool:
     starts = np.flatnonzero(before == page[0])
     return any(np.array_equal(before[start:][: len(page)], page[: len(before) - start]) for start in starts)

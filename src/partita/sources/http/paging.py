@@ -43,7 +43,7 @@ class Walk:
         """That of the page last asked for."""
         return len(self._asked)
 
-    def pages(self, may_be_absent: bool) -> Iterator[Page]:
+    def pages(self, may_be_absent: bool, is_doubtful: bool = False) -> Iterator[Page]:
         """Nothing at all if the server has no content for the URL, or, where it `may_be_absent`, does not know it."""
         query: Query | None = self._numbered() if self._counter else self._home
         while query is not None:
@@ -51,7 +51,9 @@ class Walk:
                 raise PartitaError("the paging loops: the next page is one that was already read", CHECK_PAGING)
             self.read.check_may_go_on()
             self._asked.add(query)
-            reply = self._client.ask(query, self._home.url)
+            reply = (self._client.ask_doubtful if is_doubtful else self._client.ask)(query, self._home.url)
+            if reply is None:
+                raise PartitaError("the server has no answer")
             if self._is_past_the_end(reply, may_be_absent):
                 break
             page = self._open(reply)

@@ -64,9 +64,9 @@ def _place(document: dict[str, Any], path: str) -> tuple[dict[str, Any], str]:
     return document, key
 
 
-def fill_body(template: str, period: PartitionKey, zone: str) -> str:
+def fill_body(template: str, period: PartitionKey, zone: str, last: PartitionKey = None) -> str:
     if period is not None:
-        template = replace_fields(template, lambda field: _escaped(field.render([period], zone)[0]))
+        template = replace_fields(template, lambda field: _escaped(field.render_range(period, last or period, zone)))
     return VARIABLE.sub(lambda match: _escaped(variable(match[1])), template)
 
 

@@ -17,11 +17,11 @@ _INNER_SECRET = re.compile(r"[?&][^=&]*=([^&#]{8,})|://([^/:@]{8,})(?::[^/]*)?@|
 _SHORTEST_CREDENTIAL = 8
 
 
-def fill_dates(template: str, period: PartitionKey, zone: str) -> str:
+def fill_dates(template: str, period: PartitionKey, zone: str, last: PartitionKey = None) -> str:
     """The `+` of an offset is escaped, as a query would read it as a space."""
     if period is None:
         return template
-    return replace_fields(template, lambda field: quote(field.render([period], zone)[0], safe="/:,=&"))
+    return replace_fields(template, lambda field: quote(field.render_range(period, last or period, zone), safe="/:,=&"))
 
 
 def expand_url(template: str) -> str:
