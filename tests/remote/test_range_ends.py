@@ -1,7 +1,11 @@
 """A row at the edge of a period is published once."""
 
+import operator
+from datetime import datetime
+
 import pytest
 
+from tests.support.api import Answer
 from tests.support.remote import Feed, refusal
 
 DAYS = ("2025-05-01", "2025-05-02")
@@ -80,11 +84,129 @@ def test_two_days_may_have_equal_figures(project, api):
     assert feed.ids_by_day(*DAYS) == [[1], [1]]
 
 
-def test_an_api_that_ignores_the_date_fails_a_week_and_not_a_long_weekend(project, api):
+def test_an_api_that_ignores_the_date_fails_a_run_of_any_length(project, api):
     api.answer = lambda asked: [{"id": 1}, {"id": 2}]
     week = [f"2025-05-0{day}" for day in range(1, 8)]
     source = {"url": api.url + "/?dtae={date}", "columns": {"id": "int"}}
 
     assert ["ignore the date" in refusal(each) for each in Feed(project, **source).fetch(*week)] == [True] * 7
-    assert Feed(project, **source).ids_by_day(*week[:4]) == [[1, 2]] * 4
+    assert "ignore the date" in refusal(Feed(project, **source).fetch(*week[:4])[0])
+    assert "ignore the date" in refusal(Feed(project, **source).one(week[0]))
     assert Feed(project, **source, allow_duplicates=True).ids_by_day(*week) == [[1, 2]] * 7
+
+
+@pytest.mark.parametrize(
+    "is_same",
+    [lambda day: day >= "2025-05", lambda day: day >= "2025", lambda day: not "2020" < day < "2025-05"],
+    ids=["a weekend", "months", "the newest for a date too old"],
+)
+def test_rates_may_stand_still(project, api, is_same):
+    api.answer = lambda asked: [{"id": 1, "rate": 1.1}, {"id": 2, "rate": 1.2 if is_same(asked.query["on"]) else 1.3}]
+    feed = Feed(project, url=api.url + "/?on={date}", columns={"id": "int"})
+
+    assert (feed.ids_by_day(*DAYS), feed.ids_by_day(DAYS[0])) == ([[1, 2]] * 2, [[1, 2]])
+
+
+def ranged(project, api, serve, **keys):
+    """`serve` takes the ends as numbers: days of the year, or hours."""
+
+    def answer(asked):
+        ends = (datetime.fromisoformat(asked.query[name]) for name in ("from", "to"))
+        return serve(*(at.hour if keys else at.timetuple().tm_yday for at in ends))
+
+    api.answer = answer
+    query = "from={utc}&to={next_utc}" if keys else "from={date}&to={next_date}"
+    return Feed(project, url=f"{api.url}/?{query}", columns={"n": "int"}, **keys)
+
+
+def each(numbers):
+    return [{"n": n} for n in numbers]
+
+
+@pytest.mark.parametrize("days", [DAYS, DAYS[:1]], ids=["two days", "one day"])
+@pytest.mark.parametrize(
+    "serve",
+    [
+        pytest.param(lambda start, end: each(range(start, end + 1)), id="records"),
+        pytest.param(lambda start, end: each(7 for day in range(start, end + 1) if day > 115), id="equal records"),
+        pytest.param(lambda start, end: each([sum(range(start, end + 1))]), id="a total"),
+        pytest.param(lambda start, end: each(range(start, 130)), id="no end"),
+        pytest.param(lambda start, end: each(range(100, end)), id="no start"),
+    ],
+)
+def test_an_included_end_is_found_in_records_with_no_date(project, api, serve, days):
+    assert all("end of a range" in refusal(result) for result in ranged(project, api, serve).fetch(*days))
+
+
+@pytest.mark.parametrize("hours", [["2025-05-01T10Z"], ["2025-05-01T10Z", "2025-05-01T11Z", "2025-05-01T12Z"]])
+def test_a_record_on_the_hour_is_not_in_two_hours(project, api, hours):
+    def serving(is_in):
+        serve = lambda start, end: each(int(at * 10) for at in (10.5, 11, 12.5) if start <= at and is_in(at, end))  # noqa: E731
+        return ranged(project, api, serve, every="hour")
+
+    assert "end of a range" in refusal(serving(operator.le).fetch(*hours)[0])
+    assert serving(operator.lt).ids_by_day(*hours)[0] == [105]
+
+
+@pytest.mark.parametrize(
+    "serve",
+    [
+        pytest.param(lambda start, end: each(range(start, end)), id="records"),
+        pytest.param(lambda start, end: each([0, sum(range(start, end))]), id="totals"),
+        pytest.param(lambda start, end: each([0, start]) if start < end else Answer(status=400), id="400"),
+        pytest.param(lambda start, end: each([0, start]) if start < end else Answer(status=500), id="500"),
+        pytest.param(lambda start, end: each([0, start if start < end else 999]), id="a default range"),
+        pytest.param(lambda start, end: each([0, *range(start, max(end, start + 1))]), id="at least a day"),
+        pytest.param(lambda start, end: each([0, end]), id="a closing balance"),
+        pytest.param(lambda start, end: each([0, start]), id="an opening balance"),
+    ],
+)
+def test_an_api_that_leaves_out_the_end_may_answer_an_empty_range_in_any_way(project, api, waits, serve):
+    expected = [[record["n"] for record in serve(day, day + 1)] for day in (121, 122)]
+
+    assert (ranged(project, api, serve).ids_by_day(*DAYS), waits) == (expected, [])
+
+
+@pytest.mark.parametrize("where", ["day = :start", "day <= :start", "day = :start or id = 3"])
+def test_a_capture_of_one_day_at_a_time_covers_the_days_with_no_run(project, database, where):
+    feed = orders(project, database, where, capture="changes", cursor="day")
+    first = feed.one(DAYS[0])
+
+    caught_up = feed.one("2025-05-04", previous=first)
+
+    assert sorted(feed.ids(first) + feed.ids(caught_up)) == [1, 2, 3, 4]
+    assert feed.one("2025-05-04", previous=caught_up) == caught_up
+
+
+@pytest.mark.parametrize(
+    ("result", "ids"),
+    [
+        ("[{'id': day.day}]", [2, 3, 4, 5]),
+        ("[{'id': day.day}, {'id': day.day - 1}]", [2, 3, 4, 5]),
+        ("{2: [{'id': 90000}, {'id': 90000}], 3: [], 4: [{'id': 4}]}.get(day.day)", [4, 90000, 90000]),
+    ],
+    ids=["its own", "overlapping", "a late edit, then nothing"],
+)
+def test_a_function_that_captures_a_days_changes_is_called_for_the_days_with_no_run(project, result, ids):
+    project.write("shop.py", f"def read(day):\n    return [{{'id': 1}}] if day.day == 1 else {result}\n")
+    feed = Feed(project, python="shop:read", capture="changes", cursor="id", columns={"id": "int"})
+
+    assert feed.ids(feed.one("2025-05-05", previous=feed.one(DAYS[0]))) == ids
+
+
+@pytest.mark.parametrize("where", ["day = :start", "date(:start) = day"])
+@pytest.mark.parametrize("keys", [{}, {"date_column": "day"}, {"capture": "changes", "cursor": "day"}], ids=str)
+def test_one_day_is_not_published_as_its_month(project, database, where, keys):
+    assert "only the first day" in refusal(orders(project, database, where, every="month", **keys).one("2025-05"))
+
+
+def test_a_month_may_be_named_by_its_first_day(project, postgres):
+    def ids(where):
+        return orders(project, postgres, where, every="month").ids_by_day("2025-05")
+
+    assert ids("date_trunc('month', day) = :start::date and 'a:b%' like 'a%'") == [[1, 2, 3, 4]]
+    assert ids("day between :start and :start") == ids("id = 1 and day = :start") == [[1]]
+    for fields, cause in (("max(id) id", "only the first day"), ("min(id) id, clock_timestamp() at", None)):
+        query = f"select {fields} from t where day = :start::date"
+        result = Feed(project, database=postgres.url, query=query, every="month", columns={"id": "int"}).one("2025-05")
+        assert cause in refusal(result) if cause else result.digest

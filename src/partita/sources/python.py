@@ -107,6 +107,8 @@ class FunctionFetch:
 
     def _share_out(self, periods: Sequence[PartitionKey]) -> list[Delivery]:
         """For periods that one call answers."""
+        if changes := Changes.of(self._job):
+            return [self._capture(changes)]
         answer, dated = self._ask(periods[0]), [period for period in periods if period]
         if not (self._source.date_column and answer.digest):
             return [replace(answer, period=period) for period in periods]
@@ -116,18 +118,38 @@ class FunctionFetch:
         strays.check(dated[0], answer.parts, lambda other: self._arguments(other) == asked)
         return deliveries
 
-    def _arguments(self, period: PartitionKey) -> Arguments:
+    def _capture(self, changes: Changes) -> Delivery:
+        """Only `start` can reach back over periods with no run. Any other function is called for each of them."""
+        if "start" in self._bounds and not self._day:
+            calls = [self._arguments(changes.period, changes.since)]
+        else:
+            calls = list(dict.fromkeys(map(self._arguments, changes.uncovered)))
+        answers = [self._staged(result)[0] for result in map(self._call, calls) if result is not None]
+        # A frame with no rows may have other columns than the rest.
+        return changes.capture([rows for rows in answers if len(answers) == 1 or not rows.is_empty()])
+
+    def _arguments(self, period: PartitionKey, first: PartitionKey = None) -> Arguments:
         assert period is not None
         zone = self._session.timezone
         day = [(self._day.name, period.first_day)] if self._day else []
-        first = changes.since if (changes := Changes.of(self._job)) else period
-        bounds = zip(BOUNDS, (first.bounds(zone)[0], period.bounds(zone)[1]), strict=True)
+        bounds = zip(BOUNDS, ((first or period).bounds(zone)[0], period.bounds(zone)[1]), strict=True)
         return (*day, *((name, _with_fixed_offset(bound, zone)) for name, bound in bounds if name in self._bounds))
 
     def _ask(self, period: PartitionKey) -> Delivery:
         if (arguments := self._arguments(period)) not in self._answers:
-            self._answers[arguments] = _keep(self._job, self._code, self._call(arguments), period, self._session)
+            self._answers[arguments] = self._keep(self._call(arguments), period)
         return self._answers[arguments]
+
+    def _keep(self, result: Any, period: PartitionKey) -> Delivery:
+        if result is None:
+            return Delivery(period, "")
+        rows, path = self._staged(result)
+        return rows.keep(period, path)
+
+    def _staged(self, result: Any) -> tuple[Rows, Path]:
+        path = self._session.new_path()
+        names = write_frame(result, self._source, path)
+        return Rows(self._session, f"FROM {scan(path)}", names, _location(self._code), self._source), path
 
     def _call(self, arguments: Arguments) -> Any:
         try:
@@ -152,16 +174,6 @@ def _with_fixed_offset(moment: datetime, zone: str) -> datetime:
     """Python compares and subtracts two times of one `ZoneInfo` by their clocks, so a repeated hour would be empty."""
     local = datetime.fromtimestamp(moment.timestamp(), ZoneInfo(zone))
     return local.replace(tzinfo=timezone(local.utcoffset() or timedelta()), fold=0)
-
-
-def _keep(job: FetchJob, code: PythonCode, result: Any, period: PartitionKey, session: DuckDBSession) -> Delivery:
-    source, changes = job.table.source, Changes.of(job)
-    assert source is not None
-    if result is None:
-        return changes.nothing() if changes else Delivery(period, "")
-    path = session.new_path()
-    rows = Rows(session, f"FROM {scan(path)}", write_frame(result, source, path), _location(code), source)
-    return changes.capture(rows) if changes else rows.keep(period, path)
 
 
 def _location(code: PythonCode) -> str:

@@ -60,15 +60,49 @@ def starts_a_range(query: str, dialect: str) -> bool:
     return bool(tests & {">= :start", "> :start"}) and not tests & {":start", "<= :start", "< :start"}
 
 
+def has_only_an_end(query: str, dialect: str) -> bool:
+    """Whether each period's answer holds those of the periods before it."""
+    tests = {use.test for use in _uses(query, dialect)}
+    return bool(tests) and all(test.startswith("<") for test in tests)
+
+
+def widened(query: str, dialect: str) -> tuple[str, str] | None:
+    """If all that bounds the query is `VALUE = :start`: that value, and the query for all of a period."""
+    try:
+        tree = sqlglot.parse_one(query, read=dialect)
+    except sqlglot.errors.SqlglotError:
+        return None
+    name = None
+    for bound in list(tree.find_all(exp.Placeholder)):
+        side = _with_casts(bound)
+        equality = side.parent
+        if bound.name != "start" or not isinstance(equality, exp.EQ):
+            return None
+        value = equality.expression if side is equality.this else equality.this
+        name, start, end = value.sql(dialect), _spelled(side, ":start"), _spelled(side, ":end")
+        whole = exp.and_(exp.GTE(this=value.copy(), expression=start), exp.LT(this=value.copy(), expression=end))
+        equality.replace(exp.paren(whole))
+    return (name, tree.sql(dialect)) if name else None
+
+
+def _spelled(side: exp.Expr, bound: str) -> exp.Expr:
+    """sqlglot would write a parameter in the driver's style."""
+    return side.transform(lambda node: exp.var(bound) if isinstance(node, exp.Placeholder) else node)
+
+
+def _with_casts(bound: exp.Expr) -> exp.Expr:
+    while isinstance(bound.parent, exp.Cast | exp.Paren | exp.Date | exp.TsOrDsToDate):
+        bound = bound.parent
+    return bound
+
+
 def _uses(query: str, dialect: str) -> Iterator[_Use]:
     try:
         tree = sqlglot.parse_one(query, read=dialect)
     except sqlglot.errors.SqlglotError:
         return
     for bound in tree.find_all(exp.Placeholder):
-        side: exp.Expr = bound
-        while isinstance(side.parent, exp.Cast | exp.Paren | exp.Date | exp.TsOrDsToDate):
-            side = side.parent
+        side = _with_casts(bound)
         comparison = side.parent
         if comparison is None or not (operator := _OPERATORS.get((type(comparison), side.arg_key))):
             yield _Use("", f":{bound.name}")

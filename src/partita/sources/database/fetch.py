@@ -18,7 +18,7 @@ from partita.core.period import PartitionKey, Period, periods_between
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
-from partita.sources.database.bounds import check_bounds, starts_a_range
+from partita.sources.database.bounds import check_bounds, has_only_an_end, starts_a_range, widened
 from partita.sources.database.checksums import checksums, dates_and_cursors
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
 from partita.sources.database.ranges import only_filters, shares_out_rows
@@ -186,7 +186,7 @@ class _Fetch:
     def _one_period(self, period: Period) -> Delivery:
         if self._query.is_mysql and mysql.is_repeated(period, self._job.context.timezone):
             raise PartitaError("the clocks repeat this hour, and the server takes bounds with no offset", _PLAIN_RANGE)
-        rows = self._read(self._query.statement(period, period))
+        rows = self._read_whole(period)
         if self._source.date_column:
             [delivery] = keep_by_period(rows, self._source, [period])
             has_offsets = self._source.columns[self._source.date_column].type == _INSTANT
@@ -197,6 +197,28 @@ class _Fetch:
                 strays.check(period, rows.keep(period).parts, period.__eq__, may_restate=not self._query.is_grouped)
             return delivery
         return without_rows(self._source, period) if rows.is_empty() else rows.keep(period)
+
+    def _read_whole(self, period: Period) -> Rows:
+        """`month = :start` gives a whole month, and `day = :start` only its first day. The rows tell them apart."""
+        source, statement = self._source, self._query.statement(period, period)
+        rows = self._read(statement)
+        if period.first_day == period.last_day or not (found := widened(source.query or "", self._dialect)):
+            return rows
+        value, text = found
+        query = Query(source.model_copy(update={"query": text}), self._connection.dialect, self._job.context.timezone)
+        try:
+            count, *sums = self._read(query.statement(period, period)).sums()
+        except sa.exc.StatementError:
+            return rows  # The rewritten query is not the user's fault.
+        own = rows.sums()
+        # A column such as `now()` differs in any two answers.
+        if count != own[0] or ([count, *sums] != own and self._read(statement).sums() == own):
+            raise PartitaError(
+                f"`{value} = :start` gives only the first day of the {period.grain}, and there are rows of later days",
+                f"Write `{value} >= :start and {value} < :end`. "
+                f"If only the first day is meant, write `{value} between :start and :start`.",
+            )
+        return rows
 
     def _can_check_strays(self) -> bool:
         return not self._query.is_grouped or shares_out_rows(self._source.query or "", self._dialect)
@@ -222,7 +244,10 @@ class _Fetch:
                 )
 
     def _capture(self, changes: Changes) -> Delivery:
-        is_range = self._query.is_bounded and starts_a_range(self._source.query or "", self._dialect)
+        text = self._source.query or ""
+        if self._query.is_bounded and not (starts_a_range(text, self._dialect) or has_only_an_end(text, self._dialect)):
+            return changes.capture([self._read_whole(period) for period in changes.uncovered])
+        is_range = self._query.is_bounded and starts_a_range(text, self._dialect)
         statement = self._query.statement(changes.since if is_range else changes.period, changes.period)
         floor = changes.floor
         if self._query.can_narrow and isinstance(floor, Decimal):
@@ -230,7 +255,7 @@ class _Fetch:
         elif self._query.can_narrow and isinstance(floor, datetime):
             since = day_at(floor, self._job.context.timezone)
             statement = statement.where(self._query.within(*self._find(changes.column), [(since, None)]))
-        return changes.capture(self._read(statement))
+        return changes.capture([self._read(statement)])
 
     def _find(self, declared: str) -> _Found:
         """A column's name and type in the database, at the cost of no scan."""

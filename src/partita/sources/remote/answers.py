@@ -56,13 +56,18 @@ class Rows:
     def is_empty(self) -> bool:
         return not self.session.db.execute(f"SELECT 1 FROM ({self.select}) LIMIT 1").fetchall()
 
+    def sums(self) -> list[int | None]:
+        """The number of rows, and two sums of their hashes."""
+        [sums] = self.session.db.execute(
+            "SELECT count(*), sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT) "
+            f"FROM (SELECT {self.fingerprint()} AS hash FROM ({self.select}))"
+        ).fetchall()
+        return list(sums)
+
     def keep(self, period: PartitionKey, written: Path | None = None) -> Delivery:
         """`written` is a scratch file that already holds these rows."""
         written = written or self.write()
-        [sums] = self.session.db.execute(
-            "SELECT count(*), sum((hash >> 64)::HUGEINT), sum((hash & 18446744073709551615)::HUGEINT) "
-            f"FROM (SELECT {self.fingerprint()} AS hash FROM {scan(written)})"
-        ).fetchall()
+        sums = self.where_from(f"FROM {scan(written)}").sums()
         part = Part(self.location, *self.session.store.keep_written(written), "parquet")
         return Delivery(period, digest_of([repr(sorted(self.names)), *map(str, sums), *self._unlike_text()]), (part,))
 

@@ -6,9 +6,11 @@ apply, as after a new column or a larger overlap, it compares with the earlier c
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 from partita.core.delivery import CHECKSUM_MARK, Delivery, Part
 from partita.core.digest import digest_of
@@ -62,29 +64,56 @@ class Changes:
             return self.period
         return min(last.shift(1, self.job.context.timezone), self.period)
 
-    def capture(self, rows: Rows) -> Delivery:
-        """`rows` may hold more than those from `floor` on."""
-        assert self.job.table.source is not None
-        cursor = delivered_name(self.job.table.source, self.column, rows.names, rows.location)
-        time, number = _cursor_expressions(cursor)
-        written = rows.where_from(self._unseen(rows, cursor)).write()
-        added = rows.where_from(f"FROM {scan(written)}")
-        if added.is_empty():
+    @property
+    def uncovered(self) -> list[Period]:
+        """From `since` on, for a source that can be asked for only one period at a time."""
+        periods = [self.since]
+        while periods[-1] < self.period:
+            periods.append(periods[-1].shift(1, self.job.context.timezone))
+        return periods
+
+    def capture(self, answers: Sequence[Rows]) -> Delivery:
+        """They may hold more rows than those from `floor` on, and some of the same."""
+        added: list[tuple[Rows, Path]] = []
+        filed, highest = None, self._highest_before
+        for rows in answers:
+            unseen = rows.where_from(self._unseen(rows, self._cursor_in(rows)))
+            written = (
+                rows.where_from(self._without(rows, f"FROM ({unseen.select})", filed)) if filed else unseen
+            ).write()
+            if not (new := rows.where_from(f"FROM {scan(written)}")).is_empty():
+                added.append((new, written))
+                if len(answers) > 1:
+                    filed = self._tally(new, self._counted(new, new.select), filed, "sum")
+            highest = self._highest(rows, *_cursor_expressions(self._cursor_in(rows)), highest)
+        if not added:
             return self.nothing()
-        highest = self._highest(rows, time, number)
-        seen = rows.where_from(
-            f"{self._counted(rows, _near(rows, cursor, self._below(highest)))} "
-            f"UNION ALL SELECT {literal(self._scope(rows))}, 0 ORDER BY ALL"
-        )
-        memory = Part(self._seen_location, *rows.session.store.keep_written(seen.write()), SEEN_FORMAT)
+        memory = self._memory(answers, highest)
         # A period that was captured as a snapshot has nothing to tell new rows by, and is replaced.
-        new, earlier = added.keep(self.period, written), self.nothing() if self._seen else Delivery(self.period, "")
-        return Delivery(
-            self.period,
-            digest_of([earlier.digest, new.digest]) if earlier.digest else new.digest,
-            (*(part for part in earlier.parts if part.format != SEEN_FORMAT), *new.parts, memory),
-            None if highest is None else str(highest),
-        )
+        earlier = self.nothing() if self._seen else Delivery(self.period, "")
+        digest, parts = earlier.digest, [part for part in earlier.parts if part.format != SEEN_FORMAT]
+        for kept in (new.keep(self.period, written) for new, written in added):
+            digest = digest_of([digest, kept.digest]) if digest else kept.digest
+            parts += kept.parts
+        return Delivery(self.period, digest, (*parts, memory), None if highest is None else str(highest))
+
+    def _cursor_in(self, rows: Rows) -> str:
+        return delivered_name(rows.source, self.column, rows.names, rows.location)
+
+    def _memory(self, answers: Sequence[Rows], highest: Cursor | None) -> Part:
+        counts = None
+        for rows in answers:
+            near = self._counted(rows, _near(rows, self._cursor_in(rows), self._below(highest)))
+            counts = self._tally(rows, near, counts, "max") if counts else near
+        last = answers[-1]
+        seen = last.where_from(f"{counts} UNION ALL SELECT {literal(self._scope(last))}, 0 ORDER BY ALL")
+        return Part(self._seen_location, *last.session.store.keep_written(seen.write()), SEEN_FORMAT)
+
+    def _tally(self, rows: Rows, counts: str, others: str | None, function: str) -> str:
+        """Two counts of fingerprints as one. It is written out, so that the SQL does not grow with each answer."""
+        both = f"{counts} UNION ALL {others}" if others else counts
+        merged = f"SELECT {_FINGERPRINT}, {function}({_COPIES})::BIGINT AS {_COPIES} FROM ({both}) GROUP BY ALL"
+        return f"FROM {scan(rows.where_from(merged).write())}"
 
     def nothing(self) -> Delivery:
         """The period's delivery if this capture adds no row."""
@@ -122,7 +151,7 @@ class Changes:
         default = max(Decimal(_OVERLAP_UNITS), cursor * _OVERLAP_SHARE)
         return Decimal(math.floor(cursor - (default if self.overlap is None else Decimal(self.overlap))))
 
-    def _highest(self, rows: Rows, time: str, number: str) -> Cursor | None:
+    def _highest(self, rows: Rows, time: str, number: str, before: Cursor | None) -> Cursor | None:
         # One row dated 2099 must not hide every change until then.
         zone = self.job.context.timezone
         open_period_ends = self.period.shift(1, zone).bounds(zone)[1]
@@ -131,7 +160,6 @@ class Changes:
         [(microseconds, largest)] = rows.session.db.execute(
             f"SELECT epoch_us(max({time}) FILTER ({plausible})), max({number}) FROM ({rows.select})"
         ).fetchall()
-        before = self._highest_before
         if microseconds is not None:
             latest = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
             return max(latest, before) if isinstance(before, datetime) else latest
@@ -162,6 +190,9 @@ class Changes:
         holds = rows.where_from(f"{seen} WHERE {_FINGERPRINT} = {literal(self._scope(rows))}")
         if (self.job.is_edited or holds.is_empty()) and self.job.captured:
             rows, seen = self._recall(rows, cursor)
+        return self._without(rows, near, seen)
+
+    def _without(self, rows: Rows, near: str, seen: str) -> str:
         # Identical rows are told apart by number: a third copy is new if two were seen.
         return (
             f"SELECT * EXCLUDE ({_FINGERPRINT}, {_COPIES}) "
