@@ -96,3 +96,15 @@ def test_a_database_that_is_not_there_is_an_error_without_the_password(newcomer,
         newcomer.init(postgres_server.replace("partita@", "partita:s3cretword@") + "/s3cretword")
 
     assert "s3cretword" not in str(raised.value)
+
+
+def test_a_table_that_inherits_is_read_once_through_its_parent(newcomer, postgres_url):
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute("create table sales (id int); create table old_sales () inherits (sales)")
+        connection.execute("insert into sales values (1); insert into old_sales values (2)")
+
+    assert list(newcomer.init(postgres_url)) == ["sales"]
+    newcomer.run()
+
+    assert newcomer.project.query("select id from sales order by id") == [(1,), (2,)]
+    assert newcomer.found["skipped"] == ["old_sales: its rows are in sales, which it inherits"]

@@ -37,6 +37,10 @@ _TIMEOUT_SECONDS = 60
 _PARTITIONS = """
 SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE relispartition
 """
+_CHILDREN = """
+SELECT nspname, relname, inhparent::regclass::text FROM pg_inherits
+JOIN pg_class ON pg_class.oid = inhrelid JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE NOT relispartition
+"""
 _STATED: dict[type, list[str]] = {
     sa.Boolean: ["boolean"],
     sa.Uuid: ["uuid"],
@@ -108,17 +112,20 @@ def drafts_of_database(url: str, written_url: str, observer: Observer, skipped: 
 
 
 def _reflect(connection: sa.Connection, skipped: list[str]) -> Iterator[_Reflected]:
-    """Tables, and no views or partitions, which would hold their rows again."""
+    """Tables, and no views, partitions or heirs, which would hold their rows again."""
     inspector, is_postgres = sa.inspect(connection), connection.dialect.name == "postgresql"
     default = inspector.default_schema_name
     partitions = set(map(tuple, connection.execute(sa.text(_PARTITIONS)))) if is_postgres else set()
+    parents = {(row[0], row[1]): row[2] for row in connection.execute(sa.text(_CHILDREN))} if is_postgres else {}
     others = sorted(set(inspector.get_schema_names()) - {default, "information_schema"}) if is_postgres else []
     for schema in (None, *others):
         stored = inspector.get_materialized_view_names(schema) if is_postgres else []
         if views := sorted([*inspector.get_view_names(schema), *stored]):
             skipped.append(f"{listed(['.'.join(filter(None, (schema, name))) for name in views])}: a view, not a table")
         for name in sorted(inspector.get_table_names(schema)):
-            if (schema or default, name) not in partitions:
+            if parent := parents.get((schema or default, name)):
+                skipped.append(f"{'.'.join(filter(None, (schema, name)))}: its rows are in {parent}, which it inherits")
+            elif (schema or default, name) not in partitions:
                 with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
                     types = {column["name"]: column["type"] for column in inspector.get_columns(name, schema)}
                 yield _Reflected(schema, name, types, inspector.get_pk_constraint(name, schema)["constrained_columns"])
