@@ -7,7 +7,9 @@ import pytest
 import sqlalchemy as sa
 from pymysql.constants import CLIENT
 
+from partita.core.delivery import Delivery
 from partita.core.observer import Observer
+from partita.sources.database import mysql
 from partita.starter.inference.pipeline import write_inferred
 from tests.support.mariadb import find_server, running_mariadb
 from tests.support.project import Project, published
@@ -27,9 +29,8 @@ def socket():
 
 @pytest.fixture
 def feed_of(project, socket):
-    name = f"test_{uuid.uuid4().hex}"
-
     def create(script, **keys):
+        name = f"test_{uuid.uuid4().hex}"
         with pymysql.connect(unix_socket=socket, user="root", client_flag=CLIENT.MULTI_STATEMENTS) as connection:
             cursor = connection.cursor()
             cursor.execute("set global time_zone = '+00:00', session time_zone = '+00:00'")
@@ -170,3 +171,42 @@ def test_init_takes_a_bit_for_a_number(feed_of, tmp_path):
     started.run()
 
     assert started.query("select yes, n from flags") == [(1, 49)]
+
+
+EVENINGS = events("timestamp", "2025-01-11 02:00", "2025-07-11 04:30")
+DATED = {"id": "int", "day": "date"}
+
+
+@pytest.mark.parametrize("keys", [{"query": "select id, date(at) day from events"}, {"table": "days"}], ids=str)
+def test_a_query_with_no_bounds_takes_days_in_the_pipelines_zone(feed_of, keys):
+    script = f"{EVENINGS}; create view days as select id, date(at) day from events"
+    feed = feed_of(script, columns=DATED, date_column="day", **keys)
+
+    assert feed.ids_by_day("2025-01-10", "2025-01-11", "2025-07-11") == [[1], None, [2]]
+
+
+def test_an_unpartitioned_query_fails_only_if_summer_time_changes_its_rows(feed_of):
+    def read(query, script=EVENINGS, **columns):
+        feed = feed_of(script, query=query, columns=columns)
+        return feed.read(result) if isinstance(result := feed.one(), Delivery) else refusal(result)
+
+    assert read("select date(at) day from events where id = 1", day="date") == [(date(2025, 1, 10),)]
+    assert "time zone tables" in read("select date(at) day from events", day="date")
+    assert read("select at from events where id = 1", at="timestamp") == [(datetime(2025, 1, 11, 2),)]
+    for type_ in ("timestamp", "datetime"):
+        recent = f"create table t (at {type_}); insert into t select now() - interval seq minute from seq_1_to_2000"
+        assert len(read("select count(*) n from t where at > now() - interval 1 day", recent, n="int")) == 1
+
+
+def test_a_row_that_commits_between_the_two_offsets_fails_nothing(feed_of, monkeypatch):
+    feed = feed_of(EVENINGS, query="select id from events", columns={"id": "int"})
+    set_zone = mysql.Clock.set
+
+    def insert_and_set(clock, zone):
+        with sa.create_engine(feed.table.source.database, poolclass=sa.NullPool).begin() as connection:
+            connection.execute(sa.text("insert into events (id) values (3)"))
+        set_zone(clock, zone)
+
+    monkeypatch.setattr(mysql.Clock, "set", insert_and_set)
+
+    assert set(feed.ids(feed.one())) == {1, 2, 3}

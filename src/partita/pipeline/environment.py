@@ -3,6 +3,7 @@
 import os
 import re
 from typing import Any
+from urllib.parse import quote
 
 from partita.core.errors import UsageError
 from partita.core.redaction import BLOCK_PREFIX
@@ -10,6 +11,8 @@ from partita.core.redaction import VARIABLE as VARIABLE
 from partita.core.secret_blocks import blocks
 from partita.pipeline.setting_types import Refusal
 
+_IN_USERINFO = re.compile(r"://[^/?#@]*\0[^/?#]*@")
+_IN_QUERY_VALUE = re.compile(r"\?(?:.*&)?[^&=]*=[^&]*\0")
 _PREFECT_PLACEHOLDER = re.compile(r"\{\{\s*(prefect\.[^{}]*?)\s*\}\}")
 _SECRET_BLOCK = re.compile(rf"({re.escape(BLOCK_PREFIX)}[a-z0-9-]+)(?:\.value)?")
 
@@ -24,6 +27,19 @@ def variable(name: str) -> str:
 
 def expand(template: str) -> str:
     return VARIABLE.sub(lambda match: variable(match[1]), template)
+
+
+def expand_url(template: str) -> str:
+    """A value that stands for a password or a parameter is escaped, so that an `@`, `&` or `+` in it stays text."""
+
+    def fill(match: re.Match[str]) -> str:
+        marked = f"{template[: match.start()]}\0{template[match.end() :]}"
+        value = variable(match[1])
+        if _IN_USERINFO.search(marked):
+            return quote(value, safe=":" if "://\0@" in marked else "")
+        return quote(value, safe="") if _IN_QUERY_VALUE.search(marked) else value
+
+    return VARIABLE.sub(fill, template)
 
 
 def blocks_as_variables(value: Any, key: str = "") -> Any:

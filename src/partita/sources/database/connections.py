@@ -11,16 +11,17 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from partita.core.errors import PartitaError, TransientError
+from partita.pipeline.environment import expand_url
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database.queries import Statement
 from partita.sources.remote.staging import PRINTED, Fetch, check_names
-from partita.sources.remote.urls import expand_url
 
 # By the OIDs of PostgreSQL's catalog.
 _POSTGRES_TYPES = {16: "BOOLEAN", 17: "BLOB", 1082: "DATE", 1114: "TIMESTAMP", 1184: "TIMESTAMPTZ"}
 _POSTGRES_TYPES |= dict.fromkeys((20, 21, 23), "BIGINT") | dict.fromkeys((700, 701), "DOUBLE")
 _POSTGRES_TYPES |= dict.fromkeys((114, 3802), PRINTED)
 _NUMERIC = 1700
+_HOLDS_SNAPSHOT = "holds_snapshot"
 # Lost connection, rollback by the server, lack of resources, lock time-out, shutdown or statement time-out.
 _TRANSIENT_STATES = ("08", "40", "53", "55P03", "57")
 # A failure to connect carries no SQLSTATE.
@@ -55,7 +56,7 @@ def connect(template: str, folder: Path, timeout_seconds: float) -> Iterator[sa.
 
 @contextmanager
 def run(connection: sa.Connection, statement: Statement, timezone: str, source: SourceSettings) -> Iterator[Answer]:
-    """In a transaction of its own, which is never committed."""
+    """In a transaction of its own, unless it is within `one_snapshot`. It is never committed."""
     is_postgres = connection.dialect.name == "postgresql"
     try:
         if is_postgres:
@@ -70,6 +71,21 @@ def run(connection: sa.Connection, statement: Statement, timezone: str, source: 
             codes = {name: column[1] for name, column in zip(names, described, strict=True)}
             yield Answer(names, _postgres_types(described) if is_postgres else {}, result.fetchmany, codes, described)
     finally:
+        if connection.invalidated or not connection.info.get(_HOLDS_SNAPSHOT):
+            connection.rollback()
+
+
+@contextmanager
+def one_snapshot(connection: sa.Connection) -> Iterator[None]:
+    """For MySQL: the statements within see the same rows, whatever commits meanwhile."""
+    connection.rollback()
+    connection.execute(sa.text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
+    connection.info[_HOLDS_SNAPSHOT] = True
+    try:
+        yield
+    finally:
+        if not connection.invalidated:
+            connection.info[_HOLDS_SNAPSHOT] = False
         connection.rollback()
 
 

@@ -1,10 +1,11 @@
 """Keep what a database answers as raw."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from itertools import groupby
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -77,6 +78,8 @@ class _Fetch:
         self._query = Query(source, connection.dialect, job.context.timezone)
         self._dialect = "sqlite" if self._query.is_sqlite else "mysql" if self._query.is_mysql else "postgres"
         self._strays: dict[Period, set[Period]] = {}
+        has_clock = self._query.is_mysql and self._computes()
+        self._clock = mysql.Clock(connection, job.context.timezone) if has_clock else None
 
     def results(self) -> list[Delivery | Failed]:
         periods = [period for period in self._job.periods if period]
@@ -92,15 +95,15 @@ class _Fetch:
             sorts_rows = bool(self._source.date_column or self._source.capture)
             check_bounds(self._source.query or "", self._dialect, sorts_rows)
         if self._job.only_checksums:
-            return [*self._checksums(periods)]
-        has_clock = self._query.is_mysql and self._query.is_bounded
-        results = self._on_mysql_clock(periods) if has_clock else self._answers(periods)
+            return self._in_zone(self._checksums, periods, is_kept=False)
+        results = self._in_zone(self._answers, periods, is_kept=True)
         if not self._job.scanned:
             return results
         # A period that changed while it was read gets no checksum, so the next run reads it again.
+        afterwards = self._in_zone(self._checksums, periods, is_kept=False)
         return [
-            replace(result, cursor=after.cursor) if isinstance(result, Delivery) and before == after else result
-            for result, before, after in zip(results, self._job.scanned, self._checksums(periods), strict=True)
+            replace(result, cursor=before.cursor) if isinstance(result, Delivery) and before == after else result
+            for result, before, after in zip(results, self._job.scanned, afterwards, strict=True)
         ]
 
     def _checksums(self, periods: Sequence[Period]) -> list[Delivery]:
@@ -115,30 +118,53 @@ class _Fetch:
             Delivery(period, "", cursor=each) for period, each in zip(periods, checksums(rows, periods), strict=True)
         ]
 
-    def _on_mysql_clock(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
-        timezone, results = self._job.context.timezone, list[Delivery | Failed]()
-        clock = mysql.Clock(self._connection, timezone)
-        zones_of = {period: clock.zones_for(*period.bounds(timezone)) for period in periods}
-        for zones, group in groupby(periods, zones_of.__getitem__):
-            some, answers = list(group), []
-            for zone in zones:
-                clock.set(zone)
-                answers.append(self._answers(some))
-            results += map(self._agreed, answers[0], answers[-1])
-        return results
+    def _in_zone(
+        self, read: Callable[[Sequence[Period]], Sequence[Delivery | Failed]], periods: Sequence[Period], is_kept: bool
+    ) -> list[Delivery | Failed]:
+        """Only MySQL needs help with this. Checksums, which are not kept, need only be taken alike each time."""
+        if self._clock is None:
+            return [*read(periods)]
+        groups: dict[tuple[str, ...], list[Period]] = defaultdict(list)
+        if self._query.is_bounded or (self._source.date_column and periods and not self._source.capture):
+            for period in periods:
+                groups[self._clock.zones_for(*period.bounds(self._job.context.timezone))].append(period)
+        else:
+            groups[self._clock.zones_for_any_time()] += periods
+        results: list[Delivery | Failed] = []
+        for zones, some in groups.items():
+            self._clock.set(zones[0])
+            results += self._under_both(self._clock, zones, some) if len(zones) > 1 and is_kept else read(some)
+        by_period = {result.period: result for result in results}
+        return [by_period[period] for period in self._job.periods]
 
-    def _agreed(self, one: Delivery | Failed, other: Delivery | Failed) -> Delivery | Failed:
-        """A period's answers under the offsets before and after its clocks change."""
-        if isinstance(one, Failed) or isinstance(other, Failed):
-            return one if isinstance(one, Failed) else other
-        if one.digest == other.digest:
-            return one
+    def _under_both(
+        self, clock: mysql.Clock, zones: Sequence[str], periods: Sequence[Period]
+    ) -> list[Delivery | Failed]:
+        """Where the server lacks the zone and the clocks change, an answer stands if both offsets give it."""
+        with connections.one_snapshot(self._connection), closing(clock.trials(zones)) as trials:
+            answers = (self._answers(periods) for _ in trials)
+            first = next(answers)
+            doubted = {each.period: each.digest for each in first if isinstance(each, Delivery)}
+            while doubted and (others := next(answers, None)):
+                for other in others:
+                    if isinstance(other, Failed) and other.transient:
+                        return [replace(other, period=each.period) for each in first]
+                    if isinstance(other, Delivery) and doubted.get(other.period) == other.digest:
+                        del doubted[other.period]
         error = PartitaError(
-            f"the clocks change in this {self._source.every}, "
+            f"the rows depend on the time zone, whose clocks change, "
             f"and the server does not know {self._job.context.timezone}",
-            "Load the server's time zone tables, or select the column that :start and :end bound as `date_column`.",
+            "Load the server's time zone tables. Or select the plain TIMESTAMP as a `timestamptz` and `date_column`, "
+            "and take its day in a model.",
         )
-        return failure(one.period, error, _location(self._source))
+        return [
+            failure(each.period, error, _location(self._source)) if each.period in doubted else each for each in first
+        ]
+
+    def _computes(self) -> bool:
+        """A stored table has the same values in any zone. A query or a view may take the day of a TIMESTAMP."""
+        schema, _, name = (self._source.table or "").replace('"', "").rpartition(".")
+        return not name or name in sa.inspect(self._connection).get_view_names(schema or None)
 
     def _answers(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
         if changes := Changes.of(self._job):
@@ -267,7 +293,8 @@ class _Fetch:
     def _read(self, statement: Statement) -> Rows:
         source, exact = self._source, mysql.Exact(statement, {})
         if self._query.is_mysql and self._query.is_select:
-            exact = mysql.exact(self._connection, self._query, statement, self._wants_instant)
+            shown_in = self._clock.default if self._clock and not self._query.is_bounded else None
+            exact = mysql.exact(self._connection, self._query, statement, self._wants_instant, shown_in)
         with connections.run(self._connection, exact.statement, self._job.context.timezone, source) as answer:
             if self._query.is_mysql and not self._query.is_select:
                 self._refuse_inexact(answer)

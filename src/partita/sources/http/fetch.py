@@ -14,7 +14,7 @@ from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.core.period import PartitionKey, Period
 from partita.jobs import FetchJob
 from partita.pipeline.date_fields import names_its_period
-from partita.pipeline.environment import expand
+from partita.pipeline.environment import expand, expand_url
 from partita.pipeline.settings import SourceSettings
 from partita.sources.http.client import Client, Refused, Throttled, Unreachable, open_client, resolve
 from partita.sources.http.pages import Page
@@ -24,7 +24,7 @@ from partita.sources.http.repeated_answers import RepeatedAnswers
 from partita.sources.remote.answers import failure
 from partita.sources.remote.own_rows import own_rows
 from partita.sources.remote.stray_rows import Strays
-from partita.sources.remote.urls import Secrets, expand_url, fill_dates, shown_url
+from partita.sources.remote.urls import Secrets, fill_dates, shown_url
 from partita.storage.session import DuckDBSession, open_session
 
 _FAILURES_IN_A_ROW = 3

@@ -11,10 +11,10 @@ import httpx
 from oauthlib.oauth2 import BackendApplicationClient, OAuth2Error
 
 from partita.core.errors import PartitaError, TransientError, UsageError
-from partita.pipeline.environment import expand
+from partita.pipeline.environment import expand, expand_url
 from partita.pipeline.settings import OAuthSettings
 from partita.sources.http.client import Client, Refused, Reply, resolve
-from partita.sources.remote.urls import Secrets, expand_url
+from partita.sources.remote.urls import Secrets
 
 _MARGIN_SECONDS = 30
 _TURNED_AWAY = (httpx.codes.BAD_REQUEST, httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN)

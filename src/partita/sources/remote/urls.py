@@ -9,8 +9,6 @@ from partita.core.redaction import MASK, VARIABLE, redact, remember
 from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.environment import expand, variable
 
-_IN_USERINFO = re.compile(r"://[^/?#@]*\0[^/?#]*@")
-_IN_QUERY_VALUE = re.compile(r"\?(?:.*&)?[^&=]*=[^&]*\0")
 _USERINFO = re.compile(r"(?<=://)[^/?#]*@")
 # Where a credential sits inside a longer value: in a URL's query or userinfo, or after `Bearer`.
 _INNER_SECRET = re.compile(r"[?&][^=&]*=([^&#]{8,})|://([^/:@]{8,})(?::[^/]*)?@|^\w+ (\S{8,})$")
@@ -22,19 +20,6 @@ def fill_dates(template: str, period: PartitionKey, zone: str, last: PartitionKe
     if period is None:
         return template
     return replace_fields(template, lambda field: quote(field.render_range(period, last or period, zone), safe="/:,=&"))
-
-
-def expand_url(template: str) -> str:
-    """A value that stands for a password or a parameter is escaped, so that an `@`, `&` or `+` in it stays text."""
-
-    def fill(match: re.Match[str]) -> str:
-        marked = f"{template[: match.start()]}\0{template[match.end() :]}"
-        value = variable(match[1])
-        if _IN_USERINFO.search(marked):
-            return quote(value, safe=":" if "://\0@" in marked else "")
-        return quote(value, safe="") if _IN_QUERY_VALUE.search(marked) else value
-
-    return VARIABLE.sub(fill, template)
 
 
 def shown_url(template: str) -> str:
