@@ -153,7 +153,11 @@ def test_a_secret_written_into_a_body_is_not_shown_and_a_new_one_is_no_edit(proj
 
 @pytest.mark.parametrize("paging", [{"offset": "page.from"}, {"cursor": "data.-1.id", "param": "page.from"}])
 def test_the_page_of_a_post_is_named_in_its_body(project, api, paging):
-    api.answer = lambda asked: page(IDS[asked.json["page"].get("from", 0) :][: asked.json["page"]["size"]])
+    def answer(asked):
+        ids = IDS if asked.json["day"] == DAY else []
+        return page(ids[asked.json["page"].get("from", 0) :][: asked.json["page"]["size"]])
+
+    api.answer = answer
 
     assert ids_of(orders(project, api, "/search", body={"day": "{date}", "page": {"size": 2}}, paging=paging)) == IDS
 
