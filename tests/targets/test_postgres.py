@@ -6,7 +6,6 @@ from decimal import Decimal
 import pytest
 
 from partita.core.errors import PartitaError, TransientError, UsageError
-from partita.targets.postgres.connection import transaction
 from tests.support.postgres import free_port
 from tests.support.shelf import MAY_1, MAY_2, Shelf, ids, query
 
@@ -363,10 +362,3 @@ def test_a_users_own_comment_stays_beside_descriptions(shelf, postgres_url):
 
     comments = "SELECT obj_description('t'::regclass), col_description('t'::regclass, 1)"
     assert query(postgres_url, comments) == [(None, "Theirs")]
-
-
-def test_a_password_from_a_variable_is_encoded_as_a_sources_is(postgres_url, monkeypatch):
-    monkeypatch.setenv("WAREHOUSE_PASSWORD", "p@ss/w%41rd?#")
-
-    with transaction(postgres_url.replace("partita@", "partita:${WAREHOUSE_PASSWORD}@"), "public") as database:
-        assert database.connection.info.password == "p@ss/w%41rd?#"

@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.core.redaction import redact
-from partita.pipeline.environment import expand_url
+from partita.pipeline.environment import expand
 
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(?P<rest>(?P<authority>[^/]*)(?P<database>[^?]*).*)", re.DOTALL)
 _DEFAULTS = {"connect_timeout": 10, "application_name": "partita", "keepalives_idle": 60}
@@ -55,7 +55,7 @@ def listed(parts: Iterable[sql.Composable], separator: str = ", ") -> sql.Compos
 @contextmanager
 def transaction(template: str, schema: str) -> Iterator[Database]:
     """Commits at the end, and rolls back on any error."""
-    url = expand_url(template)
+    url = expand(template)
     try:
         # No prepared statements and no session state, so that a pooler in transaction mode works.
         with psycopg.connect(**_options(url), prepare_threshold=None) as connection:
