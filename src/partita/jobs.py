@@ -26,9 +26,21 @@ class BuildSpec:
     """If the rows come out the same, this file is kept."""
     skipped_inputs: tuple[tuple[Period, SkippedInput], ...] = ()
     """For an scd2, the snapshots that count as complete though they were built without an input, each with that."""
-    dating_columns: tuple[tuple[str, str], ...] = ()
-    """The inputs that may hold late rows which the output would not show, each with any column that dates them."""
+    dating_columns: tuple["DatingColumn", ...] = ()
+    """For the inputs that may hold late rows which the output would not show."""
     doubtful_windows: tuple["DoubtfulWindow", ...] = ()
+    longer_inputs: tuple[Input, ...] = ()
+    """For a Python model that may have a window: `inputs`, each with the partition before those that it sees."""
+
+
+class DatingColumn(NamedTuple):
+    """Where a model's date comes from."""
+
+    table: str
+    name: str | None
+    """None if it is computed."""
+    is_guess: bool
+    """Whether it only has the name of the model's `date_column`."""
 
 
 class DoubtfulWindow(NamedTuple):

@@ -94,6 +94,49 @@ def test_keeping_the_day_after_the_window_hides_no_late_row(project):
     assert list(run(project, "out.sql", f"{WINDOW} qualify sold = $date", LOOKBACK, MAY_1)) == [f"out/{MAY_2}"]
 
 
+CUT = {
+    "text.sql": COMPUTED["text.sql"] + " qualify day = $date",
+    "shifted.sql": f"from ({COMPUTED['shifted.sql']}) where day = $date",
+    "calendar.sql": COMPUTED["calendar.sql"] + " qualify day = $date",
+    "renamed.py": f"def model(sales, date):\n    days = {RENAMED}.cumsum().reset_index()\n"
+    "    return days[days.day == date]",
+}
+
+
+@pytest.mark.parametrize("name", CUT)
+def test_a_late_row_is_found_though_the_computed_date_is_cut_to_the_day(project, name):
+    errors = run(project, f"out.{name.split('.')[1]}", CUT[name], LOOKBACK, MAY_1)
+    assert list(errors) == [f"out/{MAY_2}"]
+    assert f"day is an earlier day, such as {MAY_1}" in errors[f"out/{MAY_2}"]
+
+    assert run(project, f"out.{name.split('.')[1]}", CUT[name], LOOKBACK, MAY_2) == {}
+    assert project.query("select n from out order by day") == [(1,), (111,)]
+
+
+SOLD = "sales.groupby('sold').n.sum().cumsum().rename_axis('day').reset_index()"
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_late"),
+    [
+        (SOLD, False),
+        (SOLD, True),
+        (f"{SOLD}.loc[lambda rows: rows.day == date]", False),
+        (f"{SOLD}.loc[lambda rows: rows.day == date]", True),
+        ("sales[['n']].sum().to_frame('n').reset_index(drop=True).assign(day=date)", False),
+        ("sales[sales.day <= date].assign(is_new=sales.day == date, day=date)", False),
+    ],
+)
+def test_an_input_column_may_just_share_its_name_with_the_date_column(project, rows, is_late):
+    source = {"path": "{date}.csv", "columns": {"sold": "date", "day": "date", "n": "int"}}
+    models = {"out": {"kind": "partitioned", **LOOKBACK}}
+    project.configure(start=MAY_2, end=MAY_2, sources={"sales": source}, models=models)
+    project.write(f"{MAY_2}.csv", f"sold,day,n\n{MAY_2},2020-01-01,1\n{MAY_1 if is_late else MAY_2},{MAY_1},2\n")
+    project.write("models/out.py", f"def model(sales, date):\n    return {rows}")
+
+    assert len(failed(project.run())) == is_late
+
+
 def test_an_unrelated_earlier_date_beside_a_calendar_is_no_late_row(project):
     source = {"path": "{date}.csv", "columns": {"sold": "date", "signup": "date", "shop": "text", "n": "int"}}
     models = {"out": {"kind": "partitioned", **LOOKBACK}}

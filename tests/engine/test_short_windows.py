@@ -26,6 +26,9 @@ def run(project, text, second_file, **settings):
         (FILTER, "lookback: 6"),
         ("select sold, n - lag(n) over (order by sold) as n from sales", "lookback: 1"),
         ("select sold, sum(n) over (order by sold) as n from sales", "running total"),
+        ("select $date as day, sum(n) as n from sales where sold <= $date", "running total"),
+        ("select sold, (select sum(n) from sales b where b.sold <= a.sold) as n from sales a", "running total"),
+        ("select sold, lag(n) over (order by sold) as n from (from sales union all from sales)", "lookback: 1"),
     ],
 )
 def test_a_day_fails_if_its_window_needs_the_file_before(project, text, remedy):

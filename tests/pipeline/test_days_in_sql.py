@@ -243,6 +243,74 @@ def test_a_total_to_date_or_over_a_calendar_needs_a_lookback_that_covers_it(fold
     assert folder.model(text).sql
 
 
+BOTH = "(select day, amount from orders union all select day as paid, id from orders)"
+
+
+@pytest.mark.parametrize("rows", [BOTH, "(from orders union all by name from orders)"])
+@pytest.mark.parametrize(
+    "window", ["lag(amount, 3) over (order by day)", "sum(amount) over (order by day rows 3 preceding)"]
+)
+def test_rows_are_counted_through_a_union(folder, window, rows):
+    text = f"select day, {window} from {rows}"
+    rolling(folder)
+    assert "lookback: 3 " in folder.model_refusal(text)
+
+    rolling(folder, 3)
+    assert folder.model(text).sql
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SELF_JOIN.format("b.day <= a.day"),
+        "select a.day, a.status, count(*) from orders a, orders b where a.day >= b.day and a.id = b.id group by all",
+        "select day, (select sum(amount) from orders b where b.day <= a.day) from orders a",
+        "select $date as day, sum(amount) from orders where orders.day <= $date",
+        "select $date as day, status, sum(amount) from orders where _partition < $date + 1 group by all",
+        "select $date as day, sum(amount) filter (orders.day <= $date) from orders",
+        "with past as (from orders where day <= $date) select $date as day, avg(amount) from past",
+        f"with u as {BOTH} select a.day, sum(b.amount) from u a join u b on b.day <= a.day group by 1",
+        f"select day, sum(amount) over (order by day rows unbounded preceding) from {BOTH}",
+    ],
+)
+def test_a_total_with_no_start_is_refused(folder, text):
+    rolling(folder, 6)
+
+    assert "read itself" in folder.model_refusal(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "select $date as day, sum(amount) from orders",
+        "select $date as day, sum(amount) from orders where orders.day <= $date and orders.day >= $date - 30",
+        "select $date as day, sum(amount) filter (orders.day > $date - 7) from orders where orders.day <= $date",
+        "select $date as day, avg(amount) filter (orders.day < $date) from orders",
+        "select $date as day, arg_max(amount, orders.day) from orders where orders.day <= $date",
+        "select day, sum(amount) from orders where day <= $date group by 1",
+        "select day, sum(amount) over (order by day rows 6 preceding) from orders where day <= $date",
+        SELF_JOIN.format("b.day < a.day"),
+        SELF_JOIN.format("b.day <= a.day and b.day > a.day - 7"),
+        SELF_JOIN.format("b.day <= a.day and a.day - b.day < 7"),
+        SELF_JOIN.format("b.day <= a.day and month(a.day) = month(b.day)"),
+        "with o as (select *, strftime(day, '%Y%m') as ym from orders) "
+        "select a.day, sum(b.amount) from o a join o b on b.ym = a.ym and b.day <= a.day group by 1",
+        "with o as (select *, strftime(day, '%Y%m') as ym from orders) "
+        "select a.day, sum(b.amount) from o a join o b using (ym) where b.day <= a.day group by 1",
+        "select a.day, sum(a.amount * b.amount) from orders a asof join orders b on a.day >= b.day group by 1",
+        "select a.seen::date as day, count(*) from visits a join visits b on b.seen <= a.seen group by 1",
+        "select day, sum(amount) over (order by day rows unbounded preceding) "
+        "from (from orders where day > $date - 7 union all from orders where day > $date - 7)",
+        "with recursive d as (select $date as day union all select day - 1 from d where day > $date - 3) "
+        "select day, lag(day) over (order by day) from d",
+    ],
+)
+def test_a_total_that_has_a_start_or_takes_it_from_lookback_is_accepted(folder, text):
+    rolling(folder, 30)
+
+    assert folder.model(text).sql
+
+
 def test_a_model_cannot_look_up_its_own_rows_before_its_last_partition(folder):
     folder.settings("models: {m: {kind: partitioned, lookback: 7, date_column: day, columns: {day: date, n: int}}}")
     text = "select o.day, o.id + m.n as n from orders o left join m on m.day = $date - {}"

@@ -10,13 +10,13 @@ from partita.engine.builder import Builder
 from partita.engine.inputs import InputResolver, builds_by_table
 from partita.engine.log import RunLog
 from partita.engine.mixed_columns import check_columns, passed_on
-from partita.jobs import BuildSpec
+from partita.jobs import BuildSpec, DatingColumn
 from partita.pipeline.spec import Kind, Table
 from partita.planning.skipped_inputs import first_skipped_input, lacks_rows
 from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 from partita.storage.session import ExecutionContext
-from partita.transforms.late_rows import find_dating_columns
+from partita.transforms.input_dates import find_dating_columns
 from partita.transforms.short_windows import WindowDoubts
 
 _KEYED_MEMORY = "400MB"
@@ -29,7 +29,7 @@ class ModelBuilder(Builder):
         return InputResolver(self.state, self.context)
 
     @cached_property
-    def _dating_columns(self) -> tuple[tuple[str, str], ...]:
+    def _dating_columns(self) -> tuple[DatingColumn, ...]:
         return find_dating_columns(self.table, self.state.pipeline.tables)
 
     @cached_property
@@ -40,10 +40,8 @@ class ModelBuilder(Builder):
         check_columns(self.table, builds_by_table(status.inputs.reads))
         inputs = self._inputs.resolve(status.inputs.reads)
         published = status.published and status.published.file
-        doubts = tuple(doubt for seen in inputs for doubt in self._doubts.find(seen, self.state.table(seen.table)))
-        return BuildSpec(
-            period, inputs=inputs, published=published, dating_columns=self._dating_columns, doubtful_windows=doubts
-        )
+        spec = BuildSpec(period, inputs=inputs, published=published, dating_columns=self._dating_columns)
+        return self._doubts.add_to(spec, self.state.table)
 
     def spec_to_reproduce(self, build: Build, status: PartitionStatus) -> BuildSpec | None:
         return self.spec(build.period, status, incremental=False) if status.can_be_reproduced else None

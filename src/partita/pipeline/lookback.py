@@ -10,25 +10,30 @@ from sqlglot import exp
 
 from partita.core.grain import Grain
 from partita.pipeline.lengths import LENGTHS, Length, last_start, read_length
+from partita.pipeline.open_totals import check_open_totals
 from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_reach import (
+    ACCUMULATIONS,
     CALENDAR_UNITS,
     Filter,
     dates_output,
     filters_of,
+    inner_conditions,
+    is_grouped_by_period,
     is_same_time,
     is_time_column,
+    is_timed_union,
     keeps_periods_apart,
     output_time,
     periods_needed,
     reaches_of,
     seen_whole,
 )
-from partita.pipeline.sql_scopes import PARTITION, Condition, Scope, Value, count_days, line_of, split_conditions
+from partita.pipeline.sql_scopes import PARTITION, Scope, Value, count_days
+from partita.pipeline.sql_trees import line_of
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
-_ACCUMULATIONS = (exp.Sum, exp.Count, exp.Avg)
-_WHOLE_FRAME = (*_ACCUMULATIONS, exp.Min, exp.Max, exp.FirstValue)
+_WHOLE_FRAME = (*ACCUMULATIONS, exp.Min, exp.Max, exp.FirstValue)
 _WORDS = {
     Grain.WEEK: {"week", "week_of_year", "weekofyear", "yearweek", "%v", "%w"},
     Grain.MONTH: {"month", "monthname", "last_day", "%m", "%b"},
@@ -56,6 +61,7 @@ def check_lookback(scope: Scope) -> None:
         else:
             _check_unordered(scope, window, filters)
     _check_filters(scope)
+    check_open_totals(scope)
     _check_own_past(scope)
 
 
@@ -85,31 +91,14 @@ def _check_filters(scope: Scope) -> None:
         conditions += [(source, condition) for source in sources[1:] for condition in source.conditions()]
     shared = [found for source, condition in conditions for found in reaches_of(source, condition)]
     own = [
-        found for each in aggregates for condition in _inner_conditions(each) for found in reaches_of(scope, condition)
+        found for each in aggregates for condition in inner_conditions(each) for found in reaches_of(scope, condition)
     ]
     for found in (*shared, *own):
         column, back, node = found
         is_nearest = all(back.size <= other.back.size for other in shared if other.column.is_same_column(column))
-        is_added_up = bool(aggregates) and not _is_grouped_by_period(scope, column)
+        is_added_up = bool(aggregates) and not is_grouped_by_period(scope, column)
         if is_nearest and is_time_column(scope, column) and (is_added_up or isinstance(node, exp.EQ)):
             _check_length(scope, "filter", periods_needed(scope, column, back), node)
-
-
-def _inner_conditions(aggregate: exp.Expr) -> Iterator[Condition]:
-    """Those of its FILTER, and of a CASE in its arguments."""
-    if isinstance(aggregate.parent, exp.Filter):
-        yield from split_conditions(aggregate.parent.expression.this)
-    if isinstance(aggregate, exp.CountIf):
-        yield from split_conditions(aggregate.this)
-    for node in aggregate.walk(prune=lambda node: isinstance(node, exp.Query)):
-        if isinstance(node, exp.If):
-            yield from split_conditions(node.this)
-
-
-def _is_grouped_by_period(scope: Scope, day: Value) -> bool:
-    group = scope.select.args.get("group")
-    keys = [*group.expressions, *scope.select.expressions] if group else []
-    return any(keeps_periods_apart(scope, day, scope.value(key)) for key in keys)
 
 
 def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None:
@@ -132,9 +121,12 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
             if (before and before.size > back.size) or (wants_lookback and back.size == 0 < lookback):
                 raise _hidden_periods(scope, node)
     if not is_time_column(scope, key):
-        if lookback and dates_output(scope, key) and _works_on_periods(scope, window, key):
+        is_union = is_timed_union(scope, key)
+        if (is_union or (lookback and dates_output(scope, key))) and _works_on_periods(scope, window, key):
             # The date is a calendar's, or comes through a UNION, but the values are still cut off by `lookback`.
             _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node)
+            if before is None and step and is_union:
+                _check_unbounded(scope, window, key)
             if before is None:
                 _check_to_date(scope, window, key)
         return
@@ -202,7 +194,7 @@ def _check_unbounded(scope: Scope, window: _Window, key: Value) -> None:
     lookback, unit = scope.model.model.lookback, scope.grain
     # With a `lookback`, a window that names no frame may be meant for just those periods.
     is_unbounded = window.frame.text("start").upper() == "UNBOUNDED" if window.frame else not lookback
-    if not (is_unbounded and isinstance(window.function, _ACCUMULATIONS)) or window.order[0].args.get("desc"):
+    if not (is_unbounded and isinstance(window.function, ACCUMULATIONS)) or window.order[0].args.get("desc"):
         return
     if _is_cut_to_lookback(scope, key):
         return
@@ -241,9 +233,11 @@ def _units_of(value: Value, key: Value) -> Iterator[Grain]:
 
 def _is_cut_to_lookback(scope: Scope, key: Value) -> bool:
     """Whether the model's own filter keeps no more periods than it sees."""
-    reaches = (found for each in scope.with_sources() for one in each.conditions() for found in reaches_of(each, one))
+    scopes = [*scope.with_sources(), *(each for branch in key.branches for each in branch.scopes)]
+    reaches = (found for each in scopes for one in each.conditions() for found in reaches_of(each, one))
     return any(
-        is_same_time(scope, column, key) and periods_needed(scope, column, back) <= scope.model.model.lookback
+        any(is_same_time(scope, column, each) for each in (key, *key.branches))
+        and periods_needed(scope, column, back) <= scope.model.model.lookback
         for column, back, _ in reaches
     )
 

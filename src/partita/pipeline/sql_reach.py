@@ -8,8 +8,9 @@ from sqlglot import exp
 
 from partita.core.grain import Grain
 from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, last_start
-from partita.pipeline.sql_scopes import PARTITION, Condition, Scope, Value, count_days
+from partita.pipeline.sql_scopes import PARTITION, Condition, Scope, Value, count_days, split_conditions
 
+ACCUMULATIONS = (exp.Sum, exp.Count, exp.Avg)
 CALENDAR_UNITS = (Grain.WEEK, Grain.MONTH, Grain.QUARTER, Grain.YEAR)
 
 
@@ -25,7 +26,7 @@ def reaches_of(scope: Scope, condition: Condition) -> Iterator[Filter]:
     """How far a condition lets a column go back from a parameter, or from the time of another read."""
     node = condition.node
     for low, high, is_strict in scope.bounds(condition):
-        if _is_anchor(scope, low, high) and not high.is_build_day:
+        if is_anchor(scope, low, high) and not high.is_build_day:
             yield Filter(high, _reach(scope, low, high, is_strict), node)
     if condition.is_negated:
         return
@@ -36,16 +37,18 @@ def reaches_of(scope: Scope, condition: Condition) -> Iterator[Filter]:
         elif scope.is_daily and (cut := _truncation(low_node)):
             day = scope.value(low_node.this)
             column = scope.value(high_node.this if _truncation(high_node) == cut else high_node)
-            if _is_anchor(scope, day, column):
+            if is_anchor(scope, day, column):
                 days = last_start(cut, Grain.DAY).periods(Grain.DAY, scope.model.timezone) - day.offset
                 yield Filter(column, Length(days=days), node)
 
 
-def _is_anchor(scope: Scope, value: Value, column: Value) -> bool:
+def is_anchor(scope: Scope, value: Value, column: Value) -> bool:
     """Whether the value stands for the model's period, so that `column` reaches back from it."""
     if value.is_build_day:
         return True
-    return value.read != column.read and (is_time_column(scope, value) or dates_output(scope, value))
+    return value.read != column.read and any(
+        is_it(scope, value) for is_it in (is_time_column, is_timed_union, dates_output)
+    )
 
 
 def dates_output(scope: Scope, value: Value) -> bool:
@@ -74,7 +77,7 @@ def _since_start(scope: Scope, parameter: Value, column: Value) -> Length:
 
 def seen_whole(scope: Scope, column: Value) -> Grain:
     """The longest period of which the model sees all the column's rows without `lookback`."""
-    return coarsest(scope.grain, column.table.grain if column.table else None)
+    return coarsest(scope.grain, *(each.table.grain for each in (column, *column.branches) if each.table))
 
 
 def keeps_periods_apart(scope: Scope, column: Value, key: Value) -> bool:
@@ -142,6 +145,12 @@ def is_time_column(scope: Scope, value: Value) -> bool:
     return bool(settings.lookback) and (is_own_day or value.name == (settings.date_column or "").lower())
 
 
+def is_timed_union(scope: Scope, value: Value) -> bool:
+    """Whether the value tells the period of a UNION's rows, all of which come from partitioned inputs."""
+    is_fed = all(each.table and each.table.grain and each.table is not scope.model for each in value.branches)
+    return is_fed and any(is_time_column(scope, each) for each in value.branches)
+
+
 def is_same_time(scope: Scope, one: Value, other: Value) -> bool:
     return one.is_same_column(other) or (
         one.read == other.read and is_time_column(scope, one) and is_time_column(scope, other)
@@ -151,3 +160,20 @@ def is_same_time(scope: Scope, one: Value, other: Value) -> bool:
 def output_time(scope: Scope) -> Value | None:
     name = scope.model.model.date_column
     return scope.models.output(scope.model, name.lower()) if name else None
+
+
+def inner_conditions(aggregate: exp.Expr) -> Iterator[Condition]:
+    """Those of its FILTER, and of a CASE in its arguments."""
+    if isinstance(aggregate.parent, exp.Filter):
+        yield from split_conditions(aggregate.parent.expression.this)
+    if isinstance(aggregate, exp.CountIf):
+        yield from split_conditions(aggregate.this)
+    for node in aggregate.walk(prune=lambda node: isinstance(node, exp.Query)):
+        if isinstance(node, exp.If):
+            yield from split_conditions(node.this)
+
+
+def is_grouped_by_period(scope: Scope, day: Value) -> bool:
+    group = scope.select.args.get("group")
+    keys = [*group.expressions, *scope.select.expressions] if group else []
+    return any(keeps_periods_apart(scope, day, scope.value(key)) for key in keys)

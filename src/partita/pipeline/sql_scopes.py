@@ -16,6 +16,7 @@ from partita.core.grain import Grain
 from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, read_length
 from partita.pipeline.spec import Kind, Table
 from partita.pipeline.sql_parser import parse
+from partita.pipeline.sql_trees import find_cte, union_branches
 
 PARTITION = "_partition"
 _DAYS_IN = {"DAY": 1, "D": 1, "WEEK": 7, "MONTH": 28, "YEAR": 365}
@@ -55,6 +56,8 @@ class Value:
     """What is added besides `offset`."""
     unit: Grain | None = field(default=None, compare=False)
     """It is the start of a period of this grain, before anything is added."""
+    branches: tuple["Value", ...] = field(default=(), compare=False)
+    """What it is in each SELECT, if it is a UNION's column."""
 
     @property
     def added(self) -> Length:
@@ -126,7 +129,7 @@ class _Item(NamedTuple):
     """One item of a FROM clause."""
 
     alias: str
-    rows: "Scope | Table | None"
+    rows: "Scope | Table | exp.Union | None"
     renamed: list[str]
     read: tuple[int, ...]
 
@@ -167,7 +170,7 @@ class Scope:
             for node in query.walk(prune=lambda node: isinstance(node, exp.With)):
                 if not isinstance(node, exp.Table):
                     continue
-                if cte := _find_cte(node):
+                if cte := find_cte(node):
                     queries += [cte.this] if all(cte.this is not each for each in queries) else []
                 elif table := self.models.tables.get(node.name.lower()):
                     yield table
@@ -282,9 +285,25 @@ class Scope:
             leading = item.rows.select.expressions[: item.renamed.index(name) + 1]
             if not any(column.is_star for column in leading):
                 return item.rows.value(leading[-1])
+        if isinstance(item.rows, exp.Union) and not item.renamed:
+            return self._union_column(item.rows, name, item.read)
         if not isinstance(item.rows, Table) or item.renamed:
             return Value(name, item.read, is_guess=name not in item.renamed)
         return self._table_column(item.rows, name, item.read)
+
+    def _union_column(self, union: exp.Union, name: str, read: tuple[int, ...]) -> Value:
+        """The branches are matched by place, or by name where a `*` hides the places."""
+        selects = [each for each in union_branches(union) if isinstance(each, exp.Select)]
+        names = [each.alias_or_name.lower() for each in selects[0].expressions] if selects else []
+        branches = []
+        for select in selects:
+            scope = Scope(select, self.model, self.models, read)
+            has_places = not (union.args.get("by_name") or select.is_star or selects[0].is_star)
+            in_place = dict(zip(names, select.expressions, strict=False)).get(name) if has_places else None
+            branches.append((scope.value(in_place) if in_place else scope.output(name)) or Value(name, is_guess=True))
+        value = Value(name, read, is_guess=True, branches=tuple(branches))
+        is_alike = len({(each.type, each.unit) for each in branches}) == 1
+        return replace(value, type=branches[0].type, unit=branches[0].unit) if is_alike else value
 
     def _table_column(self, table: Table, name: str, read: tuple[int, ...]) -> Value | None:
         value = Value(name, read, table=table)
@@ -326,34 +345,21 @@ class Scope:
     def _item(self, node: exp.Expr) -> _Item:
         read, renamed = (*self.read, id(node)), node.alias_column_names
         body = node.unnest() if isinstance(node, exp.Subquery) else None
-        rows: Scope | Table | None = None
-        if isinstance(node, exp.Table) and node.db.lower() != "main" and (cte := _find_cte(node)):
+        rows: Scope | Table | exp.Union | None = None
+        if isinstance(node, exp.Table) and node.db.lower() != "main" and (cte := find_cte(node)):
             body, renamed = cte.this.unnest(), renamed or cte.alias_column_names
         elif isinstance(node, exp.Table):
             rows = self.models.tables.get(node.name.lower())
         if isinstance(body, exp.Select):
             rows = Scope(body, self.model, self.models, read)
+        elif isinstance(body, exp.Union) and not any(each is node for each in body.walk()):
+            rows = body
         names = [name.lower() for name in renamed]
         return _Item(node.alias_or_name.lower(), None if node.args.get("pivots") else rows, names, read)
 
 
 def _truncated(value: Value, unit: Grain) -> Value:
     return replace(value, type=value.type if unit is Grain.HOUR else "date", unit=coarsest(value.unit, unit))
-
-
-def _find_cte(table: exp.Table) -> exp.CTE | None:
-    child: exp.Expr = table
-    while parent := child.parent:
-        visible: list[exp.CTE] = []
-        if isinstance(parent, exp.With):
-            visible = parent.expressions[: (child.index or 0) + isinstance(child.this, exp.Union)]
-        elif (clause := parent.args.get("with_")) and clause is not child:
-            visible = clause.expressions
-        for cte in visible:
-            if cte.alias.lower() == table.name.lower():
-                return cte
-        child = parent
-    return None
 
 
 def split_conditions(node: exp.Expr, is_negated: bool = False) -> Iterator[Condition]:
@@ -377,7 +383,3 @@ def count_days(node: object, at_least: bool = False) -> int | None:
         if unit in _DAYS_IN and (at_least or unit not in ("MONTH", "YEAR")):
             return int(number) * _DAYS_IN[unit]
     return None
-
-
-def line_of(node: exp.Expr) -> int:
-    return min((part.meta["line"] for part in node.walk() if "line" in part.meta), default=0)

@@ -30,6 +30,7 @@ from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defin
 from partita.transforms import overflow
 from partita.transforms.dates import COMPARISONS, FrameDate
 from partita.transforms.decimals import round_as_sql
+from partita.transforms.frame_windows import note_rolling, note_shift
 from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
 from partita.transforms.null_order import NUMPY_ORDERINGS, order_as_floats, pick_extreme, search_sorted
 
@@ -202,6 +203,7 @@ def _as_frame_date(value: object) -> object:
     return FrameDate.of(value) if type(value) is date else value
 
 
+_ROWS = (pd.Series, pd.DataFrame, SeriesGroupBy, DataFrameGroupBy)
 _RULES: list[tuple[object, str, Method]] = [
     *((owner, f"__{name}__", _compare) for owner in (pd.Series, pd.Index) for name in COMPARISONS),
     *((pd.Series, name, _compare) for name in COMPARISONS),
@@ -216,7 +218,9 @@ _RULES: list[tuple[object, str, Method]] = [
     (pd.DataFrame, "select_dtypes", _select_dtypes),
     (pd.Series, "replace", _replace),
     *((owner, "groupby", _keep_nulls) for owner in (pd.Series, pd.DataFrame)),
-    *((owner, "value_counts", _keep_nulls) for owner in (pd.Series, pd.DataFrame, SeriesGroupBy, DataFrameGroupBy)),
+    *((owner, "value_counts", _keep_nulls) for owner in _ROWS),
+    *((owner, "rolling", note_rolling) for owner in _ROWS),
+    *((owner, name, note_shift) for owner in _ROWS for name in ("shift", "diff", "pct_change")),
     *((owner, "describe", _describe) for owner in (pd.Series, pd.DataFrame)),
     (pivot, "__internal_pivot_table", _pivot_table),
     (categorical, "_get_codes_for_values", _category_codes),

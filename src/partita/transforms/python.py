@@ -25,6 +25,7 @@ from partita.storage.slices import select_seen
 from partita.transforms.columns import find_lost_value
 from partita.transforms.dates import FrameDate
 from partita.transforms.decimals import EXACT
+from partita.transforms.frame_windows import call_with_whole_windows
 from partita.transforms.frames import from_frame, to_frame
 from partita.transforms.output import write_output
 from partita.transforms.outside_reads import OutsideReadError, load_model
@@ -38,7 +39,11 @@ _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", 
 @contextmanager
 def open_python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Iterator[Callable[[BuildSpec], Build]]:
     with load_model(code) as function:
-        run = partial(_run, code, function, _names_partition(code), session)
+        call = partial(_call, code, function, _names_partition(code), session)
+
+        def run(spec: BuildSpec) -> tuple[str, Columns]:
+            return _select_result(call_with_whole_windows(table, call, session, spec), spec, session)
+
         yield partial(write_output, table, run=run, session=session)
 
 
@@ -51,9 +56,9 @@ def _names_partition(code: PythonCode) -> bool:
     )
 
 
-def _run(
+def _call(
     code: PythonCode, function: Callable[..., Any], with_partition: bool, session: DuckDBSession, spec: BuildSpec
-) -> tuple[str, Columns]:
+) -> list[tuple[str, pa.Array]]:
     inputs = {
         seen.table.lower(): session.db.sql(
             select_seen(session.store, seen, spec.period, with_partition)
@@ -70,7 +75,7 @@ def _run(
         raise
     except (Exception, SystemExit) as error:
         raise _explain(code, error) from error
-    return _select_result(from_frame(frame, places), spec, session)
+    return from_frame(frame, places)
 
 
 def _parameters(code: PythonCode, spec: BuildSpec, zone: str) -> dict[str, object]:

@@ -4,56 +4,55 @@ Each delivery might bring its own history, so the SQL alone proves nothing. The 
 that they came for, and so do those of the partition just before the ones that the model sees.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from partita.core.build import Input
 from partita.core.errors import PartitaError
 from partita.core.snapshot import TableSnapshot
-from partita.core.sql import identifier
-from partita.jobs import DoubtfulWindow
-from partita.pipeline.column_use import column_use
+from partita.jobs import BuildSpec, DoubtfulWindow
 from partita.pipeline.lookback import check_lookback
 from partita.pipeline.spec import Table
 from partita.pipeline.sql_inputs import Origin, may_read_other_days
 from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_scopes import Models, TooComplexError
-from partita.storage.periods import period_start
-from partita.storage.relations import PARTITION, select_input
 from partita.storage.session import DuckDBSession
-from partita.transforms.columns import is_date_type
+from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
+
+_FRAME_WINDOW = re.compile(r"\.(rolling|shift|diff|pct_change)\(")
 
 
 class WindowDoubts:
     def __init__(self, table: Table, tables: Mapping[str, Table], zone: str) -> None:
         self._table, self._tables, self._zone = table, tables, zone
-        names = column_use(table).names if may_read_other_days(table) else frozenset()
-        # A model that names `_partition` tells deliveries from dates itself.
-        self._names = frozenset() if PARTITION.name in names else names
+        self._is_doubtful_sql = may_read_other_days(table) and not names_partition(table)
+        modules = table.python.modules.values() if table.python and table.is_partitioned else ()
+        self._has_frame_window = any(_FRAME_WINDOW.search(module.text) for module in modules)
         self._errors: dict[tuple[str, str], SqlError | None] = {}
 
-    def _columns(self, seen: Input) -> list[str]:
-        """Those by which the model would reach too far."""
-        if not (self._names and seen.grain and seen.builds) or seen.table == self._table.name:
-            return []
-        named = (name for name, type_ in seen.columns if name.lower() in self._names and is_date_type(type_))
-        return [name for name in named if self._error(seen.table, name)]
+    def add_to(self, spec: BuildSpec, snapshot_of: Callable[[str], TableSnapshot]) -> BuildSpec:
+        if self._has_frame_window:
+            longer = tuple(self._lengthened(seen, snapshot_of) or seen for seen in spec.inputs)
+            return spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
+        inputs = spec.inputs if self._is_doubtful_sql else ()
+        return replace(spec, doubtful_windows=tuple(each for seen in inputs for each in self._find(seen, snapshot_of)))
 
-    def find(self, seen: Input, snapshot: TableSnapshot) -> Iterator[DoubtfulWindow]:
-        if not (names := self._columns(seen)):
-            return
-        first, sql = seen.builds[0].period, self._table.sql
-        assert first is not None
+    def _lengthened(self, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input | None:
+        """With the partition before those that the model sees, if that has rows."""
+        first = seen.builds[0].period if seen.grain and seen.builds and seen.table != self._table.name else None
+        before = snapshot_of(seen.table).head(first.shift(-1, self._zone)).latest if first else None
+        return replace(seen, builds=(before, *seen.builds)) if before and before.file.rows else None
+
+    def _find(self, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Iterator[DoubtfulWindow]:
+        sql = self._table.sql
         assert sql is not None
-        if (before := snapshot.head(first.shift(-1, self._zone)).latest) is None:
-            return
-        for name in names:
-            column = next(each for each in seen.columns if each.name == name)
-            if before.file.rows and column in before.file.columns and (error := self._error(seen.table, name)):
-                rows = replace(seen, builds=(before, *seen.builds), columns=(column,))
+        for column in named_dates(self._table, seen) if seen.grain else ():
+            error = self._error(seen.table, column.name)
+            if error and (rows := self._lengthened(seen, snapshot_of)) and column in rows.builds[0].file.columns:
                 where = Origin(sql.file, sql.line_label).at(error.line)
-                yield DoubtfulWindow(rows, name, error.cause, error.remedy, where)
+                yield DoubtfulWindow(replace(rows, columns=(column,)), column.name, error.cause, error.remedy, where)
 
     def _error(self, table: str, column: str) -> SqlError | None:
         if (key := (table, column.lower())) not in self._errors:
@@ -69,13 +68,5 @@ class WindowDoubts:
 
 def refuse_short_windows(doubts: Sequence[DoubtfulWindow], session: DuckDBSession) -> None:
     for rows, name, cause, remedy, where in doubts:
-        assert rows.grain is not None
-        if not session.store.is_intact(*rows.builds[0].file.keys):
-            continue
-        [(periods, is_dated)] = session.db.execute(
-            f"SELECT count(DISTINCT {PARTITION.name}), "
-            f"bool_and({period_start(identifier(name), rows.grain)} = {PARTITION.name}) "
-            f"FROM ({select_input(session.store, rows, with_partition=True)}) WHERE {identifier(name)} IS NOT NULL"
-        ).fetchall()
-        if is_dated and periods > 1:
+        if session.store.is_intact(*rows.builds[0].file.keys) and dates_its_rows(rows, name, session):
             raise PartitaError(f"{cause}, and each {rows.grain} of {rows.table} has only its own {name}", remedy, where)

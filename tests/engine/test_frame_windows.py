@@ -1,0 +1,75 @@
+"""Windows in a Python model that reach past `lookback`."""
+
+import pytest
+
+from tests.support.project import failed
+
+DAYS = [f"2025-05-0{day}" for day in (1, 2, 3)]
+HEAD = """import pandas as pd
+def model(sales, date):
+    daily = sales.groupby(["shop", "day"], as_index=False).n.sum()
+    total = sales.groupby("day").n.sum()
+    timed = total.set_axis(pd.to_datetime(total.index))
+    return """
+CALENDAR = "timed.reindex(pd.date_range(end=date, periods=9, name='day'), fill_value=0)"
+WINDOWS = [
+    ("total.rolling(7, min_periods=1).sum()", 6),
+    ("total.shift(2)", 2),
+    ("timed.rolling('7D').sum()", 6),
+    (f"{CALENDAR}.rolling(7).sum()", 6),
+    ("daily.assign(n=daily.groupby('shop').n.diff(3))", 3),
+    ("daily.assign(n=daily.groupby('shop').n.transform(lambda n: n.rolling(4).mean()))", 3),
+    ("daily.pivot(index='day', columns='shop', values='n').pct_change(periods=2).a", 2),
+]
+
+
+def run(project, rows, lookback, history=0):
+    source = {"path": "{date}.csv", "columns": {"day": "date", "shop": "text", "n": "int"}}
+    settings = {"lookback": lookback, "date_column": "day"} if lookback else {}
+    models = {"out": {"kind": "partitioned", **settings}}
+    project.configure(start=DAYS[0], end=DAYS[-1], sources={"sales": source}, models=models)
+    project.write("models/out.py", f"{HEAD}pd.DataFrame({rows})")
+    for place, day in enumerate(DAYS):
+        days = ["2025-04-30", *DAYS][place + 1 - history : place + 2]
+        lines = [f"{each},{shop},{n + place}" for each in days for n, shop in enumerate("aabb", 1)]
+        project.write(f"{day}.csv", "\n".join(["day,shop,n", *lines, ""]))
+    return failed(project.run())
+
+
+@pytest.mark.parametrize(("rows", "needed"), WINDOWS)
+def test_the_first_day_that_lookback_cuts_off_fails_with_the_lookback_that_it_needs(project, rows, needed):
+    errors = run(project, rows, 1)
+
+    assert list(errors) == [f"out/{DAYS[2]}"]
+    assert "models/out.py:6" in errors[f"out/{DAYS[2]}"]
+    assert f"lookback: {needed} " in errors[f"out/{DAYS[2]}"]
+
+
+@pytest.mark.parametrize("rows", ["total.diff()", "daily.assign(n=daily.groupby('shop').n.shift())"])
+def test_a_window_over_days_needs_a_lookback(project, rows):
+    errors = run(project, rows, 0)
+
+    assert len(errors) == 2
+    assert all("lookback: 1 and a date_column" in error for error in errors.values())
+
+
+@pytest.mark.parametrize(
+    ("rows", "lookback"),
+    [
+        ("total.cumsum()", 1),
+        ("total.diff() + total.expanding().max() + total.rolling(2).sum() + timed.rolling('2D').sum().values", 1),
+        (f"{CALENDAR}.rolling(2).sum()", 1),
+        ("daily.sort_values(['day', 'shop']).set_index('day').n.shift(2)", 1),
+        ("sales.assign(n=sales.n.rolling(3).sum())", 1),
+        ("sales.assign(n=sales.groupby(['day', 'shop']).n.shift(5))", 1),
+        ("sales.assign(n=sales.groupby('shop').n.diff())", 0),
+        ("daily.assign(n=daily.groupby(['shop', 'day']).n.diff())", 0),
+    ],
+)
+def test_a_window_that_fits_or_counts_events_is_published(project, rows, lookback):
+    assert run(project, rows, lookback) == {}
+
+
+@pytest.mark.parametrize("rows", ["total.diff()", "timed.rolling('7D').sum()"])
+def test_a_file_that_brings_its_own_history_needs_no_lookback(project, rows):
+    assert run(project, rows, 0, history=1) == {}
