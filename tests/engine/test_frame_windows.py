@@ -1,17 +1,18 @@
-"""Windows in a Python model that reach past `lookback`."""
+"""Windows and filters in a Python model that reach past `lookback`."""
 
 import pytest
 
 from tests.support.project import failed
 
 DAYS = [f"2025-05-0{day}" for day in (1, 2, 3)]
-HEAD = """import pandas as pd
+HEAD = """import datetime as dt, pandas as pd
 def model(sales, date):
     daily = sales.groupby(["shop", "day"], as_index=False).n.sum()
     total = sales.groupby("day").n.sum()
     timed = total.set_axis(pd.to_datetime(total.index))
     return """
 CALENDAR = "timed.reindex(pd.date_range(end=date, periods=9, name='day'), fill_value=0)"
+TOTAL = "dict(day=[date], n=sales[{}].n.sum())"
 WINDOWS = [
     ("total.rolling(7, min_periods=1).sum()", 6),
     ("total.shift(2)", 2),
@@ -20,6 +21,10 @@ WINDOWS = [
     ("daily.assign(n=daily.groupby('shop').n.diff(3))", 3),
     ("daily.assign(n=daily.groupby('shop').n.transform(lambda n: n.rolling(4).mean()))", 3),
     ("daily.pivot(index='day', columns='shop', values='n').pct_change(periods=2).a", 2),
+    (TOTAL.format("sales.day >= date - dt.timedelta(6)"), 6),
+    (TOTAL.format("sales.day > pd.Timestamp(date) - pd.Timedelta(days=7)"), 6),
+    (TOTAL.format("sales.day.between(date.replace(day=1), date)"), 2),
+    (TOTAL.format("sales.day == date - dt.timedelta(7)"), 7),
 ]
 
 
@@ -45,6 +50,13 @@ def test_the_first_day_that_lookback_cuts_off_fails_with_the_lookback_that_it_ne
     assert f"lookback: {needed} " in errors[f"out/{DAYS[2]}"]
 
 
+def test_a_total_with_no_start_fails(project):
+    errors = run(project, TOTAL.format("sales.day <= date"), 1)
+
+    assert list(errors) == [f"out/{DAYS[2]}"]
+    assert "running total" in errors[f"out/{DAYS[2]}"]
+
+
 @pytest.mark.parametrize("rows", ["total.diff()", "daily.assign(n=daily.groupby('shop').n.shift())"])
 def test_a_window_over_days_needs_a_lookback(project, rows):
     errors = run(project, rows, 0)
@@ -57,6 +69,14 @@ def test_a_window_over_days_needs_a_lookback(project, rows):
     ("rows", "lookback"),
     [
         ("total.cumsum()", 1),
+        (f"dict(day=[date], n=({CALENDAR}.index == date - dt.timedelta(7)).sum())", 1),
+        (TOTAL.format("sales.day.between(date - dt.timedelta(1), date)"), 1),
+        (TOTAL.format("sales.day > date - dt.timedelta(2)"), 1),
+        (TOTAL.format("sales.day >= pd.Timestamp('2020-01-01')"), 1),
+        (TOTAL.format("sales.day < date"), 1),
+        ("sales[sales.day >= date - dt.timedelta(30)].groupby('day').n.sum().diff()", 1),
+        ("sales[sales.day >= date - dt.timedelta(30)]", 0),
+        ("dict(day=[date], n=sales[sales.day <= date].n.min())", 1),
         ("total.diff() + total.expanding().max() + total.rolling(2).sum() + timed.rolling('2D').sum().values", 1),
         (f"{CALENDAR}.rolling(2).sum()", 1),
         ("daily.sort_values(['day', 'shop']).set_index('day').n.shift(2)", 1),

@@ -18,7 +18,7 @@ import pandas as pd
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from pandas.tseries.frequencies import to_offset
 
-from partita.core.errors import PartitaError, is_transient
+from partita.core.errors import PartitaError
 from partita.core.grain import Grain
 from partita.jobs import BuildSpec
 from partita.pipeline.lengths import LENGTHS, Length
@@ -145,7 +145,7 @@ def _note(rows: Any, on: object, measure: Callable[[], int | pd.Timedelta]) -> N
 
 
 @contextmanager
-def _watching(table: Table, spec: BuildSpec, zone: str) -> Iterator[dict[_Window, _Rows]]:
+def noting_windows(table: Table, spec: BuildSpec, zone: str) -> Iterator[dict[_Window, _Rows]]:
     watch = _Watch(table, spec, zone)
     token = _WATCH.set(watch)
     try:
@@ -154,23 +154,18 @@ def _watching(table: Table, spec: BuildSpec, zone: str) -> Iterator[dict[_Window
         _WATCH.reset(token)
 
 
-def call_with_whole_windows(
-    table: Table, call: Callable[[BuildSpec], Any], session: DuckDBSession, spec: BuildSpec
-) -> Any:
-    """What `call` returns, unless one of its windows is cut off."""
-    if not spec.longer_inputs:
-        return call(spec)
-    with _watching(table, spec, session.timezone) as windows:
-        result = call(spec)
+def refuse_cut_windows(
+    table: Table,
+    spec: BuildSpec,
+    windows: dict[_Window, _Rows],
+    attempt: Callable[[BuildSpec], object],
+    session: DuckDBSession,
+) -> None:
     suspects = {window: rows for window, rows in windows.items() if _may_be_cut(table, spec, window, rows, session)}
-    if not (suspects and session.store.is_intact(*(key for seen in spec.longer_inputs for key in seen.keys))):
-        return result
-    with _watching(table, spec, session.timezone) as longer:
-        try:
-            call(BuildSpec(spec.period, inputs=spec.longer_inputs))
-        except PartitaError as error:
-            if is_transient(error):
-                raise
+    if not suspects:
+        return
+    with noting_windows(table, spec, session.timezone) as longer:
+        attempt(BuildSpec(spec.period, inputs=spec.longer_inputs))
     for window, rows in suspects.items():
         if needed := _find_needed(table, spec, window, rows, longer.get(window, rows)):
             unit, lookback = table.grain, table.model.lookback
@@ -181,7 +176,6 @@ def call_with_whole_windows(
                 f"If it is meant for one {unit}, group by the {unit}.",
                 window.where,
             )
-    return result
 
 
 def _may_be_cut(table: Table, spec: BuildSpec, window: _Window, rows: _Rows, session: DuckDBSession) -> bool:

@@ -30,6 +30,7 @@ from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defin
 from partita.transforms import overflow
 from partita.transforms.dates import COMPARISONS, FrameDate
 from partita.transforms.decimals import round_as_sql
+from partita.transforms.frame_filters import note_comparison
 from partita.transforms.frame_windows import note_rolling, note_shift
 from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
 from partita.transforms.null_order import NUMPY_ORDERINGS, order_as_floats, pick_extreme, search_sorted
@@ -39,6 +40,7 @@ _IN_MODEL = ContextVar("in_model", default=False)
 
 
 def _compare(method: Method, column: Any, /, other: Any, *rest: Any, **options: Any) -> Any:
+    note_comparison(method.__name__, column, other)
     return method(*comparable(column, other), *rest, **options)
 
 

@@ -3,34 +3,39 @@
 import ast
 import decimal
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
+import duckdb
 import pandas as pd
 import pyarrow as pa
 
 from partita.core.build import Build
-from partita.core.errors import PartitaError
+from partita.core.errors import PartitaError, is_transient
 from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric
 from partita.core.sql import identifier
 from partita.jobs import BuildSpec
 from partita.pipeline.python_loader import explain_exception
 from partita.pipeline.spec import PythonCode, Table
-from partita.storage.periods import parameter_values
+from partita.storage.periods import is_in, parameter_values
 from partita.storage.relations import PARTITION
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
 from partita.transforms.columns import find_lost_value
 from partita.transforms.dates import FrameDate
 from partita.transforms.decimals import EXACT
-from partita.transforms.frame_windows import call_with_whole_windows
+from partita.transforms.frame_filters import FilterCheck, OwnRows, noting_bounds
+from partita.transforms.frame_windows import noting_windows, refuse_cut_windows
 from partita.transforms.frames import from_frame, to_frame
 from partita.transforms.output import write_output
 from partita.transforms.outside_reads import OutsideReadError, load_model
 from partita.transforms.pandas_rules import sql_rules
 
+_Result = list[tuple[str, pa.Array]]
+_Call = Callable[[BuildSpec], _Result]
 _RESULT = "_partita_result"
 _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", "UUID"), ("VARCHAR", "JSON")}
 """The type that pandas gives back, and the input's type that it may stand for."""
@@ -40,10 +45,7 @@ _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", 
 def open_python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Iterator[Callable[[BuildSpec], Build]]:
     with load_model(code) as function:
         call = partial(_call, code, function, _names_partition(code), session)
-
-        def run(spec: BuildSpec) -> tuple[str, Columns]:
-            return _select_result(call_with_whole_windows(table, call, session, spec), spec, session)
-
+        run = partial(_run, table, call, session)
         yield partial(write_output, table, run=run, session=session)
 
 
@@ -56,9 +58,45 @@ def _names_partition(code: PythonCode) -> bool:
     )
 
 
+def _run(table: Table, call: _Call, session: DuckDBSession, spec: BuildSpec) -> tuple[str, Columns]:
+    if not spec.longer_inputs:
+        return _select_result(call(spec), spec, session)
+    with noting_windows(table, spec, session.timezone) as windows, noting_bounds() as bounds:
+        result = call(spec)
+    if (windows or bounds) and session.store.is_intact(*(key for seen in spec.longer_inputs for key in seen.keys)):
+        attempt = partial(_attempt, table, call, session)
+        refuse_cut_windows(table, spec, windows, attempt, session)
+        own_rows = cache(partial(_hash_own_rows, table, result, spec, session))
+        FilterCheck(table, spec, attempt, session).refuse(bounds, own_rows)
+    return _select_result(result, spec, session)
+
+
+def _attempt(table: Table, call: _Call, session: DuckDBSession, spec: BuildSpec) -> OwnRows | None:
+    """None if the model cannot run on those inputs."""
+    try:
+        return _hash_own_rows(table, call(spec), spec, session)
+    except (PartitaError, duckdb.Error) as error:
+        if is_transient(error):
+            raise
+        return None
+
+
+def _hash_own_rows(table: Table, result: _Result, spec: BuildSpec, session: DuckDBSession) -> OwnRows:
+    select, columns = _select_result(result, spec, session)
+    # The last digits of a rolling mean depend on the rows before it.
+    values = (
+        f"printf('%.9g', #{at})" if each.type in FLOAT_TYPES else f"#{at}::VARCHAR"
+        for at, each in enumerate(columns, 1)
+    )
+    name = table.model.date_column
+    is_own = is_in(identifier(name), spec.period) if name and spec.period else "true"
+    hashes = session.db.execute(f"SELECT hash({', '.join(values)}) FROM ({select}) WHERE {is_own}").fetchall()
+    return Counter(each for (each,) in hashes)
+
+
 def _call(
     code: PythonCode, function: Callable[..., Any], with_partition: bool, session: DuckDBSession, spec: BuildSpec
-) -> list[tuple[str, pa.Array]]:
+) -> _Result:
     inputs = {
         seen.table.lower(): session.db.sql(
             select_seen(session.store, seen, spec.period, with_partition)
@@ -95,7 +133,7 @@ def _explain(code: PythonCode, error: BaseException) -> PartitaError:
     return explained
 
 
-def _select_result(result: list[tuple[str, pa.Array]], spec: BuildSpec, session: DuckDBSession) -> tuple[str, Columns]:
+def _select_result(result: _Result, spec: BuildSpec, session: DuckDBSession) -> tuple[str, Columns]:
     # By position, as DuckDB would rename a repeated name.
     session.db.register(_RESULT, pa.table({f"c{place}": values for place, (_, values) in enumerate(result)}))
     input_types = {name.lower(): type_ for seen in reversed(spec.inputs) for name, type_ in seen.columns}

@@ -21,19 +21,20 @@ from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
 
-_FRAME_WINDOW = re.compile(r"\.(rolling|shift|diff|pct_change)\(")
+_REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change)\(|\b(date|start|end)\b")
 
 
 class WindowDoubts:
     def __init__(self, table: Table, tables: Mapping[str, Table], zone: str) -> None:
         self._table, self._tables, self._zone = table, tables, zone
         self._is_doubtful_sql = may_read_other_days(table) and not names_partition(table)
-        modules = table.python.modules.values() if table.python and table.is_partitioned else ()
-        self._has_frame_window = any(_FRAME_WINDOW.search(module.text) for module in modules)
+        # A model that reads itself may carry the earlier periods along.
+        modules = table.python.modules.values() if table.python and not table.reads_itself else ()
+        self._may_reach_back = table.is_partitioned and any(_REACHES_BACK.search(module.text) for module in modules)
         self._errors: dict[tuple[str, str], SqlError | None] = {}
 
     def add_to(self, spec: BuildSpec, snapshot_of: Callable[[str], TableSnapshot]) -> BuildSpec:
-        if self._has_frame_window:
+        if self._may_reach_back:
             longer = tuple(self._lengthened(seen, snapshot_of) or seen for seen in spec.inputs)
             return spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
         inputs = spec.inputs if self._is_doubtful_sql else ()
