@@ -2,6 +2,7 @@
 
 import pytest
 
+from partita.maintenance.gc import collect
 from tests.support.project import failed
 from tests.support.shop import MAY_1, MAY_2, MAY_3
 
@@ -54,3 +55,18 @@ def test_a_running_total_is_not_current_after_a_day_that_it_lacks(project):
     assert [project.states()[f"total/{day}"] for day in (MAY_2, MAY_3)] == ["waiting", "stale:upstream"]
     project.run()
     assert project.query("select max(n) from total") == [(102,)]
+
+
+def test_rejected_rows_stay_held_after_gc(project):
+    project.configure(start=MAY_1, end=MAY_1, sources={"sales": {"path": "{date}.csv", "columns": {"n": "int"}}})
+    for value in ("20", "2000"):
+        project.write(f"{MAY_1}.csv", f"n\n{value}\n")
+        project.run()
+    project.rollback()
+
+    for text in ('n\n"2000"\n', '"n"\n2000\n'):
+        project.write(f"{MAY_1}.csv", text)
+        project.run()
+        collect(project.location, keep_days=0)
+
+    assert project.query("select n from sales") == [(20,)]

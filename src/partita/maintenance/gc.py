@@ -17,7 +17,7 @@ from partita.registry.branches import read_branches
 from partita.registry.provenance import known_keys
 from partita.registry.retention import mark_collected, read_retention
 from partita.registry.writer import Writer
-from partita.storage.store import Store
+from partita.storage.store import Store, raw_key
 from partita.targets.catalog import Catalog
 from partita.workspace.catalog import read_catalog
 from partita.workspace.home import require_home
@@ -58,7 +58,7 @@ def collect(
         branches = read_branches(workspace.registry)
         idle = [branch for branch in branches if branch.updated_at < since]
         live = [branch for branch in branches if branch not in idle]
-        retention = read_retention(writer, None if warnings else since, viewed, live)
+        retention = read_retention(writer, None if warnings else since, viewed | _rejected_raw(workspace), live)
         # An unknown file may be another registry's, whatever the marks say.
         young = {key for key, moment in store.written_at() if moment > since.timestamp()}
         unneeded = sorted(sizes.keys() - retention.needed - (young - known_keys(workspace.registry)))
@@ -88,6 +88,17 @@ def _read_by_leftovers(workspace: Workspace, catalog: Catalog) -> set[str]:
     targets = [target for target in workspace.pipeline.targets if target.type == "duckdb"]
     leftovers = [each for target in targets for each in leftovers_of(workspace, catalog, target)]
     return {key for each in leftovers for build in each.builds for key in (build.file.key, *build.file.keys)}
+
+
+def _rejected_raw(workspace: Workspace) -> set[str]:
+    """A hold knows the rejected rows in another file only by comparing it with these."""
+    return {
+        raw_key(part.sha256)
+        for table in workspace.registry.snapshot(workspace.pipeline.tables).tables.values()
+        for period, head in table.heads.items()
+        if head.hold and (rejected := table.deliveries.by_digest.get((period, head.hold.delivery)))
+        for part in rejected.parts
+    }
 
 
 def _free(store: Store, keys: Sequence[str], writer: Writer) -> None:
