@@ -70,3 +70,22 @@ def test_rejected_rows_stay_held_after_gc(project):
         collect(project.location, keep_days=0)
 
     assert project.query("select n from sales") == [(20,)]
+
+
+@pytest.mark.parametrize("day", [MAY_1, MAY_2], ids=["with rows", "without"])
+def test_a_late_row_for_a_closed_day_of_an_upsert_is_reported(project, day):
+    feed = {"path": "{date}.csv", "columns": {"id": "int", "day": "date"}}
+    orders = {"kind": "upsert", "from": "feed", "key": "id", "date_column": "day"}
+    project.configure(start=MAY_1, end=MAY_2, sources={"feed": feed}, models={"orders": orders})
+    for each in (MAY_1, MAY_2):
+        project.write(f"{each}.csv", f"id,day\n1,{MAY_1}\n")
+    project.run()
+    project.close(MAY_2)
+    assert project.run()["warnings"] == []
+    project.configure(end=MAY_3)
+    project.write(f"{MAY_3}.csv", f"id,day\n2,{day}\n")
+
+    [warning] = project.run()["warnings"]
+
+    assert warning.startswith(f"orders {day}: closed, so a late correction")
+    assert project.status()[f"orders/{day}"]["reason"] == "upstream"

@@ -175,7 +175,10 @@ class TablePlanner(ABC):
         failure = None if skipped else self._failure(period, wanted, inputs, own_reason)
         outdated = None if own_reason is RebuildReason.UNCHECKED else own_reason
         if self.snapshot.is_closed(period):
-            arrival = RebuildReason.SOURCE if inputs.delivery_digest else None
+            has_new_rows = inputs.reads and not (skipped or inputs.wait)
+            arrival = (
+                RebuildReason.SOURCE if inputs.delivery_digest else RebuildReason.UPSTREAM if has_new_rows else None
+            )
             waiting = strongest(arrival if own_reason is RebuildReason.MISSING else outdated, inputs.behind_close)
             failure = failure if self.keeps_failing_rows(period, own_reason) else None
             state = PartitionState.CLOSED

@@ -11,7 +11,7 @@ from partita.pipeline.spec import Kind
 from partita.planning.overrides import is_skipped
 from partita.planning.scope import Scope
 from partita.planning.state import State
-from partita.planning.status import PartitionState, RebuildReason, Wait
+from partita.planning.status import PartitionState, PartitionStatus, RebuildReason, Wait
 
 
 def find_warnings(state: State, scope: Scope) -> Iterator[str]:
@@ -51,9 +51,7 @@ def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
             continue
         if status.state is PartitionState.HELD and name in state.pipeline.public_tables:
             periods[f"held by a rollback. `partita reprocess --select {name}+` overrides the hold."].append(period)
-        elif (
-            status.state is PartitionState.CLOSED and status.reason is RebuildReason.SOURCE and not status.inputs.reads
-        ):
+        elif status.state is PartitionState.CLOSED and _stops_a_correction(status):
             advice = "`partita reprocess --branch NAME` shows what it would change."
             periods[f"closed, so a late correction is kept but not published. {advice}"].append(period)
         elif status.state is PartitionState.CLOSED and period and scope.picked is not None:
@@ -69,6 +67,14 @@ def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
                 periods[f"waiting for {awaited}, which {cause}."].append(period)
     for what, some in periods.items():
         yield f"{describe_partitions(name, some)}: {what}"
+
+
+def _stops_a_correction(status: PartitionStatus) -> bool:
+    """Whether it is the first closed partition in its way. A keyed table brings changes from open periods."""
+    if not status.inputs.reads:
+        return status.reason is RebuildReason.SOURCE
+    is_own = status.own_reason in (RebuildReason.UPSTREAM, RebuildReason.MISSING)
+    return is_own and status.reason is RebuildReason.UPSTREAM
 
 
 def _cause(wait: Wait, state: State, has_old_periods: bool, early: dict[Partition, bool]) -> str:
