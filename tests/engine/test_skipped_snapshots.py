@@ -84,3 +84,28 @@ def test_an_optional_input_that_closes_nothing_needs_no_setting(project, north):
     regions(project, "from south anti join staged using (id)", **north)
 
     assert project.run()["failed"] == []
+
+
+@pytest.mark.parametrize(("late", "select"), [("x", ()), ("1", ("north", "staged", "history"))])
+def test_no_key_closes_while_the_feed_has_yet_to_follow_a_late_input(project, late, select):
+    regions(project, UNION, missing="skip")
+    project.run()
+    project.write(f"north/{MAY_2}.csv", f"id\n{late}\n")
+
+    project.run(select=select)
+
+    assert project.status()["history"]["rows"] is None
+
+    project.write(f"north/{MAY_2}.csv", "id\n1\n")
+    assert (project.run()["failed"], versions(project)) == ([], 1)
+
+
+def test_a_skipped_feed_of_an_upsert_closes_no_key(project):
+    regions(project, "select id from listed union all from south")
+    project.write("models/staged.sql", "select id, $date as day from north")
+    upsert = "listed: {kind: upsert, from: staged, key: [id, day], date_column: day}"
+    project.edit("pipeline.yaml", "joined: partitioned", f"joined: partitioned\n  {upsert}")
+    project.run()
+    project.skip("north", MAY_2)
+
+    assert (project.run()["failed"], versions(project)) == ([], 1)

@@ -1,8 +1,10 @@
 """The skipped inputs that a model's partition does without. A key that it lacks may only be in one of those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from partita.core.partition import Partition, SkippedInput
+from partita.core.period import Period
+from partita.pipeline.spec import Kind, Table
 from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 
@@ -22,25 +24,47 @@ def first_skipped_input(state: State, table: str, status: PartitionStatus) -> Sk
 def _skipped(
     state: State, table: str, status: PartitionStatus, through_published: bool
 ) -> Iterator[tuple[SkippedInput, PartitionStatus]]:
-    """Those that were given up, or had no delivery. An upsert's period that has no rows is neither."""
-    pending: list[tuple[str, PartitionStatus, SkippedInput | None]] = [(table, status, None)]
-    seen = set[Partition]()
+    """Those that were given up, or had no delivery. An upsert's empty period is neither, but its feed's may be."""
+    tables, seen = state.pipeline.tables, set[Partition]()
+    pending: list[tuple[str, PartitionStatus, Iterable[Partition], SkippedInput | None]]
+    pending = [(table, status, _own_inputs(status), None)]
     while pending:
-        reader, status, below = pending.pop()
-        optional = () if below else state.pipeline.tables[reader].model.optional_inputs or ()
-        for read in status.inputs.reads:
-            if not read.dependency.is_own_period or read.dependency.is_sliced or read.table in optional:
+        reader, status, inputs, below = pending.pop()
+        optional = () if below else tables[reader].model.optional_inputs or ()
+        for partition in inputs:
+            name, period = partition
+            found, source = state.statuses(name).get(period), tables[name].source
+            if not (period and found) or name in optional or partition in seen or (source and not source.spans(period)):
                 continue
-            statuses, source = state.statuses(read.table), state.pipeline.tables[read.table].source
-            for period in read.triggers or ():
-                found = statuses.get(period)
-                if not (period and found and (found.is_empty or through_published)):
-                    continue
-                if (partition := Partition(read.table, period)) in seen or (source and not source.spans(period)):
-                    continue
-                seen.add(partition)
-                skipped = (below or SkippedInput(reader, partition)) if found.is_empty else None
-                if skipped and (source or not found.inputs.has_no_data):
-                    yield skipped, found
-                else:
-                    pending.append((read.table, found, skipped))
+            is_absent = found.is_empty
+            if through_published and not below:
+                is_absent = _was_built_without(tables[reader], status, name, found)
+            if not (is_absent or through_published):
+                continue
+            seen.add(partition)
+            skipped = (below or SkippedInput(reader, partition)) if is_absent else None
+            if skipped and (source or not found.inputs.has_no_data):
+                yield skipped, found
+            elif skipped and tables[name].kind is Kind.SPLIT:
+                pending.append((name, found, _feed_of(state, name, period), skipped))
+            else:
+                pending.append((name, found, _own_inputs(found), skipped))
+
+
+def _was_built_without(reader: Table, status: PartitionStatus, name: str, found: PartitionStatus) -> bool:
+    """The input may have failed or come since, while its reader keeps the rows that it had."""
+    digest = dict(status.published.fingerprint.inputs).get(name) if status.published else None
+    is_unpublished = digest is not None and found.published is None and not reader.model.partial
+    return found.is_empty or digest == "" or is_unpublished
+
+
+def _own_inputs(status: PartitionStatus) -> list[Partition]:
+    reads = (read for read in status.inputs.reads if read.dependency.is_own_period and not read.dependency.is_sliced)
+    return [Partition(read.table, period) for read in reads for period in read.triggers or ()]
+
+
+def _feed_of(state: State, upsert: str, period: Period) -> list[Partition]:
+    [whole] = state.pipeline.tables[upsert].inputs
+    [feed] = state.pipeline.tables[whole].inputs
+    calendar = state.calendar[feed]
+    return [Partition(feed, each) for each in period.overlapping(calendar.grain, calendar.zone)]
