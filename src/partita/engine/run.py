@@ -25,7 +25,7 @@ from partita.engine.repair import damaged_partitions, restore_raw_files
 from partita.engine.rollback import RollbackOperation
 from partita.engine.scheduler import run_table
 from partita.engine.side_by_side import for_each_table
-from partita.engine.split_moves import without_split_moves
+from partita.engine.split_moves import fail_split_moves, without_split_moves
 from partita.engine.steps import prepare_gates
 from partita.pipeline.spec import Table
 from partita.planning.state import State
@@ -139,6 +139,8 @@ def _conclude(built: State, operation: Operation, run: Run) -> Outcome:
         # What is dropped may be what another table's new builds were tested against.
         while (kept := without_split_moves(built, run)) is not built:
             built = gate_on_dependants(kept, run)
+    elif not (operation.undoes or workspace.location.branch or log.failed(built.changes)):
+        fail_split_moves(built, run)
     built = retest_published(built, run)
     operation.review(built, log)
     is_aborted = operation.is_aborted(built, log)

@@ -1,10 +1,13 @@
 """Keeps a row that has moved between periods from counting twice, or not at all, when one is left behind."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from partita.core.build import Build
 from partita.core.errors import PartitaError
+from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey, Period, describe_periods
+from partita.core.snapshot import Stage
 from partita.engine.context import Run
 from partita.engine.row_sets import RowSets, identifier_columns, undated_columns
 from partita.pipeline.spec import Table
@@ -16,37 +19,65 @@ from partita.workspace.workspace import Workspace
 
 Builds = Mapping[PartitionKey, Build]
 
+_TROUBLES = {PartitionState.FAILED: "has failed", PartitionState.WAITING: "waits for another input"}
+_REMEDIES = {
+    "is closed": "Lift the close with `partita reopen`",
+    "is held": "Override the hold with `partita reprocess --select`",
+    "is skipped": "End that with `partita skip --undo`, and fix or accept it",
+    "is stale": "Leave out the dates",
+}
+
+
+class _HalfBuilt(NamedTuple):
+    """A reader that has followed some of a table's changed periods, and keeps old rows for others."""
+
+    reader: str
+    trouble: str
+    behind: list[Period]
+    ahead: list[Period]
+    old: Builds
+    """The table's builds before the change."""
+
 
 def without_split_moves(state: State, run: Run) -> State:
     """Takes back the heads of a table, and of its dependants, if a reader has followed only one side of a move."""
-    for name, table in state.pipeline.tables.items():
-        if not table.can_move_rows:
-            continue
-        for reader, trouble, behind, ahead in _half_built_readers(name, state):
-            snapshots = state.base.tables[name].published(), state.table(name).published()
-            with open_session(run.workspace.context) as session:
-                if not _trade_rows(table, behind, ahead, snapshots, session):
-                    continue
-            run.log.warnings.append(
-                f"{name} and what reads it are not published: rows have moved to or from {describe_periods(behind)}, "
-                f"where {reader} {trouble}, and would count twice or not at all. Fix or accept that, then run again."
-            )
-            state = state.without_heads_of(state.pipeline.dependants([name]) | {name})
-            break
+    for name, _, message in _split_moves(state, run):
+        run.log.warnings.append(message)
+        return state.without_heads_of(state.pipeline.dependants([name]) | {name})
     return state
+
+
+def fail_split_moves(state: State, run: Run) -> None:
+    """For a run that publishes all or nothing."""
+    for _, found, message in _split_moves(state, run):
+        run.log.fail(Partition(public_name(found.reader), None), Stage.BUILD, message)
+
+
+def _split_moves(state: State, run: Run) -> Iterator[tuple[str, _HalfBuilt, str]]:
+    for name, table in state.pipeline.tables.items():
+        for found in _half_built_readers(name, state, run.workspace) if table.can_move_rows else ():
+            with open_session(run.workspace.context) as session:
+                snapshots = found.old, state.table(name).published()
+                if not _trade_rows(table, found.behind, found.ahead, snapshots, session):
+                    continue
+            message = (
+                f"{name} and what reads it are not published: rows have moved to or from "
+                f"{describe_periods(found.behind)}, where {found.reader} {found.trouble}, and would count twice or not "
+                f"at all. {_REMEDIES.get(found.trouble, 'Fix or accept that')}, then run again."
+            )
+            yield name, found, message
+            break
 
 
 def require_whole_moves(undone: UndoneRun, rollback: Rollback, state: State, workspace: Workspace) -> None:
     """Refuses a rollback that would discard only one side of a later move."""
     if not (overtaken := _overtaken_periods(undone, rollback, state)):
         return
-    heads = workspace.registry.heads(workspace.registry.find_run(undone.run_id)[2])[1]
     for name, table in state.pipeline.tables.items():
         if not table.can_move_rows:
             continue
-        then = {key: head.latest for key, head in heads.get(name, {}).items() if head.latest}
-        now = state.table(name).published()
-        changed = sorted(key for key in {*then, *now} if key and _file(then.get(key)) != _file(now.get(key)))
+        then, now = _builds_after(undone.run_id, name, workspace), state.table(name).published()
+        changed = _changed_periods(then, now)
         for reader in sorted(overtaken.keys() & {name, *state.pipeline.dependants([name])}):
             undone_periods = {*overtaken[reader], *filter(None, rollback.inverse.table(reader).heads)}
             discarded = [period for period in changed if any(map(period.overlaps, undone_periods))]
@@ -75,21 +106,37 @@ def _file(build: Build | None) -> str | None:
     return build.file.key if build else None
 
 
-def _half_built_readers(name: str, state: State) -> Iterator[tuple[str, str, list[Period], list[Period]]]:
-    """Each reader that keeps old rows, with the reason and the table's changed periods that it lacks and has."""
-    heads, before = state.changes.table(name).heads, state.base.tables[name]
-    changed = sorted(key for key, head in heads.items() if key and head.build != before.head(key).build)
-    for reader in sorted(state.pipeline.dependants([name])) if len(changed) > 1 else ():
-        changes, snapshot = state.changes.table(reader), state.table(reader)
-        failed = [key for key, each in changes.failures.items() if key and each and snapshot.head(key).latest]
-        waiting = [
-            key
-            for key, each in (state.statuses(reader).items() if changes.heads else ())
-            if key and each.state is PartitionState.WAITING and each.own_reason is RebuildReason.UPSTREAM
-        ]
-        behind = [period for period in changed if any(map(period.overlaps, (*failed, *waiting)))]
-        if behind and changes.heads and (ahead := [period for period in changed if period not in behind]):
-            yield reader, "has failed" if failed else "waits for another input", behind, ahead
+def _builds_after(run_id: str, name: str, workspace: Workspace) -> Builds:
+    heads = workspace.registry.heads(workspace.registry.find_run(run_id)[2])[1]
+    return {key: head.latest for key, head in heads.get(name, {}).items() if head.latest}
+
+
+def _changed_periods(then: Builds, now: Builds) -> list[Period]:
+    return sorted(key for key in {*then, *now} if key and _file(then.get(key)) != _file(now.get(key)))
+
+
+def _half_built_readers(name: str, state: State, workspace: Workspace) -> Iterator[_HalfBuilt]:
+    now, before = state.table(name).published(), state.base.tables[name].published()
+    for reader in sorted(state.pipeline.dependants([name])):
+        changes = state.changes.table(reader)
+        if not (built := list(filter(None, changes.heads))):
+            continue
+        lagging = {
+            key: each
+            for key, each in state.statuses(reader).items()
+            if key and each.published and (each.own_reason is RebuildReason.UPSTREAM or changes.failures.get(key))
+        }
+        if not lagging:
+            continue
+        # The table may have changed in this run, or in an earlier one that left the reader out.
+        newest = max((each.published for each in lagging.values() if each.published), key=lambda build: build.id)
+        for old in before, _builds_after(newest.run_id, name, workspace):
+            changed = _changed_periods(old, now)
+            behind = [period for period in changed if any(map(period.overlaps, lagging))]
+            others = (period for period in changed if period not in behind)
+            if behind and (ahead := [period for period in others if any(map(period.overlaps, built))]):
+                first = next(each for key, each in lagging.items() if key.overlaps(behind[0]))
+                yield _HalfBuilt(reader, _TROUBLES.get(first.state, f"is {first.state}"), behind, ahead, old)
 
 
 def _trade_rows(
