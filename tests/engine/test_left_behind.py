@@ -116,3 +116,19 @@ def test_a_reader_does_not_follow_half_of_a_move_that_an_earlier_run_published(p
         project.reopen(MAY_1)
         project.run()
         assert project.query("select n from daily order by n") == [(1,), (110,)]
+
+
+@pytest.mark.parametrize(("first", "is_moved"), [("1", True), ("1\n2\n4", False)])
+def test_a_row_does_not_leave_the_file_of_a_closed_day_for_an_open_one(project, first, is_moved):
+    project.configure(start=MAY_1, end=MAY_2, sources={"paid": {"path": "{date}.csv", "columns": {"id": "int"}}})
+    project.write(f"{MAY_1}.csv", "id\n2\n1\n")
+    project.write(f"{MAY_2}.csv", "id\n3\n")
+    project.run()
+    project.close(MAY_1)
+    project.write(f"{MAY_1}.csv", f"id\n{first}\n")
+    project.write(f"{MAY_2}.csv", "id\n3\n2\n")
+
+    errors = failed(project.run())
+
+    assert ["which is closed" in error for error in errors.values()] == [True] * is_moved
+    assert project.query("select count(*) from paid where id = 2") == [(1 if is_moved else 2,)]

@@ -1,6 +1,7 @@
 """Keeps a row that a delivery moves between periods from being published in both, or in neither."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 
 from partita.core.build import Build, BuildFile
 from partita.core.delivery import Delivery
@@ -78,7 +79,7 @@ def refuse_moved_rows(
         behind = [period for period, each in left.items() if not each.inputs.has_vanished] + (
             unbuilt if rows.lose_any() else []
         )
-        if table.source.date_column and (periods := rows.trade_with(sorted(behind))):
+        if periods := rows.trade_with(sorted(behind)):
             return dict.fromkeys(changed, _explain_lag(table, snapshot, periods))
     return {}
 
@@ -137,10 +138,32 @@ class _Comparison:
 
     def trade_with(self, periods: Sequence[Period]) -> list[Period]:
         """Those of these unpublished deliveries that give a row to a changed period, or take one from it."""
+        if not self._source.date_column:
+            periods = [period for period in periods if self._shares_ids(period)]
         delivered = self._snapshot.delivered
         deliveries = [Delivery(period, "", delivered[period].parts) for period in periods]
-        read = read_again(self._table, deliveries, self._session)
-        return [period for period in periods if self._trades(period, read.get(period))]
+        read = read_again(self._table, deliveries, self._session) if deliveries else {}
+        trades = self._trades if self._source.date_column else self._gives_up_an_id
+        return [period for period in periods if trades(period, read.get(period))]
+
+    @cached_property
+    def _unique_ids(self) -> list[RowSets]:
+        """Files that list a key on several days are snapshots or changes, whose rows do not move."""
+        names = identifier_columns(self._source) if len(self._published) > 1 else ()
+        ids = (RowSets([name], self._session) for name in names)
+        return [each for each in ids if not each.has_repeats(each.stored(self._published.values()))]
+
+    def _shared_ids(self, ids: RowSets, period: Period) -> str:
+        return f"({ids.stored(self._builds([period]))} INTERSECT {ids.stored(self._changed.values())})"
+
+    def _shares_ids(self, period: Period) -> bool:
+        return period in self._published and any(ids.exists(self._shared_ids(ids, period)) for ids in self._unique_ids)
+
+    def _gives_up_an_id(self, period: Period, now: BuildFile | None) -> bool:
+        """With a file for each period, only an id tells a row that has moved from one that is like it."""
+        return now is not None and any(
+            ids.exists(f"{self._shared_ids(ids, period)} EXCEPT {ids.scratch(now)}") for ids in self._unique_ids
+        )
 
     def _trades(self, period: Period, now: BuildFile | None) -> bool:
         old, gained = self._published_rows([period]), f"({self._new} EXCEPT ALL {self._old})"
