@@ -132,3 +132,46 @@ def test_a_row_does_not_leave_the_file_of_a_closed_day_for_an_open_one(project, 
 
     assert ["which is closed" in error for error in errors.values()] == [True] * is_moved
     assert project.query("select count(*) from paid where id = 2") == [(1 if is_moved else 2,)]
+
+
+def paid_by_day(project, *deliveries, every="day"):
+    paid = {"path": "paid.csv", "date_column": "day", "missing": "skip", "columns": {"n": "int", "day": "date"}}
+    project.configure(start=MAY_1, end=MAY_3, sources={"paid": paid | {"every": every}})
+    for rows in deliveries:
+        project.write("paid.csv", "n,day\n" + "".join(f"{n},{day}\n" for day, n in rows.items()))
+        project.run()
+
+
+@pytest.mark.parametrize("every", ["week", "month"])
+def test_another_grain_does_not_drop_the_days_that_have_left_a_rolling_file(project, every):
+    paid_by_day(project, {MAY_1: 1, MAY_2: 20}, {MAY_2: 20, MAY_3: 300})
+    paid_by_day(project, every=every)
+
+    [error] = failed(project.reprocess()).values()
+
+    assert f"of these have vanished: {MAY_1}" in error
+    assert project.query("select sum(n) from paid") == [(321,)]
+
+    paid_by_day(project)
+    project.accept("paid", MAY_1)
+    project.run()
+    paid_by_day(project, every=every)
+    assert (project.reprocess()["failed"], project.query("select sum(n) from paid")) == ([], [(320,)])
+
+    paid_by_day(project)
+    assert project.reprocess()["failed"] == []
+
+
+@pytest.mark.parametrize("bad", [{MAY_1: 1000}, {MAY_1: 1, MAY_2: 999}])
+def test_another_grain_does_not_bring_back_a_rejected_delivery(project, bad):
+    paid_by_day(project, {MAY_1: 1}, bad)
+    project.rollback()
+    paid_by_day(project, every="month")
+
+    [error] = failed(project.reprocess()).values()
+
+    assert "a rollback has rejected" in error
+    assert project.query("select sum(n) from paid") == [(1,)]
+
+    project.reprocess(select=("paid+",))
+    assert project.query("select sum(n) from paid") == [(1000,)]

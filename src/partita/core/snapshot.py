@@ -23,6 +23,12 @@ class Head(NamedTuple):
     hold: Fingerprint | None = None
     """What a rollback rejected."""
 
+    @property
+    def rejects_delivery(self) -> bool:
+        """Whether its hold is on a delivery, and not only on code."""
+        restored = self.latest.fingerprint.delivery if self.latest else ""
+        return self.hold is not None and self.hold.delivery not in ("", restored)
+
 
 UNPUBLISHED = Head(None, None)
 

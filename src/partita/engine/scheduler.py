@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from partita.core.changeset import Changeset, TableChanges
 from partita.core.period import PartitionKey
+from partita.core.request import Command
 from partita.core.snapshot import UNPUBLISHED, Stage, TableSnapshot
 from partita.engine.build import build_partitions
 from partita.engine.builder import new_builds
@@ -14,6 +15,7 @@ from partita.engine.data_tests import DataTestGate
 from partita.engine.gate import gate_builds
 from partita.engine.in_turn import run_in_turn
 from partita.engine.kinds import builder_for
+from partita.engine.withheld import dropped_periods
 from partita.pipeline.spec import Table
 from partita.planning.closed import RESTATE_REMEDY
 from partita.planning.grain_change import unreplaced_error
@@ -58,7 +60,7 @@ def _without_refused(table: Table, changes: TableChanges, state: State, run: Run
     clashes = refuse_clashing_types(before, changes.apply_to(before), new_builds(before, changes.heads), is_sequential)
     changes = _refuse(table, changes, clashes, state, run)
     changes = _refuse(table, changes, _refuse_closed(before, changes), state, run)
-    return _refuse(table, changes, _refuse_part_of_new_grain(table, changes, state), state, run)
+    return _refuse(table, changes, _refuse_part_of_new_grain(table, changes, state, run), state, run)
 
 
 def _run_work(table: Table, work: Sequence[Work], state: State, run: Run) -> TableChanges:
@@ -102,10 +104,14 @@ def _refuse_closed(before: TableSnapshot, changes: TableChanges) -> dict[Partiti
     }
 
 
-def _refuse_part_of_new_grain(table: Table, changes: TableChanges, state: State) -> dict[PartitionKey, str]:
+def _refuse_part_of_new_grain(table: Table, changes: TableChanges, state: State, run: Run) -> dict[PartitionKey, str]:
     if not (changes.heads and state.planner(table.name).old_periods):
         return {}
-    error = unreplaced_error(table.name, state.apply(Changeset({table.name: changes})))
+    built = state.apply(Changeset({table.name: changes}))
+    dropped = dropped_periods(table, built, run.workspace.context)
+    error = unreplaced_error(
+        table.name, built, dropped, run.scope.overrides_hold(None) or run.scope.request.command is Command.PUBLISH
+    )
     return dict.fromkeys(changes.heads if error else (), error)
 
 

@@ -10,7 +10,9 @@ from partita.core.sql import identifier
 from partita.engine.row_sets import RowSets, read_again, undated_columns
 from partita.pipeline.spec import Table
 from partita.planning.scope import Scope
-from partita.storage.relations import scan
+from partita.planning.state import State
+from partita.storage.periods import fetchable, period_start, read_period
+from partita.storage.relations import scan, select_files
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
 
@@ -30,9 +32,42 @@ def withheld_builds(
                     yield build, Stage.LOSS
 
 
+def dropped_periods(table: Table, built: State, context: ExecutionContext) -> list[Period]:
+    """On a change of `every`, the old periods that a rolling file no longer holds, though their new ones are built."""
+    source, snapshot, zone = table.source, built.table(table.name), built.pipeline.timezone
+    if not (source and source.path and source.date_column):
+        return []
+    published, old_periods = snapshot.published(), built.planner(table.name).old_periods
+    new = {period: build for period, build in published.items() if period and table.has_period(period)}
+    replaced = [
+        old
+        for old in old_periods
+        if published[old].file.rows and any(each in new for each in old.overlapping(source.every, zone))
+    ]
+    if not replaced:
+        return []
+    cut = {period for period, failure in snapshot.failures.items() if failure.stage is Stage.LOSS}
+    with open_session(context) as session:
+        grain, rows = replaced[0].grain, RowSets(source.columns, session)
+        files = [build.file for build in new.values()]
+        start = fetchable(period_start(identifier(source.date_column), grain), grain)
+        starts = session.db.execute(
+            f"SELECT DISTINCT {start} FROM ({select_files(session.store, files, files[0].columns, {})})"
+        ).fetchall()
+        dated = {read_period(each, grain, zone) for (each,) in starts}
+        # Under another `date_column` or `timezone`, its rows may only lie elsewhere.
+        kept = rows.stored(new.values())
+        return [
+            old
+            for old in replaced
+            if old in cut or not (old in dated or rows.exists(f"{rows.stored([published[old]])} INTERSECT {kept}"))
+        ]
+
+
 def _replaces_rejected_delivery(head: Head, build: Build) -> bool:
-    restored = head.latest.fingerprint.delivery if head.latest else ""
-    return head.hold is not None and head.hold.delivery not in ("", restored) and build.fingerprint.delivery != restored
+    return head.rejects_delivery and not (
+        head.latest and build.fingerprint.delivery == head.latest.fingerprint.delivery
+    )
 
 
 def _repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, session: DuckDBSession) -> bool:

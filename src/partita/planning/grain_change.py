@@ -1,21 +1,31 @@
 """A change of `every`: a table's new periods replace all its old ones together, or none."""
 
+from collections.abc import Collection
+
 from partita.core.period import Period, describe_periods, periods_between
 from partita.planning.closed import RESTATE_REMEDY
 from partita.planning.overrides import is_skipped
 from partita.planning.state import State
 
 
-def unreplaced_error(name: str, built: State) -> str:
-    """Why the old periods cannot go yet, or nothing. `built` has the new heads beside the old."""
+def unreplaced_error(name: str, built: State, dropped: Collection[Period], overrides_hold: bool) -> str:
+    """Why the old periods cannot go yet, or nothing. `built` has the new heads beside the old.
+
+    `dropped` are those whose rows have left a file that is still there.
+    """
     table, statuses, calendar = built.table(name), built.statuses(name), built.calendar[name]
     cause = f"its new {calendar.grain}s replace all that is published in one step"
     old_periods, lacking = built.planner(name).old_periods, set[Period]()
     if closed := list(filter(table.is_closed, old_periods)):
         return f"{cause}, and these are closed: {describe_periods(closed)}\n  {RESTATE_REMEDY}"
-    if vanished := _without_their_files(name, built):
+    if not overrides_hold and (held := _with_rejected_deliveries(name, built)):
         return (
-            f"{cause}, and the files of these have vanished: {describe_periods(vanished)}\n"
+            f"{cause}, and a rollback has rejected the delivery of these: {describe_periods(held)}\n"
+            f"  Once that is corrected, or to publish it after all, use `partita reprocess --select {name}+`."
+        )
+    if vanished := sorted({*_without_their_files(name, built), *dropped}):
+        return (
+            f"{cause}, and the rows or the files of these have vanished: {describe_periods(vanished)}\n"
             "  Restore them, or take the loss with `partita accept` and `partita run` before you change `every`."
         )
     for old in old_periods:
@@ -32,6 +42,12 @@ def unreplaced_error(name: str, built: State) -> str:
         f"{cause}, and these are not built: {describe_periods(sorted(lacking))}\n"
         "  Deliver, correct or skip them. Then run `partita reprocess`, with no days picked."
     )
+
+
+def _with_rejected_deliveries(name: str, built: State) -> list[Period]:
+    grains = {old.grain for old in built.planner(name).old_periods}
+    heads = built.table(name).heads.items()
+    return sorted(key for key, head in heads if key and key.grain in grains and head.rejects_delivery)
 
 
 def _without_their_files(name: str, built: State) -> list[Period]:
