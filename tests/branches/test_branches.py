@@ -201,7 +201,7 @@ def test_what_a_dropped_branch_fetched_never_reaches_main(shop):
 
 
 def test_what_a_full_refresh_gave_on_the_branch_is_what_is_published(shop):
-    shop.write("models/lucky.py", "import os\n\ndef model(total):\n    return total.assign(n=os.urandom(8).hex())\n")
+    shop.write("models/lucky.py", "from tempfile import mktemp\ndef model(total): return total.assign(n=mktemp())\n")
     shop.run()
     shop.on("again").reprocess(full_refresh=True)
     reviewed = shop.on("again").query("select n from lucky")

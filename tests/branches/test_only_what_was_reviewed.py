@@ -33,7 +33,7 @@ def test_a_table_that_main_gains_does_not_widen_the_days_that_a_branch_picked(sh
 
 
 def test_a_branch_that_only_checks_rows_does_not_undo_mains_full_refresh(shop, checkout):
-    shop.write("models/lucky.py", "import os\n\ndef model(total):\n    return total.assign(n=os.urandom(8).hex())\n")
+    shop.write("models/lucky.py", "from tempfile import mktemp\ndef model(total): return total.assign(n=mktemp())\n")
     shop.run()
     colleague = checkout()
     colleague.expect("lucky", {"type": "expect_column_values_to_not_be_null", "kwargs": {"column": "n"}})
