@@ -66,3 +66,44 @@ def test_a_total_is_found_in_a_file_of_many_batches(feed, monkeypatch, is_first)
 )
 def test_rows_that_may_add_up_by_chance_or_are_records_of_their_own_are_data(feed, text):
     assert len(feed.rows("a.csv", lines(text), SALES)) == text.count(" ")
+
+
+@pytest.mark.parametrize(
+    ("text", "totals"),
+    [
+        ("name,amount a,104.10 b,27.35 ,131.45 c,9.99 d,50.20 ,60.19", 2),
+        ("name,amount a,104.10 b,27.35 ,131.45 c,9.99 d,50.20 ,60.19 ,191.64", 3),
+        ("shop,name,amount N,,131.45 N,a,104.10 N,b,27.35 S,,60.19 S,c,9.99 S,d,50.20", 2),
+        ("shop,name,amount N,a,104 N,b,27 N,NULL,131 S,c,9 S,d,50 S,NULL,59 NULL,NULL,190", 3),
+        ("name,till,amount N,a,104.10 N,b,27.35 N,Total,131.45 S,c,9.99 S,d,50.20 S,Total,60.19", 2),
+        ("name,amount a,104.10 b,27.35 c,9.99 ,141.44 Count,4", 2),
+        ("name,amount a,104 b,27 ,131 c,9 d,50 ,59 ,190 e,7 f,8 ,15 g,1 ,1 ,16 ,206", 7),
+        ("name,amount a,104.10 b,27.35 c,9.99 TRAILER,3", 1),
+        ("name,amount ----,------ a,1", 1),
+    ],
+)
+def test_subtotals_with_a_gap_for_a_label_are_no_rows(feed, text, totals):
+    assert len(feed.rows("a.csv", lines(text), SALES, bad_rows=totals)) == text.count(" ") - totals
+
+
+def test_subtotals_are_found_across_batches(feed, monkeypatch):
+    monkeypatch.setattr(batches, "BATCH_CHARACTERS", 1000)
+    group = [*(f"shop{n},{n}" for n in range(700)), f",{sum(range(700))}"]
+
+    assert len(feed.rows("a.csv", "\n".join(["name,amount", *group, *group]), SALES, bad_rows=2)) == 1400
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,amount a,10 b,20 ,30 c,5",
+        "name,amount a,812.45 ,812.45 b,95.15 ,95.15 c,0 d,30.07 ,30.07",
+        "name,amount a,12.99 b,5.49 ,18.48 c,3.10 d,1 ,7.25 e,2 f,4 ,80.10 g,1",
+        "name,amount a,812.40 b,95.15 ,-907.55 c,30.07 d,1.10 ,-31.17",
+        "name,sku,amount charge,a,104.10 charge,b,27.35 payment,,131.45 charge,a,9.99 charge,c,5.20 payment,,15.19",
+        "id,name,amount 1,a,104.10 2,b,27.35 3,,131.45 4,a,9.99 5,c,5.20 6,,15.19",
+        "name,amount Bike,3 Van,40 Trailer,1200",
+    ],
+)
+def test_rows_with_a_gap_that_add_up_by_chance_are_data(feed, text):
+    assert len(feed.rows("a.csv", lines(text), SALES)) == text.count(" ")

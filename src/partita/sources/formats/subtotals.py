@@ -1,5 +1,6 @@
 """Rows whose label could be a name, such as `North Total` or `All regions`, and whose figures add up other rows."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -9,38 +10,58 @@ from numpy.typing import NDArray
 from partita.sources.formats.grids import Grid
 
 _BEYOND_CHANCE = 100
+_MOST_GROUPS = 1_000
 Numbers = NDArray[np.float64]
+Figures = Callable[[Grid], Mapping[str, Any]]
 
 
 def summing_lines(
-    grids: Iterable[Grid], labelled: Callable[[Grid], list[int]], figures_of: Callable[[Grid], Mapping[str, Any]]
+    grids: Iterable[Grid], labelled: Callable[[Grid], list[int]], figures_of: Figures, least_odds: int = 0
 ) -> set[int]:
-    """The lines of the `labelled` rows that sum the rest of the file, or the group above or below them."""
+    """The lines of the `labelled` rows that sum the rest of the file, or the group above or below them.
+    With `least_odds` their label says little, so only groups count, and their figures must be that unlikely."""
     lines: list[int] = []
-    own, running = [], []
+    own, running, running_terms = [], [], []
     # The first column counts rows.
     whole: Any = 0.0
+    terms: Any = 0
     for grid in (grid for grid in grids if grid.lines and not grid.is_footnote):
-        numbers, indices = _numbers(grid, figures_of(grid)), labelled(grid)
+        numbers, indices = numbers_of(grid, figures_of(grid)), labelled(grid)
         lines += [grid.lines[index] for index in indices]
         own.append(numbers[indices])
         numbers[indices] = 0
         running.append(whole + numbers.cumsum(axis=0)[indices])
-        whole = whole + numbers.sum(axis=0)
+        running_terms.append(terms + (numbers != 0).cumsum(axis=0)[indices])
+        whole, terms = whole + numbers.sum(axis=0), terms + (numbers != 0).sum(axis=0)
     figures = np.concatenate(own)
-    groups = np.diff(np.vstack([np.zeros_like(whole), *running, whole]), axis=0)
+    edges = np.vstack([np.zeros_like(whole), *running, whole])
+    groups, sizes = np.diff(edges, axis=0), np.diff(np.vstack([np.zeros_like(terms), *running_terms, terms]), axis=0)
     rest = whole + figures.sum(axis=0) - figures
-    is_total = _match(figures, rest) & (rest[:, 0] > 1)
     is_grand = _match(figures, whole) & (whole[0] > 1)
-    for sums in (groups[:-1], groups[1:]):
-        matches = _match(figures, sums)
+    is_total = np.zeros_like(is_grand) if least_odds else is_grand | (_match(figures, rest) & (rest[:, 0] > 1))
+    for side, way in ((slice(None, -1), -1), (slice(1, None), 1)):
+        sums, matches = groups[side], _match(figures, groups[side])
         # Among many rows of a firm named Total, a few match by chance. So does a row that equals its neighbour.
-        if (matches & (sums[:, 0] > 1)).any() and (matches | is_grand).mean() > 0.5:
-            is_total |= matches
-    return {line for line, is_sum in zip(lines, is_total | is_grand, strict=True) if is_sum}
+        if not (matches & (sums[:, 0] > 1)).any() or not _are_telling(figures, sums, sizes[side], least_odds):
+            continue
+        # A total of subtotals has no rows of its own next to it.
+        for at in np.flatnonzero(~matches & (sums[:, 0] == 0)):
+            spans = way * (edges[at + 1 :: way][:_MOST_GROUPS] - edges[at + 1])
+            matches[at] = _match(figures[at : at + 1], spans).any()
+        if (matches | is_grand).mean() > 0.5:
+            is_total |= matches | is_grand
+    return {line for line, is_sum in zip(lines, is_total, strict=True) if is_sum}
 
 
-def _numbers(grid: Grid, figures: Mapping[str, Any]) -> Numbers:
+def _are_telling(figures: Numbers, sums: Numbers, sizes: Any, least_odds: int) -> bool:
+    """By the digits of the distinct figures that are exact sums of two or more: 300 has one, and 131.45 five."""
+    is_sum = (abs(sums - figures) <= 1e-11 * abs(figures)) & (figures != 0) & (sizes > 1)
+    is_sum[:, 0] = False
+    distinct = np.unique(abs(figures[is_sum]))[-_MOST_GROUPS:].tolist()
+    return math.prod(int(f"{figure:.4f}".replace(".", "").strip("0") or 1) for figure in distinct) >= least_odds
+
+
+def numbers_of(grid: Grid, figures: Mapping[str, Any]) -> Numbers:
     columns = [values.fill_null(0).to_numpy() for values in figures.values()]
     return np.nan_to_num(np.column_stack([np.ones(len(grid.lines)), *columns]), posinf=0, neginf=0)
 

@@ -17,6 +17,7 @@ from partita.sources.casting.numbers import Unfit, parse_number
 from partita.sources.formats.batches import Fault, quoted
 from partita.sources.formats.grids import Grid
 from partita.sources.formats.headers import candidates, loose, missing, spellings
+from partita.sources.formats.rollups import Rollups
 from partita.sources.formats.subtotals import summing_lines
 from partita.sources.formats.unlabelled_totals import summing_ends
 
@@ -30,8 +31,10 @@ _RESULT = (
 )
 _LOOSE_LABEL = rf"(?i)^\W*(?:{_WORD}|{_WHOLE}|{_RESULT})(?:[\s:*)]|$)|[\s(](?:{_WORD}|{_RESULT}|overall)\W*$"
 _MEAN = re.compile(r"(?i)\W*(?:average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\W*")
+_COUNT = re.compile(r"(?i)\W*(?:trailer|trl|eof|(?:row|record)?[ _]?count|rows|records)\W*")
 _SURE_LABEL = re.compile(r"(?i)grand|sub|totals|[:*]")
 _MENTION = re.compile(rf"(?i)\b{_WORD}\b")
+_RULE = re.compile(r"-{2,}|={2,}")
 _DOTTED_DATE = re.compile(r"\d+\.\d\d?\.\d+")
 _REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
 _HEADER_AGAIN = Fault("the header is repeated here", "Remove the line, or deliver the joined files separately.")
@@ -62,6 +65,8 @@ def _units(grid: Grid, source: SourceSettings) -> dict[int, Fault]:
     if not grid.lines or grid.lines[0] != grid.header.line + 1 or re.search(r"\d", text := grid.row_text(0)):
         return {}
     row, casters = grid.row(0), casters_of(source, "UTC")
+    if len(row) > 1 and all(_RULE.fullmatch(cell) for cell in row) and not set(row) <= set(source.nulls):
+        return {0: Fault("this line only underlines the header", "Remove it, or let `bad_rows` reject it.")}
     numbers = {name: row[at] for name, at in grid.header.positions.items() if casters[name].type.is_number}
     unfit = {cell for name, cell in numbers.items() if cell and casters[name].cast(pa.array([cell])).unfit}
     remedy = "Remove it, or let `bad_rows` reject it. If its texts stand for no value, list them under `nulls`."
@@ -104,6 +109,7 @@ class _Totals:
         self._read, self._source, self._notation = read, source, notation
         self._casters = casters_of(source, "UTC")
         self._has_seen_rows = False
+        self._rollups = Rollups(read, self._figures)
 
     def find(self, grid: Grid, is_last: bool) -> dict[int, Fault]:
         # In a column of numbers or dates, a label is refused as it is.
@@ -113,6 +119,8 @@ class _Totals:
         found = {index for index in {*suspects, *last} if self._is_totals(grid, index, index in last)}
         found |= {index for index in self._labelled(grid) if grid.lines[index] in self._summing_lines}
         found |= set(self._summing_ends(grid, is_last))
+        if numbers := {at for name, at in grid.header.positions.items() if self._casters[name].type.is_number}:
+            found |= set(self._rollups.find(grid, [at for at in range(len(grid.cells)) if at not in numbers]))
         return {
             index: Fault(f"this looks like a totals row: {quoted(grid.row_text(index))}", _REMEDY) for index in found
         }
@@ -148,6 +156,8 @@ class _Totals:
             is_bare = bool(describing) and not set(describing) - {"", words[0]} and has_gaps
             return bool(_SURE_LABEL.search(words[0])) or is_bare or any(self._are_sums(row, positions))
         if is_last and words and _MEAN.fullmatch(words[0]) and self._has_mean(row, positions):
+            return True
+        if is_last and len(words) == 1 and _COUNT.fullmatch(words[0]) and self._has_count(row):
             return True
         mentions = bool(words and _MENTION.search(words[0])) and (has_gaps or words[0] == row[0])
         if not is_last or not (mentions or not (words or row[0])):
@@ -187,6 +197,11 @@ class _Totals:
             for name, figure in figures.items()
             if figure
         ]
+
+    def _has_count(self, row: list[str]) -> bool:
+        """Of the rows above, which may count the header and this row too."""
+        rows = self._whole_file[0]
+        return any(text.isdecimal() and len(text) < 19 and abs(int(text) - rows) <= 1 for text in row)
 
     def _has_mean(self, row: list[str], positions: Mapping[str, int]) -> bool:
         """Whether a declared number in the row is the mean of the rest of its column, as far as it is rounded."""

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from partita.sources.formats.grids import Grid
-from partita.sources.formats.subtotals import Numbers
+from partita.sources.formats.subtotals import Figures, Numbers
 
 _NEIGHBOURS = 200
 _TELLING_ODDS = 500
@@ -22,7 +22,6 @@ _CENTS_OFF = 0.03
 """A sheet sums unrounded values."""
 _DIGITS = re.compile(r"\d+")
 
-Figures = Callable[[Grid], Mapping[str, Any]]
 Sums = Callable[[], Mapping[str, float]]
 
 
@@ -43,7 +42,7 @@ def summing_ends(grid: Grid, is_first: bool, is_last: bool, figures_of: Figures,
 
 def _sums_the_rest(near: Grid, own: int, figures_of: Callable[[], Mapping[str, Any]], sums: Sums | None) -> bool:
     """`sums` is None if `near` is the whole file."""
-    if len(near.lines) < 3 or own in near.faults or _has_own_id(near, own):
+    if len(near.lines) < 3 or own in near.faults or has_own_id(near, own):
         return False
     has_gap = any(column.null_count == 1 and not column[own].is_valid for column in near.cells)
     if not (has_gap or _has_own_label(near, own)):
@@ -69,7 +68,7 @@ def _is_alone(column: Any, own: int) -> bool:
     return bool(column[own].is_valid and pc.equal(column, column[own]).true_count == 1)
 
 
-def _has_own_id(grid: Grid, own: int) -> bool:
+def has_own_id(grid: Grid, own: int) -> bool:
     """Whether it starts with a number, code or date of its own, as a payment that settles the charges above does."""
     first = grid.cells[0]
     if not (_is_alone(first, own) and _DIGITS.search(text := first[own].as_py())):
