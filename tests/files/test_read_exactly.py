@@ -329,3 +329,18 @@ def test_dates_that_a_spreadsheet_half_converted_are_refused(feed):
     with pytest.raises(Refused, match="2: day may have its day and month swapped"):
         feed.rows("a.xlsx", sheet(date(2025, 1, 5), date(2025, 2, 5)), {"day": "date"})
     assert feed.rows("b.xlsx", sheet(MAY_1, MAY_2), {"day": "date"}) == [(MAY_1,), (MAY_2,), (date(2025, 5, 13),)]
+
+
+@pytest.mark.parametrize("separator", ["\t", "|"])
+def test_two_stray_quotes_do_not_join_rows_that_were_written_unquoted(feed, separator):
+    columns = {"name": "text", "n": "int"}
+
+    with pytest.raises(Refused, match="3: a quoted field runs on to line 4"):
+        feed.rows("a.txt", 'name,n\na,1\n",2\n",3\n'.replace(",", separator), columns)
+    assert len(feed.rows("b.txt", 'name,n\n"a,b,\nc",1\n'.replace(",", separator), columns)) == 1
+
+
+def test_an_id_that_was_printed_from_a_float_is_refused(feed):
+    with pytest.raises(Refused, match="a float has rounded"):
+        feed.rows("a.csv", "id\n1.2345678901234568e+18\n", {"id": "bigint"})
+    assert feed.rows("b.csv", "id\n1.5e+18\n", {"id": "bigint"}) == [(15 * 10**17,)]

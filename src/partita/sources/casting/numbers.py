@@ -18,6 +18,7 @@ EITHER_MARK = re.compile(r"[1-9][0-9]{0,2}(?P<mark>[,.])[0-9]{3}")
 """Its mark may be the decimal mark, or mark thousands."""
 GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}(?P<mark>[,.' ])(?:[0-9]{2,3}(?P=mark))*[0-9]{3}")
 _SHORTENED = re.compile(r"[1-9][.,][0-9]{2,5}E\+1[1-9]")
+_PRINTED_FLOAT = re.compile(r"-?[1-9][.,][0-9]{12,16}[eE]\+?(?:1[6-9]|[23][0-9])")
 _LONGEST = 2_000
 _EXACT = Context(prec=_LONGEST)
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True) | dict.fromkeys(
@@ -73,6 +74,8 @@ def parse_integer(text: str, source: SourceSettings, least: int, most: int) -> i
 def _check_unshortened(text: str) -> None:
     if _SHORTENED.fullmatch(text):
         raise Unfit("looks like a long number that a spreadsheet has shortened", "Have it delivered with all digits.")
+    if _PRINTED_FLOAT.fullmatch(text):
+        raise Unfit("looks like a long number that a float has rounded", "Have it delivered with all digits.")
 
 
 def parse_decimal(text: str, source: SourceSettings, precision: int, scale: int) -> Decimal:

@@ -130,6 +130,8 @@ class _Reader:
         self._width = 0
         self._short_rows = source.short_rows
         self._keeps_blank_rows = source.verbatim
+        # Databases and scripts write tabs and bars with no quoting, so a quote there may be an inch or a ditto mark.
+        self._may_be_unquoted = separator in "\t|" and len(header.names) > 1 and not source.verbatim
 
     def next_lines(self) -> str:
         self._first_line = self._text.line
@@ -166,6 +168,12 @@ class _Reader:
             return None
         count, first = len(cells[0]), self._first_line
         is_wrapped = is_quoted and count != count_lines(lines.rstrip("\r\n")) + 1
+        if (
+            is_wrapped
+            and self._may_be_unquoted
+            and any(pc.match_substring(each, self._separator).true_count for each in cells)
+        ):
+            return None
         starts = _starts(cells, first) if is_wrapped else range(first, first + count + 1)
         cells, numbers = cells[:wanted] + [pa.nulls(count, pa.string())] * (wanted - self._width), starts[:-1]
         if len(kept := grids.filled_rows(cells)) < count:
@@ -244,10 +252,17 @@ class _Reader:
             if len(taken) > 1 and cells and not self._has_width(cells):
                 cause = f"a quoted field runs on to line {line + len(taken) - 1}, and {self._miscount(cells)}"
                 raise PartitaError(cause, _QUOTE_REMEDY, f"{self._text.location}:{line}")
+            if len(taken) > 1 and self._may_be_unquoted and self._are_rows(taken):
+                cause = f"a quoted field runs on to line {line + len(taken) - 1}, yet each of its lines is a whole row"
+                remedy = f"{_QUOTE_REMEDY} If these lines are one row, set `verbatim: true`."
+                raise PartitaError(cause, remedy, f"{self._text.location}:{line}")
             if cells != []:
                 yield Record(line, cells, "".join(taken))
             elif self._keeps_blank_rows and self._width == 1:
                 yield Record(line, [""], "")
+
+    def _are_rows(self, lines: Iterable[str]) -> bool:
+        return all(line.count(self._separator) == self._width - 1 for line in lines)
 
     def _noting(self, own: Iterable[str], taken: list[str]) -> Iterator[str]:
         for line in chain(own, iter(self._text.read_line, "")):
