@@ -66,3 +66,24 @@ def test_exports_that_overlap_in_a_zip_are_refused(feed):
 
     with pytest.raises(Refused, match="has the same rows as part of"):
         feed.rows("a.zip", zipped(files), {"amount": "double"})
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (("exported_at", "10:00"), ("exported_at", "11:00")),
+        (("", "{place}"), ("", "{place}")),
+        (("note", ""), ("note", "x{place}")),
+    ],
+    ids=["its time", "an index", "a new column"],
+)
+@pytest.mark.parametrize("is_one_shop", [True, False])
+def test_what_an_export_adds_to_its_orders_hides_no_overlap(feed, first, second, is_one_shop):
+    later = orders(range(20, 70), raised=() if is_one_shop else range(0, 70, 2))
+    for name, (column, value), rows in (("a", first, orders(range(40))), ("b", second, later)):
+        lines = (f"{value.format(place=place)},{row}" for place, row in enumerate(rows))
+        feed.write(f"{name}.csv", "\n".join([f"{column},order_id,status,amount", *lines, ""]))
+    feed.declare("*.csv", {"order_id": "text", "amount": "double"})
+    feed.load()
+
+    assert bool(feed.produced[None].source.copies) == is_one_shop

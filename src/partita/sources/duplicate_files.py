@@ -73,7 +73,7 @@ def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: Du
             found[inner.location] = [f"part of {outer.location}", "most of " * (share < 1) + inner.location]
     for outer, inner in ((parts[outer], parts[inner]) for outer, inner in closest_pairs(files)):
         is_named = (known | found.keys()) & {outer.location, inner.location}
-        if not is_named and np.isin(hashes(inner), hashes(outer)).any() and overlap(fields(outer), fields(inner)):
+        if not is_named and overlap(fields(outer), fields(inner)):
             found[inner.location] = [f"part of {outer.location}", f"part of {inner.location}"]
     return list(found.values())
 

@@ -94,6 +94,8 @@ def overlap(one: Fields, other: Fields) -> bool:
     if not (names := sorted(one.columns.keys() & other.columns.keys())):
         return False
     key = max(names, key=lambda name: _as_key(name, one, other))
+    if _are_same_events(names, one, other):
+        return True
     every = sorted({*one.columns, *other.columns})
     (keys, sums, places), (other_keys, other_sums, other_places) = one.records(key, every), other.records(key, every)
     _, here, there = np.intersect1d(keys, other_keys, assume_unique=True, return_indices=True)
@@ -113,6 +115,19 @@ def overlap(one: Fields, other: Fields) -> bool:
     # A value that no other record has is no chance match.
     rare = is_same[(counts[owners] == 1)[here]]
     return bool(rare.sum() >= _LEAST_RARE and rare.mean() >= 0.5 and len(counts) >= len(keys) / 2)
+
+
+def _are_same_events(names: Sequence[str], one: Fields, other: Fields) -> bool:
+    """Whether numbered events agree in all but what an export adds: its own time, an unnamed index, a new column."""
+    if not (key := next(filter(_EVENT_ID.fullmatch, names), None)):
+        return False
+    varied = [
+        name for name in names if name not in ("", key) and any(np.ptp(each.columns[name]) for each in (one, other))
+    ]
+    (keys, sums, _), (other_keys, other_sums, _) = one.records(key, varied), other.records(key, varied)
+    _, here, there = np.intersect1d(keys, other_keys, assume_unique=True, return_indices=True)
+    is_same = sums[here] == other_sums[there]
+    return bool(len(np.unique(sums[here][is_same])) >= TELLING_ROWS and is_same.mean() >= NEARLY_ALL)
 
 
 def _shared_by_chance(*files: Hashes) -> float:
