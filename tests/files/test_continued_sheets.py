@@ -88,3 +88,11 @@ def test_a_table_of_text_is_continued_by_rows_like_its_own(project, first, rows,
 )
 def test_another_table_of_text_is_passed_over(project, first, rows, title):
     assert run(project, first, rows, title=title, columns=dict.fromkeys(first[0], "text")) == {}
+
+
+def test_a_header_of_years_starts_another_table(project):
+    sales, budget = [["name", "units", "amount"], ["a", 3, 1.5]], [["Region", 2024, 2025], ["North", 7, 3]]
+
+    assert (
+        run(project, sales, budget, title="Budget", columns={"name": "text", "units": "int", "amount": "double"}) == {}
+    )

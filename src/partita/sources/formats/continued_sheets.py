@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence, Set
+from itertools import pairwise
 from typing import Any
 
 from partita.sources.formats.grids import Grid
@@ -17,6 +18,13 @@ def is_named_as_sequel(name: str, earlier: str) -> bool:
     """As `Sheet2` is after `Sheet1`, and `Staff (2)` or `Page 2` after `Staff`."""
     stem = _NUMBERING.sub("", name).casefold()
     return stem in (_NUMBERING.sub("", earlier).casefold(), "sheet", "")
+
+
+def is_header_of_years(cells: Sequence[str]) -> bool:
+    """As `Region, 2024, 2025` is, though it fits a table of a name and two numbers."""
+    years = [int(cell) for cell in cells if re.fullmatch(r"(19|20)\d\d", cell)]
+    steps = {later - earlier for earlier, later in pairwise(years)}
+    return steps in ({1}, {-1}) and len(years) == sum(any(map(str.isdigit, cell)) for cell in cells)
 
 
 def are_like_rows(rows: Sequence[Sequence[str]], grid: Grid, texts: Set[int], is_sequel: bool) -> bool:

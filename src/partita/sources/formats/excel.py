@@ -24,7 +24,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.types import DataType, data_type
 from partita.sources.formats import grids
 from partita.sources.formats.batches import Fault
-from partita.sources.formats.continued_sheets import are_like_rows, is_named_as_sequel
+from partita.sources.formats.continued_sheets import are_like_rows, is_header_of_years, is_named_as_sequel
 from partita.sources.formats.excel_archive import Cell, Workbook
 from partita.sources.formats.grids import Grid, Header, Row
 from partita.sources.formats.padding import padding_of, unpadded
@@ -143,6 +143,8 @@ class _Sheet:
         if first is None or (self.likeness[1] > 0 and self.top[-1].line < first.line):
             return False
         is_sequel = is_named_as_sequel(self.name, other.name)
+        if is_header_of_years(first.cells) and not (is_sequel or is_header_of_years(grid.row(0) if grid.lines else ())):
+            return False
         below = [[*[""] * indent, *row.cells, *[""] * spare] for row in rows if row.line >= first.line]
         declared = {at: self._source.columns[name].type for name, at in header.positions.items()}
         texts = {at for at, type_ in declared.items() if data_type(type_, self._source, "UTC").is_text}
