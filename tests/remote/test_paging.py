@@ -350,3 +350,9 @@ def test_a_failure_with_a_message_is_no_repeated_filter(project, api):
     api.script({"data": [], "status": "failed", "message": "timeout"})
 
     assert "reports an error" in refusal(orders(project, api, "?status=failed").one(DAY))
+
+
+def test_num_results_counts_the_records(project, api):
+    api.script({"rows": [{"id": 1}], "num_results": 9})
+
+    assert "count 9 records" in refusal(Feed(project, url=api.url, records="rows", columns={"id": "int"}).one())

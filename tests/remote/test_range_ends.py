@@ -210,3 +210,39 @@ def test_a_month_may_be_named_by_its_first_day(project, postgres):
         query = f"select {fields} from t where day = :start::date"
         result = Feed(project, database=postgres.url, query=query, every="month", columns={"id": "int"}).one("2025-05")
         assert cause in refusal(result) if cause else result.digest
+
+
+@pytest.mark.parametrize("days", [DAYS, DAYS[:1]], ids=["two days", "one day"])
+@pytest.mark.parametrize("name", ["since", "created_at_min", "created[gte]"])
+def test_a_request_with_a_start_and_no_end_fails(project, api, name, days):
+    api.answer = lambda asked: [{"id": n} for n in (0, 1, 2, 3) if f"2025-05-0{n}" >= asked.query[name]]
+    source = {"url": f"{api.url}/?{name}={{date}}", "columns": {"id": "int"}}
+
+    assert all("no end" in refusal(result) for result in Feed(project, **source).fetch(*days))
+    assert Feed(project, **source, allow_duplicates=True).ids_by_day(*DAYS) == [[1, 2, 3], [2, 3]]
+
+
+@pytest.mark.parametrize(("name", "length"), [("start", 1), ("start", 7), ("open_on", 90)])
+def test_a_start_may_have_a_length_and_a_list_may_shrink(project, api, name, length):
+    def answer(asked):
+        first = datetime.fromisoformat(asked.query[name]).timetuple().tm_yday
+        return each(range(first, min(130, first + length)))
+
+    api.answer = answer
+    feed = Feed(project, url=f"{api.url}/?{name}={{date}}", columns={"n": "int"})
+
+    assert [ids[0] for ids in feed.ids_by_day(*DAYS)] == [121, 122]
+
+
+@pytest.mark.parametrize(
+    "serve",
+    [
+        pytest.param(lambda days: each([sum(days)]), id="a total"),
+        pytest.param(lambda days: each([sum(days)] if days else []), id="a total, or nothing"),
+        pytest.param(lambda days: [{"n": day, "row": row} for row, day in enumerate(days)], id="numbered records"),
+    ],
+)
+def test_an_included_end_is_found_though_nothing_happened_after_the_last_day(project, api, serve):
+    feed = ranged(project, api, lambda start, end: serve(range(start, min(end, 122) + 1)))
+
+    assert all("end of a range" in refusal(result) for result in feed.fetch(*DAYS))

@@ -32,7 +32,7 @@ _OPEN_CURSOR = re.compile(
 _NUMBER_OR_TIME = re.compile(r"[\d:+.TZ -]*")
 _RECORD_COUNT = re.compile(
     r"total(count|size|results|records|items|elements|entries|rows|hits)|(odata|records?|results?)count"
-    r"|recordstotal|numfound|nbhits"
+    r"|num(berof)?(results|records|rows)|recordstotal|numfound|nbhits"
 )
 _ANY_COUNT = re.compile(r"total|count")
 _COUNT_OF = re.compile(r"(?:total(?:numberof|num)?|numberof|num|nb)(\w+?)(?:count)?|(\w+?)(?:total)?count")

@@ -6,6 +6,7 @@ answer: for an empty range, or for a period long ago."""
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 from functools import cache
@@ -20,6 +21,7 @@ from partita.pipeline.date_fields import fields_of
 from partita.pipeline.settings import SourceSettings
 from partita.sources.http.overlaps import Hashes, shortened
 from partita.sources.http.pages import Page
+from partita.sources.shared_rows import NEARLY_ALL
 
 _ALIKE_PERIODS = 7
 """Rates and prices may stand still over a long weekend."""
@@ -29,6 +31,13 @@ _LONG_AGO = timedelta(3650)
 _MOST_SUSPECTS = 3
 _MOST_SUMMED_RECORDS = 10_000
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?")
+_LOWER_BOUND = re.compile(
+    r"(?i)(?:since|after|from|start|begin|newer|(?<![a-z])(?:min|gte?|ge)(?![a-z])|>|%3E)[^&?/,{}]{0,16}\{(?:date|utc)"
+)
+_START_REMEDY = (
+    "Ask for an end too, such as `to={next_date}`, or name a `date_column`. "
+    "If each period is meant to hold all later records, set `allow_duplicates: true`."
+)
 _END_REMEDY = (
     "Name a `date_column`, or ask with a parameter that leaves out the end. "
     "If a record does belong to several periods, set `allow_duplicates: true`."
@@ -53,6 +62,9 @@ class RepeatedAnswers:
         kinds = {field.is_next for field in fields_of(source.request)}
         self._applies = not (source.date_column or source.capture or source.allow_duplicates)
         self._is_range, self._timezone, self._ask = len(kinds) == 2, timezone, ask
+        self._has_only_a_start = len(list(fields_of(source.request))) == 1 and bool(
+            _LOWER_BOUND.search(source.request or "")
+        )
         self._has_day_ends = True in kinds and source.every is not Grain.HOUR
         # An API does not know a wrong path, but passes over a wrong parameter.
         self._may_be_ignored = not fields_of((source.url or "").partition("?")[0])
@@ -84,7 +96,9 @@ class RepeatedAnswers:
     def fault(self) -> PartitaError | None:
         """If there is one, every period has it."""
         answers = {period: np.sort(np.concatenate(pages)) for period, pages in self._pages.items()}
-        return self._ignored_date(answers) or self._named_end() or self._included_end(answers)
+        return (
+            self._ignored_date(answers) or self._named_end() or self._included_end(answers) or self._open_end(answers)
+        )
 
     def _ignored_date(self, answers: dict[Period, Hashes]) -> PartitaError | None:
         if not answers:
@@ -118,6 +132,32 @@ class RepeatedAnswers:
             return False
         return count == len(hashes)
 
+    def _open_end(self, answers: dict[Period, Hashes]) -> PartitaError | None:
+        """`since={date}` gives a day's records again for every day before it. A list as of a day may do so rightly,
+        so the parameter must be named like a start."""
+        period = max((key for key, own in answers.items() if len(own) and key not in self._blank), default=None)
+        if not (self._has_only_a_start and period):
+            return None
+        own, before = answers[period], self._shift(period, -1)
+        if before in answers and np.isin(own, answers[before]).mean() < NEARLY_ALL:
+            return None
+        earlier = self._shift(period, -_RECENTLY)
+        if not ((before in answers or self._holds(before, own, len(own))) and self._holds(earlier, own, len(own) + 1)):
+            return None
+        cause = f"the records of {period} are also in the answer for {earlier}, so the request seems to have no end"
+        return PartitaError(cause, _START_REMEDY)
+
+    def _holds(self, period: Period, hashes: Hashes, least_records: int) -> bool:
+        """Nearly all of them, as some may have been edited since."""
+        is_found, count = np.zeros(len(hashes), bool), 0
+        with suppress(PartitaError):
+            for page in self._ask(period, self._shift(period, 1)):
+                is_found |= np.isin(hashes, shortened(page.hashes))
+                count += len(page.records)
+                if is_found.mean() >= NEARLY_ALL and count >= least_records:
+                    return True
+        return False
+
     def _named_end(self) -> PartitaError | None:
         """A record that names the later period's first day needs no further question."""
         for (asked, named), hashes in self._naming.items():
@@ -130,7 +170,8 @@ class RepeatedAnswers:
         return None
 
     def _included_end(self, answers: dict[Period, Hashes]) -> PartitaError | None:
-        """Asks about each period whose next was not read, and about those that share the most with their next."""
+        """Asks about each period whose next was not read, and about those that share the most with their next.
+        Nothing may have happened after the last, so the period before it is asked about too."""
         if not self._is_range:
             return None
         nexts = {period: answers.get(self._shift(period, 1)) for period, own in answers.items() if len(own)}
@@ -138,7 +179,9 @@ class RepeatedAnswers:
             {key: int(np.isin(answers[key], each).sum()) for key, each in nexts.items() if each is not None}
         )
         suspects = [period for period, _ in (+shared).most_common(_MOST_SUSPECTS)]
-        for period in (*suspects, *(key for key, each in nexts.items() if each is None or not len(each))):
+        ends = [key for key, each in nexts.items() if each is None or not len(each)]
+        inner = sorted(nexts.keys() - ends, key=lambda key: (self._shift(key, 1) not in self._blank, key))[-1:]
+        for period in dict.fromkeys((*suspects, *ends, *inner)):
             try:
                 if self._reaches_past_end(period, Counter(answers[period].tolist())):
                     return PartitaError(
@@ -158,8 +201,8 @@ class RepeatedAnswers:
         if at_start == own:
             # Either the API takes an empty range for one period, or the end has no effect.
             return at_end < own and self._range(period, self._shift(period, 2)).records == own
-        if at_start <= own:
-            return bool((own - at_start) & at_end)
+        if at_start <= own and (own - at_start) & at_end:
+            return True
         return at_start != at_end and self._sums_overlap(period)
 
     def _sums_overlap(self, period: Period) -> bool:
