@@ -154,3 +154,11 @@ def test_a_function_finds_the_file_beside_it_from_any_working_folder(project, tm
     feed = function(project, "return pd.read_csv(os.path.join(os.path.dirname(__file__), 'stock.csv'))")
 
     assert feed.read(feed.one(DAY)) == [(2,)]
+
+
+def test_timestamps_in_records_keep_their_nanoseconds(project):
+    code = "import pandas as pd\ndef read(day):\n    return [{'at': pd.Timestamp('2025-05-01 10:00:00.123456789')}]\n"
+    project.write("ticks.py", code)
+    feed = Feed(project, python="ticks:read", columns={"at": "timestamp_ns"})
+
+    assert feed.read(feed.one("2025-05-01"))[0][0].nanosecond == 789

@@ -63,7 +63,10 @@ def _from_series(series: "pd.Series[Any]", has_comma: bool) -> Any:
     kinds = {(type(value), getattr(value, "tzinfo", None) is None) for value in values if value is not None}
     if len(kinds) == 1 and issubclass(kinds.pop()[0], int | float | date | Decimal):
         with suppress(*_CONVERSION_ERRORS):
-            return pa.array(values)
+            array = pa.array(values)
+            # Arrow takes a pandas Timestamp for a datetime, which has no nanoseconds.
+            has_nanoseconds = pa.types.is_timestamp(array.type) and any(getattr(v, "nanosecond", 0) for v in values)
+            return pa.array(values, pa.timestamp("ns", array.type.tz)) if has_nanoseconds else array
     array, types = as_bytes(values)
     # Bytes are read as they are, whatever the source says of its texts.
     if "BLOB" in types or (types and "VARCHAR" not in types):
