@@ -79,7 +79,6 @@ def test_rows_that_may_add_up_by_chance_or_are_records_of_their_own_are_data(fee
         ("name,amount a,104.10 b,27.35 c,9.99 ,141.44 Count,4", 2),
         ("name,amount a,104 b,27 ,131 c,9 d,50 ,59 ,190 e,7 f,8 ,15 g,1 ,1 ,16 ,206", 7),
         ("name,amount a,104.10 b,27.35 c,9.99 TRAILER,3", 1),
-        ("name,amount ----,------ a,1", 1),
     ],
 )
 def test_subtotals_with_a_gap_for_a_label_are_no_rows(feed, text, totals):
@@ -107,3 +106,8 @@ def test_subtotals_are_found_across_batches(feed, monkeypatch):
 )
 def test_rows_with_a_gap_that_add_up_by_chance_are_data(feed, text):
     assert len(feed.rows("a.csv", lines(text), SALES)) == text.count(" ")
+
+
+def test_dashes_under_the_header_of_a_table_of_text_are_no_row(feed):
+    with pytest.raises(Refused, match="2: this line only underlines the header"):
+        feed.rows("a.csv", lines("name,city ----,---- a,x"), {"name": "text", "city": "text"})
