@@ -94,6 +94,8 @@ class FetchJob:
     """For `capture: changes`: the parts of each delivery so far."""
     is_edited: bool = False
     """Whether the source asks for something else than it did for `previous`."""
+    is_only_period: bool = False
+    """Whether the source has no other period yet, in which the same records could count again."""
     only_checksums: bool = False
     """For a database with a cursor and a `date_column`: read no rows, and give each period only its `cursor`."""
 

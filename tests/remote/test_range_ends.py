@@ -246,3 +246,13 @@ def test_an_included_end_is_found_though_nothing_happened_after_the_last_day(pro
     feed = ranged(project, api, lambda start, end: serve(range(start, min(end, 122) + 1)))
 
     assert all("end of a range" in refusal(result) for result in feed.fetch(*DAYS))
+
+
+@pytest.mark.parametrize(("record", "is_refused"), [({}, False), ({"at": DAYS[0]}, False), ({"at": DAYS[1]}, True)])
+def test_a_fixed_answer_serves_one_day_unless_it_names_another(project, api, record, is_refused):
+    api.answer = lambda asked: [{"id": 1} | record, {"id": 2}]
+    source = {"url": api.url + "/?day={date}", "columns": {"id": "int"}}
+    project.configure(start=DAYS[0], end=DAYS[1], sources={"orders": source})
+
+    assert bool(project.run(DAYS[0])["failed"]) is is_refused
+    assert "ignore the date" in project.run(DAYS[1])["failed"][0]["error"]

@@ -70,7 +70,8 @@ def _fetch_with_changed(
 def _jobs(table: Table, snapshot: TableSnapshot, periods: Sequence[PartitionKey], run: Run) -> list[FetchJob]:
     source, newest, scanned = table.source, snapshot.deliveries.newest, snapshot.scan.deliveries or {}
     assert source is not None
-    job = FetchJob(run.workspace.context, table, run.workspace.pipeline.folder, ())
+    is_only = len({*periods, *newest}) == 1
+    job = FetchJob(run.workspace.context, table, run.workspace.pipeline.folder, (), is_only_period=is_only)
     if source.capture and newest:
         last = newest[in_order(newest)[-1]]
         job = replace(

@@ -72,7 +72,7 @@ class _Fetch:
             session,
         )
         self._answers: dict[_Question, Delivery] = {}
-        self._repeats = RepeatedAnswers(source, session.timezone, self._pages_between)
+        self._repeats = RepeatedAnswers(source, session.timezone, self._pages_between, job.is_only_period)
 
     def all(self, wanted: Sequence[PartitionKey]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []

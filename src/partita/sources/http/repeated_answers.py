@@ -31,6 +31,7 @@ _LONG_AGO = timedelta(3650)
 _MOST_SUSPECTS = 3
 _MOST_SUMMED_RECORDS = 10_000
 _NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _LOWER_BOUND = re.compile(
     r"(?i)(?:since|after|from|start|begin|newer|(?<![a-z])(?:min|gte?|ge)(?![a-z])|>|%3E)[^&?/,{}]{0,16}\{(?:date|utc)"
 )
@@ -58,7 +59,7 @@ class _Answer(NamedTuple):
 
 
 class RepeatedAnswers:
-    def __init__(self, source: SourceSettings, timezone: str, ask: Ask) -> None:
+    def __init__(self, source: SourceSettings, timezone: str, ask: Ask, is_only_period: bool) -> None:
         kinds = {field.is_next for field in fields_of(source.request)}
         self._applies = not (source.date_column or source.capture or source.allow_duplicates)
         self._is_range, self._timezone, self._ask = len(kinds) == 2, timezone, ask
@@ -68,6 +69,8 @@ class RepeatedAnswers:
         self._has_day_ends = True in kinds and source.every is not Grain.HOUR
         # An API does not know a wrong path, but passes over a wrong parameter.
         self._may_be_ignored = not fields_of((source.url or "").partition("?")[0])
+        self._is_harmless = is_only_period
+        """A sandbox gives any date the same answer. In one period, only records of other days make that wrong."""
         self._pages: dict[Period, list[Hashes]] = {}
         self._blank: set[Period] = set()
         self._naming: dict[tuple[Period, Period], set[int]] = {}
@@ -80,6 +83,7 @@ class RepeatedAnswers:
         if period not in self._pages and _is_blank(page.records):
             self._blank.add(period)
         self._pages.setdefault(period, []).append(shortened(page.hashes))
+        self._is_harmless = self._is_harmless and not any(_is_of_other_days(each, period) for each in page.records)
         if not self._has_day_ends:
             return
         texts = list(map(repr, page.records))
@@ -101,7 +105,7 @@ class RepeatedAnswers:
         )
 
     def _ignored_date(self, answers: dict[Period, Hashes]) -> PartitaError | None:
-        if not answers:
+        if not answers or self._is_harmless:
             return None
         periods = list(answers)
         last = answers[periods[-1]]
@@ -238,6 +242,11 @@ def _numbers(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from _numbers(value, f"{path}.{key}")
     elif _NUMBER.fullmatch(str(node)):
         yield path, Decimal(str(node))
+
+
+def _is_of_other_days(record: Any, period: Period) -> bool:
+    days = _DAY.findall(repr(record))
+    return bool(days) and not any(str(period.first_day) <= day <= str(period.last_day) for day in days)
 
 
 def _is_blank(records: Sequence[Any]) -> bool:
