@@ -30,7 +30,7 @@ class BuildSpec:
     """For the inputs that may hold late rows which the output would not show."""
     doubtful_windows: tuple["DoubtfulWindow", ...] = ()
     longer_inputs: tuple[Input, ...] = ()
-    """For a Python model that may reach back: `inputs`, each with the partition before those that it sees."""
+    """For a model that may reach back: `inputs`, each with the partition before those that it sees."""
 
 
 class DatingColumn(NamedTuple):

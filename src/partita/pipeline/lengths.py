@@ -1,6 +1,8 @@
 """Lengths of time as SQL writes them, and how many of a model's periods they span."""
 
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -76,6 +78,11 @@ LENGTHS = {
     Grain.QUARTER: Length(months=3),
     Grain.YEAR: Length(months=12),
 }
+_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
+    exp.Add: operator.add,
+    exp.Sub: operator.sub,
+    exp.Mul: operator.mul,
+}
 _UNITS = {"second": Length(seconds=1), "minute": Length(seconds=60), "d": Length(days=1)}
 _UNITS |= {str(grain): length for grain, length in LENGTHS.items()}
 
@@ -91,11 +98,26 @@ def grain_of(node: exp.Expr) -> Grain | None:
 
 def read_length(node: object) -> Length | None:
     """A whole number of days, or an interval of one unit."""
-    if isinstance(node, exp.Literal) and node.is_int:
-        return Length(days=int(node.name))
-    if isinstance(node, exp.Interval) and node.this and (number := node.this.unnest().name).isdecimal():
-        return _UNITS[unit_of(node)] * int(number) if unit_of(node) in _UNITS else None
+    if (days := whole_number(node)) is not None:
+        return Length(days=days)
+    if isinstance(node, exp.Interval) and (number := units_in(node)) is not None:
+        return _UNITS[unit_of(node)] * number if unit_of(node) in _UNITS else None
     return None
+
+
+def units_in(interval: exp.Interval) -> int | None:
+    number = interval.this and interval.this.unnest()
+    return int(number.name) if isinstance(number, exp.Literal) and number.name.isdecimal() else whole_number(number)
+
+
+def whole_number(node: object) -> int | None:
+    """Also one that is worked out, as a template's `({{ var('days') }} - 1)` is."""
+    if isinstance(node, exp.Paren):
+        return whole_number(node.this)
+    if isinstance(node, exp.Add | exp.Sub | exp.Mul):
+        left, right = whole_number(node.this), whole_number(node.expression)
+        return None if left is None or right is None else _ARITHMETIC[type(node)](left, right)
+    return int(node.name) if isinstance(node, exp.Literal) and node.is_int else None
 
 
 def coarsest(*grains: Grain | None) -> Grain:

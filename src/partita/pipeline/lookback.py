@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from partita.core.grain import Grain
-from partita.pipeline.lengths import LENGTHS, Length, last_start, read_length
+from partita.pipeline.lengths import LENGTHS, Length, last_start, read_length, whole_number
 from partita.pipeline.open_totals import check_open_totals
 from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_reach import (
@@ -287,7 +287,7 @@ def _extent(scope: Scope, window: _Window, step: Grain | None) -> tuple[Length |
 
 
 def _rows(count: object, step: Grain | None) -> Length | None:
-    return LENGTHS[step] * int(count.name) if step and isinstance(count, exp.Literal) and count.is_int else None
+    return LENGTHS[step] * rows if step and (rows := whole_number(count)) is not None else None
 
 
 def _frame_side(scope: Scope, frame: exp.WindowSpec, side: str, step: Grain | None) -> Length | None:

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from sqlglot import exp
 
 from partita.core.grain import Grain
-from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, read_length
+from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, read_length, units_in, whole_number
 from partita.pipeline.spec import Kind, Table
 from partita.pipeline.sql_parser import parse
 from partita.pipeline.sql_trees import find_cte, union_branches
@@ -374,12 +374,12 @@ def split_conditions(node: exp.Expr, is_negated: bool = False) -> Iterator[Condi
 
 def count_days(node: object, at_least: bool = False) -> int | None:
     """A whole number, or an interval of whole days. With `at_least`, a month or a year counts as its fewest days."""
-    if isinstance(node, exp.Literal) and node.is_int:
-        return int(node.name)
-    if isinstance(node, exp.Interval) and node.this and (number := node.this.unnest().name).isdecimal():
+    if (days := whole_number(node)) is not None:
+        return days
+    if isinstance(node, exp.Interval) and (number := units_in(node)) is not None:
         unit = node.text("unit").upper().removesuffix("S")
-        if unit == "HOUR" and int(number) % 24 == 0:
-            return int(number) // 24
+        if unit == "HOUR" and number % 24 == 0:
+            return number // 24
         if unit in _DAYS_IN and (at_least or unit not in ("MONTH", "YEAR")):
-            return int(number) * _DAYS_IN[unit]
+            return number * _DAYS_IN[unit]
     return None

@@ -18,6 +18,7 @@ from partita.storage.session import DuckDBSession, ScratchFile
 from partita.transforms.columns import find_column, find_date_column, find_lost_value, may_repeat, require_time_of_day
 from partita.transforms.inputs import count_rows_in
 from partita.transforms.late_rows import RunModel, refuse_late_rows
+from partita.transforms.long_reach import refuse_long_reach
 from partita.transforms.parquet_losses import refusing_losses
 from partita.transforms.stored_types import with_lasting_types
 
@@ -38,6 +39,7 @@ def write_output(table: Table, spec: BuildSpec, run: RunModel, session: DuckDBSe
     if table.declared_columns:
         written = _as_declared(written, table.declared_columns, session)
     refuse_late_rows(table, spec, run, session)
+    refuse_long_reach(table, spec, run, session)
     rows_in = count_rows_in(table, spec, session)
     return Build(spec.period, written.as_build_file(), rows_in, max(0, rows_in - written.rows))
 

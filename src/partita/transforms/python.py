@@ -30,6 +30,7 @@ from partita.transforms.decimals import EXACT
 from partita.transforms.frame_filters import FilterCheck, OwnRows, noting_bounds
 from partita.transforms.frame_windows import noting_windows, refuse_cut_windows
 from partita.transforms.frames import from_frame, to_frame
+from partita.transforms.long_reach import hash_row
 from partita.transforms.output import write_output
 from partita.transforms.outside_reads import OutsideReadError, load_model
 from partita.transforms.pandas_rules import sql_rules
@@ -83,14 +84,9 @@ def _attempt(table: Table, call: _Call, session: DuckDBSession, spec: BuildSpec)
 
 def _hash_own_rows(table: Table, result: _Result, spec: BuildSpec, session: DuckDBSession) -> OwnRows:
     select, columns = _select_result(result, spec, session)
-    # The last digits of a rolling mean depend on the rows before it.
-    values = (
-        f"printf('%.9g', #{at})" if each.type in FLOAT_TYPES else f"#{at}::VARCHAR"
-        for at, each in enumerate(columns, 1)
-    )
     name = table.model.date_column
     is_own = is_in(identifier(name), spec.period) if name and spec.period else "true"
-    hashes = session.db.execute(f"SELECT hash({', '.join(values)}) FROM ({select}) WHERE {is_own}").fetchall()
+    hashes = session.db.execute(f"SELECT {hash_row(columns)} FROM ({select}) WHERE {is_own}").fetchall()
     return Counter(each for (each,) in hashes)
 
 

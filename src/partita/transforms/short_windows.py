@@ -20,6 +20,7 @@ from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
+from partita.transforms.long_reach import may_compute_reach
 
 _REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change)\(|\b(date|start|end)\b")
 
@@ -31,12 +32,13 @@ class WindowDoubts:
         # A model that reads itself may carry the earlier periods along.
         modules = table.python.modules.values() if table.python and not table.reads_itself else ()
         self._may_reach_back = table.is_partitioned and any(_REACHES_BACK.search(module.text) for module in modules)
+        self._may_reach_back |= may_compute_reach(table)
         self._errors: dict[tuple[str, str], SqlError | None] = {}
 
     def add_to(self, spec: BuildSpec, snapshot_of: Callable[[str], TableSnapshot]) -> BuildSpec:
         if self._may_reach_back:
             longer = tuple(self._lengthened(seen, snapshot_of) or seen for seen in spec.inputs)
-            return spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
+            spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
         inputs = spec.inputs if self._is_doubtful_sql else ()
         return replace(spec, doubtful_windows=tuple(each for seen in inputs for each in self._find(seen, snapshot_of)))
 

@@ -1,0 +1,185 @@
+"""The refusal of a model that reaches past `lookback`, however its code spells the length.
+
+Earlier rows change its result, but so they do if it takes `lookback` as its window. Such a model counts rows of any
+age, and one with a length of its own does not. So trial runs move the rows of one earlier partition about in time.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, lru_cache
+from itertools import count
+
+import duckdb
+from sqlglot import exp
+
+from partita.core.build import Input
+from partita.core.errors import PartitaError, is_transient
+from partita.core.period import Period
+from partita.core.schema import FLOAT_TYPES, Columns
+from partita.core.sql import identifier, literal
+from partita.jobs import BuildSpec
+from partita.pipeline.lengths import LENGTHS
+from partita.pipeline.spec import PARAMETERS, Table
+from partita.pipeline.sql_parser import parse
+from partita.storage.periods import is_in, period_start
+from partita.storage.session import DuckDBSession
+from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
+from partita.transforms.late_rows import RunModel
+
+_CYCLE_DAYS = 10_227
+"""28 years, after which the calendar repeats."""
+_FAR_DAYS = 3_850
+"""Beyond any window, on the same weekday, and in another month."""
+_FAR_MONTHS = 132
+_MOST_LENGTHS = 3
+_LENGTH = re.compile(r"(?:[-+]|interval|delta\(|(?:days|weeks)=|shift\()\s*'?(\d{1,3})\b(?!\.)", re.IGNORECASE)
+_WEEKS = re.compile(r"(\d{1,2})'?\s*weeks?\b|weeks=(\d{1,2})\b", re.IGNORECASE)
+_DATE_ARITHMETIC = re.compile(r"(?i:timedelta)|[oO]ffset|_range|to_period|freq=|\.(year|quarter|month|week|days)\b")
+_PLAIN_USES = (exp.Alias, exp.Select, exp.Group, exp.Predicate)
+
+
+def may_compute_reach(table: Table) -> bool:
+    """Trials cost as much as the build, so they are for code that computes with dates."""
+    if not table.is_partitioned or table.reads_itself or names_partition(table):
+        return False
+    if table.sql:
+        return _computes_with_dates(table.sql.text, bool(table.model.lookback))
+    has_period = table.model.lookback or (table.python and set(PARAMETERS).intersection(table.python.parameters))
+    return bool(has_period and _DATE_ARITHMETIC.search(_text_of(table)))
+
+
+@lru_cache(maxsize=1024)
+def _computes_with_dates(text: str, has_lookback: bool) -> bool:
+    if not (tree := parse(text).tree):
+        return False
+    parameters = list(tree.find_all(exp.Placeholder))
+    if not has_lookback:
+        return any(not isinstance(each.parent, _PLAIN_USES) for each in parameters)
+    reads = Counter(each.name.lower() for each in tree.find_all(exp.Table))
+    return bool(parameters) or max(reads.values(), default=0) > 1
+
+
+def _text_of(table: Table) -> str:
+    modules = table.python.modules.values() if table.python else ()
+    return table.sql.text if table.sql else "\n".join(module.text for module in modules)
+
+
+def refuse_long_reach(table: Table, spec: BuildSpec, run: RunModel, session: DuckDBSession) -> None:
+    if not (spec.period and spec.longer_inputs and may_compute_reach(table)):
+        return
+    unit, lookback, text = spec.period.grain, table.model.lookback, _text_of(table)
+    if not session.store.is_intact(*(key for seen in spec.longer_inputs for key in seen.keys)):
+        return
+    trials = _Trials(table, spec, spec.period, run, session)
+    # A lookup of one period, as for a week before, is met only at its own distance.
+    named = {*map(int, _LENGTH.findall(text)), *(7 * int("".join(each)) for each in _WEEKS.findall(text))}
+    distances = [lookback + 1, *sorted(each for each in named if each > lookback + 1)[:_MOST_LENGTHS]]
+    back = next(filter(trials.reaches, distances if trials.dates else ()), None)
+    if not back and lookback and trials.dates and distances[1:] and trials.wants_only_older_rows():
+        back = lookback + 2
+    if back:
+        setting = "lookback" if table.model.date_column else "a date_column and lookback"
+        raise PartitaError(
+            f"the model reaches at least {back} before the {unit}, but sees only {lookback} of those {unit}s",
+            f"Set {setting} under models.{table.name} in pipeline.yaml to cover its longest window or filter, "
+            "or shorten that.",
+            table.sql.file if table.sql else table.python.modules[table.python.module].file if table.python else "",
+        )
+
+
+class _Trials:
+    def __init__(self, table: Table, spec: BuildSpec, own: Period, run: RunModel, session: DuckDBSession) -> None:
+        self._table, self._spec, self._own, self._run, self._session = table, spec, own, run, session
+        self._numbers = count()
+        months, self._lookback = LENGTHS[own.grain].months, table.model.lookback
+        self._far = _FAR_MONTHS // months if months else self._periods(_FAR_DAYS)
+        # A cycle on, a constant start lets all rows through and a lookup of dates none, so only a length is left.
+        self._times = (0, self._periods(_CYCLE_DAYS))
+        self._rows: Callable[..., str | None] = cache(self._attempt)
+        self.dates: dict[str, Columns] = {}
+        """By input, the columns that tell its rows' period."""
+        for seen, longer in zip(spec.inputs, spec.longer_inputs, strict=True):
+            if seen != longer and seen.grain and not own.grain.is_finer_than(seen.grain):
+                dates = (each for each in named_dates(table, seen) if each in longer.builds[0].file.columns)
+                if found := tuple(each for each in dates if dates_its_rows(longer, each.name, session)):
+                    self.dates[seen.table] = found
+
+    def reaches(self, back: int) -> bool:
+        far = self._far + back
+        for ahead in self._times:
+            rows, longer = self._rows(ahead, None), self._rows(ahead, back)
+            if not (self._changes(rows, longer) and self._is_same(rows, self._rows(ahead, far))):
+                return False
+        # A weight that fades with age has no length.
+        if not any(self._is_same(self._rows(ahead, back + 1), each) for each in (rows, longer)):
+            return False
+        # With no lookback, only a length from the period counts. Sessions, for one, are meant to end with it.
+        return bool(self._lookback) or self._is_same(*(self._rows(ahead, at, far) for at in (None, back)))
+
+    def wants_only_older_rows(self) -> bool:
+        """As a count of customers who have not bought for 30 days does."""
+        near = self._lookback + 1
+        return all(
+            self._is_same(self._rows(ahead, None), self._rows(ahead, near))
+            and self._changes(self._rows(ahead, None), self._rows(ahead, self._far + near))
+            for ahead in self._times
+        )
+
+    def _periods(self, days: int) -> int:
+        return round(days / LENGTHS[self._own.grain].size)
+
+    def _attempt(self, ahead: int, back: int | None, later: int = 0) -> str | None:
+        """A hash of each of the period's rows, or None if the model cannot run so.
+
+        All is moved that many periods `ahead`, and the model's period `later` still. The earlier partition lies
+        `back` periods before the rest, if it is there.
+        """
+        pairs = zip(self._spec.inputs, self._spec.longer_inputs, strict=True)
+        inputs = tuple(self._moved(seen, longer, ahead, back) for seen, longer in pairs)
+        period, date = self._own.shift(ahead + later, self._session.timezone), self._table.model.date_column
+        name = f"_partita_reach_{next(self._numbers)}"
+        try:
+            select, columns = self._run(BuildSpec(period, inputs=inputs))
+            self._session.db.execute(
+                f"CREATE OR REPLACE TEMP TABLE {name} AS SELECT {hash_row(columns)} FROM ({select}\n) "
+                f"WHERE {is_in(identifier(date), period) if date else 'true'}"
+            )
+        except (PartitaError, duckdb.Error) as error:
+            if is_transient(error):
+                raise
+            return None
+        return f"FROM {name}"
+
+    def _moved(self, seen: Input, longer: Input, ahead: int, back: int | None) -> Input:
+        if seen.table not in self.dates:
+            return seen
+        assert seen.grain is not None
+        further = back - self._lookback - 1 if back else 0
+        terms = []
+        for column in self.dates[seen.table] if ahead or further else ():
+            name = identifier(column.name)
+            is_earlier = f"{period_start(name, seen.grain)} < {literal(seen.builds[0].period)}"
+            periods = f"if({is_earlier}, {ahead - further}, {ahead})"
+            terms.append(f"({name} + to_{self._own.grain}s({periods}))::{column.type} AS {name}")
+        return replace(longer if back else seen, replaced=tuple(terms))
+
+    def _changes(self, rows: str | None, other: str | None) -> bool:
+        """With no lookback, more rows alone are no change: the model may pass its input's rows on."""
+        return self._exceeds(rows, other) or (bool(self._lookback) and self._exceeds(other, rows))
+
+    def _exceeds(self, rows: str | None, other: str | None) -> bool:
+        return bool(rows and other and self._session.db.execute(f"{rows} EXCEPT ALL {other} LIMIT 1").fetchall())
+
+    def _is_same(self, rows: str | None, other: str | None) -> bool:
+        return bool(rows and other) and not (self._exceeds(rows, other) or self._exceeds(other, rows))
+
+
+def hash_row(columns: Columns) -> str:
+    # The last digits of a rolling mean depend on the rows before it.
+    values = (
+        f"printf('%.9g', #{at})" if each.type in FLOAT_TYPES else f"#{at}::VARCHAR"
+        for at, each in enumerate(columns, 1)
+    )
+    return f"hash({', '.join(values)})"
