@@ -59,3 +59,12 @@ def test_the_largest_integer_fits_and_objects_stay_exact():
     with sql_rules():
         assert (frame_of(2**63 - 2).n + 1).max() == 2**63 - 1
         assert frame_of(2**62).n.astype(object).sum() == 2**63
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [("int64", "int32"), ("Int64", "int32"), ("Int64", "Int32")])
+def test_so_is_a_cast_to_a_narrower_integer(wide, narrow):
+    with sql_rules():
+        assert frame_of(7).dropna().astype(wide).astype(narrow).n.tolist() == [7, 7]
+        assert frame_of(7).n.astype("Int8").count() == 2
+        with pytest.raises(OverflowError, match="does not fit"):
+            frame_of(3 * 10**9).dropna().astype(wide).astype({"n": narrow})

@@ -49,6 +49,15 @@ def checked_numpy_grouping(
     return _checked(how, values, lambda each: method(grouper, each, how, *rest, **options))
 
 
+def checked_cast(method: Callable[..., Any], array: Any, /, *rest: Any, **options: Any) -> Any:
+    """To a narrower integer. Casts to or from an unsigned one are of hashes."""
+    result = method(array, *rest, **options)
+    is_narrowed = array.dtype.kind == result.dtype.kind == "i" and result.dtype.itemsize < array.dtype.itemsize
+    if is_narrowed and (result != array).any():
+        raise OverflowError(f"a value does not fit in {result.dtype}. Keep it as {array.dtype}")
+    return result
+
+
 class ScalarOverflows:
     """numpy's log of overflows. It only warns of one in a single number, such as the product of two sums."""
 

@@ -21,7 +21,9 @@ from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
 from pandas.core import nanops  # type: ignore[attr-defined]
 from pandas.core.arrays import categorical
 from pandas.core.base import IndexOpsMixin
+from pandas.core.dtypes import astype  # type: ignore[attr-defined]
 from pandas.core.groupby.ops import BaseGrouper  # type: ignore[attr-defined]
+from pandas.core.indexes.accessors import ArrowTemporalProperties  # type: ignore[attr-defined]
 from pandas.core.internals.managers import BlockManager  # type: ignore[import-not-found]
 from pandas.core.ops import array_ops  # type: ignore[attr-defined]
 from pandas.core.reshape import pivot
@@ -201,6 +203,11 @@ def _with_frame_dates(method: Method, array: Any, /, *rest: Any, **options: Any)
     return map(_as_frame_date, result) if isinstance(result, Iterator) else _as_frame_date(result)
 
 
+def _iso_calendar(method: Method, dates: Any) -> Any:
+    """pandas gives a NULL date the year, week and day 0."""
+    return method(dates).mask(dates._parent.isna().to_numpy()[:, None].repeat(3, axis=1))
+
+
 def _as_frame_date(value: object) -> object:
     return FrameDate.of(value) if type(value) is date else value
 
@@ -215,6 +222,7 @@ _RULES: list[tuple[object, str, Method]] = [
         (pd.arrays.ArrowExtensionArray, name, _with_frame_dates)
         for name in ("__getitem__", "__iter__", "to_numpy", "_reduce")
     ),
+    (ArrowTemporalProperties, "isocalendar", _iso_calendar),
     (pd.DataFrame, "isin", _frame_isin),
     (pd.DataFrame, "round", _round),
     (pd.DataFrame, "select_dtypes", _select_dtypes),
@@ -243,6 +251,7 @@ _RULES: list[tuple[object, str, Method]] = [
     (array_ops, "_na_arithmetic_op", overflow.checked_numpy_arithmetic),
     *((nanops, name, overflow.checked_numpy_reduction) for name in ("nansum", "nanprod")),
     (nanops, "na_accum_func", overflow.checked_numpy_accumulation),
+    (astype, "astype_array", overflow.checked_cast),
     (BaseGrouper, "_cython_operation", overflow.checked_numpy_grouping),
 ]
 

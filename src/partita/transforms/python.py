@@ -30,6 +30,7 @@ from partita.transforms.decimals import EXACT
 from partita.transforms.frame_filters import FilterCheck, OwnRows, noting_bounds
 from partita.transforms.frame_windows import noting_windows, refuse_cut_windows
 from partita.transforms.frames import from_frame, to_frame
+from partita.transforms.long_integers import find_long_integers, refuse_rounded
 from partita.transforms.long_reach import hash_row
 from partita.transforms.output import write_output
 from partita.transforms.outside_reads import OutsideReadError, load_model
@@ -45,7 +46,8 @@ _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", 
 @contextmanager
 def open_python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Iterator[Callable[[BuildSpec], Build]]:
     with load_model(code) as function:
-        call = partial(_call, code, function, _names_partition(code), session)
+        floats = {name.lower() for name, type_ in table.declared_columns if type_ in FLOAT_TYPES}
+        call = partial(_call, code, function, _names_partition(code), floats, session)
         run = partial(_run, table, call, session)
         yield partial(write_output, table, run=run, session=session)
 
@@ -91,7 +93,12 @@ def _hash_own_rows(table: Table, result: _Result, spec: BuildSpec, session: Duck
 
 
 def _call(
-    code: PythonCode, function: Callable[..., Any], with_partition: bool, session: DuckDBSession, spec: BuildSpec
+    code: PythonCode,
+    function: Callable[..., Any],
+    with_partition: bool,
+    floats: set[str],
+    session: DuckDBSession,
+    spec: BuildSpec,
 ) -> _Result:
     inputs = {
         seen.table.lower(): session.db.sql(
@@ -101,6 +108,7 @@ def _call(
     }
     places = max((getattr(field.type, "scale", 0) for rows in inputs.values() for field in rows.schema), default=0)
     offered = _parameters(code, spec, session.timezone) | {name: to_frame(rows) for name, rows in inputs.items()}
+    long_integers = find_long_integers(inputs.values())
     del inputs
     try:
         with decimal.localcontext(EXACT), sql_rules():
@@ -109,7 +117,9 @@ def _call(
         raise
     except (Exception, SystemExit) as error:
         raise _explain(code, error) from error
-    return from_frame(frame, places)
+    result = from_frame(frame, places)
+    refuse_rounded(((name, values) for name, values in result if name.lower() not in floats), long_integers)
+    return result
 
 
 def _parameters(code: PythonCode, spec: BuildSpec, zone: str) -> dict[str, object]:
