@@ -255,4 +255,4 @@ def test_a_fixed_answer_serves_one_day_unless_it_names_another(project, api, rec
     project.configure(start=DAYS[0], end=DAYS[1], sources={"orders": source})
 
     assert bool(project.run(DAYS[0])["failed"]) is is_refused
-    assert "ignore the date" in project.run(DAYS[1])["failed"][0]["error"]
+    assert "ignore the date" in project.run(DAYS[0 if is_refused else 1])["failed"][0]["error"]
