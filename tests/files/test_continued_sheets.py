@@ -96,3 +96,15 @@ def test_a_header_of_years_starts_another_table(project):
     assert (
         run(project, sales, budget, title="Budget", columns={"name": "text", "units": "int", "amount": "double"}) == {}
     )
+
+
+@pytest.mark.parametrize("name", ["amount (GBP)", "Amount £", "amount_eur"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sheet_whose_header_adds_a_unit_is_not_left_out(project, name, order):
+    sheets = [FIRST, [["name", "day", name, "note"], MORE]][::order]
+
+    assert "but for a unit or mark" in run(project, *sheets)["sales"]
+
+
+def test_a_sheet_with_the_same_keys_and_another_figure_is_passed_over(project):
+    assert run(project, FIRST, [["name", "day", "target", "note"], MORE]) == {}

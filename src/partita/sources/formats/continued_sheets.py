@@ -5,12 +5,13 @@ from collections.abc import Sequence, Set
 from itertools import pairwise
 from typing import Any
 
-from partita.sources.formats.grids import Grid
+from partita.sources.formats.grids import Grid, Header
 from partita.sources.formats.headers import loose
 
 _ROWS_SEEN = 1_000
 _MOST_WORDS = 4
 _NUMBERING = re.compile(r"(?i)(?<![a-z])(?:cont(?:inued|inuation|'?d)?|more|page|part)(?![a-z])|[\W\d_]")
+_UNIT = re.compile(r"\(.*?\)|\[.*?\]|(?i:[ _](?:in )?(?:usd|eur|gbp|chf|jpy|cad|aud|inr|cny)$)|[$€£¥*:.]")
 _RUNS = ((re.compile(r"[^\W\d_]+"), "a"), (re.compile(r"\d+"), "0"))
 
 
@@ -18,6 +19,13 @@ def is_named_as_sequel(name: str, earlier: str) -> bool:
     """As `Sheet2` is after `Sheet1`, and `Staff (2)` or `Page 2` after `Staff`."""
     stem = _NUMBERING.sub("", name).casefold()
     return stem in (_NUMBERING.sub("", earlier).casefold(), "sheet", "")
+
+
+def renames(names: Sequence[str], header: Header) -> bool:
+    """Whether they are the table's names but for a unit or a mark, as in `amount (GBP)`. Another word is another
+    table: targets have the keys of sales."""
+    ours, theirs = ({loose(_UNIT.sub("", name)) for name in each if name} for each in (header.names, names))
+    return len(ours) > 1 and ours <= theirs
 
 
 def is_header_of_years(cells: Sequence[str]) -> bool:

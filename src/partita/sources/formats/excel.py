@@ -24,7 +24,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.types import DataType, data_type
 from partita.sources.formats import grids
 from partita.sources.formats.batches import Fault
-from partita.sources.formats.continued_sheets import are_like_rows, is_header_of_years, is_named_as_sequel
+from partita.sources.formats.continued_sheets import are_like_rows, is_header_of_years, is_named_as_sequel, renames
 from partita.sources.formats.excel_archive import Cell, Workbook
 from partita.sources.formats.grids import Grid, Header, Row
 from partita.sources.formats.padding import padding_of, unpadded
@@ -49,6 +49,13 @@ def read_sheet(stream: IO[bytes], part: Part, source: SourceSettings) -> Grid | 
         if sheet is None:
             return None
         grid = sheet.grid(part.location)
+        for other in sheets if source.header else ():
+            if other is not sheet and other.top and renames(other.top[-1].cells, grid.header):
+                raise PartitaError(
+                    f"the sheet {other.name} has the columns of {sheet.name}, but for a unit or mark in their names",
+                    f"Put the rows on one sheet, or deliver CSV. If it is another table, set `sheet: {sheet.name}`.",
+                    part.location,
+                )
         for later in sheets[sheets.index(sheet) + 1 :]:
             if later.continues(sheet, grid):
                 raise PartitaError(
