@@ -17,3 +17,50 @@ from tests.files.feed import Refused
 def test_the_message_names_the_cause(feed, name, content, cause):
     with pytest.raises(Refused, match=cause):
         feed.rows(name, content, {"n": "int", "price": "double"})
+
+
+SALES = {"name": "text", "amount": "int"}
+
+
+@pytest.mark.parametrize("end", ["EOF,\n", "EOF", "<EOF>,\r\n", "\x1a", "EOF,\n\x1a"])
+def test_a_mark_of_the_end_is_no_row(feed, end):
+    assert feed.rows("a.csv", f"name,amount\na,\nb,2\n{end}", SALES) == [("a", None), ("b", 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.csv", "name\na"), ("a.json", '[{"name": "a"}]'), ("a.jsonl", '{"name": "a"}\n')]
+)
+def test_ctrl_z_is_no_part_of_the_last_value(feed, name, text):
+    assert feed.rows(name, text + "\x1a", {"name": "text"}) == [("a",)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,city\nAnn,York\n\nName,Team\nAnn,Sales\n",
+        "name,city\nAnn,York\n,\nTeams,\nName,Team\nAnn,Sales\n",
+        "name,units,cost\na,1,2\n\nRegion,2024,2025\nNorth,7,3\n",
+        "name,amount\na,104\nb,27\n\nTargets,2025\na,200\nb,50\n",
+    ],
+)
+def test_a_second_table_under_the_first_fails_the_file(feed, text):
+    columns = dict.fromkeys(text.partition("\n")[0].split(","), "text")
+
+    with pytest.raises(Refused, match="another table seems to start here"):
+        feed.rows("a.csv", text, columns, bad_rows=1)
+    assert feed.rows("a.csv", text, columns, allow_totals=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,city\nAnn,York\n\nBo,Hull\nCy,Bath\n",
+        "name,amount\na,104\nb,27\n\nRent,2025\nc,200\n",
+        "name,from,to\na,2019,2021\n\nb,2024,2025\nc,2020,2022\n",
+        "name,kind,phone\nAnn,web,\n\nBo,phone,\nCy,web,\n",
+    ],
+)
+def test_groups_between_blank_lines_are_one_table(feed, text):
+    columns = dict.fromkeys(text.partition("\n")[0].split(","), "text")
+
+    assert len(feed.rows("a.csv", text, columns)) == len(text.split()) - 1

@@ -22,7 +22,8 @@ _PHRASE = (
     r"(?:(?:report )?(?:generated|exported|printed) (?:on|by|at|from|\d)|copyright |[-* ]*end of (?:report|file|data)"
     r"|page \d+ of \d+$|\(?\d+ (?:rows?|records?)\b)"
 )
-_MARK = rf"(?i)^\s*(?:{_LABEL}|{_SIGN}|{_PHRASE})"
+_END = r"[-*#<\[ ]*eof[-*#>\] ]*$"
+_MARK = rf"(?i)^\s*(?:{_LABEL}|{_SIGN}|{_PHRASE}|{_END})"
 _REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
 
 
@@ -84,7 +85,8 @@ class _End:
             is_prose = index not in self._grid.faults or not re.search(r"[,;\t|] *\d", text)
             is_heading = text.casefold() in ("note", "notes", "footnotes", "source", "sources")
             return is_marked or is_heading or (is_prose and not others and self._is_wordy(index, 3, 1))
-        return is_marked and not others and len(self._grid.cells) > 1 and not self._table_is_sparse(position)
+        stands_out = bool(re.match(_END, text, re.IGNORECASE)) or not self._table_is_sparse(position)
+        return is_marked and not others and len(self._grid.cells) > 1 and stands_out
 
     def may_be_note(self, index: int) -> bool:
         (position, text), *others = self._texts(index)

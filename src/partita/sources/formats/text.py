@@ -14,6 +14,8 @@ from partita.core import limits
 from partita.core.errors import PartitaError
 
 _SHORT_TEXT = 10_000
+_DOS_END = "\x1a"
+"""Ctrl-Z, with which older programs end a file."""
 _GZIP = b"\x1f\x8b"
 _DAMAGED = (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error)
 
@@ -34,12 +36,12 @@ class Text:
         self.line = 1
 
     def read_line(self) -> str:
-        return self._counted(self._rest_of_line(""))
+        return self._counted(self._rest_of_line("")).rstrip(_DOS_END)
 
     def read_lines(self, characters: int) -> str:
         """About so many characters, up to the end of a line."""
         text = self._file.read(characters)
-        return self._counted(text + self._rest_of_line(text))
+        return self._counted(text + self._rest_of_line(text)).rstrip(_DOS_END)
 
     def is_larger_than(self, most: int) -> bool:
         """In bytes, unpacked, and told without holding them. Call it before reading."""
@@ -60,7 +62,7 @@ class Text:
         whole = ""
         while piece := self._file.read(2**24):
             whole += self._counted(piece)  # Grows in place, where a join would hold it twice.
-        return whole
+        return whole.rstrip(_DOS_END)
 
     def _rest_of_line(self, before: str) -> str:
         rest = self._file.readline(limits.LINE_BYTES + 1)

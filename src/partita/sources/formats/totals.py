@@ -18,6 +18,7 @@ from partita.sources.formats.batches import Fault, quoted
 from partita.sources.formats.grids import Grid
 from partita.sources.formats.headers import candidates, loose, missing, spellings
 from partita.sources.formats.rollups import Rollups
+from partita.sources.formats.stacked_tables import refuse_second_table
 from partita.sources.formats.subtotals import summing_lines
 from partita.sources.formats.unlabelled_totals import summing_ends
 
@@ -48,7 +49,9 @@ def mark_strays(read: Read, source: SourceSettings, location: str, notation: Not
 
     def marked(grid: Grid, is_last: bool) -> Grid:
         faults = _units(grid, source) | _repeated_headers(grid, source, location)
-        faults |= {} if source.allow_totals else totals.find(grid, is_last)
+        if not source.allow_totals:
+            refuse_second_table(grid, faults, location)
+            faults |= totals.find(grid, is_last)
         return replace(grid, faults={**grid.faults, **faults}) if faults else grid
 
     held: Grid | None = None
