@@ -111,3 +111,28 @@ def test_rows_with_a_gap_that_add_up_by_chance_are_data(feed, text):
 def test_dashes_under_the_header_of_a_table_of_text_are_no_row(feed):
     with pytest.raises(Refused, match="2: this line only underlines the header"):
         feed.rows("a.csv", lines("name,city ----,---- a,x"), {"name": "text", "city": "text"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,dc,amount Rent,D,812.40 Power,D,95.15 Water,D,30.07 Bank,C,937.62",
+        "name,side,amount Bank,Cr,937.62 Rent,Dr,812.40 Power,Dr,95.15 Water,Dr,30.07",
+        "name,debit,credit,amount Rent,812.40,,812.40 Power,95.15,,95.15 Bank,0.00,907.55,907.55",
+        "journal,account,name,amount J1,6100,Rent,812.40 J1,6200,Power,95.15 J1,1200,Bank,907.55",
+    ],
+)
+def test_the_line_that_balances_a_journal_is_data(feed, text):
+    assert len(feed.rows("a.csv", lines(text), SALES)) == text.count(" ")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,dc,amount Rent,D,812.40 Power,D,95.15 Costs,D,907.55",
+        "journal,account,name,amount J1,6100,Rent,812.40 J1,6200,Power,95.15 J1,,Costs,907.55",
+    ],
+)
+def test_a_journal_may_have_a_total_too(feed, text):
+    with pytest.raises(Refused, match="totals row"):
+        feed.rows("a.csv", lines(text), SALES)

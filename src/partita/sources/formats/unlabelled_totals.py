@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from partita.sources.formats.grids import Grid
+from partita.sources.formats.journals import is_posting
 from partita.sources.formats.subtotals import Figures, Numbers
 
 _NEIGHBOURS = 200
@@ -56,7 +57,7 @@ def _sums_the_rest(near: Grid, own: int, figures_of: Callable[[], Mapping[str, A
     # Columns in proportion, as units and their cost are, have the same odds and count once.
     proof = math.prod({each for each in odds if each > 1})
     weights = _ODDS_OF_A_GAP**has_gap * _ODDS_OF_NO_SUM ** odds.count(0)
-    return proof > 1 and proof * weights >= _TELLING_ODDS
+    return proof > 1 and proof * weights >= _TELLING_ODDS and not is_posting(near, own)
 
 
 def _numbers(values: Any) -> Numbers:
