@@ -32,7 +32,8 @@ _SOURCE_KEYS = {
     ("path",): ("sheet",),
     ("database",): ("table", "query", "allow_row_security"),
     ("url",): ("method", "body", "headers", "oauth"),
-    ("url", "dlt"): ("total", "paging", "allow_duplicates"),
+    ("url", "dlt"): ("total", "allow_duplicates"),
+    ("url", "dlt", "path"): ("paging",),
     ("dlt",): ("resource",),
     ("path", "url"): ("records", "format", "header", "short_rows", "verbatim"),
 }
@@ -180,6 +181,8 @@ def _check_source(source: SourceSettings, entry: _Entry) -> SourceSettings:
         cause = f"it has both {' and '.join(origins)}" if origins else "nothing says where its rows come from"
         raise entry.error("", cause, "Give it exactly one of path, database, url, python and dlt.")
     entry.refuse_foreign_keys(source, "source", origins[0], _SOURCE_KEYS)
+    if source.path and source.paging and not source.paging.none:
+        entry.report("paging", "files have no pages to ask for", "Remove it, or write paging: none.")
     if source.database and bool(source.table) == bool(source.query):
         raise entry.error("database", "a database needs either table or query", "Give it exactly one of them.")
     if not source.columns:

@@ -85,6 +85,11 @@ class _Reader:
                 headers.check_present(output.present.columns, self._source.columns, list(output.header), "")
         except PartitaError as error:
             output.fail(error)
+        # Where dates split the files, the last page may hold no row of this period.
+        if self._source.path and not (self.splits or self._source.paging) and output.pages and all(output.pages):
+            cause = f"every page says `{min(output.pages)}: true`, so the last one is missing"
+            remedy = "Deliver the remaining pages. If these are all that is wanted, set `paging: none`."
+            output.fail(PartitaError(cause, remedy, [*output.rows_by_part][-1].location))
         # A reply that was asked for one period is read for no other, so its other rows may be in no period at all.
         if self._is_reply and (left_out := output.rows_in_parts - output.kept.rows - output.rejected.rows):
             others = "days" if self._source.every is Grain.HOUR else f"{self._source.every}s"
@@ -96,11 +101,13 @@ class _Reader:
     ) -> None:
         count, header, present = 0, dict[str, None](), Presence()
         marks: dict[Mark, str] = {}
+        pages = set[str]()
         before = {output: output.kept.rows for output in outputs.values()}
         try:
             with blamed_on(part.location), self._session.store.raw(part.sha256).open("rb") as stream:
                 named = None if self.splits else next(iter(outputs))
-                batches = _without_footnotes(read_batches(stream, part, self._source, named), part.location, outputs)
+                batches = read_batches(stream, part, self._source, named, pages)
+                batches = _without_footnotes(batches, part.location, outputs)
                 noting = (_noting_marks(batch, part.location, marks) for batch in batches)
                 for batch in self._share_out(noting, part.location, outputs):
                     count += len(batch.lines)
@@ -114,6 +121,7 @@ class _Reader:
                 output.header |= header
                 output.rows_by_part[part] = output.kept.rows - before[output]
                 output.rows_in_parts += count
+                output.pages |= pages or {""}
                 output.note(marks)
             # JSON has no header. A file must mention each column; of a reply's pages, one must.
             if header and self._source.path:

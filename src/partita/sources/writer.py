@@ -15,6 +15,7 @@ from partita.core.period import PartitionKey
 from partita.core.redaction import redactor
 from partita.core.schema import Column, Columns
 from partita.sources.formats.batches import Batch, Fault, Presence
+from partita.sources.formats.json import Pages
 from partita.storage.session import DuckDBSession, ScratchFile
 
 _REJECTED_SCHEMA = pa.schema({"file": pa.string(), "line": pa.int64(), "reason": pa.string(), "row": pa.string()})
@@ -86,6 +87,7 @@ class PartitionRows:
         self.header: dict[str, None] = {}
         self.present = Presence()
         self.rows_by_part: dict[Part, int] = {}
+        self.pages: Pages = set()
         self.copies: list[list[str]] = []
         self.marks: dict[Mark, str] = {}
         """Each with the first file that had it."""

@@ -14,6 +14,7 @@ from partita.sources.formats.batches import Fault
 from partita.sources.formats.text import Text, count_lines
 
 _SPACE = re.compile(r"[ \t\r\n]*")
+_MORE = re.compile(r"(?i)has[_-]?(more\w*|next(_?page)?)")
 _TOO_DEEP = Fault(f"it is nested deeper than the limit of {limits.NESTING_DEPTH}", "Deliver flatter records.")
 _REMEDY = "Correct the JSON, or have it delivered again."
 
@@ -25,27 +26,29 @@ class Record(NamedTuple):
     """A `Fault` if it is not JSON."""
 
 
+Pages = set[str]
+"""Gathers, for each document with its records at a path, the key by which it says that more follow, or else ""."""
 Walk = Generator[Record, None, int]
 """Yields records, and returns the position after what it has read."""
 
 
-def records_of_document(text: Text, path: str | None) -> Iterator[Record]:
+def records_of_document(text: Text, path: str | None, pages: Pages) -> Iterator[Record]:
     if text.is_larger_than(limits.JSON_DOCUMENT_BYTES):
         raise PartitaError(
             f"the JSON document is larger than the limit of {limits.JSON_DOCUMENT_BYTES // 2**20:,} MiB",
             "Deliver it as JSON Lines (.jsonl), which is read piece by piece.",
             text.location,
         )
-    return _Document(text.read_all(), 1, text.location).records(path)
+    return _Document(text.read_all(), 1, text.location, pages).records(path)
 
 
-def records_of_lines(text: Text, path: str | None) -> Iterator[Record]:
+def records_of_lines(text: Text, path: str | None, pages: Pages) -> Iterator[Record]:
     while (first := text.line) and (lines := text.read_lines(batches.BATCH_CHARACTERS)):
         for number, line in enumerate(io.StringIO(lines, newline=""), first):
             if not (line := line.strip()):
                 continue
             if path:
-                yield from _Document(line, number, text.location).records(path)
+                yield from _Document(line, number, text.location, pages).records(path)
             else:
                 yield Record(number, line, _decode_line(line))
 
@@ -80,10 +83,18 @@ def _checked(value: Any, text: str) -> Any:
     return value
 
 
+def _promise_of_more(key: str, value: Any) -> str:
+    """Beside the records, or in an object there that is about the pages."""
+    is_paging = isinstance(value, dict) and re.match(r"(?i)_?(response_?)?(meta|pag|info|cursor)", key)
+    entries = value.items() if is_paging else [(key, value)]
+    return next((name for name, each in entries if each is True and _MORE.fullmatch(name)), "")
+
+
 class _Document:
     """Decodes one record at a time, so that only the text is held whole, and each record's line is known."""
 
-    def __init__(self, text: str, first_line: int, location: str) -> None:
+    def __init__(self, text: str, first_line: int, location: str, pages: Pages) -> None:
+        self._pages, self._promise = pages, ""
         self._text, self._first_line, self._location = text, first_line, location
         self._line, self._counted = first_line, 0
 
@@ -92,6 +103,8 @@ class _Document:
         try:
             while True:
                 position = self._skip((yield from self._value(position, path.split(".") if path else [], path)))
+                self._pages.add(self._promise)
+                self._promise = ""
                 if position == len(self._text):
                     return
         except json.JSONDecodeError as error:
@@ -136,7 +149,8 @@ class _Document:
                 found += 1
                 position = yield from self._value(position, steps[key.count(".") + 1 :], path)
             else:
-                position = DECODER.raw_decode(self._text, position)[1]
+                value, position = DECODER.raw_decode(self._text, position)
+                self._promise = self._promise or _promise_of_more(key, value)
             position, done = self._after(position, "}")
         if found != 1:
             shown = ", ".join(batches.quoted(key) for key in keys[:30]) or "no keys"

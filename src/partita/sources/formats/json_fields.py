@@ -14,32 +14,52 @@ from partita.sources.casting.json_text import Number, Repeated, as_text, encode
 from partita.sources.casting.types import data_type
 from partita.sources.formats import batches, headers
 from partita.sources.formats.batches import Batch, Fault
-from partita.sources.formats.json import Record, records_of_document, records_of_lines
+from partita.sources.formats.json import Pages, Record, records_of_document, records_of_lines
 from partita.sources.formats.text import Text, open_text
 
 _LIST_OF_RECORDS = re.compile(r"\s*\[\s*\{")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+BY_COLUMNS = Fault(
+    "it holds whole columns, and no list of records",
+    'Have it written as records: `to_json(orient="records")` in pandas.',
+)
 _ABSENT, _UNDER_NULL, _LACKING = object(), object(), object()
 
 
-def read_json(stream: IO[bytes], part: Part, source: SourceSettings) -> Iterator[Batch]:
+def read_json(stream: IO[bytes], part: Part, source: SourceSettings, pages: Pages | None = None) -> Iterator[Batch]:
     picker = Picker(source)
     with open_text(stream, source.encoding, part.location) as text:
         records: list[Record] = []
-        size = 0
-        for record in records_in(text, part.format, source.records):
+        size, is_object = 0, part.format == "json" and not source.records and text.peek(200).lstrip().startswith("{")
+        for record in records_in(text, part.format, source.records, pages):
             if size >= batches.BATCH_CHARACTERS or len(records) >= batches.BATCH_ROWS:
                 yield picker.batch(records)
-                records, size = [], 0
+                records, size, is_object = [], 0, False
             records.append(record)
             size += len(record.text)
+        if is_object and len(records) == 1 and is_by_columns(records[0].value) and picker.wants_one(records[0].value):
+            raise PartitaError(
+                BY_COLUMNS.cause, f"{BY_COLUMNS.remedy} If it is one record, declare them as json.", part.location
+            )
         if records:
             yield picker.batch(records)
 
 
-def records_in(text: Text, format_: str, path: str | None) -> Iterator[Record]:
+def is_by_columns(value: Any) -> bool:
+    """Whether its members are all objects with the same keys, or lists of one length, of plain values."""
+    members = list(value.values()) if isinstance(value, dict) else []
+    if members and all(isinstance(each, dict) for each in members):
+        shapes, members = {tuple(each) for each in members}, [each.values() for each in members]
+    elif len(members) > 1 and all(isinstance(each, list) for each in members):
+        shapes = {(len(each),) for each in members}
+    else:
+        return False
+    return len(shapes) == 1 and any(not any(isinstance(cell, dict | list) for cell in each) for each in members)
+
+
+def records_in(text: Text, format_: str, path: str | None, pages: Pages | None = None) -> Iterator[Record]:
     is_lines = format_ == "jsonl" and not _LIST_OF_RECORDS.match(text.peek(200))
-    return (records_of_lines if is_lines else records_of_document)(text, path)
+    return (records_of_lines if is_lines else records_of_document)(text, path, set() if pages is None else pages)
 
 
 class Picker:
@@ -84,6 +104,12 @@ class Picker:
             lacking=frozenset(self._lacking),
             own_points={name for name in self._numbers & columns.keys() if any(map(has_point, columns[name]))},
         )
+
+    def wants_one(self, value: dict[str, Any]) -> bool:
+        """Whether any of its members is declared as a single value."""
+        declared = (self._source.columns[name].type for name in headers.candidates(list(value), self._source.columns))
+        types = (data_type(each, self._source, "UTC").arrow for each in declared)
+        return any(not (isinstance(each, pa.JsonType) or pa.types.is_nested(each)) for each in types)
 
     def _undeclared(self, value: dict[str, Any]) -> str:
         others = value.keys() - {key for _, key in self._keys_of(tuple(value))}

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import IO, Any
 
 from partita.core.errors import PartitaError
-from partita.sources.formats.json_fields import has_point, records_in
+from partita.sources.formats.json_fields import BY_COLUMNS, has_point, is_by_columns, records_in
 from partita.sources.formats.text import open_text
 
 Steps = tuple[str, ...]
@@ -61,6 +61,8 @@ def fields_of_records(
             if lists:
                 wrapped_at = sorted(lists, key=lambda path: -len(lists[path]))
                 values, first = (record for record in lists[wrapped_at[0]]), None
+            elif is_by_columns(first) and all(_is_numbered(each) for each in first.values()):
+                raise PartitaError(f"{BY_COLUMNS.cause}. {BY_COLUMNS.remedy}", where=label)
             elif len(first) > _MOST_MEMBERS:
                 raise PartitaError("it holds one large object, and no list of records", where=label)
         for value in chain([first, second], values):
@@ -68,6 +70,10 @@ def fields_of_records(
     if root.has_lists + root.has_scalars and not root.has_objects:
         raise PartitaError("its records are not objects", where=label)
     return wrapped_at, dict(root.leaves(()))
+
+
+def _is_numbered(column: Any) -> bool:
+    return isinstance(column, dict) and bool(column) and all(map(str.isdecimal, column))
 
 
 def _lists_of_records(value: dict[str, Any], path: Steps) -> Iterator[tuple[str, list[Any]]]:

@@ -1,0 +1,50 @@
+"""JSON that parses, and is not the whole list of records that it seems to be."""
+
+import json
+
+import pytest
+
+from partita.core.errors import UsageError
+from tests.files.feed import Refused
+from tests.support.project import failed
+
+TEXTS = {"name": "text", "city": "text"}
+
+
+def run(project, *pages, **keys):
+    for number, page in enumerate(pages):
+        project.write(f"pages/{number}.json", json.dumps({"data": [{"id": number}]} | page))
+    source = {"path": "pages/*.json", "records": "data", "columns": {"id": "int"}} | keys
+    project.configure(start="2025-05-01", sources={"orders": source})
+    return failed(project.run())
+
+
+@pytest.mark.parametrize("more", [{"has_more": True}, {"pageInfo": {"hasNextPage": True}}], ids=str)
+def test_saved_pages_that_all_promise_more_fail(project, more):
+    assert "the last one is missing" in run(project, more, more)["orders"]
+    assert run(project, more, more, paging="none") == {}
+
+
+@pytest.mark.parametrize("last", [{"has_more": False}, {"data": []}, {"refunds": {"has_more": True}}], ids=str)
+def test_one_page_that_promises_nothing_is_the_last(project, last):
+    assert run(project, {"has_more": True}, last, {"has_more": True}) == {}
+
+
+def test_files_have_no_other_paging(project):
+    with pytest.raises(UsageError, match="no pages to ask for"):
+        run(project, {}, paging="link")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['{"name": {"0": "a", "1": "b"}, "city": {"0": "x", "1": null}}', '{"name": ["a", "b"], "city": ["x", "y"]}'],
+)
+def test_json_by_columns_is_not_one_row(feed, text):
+    with pytest.raises(Refused, match='orient="records"'):
+        feed.rows("a.json", text, TEXTS)
+    assert len(feed.rows("a.json", text, dict.fromkeys(TEXTS, "json"))) == 1
+    assert len(feed.rows("a.json", f"[{text}]", TEXTS)) == 1
+
+
+def test_one_record_may_have_an_object_in_a_text_column(feed):
+    assert len(feed.rows("a.json", '{"name": "a", "city": {"en": "Rome"}}', TEXTS)) == 1
