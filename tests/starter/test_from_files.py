@@ -288,3 +288,20 @@ def test_the_command_says_what_it_found_and_keeps_a_path_inside_the_folder_relat
         '  Check: day is text, as "05/06/2025" does not show whether day or month comes first.'
     )
     assert 'path: "in/orders_{date}.csv"' in (project.folder / "pipeline.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("second", "is_header"),
+    [(",net,gross", True), ("name,kg,", True), (",2024,2025", True), ("Hull,NA,NA", False), ("Hull,tbc,4", False)],
+)
+def test_a_second_row_of_the_header_is_not_taken_for_data_unsaid(newcomer, second, is_header):
+    newcomer.has({"a.csv": f"shop,sales,costs\n{second}\nYork,1.5,7\nBath,20,3\n"}).init()
+
+    assert ("The second row" in newcomer.unsettled) == is_header
+
+
+def test_json_by_columns_is_no_source_of_one_row(newcomer):
+    files = {"cities.json": '{"name": {"0": "a", "1": "b"}, "city": {"0": "x", "1": "y"}}', "shops.csv": "id\n1\n"}
+
+    assert list(newcomer.has(files).init()) == ["shops"]
+    assert "whole columns" in str(newcomer.found)

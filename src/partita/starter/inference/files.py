@@ -99,6 +99,9 @@ def _declare(draft: Draft, layouts: list[Layout]) -> None:
         names = listed([field.name for field in layouts[0].fields], 3)
         advice = "If it is a row of data, set `header: false` and name the columns"
         draft.unsettled.append(f"The first row ({names}) is taken for the header, though all rows are text. {advice}")
+    if second := next((each.second_header for each in layouts if each.second_header), None):
+        advice = "If it belongs to the header, join the two rows into one and run `init` again"
+        draft.unsettled.append(f"The second row ({listed(list(second), 3)}) is taken for data. {advice}")
     if "records" in usual:
         draft.choices.append(f"records: {yaml_value(usual['records'])}, its longest list of objects")
     if unread := sorted({path for each in layouts for path in each.other_lists} - {usual.get("records")}):

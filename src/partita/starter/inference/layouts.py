@@ -20,6 +20,7 @@ from partita.pipeline.column_types import suits_a_source
 from partita.sources.casting.notation import split_amount
 from partita.sources.formats import archives
 from partita.sources.formats.batches import blamed_on
+from partita.sources.formats.continued_sheets import is_header_of_years
 from partita.sources.formats.csv import split_title, title_lines
 from partita.sources.formats.headers import check_width
 from partita.sources.formats.suffixes import format_of
@@ -56,6 +57,8 @@ class Layout(NamedTuple):
     """The paths of a JSON document's other lists of records."""
     may_lack_header: bool = False
     """Whether nothing tells its first row from the others."""
+    second_header: Sequence[str] = ()
+    """The cells of its second row, if that seems to belong to the header."""
 
 
 def layouts_of(file: DataFile, encoding: str) -> list[Layout]:
@@ -176,7 +179,18 @@ def _of_rows(rows: Sequence[Sequence[str]]) -> Layout:
     is_open = _is_all_text(rows[at:]) and not any(map(_USUAL_NAME.fullmatch, first))
     if _is_data(first, below) or (is_open and _has_a_value(first, below)):
         return Layout([Field(f"column_{number + 1}") for number in range(len(rows[at]))], {"header": False})
-    return Layout([Field(name) for name in first], {}, may_lack_header=is_open)
+    return Layout([Field(name) for name in first], {}, may_lack_header=is_open, second_header=_second_header(below))
+
+
+def _second_header(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The first row's cells, if it has only words or a run of years above the columns of figures."""
+    heads = []
+    for head, *cells in zip_longest(*rows, fillvalue=""):
+        kinds = {_kind(cell) for cell in cells if cell and cell not in MARKERS}
+        if kinds and "text" not in kinds and head and head not in MARKERS:
+            heads.append(head)
+    is_header = heads and (all(_kind(head) == "text" for head in heads) or is_header_of_years(heads))
+    return list(filter(None, rows[0])) if is_header else []
 
 
 def _is_all_text(rows: Sequence[Sequence[str]]) -> bool:
