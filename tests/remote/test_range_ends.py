@@ -5,6 +5,9 @@ from datetime import datetime
 
 import pytest
 
+from partita.core.errors import PartitaError
+from partita.core.grain import Grain
+from partita.sources.database.bounds import check_bounds
 from tests.support.api import Answer
 from tests.support.remote import Feed, refusal
 
@@ -39,6 +42,7 @@ def test_bounds_that_double_or_drop_rows_are_refused(project, database, where, c
     [
         ("day between :start and :end", {"date_column": "day"}, [[1], [2]]),
         ("(id = 1 or id > 1) and day >= :start and day < :end", {}, [[1], [2]]),
+        ("day >= :start and day < date(:start, '+1 day')", {}, [[1], [2]]),
         ("day = :start", {}, [[1], [2]]),
         ("day > :start and day <= :end", {}, [[2], [3]]),
         ("day <= :start", {}, [[1], [1, 2]]),
@@ -47,6 +51,25 @@ def test_bounds_that_double_or_drop_rows_are_refused(project, database, where, c
 )
 def test_other_bounds_are_taken_as_written(project, sqlite, where, keys, ids):
     assert orders(project, sqlite, where, **keys).ids_by_day(*DAYS) == ids
+
+
+@pytest.mark.parametrize(
+    ("end", "dialect", "grain"),
+    [
+        (":start + interval '1 day'", "postgres", Grain.DAY),
+        ("(:start + '24 hours'::interval)::date", "postgres", Grain.DAY),
+        (":start::date + 7", "postgres", Grain.WEEK),
+        ("date_add(:start, interval 1 month)", "mysql", Grain.MONTH),
+        ("date(:start, '+1 day')", "sqlite", Grain.DAY),
+    ],
+)
+def test_a_period_after_the_start_is_the_end(end, dialect, grain):
+    for where in (f"day between :start and {end}", f"day >= :start and day <= {end}"):
+        with pytest.raises(PartitaError, match="count twice"):
+            check_bounds(f"select * from t where {where}", dialect, False, grain)
+        check_bounds(f"select * from t where {where} - interval '1' second", dialect, False, grain)
+        check_bounds(f"select * from t where {where}", dialect, False, Grain.YEAR)
+    check_bounds(f"select * from t where day >= :start and day < {end}", dialect, False, grain)
 
 
 def test_an_or_that_bypasses_the_bounds_is_refused(project, sqlite):

@@ -1,5 +1,6 @@
 """Comparisons with :start and :end under which a row is in several periods' answers, or in none."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,6 +9,7 @@ import sqlglot
 from sqlglot import exp
 
 from partita.core.errors import PartitaError
+from partita.core.grain import Grain
 
 _OPERATORS: dict[tuple[type, str | None], str] = {
     (exp.GTE, "expression"): ">=",
@@ -22,6 +24,14 @@ _OPERATORS: dict[tuple[type, str | None], str] = {
     (exp.GT, "this"): "<",
 }
 """By the comparison and the bound's place in it: the operator if the bound were on the right."""
+_LENGTHS = {
+    Grain.HOUR: "1hour|60minute|3600second",
+    Grain.DAY: "1|1day|24hour",
+    Grain.WEEK: "7|7day|1week",
+    Grain.MONTH: "1month",
+    Grain.QUARTER: "3month|1quarter",
+    Grain.YEAR: "12month|1year",
+}
 
 
 class _Use(NamedTuple):
@@ -33,9 +43,9 @@ class _Use(NamedTuple):
     """Whether an OR lets rows through that no bound is compared with."""
 
 
-def check_bounds(query: str, dialect: str, sorts_rows: bool) -> None:
+def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> None:
     """A source that `sorts_rows` leaves out the surplus itself. Two values, as of a validity, may span periods."""
-    uses = list(_uses(query, dialect))
+    uses = list(_uses(query, dialect, grain))
     tests: dict[str, set[str]] = defaultdict(set)
     for use in uses:
         tests[use.value].add(use.test)
@@ -44,7 +54,7 @@ def check_bounds(query: str, dialect: str, sorts_rows: bool) -> None:
         if own == {"> :start", "< :end"}:
             raise PartitaError(f"a row whose {value} is just :start would be in no period", remedy)
         if own == {">= :start", "<= :end"} and not sorts_rows:
-            cause = f":end is the next period's start, so a row whose {value} is just :end would count twice"
+            cause = f"the range includes the next period's start, so a row whose {value} is just that would count twice"
             raise PartitaError(cause, remedy)
         if own == {">= :start", "< :end"} and not sorts_rows and all(u.is_bypassed for u in uses if u.value == value):
             cause = f"an `or` lets rows through whatever their {value}, so they would count in every period"
@@ -96,19 +106,32 @@ def _with_casts(bound: exp.Expr) -> exp.Expr:
     return bound
 
 
-def _uses(query: str, dialect: str) -> Iterator[_Use]:
+def _adds_a_period(side: exp.Expr, grain: Grain) -> bool:
+    """As in `:start + interval '1 day'`, `date_add(:start, interval 1 day)` and `date(:start, '+1 day')`."""
+    sum_ = side.parent
+    is_sqlites = isinstance(sum_, exp.Anonymous) and sum_.name.lower() in ("date", "datetime")
+    if sum_ is None or not (is_sqlites or isinstance(sum_, exp.Add | exp.DateAdd)):
+        return False
+    added = "".join(each.sql() for each in sum_.iter_expressions() if each is not side).lower()
+    return bool(re.fullmatch(f"({_LENGTHS[grain]})s?", re.sub(r"interval|cast|\bas\b|[ '+()]", "", added)))
+
+
+def _uses(query: str, dialect: str, grain: Grain | None = None) -> Iterator[_Use]:
+    """With a `grain`, one period after :start counts as :end."""
     try:
         tree = sqlglot.parse_one(query, read=dialect)
     except sqlglot.errors.SqlglotError:
         return
     for bound in tree.find_all(exp.Placeholder):
-        side = _with_casts(bound)
+        side, name = _with_casts(bound), bound.name
+        if grain and name == "start" and side.parent and _adds_a_period(side, grain):
+            side, name = _with_casts(side.parent), "end"
         comparison = side.parent
         if comparison is None or not (operator := _OPERATORS.get((type(comparison), side.arg_key))):
-            yield _Use("", f":{bound.name}")
+            yield _Use("", f":{name}")
         else:
             value = comparison.expression if side is comparison.this else comparison.this
-            yield _Use(value.sql(dialect), f"{operator} :{bound.name}", _is_bypassed(comparison))
+            yield _Use(value.sql(dialect), f"{operator} :{name}", _is_bypassed(comparison))
 
 
 def _is_bypassed(comparison: exp.Expr) -> bool:

@@ -93,7 +93,7 @@ class _Fetch:
             )
         if self._query.is_bounded and self._source.capture != "snapshot":
             sorts_rows = bool(self._source.date_column or self._source.capture)
-            check_bounds(self._source.query or "", self._dialect, sorts_rows)
+            check_bounds(self._source.query or "", self._dialect, sorts_rows, self._source.every)
         if self._job.only_checksums:
             return self._in_zone(self._checksums, periods, is_kept=False)
         results = self._in_zone(self._answers, periods, is_kept=True)
