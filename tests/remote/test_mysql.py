@@ -210,3 +210,19 @@ def test_a_row_that_commits_between_the_two_offsets_fails_nothing(feed_of, monke
     monkeypatch.setattr(mysql.Clock, "set", insert_and_set)
 
     assert set(feed.ids(feed.one())) == {1, 2, 3}
+
+
+@pytest.mark.parametrize("value", ["uuid()", "now(6)", "sysdate(6)", "rand()"])
+def test_a_value_that_is_new_in_every_answer_says_nothing_of_the_zone(feed_of, value):
+    feed = feed_of(EVENINGS, query=f"select id, {value} n from events", columns={"id": "int", "n": "text"})
+    dated = feed_of(EVENINGS, query=f"select id, date(at) day, {value} n from events", columns=DATED)
+
+    assert "time zone tables" in refusal(dated.one())
+    assert [id_ for id_, n in feed.read(feed.one()) if n] == [1, 2]
+
+
+def test_an_offset_that_the_server_does_not_take_is_explained(project, feed_of):
+    url = feed_of(EVENINGS, table="events").table.source.database
+    feed = Feed(project, "Pacific/Kiritimati", database=url, query="select id from events", columns={"id": "int"})
+
+    assert "time zone tables" in refusal(feed.one())

@@ -16,6 +16,7 @@ from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError, UsageError
 from partita.core.grain import Grain
 from partita.core.period import PartitionKey, Period, periods_between
+from partita.core.sql import identifier
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
@@ -78,6 +79,8 @@ class _Fetch:
         self._query = Query(source, connection.dialect, job.context.timezone)
         self._dialect = "sqlite" if self._query.is_sqlite else "mysql" if self._query.is_mysql else "postgres"
         self._strays: dict[Period, set[Period]] = {}
+        self._blanked: list[str] = []
+        """Columns that are read as NULL, in answers that are only compared."""
         has_clock = self._query.is_mysql and self._computes()
         self._clock = mysql.Clock(connection, job.context.timezone) if has_clock else None
 
@@ -141,16 +144,15 @@ class _Fetch:
         self, clock: mysql.Clock, zones: Sequence[str], periods: Sequence[Period]
     ) -> list[Delivery | Failed]:
         """Where the server lacks the zone and the clocks change, an answer stands if both offsets give it."""
-        with connections.one_snapshot(self._connection), closing(clock.trials(zones)) as trials:
-            answers = (self._answers(periods) for _ in trials)
-            first = next(answers)
-            doubted = {each.period: each.digest for each in first if isinstance(each, Delivery)}
-            while doubted and (others := next(answers, None)):
-                for other in others:
-                    if isinstance(other, Failed) and other.transient:
-                        return [replace(other, period=each.period) for each in first]
-                    if isinstance(other, Delivery) and doubted.get(other.period) == other.digest:
-                        del doubted[other.period]
+        with connections.one_snapshot(self._connection):
+            first, doubted = self._try_offsets(clock, zones, periods)
+            if doubted and (unsteady := self._unsteady_columns(clock, zones, periods)):
+                self._blanked = unsteady
+                try:
+                    again, still = self._try_offsets(clock, zones, periods)
+                finally:
+                    self._blanked = []
+                doubted &= still | {each.period for each in again if isinstance(each, Failed)}
         error = PartitaError(
             f"the rows depend on the time zone, whose clocks change, "
             f"and the server does not know {self._job.context.timezone}",
@@ -160,6 +162,36 @@ class _Fetch:
         return [
             failure(each.period, error, _location(self._source)) if each.period in doubted else each for each in first
         ]
+
+    def _try_offsets(
+        self, clock: mysql.Clock, zones: Sequence[str], periods: Sequence[Period]
+    ) -> tuple[list[Delivery | Failed], set[PartitionKey]]:
+        """The answers at the first offset, and the periods whose rows the second does not give."""
+        with closing(clock.trials(zones)) as trials:
+            answers = (self._answers(periods) for _ in trials)
+            first = next(answers)
+            doubted = {each.period: each.digest for each in first if isinstance(each, Delivery)}
+            while doubted and (others := next(answers, None)):
+                for other in others:
+                    if isinstance(other, Failed) and other.transient:
+                        return [replace(other, period=each.period) for each in first], set()
+                    if isinstance(other, Delivery) and doubted.get(other.period) == other.digest:
+                        del doubted[other.period]
+        return first, set(doubted)
+
+    def _unsteady_columns(self, clock: mysql.Clock, zones: Sequence[str], periods: Sequence[Period]) -> list[str]:
+        """Those that differ between two answers at one offset, as `uuid()` does. They say nothing of the zone."""
+        statement = self._query.statement(*periods[:1], *periods[-1:])
+
+        def sums() -> dict[str, list[int | None]]:
+            rows = self._read(statement)
+            return {name: replace(rows, names=[name]).sums() for name in rows.names}
+
+        with closing(clock.trials(zones)) as trials:
+            next(trials)
+            one, other = sums(), sums()
+        unsteady = [name for name in one if one[name] != other[name]]
+        return unsteady if len(unsteady) < len(one) else []
 
     def _computes(self) -> bool:
         """A stored table has the same values in any zone. A query or a view may take the day of a TIMESTAMP."""
@@ -301,7 +333,9 @@ class _Fetch:
             names = answer.names
             fetch = as_declared(answer, self._connection, source, exact.singles)
             staged = stage_rows(self._session, names, fetch, answer.types | exact.types, with_comma(source, names))
-        return Rows(self._session, staged.select, names, _location(source), source, staged.printed)
+        blanks = ", ".join(f"CASE WHEN false THEN {name} END AS {name}" for name in map(identifier, self._blanked))
+        select = f"SELECT * REPLACE ({blanks}) FROM ({staged.select})" if blanks else staged.select
+        return Rows(self._session, select, names, _location(source), source, staged.printed)
 
     def _wants_instant(self, name: str) -> bool:
         """A MySQL TIMESTAMP that is declared with no zone is read as the server shows it."""

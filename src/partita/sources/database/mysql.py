@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
+from partita.core.errors import PartitaError
 from partita.core.grain import Grain
 from partita.core.period import Period
 from partita.sources.database.queries import Query, Statement
@@ -15,6 +16,7 @@ from partita.sources.database.queries import Query, Statement
 FLOAT, TIMESTAMP, TIME = 4, 7, 11
 """Type codes of the protocol."""
 _NO_FIXED_PLACES = 31
+_UNKNOWN_ZONE = 1298
 # UNIX_TIMESTAMP gives a column's stored value, so even the hour that the session's clock repeats is exact.
 _IN_UTC = "TIMESTAMPADD(MICROSECOND, UNIX_TIMESTAMP({0}) * 1000000, CAST('1970-01-01' AS DATETIME(6)))"
 _INSTANT = f"IF(UNIX_TIMESTAMP({{0}}) > 0, CONCAT({_IN_UTC}, '+00'), CAST({{0}} AS CHAR))"
@@ -119,4 +121,10 @@ class Clock:
             self._connection.execute(sa.text("SET timestamp = :instant"), {"instant": int(instant)})
 
     def set(self, zone: str) -> None:
-        self._connection.execute(sa.text("SET time_zone = :zone"), {"zone": zone})
+        try:
+            self._connection.execute(sa.text("SET time_zone = :zone"), {"zone": zone})
+        except sa.exc.DBAPIError as error:
+            if _UNKNOWN_ZONE not in getattr(error.orig, "args", ()):
+                raise
+            cause = f"the server does not know {self._timezone}, and does not take its offset {zone}"
+            raise PartitaError(cause, "Load the server's time zone tables, or read a plain `table`.") from None
