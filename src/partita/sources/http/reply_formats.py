@@ -1,6 +1,9 @@
 """A reply as a page of records, be it JSON or a table such as CSV."""
 
+import codecs
 import io
+import re
+from contextlib import suppress
 from typing import Any
 
 from partita.core.delivery import Part
@@ -14,6 +17,7 @@ from partita.sources.http.pages import Page, json_page
 
 _FORMATS = {"text/csv": "csv", "application/csv": "csv", "text/tab-separated-values": "tsv"}
 _PACKED = (b"\x1f\x8b", b"PK\x03\x04", b"PK\x05\x06")
+_CHARSET = re.compile(r'(?i);\s*charset\s*=\s*"?([\w.:-]+)')
 _STATED_ENDS = ("Content-Length", "Transfer-Encoding")
 
 
@@ -28,12 +32,24 @@ def open_page(reply: Reply, source: SourceSettings) -> Page:
     is_cut = not any(name in reply.headers for name in _STATED_ENDS) and not reply.body.endswith((b"\n", b"\r"))
     if is_cut and format_ in ("csv", "tsv") and reply.body:
         raise TransientError("the reply states no length and ends within a line, so it may be cut off", "Run again.")
+    is_text = format_ in ("csv", "tsv") and not reply.body.startswith(_PACKED)
+    body = _in_utf_8(reply) if is_text and codecs.lookup(source.encoding).name == "utf-8" else reply.body
     try:
-        records, lines = _rows(reply.body, format_, source)
+        records, lines = _rows(body, format_, source)
     except PartitaError as error:
         raise PartitaError(f"the reply cannot be read as {format_}: {error.cause}", error.remedy) from None
-    is_text = format_ in ("csv", "tsv") and not reply.body.startswith(_PACKED)
-    return Page(records, records, "", reply.body, source.encoding, format_, lines if is_text else None)
+    return Page(records, records, "", body, source.encoding, format_, lines if is_text else None)
+
+
+def _in_utf_8(reply: Reply) -> bytes:
+    """Raw keeps no headers, so their charset is heeded here. Servers misname UTF-8, so a body with any stays."""
+    stated = _CHARSET.search(reply.headers.get("Content-Type", ""))
+    if stated and not reply.body.isascii() and reply.body.decode(errors="ignore").isascii():
+        with suppress(LookupError, UnicodeError):
+            charset = codecs.lookup(stated[1]).name
+            # As browsers do, since Windows gives this name to text with its euro sign and quotes.
+            return reply.body.decode("cp1252" if charset == "iso8859-1" else charset).encode()
+    return reply.body
 
 
 def _format_of(reply: Reply, source: SourceSettings) -> str:
