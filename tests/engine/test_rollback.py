@@ -144,6 +144,16 @@ def test_a_query_as_of_a_run_sees_what_that_run_left(shop, fix):
     assert [sum(shop.revenues(run)) for run in (first, fix[:8], idle, None)] == [45, 40, 40, 60]
 
 
+def test_a_table_has_no_rows_as_of_a_run_that_lacked_it(shop):
+    (shop.folder / "models/total.sql").rename(shop.folder / "total.txt")
+    shop.deliver(MAY_3, "1,30,paid")
+    without = shop.run()["run_id"]
+    (shop.folder / "total.txt").rename(shop.folder / "models/total.sql")
+    runs = shop.status()[f"orders/{MAY_1}"]["run_id"], without, shop.run()["run_id"]
+
+    assert [shop.query("select revenue from total", run) for run in runs] == [[(45,)], [], [(65,)]]
+
+
 def test_a_hold_ends_once_there_is_nothing_left_to_build(new_shop):
     new_shop.declare_orders(missing="skip")
     new_shop.run()

@@ -14,6 +14,7 @@ from partita.core.period import in_order
 from partita.core.schema import Column
 from partita.core.snapshot import Stage
 from partita.core.sql import identifier
+from partita.registry.code import removed_as_of
 from partita.storage.relations import partition_column, select_nothing, select_published
 from partita.storage.session import open_reader
 from partita.targets.catalog import Catalog
@@ -31,7 +32,7 @@ def open_published(
     """`as_of` is a run's id, or its start. DuckDB's errors, also while rows are fetched, become partita's."""
     if as_of and blocked:
         raise UsageError("only the newest blocked builds are known", "Leave out one of the two.", "--blocked --as-of")
-    catalog = read_catalog(workspace, _publication_after(workspace, as_of) if as_of else None)
+    catalog = _catalog_after(workspace, as_of) if as_of else read_catalog(workspace)
     catalog = _with_blocked_builds(workspace, catalog) if blocked else catalog
     context = replace(workspace.context, threads=os.cpu_count() or 1)
     with open_reader(context) as session:
@@ -63,14 +64,15 @@ def _with_blocked_builds(workspace: Workspace, catalog: Catalog) -> Catalog:
     return replace(catalog, tables=tables)
 
 
-def _publication_after(workspace: Workspace, prefix: str) -> int:
+def _catalog_after(workspace: Workspace, prefix: str) -> Catalog:
     run_id, _, number = workspace.registry.find_run(prefix)
     if workspace.registry.is_dry_run(run_id):
         remedy = "Its diff shows what it would change. `partita history` lists the runs that published."
         raise UsageError(
             f"run {run_id} was a dry run or worked on a branch, and published nothing to read", remedy, "--as-of"
         )
-    return number
+    catalog, removed = read_catalog(workspace, number), removed_as_of(workspace.registry, run_id)
+    return replace(catalog, tables={name: [] if name in removed else each for name, each in catalog.tables.items()})
 
 
 def query_days(workspace: Workspace, sql: str) -> list[date]:

@@ -25,6 +25,15 @@ def published_code(registry: Registry, up_to_id: int | None = None) -> dict[str,
     return {row.table_name: _parse(row) for row in _rows(registry, CODE.c.id.in_(newest.correlate(None)))}
 
 
+def removed_as_of(registry: Registry, run_id: str) -> set[str]:
+    """The tables that had left the pipeline when a run ended. Their heads stay, in case they come back."""
+    own = RUN.c.pipeline == registry.pipeline
+    last = select(func.max(RUN.c.id)).where(own, RUN.c.run_id == run_id).scalar_subquery()
+    earlier = select(RUN.c.run_id).where(own, RUN.c.id <= last)
+    newest = {row.table_name: row.code_json for row in _rows(registry, CODE.c.run_id.in_(earlier))}
+    return {name for name, code in newest.items() if code is None}
+
+
 def code_history(registry: Registry, table: str) -> list[TableCode]:
     """All the code that has been published for a table, oldest first."""
     return [code for row in _rows(registry, CODE.c.table_name == table) if (code := _parse(row).code)]
