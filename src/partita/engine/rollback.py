@@ -15,7 +15,7 @@ from partita.engine.operation import Operation
 from partita.engine.split_moves import require_whole_moves
 from partita.planning.closed import RESTATE_REMEDY, closed_moves
 from partita.planning.published_code import Code, Published, code_after_rollback, code_in, differing, tables_read_by
-from partita.planning.rollback import Rollback, UndoneRun, plan_rollback, restore_table
+from partita.planning.rollback import Rollback, UndoneRun, plan_rollback, restore_table, state_before
 from partita.planning.state import State
 from partita.registry.code import code_changed_by, code_history
 from partita.registry.partial import builds_left_partial
@@ -56,6 +56,9 @@ class RollbackOperation(Operation):
         require_unique_values(self._rollback, self.state, self.workspace)
         tables = self.scope.tables - self._new_tables(published)
         self.scope = replace(self.scope, tables=tables, limited_to=self._rollback.changed_since)
+        number = workspace.registry.find_run(undone.run_id)[2]
+        is_newest = number == self.state.snapshot.number
+        self._before = None if is_newest else state_before(undone, workspace.registry.heads(number)[1], self.state)
 
     def _new_tables(self, published: Published) -> set[str]:
         """Those that only the folder has. They wait for a run, as an edit does."""
@@ -105,7 +108,7 @@ class RollbackOperation(Operation):
         return {name: each for name, each in removed.items() if name in read}
 
     def before_table(self, name: str, state: State) -> Changeset:
-        return restore_table(name, state, self._rollback)
+        return restore_table(name, state, self._rollback, self._before)
 
     def partial_in(self, state: State) -> Callable[[Partition], bool]:
         """Restored rows that were partial still are, although their period may be over."""

@@ -71,6 +71,7 @@ def _split_moves(state: State, run: Run) -> Iterator[tuple[str, _HalfBuilt, str]
 
 def require_whole_moves(undone: UndoneRun, rollback: Rollback, state: State, workspace: Workspace) -> None:
     """Refuses a rollback that would discard only one side of a later move."""
+    _require_both_steps(undone, rollback, state, workspace)
     if not (overtaken := _overtaken_periods(undone, rollback, state)):
         return
     for name, table in state.pipeline.tables.items():
@@ -85,11 +86,39 @@ def require_whole_moves(undone: UndoneRun, rollback: Rollback, state: State, wor
             with open_session(workspace.context) as session:
                 is_split = discarded and kept and _trade_rows(table, discarded, kept, (then, now), session)
             if is_split:
-                raise PartitaError(
-                    f"run {undone.run_id} cannot be rolled back: rows of {name} have since moved to or from "
-                    f"{describe_periods(discarded)}, and would count twice or not at all in {reader}",
-                    "Nothing was changed. Roll back the later runs first, or correct the data or the code.",
-                )
+                raise _half_undone(undone, name, discarded, reader)
+
+
+def _require_both_steps(undone: UndoneRun, rollback: Rollback, state: State, workspace: Workspace) -> None:
+    """A row may have left one period with the undone run and joined another with a later one, or the reverse."""
+    for name, changes in rollback.inverse.tables.items():
+        table, now = state.pipeline.tables[name], state.table(name).published()
+        if not (table.source and table.can_move_rows):
+            continue
+        then = _builds_after(undone.run_id, name, workspace)
+        back = {period: head.latest for period, head in changes.heads.items() if head.latest}
+        before = {period: build for period, build in then.items() if period not in changes.heads} | back
+        changed = _changed_periods(before, now)
+        restored = [period for period in changed if period in changes.heads]
+        kept = [period for period in changed if period not in changes.heads]
+        if not (restored and kept):
+            continue
+        with open_session(workspace.context) as session:
+            for names in (undated_columns(table.source), *([each] for each in identifier_columns(table.source))):
+                rows = RowSets(names, session)
+                # Over two runs, like values are often chance. They tell a row only if no two of the table share them.
+                if _trade(rows, restored, kept, (before, now)) and not any(
+                    rows.has_repeats(rows.stored(builds.values())) for builds in (before, now)
+                ):
+                    raise _half_undone(undone, name, restored, name)
+
+
+def _half_undone(undone: UndoneRun, name: str, periods: Sequence[Period], reader: str) -> PartitaError:
+    return PartitaError(
+        f"run {undone.run_id} cannot be rolled back: rows of {name} have since moved to or from "
+        f"{describe_periods(periods)}, and would count twice or not at all in {reader}",
+        "Nothing was changed. Roll back the later runs first, or correct the data or the code.",
+    )
 
 
 def _overtaken_periods(undone: UndoneRun, rollback: Rollback, state: State) -> dict[str, list[Period]]:
@@ -146,18 +175,23 @@ def _trade_rows(
     snapshots: tuple[Builds, Builds],
     session: DuckDBSession,
 ) -> bool:
-    def sides(rows: RowSets, periods: Sequence[Period]) -> list[str]:
-        return [rows.stored(builds[period] for period in periods if period in builds) for builds in snapshots]
-
     def trade(rows: RowSets) -> bool:
-        (old, new), (other_old, other_new) = sides(rows, one), sides(rows, other)
-        has_left = f"({old} EXCEPT ALL {new}) INTERSECT ({other_new} EXCEPT ALL {other_old})"
-        has_come = f"({new} EXCEPT ALL {old}) INTERSECT ({other_old} EXCEPT ALL {other_new})"
-        return rows.exists(has_left) or rows.exists(has_come)
+        return _trade(rows, one, other, snapshots)
 
     if table.source is None:
         return trade(RowSets(table.model.key, session))
     # A row that was edited as it moved is told by an id that no two rows share.
     ids = (RowSets([name], session) for name in identifier_columns(table.source))
-    unique = (rows for rows in ids if not any(map(rows.has_repeats, sides(rows, [*one, *other]))))
+    unique = (rows for rows in ids if not any(map(rows.has_repeats, _sides(rows, [*one, *other], snapshots))))
     return trade(RowSets(undated_columns(table.source), session)) or any(map(trade, unique))
+
+
+def _sides(rows: RowSets, periods: Sequence[Period], snapshots: tuple[Builds, Builds]) -> list[str]:
+    return [rows.stored(builds[period] for period in periods if period in builds) for builds in snapshots]
+
+
+def _trade(rows: RowSets, one: Sequence[Period], other: Sequence[Period], snapshots: tuple[Builds, Builds]) -> bool:
+    (old, new), (other_old, other_new) = _sides(rows, one, snapshots), _sides(rows, other, snapshots)
+    has_left = f"({old} EXCEPT ALL {new}) INTERSECT ({other_new} EXCEPT ALL {other_old})"
+    has_come = f"({new} EXCEPT ALL {old}) INTERSECT ({other_old} EXCEPT ALL {other_new})"
+    return rows.exists(has_left) or rows.exists(has_come)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from partita.core.build import Fingerprint
 from partita.core.changeset import Changeset, Move, TableChanges
 from partita.core.errors import PartitaError
+from partita.core.grain import Grain
 from partita.core.partition import Partition
-from partita.core.period import PartitionKey, Period
+from partita.core.period import PartitionKey, in_order
 from partita.core.request import Command
 from partita.core.snapshot import UNPUBLISHED, Head, Snapshot, TableSnapshot
 from partita.planning.state import State
@@ -35,6 +36,8 @@ class Rollback:
     """For each table whose version is undone, the version that comes back and the one that is rejected."""
     leaves_holds: bool
     """Undoing a rollback restores the holds of before, and adds none."""
+    discarded: frozenset[Partition]
+    """Those whose later changes `--force` discards."""
 
 
 def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
@@ -69,24 +72,50 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
             "Roll back the later run first, or add --force to discard its changes to these days.",
         )
     inverse = Changeset({name: TableChanges(heads) for name, heads in restored.items()})
-    return Rollback(run.run_id, inverse, frozenset(changed_since), rejected, run.command is not Command.ROLLBACK)
+    rebuilt, leaves_holds = frozenset(changed_since.difference(conflicts)), run.command is not Command.ROLLBACK
+    return Rollback(run.run_id, inverse, rebuilt, rejected, leaves_holds, frozenset(conflicts))
 
 
-def restore_table(name: str, state: State, rollback: Rollback) -> Changeset:
-    """One table's part of the inverse, with its holds. `state` has its parents as the rollback leaves them."""
+def state_before(run: UndoneRun, after: Mapping[str, Mapping[PartitionKey, Head]], now: State) -> State:
+    """The heads that the run started from, under today's code. `after` has those that it left."""
+    heads = {name: dict(after.get(name, {})) for name in now.base.tables}
+    for (name, period), before, _ in run.moves:
+        if name in heads:
+            heads[name][period] = _with_status(before)
+    tables = {name: replace(table, heads=heads[name]) for name, table in now.base.tables.items()}
+    return State(now.pipeline, replace(now.base, tables=tables), now.calendar)
+
+
+def restore_table(name: str, state: State, rollback: Rollback, before: State | None) -> Changeset:
+    """One table's part of the inverse, with its holds. `state` has its parents as the rollback leaves them.
+    `before` is what the undone run started from, if anything has been published since."""
     restored, snapshot = rollback.inverse.table(name).heads, state.table(name)
     if not (restored and rollback.leaves_holds):
         return Changeset.of(name, heads=restored)
-    # A period outside the calendar with nothing published has a status only while it has some hold.
-    blank = {period: head._replace(hold=Fingerprint()) for period, head in restored.items()}
+    blank = {period: _with_status(head) for period, head in restored.items()}
     statuses = state.apply(Changeset.of(name, heads=blank)).statuses(name)
+    # A table that the run built first has no earlier code with which to follow later runs.
+    earlier = before.statuses(name) if before and before.table(name).published() else {}
     heads = {}
     for period, head in restored.items():
         undone = snapshot.head(period).latest
         rejected = undone.fingerprint if undone else Fingerprint(snapshot.version)
-        hold = state.planner(name).hold_for(rejected, statuses[period].wanted) if period in statuses else None
-        heads[period] = head._replace(hold=hold)
+        wanted = statuses[period].wanted if period in statuses else None
+        if wanted and period in earlier and Partition(name, period) not in rollback.discarded:
+            wanted = _without_later_changes(wanted, earlier[period].wanted, period)
+        heads[period] = head._replace(hold=state.planner(name).hold_for(rejected, wanted) if wanted else None)
     return Changeset.of(name, heads=heads)
+
+
+def _with_status(head: Head) -> Head:
+    """A period outside the calendar with nothing published has a status only while it has some hold."""
+    return head._replace(hold=Fingerprint())
+
+
+def _without_later_changes(wanted: Fingerprint, before: Fingerprint, period: PartitionKey) -> Fingerprint:
+    """What a later run changed in a model's inputs ends its hold, as it would have after the rollback. The restored
+    rows lack that change, even if it made no difference to the rejected ones. Old periods do not follow a lookup."""
+    return wanted._replace(inputs=before.inputs, lookups=wanted.lookups if period else before.lookups)
 
 
 def rejected_periods(table: TableSnapshot) -> list[PartitionKey]:
@@ -106,20 +135,24 @@ def rejected_periods(table: TableSnapshot) -> list[PartitionKey]:
     return [period for period, hold in holds.items() if is_rejected(period, hold)]
 
 
-def _of_another_grain(table: TableSnapshot, restored: Mapping[PartitionKey, Head]) -> list[Period]:
-    """What later runs have added since a change of `every`. It cannot stay beside the periods that come back."""
-    grains = {period.grain for period, head in restored.items() if period and head.latest}
-    kept = filter(None, table.published().keys() - restored.keys()) if grains else ()
-    return sorted(period for period in kept if period.grain not in grains)
+def _of_another_grain(table: TableSnapshot, restored: Mapping[PartitionKey, Head]) -> list[PartitionKey]:
+    """What later runs have built since a change of `every` or `kind`. It cannot stay beside what comes back."""
+    grains = {_grain(period) for period, head in restored.items() if head.latest}
+    kept = table.published().keys() - restored.keys() if grains else ()
+    return in_order([period for period in kept if _grain(period) not in grains])
 
 
 def _replaced_grain(table: TableSnapshot, restored: Mapping[PartitionKey, Head]) -> tuple[str, str] | None:
-    """The versions before and after a change of `every`, which no one partition has both of."""
-    back = [head.latest for head in restored.values() if head.latest and head.latest.period]
+    """The versions before and after a change of `every` or `kind`, which no one partition has both of."""
+    back = [head.latest for head in restored.values() if head.latest]
     for period, build in table.published().items() if back else ():
-        if period and back[-1].period and period.grain is not back[-1].period.grain:
+        if _grain(period) is not _grain(back[-1].period):
             return back[-1].version, build.version
     return None
+
+
+def _grain(period: PartitionKey) -> Grain | None:
+    return period.grain if period else None
 
 
 def _ids(head: Head) -> tuple[int | None, int | None]:

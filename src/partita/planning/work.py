@@ -59,7 +59,11 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
     if not status.is_ready or not (status.own_reason or refresh):
         is_frozen = status.state in (PartitionState.CLOSED, PartitionState.HELD)
         return Action.CHECK if is_frozen and _is_failure_due(table, period, status, state, scope) else None
-    follows = _follows_a_change(period, status, state) or _may_hold_moved_rows(table, status, state, scope)
+    follows = (
+        _follows_a_change(period, status, state)
+        or _may_hold_moved_rows(table, status, state, scope)
+        or _lacks_later_changes(table, period, status, state, scope)
+    )
     if not (follows or _is_requested(table, period, status, scope)):
         return Action.CHECK if _is_test_due(table, period, status, state, scope) else None
     if status.inputs.has_no_data:
@@ -130,6 +134,15 @@ def _may_hold_moved_rows(table: str, status: PartitionStatus, state: State, scop
     is_behind = status.state is PartitionState.STALE and status.own_reason is RebuildReason.UPSTREAM
     picks_periods = scope.picked is not None and scope.limited_to is None and scope.retry is None
     return is_behind and picks_periods and table in scope.tables and table in state.pipeline.readers_of_moving_rows
+
+
+def _lacks_later_changes(table: str, period: PartitionKey, status: PartitionStatus, state: State, scope: Scope) -> bool:
+    """Whether this rollback has restored a model's partition, whose hold a later run's changes to its inputs end."""
+    head = state.changes.table(table).heads.get(period) if scope.request.command is Command.ROLLBACK else None
+    if not (head and head.hold and status.inputs.reads) or status.state is PartitionState.HELD:
+        return False
+    follows_lookup = period is None and status.own_reason is RebuildReason.LOOKUP
+    return follows_lookup or status.own_reason in (RebuildReason.UPSTREAM, RebuildReason.MISSING)
 
 
 def _failed_on_its_data(status: PartitionStatus) -> bool:

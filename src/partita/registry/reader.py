@@ -13,7 +13,7 @@ from partita.core.checks import CheckResult
 from partita.core.delivery import StoredDelivery
 from partita.core.errors import UsageError
 from partita.core.location import Location
-from partita.core.partition import Partition
+from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey
 from partita.core.request import Command
 from partita.core.snapshot import (
@@ -225,7 +225,23 @@ class Registry:
             return None
         query = select(PUBLICATION.c.run_id).filter_by(pipeline=self.pipeline, table_name=name, day=periods[0])
         run_id: str | None = connection.scalar(query.order_by(PUBLICATION.c.id.desc()).limit(1))
-        return run_id
+        return None if self._lost_only_its_data(connection, name, table, periods[0]) else run_id
+
+    def _lost_only_its_data(
+        self, connection: Connection, name: str, table: TableSnapshot, period: PartitionKey
+    ) -> bool:
+        """Whether the code was published before the run that first used it, whose data the rollback took back."""
+        builds = select(BUILD.c.id).filter_by(pipeline=self.pipeline, table_name=name, version=table.version)
+        uses = select(*PUBLICATION.c["run_id", "proof_id"]).filter_by(pipeline=self.pipeline, table_name=name)
+        uses = uses.where(PUBLICATION.c.proof_id.in_(builds))
+        last = connection.execute(uses.filter_by(day=period).order_by(PUBLICATION.c.id.desc()).limit(1)).first()
+        head = table.head(period)
+        if head.latest or not (last and head.hold):
+            return False
+        first_run = connection.scalar(uses.order_by(PUBLICATION.c.id).limit(1))
+        brought = select(CODE.c.id).filter_by(pipeline=self.pipeline, table_name=public_name(name), run_id=first_run)
+        undone = rows.read_builds_by_id(connection, [last.proof_id])[last.proof_id]
+        return undone.fingerprint != head.hold and connection.scalar(brought.limit(1)) is None
 
     def earlier_try(self, run_id: str) -> tuple[str | None, Retry | None]:
         """What an earlier try of this run set out to undo, and what it published. Prefect's Retry reuses the id."""

@@ -1,0 +1,145 @@
+"""Rolling back a run that is not the newest, and what the next runs make of it."""
+
+import pytest
+
+from partita.core.errors import PartitaError
+from tests.support.project import failed
+from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4
+
+
+def add_model(shop, name, settings, sql=None):
+    shop.configure(models={"lines": "partitioned", "daily": "partitioned", name: settings})
+    if sql:
+        shop.write(f"models/{name}.sql", sql)
+
+
+@pytest.mark.parametrize("settings", [{"kind": "full"}, {"kind": "partitioned", "every": "month"}])
+def test_a_later_correction_that_the_rejected_rows_hid_is_not_lost(new_shop, settings):
+    shop = new_shop
+    add_model(shop, "peak", settings, "select max(amount) as amount from lines")
+    shop.write("models/twice.sql", "select 2 * amount as amount from peak")
+    shop.run()
+    shop.deliver(MAY_1, "1,1000,paid")
+    bad = shop.run()["run_id"]
+    shop.deliver(MAY_3, "1,50,paid")
+    shop.run()
+
+    shop.rollback(bad)
+
+    assert shop.query("select peak.amount, twice.amount from peak, twice") == [(50, 100)]
+    assert (shop.run()["published"], shop.revenues()) == ([], [10, 15, 50, 10])
+
+
+def test_a_later_correction_that_a_select_left_out_is_not_held_back(shop):
+    shop.deliver(MAY_1, "1,1000,paid")
+    bad = shop.run()["run_id"]
+    shop.deliver(MAY_3, "1,50,paid")
+    shop.run(select=("+daily",))
+
+    shop.rollback(bad)
+
+    assert shop.total() == 85
+
+
+def test_a_model_stays_held_if_later_runs_have_left_its_inputs_alone(shop):
+    shop.deliver(MAY_1, "1,1000,paid")
+    shop.run(select=("orders",))
+    bad = shop.run()["run_id"]
+    shop.deliver(MAY_3, "1,50,paid")
+    shop.run()
+
+    shop.rollback(bad)
+
+    shop.run()
+    assert shop.revenues() == [10, 15, 50, 10]
+
+
+def test_a_key_that_a_later_run_brought_on_another_day_is_not_doubled(project):
+    feed = {"path": "{date}.csv", "columns": {"id": "int", "placed": "date"}}
+    orders = {"kind": "upsert", "from": "feed", "key": "id", "date_column": "placed"}
+    project.configure(start=MAY_1, end=MAY_1, sources={"feed": feed}, models={"orders": orders})
+    project.write(f"{MAY_1}.csv", f"id,placed\n1,{MAY_1}\n2,{MAY_1}\n")
+    project.run()
+    project.write(f"{MAY_1}.csv", f"id,placed\n2,{MAY_1}\n")
+    bad = project.run()["run_id"]
+    project.write(f"{MAY_2}.csv", f"id,placed\n1,{MAY_2}\n")
+    project.configure(end=MAY_2)
+    project.run()
+
+    project.rollback(bad)
+
+    assert project.query("select id, day(placed) from orders order by id") == [(1, 2), (2, 1)]
+
+
+def export(project, *rows):
+    """These rows of id, day and amount, and one more on each of two days."""
+    source = {"path": "sales.csv", "date_column": "day", "columns": {"id": "int", "day": "date", "amount": "int"}}
+    project.configure(start=MAY_1, end=MAY_3, sources={"sales": source})
+    lines = [*rows, f"1,{MAY_1},1", f"2,{MAY_2},1", f"3,{MAY_3},1"]
+    project.write("sales.csv", "\n".join(["id,day,amount", *lines, ""]))
+    return project.run()["run_id"]
+
+
+@pytest.mark.parametrize("between", [[], [MAY_1, MAY_2]], ids=["it left first", "it came first"])
+def test_a_rollback_does_not_undo_one_of_the_two_steps_of_a_move(project, between):
+    export(project, f"9,{MAY_1},100")
+    first = export(project, *(f"9,{day},100" for day in between))
+    second = export(project, f"9,{MAY_2},100")
+
+    with pytest.raises(PartitaError, match="would count twice or not at all"):
+        project.rollback(first)
+
+    project.rollback(second)
+    project.rollback(first)
+    assert project.query("select sum(amount) from sales") == [(103,)]
+
+
+def test_an_id_that_other_rows_share_is_not_taken_for_a_move(project):
+    export(project, f"3,{MAY_1},100")
+    first = export(project)
+    export(project, f"3,{MAY_2},7")
+
+    project.rollback(first)
+
+    assert project.query("select sum(amount) from sales") == [(110,)]
+
+
+@pytest.mark.parametrize("kinds", [("full", "partitioned"), ("partitioned", "full")], ids=" to ".join)
+def test_rolling_back_a_change_of_kind_leaves_no_rows_of_the_other_kind(new_shop, kinds):
+    shop = new_shop
+    add_model(shop, "total", kinds[0])
+    shop.configure(end=MAY_3)
+    shop.run()
+    add_model(shop, "total", kinds[1])
+    change = shop.reprocess()["run_id"]
+    shop.configure(end=MAY_4)
+    later = shop.run()["run_id"]
+
+    with pytest.raises(PartitaError, match=f"would discard later changes: total.* by run {later}"):
+        shop.rollback(change)
+
+    shop.rollback(change, force=True)
+    assert shop.query("select sum(revenue) from total") == [(45 if kinds[0] == "full" else 35,)]
+
+
+def test_undoing_the_data_that_a_table_had_waited_for_does_not_reject_its_code(new_shop):
+    shop = new_shop
+    add_model(shop, "monthly", {"kind": "partitioned", "every": "month"}, "select sum(revenue) as revenue from daily")
+    shop.remove(MAY_4)
+    shop.run()
+    shop.deliver(MAY_4, "1,1000,paid")
+    shop.run()
+    shop.rollback()
+    shop.deliver(MAY_4, "1,20,paid")
+
+    assert (shop.run()["failed"], shop.query("select revenue from monthly")) == ([], [(55,)])
+
+
+def test_undoing_the_run_that_brought_a_table_rejects_its_code(shop):
+    shop.write("models/extra.sql", "select -sum(revenue) as revenue from daily")
+    shop.deliver(MAY_4, "1,1000,paid")
+    shop.run()
+    shop.rollback()
+    shop.deliver(MAY_4, "1,20,paid")
+
+    assert "its code, v1, was rejected" in failed(shop.run())["extra"]
