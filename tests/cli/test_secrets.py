@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from partita.core.redaction import redact
+from partita.core.redaction import redact, remember
+from partita.sources.remote.urls import Secrets
 from tests.support.api import Answer, running_api
 from tests.support.prefect_server import Shell
 
@@ -222,3 +223,49 @@ def test_a_secret_from_elsewhere_is_known_by_its_name_in_the_message(message):
 )
 def test_a_message_that_only_speaks_of_secrets_is_kept(message):
     assert redacted(message) == message
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        r"ab\u002BhunterZ/p9==",
+        r"ab+hunterZ\/p9\u003d\u003d",
+        r"ab\\u002BhunterZ\\\/p9==",
+        "ab%2bhunterZ%2fp9%3d%3d",
+        "ab%252BhunterZ%252Fp9%253D%253D",
+        "ab&#43;hunterZ&#x2F;p9==",
+        "ab hunterZ/p9==",
+    ],
+)
+def test_a_secret_is_redacted_however_a_server_escapes_it(monkeypatch, spelling):
+    monkeypatch.setenv("VENDOR_KEY", "ab+hunterZ/p9==")
+    monkeypatch.setenv("VENDOR", "ab+hunterZ/p9==")
+    assert redacted(f"no such key: {spelling}.") == "no such key: ***."
+
+    monkeypatch.delenv("VENDOR_KEY")
+    monkeypatch.delenv("PYTEST_CURRENT_TEST", raising=False)
+    assert Secrets("http://host/?appid=${VENDOR}", []).hide(f"no such key: {spelling}.") == "no such key: ***."
+
+
+@pytest.mark.parametrize(
+    ("name", "is_secret"),
+    [
+        *((name, True) for name in ("SFTP_PW", "DBPASS", "API_KEY_STRIPE", "VENDOR_KEY_PROD", "DB_PWD_2")),
+        *((name, False) for name in ("OLDPWD", "PWD", "BYPASS", "API_KEY_FILE", "KEY_COLUMN")),
+    ],
+)
+def test_a_variable_is_a_secret_by_its_name(monkeypatch, name, is_secret):
+    monkeypatch.setenv(name, "opensesame")
+
+    assert redacted("opensesame") == ("***" if is_secret else "opensesame")
+
+
+def test_the_password_in_a_basic_header_and_a_token_among_oauths_params_are_redacted(monkeypatch):
+    monkeypatch.setenv("LOGIN", base64.b64encode(b"etl:opensesame").decode())
+    monkeypatch.setenv("GRANT", "eyJ0eXAi.eyJzdWIi.Zq8Kx7vW")
+    monkeypatch.setenv("AUDIENCE", "orders")
+
+    params = {"assertion": "${GRANT}", "audience": "${AUDIENCE}"}
+    remember({"headers": {"Authorization": "Basic ${LOGIN}"}, "oauth": {"params": params}})
+
+    assert redacted("etl:opensesame, eyJ0eXAi.eyJzdWIi.Zq8Kx7vW, orders") == "etl:***, ***, orders"

@@ -5,6 +5,7 @@ One from anywhere else is known only by the name that a message gives it.
 """
 
 import base64
+import html
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, TypeVar, cast
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 
 T = TypeVar("T")
 
@@ -21,8 +22,10 @@ BLOCK_PREFIX = "prefect.blocks.secret."
 VARIABLE = re.compile(rf"\$\{{([A-Za-z_][A-Za-z0-9_]*|{re.escape(BLOCK_PREFIX)}[a-z0-9-]+)\}}")
 
 _SECRET_NAME = re.compile(
-    r"secret|passw|passphrase|credential|cookie|authorization|signature|webhook|token(?!s|iz)|apikey|accesskey|accountkey|privatekey"
-    r"|connection.string|(?:^|[_.-])(?:key|pass|auth|auth_string|pat|sig)(?:[_-]?\d*)$|[_-]pwd$|(?:^|_)(?:dsn|ur[li])$",
+    r"secret|passw|passphrase|credential|cookie|authorization|signature|webhook|token(?!s|iz)|accesskey|accountkey|privatekey"
+    r"|api[_-]?key|connection.string|(?:^|_)(?:dsn|ur[li])$"
+    r"|(?:(?:^|[_.-])(?:key|pass|auth|auth_string|pat|sig)|[_-]pwd?|(?:db|pg|sql|ftp|smtp)(?:pass|pwd?))"
+    r"(?:[_-]?\d*|[_-](?:prod|production|live|staging|dev|test|sandbox))$",
     re.IGNORECASE,
 )
 _ORDINARY_NAME = re.compile(
@@ -78,6 +81,8 @@ def remember(settings: Mapping[str, Any], section: str = "") -> None:
             # Some APIs take their key in the path.
             rest = _ORIGIN.sub("", value) if name == "url" else value.partition("?")[2]
             remember_variables(VARIABLE.findall(rest))
+        if section == "params" and isinstance(value, str):
+            remember_variables(VARIABLE.findall(value))
 
 
 def remember_variables(names: Iterable[str]) -> None:
@@ -109,6 +114,12 @@ def redactor() -> Callable[[str], str]:
         return text
 
     return mask
+
+
+def without(secrets: Iterable[str], text: str) -> str:
+    """The text with just these secrets masked, however it spells them."""
+    expressions = _expressions(secrets)
+    return re.sub("|".join(expressions), MASK, text) if expressions else text
 
 
 def _mask_named(match: re.Match[str]) -> str:
@@ -145,9 +156,7 @@ def _pattern(
         # A value that holds an & or a space cannot be told from its surroundings once it is filled in.
         for part in _parts(template):
             secrets.update(environment.get(variable, "").strip() for variable in VARIABLE.findall(part))
-    forms = {form for secret in secrets if _is_distinctive(secret) for form in _forms(secret)}
-    expressions = [_expression(form) for form in sorted(forms, key=len, reverse=True)]
-    return re.compile("|".join([*expressions, _PASSWORD_IN_ANY_URL]))
+    return re.compile("|".join([*_expressions(filter(_is_distinctive, secrets)), _PASSWORD_IN_ANY_URL]))
 
 
 def _secrets_in(value: str, is_secret: bool) -> Iterator[str]:
@@ -159,6 +168,9 @@ def _secrets_in(value: str, is_secret: bool) -> Iterator[str]:
         yield value
     if is_secret and (scheme := re.fullmatch(r"\w+ (\S+)", value)):  # Such as `Bearer TOKEN`.
         yield scheme[1]
+        if value.lower().startswith("basic "):
+            with suppress(ValueError):
+                yield base64.b64decode(scheme[1]).decode().partition(":")[2]
 
 
 def _json_members(value: str) -> list[tuple[str, str]]:
@@ -216,17 +228,29 @@ def _is_distinctive(secret: str) -> bool:
     )
 
 
-def _forms(secret: str) -> set[str]:
-    """As a URL, Python and JSON spell it."""
-    raw, in_json = os.fsencode(secret), json.dumps(secret)[1:-1]
-    in_urls = {quote(raw, safe=""), quote(raw), quote_plus(raw), unquote(secret)}
-    return {secret, repr(secret)[1:-1], in_json, in_json.replace("/", "\\/"), *in_urls}
+def _expressions(secrets: Iterable[str]) -> list[str]:
+    forms = {form for each in secrets for form in (each, unquote(each), repr(each)[1:-1], json.dumps(each)[1:-1])}
+    return [_expression(form) for form in sorted(forms, key=len, reverse=True)]
 
 
+@lru_cache(maxsize=1024)
 def _expression(form: str) -> str:
+    spelt = list(map(_any_spelling, form))
     if len(form) < _UNMISTAKABLE:
-        return rf"(?<![^\W_]){re.escape(form)}(?![^\W_])"
+        return rf"(?<![^\W_]){''.join(spelt)}(?![^\W_])"
     if len(form) >= _TOKEN_LENGTH and re.fullmatch(r"[\w+/.-]+=*", form):
         # A message may quote only the start of a long value.
-        return rf"{re.escape(form)}|{re.escape(form[:_CUT_LENGTH])}[\w+/-]*"
-    return re.escape(form)
+        return rf"{''.join(spelt[:_CUT_LENGTH])}(?:{''.join(spelt[_CUT_LENGTH:])}|[\w+/-]*)"
+    return "".join(spelt)
+
+
+def _any_spelling(char: str) -> str:
+    """Each encoder of URLs, JSON and HTML escapes its own choice of characters, and a text may pass through two."""
+    if char.isascii() and char.isalnum():
+        return char
+    code = ord(char)
+    in_url = "".join(f"%(?:25)?{byte:02x}" for byte in os.fsencode(char))
+    escapes = rf"(?i:{in_url}|\\\\?u{code:04x}|&#0*{code};|&#x0*{code:x};)"
+    plain = "[ +]" if char in " +" else re.escape(char)
+    named = [html.escape(char)] if char in '&<>"' else []
+    return rf"(?:{'|'.join([escapes, *named, plain])}|\\{{1,3}}{plain})"

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, unquote
 
 from partita.core.period import PartitionKey
-from partita.core.redaction import MASK, VARIABLE, redact, remember
+from partita.core.redaction import VARIABLE, redact, remember, without
 from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.environment import expand, variable
 
@@ -51,12 +51,7 @@ class Secrets:
 
     def hide(self, text: str) -> str:
         """Also a credential that neither its name nor its looks give away."""
-        text = redact(text)
-        for secret in sorted(self._credentials, key=len, reverse=True):
-            if len(secret) >= _SHORTEST_CREDENTIAL:
-                for form in (secret, quote(secret, safe=""), quote_plus(secret)):
-                    text = text.replace(form, MASK)
-        return text
+        return without((secret for secret in self._credentials if len(secret) >= _SHORTEST_CREDENTIAL), redact(text))
 
     def occur_in(self, url: str) -> bool:
         plain = unquote(url)
