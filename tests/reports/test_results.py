@@ -88,3 +88,12 @@ def test_formulas_are_escaped_by_default_and_numbers_never(db):
 
     assert "".join(as_csv(db.sql(sql), escape_formulas=False)) == "@a,b\n=1+1,-5\n"
     assert "".join(as_csv(db.sql(sql))) == "'@a,b\n'=1+1,-5\n"
+
+
+def test_a_json_column_keeps_every_digit_and_its_row_stays_on_one_line(db):
+    document = '{"sum": 12345678901234567.89,\n "list": [1, 2,], "text": "a, ] \\" b"}'
+
+    text = "".join(as_json_list(db.sql(f"select '{document}'::json as v")))
+
+    assert strict_json([text]) == [{"v": {"sum": Decimal("12345678901234567.89"), "list": [1, 2], "text": 'a, ] " b'}}]
+    assert text.count("\n") == 3

@@ -21,6 +21,8 @@ _NUMBER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|BIGNUM|FLOAT|
 _MAY_NOT_BE_JSON = re.compile(r"[\[:,]-?(nan|inf|\.)", re.IGNORECASE)
 # Quoted text is matched first, to be left alone.
 _NOT_JSON = re.compile(r'"(?:[^"\\]+|\\.)*+"|(?P<word>-?(?:nan|inf(?:inity)?))|(?<!\d)(?P<point>\.)', re.IGNORECASE)
+_LOOSE_JSON = r"""("(?:[^"\\]|\\.)*")|,\s*([\]}])|\s+"""
+"""Quoted text, to be kept; a trailing comma; and white space."""
 _NEEDS_QUOTES = r'^$|[",\r\n]'
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _TIME = re.compile(r"INTERVAL|DATE|TIMESTAMP[\w ]*")
@@ -72,13 +74,20 @@ def _csv_field(text: str, escape_formula: bool) -> str:
 def as_json_list(relation: DuckDBPyRelation) -> Iterator[str]:
     members = []
     for position, (name, type_) in enumerate(zip(_keys(relation), relation.types, strict=True), 1):
-        value = f"#{position}" if _NUMBER.fullmatch(str(type_)) else f"to_json(#{position})"
+        value = _json_value(f"#{position}", str(type_))
         members.append(f"{literal(json.dumps(name) + ':')} || coalesce({value}::VARCHAR, 'null')")
     opening = "[\n"
     for [rows] in _batches(relation, [_joined(members)]):
         yield opening + ",\n".join(f"{{{_as_strict_json(row)}}}" for row in rows)
         opening = ",\n"
     yield "[]\n" if opening == "[\n" else "\n]\n"
+
+
+def _json_value(column: str, type_: str) -> str:
+    if type_ == "JSON":
+        # `to_json` would pass its numbers through a float.
+        return rf"regexp_replace({column}::VARCHAR, {literal(_LOOSE_JSON)}, '\1\2', 'g')"
+    return column if _NUMBER.fullmatch(type_) else f"to_json({column})"
 
 
 def as_json_object(relation: DuckDBPyRelation) -> Iterator[str]:
