@@ -130,6 +130,18 @@ def test_the_rows_are_dbts_also_after_a_second_snapshot(shop, dbt, monkeypatch):
     assert rows_of(shop, "city_history") == history
 
 
+def test_as_in_dbt_a_key_that_was_first_seen_with_no_time_gets_no_later_version(shop):
+    rows = (shop.root / "data/customers.csv").read_text()
+
+    for city, time in (("Graz", ""), ("Linz", "2025-01-04 08:00:00"), ("Wels", "2025-01-05 08:00:00")):
+        shop.write("../data/customers.csv", f"{rows}4,{city},d@example.com,true,{time}\n")
+        shop.now += timedelta(1)
+        shop.run(select=("+customer_history",))
+
+    assert shop.query("select max(_partition) from customer_history__daily where id = 4") == [(date(2025, 1, 6),)]
+    assert shop.query("select city, dbt_valid_to from customer_history where id = 4") == [("Graz", None)]
+
+
 def test_a_microbatch_model_heals_one_corrected_day(shop):
     shop.edit(SECOND_DAY, "3,4.25", "30,4.25")
 

@@ -70,11 +70,10 @@ def _result(node: Node, scd2: str, keys: list[str], added: list[str], renamed: d
     names = {name: config.get("snapshot_meta_column_names", {}).get(name) or name for name in _META}
     time = "dbt_changed_at" if "dbt_changed_at" in added else "valid_from::TIMESTAMP"
     hashed = " || '|' || ".join(f"coalesce({each}::VARCHAR, '')" for each in (*keys, time))
-    # The timestamp strategy passes over a row whose time has not risen.
+    # The timestamp strategy passes over a row whose time has not risen, and no time rises above NULL.
     earlier = "OVER (spell ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"
-    is_kept = (
-        f"count(*) {earlier} = 0 OR {time} > max({time}) {earlier}" if config["strategy"] == "timestamp" else "true"
-    )
+    has_risen = f"{time} > max({time}) {earlier} AND first_value({time}) OVER spell IS NOT NULL"
+    is_kept = f"count(*) {earlier} = 0 OR {has_risen}" if config["strategy"] == "timestamp" else "true"
     working = ", ".join([*added, *_ADDED, "dbt_follows", "dbt_spell", "dbt_deleted_at", "dbt_is_kept"])
     spell = f"WINDOW spell AS (PARTITION BY {key}, dbt_spell ORDER BY valid_from)"
     return f"""WITH versions AS (
