@@ -113,6 +113,8 @@ FILES = {
     "models/kinds.sql": "{{ config(alias='sorts') }} select 2 as one",
     "models/below_clock.sql": "from {{ ref('clock') }}",
     "seeds/codes.csv": "code\n1\n",
+    "seeds/quoted.csv": "id,name\n1,'a'\n2,'b'\n",
+    "seeds/apostrophes.csv": "id,name\n1,O'Brien\n2,'s-Hertogenbosch\n",
     "models/without_ref.sql": "from main.codes",
     "models/remote.sql": "from {{ source('app', 'elsewhere') }}",
     **{f"models/{name}.sql": sql for name, (sql, _) in REFUSED.items()},
@@ -142,6 +144,7 @@ def test_init_lists_all_of_it_by_name_and_with_the_reason(odd):
     expected = {name: reason for name, (_, reason) in REFUSED.items()} | {
         "on-run-end": "no hooks",
         "recent": "current_date",
+        "quoted": "has values in single quotes",
         **{f"{name}.override": f"{name}: overrides a macro" for name in (*OVERRIDES, "materialization_test_duckdb")},
         f"{PACKAGE_OVERRIDE}.override": "dbt_packages/tools/macros/tables.sql",
     }

@@ -132,6 +132,8 @@ def _notes(manifest: Manifest, gone: set[str], sources: Sequence[SourceEntry]) -
         yield f"{', '.join(snapshots)}: history starts with the first run. That in dbt's table is not carried over."
     for source in (each for each in sources if "date_column" in each.settings):
         yield f"{source.name}: cut into days by {source.settings['date_column']}, each read once it is over."
+    for source in (each for each in sources if each.obstacle):
+        yield f"{source.name}: not filled in, as {source.obstacle}."
     for source in (each for each in sources if each.unnamed):
         yield f"{source.name}: the columns with no header are not read ({', '.join(source.unnamed)})."
     daily = {source.node.id for source in sources if "date_column" in source.settings or not source.settings}

@@ -21,6 +21,7 @@ _LOCATION = re.compile(
 )
 # Any other option, such as `skip` or `nullstr`, changes the rows in a way that the entry would not.
 _PLAIN_OPTIONS = {"header", "columns", "types", "auto_detect", "delim", "sep", "union_by_name", "all_varchar"}
+_NO_HEADER = re.compile(r"\bheader\s*:?=\s*'?(?:false|0)\b", re.IGNORECASE)
 _PATH_LENGTH = 2
 """A variable's value that is no longer than this could be in a path by chance."""
 
@@ -35,6 +36,8 @@ class SourceEntry:
     first_day: date | None = None
     unnamed: Sequence[str] = ()
     """The names that DuckDB makes up for columns with none. A source cannot declare those."""
+    obstacle: str = ""
+    """Why a source would not give the rows that dbt reads from its files."""
 
     def lines(self) -> Iterator[str]:
         mark = "  " if self.settings else "  # "
@@ -73,13 +76,24 @@ def _look_at_files(entry: SourceEntry, location: re.Match[str], project: Path, e
         return
     path = literal(project / os.path.expanduser(location["path"]))
     rows = f"{location['reader']}({path}{location['rest']}" if location["reader"] else path
-    is_csv = "csv" in (location["reader"] or Path(location["path"].removesuffix(".gz")).suffix).lower()
+    form = (location["reader"] or Path(location["path"].removesuffix(".gz")).suffix).lower()
+    is_csv = "csv" in form or "tsv" in form
+    has_header = not (is_csv and _NO_HEADER.search(location["rest"]))
     settings: dict[str, object] = {"allow_totals": True, "allow_empty": True}
     if is_csv:
         settings["verbatim"] = True
+    if not has_header:
+        settings["header"] = False
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
         try:
             columns = [row[:2] for row in db.execute(f"DESCRIBE FROM {rows}").fetchall()]
+            names = [name for name, _ in columns]
+            reader = location["reader"] or f"read_{'csv' if is_csv else 'json' if 'json' in form else 'parquet'}"
+            plain = f"{reader}({path}, hive_partitioning = false{location['rest'] or ')'}"
+            entry.obstacle = _folder_obstacle(db, path, names, rows, plain)
+            if is_csv and not entry.obstacle:
+                is_renamed = has_header and re.search(r"\bcolumns\s*:?=", location["rest"], re.IGNORECASE)
+                entry.obstacle = _csv_obstacle(db, path, names if is_renamed else [])
             if is_csv and (formats := _date_formats(db, path)):
                 settings["date_format"] = formats
             if event_time:
@@ -88,9 +102,39 @@ def _look_at_files(entry: SourceEntry, location: re.Match[str], project: Path, e
                 settings |= {"date_column": column, "missing": "skip"}
         except duckdb.Error:
             return
-    entry.unnamed = [name for name, _ in columns if is_csv and re.fullmatch(r"column\d+", name)]
+    entry.unnamed = [name for name, _ in columns if is_csv and has_header and re.fullmatch(r"column\d+", name)]
     entry.columns = [column for column in columns if column[0] not in entry.unnamed]
-    entry.settings = settings if all(suits_a_source(type_) for _, type_ in columns) else {}
+    entry.settings = settings if all(suits_a_source(type_) for _, type_ in columns) and not entry.obstacle else {}
+
+
+def _folder_obstacle(db: duckdb.DuckDBPyConnection, path: str, names: list[str], rows: str, plain: str) -> str:
+    """DuckDB takes a column from a folder named `COLUMN=VALUE`, even if the file has it. `plain` reads the file's."""
+    [(first,)] = db.execute(f"SELECT min(file) FROM glob({path})").fetchall()
+    for name in (name for name in names if f"/{name.lower()}=" in first.lower()):
+        column = identifier(name)
+        differs = f"TRY(cast_to_type(own.{column}, theirs.{column})) IS DISTINCT FROM theirs.{column}"
+        select = f"SELECT 1 FROM (FROM {rows}) theirs POSITIONAL JOIN (FROM {plain}) own WHERE {differs} LIMIT 1"
+        is_in_files = name.lower() in map(str.lower, db.sql(f"FROM {plain}").columns)
+        if not is_in_files or db.execute(select).fetchall():
+            return f"dbt takes {name} from the folders' names, and a source reads only what the files hold"
+    return ""
+
+
+def _csv_obstacle(db: duckdb.DuckDBPyConnection, path: str, renamed: list[str]) -> str:
+    """`renamed` are the names that dbt gives the columns by their places, whatever the header says."""
+    [(first,)] = db.execute(f"SELECT min(file) FROM glob({path})").fetchall()
+    [(quote, found)] = db.execute(f"SELECT Quote, Columns FROM sniff_csv({literal(first)}, header = true)").fetchall()
+    if quote == "'":
+        return "dbt takes the single quotes off its values, and a source would keep them"
+    header = [_squashed(column["name"]) for column in found]
+    for place, name in enumerate(renamed):
+        if _squashed(name) in header and header.index(_squashed(name)) != place:
+            return f"dbt reads {name} by its place in `columns`, and the header has that name in another place"
+    return ""
+
+
+def _squashed(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).lower()
 
 
 def _date_formats(db: duckdb.DuckDBPyConnection, path: str) -> list[str]:

@@ -29,6 +29,10 @@ OBSTACLES = {
         "has a column with a collation, which is not stored",
         "Put COLLATE where the values are compared, or use lower().",
     ),
+    "quotes": (
+        "has values in single quotes, which dbt takes off and partita would keep",
+        "Use double quotes. If the quotes are part of the value, put double quotes around them.",
+    ),
     "constraint": ("is a {} constraint that cannot be checked", "Write it as a data test."),
     "secret": (
         "its SQL holds the value of {}, and compiled SQL is kept in the registry",

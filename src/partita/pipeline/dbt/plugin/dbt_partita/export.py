@@ -98,6 +98,12 @@ class Exporter:
         columns = None
         with self._recording(None, entry):
             entry["digest"], columns = self._seed_columns(node)
+        # A file that DuckDB cannot make out is left to the source that reads it.
+        with suppress(Exception):
+            if node.config.get("fast", True) and self._scratch.has_single_quotes(
+                _seed_path(node), node.config.delimiter
+            ):
+                entry.setdefault("obstacles", []).append(["quotes", ""])
         if columns and entry["name"].lower() not in self._request["replaced"]:
             load = "{{ load_csv_rows(model, load_agate_table()) }}"
             self._scratch.offer_rows(node.unique_id, (), lambda: self._render(node, load))

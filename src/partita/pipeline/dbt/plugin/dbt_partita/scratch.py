@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 Columns = list[list[str]]
@@ -68,6 +69,13 @@ class Scratch:
         self.db.execute(f"CREATE OR REPLACE TEMP TABLE partita_probe AS FROM ({select}\n) LIMIT 0")
         [(made,)] = self.db.execute("SELECT sql FROM duckdb_tables() WHERE table_name = 'partita_probe'").fetchall()
         return " COLLATE " in made
+
+    def has_single_quotes(self, path: str, delimiter: str) -> bool:
+        """Whether DuckDB takes them for a CSV file's quotes."""
+        if b"'" not in Path(path).read_bytes():
+            return False
+        sniff = f"SELECT Quote FROM sniff_csv({text(path)}, header = true, delim = {text(delimiter)})"
+        return bool(self.db.execute(sniff).fetchall() == [("'",)])
 
     def is_one_select(self, sql: str) -> bool:
         return [statement.type.name for statement in self.db.extract_statements(sql)] == ["SELECT"]
