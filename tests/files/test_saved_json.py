@@ -1,6 +1,7 @@
 """JSON that parses, and is not the whole list of records that it seems to be."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -48,3 +49,15 @@ def test_json_by_columns_is_not_one_row(feed, text):
 
 def test_one_record_may_have_an_object_in_a_text_column(feed):
     assert len(feed.rows("a.json", '{"name": "a", "city": {"en": "Rome"}}', TEXTS)) == 1
+
+
+def test_pages_that_a_date_column_sorts_into_days_need_a_last_one_too(project):
+    keys = {"date_column": "day", "missing": "skip", "columns": {"day": "date"}}
+    pages = [{"data": [{"day": f"2025-05-0{day}"}], "has_more": True} for day in (1, 2)]
+    project.now = datetime(2025, 5, 3, 6, tzinfo=UTC)
+
+    for _ in ("read", "remembered"):
+        assert "the last one is missing" in str(run(project, *pages, **keys))
+    assert run(project, *pages, {"data": [], "has_more": False}, **keys) == {}
+    assert project.query("select count(*) from orders") == [(2,)]
+    assert run(project, *pages, {"data": [], "has_more": True}, paging="none", **keys) == {}

@@ -14,6 +14,7 @@ from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.sources.formats.batches import Batch, Fault, blamed_on
+from partita.sources.formats.json import Pages
 from partita.sources.formats.reader import read_batches
 from partita.sources.row_periods import Label
 from partita.sources.tallies import Tally, deliveries_by_period
@@ -52,11 +53,11 @@ def _undated(batch: Batch, faults: dict[int, Fault], row: int, location: str, mo
     return PartitaError(faults[row].cause, faults[row].remedy + more, f"{batch.within(location)}:{batch.lines[row]}")
 
 
-def tally(source: SourceSettings, part: Part, stream: IO[bytes], zone: str) -> Tally:
+def tally(source: SourceSettings, part: Part, stream: IO[bytes], zone: str, pages: Pages | None = None) -> Tally:
     sums, rows, undated = Counter[Label](), Counter[Label](), Counter[Label]()
     typer = Typer(source, zone)
     with blamed_on(part.location), duckdb.connect(config={"threads": 1}) as db:
-        for batch, labels, faults in date_rows(read_batches(stream, part, source), typer, part.location):
+        for batch, labels, faults in date_rows(read_batches(stream, part, source, None, pages), typer, part.location):
             # Checked here, as no run may ever build the period that such rows are filed under.
             for row in () if batch.is_footnote else sorted(faults):
                 undated[label := labels[row].as_py()] += 1

@@ -24,6 +24,7 @@ from partita.sources.duplicate_files import find_contained, find_copies
 from partita.sources.formats import headers
 from partita.sources.formats.batches import Batch, Fault, Presence, blamed_on, quoted
 from partita.sources.formats.reader import read_batches
+from partita.sources.tallies import missing_page
 from partita.sources.typed_rows import Typer, mask_of
 from partita.sources.writer import PartitionRows, Sink
 from partita.storage.relations import scan
@@ -85,11 +86,11 @@ class _Reader:
                 headers.check_present(output.present.columns, self._source.columns, list(output.header), "")
         except PartitaError as error:
             output.fail(error)
-        # Where dates split the files, the last page may hold no row of this period.
-        if self._source.path and not (self.splits or self._source.paging) and output.pages and all(output.pages):
-            cause = f"every page says `{min(output.pages)}: true`, so the last one is missing"
-            remedy = "Deliver the remaining pages. If these are all that is wanted, set `paging: none`."
-            output.fail(PartitaError(cause, remedy, [*output.rows_by_part][-1].location))
+        # Where dates split the files, the last page may hold no row of this period, so the scan checks them.
+        if self._source.path and not (self.splits or self._source.paging) and output.pages:
+            last = [*output.rows_by_part][-1]
+            if incomplete := missing_page(output.pages, last.location):
+                output.fail(incomplete)
         # A reply that was asked for one period is read for no other, so its other rows may be in no period at all.
         if self._is_reply and (left_out := output.rows_in_parts - output.kept.rows - output.rejected.rows):
             others = "days" if self._source.every is Grain.HOUR else f"{self._source.every}s"

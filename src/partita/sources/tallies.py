@@ -1,9 +1,10 @@
 """What each file holds for each period, and the deliveries that follow from it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from partita.core.delivery import Delivery, Part
 from partita.core.digest import digest_of
+from partita.core.errors import PartitaError
 from partita.core.period import Period
 
 Tally = Mapping[str, Sequence[int]]
@@ -19,3 +20,12 @@ def deliveries_by_period(tallies: Iterable[tuple[Part, Tally]]) -> dict[Period, 
             parts.setdefault(text, []).append(part)
     keys = {Period.parse(text): text for text in sorted(sums)}
     return {key: Delivery(key, digest_of([str(sums[text])]), tuple(parts[text])) for key, text in keys.items()}
+
+
+def missing_page(promises: Collection[str], location: str) -> PartitaError | None:
+    """`promises` has the key by which each saved page says that more follow, or else ""."""
+    if not (promises and all(promises)):
+        return None
+    cause = f"every page says `{min(promises)}: true`, so the last one is missing"
+    remedy = "Deliver the remaining pages. If these are all that is wanted, set `paging: none`."
+    return PartitaError(cause, remedy, location)

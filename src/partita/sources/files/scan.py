@@ -21,7 +21,7 @@ from partita.sources.files.inner_files import refuse_inner_files
 from partita.sources.files.listing import ABSENT, Listing
 from partita.sources.files.scan_cache import ScanCache
 from partita.sources.formats.suffixes import format_of
-from partita.sources.tallies import Tally, deliveries_by_period
+from partita.sources.tallies import Tally, deliveries_by_period, missing_page
 
 Identity = tuple[str, int, str]
 """A file's SHA-256, size and XXH3."""
@@ -151,15 +151,19 @@ class FileScan:
         for key in known.keys() - keys.values():
             del known[key]
             self._cache.changed = True
-        return [(files[path], known[key]) for path, key in keys.items()]
+        promises = {promise for key in keys.values() for promise in known[key][1]}
+        if files and not self._source.paging and (error := missing_page(promises, [*files.values()][-1].location)):
+            raise error
+        return [(files[path], known[key][0]) for path, key in keys.items()]
 
-    def _tally(self, path: str, part: Part) -> Tally:
+    def _tally(self, path: str, part: Part) -> tuple[Tally, list[str]]:
         from partita.sources.date_column import tally
 
+        pages = set[str]()
         try:
             with self.listing.open(path) as stream:
                 try:
-                    return tally(self._source, part, stream, self._zone)
+                    return tally(self._source, part, stream, self._zone, pages), sorted(pages or {""})
                 finally:
                     stream.seek(0)
                     if _identity(stream)[0] != part.sha256:

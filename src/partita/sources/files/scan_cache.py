@@ -5,7 +5,7 @@ from typing import Any
 
 from partita.storage.cache_file import load_cached, save_cached
 
-_LAYOUT = "3"
+_LAYOUT = "4"
 
 
 class ScanCache:
@@ -14,7 +14,8 @@ class ScanCache:
         self.files: dict[str, Any]
         """By path: the stamp, SHA-256, size and XXH3."""
         self.tallies: dict[str, Any]
-        """By a digest of a file's hash and the settings that it was read with: what it holds for each period."""
+        """By a digest of a file's hash and the settings that it was read with: what it holds for each period,
+        and what its pages say of further ones."""
         self.files, self.tallies = (file and load_cached(file, _LAYOUT)) or ({}, {})
         self.changed = False
 
