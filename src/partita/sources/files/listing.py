@@ -10,7 +10,7 @@ from typing import IO, TypeVar
 
 from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.core.period import PartitionKey
-from partita.sources.files.patterns import Matcher, parse
+from partita.sources.files.patterns import UNCOMMITTED, Matcher, parse
 from partita.storage.filesystem import Info, filesystem_of, is_s3
 
 ABSENT = (FileNotFoundError, NotADirectoryError)
@@ -98,7 +98,7 @@ class Listing:
             seen.add(real)
             yield folder
             for name, entry in sorted(self._entries(folder, periods).items()):
-                if entry["type"] == "directory" and not name.startswith("."):
+                if entry["type"] == "directory" and not name.startswith((".", UNCOMMITTED)):
                     path = f"{folder}{name}/"
                     if not entry["islink"]:
                         waiting.appendleft((path, f"{real}{name}/"))

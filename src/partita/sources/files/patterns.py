@@ -19,7 +19,10 @@ _TOKEN = re.compile(
     re.DOTALL,
 )
 _DIGIT = re.compile("[0-9]")
-CLUTTER_STARTS = (".", "~$")
+_UNPADDED = re.compile("%-[dmjHIUVW]")
+UNCOMMITTED = "_temporary"
+"""The folder in which Spark and Hadoop keep attempts that have not finished."""
+CLUTTER_STARTS = (".", "~$", UNCOMMITTED)
 CLUTTER_ENDS = (".tmp", ".part", ".partial", ".filepart", ".crdownload", "~", "_SUCCESS", "Thumbs.db", "desktop.ini")
 
 
@@ -90,10 +93,13 @@ def _finder(texts: Iterable[str]) -> re.Pattern[str]:
 def _compile(tokens: Sequence[Token], classes: bool) -> re.Pattern[str]:
     """Matches `DATE/.../NAME`: the rendered dates go first, so that one pattern serves every period."""
     dates, body = 0, ""
-    for token in tokens:
+    for token, before, after in zip(tokens, ["", *tokens], [*tokens[1:], ""], strict=False):
         if isinstance(token, DateField):
             dates += 1
-            body += f"(?P=d{dates})"
+            # A wildcard must not take a digit of a number with no fixed width: 5-1* is not for 5-10.
+            opens = isinstance(before, Wild) and _UNPADDED.fullmatch(token.format[:3])
+            closes = isinstance(after, Wild) and _UNPADDED.fullmatch(token.format[-3:])
+            body += "(?<![0-9])" * bool(opens) + f"(?P=d{dates})" + "(?![0-9])" * bool(closes)
         elif isinstance(token, str):
             body += re.escape(token)
         elif token.text.startswith("[") and not classes:
