@@ -180,3 +180,24 @@ def test_an_epoch_in_the_far_future_does_not_hide_later_changes(project, sqlite,
     live.insert(3, MAY_1 + 60)
 
     assert live.capture(2) == [3]
+
+
+@pytest.mark.parametrize("unit", [1, 10**6], ids=["YYYYMMDD", "YYYYMMDDhhmmss"])
+def test_a_number_for_the_end_of_time_does_not_hide_later_changes(project, sqlite, unit):
+    live = Live(project, sqlite, "bigint")
+    live.insert(1, 2025_05_01 * unit)
+    live.insert(2, 9999_12_31 * unit)
+    live.capture(1)
+    live.insert(3, 2025_05_02 * unit)
+
+    assert live.capture(2) == [3]
+
+
+def test_a_cursor_whose_format_puts_the_day_first_loses_no_row(project, sqlite):
+    live = Live(project, sqlite, "date", date_format="%d%m%Y")
+    live.run("drop table live; create table live (id int, state text, changed text)")
+    live.insert(1, "30042025")
+    live.capture(1)
+    live.insert(2, "12052025")
+
+    assert (live.capture(2), live.capture(3)) == ([2], None)

@@ -6,6 +6,7 @@ apply, as after a new column or a larger overlap, it compares with the earlier c
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -30,9 +31,11 @@ _OVERLAP_UNITS = 10_000
 _OVERLAP_SHARE = Decimal("0.0005")
 _EPOCH_UNITS = (1, 10**3, 10**6, 10**9)
 _EARLIEST_EPOCH = 10**9
+_EARLIEST_DAY = 2000_01_01
 _MOST_STRAY_EPOCHS = 100
 _FINGERPRINT, _COPIES = "_partita_fingerprint", "_partita_copies"
 _NUMBER = "DECIMAL(38,9)"
+_MISLEADING_FORMAT = re.compile(r"%-?[dm]%|%[Yy]-?%d")
 
 Cursor = datetime | Decimal
 
@@ -132,8 +135,16 @@ class Changes:
         return next((part for part in parts if part.format == SEEN_FORMAT), None)
 
     @property
+    def _is_ordered(self) -> bool:
+        """Under a `date_format` such as %d%m%Y, a later cursor may look lower, so every row is compared."""
+        source = self.job.table.source
+        assert source is not None
+        is_time = self.column in source.columns and source.columns[self.column].type.startswith(("DATE", "TIME"))
+        return not (is_time and any(map(_MISLEADING_FORMAT.match, source.date_formats)))
+
+    @property
     def _highest_before(self) -> Cursor | None:
-        text = self.job.previous.cursor if self.job.previous else None
+        text = self.job.previous.cursor if self.job.previous and self._is_ordered else None
         # One column's highest value says nothing of another's.
         if (
             text is None
@@ -152,6 +163,8 @@ class Changes:
         return Decimal(math.floor(cursor - (default if self.overlap is None else Decimal(self.overlap))))
 
     def _highest(self, rows: Rows, time: str, number: str, before: Cursor | None) -> Cursor | None:
+        if not self._is_ordered:
+            return None
         # One row dated 2099 must not hide every change until then.
         zone = self.job.context.timezone
         open_period_ends = self.period.shift(1, zone).bounds(zone)[1]
@@ -232,11 +245,13 @@ def _near(rows: Rows, cursor: str, floor: Cursor | None) -> str:
 
 
 def _latest_epoch(rows: Rows, number: str, now: datetime) -> Decimal | None:
-    """The highest cursor that is a past time since 1970, if no more than a few strays lie above it."""
-    for unit in _EPOCH_UNITS:
-        end = int(now.timestamp()) * unit
+    """The highest cursor that is a past time, as an epoch or as YYYYMMDD[hhmmss], if only a few strays lie above it."""
+    spans = [(_EARLIEST_EPOCH * unit, int(now.timestamp()) * unit) for unit in _EPOCH_UNITS]
+    tomorrow = int(f"{now + timedelta(1):%Y%m%d}")
+    spans += [(_EARLIEST_DAY * unit, (tomorrow + 1) * unit - 1) for unit in (1, 10**6)]
+    for start, end in sorted(spans):
         [(latest, above)] = rows.session.db.execute(
-            f"SELECT max({number}) FILTER ({number} BETWEEN {_EARLIEST_EPOCH * unit} AND {end}), "
+            f"SELECT max({number}) FILTER ({number} BETWEEN {start} AND {end}), "
             f"count(*) FILTER ({number} > {end}) FROM ({rows.select})"
         ).fetchall()
         if above <= _MOST_STRAY_EPOCHS and (latest is not None or not above):
