@@ -229,3 +229,18 @@ def test_a_day_captured_as_a_snapshot_and_then_as_changes_has_each_row_once(proj
     on_may(project, 1)
 
     assert project.query("select id from feed order by id") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("keys", [{"capture": "snapshot"}, {"capture": "changes", "cursor": "id"}], ids=str)
+def test_the_next_capture_ends_an_outage(project, sqlite, keys):
+    sqlite.run("create table live (id int); insert into live values (1)")
+    latest = {"kind": "upsert", "from": "feed", "key": ["id"]}
+    configure(project, {"latest": latest}, database=sqlite.url, table="live", columns={"id": "int"}, **keys)
+    on_may(project, 1)
+    sqlite.run("alter table live rename to away")
+    assert list(failed(on_may(project, 2))) == ["feed/2025-05-02"]
+    sqlite.run("alter table away rename to live; insert into live values (2)")
+
+    assert failed(on_may(project, 3)) == {}
+    assert project.query("select id from latest order by id") == [(1,), (2,)]
+    assert project.states()["feed/2025-05-02"] == "skipped"

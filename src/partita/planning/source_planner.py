@@ -7,7 +7,7 @@ from typing import Any
 from partita.core.build import Fingerprint
 from partita.core.partition import Partition, describe_partitions
 from partita.core.period import PartitionKey, Period, periods_between
-from partita.core.snapshot import Head, Stage
+from partita.core.snapshot import Failure, Head, Stage
 from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
@@ -40,6 +40,16 @@ class SourcePlanner(TablePlanner):
         """Moving its own `start` or `end` past published periods is an edit, which `reprocess` shows and publishes."""
         is_edit = built_from.data == wanted.data or not self.source.spans(period)
         return RebuildReason.CODE if is_edit else RebuildReason.SOURCE
+
+    def _failure(
+        self, period: PartitionKey, wanted: Fingerprint, inputs: InputState, own_reason: RebuildReason | None
+    ) -> Failure | None:
+        """A capture that got no answer is never asked for again, and a later one stands in for it."""
+        failure = super()._failure(period, wanted, inputs, own_reason)
+        if not (period and failure and failure.stage is Stage.FETCH and self.source.capture):
+            return failure
+        is_overtaken = any(each and each > period for each in self.snapshot.deliveries.newest)
+        return None if is_overtaken and period != self.snapshot.scan.unfinished else failure
 
     def hold_for(self, rejected: Fingerprint, wanted: Fingerprint) -> Fingerprint:
         return rejected
