@@ -244,3 +244,20 @@ def test_the_next_capture_ends_an_outage(project, sqlite, keys):
     assert failed(on_may(project, 3)) == {}
     assert project.query("select id from latest order by id") == [(1,), (2,)]
     assert project.states()["feed/2025-05-02"] == "skipped"
+
+
+@pytest.mark.parametrize("model", [{"kind": "upsert"}, {"kind": "scd2", "feed": "changes"}], ids=str)
+@pytest.mark.parametrize(
+    ("old", "new", "is_refused"),
+    [("9", "10", True), ("2025-05-01T10:00:00+02:00", "2025-05-01T09:00:00Z", True), ("8", "9", False)],
+)
+def test_a_cursor_of_text_does_not_let_the_older_state_win(project, sqlite, model, old, new, is_refused):
+    sqlite.run(f"create table live (id int, rev text); insert into live values (1, '{old}')")
+    source = {"database": sqlite.url, "table": "live", "capture": "changes", "cursor": "rev"}
+    configure(
+        project, {"latest": model | {"from": "feed", "key": ["id"]}}, columns={"id": "int", "rev": "text"}, **source
+    )
+    on_may(project, 1)
+    sqlite.run(f"update live set rev = '{new}'")
+
+    assert ("rev is text" in failed(on_may(project, 1)).get("latest", "")) == is_refused
