@@ -252,6 +252,10 @@ def test_a_reply_that_is_still_being_prepared_is_not_published(project, api):
         {"page_context": {"has_more_page": True}},
         {"pager": {"total": 4}},
         {"pagingInfo": {"totalCount": 4}},
+        {"rowCount": 4},
+        {"moreResult": True},
+        {"manifest": {"truncated": True}},
+        {"resultSetMetaData": {"numRows": 4}},
     ],
     ids=str,
 )

@@ -15,7 +15,7 @@ from partita.sources.http.pages import Page
 
 # Keys are matched in their `plain` form.
 _MORE = re.compile(
-    r"(has)?more(results|records|items|pages?|data|available|itemsincollection)?|hasnext(page)?"
+    r"(has)?more(results?|records|items|pages?|data|available|itemsincollection)?|hasnext(page)?"
     r"|(is)?truncated|exceededtransferlimit|incompleteresults|timedout|(is)?partial(results?)?"
 )
 _LAST = re.compile(r"done|(is)?last(page)?|endofstream")
@@ -31,7 +31,7 @@ _OPEN_CURSOR = re.compile(
 )
 _NUMBER_OR_TIME = re.compile(r"[\d:+.TZ -]*")
 _RECORD_COUNT = re.compile(
-    r"total(count|size|results|records|items|elements|entries|rows|hits)|(odata|records?|results?)count"
+    r"total(count|size|results|records|items|elements|entries|rows|hits)|(odata|records?|results?|rows?)count"
     r"|num(berof)?(results|records|rows)|recordstotal|numfound|nbhits"
 )
 _ANY_COUNT = re.compile(r"total|count")
@@ -52,7 +52,7 @@ _SUMMARY_COUNT = re.compile(r"total(count|results|records|rows)|(records?|result
 _PAGE_COUNT = re.compile(r"(total|num|nb|numberof)?pages|lastpage|pagecount")
 _PAGING = re.compile(
     r"meta(data)?|(paging|pagination|page)(info|context|details|meta|metadata)?|pager|pagesize|(results?)?info"
-    r"|links?|view|perpage|limit|offset|startat|cursors?"
+    r"|manifest|resultsetmetadata|links?|view|perpage|limit|offset|startat|cursors?"
 )
 _HEADER_PREFIX = re.compile(r"^x-(wp-|ms-|pagination-)?")
 _RANGE = re.compile(r"(bytes)?[\w =]*?(?:\d+-(\d{1,18})|\*)/(\d{1,18})")
