@@ -136,3 +136,7 @@ def test_the_line_that_balances_a_journal_is_data(feed, text):
 def test_a_journal_may_have_a_total_too(feed, text):
     with pytest.raises(Refused, match="totals row"):
         feed.rows("a.csv", lines(text), SALES)
+
+
+def test_the_count_that_psql_writes_under_one_column_is_no_row(feed):
+    assert feed.rows("a.csv", "name\na\nb\n(2 rows)\n", {"name": "text"}) == [("a",), ("b",)]

@@ -22,6 +22,7 @@ _PHRASE = (
     r"(?:(?:report )?(?:generated|exported|printed) (?:on|by|at|from|\d)|copyright |[-* ]*end of (?:report|file|data)"
     r"|page \d+ of \d+$|\(?\d+ (?:rows?|records?)\b)"
 )
+_ROW_COUNT = re.compile(r"\(\d+ rows?(?: affected)?\)")
 _END = r"[-*#<\[ ]*eof[-*#>\] ]*$"
 _MARK = rf"(?i)^\s*(?:{_LABEL}|{_SIGN}|{_PHRASE}|{_END})"
 _REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
@@ -80,6 +81,9 @@ class _End:
 
     def starts_notes(self, index: int) -> bool:
         (position, text), *others = self._texts(index)
+        # As psql ends its output. In a table of one column, nothing else sets it apart.
+        if index == len(self._grid.lines) - 1 and not others and _ROW_COUNT.fullmatch(text):
+            return True
         is_marked = _is_marked(text) and not pc.match_substring_regex(self._above(position), _MARK).true_count
         if self._follows_gap(index):
             is_prose = index not in self._grid.faults or not re.search(r"[,;\t|] *\d", text)
