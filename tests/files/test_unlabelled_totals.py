@@ -62,6 +62,7 @@ def test_a_total_is_found_in_a_file_of_many_batches(feed, monkeypatch, is_first)
         "name,amount a,812.40 b,95.15 c,30.07 bank,-937.62",
         "name,amount tea,12.99 jam,5.49 egg,3.10 tea,21.58",
         "id,name,amount A8,charge,12.99 A9,charge,5.49 A10,charge,3.10 A11,payment,21.58",
+        "name,ref,amount Invoice,INV-1001,1234.56 Invoice,INV-1002,789.01 Receipt,RC-771,2023.57",
     ],
 )
 def test_rows_that_may_add_up_by_chance_or_are_records_of_their_own_are_data(feed, text):

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from partita.sources.formats.grids import Grid
+from partita.sources.formats.headers import loose
 from partita.sources.formats.journals import is_posting
 from partita.sources.formats.subtotals import Figures, Numbers
 
@@ -22,6 +23,10 @@ _MOST_TERMS = 4
 _CENTS_OFF = 0.03
 """A sheet sums unrounded values."""
 _DIGITS = re.compile(r"\d+")
+_REFERENCE = re.compile(
+    r"(doc|document|transaction|payment)?(ref|reference)(no|number)?|(doc|document|transaction)(id|no|number)"
+)
+_CODE = re.compile(r"[A-Za-z]+[-/]?\d{3,}")
 
 Sums = Callable[[], Mapping[str, float]]
 
@@ -70,7 +75,12 @@ def _is_alone(column: Any, own: int) -> bool:
 
 
 def has_own_id(grid: Grid, own: int) -> bool:
-    """Whether it starts with a number, code or date of its own, as a payment that settles the charges above does."""
+    """Whether it starts with a number, code or date of its own, as a payment that settles the charges above does.
+    A reference such as RC-771 may be in any column that is named for one."""
+    for name, column in zip(grid.header.names, grid.cells, strict=False):
+        is_named = _REFERENCE.fullmatch(loose(name))
+        if is_named and _is_alone(column, own) and _CODE.fullmatch(column[own].as_py()):
+            return True
     first = grid.cells[0]
     if not (_is_alone(first, own) and _DIGITS.search(text := first[own].as_py())):
         return False
