@@ -1,5 +1,5 @@
 from datetime import date
-from decimal import Decimal
+from decimal import ROUND_HALF_EVEN, Decimal, getcontext
 
 import pandas as pd
 import pytest
@@ -168,6 +168,26 @@ def test_a_quotient_has_the_same_type_whether_or_not_it_ends(bench):
     halves, thirds = (bench.build(returning(f"rows.assign(x=rows.price / {n})"), may(1), sales(bench)) for n in (2, 3))
 
     assert halves.file.columns[-1] == thirds.file.columns[-1] == Column("x", "DECIMAL(38,18)")
+
+
+def test_a_modules_state_reaches_no_other_day(bench):
+    text = "SEEN = []\ndef model(rows):\n    SEEN.append(1)\n    return rows[:1].assign(n=len(SEEN))[['n']]"
+    specs = [BuildSpec(Period(may(n)), inputs=(sales(bench),)) for n in (1, 2, 3)]
+
+    assert [bench.rows(day) for day in bench.build_days(python_model(text, ["rows"]), specs)] == [[(1,)]] * 3
+
+
+def test_the_rounding_that_a_module_sets_holds_in_its_model_alone(bench):
+    text = """
+        import decimal
+        decimal.getcontext().rounding = decimal.ROUND_HALF_UP
+        def model(rows):
+            return rows.price[1:2].map(lambda price: price.quantize(decimal.Decimal("0.1"))).to_frame()
+    """
+    built = bench.build(python_model(text, ["rows"]), may(1), sales(bench))
+
+    assert bench.rows(built) == [(Decimal("2.3"),)]
+    assert getcontext().rounding == ROUND_HALF_EVEN
 
 
 def test_a_model_that_changes_an_input_harms_no_other_day(bench):

@@ -12,11 +12,11 @@ import traceback
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from partita.core.errors import PartitaError
@@ -25,6 +25,12 @@ from partita.pipeline.spec import PythonCode
 
 _PREFIX = "_partita_user_"
 _QUOTED_NAME = re.compile(r"""["'](\w+)["']""")
+
+
+@lru_cache(maxsize=256)
+def _compile(text: str, file: str) -> CodeType:
+    """A model is loaded once for each period."""
+    return compile(text, file, "exec", dont_inherit=True)
 
 
 class _Modules(Loader):
@@ -51,7 +57,7 @@ class _Modules(Loader):
     def exec_module(self, module: ModuleType) -> None:
         if source := self._modules.get(module.__name__.partition(".")[2]):
             vars(module).update(__builtins__=self._builtins, __file__=str(self._folder / source.file))
-            exec(compile(source.text, source.file, "exec", dont_inherit=True), vars(module))
+            exec(_compile(source.text, source.file), vars(module))
 
     def _import(
         self,

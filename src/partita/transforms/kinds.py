@@ -44,9 +44,9 @@ def _open(table: Table, specs: Sequence[BuildSpec], session: DuckDBSession) -> A
         return open_session_model(table, table.python, specs, session)
     if table.python:
         # Only these need pandas.
-        from partita.transforms.python import open_python_model
+        from partita.transforms.python import python_model
 
-        return open_python_model(table, table.python, session)
+        return nullcontext(python_model(table, table.python, session))
     if table.kind is Kind.SPLIT:
         return nullcontext(Splitter(specs, session).build)
     return nullcontext(partial(_KEYED[table.kind], table, session))

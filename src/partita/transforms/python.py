@@ -4,10 +4,8 @@ import ast
 import decimal
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import duckdb
 import pandas as pd
@@ -43,13 +41,10 @@ _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", 
 """The type that pandas gives back, and the input's type that it may stand for."""
 
 
-@contextmanager
-def open_python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Iterator[Callable[[BuildSpec], Build]]:
-    with load_model(code) as function:
-        floats = {name.lower() for name, type_ in table.declared_columns if type_ in FLOAT_TYPES}
-        call = partial(_call, code, function, _names_partition(code), floats, session)
-        run = partial(_run, table, call, session)
-        yield partial(write_output, table, run=run, session=session)
+def python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Callable[[BuildSpec], Build]:
+    floats = {name.lower() for name, type_ in table.declared_columns if type_ in FLOAT_TYPES}
+    call = partial(_call, code, _names_partition(code), floats, session)
+    return partial(write_output, table, run=partial(_run, table, call, session), session=session)
 
 
 def _names_partition(code: PythonCode) -> bool:
@@ -92,14 +87,7 @@ def _hash_own_rows(table: Table, result: _Result, spec: BuildSpec, session: Duck
     return Counter(each for (each,) in hashes)
 
 
-def _call(
-    code: PythonCode,
-    function: Callable[..., Any],
-    with_partition: bool,
-    floats: set[str],
-    session: DuckDBSession,
-    spec: BuildSpec,
-) -> _Result:
+def _call(code: PythonCode, with_partition: bool, floats: set[str], session: DuckDBSession, spec: BuildSpec) -> _Result:
     inputs = {
         seen.table.lower(): session.db.sql(
             select_seen(session.store, seen, spec.period, with_partition)
@@ -110,13 +98,16 @@ def _call(
     offered = _parameters(code, spec, session.timezone) | {name: to_frame(rows) for name, rows in inputs.items()}
     long_integers = find_long_integers(inputs.values())
     del inputs
-    try:
-        with decimal.localcontext(EXACT), sql_rules():
-            frame = function(**{name: offered[name.lower()] for name in code.parameters if name.lower() in offered})
-    except (MemoryError, OutsideReadError):
-        raise
-    except (Exception, SystemExit) as error:
-        raise _explain(code, error) from error
+    arguments = {name: offered[name.lower()] for name in code.parameters if name.lower() in offered}
+    # The modules run afresh, so no other period or trial leaves state in them, and the rounding that they set holds.
+    with decimal.localcontext(EXACT), load_model(code) as function:
+        try:
+            with sql_rules():
+                frame = function(**arguments)
+        except (MemoryError, OutsideReadError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise _explain(code, error) from error
     result = from_frame(frame, places)
     refuse_rounded(((name, values) for name, values in result if name.lower() not in floats), long_integers)
     return result
