@@ -11,13 +11,24 @@ import pandas as pd
 from partita.pipeline.python_loader import is_own_frame
 
 _GROWING = frozenset({"add", "radd", "sub", "rsub", "mul", "rmul", "pow", "rpow", "sum", "prod", "cumsum", "cumprod"})
+_DIVIDING = frozenset({"floordiv", "rfloordiv", "mod", "rmod", "divmod", "rdivmod"})
 
 
 def checked_arithmetic(method: Callable[..., Any], array: Any, /, other: Any, op: Any) -> Any:
     if not isinstance(other, int | float) and array.isna().any():
         # pandas also computes with the number that lies under a NULL, which may overflow a duration.
         array = type(array)(array.to_numpy(array.dtype.numpy_dtype, na_value=1), array.isna())
-    return _checked(op.__name__, array, lambda values: method(values, other, op))
+    result = _checked(op.__name__, array, lambda values: method(values, other, op))
+    if op.__name__ in _DIVIDING and result is not NotImplemented:
+        _null_where_zero(array if op.__name__.startswith("r") else other, result)
+    return result
+
+
+def _null_where_zero(divisor: Any, result: Any) -> None:
+    """pandas mostly gives 0 for `// 0` and `% 0`. An error would refuse a model that masks those rows later."""
+    for part in result if isinstance(result, tuple) else [result]:
+        if isinstance(part, pd.arrays.IntegerArray | pd.arrays.FloatingArray) and divisor is not pd.NA:
+            part[np.broadcast_to(_doubles(divisor) == 0, part.shape).copy()] = pd.NA
 
 
 def checked_reduction(method: Callable[..., Any], array: Any, /, name: str, **options: Any) -> Any:
