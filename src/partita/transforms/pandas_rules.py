@@ -34,6 +34,7 @@ from partita.transforms.dates import COMPARISONS, FrameDate
 from partita.transforms.decimals import round_as_sql
 from partita.transforms.frame_filters import note_comparison
 from partita.transforms.frame_windows import note_rolling, note_shift
+from partita.transforms.long_integers import with_exact_integers
 from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
 from partita.transforms.null_order import NUMPY_ORDERINGS, order_as_floats, pick_extreme, search_sorted
 
@@ -76,7 +77,7 @@ def _map(method: Method, column: Any, /, mapper: Any, *rest: Any, **options: Any
         pairs, mapper = list(zip(keys, mapper.values(), strict=True)), copy.copy(mapper)
         mapper.clear()
         dict.update(mapper, pairs)
-    return method(column, mapper, *rest, **options)
+    return method(column, with_exact_integers(mapper), *rest, **options)
 
 
 def _replace(method: Method, column: Any, /, *arguments: Any, **options: Any) -> Any:

@@ -16,6 +16,7 @@ from partita.core.errors import PartitaError, is_transient
 from partita.core.schema import FLOAT_TYPES, NULL_TYPE, Column, Columns, is_numeric
 from partita.core.sql import identifier
 from partita.jobs import BuildSpec
+from partita.pipeline.python_imports import parse_python
 from partita.pipeline.python_loader import explain_exception
 from partita.pipeline.spec import PythonCode, Table
 from partita.storage.periods import is_in, parameter_values
@@ -37,13 +38,14 @@ from partita.transforms.pandas_rules import sql_rules
 _Result = list[tuple[str, pa.Array]]
 _Call = Callable[[BuildSpec], _Result]
 _RESULT = "_partita_result"
+_LONG_NUMBER = re.compile(r"[\d_]{16}")
 _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", "UUID"), ("VARCHAR", "JSON")}
 """The type that pandas gives back, and the input's type that it may stand for."""
 
 
 def python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Callable[[BuildSpec], Build]:
     floats = {name.lower() for name, type_ in table.declared_columns if type_ in FLOAT_TYPES}
-    call = partial(_call, code, _names_partition(code), floats, session)
+    call = partial(_call, code, _names_partition(code), _constants(code), floats, session)
     return partial(write_output, table, run=partial(_run, table, call, session), session=session)
 
 
@@ -54,6 +56,13 @@ def _names_partition(code: PythonCode) -> bool:
         if PARTITION.name in module.text
         for node in ast.walk(ast.parse(module.text))
     )
+
+
+def _constants(code: PythonCode) -> set[object]:
+    trees = (
+        parse_python(module.text, module.file) for module in code.modules.values() if _LONG_NUMBER.search(module.text)
+    )
+    return {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
 
 
 def _run(table: Table, call: _Call, session: DuckDBSession, spec: BuildSpec) -> tuple[str, Columns]:
@@ -87,7 +96,14 @@ def _hash_own_rows(table: Table, result: _Result, spec: BuildSpec, session: Duck
     return Counter(each for (each,) in hashes)
 
 
-def _call(code: PythonCode, with_partition: bool, floats: set[str], session: DuckDBSession, spec: BuildSpec) -> _Result:
+def _call(
+    code: PythonCode,
+    with_partition: bool,
+    constants: set[object],
+    floats: set[str],
+    session: DuckDBSession,
+    spec: BuildSpec,
+) -> _Result:
     inputs = {
         seen.table.lower(): session.db.sql(
             select_seen(session.store, seen, spec.period, with_partition)
@@ -96,7 +112,7 @@ def _call(code: PythonCode, with_partition: bool, floats: set[str], session: Duc
     }
     places = max((getattr(field.type, "scale", 0) for rows in inputs.values() for field in rows.schema), default=0)
     offered = _parameters(code, spec, session.timezone) | {name: to_frame(rows) for name, rows in inputs.items()}
-    long_integers = find_long_integers(inputs.values())
+    long_integers = find_long_integers(inputs.values(), constants)
     del inputs
     arguments = {name: offered[name.lower()] for name in code.parameters if name.lower() in offered}
     # The modules run afresh, so no other period or trial leaves state in them, and the rounding that they set holds.
