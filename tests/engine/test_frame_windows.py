@@ -12,12 +12,17 @@ def model(sales, date):
     timed = total.set_axis(pd.to_datetime(total.index))
     return """
 CALENDAR = "timed.reindex(pd.date_range(end=date, periods=9, name='day'), fill_value=0)"
+SCHEDULES = (
+    "pd.concat([pd.DataFrame(dict(loan=n, left=[n, 1, 0]), pd.date_range(day, periods=3, name='due')) "
+    "for day, n in total.items()])"
+)
 TOTAL = "dict(day=[date], n=sales[{}].n.sum())"
 WINDOWS = [
     ("total.rolling(7, min_periods=1).sum()", 6),
     ("total.shift(2)", 2),
     ("timed.rolling('7D').sum()", 6),
     (f"{CALENDAR}.rolling(7).sum()", 6),
+    ("timed.reindex(pd.date_range('2025-05-01', '2025-05-31', name='day'), fill_value=0).rolling(7).sum()", 6),
     ("daily.assign(n=daily.groupby('shop').n.diff(3))", 3),
     ("daily.assign(n=daily.groupby('shop').n.transform(lambda n: n.rolling(4).mean()))", 3),
     ("daily.pivot(index='day', columns='shop', values='n').pct_change(periods=2).a", 2),
@@ -83,6 +88,8 @@ def test_a_window_over_days_needs_a_lookback(project, rows):
         ("sales.assign(n=sales.n.rolling(3).sum())", 1),
         ("sales.assign(n=sales.groupby(['day', 'shop']).n.shift(5))", 1),
         ("sales.assign(n=sales.groupby('shop').n.diff())", 0),
+        (f"{SCHEDULES}.groupby('loan').left.diff()", 0),
+        ("dict(n=[pd.Series(n, pd.date_range(day, periods=3)).shift().sum() for day, n in total.items()])", 0),
         ("daily.assign(n=daily.groupby(['shop', 'day']).n.diff())", 0),
     ],
 )

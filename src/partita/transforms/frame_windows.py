@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
@@ -51,6 +51,8 @@ class _Rows:
     """A hash of the rows that are labelled before `lookback`."""
     spans: bool = False
     """Whether a group has such rows, and rows of the model's period too."""
+    schedules: set[int] = field(default_factory=set)
+    """A hash of each group that has rows of later periods, as a loan's instalments do."""
 
 
 class _Watch:
@@ -61,7 +63,7 @@ class _Watch:
 
     @cached_property
     def _starts(self) -> list[pd.Timestamp]:
-        periods = (self._period.shift(-self._lookback, self._zone), self._period)
+        periods = (self._period.shift(-self._lookback, self._zone), self._period, self._period.shift(1, self._zone))
         return [pd.Timestamp(each.bounds(self._zone)[0].replace(tzinfo=None)) for each in periods]
 
     def note(self, window: _Window, over: Any, on: object) -> None:
@@ -82,6 +84,9 @@ class _Watch:
         if times is not None and needed is not None and (is_earlier := times < self._starts[0]).any():
             rows.earlier += int(pd.util.hash_pandas_object(values[is_earlier].astype(str), index=False).sum()) + 1
             rows.spans |= bool(np.isin(groups[is_earlier], groups[times >= self._starts[1]]).any())
+        if times is not None and needed is not None and (is_later := times >= self._starts[2]).any():
+            hashes = pd.util.hash_pandas_object(values.astype(str).set_axis(times))
+            rows.schedules.update(hashes.groupby(groups).sum().loc[np.unique(groups[is_later])])
 
     def _times(self, values: Any, on: object) -> pd.DatetimeIndex | None:
         levels = [values[on]] if on in getattr(values, "columns", ()) else []
@@ -207,5 +212,8 @@ def _find_needed(table: Table, spec: BuildSpec, window: _Window, rows: _Rows, lo
     has_one_more = rows.most < longer.most <= lookback + 2
     if has_one_more and isinstance(window.back, int) and _may_count_periods(table, spec, window, rows):
         return window.back
+    if rows.schedules and rows.schedules <= longer.schedules:
+        # The earlier partition only brought schedules of its own.
+        return None
     is_cut = longer.spans and longer.earlier != rows.earlier and (longer.needed or 0) > lookback
     return longer.needed if is_cut else None
