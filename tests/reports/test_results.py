@@ -97,3 +97,12 @@ def test_a_json_column_keeps_every_digit_and_its_row_stays_on_one_line(db):
 
     assert strict_json([text]) == [{"v": {"sum": Decimal("12345678901234567.89"), "list": [1, 2], "text": 'a, ] " b'}}]
     assert text.count("\n") == 3
+
+
+def test_json_inside_a_list_or_struct_keeps_every_digit(db):
+    value = "{day: date '2025-05-01', sums: [['12345678901234567.89'::json, null], [], null]}"
+
+    text = "".join(as_json_list(db.sql(f"select unnest([{value}, null]) as v")))
+
+    sums = [[Decimal("12345678901234567.89"), None], [], None]
+    assert strict_json([text]) == [{"v": {"day": "2025-05-01", "sums": sums}}, {"v": None}]

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from itertools import chain
 from threading import Thread
-from typing import Any
+from typing import Any, cast
 
 from duckdb import DuckDBPyRelation
+from duckdb.sqltypes import DuckDBPyType
 
 from partita.core.errors import PartitaError
 from partita.core.sql import literal
@@ -72,10 +73,8 @@ def _csv_field(text: str, escape_formula: bool) -> str:
 
 
 def as_json_list(relation: DuckDBPyRelation) -> Iterator[str]:
-    members = []
-    for position, (name, type_) in enumerate(zip(_keys(relation), relation.types, strict=True), 1):
-        value = _json_value(f"#{position}", str(type_))
-        members.append(f"{literal(json.dumps(name) + ':')} || coalesce({value}::VARCHAR, 'null')")
+    columns = enumerate(zip(_keys(relation), relation.types, strict=True), 1)
+    members = [_json_member(name, f"#{position}", type_) for position, (name, type_) in columns]
     opening = "[\n"
     for [rows] in _batches(relation, [_joined(members)]):
         yield opening + ",\n".join(f"{{{_as_strict_json(row)}}}" for row in rows)
@@ -83,11 +82,24 @@ def as_json_list(relation: DuckDBPyRelation) -> Iterator[str]:
     yield "[]\n" if opening == "[\n" else "\n]\n"
 
 
-def _json_value(column: str, type_: str) -> str:
-    if type_ == "JSON":
-        # `to_json` would pass its numbers through a float.
-        return rf"regexp_replace({column}::VARCHAR, {literal(_LOOSE_JSON)}, '\1\2', 'g')"
-    return column if _NUMBER.fullmatch(type_) else f"to_json({column})"
+def _json_member(key: str, value: str, type_: DuckDBPyType) -> str:
+    return f"{literal(json.dumps(key) + ':')} || {_json_text(value, type_)}"
+
+
+def _json_text(value: str, type_: DuckDBPyType) -> str:
+    """`to_json` would pass the numbers in a JSON value through a float, however deep that lies."""
+    if str(type_) == "JSON":
+        text = rf"regexp_replace({value}::VARCHAR, {literal(_LOOSE_JSON)}, '\1\2', 'g')"
+    elif "JSON" in str(type_) and type_.id in ("list", "array"):
+        each = _json_text("item", cast(DuckDBPyType, type_.children[0][1]))
+        text = f"'[' || array_to_string(list_transform({value}, lambda item: {each}), ',') || ']'"
+    elif "JSON" in str(type_) and type_.id == "struct":
+        fields = enumerate(cast(list[tuple[str, DuckDBPyType]], type_.children), 1)
+        members = [_json_member(key, f"struct_extract_at({value}, {at})", each) for at, (key, each) in fields]
+        text = f"if({value} IS NULL, NULL, '{{' || {_joined(members)} || '}}')"
+    else:
+        text = f"{value if _NUMBER.fullmatch(str(type_)) else f'to_json({value})'}::VARCHAR"
+    return f"coalesce({text}, 'null')"
 
 
 def as_json_object(relation: DuckDBPyRelation) -> Iterator[str]:
