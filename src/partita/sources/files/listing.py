@@ -57,6 +57,9 @@ class Listing:
     def has_file(self, path: str) -> bool:
         return not isinstance(self._stamp(path), ABSENT)
 
+    def names_in(self, folder: str) -> list[str]:
+        return list(self._entries(folder, ()))
+
     def stamps(self) -> dict[str, str | OSError | None]:
         """By path, text that changes whenever the file's bytes do, or None if that cannot be promised yet."""
         paths = dict.fromkeys(path for paths in self.paths.values() for path in paths)

@@ -20,6 +20,7 @@ from partita.pipeline.spec import Table
 from partita.sources.files.inner_files import refuse_inner_files
 from partita.sources.files.listing import ABSENT, Listing
 from partita.sources.files.scan_cache import ScanCache
+from partita.sources.files.table_formats import refuse_table_formats
 from partita.sources.formats.suffixes import format_of
 from partita.sources.tallies import Tally, deliveries_by_period, missing_page
 
@@ -37,6 +38,7 @@ def scan_source(table: Table, folder: Path, timezone: str, cache_folder: Path, p
     cache = ScanCache(cache_folder / f"{table.name}.survey")
     try:
         files = FileScan(table.source, folder, periods, timezone, cache)
+        refuse_table_formats(files.listing)
         deliveries = files.deliveries()
     finally:
         cache.save()
