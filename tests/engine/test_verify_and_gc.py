@@ -79,6 +79,17 @@ def test_gc_frees_only_what_is_old_and_unpublished(shop):
     assert (shop.status(), shop.total()) == (status, 47)
 
 
+def test_a_query_of_the_past_is_refused_only_for_a_freed_table_that_it_reads(shop):
+    first = shop.run()["run_id"]
+    shop.deliver(MAY_1, "1,10,shipped")
+    shop.run()
+    collect(shop.location, keep_days=0)
+
+    assert shop.query("select count(*) as orders from lines", as_of=first) == [(5,)]
+    with pytest.raises(PartitaError, match="has freed builds that orders had"):
+        shop.query("select count(*) from Orders", as_of=first)
+
+
 def test_gc_frees_orphans_and_keeps_what_a_recent_rollback_needs(shop):
     orphan = shop.write(".partita/store/builds/lines/2025-05-01-abc.parquet", "left by a crash")
     os.utime(orphan, (0, 0))

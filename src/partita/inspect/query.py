@@ -39,12 +39,20 @@ def open_published(
         db = session.db
         # A view binds its files, so make only those that the text may mean.
         names = [name for name in catalog.tables if name.lower() in sql.lower() or _LISTS_TABLES.search(sql)]
+        freed = [name for name in names if as_of and _is_freed(workspace, catalog, name)]
         try:
             select = _one_select(db, sql)
             for name in names:
-                _create_view(db, workspace, catalog, name, as_of)
+                if name not in freed:
+                    _create_view(db, workspace, catalog, name)
+                elif _LISTS_TABLES.search(sql):
+                    raise _freed(name, as_of)
             yield db.sql(select)
         except _WRONG_SQL as error:
+            # Only binding tells a table that is read from a column of its name, or a longer name.
+            for name in freed:
+                if f"table with name {name} does not exist".lower() in str(error).lower():
+                    raise _freed(name, as_of) from None
             raise UsageError(str(error), _list_tables(catalog), "query") from None
         except duckdb.Error as error:
             raise PartitaError(str(error), where="query") from None
@@ -96,12 +104,16 @@ def _one_select(db: duckdb.DuckDBPyConnection, sql: str) -> str:
     return sql
 
 
-def _create_view(
-    db: duckdb.DuckDBPyConnection, workspace: Workspace, catalog: Catalog, name: str, as_of: str | None
-) -> None:
+def _is_freed(workspace: Workspace, catalog: Catalog, name: str) -> bool:
+    return not all(workspace.context.store.exists(key) for build in catalog.tables[name] for key in build.file.keys)
+
+
+def _freed(name: str, as_of: str | None) -> PartitaError:
+    return PartitaError(f"`partita gc` has freed builds that {name} had as of run {as_of}", "Choose a later run.")
+
+
+def _create_view(db: duckdb.DuckDBPyConnection, workspace: Workspace, catalog: Catalog, name: str) -> None:
     builds, table, store = catalog.tables[name], workspace.pipeline.tables[name], workspace.context.store
-    if as_of and not all(store.exists(key) for build in builds for key in build.file.keys):
-        raise PartitaError(f"`partita gc` has freed builds that {name} had as of run {as_of}", "Choose a later run.")
     if builds:
         select = select_published(store, builds)
     elif columns := table.declared_columns or _columns_once_published(catalog, name):
