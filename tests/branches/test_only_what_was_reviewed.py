@@ -67,6 +67,30 @@ def test_the_diff_shows_a_table_that_the_branch_removes(shop):
         ]
 
 
+def counts_of(diff):
+    return [(each["table"], each["added"], each["removed"]) for each in diff["tables"]]
+
+
+def test_the_diffs_of_a_publish_and_of_its_rollback_show_the_table_that_leaves_and_comes_back(shop):
+    (shop.folder / "models/total.sql").unlink()
+    shop.on("tidy").reprocess()
+
+    assert counts_of(Pipeline(shop.folder).diff(shop.publish("tidy")["run_id"])) == [("total", 0, 1)]
+    assert counts_of(Pipeline(shop.folder).diff(shop.rollback()["run_id"])) == [("total", 1, 0)]
+
+
+def test_the_diff_shows_a_table_that_a_reprocess_removes_and_a_branch_brings_back(shop):
+    model = shop.folder / "models/total.sql"
+    text = model.read_text()
+    model.unlink()
+    assert counts_of(shop.reprocess(dry_run=True)) == counts_of(shop.reprocess()) == [("total", 0, 1)]
+    model.write_text(text)
+
+    printed = shop.on("back").reprocess(select=("total",))
+
+    assert counts_of(printed) == counts_of(Pipeline(shop.folder).diff("back")) == [("total", 1, 0)]
+
+
 def test_main_shows_a_branchs_checks_only_once_they_are_published_and_does_not_run_them_again(shop, checkout):
     def has_check(folder, **options):
         return NOT_NEGATIVE["type"] in str(Pipeline(folder, **options).explain("lines", date=MAY_1))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from partita.core.branch import Branch
-from partita.core.changeset import Changeset, Move, TableChanges
+from partita.core.changeset import Changeset, TableChanges
 from partita.core.code import PROTECTION, TableCode
 from partita.core.errors import PartitaError, UsageError
 from partita.core.partition import Partition, public_name
@@ -17,8 +17,8 @@ from partita.engine.context import Run
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
 from partita.engine.steps import LoadJob
-from partita.planning.published_code import code_in, differing
-from partita.planning.review import removals, reviewed_heads
+from partita.planning.published_code import Code, code_in, differing
+from partita.planning.review import reviewed_heads
 from partita.planning.state import State
 from partita.registry.branch_writer import BranchWriter
 from partita.workspace.catalog import catalog_of
@@ -64,11 +64,8 @@ class BranchOperation(Operation):
     def shows_diff(self) -> bool:
         return self.request.command is not Command.CHECK
 
-    def moves_to_show(self, built: State) -> list[Move]:
-        moves, code = super().moves_to_show(built), self._code(built)
-        if all(code.values()):
-            return moves
-        return moves + removals(code, self.workspace.registry.heads(built.base.number)[1])
+    def code_to_show(self, built: State) -> Code:
+        return self._code(built)
 
     def commit(self, state: State, run: Run, is_aborted: bool) -> bool:
         assert isinstance(run.writer, BranchWriter) and run.writer.branch

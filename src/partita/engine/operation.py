@@ -11,7 +11,7 @@ from partita.engine.context import Run
 from partita.engine.load import load_targets
 from partita.engine.log import RunLog
 from partita.inspect.status_cache import save_status
-from partita.planning.published_code import Published, code_after_run, code_in, tables_read_by
+from partita.planning.published_code import Code, Published, code_after_run, code_in, tables_read_by
 from partita.planning.scope import Retry, Scope, with_windows
 from partita.planning.state import State
 from partita.planning.warnings import find_warnings
@@ -20,6 +20,7 @@ from partita.registry.partial import published_as_partial
 from partita.workspace.catalog import catalog_of, read_catalog
 from partita.workspace.code import code_of
 from partita.workspace.home import record_home, require_home
+from partita.workspace.served import served_moves
 from partita.workspace.state import main_state, scope_for
 from partita.workspace.targets import require_targets
 from partita.workspace.workspace import Workspace
@@ -76,7 +77,13 @@ class Operation:
         return self.request.command is Command.REPROCESS
 
     def moves_to_show(self, built: State) -> list[Move]:
-        return list(built.changes.moves(built.base))
+        published, code = self.workspace.code.published, self.code_to_show(built)
+        return served_moves(
+            self.workspace.registry, built.changes.moves(built.base), published, code, built.base.number
+        )
+
+    def code_to_show(self, built: State) -> Code:
+        return {name: each.code for name, each in self.code_to_publish(built).items()}
 
     def commit(self, state: State, run: Run, is_aborted: bool) -> bool:
         """Says whether heads were published."""

@@ -9,9 +9,10 @@ from partita.core.partition import Partition
 from partita.core.period import in_order
 from partita.core.snapshot import UNPUBLISHED
 from partita.pipeline.loader import read_settings
-from partita.planning.review import removals
 from partita.registry.branches import find_branch
+from partita.registry.code import published_code
 from partita.registry.reader import Registry, open_registry
+from partita.workspace.served import served_moves
 
 
 def branch_moves(registry: Registry, branch: Branch) -> list[Move]:
@@ -21,7 +22,7 @@ def branch_moves(registry: Registry, branch: Branch) -> list[Move]:
         for name, changes in branch.changes.tables.items()
         for period in in_order(changes.heads)
     ]
-    return moves + removals(branch.code, base)
+    return served_moves(registry, moves, published_code(registry, branch.base_code), branch.code, branch.base)
 
 
 def branch_named(location: Location, name: str) -> str | None:

@@ -41,10 +41,15 @@ def code_history(registry: Registry, table: str) -> list[TableCode]:
 
 def code_changed_by(registry: Registry, run_id: str) -> dict[str, tuple[PublishedCode, PublishedCode]]:
     """By table, before and after the run."""
+    before, own = code_around(registry, run_id)
+    return {name: (before.get(name, PublishedCode()), after) for name, after in own.items()}
+
+
+def code_around(registry: Registry, run_id: str) -> tuple[dict[str, PublishedCode], dict[str, PublishedCode]]:
+    """The published code that a run found, and what it changed. Both are empty if it changed none."""
     if not (own := _rows(registry, CODE.c.run_id == run_id)):
-        return {}
-    before = published_code(registry, own[0].id - 1)
-    return {row.table_name: (before.get(row.table_name, PublishedCode()), _parse(row)) for row in own}
+        return {}, {}
+    return published_code(registry, own[0].id - 1), {row.table_name: _parse(row) for row in own}
 
 
 def definitions_of(registry: Registry, versions: Mapping[str, str]) -> dict[str, Definition]:

@@ -10,6 +10,8 @@ from partita.inspect.branches import branch_moves
 from partita.inspect.diff.sides import Pair
 from partita.inspect.diff.tables import diff_of
 from partita.planning.scope import select_tables, selector_terms
+from partita.registry.code import code_around
+from partita.workspace.served import served_moves
 from partita.workspace.workspace import Workspace
 
 
@@ -21,7 +23,9 @@ def moves_of(workspace: Workspace, name: str) -> Sequence[Move]:
     if workspace.registry.is_dry_run(run.run_id):
         remedy = "`partita reprocess --dry-run` prints its diff again. `partita history` lists the runs that published."
         raise UsageError(f"run {run.run_id} was a dry run or worked on a branch, and changed nothing", remedy)
-    return run.moves
+    before, changed = code_around(workspace.registry, run.run_id)
+    code, number = {table: each.code for table, each in changed.items()}, workspace.registry.find_run(run.run_id)[2]
+    return served_moves(workspace.registry, run.moves, before, code, number)
 
 
 def read_diff(workspace: Workspace, name: str, select: Sequence[str] = (), sample_rows: int = 0) -> NamedDiff:
