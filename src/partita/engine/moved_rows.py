@@ -138,12 +138,12 @@ class _Comparison:
 
     def trade_with(self, periods: Sequence[Period]) -> list[Period]:
         """Those of these unpublished deliveries that give a row to a changed period, or take one from it."""
-        if not self._source.date_column:
+        if not (self._source.date_column or (periods and self._lost_ids)):
             periods = [period for period in periods if self._shares_ids(period)]
         delivered = self._snapshot.delivered
         deliveries = [Delivery(period, "", delivered[period].parts) for period in periods]
         read = read_again(self._table, deliveries, self._session) if deliveries else {}
-        trades = self._trades if self._source.date_column else self._gives_up_an_id
+        trades = self._trades if self._source.date_column else self._passes_an_id
         return [period for period in periods if trades(period, read.get(period))]
 
     @cached_property
@@ -153,21 +153,32 @@ class _Comparison:
         ids = (RowSets([name], self._session) for name in names)
         return [each for each in ids if not each.has_repeats(each.stored(self._published.values()))]
 
+    @cached_property
+    def _lost_ids(self) -> list[tuple[RowSets, str]]:
+        """Those that the changed periods no longer have, which only reading another's delivery finds again."""
+        old, new = self._builds(self._changed), self._changed.values()
+        lost = ((ids, f"({ids.stored(old)} EXCEPT {ids.stored(new)})") for ids in (self._unique_ids if old else ()))
+        return [(ids, select) for ids, select in lost if ids.exists(select)]
+
     def _shared_ids(self, ids: RowSets, period: Period) -> str:
         return f"({ids.stored(self._builds([period]))} INTERSECT {ids.stored(self._changed.values())})"
 
     def _shares_ids(self, period: Period) -> bool:
         return period in self._published and any(ids.exists(self._shared_ids(ids, period)) for ids in self._unique_ids)
 
-    def _gives_up_an_id(self, period: Period, now: BuildFile | None) -> bool:
+    def _passes_an_id(self, period: Period, now: BuildFile | None) -> bool:
         """With a file for each period, only an id tells a row that has moved from one that is like it."""
-        return now is not None and any(
+        if now is None:
+            return False
+        return any(
             ids.exists(f"{self._shared_ids(ids, period)} EXCEPT {ids.scratch(now)}") for ids in self._unique_ids
-        )
+        ) or any(ids.exists(f"{lost} INTERSECT {ids.scratch(now)}") for ids, lost in self._lost_ids)
 
     def _trades(self, period: Period, now: BuildFile | None) -> bool:
         old, gained = self._published_rows([period]), f"({self._new} EXCEPT ALL {self._old})"
         shares_a_file = bool(self._places & self._places_on(period))
+        if any(self._trades_an_id(name, period, now) for name in identifier_columns(self._source)):
+            return True
         if now is None:
             # Its rows cannot be read, so any of them may have left, and any may have come.
             return self._rows.exists(f"{old} INTERSECT {gained}") or (
@@ -178,9 +189,20 @@ class _Comparison:
             return True
         if self._rows.exists(f"({new} EXCEPT ALL {old}) INTERSECT ({self._old} EXCEPT ALL {self._new})"):
             return True
-        # A row may be edited as it moves. Then one published period shrinks as another grows.
+        # A row with no id may be edited as it moves. Then one published period shrinks as another grows.
         growth = now.rows - self._published[period].file.rows if period in self._published else 0
         return shares_a_file and any(growth * other < 0 for other in self._growths)
+
+    def _trades_an_id(self, name: str, period: Period, now: BuildFile | None) -> bool:
+        """An id tells a row that was edited as it moved, if no two rows share one, before or after."""
+        ids = RowSets([name], self._session)
+        old, new = ids.stored(self._builds([period])), ids.scratch(now) if now else ids.stored([])
+        before, after = ids.stored(self._builds(self._changed)), ids.stored(self._changed.values())
+        has_left = f"({old} EXCEPT {new}) INTERSECT ({after} EXCEPT {before})"
+        has_come = f"({new} EXCEPT {old}) INTERSECT ({before} EXCEPT {after})"
+        if not (ids.exists(has_left) or ids.exists(has_come)):
+            return False
+        return not any(map(ids.has_repeats, (ids.stored(self._published.values()), f"({new} UNION ALL {after})")))
 
     def _builds(self, periods: Iterable[PartitionKey]) -> list[Build]:
         return [self._published[period] for period in periods if period in self._published]

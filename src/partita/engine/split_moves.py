@@ -93,7 +93,7 @@ def _require_both_steps(undone: UndoneRun, rollback: Rollback, state: State, wor
     """A row may have left one period with the undone run and joined another with a later one, or the reverse."""
     for name, changes in rollback.inverse.tables.items():
         table, now = state.pipeline.tables[name], state.table(name).published()
-        if not (table.source and table.can_move_rows):
+        if not table.source or table.source.capture:
             continue
         then = _builds_after(undone.run_id, name, workspace)
         back = {period: head.latest for period, head in changes.heads.items() if head.latest}
@@ -103,8 +103,10 @@ def _require_both_steps(undone: UndoneRun, rollback: Rollback, state: State, wor
         kept = [period for period in changed if period not in changes.heads]
         if not (restored and kept):
             continue
+        # With a file for each period, only an id tells a row that has moved from one that is like it.
+        whole_rows = [undated_columns(table.source)] if table.can_move_rows else []
         with open_session(workspace.context) as session:
-            for names in (undated_columns(table.source), *([each] for each in identifier_columns(table.source))):
+            for names in (*whole_rows, *([each] for each in identifier_columns(table.source))):
                 rows = RowSets(names, session)
                 # Over two runs, like values are often chance. They tell a row only if no two of the table share them.
                 if _trade(rows, restored, kept, (before, now)) and not any(
