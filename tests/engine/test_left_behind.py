@@ -175,3 +175,42 @@ def test_another_grain_does_not_bring_back_a_rejected_delivery(project, bad):
 
     project.reprocess(select=("paid+",))
     assert project.query("select sum(n) from paid") == [(1000,)]
+
+
+def rolled_on_with_a_moved_row(project, **models):
+    paid = {"path": "paid.csv", "date_column": "day", "columns": {"id": "int", "day": "date"}}
+    project.configure(start=MAY_1, end=MAY_2, sources={"paid": paid}, models=models)
+    project.write("paid.csv", f"id,day\n1,{MAY_1}\n2,{MAY_1}\n3,{MAY_2}\n")
+    project.run()
+    project.configure(end=MAY_3)
+    project.write("paid.csv", f"id,day\n3,{MAY_2}\n2,{MAY_3}\n4,{MAY_3}\n")
+    return failed(project.run())
+
+
+def test_a_row_that_moves_from_a_day_which_has_left_a_rolling_file_counts_once(project):
+    assert f"reaches back to {MAY_1}" in rolled_on_with_a_moved_row(project)[f"paid/{MAY_3}"]
+
+    project.write("paid.csv", f"id,day\n1,{MAY_1}\n3,{MAY_2}\n2,{MAY_3}\n4,{MAY_3}\n")
+
+    assert (failed(project.run()), project.query("select list(id order by id) from paid")) == ({}, [([1, 2, 3, 4],)])
+
+
+def test_an_upsert_follows_a_row_that_moves_from_a_day_which_has_left_a_rolling_file(project):
+    orders = {"kind": "upsert", "from": "paid", "key": "id", "date_column": "day"}
+
+    assert rolled_on_with_a_moved_row(project, orders=orders) == {}
+    assert project.query("select day::text from orders where id = 2") == [(MAY_3,)]
+
+
+def test_a_rollback_names_the_source_that_a_later_delivery_keeps_from_going_back(project):
+    project.configure(start=MAY_1, end=MAY_1, sources={"rates": {"path": "rates.csv", "columns": {"n": "int"}}})
+    runs = []
+    for rows in ("1", "1\n1000", "2\n1000"):
+        project.write("rates.csv", f"n\n{rows}\n")
+        runs.append(project.run()["run_id"])
+
+    [warning] = project.rollback(runs[1])["warnings"]
+
+    assert warning.startswith("rates is not restored") and "--force" in warning
+    project.rollback(runs[1], force=True)
+    assert project.query("select n from rates") == [(1,)]

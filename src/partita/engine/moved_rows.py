@@ -1,6 +1,6 @@
 """Keeps a row that a delivery moves between periods from being published in both, or in neither."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from partita.core.build import Build, BuildFile
@@ -23,6 +23,7 @@ def refuse_moved_rows(
     before: Statuses,
     passed: Mapping[PartitionKey, Build],
     withdrawn: Collection[PartitionKey],
+    is_feed: bool,
     context: ExecutionContext,
 ) -> dict[PartitionKey, str]:
     """The periods among those that `passed` which cannot be published without another, and why."""
@@ -72,6 +73,8 @@ def refuse_moved_rows(
         for period in reversed(lost[-_LOST_PERIODS_COMPARED:]):
             if rows.has_left_a_gap(period) or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
                 return dict.fromkeys(changed, _explain_loss(table, period))
+            if table.source.date_column and not is_feed and rows.has_passed_on_an_id(period):
+                return dict.fromkeys(changed, _explain_part_moved(table, period))
         for period in reversed(emptied[-_LOST_PERIODS_COMPARED:]):
             may_have_moved = rows.grow() and rows.has_left_a_gap(period)
             if may_have_moved or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
@@ -120,12 +123,18 @@ class _Comparison:
         return self._rows.exists(f"{own} EXCEPT {self._published_rows(self._published.keys() - {period})}")
 
     def has_passed_on_its_ids(self, period: Period) -> bool:
+        return self._has_passed_on(period, lambda ids, own, gained: not ids.exists(f"{own} EXCEPT ALL {gained}"))
+
+    def has_passed_on_an_id(self, period: Period) -> bool:
+        return self._has_passed_on(period, lambda ids, own, gained: ids.exists(f"{own} INTERSECT {gained}"))
+
+    def _has_passed_on(self, period: Period, are_among: Callable[[RowSets, str, str], bool]) -> bool:
         """Rows that were edited as they moved are told by an id, if no two published rows share one."""
         for name in identifier_columns(self._source) if len(self._published) > 1 else ():
             ids = RowSets([name], self._session)
             own, new = ids.stored(self._builds([period])), ids.stored(self._changed.values())
             gained = f"({new} EXCEPT ALL {ids.stored(self._builds(self._changed))})"
-            have_moved = ids.exists(own) and not ids.exists(f"{own} EXCEPT ALL {gained}")
+            have_moved = ids.exists(own) and are_among(ids, own, gained)
             if have_moved and not ids.has_repeats(new) and not ids.has_repeats(ids.stored(self._published.values())):
                 return True
         return False
@@ -222,6 +231,15 @@ def _explain_loss(table: Table, period: Period) -> str:
         "where they would count twice\n"
         f"  If they have moved, withdraw that {period.grain} with `partita accept {arguments}`. "
         f"If it should keep them, use `partita skip {arguments}`. Then run again."
+    )
+
+
+def _explain_part_moved(table: Table, period: Period) -> str:
+    return (
+        f"{period} has left the delivery, and an id that is published there now lies on another {period.grain}, "
+        "where it would count twice\n"
+        f"  If that row has moved, deliver an export that reaches back to {period}. If both rows should stay, use "
+        f"`partita skip {table.name} {period} --reason ...`. Then run again."
     )
 
 

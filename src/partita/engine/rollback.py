@@ -121,6 +121,12 @@ class RollbackOperation(Operation):
 
     def review(self, built: State, log: RunLog) -> None:
         log.notes.append(f"Rolled back run {self.undoes}.")
+        for name, _ in sorted(self._rollback.changed_since):
+            if name in built.pipeline.tables and built.pipeline.tables[name].source:
+                log.warnings.append(
+                    f"{name} is not restored: it keeps a later delivery, which may have the same faults. "
+                    f"Correct that, or discard it with `partita rollback {self.undoes} --force`."
+                )
 
     def code_to_publish(self, state: State) -> Published:
         return self._code

@@ -93,7 +93,7 @@ def _require_both_steps(undone: UndoneRun, rollback: Rollback, state: State, wor
     """A row may have left one period with the undone run and joined another with a later one, or the reverse."""
     for name, changes in rollback.inverse.tables.items():
         table, now = state.pipeline.tables[name], state.table(name).published()
-        if not table.source or table.source.capture:
+        if not table.source or table.source.capture or state.pipeline.is_feed(table):
             continue
         then = _builds_after(undone.run_id, name, workspace)
         back = {period: head.latest for period, head in changes.heads.items() if head.latest}

@@ -303,6 +303,11 @@ class PipelineSpec:
         """Those that it reads period by period."""
         return [name for name in table.inputs if table.is_partitioned and self.tables[name].is_partitioned]
 
+    def is_feed(self, table: Table) -> bool:
+        """Whether only keyed tables read it. They take a key's later row for a change, and count the key once."""
+        readers = [each for each in self.tables.values() if table.name in each.inputs]
+        return bool(readers) and all(each.is_keyed for each in readers)
+
     def ancestors(self, name: str, until: Collection[str] = ()) -> list[str]:
         """Parents first. The search stops at the tables in `until`, and leaves them out."""
         found = reach([name], lambda each: [parent for parent in self.tables[each].parents if parent not in until])
