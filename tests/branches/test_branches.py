@@ -8,6 +8,7 @@ import pytest
 from partita import Pipeline
 from partita.core.errors import PartitaError, UsageError
 from partita.maintenance.gc import collect
+from partita.registry.history import read_history
 from partita.reports.outcome import closing_lines
 from tests.support.project import failed, published
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE, WatchedSteps, on
@@ -15,6 +16,11 @@ from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE, Watched
 
 def stored_files(shop):
     return {path for area in ("raw", "builds") for path in shop.folder.glob(f".partita/store/{area}/*/*")}
+
+
+def decisions(shop):
+    with shop.open() as workspace:
+        return read_history(workspace.registry)["decisions"]
 
 
 def in_views(file, sql="select revenue from daily order by day"):
@@ -127,6 +133,30 @@ def test_a_branch_with_a_failed_partition_is_published_only_once_that_is_accepte
     branch.accept("lines", MAY_2)
     assert branch.reprocess()["failed"] == shop.publish("fix")["failed"] == []
     assert shop.revenues() == [4, 3, 4]
+
+
+def test_an_accept_on_a_branch_lets_nothing_through_on_main_until_it_is_published(shop):
+    shop.expect("lines", NOT_NEGATIVE)
+    shop.run()
+    before = shop.revenues()
+    shop.deliver(MAY_2, "1,-500,paid")
+    shop.run()
+    for name in "dropped", "kept":
+        branch = shop.on(name)
+        with pytest.raises(PartitaError, match=f"no branch.*{name}"):
+            branch.accept("lines", MAY_2)
+        branch.reprocess()
+        branch.accept("lines", MAY_2)
+        branch.reprocess()
+        assert branch.revenues()[1] == -500
+
+        shop.run()
+        assert (shop.revenues(), decisions(shop)) == (before, [])
+
+    shop.publish("kept")
+
+    assert (failed(shop.run()), shop.revenues()[1]) == ({}, -500)
+    assert len(decisions(shop)) == 1
 
 
 def test_two_branches_that_edit_one_model_cannot_undo_each_other(shop, checkout):

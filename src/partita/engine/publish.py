@@ -115,7 +115,7 @@ class PublishOperation(Operation):
         code = code_after_publish(self.workspace.code.published, self._branch.code, run.id)
         reason = self.request.reason if self.request.restate_closed else None
         with run.writer.transaction():
-            run.writer.remove_branch(self._branch, keep_deliveries=True)
+            run.writer.remove_branch(self._branch, is_published=True)
             number = run.writer.commit(state.changes | Changeset(code=code), state.base, reason, state.is_partial)
             if reason and self._removed:
                 last_day = max(each.period.last_day for each in self._removed if each.period)

@@ -98,7 +98,7 @@ def explain(workspace: Workspace, name: str, key: Key | None) -> Explanation:
             if snapshot.scan.rows_outside and (source == table.name or any(link.table == source for link in links))
         },
         builds=list(_past_builds(workspace, archive, partition, head)),
-        decisions=decisions_on(workspace.registry, _concerned(state, partition, links, overview)),
+        decisions=decisions_on(workspace.registry, workspace.branch_id, _concerned(state, partition, links, overview)),
     )
     if overview:
         explanation["overview"] = rows

@@ -92,7 +92,7 @@ def decide(
                 # Recorded now, so that the files' return is a new delivery, which ends the override.
                 writer.add_deliveries(table.name, table.fetch_settings, remains)
             for partition, (override, _) in decided.items():
-                writer.add_override(partition, override, reason)
+                writer.add_override(partition, override, reason, workspace.branch_id)
         if is_range:
             periods = tuple(each.period for each in decided if each.period)
             return Decision(Partition(table.name, None), _range_message(table.name, decided), periods)

@@ -12,7 +12,7 @@ from partita.core.outcome import FailedEntry, PublishedEntry
 from partita.core.partition import Entry, Partition, is_public
 from partita.core.period import key_text
 from partita.registry.reader import Registry
-from partita.registry.rows import BUILD, CLOSURE, DECISION, PUBLICATION, RUN, AnyRow
+from partita.registry.rows import BUILD, CLOSURE, DECISION, PUBLICATION, RUN, AnyRow, seen_on
 
 _NOT_OPTIONS = ("command", "moment", "is_unattended", "sample_rows")
 _OPTION_NAMES = {"day": "date", "undo_run_id": "run_id"}
@@ -79,7 +79,7 @@ def read_history(registry: Registry, limit: int | None = None) -> History:
         runs, more = found[:limit], len(found) > len(found[:limit])
         changes = _read_changes(connection, registry.pipeline, runs)
         since = [DECISION.c.created_at >= runs[-1].started_at] if more else []
-        decisions = read_decisions(registry, *since)
+        decisions = read_decisions(registry, None, *since)
         closures = _read_closures(connection, registry.pipeline)
     past, undone = [], dict[str, str]()
     for run in runs:
@@ -168,9 +168,9 @@ def _read_closures(connection: Connection, pipeline: str) -> list[PastClosure]:
     ]
 
 
-def read_decisions(registry: Registry, *conditions: ColumnElement[bool]) -> list[PastDecision]:
+def read_decisions(registry: Registry, branch_id: str | None, *conditions: ColumnElement[bool]) -> list[PastDecision]:
     """Newest first."""
-    query = select(DECISION).where(DECISION.c.pipeline == registry.pipeline, *conditions)
+    query = select(DECISION).where(DECISION.c.pipeline == registry.pipeline, seen_on(branch_id, DECISION), *conditions)
     with registry.database.reading() as connection:
         return [
             PastDecision(
@@ -185,6 +185,6 @@ def read_decisions(registry: Registry, *conditions: ColumnElement[bool]) -> list
         ]
 
 
-def decisions_on(registry: Registry, partitions: set[Partition]) -> list[PastDecision]:
+def decisions_on(registry: Registry, branch_id: str | None, partitions: set[Partition]) -> list[PastDecision]:
     keys = {(table, key_text(day)) for table, day in partitions}
-    return [each for each in read_decisions(registry) if (each["table"], each["partition"]) in keys]
+    return [each for each in read_decisions(registry, branch_id) if (each["table"], each["partition"]) in keys]

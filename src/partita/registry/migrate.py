@@ -12,7 +12,7 @@ from partita.registry.tables import Row
 if TYPE_CHECKING:
     from alembic.config import Config
 
-REVISION = "0005"
+REVISION = "0006"
 """The newest migration. Knowing it spares every command the import of Alembic."""
 REVISION_TABLE = "partita_revision"
 _MIGRATION_LOCK = 0x7061727469746100

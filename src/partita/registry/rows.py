@@ -90,3 +90,8 @@ DELIVERY_FIELDS = DELIVERY.c["id", "day", "digest", "parts_json", "cursor", "ear
 
 def delivery_of(row: Sequence[Any]) -> StoredDelivery:
     return StoredDelivery._make((*row[:6], FetchSettings(*row[6:8])))
+
+
+def seen_on(branch_id: str | None, table: Table) -> ColumnElement[bool]:
+    """Main's rows, and the branch's own."""
+    return table.c.branch_id.is_(None) | (table.c.branch_id == branch_id)

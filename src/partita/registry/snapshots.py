@@ -56,7 +56,7 @@ def read_heads(connection: Connection, pipeline: str, as_of: int | None) -> Head
 
 def _read(connection: Connection, pipeline: str, as_of: int | None, branch_id: str | None) -> Snapshot:
     heads, closed = read_heads(connection, pipeline, as_of), closed_through(connection, pipeline)
-    failures, overrides = _failures(connection, pipeline), _overrides(connection, pipeline)
+    failures, overrides = _failures(connection, pipeline), _overrides(connection, pipeline, branch_id)
     deliveries = _deliveries(connection, pipeline, branch_id)
     tables = {
         name: TableSnapshot(
@@ -84,15 +84,17 @@ def _failures(connection: Connection, pipeline: str) -> dict[str, dict[Partition
 
 def _deliveries(connection: Connection, pipeline: str, branch_id: str | None) -> dict[str, list[StoredDelivery]]:
     query = select(*rows.DELIVERY_FIELDS, DELIVERY.c.table_name).where(DELIVERY.c.pipeline == pipeline)
-    query = query.where(DELIVERY.c.branch_id.is_(None) | (DELIVERY.c.branch_id == branch_id))
+    query = query.where(rows.seen_on(branch_id, DELIVERY))
     deliveries = defaultdict(list)
     for row in connection.execute(query.order_by(DELIVERY.c.id)).all():
         deliveries[row[-1]].append(rows.delivery_of(row))
     return deliveries
 
 
-def _overrides(connection: Connection, pipeline: str) -> dict[str, dict[PartitionKey, frozenset[Override]]]:
-    query = select(*DECISION.c["table_name", "day", "ruling", "subject"])
+def _overrides(
+    connection: Connection, pipeline: str, branch_id: str | None
+) -> dict[str, dict[PartitionKey, frozenset[Override]]]:
+    query = select(*DECISION.c["table_name", "day", "ruling", "subject"]).where(rows.seen_on(branch_id, DECISION))
     overrides: dict[str, dict[PartitionKey, frozenset[Override]]] = defaultdict(dict)
     for name, period, kind, subject in connection.execute(query.filter_by(pipeline=pipeline, ended_at=None)):
         overrides[name][period] = overrides[name].get(period, frozenset()) | {Override(OverrideKind(kind), subject)}

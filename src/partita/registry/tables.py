@@ -250,6 +250,8 @@ class DecisionRow(Row, table=True):
     created_at: datetime
     ended_at: datetime | None = None
     """When other data was delivered, or a skip was taken back."""
+    branch_id: str | None = None
+    """Set while only that branch sees it."""
 
 
 class CodeRow(Row, table=True):

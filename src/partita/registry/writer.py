@@ -265,15 +265,15 @@ class Writer:
         with self.transaction() as connection:
             self._append(connection, rows.CLOSURE, [values | {"created_at": _now()}])
 
-    def remove_branch(self, branch: Branch, keep_deliveries: bool = False) -> None:
-        """With `keep_deliveries`, what it has fetched becomes main's."""
+    def remove_branch(self, branch: Branch, is_published: bool = False) -> None:
+        """If it is published, its deliveries and decisions become main's."""
         unchanged = delete(rows.BRANCH).filter_by(pipeline=self._pipeline, id=branch.id, run_id=branch.run_id)
         with self.transaction() as connection:
             if not connection.execute(unchanged).rowcount:
                 remedy = f"Nothing was changed. `partita diff {branch.name}` shows it as it is now."
                 raise PartitaError(f"the branch {branch.name} was changed or dropped meanwhile", remedy)
-            if keep_deliveries:
-                connection.execute(update(rows.DELIVERY).filter_by(branch_id=branch.id).values(branch_id=None))
+            for table in (rows.DELIVERY, rows.DECISION) if is_published else ():
+                connection.execute(update(table).filter_by(branch_id=branch.id).values(branch_id=None))
 
     def _publish(self, connection: Connection, moves: Sequence[Move], partial: set[Partition], planned_at: int) -> int:
         number, pipeline = planned_at + 1, rows.PIPELINE.c
@@ -296,8 +296,9 @@ class Writer:
         connection.execute(update(rows.RUN).where(rows.RUN.c.id == self._run_row).values(number=number))
         return number
 
-    def add_override(self, partition: Partition, override: Override, reason: str) -> None:
+    def add_override(self, partition: Partition, override: Override, reason: str, branch_id: str | None = None) -> None:
         values = {"table_name": partition.table, "day": partition.period, "reason": _storable(redact(reason))}
+        values |= {"ruling": override.kind, "subject": override.subject, "branch_id": branch_id}
         skips = update(rows.DECISION).filter_by(
             pipeline=self._pipeline,
             table_name=partition.table,
@@ -308,11 +309,7 @@ class Writer:
         with self.transaction() as connection:
             if override.kind is OverrideKind.UNSKIP:
                 connection.execute(skips.values(ended_at=_now()))
-            self._append(
-                connection,
-                rows.DECISION,
-                [values | {"ruling": override.kind, "subject": override.subject} | {"created_at": _now()}],
-            )
+            self._append(connection, rows.DECISION, [values | {"created_at": _now()}])
 
     def _publication_ids(self, connection: Connection, partitions: Sequence[Partition]) -> dict[Partition, int]:
         keys, head = {day_key(partition.period) for partition in partitions}, rows.HEAD.c

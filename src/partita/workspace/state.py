@@ -30,7 +30,7 @@ def read_state(workspace: Workspace, scope: Scope | None = None) -> State:
 def main_state(workspace: Workspace, scope: Scope, as_of: int | None = None) -> State:
     """Main's heads under the workspace's code, with a scan of the files of the sources that `scope` reads."""
     pipeline, rejected = workspace.pipeline, workspace.code.rejected
-    snapshot = workspace.registry.snapshot(pipeline.tables, as_of, workspace.branch.id if workspace.branch else None)
+    snapshot = workspace.registry.snapshot(pipeline.tables, as_of, workspace.branch_id)
     tables = {
         name: replace(each, rejected_version=rejected.get(public_name(name))) for name, each in snapshot.tables.items()
     }

@@ -39,6 +39,10 @@ class Workspace:
     """The branch that is read, written or published. None on main, and for a branch that is being created."""
 
     @property
+    def branch_id(self) -> str | None:
+        return self.branch.id if self.branch else None
+
+    @property
     def pipeline(self) -> PipelineSpec:
         return self.code.pipeline
 

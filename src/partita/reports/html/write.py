@@ -43,7 +43,7 @@ def _overview(workspace: Workspace) -> Overview:
     with registry.database.reading():
         state = read_state(workspace)
         history = read_history(registry, _RUNS_SHOWN)
-        history["decisions"] = read_decisions(registry)
+        history["decisions"] = read_decisions(registry, workspace.branch_id)
         reader = _ViewReader(registry, state, history["decisions"])
         views = [reader.view(table) for table in workspace.pipeline.public_tables.values()]
         run_ids = {run["run_id"] for run in history["runs"]}
