@@ -197,6 +197,7 @@ def test_records_may_share_the_id_of_what_they_belong_to(project, api, key, ids)
     "envelope",
     [
         {"status": "OVER_QUERY_LIMIT"},
+        {"status": "IN_PROGRESS"},
         {"status": "ERROR"},
         {"status": 500},
         {"Success": False},
@@ -256,6 +257,18 @@ def test_a_reply_that_is_still_being_prepared_is_not_published(project, api):
         {"moreResult": True},
         {"manifest": {"truncated": True}},
         {"resultSetMetaData": {"numRows": 4}},
+        {"hasMore": "Y"},
+        {"nextPageExists": True},
+        {"endOfRecords": False},
+        {"next_page_info": "eyJiIjp"},
+        {"Marker": "eyJiIjp"},
+        {"totalMatches": 4},
+        {"TotalRecordCount": 4},
+        {"iTotalDisplayRecords": 4},
+        {"recordsFiltered": 4},
+        {"limitReached": True},
+        {"jobComplete": False},
+        {"_shards": {"total": 2, "successful": 1, "failed": 1}},
     ],
     ids=str,
 )
@@ -263,6 +276,21 @@ def test_a_first_page_does_not_pass_for_all_where_paging_was_forgotten(project, 
     api.script(page(1, 2, **envelope))
 
     assert "`paging" in refusal(orders(project, api).one(DAY))
+
+
+@pytest.mark.parametrize(
+    "envelope", [{"limitReached": False}, {"jobComplete": True}, {"_shards": {"failed": 0}}], ids=str
+)
+def test_a_reply_that_was_not_cut_short_may_still_have_a_next_page(project, api, envelope):
+    api.script(page(1, next="b", **envelope), page(2, **envelope))
+
+    assert orders(project, api, paging={"cursor": "next", "param": "after"}).ids_by_day(DAY) == [[1, 2]]
+
+
+def test_an_empty_list_of_pending_records_is_no_unfinished_job(project, api):
+    api.script({"data": [{"id": 1}], "status": "pending"}, {"data": [], "status": "pending"})
+
+    assert orders(project, api, "?status=pending&page=1", paging=PAGE).ids_by_day(DAY) == [[1]]
 
 
 @pytest.mark.parametrize("paging", [None, "link"], ids=["unset", "link"])

@@ -12,26 +12,22 @@ import httpx
 from partita.sources.http.client import Reply
 from partita.sources.http.keys import plain
 from partita.sources.http.pages import Page
+from partita.sources.paging_words import LAST, MORE, NEXT, flag
 
 # Keys are matched in their `plain` form.
-_MORE = re.compile(
-    r"(has)?more(results?|records|items|pages?|data|available|itemsincollection)?|hasnext(page)?"
-    r"|(is)?truncated|exceededtransferlimit|incompleteresults|timedout|(is)?partial(results?)?"
-)
-_LAST = re.compile(r"done|(is)?last(page)?|endofstream")
+# These can show that a reply is incomplete, but never that it is the last page.
+_CUT_SHORT = re.compile(r"(results?|rows?|records?)?limit(reached|exceeded)")
+_FINISHED = re.compile(r"(is)?(job|query|results?|response)complete")
 # Unlike `truncated: false` or `done: true`, these can only be about the pages.
-_ABOUT_THE_END = re.compile(r"(has)?more.*|hasnext(page)?|(is)?last(page)?|endofstream")
-_NEXT = re.compile(
-    r"(odata)?next(page|records|results)?(url|uri|href|link|cursor|token|offset|marker|key|id|number|start)?"
-    r"|continuation(token)?|continue|lastevaluatedkey|next(startingafter|batch|maxid|pageparams)"
-)
+_ABOUT_THE_END = re.compile(r"(has)?more.*|hasnext(page)?|(is)?last(page)?|endof(stream|records|results|data)")
 _POSITION = re.compile(r"offset|after|cursor")
 _OPEN_CURSOR = re.compile(
-    r"(after|end|page|paging|pagination)?cursor|(page|paging|pagination)(token|key)|after|bookmark|scrollid"
+    r"(after|end|page|paging|pagination)?cursor|(page|paging|pagination)(token|key)|after|bookmark|marker|scrollid"
 )
 _NUMBER_OR_TIME = re.compile(r"[\d:+.TZ -]*")
 _RECORD_COUNT = re.compile(
-    r"total(count|size|results|records|items|elements|entries|rows|hits)|(odata|records?|results?|rows?)count"
+    r"total(count|size|results|records|items|elements|entries|rows|hits|matches)|(odata|records?|results?|rows?)count"
+    r"|total(record|result|row|item|entry|element)s?count|itotaldisplayrecords|recordsfiltered"
     r"|num(berof)?(results|records|rows)|recordstotal|numfound|nbhits"
 )
 _ANY_COUNT = re.compile(r"total|count")
@@ -91,7 +87,7 @@ class Signs:
             return "Content-Range header"
         if self._reply.status == httpx.codes.PARTIAL_CONTENT and not self._range and self._page.records:
             return "status 206"
-        return next((entry.name for entry in self._entries if _says_more(entry)), None)
+        return next((entry.name for entry in self._entries if _says_more(entry) or _is_partial(entry)), None)
 
     def is_last_page(self) -> bool:
         """Whether the reply says so outright."""
@@ -105,7 +101,7 @@ class Signs:
         if any(_says_more(entry) is False and entry.is_near and entry.key != "done" for entry in self._entries):
             return found
         for entry in self._entries:
-            if (_NEXT.fullmatch(entry.key) or self._is_new_position(entry)) and (target := _target(entry.value)):
+            if (NEXT.fullmatch(entry.key) or self._is_new_position(entry)) and (target := _target(entry.value)):
                 found[entry.name] = target
         return found
 
@@ -180,7 +176,7 @@ class Signs:
     def shows_all(self) -> bool:
         """Whether a first page shows that there is no other."""
         is_last = any(
-            entry.is_near and (_says_more(entry) is False or (_NEXT.fullmatch(entry.key) and not _target(entry.value)))
+            entry.is_near and (_says_more(entry) is False or (NEXT.fullmatch(entry.key) and not _target(entry.value)))
             for entry in self._entries
         )
         # A bare `count` is often that of the page.
@@ -262,12 +258,21 @@ def _stem(noun: str) -> str:
 
 
 def _says_more(entry: _Entry) -> bool | None:
-    if not isinstance(entry.value, str | int):
+    if (value := flag(entry.value)) is None:
         return None
-    text = str(entry.value).lower()
-    if _MORE.fullmatch(entry.key) and (entry.is_near or entry.key.startswith("has")):
-        return {"true": True, "1": True, "false": False, "0": False}.get(text)
-    return {"true": False, "false": True}.get(text) if entry.is_near and _LAST.fullmatch(entry.key) else None
+    if MORE.fullmatch(entry.key) and (entry.is_near or entry.key.startswith("has")):
+        return value
+    # `last: 1` is the number of a page.
+    is_word = not str(entry.value).isdecimal()
+    return not value if is_word and entry.is_near and LAST.fullmatch(entry.key) else None
+
+
+def _is_partial(entry: _Entry) -> bool:
+    # Elasticsearch answers 200 with the hits of the shards that are left.
+    if (entry.parent, entry.key) == ("shards", "failed"):
+        return bool(entry.value)
+    pattern = {True: _CUT_SHORT, False: _FINISHED, None: None}[flag(entry.value)]
+    return bool(entry.is_near and pattern and pattern.fullmatch(entry.key))
 
 
 def _target(value: Any) -> str | None:

@@ -18,6 +18,7 @@ ABSENT: Any = object()
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
 _IN_A_LIST = re.compile(r"(^|\.)-?\d+\.")
 _FAILURE = re.compile(r"(\w+_)?(error|fail|failed|failure|denied)|over_\w+_limit|(?!404)[45]\d\d")
+_NOT_READY = re.compile(r"pending|queued|running|processing|in[ _]?progress")
 _ALL_IS_WELL = re.compile(r"0+|20[04]|ok|success(ful)?|false|none|null|no[ _]?errors?\.?")
 _MESSAGE_KEYS, _CODE_KEYS = ("errormessage", "errormessages", "errormsg", "errmsg"), ("errorcode", "errcode")
 _REASON_KEYS = ("message", "msg", "reason", "detail")
@@ -159,6 +160,8 @@ def _is_error(key: str, value: Any, has_records: bool) -> bool:
         return bool(value) and not (_ALL_IS_WELL.fullmatch(text) or _NOTHING_FOUND.search(str(value)))
     if has_records:
         return key == "status" and text in ("error", "fail", "failed", "failure")
+    if key == "status" and _NOT_READY.fullmatch(text):
+        return True
     return key in ("status", "statuscode", "result", "code") and bool(_FAILURE.fullmatch(text))
 
 
