@@ -20,7 +20,18 @@ def run(project, *pages, **keys):
     return failed(project.run())
 
 
-@pytest.mark.parametrize("more", [{"has_more": True}, {"pageInfo": {"hasNextPage": True}}], ids=str)
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"has_more": True},
+        {"pageInfo": {"hasNextPage": True}},
+        {"next": "/orders?page=2"},
+        {"nextPageToken": "a"},
+        {"done": False, "nextRecordsUrl": "/query/a-2000"},
+        {"_links": {"next": {"href": "/orders?cursor=a"}}},
+    ],
+    ids=str,
+)
 def test_saved_pages_that_all_promise_more_fail(project, more):
     assert "the last one is missing" in run(project, more, more)["orders"]
     assert run(project, more, more, paging="none") == {}
@@ -29,6 +40,20 @@ def test_saved_pages_that_all_promise_more_fail(project, more):
 @pytest.mark.parametrize("last", [{"has_more": False}, {"data": []}, {"refunds": {"has_more": True}}], ids=str)
 def test_one_page_that_promises_nothing_is_the_last(project, last):
     assert run(project, {"has_more": True}, last, {"has_more": True}) == {}
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        {"next": "/orders?day=2025-05-02"},
+        {"nextPageToken": "a", "has_more": False},
+        {"nextPageToken": "a", "data": []},
+        {"next": None},
+    ],
+    ids=str,
+)
+def test_a_saved_page_may_name_a_next_and_be_the_last(project, page):
+    assert run(project, {"nextPageToken": "z"}, page) == {}
 
 
 def test_files_have_no_other_paging(project):

@@ -23,9 +23,9 @@ def deliveries_by_period(tallies: Iterable[tuple[Part, Tally]]) -> dict[Period, 
 
 
 def missing_page(promises: Collection[str], location: str) -> PartitaError | None:
-    """`promises` has the key by which each saved page says that more follow, or else ""."""
+    """`promises` has how each saved page says that more follow, or else ""."""
     if not (promises and all(promises)):
         return None
-    cause = f"every page says `{min(promises)}: true`, so the last one is missing"
+    cause = f"every page {min(promises)}, so the last one is missing"
     remedy = "Deliver the remaining pages. If these are all that is wanted, set `paging: none`."
     return PartitaError(cause, remedy, location)

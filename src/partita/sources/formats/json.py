@@ -11,10 +11,10 @@ from partita.core.errors import PartitaError
 from partita.sources.casting.json_text import DECODER
 from partita.sources.formats import batches
 from partita.sources.formats.batches import Fault
+from partita.sources.formats.saved_pages import Envelope
 from partita.sources.formats.text import Text, count_lines
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_MORE = re.compile(r"(?i)has[_-]?(more\w*|next(_?page)?)")
 _TOO_DEEP = Fault(f"it is nested deeper than the limit of {limits.NESTING_DEPTH}", "Deliver flatter records.")
 _REMEDY = "Correct the JSON, or have it delivered again."
 
@@ -27,7 +27,7 @@ class Record(NamedTuple):
 
 
 Pages = set[str]
-"""Gathers, for each document with its records at a path, the key by which it says that more follow, or else ""."""
+"""Gathers, for each document with its records at a path, how it says that more follow, or else ""."""
 Walk = Generator[Record, None, int]
 """Yields records, and returns the position after what it has read."""
 
@@ -83,18 +83,11 @@ def _checked(value: Any, text: str) -> Any:
     return value
 
 
-def _promise_of_more(key: str, value: Any) -> str:
-    """Beside the records, or in an object there that is about the pages."""
-    is_paging = isinstance(value, dict) and re.match(r"(?i)_?(response_?)?(meta|pag|info|cursor)", key)
-    entries = value.items() if is_paging else [(key, value)]
-    return next((name for name, each in entries if each is True and _MORE.fullmatch(name)), "")
-
-
 class _Document:
     """Decodes one record at a time, so that only the text is held whole, and each record's line is known."""
 
     def __init__(self, text: str, first_line: int, location: str, pages: Pages) -> None:
-        self._pages, self._promise = pages, ""
+        self._pages, self._envelope = pages, Envelope()
         self._text, self._first_line, self._location = text, first_line, location
         self._line, self._counted = first_line, 0
 
@@ -103,8 +96,8 @@ class _Document:
         try:
             while True:
                 position = self._skip((yield from self._value(position, path.split(".") if path else [], path)))
-                self._pages.add(self._promise)
-                self._promise = ""
+                self._pages.add(self._envelope.promise)
+                self._envelope = Envelope()
                 if position == len(self._text):
                     return
         except json.JSONDecodeError as error:
@@ -134,6 +127,7 @@ class _Document:
     def _list(self, position: int) -> Walk:
         position = self._skip(position + 1)
         done = self._text.startswith("]", position)
+        self._envelope.has_records = not done
         while not done:
             position, done = self._after((yield from self._record(position)), "]")
         return position + 1
@@ -150,7 +144,7 @@ class _Document:
                 position = yield from self._value(position, steps[key.count(".") + 1 :], path)
             else:
                 value, position = DECODER.raw_decode(self._text, position)
-                self._promise = self._promise or _promise_of_more(key, value)
+                self._envelope.add(key, value)
             position, done = self._after(position, "}")
         if found != 1:
             shown = ", ".join(batches.quoted(key) for key in keys[:30]) or "no keys"
