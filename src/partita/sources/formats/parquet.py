@@ -61,7 +61,18 @@ def _rows_at_once(metadata: Any) -> int:
 def _find_fields(schema: Any, source: SourceSettings, location: str) -> Fields:
     places = list(_places(schema, "", ()))
     found = headers.bind([name for name, _, _ in places], source.columns, location)
-    return {name: places[position][1] for name, position in found.items()}
+    fields = {name: places[position][1] for name, position in found.items()}
+    for name, indices in fields.items():
+        if _is_period(schema.field(indices[0])):
+            cause = f"{name} is a pandas period, which is stored as a count of periods since 1970"
+            raise PartitaError(cause, "Write it with `.astype(str)` or `.dt.to_timestamp()`.", location)
+    return fields
+
+
+def _is_period(field: Any) -> bool:
+    """Arrow knows the type only once pandas has registered it."""
+    stated = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    return str(getattr(field.type, "extension_name", stated)) == "pandas.period"
 
 
 def _places(members: Any, prefix: str, indices: tuple[int, ...]) -> Iterator[_Place]:

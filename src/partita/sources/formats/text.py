@@ -17,6 +17,13 @@ _SHORT_TEXT = 10_000
 _DOS_END = "\x1a"
 """Ctrl-Z, with which older programs end a file."""
 _GZIP = b"\x1f\x8b"
+_OTHER_FORMATS = {
+    "a tar archive": (257, "ustar"),
+    "a 7z archive": (0, "7z\xbc\xaf"),
+    "packed with bzip2": (0, "BZh"),
+    "packed with xz": (0, "\xfd7zXZ"),
+    "packed with Zstandard": (0, "(\xb5/\xfd"),
+}
 _DAMAGED = (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error)
 
 
@@ -94,7 +101,11 @@ def open_text(stream: IO[bytes], encoding: str, location: str) -> Iterator[Text]
         with _decoded(stream, encoding, "strict") as file:
             yield Text(file, location)
     except UnicodeError:
+        _refuse_other_format(stream, location)
         raise not_in_encoding(encoding, f"{location}:{_first_undecodable_line(stream, encoding)}") from None
+    except _NotInEncoding:
+        _refuse_other_format(stream, location)
+        raise
     except _DAMAGED:
         kind = "zip" if isinstance(stream, zipfile.ZipExtFile) else "gzip"
         raise PartitaError(f"the {kind} file is damaged or cut short", "Have it delivered again.", location) from None
@@ -118,6 +129,16 @@ def _decoded(stream: IO[bytes], encoding: str, errors: str) -> Iterator[io.TextI
             stream.seek(position)
 
 
+def _refuse_other_format(stream: IO[bytes], location: str) -> None:
+    """No `encoding` would read it."""
+    with suppress(*_DAMAGED), _decoded(stream, "latin-1", "strict") as file:
+        start = file.read(512)
+        for kind, (offset, mark) in _OTHER_FORMATS.items():
+            if start.startswith(mark, offset):
+                remedy = "Deliver it as CSV, JSON, Parquet or xlsx, packed with zip or gzip if at all."
+                raise PartitaError(f"the file is {kind}, which partita does not read", remedy, location) from None
+
+
 def _first_undecodable_line(stream: IO[bytes], encoding: str) -> int:
     line = 1
     with suppress(UnicodeError, *_DAMAGED), _decoded(stream, encoding, "replace") as file:
@@ -126,8 +147,12 @@ def _first_undecodable_line(stream: IO[bytes], encoding: str) -> int:
     return line
 
 
+class _NotInEncoding(PartitaError):
+    """A reader raises it too, for text that decodes and holds NULs, as a tar archive does."""
+
+
 def not_in_encoding(encoding: str, where: str) -> PartitaError:
-    return PartitaError(
+    return _NotInEncoding(
         f"the file is not {encoding} text",
         "Set `encoding` on the source (such as cp1252 or utf-16), or have the file saved as UTF-8.",
         where,
