@@ -20,7 +20,8 @@ _LABEL = (
 _SIGN = r"(?:[*†‡]+ ?\pL+ |[*†‡#©¹²³]+ |©|[(\[](?:\d\d?|[a-z])[)\]] |\d\d?\) )"
 _PHRASE = (
     r"(?:(?:report )?(?:generated|exported|printed) (?:on|by|at|from|\d)|copyright |[-* ]*end of (?:report|file|data)"
-    r"|page \d+ of \d+$|\(?\d+ (?:rows?|records?)\b)"
+    r"|page \d+ of \d+$|\(?\d+ (?:rows?|records?)\b"
+    r"|(?:(?:total|number of) (?:rows|records)|(?:row|record) count) ?[:=] ?\d+$)"
 )
 _ROW_COUNT = re.compile(r"\(\d+ rows?(?: affected)?\)")
 _END = r"[-*#<\[ ]*eof[-*#>\] ]*$"

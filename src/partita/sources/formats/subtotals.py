@@ -11,6 +11,7 @@ from partita.sources.formats.grids import Grid
 
 _BEYOND_CHANCE = 100
 _MOST_GROUPS = 1_000
+_MOST_ROUNDED_OFF = 0.005
 Numbers = NDArray[np.float64]
 Figures = Callable[[Grid], Mapping[str, Any]]
 
@@ -58,7 +59,16 @@ def _are_telling(figures: Numbers, sums: Numbers, sizes: Any, least_odds: int) -
     is_sum = (abs(sums - figures) <= 1e-11 * abs(figures)) & (figures != 0) & (sizes > 1)
     is_sum[:, 0] = False
     distinct = np.unique(abs(figures[is_sum]))[-_MOST_GROUPS:].tolist()
-    return math.prod(int(f"{figure:.4f}".replace(".", "").strip("0") or 1) for figure in distinct) >= least_odds
+    return math.prod(map(_digits, distinct)) >= least_odds
+
+
+def _digits(figure: float) -> int:
+    return int(f"{abs(figure):.4f}".replace(".", "").strip("0") or 1)
+
+
+def is_telling(figure: float) -> bool:
+    """Whether two rows seldom share it by chance, as they do a small quantity."""
+    return math.isfinite(figure) and max(abs(figure), _digits(figure)) >= _BEYOND_CHANCE
 
 
 def numbers_of(grid: Grid, figures: Mapping[str, Any]) -> Numbers:
@@ -68,9 +78,12 @@ def numbers_of(grid: Grid, figures: Mapping[str, Any]) -> Numbers:
 
 def _match(figures: Numbers, sums: Numbers) -> NDArray[np.bool_]:
     """All of a row's figures are sums, or a large one is: the others may be averages or shares."""
-    figures = figures[:, 1:]
-    # A sheet sums unrounded values, so its total may be a few cents off.
-    slack = 1e-11 * abs(figures) + np.where((figures % 1 != 0) & (abs(figures) > 1), 0.03, 0)
-    is_sum = (abs(sums[..., 1:] - figures) <= slack) & (figures != 0)
+    figures, rows = figures[:, 1:], sums[..., :1]
+    # A sheet sums unrounded values, so its total may be a few cents off, or half its last place for each row.
+    cents = np.where((figures % 1 != 0) & (abs(figures) > 1), 0.03, 0)
+    fraction = figures % 1
+    place = np.select([abs(fraction - fraction.round(places)) < 1e-6 for places in range(3)], [1, 0.1, 0.01])
+    rounding = np.minimum(place * (rows + 1) / 2, _MOST_ROUNDED_OFF * abs(figures)) * (rows > 1)
+    is_sum = (abs(sums[..., 1:] - figures) <= 1e-11 * abs(figures) + np.maximum(cents, rounding)) & (figures != 0)
     are_all = is_sum.any(axis=1) & (is_sum | (figures == 0)).all(axis=1)
     return np.asarray(are_all | (is_sum & (abs(figures) >= _BEYOND_CHANCE)).any(axis=1))

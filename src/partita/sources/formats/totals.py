@@ -1,7 +1,7 @@
 """Rows of a CSV file or a sheet that could pass for data and are not: totals, units, and the header once more."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -19,8 +19,9 @@ from partita.sources.formats.grids import Grid
 from partita.sources.formats.headers import candidates, loose, missing, spellings
 from partita.sources.formats.rollups import Rollups
 from partita.sources.formats.stacked_tables import refuse_second_table
-from partita.sources.formats.subtotals import summing_lines
-from partita.sources.formats.unlabelled_totals import summing_ends
+from partita.sources.formats.subtotals import is_telling, summing_lines
+from partita.sources.formats.summaries import Summaries
+from partita.sources.formats.unlabelled_totals import has_lone_gap, has_own_id, summing_ends
 
 _WORD = r"(?:(?:grand|sub)[ -]?)?(?:total[set]?|totaal|sum|summe|summa|somme|suma|gesamt|gesamtsumme)"
 _LABEL = rf"(?i)^[\s*]*{_WORD}[\s:*]*$"
@@ -31,10 +32,14 @@ _RESULT = (
     r"|(?:vég)?összeg|összesen|итого?|всего|[合小総总總][計计]|集計|汇总|총?합계"
 )
 _LOOSE_LABEL = rf"(?i)^\W*(?:{_WORD}|{_WHOLE}|{_RESULT})(?:[\s:*)]|$)|[\s(](?:{_WORD}|{_RESULT}|overall)\W*$"
-_MEAN = re.compile(r"(?i)\W*(?:average|avg|mean|mittelwert|durchschnitt|moyenne|promedio)\W*")
-_COUNT = re.compile(r"(?i)\W*(?:trailer|trl|eof|(?:row|record)?[ _]?count|rows|records)\W*")
+# Names that only borrow such a word. Like any other name, they leave the proof to the figures.
+_NAME = (
+    r"(?i)^\W*(?:all (?:purpose|natural|weather|season|terrain|inclusive|in one|star|access|bran|butter)\b"
+    r"|(?:dim|lump) sum$|trailer (?:hitch|hire|rental|park|tyre|tire|part|light|repair))"
+)
 _SURE_LABEL = re.compile(r"(?i)grand|sub|totals|[:*]")
 _MENTION = re.compile(rf"(?i)\b{_WORD}\b")
+_ID = re.compile(r"(?i)(^|_)id$")
 _RULE = re.compile(r"-{2,}|={2,}")
 _DOTTED_DATE = re.compile(r"\d+\.\d\d?\.\d+")
 _REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
@@ -101,8 +106,8 @@ def _repeated_headers(grid: Grid, source: SourceSettings, location: str) -> dict
     return faults
 
 
-def _has_label(texts: Any) -> bool:
-    return bool(pc.match_substring_regex(texts, _LOOSE_LABEL).true_count)
+def _are_labels(texts: Any) -> Any:
+    return pc.and_not(pc.match_substring_regex(texts, _LOOSE_LABEL), pc.match_substring_regex(texts, _NAME))
 
 
 class _Totals:
@@ -113,6 +118,7 @@ class _Totals:
         self._casters = casters_of(source, "UTC")
         self._has_seen_rows = False
         self._rollups = Rollups(read, self._figures)
+        self._summaries = Summaries(self._words, self._row_figures, lambda: self._whole_file)
 
     def find(self, grid: Grid, is_last: bool) -> dict[int, Fault]:
         # In a column of numbers or dates, a label is refused as it is.
@@ -122,6 +128,7 @@ class _Totals:
         found = {index for index in {*suspects, *last} if self._is_totals(grid, index, index in last)}
         found |= {index for index in self._labelled(grid) if grid.lines[index] in self._summing_lines}
         found |= set(self._summing_ends(grid, is_last))
+        found |= set(self._summaries.find(grid) if is_last else ())
         if numbers := {at for name, at in grid.header.positions.items() if self._casters[name].type.is_number}:
             found |= set(self._rollups.find(grid, [at for at in range(len(grid.cells)) if at not in numbers]))
         return {
@@ -140,7 +147,7 @@ class _Totals:
         places = {min((at for at in is_text if is_text[at]), default=0), 0}
         columns = [grid.cells[at] for at in places if is_text.get(at, True)]
         # Most such columns have few distinct texts, and the pattern is slow.
-        masks = [pc.match_substring_regex(each, _LOOSE_LABEL) for each in columns if _has_label(pc.unique(each))]
+        masks = [_are_labels(each) for each in columns if _are_labels(pc.unique(each)).true_count]
         return sorted({index for mask in masks for index in pc.indices_nonzero(mask).to_pylist()})
 
     @cached_property
@@ -153,21 +160,37 @@ class _Totals:
         row, positions = grid.row(index), grid.header.positions
         needed = {name: row[at] for name, at in positions.items() if at and not self._source.columns[name].optional}
         describing = [text for name, text in needed.items() if not self._casters[name].type.is_number]
-        words = [text for text in row if text and not self._is_figure(text)]
+        words = self._words(row)
         has_gaps = not all((row[0], *needed.values()))
         if words and re.match(_LABEL, words[0]) and words[0] == next(filter(None, row)):
             is_bare = bool(describing) and not set(describing) - {"", words[0]} and has_gaps
-            return bool(_SURE_LABEL.search(words[0])) or is_bare or any(self._are_sums(row, positions))
-        if is_last and words and _MEAN.fullmatch(words[0]) and self._has_mean(row, positions):
-            return True
-        if is_last and len(words) == 1 and _COUNT.fullmatch(words[0]) and self._has_count(row):
-            return True
+            is_set_apart = is_last and len(words) == 1 and has_lone_gap(grid, index, self._texts(grid))
+            return bool(_SURE_LABEL.search(words[0])) or is_bare or is_set_apart or any(self._are_sums(grid, index))
+        if not is_last or (words and re.match(_NAME, words[0])):
+            return False
         mentions = bool(words and _MENTION.search(words[0])) and (has_gaps or words[0] == row[0])
-        if not is_last or not (mentions or not (words or row[0])):
+        is_unnamed = not (words or row[0])
+        if index == 1 and (is_unnamed or index in self._labelled(grid)) and self._repeats_only_row(grid, index):
+            return True
+        if not (mentions or is_unnamed):
             return False
         # With less of a label, the figures must say more: any two rows alike are each the sum of the other.
-        sums = self._are_sums(row, positions)
+        sums = self._are_sums(grid, index)
         return any(sums) and self._whole_file[0] > 2 and (all(sums) or (mentions and has_gaps))
+
+    def _repeats_only_row(self, grid: Grid, index: int) -> bool:
+        """As the total of a day with one sale does."""
+        if not grid.row(0)[0] or has_own_id(grid, index):
+            return False
+        figures = self._row_figures(grid, index).values()
+        return any(map(is_telling, figures)) and self._whole_file[0] == 2 and all(self._are_sums(grid, index))
+
+    def _texts(self, grid: Grid) -> list[int]:
+        """The places of the columns that have a word in the first row."""
+        return [at for at, text in enumerate(grid.row(0)) if self._words([text])]
+
+    def _words(self, row: list[str]) -> list[str]:
+        return [text for text in row if text and not self._is_figure(text)]
 
     def _is_figure(self, text: str) -> bool:
         try:
@@ -180,9 +203,12 @@ class _Totals:
         return self._casters[name].cast(texts, lambda: self._notation(name)).values.cast(pa.float64(), safe=False)
 
     def _figures(self, grid: Grid) -> dict[str, Any]:
-        """Its declared columns of numbers."""
-        numbers = (name for name in grid.header.positions if self._casters[name].type.is_number)
-        return {name: self._floats(name, grid.cells[grid.header.positions[name]]) for name in numbers}
+        return {name: self._floats(name, grid.cells[at]) for name, at in self._numbers(grid)}
+
+    def _numbers(self, grid: Grid) -> list[tuple[str, int]]:
+        """Its declared columns of numbers, but for a leading id: 3 is the sum of 1 and 2."""
+        numbers = ((name, at) for name, at in grid.header.positions.items() if self._casters[name].type.is_number)
+        return [(name, at) for name, at in numbers if at or not _ID.search(name)]
 
     def _figure(self, name: str, text: str) -> float | None:
         """A total need not fit its column's type."""
@@ -190,34 +216,18 @@ class _Totals:
         figure: float | None = cast.values[0].as_py()
         return figure
 
-    def _are_sums(self, row: list[str], positions: Mapping[str, int]) -> list[bool]:
+    def _row_figures(self, grid: Grid, index: int) -> dict[str, float]:
+        """Its declared numbers, but for zeros."""
+        row = grid.row(index)
+        return {name: figure for name, at in self._numbers(grid) if (figure := self._figure(name, row[at]))}
+
+    def _are_sums(self, grid: Grid, index: int) -> list[bool]:
         """For each declared number in the row, whether it is the sum of the rest of its column."""
-        numbers = (name for name in positions if self._casters[name].type.is_number)
-        figures = {name: self._figure(name, row[positions[name]]) for name in numbers}
         # A sheet sums unrounded values, so its total may be a few cents off.
         return [
             abs(self._whole_file[1][name] - 2 * figure) <= 1e-11 * abs(figure) + (0.03 if figure % 1 else 0)
-            for name, figure in figures.items()
-            if figure
+            for name, figure in self._row_figures(grid, index).items()
         ]
-
-    def _has_count(self, row: list[str]) -> bool:
-        """Of the rows above, which may count the header and this row too."""
-        rows = self._whole_file[0]
-        return any(text.isdecimal() and len(text) < 19 and abs(int(text) - rows) <= 1 for text in row)
-
-    def _has_mean(self, row: list[str], positions: Mapping[str, int]) -> bool:
-        """Whether a declared number in the row is the mean of the rest of its column, as far as it is rounded."""
-        rows, sums = self._whole_file
-        numbers = (name for name in positions if self._casters[name].type.is_number)
-        figures = {name: self._figure(name, row[positions[name]]) for name in numbers}
-        return rows > 2 and any(
-            round((sums[name] - figure) / (rows - 1) + nudge, places) == round(figure, 6)
-            for name, figure in figures.items()
-            if figure
-            for places in range(7)
-            for nudge in (-1e-9, 1e-9)
-        )
 
     @cached_property
     def _whole_file(self) -> tuple[int, dict[str, float]]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any
 
@@ -50,7 +50,7 @@ def _sums_the_rest(near: Grid, own: int, figures_of: Callable[[], Mapping[str, A
     """`sums` is None if `near` is the whole file."""
     if len(near.lines) < 3 or own in near.faults or has_own_id(near, own):
         return False
-    has_gap = any(column.null_count == 1 and not column[own].is_valid for column in near.cells)
+    has_gap = has_lone_gap(near, own, range(len(near.cells)))
     if not (has_gap or _has_own_label(near, own)):
         return False
     columns = {name: _numbers(values) for name, values in figures_of().items()}
@@ -72,6 +72,11 @@ def _numbers(values: Any) -> Numbers:
 
 def _is_alone(column: Any, own: int) -> bool:
     return bool(column[own].is_valid and pc.equal(column, column[own]).true_count == 1)
+
+
+def has_lone_gap(grid: Grid, own: int, places: Iterable[int]) -> bool:
+    """Whether it alone leaves one of these columns empty."""
+    return any(grid.cells[at].null_count == 1 and not grid.cells[at][own].is_valid for at in places)
 
 
 def has_own_id(grid: Grid, own: int) -> bool:
