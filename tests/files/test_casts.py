@@ -179,6 +179,16 @@ def test_a_date_format_heeds_its_zone_and_its_half_of_the_day(feed, date_format,
     assert one_value(feed, "timestamptz", text, date_format=date_format) == datetime(2025, 5, 1, 20, tzinfo=UTC)
 
 
+@pytest.mark.parametrize(
+    ("date_format", "text"),
+    [("%d%m%Y %H%M", "5012025 930"), ("%d.%m.%Y %H%M%S.%f", "5.1.2025 93000.5"), ("%Y-%U-%w %H%M", "2025-01-0 0930")],
+)
+def test_digits_that_run_together_are_read_where_a_lost_zero_changes_nothing(feed, date_format, text):
+    value = one_value(feed, "timestamp", text, date_format=date_format)
+
+    assert value.replace(microsecond=0) == datetime(2025, 1, 5, 9, 30)
+
+
 def test_a_timestamp_keeps_the_time_as_written_beside_a_zone_that_the_format_spells(feed):
     value = one_value(feed, "timestamp", "2025-05-01T20:00Z", date_format="%Y-%m-%dT%H:%MZ")
 
@@ -193,6 +203,12 @@ def test_a_timestamp_keeps_the_time_as_written_beside_a_zone_that_the_format_spe
         ("%d/%m/%Y %I:%M", "01/05/2025 12:30", "no AM or PM"),
         ("%d/%M/%Y", "01/05/2025", "no month"),
         ("%d/%m", "01/05", "no year"),
+        ("%Y-%M", "2025-05", "minute but no hour"),
+        ("%Y-W%W", "2025-W18", "no day of the week"),
+        ("%d%m%Y", "1052025", "leading zero"),
+        ("%m%d%Y", "1052025", "leading zero"),
+        ("%Y%m%d %H%M", "20250501 130", "leading zero"),
+        ("%Y%m%d %H%M", "20250501 30", "leading zero"),
     ],
 )
 def test_a_date_format_that_would_guess_is_refused(feed, date_format, text, cause):

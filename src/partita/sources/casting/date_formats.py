@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache
+from itertools import product
 from zoneinfo import ZoneInfo
 
 from partita.sources.casting.numbers import Unfit
@@ -15,6 +17,9 @@ _COUNT = re.compile(r"-?[0-9]{1,15}([.,][0-9]{1,20})?")
 _COMPACT_DAY = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
 _DAY_MS = 86_400_000
 _DIRECTIVE = re.compile("%(.)")
+_RUN_TOGETHER = re.compile("(?:%[YymdjHIMS]){2,}")
+_DIGITS = re.compile("[0-9]+")
+_MOST_LOST_ZEROS = 3
 _ZONE = re.compile(
     r"(?<=\0)(?:[+]\d\d(?::?\d\d)?|-\d\d:?\d\d)$|(?<=[ CT])[+-]\d\d?(?::?\d\d)?$"
     r"|(?<![A-Za-z])(?:(?i:z|utc|gmt)|[A-Z]{2,4}T)(?![A-Za-z]|[+-]\d)"
@@ -57,6 +62,7 @@ def _spelled(text: str, date_format: str) -> tuple[datetime, str] | None:
         except (ValueError, re.error):
             continue
         _check_complete(directives)
+        _check_padding(value, text, spelling)
         return (_on_12_hour_clock(value, text, spelling) if {"H", "p"} <= directives else value), zone
     return None
 
@@ -79,6 +85,26 @@ def _check_complete(directives: frozenset[str]) -> None:
         raise Unfit("is read with no year", "Add %Y to `date_format`, or declare the column as text.")
     if "d" in directives and directives.isdisjoint("mbB"):
         raise Unfit("is read with no month", "In `date_format`, the month is %m, and %M is the minute.")
+    if "M" in directives and directives.isdisjoint("HI"):
+        raise Unfit("is read with a minute but no hour", "In `date_format`, the month is %m, and %M is the minute.")
+    if not directives.isdisjoint("UW") and directives.isdisjoint("aAwudj"):
+        raise Unfit(
+            "is read with a week but no day of the week", "Declare the column as text, and convert it in a model."
+        )
+
+
+def _check_padding(value: datetime, text: str, spelling: str) -> None:
+    """Kept as a number, 01052025 becomes 1052025, whose day `strptime` takes to be 10."""
+    if all(value.strftime(run) in text for run in _RUN_TOGETHER.findall(spelling)):
+        return
+    for digits, zeros in product(_DIGITS.finditer(text), range(1, _MOST_LOST_ZEROS + 1)):
+        padded = text[: digits.start()] + "0" * zeros + text[digits.start() :]
+        with suppress(ValueError):
+            if datetime.strptime(padded, spelling).replace(microsecond=value.microsecond) != value:
+                raise Unfit(
+                    f"may have lost a leading zero, and {padded} is another time",
+                    "Deliver it as text with all its digits. Or declare it as text, and pad it in a model.",
+                )
 
 
 def _on_12_hour_clock(value: datetime, text: str, spelling: str) -> datetime:
