@@ -2,6 +2,7 @@ import base64
 import gzip
 import logging
 import threading
+import zlib
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from email.utils import format_datetime
@@ -229,6 +230,26 @@ def test_a_reply_is_kept_byte_for_byte_and_its_numbers_exactly(project, api):
 
     assert feed.context.store.raw(delivery.parts[0].sha256).read_bytes() == body
     assert feed.read(delivery) == [(9007199254740993, Decimal("0.12345678901234567891"))]
+
+
+@pytest.mark.parametrize(("packing", "window"), [("gzip", 31), ("deflate", 15), ("deflate", -15)])
+def test_a_packed_reply_is_read_to_its_end_or_not_at_all(project, api, packing, window):
+    packer = zlib.compressobj(wbits=window)
+    start = packer.compress(b"id,note\n1," + b"a" * 2**21 + b"\n") + packer.flush(zlib.Z_SYNC_FLUSH)
+    headers = {"Content-Encoding": packing, "Content-Type": "text/csv"}
+    feed = orders(project, api, records=None)
+
+    api.script(Answer(start, headers=headers))
+    assert "breaks off" in refusal(feed.one(DAY), transient=True)
+    api.script(Answer(start + packer.compress(b"2,b\n") + packer.flush() + b"\r\n", headers=headers))
+    assert feed.ids_by_day(DAY) == [[1, 2]]
+
+
+def test_every_member_of_a_gzipped_reply_is_read(project, api):
+    body = gzip.compress(b"id\n1\n") + gzip.compress(b"2\n")
+    api.script(Answer(body, headers={"Content-Encoding": "gzip", "Content-Type": "text/csv"}))
+
+    assert orders(project, api, records=None).ids_by_day(DAY) == [[1, 2]]
 
 
 def test_a_url_with_no_date_is_asked_once_and_split_by_the_date_column(project, api):

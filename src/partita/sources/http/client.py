@@ -18,6 +18,7 @@ import httpx
 from partita.core import limits
 from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.core.network import network_variables_explained
+from partita.sources.http.packing import PACKINGS, unpacked
 from partita.sources.http.queries import Query
 from partita.sources.remote.urls import Secrets
 
@@ -189,7 +190,8 @@ class Client:
         stated = response.headers.get("Content-Length", "")
         _check_size(int(stated) if stated.isdecimal() and response.is_success else 0)
         body, deadline = bytearray(), monotonic() + self._timeout * _TIMEOUTS_PER_REPLY
-        for block in response.iter_bytes():
+        is_packed = response.is_success and packing in PACKINGS
+        for block in unpacked(response.iter_raw(), packing) if is_packed else response.iter_bytes():
             body += block
             if not response.is_success and len(body) >= _ERROR_BODY_BYTES:
                 break
