@@ -388,3 +388,30 @@ def test_num_results_counts_the_records(project, api):
     api.script({"rows": [{"id": 1}], "num_results": 9})
 
     assert "count 9 records" in refusal(Feed(project, url=api.url, records="rows", columns={"id": "int"}).one())
+
+
+@pytest.mark.parametrize("wrap", [lambda row: {"node": row}, lambda row: {"cursor": "a", "node": row}])
+def test_pages_of_wrapped_records_may_not_overlap_either(project, api, wrap):
+    feed = orders(project, api, "?page=1", paging=PAGE, columns={"id": {"type": "int", "path": "node.id"}})
+
+    api.script(*({"data": [wrap({"id": id_}) for id_ in ids]} for ids in ([1, 2, 3], [4, 1, 6], [])))
+    assert "overlap" in refusal(feed.one(DAY))
+    api.script(*({"data": [wrap({"id": id_}) for id_ in ids]} for ids in ([1, 2, 3], [4, 5, 6], [])))
+    assert feed.ids_by_day(DAY) == [[1, 2, 3, 4, 5, 6]]
+
+
+def test_a_count_that_falls_between_numbered_pages_shows_a_lost_record(project, api):
+    pages = page(1, 2, total_count=5, next="b"), page(4, 5, total_count=4), page(total_count=4)
+
+    api.script(*pages)
+    assert "from 5 to 4" in refusal(orders(project, api, "?page=1", paging=PAGE).one(DAY), transient=True)
+    api.script(*pages)
+    assert orders(project, api, paging={"cursor": "next", "param": "after"}).ids_by_day(DAY) == [[1, 2, 4, 5]]
+
+
+@pytest.mark.parametrize("keys", [{}, {"total": "total.value", "paging": {"offset": "from"}}], ids=str)
+def test_a_count_that_is_only_a_lower_bound_confirms_nothing(project, api, keys):
+    api.script(page(1, 2, total={"value": 2, "relation": "gte"}), Answer(status=400))
+    assert "stopped counting" in refusal(orders(project, api, **keys).one(DAY))
+    api.script(page(1, 2, total={"value": 2, "relation": "eq"}), Answer(status=400))
+    assert orders(project, api, **keys).ids_by_day(DAY) == [[1, 2]]

@@ -26,6 +26,7 @@ class PagesRead:
         self._page_counts: dict[str, int] = {}
         self._sums: Counter[str] = Counter()
         self._pages_counted = 0
+        self._capped_count: int | None = None
         self._remaining: dict[str, list[tuple[int, int]]] = {}
         """By key, what the first and the last page give as the count still to come, with the count read by then."""
         self.filled_limit: str | None = None
@@ -70,6 +71,7 @@ class PagesRead:
             self._check_total()
         if self.number == 1:
             self._first_next_pages = signs.next_pages()
+            self._capped_count = signs.capped_count()
         self.filled_limit = signs.filled_limit() if self.number == 1 else None
         left = signs.remaining()
         self._remaining = {name: [*self._remaining.get(name, [])[:1], (left[name], self.records)] for name in left}
@@ -114,6 +116,12 @@ class PagesRead:
             self.overlaps.check(self.is_count_confirmed)
 
     def check_counts(self) -> None:
+        if self.records == self._capped_count and self._source.total != NO_TOTAL:
+            raise PartitaError(
+                f"the API stopped counting at {self.records:,} records and served just those, so there are more",
+                "Page with a cursor, and ask for the whole count, as `track_total_hits` does. "
+                f"If these are all that you want, set `total: {NO_TOTAL}`.",
+            )
         if self._source.total is None:
             self._check_stated_counts()
         if self.filled_limit and not (self._source.paging or self.is_complete):
@@ -129,11 +137,8 @@ class PagesRead:
             return
         if not str(stated).isdecimal():
             raise PartitaError(f"the reply has no count of records at {path}", "Check the source's `total`.")
-        if self.total not in (None, int(stated)):
-            raise TransientError(
-                f"the total went from {self.total:,} to {int(stated):,} between pages, so records may have shifted",
-                "Run again when the data is at rest.",
-            )
+        if self.total is not None and self.total != int(stated):
+            raise _shifted("total", self.total, int(stated))
         self.total = int(stated)
 
     def _check_total(self) -> None:
@@ -148,6 +153,9 @@ class PagesRead:
             if counts[-1] > self.records and counts[-1] not in self._sums.values():
                 cause = f"the reply's {name} seems to count {counts[-1]:,} records, but {self.records:,} were served"
                 raise PartitaError(cause, remedy)
+            # A record that is deleted from a page already read moves an unread one onto it. A token keeps its place.
+            if counts[0] > counts[-1] == self.records and not (self._source.paging and self._source.paging.param):
+                raise _shifted(f"reply's {name}", counts[0], counts[-1])
         for name, pages in self._remaining.items():
             (first, read_first), (last, _) = pages[0], pages[-1]
             # A count of records falls by those that come. Some APIs count the page at hand among them.
@@ -158,3 +166,8 @@ class PagesRead:
             if count > max(self._pages_counted, 1):
                 cause = f"the reply's {name} seems to count {count:,} pages, but {self._pages_counted:,} were read"
                 raise PartitaError(cause, remedy)
+
+
+def _shifted(name: str, before: int, after: int) -> TransientError:
+    cause = f"the {name} went from {before:,} to {after:,} between pages, so records may have shifted"
+    return TransientError(cause, "Run again when the data is at rest.")

@@ -159,6 +159,11 @@ class Signs:
             if _RECORD_COUNT.fullmatch(entry.key) or self._may_count_records(entry)
         }
 
+    def capped_count(self) -> int | None:
+        """Where the API stopped counting, as Elasticsearch does at 10,000."""
+        capped = (each for each in self._numbers() if isinstance(each[0].value, dict))
+        return next((number for entry, number in capped if entry.value["relation"] == "gte"), None)
+
     def _may_count_records(self, entry: _Entry) -> bool:
         """`totalOrders` counts the records only if they are orders."""
         counted = _COUNT_OF.fullmatch(entry.key)

@@ -36,7 +36,8 @@ class Overlaps:
         if not page.records:
             return
         hashes = shortened(page.hashes)
-        first = page.records[0]
+        records = list(map(_unwrapped, page.records))
+        first = records[0]
         self._has_ids &= isinstance(first, dict) and any(
             key.lower() in _ID_KEYS and first[key] is not None for key in first
         )
@@ -45,7 +46,7 @@ class Overlaps:
             self._overlapping += 1
         self._pages.append(hashes)
         if self._has_keys:
-            self._add_keys(page.records)
+            self._add_keys(records)
 
     def _add_keys(self, records: list[Any]) -> None:
         fields = sorted(records[0]) if all(isinstance(record, dict) for record in records) else []
@@ -79,6 +80,14 @@ class Overlaps:
 
     def _all(self) -> Hashes:
         return np.concatenate([shortened([]), *self._pages])
+
+
+def _unwrapped(record: Any) -> Any:
+    """The fields of `{"order": {...}}`, or of a GraphQL edge's node."""
+    if not isinstance(record, dict) or len(record) > 2:
+        return record
+    inner = [value for key, value in record.items() if key != "cursor"]
+    return inner[0] if len(inner) == 1 and isinstance(inner[0], dict) else record
 
 
 def _has_repeats(hashes: Hashes) -> bool:
