@@ -47,6 +47,18 @@ def test_rows_that_their_own_day_has_too_are_left_out(asked):
     assert asked(days_after=1).ids_by_day("2025-05-01", "2025-05-02") == [[1, 2, 3], [4]]
 
 
+@pytest.mark.parametrize(("own", "is_lost"), [((3, 10), True), ((2, 10), True), ((2, 23), False)])
+def test_as_many_rows_restate_a_day_only_if_they_have_its_times_and_ids(project, api, own, is_lost):
+    id_, hour = own
+    stray = {"id": 2, "at": "2025-05-02T23:00:00Z", "n": 1}
+    api.script([RECORDS[0] | {"n": 1}, stray], [{"id": id_, "at": f"2025-05-02T{hour}:00:00Z", "n": 2}])
+    feed = Feed(project, url=api.url + "/{date}", date_column="at", columns=KEYS["columns"] | {"n": "int"})
+
+    result = feed.one("2025-05-01")
+
+    assert "lacks them" in refusal(result) if is_lost else feed.ids(result) == [1]
+
+
 def sums(project, postgres, zone, since=":start"):
     postgres.run(f"create table t (id int, at timestamptz); insert into t values {str(ROWS)[1:-1]}")
     day = f"(at at time zone '{zone}')::date"

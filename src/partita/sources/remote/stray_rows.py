@@ -12,6 +12,7 @@ from partita.core.period import Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats.batches import Batch
 from partita.sources.formats.reader import read_batches
+from partita.sources.identifiers import IDENTIFIER
 from partita.sources.typed_rows import Typer
 from partita.storage.session import DuckDBSession
 
@@ -32,9 +33,9 @@ class Strays:
         for other in filter(None, (before, after)):
             if not (theirs := self._answer_for(other)):
                 continue
-            here, there = self._rows_on(other, parts), self._rows_on(other, theirs)
-            # As many rows with other values are that period restated, not rows that it lacks.
-            if here - there and not (may_restate and here.total() == there.total()):
+            (here, keys), (there, their_keys) = self._rows_on(other, parts), self._rows_on(other, theirs)
+            # The same times and ids with other values are that period restated, not rows that it lacks.
+            if here - there and not (may_restate and keys == their_keys):
                 raise PartitaError(
                     f"the answer for {period} has rows whose {self._source.date_column} lies on {other}, "
                     f"and the answer for {other} lacks them, so no {period.grain} would have them",
@@ -50,12 +51,15 @@ class Strays:
                 raise
             return ()  # If that period is ever wanted, it fails by itself.
 
-    def _rows_on(self, period: Period, parts: Sequence[Part]) -> Counter[int]:
-        rows = Counter[int]()
+    def _rows_on(self, period: Period, parts: Sequence[Part]) -> tuple[Counter[int], Counter[int]]:
+        """The hashes of the rows, and of just their times and ids."""
+        rows, keys = Counter[int](), Counter[int]()
+        names = [name for name in self._source.columns if name == self._source.date_column or IDENTIFIER.search(name)]
         for batch, labels in self._batches(parts):
             table, _ = self._typer.typed(batch, pc.indices_nonzero(pc.equal(labels, self._typer.periods.label(period))))
             rows.update(hash(repr(row)) for row in table.to_pylist())
-        return rows
+            keys.update(hash(repr(row)) for row in table.select(names).to_pylist())
+        return rows, keys
 
     def _batches(self, parts: Sequence[Part]) -> Iterator[tuple[Batch, Any]]:
         for part in parts:
