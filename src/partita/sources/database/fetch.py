@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -23,7 +24,7 @@ from partita.sources.database import connections, mysql
 from partita.sources.database.bounds import check_bounds, has_only_an_end, starts_a_range, widened
 from partita.sources.database.checksums import checksums, dates_and_cursors
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
-from partita.sources.database.ranges import only_filters, shares_out_rows
+from partita.sources.database.ranges import asks_for_period, only_filters, shares_out_rows
 from partita.sources.database.splitting import keep_by_period, other_periods
 from partita.sources.database.values import as_declared
 from partita.sources.formats.headers import spellings
@@ -249,12 +250,25 @@ class _Fetch:
             [delivery] = keep_by_period(rows, self._source, [period])
             has_offsets = self._source.columns[self._source.date_column].type == _INSTANT
             if self._query.is_sqlite and has_offsets:
-                self._refuse_strays(period)
+                self._refuse_strays(period, self._source)
             elif other_periods(rows, self._source, period) and self._can_check_strays():
                 strays = Strays(self._source, self._session, self._parts_for)
                 strays.check(period, rows.keep(period).parts, period.__eq__, may_restate=not self._query.is_grouped)
             return delivery
+        if dated := self._implicitly_dated:
+            self._refuse_strays(period, dated)
         return without_rows(self._source, period) if rows.is_empty() else rows.keep(period)
+
+    @cached_property
+    def _implicitly_dated(self) -> SourceSettings | None:
+        """The source with the column that a SQLite query bounds as its `date_column`, where text may compare wrongly:
+        a time with an offset, or a bare date, which sorts before the midnight that `datetime(:start)` gives."""
+        source, query = self._source, self._source.query or ""
+        doubtful = (_INSTANT, "DATE", "TIMESTAMP") if "datetime" in query.lower() else (_INSTANT,)
+        for name, column in source.columns.items() if self._query.is_sqlite else ():
+            if column.type in doubtful and asks_for_period(query, self._dialect, spellings(name, column)):
+                return source.model_copy(update={"date_column": name})
+        return None
 
     def _read_whole(self, period: Period) -> Rows:
         """`month = :start` gives a whole month, and `day = :start` only its first day. The rows tell them apart."""
@@ -285,20 +299,18 @@ class _Fetch:
         rows = self._read(self._query.statement(period, period))
         return () if rows.is_empty() else rows.keep(period).parts
 
-    def _refuse_strays(self, period: Period) -> None:
+    def _refuse_strays(self, period: Period, source: SourceSettings) -> None:
         """A row that its offset puts in another period is in the wrong answer, and missing from the right one."""
         margin, zone = timedelta(OFFSET_MARGIN_DAYS), self._job.context.timezone
         for asked in periods_between(period.first_day - margin, period.last_day + margin, period.grain, zone):
             if asked not in self._strays:
-                self._strays[asked] = other_periods(
-                    self._read(self._query.statement(asked, asked)), self._source, asked
-                )
+                self._strays[asked] = other_periods(self._read(self._query.statement(asked, asked)), source, asked)
             if strays := {lies_on for lies_on in self._strays[asked] if period in (asked, lies_on)}:
                 raise PartitaError(
                     f"asked for {asked}, the query returned a row of {min(strays)}: "
                     "SQLite compares :start and :end with times as written",
-                    f"End the query in `where {self._source.date_column} >= :start and {self._source.date_column} "
-                    "< :end`, and group or limit the rows in a model.",
+                    f"With `date_column: {source.date_column}`, end the query in `where {source.date_column} >= :start "
+                    f"and {source.date_column} < :end`, and group or limit the rows in a model.",
                 )
 
     def _capture(self, changes: Changes) -> Delivery:

@@ -29,6 +29,31 @@ def only_filters(query: str, dialect: str, date_names: Collection[str]) -> bool:
     return True
 
 
+def asks_for_period(query: str, dialect: str, date_names: Collection[str]) -> bool:
+    """True only if the outermost WHERE means to keep just the rows whose date column lies in the period."""
+    try:
+        tree = sqlglot.parse_one(query, read=dialect)
+    except sqlglot.errors.SqlglotError:
+        return False
+    where = tree.args.get("where")
+    if not (isinstance(tree, exp.Select) and where):
+        return False
+    dates, tests = set(map(loose, date_names)), set()
+    for test in where.this.flatten() if isinstance(where.this, exp.And) else [where.this]:
+        if isinstance(test, exp.EQ | exp.GTE | exp.LT):
+            column, bound = _plain_column(_undated(test.this)), _undated(test.expression)
+            if column and isinstance(bound, exp.Placeholder) and _is_the_date(column, tree, dates):
+                tests.add((type(test), bound.name))
+    return tests in ({(exp.EQ, "start")}, {(exp.GTE, "start"), (exp.LT, "end")})
+
+
+def _undated(value: exp.Expr) -> exp.Expr:
+    """Without SQLite's `date` or `datetime` around it, unless that has a modifier."""
+    is_call = isinstance(value, exp.Date) or (isinstance(value, exp.Anonymous) and value.name.lower() == "datetime")
+    arguments = list(value.iter_expressions())
+    return arguments[0] if is_call and len(arguments) == 1 else value
+
+
 def shares_out_rows(query: str, dialect: str) -> bool:
     """True only if each row that the query reads counts in one period's answer, and in no other."""
     try:
