@@ -7,7 +7,10 @@ from tests.support.project import Project
 from tests.support.remote import Feed, refusal
 
 DAY = "2025-05-01"
-IMPORTS = "import os, uuid, httpx, pandas as pd, pyarrow as pa\nfrom datetime import *\nfrom decimal import Decimal\n"
+IMPORTS = (
+    "import collections, enum, os, uuid, httpx, pandas as pd, pyarrow as pa\n"
+    "from datetime import *\nfrom decimal import Decimal\n"
+)
 
 
 def function(project, body, columns=None, **keys):
@@ -37,6 +40,9 @@ def test_nullable_integers_survive(project, result):
         ("[1, 'a', 0.5]", "text", ["0.5", "1", "a"]),
         ("pd.period_range('2025-01', periods=1, freq='M')", "text", ["2025-01"]),
         ("[time(1, 2, tzinfo=UTC)]", "text", ["01:02:00+00:00"]),
+        ("[enum.Enum('State', {'PAID': 'paid'}, type=str).PAID]", "text", ["paid"]),
+        ("[collections.OrderedDict(a=1)]", "text", ['{"a": 1}']),
+        ("[['a', pd.NA, pd.NaT]]", "text[]", [["a", None, None]]),
         ("[2**70]", "decimal(38,0)", [Decimal(2**70)]),
         ("[Decimal('1' * 45 + '.5')]", "text", ["1" * 45 + ".5"]),
         ("[uuid.UUID(int=1)]", "text", ["00000000-0000-0000-0000-000000000001"]),
@@ -162,3 +168,10 @@ def test_timestamps_in_records_keep_their_nanoseconds(project):
     feed = Feed(project, python="ticks:read", columns={"at": "timestamp_ns"})
 
     assert feed.read(feed.one("2025-05-01"))[0][0].nanosecond == 789
+
+
+@pytest.mark.parametrize("parameters", ["verbose=False, day=None", "verbose=False, *, day", "day, date=None"])
+def test_the_day_goes_to_the_parameter_that_is_named_for_it(project, parameters):
+    project.write("vendor.py", f"def fetch({parameters}):\n    return [{{'v': day.day if day else 0}}]\n")
+
+    assert Feed(project, python="vendor:fetch", columns={"v": "int"}).ids_by_day(DAY) == [[1]]

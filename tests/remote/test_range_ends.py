@@ -279,3 +279,57 @@ def test_a_fixed_answer_serves_one_day_unless_it_names_another(project, api, rec
 
     assert bool(project.run(DAYS[0])["failed"]) is is_refused
     assert "ignore the date" in project.run(DAYS[0 if is_refused else 1])["failed"][0]["error"]
+
+
+def between(project, inclusive, more="", **keys):
+    project.write(
+        "vendor.py",
+        f"""
+        import pandas as pd
+
+        def fetch(start, end):
+            at = pd.date_range("2025-05-01", periods=5, freq="{"h" if "every" in keys else "D"}", tz="Europe/Rome")
+            rows = pd.DataFrame({{"id": range(1, 6), "at": at}})
+            return rows[rows["at"].between(start, end, "{inclusive}"){more}]
+        """,
+    )
+    return Feed(project, "Europe/Rome", python="vendor:fetch", columns={"id": "int", "at": "timestamptz"}, **keys)
+
+
+@pytest.mark.parametrize(
+    ("keys", "periods"), [({}, DAYS), ({"every": "hour"}, ("2025-05-01T00+02:00", "2025-05-01T01+02:00"))]
+)
+def test_a_function_that_includes_its_end_fails(project, keys, periods):
+    assert all("include its `end`" in refusal(each) for each in between(project, "both", **keys).fetch(*periods))
+    assert between(project, "left", **keys).ids_by_day(*periods) == [[1], [2]]
+    assert between(project, "both", date_column="at", **keys).ids_by_day(*periods) == [[1], [2]]
+    assert between(project, "both", allow_duplicates=True, **keys).ids_by_day(*periods) == [[1, 2], [2, 3]]
+
+
+def test_a_functions_periods_may_share_rows_of_any_date(project):
+    assert between(project, "left", more=" | (rows.id < 3)").ids_by_day(*DAYS) == [[1, 2], [1, 2]]
+
+
+def in_sqlite(project, sqlite, where, type_, *times):
+    sqlite.run(f"create table t (id, at); insert into t values {str(list(enumerate(times, 1)))[1:-1]}")
+    query = f"select * from t where {where}"
+    return Feed(project, "Europe/Rome", database=sqlite.url, query=query, columns={"id": "int", "at": type_})
+
+
+@pytest.mark.parametrize("where", ["at >= :start and at < :end", "date(at) = :start"])
+def test_sqlite_files_no_instant_under_the_day_that_it_is_written_with(project, sqlite, where):
+    times = "2025-05-01T23:00:00Z", "2025-05-02T10:00:00Z", "2025-05-03T10:00:00Z"
+    feed = in_sqlite(project, sqlite, where, "timestamptz", *times)
+
+    assert all("`date_column: at`" in refusal(each) for each in feed.fetch(*DAYS))
+    assert feed.ids_by_day("2025-05-03") == [[3]]
+
+
+def test_sqlite_files_no_date_under_the_day_before(project, sqlite):
+    feed = in_sqlite(project, sqlite, "at >= datetime(:start) and at < datetime(:end)", "date", *DAYS)
+
+    assert "as written" in refusal(feed.one(DAYS[0]))
+
+
+def test_sqlite_may_give_a_day_all_the_rows_up_to_its_end(project, sqlite):
+    assert in_sqlite(project, sqlite, "at < :end", "date", *DAYS).ids_by_day(*DAYS) == [[1], [1, 2]]

@@ -8,6 +8,7 @@ from partita.pipeline.python_imports import parameters_of, parse_python
 from partita.pipeline.spec import PythonCode
 
 BOUNDS = ("start", "end")
+DAY_NAMES = ("day", "date")
 
 
 def bounds_taken(parameters: Mapping[str, bool], grain: Grain) -> list[str]:

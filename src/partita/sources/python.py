@@ -19,11 +19,12 @@ from partita.core.period import PartitionKey
 from partita.jobs import FetchJob
 from partita.pipeline.python_loader import explain_exception, load_function
 from partita.pipeline.settings import SourceSettings
-from partita.pipeline.source_function import BOUNDS, bounds_taken
+from partita.pipeline.source_function import BOUNDS, DAY_NAMES, bounds_taken
 from partita.pipeline.spec import PythonCode
 from partita.sources.remote.answers import Rows, failure
 from partita.sources.remote.captures import Changes
 from partita.sources.remote.frames import write_frame
+from partita.sources.remote.included_ends import included_end
 from partita.sources.remote.own_rows import own_rows
 from partita.sources.remote.stray_rows import Strays
 from partita.storage.relations import scan
@@ -81,7 +82,9 @@ class FunctionFetch:
         bounds = bounds_taken({name: _is_optional(each) for name, each in parameters.items()}, self._source.every)
         others = [parameter for name, parameter in parameters.items() if name not in bounds]
         first = next(iter(parameters.values()), None)
-        day = first if first in others else next((each for each in others if each.name == "date"), None)
+        named = next((each for each in others if each.name in DAY_NAMES), None)
+        is_setting = named is not None and first is not None and _is_optional(first)
+        day = first if first in others and not is_setting else named
         return bounds, day, day is first and first is not None and first.kind is not first.KEYWORD_ONLY
 
     def results(self) -> list[Delivery | Failed]:
@@ -93,7 +96,15 @@ class FunctionFetch:
                 results += self._share_out(periods)
             except PartitaError as error:
                 results += [_failure(period, error, self._code) for period in periods]
+        if fault := self._included_end([each for each in results if isinstance(each, Delivery)]):
+            return [_failure(period, fault, self._code) for period in self._job.periods]
         return results
+
+    def _included_end(self, deliveries: Sequence[Delivery]) -> PartitaError | None:
+        source = self._source
+        if len(self._bounds) < len(BOUNDS) or source.date_column or source.capture or source.allow_duplicates:
+            return None
+        return included_end(deliveries, self._session)
 
     def _check_tells_periods_apart(self) -> None:
         grain = self._source.every

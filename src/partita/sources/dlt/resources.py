@@ -10,12 +10,11 @@ from dlt.extract import DltResource, DltSource
 from dlt.extract.exceptions import PipeException
 
 from partita.core.errors import PartitaError, TransientError, suggest
-from partita.pipeline.source_function import BOUNDS
+from partita.pipeline.source_function import BOUNDS, DAY_NAMES
 from partita.sources.dlt.records import as_rows
 from partita.sources.dlt.replies import Replies
 from partita.sources.python import Arguments, FunctionFetch
 
-_DAY_NAMES = ("day", "date")
 _FAILURES_IN_A_ROW = 3
 
 
@@ -25,7 +24,7 @@ class ResourceFetch(FunctionFetch):
     def _find_parameters(self) -> tuple[list[str], inspect.Parameter | None, bool]:
         """By name alone, as a dlt source's first parameter is usually a credential that dlt fills in."""
         parameters = {} if _is_made(self._function) else inspect.signature(self._function).parameters
-        day = next((parameters[name] for name in _DAY_NAMES if name in parameters), None)
+        day = next((parameters[name] for name in DAY_NAMES if name in parameters), None)
         return [name for name in BOUNDS if name in parameters], day, False
 
     def _call(self, arguments: Arguments) -> Any:

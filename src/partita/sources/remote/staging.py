@@ -33,6 +33,8 @@ _BINARY = (bytes, bytearray, memoryview)
 _TYPES: dict[type, str] = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE", date: "DATE", Decimal: PRINTED}
 _TYPES |= dict.fromkeys(_BINARY, "BLOB")
 _TEXTS: dict[type, Callable[[Any], str | bytes]] = {
+    # `str` would give the name of an enum's member, and not the text that it equals.
+    str: str.__str__,
     bool: lambda value: "true" if value else "false",
     Decimal: lambda value: format(value, "f"),
     **dict.fromkeys(_BINARY, bytes),
@@ -48,13 +50,14 @@ class Staged(NamedTuple):
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's numbers and arrays as Python's own, and bytes as PostgreSQL writes them."""
+    """NumPy's values as Python's own, pandas' missing values as null, and bytes as PostgreSQL writes them."""
     if isinstance(value, _BINARY):
         return f"\\x{value.hex()}"
     if isinstance(value, np.generic | np.ndarray):
         # As Python's own, a time in nanoseconds would be a bare number.
         return (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
-    return str(value)
+    # By name, as a database's rows should not load pandas.
+    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
 
 
 def with_decimal_comma(value: Any, prefix: str = "") -> Any:
@@ -72,9 +75,14 @@ def as_bytes(values: Sequence[Any]) -> tuple[pa.Array, set[str]]:
             return pa.array(values, pa.int64()).cast(pa.large_string()).cast(pa.large_binary()), {"BIGINT"}
     types = _types_of(values, classes)
     if not classes <= {str, bytes}:
-        texts = {class_: _TEXTS.get(class_, str) for class_ in classes}
+        texts = {class_: _text_maker(class_) for class_ in classes}
         values = [None if value is None else texts[type(value)](value) for value in values]
     return pa.array(values, pa.large_binary()), types
+
+
+def _text_maker(class_: type) -> Callable[[Any], str | bytes]:
+    """An `OrderedDict` is written as any dict is."""
+    return next((_TEXTS[each] for each in class_.__mro__ if each in _TEXTS), str)
 
 
 def _types_of(values: Sequence[Any], classes: set[type]) -> set[str]:
