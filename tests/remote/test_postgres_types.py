@@ -93,3 +93,9 @@ def test_an_infinite_date_column_gives_no_day(project, postgres, type_):
     feed = Feed(project, database=postgres.url, query=query, date_column="at", columns={"at": type_})
 
     assert "2 rows have no readable date" in refusal(feed.one("2025-05-01"))
+
+
+def test_bits_are_binary_unless_they_are_declared_as_text(project, postgres):
+    columns = {"a": "int", "b": "int", "c": "text"}
+
+    assert read(project, postgres, "B'101' a, B'11'::varbit b, B'101' c", columns) == [(5, 3, "101")]

@@ -20,6 +20,7 @@ _Conversion = Callable[[Any], Any]
 _MYSQL_BIT = 16
 # By the OIDs of PostgreSQL's catalog.
 _MONEY, _MONEY_ARRAY, _TEXT_ARRAY = 790, 791, 1009
+_BIT, _VARBIT = 1560, 1562
 _FIRST_USER_TYPE = 16384
 
 
@@ -60,6 +61,8 @@ def _for_postgres(connection: sa.Connection, oid: int, declared: str) -> _Conver
     if oid in (_MONEY, _MONEY_ARRAY) and is_numeric(declared.rstrip("[]")):
         places = connection.execute(sa.text("SELECT scale(0::money::numeric)")).scalar_one()
         return lambda money: _amounts(money, places)
+    if oid in (_BIT, _VARBIT) and is_numeric(declared):
+        return lambda bits: int(bits or "0", 2)
     if oid >= _FIRST_USER_TYPE and (declared == "JSON" or declared.endswith("]")):
         is_array = sa.text("SELECT typcategory = 'A' FROM pg_catalog.pg_type WHERE oid = :oid")
         if connection.execute(is_array, {"oid": oid}).scalar():
