@@ -226,3 +226,19 @@ def test_an_offset_that_the_server_does_not_take_is_explained(project, feed_of):
     feed = Feed(project, "Pacific/Kiritimati", database=url, query="select id from events", columns={"id": "int"})
 
     assert "time zone tables" in refusal(feed.one())
+
+
+def test_a_date_in_text_is_not_filed_under_the_day_before(feed_of):
+    script, columns = events("varchar(10)", "2025-01-10", "2025-01-11"), {"id": "int", "at": "date"}
+
+    assert "as written" in refusal(feed_of(script, query=BETWEEN, columns=columns).one("2025-01-10"))
+    feed = feed_of(script, query=BETWEEN, columns=columns, date_column="at")
+    assert feed.ids_by_day("2025-01-10", "2025-01-11") == [[1], [2]]
+
+
+def test_a_row_in_a_days_last_second_is_not_lost(feed_of):
+    script = events("datetime(3)", "2025-01-10 23:59:59", "2025-01-11 23:59:59.5")
+    feed = feed_of(script, query="select * from events where at between :start and date_sub(:end, interval 1 second)")
+
+    assert feed.ids_by_day("2025-01-10") == [[1]]
+    assert "at < :end" in refusal(feed.one("2025-01-11"))

@@ -333,3 +333,31 @@ def test_sqlite_files_no_date_under_the_day_before(project, sqlite):
 
 def test_sqlite_may_give_a_day_all_the_rows_up_to_its_end(project, sqlite):
     assert in_sqlite(project, sqlite, "at < :end", "date", *DAYS).ids_by_day(*DAYS) == [[1], [1, 2]]
+
+
+def test_postgres_files_no_date_in_text_under_the_day_before(project, postgres):
+    postgres.run("create table t (id int, day text); insert into t values (1, '2025-05-01'), (2, '2025-05-02')")
+
+    def feed(where):
+        return Feed(project, database=postgres.url, query=f"select * from t where {where}", columns=COLUMNS)
+
+    assert "as written" in refusal(feed("day >= :start::text and day < :end::text").one(DAYS[0]))
+    assert feed("day::date >= :start and day::date < :end").ids_by_day(*DAYS) == [[1], [2]]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "at between :start and :end - interval '1 second'",
+        "at >= :start and at <= (:end - interval '1 second')",
+        "at >= :start and at < :start + interval '24 hours'",
+    ],
+)
+def test_an_end_that_is_nearly_the_days_fails_where_it_loses_a_row(project, postgres, where):
+    postgres.run("create table t (id int, at timestamptz)")
+    postgres.run("insert into t values (1, '2025-10-25 23:59:59+02'), (2, '2025-10-26 23:59:59.5+01')")
+    query = f"select * from t where {where}"
+    feed = Feed(project, "Europe/Rome", database=postgres.url, query=query, columns={"id": "int"})
+
+    assert feed.ids_by_day("2025-10-25") == [[1]]
+    assert "at < :end" in refusal(feed.one("2025-10-26"))

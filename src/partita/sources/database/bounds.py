@@ -32,6 +32,11 @@ _LENGTHS = {
     Grain.QUARTER: "3month|1quarter",
     Grain.YEAR: "12month|1year",
 }
+_NEAR_ENDS: dict[str, tuple[tuple[type, ...], str, str]] = {
+    "end": ((exp.Sub, exp.DateSub), "1(milli)?seconds?", "<="),
+    "start": ((exp.Add, exp.DateAdd), "24hours?", "<"),
+}
+"""By bound: the sum that it is in, the length there, and the operator."""
 
 
 class _Use(NamedTuple):
@@ -95,6 +100,33 @@ def widened(query: str, dialect: str) -> tuple[str, str] | None:
     return (name, tree.sql(dialect)) if name else None
 
 
+def with_exact_end(query: str, dialect: str, grain: Grain) -> tuple[str, str] | None:
+    """If a value's end is only nearly :end: that value, and the query with `< :end`. `<= :end - interval '1 second'`
+    misses the last second's fractions, and `< :start + interval '24 hours'` is off where the clocks change."""
+    try:
+        tree = sqlglot.parse_one(query, read=dialect)
+    except sqlglot.errors.SqlglotError:
+        return None
+    name = None
+    for bound in list(tree.find_all(exp.Placeholder)):
+        side = _with_casts(bound)
+        if bound.name != "end" and (bound.name, grain) != ("start", Grain.DAY):
+            continue
+        kinds, length, operator = _NEAR_ENDS[bound.name]
+        if side.parent is None or not (isinstance(side.parent, kinds) and re.fullmatch(length, _length_beside(side))):
+            continue
+        end = _with_casts(side.parent)
+        comparison = end.parent
+        if comparison is None or comparison.this is end or _OPERATORS.get((type(comparison), end.arg_key)) != operator:
+            continue
+        value, low = comparison.this, comparison.args.get("low")
+        starts = [exp.GTE(this=value.copy(), expression=low.copy())] if low else []
+        comparison.replace(exp.paren(exp.and_(*starts, exp.LT(this=value.copy(), expression=exp.var(":end")))))
+        name = value.sql(dialect)
+    spelled = tree.transform(lambda node: exp.var(f":{node.name}") if isinstance(node, exp.Placeholder) else node)
+    return (name, spelled.sql(dialect)) if name else None
+
+
 def _spelled(side: exp.Expr, bound: str) -> exp.Expr:
     """sqlglot would write a parameter in the driver's style."""
     return side.transform(lambda node: exp.var(bound) if isinstance(node, exp.Placeholder) else node)
@@ -112,8 +144,13 @@ def _adds_a_period(side: exp.Expr, grain: Grain) -> bool:
     is_sqlites = isinstance(sum_, exp.Anonymous) and sum_.name.lower() in ("date", "datetime")
     if sum_ is None or not (is_sqlites or isinstance(sum_, exp.Add | exp.DateAdd)):
         return False
-    added = "".join(each.sql() for each in sum_.iter_expressions() if each is not side).lower()
-    return bool(re.fullmatch(f"({_LENGTHS[grain]})s?", re.sub(r"interval|cast|\bas\b|[ '+()]", "", added)))
+    return bool(re.fullmatch(f"({_LENGTHS[grain]})s?", _length_beside(side)))
+
+
+def _length_beside(side: exp.Expr) -> str:
+    """What is added to it or taken from it, such as `1day`."""
+    others = (each for each in (side.parent.iter_expressions() if side.parent else ()) if each is not side)
+    return re.sub(r"interval|cast|\bas\b|[ '+()]", "", "".join(each.sql() for each in others).lower())
 
 
 def _uses(query: str, dialect: str, grain: Grain | None = None) -> Iterator[_Use]:

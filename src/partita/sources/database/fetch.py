@@ -21,7 +21,7 @@ from partita.core.sql import identifier
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
-from partita.sources.database.bounds import check_bounds, has_only_an_end, starts_a_range, widened
+from partita.sources.database.bounds import check_bounds, has_only_an_end, starts_a_range, widened, with_exact_end
 from partita.sources.database.checksums import checksums, dates_and_cursors
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
 from partita.sources.database.ranges import asks_for_period, only_filters, shares_out_rows
@@ -255,42 +255,56 @@ class _Fetch:
                 strays = Strays(self._source, self._session, self._parts_for)
                 strays.check(period, rows.keep(period).parts, period.__eq__, may_restate=not self._query.is_grouped)
             return delivery
-        if dated := self._implicitly_dated:
+        if (dated := self._implicitly_dated) and self._compares_text(rows, dated):
             self._refuse_strays(period, dated)
         return without_rows(self._source, period) if rows.is_empty() else rows.keep(period)
 
     @cached_property
     def _implicitly_dated(self) -> SourceSettings | None:
-        """The source with the column that a SQLite query bounds as its `date_column`, where text may compare wrongly:
-        a time with an offset, or a bare date, which sorts before the midnight that `datetime(:start)` gives."""
+        """The source with the column that its query bounds as its `date_column`, where text may compare wrongly:
+        a time with an offset, or a bare date, which sorts before its midnight."""
         source, query = self._source, self._source.query or ""
-        doubtful = (_INSTANT, "DATE", "TIMESTAMP") if "datetime" in query.lower() else (_INSTANT,)
-        for name, column in source.columns.items() if self._query.is_sqlite else ():
+        has_midnights = not self._query.is_sqlite or "datetime" in query.lower()
+        doubtful = (_INSTANT, "DATE") if has_midnights and source.every is not Grain.HOUR else (_INSTANT,)
+        for name, column in source.columns.items():
             if column.type in doubtful and asks_for_period(query, self._dialect, spellings(name, column)):
                 return source.model_copy(update={"date_column": name})
         return None
 
+    def _compares_text(self, rows: Rows, dated: SourceSettings) -> bool:
+        assert dated.date_column
+        name = delivered_name(dated, dated.date_column, rows.names, rows.location)
+        return str(self._session.db.sql(rows.select).types[rows.names.index(name)]) == "VARCHAR"
+
     def _read_whole(self, period: Period) -> Rows:
         """`month = :start` gives a whole month, and `day = :start` only its first day. The rows tell them apart."""
-        source, statement = self._source, self._query.statement(period, period)
-        rows = self._read(statement)
-        if period.first_day == period.last_day or not (found := widened(source.query or "", self._dialect)):
-            return rows
-        value, text = found
-        query = Query(source.model_copy(update={"query": text}), self._connection.dialect, self._job.context.timezone)
-        try:
-            count, *sums = self._read(query.statement(period, period)).sums()
-        except sa.exc.StatementError:
-            return rows  # The rewritten query is not the user's fault.
-        own = rows.sums()
-        # A column such as `now()` differs in any two answers.
-        if count != own[0] or ([count, *sums] != own and self._read(statement).sums() == own):
+        rows, query = self._read(self._query.statement(period, period)), self._source.query or ""
+        found = widened(query, self._dialect) if period.first_day != period.last_day else None
+        if found and self._differs(rows, found[1], period):
+            value = found[0]
             raise PartitaError(
                 f"`{value} = :start` gives only the first day of the {period.grain}, and there are rows of later days",
                 f"Write `{value} >= :start and {value} < :end`. "
                 f"If only the first day is meant, write `{value} between :start and :start`.",
             )
+        found = with_exact_end(query, self._dialect, period.grain)
+        if found and self._differs(rows, found[1], period):
+            cause = f"the query's end for {found[0]} is not quite that of the {period.grain}, and rows lie in between"
+            raise PartitaError(cause, f"Write `{found[0]} >= :start and {found[0]} < :end`.")
         return rows
+
+    def _differs(self, rows: Rows, rewritten: str, period: Period) -> bool:
+        source = self._source.model_copy(update={"query": rewritten})
+        query = Query(source, self._connection.dialect, self._job.context.timezone)
+        try:
+            count, *sums = self._read(query.statement(period, period)).sums()
+        except sa.exc.StatementError:
+            return False  # The rewritten query is not the user's fault.
+        own = rows.sums()
+        # A column such as `now()` differs in any two answers.
+        return count != own[0] or (
+            [count, *sums] != own and self._read(self._query.statement(period, period)).sums() == own
+        )
 
     def _can_check_strays(self) -> bool:
         return not self._query.is_grouped or shares_out_rows(self._source.query or "", self._dialect)
@@ -308,7 +322,7 @@ class _Fetch:
             if strays := {lies_on for lies_on in self._strays[asked] if period in (asked, lies_on)}:
                 raise PartitaError(
                     f"asked for {asked}, the query returned a row of {min(strays)}: "
-                    "SQLite compares :start and :end with times as written",
+                    "the database compares :start and :end with times as written",
                     f"With `date_column: {source.date_column}`, end the query in `where {source.date_column} >= :start "
                     f"and {source.date_column} < :end`, and group or limit the rows in a model.",
                 )

@@ -48,7 +48,9 @@ def asks_for_period(query: str, dialect: str, date_names: Collection[str]) -> bo
 
 
 def _undated(value: exp.Expr) -> exp.Expr:
-    """Without SQLite's `date` or `datetime` around it, unless that has a modifier."""
+    """Without a cast, or SQLite's `date` or `datetime` with no modifier."""
+    if isinstance(value, exp.Cast):
+        return _undated(value.this)
     is_call = isinstance(value, exp.Date) or (isinstance(value, exp.Anonymous) and value.name.lower() == "datetime")
     arguments = list(value.iter_expressions())
     return arguments[0] if is_call and len(arguments) == 1 else value
