@@ -361,3 +361,16 @@ def test_an_end_that_is_nearly_the_days_fails_where_it_loses_a_row(project, post
 
     assert feed.ids_by_day("2025-10-25") == [[1]]
     assert "at < :end" in refusal(feed.one("2025-10-26"))
+
+
+@pytest.mark.parametrize(("last", "is_open"), [("end or '9999'", True), ("end or start", False)])
+def test_a_function_whose_optional_end_leaves_the_range_open_fails(project, last, is_open):
+    rows = "[{'id': n, 'day': f'2025-05-0{n}'} for n in (1, 2, 3)]"
+    body = f"return [row for row in {rows} if str(start) <= row['day'] <= str({last})]"
+    project.write("vendor.py", f"def fetch(start=None, end=None):\n    {body}\n")
+    feed = Feed(project, python="vendor:fetch", columns=COLUMNS)
+
+    if is_open:
+        assert all("no `end`" in refusal(each) for each in feed.fetch(*DAYS))
+    else:
+        assert feed.ids_by_day(*DAYS) == [[1], [2]]

@@ -102,9 +102,14 @@ class FunctionFetch:
 
     def _included_end(self, deliveries: Sequence[Delivery]) -> PartitaError | None:
         source = self._source
-        if len(self._bounds) < len(BOUNDS) or source.date_column or source.capture or source.allow_duplicates:
+        if source.date_column or source.capture or source.allow_duplicates:
             return None
-        return included_end(deliveries, self._session)
+        is_given = len(self._bounds) == len(BOUNDS)
+        is_left_out = not self._bounds and self._day and self._day.name == "start" and self._has_parameter("end")
+        return included_end(deliveries, self._session, is_given) if is_given or is_left_out else None
+
+    def _has_parameter(self, name: str) -> bool:
+        return name in inspect.signature(self._function).parameters
 
     def _check_tells_periods_apart(self) -> None:
         grain = self._source.every

@@ -10,9 +10,13 @@ from partita.core.period import Period
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession
 
+_INCLUDED = "so the function seems to include its `end`", "Leave out the rows at `end`"
+_OPEN = "as a daily function that can do without gets no `end`", "Remove the defaults of `start` and `end`"
 
-def included_end(deliveries: Sequence[Delivery], session: DuckDBSession) -> PartitaError | None:
-    """Neighbours may rightly share rows, as stock lists do. It shows if all that they share name the edge."""
+
+def included_end(deliveries: Sequence[Delivery], session: DuckDBSession, is_given: bool) -> PartitaError | None:
+    """Neighbours may rightly share rows, as stock lists do. It shows if all that they share name the edge.
+    Unless the end `is_given`, they share all later rows too, so one is enough."""
     for first, second in pairwise(each for each in deliveries if each.parts):
         if not (first.period and second.period) or first.period.shift(1, session.timezone) != second.period:
             continue
@@ -20,12 +24,12 @@ def included_end(deliveries: Sequence[Delivery], session: DuckDBSession) -> Part
             f"SELECT _whole_row::VARCHAR AS text FROM {scan(session.store.raw(each.parts[0].sha256))} _whole_row"
             for each in (first, second)
         )
-        test = f"SELECT bool_and(regexp_matches(text, ?)) FROM ({shared})"
+        test = f"SELECT {'bool_and' if is_given else 'bool_or'}(regexp_matches(text, ?)) FROM ({shared})"
         if session.db.execute(test, [_start_of(second.period, session.timezone)]).fetchall()[0][0]:
+            cause, remedy = _INCLUDED if is_given else _OPEN
             return PartitaError(
-                f"a row of the start of {second.period} is in the answer for {first.period} too, "
-                "so the function seems to include its `end`",
-                "Leave out the rows at `end`, or name a `date_column`. "
+                f"a row of the start of {second.period} is in the answer for {first.period} too, {cause}",
+                f"{remedy}, or name a `date_column`. "
                 "If a row does belong to several periods, set `allow_duplicates: true`.",
             )
     return None
