@@ -16,8 +16,7 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from partita.sources.formats.batches import LABEL_END, LABEL_START
-from partita.sources.shared_rows import NEARLY_ALL, TELLING_ROWS, Hashes, hashes_of
+from partita.sources.shared_rows import LABEL_END, LABEL_START, NEARLY_ALL, TELLING_ROWS, Hashes, hashes_of
 
 _EVENT_ID = re.compile(r"(order|invoice|transaction|payment|receipt|booking|event)(id|no|number|ref)|uuid")
 _TIME = re.compile(r"\d\d:\d\d:\d\d")

@@ -12,7 +12,13 @@ NEXT = re.compile(
     r"(odata)?next(page|records|results)?(url|uri|href|link|cursor|token|offset|marker|key|id|number|start)?"
     r"|continuation(token)?|continue|lastevaluatedkey|next(startingafter|batch|maxid|pageparams|pageinfo)"
 )
+_NAMESPACE = re.compile(r"^@(?!odata)\w+\.|^\w+:")
 _FLAGS = dict.fromkeys(("true", "1", "y", "yes"), True) | dict.fromkeys(("false", "0", "n", "no"), False)
+
+
+def plain(key: str) -> str:
+    """In lower case, without punctuation or a namespace such as `hydra:`."""
+    return re.sub(r"[\W_]", "", _NAMESPACE.sub("", key.lower()))
 
 
 def flag(value: Any) -> bool | None:

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 Hashes = NDArray[np.uint64]
 
+LABEL_START, LABEL_END = "\x1e", "\x1f"
+"""Around each column's name in the text that a row is compared by."""
 _PROBES = 16
 NEARLY_ALL = 0.9
 TELLING_ROWS = 10

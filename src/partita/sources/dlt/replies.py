@@ -21,7 +21,7 @@ from partita.core.redaction import redact, remember
 from partita.pipeline.settings import SourceSettings
 from partita.sources.dlt.last_reply import LastReply, is_json
 from partita.sources.dlt.paging import PageCheck, is_record, sent_with
-from partita.sources.http.keys import Filters
+from partita.sources.http.filters import Filters
 from partita.sources.http.pages import Page
 from partita.sources.remote.urls import shown_url
 

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from partita.core.errors import PartitaError
 from partita.sources.casting.notation import NotationOf, nothing_settled
 from partita.sources.formats.headers import loose
+from partita.sources.shared_rows import LABEL_END, LABEL_START
 
 BATCH_ROWS = 50_000
 BATCH_CHARACTERS = 4 * 2**20
-LABEL_START, LABEL_END = "\x1e", "\x1f"
 
 
 class Fault(NamedTuple):

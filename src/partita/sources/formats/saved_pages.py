@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from partita.sources.http.keys import plain
-from partita.sources.paging_words import LAST, NEXT, flag
+from partita.sources.paging_words import LAST, NEXT, flag, plain
 
 _HAS_MORE = re.compile(r"has(more\w*|next(page)?)")
 _ABOUT_PAGES = re.compile(r"(response)?(meta|pag|info|cursor|links).*")

@@ -10,9 +10,8 @@ from urllib.parse import parse_qsl
 import httpx
 
 from partita.sources.http.client import Reply
-from partita.sources.http.keys import plain
 from partita.sources.http.pages import Page
-from partita.sources.paging_words import LAST, MORE, NEXT, flag
+from partita.sources.paging_words import LAST, MORE, NEXT, flag, plain
 
 # Keys are matched in their `plain` form.
 # These can show that a reply is incomplete, but never that it is the last page.

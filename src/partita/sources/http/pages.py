@@ -12,7 +12,8 @@ from typing import Any
 
 from partita.core import limits
 from partita.core.errors import PartitaError
-from partita.sources.http.keys import Filters, plain
+from partita.sources.http.filters import Filters
+from partita.sources.paging_words import plain
 
 ABSENT: Any = object()
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')

@@ -12,7 +12,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import texts_of
 from partita.sources.formats.reader import read_batches
 from partita.sources.http.client import Reply
-from partita.sources.http.keys import Filters
+from partita.sources.http.filters import Filters
 from partita.sources.http.pages import Page, json_page
 
 _FORMATS = {"text/csv": "csv", "application/csv": "csv", "text/tab-separated-values": "tsv"}

@@ -1,16 +1,12 @@
-"""The keys of replies and requests, as they are compared."""
+"""The filters of a request, as its reply may repeat them."""
 
 import re
 from urllib.parse import parse_qsl, urlsplit
 
-_NAMESPACE = re.compile(r"^@(?!odata)\w+\.|^\w+:")
+from partita.sources.paging_words import plain
+
 # In JSON, or in a GraphQL query within it.
 _VALUE_IN_BODY = re.compile(r'([\w$-]+)"?\s*:\s*\[?\s*\\?"?(\w+)')
-
-
-def plain(key: str) -> str:
-    """In lower case, without punctuation or a namespace such as `hydra:`."""
-    return re.sub(r"[\W_]", "", _NAMESPACE.sub("", key.lower()))
 
 
 class Filters:
