@@ -143,3 +143,129 @@ def test_undoing_the_run_that_brought_a_table_rejects_its_code(shop):
     shop.deliver(MAY_4, "1,20,paid")
 
     assert "its code, v1, was rejected" in failed(shop.run())["extra"]
+
+
+MAY_5 = "2025-05-05"
+MONTH_SO_FAR = {"kind": "partitioned", "every": "month", "partial": True}
+
+
+def add_day(shop, *rows):
+    shop.configure(end=MAY_5)
+    shop.deliver(MAY_5, *rows)
+    return shop.run()["run_id"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [(f"orders/{MAY_1}.csv", "id,amount,status\n1,{},paid\n"), ("rates.csv", "rate\n{}\n")]
+)
+def test_two_deliveries_that_are_rolled_back_in_turn_stay_out(shop, name, text):
+    runs = []
+    for value in (100, 200):
+        shop.write(name, text.format(value))
+        runs.append(shop.run()["run_id"])
+
+    for run_id in reversed(runs):
+        shop.rollback(run_id)
+
+    assert shop.run()["published"] == []
+    shop.write(name, text.format(7))
+    assert shop.run()["published"]
+
+
+@pytest.mark.parametrize("branch", [None, "fix"])
+def test_a_day_that_rejected_code_has_built_since_is_rebuilt(shop, branch):
+    shop.edit("models/lines.sql", "amount * rate", "amount * rate * 100")
+    bad = shop.on(branch).reprocess()
+    bad = shop.publish(branch) if branch else bad
+    add_day(shop, "1,20,paid")
+
+    shop.rollback(bad["run_id"])
+
+    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10, 20], 65)
+    shop.rollback()
+    assert shop.total() == 6500
+
+
+@pytest.mark.parametrize("edit", [None, ["10", "30"]])
+def test_a_day_that_rejected_source_settings_have_read_since_is_read_again(shop, edit):
+    shop.declare_orders(nulls=["10"])
+    bad = shop.reprocess()["run_id"]
+    add_day(shop, "1,10,paid", "2,30,paid")
+    if edit:
+        shop.declare_orders(nulls=edit)
+
+    shop.rollback(bad)
+
+    assert shop.revenues() == [10, 15, 10, 10, 40]
+
+
+def test_a_day_that_was_built_since_from_a_rejected_lookup_is_rebuilt(shop):
+    shop.write("rates.csv", "rate\n100\n")
+    bad = shop.run()["run_id"]
+    add_day(shop, "1,20,paid")
+
+    shop.rollback(bad)
+
+    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10, 20], 65)
+
+
+def test_a_later_day_keeps_the_lookup_of_its_time_if_that_is_not_rejected(shop):
+    shop.deliver(MAY_1, "1,1000,paid")
+    bad = shop.run()["run_id"]
+    add_day(shop, "1,20,paid")
+    shop.write("rates.csv", "rate\n2\n")
+    shop.run()
+
+    shop.rollback(bad)
+
+    assert shop.revenues() == [10, 15, 10, 10, 20]
+
+
+@pytest.mark.parametrize("force", [False, True])
+@pytest.mark.parametrize("fault", ["data", "code"])
+def test_a_month_keeps_the_days_that_it_has_gained_since(new_shop, force, fault):
+    shop = new_shop
+    add_model(shop, "month", MONTH_SO_FAR, "select sum(revenue) as revenue from daily")
+    shop.run()
+    if fault == "data":
+        shop.deliver(MAY_1, "1,1000,paid")
+        bad = shop.run()["run_id"]
+    else:
+        shop.edit("models/month.sql", "sum(revenue)", "100 * sum(revenue)")
+        bad = shop.reprocess()["run_id"]
+    add_day(shop, "1,20,paid")
+
+    shop.rollback(bad, force=force)
+
+    assert shop.query("select revenue from month") == [(65,)]
+    assert shop.run()["published"] == []
+
+
+@pytest.mark.parametrize("force", [False, True])
+def test_a_running_total_keeps_a_later_correction_of_another_day(new_shop, force):
+    shop = new_shop
+    sql = "select sum(n) as n from (select n from balance union all select amount from lines)"
+    add_model(shop, "balance", {"kind": "partitioned", "columns": {"n": "bigint"}}, sql)
+    shop.run()
+    shop.deliver(MAY_1, "1,1000,paid")
+    bad = shop.run()["run_id"]
+    shop.deliver(MAY_3, "1,50,paid")
+    shop.run()
+
+    shop.rollback(bad, force=force)
+
+    assert shop.query("select n from balance order by _partition") == [(10,), (25,), (75,), (85,)]
+
+
+def test_a_day_of_an_upsert_keeps_a_later_change_to_another_key(project):
+    source = {"path": "feed/{date}.csv", "columns": {"id": "int", "day": "date", "amount": "int"}}
+    orders = {"kind": "upsert", "from": "feed", "key": "id", "date_column": "day"}
+    runs = []
+    for day, rows in {MAY_1: [(1, 10), (2, 1)], MAY_2: [(1, 999)], MAY_3: [(2, 5)]}.items():
+        project.configure(start=MAY_1, end=day, sources={"feed": source}, models={"orders": orders})
+        project.write(f"feed/{day}.csv", "id,day,amount\n" + "".join(f"{key},{MAY_1},{n}\n" for key, n in rows))
+        runs.append(project.run()["run_id"])
+
+    project.rollback(runs[1])
+
+    assert project.query("select id, amount from orders order by id") == [(1, 10), (2, 5)]

@@ -1,6 +1,6 @@
 """A rollback: the inverse of an earlier run's changeset, code included."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from partita.core.changeset import Changeset
@@ -15,7 +15,15 @@ from partita.engine.operation import Operation
 from partita.engine.split_moves import require_whole_moves
 from partita.planning.closed import RESTATE_REMEDY, closed_moves
 from partita.planning.published_code import Code, Published, code_after_rollback, code_in, differing, tables_read_by
-from partita.planning.rollback import Rollback, UndoneRun, plan_rollback, restore_table, state_before
+from partita.planning.rollback import (
+    Rollback,
+    UndoneRun,
+    built_on_undone,
+    built_since,
+    plan_rollback,
+    restore_table,
+    state_before,
+)
 from partita.planning.state import State
 from partita.registry.code import code_changed_by, code_history
 from partita.registry.partial import builds_left_partial
@@ -31,7 +39,7 @@ class RollbackOperation(Operation):
         super().__init__(workspace, request)
         undone = workspace.registry.past_run(undoes or _run_to_undo(workspace, request))
         self.undoes = undone.run_id
-        self._rollback = plan_rollback(undone, self.state.snapshot, request.force)
+        self._rollback = plan_rollback(undone, self.state.snapshot, request.force, self.state.pipeline.gathering_tables)
         self._partial_builds = builds_left_partial(workspace.registry)
         self._code = self._restored_code(undone, run_id)
         if not (self._rollback.inverse.tables or self._rollback.changed_since or self._code):
@@ -44,7 +52,11 @@ class RollbackOperation(Operation):
         _require_one_type_a_column(self.state, self._rollback)
         require_whole_moves(undone, self._rollback, self.state, workspace)
         published = {**workspace.code.published, **self._code}
-        edited = self._edited_tables(published)
+        number = workspace.registry.find_run(undone.run_id)[2]
+        after = None if number == self.state.snapshot.number else workspace.registry.heads(number)[1]
+        undone_code = _undone_versions(workspace.code.published, self._code)
+        later = {} if after is None else built_since(after, self.state.snapshot)
+        edited = self._edited_tables(published, {each.table for each in later}.intersection(undone_code))
         if self._code or edited:
             # A table that leaves with the rollback stays for this run, so that its rows are withdrawn.
             leaving = {name: workspace.code.published[name].code for name in self._code if not published[name].code}
@@ -55,25 +67,25 @@ class RollbackOperation(Operation):
             super().__init__(replace(workspace, code=chosen), request)
         require_unique_values(self._rollback, self.state, self.workspace)
         tables = self.scope.tables - self._new_tables(published)
-        self.scope = replace(self.scope, tables=tables, limited_to=self._rollback.changed_since)
-        number = workspace.registry.find_run(undone.run_id)[2]
-        is_newest = number == self.state.snapshot.number
-        self._before = None if is_newest else state_before(undone, workspace.registry.heads(number)[1], self.state)
+        rebuilt = self._rollback.changed_since | self._rollback.overtaken
+        rebuilt |= built_on_undone(later, self._rollback, undone_code, self.state)
+        self.scope = replace(self.scope, tables=tables, limited_to=rebuilt)
+        self._before = None if after is None else state_before(undone, after, self.state)
 
     def _new_tables(self, published: Published) -> set[str]:
         """Those that only the folder has. They wait for a run, as an edit does."""
         known, tables = code_in(published), self.state.snapshot.tables
         return {name for name, table in tables.items() if public_name(name) not in known and not table.published()}
 
-    def _edited_tables(self, published: Published) -> Code:
+    def _edited_tables(self, published: Published, with_later_builds: Collection[str]) -> Code:
         """The published code of those that it may rebuild. A rollback must not be how an edit gets out."""
         pipeline, code = self.state.pipeline, code_in(published)
-        moved = {*self._rollback.inverse.tables, *(each.table for each in self._rollback.changed_since)}
+        rebuilt = {*with_later_builds, *(each.table for each in self._rollback.changed_since)}
+        moved = {*self._rollback.inverse.tables, *rebuilt}
         touched = {public_name(name) for name in moved | pipeline.dependants(moved & pipeline.tables.keys())}
         edited = touched.intersection(
             differing(code_of(pipeline, self.workspace.registry), code), code, pipeline.tables
         )
-        rebuilt = {each.table for each in self._rollback.changed_since}
         return {name: code[name] for name in sorted(edited) if name in rebuilt or not pipeline.tables[name].source}
 
     def _restored_code(self, undone: UndoneRun, run_id: str) -> Published:
@@ -138,6 +150,12 @@ def _run_to_undo(workspace: Workspace, request: Request) -> str:
     if run_id := request.undo_run_id or workspace.registry.last_publisher():
         return run_id
     raise PartitaError("no run has published anything, so there is nothing to roll back")
+
+
+def _undone_versions(published: Published, restored: Published) -> dict[str, str]:
+    """By table, the version that gives way to another."""
+    old, new = code_in(published), code_in(restored)
+    return {name: old[name].version for name in old.keys() & new.keys() if old[name].version != new[name].version}
 
 
 def _refuse_closed(state: State, rollback: Rollback) -> None:

@@ -299,6 +299,19 @@ class PipelineSpec:
             name for name, table in self.tables.items() if table.kind is Kind.SPLIT
         }
 
+    @cached_property
+    def gathering_tables(self) -> set[str]:
+        """The partitioned models in which one period's rows may come from deliveries for other periods."""
+
+        def gathers(table: Table) -> bool:
+            grains = filter(None, (self.tables[name].grain for name in table.inputs))
+            has_finer_input = table.grain and any(each.is_finer_than(table.grain) for each in grains)
+            return bool(table.is_keyed or table.reads_itself or table.model.lookback or has_finer_input)
+
+        first = [name for name, table in self.tables.items() if gathers(table)]
+        found = self.dependants(first).union(first)
+        return {name for name in found if self.tables[name].is_partitioned and not self.tables[name].source}
+
     def partitioned_inputs(self, table: Table) -> list[str]:
         """Those that it reads period by period."""
         return [name for name in table.inputs if table.is_partitioned and self.tables[name].is_partitioned]

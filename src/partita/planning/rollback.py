@@ -1,14 +1,14 @@
 """The inverse of a run's changeset, and the holds that it leaves."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from partita.core.build import Fingerprint
+from partita.core.build import Build, Fingerprint
 from partita.core.changeset import Changeset, Move, TableChanges
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
-from partita.core.partition import Partition
+from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey, in_order
 from partita.core.request import Command
 from partita.core.snapshot import UNPUBLISHED, Head, Snapshot, TableSnapshot
@@ -38,11 +38,13 @@ class Rollback:
     """Undoing a rollback restores the holds of before, and adds none."""
     discarded: frozenset[Partition]
     """Those whose later changes `--force` discards."""
+    overtaken: frozenset[Partition]
+    """Restored partitions that have since gathered rows from other periods, which they must take in again."""
 
 
-def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
+def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Collection[str]) -> Rollback:
     restored: dict[str, dict[PartitionKey, Head]] = defaultdict(dict)
-    conflicts, changed_since, rejected = [], set(), {}
+    conflicts, changed_since, overtaken, rejected = [], set(), set(), {}
     for partition, before, after in run.moves:
         name, period = partition
         if name not in snapshot.tables or _ids(before) == _ids(after):
@@ -56,7 +58,10 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
             if period is None and not (force and now.latest and now.latest.delivery_id):
                 changed_since.add(partition)
                 continue
-            conflicts.append(partition)
+            if name in gathering:
+                overtaken.add(partition)
+            if not (name in gathering and _has_only_followed_inputs(after, now)):
+                conflicts.append(partition)
         restored[name][period] = before
     for name, heads in restored.items():
         for period in _of_another_grain(snapshot.tables[name], heads):
@@ -73,7 +78,46 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool) -> Rollback:
         )
     inverse = Changeset({name: TableChanges(heads) for name, heads in restored.items()})
     rebuilt, leaves_holds = frozenset(changed_since.difference(conflicts)), run.command is not Command.ROLLBACK
-    return Rollback(run.run_id, inverse, rebuilt, rejected, leaves_holds, frozenset(conflicts))
+    discarded = frozenset(conflicts) - overtaken
+    return Rollback(run.run_id, inverse, rebuilt, rejected, leaves_holds, discarded, frozenset(overtaken))
+
+
+def _has_only_followed_inputs(then: Head, now: Head) -> bool:
+    if not (then.latest and now.latest):
+        return False
+    old, new = then.latest.fingerprint, now.latest.fingerprint
+    return old.version == new.version and old.inputs != new.inputs
+
+
+def built_since(after: Mapping[str, Mapping[PartitionKey, Head]], snapshot: Snapshot) -> dict[Partition, Build]:
+    """The periods that later runs have built. `after` has the heads that the undone run left."""
+    return {
+        Partition(name, period): build
+        for name, table in snapshot.tables.items()
+        for period, build in table.published().items()
+        if period and build != after.get(name, {}).get(period, UNPUBLISHED).latest
+    }
+
+
+def built_on_undone(
+    later: Mapping[Partition, Build], rollback: Rollback, undone_code: Mapping[str, str], state: State
+) -> set[Partition]:
+    """Those of `later` that would go on showing what is rolled back, as no run follows a change of code or lookup.
+    `undone_code` has the versions that stop being the published code."""
+    moved = {*rollback.inverse.tables, *(each.table for each in rollback.changed_since)}
+    readers = state.pipeline.dependants(moved & state.pipeline.tables.keys())
+
+    def is_built_on_it(partition: Partition, build: Build) -> bool:
+        name, period = partition
+        if name not in state.pipeline.tables or period in rollback.inverse.table(name).heads:
+            return False
+        if build.version == undone_code.get(public_name(name)):
+            return True
+        # One that is behind its lookups already would be restated for changes that are not the rollback's.
+        status = state.statuses(name).get(period) if name in readers and build.fingerprint.lookups else None
+        return status is not None and status.wanted == build.fingerprint
+
+    return {partition for partition, build in later.items() if is_built_on_it(partition, build)}
 
 
 def state_before(run: UndoneRun, after: Mapping[str, Mapping[PartitionKey, Head]], now: State) -> State:
@@ -98,9 +142,12 @@ def restore_table(name: str, state: State, rollback: Rollback, before: State | N
     earlier = before.statuses(name) if before and before.table(name).published() else {}
     heads = {}
     for period, head in restored.items():
-        undone = snapshot.head(period).latest
-        rejected = undone.fingerprint if undone else Fingerprint(snapshot.version)
+        now = snapshot.head(period)
+        rejected = now.latest.fingerprint if now.latest else Fingerprint(snapshot.version)
         wanted = statuses[period].wanted if period in statuses else None
+        if wanted and now.hold and now.rejects_delivery and state.planner(name).is_held(period, now, wanted):
+            # The source still has what an earlier rollback rejected, which would pass for a correction.
+            rejected = rejected._replace(delivery=now.hold.delivery)
         if wanted and period in earlier and Partition(name, period) not in rollback.discarded:
             wanted = _without_later_changes(wanted, earlier[period].wanted, period)
         heads[period] = head._replace(hold=state.planner(name).hold_for(rejected, wanted) if wanted else None)

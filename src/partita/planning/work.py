@@ -108,6 +108,8 @@ def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, sco
         return True
     if is_held:
         return False
+    if scope.request.command is Command.ROLLBACK:
+        return True
     if scope.is_branch and status.failure and is_closed_move(status.failure):
         return True
     return (
