@@ -50,7 +50,7 @@ class RollbackOperation(Operation):
         _refuse_closed(self.state, self._rollback)
         _require_files(workspace, self.state, self._rollback)
         _require_one_type_a_column(self.state, self._rollback)
-        require_whole_moves(undone, self._rollback, self.state, workspace)
+        first_state = self.state
         published = {**workspace.code.published, **self._code}
         number = workspace.registry.find_run(undone.run_id)[2]
         after = None if number == self.state.snapshot.number else workspace.registry.heads(number)[1]
@@ -66,6 +66,7 @@ class RollbackOperation(Operation):
             chosen = chooser.for_main(published, {**edited, **leaving})
             super().__init__(replace(workspace, code=chosen), request)
         require_unique_values(self._rollback, self.state, self.workspace)
+        require_whole_moves(undone, self._rollback, first_state, workspace)
         tables = self.scope.tables - self._new_tables(published)
         rebuilt = self._rollback.changed_since | self._rollback.overtaken
         rebuilt |= built_on_undone(later, self._rollback, undone_code, self.state)

@@ -55,6 +55,16 @@ class RowSets:
         return self.exists(f"SELECT *, count(*) FROM {rows} GROUP BY ALL HAVING count(*) > 1")
 
 
+class IdSets(RowSets):
+    """The values of one id column. A NULL tells no row from another."""
+
+    def __init__(self, name: str, session: DuckDBSession) -> None:
+        super().__init__([name], session)
+
+    def select(self, rows: str, columns: Columns) -> str:
+        return f"SELECT * FROM ({super().select(rows, columns)}) WHERE c0 IS NOT NULL"
+
+
 def undated_columns(source: SourceSettings) -> list[str]:
     """The date is what a move changes."""
     return [name for name in source.columns if name != source.date_column]

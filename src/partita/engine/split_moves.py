@@ -9,7 +9,7 @@ from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.snapshot import Stage
 from partita.engine.context import Run
-from partita.engine.row_sets import RowSets, identifier_columns, undated_columns
+from partita.engine.row_sets import IdSets, RowSets, identifier_columns, undated_columns
 from partita.pipeline.spec import Table
 from partita.planning.rollback import Rollback, UndoneRun
 from partita.planning.state import State
@@ -106,8 +106,8 @@ def _require_both_steps(undone: UndoneRun, rollback: Rollback, state: State, wor
         # With a file for each period, only an id tells a row that has moved from one that is like it.
         whole_rows = [undated_columns(table.source)] if table.can_move_rows else []
         with open_session(workspace.context) as session:
-            for names in (*whole_rows, *([each] for each in identifier_columns(table.source))):
-                rows = RowSets(names, session)
+            ids = [IdSets(each, session) for each in identifier_columns(table.source)]
+            for rows in (*(RowSets(names, session) for names in whole_rows), *ids):
                 # Over two runs, like values are often chance. They tell a row only if no two of the table share them.
                 if _trade(rows, restored, kept, (before, now)) and not any(
                     rows.has_repeats(rows.stored(builds.values())) for builds in (before, now)
@@ -183,7 +183,7 @@ def _trade_rows(
     if table.source is None:
         return trade(RowSets(table.model.key, session))
     # A row that was edited as it moved is told by an id that no two rows share.
-    ids = (RowSets([name], session) for name in identifier_columns(table.source))
+    ids = (IdSets(name, session) for name in identifier_columns(table.source))
     unique = (rows for rows in ids if not any(map(rows.has_repeats, _sides(rows, [*one, *other], snapshots))))
     return trade(RowSets(undated_columns(table.source), session)) or any(map(trade, unique))
 
