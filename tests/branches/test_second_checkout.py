@@ -67,3 +67,33 @@ def test_a_pipeline_that_has_moved_runs_in_its_new_folder(production, monkeypatc
         monkeypatch.setattr(socket, "gethostname", lambda: "another-worker")
 
     assert (moved.run()["failed"], served(moved)) == ([], 25)
+
+
+@pytest.fixture
+def behind(shop, checkout):
+    """A checkout that has not pulled the model `gross`."""
+    other = checkout()
+    shop.configure(models=dict.fromkeys(("lines", "daily", "gross"), "partitioned"))
+    shop.write("models/gross.sql", "select sum(amount * rate) as amount from orders, rates")
+    shop.run()
+    return other
+
+
+def test_its_rollback_covers_the_tables_that_it_has_not_pulled(shop, behind):
+    shop.deliver(MAY_1, "1,1000,paid")
+    shop.run()
+
+    outcome = behind.rollback()
+
+    assert shop.query("select sum(amount) from gross") == [(35,)]
+    assert not any("has left the pipeline" in warning for warning in outcome["warnings"])
+
+
+def test_its_close_covers_the_tables_that_it_has_not_pulled(shop, behind):
+    behind.close(MAY_2)
+
+    shop.write("rates.csv", "rate\n2\n")
+    shop.run()
+    shop.reprocess()
+
+    assert shop.query("select amount from gross order by _partition") == [(10,), (15,), (20,)]

@@ -1,6 +1,7 @@
 """`close` and `reopen`: freezing the periods whose books are closed."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date, datetime
 
 from partita.core.errors import PartitaError, UsageError
@@ -17,6 +18,7 @@ from partita.planning.scope import scope_of, selector_terms
 from partita.planning.state import State
 from partita.planning.status import PartitionState, PartitionStatus, RebuildReason
 from partita.registry.closures import Closure
+from partita.workspace.code import CodeChooser
 from partita.workspace.state import read_state
 from partita.workspace.workspace import Workspace, open_for_writing
 
@@ -105,6 +107,8 @@ def _check(location: Location, command: str, reason: str) -> None:
 
 
 def _selection(workspace: Workspace, select: Sequence[str]) -> tuple[State, list[str]]:
+    code = CodeChooser(workspace.location, workspace.registry, None).for_main(keeps_tables=True)
+    workspace = replace(workspace, code=code)
     scope = scope_of(workspace.pipeline, Request(Command.CHECK, workspace.now, select=tuple(select)))
     tables = [
         name for name, table in workspace.pipeline.tables.items() if name in scope.tables and table.is_partitioned

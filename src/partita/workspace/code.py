@@ -69,8 +69,11 @@ class CodeChooser:
             self._error = error
         self._folder = code_of(self._own, registry) if self._own else {}
 
-    def for_main(self, published: Published | None = None, also: Code | None = None) -> ChosenCode:
-        """`also` gives tables that must be there although `published` does not have them."""
+    def for_main(
+        self, published: Published | None = None, also: Code | None = None, keeps_tables: bool = False
+    ) -> ChosenCode:
+        """`also` gives tables that must be there although `published` does not have them. With `keeps_tables`, and in
+        a rollback, so are the published tables that the folder lacks, which it may just not have pulled."""
         published = published_code(self._registry) if published is None else published
         code = code_in(published)
         names = differing(self._folder, code)
@@ -90,7 +93,9 @@ class CodeChooser:
                 for name, each in retired.items()
                 if each.command == Command.ROLLBACK and (own := self._folder.get(name))
             }
-        chosen = self._with(published, {**code, **(also or {})}, reasons, also or ())
+        keeps_tables |= self._request.command is Command.ROLLBACK
+        kept = code.keys() - self._folder.keys() if keeps_tables else ()
+        chosen = self._with(published, {**code, **(also or {})}, reasons, {*kept, *(also or ())})
         if self._request.is_unattended:
             pipeline, warnings = without_source_drafts(chosen.pipeline, self._registry)
             chosen = replace(chosen, pipeline=pipeline, warnings=[*chosen.warnings, *warnings])
