@@ -269,3 +269,44 @@ def test_a_day_of_an_upsert_keeps_a_later_change_to_another_key(project):
     project.rollback(runs[1])
 
     assert project.query("select id, amount from orders order by id") == [(1, 10), (2, 5)]
+
+
+def test_naming_a_later_day_does_not_let_in_a_held_day_of_its_window(new_shop):
+    shop = new_shop
+    sql = "select day, sum(revenue) over (order by day range interval 1 day preceding) as revenue from daily"
+    add_model(shop, "two_days", {"kind": "partitioned", "lookback": 1, "date_column": "day"}, sql)
+    shop.backfill(MAY_1, MAY_2)
+    shop.deliver(MAY_3, "1,1000,paid")
+    shop.run(MAY_3)
+    shop.rollback()
+
+    shop.run(MAY_4)
+
+    assert (shop.revenues(), shop.states()[f"two_days/{MAY_4}"]) == ([10, 15, 10], "waiting")
+    shop.deliver(MAY_3, "1,7,paid")
+    shop.run(MAY_4)
+    assert shop.revenues() == [10, 15, 7, 10]
+
+
+@pytest.mark.parametrize("has_later_day", [False, True])
+def test_undoing_the_rollback_of_a_new_table_brings_back_its_rows(shop, has_later_day):
+    add_model(shop, "gross", "partitioned", "select sum(amount) as amount from lines")
+    shop.on("new").reprocess()
+    added = shop.publish("new")["run_id"]
+    if has_later_day:
+        add_day(shop, "1,20,paid")
+    shop.rollback(added)
+
+    shop.rollback()
+
+    assert (shop.query("select sum(amount) from gross"), shop.unsettled()) == ([(45 + 20 * has_later_day,)], {})
+
+
+@pytest.mark.parametrize("options", [{"select": ("orders+",)}, {"day": MAY_1}])
+def test_a_branch_that_overrides_the_hold_on_a_delivery_can_be_published(shop, options):
+    shop.deliver(MAY_1, "1,1000,paid")
+    shop.run()
+    shop.rollback()
+    shop.on("after-all").reprocess(**options)
+
+    assert (failed(shop.publish("after-all")), shop.total()) == ({}, 1035)

@@ -39,6 +39,9 @@ class RollbackOperation(Operation):
         super().__init__(workspace, request)
         undone = workspace.registry.past_run(undoes or _run_to_undo(workspace, request))
         self.undoes = undone.run_id
+        if returning := self._returning_tables(undone):
+            chosen = CodeChooser(workspace.location, workspace.registry, request).for_main(also=returning)
+            super().__init__(replace(workspace, code=chosen), request)
         self._rollback = plan_rollback(undone, self.state.snapshot, request.force, self.state.pipeline.gathering_tables)
         self._partial_builds = builds_left_partial(workspace.registry)
         self._code = self._restored_code(undone, run_id)
@@ -72,6 +75,14 @@ class RollbackOperation(Operation):
         rebuilt |= built_on_undone(later, self._rollback, undone_code, self.state)
         self.scope = replace(self.scope, tables=tables, limited_to=rebuilt)
         self._before = None if after is None else state_before(undone, after, self.state)
+
+    def _returning_tables(self, undone: UndoneRun) -> Code:
+        """Those that the run withdrew and took out of the pipeline. Their rows must come back with their code."""
+        withdrawn = {public_name(move.partition.table) for move in undone.moves} - self.state.pipeline.tables.keys()
+        changes = code_changed_by(self.workspace.registry, undone.run_id) if withdrawn else {}
+        return {
+            name: old.code for name, (old, new) in changes.items() if name in withdrawn and old.code and not new.code
+        }
 
     def _new_tables(self, published: Published) -> set[str]:
         """Those that only the folder has. They wait for a run, as an edit does."""

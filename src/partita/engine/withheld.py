@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from partita.core.build import Build
 from partita.core.grain import Grain
+from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period
-from partita.core.snapshot import Head, OverrideKind, Stage, TableSnapshot
+from partita.core.snapshot import UNPUBLISHED, Head, OverrideKind, Stage, TableSnapshot
 from partita.core.sql import identifier
 from partita.engine.row_sets import RowSets, read_again, undated_columns
 from partita.pipeline.spec import Table
@@ -21,7 +22,9 @@ def withheld_builds(
 ) -> Iterator[tuple[Build, Stage]]:
     for build in builds:
         head = snapshot.head(build.period)
-        if _replaces_rejected_delivery(head, build) and not scope.overrides_hold(build.period):
+        reviewed = scope.reviewed.get(Partition(table.name, build.period), UNPUBLISHED).latest
+        is_let_in = scope.overrides_hold(build.period) or (reviewed and reviewed.fingerprint == build.fingerprint)
+        if _replaces_rejected_delivery(head, build) and not is_let_in:
             with open_session(context) as session:
                 if _repeats_rejected_rows(table, snapshot, build, session):
                     yield build, Stage.HOLD

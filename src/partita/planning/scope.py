@@ -91,7 +91,9 @@ class Scope:
 
     def overrides_hold(self, period: PartitionKey) -> bool:
         is_selected = self.request.command is Command.REPROCESS and bool(self.request.select)
-        return self.retry is None and (is_selected or (period is not None and self.picked is not None))
+        # A period that is covered only for another's `lookback` has not been named.
+        is_picked = period is not None and self.picked is not None and period in self.picked
+        return self.retry is None and (is_selected or is_picked)
 
     def allows_rejected_code(self, table: str) -> bool:
         is_named = self.request.command is Command.REPROCESS and bool(self.request.select) and table in self.tables
