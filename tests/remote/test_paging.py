@@ -415,3 +415,26 @@ def test_a_count_that_is_only_a_lower_bound_confirms_nothing(project, api, keys)
     assert "stopped counting" in refusal(orders(project, api, **keys).one(DAY))
     api.script(page(1, 2, total={"value": 2, "relation": "eq"}), Answer(status=400))
     assert orders(project, api, **keys).ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize("last", [0, "0", -1])
+@pytest.mark.parametrize("then", ["first", "empty", "400"])
+def test_a_cursor_of_zero_that_leads_to_nothing_new_ends_the_pages(project, api, last, then):
+    first = page(1, 2, meta={"following": 17})
+    answers = {"first": first, "empty": page(meta={"following": last}), "400": Answer(status=400)}
+    api.script(first, page(3, meta={"following": last}), answers[then])
+
+    assert orders(project, api, paging=CURSOR).ids_by_day(DAY) == [[1, 2, 3]]
+
+
+def test_a_cursor_of_zero_may_lead_on(project, api):
+    api.script(page(3, meta={"following": 0}), page(1, 2, meta={"following": None}))
+
+    assert orders(project, api, paging=CURSOR).ids_by_day(DAY) == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize(("signs", "then"), [({"has_more": True}, 400), ({}, 503), ({}, 403)])
+def test_a_cursor_of_zero_is_no_end_while_that_is_in_doubt(project, api, waits, signs, then):
+    api.script(page(1, meta={"following": 0}, **signs), Answer(status=then))
+
+    assert refusal(orders(project, api, paging=CURSOR).one(DAY), transient=then == 503)

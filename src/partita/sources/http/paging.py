@@ -21,6 +21,7 @@ _ONE_PAGE = Paging.model_construct()
 _EMPTY_NUMBERED_PAGES = 5
 _NO_VERDICT = (httpx.codes.UNAUTHORIZED, httpx.codes.FORBIDDEN)
 _RELATIVE_LINK = re.compile(r"[\w./-]*\?[^=&?]+=.*")
+_MAY_BE_THE_END = ("0", "-1")
 _FROM_THE_END = re.compile(r"(^|\.)-\d+\.")
 
 
@@ -200,10 +201,20 @@ class Walk:
             raise PartitaError(f"the cursor at {path} is neither text nor a number", CHECK_PAGING)
         if _is_link(str(cursor), reply.url) or (name is None and re.search("[/?]", str(cursor))):
             return self._follow(reply, str(cursor))
+        if str(cursor) in _MAY_BE_THE_END and not (name and self._leads_on(self._home.with_parameter(name, cursor))):
+            return None
         if name is None:
             remedy = "Name the parameter that takes it: `paging: {cursor: PATH, param: NAME}`."
             raise PartitaError(f"the cursor at {path} is not a URL", remedy)
         return self._home.with_parameter(name, cursor)
+
+    def _leads_on(self, query: Query) -> bool:
+        """Many APIs end with a cursor of 0, and take it for the start. To others it is an offset or an id."""
+        reply = self._client.ask(query, self._home.url)
+        is_refused = httpx.codes.is_client_error(reply.status) and reply.status not in _NO_VERDICT
+        if is_refused or reply.status == httpx.codes.NO_CONTENT:
+            return False
+        return not self.read.overlaps.has_all_of(self._open(reply))
 
 
 def _is_link(cursor: str, url: httpx.URL) -> bool:
