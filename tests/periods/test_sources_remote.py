@@ -158,7 +158,8 @@ def test_a_days_reply_is_asked_for_once_and_split_into_hours(project, api):
 
     outcome = project.run()
     assert published(outcome) == ["events/2025-01-01T05+00:00", "events/2025-01-01T07+00:00"]
-    assert (outcome["warnings"], len(api.asked)) == ([], 1)
+    assert outcome["warnings"] == []
+    assert len({asked.target for asked in api.asked}) == len(api.asked) == 3  # With the days on either side.
 
 
 def test_an_hours_reply_with_a_row_that_no_hour_would_have_fails(project, api):

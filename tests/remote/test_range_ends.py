@@ -374,3 +374,27 @@ def test_a_function_whose_optional_end_leaves_the_range_open_fails(project, last
         assert all("no `end`" in refusal(each) for each in feed.fetch(*DAYS))
     else:
         assert feed.ids_by_day(*DAYS) == [[1], [2]]
+
+
+def readings(project, database, where, **keys):
+    database.run(
+        "create table t (id int, taken timestamp, day date); insert into t values "
+        "(1, '2025-05-01 00:00:00', '2025-05-01'), (2, '2025-05-01 00:30:00', '2025-05-01')"
+    )
+    return Feed(project, database=database.url, query=f"select * from t where {where}", columns={"id": "int"}, **keys)
+
+
+@pytest.mark.parametrize("where", ["taken = :start", "taken = date(:start)"])
+def test_midnight_is_not_published_as_its_day(project, database, where):
+    assert "only the first instant of the day" in refusal(readings(project, database, where).one(DAYS[0]))
+
+
+def test_the_full_hour_is_not_published_as_its_hour(project, postgres):
+    feed = readings(project, postgres, "taken = :start", every="hour")
+
+    assert "only the first instant of the hour" in refusal(feed.one("2025-05-01T00Z"))
+
+
+@pytest.mark.parametrize("where", ["day = :start", "date(taken) = :start", "date(taken) = date(:start)"])
+def test_a_day_may_be_named_by_its_date(project, database, where):
+    assert readings(project, database, where).ids_by_day(*DAYS) == [[1, 2], None]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.api import Answer
 from tests.support.remote import Feed, refusal
 
 KEYS = {"date_column": "at", "columns": {"id": "int", "at": "timestamptz"}}
@@ -41,6 +42,31 @@ def asked(request, project):
 
 def test_rows_that_no_day_would_have_fail_the_answer_that_holds_them(asked):
     assert "the answer for 2025-05-01 lacks them" in refusal(asked(days_after=0).one("2025-05-02"))
+
+
+@pytest.mark.parametrize("days", [["2025-05-01"], ["2025-05-01", "2025-05-02"]], ids=["alone", "with the next"])
+def test_a_day_whose_evening_is_in_the_next_days_answer_is_not_published_short(asked, days):
+    assert "the answer for 2025-05-01 lacks them" in refusal(asked(days_after=0).fetch(*days)[0])
+
+
+def test_a_day_whose_morning_is_in_the_answer_before_is_not_published_empty(project, api):
+    api.answer = lambda asked: [{"id": 1, "at": "2025-05-01T20:00:00Z"}] if asked.target.endswith("01") else []
+    feed = Feed(project, "Asia/Tokyo", url=api.url + "/{date}", allow_empty=True, **KEYS)
+
+    assert "the answer for 2025-05-02 lacks them" in refusal(feed.one("2025-05-02"))
+
+
+@pytest.mark.parametrize("status", [202, 400, 404, 500, 503])
+def test_a_day_does_not_need_an_answer_for_its_neighbours(project, api, waits, status):
+    api.answer = lambda asked: RECORDS[:2] if asked.target.endswith("05-01") else Answer(status=status)
+
+    assert (Feed(project, url=api.url + "/{date}", **KEYS).ids_by_day("2025-05-01"), waits) == ([[1, 2]], [])
+
+
+def test_no_neighbour_is_asked_for_a_day_with_rows_at_both_edges(project, api):
+    api.script([{"id": 1, "at": "2025-05-01T00:10:00Z"}, {"id": 2, "at": "2025-05-01T23:50:00Z"}])
+
+    assert (Feed(project, url=api.url + "/{date}", **KEYS).ids_by_day("2025-05-01"), len(api.asked)) == ([[1, 2]], 1)
 
 
 def test_rows_that_their_own_day_has_too_are_left_out(asked):

@@ -12,10 +12,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from partita.core.build import Failed
-from partita.core.delivery import Delivery
+from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError, TransientError, is_transient
 from partita.core.grain import Grain
-from partita.core.period import PartitionKey
+from partita.core.period import PartitionKey, Period
 from partita.jobs import FetchJob
 from partita.pipeline.python_loader import explain_exception, load_function
 from partita.pipeline.settings import SourceSettings
@@ -75,6 +75,7 @@ class FunctionFetch:
         self._job, self._code, self._source, self._function, self._session = job, code, source, function, session
         self._bounds, self._day, self._is_day_positional = self._find_parameters()
         self._answers: dict[Arguments, Delivery] = {}
+        self._strays = Strays(source, session, self._parts_for)
 
     def _find_parameters(self) -> tuple[list[str], inspect.Parameter | None, bool]:
         """Those that are given the period's bounds, the one given its first day, and whether that goes by position."""
@@ -98,7 +99,9 @@ class FunctionFetch:
                 results += [_failure(period, error, self._code) for period in periods]
         if fault := self._included_end([each for each in results if isinstance(each, Delivery)]):
             return [_failure(period, fault, self._code) for period in self._job.periods]
-        return results
+        if self._source.capture or not self._source.date_column:
+            return results
+        return self._strays.without_short(results, self._arguments, lambda _: _location(self._code), self._parts_for)
 
     def _included_end(self, deliveries: Sequence[Delivery]) -> PartitaError | None:
         source = self._source
@@ -130,8 +133,7 @@ class FunctionFetch:
             return [replace(answer, period=period) for period in periods]
         deliveries = own_rows(self._job.table, answer.parts, self._session, dated)
         asked = self._arguments(dated[0])
-        strays = Strays(self._source, self._session, lambda other: self._ask(other).parts)
-        strays.check(dated[0], answer.parts, lambda other: self._arguments(other) == asked)
+        self._strays.check(dated[0], answer.parts, lambda other: self._arguments(other) == asked)
         return deliveries
 
     def _capture(self, changes: Changes) -> Delivery:
@@ -155,6 +157,9 @@ class FunctionFetch:
         if (arguments := self._arguments(period)) not in self._answers:
             self._answers[arguments] = self._keep(self._call(arguments), period)
         return self._answers[arguments]
+
+    def _parts_for(self, period: Period) -> Sequence[Part]:
+        return self._ask(period).parts
 
     def _keep(self, result: Any, period: PartitionKey) -> Delivery:
         if result is None:

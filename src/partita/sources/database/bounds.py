@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import sqlglot
@@ -43,9 +43,11 @@ class _Use(NamedTuple):
     value: str
     """What the bound is compared with."""
     test: str
-    """Such as `>= :start`. The bare bound if it is used in any other way."""
+    """Such as `>= :start`. The bare bound if it is equated, or used in any other way."""
     is_bypassed: bool = False
     """Whether an OR lets rows through that no bound is compared with."""
+    node: exp.Expr | None = None
+    """Of the value."""
 
 
 def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> None:
@@ -61,12 +63,21 @@ def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> No
         if own == {">= :start", "<= :end"} and not sorts_rows:
             cause = f"the range includes the next period's start, so a row whose {value} is just that would count twice"
             raise PartitaError(cause, remedy)
-        if own == {">= :start", "< :end"} and not sorts_rows and all(u.is_bypassed for u in uses if u.value == value):
+        is_period = own == {">= :start", "< :end"} or (own == {":start"} and len(tests) == 1)
+        if is_period and not sorts_rows and all(use.is_bypassed for use in uses if use.value == value):
             cause = f"an `or` lets rows through whatever their {value}, so they would count in every period"
             raise PartitaError(cause, "Put brackets around the `or`: `(a or b) and ...`.")
         if len(tests) == 1 and own <= {">= :start", "> :start"} and not sorts_rows:
             remedy += f" If each period is meant to hold all later rows, write `not {value} < :start`."
             raise PartitaError(f"{value} has no upper bound, so a row would count in every earlier period too", remedy)
+
+
+def values_in_period(tree: exp.Expr, grain: Grain) -> list[exp.Expr]:
+    """Those that must lie in the period, and not only before its end or after its start."""
+    uses = list(_uses_in(tree, "", grain))
+    ended = {use.value for use in uses if use.test == "< :end"}
+    periodic = (use for use in uses if use.test == ":start" or (use.test == ">= :start" and use.value in ended))
+    return [use.node for use in periodic if use.node]
 
 
 def starts_a_range(query: str, dialect: str) -> bool:
@@ -81,8 +92,14 @@ def has_only_an_end(query: str, dialect: str) -> bool:
     return bool(tests) and all(test.startswith("<") for test in tests)
 
 
-def widened(query: str, dialect: str) -> tuple[str, str] | None:
-    """If all that bounds the query is `VALUE = :start`: that value, and the query for all of a period."""
+def respelled(query: str, dialect: str) -> str:
+    """As sqlglot writes it, which is what a rewritten query must be compared with."""
+    return _with_named_bounds(sqlglot.parse_one(query, read=dialect)).sql(dialect)
+
+
+def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> tuple[str, str] | None:
+    """If all that bounds the query is `VALUE = :start`, and a period may have other values than its start: that value,
+    and the query for all of a period. `dates` names the columns of its answer that are dates."""
     try:
         tree = sqlglot.parse_one(query, read=dialect)
     except sqlglot.errors.SqlglotError:
@@ -94,6 +111,8 @@ def widened(query: str, dialect: str) -> tuple[str, str] | None:
         if bound.name != "start" or not isinstance(equality, exp.EQ):
             return None
         value = equality.expression if side is equality.this else equality.this
+        if (grain is Grain.DAY and _is_a_date(value, dates)) or (grain is Grain.HOUR and side is not bound):
+            return None
         name, start, end = value.sql(dialect), _spelled(side, ":start"), _spelled(side, ":end")
         whole = exp.and_(exp.GTE(this=value.copy(), expression=start), exp.LT(this=value.copy(), expression=end))
         equality.replace(exp.paren(whole))
@@ -123,8 +142,17 @@ def with_exact_end(query: str, dialect: str, grain: Grain) -> tuple[str, str] | 
         starts = [exp.GTE(this=value.copy(), expression=low.copy())] if low else []
         comparison.replace(exp.paren(exp.and_(*starts, exp.LT(this=value.copy(), expression=exp.var(":end")))))
         name = value.sql(dialect)
-    spelled = tree.transform(lambda node: exp.var(f":{node.name}") if isinstance(node, exp.Placeholder) else node)
-    return (name, spelled.sql(dialect)) if name else None
+    return (name, _with_named_bounds(tree).sql(dialect)) if name else None
+
+
+def _is_a_date(value: exp.Expr, dates: Collection[str]) -> bool:
+    if isinstance(value, exp.Column):
+        return value.name in dates and all(each.alias != value.name for each in value.root().find_all(exp.Alias))
+    return isinstance(value, exp.Date | exp.TsOrDsToDate) or (isinstance(value, exp.Cast) and value.is_type("date"))
+
+
+def _with_named_bounds(tree: exp.Expr) -> exp.Expr:
+    return tree.transform(lambda node: exp.var(f":{node.name}") if isinstance(node, exp.Placeholder) else node)
 
 
 def _spelled(side: exp.Expr, bound: str) -> exp.Expr:
@@ -154,28 +182,34 @@ def _length_beside(side: exp.Expr) -> str:
 
 
 def _uses(query: str, dialect: str, grain: Grain | None = None) -> Iterator[_Use]:
-    """With a `grain`, one period after :start counts as :end."""
     try:
         tree = sqlglot.parse_one(query, read=dialect)
     except sqlglot.errors.SqlglotError:
         return
+    yield from _uses_in(tree, dialect, grain)
+
+
+def _uses_in(tree: exp.Expr, dialect: str, grain: Grain | None) -> Iterator[_Use]:
+    """With a `grain`, one period after :start counts as :end."""
     for bound in tree.find_all(exp.Placeholder):
         side, name = _with_casts(bound), bound.name
         if grain and name == "start" and side.parent and _adds_a_period(side, grain):
             side, name = _with_casts(side.parent), "end"
         comparison = side.parent
-        if comparison is None or not (operator := _OPERATORS.get((type(comparison), side.arg_key))):
+        operator = _OPERATORS.get((type(comparison), side.arg_key), "")
+        if comparison is None or not (operator or isinstance(comparison, exp.EQ)):
             yield _Use("", f":{name}")
         else:
             value = comparison.expression if side is comparison.this else comparison.this
-            yield _Use(value.sql(dialect), f"{operator} :{name}", _is_bypassed(comparison))
+            yield _Use(value.sql(dialect), f"{operator} :{name}".lstrip(), _is_bypassed(comparison), value)
 
 
 def _is_bypassed(comparison: exp.Expr) -> bool:
     top = comparison
     while isinstance(top.parent, exp.And | exp.Or | exp.Paren):
         top = top.parent
-    return isinstance(top.parent, exp.Where) and _may_hold_without_bounds(top)
+    is_filter = isinstance(top.parent, exp.Where) or (isinstance(top.parent, exp.Join) and not top.parent.side)
+    return is_filter and _may_hold_without_bounds(top)
 
 
 def _may_hold_without_bounds(condition: exp.Expr) -> bool:

@@ -14,18 +14,26 @@ import sqlalchemy as sa
 from partita.core.build import Failed
 from partita.core.clock import day_at
 from partita.core.delivery import Delivery, Part
-from partita.core.errors import PartitaError, UsageError
+from partita.core.errors import PartitaError, UsageError, is_transient
 from partita.core.grain import Grain
 from partita.core.period import PartitionKey, Period, periods_between
 from partita.core.sql import identifier
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
-from partita.sources.database.bounds import check_bounds, has_only_an_end, starts_a_range, widened, with_exact_end
+from partita.sources.database.bounds import (
+    check_bounds,
+    has_only_an_end,
+    respelled,
+    starts_a_range,
+    widened,
+    with_exact_end,
+)
 from partita.sources.database.checksums import checksums, dates_and_cursors
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
 from partita.sources.database.ranges import asks_for_period, only_filters, shares_out_rows
 from partita.sources.database.splitting import keep_by_period, other_periods
+from partita.sources.database.unbounded_rows import check_rows_are_bounded
 from partita.sources.database.values import as_declared
 from partita.sources.formats.headers import spellings
 from partita.sources.remote.answers import Rows, declared_types, delivered_name, failure, with_comma, without_rows
@@ -96,8 +104,11 @@ class _Fetch:
                 "pipeline.yaml",
             )
         if self._query.is_bounded and self._source.capture != "snapshot":
-            sorts_rows = bool(self._source.date_column or self._source.capture)
-            check_bounds(self._source.query or "", self._dialect, sorts_rows, self._source.every)
+            source = self._source
+            sorts_rows = bool(source.date_column or source.capture or source.allow_duplicates)
+            check_bounds(source.query or "", self._dialect, sorts_rows, source.every)
+            if not sorts_rows:
+                check_rows_are_bounded(source.query or "", self._dialect, source.every, self._is_valid)
         if self._job.only_checksums:
             return self._in_zone(self._checksums, periods, is_kept=False)
         results = self._in_zone(self._answers, periods, is_kept=True)
@@ -232,17 +243,27 @@ class _Fetch:
 
     def _each_period(self, periods: Sequence[Period]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
+        strays = Strays(self._source, self._session, self._parts_for, may_restate=not self._query.is_grouped)
         for position, period in enumerate(periods):
             try:
-                results.append(self._one_period(period))
+                results.append(self._one_period(period, strays))
             except (PartitaError, sa.exc.StatementError) as error:
                 [result] = _fail([period], error, self._source)
                 if isinstance(result, Failed) and result.transient:
                     return results + _fail(periods[position:], error, self._source)
                 results.append(result)
-        return results
+        # SQLite's neighbours have been read already.
+        if self._query.is_sqlite or not self._can_check_strays():
+            return results
+        return strays.without_short(results, lambda period: period, lambda _: _location(self._source), self._sought)
 
-    def _one_period(self, period: Period) -> Delivery:
+    def _sought(self, period: Period) -> Sequence[Part]:
+        try:
+            return self._parts_for(period)
+        except sa.exc.StatementError:
+            return ()
+
+    def _one_period(self, period: Period, strays: Strays) -> Delivery:
         if self._query.is_mysql and mysql.is_repeated(period, self._job.context.timezone):
             raise PartitaError("the clocks repeat this hour, and the server takes bounds with no offset", _PLAIN_RANGE)
         rows = self._read_whole(period)
@@ -252,8 +273,7 @@ class _Fetch:
             if self._query.is_sqlite and has_offsets:
                 self._refuse_strays(period, self._source)
             elif other_periods(rows, self._source, period) and self._can_check_strays():
-                strays = Strays(self._source, self._session, self._parts_for)
-                strays.check(period, rows.keep(period).parts, period.__eq__, may_restate=not self._query.is_grouped)
+                strays.check(period, rows.keep(period).parts, period.__eq__)
             return delivery
         if (dated := self._implicitly_dated) and self._compares_text(rows, dated):
             self._refuse_strays(period, dated)
@@ -274,18 +294,19 @@ class _Fetch:
     def _compares_text(self, rows: Rows, dated: SourceSettings) -> bool:
         assert dated.date_column
         name = delivered_name(dated, dated.date_column, rows.names, rows.location)
-        return str(self._session.db.sql(rows.select).types[rows.names.index(name)]) == "VARCHAR"
+        return rows.types()[name] == "VARCHAR"
 
     def _read_whole(self, period: Period) -> Rows:
         """`month = :start` gives a whole month, and `day = :start` only its first day. The rows tell them apart."""
         rows, query = self._read(self._query.statement(period, period)), self._source.query or ""
-        found = widened(query, self._dialect) if period.first_day != period.last_day else None
+        dates = [name for name, type_ in rows.types().items() if type_ == "DATE"]
+        found = widened(query, self._dialect, period.grain, dates)
         if found and self._differs(rows, found[1], period):
-            value = found[0]
+            value, unit = found[0], "instant" if period.first_day == period.last_day else "day"
             raise PartitaError(
-                f"`{value} = :start` gives only the first day of the {period.grain}, and there are rows of later days",
+                f"`{value} = :start` gives only the first {unit} of the {period.grain}, and there are later rows",
                 f"Write `{value} >= :start and {value} < :end`. "
-                f"If only the first day is meant, write `{value} between :start and :start`.",
+                f"If only the first {unit} is meant, write `{value} between :start and :start`.",
             )
         found = with_exact_end(query, self._dialect, period.grain)
         if found and self._differs(rows, found[1], period):
@@ -294,17 +315,33 @@ class _Fetch:
         return rows
 
     def _differs(self, rows: Rows, rewritten: str, period: Period) -> bool:
-        source = self._source.model_copy(update={"query": rewritten})
-        query = Query(source, self._connection.dialect, self._job.context.timezone)
+        def sums(query: str) -> list[int | None]:
+            return self._read(self._other(query).statement(period, period)).sums()
+
         try:
-            count, *sums = self._read(query.statement(period, period)).sums()
-        except sa.exc.StatementError:
+            if (other := sums(rewritten)) == rows.sums():
+                return False
+            own = sums(unchanged := respelled(self._source.query or "", self._dialect))
+            # A column such as `now()` differs in any two answers.
+            return other[0] != own[0] or (other != own and sums(unchanged) == own)
+        except sa.exc.StatementError as error:
+            if is_transient(connections.explain(error)):
+                raise
             return False  # The rewritten query is not the user's fault.
-        own = rows.sums()
-        # A column such as `now()` differs in any two answers.
-        return count != own[0] or (
-            [count, *sums] != own and self._read(self._query.statement(period, period)).sums() == own
-        )
+
+    def _other(self, query: str) -> Query:
+        source = self._source.model_copy(update={"query": query})
+        return Query(source, self._connection.dialect, self._job.context.timezone)
+
+    def _is_valid(self, query: str) -> bool:
+        statement = self._other(query).statement()
+        try:
+            with connections.run(self._connection, statement, self._job.context.timezone, self._source):
+                return True
+        except sa.exc.StatementError as error:
+            if is_transient(connections.explain(error)):
+                raise
+            return False
 
     def _can_check_strays(self) -> bool:
         return not self._query.is_grouped or shares_out_rows(self._source.query or "", self._dialect)

@@ -73,6 +73,7 @@ class _Fetch:
         )
         self._answers: dict[_Question, Delivery] = {}
         self._repeats = RepeatedAnswers(source, session.timezone, self._pages_between, job.is_only_period)
+        self._strays = Strays(source, session, lambda other: self._ask(other).parts)
 
     def all(self, wanted: Sequence[PartitionKey]) -> list[Delivery | Failed]:
         results: list[Delivery | Failed] = []
@@ -96,7 +97,15 @@ class _Fetch:
                 streak = [*streak, error] if isinstance(error, TransientError | Refused) else []
         if fault := self._repeats.fault():
             return [failure(period, fault, shown_url(self._source.url or "")) for period in wanted]
-        return results
+        if not names_its_period(self._source.request):
+            return results
+        self._client.patient = False
+        return self._strays.without_short(
+            results,
+            self._question_for,
+            lambda period: shown_url(self._question_for(period).url),
+            lambda period: self._ask(period).parts,
+        )
 
     def _question_for(self, period: PartitionKey, last: PartitionKey = None) -> _Question:
         source, zone = self._source, self._session.timezone
@@ -121,8 +130,7 @@ class _Fetch:
             return [Delivery(period, answer.digest, answer.parts) for period in periods]
         deliveries = own_rows(self._table, answer.parts, self._session, dated)
         if names_its_period(self._source.request):
-            strays = Strays(self._source, self._session, lambda other: self._ask(other).parts)
-            strays.check(dated[0], answer.parts, lambda period: self._question_for(period) == question)
+            self._strays.check(dated[0], answer.parts, lambda period: self._question_for(period) == question)
         return deliveries
 
     def _ask(self, period: PartitionKey) -> Delivery:

@@ -44,6 +44,9 @@ class Rows:
         listed = ", ".join(form.format(texts[name]) for name, form in forms.items())
         return f"md5_number(to_json([{listed}]))"
 
+    def types(self) -> dict[str, str]:
+        return dict(zip(self.names, map(str, self.session.db.sql(self.select).types), strict=True))
+
     def where_from(self, select: str) -> "Rows":
         return replace(self, select=select)
 
