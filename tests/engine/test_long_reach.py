@@ -13,8 +13,8 @@ def model(sales, date):
 """
 
 
-def run(project, code, lookback, every="day", days=DAYS):
-    source = {"path": "{date}.csv", "every": every, "columns": {"day": "date", "n": "int"}}
+def run(project, code, lookback, every="day", days=DAYS, type_="date"):
+    source = {"path": "{date}.csv", "every": every, "columns": {"day": type_, "n": "int"}}
     rates = {"path": "rates.csv", "columns": {"since": "date", "rate": "int"}}
     settings = {"lookback": lookback, "date_column": "day"} if lookback else {}
     models = {"out": {"kind": "partitioned", "every": every, **settings}}
@@ -38,6 +38,9 @@ def run(project, code, lookback, every="day", days=DAYS):
         ("select distinct $date as day, n from sales where day >= $date - 6", 2),
         ("select $date as day, count(*) filter (day < $date - 30) from sales", 3),
         ("select a.day, b.n from sales a asof left join sales b on b.day <= a.day - 7", 3),
+        ("select max(day) as day, sum(n) from sales group by date_trunc('month', day)", 2),
+        ("select day + k::int as day, sum(n) from sales, range(7) t(k) group by 1", 2),
+        ("daily.set_axis(pd.to_datetime(daily.index)).resample('MS').sum().iloc[-1]", 2),
         ("daily.loc[date - dt.timedelta(6) :].sum()", 2),
         ("daily.get(date - dt.timedelta(7), 0)", 7),
         ("sales[sales.day.dt.month == date.month].n.sum()", 2),
@@ -77,3 +80,67 @@ def test_a_length_of_months_is_found(project):
 )
 def test_a_length_that_fits_or_a_model_with_none_is_published(project, code, lookback):
     assert run(project, code, lookback) == {}
+
+
+LATEST = "select $date as day, sum(n) as n from ({})"
+
+
+@pytest.mark.parametrize("lookback", [0, 1])
+@pytest.mark.parametrize(
+    ("code", "back"),
+    [
+        (LATEST.format("from sales order by day desc limit 7"), 6),
+        (LATEST.format("select day as d, sum(n) as n from sales group by 1 order by 1 desc limit 7"), 6),
+        (LATEST.format("select n from sales order by _partition desc limit 1 offset 7"), 7),
+        (LATEST.format("from sales qualify row_number() over (order by day desc) <= 7"), 6),
+        (LATEST.format("from (select n, dense_rank() over (order by day desc) as r from sales) where r < 8"), 6),
+        ("select $date as day, list_sum(max_by(n, day, 7)) from sales", 6),
+        ("select $date as day, list_sum(list(n order by day desc)[1:7]) from sales", 6),
+        ("select day, sum(n) over (order by day, n rows 6 preceding) from sales", 6),
+        ("select day, lag(n, 7) over (order by strftime(day, '%Y%m%d')) from sales", 7),
+        ("daily.tail(7).mean()", 6),
+        ("daily.to_numpy()[-7:].sum()", 6),
+        ("daily.sort_index(ascending=False).head(7).sum()", 6),
+        ("daily.iloc[-8] if len(daily) > 7 else 0", 7),
+    ],
+)
+def test_a_count_of_periods_that_lookback_cuts_off_fails(project, code, back, lookback):
+    errors = run(project, code, lookback)
+
+    assert list(errors) == [f"out/{day}" for day in DAYS[lookback + 1 :]]
+    assert f"reaches at least {back} before the day" in errors[f"out/{DAYS[2]}"]
+
+
+@pytest.mark.parametrize("rows", ["where day > (select max(day) from sales) - 7", "qualify day > max(day) over () - 7"])
+def test_a_length_from_the_latest_date_needs_a_lookback(project, rows):
+    assert len(run(project, LATEST.format(f"from sales {rows}"), 0)) == 2
+
+
+def test_a_count_of_months_is_found(project):
+    errors = run(project, "daily.tail(12).sum()", 1, "month", ["2025-03-01", "2025-04-01", "2025-05-01"])
+
+    assert "at least 11 before the month" in errors["out/2025-05"]
+
+
+def test_a_count_of_days_is_found_over_timestamps(project):
+    code = LATEST.format("select day::date as d, sum(n) as n from sales group by 1 order by d desc limit 7")
+
+    assert list(run(project, code, 1, type_="timestamp")) == [f"out/{DAYS[2]}"]
+
+
+@pytest.mark.parametrize(
+    ("code", "lookback", "type_"),
+    [
+        (LATEST.format("from sales order by day desc limit 2"), 1, "date"),
+        (LATEST.format("from sales order by n desc limit 7"), 1, "date"),
+        (LATEST.format("from sales order by day limit 7"), 1, "date"),
+        (LATEST.format("from sales order by day desc limit 7"), 1, "timestamp"),
+        ("select * from sales order by day desc limit 7", 0, "date"),
+        ("select n, lag(n, 2) over (order by day) from sales", 0, "timestamp"),
+        ("daily.tail(2).sum()", 1, "date"),
+        ("sum(sorted(daily)[-7:])", 1, "date"),
+        ("sum(sorted(daily)[:7])", 1, "date"),
+    ],
+)
+def test_a_count_that_fits_or_is_not_of_the_latest_periods_is_published(project, code, lookback, type_):
+    assert run(project, code, lookback, type_=type_) == {}

@@ -171,6 +171,8 @@ class Input:
     """The table is keyed, and the reader sees only the rows that hold in its period or belong to it."""
     replaced: tuple[str, ...] = ()
     """For a trial run, terms such as `VALUE AS COLUMN` that the model sees in place of the stored columns."""
+    earlier: tuple["Input", ...] = ()
+    """For a trial run, made-up history that the model sees before these rows."""
 
     @property
     def is_partitioned(self) -> bool:

@@ -20,7 +20,9 @@ UNTIL = "_partita_until"
 def select_seen(store: Store, seen: Input, period: PartitionKey, with_partition: bool = False) -> str:
     """A SELECT of the rows that a partition may see of an input."""
     select = _select_stored(store, seen, period, with_partition)
-    return f"SELECT * REPLACE ({', '.join(seen.replaced)}) FROM ({select})" if seen.replaced else select
+    select = f"SELECT * REPLACE ({', '.join(seen.replaced)}) FROM ({select})" if seen.replaced else select
+    parts = [*(select_seen(store, each, period, with_partition) for each in seen.earlier), select]
+    return " UNION ALL ".join(f"FROM ({each})" for each in parts) if seen.earlier else select
 
 
 def _select_stored(store: Store, seen: Input, period: PartitionKey, with_partition: bool) -> str:

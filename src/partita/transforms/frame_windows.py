@@ -28,9 +28,9 @@ from partita.storage.relations import PARTITION
 from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.matching import sort_of
+from partita.transforms.named_counts import ORDERS_BY
 
 _DAY = pd.Timedelta(days=1)
-_ORDERS_BY = r"\b(sort_values|groupby|set_index|pivot\w*)\([^)]*\b{}\b"
 
 
 class _Window(NamedTuple):
@@ -202,7 +202,7 @@ def _may_count_periods(table: Table, spec: BuildSpec, window: _Window, rows: _Ro
     # On a quiet day, so it is with a window over that day's events. Such a model does not order them by their day.
     assert table.python is not None
     dates = [each for seen in spec.inputs if seen.grain for each in named_dates(table, seen)]
-    orders = [_ORDERS_BY.format(re.escape(name)) for name, _ in (*dates, PARTITION)]
+    orders = [ORDERS_BY.format(re.escape(name)) for name, _ in (*dates, PARTITION)]
     is_by_day = any(re.search(order, module.text) for order in orders for module in table.python.modules.values())
     return is_by_day and all(type_ == "DATE" for _, type_ in dates)
 

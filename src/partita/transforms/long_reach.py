@@ -2,11 +2,12 @@
 
 Earlier rows change its result, but so they do if it takes `lookback` as its window. Such a model counts rows of any
 age, and one with a length of its own does not. So trial runs move the rows of one earlier partition about in time.
+A count of rows pays no heed to their age, so for that they make up a history that is as long as the count.
 """
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import count
@@ -16,8 +17,9 @@ from sqlglot import exp
 
 from partita.core.build import Input
 from partita.core.errors import PartitaError, is_transient
+from partita.core.grain import Grain
 from partita.core.period import Period
-from partita.core.schema import FLOAT_TYPES, Columns
+from partita.core.schema import FLOAT_TYPES, Column, Columns
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.lengths import LENGTHS
@@ -27,6 +29,7 @@ from partita.storage.periods import is_in, period_start
 from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
 from partita.transforms.late_rows import RunModel
+from partita.transforms.named_counts import counted_distances
 
 _CYCLE_DAYS = 10_227
 """28 years, after which the calendar repeats."""
@@ -34,9 +37,15 @@ _FAR_DAYS = 3_850
 """Beyond any window, on the same weekday, and in another month."""
 _FAR_MONTHS = 132
 _MOST_LENGTHS = 3
+_MOST_MADE_UP_ROWS = 2_000_000
 _LENGTH = re.compile(r"(?:[-+]|interval|delta\(|(?:days|weeks)=|shift\()\s*'?(\d{1,3})\b(?!\.)", re.IGNORECASE)
 _WEEKS = re.compile(r"(\d{1,2})'?\s*weeks?\b|weeks=(\d{1,2})\b", re.IGNORECASE)
-_DATE_ARITHMETIC = re.compile(r"(?i:timedelta)|[oO]ffset|_range|to_period|freq=|\.(year|quarter|month|week|days)\b")
+_DATE_ARITHMETIC = re.compile(
+    r"(?i:timedelta)|[oO]ffset|_range|to_period|freq=|\.(year|quarter|month|week|days|resample)\b"
+)
+_CALENDAR = re.compile(
+    r"\b(week|yearweek|month|quarter|year|strftime|last_day|time_bucket|generate_series)\b|\brange\s*\(", re.IGNORECASE
+)
 _PLAIN_USES = (exp.Alias, exp.Select, exp.Group, exp.Predicate)
 
 
@@ -58,7 +67,7 @@ def _computes_with_dates(text: str, has_lookback: bool) -> bool:
     if not has_lookback:
         return any(not isinstance(each.parent, _PLAIN_USES) for each in parameters)
     reads = Counter(each.name.lower() for each in tree.find_all(exp.Table))
-    return bool(parameters) or max(reads.values(), default=0) > 1
+    return bool(parameters) or max(reads.values(), default=0) > 1 or bool(_CALENDAR.search(text))
 
 
 def _text_of(table: Table) -> str:
@@ -67,26 +76,33 @@ def _text_of(table: Table) -> str:
 
 
 def refuse_long_reach(table: Table, spec: BuildSpec, run: RunModel, session: DuckDBSession) -> None:
-    if not (spec.period and spec.longer_inputs and may_compute_reach(table)):
+    if not (spec.period and spec.longer_inputs):
         return
-    unit, lookback, text = spec.period.grain, table.model.lookback, _text_of(table)
+    has_length, counted = may_compute_reach(table), counted_distances(table, spec.inputs)
+    if not (has_length or counted):
+        return
+    unit, lookback = spec.period.grain, table.model.lookback
     if not session.store.is_intact(*(key for seen in spec.longer_inputs for key in seen.keys)):
         return
     trials = _Trials(table, spec, spec.period, run, session)
-    # A lookup of one period, as for a week before, is met only at its own distance.
-    named = {*map(int, _LENGTH.findall(text)), *(7 * int("".join(each)) for each in _WEEKS.findall(text))}
-    distances = [lookback + 1, *sorted(each for each in named if each > lookback + 1)[:_MOST_LENGTHS]]
-    back = next(filter(trials.reaches, distances if trials.dates else ()), None)
-    if not back and lookback and trials.dates and distances[1:] and trials.wants_only_older_rows():
-        back = lookback + 2
-    if back:
+    back = _find_length(trials, _text_of(table), lookback) if has_length and trials.dates else None
+    if back := back or next(filter(trials.counts_back_to, counted), None):
         setting = "lookback" if table.model.date_column else "a date_column and lookback"
         raise PartitaError(
             f"the model reaches at least {back} before the {unit}, but sees only {lookback} of those {unit}s",
-            f"Set {setting} under models.{table.name} in pipeline.yaml to cover its longest window or filter, "
+            f"Set {setting} under models.{table.name} in pipeline.yaml to cover its longest window, filter or count, "
             "or shorten that.",
             table.sql.file if table.sql else table.python.modules[table.python.module].file if table.python else "",
         )
+
+
+def _find_length(trials: "_Trials", text: str, lookback: int) -> int | None:
+    # A lookup of one period, as for a week before, is met only at its own distance.
+    named = {*map(int, _LENGTH.findall(text)), *(7 * int("".join(each)) for each in _WEEKS.findall(text))}
+    distances = [lookback + 1, *sorted(each for each in named if each > lookback + 1)[:_MOST_LENGTHS]]
+    if back := next(filter(trials.reaches, distances), None):
+        return back
+    return lookback + 2 if lookback and distances[1:] and trials.wants_only_older_rows() else None
 
 
 class _Trials:
@@ -98,12 +114,14 @@ class _Trials:
         # A cycle on, a constant start lets all rows through and a lookup of dates none, so only a length is left.
         self._times = (0, self._periods(_CYCLE_DAYS))
         self._rows: Callable[..., str | None] = cache(self._attempt)
+        self._after: Callable[[tuple[bool, ...]], str | None] = cache(self._attempt_history)
         self.dates: dict[str, Columns] = {}
         """By input, the columns that tell its rows' period."""
         for seen, longer in zip(spec.inputs, spec.longer_inputs, strict=True):
             if seen != longer and seen.grain and not own.grain.is_finer_than(seen.grain):
                 dates = (each for each in named_dates(table, seen) if each in longer.builds[0].file.columns)
-                if found := tuple(each for each in dates if dates_its_rows(longer, each.name, session)):
+                found = tuple(each for each in dates if dates_its_rows(longer, each.name, session))
+                if found or names_partition(table):
                     self.dates[seen.table] = found
 
     def reaches(self, back: int) -> bool:
@@ -127,6 +145,46 @@ class _Trials:
             for ahead in self._times
         )
 
+    def counts_back_to(self, back: int) -> bool:
+        """Whether the earlier partition counts at that place in an unbroken history, and not one place further."""
+        feeds = [each for each in self._spec.longer_inputs if each.table in self.dates]
+        rows = sum(build.file.rows for each in feeds for build in each.builds[:2])
+        if not feeds or rows * (back - self._lookback) > _MOST_MADE_UP_ROWS:
+            return False
+        between = (False,) * (back - self._lookback - 1)
+        if not self._changes(self._after(between), self._after((*between, True))):
+            return False
+        further = self._after((*between, False, True))
+        # The same rows in another order are all one to a median, or to the best seven by value.
+        return self._is_same(self._after((*between, False)), further) and self._changes(
+            further, self._after((*between, True, False))
+        )
+
+    def _attempt_history(self, history: tuple[bool, ...]) -> str | None:
+        """For each period before `lookback`, a copy of the earlier partition if true, or else of the first one seen."""
+        pairs = zip(self._spec.inputs, self._spec.longer_inputs, strict=True)
+        inputs = tuple(self._with_history(seen, longer, history) for seen, longer in pairs)
+        # With no date_column, a window's rows of that history would pass for the period's.
+        return self._hashes(self._own, inputs, {each for dates in self.dates.values() for each in dates})
+
+    def _with_history(self, seen: Input, longer: Input, history: tuple[bool, ...]) -> Input:
+        if seen.table not in self.dates:
+            return seen
+        copies = [self._copy(longer, is_earlier, at) for at, is_earlier in enumerate(history, 1)]
+        # Twice the events would fill a count of events sooner, so only a count of periods still ends at its place.
+        if self._own.grain is not Grain.HOUR and any(each.type != "DATE" for each in self.dates[seen.table]):
+            copies = [each for copy in copies for each in (copy, copy)]
+            copies.insert(0, replace(seen, builds=seen.builds[:1]))
+        return replace(seen, earlier=tuple(reversed(copies)))
+
+    def _copy(self, longer: Input, is_earlier: bool, past_lookback: int) -> Input:
+        assert longer.grain is not None
+        zone = self._session.timezone
+        start, _ = self._own.shift(-self._lookback - past_lookback, zone).bounds(zone)
+        label = Period.at(start, longer.grain, zone)
+        terms = tuple(self._shifted(column, str(is_earlier - past_lookback)) for column in self.dates[longer.table])
+        return replace(longer, builds=(longer.builds[0 if is_earlier else 1]._replace(period=label),), replaced=terms)
+
     def _periods(self, days: int) -> int:
         return round(days / LENGTHS[self._own.grain].size)
 
@@ -138,10 +196,13 @@ class _Trials:
         """
         pairs = zip(self._spec.inputs, self._spec.longer_inputs, strict=True)
         inputs = tuple(self._moved(seen, longer, ahead, back) for seen, longer in pairs)
-        period, date = self._own.shift(ahead + later, self._session.timezone), self._table.model.date_column
+        return self._hashes(self._own.shift(ahead + later, self._session.timezone), inputs)
+
+    def _hashes(self, period: Period, inputs: tuple[Input, ...], dates: Collection[Column] = ()) -> str | None:
         name = f"_partita_reach_{next(self._numbers)}"
         try:
             select, columns = self._run(BuildSpec(period, inputs=inputs))
+            date = self._table.model.date_column or next((each.name for each in columns if each in dates), None)
             self._session.db.execute(
                 f"CREATE OR REPLACE TEMP TABLE {name} AS SELECT {hash_row(columns)} FROM ({select}\n) "
                 f"WHERE {is_in(identifier(date), period) if date else 'true'}"
@@ -161,9 +222,12 @@ class _Trials:
         for column in self.dates[seen.table] if ahead or further else ():
             name = identifier(column.name)
             is_earlier = f"{period_start(name, seen.grain)} < {literal(seen.builds[0].period)}"
-            periods = f"if({is_earlier}, {ahead - further}, {ahead})"
-            terms.append(f"({name} + to_{self._own.grain}s({periods}))::{column.type} AS {name}")
+            terms.append(self._shifted(column, f"if({is_earlier}, {ahead - further}, {ahead})"))
         return replace(longer if back else seen, replaced=tuple(terms))
+
+    def _shifted(self, column: Column, periods: str) -> str:
+        name = identifier(column.name)
+        return f"({name} + to_{self._own.grain}s({periods}))::{column.type} AS {name}"
 
     def _changes(self, rows: str | None, other: str | None) -> bool:
         """With no lookback, more rows alone are no change: the model may pass its input's rows on."""

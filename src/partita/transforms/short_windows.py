@@ -21,6 +21,7 @@ from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
 from partita.transforms.long_reach import may_compute_reach
+from partita.transforms.named_counts import counted_distances
 
 _REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change)\(|\b(date|start|end)\b")
 
@@ -36,7 +37,7 @@ class WindowDoubts:
         self._errors: dict[tuple[str, str], SqlError | None] = {}
 
     def add_to(self, spec: BuildSpec, snapshot_of: Callable[[str], TableSnapshot]) -> BuildSpec:
-        if self._may_reach_back:
+        if self._may_reach_back or counted_distances(self._table, spec.inputs):
             longer = tuple(self._lengthened(seen, snapshot_of) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
         inputs = spec.inputs if self._is_doubtful_sql else ()
