@@ -162,3 +162,12 @@ def test_a_key_that_is_no_column_of_a_model_stops_the_reprocess_before_it_publis
         shop.reprocess()
 
     assert shop.total() == 45
+
+
+def test_a_column_that_changes_its_case_has_one_pair_of_sums(shop):
+    shop.edit("models/lines.sql", "amount * rate as amount", "2 * amount * rate as Amount")
+
+    [sums] = [table["sums"] for table in shop.reprocess()["tables"] if table["table"] == "lines"]
+
+    assert list(sums) == ["id", "Amount"]
+    assert sums["Amount"][1] == 2 * sums["Amount"][0]

@@ -90,8 +90,10 @@ def _status(workspace: Workspace, name: str, pairs: Sequence[Pair]) -> str:
 def _entries(name: str, pairs: Sequence[Pair], session: DuckDBSession) -> Iterator[DiffEntry]:
     old = sums_of([pair.before for pair in pairs if pair.before], session)
     new = sums_of([pair.after for pair in pairs if pair.after], session)
+    # Names match in any case, as when rows are compared. The newest spelling is shown.
+    spelt = {column.lower(): column for side in (old, new) for sums in side.values() for column in sums}
     for period, before, after in pairs:
-        was, now = old.get(period, {}), new.get(period, {})
+        was, now = ({spelt[each.lower()]: sum_ for each, sum_ in side.get(period, {}).items()} for side in (old, new))
         yield DiffEntry(
             table=name,
             partition=key_text(period),
