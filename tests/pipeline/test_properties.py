@@ -28,6 +28,16 @@ def on_status(shop, test):
     return load(shop, text).tables["sales"].suite.data_tests
 
 
+def test_a_singular_test_that_nothing_would_run_is_refused(shop):
+    shop.write("tests/fixtures/orders.sql", "select 1 as id -- stands in for {{ ref('orders') }}")
+    shop.write("tests/setup.sql", "create table scratch (id int)")
+    load_pipeline(shop.folder)
+    shop.write("tests/assert_paid.sql", "select * from {{ ref('sales') }} where status != 'paid'")
+
+    with pytest.raises(UsageError, match=r"(?s)tests/assert_paid.sql.*expect_query_to_return_no_rows"):
+        load_pipeline(shop.folder)
+
+
 def test_descriptions_are_no_part_of_the_code(shop):
     before = load_pipeline(shop.folder).tables["sales"]
     shop.write("models/docs.md", "{% docs state %}\nWhere it stands.\n{% enddocs %}")

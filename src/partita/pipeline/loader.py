@@ -38,7 +38,7 @@ def load_pipeline(
 ) -> PipelineSpec:
     """`variables` take the place of those under `vars`."""
     # These import sqlglot, which `read_settings` does without.
-    from partita.pipeline.properties import read_properties
+    from partita.pipeline.properties import read_properties, refuse_singular_tests
     from partita.pipeline.sql_inputs import check_days
     from partita.pipeline.suites import read_suites
     from partita.pipeline.tables import TableReader
@@ -63,6 +63,8 @@ def load_pipeline(
                 tables[name] = replace(tables[name], suite=suite)
         tables, unit_tests = read_properties(folder, tables, reader, errors) if has_models else (tables, ())
         tables = dbt.with_properties(tables) if dbt else tables
+        if not dbt:
+            refuse_singular_tests(folder, errors)
         _check_feeds(tables, document, errors)
         _check_grains(tables, reader.homes, errors)
         tables = parents_first(tables, reader.homes, errors)

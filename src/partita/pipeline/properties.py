@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from partita.core.errors import suggest
+from partita.core.errors import UsageError, suggest
 from partita.core.sql import identifier
 from partita.pipeline.data_test_entries import Node, read_data_test
 from partita.pipeline.data_tests import with_data_tests
@@ -34,6 +34,7 @@ _IS_DBTS = re.compile(
     r"""|\b(?:data_|unit_)?tests["']?\s*:""",
     re.MULTILINE,
 )
+_NAMES_TABLE = re.compile(r"\{\{-?\s*(ref|source)\s*\(")
 _DOC_CALL = re.compile(r"""\{\{-?\s*doc\(\s*(?:["']\w+["']\s*,\s*)?["'](\w+)["']\s*\)\s*-?\}\}""")
 _DOC_BLOCK = re.compile(r"\{%-?\s*docs\s+(\w+)\s*-?%\}(.*?)\{%-?\s*enddocs\s*-?%\}", re.DOTALL)
 
@@ -57,12 +58,29 @@ def read_properties(
     return properties.tables, tuple(unit_tests)
 
 
+def refuse_singular_tests(folder: Path, errors: Errors) -> None:
+    """Only dbt compiles them. Passed over beside data tests that do run, they would seem to hold."""
+    for file in files_under(folder, "tests", (".sql",)) if (folder / "tests").is_dir() else ():
+        if not file.startswith("tests/fixtures/") and _has_match(folder / file, _NAMES_TABLE, if_unreadable=False):
+            remedy = (
+                "Make it an expect_query_to_return_no_rows in expectations/TABLE.yaml, "
+                "set `dbt` in pipeline.yaml, or move it out of tests/."
+            )
+            errors.add(
+                UsageError("this singular test would never run, as dbt does not compile the project", remedy, file)
+            )
+
+
 def _may_be_dbts(path: Path) -> bool:
     """Other YAML, such as a Python model's own settings, is left alone, whatever it holds."""
+    return _has_match(path, _IS_DBTS, if_unreadable=True)  # `read_yaml` says why.
+
+
+def _has_match(path: Path, pattern: re.Pattern[str], if_unreadable: bool) -> bool:
     try:
-        return bool(_IS_DBTS.search(path.read_bytes().replace(b"\0", b"").decode("utf-8-sig", errors="ignore")))
+        return bool(pattern.search(path.read_bytes().replace(b"\0", b"").decode("utf-8-sig", errors="ignore")))
     except OSError:
-        return True  # `read_yaml` says why.
+        return if_unreadable
 
 
 def _keys(node: Node, valid: tuple[str, ...]) -> dict[str, Node]:
