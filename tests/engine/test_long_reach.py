@@ -13,8 +13,9 @@ def model(sales, date):
 """
 
 
-def run(project, code, lookback, every="day", days=DAYS, type_="date"):
-    source = {"path": "{date}.csv", "every": every, "columns": {"day": type_, "n": "int"}}
+def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None):
+    source = {"path": "{date}.csv", "every": every, "columns": {"day": type_, "n": "int", "shop": "text"}}
+    time = " 00:30:00" * (type_ == "timestamp")
     rates = {"path": "rates.csv", "columns": {"since": "date", "rate": "int"}}
     settings = {"lookback": lookback, "date_column": "day"} if lookback else {}
     models = {"out": {"kind": "partitioned", "every": every, **settings}}
@@ -23,7 +24,7 @@ def run(project, code, lookback, every="day", days=DAYS, type_="date"):
     project.write("rates.csv", "since,rate\n" + "".join(f"{day},2\n" for day in days))
     project.write(*(("models/out.sql", code) if code.startswith("select") else ("models/out.py", PYTHON.format(code))))
     for place, day in enumerate(days, 1):
-        project.write(f"{day}.csv", f"day,n\n{day},{place}\n")
+        project.write(f"{day}.csv", f"day,n,shop\n{day}{time},{place},{keys[place - 1] if keys else 'a'}\n")
     return failed(project.run())
 
 
@@ -114,6 +115,28 @@ def test_a_count_of_periods_that_lookback_cuts_off_fails(project, code, back, lo
 @pytest.mark.parametrize("rows", ["where day > (select max(day) from sales) - 7", "qualify day > max(day) over () - 7"])
 def test_a_length_from_the_latest_date_needs_a_lookback(project, rows):
     assert len(run(project, LATEST.format(f"from sales {rows}"), 0)) == 2
+
+
+@pytest.mark.parametrize(("count", "keys", "fails"), [(2, "baa", False), (2, "aba", True), (7, "aba", True)])
+@pytest.mark.parametrize(
+    "code",
+    [
+        LATEST.format("from sales qualify row_number() over (partition by shop order by day desc) <= {}"),
+        "sales.sort_values('day').groupby('shop').tail({}).n.sum()",
+    ],
+)
+def test_a_count_is_found_though_its_groups_miss_days(project, code, count, keys, fails):
+    assert list(run(project, code.format(count), 1, keys=keys)) == [f"out/{DAYS[2]}"] * fails
+
+
+def test_a_count_of_an_hours_events_is_published(project):
+    source = {"path": "all.csv", "every": "hour", "date_column": "ts", "columns": {"ts": "timestamptz", "n": "int"}}
+    models = {"out": {"kind": "partitioned", "every": "hour"}}
+    project.configure(start=DAYS[0], end=DAYS[0], sources={"sales": source}, models=models)
+    project.write("all.csv", "ts,n\n" + "".join(f"{DAYS[0]}T{hour:02}:10:00Z,{hour}\n" for hour in range(24)))
+    project.write("models/out.sql", "select sum(n) as n from (from sales order by ts desc limit 3)")
+
+    assert failed(project.run()) == {}
 
 
 def test_a_count_of_months_is_found(project):

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import count
 
 import duckdb
@@ -26,6 +26,7 @@ from partita.pipeline.lengths import LENGTHS
 from partita.pipeline.spec import PARAMETERS, Table
 from partita.pipeline.sql_parser import parse
 from partita.storage.periods import is_in, period_start
+from partita.storage.relations import select_input
 from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
 from partita.transforms.late_rows import RunModel
@@ -86,7 +87,7 @@ def refuse_long_reach(table: Table, spec: BuildSpec, run: RunModel, session: Duc
         return
     trials = _Trials(table, spec, spec.period, run, session)
     back = _find_length(trials, _text_of(table), lookback) if has_length and trials.dates else None
-    if back := back or next(filter(trials.counts_back_to, counted), None):
+    if back := back or _find_count(trials, counted):
         setting = "lookback" if table.model.date_column else "a date_column and lookback"
         raise PartitaError(
             f"the model reaches at least {back} before the {unit}, but sees only {lookback} of those {unit}s",
@@ -103,6 +104,11 @@ def _find_length(trials: "_Trials", text: str, lookback: int) -> int | None:
     if back := next(filter(trials.reaches, distances), None):
         return back
     return lookback + 2 if lookback and distances[1:] and trials.wants_only_older_rows() else None
+
+
+def _find_count(trials: "_Trials", distances: list[int]) -> int | None:
+    tests = (trials.counts_back_to, trials.counts_across_gaps_to)
+    return next((back for test in tests for back in distances if test(back)), None)
 
 
 class _Trials:
@@ -147,10 +153,6 @@ class _Trials:
 
     def counts_back_to(self, back: int) -> bool:
         """Whether the earlier partition counts at that place in an unbroken history, and not one place further."""
-        feeds = [each for each in self._spec.longer_inputs if each.table in self.dates]
-        rows = sum(build.file.rows for each in feeds for build in each.builds[:2])
-        if not feeds or rows * (back - self._lookback) > _MOST_MADE_UP_ROWS:
-            return False
         between = (False,) * (back - self._lookback - 1)
         if not self._changes(self._after(between), self._after((*between, True))):
             return False
@@ -160,8 +162,35 @@ class _Trials:
             further, self._after((*between, True, False))
         )
 
+    def counts_across_gaps_to(self, back: int) -> bool:
+        """A group that misses periods fills its count further back, so the count ends at no one place."""
+        if back <= self._lookback + 1 or self._has_events:
+            return False
+        earlier, latest = (True,) * back, (False,) * back
+        if not self._changes(self._after(earlier[self._lookback + 2 :]), self._after(earlier)):
+            return False
+        filled = self._after(latest + earlier)
+        has_end = all(self._is_same(filled, self._after((*latest, *earlier, each))) for each in (False, True))
+        return has_end and self._changes(filled, self._after(earlier + latest))
+
+    @cached_property
+    def _has_events(self) -> bool:
+        """Whether any date has a time within the model's hour or day."""
+        unit = Grain.HOUR if self._own.grain is Grain.HOUR else Grain.DAY
+        return any(
+            self._session.db.execute(
+                f"FROM ({select_input(self._session.store, feed)}) WHERE {name} <> date_trunc('{unit}', {name}) LIMIT 1"
+            ).fetchall()
+            for feed in self._spec.longer_inputs
+            for name in (identifier(each.name) for each in self.dates.get(feed.table, ()) if each.type != "DATE")
+        )
+
     def _attempt_history(self, history: tuple[bool, ...]) -> str | None:
-        """For each period before `lookback`, a copy of the earlier partition if true, or else of the first one seen."""
+        """For each period before `lookback`, a copy of the earlier partition if true, or else of the latest one."""
+        feeds = [each for each in self._spec.longer_inputs if each.table in self.dates]
+        rows = sum(feed.builds[0 if is_earlier else -1].file.rows for feed in feeds for is_earlier in history)
+        if not feeds or rows > _MOST_MADE_UP_ROWS:
+            return None
         pairs = zip(self._spec.inputs, self._spec.longer_inputs, strict=True)
         inputs = tuple(self._with_history(seen, longer, history) for seen, longer in pairs)
         # With no date_column, a window's rows of that history would pass for the period's.
@@ -172,7 +201,7 @@ class _Trials:
             return seen
         copies = [self._copy(longer, is_earlier, at) for at, is_earlier in enumerate(history, 1)]
         # Twice the events would fill a count of events sooner, so only a count of periods still ends at its place.
-        if self._own.grain is not Grain.HOUR and any(each.type != "DATE" for each in self.dates[seen.table]):
+        if self._has_events:
             copies = [each for copy in copies for each in (copy, copy)]
             copies.insert(0, replace(seen, builds=seen.builds[:1]))
         return replace(seen, earlier=tuple(reversed(copies)))
@@ -182,8 +211,9 @@ class _Trials:
         zone = self._session.timezone
         start, _ = self._own.shift(-self._lookback - past_lookback, zone).bounds(zone)
         label = Period.at(start, longer.grain, zone)
-        terms = tuple(self._shifted(column, str(is_earlier - past_lookback)) for column in self.dates[longer.table])
-        return replace(longer, builds=(longer.builds[0 if is_earlier else 1]._replace(period=label),), replaced=terms)
+        by = past_lookback - 1 if is_earlier else past_lookback + self._lookback
+        terms = tuple(self._shifted(column, str(-by)) for column in self.dates[longer.table])
+        return replace(longer, builds=(longer.builds[0 if is_earlier else -1]._replace(period=label),), replaced=terms)
 
     def _periods(self, days: int) -> int:
         return round(days / LENGTHS[self._own.grain].size)

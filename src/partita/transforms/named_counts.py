@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from sqlglot import exp
@@ -115,20 +115,20 @@ def _in_python(texts: tuple[str, ...], dates: frozenset[str], has_lookback: bool
     if not (has_lookback or any(re.search(order, text, re.IGNORECASE) for order in orders for text in texts)):
         return frozenset()
     nodes = [node for text in texts for node in ast.walk(ast.parse(text))]
-    assignments = (each for each in nodes if isinstance(each, ast.Assign) and isinstance(each.value, ast.Constant))
-    constants = {ast.unparse(each.targets[0]): each.value for each in assignments}
-    terms = (term for node in nodes for argument in _counting_arguments(node, dates) for term in ast.walk(argument))
-    values = (getattr(constants.get(each.id) if isinstance(each, ast.Name) else each, "value", None) for each in terms)
+    names = {ast.unparse(each.targets[0]): each.value for each in nodes if isinstance(each, ast.Assign)}
+    terms = (term for node in nodes for each in _counting_arguments(node, dates, names) for term in ast.walk(each))
+    values = (getattr(names.get(each.id) if isinstance(each, ast.Name) else each, "value", None) for each in terms)
     return frozenset(each for each in values if type(each) is int)
 
 
-def _counting_arguments(node: ast.AST, dates: frozenset[str]) -> list[ast.expr]:
+def _counting_arguments(node: ast.AST, dates: frozenset[str], names: Mapping[str, ast.expr]) -> list[ast.expr]:
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _COUNTING_METHODS:
         rows, arguments = node.func.value, [*node.args, *(each.value for each in node.keywords)]
     elif isinstance(node, ast.Subscript) and not any(isinstance(each, ast.Compare) for each in ast.walk(node.slice)):
         rows, arguments = node.value, [node.slice]
     else:
         return []
-    code = ast.unparse(rows)
+    assigned = [names[each.id] for each in ast.walk(rows) if isinstance(each, ast.Name) and each.id in names]
+    code = " ".join(map(ast.unparse, (*assigned, rows)))
     is_ranked = (keys := _FIRST_SORT_KEY.findall(code)) and keys[-1].lower() not in dates
     return [] if is_ranked or code.endswith(".str") else arguments
