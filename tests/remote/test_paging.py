@@ -438,3 +438,30 @@ def test_a_cursor_of_zero_is_no_end_while_that_is_in_doubt(project, api, waits, 
     api.script(page(1, meta={"following": 0}, **signs), Answer(status=then))
 
     assert refusal(orders(project, api, paging=CURSOR).one(DAY), transient=then == 503)
+
+
+def test_an_empty_page_that_repeats_its_cursor_is_the_last(project, api):
+    api.script(page(1, 2, nextToken="b"), page(nextToken="b"))
+
+    assert orders(project, api, paging={"cursor": "nextToken", "param": "token"}).ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("times", "keys", "is_whole"),
+    [
+        ([10, 10, 11, 12, 12, 13], {}, False),
+        ([10, 11, 12, 12, 12, 13], {}, False),
+        ([10, 11, 12, 13, 14, 15], {}, True),
+        ([10, 10, 11], {}, True),
+        ([10, 10, 11, 12, 13, 14], {"total": "n"}, True),
+        ([10, 10, 11, 12, 13, 14], {"allow_duplicates": True}, True),
+    ],
+)
+def test_pages_do_not_go_by_a_value_that_records_share(project, api, times, keys, is_whole):
+    records = [{"id": id_, "at": at} for id_, at in enumerate(times)]
+    api.answer = lambda asked: {"data": [r for r in records if r["at"] > int(asked.query.get("after", 0))][:4], "n": 6}
+    feed = orders(project, api, paging={"cursor": "data.-1.at", "param": "after"}, **keys)
+
+    result = feed.one(DAY)
+
+    assert feed.ids(result) == list(range(len(times))) if is_whole else "share a value" in refusal(result)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import partial
 from urllib.parse import parse_qsl
 
 import httpx
@@ -37,6 +38,8 @@ class Walk:
         """The parameter that counts pages or records, if there is one."""
         self._asked: set[Query] = set()
         self._first_page_size = 0
+        self._is_at_rest = False
+        self._has_shared_cursors = False
         self.read = PagesRead(source)
 
     @property
@@ -63,12 +66,14 @@ class Walk:
             signs = Signs(reply, page)
             self.read.add(page, signs, is_numbered=bool(self._counter))
             self._first_page_size = self._first_page_size or len(page.records)
+            self._has_shared_cursors |= _has_shared_cursors(page, self._paging.cursor or "")
             yield page
-            query = self._next(reply, page, signs)
+            query = self._next(query, reply, page, signs)
             if query is None:
-                self.read.check_last_page(signs, self._is_next_number)
+                self.read.check_last_page(signs, partial(self._is_known_empty, page))
                 self._check_lone_full_page(page, signs)
         self.read.check_records()
+        self._check_cursor_is_unique()
         if self._paging.page and self._home.parameter(self._counter) is None and not self.read.is_complete:
             self._check_page_zero()
         if self._paging.offset and self._first_page_size > 1 and not self.read.is_count_confirmed:
@@ -126,6 +131,16 @@ class Walk:
         except ValueError:
             return None
 
+    def _check_cursor_is_unique(self) -> None:
+        """The page after a value leaves out the records with that value that the page before had no room for."""
+        is_paged = self.read.records > self._first_page_size
+        is_trusted = self.read.is_count_confirmed or self._source.allow_duplicates
+        if self._has_shared_cursors and is_paged and not is_trusted:
+            raise PartitaError(
+                f"records share a value of the cursor {self._paging.cursor}, so some may be lost between two pages",
+                "Page by a unique key, or set `total`. If no page splits such records, set `allow_duplicates: true`.",
+            )
+
     def _check_page_zero(self) -> None:
         """An API that counts from 1 refuses page 0, leaves it empty, or gives records of its other pages."""
         name = self._counter
@@ -151,7 +166,7 @@ class Walk:
         except ValueError:
             return False
 
-    def _next(self, reply: Reply, page: Page, signs: Signs) -> Query | None:
+    def _next(self, asked: Query, reply: Reply, page: Page, signs: Signs) -> Query | None:
         if self._counter:
             is_named = any(map(self._is_next_number, signs.next_pages().values())) and not self.read.is_complete
             is_gap = self._paging.page and is_named and self.read.empty_in_a_row < _EMPTY_NUMBERED_PAGES
@@ -159,7 +174,9 @@ class Walk:
             return self._numbered() if page.records or is_gap else None
         if self._paging.cursor:
             query = None if signs.is_last_page() else self._after_cursor(reply, page, self._paging.cursor)
-            return None if query in self._asked and self.read.is_complete else query
+            # Solr and CloudWatch end with an empty page that gives its own cursor back.
+            self._is_at_rest = query == asked and not page.records
+            return None if self._is_at_rest or (query in self._asked and self.read.is_complete) else query
         return self._follow(reply, reply.next_link) if reply.next_link and self._paging.link else None
 
     def _follow(self, reply: Reply, link: str) -> Query:
@@ -180,6 +197,11 @@ class Walk:
 
     def _numbered(self) -> Query:
         return self._home.with_parameter(self._counter, self._next_number)
+
+    def _is_known_empty(self, page: Page, target: str) -> bool:
+        return self._is_next_number(target) or (
+            self._is_at_rest and target == str(page.find(self._paging.cursor or ""))
+        )
 
     def _is_next_number(self, target: str) -> bool:
         if not self._counter:
@@ -215,6 +237,16 @@ class Walk:
         if is_refused or reply.status == httpx.codes.NO_CONTENT:
             return False
         return not self.read.overlaps.has_all_of(self._open(reply))
+
+
+def _has_shared_cursors(page: Page, path: str) -> bool:
+    """For a cursor that is a field of the last record."""
+    before, mark, field = f".{path}".partition(".-1.")
+    if not mark or (page.find(before[1:]) if before else page.document) is not page.records:
+        return False
+    values = [repr(page.find(f"{before}.{place}.{field}"[1:])) for place in range(len(page.records))]
+    known = [value for value in values if value not in (repr(ABSENT), repr(None))]
+    return len(set(known)) < len(known)
 
 
 def _is_link(cursor: str, url: httpx.URL) -> bool:
