@@ -398,3 +398,20 @@ def test_the_full_hour_is_not_published_as_its_hour(project, postgres):
 @pytest.mark.parametrize("where", ["day = :start", "date(taken) = :start", "date(taken) = date(:start)"])
 def test_a_day_may_be_named_by_its_date(project, database, where):
     assert readings(project, database, where).ids_by_day(*DAYS) == [[1, 2], None]
+
+
+@pytest.mark.parametrize("parameters", ["since", "start", "updated_after"])
+@pytest.mark.parametrize(
+    ("test", "is_open"), [("row['day'] >= str(day)", True), ("row['last'] >= str(day) >= row['day']", False)]
+)
+def test_a_function_with_a_start_and_no_end_fails(project, parameters, test, is_open):
+    rows = [{"id": 1, "day": DAYS[0], "last": DAYS[1]}, {"id": 2, "day": DAYS[1], "last": DAYS[1]}]
+    project.write(
+        "shop.py", f"def read({parameters}):\n    day = {parameters}\n    return [row for row in {rows} if {test}]\n"
+    )
+    feed = Feed(project, python="shop:read", columns=COLUMNS)
+
+    if is_open:
+        assert all("no end" in refusal(result) for result in feed.fetch(*DAYS))
+    else:
+        assert feed.ids_by_day(*DAYS) == [[1], [1, 2]]

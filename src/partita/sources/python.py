@@ -1,6 +1,7 @@
 """Keep what a user's function returns as raw."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -24,7 +25,7 @@ from partita.pipeline.spec import PythonCode
 from partita.sources.remote.answers import Rows, failure
 from partita.sources.remote.captures import Changes
 from partita.sources.remote.frames import write_frame
-from partita.sources.remote.included_ends import included_end
+from partita.sources.remote.included_ends import included_end, open_end
 from partita.sources.remote.own_rows import own_rows
 from partita.sources.remote.stray_rows import Strays
 from partita.storage.relations import scan
@@ -32,6 +33,7 @@ from partita.storage.session import DuckDBSession, open_session
 
 # What requests, httpx and urllib3 call these faults, none of them under Python's own classes.
 _TRANSIENT_CLASSES = frozenset({"ConnectionError", "NetworkError", "Timeout", "TimeoutError", "TimeoutException"})
+_START = re.compile(r"(^|_)(start|since|after|from)(_|$)")
 Arguments = tuple[tuple[str, date], ...]
 
 
@@ -107,9 +109,12 @@ class FunctionFetch:
         source = self._source
         if source.date_column or source.capture or source.allow_duplicates:
             return None
-        is_given = len(self._bounds) == len(BOUNDS)
-        is_left_out = not self._bounds and self._day and self._day.name == "start" and self._has_parameter("end")
-        return included_end(deliveries, self._session, is_given) if is_given or is_left_out else None
+        if len(self._bounds) == len(BOUNDS):
+            return included_end(deliveries, self._session)
+        given = [*self._bounds, *([self._day.name] if self._day else [])]
+        if len(given) == 1 and _START.search(given[0]):
+            return open_end(deliveries, self._session, has_optional_end=self._has_parameter("end"))
+        return None
 
     def _has_parameter(self, name: str) -> bool:
         return name in inspect.signature(self._function).parameters
