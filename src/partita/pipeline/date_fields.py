@@ -22,6 +22,7 @@ UTC_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 _VARIABLE_OR_FIELD = re.compile(f"{VARIABLE.pattern}|{FIELD.pattern}")
 _DIRECTIVE = re.compile(r"%[-_0^#:]?(.)")
 _OWN_DIRECTIVE = re.compile(r"%(?:q|s|:z|%)")
+_ZONE_DIRECTIVES = frozenset("szZ")
 _TIME_DIRECTIVES = frozenset("HIklpPMSTRXcrs")
 
 
@@ -44,7 +45,8 @@ class DateField(NamedTuple):
         return not _TIME_DIRECTIVES.isdisjoint(_DIRECTIVE.findall(self.format))
 
     def render(self, periods: Iterable[PartitionKey], zone: str) -> list[str]:
-        """For periods of one grain. The local start of a day, or of anything longer, is a date with no zone."""
+        """For periods of one grain. The local start of a day, or of anything longer, is a date, unless
+        the format asks for its instant or zone."""
         meant = [period.shift(1, zone) if self.is_next else period for period in periods if period]
         write, clock = self._writer(), UTC if self.is_utc else ZoneInfo(zone)
         if meant and meant[0].grain is Grain.HOUR:
@@ -53,6 +55,8 @@ class DateField(NamedTuple):
             return [write(datetime.fromtimestamp(hour.instant, clock)) for hour in meant]
         if self.is_utc:
             return [write(start_of(period.first_day, zone).astimezone(UTC)) for period in meant]
+        if not _ZONE_DIRECTIVES.isdisjoint(_DIRECTIVE.findall(self.format)):
+            return [write(start_of(period.first_day, zone).astimezone(clock)) for period in meant]
         return [write(period.first_day) for period in meant]
 
     def render_range(self, first: Period, last: Period, zone: str) -> str:

@@ -1,5 +1,6 @@
 """Whether the dates in a `path` or `url` fit the source's periods, found by trying them on telling periods."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from functools import lru_cache
@@ -16,6 +17,7 @@ _DAYS = (*(date(2025, 3, day) for day in (11, 12, 31)), date(2025, 4, 1), date(2
 # 2024 has two Mondays in a week 1, and 2027 starts in a week of 2026.
 _YEARS = date(2024, 1, 1), date(2027, 12, 31)
 _WEEKS_AHEAD = 40 * 52
+_LOCAL_TIME_WITH_Z = re.compile(r"\{(?:next_|first_)?date:[^{}]*%[HT][^{}]*(?:(?<!%)Z\}|\}[\d:.]*Z\b)")
 _EXAMPLES = {
     Grain.HOUR: "{date:%Y-%m-%dT%H%z} or {utc:%Y-%m-%dT%H}",
     Grain.DAY: "{date:%Y-%m-%d}",
@@ -47,6 +49,9 @@ def _find_misfit(
     key = "path" if path else "url"
     probes = _probes(grain, zone, start)
     split = "write * in place of the date and name a `date_column`"
+    if url and grain is Grain.HOUR and _LOCAL_TIME_WITH_Z.search(url) and any(probe.offset for probe in probes):
+        cause = f"the url writes a time of {zone}, and its Z marks it as UTC, so it asks for another hour"
+        return Misfit(cause, "Write {utc} and {next_utc}.")
     if twins := _find_twins(fields, probes, zone):
         if url and has_date_column and _names_whole_periods(fields, probes, zone):
             return None

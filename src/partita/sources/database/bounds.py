@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
+from partita.sources.database.conversions import with_casts, with_conversions, without_casts
 
 _OPERATORS: dict[tuple[type, str | None], str] = {
     (exp.GTE, "expression"): ">=",
@@ -32,11 +33,17 @@ _LENGTHS = {
     Grain.QUARTER: "3month|1quarter",
     Grain.YEAR: "12month|1year",
 }
-_NEAR_ENDS: dict[str, tuple[tuple[type, ...], str, str]] = {
-    "end": ((exp.Sub, exp.DateSub), "1(milli)?seconds?", "<="),
-    "start": ((exp.Add, exp.DateAdd), "24hours?", "<"),
+_SHORT = "-?1(milli)?seconds?|-?1minutes?"
+_A_DAY = "-?1(days?)?"
+_NEARLY = {
+    Grain.HOUR: "(?!)",
+    Grain.DAY: "24hour",
+    Grain.WEEK: "1|1day",
+    Grain.MONTH: "(1|30|31)(day)?",
+    Grain.QUARTER: "(1|90|91|92)(day)?",
+    Grain.YEAR: "(1|365)(day)?",
 }
-"""By bound: the sum that it is in, the length there, and the operator."""
+"""Lengths that are taken for a period's. One day is what a query keeps when `every` is changed."""
 
 
 class _Use(NamedTuple):
@@ -48,6 +55,14 @@ class _Use(NamedTuple):
     """Whether an OR lets rows through that no bound is compared with."""
     node: exp.Expr | None = None
     """Of the value."""
+
+
+class _NearEnd(NamedTuple):
+    sum: exp.Expr
+    operator: str
+    """Under which it is meant as the period's end."""
+    needs_start: bool = True
+    """Whether it may well be meant as written, unless the value's range begins at :start."""
 
 
 def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> None:
@@ -106,7 +121,7 @@ def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> t
         return None
     name = None
     for bound in list(tree.find_all(exp.Placeholder)):
-        side = _with_casts(bound)
+        side = with_casts(bound)
         equality = side.parent
         if bound.name != "start" or not isinstance(equality, exp.EQ):
             return None
@@ -120,29 +135,52 @@ def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> t
 
 
 def with_exact_end(query: str, dialect: str, grain: Grain) -> tuple[str, str] | None:
-    """If a value's end is only nearly :end: that value, and the query with `< :end`. `<= :end - interval '1 second'`
-    misses the last second's fractions, and `< :start + interval '24 hours'` is off where the clocks change."""
+    """If a value's end is only nearly :end: that value, and the query with `< :end`. `<= :end - interval '1 day'`
+    misses the last day's times, and `< :start + interval '24 hours'` is off where the clocks change."""
     try:
         tree = sqlglot.parse_one(query, read=dialect)
     except sqlglot.errors.SqlglotError:
         return None
-    name = None
+    name, started = None, {use.value for use in _uses_in(tree, dialect, grain) if use.test == ">= :start"}
     for bound in list(tree.find_all(exp.Placeholder)):
-        side = _with_casts(bound)
-        if bound.name != "end" and (bound.name, grain) != ("start", Grain.DAY):
+        side = with_casts(bound)
+        if not (near := _near_end(side, bound.name, grain)):
             continue
-        kinds, length, operator = _NEAR_ENDS[bound.name]
-        if side.parent is None or not (isinstance(side.parent, kinds) and re.fullmatch(length, _length_beside(side))):
-            continue
-        end = _with_casts(side.parent)
+        end = with_casts(near.sum)
         comparison = end.parent
-        if comparison is None or comparison.this is end or _OPERATORS.get((type(comparison), end.arg_key)) != operator:
+        if comparison is None or _OPERATORS.get((type(comparison), end.arg_key)) != near.operator:
             continue
-        value, low = comparison.this, comparison.args.get("low")
+        value = comparison.expression if end is comparison.this else comparison.this
+        if near.needs_start and without_casts(value).sql(dialect) not in started:
+            continue
+        low, exact = comparison.args.get("low"), _spelled(side, ":end")
         starts = [exp.GTE(this=value.copy(), expression=low.copy())] if low else []
-        comparison.replace(exp.paren(exp.and_(*starts, exp.LT(this=value.copy(), expression=exp.var(":end")))))
+        # MySQL would compare a date in text with the text of a midnight.
+        is_date = dialect == "mysql" and (isinstance(near.sum, exp.LastDay) or _is_a_date(end, ()))
+        exact = exp.cast(exact, "date") if is_date else exact
+        comparison.replace(exp.paren(exp.and_(*starts, exp.LT(this=value.copy(), expression=exact))))
         name = value.sql(dialect)
     return (name, _with_named_bounds(tree).sql(dialect)) if name else None
+
+
+def _near_end(side: exp.Expr, bound: str, grain: Grain) -> _NearEnd | None:
+    if (sum_ := side.parent) is None:
+        return None
+    length, step_back = _length_beside(side), _SHORT if grain is Grain.HOUR else f"{_SHORT}|{_A_DAY}"
+    if bound == "end":
+        is_earlier = isinstance(sum_, exp.Sub | exp.DateSub) or (_is_sum(sum_) and length.startswith("-"))
+        is_near = is_earlier and re.fullmatch(step_back, length)
+        return _NearEnd(sum_, "<=", needs_start=not re.fullmatch(_SHORT, length)) if is_near else None
+    if isinstance(sum_, exp.LastDay):
+        return _NearEnd(sum_, "<=") if grain is Grain.MONTH else None
+    if _adds_a_period(side, grain) and (earlier := _near_end(with_casts(sum_), "end", grain)):
+        return earlier
+    if not _is_sum(sum_):
+        return None
+    if re.fullmatch(f"({_NEARLY[grain]})s?", length):
+        return _NearEnd(sum_, "<", needs_start=grain is not Grain.DAY)
+    last_day = f"({_LENGTHS[grain]})s?(?=-)({step_back})" + ("|6(days?)?" if grain is Grain.WEEK else "")
+    return _NearEnd(sum_, "<=") if re.fullmatch(last_day, length) else None
 
 
 def _is_a_date(value: exp.Expr, dates: Collection[str]) -> bool:
@@ -160,19 +198,14 @@ def _spelled(side: exp.Expr, bound: str) -> exp.Expr:
     return side.transform(lambda node: exp.var(bound) if isinstance(node, exp.Placeholder) else node)
 
 
-def _with_casts(bound: exp.Expr) -> exp.Expr:
-    while isinstance(bound.parent, exp.Cast | exp.Paren | exp.Date | exp.TsOrDsToDate):
-        bound = bound.parent
-    return bound
+def _is_sum(node: exp.Expr) -> bool:
+    is_sqlites = isinstance(node, exp.Anonymous) and node.name.lower() in ("date", "datetime")
+    return is_sqlites or isinstance(node, exp.Add | exp.DateAdd)
 
 
 def _adds_a_period(side: exp.Expr, grain: Grain) -> bool:
     """As in `:start + interval '1 day'`, `date_add(:start, interval 1 day)` and `date(:start, '+1 day')`."""
-    sum_ = side.parent
-    is_sqlites = isinstance(sum_, exp.Anonymous) and sum_.name.lower() in ("date", "datetime")
-    if sum_ is None or not (is_sqlites or isinstance(sum_, exp.Add | exp.DateAdd)):
-        return False
-    return bool(re.fullmatch(f"({_LENGTHS[grain]})s?", _length_beside(side)))
+    return bool(side.parent and _is_sum(side.parent) and re.fullmatch(f"({_LENGTHS[grain]})s?", _length_beside(side)))
 
 
 def _length_beside(side: exp.Expr) -> str:
@@ -192,16 +225,18 @@ def _uses(query: str, dialect: str, grain: Grain | None = None) -> Iterator[_Use
 def _uses_in(tree: exp.Expr, dialect: str, grain: Grain | None) -> Iterator[_Use]:
     """With a `grain`, one period after :start counts as :end."""
     for bound in tree.find_all(exp.Placeholder):
-        side, name = _with_casts(bound), bound.name
+        side, name = with_conversions(bound, grain or Grain.HOUR), bound.name
         if grain and name == "start" and side.parent and _adds_a_period(side, grain):
-            side, name = _with_casts(side.parent), "end"
+            side, name = with_conversions(side.parent, grain), "end"
         comparison = side.parent
         operator = _OPERATORS.get((type(comparison), side.arg_key), "")
         if comparison is None or not (operator or isinstance(comparison, exp.EQ)):
             yield _Use("", f":{name}")
         else:
             value = comparison.expression if side is comparison.this else comparison.this
-            yield _Use(value.sql(dialect), f"{operator} :{name}".lstrip(), _is_bypassed(comparison), value)
+            yield _Use(
+                without_casts(value).sql(dialect), f"{operator} :{name}".lstrip(), _is_bypassed(comparison), value
+            )
 
 
 def _is_bypassed(comparison: exp.Expr) -> bool:

@@ -294,7 +294,8 @@ class _Fetch:
     def _compares_text(self, rows: Rows, dated: SourceSettings) -> bool:
         assert dated.date_column
         name = delivered_name(dated, dated.date_column, rows.names, rows.location)
-        return rows.types()[name] == "VARCHAR"
+        # SQLite takes its bounds for UTC when it turns them into a number.
+        return self._query.is_sqlite or rows.types()[name] == "VARCHAR"
 
     def _read_whole(self, period: Period) -> Rows:
         """`month = :start` gives a whole month, and `day = :start` only its first day. The rows tell them apart."""
@@ -360,8 +361,8 @@ class _Fetch:
                 raise PartitaError(
                     f"asked for {asked}, the query returned a row of {min(strays)}: "
                     "the database compares :start and :end with times as written",
-                    f"With `date_column: {source.date_column}`, end the query in `where {source.date_column} >= :start "
-                    f"and {source.date_column} < :end`, and group or limit the rows in a model.",
+                    f"Set `date_column: {source.date_column}`, take :start and :end out of the query, "
+                    "and group or limit the rows in a model.",
                 )
 
     def _capture(self, changes: Changes) -> Delivery:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 import sqlglot
 from sqlglot import exp
 
+from partita.core.grain import Grain
+from partita.sources.database.conversions import without_conversions
 from partita.sources.formats.headers import loose
 
 _COMBINING_CLAUSES = ("group", "limit", "offset", "distinct", "having")
@@ -41,19 +43,14 @@ def asks_for_period(query: str, dialect: str, date_names: Collection[str]) -> bo
     dates, tests = set(map(loose, date_names)), set()
     for test in where.this.flatten() if isinstance(where.this, exp.And) else [where.this]:
         if isinstance(test, exp.EQ | exp.GTE | exp.LT):
-            column, bound = _plain_column(_undated(test.this)), _undated(test.expression)
-            if column and isinstance(bound, exp.Placeholder) and _is_the_date(column, tree, dates):
+            column, bound = (without_conversions(each, Grain.DAY) for each in (test.this, test.expression))
+            if (
+                isinstance(column, exp.Column)
+                and isinstance(bound, exp.Placeholder)
+                and _is_the_date(column, tree, dates)
+            ):
                 tests.add((type(test), bound.name))
     return tests in ({(exp.EQ, "start")}, {(exp.GTE, "start"), (exp.LT, "end")})
-
-
-def _undated(value: exp.Expr) -> exp.Expr:
-    """Without a cast, or SQLite's `date` or `datetime` with no modifier."""
-    if isinstance(value, exp.Cast):
-        return _undated(value.this)
-    is_call = isinstance(value, exp.Date) or (isinstance(value, exp.Anonymous) and value.name.lower() == "datetime")
-    arguments = list(value.iter_expressions())
-    return arguments[0] if is_call and len(arguments) == 1 else value
 
 
 def shares_out_rows(query: str, dialect: str) -> bool:

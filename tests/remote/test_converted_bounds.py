@@ -1,0 +1,140 @@
+"""Bounds that a query converts or moves before it compares them, and those that a URL writes as instants."""
+
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from partita.core.errors import PartitaError, UsageError
+from partita.core.grain import Grain
+from partita.sources.database.bounds import check_bounds
+from tests.support.remote import Feed, refusal
+
+ZONE = "America/New_York"
+DAYS = ("2025-05-01", "2025-05-02")
+TIMES = ("2025-05-01 00:00:00", "2025-05-01 22:30:00", "2025-05-02 00:00:00", "2025-05-31 12:00:00")
+
+
+def sales(project, database, where, zone=ZONE, **keys):
+    epochs = (int(datetime.fromisoformat(at).replace(tzinfo=ZoneInfo(zone)).timestamp()) for at in TIMES)
+    rows = ", ".join(str((n, at, at[:10], e)) for n, (at, e) in enumerate(zip(TIMES, epochs, strict=True), 1))
+    database.run(f"create table t (id int, sold timestamp, day date, e bigint); insert into t values {rows}")
+    source = {"database": database.url, "query": f"select * from t where {where}", "columns": {"id": "int"}}
+    return Feed(project, zone, **source | keys)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "bound"),
+    [
+        ("postgres", "to_char({}, 'YYYYMMDD')::int"),
+        ("postgres", "extract(epoch from {}) * 1000"),
+        ("postgres", "({} at time zone 'UTC')"),
+        ("postgres", "date_trunc('day', {})"),
+        ("sqlite", "datetime({})"),
+        ("sqlite", "julianday({})"),
+        ("sqlite", "cast(strftime('%s', {}) as integer)"),
+        ("mysql", "unix_timestamp({})"),
+        ("mysql", "date_format({}, '%Y%m%d')"),
+        ("mysql", "convert_tz({}, '+01:00', '+00:00')"),
+    ],
+)
+def test_a_converted_bound_is_checked_as_a_plain_one_is(dialect, bound):
+    def check(where):
+        query = f"select * from t where {where.format(bound.format(':start'), bound.format(':end'))}"
+        check_bounds(query, dialect, False, Grain.DAY)
+
+    check("k >= {} and k < {}")
+    with pytest.raises(PartitaError, match="count twice"):
+        check("k between {} and {}")
+    with pytest.raises(PartitaError, match="no upper bound"):
+        check("k >= {}")
+
+
+def test_a_value_and_its_date_are_one_value():
+    with pytest.raises(PartitaError, match="count twice"):
+        check_bounds("select * from t where sold >= :start and sold::date <= :end", "postgres", False, Grain.DAY)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "sold >= date_trunc('month', :start) and sold < :end",
+        "sold >= date_trunc('month', :start) and sold <= :end",
+        "month between to_char(:start, 'YYYYMM') and to_char(:end, 'YYYYMM')",
+        "birthday >= to_char(:start, 'MMDD')",
+    ],
+)
+def test_a_bound_that_is_made_coarser_than_the_period_is_not_checked(where):
+    check_bounds(f"select * from t where {where}", "postgres", False, Grain.DAY)
+
+
+@pytest.mark.parametrize(
+    ("kind", "end", "period"),
+    [
+        ("postgres", "<= :end - interval '1 day'", "2025-05-01"),
+        ("postgres", "<= :end::date - 1", "2025-05"),
+        ("postgres", "<= :start + interval '1 month' - interval '1 day'", "2025-05"),
+        ("postgres", "< :start + interval '30 days'", "2025-05"),
+        ("postgres", "< :start + interval '1 day'", "2025-05"),
+        ("postgres", "<= :start + interval '6 days'", "2025-W18"),
+        ("sqlite", "<= date(:end, '-1 day')", "2025-05"),
+        ("sqlite", "<= date(:start, '+1 month', '-1 day')", "2025-05"),
+    ],
+)
+def test_a_range_that_ends_early_fails_if_it_loses_rows(request, project, kind, end, period):
+    database, every = request.getfixturevalue(kind), "week" if "W" in period else "day" if period in DAYS else "month"
+    feed = sales(project, database, f"sold >= :start and sold {end}", every=every)
+    database.run("insert into t values (5, '2025-05-04 12:00:00', '2025-05-04', 0)")
+
+    assert "not quite that of the" in refusal(feed.one(period))
+
+
+@pytest.mark.parametrize(
+    ("kind", "where", "ids"),
+    [
+        ("postgres", "day between :start and :end - interval '1 day'", [[1, 2], [3]]),
+        ("postgres", "sold::date between :start and :end::date - 1", [[1, 2], [3]]),
+        ("postgres", "sold <= :end - interval '1 day'", [[1], [1, 2, 3]]),
+        ("postgres", "sold >= :start and sold < :start + interval '30 days'", [[1, 2, 3], [3, 4]]),
+        ("sqlite", "day between :start and date(:end, '-1 day')", [[1, 2], [3]]),
+    ],
+)
+def test_dates_may_end_on_the_last_day_and_a_window_anywhere(request, project, kind, where, ids):
+    assert sales(project, request.getfixturevalue(kind), where).ids_by_day(*DAYS) == ids
+
+
+@pytest.mark.parametrize("zone", [ZONE, "UTC"])
+@pytest.mark.parametrize(
+    "where",
+    [
+        "e >= unixepoch(:start) and e < unixepoch(:end)",
+        "e * 1000 >= strftime('%s', :start) * 1000 and e * 1000 < strftime('%s', :end) * 1000",
+        "date(e, 'unixepoch') = :start",
+    ],
+)
+def test_sqlite_does_not_cut_a_local_day_of_epochs_in_utc(project, sqlite, where, zone):
+    feed = sales(project, sqlite, where, zone, date_format="epoch", columns={"id": "int", "e": "timestamptz"})
+
+    if zone == "UTC":
+        assert feed.ids_by_day(*DAYS) == [[1, 2], [3]]
+    else:
+        assert "returned a row of 2025-05-01" in refusal(feed.one(DAYS[0]))
+
+
+@pytest.mark.parametrize(
+    ("format_", "text"),
+    [("%s", "1746072000"), ("%Y-%m-%dT%H:%M%z", "2025-05-01T00:00-0400"), ("%F%:z", "2025-05-01-04:00")],
+)
+def test_a_days_instant_in_a_url_is_in_the_pipelines_zone(project, api, format_, text):
+    Feed(project, ZONE, url=f"{api.url}/?at={{date:{format_}}}", columns={"id": "int"}).one(DAYS[0])
+
+    assert api.asked[0].query == {"at": text}
+
+
+@pytest.mark.parametrize("time", ["{{{}:%Y-%m-%dT%H:%M:%SZ}}", "{{{}:%Y-%m-%dT%H}}:00:00Z"])
+def test_a_local_hour_is_not_sent_as_utc(project, api, time):
+    url = f"{api.url}/?from={time.format('date')}&to={time.format('next_date')}"
+    Feed(project, "UTC", url=url, every="hour", columns={"id": "int"})
+
+    with pytest.raises(UsageError, match="marks it as UTC"):
+        Feed(project, "Asia/Tokyo", url=url, every="hour", columns={"id": "int"})
