@@ -2,9 +2,11 @@
 
 import shutil
 import socket
+import subprocess
 
 import duckdb
 import pytest
+import yaml
 
 from partita.core.errors import PartitaError
 from partita.maintenance.adopt import adopt
@@ -97,3 +99,38 @@ def test_its_close_covers_the_tables_that_it_has_not_pulled(shop, behind):
     shop.reprocess()
 
     assert shop.query("select amount from gross order by _partition") == [(10,), (15,), (20,)]
+
+
+def commit(folder):
+    for command in ("init -q", "add -A", "-c user.name=ada -c user.email=ada@example.com commit -q -m models"):
+        subprocess.run(["git", *command.split()], cwd=folder, check=True)
+
+
+@pytest.mark.parametrize("has_git", [False, True])
+def test_its_new_branch_keeps_the_tables_that_it_has_not_pulled(shop, behind, has_git):
+    if has_git:
+        commit(behind.folder)
+    behind.fix_refunds()
+
+    outcome = behind.on("fix").reprocess()
+    behind.publish("fix")
+
+    assert any(each.startswith("gross: the published code is used") for each in outcome["warnings"])
+    assert (shop.total(), shop.query("select sum(amount) from gross")) == (30, [(35,)])
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_its_branch_removes_the_tables_that_its_git_history_has_had(shop, checkout, is_committed):
+    other = checkout()
+    commit(other.folder)
+    (other.folder / "models/total.sql").unlink()
+    other.edit("models/lines.sql", "amount * rate as amount from orders, rates", "amount from orders")
+    other.configure(
+        sources={"orders": yaml.safe_load((shop.folder / "pipeline.yaml").read_text())["sources"]["orders"]}
+    )
+    if is_committed:
+        commit(other.folder)
+
+    other.on("less").reprocess()
+
+    assert {name.partition("/")[0] for name in other.on("less").states()} == {"orders", "lines", "daily"}

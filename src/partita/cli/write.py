@@ -77,8 +77,8 @@ def reprocess(
 ) -> None:
     """Rebuild what is stale with today's code, and show what changes.
 
-    It reads the kept deliveries, not the sources. Picking periods or tables overrides a rollback's hold. With --branch
-    it creates that branch, or brings it up to date, and publishes nothing.
+    It reads the kept deliveries, not the sources. A delivery that was rolled back stays out, unless --date names its
+    day or --select its source. With --branch it creates that branch, or brings it up to date, and publishes nothing.
 
     \b
     Examples:

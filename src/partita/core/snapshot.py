@@ -22,12 +22,14 @@ class Head(NamedTuple):
     """The digest of the suite that it last passed."""
     hold: Fingerprint | None = None
     """What a rollback rejected."""
+    also_rejected: tuple[str, ...] = ()
+    """The digests of the other deliveries that have been rolled back since these rows were published."""
 
     @property
-    def rejects_delivery(self) -> bool:
-        """Whether its hold is on a delivery, and not only on code."""
+    def rejected_deliveries(self) -> set[str]:
+        """Their digests. There are none if its hold is only on code."""
         restored = self.latest.fingerprint.delivery if self.latest else ""
-        return self.hold is not None and self.hold.delivery not in ("", restored)
+        return {self.hold.delivery, *self.also_rejected} - {"", restored} if self.hold else set()
 
 
 UNPUBLISHED = Head(None, None)

@@ -22,6 +22,7 @@ from partita.workspace.code import code_of
 from partita.workspace.home import record_home, require_home
 from partita.workspace.served import served_moves
 from partita.workspace.state import main_state, scope_for
+from partita.workspace.superseded import superseded_deliveries
 from partita.workspace.targets import require_targets
 from partita.workspace.workspace import Workspace
 
@@ -40,7 +41,8 @@ class Operation:
         self.request = request
         scope = resolve(workspace, request)
         self.state = main_state(workspace, scope)
-        self.scope = replace(with_windows(scope, self.state.pipeline, self.state.snapshot), retry=retry)
+        scope = with_windows(scope, self.state.pipeline, self.state.snapshot)
+        self.scope = replace(scope, retry=retry, superseded=superseded_deliveries(workspace, self.state, scope))
 
     @property
     def delivery_branch(self) -> str | None:

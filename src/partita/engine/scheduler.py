@@ -109,9 +109,8 @@ def _refuse_part_of_new_grain(table: Table, changes: TableChanges, state: State,
         return {}
     built = state.apply(Changeset({table.name: changes}))
     dropped = dropped_periods(table, built, run.workspace.context)
-    error = unreplaced_error(
-        table.name, built, dropped, run.scope.overrides_hold(None) or run.scope.request.command is Command.PUBLISH
-    )
+    is_let_in = run.scope.allows_rejected_delivery(table.name, None) or run.scope.request.command is Command.PUBLISH
+    error = unreplaced_error(table.name, built, dropped, is_let_in)
     return dict.fromkeys(changes.heads if error else (), error)
 
 

@@ -23,10 +23,11 @@ def withheld_builds(
     for build in builds:
         head = snapshot.head(build.period)
         reviewed = scope.reviewed.get(Partition(table.name, build.period), UNPUBLISHED).latest
-        is_let_in = scope.overrides_hold(build.period) or (reviewed and reviewed.fingerprint == build.fingerprint)
+        is_reviewed = reviewed is not None and reviewed.fingerprint == build.fingerprint
+        is_let_in = is_reviewed or scope.allows_rejected_delivery(table.name, build.period)
         if _replaces_rejected_delivery(head, build) and not is_let_in:
             with open_session(context) as session:
-                if _repeats_rejected_rows(table, snapshot, build, session):
+                if any(_repeats(each, table, snapshot, build, session) for each in sorted(head.rejected_deliveries)):
                     yield build, Stage.HOLD
                     continue
         if head.latest and _may_be_cut(table, snapshot, head.latest, build):
@@ -68,16 +69,16 @@ def dropped_periods(table: Table, built: State, context: ExecutionContext) -> li
 
 
 def _replaces_rejected_delivery(head: Head, build: Build) -> bool:
-    return head.rejects_delivery and not (
+    return bool(head.rejected_deliveries) and not (
         head.latest and build.fingerprint.delivery == head.latest.fingerprint.delivery
     )
 
 
-def _repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, session: DuckDBSession) -> bool:
-    """Whether it undoes nothing of what the rollback took back. All is read with today's code, to be comparable."""
+def _repeats(digest: str, table: Table, snapshot: TableSnapshot, build: Build, session: DuckDBSession) -> bool:
+    """Whether it undoes nothing of the rejected delivery's changes. All is read with today's code, to be comparable."""
     period, head, by_digest = build.period, snapshot.head(build.period), snapshot.deliveries.by_digest
-    assert table.source is not None and head.hold is not None
-    rejected = by_digest.get((period, head.hold.delivery))
+    assert table.source is not None
+    rejected = by_digest.get((period, digest))
     if not (rejected and (file := read_again(table, [rejected.as_delivery()], session).get(period))):
         return False
     rows = RowSets(table.source.columns, session)

@@ -39,7 +39,7 @@ def _table_rows(state: State, name: str) -> Iterator[StatusRow]:
 
 
 def status_row(partition: Partition, status: PartitionStatus, snapshot: TableSnapshot) -> StatusRow:
-    build, latest, _, _ = snapshot.head(partition.period)
+    build, latest, *_ = snapshot.head(partition.period)
     row: StatusRow = {
         "table": public_name(partition.table),
         "partition": key_text(partition.period),

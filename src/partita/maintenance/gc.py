@@ -96,7 +96,8 @@ def _rejected_raw(workspace: Workspace) -> set[str]:
         raw_key(part.sha256)
         for table in workspace.registry.snapshot(workspace.pipeline.tables).tables.values()
         for period, head in table.heads.items()
-        if head.hold and (rejected := table.deliveries.by_digest.get((period, head.hold.delivery)))
+        for digest in head.rejected_deliveries
+        if (rejected := table.deliveries.by_digest.get((period, digest)))
         for part in rejected.parts
     }
 

@@ -27,6 +27,10 @@ class Picked:
         first, last = max(period.first_day, self.first.first_day), min(period.last_day, self.last.last_day)
         return not self.days.isdisjoint(map(date.fromordinal, range(first.toordinal(), last.toordinal() + 1)))
 
+    def is_only(self, period: Period) -> bool:
+        """Whether it picks nothing outside this period's days."""
+        return self.days is None and period.first_day <= self.first.first_day and self.last.last_day <= period.last_day
+
     def periods(self, grain: Grain, zone: str) -> list[Period]:
         return [each for each in periods_between(self.first.first_day, self.last.last_day, grain, zone) if each in self]
 

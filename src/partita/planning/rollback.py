@@ -40,6 +40,8 @@ class Rollback:
     """Those whose later changes `--force` discards."""
     overtaken: frozenset[Partition]
     """Restored partitions that have since gathered rows from other periods, which they must take in again."""
+    deliveries: Mapping[Partition, str]
+    """The digests of those that the run published."""
 
 
 def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Collection[str]) -> Rollback:
@@ -79,7 +81,8 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Co
     inverse = Changeset({name: TableChanges(heads) for name, heads in restored.items()})
     rebuilt, leaves_holds = frozenset(changed_since.difference(conflicts)), run.command is not Command.ROLLBACK
     discarded = frozenset(conflicts) - overtaken
-    return Rollback(run.run_id, inverse, rebuilt, rejected, leaves_holds, discarded, frozenset(overtaken))
+    deliveries = {partition: after.latest.fingerprint.delivery for partition, _, after in run.moves if after.latest}
+    return Rollback(run.run_id, inverse, rebuilt, rejected, leaves_holds, discarded, frozenset(overtaken), deliveries)
 
 
 def _has_only_followed_inputs(then: Head, now: Head) -> bool:
@@ -145,18 +148,21 @@ def restore_table(name: str, state: State, rollback: Rollback, before: State | N
         now = snapshot.head(period)
         rejected = now.latest.fingerprint if now.latest else Fingerprint(snapshot.version)
         wanted = statuses[period].wanted if period in statuses else None
-        if wanted and now.hold and now.rejects_delivery and state.planner(name).is_held(period, now, wanted):
-            # The source still has what an earlier rollback rejected, which would pass for a correction.
-            rejected = rejected._replace(delivery=now.hold.delivery)
         if wanted and period in earlier and Partition(name, period) not in rollback.discarded:
             wanted = _without_later_changes(wanted, earlier[period].wanted, period)
-        heads[period] = head._replace(hold=state.planner(name).hold_for(rejected, wanted) if wanted else None)
+        undone = rollback.deliveries.get(Partition(name, period), "")
+        # The source may still have, or send again, what another rollback rejected, which would pass for a correction.
+        others = head.rejected_deliveries | now.rejected_deliveries | {undone}
+        heads[period] = head._replace(
+            hold=state.planner(name).hold_for(rejected, wanted) if wanted else None,
+            also_rejected=tuple(sorted(others - {"", rejected.delivery})) if wanted else (),
+        )
     return Changeset.of(name, heads=heads)
 
 
 def _with_status(head: Head) -> Head:
     """A period outside the calendar with nothing published has a status only while it has some hold."""
-    return head._replace(hold=Fingerprint())
+    return head._replace(hold=Fingerprint(), also_rejected=())
 
 
 def _without_later_changes(wanted: Fingerprint, before: Fingerprint, period: PartitionKey) -> Fingerprint:

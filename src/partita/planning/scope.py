@@ -45,6 +45,8 @@ class Scope:
     """The missing partitions that the picked periods look back on, and whether each is required."""
     damaged: frozenset[Partition] = frozenset()
     """Partitions whose published files the run has found damaged."""
+    superseded: frozenset[Partition] = frozenset()
+    """Those of sources that it does not read, whose kept delivery is neither published nor in the files any more."""
     retry: Retry | None = None
     reviewed: Mapping[Partition, Head] = field(default_factory=dict)
     """What a branch has built. These partitions are covered too, and keep their builds where they can."""
@@ -94,6 +96,12 @@ class Scope:
         # A period that is covered only for another's `lookback` has not been named.
         is_picked = period is not None and self.picked is not None and period in self.picked
         return self.retry is None and (is_selected or is_picked)
+
+    def allows_rejected_delivery(self, table: str, period: PartitionKey) -> bool:
+        """Only if its source or its day is named. A range, or a reader's `+table`, is picked for other reasons."""
+        terms = {term.strip("+").lower() for term in selector_terms(self.request.select)}
+        is_named = public_name(table).lower() in terms or bool(period and self.picked and self.picked.is_only(period))
+        return is_named and self.overrides_hold(period)
 
     def allows_rejected_code(self, table: str) -> bool:
         is_named = self.request.command is Command.REPROCESS and bool(self.request.select) and table in self.tables

@@ -6,7 +6,8 @@ from typing import Any
 
 from partita.core.build import Fingerprint
 from partita.core.partition import Partition, describe_partitions
-from partita.core.period import PartitionKey, Period, periods_between
+from partita.core.period import PartitionKey, Period, in_order, periods_between
+from partita.core.request import Command
 from partita.core.snapshot import Failure, Head, Stage
 from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.settings import SourceSettings
@@ -58,11 +59,8 @@ class SourcePlanner(TablePlanner):
         """A rejected delivery stays rejected, whatever becomes of the code that reads it."""
         if self.snapshot.is_withheld(period, Stage.HOLD, wanted.delivery):
             return True
-        if head.hold is None:
-            return False
-        restored = head.latest.fingerprint.delivery if head.latest else ""
-        is_delivery_rejected = head.hold.delivery != restored
-        return head.hold == wanted or (is_delivery_rejected and head.hold.delivery == wanted.delivery)
+        is_loss_rejected = head.hold and head.latest and not (head.hold.delivery or wanted.delivery)
+        return head.hold == wanted or wanted.delivery in head.rejected_deliveries or bool(is_loss_rejected)
 
     def to_fetch(self, scope: Scope) -> list[PartitionKey]:
         if self.table.name not in scope.sources:
@@ -148,10 +146,23 @@ class SourcePlanner(TablePlanner):
                 f"{name} is not captured: it can only be read as it is now, and its `end`, "
                 f"{calendar.end}, has passed. Move or remove `end` to capture it."
             )
+        yield from self._kept_delivery_warnings(scope)
         if self.snapshot.scan.rows_outside:
             yield describe_rows_outside(name, self.snapshot.scan.rows_outside)
         if self.source.has_location and not (self.source.path or self.source.capture):
             yield from self._edit_warnings(covered)
+
+    def _kept_delivery_warnings(self, scope: Scope) -> Iterator[str]:
+        name, before = self.table.name, self.state.base.tables[self.table.name]
+        if periods := in_order([each.period for each in scope.superseded if each.table == name]):
+            yield (
+                f"{describe_partitions(name, periods)}: not built, as the source's files have changed since this "
+                "delivery was kept. `partita run` reads them."
+            )
+        heads = self.state.changes.table(name).heads if scope.request.command is not Command.ROLLBACK else {}
+        built = {period: head.latest.fingerprint.delivery for period, head in heads.items() if head.latest}
+        if periods := in_order([key for key, each in built.items() if each in before.head(key).rejected_deliveries]):
+            yield f"{describe_partitions(name, periods)}: built from a delivery that a rollback had rejected."
 
     def _absence_warnings(self, scope: Scope, covered: Statuses) -> Iterator[str]:
         name = self.table.name

@@ -126,6 +126,11 @@ class PartitionStatus(NamedTuple):
         return self.state in (PartitionState.CLOSED, PartitionState.HELD)
 
     @property
+    def has_other_delivery(self) -> bool:
+        """Whether a build would read another delivery than the published one."""
+        return self.wanted.delivery != (self.published.fingerprint.delivery if self.published else "")
+
+    @property
     def can_be_reproduced(self) -> bool:
         """Whether a build today would give the published rows."""
         return self.published is not None and self.published.fingerprint == self.wanted

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey
 from partita.core.request import Command
+from partita.core.schema import TYPE_CLASH_REMEDY
 from partita.pipeline.spec import Table
 from partita.planning.closed import is_closed_move
 from partita.planning.overrides import is_skipped
@@ -52,6 +53,8 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
         return Action.CHECK if status.published and scope.covers(table, period) else None
     if scope.damaged and (table, period) in scope.damaged and status.can_be_reproduced:
         return Action.BUILD
+    if scope.superseded and (table, period) in scope.superseded:
+        return None
     refresh = request.full_refresh and status.published and scope.covers(table, period)
     if scope.reviewed and (head := scope.reviewed.get(Partition(table, period))) and head.latest and status.published:
         # A full refresh on the branch may have given other rows from the same code and inputs.
@@ -64,7 +67,7 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
         or _may_hold_moved_rows(table, status, state, scope)
         or _lacks_later_changes(table, period, status, state, scope)
     )
-    if not (follows or _is_requested(table, period, status, scope)):
+    if not (follows or _is_requested(table, period, status, state, scope)):
         return Action.CHECK if _is_test_due(table, period, status, state, scope) else None
     if status.inputs.has_no_data:
         return Action.WITHDRAW
@@ -87,7 +90,7 @@ def _is_failure_due(table: str, period: PartitionKey, status: PartitionStatus, s
     return scope.covers(table, period) and not is_skipped(state.table(table), period, status.wanted)
 
 
-def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, scope: Scope) -> bool:
+def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, state: State, scope: Scope) -> bool:
     if not scope.covers(table, period):
         return False
     if scope.reviewed and (table, period) in scope.reviewed:
@@ -104,6 +107,8 @@ def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, sco
             scope.reads_sources and status.own_reason not in LEFT_FOR_REPROCESS
         )
         return not is_held and status.own_reason is not None and (failed_here or is_new)
+    if is_held and status.has_other_delivery and state.pipeline.tables[table].source:
+        return scope.allows_rejected_delivery(table, period)
     if scope.overrides_hold(period):
         return True
     if is_held:
@@ -113,7 +118,7 @@ def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, sco
     if scope.is_branch and status.failure and is_closed_move(status.failure):
         return True
     return (
-        not _failed_on_its_data(status)
+        not _failed_on_its_data(status) or _waits_for_old_periods(table, status, state)
         if is_reprocess
         else period is None or status.own_reason not in LEFT_FOR_REPROCESS
     )
@@ -145,6 +150,14 @@ def _lacks_later_changes(table: str, period: PartitionKey, status: PartitionStat
         return False
     follows_lookup = period is None and status.own_reason is RebuildReason.LOOKUP
     return follows_lookup or status.own_reason in (RebuildReason.UPSTREAM, RebuildReason.MISSING)
+
+
+def _waits_for_old_periods(table: str, status: PartitionStatus, state: State) -> bool:
+    """Whether it failed as its types do not unite with those of periods which `reprocess` rebuilds."""
+    if not (status.failure and status.failure.error.endswith(TYPE_CLASH_REMEDY)):
+        return False
+    built = (build.fingerprint for build in state.table(table).published().values())
+    return any((each.version, each.lookups) != (status.wanted.version, status.wanted.lookups) for each in built)
 
 
 def _failed_on_its_data(status: PartitionStatus) -> bool:

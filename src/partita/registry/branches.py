@@ -72,8 +72,7 @@ def branch_values(branch: Branch) -> dict[str, Any]:
 
 
 def _head_values(head: Head) -> list[object]:
-    hold = to_json(fingerprint_texts(head.hold)) if head.hold else None
-    return [head.build and head.build.id, head.latest and head.latest.id, head.suite, hold]
+    return [head.build and head.build.id, head.latest and head.latest.id, head.suite, rows.hold_json(head)]
 
 
 def _failure_values(failure: Failure) -> list[object]:

@@ -13,7 +13,7 @@ from partita.core.delivery import FetchSettings, StoredDelivery
 from partita.core.period import PartitionKey, key_text
 from partita.core.snapshot import Head
 from partita.registry import tables
-from partita.registry.builds import FIELDS, parse_build, parse_fingerprint
+from partita.registry.builds import FIELDS, fingerprint_texts, parse_build, parse_fingerprint, to_json
 
 T = TypeVar("T")
 AnyRow = Row[*tuple[Any, ...]]
@@ -59,9 +59,14 @@ POINTER_FIELDS = PUBLICATION.c["build_id", "proof_id", "suite", "hold_json"]
 
 def head_of(pointer: Sequence[Any], builds: dict[int, Build]) -> Head:
     build_id, proof_id, suite, hold = pointer
-    return Head(
-        builds.get(build_id), builds.get(proof_id), suite, parse_fingerprint(*json.loads(hold)) if hold else None
-    )
+    if not hold:
+        return Head(builds.get(build_id), builds.get(proof_id), suite)
+    texts = json.loads(hold)
+    return Head(builds.get(build_id), builds.get(proof_id), suite, parse_fingerprint(*texts[:3]), tuple(texts[3:]))
+
+
+def hold_json(head: Head) -> str | None:
+    return to_json([*fingerprint_texts(head.hold), *head.also_rejected]) if head.hold else None
 
 
 def read_checks(

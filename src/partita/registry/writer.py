@@ -379,7 +379,7 @@ def _failure_values(failure: Failure) -> dict[str, Any]:
 
 
 def _pointer_values(move: Move) -> dict[str, Any]:
-    build, latest, suite, hold = move.after
+    build, latest, suite, *_ = move.after
     return {
         "table_name": move.partition.table,
         "day": move.partition.period,
@@ -387,5 +387,5 @@ def _pointer_values(move: Move) -> dict[str, Any]:
         "build_id": build.id if build else None,
         "proof_id": latest.id if latest else None,
         "suite": suite,
-        "hold_json": to_json(fingerprint_texts(hold)) if hold else None,
+        "hold_json": rows.hold_json(move.after),
     }

@@ -61,7 +61,7 @@ def _published(heads: Heads) -> list[Build]:
     """The builds that wrote the files, with the counts of those that last verified them."""
     return [
         build if latest is build else build._replace(rows_in=latest.rows_in, rows_dropped=latest.rows_dropped)
-        for build, latest, _, _ in map(heads.__getitem__, in_order(heads))
+        for build, latest, *_ in map(heads.__getitem__, in_order(heads))
         if build and latest
     ]
 

@@ -20,7 +20,7 @@ from partita.planning.scope import selector_terms
 from partita.registry.code import code_history, definitions_of, published_code, was_only_previewed
 from partita.registry.reader import Registry
 from partita.workspace.closed import closed_removals
-from partita.workspace.git import committed_pipeline
+from partita.workspace.git import committed_pipeline, has_had_table, is_shallow
 from partita.workspace.source_drafts import without_source_drafts
 
 _PROTECTED = "the pipeline is protected. `partita reprocess --branch NAME` and `partita publish NAME` change its code"
@@ -133,11 +133,25 @@ class CodeChooser:
             own = self._folder.get(name)
             history = code_history(self._registry, name) if name != PROTECTION else []
             was_published = any(is_same_code(own, each) for each in history)
-            if was_published or (own is None and name not in known):
+            if was_published or (own is None and not (name in known and self._has_dropped(name))):
                 reasons[name] = "main has newer code than this folder. Pull it"
                 reasons[name] += f", or go back with `--select {name}+`" if own else ""
+                if own is None and name in known:
+                    reasons[name] += (
+                        ". To remove a table, delete it in a git checkout that has had it, or in production"
+                    )
         retired = retirements(self._folder, published, named)
         return reasons | self._retirement_reasons({name: each for name, each in retired.items() if name in names})
+
+    def _has_dropped(self, name: str) -> bool:
+        """Whether the folder lacks a published table on purpose, and not for want of a pull."""
+        location = self._location
+        is_home = location.home == location.folder.resolve()
+        if name == PROTECTION or (is_home and not location.registry_url):
+            return True
+        has_had = has_had_table(location.folder, name)
+        # A shallow clone is one that CI has just made.
+        return (is_home or is_shallow(location.folder)) if has_had is None else has_had
 
     def _retirement_reasons(self, retired: Mapping[str, Retirement]) -> dict[str, str]:
         reasons = {}

@@ -24,6 +24,21 @@ def describe_commit(folder: Path) -> str | None:
     return _git(folder, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*").decode().strip() or None
 
 
+def has_had_table(folder: Path, name: str) -> bool | None:
+    """Whether a commit up to HEAD has a file or a YAML key of this name. None if there is no whole history to ask."""
+    if _git(folder, "rev-parse", "--is-shallow-repository").strip() != b"false" or _git(folder, "check-ignore", "."):
+        return None
+    log = ("log", "-1", "--format=%H", "--no-renames")
+    # A dbt project may lie outside the folder.
+    files = [f":(top,glob,icase)**/{name}.{suffix}" for suffix in ("sql", "py", "csv")]
+    key = f"-G(^|[ {{,])['\"]?{name}['\"]?:"
+    return bool(_git(folder, *log, "--", *files) or _git(folder, *log, key, "--", FILE))
+
+
+def is_shallow(folder: Path) -> bool:
+    return _git(folder, "rev-parse", "--is-shallow-repository").strip() == b"true"
+
+
 def committed_pipeline(folder: Path) -> PipelineSpec | None:
     """The pipeline as git's HEAD has it, or None outside a repository. Raises `UsageError` if it cannot be read."""
     with _committed_copy(folder, _DEFINITION_FILES) as copy:

@@ -1,0 +1,51 @@
+"""The kept deliveries that were never published, and that their source has corrected or withdrawn since."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from partita.core.errors import UsageError
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey
+from partita.core.request import Command
+from partita.pipeline.spec import Table
+from partita.planning.scope import Scope, located_sources
+from partita.planning.state import State
+from partita.workspace.state import scan_files
+from partita.workspace.workspace import Workspace
+
+_BUILDS_KEPT_DELIVERIES = (Command.RUN, Command.BACKFILL, Command.REPROCESS)
+
+
+def superseded_deliveries(workspace: Workspace, state: State, scope: Scope) -> frozenset[Partition]:
+    """An interrupted, failed or undone run leaves such a delivery behind, and only `run` would look at the files."""
+    if scope.request.command not in _BUILDS_KEPT_DELIVERIES:
+        return frozenset()
+    unread = (located_sources(state.pipeline) & scope.tables) - scope.sources
+    # The files are main's, also for a branch in another checkout.
+    home = replace(workspace.pipeline, folder=workspace.location.home)
+    workspace = replace(workspace, code=replace(workspace.code, pipeline=home))
+    return frozenset(
+        Partition(name, period)
+        for name in unread
+        for period in _superseded(workspace, state.pipeline.tables[name], state)
+        if scope.covers(name, period)
+    )
+
+
+def _superseded(workspace: Workspace, table: Table, state: State) -> Iterator[PartitionKey]:
+    assert table.source is not None
+    waiting = {
+        period: stored.digest
+        for period, status in (state.statuses(table.name).items() if table.source.is_watched else ())
+        if (stored := status.inputs.delivery) and status.has_other_delivery
+        if stored.settings.cut == table.fetch_settings.cut
+    }
+    try:
+        found = scan_files(workspace, table, state.planner(table.name).periods()).deliveries if waiting else None
+    except (UsageError, OSError):
+        return
+    # A checkout needs neither the files nor their credentials, and then the kept deliveries stand.
+    if found and (digests := {period: each.digest for period, each in found.items() if each.digest}):
+        changed = [period for period, digest in waiting.items() if digests.get(period) != digest]
+        # Rows may have moved between the periods of one file, which must not be published apart.
+        yield from waiting if changed and table.source.date_column else changed
