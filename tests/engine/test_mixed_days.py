@@ -114,7 +114,7 @@ def test_a_moved_row_waits_until_the_day_that_it_emptied_is_withdrawn(ledger, is
         ledger.rollback()
 
     assert (list(failed(ledger.run(MAY_3))), ledger.total()) == ([f"sales/{MAY_3}"], 123)
-    assert (ledger.backfill(MAY_2, MAY_3, select=("ledger+",))["failed"], ledger.total()) == ([], 123)
+    assert (ledger.backfill(MAY_2, MAY_3, select=("sales+",))["failed"], ledger.total()) == ([], 123)
     assert ledger.query(f"select count(*) from sales where _partition = '{MAY_3}'") == [(2,)]
 
 

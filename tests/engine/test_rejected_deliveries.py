@@ -43,6 +43,33 @@ def test_a_hold_remembers_every_delivery_that_was_rolled_back(shop, roll_back):
     assert (shop.total(), shop.unsettled()) == (46, {})
 
 
+@pytest.mark.parametrize(("row", "total"), [("1,10,paid", 45), ("1,11,paid", 46)], ids=["restored", "corrected"])
+def test_a_rejected_delivery_stays_out_after_its_day_has_been_rebuilt(shop, row, total):
+    shop.rollback(publish(shop, B))
+    publish(shop, row)
+    shop.declare_orders(columns={"id": "bigint", "amount": "int", "status": "text"})
+    shop.reprocess()
+    assert shop.unsettled() == {}
+
+    for again in (B, '1,1000,"paid"'):
+        publish(shop, again)
+        assert (shop.total(), shop.states()[f"orders/{MAY_1}"]) == (total, "held")
+    shop.run(MAY_1)
+    assert (shop.total(), shop.unsettled()) == (1035, {})
+
+
+def test_an_unpartitioned_source_may_return_to_what_was_once_rejected(shop):
+    def set_rate(rate):
+        shop.write("rates.csv", f"rate\n{rate}\n")
+        return shop.run()["run_id"]
+
+    shop.rollback(set_rate(2))
+    set_rate(3)
+    set_rate(2)
+
+    assert shop.query("select rate from rates") == [(2,)]
+
+
 @pytest.fixture
 def held(shop):
     shop.rollback(publish(shop, B))

@@ -23,13 +23,19 @@ class Head(NamedTuple):
     hold: Fingerprint | None = None
     """What a rollback rejected."""
     also_rejected: tuple[str, ...] = ()
-    """The digests of the other deliveries that have been rolled back since these rows were published."""
+    """The digests of the other deliveries that have been rolled back, and not published since."""
 
     @property
     def rejected_deliveries(self) -> set[str]:
         """Their digests. There are none if its hold is only on code."""
         restored = self.latest.fingerprint.delivery if self.latest else ""
-        return {self.hold.delivery, *self.also_rejected} - {"", restored} if self.hold else set()
+        return {self.hold.delivery if self.hold else "", *self.also_rejected} - {"", restored}
+
+    def succeeded_by(self, build: Build, suite: str) -> "Head":
+        """The hold ends. A period's rejected deliveries stay so. An unpartitioned source may return to a state."""
+        has_same_rows = self.build is not None and self.build.file == build.file
+        rejected = self.rejected_deliveries - {build.fingerprint.delivery} if build.period else ()
+        return Head(self.build if has_same_rows else build, build, suite, None, tuple(sorted(rejected)))
 
 
 UNPUBLISHED = Head(None, None)

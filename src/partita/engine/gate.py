@@ -78,8 +78,7 @@ def apply_verdicts(
                 # One that no longer passes is left unchecked, so that every run comes back to it.
                 heads[period] = head._replace(suite="" if error else suites[period])
             elif not error:
-                has_same_rows = head.build is not None and head.build.file == build.file
-                heads[period] = Head(head.build if has_same_rows else build, build, suites[period])
+                heads[period] = head.succeeded_by(build, suites[period])
             if error:
                 blocked = run.failure(table, build.fingerprint, Stage.GATE, error, build)
                 failures[period] = blocked._replace(suite=suites[period])

@@ -47,7 +47,8 @@ def unreplaced_error(name: str, built: State, dropped: Collection[Period], overr
 def _with_rejected_deliveries(name: str, built: State) -> list[Period]:
     grains = {old.grain for old in built.planner(name).old_periods}
     heads = built.table(name).heads.items()
-    return sorted(key for key, head in heads if key and key.grain in grains and head.rejected_deliveries)
+    held = (key for key, head in heads if head.hold and head.hold.delivery in head.rejected_deliveries)
+    return sorted(key for key in held if key and key.grain in grains)
 
 
 def _without_their_files(name: str, built: State) -> list[Period]:

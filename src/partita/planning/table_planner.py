@@ -186,7 +186,7 @@ class TablePlanner(ABC):
         reason = None
         # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
         shows_hold = outdated or (inputs.has_held_input and not inputs.has_no_data)
-        if head.hold and (
+        if (head.hold or head.also_rejected) and (
             (shows_hold and self.is_held(period, head, wanted)) or self._holds_folders_code(head, wanted)
         ):
             state = PartitionState.HELD

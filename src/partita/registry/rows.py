@@ -62,11 +62,14 @@ def head_of(pointer: Sequence[Any], builds: dict[int, Build]) -> Head:
     if not hold:
         return Head(builds.get(build_id), builds.get(proof_id), suite)
     texts = json.loads(hold)
-    return Head(builds.get(build_id), builds.get(proof_id), suite, parse_fingerprint(*texts[:3]), tuple(texts[3:]))
+    fingerprint = parse_fingerprint(*texts[:3]) if texts[0] is not None else None
+    return Head(builds.get(build_id), builds.get(proof_id), suite, fingerprint, tuple(texts[3:]))
 
 
 def hold_json(head: Head) -> str | None:
-    return to_json([*fingerprint_texts(head.hold), *head.also_rejected]) if head.hold else None
+    """The hold's three texts, or nulls, and then the other rejected deliveries."""
+    texts = fingerprint_texts(head.hold) if head.hold else (None, None, None)
+    return to_json([*texts, *head.also_rejected]) if head.hold or head.also_rejected else None
 
 
 def read_checks(
