@@ -2,6 +2,7 @@
 
 import pytest
 
+from partita.core.errors import UsageError
 from tests.support.project import failed
 
 DAYS = [f"2025-05-0{day}" for day in (1, 2, 3)]
@@ -41,6 +42,9 @@ def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None
         ("select a.day, b.n from sales a asof left join sales b on b.day <= a.day - 7", 3),
         ("select max(day) as day, sum(n) from sales group by date_trunc('month', day)", 2),
         ("select day + k::int as day, sum(n) from sales, range(7) t(k) group by 1", 2),
+        ("select day, sum(n) over (order by epoch_ms(day) range 518400000 preceding) from sales", 2),
+        ("select day, sum(n) over (order by julian(day) range between 6 preceding and current row) from sales", 2),
+        ("select day, sum(n) over (order by day - date '2000-01-01' range 2 * 3 preceding) from sales", 2),
         ("daily.set_axis(pd.to_datetime(daily.index)).resample('MS').sum().iloc[-1]", 2),
         ("daily.loc[date - dt.timedelta(6) :].sum()", 2),
         ("daily.get(date - dt.timedelta(7), 0)", 7),
@@ -58,6 +62,37 @@ def test_a_length_needs_a_lookback(project):
     assert len(run(project, TOTAL + "where day >= date_add($date, -6)", 0)) == 2
 
 
+WINDOW = "select day, sum(n) over ({} preceding) from sales"
+
+
+@pytest.mark.parametrize(("frame", "needed"), [("epoch(day) range 518400", 6), ("day range interval 36 hours", 2)])
+def test_a_range_of_hours_or_seconds_needs_the_days_that_it_touches(project, frame, needed):
+    code = WINDOW.format(f"order by {frame}")
+
+    with pytest.raises(UsageError, match=f"reaches {needed} before the day"):
+        run(project, code, needed - 1, type_="timestamp")
+    assert run(project, code, needed, type_="timestamp") == {}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        WINDOW.format("order by epoch(day) range 60 * 60"),
+        WINDOW.format("order by day range interval '30 minutes'"),
+        "select a.day, sum(b.n) from sales a, sales b where b.day between a.day - interval 1 hour and a.day group by 1",
+    ],
+)
+def test_a_rolling_hour_is_not_cut_at_midnight(project, code):
+    assert list(run(project, code, 0, type_="timestamp")) == [f"out/{day}" for day in DAYS[1:]]
+
+
+@pytest.mark.parametrize("day", ["day::date", "date_trunc('day', day)"])
+def test_a_rolling_hour_may_start_again_each_day(project, day):
+    code = WINDOW.format(f"partition by {day} order by day range interval 1 hour")
+
+    assert run(project, code, 0, type_="timestamp") == {}
+
+
 def test_a_length_of_months_is_found(project):
     code = TOTAL + "where day >= make_date(year($date), 1, 1)"
 
@@ -70,6 +105,8 @@ def test_a_length_of_months_is_found(project):
         (TOTAL + "where day >= date_add($date, -1)", 1),
         (TOTAL + "where day >= $date - interval (2 - 1) day", 1),
         (TOTAL, 1),
+        ("select day, sum(n) over (order by epoch(day) range 86400 preceding) from sales", 1),
+        ("select day, count(*) over (order by n range 50 preceding) from sales", 1),
         (TOTAL + "where day >= '2020-01-01' and n - 10 < 0", 1),
         (TOTAL + "join rates on since = day", 1),
         ("select $date as day, sum(n * exp(sales.day - $date)) from sales", 1),

@@ -103,6 +103,8 @@ def _check_filters(scope: Scope) -> None:
 
 def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None:
     key, *others = (scope.value(each.this) for each in window.order)
+    if in_seconds := _range_in_seconds(window):
+        key, window = scope.value(window.order[0].this.this), window._replace(frame=in_seconds)
     lookback = scope.model.model.lookback
     if key.unit is Grain.YEAR and len(others) == 1 and (within := re.match(r"(month|quarter)\(", others[0].name)):
         key, others = replace(key, unit=Grain(within[1])), []
@@ -132,7 +134,9 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
         return
     if step or (key.origin and not key.origin.table and not others):
         _check_sparse_rows(scope, window, key, room)
-    _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node)
+    restart = f" If it starts again each {scope.grain}, add the {scope.grain} to its PARTITION BY."
+    is_short = before is not None and before.size < LENGTHS[scope.grain].size
+    _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node, restart * is_short)
     if before is None and step:
         _check_unbounded(scope, window, key)
     if before is None:
@@ -144,6 +148,18 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
             f"Look back from the later {scope.grain} instead, or make it a model of kind full.",
             line_of(window.node),
         )
+
+
+def _range_in_seconds(window: _Window) -> exp.WindowSpec | None:
+    """The frame of a RANGE over `epoch(time)`, as it would be written over the time itself."""
+    frame = window.frame
+    if not (frame and frame.text("kind").lower() == "range" and isinstance(window.order[0].this, exp.TimeToUnix)):
+        return None
+    frame = frame.copy()
+    for edge in "start", "end":
+        if (seconds := whole_number(frame.args.get(edge))) is not None:
+            frame.set(edge, exp.Interval(this=exp.Literal.string(seconds), unit=exp.var("SECOND")))
+    return frame
 
 
 def _works_on_periods(scope: Scope, window: _Window, key: Value) -> bool:
@@ -296,10 +312,8 @@ def _frame_side(scope: Scope, frame: exp.WindowSpec, side: str, step: Grain | No
         return Length()
     if frame.text("kind").lower() != "range":
         return _rows(frame.args[edge], step)
-    if not scope.is_daily:
-        return read_length(frame.args[edge])
-    days = count_days(frame.args[edge], at_least=True)
-    return None if days is None else Length(days=days)
+    days = count_days(frame.args[edge], at_least=True) if scope.is_daily else None
+    return read_length(frame.args[edge]) if days is None else Length(days=days)
 
 
 def _windows(scope: Scope) -> Iterator[_Window]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from partita.core.grain import Grain
-from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, last_start
+from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, last_start, read_length
 from partita.pipeline.sql_scopes import PARTITION, Condition, Scope, Value, count_days, split_conditions
 
 ACCUMULATIONS = (exp.Sum, exp.Count, exp.Avg)
@@ -40,6 +40,16 @@ def reaches_of(scope: Scope, condition: Condition) -> Iterator[Filter]:
             if is_anchor(scope, day, column):
                 days = last_start(cut, Grain.DAY).periods(Grain.DAY, scope.model.timezone) - day.offset
                 yield Filter(column, Length(days=days), node)
+        elif scope.is_daily and (hours := _hours_taken(low_node)):
+            anchor, column = scope.value(low_node.this), scope.value(high_node)
+            if is_anchor(scope, anchor, column) and not column.is_build_day:
+                yield Filter(column, _reach(scope, anchor, column, False) + hours, node)
+
+
+def _hours_taken(node: exp.Expr) -> Length | None:
+    """What is subtracted, if it is no whole number of days. A daily model's values follow only those."""
+    length = read_length(node.expression) if isinstance(node, exp.Sub) else None
+    return length if length and length.seconds and count_days(node.expression) is None else None
 
 
 def is_anchor(scope: Scope, value: Value, column: Value) -> bool:

@@ -64,11 +64,19 @@ def may_compute_reach(table: Table) -> bool:
 def _computes_with_dates(text: str, has_lookback: bool) -> bool:
     if not (tree := parse(text).tree):
         return False
+    if any(map(_is_range_of_numbers, tree.find_all(exp.WindowSpec))):
+        return True
     parameters = list(tree.find_all(exp.Placeholder))
     if not has_lookback:
         return any(not isinstance(each.parent, _PLAIN_USES) for each in parameters)
     reads = Counter(each.name.lower() for each in tree.find_all(exp.Table))
     return bool(parameters) or max(reads.values(), default=0) > 1 or bool(_CALENDAR.search(text))
+
+
+def _is_range_of_numbers(frame: exp.WindowSpec) -> bool:
+    """They may stand for times, as over `epoch(day)`."""
+    start = frame.args.get("start")
+    return frame.text("kind").lower() == "range" and isinstance(start, exp.Expr) and not start.find(exp.Interval)
 
 
 def _text_of(table: Table) -> str:
