@@ -138,3 +138,37 @@ def test_a_local_hour_is_not_sent_as_utc(project, api, time):
 
     with pytest.raises(UsageError, match="marks it as UTC"):
         Feed(project, "Asia/Tokyo", url=url, every="hour", columns={"id": "int"})
+
+
+@pytest.mark.parametrize("time", ["{{{}}}T00:00:00Z", "{{{}:%Y-%m-%dT00:00:00.000Z}}", "{{{}}}T00%3A00%3A00%2B00%3A00"])
+def test_a_local_day_is_not_asked_for_as_a_day_of_utc(project, api, time):
+    def feed(zone, first="date", **keys):
+        url = f"{api.url}/?from={time.format(first)}&to={time.format('next_date')}"
+        return Feed(project, zone, url=url, columns={"id": "int", "at": "timestamptz"}, **keys)
+
+    for zone in (ZONE, "Europe/London"):
+        with pytest.raises(UsageError, match=r"(?s)marks it as UTC.*first_date"):
+            feed(zone)
+    feed("UTC")
+    feed(ZONE, date_column="at")
+    feed(ZONE, "first_date").one(DAYS[0])
+
+    assert [time[:13] for time in api.asked[0].query.values()] == [f"{day}T00" for day in DAYS]
+
+
+@pytest.mark.parametrize("key", ["20250501", "'20250501'", "1746100000", "2460796.5", "'05/01/2025'", "'2025/05/01'"])
+@pytest.mark.parametrize("where", ["k >= :start and k < :end", "k = date(:start)"])
+def test_sqlite_compares_no_bound_with_a_date_in_another_form(project, sqlite, key, where):
+    sqlite.run(f"create table t (id, k); insert into t values (1, null), (2, {key})")
+    query = f"with u as (select * from t) select count(*) id from u where {where}"
+
+    assert "another form" in refusal(
+        Feed(project, database=sqlite.url, query=query, columns={"id": "int"}).one(DAYS[0])
+    )
+
+
+def test_a_stray_number_among_dates_is_no_other_form(project, sqlite):
+    sqlite.run("create table t (id, k); insert into t values (1, 0), (2, '2025-05-01')")
+    query = "select * from t where k >= :start and k < :end"
+
+    assert Feed(project, database=sqlite.url, query=query, columns={"id": "int"}).ids_by_day(DAYS[0]) == [[2]]

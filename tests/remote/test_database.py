@@ -64,7 +64,7 @@ def test_a_year_of_hours_is_one_scan_with_a_short_and_a_long_day(project, databa
     kept = {str(delivery.period): feed.kept(delivery) for delivery in deliveries}
     assert {day: len(rows) for day, rows in kept.items() if len(rows) != 24} == {"2025-03-30": 23, "2025-10-26": 25}
     assert sorted(row["id"] for rows in kept.values() for row in rows) == list(range(1, 8761))
-    assert len(scans) == 1
+    assert len([scan for scan in scans if "LIMIT" not in scan]) == 1
 
 
 def test_big_integers_and_nulls_arrive_exactly(project, database):

@@ -242,3 +242,22 @@ def test_a_row_in_a_days_last_second_is_not_lost(feed_of):
 
     assert feed.ids_by_day("2025-01-10") == [[1]]
     assert "at < :end" in refusal(feed.one("2025-01-11"))
+
+
+@pytest.mark.parametrize("type_", ["int", "char(8)"])
+def test_a_date_key_is_not_compared_with_a_bare_bound(feed_of, type_):
+    def feed(query):
+        return feed_of(events(type_, "20250501", "20250502"), query=query, columns={"id": "int"})
+
+    converted = BETWEEN.replace(":start", "date_format(:start, '%Y%m%d')").replace(
+        ":end", "date_format(:end, '%Y%m%d')"
+    )
+
+    assert "date_format(:start, '%Y%m%d')" in refusal(feed(BETWEEN).one("2025-05-01"))
+    assert feed(converted).ids_by_day("2025-05-01") == [[1]]
+
+
+def test_a_year_may_be_compared_with_a_bare_bound(feed_of):
+    feed = feed_of(events("int", "2025", "2026"), query=BETWEEN, every="year", columns={"id": "int"})
+
+    assert feed.ids_by_day("2025") == [[1]]

@@ -44,7 +44,7 @@ def test_bounds_that_double_or_drop_rows_are_refused(project, database, where, c
         ("(id = 1 or id > 1) and day >= :start and day < :end", {}, [[1], [2]]),
         ("day >= :start and day < date(:start, '+1 day')", {}, [[1], [2]]),
         ("day = :start", {}, [[1], [2]]),
-        ("day > :start and day <= :end", {}, [[2], [3]]),
+        ("not day <= :start and day <= :end", {}, [[2], [3]]),
         ("day <= :start", {}, [[1], [1, 2]]),
         ("not day < :start", {}, [[1, 2, 3, 4], [2, 3, 4]]),
     ],
@@ -415,3 +415,45 @@ def test_a_function_with_a_start_and_no_end_fails(project, parameters, test, is_
         assert all("no end" in refusal(result) for result in feed.fetch(*DAYS))
     else:
         assert feed.ids_by_day(*DAYS) == [[1], [1, 2]]
+
+
+@pytest.mark.parametrize("keys", [{}, {"date_column": "day"}], ids=str)
+@pytest.mark.parametrize("where", ["day > :start and day <= :end", "date(:start) < day and :end >= day"])
+def test_a_date_is_not_filed_under_the_day_before(project, database, where, keys):
+    feed = orders(project, database, where, **keys)
+
+    assert all("under the day before" in refusal(each) for each in feed.fetch("2025-05-03", "2025-05-04"))
+
+
+def test_a_range_may_include_its_end_while_no_row_lies_on_an_edge(project, postgres):
+    feed = readings(project, postgres, "taken > :start and taken <= :end")
+    postgres.run("delete from t where id = 1")
+
+    assert feed.ids_by_day(DAYS[0]) == [[2]]
+
+
+def later_rows(project, test, parameters="start, end", row="{'id': n, 'day': f'2025-05-0{n}'}", **keys):
+    project.write("shop.py", f"def read({parameters}):\n    return [{row} for n in (1, 2, 4) if {test}]\n")
+    return Feed(project, python="shop:read", columns={"id": "int"}, **keys)
+
+
+@pytest.mark.parametrize("parameters", ["start, end", "start"])
+@pytest.mark.parametrize("days", [DAYS, DAYS[:1], DAYS[1:], ("2025-05-02", "2025-05-03")], ids=str)
+def test_a_function_that_ignores_its_end_fails(project, days, parameters):
+    test = "f'2025-05-0{n}' >= str(start)[:10]"
+
+    assert all("no end" in refusal(each) for each in later_rows(project, test, parameters).fetch(*days))
+    assert later_rows(project, test, parameters, allow_duplicates=True).ids_by_day(*DAYS) == [[1, 2, 4], [2, 4]]
+
+
+def test_an_ignored_end_is_found_in_rows_with_no_date(project):
+    feed = later_rows(project, "f'2025-05-0{n}' >= str(start)[:10]", row="{'id': n}")
+
+    assert all("no end" in refusal(each) for each in feed.fetch(*DAYS))
+
+
+@pytest.mark.parametrize(
+    ("test", "ids"), [("True", [[1, 2, 4]] * 2), ("start.month == 5 and n >= start.day", [[1, 2, 4], [2, 4]])]
+)
+def test_a_functions_list_may_stand_still_or_shrink(project, test, ids):
+    assert later_rows(project, test, row="{'id': n, 'due': '2025-06-01'}").ids_by_day(*DAYS) == ids

@@ -17,7 +17,11 @@ _DAYS = (*(date(2025, 3, day) for day in (11, 12, 31)), date(2025, 4, 1), date(2
 # 2024 has two Mondays in a week 1, and 2027 starts in a week of 2026.
 _YEARS = date(2024, 1, 1), date(2027, 12, 31)
 _WEEKS_AHEAD = 40 * 52
-_LOCAL_TIME_WITH_Z = re.compile(r"\{(?:next_|first_)?date:[^{}]*%[HT][^{}]*(?:(?<!%)Z\}|\}[\d:.]*Z\b)")
+_UTC_MARK = r"(?:(?<!%)Z|(?:\+|%2[Bb])00(?::|%3[Aa])?00)"
+_LOCAL_TIME_AS_UTC = re.compile(
+    r"\{(?:next_|first_)?date(?::[^{}]*(?:%[HT]|T\d\d)[^{}]*|(?::[^{}]*)?\}(?:[T +]|%20)\d\d)"
+    rf"\}}?(?:[\d:.]|%3[Aa])*{_UTC_MARK}\b"
+)
 _EXAMPLES = {
     Grain.HOUR: "{date:%Y-%m-%dT%H%z} or {utc:%Y-%m-%dT%H}",
     Grain.DAY: "{date:%Y-%m-%d}",
@@ -49,9 +53,16 @@ def _find_misfit(
     key = "path" if path else "url"
     probes = _probes(grain, zone, start)
     split = "write * in place of the date and name a `date_column`"
-    if url and grain is Grain.HOUR and _LOCAL_TIME_WITH_Z.search(url) and any(probe.offset for probe in probes):
-        cause = f"the url writes a time of {zone}, and its Z marks it as UTC, so it asks for another hour"
-        return Misfit(cause, "Write {utc} and {next_utc}.")
+    if url and _LOCAL_TIME_AS_UTC.search(url) and any(start_of(day, zone).utcoffset() for day in _DAYS):
+        cause = f"the url writes a time of {zone} and marks it as UTC, so it asks for other hours than the {grain}'s"
+        if grain is Grain.HOUR:
+            return Misfit(cause, "Write {utc} and {next_utc}.")
+        if not (has_date_column or any(field.name == "first_date" for field in fields)):
+            return Misfit(
+                cause,
+                "Write {utc} and {next_utc}. If UTC's days are meant, or the API heeds only the date, "
+                "write {first_date} in place of {date}.",
+            )
     if twins := _find_twins(fields, probes, zone):
         if url and has_date_column and _names_whole_periods(fields, probes, zone):
             return None

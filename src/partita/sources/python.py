@@ -25,7 +25,7 @@ from partita.pipeline.spec import PythonCode
 from partita.sources.remote.answers import Rows, failure
 from partita.sources.remote.captures import Changes
 from partita.sources.remote.frames import write_frame
-from partita.sources.remote.included_ends import included_end, open_end
+from partita.sources.remote.included_ends import included_end, open_end, unheeded_end
 from partita.sources.remote.own_rows import own_rows
 from partita.sources.remote.stray_rows import Strays
 from partita.storage.relations import scan
@@ -110,11 +110,18 @@ class FunctionFetch:
         if source.date_column or source.capture or source.allow_duplicates:
             return None
         if len(self._bounds) == len(BOUNDS):
-            return included_end(deliveries, self._session)
+            return unheeded_end(deliveries, self._session, self._try) or included_end(deliveries, self._session)
         given = [*self._bounds, *([self._day.name] if self._day else [])]
         if len(given) == 1 and _START.search(given[0]):
-            return open_end(deliveries, self._session, has_optional_end=self._has_parameter("end"))
+            fault = open_end(deliveries, self._session, has_optional_end=self._has_parameter("end"))
+            return fault or unheeded_end(deliveries, self._session, self._try)
         return None
+
+    def _try(self, period: Period) -> Delivery | None:
+        try:
+            return self._ask(period)
+        except PartitaError:
+            return None
 
     def _has_parameter(self, name: str) -> bool:
         return name in inspect.signature(self._function).parameters

@@ -25,6 +25,7 @@ _OPERATORS: dict[tuple[type, str | None], str] = {
     (exp.GT, "this"): "<",
 }
 """By the comparison and the bound's place in it: the operator if the bound were on the right."""
+_OTHER_EDGE: dict[type, type[exp.Binary]] = {exp.GT: exp.GTE, exp.GTE: exp.GT, exp.LT: exp.LTE, exp.LTE: exp.LT}
 _LENGTHS = {
     Grain.HOUR: "1hour|60minute|3600second",
     Grain.DAY: "1|1day|24hour",
@@ -109,7 +110,7 @@ def has_only_an_end(query: str, dialect: str) -> bool:
 
 def respelled(query: str, dialect: str) -> str:
     """As sqlglot writes it, which is what a rewritten query must be compared with."""
-    return _with_named_bounds(sqlglot.parse_one(query, read=dialect)).sql(dialect)
+    return written(sqlglot.parse_one(query, read=dialect), dialect)
 
 
 def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> tuple[str, str] | None:
@@ -160,7 +161,23 @@ def with_exact_end(query: str, dialect: str, grain: Grain) -> tuple[str, str] | 
         exact = exp.cast(exact, "date") if is_date else exact
         comparison.replace(exp.paren(exp.and_(*starts, exp.LT(this=value.copy(), expression=exact))))
         name = value.sql(dialect)
-    return (name, _with_named_bounds(tree).sql(dialect)) if name else None
+    return (name, written(tree, dialect)) if name else None
+
+
+def with_own_start(query: str, dialect: str, grain: Grain) -> tuple[str, str] | None:
+    """If a value's range leaves out :start and includes :end: that value, and the query with them the other way."""
+    try:
+        tree = sqlglot.parse_one(query, read=dialect)
+    except sqlglot.errors.SqlglotError:
+        return None
+    name, uses = None, list(_uses_in(tree, dialect, grain))
+    for use in uses:
+        comparison = use.node.parent if use.node else None
+        is_shifted = {each.test for each in uses if each.value == use.value} == {"> :start", "<= :end"}
+        if is_shifted and comparison and (other := _OTHER_EDGE.get(type(comparison))):
+            comparison.replace(other(this=comparison.this, expression=comparison.expression))
+            name = use.value
+    return (name, written(tree, dialect)) if name else None
 
 
 def _near_end(side: exp.Expr, bound: str, grain: Grain) -> _NearEnd | None:
@@ -189,8 +206,9 @@ def _is_a_date(value: exp.Expr, dates: Collection[str]) -> bool:
     return isinstance(value, exp.Date | exp.TsOrDsToDate) or (isinstance(value, exp.Cast) and value.is_type("date"))
 
 
-def _with_named_bounds(tree: exp.Expr) -> exp.Expr:
-    return tree.transform(lambda node: exp.var(f":{node.name}") if isinstance(node, exp.Placeholder) else node)
+def written(tree: exp.Expr, dialect: str) -> str:
+    named = tree.transform(lambda node: exp.var(f":{node.name}") if isinstance(node, exp.Placeholder) else node)
+    return named.sql(dialect)
 
 
 def _spelled(side: exp.Expr, bound: str) -> exp.Expr:

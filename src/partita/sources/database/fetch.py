@@ -20,7 +20,7 @@ from partita.core.period import PartitionKey, Period, periods_between
 from partita.core.sql import identifier
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
-from partita.sources.database import connections, mysql
+from partita.sources.database import connections, date_keys, mysql
 from partita.sources.database.bounds import (
     check_bounds,
     has_only_an_end,
@@ -28,6 +28,7 @@ from partita.sources.database.bounds import (
     starts_a_range,
     widened,
     with_exact_end,
+    with_own_start,
 )
 from partita.sources.database.checksums import checksums, dates_and_cursors
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Query, Statement, spans_of
@@ -109,6 +110,8 @@ class _Fetch:
             check_bounds(source.query or "", self._dialect, sorts_rows, source.every)
             if not sorts_rows:
                 check_rows_are_bounded(source.query or "", self._dialect, source.every, self._is_valid)
+        if self._query.is_bounded and periods:
+            self._check_forms(periods[0])
         if self._job.only_checksums:
             return self._in_zone(self._checksums, periods, is_kept=False)
         results = self._in_zone(self._answers, periods, is_kept=True)
@@ -120,6 +123,17 @@ class _Fetch:
             replace(result, cursor=before.cursor) if isinstance(result, Delivery) and before == after else result
             for result, before, after in zip(results, self._job.scanned, afterwards, strict=True)
         ]
+
+    def _check_forms(self, period: Period) -> None:
+        for name, query in date_keys.sample_queries(self._source.query or "", self._dialect).items():
+            statement = self._other(query).statement(period, period)
+            try:
+                with connections.run(self._connection, statement, self._job.context.timezone, self._source) as answer:
+                    values = [value for (value,) in answer.fetch(date_keys.SAMPLE_ROWS)]
+                date_keys.check_form(name, values, self._dialect)
+            except sa.exc.StatementError as error:
+                if is_transient(connections.explain(error)):
+                    raise
 
     def _checksums(self, periods: Sequence[Period]) -> list[Delivery]:
         source = self._source
@@ -313,6 +327,14 @@ class _Fetch:
         if found and self._differs(rows, found[1], period):
             cause = f"the query's end for {found[0]} is not quite that of the {period.grain}, and rows lie in between"
             raise PartitaError(cause, f"Write `{found[0]} >= :start and {found[0]} < :end`.")
+        found = with_own_start(query, self._dialect, period.grain)
+        if found and self._differs(rows, found[1], period):
+            value, grain = found[0], period.grain
+            raise PartitaError(
+                f"a row whose {value} is the start of its {grain} would be filed under the {grain} before",
+                f"Write `{value} >= :start and {value} < :end`. "
+                f"If {value} marks the end of what a row measures, write `not {value} <= :start and {value} <= :end`.",
+            )
         return rows
 
     def _differs(self, rows: Rows, rewritten: str, period: Period) -> bool:

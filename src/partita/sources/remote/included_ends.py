@@ -1,7 +1,7 @@
 """Rows that a function gives for two periods, as pandas' `between` and `loc[start:end]` include the end, or as
 its range has none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,6 +13,11 @@ from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession
 
 _OR_ELSE = ", or name a `date_column`. If a row does belong to several periods, set `allow_duplicates: true`."
+_FAR_BACK = 10
+_TIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d)?"
+
+Ask = Callable[[Period], Delivery | None]
+"""None if the function fails."""
 
 
 class _Shared(NamedTuple):
@@ -47,15 +52,51 @@ def open_end(deliveries: Sequence[Delivery], session: DuckDBSession, has_optiona
     return None
 
 
+def unheeded_end(deliveries: Sequence[Delivery], session: DuckDBSession, ask: Ask) -> PartitaError | None:
+    """It shows if a period's rows are all in the answer before it, and among more in one from long before."""
+    zone, answers = session.timezone, [each for each in deliveries if each.parts]
+    if len(answers) == 1 and (only := answers[0].period) and _reaches(answers[0], only.shift(1, zone), session):
+        answers += filter(None, [ask(only.shift(1, zone))])
+    for first, second in reversed(list(pairwise(answers))):
+        if not (second.period and second.parts and _holds(first, second, session)):
+            continue
+        far = ask(second.period.shift(-_FAR_BACK, zone))
+        if far and far.parts and _holds(far, second, session) and not _holds(second, far, session):
+            cause = f"the rows of {second.period} are in the answers for {first.period} and {far.period} too"
+            remedy = "Let it take `start` and `end`, and leave out the rows from `end` on"
+            return PartitaError(f"{cause}, so the function's range seems to have no end", remedy + _OR_ELSE)
+        break
+    return None
+
+
+def _texts(delivery: Delivery, session: DuckDBSession) -> str:
+    return f"SELECT DISTINCT _whole::VARCHAR AS text FROM {scan(session.store.raw(delivery.parts[0].sha256))} _whole"
+
+
+def _holds(whole: Delivery, part: Delivery, session: DuckDBSession) -> bool:
+    """Whether `part` has rows, and all of them are in `whole`."""
+    [(holds,)] = session.db.execute(
+        f"SELECT bool_and(whole.text IS NOT NULL) FROM ({_texts(part, session)}) part "
+        f"LEFT JOIN ({_texts(whole, session)}) whole ON whole.text = part.text"
+    ).fetchall()
+    return bool(holds)
+
+
+def _reaches(delivery: Delivery, period: Period, session: DuckDBSession) -> bool:
+    """Whether a row names a time in that period or after it."""
+    [(latest,)] = session.db.execute(
+        f"SELECT max(list_max(regexp_extract_all(text, ?))) FROM ({_texts(delivery, session)})", [_TIME]
+    ).fetchall()
+    start = f"{period.bounds(session.timezone)[0]:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+    return latest is not None and latest.replace("T", " ") >= start
+
+
 def _shared_rows(deliveries: Sequence[Delivery], session: DuckDBSession) -> Iterator[_Shared]:
     """Of the neighbours that share a row which names the edge between them."""
     for first, second in pairwise(each for each in deliveries if each.parts):
         if not (first.period and second.period) or first.period.shift(1, session.timezone) != second.period:
             continue
-        earlier, later = (
-            f"SELECT DISTINCT _whole::VARCHAR AS text FROM {scan(session.store.raw(each.parts[0].sha256))} _whole"
-            for each in (first, second)
-        )
+        earlier, later = _texts(first, session), _texts(second, session)
         [counts] = session.db.execute(
             "SELECT count(earlier.text), count(*) FILTER (regexp_matches(earlier.text, ?)), count(*) "
             f"FROM ({later}) later LEFT JOIN ({earlier}) earlier ON earlier.text = later.text",
