@@ -145,7 +145,7 @@ def test_a_404_is_no_delivery_only_for_a_url_with_a_date(project, api):
     ("paging", "answer"),
     [
         ("link", lambda n: page(n, link=f"?page={n % 2}")),
-        ("cursor", lambda n: page(n, meta={"next": "same"})),
+        ("cursor", lambda n: page(n % 2, meta={"next": "same"})),
         ("cursor", lambda n: page(1, meta={"next": n})),
         ("cursor", lambda n: page(meta={"next": n})),
         ("page", lambda n: page(1, 2)),

@@ -465,3 +465,21 @@ def test_pages_do_not_go_by_a_value_that_records_share(project, api, times, keys
     result = feed.one(DAY)
 
     assert feed.ids(result) == list(range(len(times))) if is_whole else "share a value" in refusal(result)
+
+
+SCROLL = {"cursor": "_scroll_id", "param": "scroll_id"}
+
+
+def test_a_scroll_may_keep_its_id(project, api):
+    api.script(*(page(*ids, _scroll_id="DXF1") for ids in ([1, 2], [3, 4], [5, 6], [7], [])))
+
+    assert orders(project, api, paging=SCROLL).ids_by_day(DAY) == [[1, 2, 3, 4, 5, 6, 7]]
+
+
+@pytest.mark.parametrize("lost", [1, 2, 3])
+@pytest.mark.parametrize("status", [None, 504])
+def test_a_scroll_that_lost_a_reply_is_not_whole(project, api, waits, lost, status):
+    pages = [page(*ids, _scroll_id="DXF1") for ids in ([1], [2], [3], [4], [])]
+    api.script(*pages[:lost], Answer(status=status), *pages[lost + 1 :])
+
+    assert "may have moved on" in refusal(orders(project, api, paging=SCROLL).one(DAY), transient=True)

@@ -57,6 +57,8 @@ class Client:
         self._headers = {name: _header_value(name, value) for name, value in headers.items()}
         self.patient = True
         """Whether to wait and ask again."""
+        self.lost_replies = 0
+        """Requests that were sent again though the server may have acted on them."""
         self.token: Callable[[bool], str] | None = None
         """Gives the bearer token; a new one if it is passed True."""
 
@@ -139,10 +141,12 @@ class Client:
             try:
                 reply = send()
             except _DROPPED:
+                self.lost_replies += 1
                 sleep(backoff)
                 continue
             if not _is_busy(reply):
                 return reply
+            self.lost_replies += httpx.codes.is_server_error(reply.status)
             sleep(self._delay(reply, backoff))
         reply = send()
         if _is_busy(reply):

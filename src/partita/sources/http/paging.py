@@ -37,25 +37,28 @@ class Walk:
         self._counter = self._paging.page or self._paging.offset or ""
         """The parameter that counts pages or records, if there is one."""
         self._asked: set[Query] = set()
+        self.number = 0
+        """That of the page last asked for."""
         self._first_page_size = 0
+        self._is_scroll = False
+        """Whether the server keeps the place, so that one cursor gives page after page."""
+        self._has_lost_reply = False
         self._is_at_rest = False
         self._has_shared_cursors = False
         self.read = PagesRead(source)
-
-    @property
-    def number(self) -> int:
-        """That of the page last asked for."""
-        return len(self._asked)
 
     def pages(self, may_be_absent: bool, is_doubtful: bool = False) -> Iterator[Page]:
         """Nothing at all if the server has no content for the URL, or, where it `may_be_absent`, does not know it."""
         query: Query | None = self._numbered() if self._counter else self._home
         while query is not None:
-            if query in self._asked:
+            if query in self._asked and not self._is_scroll:
                 raise PartitaError("the paging loops: the next page is one that was already read", CHECK_PAGING)
             self.read.check_may_go_on()
             self._asked.add(query)
+            self.number += 1
+            lost = self._client.lost_replies
             reply = (self._client.ask_doubtful if is_doubtful else self._client.ask)(query, self._home.url)
+            self._has_lost_reply |= self.number > 1 and self._client.lost_replies > lost
             if reply is None:
                 raise PartitaError("the server has no answer")
             if self._is_past_the_end(reply, may_be_absent):
@@ -72,6 +75,7 @@ class Walk:
             if query is None:
                 self.read.check_last_page(signs, partial(self._is_known_empty, page))
                 self._check_lone_full_page(page, signs)
+        self._check_scroll_is_whole()
         self.read.check_records()
         self._check_cursor_is_unique()
         if self._paging.page and self._home.parameter(self._counter) is None and not self.read.is_complete:
@@ -131,6 +135,13 @@ class Walk:
         except ValueError:
             return None
 
+    def _check_scroll_is_whole(self) -> None:
+        if self._is_scroll and self._has_lost_reply and not self.read.is_count_confirmed:
+            raise TransientError(
+                "a page was asked for again, and the server may have moved on, as its cursor stays the same",
+                "Run again.",
+            )
+
     def _check_cursor_is_unique(self) -> None:
         """The page after a value leaves out the records with that value that the page before had no room for."""
         is_paged = self.read.records > self._first_page_size
@@ -176,6 +187,7 @@ class Walk:
             query = None if signs.is_last_page() else self._after_cursor(reply, page, self._paging.cursor)
             # Solr and CloudWatch end with an empty page that gives its own cursor back.
             self._is_at_rest = query == asked and not page.records
+            self._is_scroll |= query == asked and bool(page.records) and self.number > 1
             return None if self._is_at_rest or (query in self._asked and self.read.is_complete) else query
         return self._follow(reply, reply.next_link) if reply.next_link and self._paging.link else None
 
