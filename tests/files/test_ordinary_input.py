@@ -347,6 +347,29 @@ def test_a_list_of_date_formats_reads_a_series_that_changes_its_form(project):
     assert project.query('select "at" from cases order by 1') == [(datetime(2020, 1, day, 17),) for day in (22, 23)]
 
 
+@pytest.mark.parametrize(
+    ("year", "texts", "years"),
+    [
+        ("%y", ["69", "00", "39"], [1969, 2000, 2039]),
+        ("%y", ["68"], None),
+        ("%y", ["40"], None),
+        ("%1930y", ["30", "68", "29"], [1930, 1968, 2029]),
+        ("%2000y", ["68", "99"], [2068, 2099]),
+    ],
+)
+def test_a_year_of_two_digits_is_not_put_in_a_doubtful_century(project, year, texts, years):
+    project.write("2025-05-01.csv", "born\n" + "".join(f"14/06/{each}\n" for each in texts))
+    source = {"path": "{date}.csv", "date_format": f"%d/%m/{year}", "columns": {"born": "date"}}
+    project.configure(start="2025-05-01", end="2025-05-01", sources={"staff": source})
+
+    errors = failed(project.run())
+
+    if years:
+        assert project.query("select year(born) from staff order by 1") == [(each,) for each in years]
+    else:
+        assert "%1930y" in errors["staff/2025-05-01"]
+
+
 def test_formats_that_disagree_on_a_value_refuse_it(feed):
     with pytest.raises(Refused, match="one time under %d/%m/%Y and another under %m/%d/%Y"):
         column(feed, "date", "05/06/2025", date_format=["%d/%m/%Y", "%m/%d/%Y"])

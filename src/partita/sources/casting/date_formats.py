@@ -20,6 +20,9 @@ _DIRECTIVE = re.compile("%(.)")
 _RUN_TOGETHER = re.compile("(?:%[YymdjHIMS]){2,}")
 _DIGITS = re.compile("[0-9]+")
 _MOST_LOST_ZEROS = 3
+_YEAR_FROM = re.compile("%([12][0-9]{3})y")
+_DOUBTFUL_YEARS = range(2040, 2069)
+"""What `strptime` makes of 40 to 68, which may be a birth or a maturity. No clock moves it, so runs agree."""
 _ZONE = re.compile(
     r"(?<=\0)(?:[+]\d\d(?::?\d\d)?|-\d\d:?\d\d)$|(?<=[ CT])[+-]\d\d?(?::?\d\d)?$"
     r"|(?<![A-Za-z])(?:(?i:z|utc|gmt)|[A-Z]{2,4}T)(?![A-Za-z]|[+-]\d)"
@@ -63,13 +66,29 @@ def _spelled(text: str, date_format: str) -> tuple[datetime, str] | None:
             continue
         _check_complete(directives)
         _check_padding(value, text, spelling)
-        return (_on_12_hour_clock(value, text, spelling) if {"H", "p"} <= directives else value), zone
+        value = _on_12_hour_clock(value, text, spelling) if {"H", "p"} <= directives else value
+        return (value if directives.isdisjoint("yx") else _in_its_century(value, date_format)), zone
     return None
+
+
+def _in_its_century(value: datetime, date_format: str) -> datetime:
+    if first := _YEAR_FROM.search(date_format):
+        try:
+            return value.replace(year=int(first[1]) + (value.year - int(first[1])) % 100)
+        except ValueError:
+            raise Unfit("is not a day or time that exists") from None
+    if value.year in _DOUBTFUL_YEARS:
+        raise Unfit(
+            f"may be in {value.year - 100} or in {value.year}",
+            "In `date_format`, say where the years start: %1930y reads 1930 to 2029, and %2000y reads 2000 to 2099.",
+        )
+    return value
 
 
 @cache
 def _spellings(date_format: str) -> list[tuple[str, frozenset[str], str]]:
     """`%Z` would also match the names of this machine's zone, and gives no offset for any."""
+    date_format = _YEAR_FROM.sub("%y", date_format)
     directives = frozenset(_DIRECTIVE.findall(date_format))
     spellings = [date_format.replace("%Z", name) for name in UTC_NAMES] if "Z" in directives else [date_format]
     if {"Z", "z"} <= directives:

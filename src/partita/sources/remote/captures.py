@@ -35,7 +35,7 @@ _EARLIEST_DAY = 2000_01_01
 _MOST_STRAY_EPOCHS = 100
 _FINGERPRINT, _COPIES = "_partita_fingerprint", "_partita_copies"
 _NUMBER = "DECIMAL(38,9)"
-_MISLEADING_FORMAT = re.compile(r"%-?[dm]%|%[Yy]-?%d")
+_MISLEADING_FORMAT = re.compile(r"%-?[dm]%|%\d*[Yy]-?%d")
 
 Cursor = datetime | Decimal
 
