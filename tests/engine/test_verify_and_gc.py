@@ -91,7 +91,7 @@ def test_a_query_of_the_past_is_refused_only_for_a_freed_table_that_it_reads(sho
 
 
 def test_gc_frees_orphans_and_keeps_what_a_recent_rollback_needs(shop):
-    orphan = shop.write(".partita/store/builds/lines/2025-05-01-abc.parquet", "left by a crash")
+    orphan = shop.write(f".partita/store/builds/lines/2025-05-01-{64 * 'a'}.parquet", "left by a crash")
     os.utime(orphan, (0, 0))
     shop.fix_refunds()
     shop.reprocess()
@@ -100,6 +100,18 @@ def test_gc_frees_orphans_and_keeps_what_a_recent_rollback_needs(shop):
 
     shop.rollback()
     assert (orphan.exists(), shop.total()) == (False, 45)
+
+
+def test_gc_leaves_files_that_partita_did_not_write(shop):
+    names = "raw/2024/orders.csv", "raw/de/orders.csv", "builds/v1/app.parquet", "scratch/notes.txt", "scratch/tmp/a"
+    mine = [shop.write(f".partita/store/{name}", "mine") for name in names]
+    left = [shop.write(f".partita/store/scratch/{name}/a", "") for name in ("tmpab_12xyz", f"spill-{32 * 'a'}")]
+    for path in mine:
+        os.utime(path, (0, 0))
+
+    collect(shop.location)
+
+    assert [path for path in mine + left if path.exists()] == mine
 
 
 def test_gc_refuses_a_store_that_its_registry_knows_nothing_of(shop):

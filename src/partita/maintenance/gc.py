@@ -1,6 +1,5 @@
 """`gc`: frees the builds and deliveries that nothing needs any more."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -113,4 +112,4 @@ def _free(store: Store, keys: Sequence[str], writer: Writer) -> None:
                 )
             store.delete(key)
         if writer.holds_lock():
-            shutil.rmtree(store.scratch_folder, ignore_errors=True)
+            store.clear_scratch()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 import uuid
 from collections import deque
@@ -26,6 +27,7 @@ _HASHING_THREADS = 4
 _DOWNLOADS_AT_ONCE = 8
 _MOST_WAITING = 8
 _KEY = re.compile(r"(?:raw/[0-9a-f]{2}/|builds/[^/]+/[^/]+-)[0-9a-f]{64}(?:\.parquet)?")
+_SCRATCH = re.compile(r"tmp[a-z0-9_]{8}|spill-[0-9a-f]{32}")
 _RESTORE = "Restore it from a backup, or find what is affected with `partita verify`."
 
 Put = Callable[[Path, str], None]
@@ -88,6 +90,12 @@ class Store:
         self.scratch_folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self.scratch_folder, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
+
+    def clear_scratch(self) -> None:
+        """Remove the folders that sessions left there, and nothing of anyone else's."""
+        for folder in self.scratch_folder.glob("*"):
+            if _SCRATCH.fullmatch(folder.name):
+                shutil.rmtree(folder, ignore_errors=True)
 
     def put(self, written: Path, key: str) -> None:
         """Move a file in from a scratch folder. It is on disk when this returns."""
@@ -216,8 +224,8 @@ class Store:
         for area in AREAS:
             for path, info in filesystem_of(self.location).find(self._stored(area), maxdepth=2, detail=True).items():
                 key = path.removeprefix(self._stored(""))
-                # A prefix on S3 may hold other people's objects, which `gc` must not take for orphans.
-                if _KEY.fullmatch(key) if self.url else key.count("/") == 2:
+                # The folder or prefix may hold other people's files, which `gc` must not take for orphans.
+                if _KEY.fullmatch(key):
                     yield key, info
 
     def _download(self, key: str) -> None:

@@ -1,6 +1,5 @@
 """A pipeline with its registry and store, opened for reading or, under the lock, for writing."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -111,7 +110,7 @@ def _prepare_store(store: Store, writer: Writer, is_alone: bool) -> None:
     with writer.undisturbed(store.folder):
         # A run on a branch may be using the scratch folder.
         if writer.follows_crash and not is_alone and lock.try_to_take():
-            shutil.rmtree(store.scratch_folder, ignore_errors=True)
+            store.clear_scratch()
             lock.release()
     if writer.follows_crash or not writer.registry.has_runs():
         # A killed run, or whoever made these folders, may have left names that a power cut would undo.
