@@ -87,6 +87,27 @@ def test_long_and_reserved_names_stay_apart(shelf, postgres_url, sql):
     assert [sql(f"SELECT xmin_, * FROM {view}")[0][:4] for (view,) in views] == [(3, 1, 2, 3)] * 2
 
 
+@pytest.mark.parametrize("action", ["CASCADE", "SET NULL"])
+@pytest.mark.parametrize("day", [MAY_1, None])
+def test_rows_that_are_loaded_again_take_no_rows_of_another_table_along(shelf, target, sql, day, action):
+    def load(*numbers):
+        shelf.publish("orders", day, ids(*numbers))
+        shelf.load(target)
+
+    load(1)
+    sql(f"ALTER TABLE orders ADD UNIQUE (id); CREATE TABLE notes (id int REFERENCES orders (id) ON DELETE {action})")
+    load(1, 2)
+    sql("INSERT INTO notes VALUES (1)")
+
+    with pytest.raises(PartitaError, match=r"(?s)notes.*DEFERRABLE INITIALLY DEFERRED"):
+        load(1, 2, 3)
+    sql("ALTER TABLE notes DROP CONSTRAINT notes_id_fkey")
+    sql("ALTER TABLE notes ADD FOREIGN KEY (id) REFERENCES orders (id) DEFERRABLE INITIALLY DEFERRED")
+    shelf.load(target)
+
+    assert (sql("TABLE notes"), sql("SELECT count(*) FROM orders")) == ([(1,)], [(3,)])
+
+
 def test_a_keyed_table_is_upserted_so_that_references_to_its_rows_hold(shelf, target, sql):
     shelf.keys["people"] = ("shop", "Id")
     shelf.publish("people", None, "FROM (VALUES ('n', 1, 'red'), ('n', 2, 'red'), ('s', 1, 'red')) t(shop, id, tier)")

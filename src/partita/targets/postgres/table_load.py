@@ -13,6 +13,7 @@ from partita.core.sql import identifier, literal
 from partita.storage.segments import select_unshared, shared_segments
 from partita.storage.session import DuckDBSession
 from partita.targets.contents import build_digest
+from partita.targets.postgres.cascades import refusing_cascades
 from partita.targets.postgres.connection import listed
 from partita.targets.postgres.copying import copy_builds, copy_rows, find_obstacle
 from partita.targets.postgres.latest import published_labels, select_latest
@@ -87,10 +88,9 @@ class TableLoad:
         if self.db.value(_LACKS_IDENTITY, self.db.schema, self.table.as_string()):
             # Logical replication refuses to delete rows that it cannot identify.
             self.db.run("ALTER TABLE {} REPLICA IDENTITY FULL", self.table)
-        if self.found.table and self.wanted.appends:
-            self._delete_fresh_builds()
-        elif self.found.table and not self.upserts:
-            self._delete_changed_periods()
+        if self.found.table and not self.upserts:
+            with refusing_cascades(self.db, self.table, f"{self.db.schema}.{self.wanted.name}"):
+                (self._delete_fresh_builds if self.wanted.appends else self._delete_changed_periods)()
         staged = self.upserts or self.alters
         if staged:
             self.db.run("CREATE TABLE {} ({}) ON COMMIT DROP", self.staging, self._definitions(self.layout.types))
