@@ -36,6 +36,25 @@ def test_views_label_their_rows_and_open_from_any_folder(shelf, target, tmp_path
     assert sorted(path.name for path in shelf.folder.iterdir()) == [".partita", "warehouse.duckdb"]
 
 
+@pytest.mark.parametrize("later", ["CREATE TABLE mine AS SELECT 7", "SELECT 7"])
+def test_work_that_a_writer_does_after_a_load_is_kept_aside(shelf, target, later):
+    shelf.load(target)
+    script = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); print(flush=True); db.execute(input()); db.close()"
+    command = [sys.executable, "-c", script, target.path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as user:
+        user.stdout.readline()
+        for number in (2, 3):
+            shelf.publish("orders", MAY_2, ids(number))
+            shelf.load(target)
+        user.communicate(later.encode())
+
+    line = shelf.load(target)
+
+    kept = [path for path in shelf.folder.iterdir() if path.name not in (".partita", "warehouse.duckdb")]
+    assert [(read(path, "FROM mine"), path.name in line) for path in kept] == [([(7,)], True)] * ("mine" in later)
+    assert read(target.path, "SELECT id FROM orders") == [(1,), (3,)]
+
+
 def test_a_writer_that_holds_the_file_blocks_nothing_and_its_work_is_kept_aside(shelf, target):
     shelf.load(target)
     script = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); db.sql('CREATE TABLE mine AS SELECT 7'); "
@@ -48,6 +67,7 @@ def test_a_writer_that_holds_the_file_blocks_nothing_and_its_work_is_kept_aside(
         line = shelf.load(target)
 
         assert read(target.path) == [(1,), (2,)]
+    shelf.load(target)
     assert target.is_current(shelf.catalog)
     assert read(shelf.folder / line.split()[-1], "FROM mine") == [(7,)]
 

@@ -19,6 +19,7 @@ from partita.storage.filesystem import stamp_of
 from partita.storage.session import ExecutionContext
 from partita.targets.catalog import Catalog, Publication, identity
 from partita.targets.contents import Tables, chosen_tables, counted, local_path, reporting_file_faults
+from partita.targets.duckdb_held import keep_if_held, released
 from partita.targets.duckdb_schema import View, Written, comment_on, drop_view, read_comment
 from partita.targets.ownership import Mark, is_shared, require_loadable
 
@@ -68,7 +69,8 @@ class DuckDBTarget:
         try:
             stamp = self._read_stamp()
             tables = self._tables(catalog, self._leftover_views(catalog))
-            return stamp.digest == self._digest(catalog, tables) and self.store.is_local(_keys(tables))
+            is_same = stamp.digest == self._digest(catalog, tables)
+            return is_same and self.store.is_local(_keys(tables)) and not released(self.path)
         except (OSError, PartitaError):
             return False
 
@@ -81,7 +83,8 @@ class DuckDBTarget:
             tables = self._tables(catalog, left)
             keys = list(_keys(tables))
             self.store.require_intact(self._unproven(keys))
-            kept = self._clear_the_way(catalog.pipeline)
+            names = [self._clear_the_way(catalog.pipeline), *self._sort_out_released(catalog.pipeline)]
+            kept = " and ".join(filter(None, names))
             with self._replacing() as temporary:
                 stamp = self._write_views(temporary, catalog, tables, left)
                 sha256, written = sha256_of(temporary), temporary.stat()
@@ -126,6 +129,7 @@ class DuckDBTarget:
             yield temporary
             # DuckDB would replay the old file's log into the new one.
             _log_of(path).unlink(missing_ok=True)
+            keep_if_held(path)
             move_into_place(temporary, path)
         finally:
             _remove(temporary)
@@ -216,8 +220,7 @@ class DuckDBTarget:
             raise self._refusal("this is not a database that partita created")
         with self.store.scratch() as scratch:
             copy = scratch / "copy.duckdb"
-            with _attach_copy(path, copy) as db:
-                owners = {read_comment(text)[0] for (text,) in db.execute(_COMMENTS).fetchall()} if db else None
+            owners = _owners(path, copy)
             if owners is None and self.stamp.exists():
                 return None
             if owners is not None and owners <= {pipeline}:
@@ -229,9 +232,22 @@ class DuckDBTarget:
                     if other
                     else "this is not a database that partita created"
                 )
-            kept = path.with_name(f"{path.stem}-edited-{sha256_of(copy)[:8]}{path.suffix}")
+            kept = self._edited(copy)
             shutil.copyfile(copy, kept)
         return kept.name
+
+    def _sort_out_released(self, pipeline: str) -> Iterator[str]:
+        """The new names of those that hold someone's work. The others are removed."""
+        for old in released(self.path):
+            with self.store.scratch() as scratch:
+                owners = None if _is_large(old) else _owners(old, scratch / "copy.duckdb")
+            if owners is not None and owners <= {pipeline}:
+                old.unlink()
+            else:
+                yield old.replace(self._edited(old)).name
+
+    def _edited(self, content: Path) -> Path:
+        return self.path.with_name(f"{self.path.stem}-edited-{sha256_of(content)[:8]}{self.path.suffix}")
 
     def _refusal(self, cause: str) -> PartitaError:
         return PartitaError(
@@ -306,6 +322,12 @@ def _attach_copy(path: Path, copy: Path) -> Iterator["duckdb.DuckDBPyConnection 
                 yield db
             return
     yield None
+
+
+def _owners(path: Path, copy: Path) -> set[str | None] | None:
+    """The pipeline of each object in it. None if it is no database."""
+    with _attach_copy(path, copy) as db:
+        return {read_comment(text)[0] for (text,) in db.execute(_COMMENTS).fetchall()} if db else None
 
 
 def _log_of(path: Path) -> Path:
