@@ -184,6 +184,9 @@ def test_the_reason_for_a_rejected_row_is_redacted(partita, feed, monkeypatch):
     [
         ('{"id": "etl", "oauth": {"client_secret": "plain words"}}', "plain words"),
         ('[{"id": "etl", "db": "postgresql://app:sesame@db/shop"}]', "sesame"),
+        ("https://shop.example.com/orders?appid=Zq7Xk29pLm4V", "Zq7Xk29pLm4V"),
+        ("https://shop.example.com/orders?code=Zq7Xk29pLm4V", "Zq7Xk29pLm4V"),
+        ("postgresql://app:sesame/shop", "sesame"),
         ("Uid=etl;PWD={open;sesame};Server=db", "open;sesame"),
         ("Uid=etl; Password = open sesame;Server=db", "open sesame"),
     ],
@@ -269,3 +272,26 @@ def test_the_password_in_a_basic_header_and_a_token_among_oauths_params_are_reda
     remember({"headers": {"Authorization": "Basic ${LOGIN}"}, "oauth": {"params": params}})
 
     assert redacted("etl:opensesame, eyJ0eXAi.eyJzdWIi.Zq8Kx7vW, orders") == "etl:***, ***, orders"
+
+
+@pytest.mark.parametrize("password", ["p@hunter2", "p@hunter2/hunter3"])
+def test_a_password_with_a_bare_at_sign_is_not_taken_for_a_host(partita, project, monkeypatch, password):
+    monkeypatch.setattr("psycopg.connect", lambda *_, **__: pytest.fail("a part of the password was looked up"))
+    url = f"postgresql://app:{password}@127.0.0.1/shop"
+    project.configure(start="2025-01-01", sources={"events": {"database": url, "table": "t", "columns": {"id": "int"}}})
+    as_source = partita("run")
+    monkeypatch.setenv("PARTITA_REGISTRY_URL", url)
+
+    for result in (as_source, partita("status")):
+        assert "%40" in result.out + result.err
+        assert "hunter" not in result.out + result.err
+
+
+@pytest.mark.parametrize("mark", "*!")
+def test_a_password_that_yaml_takes_for_an_alias_or_a_tag_is_not_quoted(partita, project, mark):
+    project.write("pipeline.yaml", f"name: shop\nsources:\n  events:\n    headers:\n      X-Key: {mark}{SECRET}\n")
+
+    error = partita("plan").err
+
+    assert "pipeline.yaml:5" in error
+    assert "hunter2" not in error

@@ -40,6 +40,9 @@ _ORDINARY_WORDS = frozenset(
 _IDENTIFIERS = frozenset({"pipeline", "table", "partition", "column", "run_id", "version", "state", "stage", "sums"})
 
 _USERINFO = re.compile(r"://([^/:@\s]*)(?::(?!\d+/)(.+))?@")
+_PASSWORD_AS_PORT = re.compile(r"\w://[^/:@\s\[]+:(?![\d,]*(?:[/?#]|$)|\$\{|\d+[,;])([^/@\s]+)/[^@]*$")
+"""In a URL whose `@HOST` was left out."""
+_MAY_NAME_A_TOKEN = re.compile(r"(?i)app_?id|code|sid|\w*sess(?:ion)?_?(?:id)?")
 _PAIR = re.compile(r"""(?:^|[?&;\s])([\w.-]+)=(?:'([^']+)'|"([^"]+)"|\{((?:[^}]|\}\})+)\}|([^&;#\s]+))""")
 _PASSWORD_FIELD = re.compile(r"(?i)(?:^|;)\s*(?:pwd|password)\s*=\s*([^;]+)")
 _HAS_CREDENTIAL = re.compile(r"(?i)(?:password|pwd|secret|token|(?:account|access|api)_?key)\s*=")
@@ -59,7 +62,7 @@ _PLACEHOLDER = re.compile(r"\$|\{[a-z_]*\}$|[A-Z_]+\W*$|os\.|\*\*\*")
 _ORIGIN = re.compile(r"^(?:\w+://)?[^/?]*")
 _PATH = re.compile(r"^\w+://[^/]*(/[^?#]*)")
 _PASSWORD_IN_ANY_URL = r"(?P<user>://[^/:@\s]*:)(?!\$\{|PASSWORD@)[^/@\s]+(?=@)"
-_SHORTEST, _UNMISTAKABLE, _TOKEN_LENGTH, _CUT_LENGTH = 4, 8, 20, 14
+_SHORTEST, _UNMISTAKABLE, _SHORT_TOKEN_LENGTH, _TOKEN_LENGTH, _CUT_LENGTH = 4, 8, 12, 20, 14
 
 _settings: set[tuple[str, str]] = set()
 _variables: set[str] = set()
@@ -120,6 +123,11 @@ def without(secrets: Iterable[str], text: str) -> str:
     """The text with just these secrets masked, however it spells them."""
     expressions = _expressions(secrets)
     return re.sub("|".join(expressions), MASK, text) if expressions else text
+
+
+def splits_password(password: str | None, host: str | None, database: str | None) -> bool:
+    """Whether a URL was cut at an `@` in its password, whose tail would then be shown as its host."""
+    return "@" in (host or "") or (password is not None and "@" in (database or ""))
 
 
 def _mask_named(match: re.Match[str]) -> str:
@@ -190,11 +198,13 @@ def _parts(value: str) -> Iterator[str]:
         if password or value.startswith("http"):
             yield password or user
             yield base64.b64encode(os.fsencode(unquote(f"{user}:{password}"))).decode()
+    yield from _PASSWORD_AS_PORT.findall(value)
     if ";" in value:
         yield from (password.strip() for password in _PASSWORD_FIELD.findall(value))
     for name, *spellings in _PAIR.findall(value):
         text = "".join(spellings)
-        if _is_secret_name(name) or name.lower() == "pwd" or _looks_random(text, _TOKEN_LENGTH):
+        shortest = _SHORT_TOKEN_LENGTH if _MAY_NAME_A_TOKEN.fullmatch(name) else _TOKEN_LENGTH
+        if _is_secret_name(name) or name.lower() == "pwd" or _looks_random(text, shortest):
             yield text
     if value.startswith("http") and (path := _PATH.match(value)):
         yield from (segment for segment in path[1].split("/") if _looks_random(segment, _TOKEN_LENGTH))

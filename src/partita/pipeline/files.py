@@ -212,13 +212,14 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 remedy = "Put quotes around a value that starts with *."
-                raise self.error(event, f"*{event.anchor} names no anchor above it", remedy)
+                # Neither this nor a tag is quoted, as it may be a password.
+                raise self.error(event, "the alias names no anchor above it", remedy)
             value, size, height = self.anchors[event.anchor]
             self.grow(event, size, len(place) + height)
             return value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             remedy = "Put quotes around a value that starts with !. Write ${NAME} to read the environment."
-            raise self.error(event, f"the YAML tag {event.tag} is not supported", remedy)
+            raise self.error(event, "a YAML tag is not supported", remedy)
         size, depth, self.depth = self.size, self.depth, 0
         self.grow(event, len(getattr(event, "value", "")) + 1, len(place))
         if isinstance(event, yaml.ScalarEvent):

@@ -14,6 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, Operationa
 
 from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.core.location import REGISTRY_VARIABLE, Location
+from partita.core.redaction import splits_password
 from partita.storage.durable import make_folder
 
 _BUSY_SECONDS = 60
@@ -34,6 +35,8 @@ def registry_url(location: Location) -> URL:
         url = make_url(text)
     except (ArgumentError, ValueError):
         url = None
+    if url and splits_password(url.password, url.host, url.database):
+        raise UsageError(f"the password in {REGISTRY_VARIABLE} holds an @", "Write it as %40.")
     if url and url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url and url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from partita.core.errors import PartitaError, TransientError
+from partita.core.redaction import splits_password
 from partita.pipeline.environment import expand_url
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database.queries import Statement
@@ -143,7 +144,7 @@ def _parse(template: str) -> sa.URL:
         raise PartitaError(
             "`database` is not a database URL", "Write it like postgresql://user:password@host/name or sqlite:///file."
         ) from None
-    if "@" in (url.host or ""):
+    if splits_password(url.password, url.host, url.database):
         raise PartitaError("the password in `database` holds an @", "Write it as %40.")
     is_postgres = url.get_backend_name() in ("postgres", "postgresql")
     return url.set(drivername="postgresql+psycopg") if is_postgres else url
