@@ -116,7 +116,7 @@ def test_an_overtaken_gc_does_not_free_what_its_successor_has_published_again(
     books.run()
     books.deliver()
     books.run()
-    Project(tmp_path).write("store/test/builds/an_orphan/whole.parquet", "the first to go")
+    Project(tmp_path).write(f"store/test/builds/an_orphan/whole-{64 * '0'}.parquet", "the first to go")
     gc = books.start("gc", stop_at=["remove .*/builds/an_orphan/"]).stopped()
     cut_off()
     hide_the_lock_file(tmp_path / "store")

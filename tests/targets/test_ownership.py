@@ -174,7 +174,7 @@ def test_a_store_without_marks_serves_the_registry_that_filled_it(project, tmp_p
 
 def test_gc_frees_a_file_that_the_registry_does_not_know_only_when_it_is_old(project):
     set_up(project).run()
-    young, old = (project.write(f".partita/store/builds/orders/{name}.parquet", name) for name in ("young", "old"))
+    young, old = (project.write(f".partita/store/builds/orders/whole-{64 * n}.parquet", n) for n in "01")
     os.utime(old, (time.time() - 31 * 86400,) * 2)
 
     collect(project.location)
