@@ -438,7 +438,7 @@ def later_rows(project, test, parameters="start, end", row="{'id': n, 'day': f'2
 
 
 @pytest.mark.parametrize("parameters", ["start, end", "start"])
-@pytest.mark.parametrize("days", [DAYS, DAYS[:1], DAYS[1:], ("2025-05-02", "2025-05-03")], ids=str)
+@pytest.mark.parametrize("days", [DAYS, DAYS[:1], DAYS[1:], ("2025-05-02", "2025-05-03"), ("2025-04-28",)], ids=str)
 def test_a_function_that_ignores_its_end_fails(project, days, parameters):
     test = "f'2025-05-0{n}' >= str(start)[:10]"
 

@@ -2,6 +2,7 @@
 its range has none."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import date
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from partita.storage.session import DuckDBSession
 
 _OR_ELSE = ", or name a `date_column`. If a row does belong to several periods, set `allow_duplicates: true`."
 _FAR_BACK = 10
+_NEVER = date(9000, 1, 1)
 _TIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d)?"
 
 Ask = Callable[[Period], Delivery | None]
@@ -53,7 +55,8 @@ def open_end(deliveries: Sequence[Delivery], session: DuckDBSession, has_optiona
 
 
 def unheeded_end(deliveries: Sequence[Delivery], session: DuckDBSession, ask: Ask) -> PartitaError | None:
-    """It shows if a period's rows are all in the answer before it, and among more in one from long before."""
+    """It shows if a period's rows are all in the answer before it, and among more in one from long before. Before
+    the first row there are no more, and it shows as the answer shrinks once that row is past."""
     zone, answers = session.timezone, [each for each in deliveries if each.parts]
     if len(answers) == 1 and (only := answers[0].period) and _reaches(answers[0], only.shift(1, zone), session):
         answers += filter(None, [ask(only.shift(1, zone))])
@@ -61,12 +64,27 @@ def unheeded_end(deliveries: Sequence[Delivery], session: DuckDBSession, ask: As
         if not (second.period and second.parts and _holds(first, second, session)):
             continue
         far = ask(second.period.shift(-_FAR_BACK, zone))
-        if far and far.parts and _holds(far, second, session) and not _holds(second, far, session):
+        if far and far.parts and _holds(far, second, session) and _shrinks(far, second, session, ask):
             cause = f"the rows of {second.period} are in the answers for {first.period} and {far.period} too"
             remedy = "Let it take `start` and `end`, and leave out the rows from `end` on"
             return PartitaError(f"{cause}, so the function's range seems to have no end", remedy + _OR_ELSE)
         break
     return None
+
+
+def _shrinks(far: Delivery, near: Delivery, session: DuckDBSession, ask: Ask) -> bool:
+    if not _holds(near, far, session):
+        return True
+    [(earliest,)] = session.db.execute(
+        "SELECT min(list_min(list_transform(regexp_extract_all(text, ?), lambda t: try_cast(t[:10] AS DATE)))) "
+        f"FROM ({_texts(near, session)})",
+        [_TIME],
+    ).fetchall()
+    if not (near.period and earliest and near.period.first_day <= earliest < _NEVER):
+        return False
+    *_, last = Period(earliest).overlapping(near.period.grain, session.timezone)
+    past = ask(last.shift(1, session.timezone))
+    return bool(past and past.parts and _holds(near, past, session) and not _holds(past, near, session))
 
 
 def _texts(delivery: Delivery, session: DuckDBSession) -> str:
