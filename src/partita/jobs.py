@@ -44,11 +44,14 @@ class DatingColumn(NamedTuple):
 
 
 class DoubtfulWindow(NamedTuple):
-    """SQL that needs a longer `lookback` if a column turns out to tell the period of an input's rows."""
+    """SQL that needs a longer `lookback` if some columns turn out to tell the period of their rows, and others not.
 
-    rows: Input
-    """What the model sees of the input, and the partition before that."""
-    column: str
+    Each is given as what the model sees of it, with the partition before that.
+    """
+
+    times: tuple[Input, ...]
+    other_dates: tuple[Input, ...]
+    """Dates by which the SQL keeps rows apart. That is enough if they are the rows' own day."""
     cause: str
     remedy: str
     where: str

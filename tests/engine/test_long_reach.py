@@ -35,7 +35,7 @@ def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None
         (TOTAL + "where day >= date_add($date, -6)", 2),
         (TOTAL + "where strftime(day, '%Y-%m') = strftime($date, '%Y-%m')", 2),
         (TOTAL + "where day in ($date, $date - interval 1 week)", 7),
-        ("select a.day, sum(b.n) from sales a join sales b on a.day - b.day between 0 and 6 group by 1", 2),
+        ("select a.day, sum(b.n) from sales a join sales b on (a.day - b.day) // 7 = 0 group by 1", 2),
         ("select $date as day, sum(n), rank() over (order by sum(n)) from sales where day >= $date - 6", 2),
         ("select distinct $date as day, n from sales where day >= $date - 6", 2),
         ("select $date as day, count(*) filter (day < $date - 30) from sales", 3),

@@ -2,9 +2,11 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from fractions import Fraction
 from zoneinfo import ZoneInfo
 
 from sqlglot import exp
@@ -83,8 +85,12 @@ _ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     exp.Sub: operator.sub,
     exp.Mul: operator.mul,
 }
-_UNITS = {"second": Length(seconds=1), "minute": Length(seconds=60), "d": Length(days=1)}
-_UNITS |= {str(grain): length for grain, length in LENGTHS.items()}
+_UNITS = {str(grain): length for grain, length in LENGTHS.items()}
+_UNITS |= dict.fromkeys(("second", "sec", "s"), Length(seconds=1))
+_UNITS |= dict.fromkeys(("minute", "min", "m"), Length(seconds=60))
+_UNITS |= {"hr": _UNITS["hour"], "h": _UNITS["hour"], "d": _UNITS["day"], "w": _UNITS["week"], "mon": _UNITS["month"]}
+_PART = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*", re.IGNORECASE)
+_CLOCK = re.compile(r"(\d+):(\d\d)(?::(\d\d))?")
 
 
 def unit_of(node: exp.Expr) -> str:
@@ -97,12 +103,48 @@ def grain_of(node: exp.Expr) -> Grain | None:
 
 
 def read_length(node: object) -> Length | None:
-    """A whole number of days, or an interval of one unit."""
-    if (days := whole_number(node)) is not None:
-        return Length(days=days)
-    if isinstance(node, exp.Interval) and (number := units_in(node)) is not None:
-        return _UNITS[unit_of(node)] * number if unit_of(node) in _UNITS else None
+    """A whole number of days, or an interval."""
+    return read_interval(node) if (days := whole_number(node)) is None else Length(days=days)
+
+
+def read_unit(name: str) -> Length | None:
+    name = name.lower()
+    return _UNITS.get(name.removesuffix("s") if len(name) > 2 else name)
+
+
+def read_interval(node: object) -> Length | None:
+    """Such as `interval '1 hour 30 min'`, `'1.5 hours'::interval`, `to_minutes(90)` or `90 * interval 1 minute`."""
+    match node:
+        case exp.Paren():
+            return read_interval(node.this)
+        case exp.Interval() if node.unit and (number := units_in(node)) is not None:
+            return _read_text(f"{number} {node.text('unit')}")
+        case exp.Interval(this=exp.Literal()):
+            return _read_text(f"{node.name} {node.text('unit')}")
+        case exp.Cast(this=exp.Literal()) if node.to.is_type("interval"):
+            return _read_text(node.name)
+        case exp.Literal() if node.is_string:
+            return _read_text(node.name)
+        case exp.Anonymous(expressions=[count]) if node.name.lower().startswith("to_"):
+            return _read_text(f"{whole_number(count)} {node.name[3:]}")
+        case exp.Mul():
+            for one, other in (node.this, node.expression), (node.expression, node.this):
+                if (factor := whole_number(one)) is not None and (length := read_interval(other)):
+                    return length * factor
     return None
+
+
+def _read_text(text: str) -> Length | None:
+    text = _CLOCK.sub(lambda clock: f"{clock[1]} h {clock[2]} m {clock[3] or 0} s", text.strip())
+    if not text or _PART.sub("", text):
+        return None
+    total = Length()
+    for number, name in _PART.findall(text):
+        whole, part = divmod(Fraction(number), 1)
+        if not (unit := read_unit(name)) or (part and unit.months):
+            return None
+        total += unit * whole + Length(seconds=math.ceil(part * (unit.days * 86_400 + unit.seconds)))
+    return total
 
 
 def units_in(interval: exp.Interval) -> int | None:

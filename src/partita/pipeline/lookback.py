@@ -24,6 +24,7 @@ from partita.pipeline.sql_reach import (
     is_time_column,
     is_timed_union,
     keeps_periods_apart,
+    may_be_own_day,
     output_time,
     periods_needed,
     reaches_of,
@@ -31,6 +32,7 @@ from partita.pipeline.sql_reach import (
 )
 from partita.pipeline.sql_scopes import PARTITION, Scope, Value, count_days
 from partita.pipeline.sql_trees import line_of
+from partita.pipeline.time_pairs import pairs_of
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
 _WHOLE_FRAME = (*ACCUMULATIONS, exp.Min, exp.Max, exp.FirstValue)
@@ -62,7 +64,30 @@ def check_lookback(scope: Scope) -> None:
             _check_unordered(scope, window, filters)
     _check_filters(scope)
     check_open_totals(scope)
+    _check_pairs(scope, filters)
     _check_own_past(scope)
+
+
+def _check_pairs(scope: Scope, filters: list[Filter]) -> None:
+    """The model's rows belong to one side of a pair, and it has to see the other."""
+    own_day = output_time(scope)
+    kept = {column.read for column, back, _ in filters if not back and is_time_column(scope, column)}
+    for earlier, later, periods, node in pairs_of(scope):
+        is_own, is_own_later = (_dates_rows(scope, own_day, each) for each in (earlier, later))
+        if (earlier.read in kept or is_own) and (later.read in kept or is_own_later):
+            continue
+        if is_own or earlier.read in kept:
+            raise _later_periods(scope, "join", node)
+        unit = scope.grain
+        hint = f" If both rows must be of one {unit}, join on the {unit} too."
+        _check_length(scope, "filter", periods, node, hint)
+
+
+def _dates_rows(scope: Scope, own_day: Value | None, time: Value) -> bool:
+    # A CTE is checked by itself, so only the end of the path to it is known.
+    if own_day is None or own_day.added or not is_time_column(scope, own_day):
+        return False
+    return own_day.read[-len(time.read) :] == time.read
 
 
 def _check_own_past(scope: Scope) -> None:
@@ -105,6 +130,8 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
     key, *others = (scope.value(each.this) for each in window.order)
     if in_seconds := _range_in_seconds(window):
         key, window = scope.value(window.order[0].this.this), window._replace(frame=in_seconds)
+    if key.bucket and window.frame and window.frame.find(exp.Interval):
+        key = key.bucket.time
     lookback = scope.model.model.lookback
     if key.unit is Grain.YEAR and len(others) == 1 and (within := re.match(r"(month|quarter)\(", others[0].name)):
         key, others = replace(key, unit=Grain(within[1])), []
@@ -113,6 +140,11 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
     # With another key, or a time of day, nothing says how long a row is.
     step = None if others else key.step
     before, after = _extent(scope, window, step)
+    is_short = all(each is not None and each.size < LENGTHS[scope.grain].size for each in (before, after))
+    if is_short and any(
+        may_be_own_day(scope, key, value) or (value.is_build_day and not lookback) for value in window.partition
+    ):
+        return
     if (room := _room(scope, window, key)) is not None:
         if not room:
             return
@@ -135,19 +167,22 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
     if step or (key.origin and not key.origin.table and not others):
         _check_sparse_rows(scope, window, key, room)
     restart = f" If it starts again each {scope.grain}, add the {scope.grain} to its PARTITION BY."
-    is_short = before is not None and before.size < LENGTHS[scope.grain].size
     _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node, restart * is_short)
     if before is None and step:
         _check_unbounded(scope, window, key)
     if before is None:
         _check_to_date(scope, window, key)
     own_day = output_time(scope)
-    if after and own_day and any(passed.select is scope.select for passed in own_day.scopes):
-        raise SqlError(
-            f"this window reads later {scope.grain}s, which a partitioned model never sees",
-            f"Look back from the later {scope.grain} instead, or make it a model of kind full.",
-            line_of(window.node),
-        )
+    if after and (any(passed.select is scope.select for passed in own_day.scopes) if own_day else not step):
+        raise _later_periods(scope, "window", window.node)
+
+
+def _later_periods(scope: Scope, what: str, node: exp.Expr) -> SqlError:
+    return SqlError(
+        f"this {what} reads later {scope.grain}s, which a partitioned model never sees",
+        f"Look back from the later {scope.grain} instead, or make it a model of kind full.",
+        line_of(node),
+    )
 
 
 def _range_in_seconds(window: _Window) -> exp.WindowSpec | None:

@@ -64,7 +64,7 @@ def _wants_earlier_periods(scope: Scope, bound: Less, is_inner: bool) -> bool:
     lookback, step = scope.model.model.lookback, column.step
     if not end.is_build_day and (step is None or step.is_finer_than(scope.grain)):
         return False
-    if end.is_build_day and scope.models.assumed_time and not lookback and (is_inner or _has_other_date(column)):
+    if end.is_build_day and scope.models.assumed_times and not lookback and (is_inner or _has_other_date(column)):
         # Such as the orders that are shipped already, on days when all are.
         return False
     past_start = end.added - column.added + (LENGTHS[step] if step and not is_strict else Length())

@@ -37,7 +37,9 @@ _TIMETZ = r"(?:timetz|time (?:\( \d \) )?with time zone) "
 _TIMETZ_CAST = re.compile(rf"(?<!\S)(?::: {_TIMETZ}|as {_TIMETZ}(?:\[ \] )?\) |{_TIMETZ}'' )")
 _PARAMETER = re.compile(r"(?<!\S)(?:\$ (\S+)|\?) ")
 _AGE = re.compile(r"(?<!\S)(?<!\bas )age \( (?!\w+ \) as (?:\(|materialized|not) )")  # Not an alias or a CTE.
-_MAY_READ_OTHER_DAYS = re.compile(r"\b(over|join|between)\b|\$(date|start|end)|[<>]=?\s*\w+\.[a-z_]", re.IGNORECASE)
+_MAY_READ_OTHER_DAYS = re.compile(
+    r"\b(over|join|between|interval|epoch|date_?diff)\b|\$(date|start|end)|[<>]=?\s*\w+\.[a-z_]", re.IGNORECASE
+)
 _FILE_NAME = re.compile(r"[/\\*]|\.\w+$")
 
 

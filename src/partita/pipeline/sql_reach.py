@@ -30,7 +30,8 @@ def reaches_of(scope: Scope, condition: Condition) -> Iterator[Filter]:
             yield Filter(high, _reach(scope, low, high, is_strict), node)
     if condition.is_negated:
         return
-    for low_node, high_node, is_strict in _sides(node):
+    for low_side, high_side, is_strict in sides(node):
+        low_node, high_node = _bare(low_side), _bare(high_side)
         if (age := _age(scope, low_node)) and (most := count_days(high_node)) is not None:
             end, start, unit = age
             yield Filter(start, _reach(scope, end, start, False) + LENGTHS[unit] * (most - is_strict), node)
@@ -42,7 +43,7 @@ def reaches_of(scope: Scope, condition: Condition) -> Iterator[Filter]:
                 yield Filter(column, Length(days=days), node)
         elif scope.is_daily and (hours := _hours_taken(low_node)):
             anchor, column = scope.value(low_node.this), scope.value(high_node)
-            if is_anchor(scope, anchor, column) and not column.is_build_day:
+            if is_anchor(scope, anchor, column) and not (column.is_build_day or is_time_column(scope, anchor)):
                 yield Filter(column, _reach(scope, anchor, column, False) + hours, node)
 
 
@@ -92,7 +93,16 @@ def seen_whole(scope: Scope, column: Value) -> Grain:
 
 def keeps_periods_apart(scope: Scope, column: Value, key: Value) -> bool:
     """Whether the rows that share this key lie in one period."""
+    if key.bucket:
+        key = replace(period := key.bucket.period, unit=coarsest(period.unit, key.unit))
     return is_same_time(scope, column, key) and not last_start(key.step or Grain.HOUR, seen_whole(scope, column))
+
+
+def may_be_own_day(scope: Scope, time: Value, key: Value) -> bool:
+    """Whether the key is a date beside a time of day, as a `day` column is. Only the rows tell if it is that day."""
+    if not (key.table and key.read == time.read and key.type == "date" and time.type != "date"):
+        return False
+    return seen_whole(scope, time) is not Grain.HOUR and (key.table.name, key.name) not in scope.models.other_dates
 
 
 def periods_needed(scope: Scope, column: Value, back: Length) -> int:
@@ -100,7 +110,7 @@ def periods_needed(scope: Scope, column: Value, back: Length) -> int:
     return back.periods(scope.grain, scope.model.timezone, between_starts=column.step is scope.grain)
 
 
-def _sides(node: exp.Expr) -> list[tuple[exp.Expr, exp.Expr, bool]]:
+def sides(node: exp.Expr) -> list[tuple[exp.Expr, exp.Expr, bool]]:
     """A comparison as its lesser side, its greater side, and whether it is strict."""
     if isinstance(node, exp.Between):
         pairs = [(node.args["low"], node.this), (node.this, node.args["high"])]
@@ -110,7 +120,7 @@ def _sides(node: exp.Expr) -> list[tuple[exp.Expr, exp.Expr, bool]]:
         pairs = [(node.expression, node.this)]
     else:
         pairs = [(node.this, node.expression), (node.expression, node.this)] if isinstance(node, exp.EQ) else []
-    return [(_bare(low), _bare(high), isinstance(node, exp.LT | exp.GT)) for low, high in pairs]
+    return [(low.unnest(), high.unnest(), isinstance(node, exp.LT | exp.GT)) for low, high in pairs]
 
 
 def _bare(node: exp.Expr) -> exp.Expr:
@@ -147,7 +157,7 @@ def is_time_column(scope: Scope, value: Value) -> bool:
         return False
     if value.name in (PARTITION, ((table.source or table.model).date_column or "").lower()):
         return True
-    if (value.origin and value.origin.is_build_day) or scope.models.assumed_time == (table.name, value.name):
+    if (value.origin and value.origin.is_build_day) or (table.name, value.name) in scope.models.assumed_times:
         return True
     # Without lookback, each of the input's days may bring its own history.
     own_day = output_time(scope)

@@ -5,7 +5,7 @@ comes back with no table, so that nothing is refused on a guess.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 from sqlglot import exp
 
 from partita.core.grain import Grain
-from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, read_length, units_in, whole_number
+from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, read_length, read_unit, units_in, whole_number
 from partita.pipeline.spec import Kind, Table
 from partita.pipeline.sql_parser import parse
 from partita.pipeline.sql_trees import find_cte, union_branches
@@ -29,6 +29,7 @@ _OPERATORS: dict[type, tuple[bool, bool]] = {
 }
 """Whether the greater side is on the left, and whether the comparison is strict."""
 _UNITS_OF_FORMATS = {"%Y": Grain.YEAR, "%Y-%m": Grain.MONTH, "%Y%m": Grain.MONTH, "%G-W%V": Grain.WEEK}
+_WHOLE_DATE = re.compile(r"(?=.*%[Yy])(?=.*%-?[mbB])(?=.*%-?d)")
 _MOST_STEPS = 50_000
 _BOUND = re.compile(r"\$(start|end)\b", re.IGNORECASE)
 
@@ -58,6 +59,9 @@ class Value:
     """It is the start of a period of this grain, before anything is added."""
     branches: tuple["Value", ...] = field(default=(), compare=False)
     """What it is in each SELECT, if it is a UNION's column."""
+    bucket: "Bucket | None" = field(default=None, compare=False)
+    formula: "tuple[Scope, exp.Expr] | None" = field(default=None, compare=False)
+    """What it was written as, if that is not followed here."""
 
     @property
     def added(self) -> Length:
@@ -77,6 +81,18 @@ class Value:
         return (self.name, self.read) == (other.name, other.read)
 
 
+class Bucket(NamedTuple):
+    """A time, rounded down to a length that divides a day."""
+
+    time: Value
+    seconds: int
+
+    @property
+    def period(self) -> Value:
+        """The hour or the day that holds it."""
+        return _truncated(self.time, Grain.DAY if 3600 % self.seconds else Grain.HOUR)
+
+
 class Less(NamedTuple):
     low: Value
     high: Value
@@ -93,10 +109,17 @@ class Condition(NamedTuple):
 class Models:
     """The tables of a pipeline, with each SQL model parsed once."""
 
-    def __init__(self, tables: Mapping[str, Table], assumed_time: tuple[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        tables: Mapping[str, Table],
+        assumed_times: Collection[tuple[str, str]] = (),
+        other_dates: Collection[tuple[str, str]] = (),
+    ) -> None:
         self.tables = {name.lower(): table for name, table in tables.items()}
-        self.assumed_time = assumed_time
-        """A table, and a column that is taken to tell its rows' period though no setting says so."""
+        self.assumed_times = assumed_times
+        """Tables, each with a column that is taken to tell its rows' period though no setting says so."""
+        self.other_dates = other_dates
+        """Tables, each with a date column that is taken not to be its rows' day."""
         self._trees: dict[str, exp.Expr | None] = {}
         self._steps = 0
 
@@ -234,7 +257,27 @@ class Scope:
             case exp.Add() | exp.Sub() if (days := count_days(node.expression)) is not None:
                 value = self.value(node.this)
                 return replace(value, offset=value.offset + (days if isinstance(node, exp.Add) else -days))
-        return Value(node.sql().lower(), self.read)
+        return Value(node.sql().lower(), self.read, bucket=self._bucket(node), formula=(self, node))
+
+    def _bucket(self, node: exp.Expr) -> Bucket | None:
+        match node:
+            case exp.AtTimeZone():
+                return Bucket(self.value(node.this), 1)
+            case exp.TimestampTrunc() | exp.DateTrunc():
+                time, length = node.this, read_unit(node.text("unit"))
+            case exp.DateBin() if not node.args.get("origin"):
+                time, length = node.expression, read_length(node.this)
+            case exp.TimeToStr() if _WHOLE_DATE.match(node.text("format")):
+                time, length = node.this, LENGTHS[Grain.HOUR if "%H" in node.text("format") else Grain.DAY]
+            case _:
+                return None
+        seconds = round(length.size * 86_400) if length else 0
+        return Bucket(self.value(time), seconds) if seconds and not 86_400 % seconds else None
+
+    def using(self) -> Iterator[list[Value]]:
+        """For each name in a USING, the columns that it makes equal."""
+        for name in (each.name.lower() for join in self._joins for each in join.args.get("using") or ()):
+            yield [value for item in self._items if (value := self._item_column(item, name))]
 
     def output(self, name: str) -> Value | None:
         for column in self.select.expressions:

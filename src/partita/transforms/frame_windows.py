@@ -30,8 +30,6 @@ from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.matching import sort_of
 from partita.transforms.named_counts import ORDERS_BY
 
-_DAY = pd.Timedelta(days=1)
-
 
 class _Window(NamedTuple):
     where: str
@@ -108,9 +106,7 @@ class _Watch:
         elif step:
             length = LENGTHS[step] * (back // pd.Timedelta(f"1{steps[step]}"))
         else:
-            # A window of minutes over a day's events is meant for that day.
-            seconds = round(back.total_seconds())
-            length = Length(seconds=seconds if seconds >= min(LENGTHS[grain].size, 1) * _DAY.total_seconds() else 0)
+            length = Length(seconds=round(back.total_seconds()))
         return length.periods(grain, self._zone)
 
 

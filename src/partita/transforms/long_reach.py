@@ -28,6 +28,7 @@ from partita.pipeline.sql_parser import parse
 from partita.storage.periods import is_in, period_start
 from partita.storage.relations import select_input
 from partita.storage.session import DuckDBSession
+from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
 from partita.transforms.late_rows import RunModel
 from partita.transforms.named_counts import counted_distances
@@ -47,6 +48,7 @@ _DATE_ARITHMETIC = re.compile(
 _CALENDAR = re.compile(
     r"\b(week|yearweek|month|quarter|year|strftime|last_day|time_bucket|generate_series)\b|\brange\s*\(", re.IGNORECASE
 )
+_TOLERANCE = re.compile(r"\btolerance\s*=")
 _PLAIN_USES = (exp.Alias, exp.Select, exp.Group, exp.Predicate)
 
 
@@ -57,7 +59,14 @@ def may_compute_reach(table: Table) -> bool:
     if table.sql:
         return _computes_with_dates(table.sql.text, bool(table.model.lookback))
     has_period = table.model.lookback or (table.python and set(PARAMETERS).intersection(table.python.parameters))
-    return bool(has_period and _DATE_ARITHMETIC.search(_text_of(table)))
+    return bool(has_period and _DATE_ARITHMETIC.search(_text_of(table))) or _may_pair_by_time(table)
+
+
+def _may_pair_by_time(table: Table) -> bool:
+    """Whether Python may join rows that lie within a length of each other. A gap to the row before is a session's."""
+    text = _text_of(table) if table.python else ""
+    has_length = "timedelta" in text.lower() and not re.search(r"\.(diff|shift)\(", text)
+    return "merge" in text and (has_length or bool(_TOLERANCE.search(text)))
 
 
 @lru_cache(maxsize=1024)
@@ -95,13 +104,20 @@ def refuse_long_reach(table: Table, spec: BuildSpec, run: RunModel, session: Duc
         return
     trials = _Trials(table, spec, spec.period, run, session)
     back = _find_length(trials, _text_of(table), lookback) if has_length and trials.dates else None
+    file = table.sql.file if table.sql else table.python.modules[table.python.module].file if table.python else ""
     if back := back or _find_count(trials, counted):
         setting = "lookback" if table.model.date_column else "a date_column and lookback"
         raise PartitaError(
             f"the model reaches at least {back} before the {unit}, but sees only {lookback} of those {unit}s",
             f"Set {setting} under models.{table.name} in pipeline.yaml to cover its longest window, filter or count, "
             "or shorten that.",
-            table.sql.file if table.sql else table.python.modules[table.python.module].file if table.python else "",
+            file,
+        )
+    if trials.pairs_with_rows_at(-1):
+        raise PartitaError(
+            f"the model joins rows of later {unit}s, which a partitioned model never sees",
+            f"Look back from the later {unit} instead, join on the {unit} too, or make it a model of kind full.",
+            file,
         )
 
 
@@ -111,6 +127,8 @@ def _find_length(trials: "_Trials", text: str, lookback: int) -> int | None:
     distances = [lookback + 1, *sorted(each for each in named if each > lookback + 1)[:_MOST_LENGTHS]]
     if back := next(filter(trials.reaches, distances), None):
         return back
+    if not lookback and trials.pairs_with_rows_at(1):
+        return 1
     return lookback + 2 if lookback and distances[1:] and trials.wants_only_older_rows() else None
 
 
@@ -129,11 +147,14 @@ class _Trials:
         self._times = (0, self._periods(_CYCLE_DAYS))
         self._rows: Callable[..., str | None] = cache(self._attempt)
         self._after: Callable[[tuple[bool, ...]], str | None] = cache(self._attempt_history)
+        self._pairs = _may_pair_by_time(table)
         self.dates: dict[str, Columns] = {}
         """By input, the columns that tell its rows' period."""
         for seen, longer in zip(spec.inputs, spec.longer_inputs, strict=True):
             if seen != longer and seen.grain and not own.grain.is_finer_than(seen.grain):
-                dates = (each for each in named_dates(table, seen) if each in longer.builds[0].file.columns)
+                # A merge renames the columns that both sides have.
+                named = [each for each in seen.columns if self._pairs and is_date_type(each.type)]
+                dates = (each for each in named or named_dates(table, seen) if each in longer.builds[0].file.columns)
                 found = tuple(each for each in dates if dates_its_rows(longer, each.name, session))
                 if found or names_partition(table):
                     self.dates[seen.table] = found
@@ -148,7 +169,16 @@ class _Trials:
         if not any(self._is_same(self._rows(ahead, back + 1), each) for each in (rows, longer)):
             return False
         # With no lookback, only a length from the period counts. Sessions, for one, are meant to end with it.
-        return bool(self._lookback) or self._is_same(*(self._rows(ahead, at, far) for at in (None, back)))
+        if self._lookback or self._pairs:
+            return True
+        return self._is_same(*(self._rows(ahead, at, far) for at in (None, back)))
+
+    def pairs_with_rows_at(self, back: int) -> bool:
+        """Whether rows that far back, or ahead if it is negative, change the result, and much further ones do not."""
+        if not (self._pairs and self.dates):
+            return False
+        trials = ([self._rows(ahead, at) for at in (None, back, back * self._far)] for ahead in self._times)
+        return all(far and self._exceeds(rows, near) and not self._exceeds(rows, far) for rows, near, far in trials)
 
     def wants_only_older_rows(self) -> bool:
         """As a count of customers who have not bought for 30 days does."""
@@ -234,7 +264,9 @@ class _Trials:
         """
         pairs = zip(self._spec.inputs, self._spec.longer_inputs, strict=True)
         inputs = tuple(self._moved(seen, longer, ahead, back) for seen, longer in pairs)
-        return self._hashes(self._own.shift(ahead + later, self._session.timezone), inputs)
+        dates = {each for dates in self.dates.values() for each in dates if self._pairs}
+        dates |= {each._replace(name=f"{each.name}_x") for each in dates}
+        return self._hashes(self._own.shift(ahead + later, self._session.timezone), inputs, dates)
 
     def _hashes(self, period: Period, inputs: tuple[Input, ...], dates: Collection[Column] = ()) -> str | None:
         name = f"_partita_reach_{next(self._numbers)}"
@@ -261,6 +293,9 @@ class _Trials:
             name = identifier(column.name)
             is_earlier = f"{period_start(name, seen.grain)} < {literal(seen.builds[0].period)}"
             terms.append(self._shifted(column, f"if({is_earlier}, {ahead - further}, {ahead})"))
+        if back and back < 0:
+            # `merge_asof` wants its rows in order.
+            longer = replace(longer, builds=(*seen.builds, longer.builds[0]))
         return replace(longer if back else seen, replaced=tuple(terms))
 
     def _shifted(self, column: Column, periods: str) -> str:
@@ -269,7 +304,7 @@ class _Trials:
 
     def _changes(self, rows: str | None, other: str | None) -> bool:
         """With no lookback, more rows alone are no change: the model may pass its input's rows on."""
-        return self._exceeds(rows, other) or (bool(self._lookback) and self._exceeds(other, rows))
+        return self._exceeds(rows, other) or (bool(self._lookback or self._pairs) and self._exceeds(other, rows))
 
     def _exceeds(self, rows: str | None, other: str | None) -> bool:
         return bool(rows and other and self._session.db.execute(f"{rows} EXCEPT ALL {other} LIMIT 1").fetchall())

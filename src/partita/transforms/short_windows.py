@@ -8,9 +8,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations, product
 
 from partita.core.build import Input
 from partita.core.errors import PartitaError
+from partita.core.schema import Column
 from partita.core.snapshot import TableSnapshot
 from partita.jobs import BuildSpec, DoubtfulWindow
 from partita.pipeline.lookback import check_lookback
@@ -24,6 +26,7 @@ from partita.transforms.long_reach import may_compute_reach
 from partita.transforms.named_counts import counted_distances
 
 _REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change)\(|\b(date|start|end)\b")
+_Names = frozenset[tuple[str, str]]
 
 
 class WindowDoubts:
@@ -34,14 +37,14 @@ class WindowDoubts:
         modules = table.python.modules.values() if table.python and not table.reads_itself else ()
         self._may_reach_back = table.is_partitioned and any(_REACHES_BACK.search(module.text) for module in modules)
         self._may_reach_back |= may_compute_reach(table)
-        self._errors: dict[tuple[str, str], SqlError | None] = {}
+        self._errors: dict[tuple[_Names, _Names], SqlError | None] = {}
 
     def add_to(self, spec: BuildSpec, snapshot_of: Callable[[str], TableSnapshot]) -> BuildSpec:
         if self._may_reach_back or counted_distances(self._table, spec.inputs):
             longer = tuple(self._lengthened(seen, snapshot_of) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
         inputs = spec.inputs if self._is_doubtful_sql else ()
-        return replace(spec, doubtful_windows=tuple(each for seen in inputs for each in self._find(seen, snapshot_of)))
+        return replace(spec, doubtful_windows=tuple(self._find(inputs, snapshot_of)))
 
     def _lengthened(self, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input | None:
         """With the partition before those that the model sees, if that has rows."""
@@ -49,28 +52,50 @@ class WindowDoubts:
         before = snapshot_of(seen.table).head(first.shift(-1, self._zone)).latest if first else None
         return replace(seen, builds=(before, *seen.builds)) if before and before.file.rows else None
 
-    def _find(self, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Iterator[DoubtfulWindow]:
-        sql = self._table.sql
-        assert sql is not None
-        for column in named_dates(self._table, seen) if seen.grain else ():
-            error = self._error(seen.table, column.name)
-            if error and (rows := self._lengthened(seen, snapshot_of)) and column in rows.builds[0].file.columns:
+    def _find(self, inputs: Sequence[Input], snapshot_of: Callable[[str], TableSnapshot]) -> Iterator[DoubtfulWindow]:
+        dates = [(seen, column) for seen in inputs if seen.grain for column in named_dates(self._table, seen)]
+        # A join of two tables may need the time of each.
+        pairs = [(one, other) for one, other in combinations(dates, 2) if one[0] is not other[0]]
+        timed = {seen.table for seen, column in dates if column.type != "DATE"}
+        days = [[(seen, column)] for seen, column in dates if column.type == "DATE" and seen.table in timed]
+        for times, others in product([(), *combinations(dates, 1), *pairs], [[], *days]):
+            error = self._error(_names(times), _names(others)) if times or others else None
+            if not error or not (sql := self._table.sql):
+                continue
+            columns = [self._column_rows(*each, snapshot_of) for each in (*times, *others)]
+            if len(rows := tuple(filter(None, columns))) == len(columns):
                 where = Origin(sql.file, sql.line_label).at(error.line)
-                yield DoubtfulWindow(replace(rows, columns=(column,)), column.name, error.cause, error.remedy, where)
+                yield DoubtfulWindow(rows[: len(times)], rows[len(times) :], error.cause, error.remedy, where)
 
-    def _error(self, table: str, column: str) -> SqlError | None:
-        if (key := (table, column.lower())) not in self._errors:
+    def _column_rows(self, seen: Input, column: Column, snapshot_of: Callable[[str], TableSnapshot]) -> Input | None:
+        rows = self._lengthened(seen, snapshot_of)
+        return replace(rows, columns=(column,)) if rows and column in rows.builds[0].file.columns else None
+
+    def _error(self, times: _Names, others: _Names) -> SqlError | None:
+        if not times.isdisjoint(others):
+            return None
+        if (key := (times, others)) not in self._errors:
             self._errors[key] = None
             try:
                 with suppress(TooComplexError, RecursionError):
-                    for scope in Models(self._tables, key).scopes(self._table):
+                    for scope in Models(self._tables, times, others).scopes(self._table):
                         check_lookback(scope)
             except SqlError as error:
                 self._errors[key] = error
         return self._errors[key]
 
 
+def _names(columns: Sequence[tuple[Input, Column]]) -> _Names:
+    return frozenset((seen.table, column.name.lower()) for seen, column in columns)
+
+
 def refuse_short_windows(doubts: Sequence[DoubtfulWindow], session: DuckDBSession) -> None:
-    for rows, name, cause, remedy, where in doubts:
-        if session.store.is_intact(*rows.builds[0].file.keys) and dates_its_rows(rows, name, session):
-            raise PartitaError(f"{cause}, and each {rows.grain} of {rows.table} has only its own {name}", remedy, where)
+    def is_own_period(rows: Input) -> bool | None:
+        is_intact = session.store.is_intact(*rows.builds[0].file.keys)
+        return dates_its_rows(rows, rows.columns[0].name, session) if is_intact else None
+
+    for times, other_dates, cause, remedy, where in doubts:
+        if all(map(is_own_period, times)) and all(is_own_period(rows) is False for rows in other_dates):
+            facts = [f"each {rows.grain} of {rows.table} has only its own {rows.columns[0].name}" for rows in times]
+            facts += [f"the {rows.columns[0].name} of {rows.table} is not its {rows.grain}" for rows in other_dates]
+            raise PartitaError(", and ".join((cause, *facts)), remedy, where)

@@ -1,0 +1,130 @@
+"""Joins and windows over the rows within a length of time, which midnight would cut."""
+
+import pytest
+
+from partita.core.errors import UsageError
+from tests.support.project import failed
+
+DAYS = [f"2025-05-0{day}" for day in (1, 2, 3)]
+LATER_DAYS = [f"out/{day}" for day in DAYS[1:]]
+JOIN = "select a.ts, count(*) as n from clicks a join views b on {} group by 1"
+WINDOW = "select ts, count(*) over ({}) as n from clicks"
+LAST_HOUR = "b.ts between a.ts - interval 1 hour and a.ts"
+PYTHON = "import pandas as pd\ndef model(clicks, views):\n    {}\n"
+PAIRS = "m = clicks.merge(views, on={}); m = m[(m.ts_x - m.ts_y).between(pd.Timedelta(0), pd.Timedelta('1h'))]; "
+ASOF = "return pd.merge_asof(clicks, views, on='ts', tolerance=pd.Timedelta('1h'), allow_exact_matches=False{})"
+
+
+def run(project, code, lookback=0, is_dated=True):
+    columns = {"ts": "timestamp", "day": "date", "signup": "date", "shop": "int"}
+    source = {"path": "{date}.csv", "columns": columns} | ({"date_column": "ts"} if is_dated else {})
+    model = {"kind": "partitioned"} | ({"lookback": lookback, "date_column": "ts"} if lookback else {})
+    project.configure(start=DAYS[0], end=DAYS[-1], sources={"clicks": source, "views": source}, models={"out": model})
+    project.write(*(("models/out.sql", code) if code.startswith("select") else ("models/out.py", PYTHON.format(code))))
+    for day in DAYS:
+        rows = (f"{day} {time}:00,{day},2024-01-01,1\n" for time in ("00:10", "12:00", "23:50"))
+        project.write(f"{day}.csv", "ts,day,signup,shop\n" + "".join(rows))
+    return failed(project.run())
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        JOIN.format("b.ts <= a.ts and a.ts <= b.ts + interval 1 hour"),
+        JOIN.format("b.ts <= a.ts and a.ts - b.ts < '30 min'"),
+        JOIN.format("date_diff('minute', b.ts, a.ts) between 0 and 60"),
+        JOIN.format("extract(epoch from a.ts - b.ts) / 60 between 0 and 60"),
+        JOIN.format("epoch_ms(a.ts) - epoch_ms(b.ts) between 0 and 3600000"),
+        JOIN.format("b.ts between date_add(a.ts, -to_minutes(60)) and a.ts"),
+        JOIN.format("b.ts between a.ts - 30 * interval 1 minute and a.ts"),
+        "select ts, count_if(gap < 3600) from (select a.ts, epoch(a.ts - b.ts) as gap from clicks a join views b "
+        "on b.ts <= a.ts) group by 1",
+        f"select ts, (select count(*) from views b where {LAST_HOUR}) from clicks a",
+        WINDOW.format("order by ts range interval '1.5 hours' preceding"),
+        WINDOW.format("order by ts range interval '1 hour 30 min' preceding"),
+        WINDOW.format("order by ts range '01:00:00'::interval preceding"),
+        WINDOW.format("order by date_trunc('hour', ts) range interval 3 hours preceding"),
+    ],
+)
+def test_the_last_hour_needs_the_day_before(project, code):
+    with pytest.raises(UsageError, match="reaches 1 before the day"):
+        run(project, code)
+
+    assert run(project, code, lookback=1) == {}
+    assert project.query(f"select #2 from out where ts = '{DAYS[1]} 00:10'") == [(2,)]
+
+
+def test_a_join_with_no_aggregate_needs_it_too(project):
+    with pytest.raises(UsageError, match="reaches 1 before the day"):
+        run(project, f"select ts from clicks a where not exists (from views b where {LAST_HOUR})")
+
+
+def test_the_rows_decide_if_neither_table_has_a_date_column(project):
+    assert list(run(project, JOIN.format(LAST_HOUR), is_dated=False)) == LATER_DAYS
+
+
+@pytest.mark.parametrize(
+    ("code", "lookback"),
+    [
+        (JOIN.format("b.ts between a.ts and a.ts + interval 1 hour"), 1),
+        (JOIN.format("abs(date_diff('second', a.ts, b.ts)) <= 60"), 1),
+        (WINDOW.format("order by ts range between current row and interval 1 hour following"), 0),
+    ],
+)
+def test_no_lookback_shows_the_next_hour(project, code, lookback):
+    with pytest.raises(UsageError, match="reads later days"):
+        run(project, code, lookback)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        JOIN.format(f"a.day = b.day and {LAST_HOUR}"),
+        JOIN.format(f"date_trunc('hour', a.ts) = date_trunc('hour', b.ts) and {LAST_HOUR}"),
+        JOIN.format("b.ts >= a.ts::date and b.ts < a.ts::date + 1"),
+        JOIN.format("b.ts >= date_trunc('hour', a.ts) and b.ts < date_trunc('hour', a.ts) + interval 1 hour"),
+        f"select a.ts, count(*) from clicks a join views b using (day) where {LAST_HOUR} group by 1",
+        *(
+            WINDOW.format(f"partition by {key} order by ts range interval 1 hour preceding")
+            for key in ("day", "$date", "strftime(ts, '%Y-%m-%d')", "time_bucket(interval 6 hours, ts)")
+        ),
+        PAIRS.format("'day'") + "return m.groupby('ts_x').size().rename('n').reset_index()",
+        "return clicks.set_index('ts').groupby('day').shop.rolling('1h').count().reset_index()",
+    ],
+)
+def test_an_hour_may_be_kept_within_its_day(project, code):
+    assert run(project, code) == {}
+
+
+@pytest.mark.parametrize("is_dated", [True, False])
+@pytest.mark.parametrize(
+    "code",
+    [
+        JOIN.format(f"a.signup = b.signup and {LAST_HOUR}"),
+        WINDOW.format("partition by signup order by ts range interval 1 hour preceding"),
+    ],
+)
+def test_another_date_does_not_keep_it_there(project, code, is_dated):
+    errors = run(project, code, is_dated=is_dated)
+
+    assert list(errors) == LATER_DAYS
+    assert "is not its day" in errors[LATER_DAYS[0]]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return clicks.set_index('ts').shop.rolling('1h').count().reset_index()",
+        ASOF.format(""),
+        PAIRS.format("'shop'") + "return m.groupby('ts_x').size().rename('n').rename_axis('ts').reset_index()",
+    ],
+)
+def test_the_last_hour_in_python_needs_the_day_before(project, code):
+    assert list(run(project, code)) == LATER_DAYS
+    assert run(project, code, lookback=1) == {}
+
+
+def test_a_merge_with_the_next_hour_fails(project):
+    errors = run(project, ASOF.format(", direction='forward'"))
+
+    assert "joins rows of later days" in errors[LATER_DAYS[0]]
