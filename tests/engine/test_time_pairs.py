@@ -128,3 +128,12 @@ def test_a_merge_with_the_next_hour_fails(project):
     errors = run(project, ASOF.format(", direction='forward'"))
 
     assert "joins rows of later days" in errors[LATER_DAYS[0]]
+
+
+def test_an_hourly_model_over_daily_files_is_not_cut_at_midnight(project):
+    run(project, "select ts from clicks")
+    project.write("models/out.sql", JOIN.format("date_diff('minute', b.ts, a.ts) between 0 and 90"))
+    project.configure(models={"out": {"kind": "partitioned", "every": "hour", "date_column": "ts"}})
+
+    with pytest.raises(UsageError, match="reaches 2 before the hour"):
+        project.reprocess()

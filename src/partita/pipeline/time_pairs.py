@@ -96,8 +96,18 @@ def _bounded(scope: Scope, condition: Condition) -> Iterator[Pair]:
             earlier, later = sorted(excess.times, key=excess.times.__getitem__)
             if not (factor := excess.times[later]) or earlier.read == later.read:
                 continue
+            if _may_name_period(scope, earlier, later) or _may_name_period(scope, later, earlier):
+                continue
             back = _reach(earlier, math.ceil(-excess.constant / factor), is_strict)
             yield Pair(earlier, later, periods_needed(scope, earlier, back), condition.node)
+
+
+def _may_name_period(scope: Scope, time: Value, other: Value) -> bool:
+    """A coarser table's date may stand for its whole period, as in `day between month and month + 30`."""
+    seen = seen_whole(scope, time)
+    if seen is scope.grain or time.step is None:
+        return False
+    return seen is not seen_whole(scope, other) or not time.step.is_finer_than(seen)
 
 
 def _reach(earlier: Value, seconds: int, is_strict: bool) -> Length:
@@ -151,7 +161,7 @@ def _read(scope: Scope, node: exp.Expr) -> _Sum | None:
     if bucket := value.bucket:
         added, unit = value.added + bucket.time.added, value.unit or bucket.time.unit
         value = replace(bucket.time, offset=0, shift=added, unit=unit, type=value.type, bucket=bucket)
-    if value.added.months or not is_time_column(scope, value) or seen_whole(scope, value) is not scope.grain:
+    if value.added.months or not is_time_column(scope, value):
         return None
     seconds = Fraction(value.added.days * _DAY + value.added.seconds)
     time = replace(value, offset=0, shift=Length())
