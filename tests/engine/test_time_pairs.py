@@ -127,7 +127,7 @@ def test_the_last_hour_in_python_needs_the_day_before(project, code):
 def test_a_merge_with_the_next_hour_fails(project):
     errors = run(project, ASOF.format(", direction='forward'"))
 
-    assert "joins rows of later days" in errors[LATER_DAYS[0]]
+    assert "reads rows of later days" in errors[LATER_DAYS[0]]
 
 
 def test_an_hourly_model_over_daily_files_is_not_cut_at_midnight(project):
@@ -137,3 +137,20 @@ def test_an_hourly_model_over_daily_files_is_not_cut_at_midnight(project):
 
     with pytest.raises(UsageError, match="reaches 2 before the hour"):
         project.reprocess()
+
+
+@pytest.mark.parametrize(
+    ("window", "fails"),
+    [
+        ("shop.rolling('1h', center=True).sum()", True),
+        ("shop.rolling(3, center=True, min_periods=1).sum()", True),
+        ("shop.shift(-1)", True),
+        ("groupby('day').shop.shift(-1)", False),
+        ("groupby('day').shop.rolling(3, center=True).sum()", False),
+    ],
+)
+def test_lookback_does_not_help_a_pandas_window_over_later_rows(project, window, fails):
+    errors = run(project, f"return clicks.set_index('ts').{window}.reset_index()", lookback=1)
+
+    assert ("rows of later days" in errors.get(LATER_DAYS[1], "")) is fails
+    assert fails or not errors

@@ -49,6 +49,7 @@ _CALENDAR = re.compile(
     r"\b(week|yearweek|month|quarter|year|strftime|last_day|time_bucket|generate_series)\b|\brange\s*\(", re.IGNORECASE
 )
 _TOLERANCE = re.compile(r"\btolerance\s*=")
+_AHEAD = re.compile(r"\bcenter\s*=\s*True|\.(shift|diff|pct_change)\((periods=)?-")
 _PLAIN_USES = (exp.Alias, exp.Select, exp.Group, exp.Predicate)
 
 
@@ -60,6 +61,12 @@ def may_compute_reach(table: Table) -> bool:
         return _computes_with_dates(table.sql.text, bool(table.model.lookback))
     has_period = table.model.lookback or (table.python and set(PARAMETERS).intersection(table.python.parameters))
     return bool(has_period and _DATE_ARITHMETIC.search(_text_of(table))) or _may_pair_by_time(table)
+
+
+def _may_look_ahead(table: Table) -> bool:
+    """A model that picks a row by its place may report an earlier period's, whose later rows it does see."""
+    text = _text_of(table) if table.python and table.model.lookback and not table.reads_itself else ""
+    return bool(_AHEAD.search(text)) and not re.search(r"\.iloc\[-|\.tail\(", text)
 
 
 def _may_pair_by_time(table: Table) -> bool:
@@ -97,7 +104,7 @@ def refuse_long_reach(table: Table, spec: BuildSpec, run: RunModel, session: Duc
     if not (spec.period and spec.longer_inputs):
         return
     has_length, counted = may_compute_reach(table), counted_distances(table, spec.inputs)
-    if not (has_length or counted):
+    if not (has_length or counted or _may_look_ahead(table)):
         return
     unit, lookback = spec.period.grain, table.model.lookback
     if not session.store.is_intact(*(key for seen in spec.longer_inputs for key in seen.keys)):
@@ -113,10 +120,10 @@ def refuse_long_reach(table: Table, spec: BuildSpec, run: RunModel, session: Duc
             "or shorten that.",
             file,
         )
-    if trials.pairs_with_rows_at(-1):
+    if trials.pairs_with_rows_at(-1) or (_may_look_ahead(table) and trials.wants_later_rows()):
         raise PartitaError(
-            f"the model joins rows of later {unit}s, which a partitioned model never sees",
-            f"Look back from the later {unit} instead, join on the {unit} too, or make it a model of kind full.",
+            f"the model reads rows of later {unit}s, which a partitioned model never sees",
+            f"Look back from the later {unit} instead, join or group on the {unit}, or make it a model of kind full.",
             file,
         )
 
@@ -179,6 +186,11 @@ class _Trials:
             return False
         trials = ([self._rows(ahead, at) for at in (None, back, back * self._far)] for ahead in self._times)
         return all(far and self._exceeds(rows, near) and not self._exceeds(rows, far) for rows, near, far in trials)
+
+    def wants_later_rows(self) -> bool:
+        """Whether the next period's rows would give this one's other values."""
+        rows, longer = (self._rows(0, back) if self.dates else None for back in (None, -1))
+        return self._exceeds(rows, longer) and self._exceeds(longer, rows)
 
     def wants_only_older_rows(self) -> bool:
         """As a count of customers who have not bought for 30 days does."""
