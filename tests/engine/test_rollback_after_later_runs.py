@@ -310,3 +310,16 @@ def test_a_branch_that_overrides_the_hold_on_a_delivery_can_be_published(shop, o
     shop.on("after-all").reprocess(**options)
 
     assert (failed(shop.publish("after-all")), shop.total()) == ({}, 1035)
+
+
+def test_undoing_a_rollback_rebuilds_the_days_since_with_the_code_that_comes_back(new_shop):
+    new_shop.configure(end=MAY_3)
+    new_shop.run()
+    new_shop.edit("models/lines.sql", "amount * rate", "amount * rate * 2")
+    new_shop.reprocess()
+    rollback = new_shop.rollback()["run_id"]
+    new_shop.configure(end=MAY_4)
+    new_shop.run()
+
+    assert failed(new_shop.rollback(rollback)) == {}
+    assert (new_shop.revenues(), new_shop.total(), new_shop.unsettled()) == ([20, 30, 20, 20], 90, {})

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from partita.core.build import Build, Failed
 from partita.core.errors import PartitaError
 from partita.core.period import PartitionKey
+from partita.core.request import Command
 from partita.core.snapshot import Failure, Stage
 from partita.engine.builder import Builder
 from partita.engine.context import Run
@@ -14,6 +15,7 @@ from partita.engine.reuse import reusable_builds
 from partita.jobs import BuildJob, BuildSpec
 from partita.pipeline.spec import Table
 from partita.planning.reads import Read
+from partita.planning.rollback import rejected_periods
 from partita.planning.status import PartitionStatus
 from partita.planning.work import Work
 from partita.registry.writer import Lineage
@@ -94,7 +96,9 @@ def record_builds(
 
 def _refuse_rejected_code(builder: Builder, run: Run) -> None:
     table, snapshot = builder.table, builder.state.table(builder.table.name)
-    if snapshot.rejected_by and not run.scope.allows_rejected_code(table.name):
+    # Undoing a rollback has just lifted the holds that rejected it.
+    is_restored = run.scope.request.command is Command.ROLLBACK and not rejected_periods(snapshot)
+    if snapshot.rejected_by and not (is_restored or run.scope.allows_rejected_code(table.name)):
         raise PartitaError(
             f"its code, {snapshot.version}, was rejected by the rollback {snapshot.rejected_by}",
             f"Revert or fix the code, or publish it after all with `partita reprocess --select {table.public_name}+`.",
