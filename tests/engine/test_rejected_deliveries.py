@@ -181,3 +181,162 @@ def test_reprocess_builds_the_new_day_that_a_change_of_type_has_blocked(new_shop
 
     assert failed(new_shop.reprocess()) == {}
     assert (new_shop.total(), new_shop.unsettled()) == (45, {})
+
+
+class Feed:
+    """One day of one source."""
+
+    def __init__(self, project, **columns):
+        self.project = project
+        self.declare(**columns)
+
+    def declare(self, **columns):
+        self.header = ",".join(columns)
+        source = {"path": "{date}.csv", "columns": columns, "allow_empty": True, "missing": "skip"}
+        self.project.configure(start=MAY_1, end=MAY_1, sources={"sales": source}, targets=[])
+
+    def send(self, rows):
+        self.project.write(f"{MAY_1}.csv", "\n".join([self.header, *rows.split(), ""]))
+        if failed(outcome := self.project.run()):
+            self.project.accept("sales", MAY_1)
+            outcome = self.project.run()
+        return outcome["run_id"]
+
+    def total(self):
+        return self.project.query("select sum(n) from sales")[0][0]
+
+
+@pytest.mark.parametrize(
+    ("key", "good", "bad", "later", "total"),
+    [
+        pytest.param("id", "1,1 2,2 3,3", "1,1 3,3", ["1,1 2,20 3,3"], 24, id="the lost row is back, amended"),
+        pytest.param("id", "1,1 2,2 3,3", "1,1 3,3", ["1,1 3,3 4,40"], 6, id="it is still lost"),
+        pytest.param("shop", "1,1 2,2 3,3", "1,1", ["1,1 2,20 3,30"], 51, id="with no id, it is as long as it was"),
+        pytest.param("shop", "1,1 2,2 3,3", "1,1", ["1,1 4,40"], 6, id="with no id, it is still short"),
+        pytest.param("id", "1,1", "", ["2,20"], 20, id="after an empty one"),
+        pytest.param("id", None, "1,1", ["1,1 2,2", "1,1 2,20"], 21, id="a correction is amended"),
+        pytest.param("id", None, "1,1", ["1,1 2,2", '1,"1"'], 3, id="the short one is back"),
+        pytest.param("shop", None, "", ["1,1 2,2", "1,10"], 10, id="an empty first one is no pattern"),
+        pytest.param("id", "1,1", "1,1000", ["1,1 2,2", "1,1000 2,2"], 3, id="the bad row is back beside a late one"),
+    ],
+)
+def test_a_later_delivery_is_held_only_if_it_has_the_rejected_fault(project, key, good, bad, later, total):
+    feed = Feed(project, **{key: "int", "n": "int"})
+    if good:
+        feed.send(good)
+    project.rollback(feed.send(bad))
+
+    for rows in later:
+        feed.send(rows)
+
+    assert feed.total() == total
+
+
+def test_rows_that_were_let_in_hold_no_later_delivery(project):
+    feed = Feed(project, id="int", n="int")
+    feed.send("1,1")
+    project.rollback(feed.send("1,2"))
+    feed.send("1,2 2,10")
+    project.run(MAY_1)
+
+    feed.send("1,2 3,100")
+
+    assert feed.total() == 102
+
+
+@pytest.mark.parametrize("column", ["exported_at", "asof"])
+def test_a_new_time_of_export_is_no_correction(project, column):
+    feed = Feed(project, id="int", n="int", **{column: "timestamp" if column == "asof" else "text"})
+
+    def export(amount, hour):
+        return feed.send(f"1,{amount},{MAY_2}T0{hour}:00:00 2,5,{MAY_2}T0{hour}:00:00")
+
+    export(1, hour=1)
+    project.rollback(export(1000, hour=2))
+    export(1000, hour=3)
+    assert feed.total() == 6
+    export(2, hour=4)
+    assert feed.total() == 7
+
+
+def test_a_time_that_was_the_only_fault_is_corrected(project):
+    feed = Feed(project, n="int", sold="timestamp")
+    feed.send(f"1,{MAY_1}T01:00:00")
+    project.rollback(feed.send(f"1,{MAY_1}T02:00:00"))
+
+    feed.send(f"1,{MAY_1}T03:00:00")
+
+    assert project.query("select hour(sold) from sales") == [(3,)]
+
+
+def test_a_new_column_is_no_correction(project):
+    feed = Feed(project, id="int", n="int")
+    feed.send("1,1")
+    project.rollback(feed.send("1,1000"))
+    feed.declare(id="int", n="int", city="text")
+
+    feed.send("1,1000,Leeds")
+    assert feed.total() == 1
+    feed.send("1,2,Leeds")
+    assert feed.total() == 2
+
+
+def test_a_rejected_delivery_stays_out_after_its_day_has_been_withdrawn(shop):
+    shop.rollback(publish(shop, B))
+    shop.remove(MAY_1)
+    shop.run()
+    shop.accept("orders", MAY_1)
+    shop.run()
+    assert (shop.total(), shop.states()[f"orders/{MAY_1}"]) == (35, "skipped")
+
+    for again in (B, '1,1000,"paid"'):
+        publish(shop, again)
+        assert (shop.total(), shop.states()[f"orders/{MAY_1}"]) == (35, "held")
+    publish(shop, "1,11,paid")
+    assert (shop.total(), shop.unsettled()) == (46, {})
+
+
+@pytest.mark.parametrize("is_seen", [True, False])
+def test_a_change_of_every_keeps_out_a_rejected_delivery_that_has_come_back(project, is_seen):
+    sales = {"path": "sales.csv", "date_column": "day", "columns": {"day": "date", "n": "int"}}
+    project.configure(start=MAY_1, end=MAY_1, sources={"sales": sales})
+
+    def export(amount):
+        project.write("sales.csv", f"day,n\n{MAY_1},{amount}\n")
+
+    for amount in (1, 1000):
+        export(amount)
+        project.run()
+    project.rollback()
+    export(3)
+    project.run()
+    export(1000)
+    if is_seen:
+        project.run()
+    project.configure(sources={"sales": sales | {"every": "month"}})
+
+    assert "a rollback has rejected" in failed(project.reprocess())["sales/2025-05"]
+    export(3)
+    assert (failed(project.reprocess()), project.query("select n from sales")) == ({}, [(3,)])
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_another_timezone_does_not_carry_a_rejected_row_to_the_next_day(project, is_restored):
+    sales = {"path": "sales.csv", "date_column": "sold", "columns": {"id": "int", "sold": "timestamptz", "n": "int"}}
+    project.configure(start=MAY_1, end=MAY_2, sources={"sales": sales})
+
+    def export(amount):
+        project.write("sales.csv", f"id,sold,n\n1,{MAY_1}T05:00Z,1\n2,{MAY_1}T23:00Z,{amount}\n3,{MAY_2}T05:00Z,3\n")
+        return project.run()
+
+    export(2)
+    project.rollback(export(2000)["run_id"])
+    if is_restored:
+        export(2)
+    project.configure(timezone="Asia/Tokyo")
+
+    assert bool(failed(project.run())) != is_restored
+    assert project.query("select sum(n) from sales") == [(6,)]
+    export(20)
+    assert failed(project.backfill(MAY_1, MAY_2, select=("sales+",))) == {}
+    assert project.query("select sum(n) from sales") == [(24,)]

@@ -31,6 +31,9 @@ class Head(NamedTuple):
         restored = self.latest.fingerprint.delivery if self.latest else ""
         return {self.hold.delivery if self.hold else "", *self.also_rejected} - {"", restored}
 
+    def withdrawn(self) -> "Head":
+        return Head(None, None, also_rejected=tuple(sorted(self.rejected_deliveries)))
+
     def succeeded_by(self, build: Build, suite: str) -> "Head":
         """The hold ends. A period's rejected deliveries stay so. An unpartitioned source may return to a state."""
         has_same_rows = self.build is not None and self.build.file == build.file

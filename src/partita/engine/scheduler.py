@@ -74,7 +74,8 @@ def _run_work(table: Table, work: Sequence[Work], state: State, run: Run) -> Tab
     builds = [build for build in built.builds if build.period not in withheld]
     withdrawn = [each.period for each in work if each.action is Action.WITHDRAW]
     cleared = dict.fromkeys(period for period in withdrawn if period in state.table(table.name).failures)
-    changes = TableChanges(dict.fromkeys(withdrawn, UNPUBLISHED), {**built.failures, **cleared})
+    heads = {key: state.table(table.name).head(key).withdrawn() if key else UNPUBLISHED for key in withdrawn}
+    changes = TableChanges(heads, {**built.failures, **cleared})
     unchecked = [each.status.published for each in work if each.action is Action.CHECK and each.status.published]
     snapshot = changes.apply_to(state.table(table.name))
     planner = state.planner(table.name)

@@ -8,7 +8,8 @@ from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import UNPUBLISHED, Head, OverrideKind, Stage, TableSnapshot
 from partita.core.sql import identifier
-from partita.engine.row_sets import RowSets, read_again, undated_columns
+from partita.engine.rejected_rows import repeats_rejected_rows
+from partita.engine.row_sets import RowSets, undated_columns
 from partita.pipeline.spec import Table
 from partita.planning.scope import Scope
 from partita.planning.state import State
@@ -27,7 +28,7 @@ def withheld_builds(
         is_let_in = is_reviewed or scope.allows_rejected_delivery(table.name, build.period)
         if _replaces_rejected_delivery(head, build) and not is_let_in:
             with open_session(context) as session:
-                if any(_repeats(each, table, snapshot, build, session) for each in sorted(head.rejected_deliveries)):
+                if repeats_rejected_rows(table, snapshot, build, session):
                     yield build, Stage.HOLD
                     continue
         if head.latest and _may_be_cut(table, snapshot, head.latest, build):
@@ -72,30 +73,6 @@ def _replaces_rejected_delivery(head: Head, build: Build) -> bool:
     return bool(head.rejected_deliveries) and not (
         head.latest and build.fingerprint.delivery == head.latest.fingerprint.delivery
     )
-
-
-def _repeats(digest: str, table: Table, snapshot: TableSnapshot, build: Build, session: DuckDBSession) -> bool:
-    """Whether it undoes nothing of the rejected delivery's changes. All is read with today's code, to be comparable."""
-    period, head, by_digest = build.period, snapshot.head(build.period), snapshot.deliveries.by_digest
-    assert table.source is not None
-    rejected = by_digest.get((period, digest))
-    if not (rejected and (file := read_again(table, [rejected.as_delivery()], session).get(period))):
-        return False
-    rows = RowSets(table.source.columns, session)
-    bad, new = rows.scratch(file), rows.stored([build])
-    if head.latest is None:
-        # With nothing to compare them with, more rows may be the correction, unless they come in another file.
-        files = {part.sha256 for part in by_digest[period, build.fingerprint.delivery].parts}
-        is_joined = bool(table.source.path) and files > {part.sha256 for part in rejected.parts}
-        return (is_joined or build.file.rows == file.rows) and not rows.exists(f"{bad} EXCEPT ALL {new}")
-    restored = snapshot.deliveries.behind(head.latest)
-    again = read_again(table, [restored.as_delivery()] if restored else [], session).get(period)
-    good = rows.scratch(again) if again else rows.stored([head.latest])
-    added, removed = f"({bad} EXCEPT ALL {good})", f"({good} EXCEPT ALL {bad})"
-    undone = (
-        f"({added} EXCEPT ALL ({new} EXCEPT ALL {good})) UNION ALL ({removed} EXCEPT ALL ({good} EXCEPT ALL {new}))"
-    )
-    return rows.exists(f"{added} UNION ALL {removed}") and not rows.exists(undone)
 
 
 def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:

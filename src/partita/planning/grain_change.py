@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from partita.core.period import Period, describe_periods, periods_between
+from partita.core.snapshot import Stage, TableSnapshot
 from partita.planning.closed import RESTATE_REMEDY
 from partita.planning.overrides import is_skipped
 from partita.planning.state import State
@@ -47,8 +48,26 @@ def unreplaced_error(name: str, built: State, dropped: Collection[Period], overr
 def _with_rejected_deliveries(name: str, built: State) -> list[Period]:
     grains = {old.grain for old in built.planner(name).old_periods}
     heads = built.table(name).heads.items()
-    held = (key for key, head in heads if head.hold and head.hold.delivery in head.rejected_deliveries)
-    return sorted(key for key in held if key and key.grain in grains)
+    return sorted(
+        key
+        for key, head in heads
+        if key and key.grain in grains and head.rejected_deliveries
+        if (head.hold and head.hold.delivery in head.rejected_deliveries) or _has_come_back(key, built.table(name))
+    )
+
+
+def _has_come_back(old: Period, table: TableSnapshot) -> bool:
+    """Whether the source has a rejected delivery again, after a correction had ended its hold."""
+    head, kept = table.head(old), [each for each in table.deliveries.by_id.values() if each.period == old]
+    present = {part.sha256 for delivery in table.delivered.values() for part in delivery.parts}
+    published = table.deliveries.behind(head.latest) if head.latest else None
+    own = {part.sha256 for part in published.parts} if published else set()
+    rejected = {part.sha256 for each in kept if each.digest in head.rejected_deliveries for part in each.parts}
+    if present & rejected - own:
+        return True
+    newest = max(kept, key=lambda each: each.id).digest
+    is_held = newest in head.rejected_deliveries or table.is_withheld(old, Stage.HOLD, newest)
+    return is_held and not (own and own <= present)
 
 
 def _without_their_files(name: str, built: State) -> list[Period]:

@@ -1,0 +1,149 @@
+"""Tells whether a new delivery still has the fault of one that was rolled back."""
+
+import re
+from dataclasses import replace
+
+from partita.core.build import Build, BuildFile
+from partita.core.delivery import StoredDelivery
+from partita.core.snapshot import TableSnapshot
+from partita.engine.row_sets import IdSets, RowSets, identifier_columns, read_again
+from partita.pipeline.spec import Table
+from partita.storage.session import DuckDBSession
+
+_STAMP = re.compile(
+    r"(?i)(^|[_ ])(export|extract|generat|load|ingest|sync|fetch|scrap)(ed|e|ion)?[_ ]?(at|on|time(stamp)?|ts|date)$"
+)
+
+
+def repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, session: DuckDBSession) -> bool:
+    """All is read with today's code, to be comparable."""
+    head, deliveries = snapshot.head(build.period), snapshot.deliveries
+    kept = deliveries.behind(head.latest) if head.latest else None
+    if kept and _is_held_under_another_cut(table, snapshot, kept):
+        return True
+    published = (_read(table, kept, session) or head.latest) if head.latest else None
+    for digest in sorted(head.rejected_deliveries):
+        rejected = deliveries.by_digest.get((build.period, digest))
+        if not (rejected and (file := _read(table, rejected, session))):
+            continue
+        files = {part.sha256 for part in deliveries.by_digest[build.period, build.fingerprint.delivery].parts}
+        is_joined = bool(table.source and table.source.path) and files > {part.sha256 for part in rejected.parts}
+        rows = _Comparison(table, published, file, build, session)
+        if published is None:
+            # With nothing to compare them with, more rows may be the correction, unless they come in another file.
+            repeats = (is_joined or build.file.rows == file.rows) and rows.has_all_rejected_rows()
+        elif kept and _came_before(rejected, kept, snapshot):
+            repeats = rows.undoes_the_correction()
+        else:
+            repeats = rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined)
+        if repeats:
+            return True
+    return False
+
+
+def _is_held_under_another_cut(table: Table, snapshot: TableSnapshot, published: StoredDelivery) -> bool:
+    """Another `timezone` or `date_column` may carry the rejected rows to other periods, which is no correction."""
+    period, cut = published.period, published.settings.cut
+    if not (table.source and table.source.date_column) or cut == table.fetch_settings.cut:
+        return False
+    kept = [each for each in snapshot.deliveries.by_id.values() if (each.period, each.settings.cut) == (period, cut)]
+    is_behind = max(kept, key=lambda each: each.id).digest != published.digest
+    return is_behind and any(each.digest in snapshot.head(period).rejected_deliveries for each in kept)
+
+
+def _came_before(rejected: StoredDelivery, published: StoredDelivery, snapshot: TableSnapshot) -> bool:
+    """By when each was first kept, as one that comes back is kept again."""
+    both = {(each.period, each.digest) for each in (rejected, published)}
+    kept = (each for each in snapshot.deliveries.by_id.values() if (each.period, each.digest) in both)
+    return min(kept, key=lambda each: each.id).digest == rejected.digest
+
+
+def _read(table: Table, delivery: StoredDelivery | None, session: DuckDBSession) -> BuildFile | None:
+    """A column that has been declared since is NULL."""
+    assert table.source is not None
+    if delivery is None:
+        return None
+    columns = {name: each.model_copy(update={"optional": True}) for name, each in table.source.columns.items()}
+    lenient = replace(table, source=table.source.model_copy(update={"columns": columns}))
+    files = (read_again(each, [delivery.as_delivery()], session).get(delivery.period) for each in (table, lenient))
+    return next((file for file in files if file is not None), None)
+
+
+class _Comparison:
+    """The published, the rejected and the new rows of one partition. A bare file is a scratch file."""
+
+    def __init__(
+        self, table: Table, good: Build | BuildFile | None, bad: BuildFile, new: Build, session: DuckDBSession
+    ) -> None:
+        assert table.source is not None
+        self._source, self._session, self._files = table.source, session, (good, bad, new)
+        self._rows = RowSets(self._telling_columns(), session)
+        self._good, self._bad, self._new = self._select(self._rows)
+
+    def has_all_rejected_rows(self) -> bool:
+        return not self._rows.exists(f"{self._bad} EXCEPT ALL {self._new}")
+
+    def keeps_every_change(self) -> bool:
+        """Whether it undoes nothing that the rejected delivery did to the published rows."""
+        good, bad, new = self._good, self._bad, self._new
+        is_back = f"({good} EXCEPT ALL {bad}) EXCEPT ALL ({good} EXCEPT ALL {new})"
+        return _differ(self._rows, good, bad) and self._has_the_added_rows() and not self._rows.exists(is_back)
+
+    def undoes_the_correction(self) -> bool:
+        """The published rows came later, so those that the rejected delivery lacks may only be newer than it."""
+        if self._rows.exists(f"{self._bad} EXCEPT ALL {self._good}"):
+            return self._has_the_added_rows()
+        return _differ(self._rows, self._good, self._bad) and not _differ(self._rows, self._bad, self._new)
+
+    def brings_back_lost_rows(self, is_joined: bool) -> bool:
+        """Whether rows that a short delivery lacked are back, though amended."""
+        good, bad, new = (each.file if isinstance(each, Build) else each for each in self._files)
+        assert good is not None and bad is not None and new is not None
+        if bad.rows >= min(good.rows, new.rows):
+            return False
+        for name in identifier_columns(self._source) if bad.rows else ():
+            ids = IdSets(name, self._session)
+            had, kept, has = self._select(ids)
+            if ids.exists(had) and not ids.has_repeats(had):
+                return ids.exists(f"({had} EXCEPT {kept}) INTERSECT {has}")
+        return not bad.rows or (new.rows >= good.rows and not is_joined)
+
+    def _has_the_added_rows(self) -> bool:
+        good = self._good
+        return not self._rows.exists(f"({self._bad} EXCEPT ALL {good}) EXCEPT ALL ({self._new} EXCEPT ALL {good})")
+
+    def _telling_columns(self) -> list[str]:
+        """Without those that change every row and correct none, unless the fault can only lie there."""
+        names = [name for name in self._source.columns if not (self._is_new(name) or self._is_stamp(name))]
+        rows = RowSets(names, self._session)
+        good, bad, _ = self._select(rows)
+        return names if _differ(rows, good, bad) else list(self._source.columns)
+
+    def _is_new(self, name: str) -> bool:
+        """Neither delivery had it. If nothing is published, that may have been the fault."""
+        values = IdSets(name, self._session)
+        good, bad, _ = self._select(values)
+        return self._files[0] is not None and not values.exists(f"{good} UNION ALL {bad}")
+
+    def _is_stamp(self, name: str) -> bool:
+        """The time of the export: named so, or a timestamp that all of a delivery's rows share."""
+        kind = self._source.columns[name].type
+        if name == self._source.date_column or not kind.startswith(("TIMESTAMP", "DATE", "VARCHAR")):
+            return False
+        if _STAMP.search(name):
+            return True
+        if not (self._files[0] and kind.startswith("TIMESTAMP")):
+            return False
+        values = RowSets([name], self._session)
+        counts = (f"SELECT 1 FROM {each} HAVING count(c0) > 1 AND min(c0) = max(c0)" for each in self._select(values))
+        return all(map(values.exists, counts))
+
+    def _select(self, rows: RowSets) -> list[str]:
+        return [
+            rows.scratch(each) if isinstance(each, BuildFile) else rows.stored([each] if each else [])
+            for each in self._files
+        ]
+
+
+def _differ(rows: RowSets, one: str, other: str) -> bool:
+    return rows.exists(f"({one} EXCEPT ALL {other}) UNION ALL ({other} EXCEPT ALL {one})")
