@@ -120,4 +120,9 @@ def _withdraw_other_shape(table: Table, changes: TableChanges, state: State) -> 
     published = changes.apply_to(state.table(table.name)).published()
     others = [period for period in published if (period is not None) != table.is_partitioned]
     others += state.planner(table.name).old_periods if changes.heads else ()
-    return TableChanges(dict.fromkeys(others if len(others) < len(published) else (), UNPUBLISHED))
+    is_replaced = len(others) < len(published) or (others and changes.heads and _has_no_rows_left(table, state))
+    return TableChanges(dict.fromkeys(others if is_replaced else (), UNPUBLISHED))
+
+
+def _has_no_rows_left(table: Table, state: State) -> bool:
+    return not table.source and all(status.inputs.has_no_data for status in state.statuses(table.name).values())

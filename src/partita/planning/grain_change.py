@@ -35,7 +35,8 @@ def unreplaced_error(name: str, built: State, dropped: Collection[Period], overr
         undecided = [key for key, status in new.items() if not is_skipped(table, key, status.wanted)]
         lacking.update(key for key in undecided if not (new[key].published or new[key].is_empty))
         has_rows = (build := table.head(old).latest) is not None and build.file.rows > 0
-        if has_rows and not any(status.published for status in new.values()):
+        # A source's path may find nothing under its new `every`. A model's inputs say whether the rows have gone.
+        if has_rows and built.pipeline.tables[name].source and not any(status.published for status in new.values()):
             lacking.update(undecided)
     if not lacking:
         return ""

@@ -128,6 +128,12 @@ class TablePlanner(ABC):
             key for key in outside if key and self.snapshot.head(key).latest and not self.table.has_period(key)
         )
 
+    @cached_property
+    def _is_model_in_old_form(self) -> bool:
+        """Its rows of another `every` or `kind` must go, even if there are none to replace them."""
+        shapes = {period is not None for period in self.snapshot.published()}
+        return not self.table.source and bool(self.old_periods or shapes - {self.table.is_partitioned})
+
     def walk(self, known: dict[PartitionKey, PartitionStatus]) -> Iterator[tuple[PartitionKey, PartitionStatus]]:
         """Takes what it can from `known`, and adds the rest to it."""
         read_inputs, read_checked = self.input_reader(known), self.check_reader()
@@ -215,8 +221,10 @@ class TablePlanner(ABC):
     def _own_reason(
         self, period: PartitionKey, head: Head, wanted: Fingerprint, inputs: InputState
     ) -> RebuildReason | None:
+        if head.latest is None and inputs.has_no_data:
+            return RebuildReason.CODE if self._is_model_in_old_form else None
         if head.latest is None:
-            return None if inputs.has_no_data else RebuildReason.CODE if self.old_periods else RebuildReason.MISSING
+            return RebuildReason.CODE if self.old_periods else RebuildReason.MISSING
         if head.latest.fingerprint == wanted:
             return None if self.is_checked(period, inputs) else RebuildReason.UNCHECKED
         return self.why_outdated(period, head.latest.fingerprint, wanted)
