@@ -323,3 +323,24 @@ def test_undoing_a_rollback_rebuilds_the_days_since_with_the_code_that_comes_bac
 
     assert failed(new_shop.rollback(rollback)) == {}
     assert (new_shop.revenues(), new_shop.total(), new_shop.unsettled()) == ([20, 30, 20, 20], 90, {})
+
+
+@pytest.mark.parametrize(("is_first_run", "left"), [(False, [10, 15, 10]), (True, [])])
+def test_what_a_later_run_built_from_a_withdrawn_day_goes_with_it(new_shop, is_first_run, left):
+    shop = new_shop
+    if not is_first_run:
+        shop.remove(MAY_4)
+        shop.run()
+    shop.deliver(MAY_4, "1,1000,paid")
+    bad = shop.run(select=("orders",))["run_id"]
+    shop.run()
+
+    undone = shop.rollback(bad)
+
+    with shop.open() as workspace:
+        tables = workspace.registry.snapshot(workspace.pipeline.tables).tables
+    assert [len(tables[name].published()) for name in ("lines", "daily", "total")] == [len(left), len(left), bool(left)]
+    assert is_first_run or (shop.revenues(), shop.total()) == (left, sum(left))
+
+    shop.rollback(undone["run_id"])
+    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 1000], 1035)

@@ -55,6 +55,8 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
         return Action.BUILD
     if scope.superseded and (table, period) in scope.superseded:
         return None
+    if request.command is Command.ROLLBACK and _has_lost_an_input(period, status, state):
+        return Action.WITHDRAW
     refresh = request.full_refresh and status.published and scope.covers(table, period)
     if scope.reviewed and (head := scope.reviewed.get(Partition(table, period))) and head.latest and status.published:
         # A full refresh on the branch may have given other rows from the same code and inputs.
@@ -134,6 +136,14 @@ def _follows_a_change(period: PartitionKey, status: PartitionStatus, state: Stat
     elif period:
         reads = [read for read in reads if read.dependency.is_own_period and status.own_reason is RebuildReason.MISSING]
     return any(state.has_changed(read.table, read.triggers) for read in reads)
+
+
+def _has_lost_an_input(period: PartitionKey, status: PartitionStatus, state: State) -> bool:
+    """Whether this run has withdrawn all that it was built from in some table, so that no rebuild takes that out."""
+    if not (status.published and status.state is PartitionState.WAITING):
+        return False
+    reads = (read for read in status.inputs.reads if period is None or read.dependency.is_own_period)
+    return any(not read.builds and state.has_changed(read.table, read.triggers) for read in reads)
 
 
 def _may_hold_moved_rows(table: str, status: PartitionStatus, state: State, scope: Scope) -> bool:
