@@ -134,3 +134,28 @@ def test_its_branch_removes_the_tables_that_its_git_history_has_had(shop, checko
     other.on("less").reprocess()
 
     assert {name.partition("/")[0] for name in other.on("less").states()} == {"orders", "lines", "daily"}
+
+
+def test_a_shallow_clone_keeps_the_tables_that_it_lacks(shop, behind, tmp_path):
+    commit(behind.folder)
+    clone = Shop(tmp_path / "shallow")
+    shutil.rmtree(clone.folder)
+    subprocess.run(["git", "clone", "-q", "--depth=1", behind.folder.as_uri(), clone.folder], check=True)
+    clone.fix_refunds()
+
+    clone.on("fix").reprocess()
+    shop.publish("fix")
+
+    assert (shop.total(), shop.query("select sum(amount) from gross")) == (30, [(35,)])
+
+
+def test_outside_git_it_keeps_the_tables_of_a_shared_store_that_it_lacks(production):
+    colleague = colleague_of(production)
+    production.write("models/gross.sql", "select sum(amount) as amount from orders")
+    production.run()
+    colleague.fix_refunds()
+
+    colleague.on("fix").reprocess()
+    production.publish("fix")
+
+    assert (production.total(), production.query("select amount from gross")) == (20, [(25,)])

@@ -50,6 +50,10 @@ class Location:
     def registry_url(self) -> str | None:
         return self.registry or os.environ.get(REGISTRY_VARIABLE)
 
+    @property
+    def shared_store(self) -> str | None:
+        return self.store or os.environ.get(STORE_VARIABLE)
+
     def require_main(self, command: str) -> None:
         """Someone who believes they are on a branch must not change main."""
         if self.branch:
@@ -58,7 +62,7 @@ class Location:
 
     def store_of(self, pipeline: str) -> str:
         """A path or an `s3://` URL."""
-        if not (shared := self.store or os.environ.get(STORE_VARIABLE)):
+        if not (shared := self.shared_store):
             return str(self.state_folder / "store")
         root = shared.rstrip("/") if "://" in shared else self.home / Path(shared).expanduser()
         return f"{root}/{pipeline}"

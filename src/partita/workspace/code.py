@@ -20,7 +20,7 @@ from partita.planning.scope import selector_terms
 from partita.registry.code import code_history, definitions_of, published_code, was_only_previewed
 from partita.registry.reader import Registry
 from partita.workspace.closed import closed_removals
-from partita.workspace.git import committed_pipeline, has_had_table, is_shallow
+from partita.workspace.git import committed_pipeline, has_had_table
 from partita.workspace.source_drafts import without_source_drafts
 
 _PROTECTED = "the pipeline is protected. `partita reprocess --branch NAME` and `partita publish NAME` change its code"
@@ -137,9 +137,7 @@ class CodeChooser:
                 reasons[name] = "main has newer code than this folder. Pull it"
                 reasons[name] += f", or go back with `--select {name}+`" if own else ""
                 if own is None and name in known:
-                    reasons[name] += (
-                        ". To remove a table, delete it in a git checkout that has had it, or in production"
-                    )
+                    reasons[name] += ". To remove a table, delete it in a full git clone that has had it"
         retired = retirements(self._folder, published, named)
         return reasons | self._retirement_reasons({name: each for name, each in retired.items() if name in names})
 
@@ -150,8 +148,7 @@ class CodeChooser:
         if name == PROTECTION or (is_home and not location.registry_url):
             return True
         has_had = has_had_table(location.folder, name)
-        # A shallow clone is one that CI has just made.
-        return (is_home or is_shallow(location.folder)) if has_had is None else has_had
+        return is_home and not location.shared_store if has_had is None else has_had
 
     def _retirement_reasons(self, retired: Mapping[str, Retirement]) -> dict[str, str]:
         reasons = {}

@@ -35,10 +35,6 @@ def has_had_table(folder: Path, name: str) -> bool | None:
     return bool(_git(folder, *log, "--", *files) or _git(folder, *log, key, "--", FILE))
 
 
-def is_shallow(folder: Path) -> bool:
-    return _git(folder, "rev-parse", "--is-shallow-repository").strip() == b"true"
-
-
 def committed_pipeline(folder: Path) -> PipelineSpec | None:
     """The pipeline as git's HEAD has it, or None outside a repository. Raises `UsageError` if it cannot be read."""
     with _committed_copy(folder, _DEFINITION_FILES) as copy:
