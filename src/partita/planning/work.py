@@ -55,7 +55,7 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
         return Action.BUILD
     if scope.superseded and (table, period) in scope.superseded:
         return None
-    if request.command is Command.ROLLBACK and _has_lost_an_input(period, status, state):
+    if request.command is Command.ROLLBACK and _has_lost_an_input(status, state):
         return Action.WITHDRAW
     refresh = request.full_refresh and status.published and scope.covers(table, period)
     if scope.reviewed and (head := scope.reviewed.get(Partition(table, period))) and head.latest and status.published:
@@ -138,12 +138,13 @@ def _follows_a_change(period: PartitionKey, status: PartitionStatus, state: Stat
     return any(state.has_changed(read.table, read.triggers) for read in reads)
 
 
-def _has_lost_an_input(period: PartitionKey, status: PartitionStatus, state: State) -> bool:
-    """Whether this run has withdrawn all that it was built from in some table, so that no rebuild takes that out."""
+def _has_lost_an_input(status: PartitionStatus, state: State) -> bool:
+    """Whether it waits for rows that it has taken in and this run has withdrawn, so that no rebuild takes them out."""
     if not (status.published and status.state is PartitionState.WAITING):
         return False
-    reads = (read for read in status.inputs.reads if period is None or read.dependency.is_own_period)
-    return any(not read.builds and state.has_changed(read.table, read.triggers) for read in reads)
+    built_from = dict(status.published.fingerprint.inputs + status.published.fingerprint.lookups)
+    changed = (read for read in status.inputs.reads if built_from.get(read.dependency.name, read.digest) != read.digest)
+    return any(read.waits and read.gaps and state.has_changed(read.table, read.gaps) for read in changed)
 
 
 def _may_hold_moved_rows(table: str, status: PartitionStatus, state: State, scope: Scope) -> bool:
