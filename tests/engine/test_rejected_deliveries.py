@@ -58,16 +58,30 @@ def test_a_rejected_delivery_stays_out_after_its_day_has_been_rebuilt(shop, row,
     assert (shop.total(), shop.unsettled()) == (1035, {})
 
 
-def test_an_unpartitioned_source_may_return_to_what_was_once_rejected(shop):
-    def set_rate(rate):
-        shop.write("rates.csv", f"rate\n{rate}\n")
-        return shop.run()["run_id"]
+def publish_rates(shop, *rates):
+    shop.write("rates.csv", "\n".join(["rate", *map(str, rates), ""]))
+    return shop.run()["run_id"]
 
-    shop.rollback(set_rate(2))
-    set_rate(3)
-    set_rate(2)
 
-    assert shop.query("select rate from rates") == [(2,)]
+@pytest.mark.parametrize("again", [2, '"2"'])
+def test_a_rejected_lookup_stays_out_after_its_correction_until_it_is_named(shop, again):
+    shop.rollback(publish_rates(shop, 2))
+    publish_rates(shop, 3)
+
+    publish_rates(shop, again)
+    assert (shop.query("select rate from rates"), shop.states()["rates"]) == ([(3,)], "held")
+
+    shop.reprocess(select=("rates+",))
+    assert (shop.total(), shop.unsettled()) == (90, {})
+
+
+def test_a_lookup_may_come_to_have_a_row_that_was_once_rejected(shop):
+    shop.rollback(publish_rates(shop, 2))
+    publish_rates(shop, 3)
+
+    publish_rates(shop, 2, 4)
+
+    assert shop.query("select rate from rates order by rate") == [(2,), (4,)]
 
 
 @pytest.fixture

@@ -35,9 +35,9 @@ class Head(NamedTuple):
         return Head(None, None, also_rejected=tuple(sorted(self.rejected_deliveries)))
 
     def succeeded_by(self, build: Build, suite: str) -> "Head":
-        """The hold ends. A period's rejected deliveries stay so. An unpartitioned source may return to a state."""
+        """The hold ends. The rejected deliveries stay so."""
         has_same_rows = self.build is not None and self.build.file == build.file
-        rejected = self.rejected_deliveries - {build.fingerprint.delivery} if build.period else ()
+        rejected = self.rejected_deliveries - {build.fingerprint.delivery}
         return Head(self.build if has_same_rows else build, build, suite, None, tuple(sorted(rejected)))
 
 

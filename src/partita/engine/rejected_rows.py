@@ -33,7 +33,8 @@ def repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, s
             # With nothing to compare them with, more rows may be the correction, unless they come in another file.
             repeats = (is_joined or build.file.rows == file.rows) and rows.has_all_rejected_rows()
         elif kept and _came_before(rejected, kept, snapshot):
-            repeats = rows.undoes_the_correction()
+            # The rows of a lookup go on changing, and may come to have any value that they once had.
+            repeats = rows.undoes_the_correction() if build.period else rows.equals_rejected_rows()
         else:
             repeats = rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined)
         if repeats:
@@ -93,6 +94,9 @@ class _Comparison:
         """The published rows came later, so those that the rejected delivery lacks may only be newer than it."""
         if self._rows.exists(f"{self._bad} EXCEPT ALL {self._good}"):
             return self._has_the_added_rows()
+        return self.equals_rejected_rows()
+
+    def equals_rejected_rows(self) -> bool:
         return _differ(self._rows, self._good, self._bad) and not _differ(self._rows, self._bad, self._new)
 
     def brings_back_lost_rows(self, is_joined: bool) -> bool:
