@@ -1,9 +1,11 @@
 """What the registry holds at one moment, and what a scan of the sources' files found."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from partita.core.build import Build, Fingerprint
@@ -99,6 +101,14 @@ class Deliveries:
     by_id: Mapping[int, StoredDelivery] = field(default_factory=dict)
     by_digest: Mapping[tuple[PartitionKey, str], StoredDelivery] = field(default_factory=dict)
     """The newest with each digest. Rows can move between files without changing the digest."""
+
+    @cached_property
+    def by_period(self) -> Mapping[PartitionKey, Sequence[StoredDelivery]]:
+        """Oldest first."""
+        found: dict[PartitionKey, list[StoredDelivery]] = defaultdict(list)
+        for _, each in sorted(self.by_id.items()):
+            found[each.period].append(each)
+        return dict(found)
 
     def plus(self, deliveries: Iterable[StoredDelivery]) -> "Deliveries":
         newest, by_id, by_digest = dict(self.newest), dict(self.by_id), dict(self.by_digest)

@@ -47,16 +47,15 @@ def _is_held_under_another_cut(table: Table, snapshot: TableSnapshot, published:
     period, cut = published.period, published.settings.cut
     if not (table.source and table.source.date_column) or cut == table.fetch_settings.cut:
         return False
-    kept = [each for each in snapshot.deliveries.by_id.values() if (each.period, each.settings.cut) == (period, cut)]
-    is_behind = max(kept, key=lambda each: each.id).digest != published.digest
+    kept = [each for each in snapshot.deliveries.by_period[period] if each.settings.cut == cut]
+    is_behind = kept[-1].digest != published.digest
     return is_behind and any(each.digest in snapshot.head(period).rejected_deliveries for each in kept)
 
 
 def _came_before(rejected: StoredDelivery, published: StoredDelivery, snapshot: TableSnapshot) -> bool:
     """By when each was first kept, as one that comes back is kept again."""
-    both = {(each.period, each.digest) for each in (rejected, published)}
-    kept = (each for each in snapshot.deliveries.by_id.values() if (each.period, each.digest) in both)
-    return min(kept, key=lambda each: each.id).digest == rejected.digest
+    digests = [each.digest for each in snapshot.deliveries.by_period[rejected.period]]
+    return digests.index(rejected.digest) <= digests.index(published.digest)
 
 
 def _read(table: Table, delivery: StoredDelivery | None, session: DuckDBSession) -> BuildFile | None:

@@ -59,14 +59,14 @@ def _with_rejected_deliveries(name: str, built: State) -> list[Period]:
 
 def _has_come_back(old: Period, table: TableSnapshot) -> bool:
     """Whether the source has a rejected delivery again, after a correction had ended its hold."""
-    head, kept = table.head(old), [each for each in table.deliveries.by_id.values() if each.period == old]
+    head, kept = table.head(old), table.deliveries.by_period[old]
     present = {part.sha256 for delivery in table.delivered.values() for part in delivery.parts}
     published = table.deliveries.behind(head.latest) if head.latest else None
     own = {part.sha256 for part in published.parts} if published else set()
     rejected = {part.sha256 for each in kept if each.digest in head.rejected_deliveries for part in each.parts}
     if present & rejected - own:
         return True
-    newest = max(kept, key=lambda each: each.id).digest
+    newest = kept[-1].digest
     is_held = newest in head.rejected_deliveries or table.is_withheld(old, Stage.HOLD, newest)
     return is_held and not (own and own <= present)
 

@@ -129,6 +129,11 @@ class TablePlanner(ABC):
         )
 
     @cached_property
+    def built_with(self) -> set[tuple[str, object]]:
+        """The versions and lookups behind what is published."""
+        return {(build.version, build.fingerprint.lookups) for build in self.snapshot.published().values()}
+
+    @cached_property
     def _is_model_in_old_form(self) -> bool:
         """Its rows of another `every` or `kind` must go, even if there are none to replace them."""
         shapes = {period is not None for period in self.snapshot.published()}

@@ -167,8 +167,7 @@ def _waits_for_old_periods(table: str, status: PartitionStatus, state: State) ->
     """Whether it failed as its types do not unite with those of periods which `reprocess` rebuilds."""
     if not (status.failure and status.failure.error.endswith(TYPE_CLASH_REMEDY)):
         return False
-    built = (build.fingerprint for build in state.table(table).published().values())
-    return any((each.version, each.lookups) != (status.wanted.version, status.wanted.lookups) for each in built)
+    return bool(state.planner(table).built_with - {(status.wanted.version, status.wanted.lookups)})
 
 
 def _failed_on_its_data(status: PartitionStatus) -> bool:
