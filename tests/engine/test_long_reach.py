@@ -35,6 +35,9 @@ def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None
         (TOTAL + "where day >= date_add($date, -6)", 2),
         (TOTAL + "where strftime(day, '%Y-%m') = strftime($date, '%Y-%m')", 2),
         (TOTAL + "where day in ($date, $date - interval 1 week)", 7),
+        (TOTAL + "where _partition >= date_add($date, -6)", 2),
+        (TOTAL + "where month(day) = month($date) and _partition is not null", 2),
+        ("sales[sales._partition.dt.month == date.month].n.sum()", 2),
         ("select a.day, sum(b.n) from sales a join sales b on (a.day - b.day) // 7 = 0 group by 1", 2),
         ("select $date as day, sum(n), rank() over (order by sum(n)) from sales where day >= $date - 6", 2),
         ("select distinct $date as day, n from sales where day >= $date - 6", 2),
@@ -93,8 +96,12 @@ def test_a_rolling_hour_may_start_again_each_day(project, day):
     assert run(project, code, 0, type_="timestamp") == {}
 
 
-def test_a_length_of_months_is_found(project):
-    code = TOTAL + "where day >= make_date(year($date), 1, 1)"
+@pytest.mark.parametrize(
+    "since",
+    ["day >= make_date(year($date), 1, 1)", "_partition >= make_date(year($date) - (month($date) < 2)::int, 2, 1)"],
+)
+def test_a_length_of_months_is_found(project, since):
+    code = f"{TOTAL} where {since}"
 
     assert list(run(project, code, 1, "month", ["2025-03-01", "2025-04-01", "2025-05-01"])) == ["out/2025-05"]
 
@@ -105,6 +112,9 @@ def test_a_length_of_months_is_found(project):
         (TOTAL + "where day >= date_add($date, -1)", 1),
         (TOTAL + "where day >= $date - interval (2 - 1) day", 1),
         (TOTAL, 1),
+        (TOTAL + "where _partition >= date_add($date, -1)", 1),
+        (TOTAL + "where _partition = (select min(_partition) from sales)", 1),
+        (TOTAL + "where _partition = $date and day >= date_add($date, -30)", 1),
         ("select day, sum(n) over (order by epoch(day) range 86400 preceding) from sales", 1),
         ("select day, count(*) over (order by n range 50 preceding) from sales", 1),
         (TOTAL + "where day >= '2020-01-01' and n - 10 < 0", 1),

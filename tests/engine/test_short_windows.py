@@ -24,6 +24,8 @@ def run(project, text, second_file, **settings):
     [
         (WINDOW, "lookback: 6"),
         (FILTER, "lookback: 6"),
+        (WINDOW.replace("sold,", "_partition as delivered, sold,"), "lookback: 6"),
+        (FILTER.replace("$date as day", "max(_partition) as day"), "lookback: 6"),
         ("select sold, n - lag(n) over (order by sold) as n from sales", "lookback: 1"),
         ("select sold, sum(n) over (order by sold) as n from sales", "running total"),
         ("select $date as day, sum(n) as n from sales where sold <= $date", "running total"),
@@ -44,5 +46,13 @@ def test_a_file_that_brings_its_own_history_needs_no_lookback(project, text):
     assert project.query("select max(n) from out") == [(11,)]
 
 
-def test_a_model_that_names_partition_may_mean_one_delivery(project):
-    assert run(project, f"{FILTER} and _partition = $date", f"{MAY_2},10") == {}
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{FILTER} and _partition = $date",
+        WINDOW.replace("(order", "(partition by _partition order"),
+        WINDOW.replace("sold,", "_partition as delivered, sold,").replace("(order", "(partition by delivered order"),
+    ],
+)
+def test_a_model_that_picks_by_partition_may_mean_one_delivery(project, text):
+    assert run(project, text, f"{MAY_2},10") == {}

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from sqlglot import exp
+
 from partita.core.build import Input
 from partita.core.grain import Grain
 from partita.core.schema import Columns
@@ -11,6 +13,7 @@ from partita.core.sql import identifier
 from partita.jobs import DatingColumn
 from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
+from partita.pipeline.sql_parser import parse
 from partita.pipeline.sql_scopes import Models, TooComplexError, Value
 from partita.storage.periods import period_start
 from partita.storage.relations import PARTITION, select_input
@@ -28,6 +31,21 @@ class Strays(NamedTuple):
 def names_partition(table: Table) -> bool:
     """Such a model tells deliveries from dates itself."""
     return PARTITION.name in column_use(table).names
+
+
+def picks_by_partition(table: Table) -> bool:
+    """Whether `_partition` may decide which rows count, and is not merely shown in the result."""
+    if not (names_partition(table) and table.sql and isinstance(tree := parse(table.sql.text).tree, exp.Select)):
+        return names_partition(table)
+    shown = [each for each in tree.expressions if _is_partition(each.unalias())]
+    names = {PARTITION.name, *(each.alias.lower() for each in shown)}
+    uses = sum(each.name.lower() in names for each in tree.find_all(exp.Column))
+    return not shown or uses > len(shown)
+
+
+def _is_partition(value: exp.Expr) -> bool:
+    column = value.this if isinstance(value, exp.Max | exp.Min | exp.AnyValue) else value
+    return isinstance(column, exp.Column) and column.name.lower() == PARTITION.name
 
 
 def named_dates(table: Table, seen: Input, with_text: bool = False) -> Columns:

@@ -26,7 +26,7 @@ from partita.pipeline.lengths import LENGTHS
 from partita.pipeline.spec import PARAMETERS, Table
 from partita.pipeline.sql_parser import parse
 from partita.storage.periods import is_in, period_start
-from partita.storage.relations import select_input
+from partita.storage.relations import partition_column, select_input
 from partita.storage.session import DuckDBSession
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
@@ -55,7 +55,7 @@ _PLAIN_USES = (exp.Alias, exp.Select, exp.Group, exp.Predicate)
 
 def may_compute_reach(table: Table) -> bool:
     """Trials cost as much as the build, so they are for code that computes with dates."""
-    if not table.is_partitioned or table.reads_itself or names_partition(table):
+    if not table.is_partitioned or table.reads_itself:
         return False
     if table.sql:
         return _computes_with_dates(table.sql.text, bool(table.model.lookback))
@@ -301,7 +301,8 @@ class _Trials:
         assert seen.grain is not None
         further = back - self._lookback - 1 if back else 0
         terms = []
-        for column in self.dates[seen.table] if ahead or further else ():
+        labels = (partition_column(seen.grain),) if names_partition(self._table) else ()
+        for column in (*self.dates[seen.table], *labels) if ahead or further else ():
             name = identifier(column.name)
             is_earlier = f"{period_start(name, seen.grain)} < {literal(seen.builds[0].period)}"
             terms.append(self._shifted(column, f"if({is_earlier}, {ahead - further}, {ahead})"))

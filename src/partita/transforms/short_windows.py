@@ -21,7 +21,7 @@ from partita.pipeline.sql_inputs import Origin, may_read_other_days
 from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.storage.session import DuckDBSession
-from partita.transforms.input_dates import dates_its_rows, named_dates, names_partition
+from partita.transforms.input_dates import dates_its_rows, named_dates, picks_by_partition
 from partita.transforms.long_reach import may_compute_reach
 from partita.transforms.named_counts import counted_distances
 
@@ -32,7 +32,7 @@ _Names = frozenset[tuple[str, str]]
 class WindowDoubts:
     def __init__(self, table: Table, tables: Mapping[str, Table], zone: str) -> None:
         self._table, self._tables, self._zone = table, tables, zone
-        self._is_doubtful_sql = may_read_other_days(table) and not names_partition(table)
+        self._is_doubtful_sql = may_read_other_days(table) and not picks_by_partition(table)
         # A model that reads itself may carry the earlier periods along.
         modules = table.python.modules.values() if table.python and not table.reads_itself else ()
         self._may_reach_back = table.is_partitioned and any(_REACHES_BACK.search(module.text) for module in modules)
