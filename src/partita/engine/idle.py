@@ -18,7 +18,7 @@ from partita.workspace.workspace import open_workspace
 
 def outcome_if_idle(location: Location, request: Request) -> Outcome | None:
     """None if there is something to fetch, build or load."""
-    if location.branch or request.command in (Command.ROLLBACK, Command.PUBLISH):
+    if location.branch or request.full_refresh or request.command in (Command.ROLLBACK, Command.PUBLISH):
         return None
     with open_workspace(location, request.moment, request) as workspace:
         if has_new_last_period(workspace, scope_of(workspace.pipeline, request)):

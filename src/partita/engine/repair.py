@@ -1,10 +1,30 @@
 """Repairs the damaged files of the store that a run has come upon."""
 
-from partita.core.partition import Partition
+from partita.core.partition import Partition, describe_all
 from partita.engine.context import Run
 from partita.jobs import FetchJob
 from partita.planning.state import State
+from partita.planning.status import PartitionState
 from partita.storage.store import raw_key
+
+
+def find_closed_damage(state: State, run: Run) -> None:
+    """A full refresh repairs by rebuilding, but builds no closed partition. So it checks their files instead."""
+    store, lost = run.workspace.context.store, []
+    for name in state.pipeline.tables:
+        for period, status in state.statuses(name).items():
+            if status.state is PartitionState.CLOSED and status.published and run.scope.covers(name, period):
+                stored = state.table(name).deliveries.behind(status.published)
+                keys = {*status.published.keys, *(raw_key(part.sha256) for part in (stored.parts if stored else ()))}
+                damaged = keys.difference(store.intact(keys))
+                run.log.damaged.update(damaged)
+                if not (status.can_be_reproduced or damaged.isdisjoint(status.published.keys)):
+                    lost.append(Partition(name, period))
+    if lost:
+        run.log.warnings.append(
+            f"{describe_all(lost)}: closed and damaged, and built from other code or inputs than today's. Restore "
+            "the files that `partita verify` names from a backup, or `partita reopen` and reprocess them."
+        )
 
 
 def restore_raw_files(state: State, run: Run) -> bool:

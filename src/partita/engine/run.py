@@ -21,7 +21,7 @@ from partita.engine.log import RunLog
 from partita.engine.operation import Operation
 from partita.engine.outcome import advise_for_branch, outcome_of, write_quality_report
 from partita.engine.publish import PublishOperation
-from partita.engine.repair import damaged_partitions, restore_raw_files
+from partita.engine.repair import damaged_partitions, find_closed_damage, restore_raw_files
 from partita.engine.rollback import RollbackOperation
 from partita.engine.scheduler import run_table
 from partita.engine.side_by_side import for_each_table
@@ -106,6 +106,8 @@ def _run_tables(operation: Operation, run: Run) -> State:
     if not operation.undoes:
         prepare_gates([table for name, table in operation.state.pipeline.tables.items() if run.scope.may_work_on(name)])
     state = for_each_table(partial(_fetch_and_build, operation), operation.state, run)
+    if operation.request.full_refresh:
+        find_closed_damage(state, run)
     met = 0
     # Rebuilding one damaged file may find another.
     while met < (met := len(run.log.damaged)):
