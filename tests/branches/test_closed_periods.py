@@ -161,3 +161,58 @@ def test_removing_a_closed_table_is_a_restatement(closed):
     assert f"daily/{MAY_1}" not in closed.states()
     newest = Pipeline(closed.folder).history()["closures"][0]
     assert (newest["action"], newest["day"], newest["reason"]) == ("restate", MAY_2, "renamed")
+
+
+def test_a_new_name_for_the_pipeline_does_not_lift_the_close(closed):
+    name = closed.run()["pipeline"]
+    closed.configure(name="books")
+    with pytest.raises(PartitaError, match=f"named {name}, and has closed periods: .*orders {MAY_1}..05-02"):
+        closed.run()
+
+    closed.configure(name=name)
+    closed.reopen(MAY_1)
+    closed.configure(name="books")
+    assert (closed.run()["failed"], closed.revenues()) == ([], [11, 15, 10])
+
+
+def test_rows_are_closed_only_once_they_have_passed_or_been_accepted(shop):
+    shop.write(
+        "expectations/daily.yaml",
+        "expectations: [{type: expect_column_values_to_be_between, kwargs: {column: revenue, max_value: 12}}]",
+    )
+    with pytest.raises(PartitaError, match=f"have not passed their checks: daily {MAY_1}..05-02"):
+        shop.close(MAY_2)
+    shop.run()
+    with pytest.raises(PartitaError, match=f"have not passed their checks: daily {MAY_2}"):
+        shop.close(MAY_2)
+
+    shop.accept("daily", MAY_2)
+    shop.run()
+    assert shop.close(MAY_2)["partitions"] == 6
+
+
+@pytest.mark.parametrize("files", ["builds/*/*", "raw/*/*"])
+def test_a_full_refresh_repairs_closed_files(shop, files):
+    # Rebuilding it would come upon the damage.
+    (shop.folder / "models/total.sql").unlink()
+    shop.close(MAY_3)
+    for path in (shop.folder / ".partita/store").glob(files):
+        path.unlink()
+
+    assert shop.reprocess(full_refresh=True)["failed"] == []
+    assert (Pipeline(shop.folder).verify()["passed"], shop.revenues()) == (True, [10, 15, 10])
+
+
+def test_a_full_refresh_names_the_closed_files_that_it_cannot_repair(closed):
+    closed.run()
+    next((closed.folder / ".partita/store/builds/orders").glob(f"{MAY_1}*")).unlink()
+
+    warnings = closed.reprocess(full_refresh=True)["warnings"]
+
+    assert any(each.startswith(f"orders {MAY_1}: closed and damaged") for each in warnings)
+
+
+def test_accepting_a_loss_says_that_the_close_holds_it_back(closed):
+    closed.remove(MAY_2)
+
+    assert "--restate-closed" in closed.accept("orders", MAY_2)

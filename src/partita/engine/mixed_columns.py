@@ -33,7 +33,8 @@ def check_columns(reader: Table, inputs: Mapping[str, Sequence[Build]]) -> Parti
             if uses_all or column in use.names | joined or (is_renamed and column in lacking):
                 raise PartitaError(
                     f"the column {column} is not in {where}, which another version built, and would be read as NULL",
-                    "`partita reprocess` rebuilds those partitions with today's code, and this table with them.",
+                    "`partita reprocess` rebuilds those partitions with today's code, and this table with them. "
+                    "Closed ones need a branch, and `publish --restate-closed`.",
                 )
         partial |= inherited | lacking
     return partial

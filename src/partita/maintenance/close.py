@@ -53,6 +53,10 @@ def close(
                 "Nothing was closed. Run again once they have all their data, or give up on that with `partita skip`."
             )
             raise PartitaError(f"these are partial: {describe_all(partial)}", remedy)
+        # No run would check them again, and their failure would leave `status`.
+        if doubtful := [partition for partition, status in due.items() if _is_unproven(status)]:
+            remedy = "Nothing was closed. `partita run` checks them. Correct or `partita accept` any that fail."
+            raise PartitaError(f"these have not passed their checks: {describe_all(doubtful)}", remedy)
         writer.add_closure(Closure("close", through, tables, reason))
         return ClosureResult(action="close", day=str(through), tables=tables, partitions=len(due), reason=reason)
 
@@ -87,6 +91,11 @@ def _is_partial(name: str, status: PartitionStatus, pipeline: PipelineSpec) -> b
     own = pipeline.tables[name].grain or Grain.DAY
     grains = filter(None, (pipeline.tables[each].grain for each in pipeline.ancestors(name) if is_behind))
     return status.inputs.is_partial or any(grain.is_finer_than(own) for grain in grains)
+
+
+def _is_unproven(status: PartitionStatus) -> bool:
+    is_due = status.state in (PartitionState.FAILED, PartitionState.UNCHECKED)
+    return is_due and status.own_reason is RebuildReason.UNCHECKED
 
 
 def _edge_day(key: Key, zone: str, edge: int, option: str) -> date:

@@ -185,6 +185,8 @@ def _accept(workspace: Workspace, state: State, partition: Partition, status: Pa
         workspace.location.require_main("accept")
         left = state.table(partition.table).delivered.get(partition.period)
         message = "Accepted the loss in {}. `partita run` publishes what is left."
+        if status.state is PartitionState.CLOSED:
+            message = "Accepted the loss in {}, which is closed. It waits for `publish --restate-closed`, or `reopen`."
         return Override(OverrideKind.ACCEPT_LOSS, left.digest if left else ""), message
     if blocked := failure.build if failure else _blocked_in_an_unpublished_run(workspace, partition, status):
         is_rebuild = status.own_reason in LEFT_FOR_REPROCESS and blocked != status.published

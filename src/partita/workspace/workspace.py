@@ -21,6 +21,7 @@ from partita.registry.writer import Writer, open_writer
 from partita.storage.durable import flush, make_folder
 from partita.storage.session import ExecutionContext
 from partita.storage.store import AREAS, Store, open_store
+from partita.workspace.closed import refuse_rename
 from partita.workspace.code import ChosenCode, CodeChooser
 from partita.workspace.ownership import StoreOwnership
 
@@ -78,6 +79,8 @@ def open_for_writing(
     with ExitStack() as stack:
         stack.enter_context(_disk_faults_explained())
         registry = stack.enter_context(open_registry(location, name))
+        if not location.registry_url:
+            refuse_rename(registry)
         if frees_files:
             # Before main's lock, so that waiting for a branch holds up no run on main.
             stack.enter_context(
