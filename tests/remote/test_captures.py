@@ -1,5 +1,6 @@
 import pytest
 
+from partita.core.errors import PartitaError
 from tests.support.remote import Feed
 
 COLUMNS = {"id": "int", "state": "text"}
@@ -201,3 +202,17 @@ def test_a_cursor_whose_format_puts_the_day_first_loses_no_row(project, sqlite):
     live.insert(2, "12052025")
 
     assert (live.capture(2), live.capture(3)) == ([2], None)
+
+
+def test_a_new_name_for_the_pipeline_does_not_drop_its_captures(project):
+    source = {"path": "stock.csv", "capture": "snapshot", "columns": {"id": "int"}}
+    project.configure(name="before", start="2025-05-01", end=None, sources={"stock": source})
+    project.write("stock.csv", "id\n1\n")
+    assert len(project.run()["published"]) == 1
+
+    project.configure(name="after")
+    with pytest.raises(PartitaError, match="was named before, and has captures that cannot be made again: stock"):
+        project.run()
+
+    project.configure(name="before")
+    assert project.query("select id from stock") == [(1,)]

@@ -29,7 +29,3 @@ def closed_through(connection: Connection, pipeline: str) -> dict[str, date]:
             elif action == "reopen" and table in closed:
                 closed[table] = min(closed[table], day - timedelta(1))
     return closed
-
-
-def pipelines_with_closures(connection: Connection) -> list[str]:
-    return sorted(connection.scalars(select(CLOSURE.c.pipeline).distinct()))

@@ -62,6 +62,12 @@ class Registry:
                 snapshots[name] = replace(table, rejected_by=self._rollback_that_rejected(connection, name, table))
         return Snapshot(snapshots, stored.number)
 
+    def other_pipelines(self) -> list["Registry"]:
+        """Those that have published in the same database."""
+        names: Select[str] = select(HEAD.c.pipeline).where(HEAD.c.pipeline != self.pipeline).distinct()
+        with self.database.reading() as connection:
+            return [Registry(self.database, name) for name in sorted(connection.scalars(names))]
+
     def stamp(self) -> str | None:
         """Changes with every write that may change main's snapshot. None until the first."""
         with self.database.reading() as connection:

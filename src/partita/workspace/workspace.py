@@ -21,9 +21,9 @@ from partita.registry.writer import Writer, open_writer
 from partita.storage.durable import flush, make_folder
 from partita.storage.session import ExecutionContext
 from partita.storage.store import AREAS, Store, open_store
-from partita.workspace.closed import refuse_rename
 from partita.workspace.code import ChosenCode, CodeChooser
 from partita.workspace.ownership import StoreOwnership
+from partita.workspace.rename import refuse_rename
 
 _REBASING = (Command.RUN, Command.BACKFILL, Command.REPROCESS)
 
@@ -79,8 +79,6 @@ def open_for_writing(
     with ExitStack() as stack:
         stack.enter_context(_disk_faults_explained())
         registry = stack.enter_context(open_registry(location, name))
-        if not location.registry_url:
-            refuse_rename(registry)
         if frees_files:
             # Before main's lock, so that waiting for a branch holds up no run on main.
             stack.enter_context(
@@ -95,6 +93,8 @@ def open_for_writing(
         workspace = _workspace(location, registry, now, request, is_writing=True)
         if workspace.pipeline.name != name:
             raise PartitaError("the pipeline was renamed while this command waited", "Run the command again.")
+        if not location.registry_url:
+            refuse_rename(registry, workspace.pipeline)
         if not adopting:
             workspace.store_ownership.require()
             _prepare_store(workspace.store, writer, is_alone=frees_files)
