@@ -8,6 +8,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
+import yaml
 
 from partita import PartitaError, Pipeline, UsageError
 from partita.inspect.diff import read_diff
@@ -147,14 +148,27 @@ def test_a_microbatch_model_heals_one_corrected_day(shop):
 
     days = [name for name in published(shop.run()) if "/" in name]
 
-    assert days == [f"{table}/2025-01-02" for table in ("daily_sales", "order_lines", "orders")]
+    assert days == [f"{table}/2025-01-02" for table in ("daily_sales", "order_lines", "orders__batches")]
     assert shop.query("select revenue from daily_sales order by order_date") == [(9.25,), (130.0,), (4.0,)]
+
+
+def test_a_table_has_the_rows_of_today_and_later_that_no_batch_has_yet(shop):
+    header = (shop.folder / SECOND_DAY).read_text().splitlines()[0]
+    [(items,)] = shop.query("select sum(items) from customer_totals")
+    for number, day in enumerate(("2025-01-04", "2025-02-01"), 90):
+        shop.write(f"../data/orders/{day}.csv", f"{header}\n{number},{day},1,2,3,4.25,paid\n")
+
+    shop.run()
+
+    assert shop.query("select sum(items) from customer_totals") == [(items + 6,)]
+    assert shop.query("select max(order_date) from order_lines") == [(date(2025, 1, 3),)]
 
 
 @pytest.mark.parametrize(
     ("old", "new", "partition", "test"),
     [
-        ("4.25,paid", "4.25,lost", "orders/2025-01-02", "source_accepted_values_app_orders_status"),
+        ("4.25,paid", "4.25,lost", "orders", "source_accepted_values_app_orders_status"),
+        ("4.25,paid", "4.25,lost", "orders__batches/2025-01-02", "source_accepted_values_app_orders_status"),
         ("3,2025", "1,2025", "order_lines/2025-01-02", "unique_order_lines_order_id"),
         ("3,4.25", "-3,4.25", "order_lines/2025-01-02", "helpers_at_least_order_lines_amount"),
         ("1,2,3,4.25", "1,9,3,4.25", "order_log", "relationships_order_log_order_id"),
@@ -282,8 +296,9 @@ def test_models_see_only_the_newest_capture_of_a_source_and_snapshots_all_of_the
 
 
 def test_a_late_row_in_a_daily_file_fails_its_batch_and_is_not_dropped(shop):
-    shop.edit("pipeline.yaml", "orders/*.csv", "orders/{date}.csv")
-    shop.edit("pipeline.yaml", '    date_column: "order_date"\n', "")
+    sources = yaml.safe_load((shop.folder / "pipeline.yaml").read_text())["sources"]
+    sources["orders__batches"] |= {"path": "../data/orders/{date}.csv", "date_column": None}
+    shop.configure(sources=sources)
     shop.edit(SECOND_DAY, "4,2025-01-02", "4,2025-01-01")
 
     assert "lies in another period than its order_date" in failed(shop.run())["order_lines/2025-01-02"]

@@ -17,6 +17,7 @@ from partita.pipeline.dbt.nodes import Manifest
 from partita.pipeline.dbt.own_tables import OwnTables
 from partita.pipeline.dbt.project import Checkout
 from partita.pipeline.dbt.refusals import CompileError, DbtRefusal
+from partita.pipeline.dbt.tables import IN_BATCHES
 from partita.pipeline.errors import DefinitionErrors
 from partita.pipeline.loader import load_pipeline
 from partita.pipeline.settings import DbtSettings, PipelineSettings
@@ -130,13 +131,16 @@ def _notes(manifest: Manifest, gone: set[str], sources: Sequence[SourceEntry]) -
         yield f"{', '.join(incremental)}: built whole, as a full refresh. Accumulated history is not carried over."
     if snapshots := [node.name for node in nodes if node.type == "snapshot"]:
         yield f"{', '.join(snapshots)}: history starts with the first run. That in dbt's table is not carried over."
-    for source in (each for each in sources if "date_column" in each.settings):
-        yield f"{source.name}: cut into days by {source.settings['date_column']}, each read once it is over."
+    for source in (each for each in sources if each.settings and each.event_time):
+        yield (
+            f"{source.name}: microbatch models read it as {source.name}{IN_BATCHES}, "
+            f"cut into days by {source.event_time}, each read once it is over."
+        )
     for source in (each for each in sources if each.obstacle):
         yield f"{source.name}: not filled in, as {source.obstacle}."
     for source in (each for each in sources if each.unnamed):
         yield f"{source.name}: the columns with no header are not read ({', '.join(source.unnamed)})."
-    daily = {source.node.id for source in sources if "date_column" in source.settings or not source.settings}
+    daily = {source.node.id for source in sources if source.event_time or not source.settings}
     for node in (node for node in nodes if node.is_microbatch):
         parents = [manifest.nodes[key] for key in node.parents if key not in daily]
         if whole := [each.name for each in parents if "event_time" in each.config and not each.is_microbatch]:

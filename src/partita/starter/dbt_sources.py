@@ -13,7 +13,7 @@ import duckdb
 from partita.core.sql import identifier, literal
 from partita.pipeline.column_types import suits_a_source
 from partita.pipeline.dbt.nodes import Manifest, Node
-from partita.pipeline.dbt.tables import SEED_SETTINGS, source_names
+from partita.pipeline.dbt.tables import IN_BATCHES, SEED_SETTINGS, source_names
 from partita.starter.folder import yaml_text
 
 _LOCATION = re.compile(
@@ -33,6 +33,8 @@ class SourceEntry:
     columns: Sequence[Sequence[str | None]]
     settings: dict[str, object] = field(default_factory=dict)
     """Empty if it is not known where the rows are."""
+    event_time: str = ""
+    """The column by which a second source cuts the same files into days, for microbatch models."""
     first_day: date | None = None
     unnamed: Sequence[str] = ()
     """The names that DuckDB makes up for columns with none. A source cannot declare those."""
@@ -40,9 +42,16 @@ class SourceEntry:
     """Why a source would not give the rows that dbt reads from its files."""
 
     def lines(self) -> Iterator[str]:
+        outline = {"database": "${DATABASE_URL}", "table": self.node.origin["table"]}
+        yield from self._lines(self.name, "", self.settings or outline)
+        if self.settings and self.event_time:
+            # Days leave out today's rows and later ones, which all other models see in dbt.
+            days = self.settings | {"date_column": self.event_time, "missing": "skip"}
+            yield from self._lines(self.name + IN_BATCHES, ", for microbatch models", days)
+
+    def _lines(self, table: str, use: str, settings: Mapping[str, object]) -> Iterator[str]:
         mark = "  " if self.settings else "  # "
-        yield f"{mark}{yaml_text(self.name)}:  # dbt's {self.node.name}"
-        settings = self.settings or {"database": "${DATABASE_URL}", "table": self.node.origin["table"]}
+        yield f"{mark}{yaml_text(table)}:  # dbt's {self.node.name}{use}"
         yield from (f"{mark}  {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
         yield f"{mark}  columns:"
         for name, type_ in self.columns or [["NAME", None]]:
@@ -99,7 +108,7 @@ def _look_at_files(entry: SourceEntry, location: re.Match[str], project: Path, e
             if event_time:
                 column = event_time.strip('"')
                 [(entry.first_day,)] = db.execute(f"SELECT min({identifier(column)})::DATE FROM {rows}").fetchall()
-                settings |= {"date_column": column, "missing": "skip"}
+                entry.event_time = column
         except duckdb.Error:
             return
     entry.unnamed = [name for name, _ in columns if is_csv and has_header and re.fullmatch(r"column\d+", name)]

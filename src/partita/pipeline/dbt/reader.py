@@ -227,19 +227,25 @@ class DbtReader:
                 if not node.arguments:
                     self._made.require_refs(node)
                 tests.setdefault(name, {})[self._data_test(node)] = node
+                if (batches := self._made.seen_as(tested, in_batches=True)) != self._made.seen_as(tested):
+                    # As in dbt, rows that fail a source's test reach none of its readers.
+                    tests.setdefault(batches, {})[self._data_test(node, tested)] = node
         for node in self._kept(self._manifest.nodes.values()):
             name = self._made.table_of(node)
             if name in tables and (test := self._has_only_declared_columns(node, tables[name])):
                 tests.setdefault(name, {})[test] = None
         return tests
 
-    def _data_test(self, node: Node) -> DataTest:
+    def _data_test(self, node: Node, in_batches: Node | None = None) -> DataTest:
+        def resolve(read: Node) -> str:
+            return table_in_from(self._made.seen_as(read, read is in_batches))
+
         settings = {key: node.config[key] for key in _TEST_SETTINGS if key in node.config}
         settings["severity"] = settings.get("severity", "error").lower()
         test = DataTest(node.name, DataTestKind.SQL, self._made.file_of(node), **settings)
         arguments, to = node.arguments, self._manifest.nodes.get(node.arguments.get("to", ""))
         if not arguments or (arguments["kind"] == "relationships" and not to):
-            return replace(test, query=self._made.rewrite(node.sql))
+            return replace(test, query=self._made.relations.rewrite(node.sql, resolve))
         return replace(
             test,
             kind=DataTestKind(arguments["kind"]),

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -31,6 +32,8 @@ from partita.pipeline.versions import define_model
 _DAILY = "__daily"
 _SCD2 = "__scd2"
 _LATEST = "__latest"
+IN_BATCHES = "__batches"
+"""Ends the name of a source that partitioned models read in place of the whole one."""
 SEED_SETTINGS = {
     "format": "csv",
     "nulls": ("null", "NULL", "Null"),
@@ -79,9 +82,11 @@ class DbtTables:
             return self.table_of(self._manifest.nodes[node.parents[0]])
         return next(filter(None, map(self._own.names.get, source_names(node))), "")
 
-    def seen_as(self, node: Node) -> str:
+    def seen_as(self, node: Node, in_batches: bool = False) -> str:
         """The table that dbt's SQL reads for it. Of a captured source, dbt knows only the newest state."""
         name = self.table_of(node) or source_names(node)[0]
+        if in_batches and node.type == "source":
+            name = self._own.names.get(name + IN_BATCHES) or name
         source = self._settings.sources.get(name)
         if not (source and source.capture == "snapshot"):
             return name
@@ -91,8 +96,8 @@ class DbtTables:
             self._add_sql(name + _LATEST, select, ModelSettings(), self.file_of(node))
         return name + _LATEST
 
-    def rewrite(self, sql: str) -> str:
-        return self.relations.rewrite(sql, lambda node: table_in_from(self.seen_as(node)))
+    def rewrite(self, sql: str, in_batches: bool = False) -> str:
+        return self.relations.rewrite(sql, lambda node: table_in_from(self.seen_as(node, in_batches)))
 
     def named_without_ref(self, node: Node) -> list[str]:
         """The tables that its SQL names other than by their whole relation, in lower case."""
@@ -157,7 +162,7 @@ class DbtTables:
         return source_table(node.name, source, self._settings.timezone)
 
     def _periods_of(self, node: Node) -> Periods | None:
-        name = self.seen_as(node)
+        name = self.seen_as(node, in_batches=True)
         if table := self.tables.get(name):
             return Periods(table.grain, table.model.date_column) if table.grain else None
         return self._own.periods_of(name)
@@ -176,15 +181,15 @@ class DbtTables:
         if node.is_python:
             self._add_python(node, model)
         else:
-            self._add_sql(node.name, self.rewrite(sql), model, self.file_of(node), not node.columns)
+            sql = self.rewrite(sql, model.kind == "partitioned")
+            self._add_sql(node.name, sql, model, self.file_of(node), not node.columns)
 
     def _add_python(self, node: Node, model: ModelSettings) -> None:
         parents = [self._manifest.nodes[key] for key in node.parents]
-        selects = {
-            each.relation: f"FROM {with_dbts_types(table_in_from(self.seen_as(each)), each)}" for each in parents
-        }
+        seen_as = partial(self.seen_as, in_batches=model.kind == "partitioned")
+        selects = {each.relation: f"FROM {with_dbts_types(table_in_from(seen_as(each)), each)}" for each in parents}
         module = PythonModule(self.file_of(node), node.sql + _RUNNER.format(selects=dict(sorted(selects.items()))))
-        inputs, name = tuple(sorted(set(map(self.seen_as, parents)))), f"models.{node.name}"
+        inputs, name = tuple(sorted(set(map(seen_as, parents)))), f"models.{node.name}"
         code = PythonCode(name, "_partita_run", inputs, {name: module}, takes_session=True)
         require_repeatable(code)
         table = Table(node.name, Kind(model.kind), model.kind == "partitioned", inputs=inputs, model=model, python=code)
