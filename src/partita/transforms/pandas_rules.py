@@ -17,19 +17,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas._libs import lib
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
-from pandas.core import nanops  # type: ignore[attr-defined]
+from pandas.core import frame as frames  # type: ignore[attr-defined]
+from pandas.core import nanops, series
 from pandas.core.arrays import categorical
 from pandas.core.base import IndexOpsMixin
 from pandas.core.dtypes import astype  # type: ignore[attr-defined]
 from pandas.core.groupby.ops import BaseGrouper  # type: ignore[attr-defined]
 from pandas.core.indexes.accessors import ArrowTemporalProperties  # type: ignore[attr-defined]
+from pandas.core.internals import construction  # type: ignore[attr-defined]
 from pandas.core.internals.managers import BlockManager  # type: ignore[import-not-found]
 from pandas.core.ops import array_ops  # type: ignore[attr-defined]
 from pandas.core.reshape import pivot
 from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defined]
 
 from partita.transforms import overflow
+from partita.transforms.computed_integers import note_mapped, note_values
 from partita.transforms.dates import COMPARISONS, FrameDate
 from partita.transforms.decimals import round_as_sql
 from partita.transforms.frame_filters import note_comparison
@@ -254,6 +258,11 @@ _RULES: list[tuple[object, str, Method]] = [
     (nanops, "na_accum_func", overflow.checked_numpy_accumulation),
     (astype, "astype_array", overflow.checked_cast),
     (BaseGrouper, "_cython_operation", overflow.checked_numpy_grouping),
+    *((module, "sanitize_array", note_values) for module in (series, frames, construction)),
+    *((lib, name, note_values) for name in ("maybe_convert_objects", "maybe_convert_numeric")),
+    *((lib, name, note_mapped) for name in ("map_infer", "map_infer_mask")),
+    (astype, "astype_array", note_values),
+    (np, "where", note_values),
 ]
 
 

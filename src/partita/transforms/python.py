@@ -8,8 +8,10 @@ from collections.abc import Callable
 from functools import cache, partial
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from partita.core.build import Build
 from partita.core.errors import PartitaError, is_transient
@@ -24,6 +26,7 @@ from partita.storage.relations import PARTITION
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import select_seen
 from partita.transforms.columns import find_lost_value
+from partita.transforms.computed_integers import refuse_computed
 from partita.transforms.dates import FrameDate
 from partita.transforms.decimals import EXACT
 from partita.transforms.frame_filters import FilterCheck, OwnRows, noting_bounds
@@ -104,6 +107,17 @@ def _call(
     session: DuckDBSession,
     spec: BuildSpec,
 ) -> _Result:
+    result, long_integers = _call_once(code, with_partition, constants, session, spec)
+    exact = [(name, values) for name, values in result if name.lower() not in floats]
+    refuse_rounded(exact, long_integers)
+    refuse_computed(exact, long_integers, partial(_call_once, code, with_partition, constants, session, spec))
+    return result
+
+
+def _call_once(
+    code: PythonCode, with_partition: bool, constants: set[object], session: DuckDBSession, spec: BuildSpec
+) -> tuple[_Result, NDArray[np.int64]]:
+    """Also gives the long integers that the model was given."""
     inputs = {
         seen.table.lower(): session.db.sql(
             select_seen(session.store, seen, spec.period, with_partition)
@@ -124,9 +138,7 @@ def _call(
             raise
         except (Exception, SystemExit) as error:
             raise _explain(code, error) from error
-    result = from_frame(frame, places)
-    refuse_rounded(((name, values) for name, values in result if name.lower() not in floats), long_integers)
-    return result
+    return from_frame(frame, places), long_integers
 
 
 def _parameters(code: PythonCode, spec: BuildSpec, zone: str) -> dict[str, object]:
