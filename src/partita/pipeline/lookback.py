@@ -16,6 +16,7 @@ from partita.pipeline.sql_reach import (
     ACCUMULATIONS,
     CALENDAR_UNITS,
     Filter,
+    comes_from_read,
     dates_output,
     filters_of,
     inner_conditions,
@@ -30,8 +31,9 @@ from partita.pipeline.sql_reach import (
     reaches_of,
     seen_whole,
 )
-from partita.pipeline.sql_scopes import PARTITION, Scope, Value, count_days
+from partita.pipeline.sql_scopes import PARTITION, Scope
 from partita.pipeline.sql_trees import line_of
+from partita.pipeline.sql_values import Value, count_days
 from partita.pipeline.time_pairs import pairs_of
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
@@ -80,14 +82,13 @@ def _check_pairs(scope: Scope, filters: list[Filter]) -> None:
             raise _later_periods(scope, "join", node)
         unit = scope.grain
         hint = f" If both rows must be of one {unit}, join on the {unit} too."
+        if earlier.table is later.table:
+            hint += " If the join is on an id that only one row has, give that column a `unique` test."
         _check_length(scope, "filter", periods, node, hint)
 
 
 def _dates_rows(scope: Scope, own_day: Value | None, time: Value) -> bool:
-    # A CTE is checked by itself, so only the end of the path to it is known.
-    if own_day is None or own_day.added or not is_time_column(scope, own_day):
-        return False
-    return own_day.read[-len(time.read) :] == time.read
+    return own_day is not None and is_time_column(scope, own_day) and comes_from_read(own_day, time)
 
 
 def _check_own_past(scope: Scope) -> None:

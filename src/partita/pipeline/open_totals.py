@@ -16,8 +16,9 @@ from partita.pipeline.sql_reach import (
     is_timed_union,
     seen_whole,
 )
-from partita.pipeline.sql_scopes import PARTITION, Condition, Less, Scope, Value
+from partita.pipeline.sql_scopes import PARTITION, Scope
 from partita.pipeline.sql_trees import line_of
+from partita.pipeline.sql_values import Condition, Less, Value
 
 
 def check_open_totals(scope: Scope) -> None:

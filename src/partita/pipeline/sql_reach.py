@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from partita.core.grain import Grain
 from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, last_start, read_length
-from partita.pipeline.sql_scopes import PARTITION, Condition, Scope, Value, count_days, split_conditions
+from partita.pipeline.sql_scopes import PARTITION, Scope
+from partita.pipeline.sql_values import Condition, Value, count_days, split_conditions
 
 ACCUMULATIONS = (exp.Sum, exp.Count, exp.Avg)
 CALENDAR_UNITS = (Grain.WEEK, Grain.MONTH, Grain.QUARTER, Grain.YEAR)
@@ -42,6 +43,7 @@ def reaches_of(scope: Scope, condition: Condition) -> Iterator[Filter]:
                 days = last_start(cut, Grain.DAY).periods(Grain.DAY, scope.model.timezone) - day.offset
                 yield Filter(column, Length(days=days), node)
         elif scope.is_daily and (hours := _hours_taken(low_node)):
+            # Hours between two time columns make a pair, which `time_pairs` judges.
             anchor, column = scope.value(low_node.this), scope.value(high_node)
             if is_anchor(scope, anchor, column) and not (column.is_build_day or is_time_column(scope, anchor)):
                 yield Filter(column, _reach(scope, anchor, column, False) + hours, node)
@@ -65,10 +67,13 @@ def is_anchor(scope: Scope, value: Value, column: Value) -> bool:
 def dates_output(scope: Scope, value: Value) -> bool:
     """Whether it becomes the model's `date_column`, as a calendar's day does."""
     own = output_time(scope)
-    if own is None or own.added or own.name != value.name or not value.read:
-        return False
+    return own is not None and own.name == value.name and comes_from_read(own, value)
+
+
+def comes_from_read(output: Value, value: Value) -> bool:
+    """Whether the output is a column of the same rows as the value, with nothing added."""
     # A CTE is checked by itself, so only the end of the path to it is known.
-    return own.read[-len(value.read) :] == value.read
+    return bool(value.read) and not output.added and output.read[-len(value.read) :] == value.read
 
 
 def _reach(scope: Scope, low: Value, high: Value, is_strict: bool) -> Length:

@@ -6,21 +6,20 @@ comes back with no table, so that nothing is refused on a guess.
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from partita.core.grain import Grain
-from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, read_length, read_unit, units_in, whole_number
+from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, read_length, read_unit
 from partita.pipeline.spec import Kind, Table
 from partita.pipeline.sql_parser import parse
 from partita.pipeline.sql_trees import find_cte, union_branches
+from partita.pipeline.sql_values import Bucket, Condition, Less, Value, count_days, split_conditions, truncated
 
 PARTITION = "_partition"
-_DAYS_IN = {"DAY": 1, "D": 1, "WEEK": 7, "MONTH": 28, "YEAR": 365}
-"""The fewest days that each unit can have."""
 _OPERATORS: dict[type, tuple[bool, bool]] = {
     exp.LT: (False, True),
     exp.LTE: (False, False),
@@ -36,74 +35,6 @@ _BOUND = re.compile(r"\$(start|end)\b", re.IGNORECASE)
 
 class TooComplexError(Exception):
     """CTEs that each read the last one twice have more paths than can be followed."""
-
-
-@dataclass(frozen=True)
-class Value:
-    """A column, a parameter or another expression, plus a number of days."""
-
-    name: str
-    read: tuple[int, ...] = ()
-    """The FROM items that lead to it, which tell two reads of one table apart."""
-    offset: int = 0
-    type: Literal["date", "timestamp", ""] = ""
-    table: Table | None = field(default=None, compare=False)
-    origin: "Value | None" = field(default=None, compare=False)
-    """What it is inside `table`, if that is a SQL model."""
-    scopes: tuple["Scope", ...] = field(default=(), compare=False)
-    is_guess: bool = field(default=False, compare=False)
-    """Whether it is unknown that its table has such a column."""
-    shift: Length = field(default_factory=Length)
-    """What is added besides `offset`."""
-    unit: Grain | None = field(default=None, compare=False)
-    """It is the start of a period of this grain, before anything is added."""
-    branches: tuple["Value", ...] = field(default=(), compare=False)
-    """What it is in each SELECT, if it is a UNION's column."""
-    bucket: "Bucket | None" = field(default=None, compare=False)
-    formula: "tuple[Scope, exp.Expr] | None" = field(default=None, compare=False)
-    """What it was written as, if that is not followed here."""
-
-    @property
-    def added(self) -> Length:
-        return self.shift + Length(days=self.offset)
-
-    @property
-    def step(self) -> Grain | None:
-        """Two of its values that differ are at least one such period apart."""
-        return self.unit or (Grain.DAY if self.type == "date" else None)
-
-    @property
-    def is_build_day(self) -> bool:
-        """`$start` and `$end` go by this name too, with their own `unit` and `shift`."""
-        return self.name == "$date"
-
-    def is_same_column(self, other: "Value") -> bool:
-        return (self.name, self.read) == (other.name, other.read)
-
-
-class Bucket(NamedTuple):
-    """A time, rounded down to a length that divides a day."""
-
-    time: Value
-    seconds: int
-
-    @property
-    def period(self) -> Value:
-        """The hour or the day that holds it."""
-        return _truncated(self.time, Grain.DAY if 3600 % self.seconds else Grain.HOUR)
-
-
-class Less(NamedTuple):
-    low: Value
-    high: Value
-    is_strict: bool
-
-
-class Condition(NamedTuple):
-    """One operand of an AND."""
-
-    node: exp.Expr
-    is_negated: bool = False
 
 
 class Models:
@@ -242,15 +173,15 @@ class Scope:
                 return self.value(node.this)
             case exp.Cast() if node.to.is_type("date"):
                 value = self.value(node.this)
-                return value if value.type == "date" and not self.is_daily else _truncated(value, Grain.DAY)
+                return value if value.type == "date" and not self.is_daily else truncated(value, Grain.DAY)
             case exp.Date() | exp.TimestampTrunc() | exp.DateTrunc() if node.text("unit").upper() in ("", "DAY"):
-                return _truncated(self.value(node.this), Grain.DAY)
+                return truncated(self.value(node.this), Grain.DAY)
             case exp.TimestampTrunc() | exp.DateTrunc() if not self.is_daily and (unit := grain_of(node)):
-                return _truncated(self.value(node.this), unit)
+                return truncated(self.value(node.this), unit)
             case exp.TimeToStr() if not self.is_daily and (unit := _UNITS_OF_FORMATS.get(node.text("format"))):
-                return _truncated(self.value(node.this), unit)
+                return truncated(self.value(node.this), unit)
             case exp.Year() if not self.is_daily:
-                return _truncated(self.value(node.this), Grain.YEAR)
+                return truncated(self.value(node.this), Grain.YEAR)
             case exp.Add() | exp.Sub() if not self.is_daily and (length := read_length(node.expression)):
                 value, length = self.value(node.this), length * (1 if isinstance(node, exp.Add) else -1)
                 return replace(value, offset=value.offset + length.days, shift=value.shift + replace(length, days=0))
@@ -351,7 +282,7 @@ class Scope:
     def _table_column(self, table: Table, name: str, read: tuple[int, ...]) -> Value | None:
         value = Value(name, read, table=table)
         if name == PARTITION:
-            return _truncated(replace(value, type="timestamp"), table.grain) if table.grain else None
+            return truncated(replace(value, type="timestamp"), table.grain) if table.grain else None
         if table.kind is Kind.SCD2 and name in ("valid_from", "valid_to", "is_current"):
             is_hourly = self.models.tables[table.inputs[0].lower()].grain is Grain.HOUR
             return replace(value, type="" if name == "is_current" else "timestamp" if is_hourly else "date")
@@ -399,30 +330,3 @@ class Scope:
             rows = body
         names = [name.lower() for name in renamed]
         return _Item(node.alias_or_name.lower(), None if node.args.get("pivots") else rows, names, read)
-
-
-def _truncated(value: Value, unit: Grain) -> Value:
-    return replace(value, type=value.type if unit is Grain.HOUR else "date", unit=coarsest(value.unit, unit))
-
-
-def split_conditions(node: exp.Expr, is_negated: bool = False) -> Iterator[Condition]:
-    if isinstance(node, exp.Paren | exp.Not):
-        yield from split_conditions(node.this, is_negated != isinstance(node, exp.Not))
-    elif isinstance(node, exp.Or if is_negated else exp.And):
-        for operand in node.flatten():
-            yield from split_conditions(operand, is_negated)
-    else:
-        yield Condition(node, is_negated)
-
-
-def count_days(node: object, at_least: bool = False) -> int | None:
-    """A whole number, or an interval of whole days. With `at_least`, a month or a year counts as its fewest days."""
-    if (days := whole_number(node)) is not None:
-        return days
-    if isinstance(node, exp.Interval) and (number := units_in(node)) is not None:
-        unit = node.text("unit").upper().removesuffix("S")
-        if unit == "HOUR" and number % 24 == 0:
-            return number // 24
-        if unit in _DAYS_IN and (at_least or unit not in ("MONTH", "YEAR")):
-            return number * _DAYS_IN[unit]
-    return None

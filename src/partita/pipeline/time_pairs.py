@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from partita.core.grain import Grain
 from partita.pipeline.lengths import LENGTHS, Length, read_interval, read_unit
+from partita.pipeline.spec import DataTestKind, Kind
 from partita.pipeline.sql_reach import (
     inner_conditions,
     is_time_column,
@@ -20,7 +21,8 @@ from partita.pipeline.sql_reach import (
     seen_whole,
     sides,
 )
-from partita.pipeline.sql_scopes import Condition, Scope, Value
+from partita.pipeline.sql_scopes import Scope
+from partita.pipeline.sql_values import Condition, Value
 
 _DAY = 86_400
 _TICKS: dict[str, Fraction | int] = {"epoch_ms": 1_000, "epoch_us": 1_000_000, "julian": Fraction(1, _DAY)}
@@ -71,7 +73,29 @@ def _is_within_period(scope: Scope, pair: Pair, own: list[Condition]) -> bool:
     def tells_period(keys: list[Value], time: Value) -> bool:
         return any(keeps_periods_apart(scope, time, key) or may_be_own_day(scope, time, key) for key in keys)
 
-    return any(tells_period(keys, pair.earlier) and tells_period(keys, pair.later) for keys in _equal_keys(scope, own))
+    equal = list(_equal_keys(scope, own))
+    return _is_one_row(pair, equal) or any(
+        tells_period(keys, pair.earlier) and tells_period(keys, pair.later) for keys in equal
+    )
+
+
+def _is_one_row(pair: Pair, equal: list[list[Value]]) -> bool:
+    """Whether a table is joined to itself on columns that identify a row in all its partitions."""
+    table = pair.earlier.table
+    if table is None or table is not pair.later.table:
+        return False
+    tests = (each for each in table.suite.data_tests if each.kind is DataTestKind.UNIQUE and not each.where)
+    keys: list[tuple[str, ...]] = [
+        (each.column,) for each in tests if each.severity == "error" and not each.has_thresholds
+    ]
+    # Nothing checks the `key` of any other table.
+    keys += [table.model.key] if table.kind is Kind.SPLIT else []
+
+    def is_equal(name: str) -> bool:
+        both = {(name.lower(), pair.earlier.read, Length()), (name.lower(), pair.later.read, Length())}
+        return any(both <= {(each.name, each.read, each.added) for each in some if not each.unit} for some in equal)
+
+    return any(all(map(is_equal, key)) for key in keys)
 
 
 def _equal_keys(scope: Scope, own: list[Condition]) -> Iterator[list[Value]]:

@@ -8,8 +8,9 @@ from sqlglot import exp
 from partita.core.grain import Grain
 from partita.pipeline.spec import Kind, Table
 from partita.pipeline.sql_parser import SqlError
-from partita.pipeline.sql_scopes import Condition, Less, Scope, Value, split_conditions
+from partita.pipeline.sql_scopes import Scope
 from partita.pipeline.sql_trees import line_of
+from partita.pipeline.sql_values import Condition, Less, Value, split_conditions
 
 _PICKS_ONE_ROW = (exp.Qualify, exp.Limit, exp.RowNumber, exp.Rank, exp.ArgMax, exp.First, exp.Last)
 

@@ -14,7 +14,8 @@ from partita.jobs import DatingColumn
 from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
 from partita.pipeline.sql_parser import parse
-from partita.pipeline.sql_scopes import Models, TooComplexError, Value
+from partita.pipeline.sql_scopes import Models, TooComplexError
+from partita.pipeline.sql_values import Value
 from partita.storage.periods import period_start
 from partita.storage.relations import PARTITION, select_input
 from partita.storage.session import DuckDBSession
