@@ -31,6 +31,8 @@ class BuildSpec:
     doubtful_windows: tuple["DoubtfulWindow", ...] = ()
     longer_inputs: tuple[Input, ...] = ()
     """For a model that may reach back: `inputs`, each with the partition before those that it sees."""
+    histories: tuple[Input, ...] = ()
+    """For a model with a window of rows: the latest partitions before those that it sees, of inputs that have any."""
 
 
 class DatingColumn(NamedTuple):

@@ -14,16 +14,17 @@ def model(sales, date):
 """
 
 
-def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None):
+def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None, columns=None):
     source = {"path": "{date}.csv", "every": every, "columns": {"day": type_, "n": "int", "shop": "text"}}
     time = " 00:30:00" * (type_ == "timestamp")
     rates = {"path": "rates.csv", "columns": {"since": "date", "rate": "int"}}
     settings = {"lookback": lookback, "date_column": "day"} if lookback else {}
-    models = {"out": {"kind": "partitioned", "every": every, **settings}}
+    models = {"out": {"kind": "partitioned", "every": every, "columns": columns or {}, **settings}}
     end = "2025-05-31" if every == "month" else days[-1]
     project.configure(start=days[0], end=end, sources={"sales": source, "rates": rates}, models=models)
     project.write("rates.csv", "since,rate\n" + "".join(f"{day},2\n" for day in days))
-    project.write(*(("models/out.sql", code) if code.startswith("select") else ("models/out.py", PYTHON.format(code))))
+    python = PYTHON.format(code).replace("(sales,", "(sales, out," if columns else "(sales,")
+    project.write(*(("models/out.sql", code) if code.startswith("select") else ("models/out.py", python)))
     for place, day in enumerate(days, 1):
         project.write(f"{day}.csv", f"day,n,shop\n{day}{time},{place},{keys[place - 1] if keys else 'a'}\n")
     return failed(project.run())
@@ -147,6 +148,8 @@ LATEST = "select $date as day, sum(n) as n from ({})"
         ("select day, sum(n) over (order by day, n rows 6 preceding) from sales", 6),
         ("select day, lag(n, 7) over (order by strftime(day, '%Y%m%d')) from sales", 7),
         ("daily.tail(7).mean()", 6),
+        ("daily.tail(730).sum()", 729),
+        (LATEST.format("from sales order by day desc limit 1095"), 1094),
         ("daily.to_numpy()[-7:].sum()", 6),
         ("daily.sort_index(ascending=False).head(7).sum()", 6),
         ("daily.iloc[-8] if len(daily) > 7 else 0", 7),
@@ -174,6 +177,97 @@ def test_a_length_from_the_latest_date_needs_a_lookback(project, rows):
 )
 def test_a_count_is_found_though_its_groups_miss_days(project, code, count, keys, fails):
     assert list(run(project, code.format(count), 1, keys=keys)) == [f"out/{DAYS[2]}"] * fails
+
+
+WEEK = [f"2025-05-0{day}" for day in range(1, 7)]
+BY_SHOP = "select day, {} over (partition by shop order by day {}) from sales "
+BEFORE = BY_SHOP.format("lag(n)", "")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        BEFORE,
+        BY_SHOP.format("avg(n)", "rows 1 preceding"),
+        "sales.groupby('shop').n.diff().fillna(0).iloc[-1]",
+        "sales.groupby('shop').n.transform(lambda n: n.rolling(5, min_periods=1).sum()).iloc[-1]",
+    ],
+)
+def test_a_window_of_rows_fails_if_a_gap_hides_its_groups_earlier_rows(project, code):
+    assert "too few rows" in run(project, code, 2, days=WEEK, keys="abcdea")[f"out/{WEEK[-1]}"]
+
+
+@pytest.mark.parametrize(
+    ("code", "keys"),
+    [
+        (BEFORE, "abacad"),
+        (BEFORE + "where day >= $date - 2", "abcdea"),
+        (BY_SHOP.format("sum(n)", "rows 2 preceding"), "abcdea"),
+        (BY_SHOP.format("day - 1 is not distinct from lag(day)", ""), "abcdea"),
+        (BY_SHOP.format("min(n) over (), lag(n)", ""), "abcdef"),
+    ],
+)
+def test_a_window_of_rows_that_misses_none_or_counts_days_is_published(project, code, keys):
+    assert run(project, code, 2, days=WEEK, keys=keys) == {}
+
+
+OWN = {"day": "date", "n": "bigint"}
+BALANCE = "select $date as day, (select coalesce(sum(n), 0) from out) + {} as n from sales"
+
+
+@pytest.mark.parametrize("lookback", [0, 1])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "out.n.sum() + daily.rolling(7, min_periods=1).sum().iloc[-1]",
+        "out.n.sum() + sales[sales.day >= date - dt.timedelta(6)].n.sum()",
+        "out.n.sum() + daily.tail(7).sum()",
+        BALANCE.format("sum(n) filter (day >= date_add($date, -6))"),
+    ],
+)
+def test_a_model_that_reads_itself_is_held_to_its_lookback(project, code, lookback):
+    assert "before the day" in run(project, code, lookback, columns=OWN)[f"out/{DAYS[lookback + 1]}"]
+
+
+@pytest.mark.parametrize(
+    ("code", "lookback", "columns"),
+    [
+        ("out.n.sum() + sales[sales.day <= date].n.sum()", 0, OWN),
+        ("out[out.day == date - dt.timedelta(1)].n.sum() + daily.sum()", 0, OWN),
+        ("pd.concat([out.set_index('day').n, daily]).rolling(2, min_periods=1).sum().iloc[-1]", 0, OWN),
+        (BALANCE.format("sum(n) filter (day > date_add($date, -2))"), 1, OWN),
+        (
+            "select day as since, n, sum(n) over () as week from (select since as day, n from out "
+            "union all select day, n from sales) where day >= date_add($date, -6)",
+            0,
+            {"since": "date", "n": "int"},
+        ),
+    ],
+)
+def test_a_model_that_reads_itself_may_carry_earlier_days_along(project, code, lookback, columns):
+    assert run(project, code, lookback, columns=columns) == {}
+
+
+CENTRED = "daily.rolling(3, center=True, min_periods=1).mean()"
+
+
+@pytest.mark.parametrize("pick", [".loc[date]", ".tail(1).sum()", ".iloc[-1]", ".loc[date] + daily.tail(2).sum()"])
+def test_a_centred_window_fails_from_the_first_day(project, pick):
+    errors = run(project, CENTRED + pick, 2)
+
+    assert ["rows of later days" in errors.get(f"out/{day}", "") for day in DAYS] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"{CENTRED}.iloc[-2] if len(daily) > 1 else 0.0",
+        "daily.rolling(3, center=True).mean().dropna().tail(1).sum()",
+        "sales.groupby('day').n.shift(-1).count() + daily.tail(2).sum()",
+    ],
+)
+def test_a_window_that_looks_ahead_within_what_it_sees_is_published(project, code):
+    assert run(project, code, 2) == {}
 
 
 def test_a_count_of_an_hours_events_is_published(project):

@@ -127,7 +127,26 @@ def test_the_last_hour_in_python_needs_the_day_before(project, code):
 def test_a_merge_with_the_next_hour_fails(project):
     errors = run(project, ASOF.format(", direction='forward'"))
 
-    assert "reads rows of later days" in errors[LATER_DAYS[0]]
+    assert ["reads rows of later days" in errors.get(f"out/{day}", "") for day in DAYS] == [True] * 3
+
+
+@pytest.mark.parametrize("declared", ["upsert", "unique"])
+def test_a_join_of_a_table_to_itself_on_its_id_pairs_no_two_rows(project, declared):
+    code = f"select a.ts, count(*) as n from events a join events b on a.{{0}} = b.{{0}} and {LAST_HOUR} group by 1"
+    run(project, "select ts from clicks")
+    events = {"kind": "upsert", "from": "feed", "key": "id"} if declared == "upsert" else {"kind": "partitioned"}
+    project.configure(models={"out": "partitioned", "feed": "partitioned", "events": events | {"date_column": "ts"}})
+    project.write("models/feed.sql", "select epoch(ts)::bigint as id, * from clicks")
+    if declared == "unique":
+        project.write("models/events.sql", "from feed")
+        project.write("models/schema.yml", "models: [{name: events, columns: [{name: id, data_tests: [unique]}]}]")
+
+    project.write("models/out.sql", code.format("id"))
+    assert failed(project.reprocess()) == {}
+
+    project.write("models/out.sql", code.format("shop"))
+    with pytest.raises(UsageError, match="reaches 1 before the day"):
+        project.reprocess()
 
 
 def test_an_hourly_model_over_daily_files_is_not_cut_at_midnight(project):

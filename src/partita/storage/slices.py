@@ -19,8 +19,11 @@ UNTIL = "_partita_until"
 
 def select_seen(store: Store, seen: Input, period: PartitionKey, with_partition: bool = False) -> str:
     """A SELECT of the rows that a partition may see of an input."""
-    select = _select_stored(store, seen, period, with_partition)
-    select = f"SELECT * REPLACE ({', '.join(seen.replaced)}) FROM ({select})" if seen.replaced else select
+    is_only_for_terms = bool(seen.replaced) and seen.is_partitioned and not with_partition
+    select = _select_stored(store, seen, period, with_partition or is_only_for_terms)
+    if seen.replaced:
+        hidden = f"EXCLUDE ({PARTITION.name}) " * is_only_for_terms
+        select = f"SELECT * {hidden}REPLACE ({', '.join(seen.replaced)}) FROM ({select})"
     parts = [*(select_seen(store, each, period, with_partition) for each in seen.earlier), select]
     return " UNION ALL ".join(f"FROM ({each})" for each in parts) if seen.earlier else select
 

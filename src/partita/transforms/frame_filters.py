@@ -82,6 +82,8 @@ class FilterCheck:
             back, unit = self._periods_back(bound), self._period.grain
             is_long = back > self._lookback and bound.operator in ("ge", "gt", "eq")
             is_open = bound.operator in ("le", "lt") and bound.column not in starts and back <= 0
+            # A model that reads itself has the earlier periods' total.
+            is_open = is_open and not self._table.reads_itself
             if not ((is_long or is_open) and (seen := self._dated_input(bound, is_open))):
                 continue
             if bound.operator != "eq" and not (self._longer_rows is not None and own_rows() - self._longer_rows):

@@ -29,6 +29,7 @@ from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.matching import sort_of
 from partita.transforms.named_counts import ORDERS_BY
+from partita.transforms.next_period import GROUPS_AHEAD
 
 
 class _Window(NamedTuple):
@@ -58,6 +59,8 @@ class _Watch:
         assert spec.period is not None
         self.windows: dict[_Window, _Rows] = {}
         self._lookback, self._period, self._zone = table.model.lookback, spec.period, zone
+        self._seen = max(self._lookback, table.reads_itself)
+        """A model that reads itself may take the period before from its own rows."""
 
     @cached_property
     def _starts(self) -> list[pd.Timestamp]:
@@ -65,18 +68,16 @@ class _Watch:
         return [pd.Timestamp(each.bounds(self._zone)[0].replace(tzinfo=None)) for each in periods]
 
     def note(self, window: _Window, over: Any, on: object) -> None:
-        if isinstance(window.back, int) and window.back <= self._lookback:
+        if isinstance(window.back, int) and window.back <= self._seen:
             return
         rows = self.windows.setdefault(window, _Rows())
         if rows.needed is None and rows.most > self._lookback + 2:
             return
-        is_grouped = isinstance(over, SeriesGroupBy | DataFrameGroupBy)
-        values = over._selected_obj if is_grouped else over
+        values, groups = _values_and_groups(over)
         if not len(values):
             return
-        groups = over.ngroup().fillna(-1).to_numpy(int) + 1 if is_grouped else np.zeros(len(values), int)
         rows.most = max(rows.most, int(np.bincount(groups).max()))
-        times = self._times((over.obj if is_grouped else over), on)
+        times = self._times(over if values is over else over.obj, on)
         needed = None if times is None or rows.needed is None else self._measure(window.back, times, groups)
         rows.needed = None if needed is None else max(needed, rows.needed or 0)
         if times is not None and needed is not None and (is_earlier := times < self._starts[0]).any():
@@ -110,6 +111,17 @@ class _Watch:
         return length.periods(grain, self._zone)
 
 
+def _values_and_groups(over: Any) -> tuple[Any, Any]:
+    if isinstance(over, SeriesGroupBy | DataFrameGroupBy):
+        return over._selected_obj, over.ngroup().fillna(-1).to_numpy(int) + 1
+    return over, np.zeros(len(over), int)
+
+
+def _hash_groups(over: Any) -> set[int]:
+    values, groups = _values_and_groups(over)
+    return set(pd.util.hash_pandas_object(values.astype(str), index=False).groupby(groups).sum())
+
+
 _WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
 
 
@@ -118,13 +130,14 @@ def note_shift(method: Callable[..., Any], rows: Any, /, periods: Any = 1, *rest
     result = method(rows, periods, *rest, **options)
     if not rest and options.get("freq") is None and options.get("axis", 0) in (0, "index"):
         _note(rows, None, lambda: int(np.abs(periods).max()))
+        _note_ahead(rows, lambda: np.min(periods) < 0)
     return result
 
 
 def note_rolling(method: Callable[..., Any], rows: Any, /, *arguments: Any, **options: Any) -> Any:
     result = method(rows, *arguments, **options)
-
     _note(rows, result.on, partial(_reach_of, result))
+    _note_ahead(rows, lambda: result.center)
     return result
 
 
@@ -143,6 +156,12 @@ def _note(rows: Any, on: object, measure: Callable[[], int | pd.Timedelta]) -> N
         # What cannot be measured is not refused. A new context keeps the model's rules away from this.
         with suppress(TypeError, ValueError, AttributeError, KeyError):
             Context().run(watch.note, _Window(where, measure()), rows, on)
+
+
+def _note_ahead(rows: Any, looks_ahead: Callable[[], object]) -> None:
+    if (groups := GROUPS_AHEAD.get()) is not None and looks_ahead():
+        with suppress(TypeError, ValueError):
+            groups.update(Context().run(_hash_groups, rows))
 
 
 @contextmanager

@@ -8,13 +8,16 @@ from functools import lru_cache
 from sqlglot import exp
 
 from partita.core.build import Input
+from partita.core.grain import Grain
 from partita.pipeline.lengths import whole_number
 from partita.pipeline.spec import Table
 from partita.pipeline.sql_parser import parse
 from partita.storage.relations import PARTITION
 from partita.transforms.input_dates import named_dates, names_partition
 
-_MOST_PERIODS = 370
+_MOST_PERIODS, _MOST_HOURS = 3_660, 8_800
+SHORT_COUNT = 370
+"""A longer count is costly to try, and seldom one of periods."""
 _MOST_COUNTS = 3
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank)
 _COUNTING_METHODS = {"tail", "head", "nth", "ones"}
@@ -24,26 +27,72 @@ ORDERS_BY = r"\b(sort_values|groupby|set_index|pivot\w*)\([^)]*\b{}\b"
 
 def counted_distances(table: Table, inputs: Sequence[Input]) -> list[int]:
     """How many periods before its own the model's counts may end, where that is past `lookback`."""
-    if not table.is_partitioned or table.reads_itself:
+    if not table.is_partitioned:
         return []
-    names = [each.name.lower() for seen in inputs if seen.grain for each in named_dates(table, seen)]
-    dates, lookback = frozenset(names + [PARTITION.name] * names_partition(table)), table.model.lookback
+    dates, lookback = _date_names(table, inputs), table.model.lookback
     counts = _in_sql(table.sql.text, dates) if table.sql and dates else frozenset()
     if table.python and dates:
         counts = _in_python(tuple(each.text for each in table.python.modules.values()), dates, bool(lookback))
     # With no lookback, the row before is that of a session or the like, which is meant to end with the period.
     least = max(lookback, 1) + 1
-    longest = sorted((each for each in counts if least <= each <= _MOST_PERIODS), reverse=True)[:_MOST_COUNTS]
+    ranges = (least, SHORT_COUNT), (SHORT_COUNT + 1, _MOST_HOURS if table.grain is Grain.HOUR else _MOST_PERIODS)
+    tried = (sorted(each for each in counts if low <= each <= high)[-_MOST_COUNTS:] for low, high in ranges)
     # A count may start with the model's own period, or before it.
-    return sorted({back for each in longest for back in (each - 1, each) if back >= least}, reverse=True)
+    return sorted({back for some in tried for each in some for back in (each - 1, each) if back >= least}, reverse=True)
+
+
+def rows_before(table: Table, inputs: Sequence[Input]) -> int:
+    """The most rows before its own that a window reads. 0 if that is `lookback`, as they then stand for periods."""
+    if not (table.model.lookback and (dates := _date_names(table, inputs))):
+        return 0
+    texts = tuple(each.text for each in table.python.modules.values()) if table.python else ()
+    most = _rows_in_sql(table.sql.text, dates) if table.sql else _rows_in_python(texts)
+    return 0 if most == table.model.lookback or most > SHORT_COUNT else most
+
+
+def _date_names(table: Table, inputs: Sequence[Input]) -> frozenset[str]:
+    names = [each.name.lower() for seen in inputs if seen.grain for each in named_dates(table, seen)]
+    return frozenset(names + [PARTITION.name] * names_partition(table))
+
+
+@lru_cache(maxsize=1024)
+def _rows_in_sql(text: str, dates: frozenset[str]) -> int:
+    if not (tree := parse(text).tree):
+        return 0
+    dates = _with_aliases(tree, dates)
+    windows = [each for each in tree.find_all(exp.Window) if _is_in_time_order(each, tree, dates)]
+    lags = (lag for each in windows for lag in each.find_all(exp.Lag))
+    frames = (frame for each in windows if (frame := each.args.get("spec")) and frame.text("kind").lower() == "rows")
+    counts = [
+        *(each.args.get("offset") or exp.Literal.number(1) for each in lags),
+        *(each.args["start"] for each in frames),
+    ]
+    return max((whole_number(each) or 0 for each in counts), default=0)
+
+
+@lru_cache(maxsize=1024)
+def _rows_in_python(texts: tuple[str, ...]) -> int:
+    nodes, names = _nodes_and_names(texts)
+    counts = [0]
+    for call in (each for each in nodes if isinstance(each, ast.Call)):
+        if (method := getattr(call.func, "attr", "")) in ("rolling", "shift", "diff", "pct_change"):
+            given = [*call.args, *(each.value for each in call.keywords if each.arg in ("window", "periods"))]
+            count = _constant(given[0], names) if given else 1
+            counts += [count - (method == "rolling")] if type(count) is int else []
+    return max(counts)
+
+
+def _with_aliases(tree: exp.Expr, dates: frozenset[str]) -> frozenset[str]:
+    for _ in range(3):
+        dates |= {each.alias.lower() for each in tree.find_all(exp.Alias) if _is_time(each.this, dates)}
+    return dates
 
 
 @lru_cache(maxsize=1024)
 def _in_sql(text: str, dates: frozenset[str]) -> frozenset[int]:
     if not (tree := parse(text).tree):
         return frozenset()
-    for _ in range(3):
-        dates |= {each.alias.lower() for each in tree.find_all(exp.Alias) if _is_time(each.this, dates)}
+    dates = _with_aliases(tree, dates)
     windows = [each for each in tree.find_all(exp.Window) if _is_in_time_order(each, tree, dates)]
     counts = [*_of_windows(tree, windows), *_of_limits(tree, dates), *_of_lists(tree, dates), *_of_latest(tree, dates)]
     return frozenset(each for each in counts if each)
@@ -114,11 +163,19 @@ def _in_python(texts: tuple[str, ...], dates: frozenset[str], has_lookback: bool
     orders = (ORDERS_BY.format(re.escape(name)) for name in dates)
     if not (has_lookback or any(re.search(order, text, re.IGNORECASE) for order in orders for text in texts)):
         return frozenset()
-    nodes = [node for text in texts for node in ast.walk(ast.parse(text))]
-    names = {ast.unparse(each.targets[0]): each.value for each in nodes if isinstance(each, ast.Assign)}
+    nodes, names = _nodes_and_names(texts)
     terms = (term for node in nodes for each in _counting_arguments(node, dates, names) for term in ast.walk(each))
-    values = (getattr(names.get(each.id) if isinstance(each, ast.Name) else each, "value", None) for each in terms)
+    values = (_constant(each, names) for each in terms)
     return frozenset(each for each in values if type(each) is int)
+
+
+def _nodes_and_names(texts: tuple[str, ...]) -> tuple[list[ast.AST], dict[str, ast.expr]]:
+    nodes = [node for text in texts for node in ast.walk(ast.parse(text))]
+    return nodes, {ast.unparse(each.targets[0]): each.value for each in nodes if isinstance(each, ast.Assign)}
+
+
+def _constant(node: ast.AST, names: Mapping[str, ast.expr]) -> object:
+    return getattr(names.get(node.id) if isinstance(node, ast.Name) else node, "value", None)
 
 
 def _counting_arguments(node: ast.AST, dates: frozenset[str], names: Mapping[str, ast.expr]) -> list[ast.expr]:

@@ -19,8 +19,11 @@ from partita.transforms.columns import find_column, find_date_column, find_lost_
 from partita.transforms.inputs import count_rows_in
 from partita.transforms.late_rows import RunModel, refuse_late_rows
 from partita.transforms.long_reach import refuse_long_reach
+from partita.transforms.next_period import refuse_later_rows
 from partita.transforms.parquet_losses import refusing_losses
+from partita.transforms.sparse_windows import refuse_sparse_windows
 from partita.transforms.stored_types import with_lasting_types
+from partita.transforms.trials import Trials, carries_history
 
 _OUTPUT = "the model's output"
 
@@ -39,7 +42,12 @@ def write_output(table: Table, spec: BuildSpec, run: RunModel, session: DuckDBSe
     if table.declared_columns:
         written = _as_declared(written, table.declared_columns, session)
     refuse_late_rows(table, spec, run, session)
-    refuse_long_reach(table, spec, run, session)
+    if spec.period:
+        trials = Trials(table, spec, run, session)
+        if not carries_history(table, spec, f"FROM {scan(written.path)}", written.columns, session):
+            refuse_long_reach(trials)
+        refuse_sparse_windows(trials)
+        refuse_later_rows(trials)
     rows_in = count_rows_in(table, spec, session)
     return Build(spec.period, written.as_build_file(), rows_in, max(0, rows_in - written.rows))
 

@@ -19,14 +19,14 @@ import pandas as pd
 import pyarrow as pa
 from pandas._libs import lib
 from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
-from pandas.core import frame as frames  # type: ignore[attr-defined]
-from pandas.core import nanops, series
+from pandas.core import frame as frames
+from pandas.core import nanops, series  # type: ignore[attr-defined]
 from pandas.core.arrays import categorical
 from pandas.core.base import IndexOpsMixin
 from pandas.core.dtypes import astype  # type: ignore[attr-defined]
 from pandas.core.groupby.ops import BaseGrouper  # type: ignore[attr-defined]
 from pandas.core.indexes.accessors import ArrowTemporalProperties  # type: ignore[attr-defined]
-from pandas.core.internals import construction  # type: ignore[attr-defined]
+from pandas.core.internals import construction  # type: ignore[import-not-found]
 from pandas.core.internals.managers import BlockManager  # type: ignore[import-not-found]
 from pandas.core.ops import array_ops  # type: ignore[attr-defined]
 from pandas.core.reshape import pivot

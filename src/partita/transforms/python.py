@@ -33,10 +33,10 @@ from partita.transforms.frame_filters import FilterCheck, OwnRows, noting_bounds
 from partita.transforms.frame_windows import noting_windows, refuse_cut_windows
 from partita.transforms.frames import from_frame, to_frame
 from partita.transforms.long_integers import find_long_integers, refuse_rounded
-from partita.transforms.long_reach import hash_row
 from partita.transforms.output import write_output
 from partita.transforms.outside_reads import OutsideReadError, load_model
 from partita.transforms.pandas_rules import sql_rules
+from partita.transforms.trials import carries_history, hash_row
 
 _Result = list[tuple[str, pa.Array]]
 _Call = Callable[[BuildSpec], _Result]
@@ -73,12 +73,15 @@ def _run(table: Table, call: _Call, session: DuckDBSession, spec: BuildSpec) -> 
         return _select_result(call(spec), spec, session)
     with noting_windows(table, spec, session.timezone) as windows, noting_bounds() as bounds:
         result = call(spec)
-    if (windows or bounds) and session.store.is_intact(*(key for seen in spec.longer_inputs for key in seen.keys)):
+    selected = partial(_select_result, result, spec, session)
+    keys = (key for seen in spec.longer_inputs for key in seen.keys)
+    is_doubtful = (windows or bounds) and session.store.is_intact(*keys)
+    if is_doubtful and not (table.reads_itself and carries_history(table, spec, *selected(), session)):
         attempt = partial(_attempt, table, call, session)
         refuse_cut_windows(table, spec, windows, attempt, session)
         own_rows = cache(partial(_hash_own_rows, table, result, spec, session))
         FilterCheck(table, spec, attempt, session).refuse(bounds, own_rows)
-    return _select_result(result, spec, session)
+    return selected()
 
 
 def _attempt(table: Table, call: _Call, session: DuckDBSession, spec: BuildSpec) -> OwnRows | None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations, product
 
-from partita.core.build import Input
+from partita.core.build import Build, Input
 from partita.core.errors import PartitaError
 from partita.core.schema import Column
 from partita.core.snapshot import TableSnapshot
@@ -23,9 +23,10 @@ from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates, picks_by_partition
 from partita.transforms.long_reach import may_compute_reach
-from partita.transforms.named_counts import counted_distances
+from partita.transforms.named_counts import counted_distances, rows_before
 
 _REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change)\(|\b(date|start|end)\b")
+_HISTORY_PERIODS, _HISTORY_PARTITIONS, _HISTORY_ROWS = 400, 100, 1_000_000
 _Names = frozenset[tuple[str, str]]
 
 
@@ -33,8 +34,7 @@ class WindowDoubts:
     def __init__(self, table: Table, tables: Mapping[str, Table], zone: str) -> None:
         self._table, self._tables, self._zone = table, tables, zone
         self._is_doubtful_sql = may_read_other_days(table) and not picks_by_partition(table)
-        # A model that reads itself may carry the earlier periods along.
-        modules = table.python.modules.values() if table.python and not table.reads_itself else ()
+        modules = table.python.modules.values() if table.python else ()
         self._may_reach_back = table.is_partitioned and any(_REACHES_BACK.search(module.text) for module in modules)
         self._may_reach_back |= may_compute_reach(table)
         self._errors: dict[tuple[_Names, _Names], SqlError | None] = {}
@@ -43,8 +43,25 @@ class WindowDoubts:
         if self._may_reach_back or counted_distances(self._table, spec.inputs):
             longer = tuple(self._lengthened(seen, snapshot_of) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
+        if rows_before(self._table, spec.inputs):
+            histories = (self._history(seen, snapshot_of) for seen in spec.inputs)
+            spec = replace(spec, histories=tuple(each for each in histories if each.builds))
         inputs = spec.inputs if self._is_doubtful_sql else ()
         return replace(spec, doubtful_windows=tuple(self._find(inputs, snapshot_of)))
+
+    def _history(self, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input:
+        """The latest partitions with rows before those that the model sees."""
+        period = seen.builds[0].period if seen.grain and seen.builds and seen.table != self._table.name else None
+        builds: list[Build] = []
+        rows = 0
+        for _ in range(_HISTORY_PERIODS):
+            if not period or len(builds) == _HISTORY_PARTITIONS or rows > _HISTORY_ROWS:
+                break
+            build = snapshot_of(seen.table).head(period := period.shift(-1, self._zone)).latest
+            if build and build.file.rows and set(seen.columns) <= set(build.file.columns):
+                builds.append(build)
+                rows += build.file.rows
+        return replace(seen, builds=tuple(reversed(builds)))
 
     def _lengthened(self, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input | None:
         """With the partition before those that the model sees, if that has rows."""

@@ -1,0 +1,132 @@
+"""The refusal of a Python model whose merges or windows read the rows of later periods.
+
+Trial runs put a copy of one of its partitions after the period, so they work from a table's first period on.
+"""
+
+import re
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import replace
+from functools import cache, partial
+
+from partita.core.build import Input
+from partita.core.errors import PartitaError
+from partita.core.schema import Columns, is_numeric
+from partita.core.sql import identifier
+from partita.pipeline.column_use import column_use
+from partita.pipeline.spec import Table
+from partita.transforms.columns import is_date_type
+from partita.transforms.input_dates import find_strays, named_dates
+from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of
+
+GROUPS_AHEAD: ContextVar[set[int] | None] = ContextVar("groups_ahead", default=None)
+"""During a trial, a hash of each group of rows over which a window looks ahead."""
+_TOLERANCE = re.compile(r"\btolerance\s*=")
+_AHEAD = re.compile(r"\bcenter\s*=\s*True|\.(shift|diff|pct_change)\((periods=)?-")
+_STEPS_BACK = re.compile(r"\.iloc\[-(?!1\])[^:\]]*\]|\[\d*:-\d|\.tail\((?!1\))\w+\)\.(iloc\[0\]|head\()")
+_LAST_FULL = re.compile(r"(?s)(?!.*min_periods)(?=.*\.(dropna|notna)\().*(\.iloc\[-|\.tail\()")
+
+
+def may_pair_by_time(table: Table) -> bool:
+    """Whether Python may join rows that lie within a length of each other. A gap to the row before is a session's."""
+    text = text_of(table) if table.python else ""
+    has_length = "timedelta" in text.lower() and not re.search(r"\.(diff|shift)\(", text)
+    return "merge" in text and (has_length or bool(_TOLERANCE.search(text)))
+
+
+def _may_look_ahead(table: Table) -> bool:
+    """A model that picks a row before its last may report an earlier period's, whose later rows it does see."""
+    text = text_of(table) if table.python and table.model.lookback else ""
+    return bool(_AHEAD.search(text)) and not (_STEPS_BACK.search(text) or _LAST_FULL.match(text))
+
+
+def refuse_later_rows(trials: Trials) -> None:
+    pairs, looks_ahead = may_pair_by_time(trials.table), _may_look_ahead(trials.table)
+    if not (pairs or looks_ahead) or not (later := _LaterRows(trials, pairs)).dates:
+        return
+    if (pairs and later.are_paired()) or (looks_ahead and later.are_in_windows()):
+        raise _refusal(trials)
+
+
+def _refusal(trials: Trials) -> PartitaError:
+    unit = trials.own.grain
+    return trials.refusal(
+        f"the model reads rows of later {unit}s, which a partitioned model never sees",
+        f"Look back from the later {unit} instead, join or group on the {unit}, or make it a model of kind full.",
+    )
+
+
+def pairing_dates(table: Table, seen: Input) -> Columns:
+    """A merge renames the columns that both sides have, so its code need not name them."""
+    every = tuple(each for each in seen.columns if is_date_type(each.type))
+    return every if may_pair_by_time(table) else named_dates(table, seen)
+
+
+def merged_dates(dates: dict[str, Columns]) -> Columns:
+    return tuple(each._replace(name=each.name + end) for some in dates.values() for each in some for end in ("", "_x"))
+
+
+class _LaterRows:
+    def __init__(self, trials: Trials, pairs: bool) -> None:
+        self._trials, self._rows = trials, cache(self._attempt)
+        self.dates = {seen.table: found for seen in trials.spec.inputs if (found := self._dates_of(seen))}
+        self._output_dates = merged_dates(self.dates) if pairs else ()
+
+    def _dates_of(self, seen: Input) -> Columns:
+        trials = self._trials
+        if not (seen.grain and trials.can_move(seen)):
+            return ()
+        strays = {
+            each: find_strays(seen, each.name, seen.grain, trials.session) for each in pairing_dates(trials.table, seen)
+        }
+        return tuple(each for each, found in strays.items() if found.periods and not found.rows)
+
+    def are_paired(self) -> bool:
+        """Whether the next period's rows change the result, and much later ones do not, also a cycle of years on."""
+        trials = self._trials
+        times = (0, trials.periods(CYCLE_DAYS))
+        found = ([self._rows(ahead, at) for at in (0, 1, trials.far)] for ahead in times)
+        return all(far and trials.exceeds(rows, near) and not trials.exceeds(rows, far) for rows, near, far in found)
+
+    def are_in_windows(self) -> bool:
+        """Whether the next period's rows would join a window's group, and change this period's rows."""
+        rows, groups = self._with_groups(0)
+        for changed in ("", *self._numbers()):
+            longer, longer_groups = self._with_groups(1, changed)
+            if groups and groups <= longer_groups:
+                return False
+            if self._trials.exceeds(rows, longer):
+                return True
+        return False
+
+    def _numbers(self) -> Iterator[str]:
+        """A copy may leave a mean as it is, unless its numbers are changed."""
+        named = column_use(self._trials.table).names
+        for seen in self._trials.spec.inputs:
+            if seen.table in self.dates:
+                yield from (name for name, type_ in seen.columns if is_numeric(type_) and name.lower() in named)
+
+    def _with_groups(self, later: int, changed: str = "") -> tuple[Rows, set[int]]:
+        groups: set[int] = set()
+        token = GROUPS_AHEAD.set(groups)
+        try:
+            return self._attempt(0, later, changed), groups
+        finally:
+            GROUPS_AHEAD.reset(token)
+
+    def _attempt(self, ahead: int, later: int, changed: str = "") -> Rows:
+        """All is moved that many periods `ahead`. The copy, if any, lies `later` periods after the model's."""
+        return self._trials.rows(partial(self._with_copy, ahead, later, changed), self._output_dates, ahead)
+
+    def _with_copy(self, ahead: int, later: int, changed: str, seen: Input) -> Input:
+        if not (dates := self.dates.get(seen.table)):
+            return seen
+        terms = self._trials.shifted(self._trials.with_label(seen, dates), ahead)
+        moved = replace(seen, replaced=terms) if ahead else seen
+        if not later:
+            return moved
+        build = next(each for each in seen.builds if each.file.rows)
+        copy = self._trials.copies(seen, dates, build, [-ahead - later])
+        name = identifier(changed)
+        more = (f"TRY_CAST({name} + 1 AS {type_}) AS {name}" for each, type_ in seen.columns if each == changed)
+        return replace(copy, replaced=(*copy.replaced, *more), earlier=(moved,))

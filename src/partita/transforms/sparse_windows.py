@@ -1,0 +1,65 @@
+"""The refusal of a window of rows that a gap in its group stretches past `lookback`.
+
+Only the input's real history tells such a group from a new one. That history must change the period's rows, and stop
+doing so once copies of the latest partition fill the window. Otherwise the model takes `lookback` as its window.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from partita.core.build import Input
+from partita.core.schema import Columns
+from partita.transforms.input_dates import dates_its_rows, named_dates
+from partita.transforms.named_counts import rows_before
+from partita.transforms.trials import MOST_MADE_UP_ROWS, Rows, Trials
+
+
+def refuse_sparse_windows(trials: Trials) -> None:
+    if not (trials.spec.histories and _Gaps(trials).hide_rows()):
+        return
+    unit = trials.own.grain
+    raise trials.refusal(
+        f"a window of rows reaches past the {trials.lookback} {unit}s that the model sees before its own, "
+        "as a group has too few rows in those",
+        f"Raise lookback under models.{trials.table.name} in pipeline.yaml to cover the longest gap, or make it a "
+        f"model of kind full. If the window is meant to end there, filter its input to those {unit}s.",
+    )
+
+
+class _Gaps:
+    def __init__(self, trials: Trials) -> None:
+        self._trials = trials
+        store, histories = trials.session.store, filter(trials.can_move, trials.spec.histories)
+        self._histories = {each.table: each for each in histories if store.is_intact(*each.keys)}
+        self._feeds = [seen for seen in trials.spec.inputs if seen.table in self._histories]
+        self._dates = {seen.table: self._dates_of(seen) for seen in self._feeds}
+
+    def _dates_of(self, seen: Input) -> Columns:
+        """Those that tell the rows' period. With none, each delivery may bring its own history."""
+        longer = replace(seen, builds=(self._histories[seen.table].builds[-1], *seen.builds))
+        dates = named_dates(self._trials.table, seen)
+        return tuple(each for each in dates if dates_its_rows(longer, each.name, self._trials.session))
+
+    def hide_rows(self) -> bool:
+        trials = self._trials
+        count = rows_before(trials.table, trials.spec.inputs)
+        if not any(self._dates.values()) or not trials.exceeds(self._rows(0, False), self._rows(0, True)):
+            return False
+        is_small = count * sum(seen.builds[-1].file.rows for seen in self._feeds) <= MOST_MADE_UP_ROWS
+        return is_small and trials.is_same(self._rows(count, False), self._rows(count, True))
+
+    def _rows(self, copies: int, with_history: bool) -> Rows:
+        return self._trials.rows(partial(self._lengthened, copies, with_history))
+
+    def _lengthened(self, copies: int, with_history: bool, seen: Input) -> Input:
+        """With that many copies of its latest partition before `lookback`, and the history before those."""
+        trials, earlier = self._trials, []
+        if not (dates := self._dates.get(seen.table)):
+            return seen
+        if with_history:
+            terms = trials.shifted(trials.with_label(seen, dates), -copies)
+            earlier.append(replace(self._histories[seen.table], replaced=terms))
+        if copies:
+            backs = range(trials.lookback + copies, trials.lookback, -1)
+            earlier.append(trials.copies(seen, dates, seen.builds[-1], backs))
+        return replace(seen, earlier=tuple(earlier))
