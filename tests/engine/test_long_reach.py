@@ -280,6 +280,24 @@ def test_a_count_of_an_hours_events_is_published(project):
     assert failed(project.run()) == {}
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        LATEST.format("select day::date as d, sum(n) as n from sales group by 1 order by d desc limit 7"),
+        TOTAL + "where day >= date_add($date, -6)",
+    ],
+)
+def test_hours_with_no_rows_around_midnight_hide_no_reach(project, code):
+    columns = {"day": "timestamptz", "n": "int"}
+    source = {"path": "all.csv", "every": "hour", "date_column": "day", "missing": "skip", "columns": columns}
+    models = {"out": {"kind": "partitioned", "lookback": 1, "date_column": "day"}}
+    project.configure(start=DAYS[0], end=DAYS[-1], sources={"sales": source}, models=models)
+    project.write("all.csv", "day,n\n" + "".join(f"{day}T12:10:00Z,{n}\n" for n, day in enumerate(DAYS, 1)))
+    project.write("models/out.sql", code)
+
+    assert list(failed(project.run())) == [f"out/{DAYS[2]}"]
+
+
 def test_a_count_of_months_is_found(project):
     errors = run(project, "daily.tail(12).sum()", 1, "month", ["2025-03-01", "2025-04-01", "2025-05-01"])
 

@@ -27,7 +27,7 @@ from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import dates_its_rows, names_partition
 from partita.transforms.named_counts import SHORT_COUNT, counted_distances
 from partita.transforms.next_period import may_pair_by_time, merged_dates, pairing_dates
-from partita.transforms.trials import CYCLE_DAYS, MOST_MADE_UP_ROWS, Rows, Trials, text_of
+from partita.transforms.trials import CYCLE_DAYS, MOST_MADE_UP_ROWS, Rows, Trials, text_of, with_rows
 
 _MOST_LENGTHS = 3
 _LENGTH = re.compile(r"(?:[-+]|interval|delta\(|(?:days|weeks)=|shift\()\s*'?(\d{1,3})\b(?!\.)", re.IGNORECASE)
@@ -196,8 +196,8 @@ class _Trials:
 
     def _attempt_history(self, history: tuple[bool, ...]) -> Rows:
         """For each period before `lookback`, a copy of the earlier partition if true, or else of the latest one."""
-        feeds = [self._longer[name] for name in self.dates]
-        rows = sum(feed.builds[0 if is_earlier else -1].file.rows for feed in feeds for is_earlier in history)
+        feeds = [with_rows(self._longer[name]) for name in self.dates]
+        rows = sum(feed[0 if is_earlier else -1].file.rows for feed in feeds for is_earlier in history)
         if not feeds or rows > MOST_MADE_UP_ROWS:
             return None
         # With no date_column, a window's rows of that history would pass for the period's.
@@ -209,7 +209,7 @@ class _Trials:
             return seen
         # Twice the events would fill a count of events sooner, so only a count of periods still ends at its place.
         places = [each for each in enumerate(history, self._lookback + 1) for _ in range(1 + self._has_events)]
-        builds, copies = self._longer[seen.table].builds, []
+        builds, copies = with_rows(self._longer[seen.table]), []
         for is_earlier, run in groupby(reversed(places), itemgetter(1)):
             backs = [back for back, _ in run]
             copies.append(self._base.copies(seen, self.dates[seen.table], builds[0 if is_earlier else -1], backs))

@@ -17,7 +17,7 @@ from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import find_strays, named_dates
-from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of
+from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of, with_rows
 
 GROUPS_AHEAD: ContextVar[set[int] | None] = ContextVar("groups_ahead", default=None)
 """During a trial, a hash of each group of rows over which a window looks ahead."""
@@ -125,7 +125,7 @@ class _LaterRows:
         moved = replace(seen, replaced=terms) if ahead else seen
         if not later:
             return moved
-        build = next(each for each in seen.builds if each.file.rows)
+        build = with_rows(seen)[0]
         copy = self._trials.copies(seen, dates, build, [-ahead - later])
         name = identifier(changed)
         more = (f"TRY_CAST({name} + 1 AS {type_}) AS {name}" for each, type_ in seen.columns if each == changed)

@@ -8,10 +8,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations, product
+from functools import partial
+from itertools import combinations, islice, product
 
 from partita.core.build import Build, Input
 from partita.core.errors import PartitaError
+from partita.core.period import PartitionKey, Period
 from partita.core.schema import Column
 from partita.core.snapshot import TableSnapshot
 from partita.jobs import BuildSpec, DoubtfulWindow
@@ -40,36 +42,48 @@ class WindowDoubts:
         self._errors: dict[tuple[_Names, _Names], SqlError | None] = {}
 
     def add_to(self, spec: BuildSpec, snapshot_of: Callable[[str], TableSnapshot]) -> BuildSpec:
+        lengthened = partial(self._lengthened, spec.period, snapshot_of)
         if self._may_reach_back or counted_distances(self._table, spec.inputs):
-            longer = tuple(self._lengthened(seen, snapshot_of) or seen for seen in spec.inputs)
+            longer = tuple(lengthened(seen) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
         if rows_before(self._table, spec.inputs):
             histories = (self._history(seen, snapshot_of) for seen in spec.inputs)
             spec = replace(spec, histories=tuple(each for each in histories if each.builds))
         inputs = spec.inputs if self._is_doubtful_sql else ()
-        return replace(spec, doubtful_windows=tuple(self._find(inputs, snapshot_of)))
+        return replace(spec, doubtful_windows=tuple(self._find(inputs, lengthened)))
+
+    def _periods_before(self, seen: Input) -> Iterator[Period]:
+        """Those of another table before the ones that the model sees, latest first."""
+        period = seen.builds[0].period if seen.grain and seen.builds and seen.table != self._table.name else None
+        while period:
+            yield (period := period.shift(-1, self._zone))
 
     def _history(self, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input:
         """The latest partitions with rows before those that the model sees."""
-        period = seen.builds[0].period if seen.grain and seen.builds and seen.table != self._table.name else None
         builds: list[Build] = []
         rows = 0
-        for _ in range(_HISTORY_PERIODS):
-            if not period or len(builds) == _HISTORY_PARTITIONS or rows > _HISTORY_ROWS:
-                break
-            build = snapshot_of(seen.table).head(period := period.shift(-1, self._zone)).latest
+        for period in islice(self._periods_before(seen), _HISTORY_PERIODS):
+            build = snapshot_of(seen.table).head(period).latest
             if build and build.file.rows and set(seen.columns) <= set(build.file.columns):
                 builds.append(build)
                 rows += build.file.rows
+            if len(builds) == _HISTORY_PARTITIONS or rows > _HISTORY_ROWS:
+                break
         return replace(seen, builds=tuple(reversed(builds)))
 
-    def _lengthened(self, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input | None:
-        """With the partition before those that the model sees, if that has rows."""
-        first = seen.builds[0].period if seen.grain and seen.builds and seen.table != self._table.name else None
-        before = snapshot_of(seen.table).head(first.shift(-1, self._zone)).latest if first else None
-        return replace(seen, builds=(before, *seen.builds)) if before and before.file.rows else None
+    def _lengthened(self, own: PartitionKey, snapshot_of: Callable[[str], TableSnapshot], seen: Input) -> Input | None:
+        """With the last partition that has rows in the period before those that the model sees."""
+        if not own:
+            return None
+        start = own.shift(-self._table.model.lookback - 1, self._zone).bounds(self._zone)[0].timestamp()
+        for period in self._periods_before(seen):
+            if (before := snapshot_of(seen.table).head(period).latest) and before.file.rows:
+                return replace(seen, builds=(before, *seen.builds))
+            if period.bounds(self._zone)[0].timestamp() <= start:
+                break
+        return None
 
-    def _find(self, inputs: Sequence[Input], snapshot_of: Callable[[str], TableSnapshot]) -> Iterator[DoubtfulWindow]:
+    def _find(self, inputs: Sequence[Input], lengthened: Callable[[Input], Input | None]) -> Iterator[DoubtfulWindow]:
         dates = [(seen, column) for seen in inputs if seen.grain for column in named_dates(self._table, seen)]
         # A join of two tables may need the time of each.
         pairs = [(one, other) for one, other in combinations(dates, 2) if one[0] is not other[0]]
@@ -79,14 +93,10 @@ class WindowDoubts:
             error = self._error(_names(times), _names(others)) if times or others else None
             if not error or not (sql := self._table.sql):
                 continue
-            columns = [self._column_rows(*each, snapshot_of) for each in (*times, *others)]
+            columns = [_column_rows(lengthened(seen), column) for seen, column in (*times, *others)]
             if len(rows := tuple(filter(None, columns))) == len(columns):
                 where = Origin(sql.file, sql.line_label).at(error.line)
                 yield DoubtfulWindow(rows[: len(times)], rows[len(times) :], error.cause, error.remedy, where)
-
-    def _column_rows(self, seen: Input, column: Column, snapshot_of: Callable[[str], TableSnapshot]) -> Input | None:
-        rows = self._lengthened(seen, snapshot_of)
-        return replace(rows, columns=(column,)) if rows and column in rows.builds[0].file.columns else None
 
     def _error(self, times: _Names, others: _Names) -> SqlError | None:
         if not times.isdisjoint(others):
@@ -100,6 +110,10 @@ class WindowDoubts:
             except SqlError as error:
                 self._errors[key] = error
         return self._errors[key]
+
+
+def _column_rows(rows: Input | None, column: Column) -> Input | None:
+    return replace(rows, columns=(column,)) if rows and column in rows.builds[0].file.columns else None
 
 
 def _names(columns: Sequence[tuple[Input, Column]]) -> _Names:

@@ -11,7 +11,7 @@ from partita.core.build import Input
 from partita.core.schema import Columns
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.named_counts import rows_before
-from partita.transforms.trials import MOST_MADE_UP_ROWS, Rows, Trials
+from partita.transforms.trials import MOST_MADE_UP_ROWS, Rows, Trials, with_rows
 
 
 def refuse_sparse_windows(trials: Trials) -> None:
@@ -45,7 +45,7 @@ class _Gaps:
         count = rows_before(trials.table, trials.spec.inputs)
         if not any(self._dates.values()) or not trials.exceeds(self._rows(0, False), self._rows(0, True)):
             return False
-        is_small = count * sum(seen.builds[-1].file.rows for seen in self._feeds) <= MOST_MADE_UP_ROWS
+        is_small = count * sum(with_rows(seen)[-1].file.rows for seen in self._feeds) <= MOST_MADE_UP_ROWS
         return is_small and trials.is_same(self._rows(count, False), self._rows(count, True))
 
     def _rows(self, copies: int, with_history: bool) -> Rows:
@@ -61,5 +61,5 @@ class _Gaps:
             earlier.append(replace(self._histories[seen.table], replaced=terms))
         if copies:
             backs = range(trials.lookback + copies, trials.lookback, -1)
-            earlier.append(trials.copies(seen, dates, seen.builds[-1], backs))
+            earlier.append(trials.copies(seen, dates, with_rows(seen)[-1], backs))
         return replace(seen, earlier=tuple(earlier))

@@ -113,6 +113,11 @@ def carries_history(table: Table, spec: BuildSpec, rows: str, columns: Columns, 
     return bool(tests and session.db.execute(f"FROM ({rows}) WHERE {' OR '.join(tests)} LIMIT 1").fetchall())
 
 
+def with_rows(seen: Input) -> list[Build]:
+    """Its partitions that are worth a copy, or all if none is."""
+    return [each for each in seen.builds if each.file.rows] or list(seen.builds)
+
+
 def text_of(table: Table) -> str:
     modules = table.python.modules.values() if table.python else ()
     return table.sql.text if table.sql else "\n".join(module.text for module in modules)
