@@ -89,3 +89,78 @@ def test_a_rollback_does_not_restore_a_row_that_another_days_file_has_gained_sin
 
     with pytest.raises(PartitaError, match="would count twice"):
         numbered.rollback(dropped)
+
+
+def daily_files(project, header, *files, **keys):
+    columns = {name: {"amount": "int", "sold": "date"}.get(name, "text") for name in header.split(",")}
+    sales = {"path": "{date}.csv", "missing": "skip", "columns": columns} | keys
+    project.configure(start=MAY_1, end=MAY_3, sources={"sales": sales})
+    for day, rows in zip(DAYS, files, strict=False):
+        project.write(f"{day}.csv", "\n".join([header, *rows.replace("@", day).split(), ""]))
+
+
+@pytest.mark.parametrize("day", [MAY_1, MAY_2])
+@pytest.mark.parametrize(
+    ("header", "before", "after"),
+    [
+        pytest.param("id,amount", ("b,20 a,1", "c,300"), ("a,1", "b,21 c,300"), id="edited"),
+        pytest.param("item,amount", ("b,20 a,1", "c,300"), ("a,1", "b,20 c,300"), id="no id"),
+        pytest.param("item,amount", ("b,20 a,1",), ("a,1", "b,20 c,300"), id="to a new file"),
+        pytest.param("item,amount", ("a,1 b,20", "c,300"), ("a,1 c,300", "b,20"), id="swapped"),
+        pytest.param("item,amount", ("a,1 a,1 b,2", "a,1"), ("a,1 b,2", "a,1 a,1"), id="one of many alike"),
+        pytest.param("order_id,amount", ("a,1 a,2 b,3", "c,4"), ("b,3", "a,1 a,2 c,4"), id="an order's lines"),
+        pytest.param("item,amount,sold", ("b,20,@ a,1,@", "c,3,@"), ("a,1,@", "b,20,@ c,3,@"), id="redated"),
+    ],
+)
+def test_naming_one_day_does_not_publish_half_of_a_move_between_files(project, header, before, after, day):
+    daily_files(project, header, *before)
+    project.run()
+    published = project.query("from sales order by all")
+    daily_files(project, header, *after)
+
+    assert "rows seem to have moved" in failed(project.run(day))[f"sales/{day}"]
+    project.reprocess()
+    assert project.query("from sales order by all") == published
+
+    assert failed(project.run()) == {}
+    assert project.query("select count(*) from sales") == [(len(" ".join(after).split()),)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        pytest.param(("a,5 b,1", "a,6 b,2"), ("a,4 b,1", "a,6 b,2", "a,5 b,3"), id="a figure comes back"),
+        pytest.param(("a,1 b,2", "a,1 c,3"), ("b,2", "a,1 c,3", "a,1 d,4"), id="a usual row is cancelled"),
+        pytest.param(("a,1 b,2", "c,3"), ("a,1 b,2 e,5", "c,3", "b,2"), id="a late row"),
+    ],
+)
+def test_a_correction_of_another_file_does_not_hold_up_a_day_with_a_like_row(project, before, after):
+    daily_files(project, "item,amount", *before)
+    project.run()
+    daily_files(project, "item,amount", *after)
+
+    assert failed(project.run(MAY_3)) == {}
+    assert project.states()[f"sales/{MAY_1}"] == "stale:source"
+
+
+def test_an_id_is_not_published_again_while_the_file_that_had_it_is_unreadable(project):
+    daily_files(project, "id,amount", "a,1 b,20", "c,300")
+    project.run()
+    daily_files(project, "id,amount", "a,one", "b,20 c,300")
+
+    assert len(failed(project.run())) == 2
+    assert project.query("select sum(amount) from sales") == [(321,)]
+
+
+@pytest.mark.parametrize("header", ["id,amount", "item,amount"])
+def test_a_reader_does_not_follow_half_of_a_move_between_files(project, header):
+    daily_files(project, header, "b,20 a,1", "c,300")
+    project.configure(models={"daily": "partitioned"})
+    project.write("models/daily.sql", "select sum(amount) as n from sales having if(n = 1, error('too few'), true)")
+    project.run()
+    daily_files(project, header, "a,1", "b,20 c,300")
+
+    outcome = project.run()
+
+    assert project.query("select sum(n) from daily") == [(321,)]
+    assert any("would count twice" in each for each in outcome["warnings"])

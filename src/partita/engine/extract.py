@@ -121,5 +121,6 @@ class SourceBuilder(Builder):
         passed = {period: build for period, build in new_builds(snapshot, heads).items() if period not in clashes}
         withdrawn = {period for period, head in heads.items() if head.latest is None}
         before = self.state.statuses(self.table.name)
-        is_feed = self.state.pipeline.is_feed(self.table)
-        return clashes | refuse_moved_rows(self.table, snapshot, before, passed, withdrawn, is_feed, self.context)
+        is_feed, folder = self.state.pipeline.is_feed(self.table), self.state.pipeline.folder
+        moves = refuse_moved_rows(self.table, snapshot, before, passed, withdrawn, is_feed, folder, self.context)
+        return clashes | moves

@@ -1,17 +1,21 @@
 """Keeps a row that a delivery moves between periods from being published in both, or in neither."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
+from pathlib import Path
 
 from partita.core.build import Build, BuildFile
 from partita.core.delivery import Delivery
 from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.snapshot import TableSnapshot
+from partita.engine.file_moves import FileMoves
 from partita.engine.row_sets import RowSets, identifier_columns, read_again, undated_columns
+from partita.jobs import FetchJob
 from partita.pipeline.spec import Table
 from partita.planning.closed import explain_closed_move
 from partita.planning.status import PartitionState, RebuildReason, Statuses
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
+from partita.storage.store import raw_key
 
 _LOST_PERIODS_COMPARED = 31
 """A source that keeps only its recent periods has lost all the others, and those it lost last are the newest."""
@@ -24,6 +28,7 @@ def refuse_moved_rows(
     passed: Mapping[PartitionKey, Build],
     withdrawn: Collection[PartitionKey],
     is_feed: bool,
+    folder: Path,
     context: ExecutionContext,
 ) -> dict[PartitionKey, str]:
     """The periods among those that `passed` which cannot be published without another, and why."""
@@ -82,7 +87,7 @@ def refuse_moved_rows(
         behind = [period for period, each in left.items() if not each.inputs.has_vanished] + (
             unbuilt if rows.lose_any() else []
         )
-        if periods := rows.trade_with(sorted(behind)):
+        if periods := rows.trade_with(sorted(behind), FetchJob(context, table, folder, ())):
             return dict.fromkeys(changed, _explain_lag(table, snapshot, periods))
     return {}
 
@@ -145,43 +150,27 @@ class _Comparison:
     def lose_any(self) -> bool:
         return self._rows.exists(f"{self._old} EXCEPT ALL {self._new}")
 
-    def trade_with(self, periods: Sequence[Period]) -> list[Period]:
+    def trade_with(self, periods: Sequence[Period], job: FetchJob) -> list[Period]:
         """Those of these unpublished deliveries that give a row to a changed period, or take one from it."""
-        if not (self._source.date_column or (periods and self._lost_ids)):
-            periods = [period for period in periods if self._shares_ids(period)]
-        delivered = self._snapshot.delivered
-        deliveries = [Delivery(period, "", delivered[period].parts) for period in periods]
-        read = read_again(self._table, deliveries, self._session) if deliveries else {}
-        trades = self._trades if self._source.date_column else self._passes_an_id
+        trades: Callable[[Period, BuildFile | None], bool] = self._trades
+        if periods and not self._source.date_column:
+            moves = FileMoves(self._source, self._published, self._changed, self._session)
+            periods, trades = list(filter(moves.may_trade, periods)), moves.trades
+        if not periods:
+            return []
+        self._keep_files(periods, job)
+        deliveries = [Delivery(period, "", self._snapshot.delivered[period].parts) for period in periods]
+        read = read_again(self._table, deliveries, self._session)
         return [period for period in periods if trades(period, read.get(period))]
 
-    @cached_property
-    def _unique_ids(self) -> list[RowSets]:
-        """Files that list a key on several days are snapshots or changes, whose rows do not move."""
-        names = identifier_columns(self._source) if len(self._published) > 1 else ()
-        ids = (RowSets([name], self._session) for name in names)
-        return [each for each in ids if not each.has_repeats(each.stored(self._published.values()))]
+    def _keep_files(self, periods: Sequence[Period], job: FetchJob) -> None:
+        """Raw lacks those of the periods that the run does not cover. No delivery is recorded, so none gets built."""
+        from partita.sources.files.fetch import fetch_files
 
-    @cached_property
-    def _lost_ids(self) -> list[tuple[RowSets, str]]:
-        """Those that the changed periods no longer have, which only reading another's delivery finds again."""
-        old, new = self._builds(self._changed), self._changed.values()
-        lost = ((ids, f"({ids.stored(old)} EXCEPT {ids.stored(new)})") for ids in (self._unique_ids if old else ()))
-        return [(ids, select) for ids, select in lost if ids.exists(select)]
-
-    def _shared_ids(self, ids: RowSets, period: Period) -> str:
-        return f"({ids.stored(self._builds([period]))} INTERSECT {ids.stored(self._changed.values())})"
-
-    def _shares_ids(self, period: Period) -> bool:
-        return period in self._published and any(ids.exists(self._shared_ids(ids, period)) for ids in self._unique_ids)
-
-    def _passes_an_id(self, period: Period, now: BuildFile | None) -> bool:
-        """With a file for each period, only an id tells a row that has moved from one that is like it."""
-        if now is None:
-            return False
-        return any(
-            ids.exists(f"{self._shared_ids(ids, period)} EXCEPT {ids.scratch(now)}") for ids in self._unique_ids
-        ) or any(ids.exists(f"{lost} INTERSECT {ids.scratch(now)}") for ids, lost in self._lost_ids)
+        scanned, store = self._snapshot.scan.deliveries or {}, self._session.store
+        found = [scanned[period] for period in periods if period in scanned]
+        if unkept := tuple(each for each in found if not all(store.exists(raw_key(p.sha256)) for p in each.parts)):
+            fetch_files(replace(job, periods=tuple(each.period for each in unkept), scanned=unkept))
 
     def _trades(self, period: Period, now: BuildFile | None) -> bool:
         old, gained = self._published_rows([period]), f"({self._new} EXCEPT ALL {self._old})"

@@ -9,6 +9,7 @@ from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.snapshot import Stage
 from partita.engine.context import Run
+from partita.engine.file_moves import FileMoves
 from partita.engine.row_sets import IdSets, RowSets, identifier_columns, undated_columns
 from partita.pipeline.spec import Table
 from partita.planning.rollback import Rollback, UndoneRun
@@ -55,7 +56,9 @@ def fail_split_moves(state: State, run: Run) -> None:
 
 def _split_moves(state: State, run: Run) -> Iterator[tuple[str, _HalfBuilt, str]]:
     for name, table in state.pipeline.tables.items():
-        for found in _half_built_readers(name, state, run.workspace) if table.can_move_rows else ():
+        has_own_files = table.is_partitioned and table.source and table.source.is_watched
+        may_move = table.can_move_rows or (has_own_files and not state.pipeline.is_feed(table))
+        for found in _half_built_readers(name, state, run.workspace) if may_move else ():
             with open_session(run.workspace.context) as session:
                 snapshots = found.old, state.table(name).published()
                 if not _trade_rows(table, found.behind, found.ahead, snapshots, session):
@@ -182,6 +185,10 @@ def _trade_rows(
 
     if table.source is None:
         return trade(RowSets(table.model.key, session))
+    if not table.can_move_rows:
+        old, new = snapshots
+        moves = FileMoves(table.source, old, {key: new[key] for key in other if key in new}, session)
+        return any(moves.trades(period, new.get(period)) for period in one)
     # A row that was edited as it moved is told by an id that no two rows share.
     ids = (IdSets(name, session) for name in identifier_columns(table.source))
     unique = (rows for rows in ids if not any(map(rows.has_repeats, _sides(rows, [*one, *other], snapshots))))
