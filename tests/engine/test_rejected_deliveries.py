@@ -153,6 +153,43 @@ def test_reprocess_passes_over_an_unpublished_delivery_whose_file_has_changed(sh
     assert shop.revenues()[0] == (10 if is_removed else 11)
 
 
+@pytest.mark.parametrize("select", [(), ("orders+",)])
+def test_with_no_file_left_to_compare_an_unpublished_delivery_is_built_only_by_its_date(shop, select):
+    shop.deliver(MAY_1, B)
+    interrupt(shop)
+    for day in (MAY_1, MAY_2, MAY_3, MAY_4):
+        shop.remove(day)
+    shop.fix_refunds()
+
+    outcome = shop.reprocess(select=select)
+
+    assert (failed(outcome), shop.revenues()) == ({}, [10, 10, 10, 10])
+    assert any("--date" in each for each in outcome["warnings"])
+    shop.reprocess(day=MAY_1)
+    assert shop.revenues()[0] == 1000
+
+
+@pytest.mark.parametrize("now", [None, 'rate\n"'], ids=["removed", "unreadable"])
+def test_reprocess_does_not_publish_a_sources_only_file_after_it_was_withdrawn(shop, now):
+    file = shop.write("rates.csv", "rate\n100\n")
+    interrupt(shop)
+    file.write_text(now) if now else file.unlink()
+
+    shop.reprocess()
+
+    assert shop.total() == 45
+
+
+def test_a_delivery_that_failed_is_built_from_raw_after_its_folder_was_emptied(shop):
+    shop.deliver(MAY_1, "3000000000,11,paid")
+    assert failed(shop.run())
+    for day in (MAY_1, MAY_2, MAY_3, MAY_4):
+        shop.remove(day)
+    shop.declare_orders(columns={"id": "bigint", "amount": "int", "status": "text"})
+
+    assert (failed(shop.reprocess()), shop.total()) == ({}, 46)
+
+
 def test_overriding_a_hold_does_not_publish_a_file_that_has_been_corrected(held):
     held.deliver(MAY_1, "1,11,paid")
 

@@ -157,7 +157,8 @@ class SourcePlanner(TablePlanner):
         if periods := in_order([each.period for each in scope.superseded if each.table == name]):
             yield (
                 f"{describe_partitions(name, periods)}: not built, as the source's files have changed since this "
-                "delivery was kept. `partita run` reads them."
+                "delivery was kept. `partita run` reads them. If all were cleared away, "
+                f"`partita reprocess {f'--date {periods[0]}' if periods[0] else f'--select {name}+'}` builds it."
             )
         heads = self.state.changes.table(name).heads if scope.request.command is not Command.ROLLBACK else {}
         built = {period: head.latest.fingerprint.delivery for period, head in heads.items() if head.latest}

@@ -10,6 +10,7 @@ from partita.core.request import Command
 from partita.pipeline.spec import Table
 from partita.planning.scope import Scope, located_sources
 from partita.planning.state import State
+from partita.planning.status import PartitionState
 from partita.workspace.state import scan_files
 from partita.workspace.workspace import Workspace
 
@@ -27,12 +28,12 @@ def superseded_deliveries(workspace: Workspace, state: State, scope: Scope) -> f
     return frozenset(
         Partition(name, period)
         for name in unread
-        for period in _superseded(workspace, state.pipeline.tables[name], state)
+        for period in _superseded(workspace, state.pipeline.tables[name], state, scope)
         if scope.covers(name, period)
     )
 
 
-def _superseded(workspace: Workspace, table: Table, state: State) -> Iterator[PartitionKey]:
+def _superseded(workspace: Workspace, table: Table, state: State, scope: Scope) -> Iterator[PartitionKey]:
     assert table.source is not None
     waiting = {
         period: stored.digest
@@ -43,9 +44,26 @@ def _superseded(workspace: Workspace, table: Table, state: State) -> Iterator[Pa
     try:
         found = scan_files(workspace, table, state.planner(table.name).periods()).deliveries if waiting else None
     except (UsageError, OSError):
+        # A checkout needs no credentials for the files, and then the kept deliveries stand.
         return
-    # A checkout needs neither the files nor their credentials, and then the kept deliveries stand.
     if found and (digests := {period: each.digest for period, each in found.items() if each.digest}):
         changed = [period for period, digest in waiting.items() if digests.get(period) != digest]
         # Rows may have moved between the periods of one file, which must not be published apart.
         yield from waiting if changed and table.source.date_column else changed
+    else:
+        # They may have been withdrawn, or only cleared away. One that a run has reported is known to be waiting.
+        for period, digest in waiting.items():
+            if not (_is_reported(table, period, digest, state) or _is_named(table, period, scope)):
+                yield period
+
+
+def _is_reported(table: Table, period: PartitionKey, digest: str, state: State) -> bool:
+    snapshot = state.table(table.name)
+    failure, is_held = snapshot.failures.get(period), state.statuses(table.name)[period].state is PartitionState.HELD
+    return is_held or bool(failure and failure.fingerprint.delivery == digest) or snapshot.is_closed(period)
+
+
+def _is_named(table: Table, period: PartitionKey, scope: Scope) -> bool:
+    if period is None:
+        return scope.allows_rejected_delivery(table.name, period)
+    return scope.picked is not None and scope.picked.is_only(period)
