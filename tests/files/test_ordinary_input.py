@@ -350,7 +350,9 @@ def test_a_list_of_date_formats_reads_a_series_that_changes_its_form(project):
 @pytest.mark.parametrize(
     ("year", "texts", "years"),
     [
-        ("%y", ["69", "00", "39"], [1969, 2000, 2039]),
+        ("%y", ["69", "00", "26"], [1969, 2000, 2026]),
+        ("%y", ["27"], None),
+        ("%y", ["85", "39"], None),
         ("%y", ["68"], None),
         ("%y", ["40"], None),
         ("%1930y", ["30", "68", "29"], [1930, 1968, 2029]),
@@ -368,6 +370,16 @@ def test_a_year_of_two_digits_is_not_put_in_a_doubtful_century(project, year, te
         assert project.query("select year(born) from staff order by 1") == [(each,) for each in years]
     else:
         assert "%1930y" in errors["staff/2025-05-01"]
+
+
+@pytest.mark.parametrize("name", ["DOB", "dateOfBirth", "birthdate", "Geburtsdatum", "founded_on"])
+def test_a_column_that_is_named_for_the_distant_past_takes_no_year_for_the_2030s(feed, name):
+    text, settings = f"{name},due,next_birthday\n14/06/35,14/06/35,14/06/28\n", {"date_format": "%d/%m/%y"}
+
+    with pytest.raises(Refused, match="may be in 1935 or in 2035"):
+        feed.rows("a.csv", text, {"day": {"type": "timestamp", "aliases": [name]}}, **settings)
+    [days] = feed.rows("a.csv", text, {"due": "date", "next_birthday": "date"}, **settings)
+    assert [day.year for day in days] == [2035, 2028]
 
 
 def test_formats_that_disagree_on_a_value_refuse_it(feed):

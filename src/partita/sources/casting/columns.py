@@ -1,11 +1,11 @@
 """A whole column to its declared type. Plain values go through Arrow, and the rest one by one."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting import json_text, nested
-from partita.sources.casting.date_formats import COUNTS
+from partita.sources.casting.date_formats import COUNTS, check_past_century, names_distant_past
 from partita.sources.casting.dates import YEAR_LAST
 from partita.sources.casting.infinity import with_infinities
 from partita.sources.casting.notation import Notation, nothing_settled, split_amount
@@ -39,8 +39,11 @@ class _Unsettled(Exception):
 
 
 class Caster:
-    def __init__(self, declared: str, source: SourceSettings, zone: str) -> None:
+    def __init__(self, declared: str, source: SourceSettings, zone: str, names: Iterable[str] = ()) -> None:
+        """`names` are the column's own, and those that a file may give it."""
         self.type = data_type(declared, source, zone)
+        if self.type.is_moment and source.date_formats and any(map(names_distant_past, names)):
+            self.type = replace(self.type, parse=partial(_parse_past, self.type.parse, source.date_formats))
         self._declared, self._source, self._zone = declared, source, zone
 
     # A file's reader makes casters too, and uses few of them.
@@ -149,7 +152,15 @@ class Caster:
 
 
 def casters_of(source: SourceSettings, zone: str) -> dict[str, Caster]:
-    return {name: Caster(column.type, source.for_column(name), zone) for name, column in source.columns.items()}
+    return {
+        name: Caster(column.type, source.for_column(name), zone, (name, column.path or "", *column.aliases))
+        for name, column in source.columns.items()
+    }
+
+
+def _parse_past(parse: Callable[[str], Any], date_formats: Sequence[str], text: str) -> Any:
+    check_past_century(text, date_formats)
+    return parse(text)
 
 
 def _unwrapped(values: Any) -> Any:

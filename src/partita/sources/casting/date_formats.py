@@ -23,6 +23,11 @@ _MOST_LOST_ZEROS = 3
 _YEAR_FROM = re.compile("%([12][0-9]{3})y")
 _DOUBTFUL_YEARS = range(2040, 2069)
 """What `strptime` makes of 40 to 68, which may be a birth or a maturity. No clock moves it, so runs agree."""
+_DOUBTFUL_PAST_YEARS = range(2027, 2040)
+_DISTANT_PAST = re.compile(
+    r"(?i)^(?!.*(?:next|due|expect))(?:.*(?:birth|geburt|geboorte|naissance|nacimiento|nascita|nascimento|founded|founding"
+    r"|established|incorporat|construct)|(?:.*[\W_])?(?:d\W?o\W?b|born|built|bday)(?-i:(?![a-z])))"
+)
 _ZONE = re.compile(
     r"(?<=\0)(?:[+]\d\d(?::?\d\d)?|-\d\d:?\d\d)$|(?<=[ CT])[+-]\d\d?(?::?\d\d)?$"
     r"|(?<![A-Za-z])(?:(?i:z|utc|gmt)|[A-Z]{2,4}T)(?![A-Za-z]|[+-]\d)"
@@ -78,11 +83,27 @@ def _in_its_century(value: datetime, date_format: str) -> datetime:
         except ValueError:
             raise Unfit("is not a day or time that exists") from None
     if value.year in _DOUBTFUL_YEARS:
-        raise Unfit(
-            f"may be in {value.year - 100} or in {value.year}",
-            "In `date_format`, say where the years start: %1930y reads 1930 to 2029, and %2000y reads 2000 to 2099.",
-        )
+        raise _in_either_century(value.year)
     return value
+
+
+def names_distant_past(column: str) -> bool:
+    """Whether it is named for a birth or the like, where 35 is no more likely to be 2035 than 1935."""
+    return bool(_DISTANT_PAST.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", column)))
+
+
+def check_past_century(text: str, date_formats: Sequence[str]) -> None:
+    for each in date_formats:
+        is_assumed = not {"y", "x"}.isdisjoint(_DIRECTIVE.findall(each))
+        if is_assumed and (reading := _spelled(text, each)) and reading[0].year in _DOUBTFUL_PAST_YEARS:
+            raise _in_either_century(reading[0].year)
+
+
+def _in_either_century(year: int) -> Unfit:
+    return Unfit(
+        f"may be in {year - 100} or in {year}",
+        "In `date_format`, say where the years start: %1930y reads 1930 to 2029, and %2000y reads 2000 to 2099.",
+    )
 
 
 @cache
