@@ -3,6 +3,7 @@
 import pytest
 
 from tests.files.feed import Refused
+from tests.files.test_ordinary_input import workbook
 
 
 @pytest.mark.parametrize(
@@ -41,6 +42,13 @@ def test_ctrl_z_is_no_part_of_the_last_value(feed, name, text):
         "name,city\nAnn,York\n,\nTeams,\nName,Team\nAnn,Sales\n",
         "name,units,cost\na,1,2\n\nRegion,2024,2025\nNorth,7,3\n",
         "name,amount\na,104\nb,27\n\nTargets,2025\na,200\nb,50\n",
+        "name,city\nAnn,York\nBo,Hull\n\nProduct,Supplier\nTea,Acme\n",
+        "name,city\nAnn,York\nBo,Hull\n\nStores,\nStore name,Area manager\nLeeds,Cy\n",
+        "name,mail\nAnn,a@x.org\nBo,b@x.org\n\nVessel,Harbour\nMary,Hull\nRose,Bath\n",
+        "sku,label\nA-1,Tea\nB-2,Jam\n\nCode,Stands for\nX1,Gone\n",
+        "name,city,team\nAnn,York,Red\nBo,Hull,Blue\n\nDepartment,Led by,\nSales,Cy,\n",
+        "first_name,city\nAnn,York\nBo,Hull\n\nship_class,home_port\nFerry,Dover\n",
+        "name,city\nAnn,York\nBo,Hull\nName,Department\nAnn,Sales\n",
     ],
 )
 def test_a_second_table_under_the_first_fails_the_file(feed, text):
@@ -48,6 +56,10 @@ def test_a_second_table_under_the_first_fails_the_file(feed, text):
 
     with pytest.raises(Refused, match="another table seems to start here"):
         feed.rows("a.csv", text, columns, bad_rows=1)
+    with pytest.raises(Refused, match="another table seems to start here"):
+        feed.rows(
+            "a.xlsx", workbook(*([cell or None for cell in line.split(",")] for line in text.splitlines())), columns
+        )
     assert feed.rows("a.csv", text, columns, allow_totals=True)
 
 
@@ -58,9 +70,18 @@ def test_a_second_table_under_the_first_fails_the_file(feed, text):
         "name,amount\na,104\nb,27\n\nRent,2025\nc,200\n",
         "name,from,to\na,2019,2021\n\nb,2024,2025\nc,2020,2022\n",
         "name,kind,phone\nAnn,web,\n\nBo,phone,\nCy,web,\n",
+        "name,phone\nAnn,0123\nBo,0456\n\nCy,unknown\nDi,0789\n",
+        "name,phone\nAnn,0123\nBo,0456\n\nCy,unknown\nDi,unknown\n",
+        "team,role\nSales,Clerk\nSales,Rep\n\nProduct,Manager\nProduct,Designer\n",
+        "team,role\nSales,Clerk\nLegal,Rep\nProduct,Manager\nIT,Designer\n",
+        "field,label\ncity,Town\nphone,Telephone\n\nproduct,Item\nsize,Fit\n",
+        "name,city\nAnn,York\nBo,Hull\n\nIBM,NYC\nCy,Bath\n",
+        "name,role,phone\nAnn,Clerk,012\nBo,Rep,034\n\nCy,Manager,\nDi,Clerk,\n",
+        "name,size\nShoe,42\nBoot,44\n\nShirt,S\nCoat,M\nHat,L\n",
+        "home,away\nLeeds,Hull\nBath,York\n\nStoke City,Luton Town\nDerby,Bury\n",
     ],
 )
 def test_groups_between_blank_lines_are_one_table(feed, text):
     columns = dict.fromkeys(text.partition("\n")[0].split(","), "text")
 
-    assert len(feed.rows("a.csv", text, columns)) == len(text.split()) - 1
+    assert len(feed.rows("a.csv", text, columns)) == len(list(filter(None, text.splitlines()))) - 1
