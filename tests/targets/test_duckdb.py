@@ -55,6 +55,34 @@ def test_work_that_a_writer_does_after_a_load_is_kept_aside(shelf, target, later
     assert read(target.path, "SELECT id FROM orders") == [(1,), (3,)]
 
 
+@pytest.mark.parametrize("has_written", [False, True])
+def test_work_that_this_process_does_after_a_load_is_kept_aside(shelf, target, has_written):
+    shelf.load(target)
+    script = "import sys, pathlib, partita.targets.duckdb_held as held; print(held.released(pathlib.Path(sys.argv[1])))"
+    with duckdb.connect(target.path) as db:
+        db.execute("CREATE TABLE early AS SELECT 6" if has_written else "SELECT 6")
+        for number in (2, 3):
+            shelf.publish("orders", MAY_2, ids(number))
+            shelf.load(target)
+        assert subprocess.check_output([sys.executable, "-c", script, target.path], text=True) == "[]\n"
+        db.execute("CREATE TABLE mine AS SELECT 7")
+
+    line = shelf.load(target)
+
+    assert read(shelf.folder / line.split()[-1], "FROM mine") == [(7,)]
+    assert read(target.path, "SELECT id FROM orders") == [(1,), (3,)]
+
+
+def test_a_reader_in_this_process_leaves_no_file_behind(shelf, target):
+    shelf.load(target)
+    shelf.publish("orders", MAY_2, ids(2))
+
+    with duckdb.connect(target.path, read_only=True):
+        shelf.load(target)
+
+    assert sorted(path.name for path in shelf.folder.iterdir()) == [".partita", "warehouse.duckdb"]
+
+
 def test_a_writer_that_holds_the_file_blocks_nothing_and_its_work_is_kept_aside(shelf, target):
     shelf.load(target)
     script = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); db.sql('CREATE TABLE mine AS SELECT 7'); "

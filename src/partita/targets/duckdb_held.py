@@ -26,9 +26,26 @@ def _prefix(path: Path) -> str:
 
 
 def _is_held(path: Path) -> bool:
+    if (own := _own_writer(path)) is not None:
+        # A process never meets its own lock, and loses it by closing any other handle of the file. Others go by it.
+        with suppress(OSError):
+            fcntl.lockf(own, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
     with path.open("rb") as file:
         try:
             fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
             return True
     return False
+
+
+def _own_writer(path: Path) -> int | None:
+    """A descriptor by which this process can write to it, as that of a Python caller's connection."""
+    facts = path.stat()
+    with suppress(FileNotFoundError):
+        for descriptor in map(int, os.listdir("/dev/fd")):
+            with suppress(OSError):
+                is_writable = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
+                if is_writable and os.path.samestat(os.fstat(descriptor), facts):
+                    return descriptor
+    return None
