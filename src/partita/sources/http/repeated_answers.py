@@ -5,7 +5,7 @@ answer: for an empty range, or for a period long ago."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
@@ -19,6 +19,7 @@ from partita.core.grain import Grain
 from partita.core.period import PartitionKey, Period
 from partita.pipeline.date_fields import fields_of
 from partita.pipeline.settings import SourceSettings
+from partita.sources.http import stamps
 from partita.sources.http.overlaps import Hashes, shortened
 from partita.sources.http.pages import Page
 from partita.sources.shared_rows import NEARLY_ALL
@@ -69,19 +70,22 @@ class RepeatedAnswers:
         self._has_day_ends = True in kinds and source.every is not Grain.HOUR
         # An API does not know a wrong path, but passes over a wrong parameter.
         self._may_be_ignored = not fields_of((source.url or "").partition("?")[0])
-        self._is_harmless = is_only_period
+        self._is_harmless = self._is_only_period = is_only_period
         """A sandbox gives any date the same answer. In one period, only records of other days make that wrong."""
         self._pages: dict[Period, list[Hashes]] = {}
         self._blank: set[Period] = set()
         self._naming: dict[tuple[Period, Period], set[int]] = {}
         """By the period asked for and the one whose first day they name, the hashes of records."""
+        self._firsts: dict[Period, list[Any]] = {}
+        """The records of the first page, for the last two periods and those that test the API."""
         self._range = cache(self._read_range)
 
     def add(self, period: PartitionKey, page: Page) -> None:
         if not self._applies or period is None:
             return
-        if period not in self._pages and _is_blank(page.records):
-            self._blank.add(period)
+        if period not in self._pages:
+            self._firsts = {key: self._firsts[key] for key in list(self._firsts)[-1:]} | {period: page.records}
+            self._blank.update([period] if _is_blank(page.records) else [])
         self._pages.setdefault(period, []).append(shortened(page.hashes))
         self._is_harmless = self._is_harmless and not any(_is_of_other_days(each, period) for each in page.records)
         if not self._has_day_ends:
@@ -101,7 +105,11 @@ class RepeatedAnswers:
         """If there is one, every period has it."""
         answers = {period: np.sort(np.concatenate(pages)) for period, pages in self._pages.items()}
         return (
-            self._ignored_date(answers) or self._named_end() or self._included_end(answers) or self._open_end(answers)
+            self._ignored_date(answers)
+            or self._ignored_date_under_stamps(answers)
+            or self._named_end()
+            or self._included_end(answers)
+            or self._open_end(answers)
         )
 
     def _ignored_date(self, answers: dict[Period, Hashes]) -> PartitaError | None:
@@ -117,19 +125,66 @@ class RepeatedAnswers:
         if not (self._may_be_ignored and len(last) and all(alike[-2:])) or periods[-1] in self._blank:
             return None
         period = periods[-1]
-        long_ago = Period.at(period.bounds(self._timezone)[0] - _LONG_AGO, period.grain, self._timezone)
+        long_ago = self._long_ago(period)
         # Both, as some APIs give their newest records for a date that they no longer have.
         if self._gives(self._shift(period, -_RECENTLY), last) and self._gives(long_ago, last):
             cause = f"the answer for {period} is also that for {long_ago}, so the API seems to ignore the date"
             return PartitaError(cause, _DATE_REMEDY)
         return None
 
-    def _gives(self, period: Period, hashes: Hashes) -> bool:
+    def _ignored_date_under_stamps(self, answers: dict[Period, Hashes]) -> PartitaError | None:
+        periods = list(answers)[-2:]
+        if not periods or self._is_harmless or not (self._may_be_ignored or len(answers) >= _ALIKE_PERIODS):
+            return None
+        period = periods[-1]
+        if not len(answers[period]) or len(answers[period]) != len(answers[periods[0]]) or period in self._blank:
+            return None
+        others = self._shift(period, -_RECENTLY), self._long_ago(period)
+        try:
+            if not (stamped := self._stamped_fields(period, [periods[0], *others])):
+                return None
+            rest = stamps.unstamped(self._firsts[period], stamped)
+            is_harmless = self._is_only_period and not any(_is_of_other_days(each, period) for each in rest)
+            if is_harmless or not any(rest) or _is_blank(rest):
+                return None
+            pages = self._ask(period, self._shift(period, 1))
+            own = np.concatenate([shortened([]), *(stamps.unstamped_hashes(page.records, stamped) for page in pages)])
+        except PartitaError:
+            return None
+        if not all(self._gives(each, own, stamped) for each in others):
+            return None
+        cause = f"but for its stamps, the answer for {period} is also that for {others[-1]}"
+        return PartitaError(f"{cause}, so the API seems to ignore the date", _DATE_REMEDY)
+
+    def _stamped_fields(self, period: Period, others: Sequence[Period]) -> set[str]:
+        """Empty unless the others' first pages differ only in what looks like stamps. The last is long ago, so a
+        stamp is what changes when it is asked for twice, or a time that is far too late for it."""
+        own = old = stamps.fields_of_records(self._first_page(period))
+        for other in others:
+            old = stamps.fields_of_records(self._first_page(other))
+            if not stamps.may_differ_only_in_stamps(own, old):
+                return set()
+        del self._firsts[others[-1]]
+        again = stamps.fields_of_records(self._first_page(others[-1]))
+        return stamps.differing(old, again) | stamps.times_since(old, period.first_day - timedelta(1))
+
+    def _first_page(self, period: Period) -> list[Any]:
+        if period not in self._firsts:
+            page = next(self._ask(period, self._shift(period, 1)), None)
+            self._firsts[period] = page.records if page else []
+        return self._firsts[period]
+
+    def _long_ago(self, period: Period) -> Period:
+        return Period.at(period.bounds(self._timezone)[0] - _LONG_AGO, period.grain, self._timezone)
+
+    def _gives(self, period: Period, hashes: Hashes, stamped: Collection[str] = ()) -> bool:
         """It stops at the first page that differs."""
-        count = 0
+        count, self._firsts[period] = 0, []
         try:
             for page in self._ask(period, self._shift(period, 1)):
-                if not np.isin(shortened(page.hashes), hashes).all():
+                self._firsts[period] = self._firsts[period] or page.records
+                found = stamps.unstamped_hashes(page.records, stamped) if stamped else shortened(page.hashes)
+                if not np.isin(found, hashes).all():
                     return False
                 count += len(page.records)
         except PartitaError:
