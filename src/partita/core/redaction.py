@@ -43,6 +43,7 @@ _USERINFO = re.compile(r"://([^/:@\s]*)(?::(?!\d+/)(.+))?@")
 _PASSWORD_AS_PORT = re.compile(r"\w://[^/:@\s\[]+:(?![\d,]*(?:[/?#]|$)|\$\{|\d+[,;])([^/@\s]+)/[^@]*$")
 """In a URL whose `@HOST` was left out."""
 _MAY_NAME_A_TOKEN = re.compile(r"(?i)app_?id|code|sid|\w*sess(?:ion)?_?(?:id)?")
+_NO_WORD = re.compile(r"(?i)[b-df-hj-np-tv-xz]{6}|q[^u].*q[^u]|(?:[jqxz].*){4}")
 _PAIR = re.compile(r"""(?:^|[?&;\s])([\w.-]+)=(?:'([^']+)'|"([^"]+)"|\{((?:[^}]|\}\})+)\}|([^&;#\s]+))""")
 _PASSWORD_FIELD = re.compile(r"(?i)(?:^|;)\s*(?:pwd|password)\s*=\s*([^;]+)")
 _HAS_CREDENTIAL = re.compile(r"(?i)(?:password|pwd|secret|token|(?:account|access|api)_?key)\s*=")
@@ -204,7 +205,8 @@ def _parts(value: str) -> Iterator[str]:
     for name, *spellings in _PAIR.findall(value):
         text = "".join(spellings)
         shortest = _SHORT_TOKEN_LENGTH if _MAY_NAME_A_TOKEN.fullmatch(name) else _TOKEN_LENGTH
-        if _is_secret_name(name) or name.lower() == "pwd" or _looks_random(text, shortest):
+        is_long_word = shortest == _SHORT_TOKEN_LENGTH and len(text) >= shortest and text.isalpha()
+        if _is_secret_name(name) or name.lower() == "pwd" or is_long_word or _looks_random(text, shortest):
             yield text
     if value.startswith("http") and (path := _PATH.match(value)):
         yield from (segment for segment in path[1].split("/") if _looks_random(segment, _TOKEN_LENGTH))
@@ -220,9 +222,10 @@ def _is_private_header(section: str, name: str, value: str) -> bool:
 
 
 def _looks_random(text: str, shortest: int) -> bool:
-    """Letters run into digits in a token, and seldom in a name, a date or a file's name."""
+    """Letters run into digits in a token, or cannot be spoken, and seldom in a name, a date or a file's name."""
     is_mixed = re.search(r"[A-Za-z]{2}\d|\d[A-Za-z]{2}|\d[a-z]\d", text) or len(re.findall("[a-z][A-Z]", text)) > 3
-    return len(text) >= shortest and bool(is_mixed) and not re.search(r"[\s{,]|\.[a-z]{3,7}$", text)
+    is_no_word = text.isalpha() and len(text) >= _SHORT_TOKEN_LENGTH and _NO_WORD.search(text)
+    return len(text) >= shortest and bool(is_mixed or is_no_word) and not re.search(r"[\s{,]|\.[a-z]{3,7}$", text)
 
 
 def _is_path(value: str) -> bool:

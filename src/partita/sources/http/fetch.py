@@ -150,7 +150,7 @@ class _Fetch:
             for page in walk.pages(may_be_absent=names_its_period(self._source.url)):
                 self._repeats.add(period, page)
                 path = self._session.new_path(f".{page.format}")
-                size += path.write_bytes(page.without_secrets(self._secrets.hide))
+                size += path.write_bytes(page.without_secrets(self._secrets.hide_in_raw))
                 written.append((location(), path, page.format))
                 if size > limits.UNPACKED_BYTES:
                     raise PartitaError(f"the pages are larger than the limit of {limits.UNPACKED_BYTES:,} bytes")

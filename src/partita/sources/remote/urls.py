@@ -8,11 +8,14 @@ from partita.core.period import PartitionKey
 from partita.core.redaction import VARIABLE, redact, remember, without
 from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.environment import expand, variable
+from partita.sources.remote.literals import literal_values
 
 _USERINFO = re.compile(r"(?<=://)[^/?#]*@")
 # Where a credential sits inside a longer value: in a URL's query or userinfo, or after `Bearer`.
 _INNER_SECRET = re.compile(r"[?&][^=&]*=([^&#]{8,})|://([^/:@]{8,})(?::[^/]*)?@|^\w+ (\S{8,})$")
 _SHORTEST_CREDENTIAL = 8
+_SHORTEST_HIDDEN_IN_RAW = 12
+"""Of a literal value, which is most often no secret."""
 
 
 def fill_dates(template: str, period: PartitionKey, zone: str, last: PartitionKey = None) -> str:
@@ -28,7 +31,7 @@ def shown_url(template: str) -> str:
 
 
 class Secrets:
-    """What the settings of one HTTP source read from the environment."""
+    """What the settings of one HTTP source read from the environment, and what they spell out that may be a token."""
 
     def __init__(self, url: str, headers: Iterable[str]) -> None:
         headers = list(headers)
@@ -43,6 +46,7 @@ class Secrets:
             for value in (expand(match[0]) for match in VARIABLE.finditer(template))
             if len(value) >= _SHORTEST_CREDENTIAL or f"={value}" in expand(url)
         }
+        self._literals = set(literal_values(private))
 
     def add(self, secret: str) -> None:
         """One that the settings do not show, such as a token that was granted."""
@@ -51,7 +55,14 @@ class Secrets:
 
     def hide(self, text: str) -> str:
         """Also a credential that neither its name nor its looks give away."""
-        return without((secret for secret in self._credentials if len(secret) >= _SHORTEST_CREDENTIAL), redact(text))
+        return self._hide(text, self._literals)
+
+    def hide_in_raw(self, text: str) -> str:
+        return self._hide(text, (each for each in self._literals if len(each) >= _SHORTEST_HIDDEN_IN_RAW))
+
+    def _hide(self, text: str, literals: Iterable[str]) -> str:
+        credentials = (secret for secret in self._credentials if len(secret) >= _SHORTEST_CREDENTIAL)
+        return without((*credentials, *literals), redact(text))
 
     def occur_in(self, url: str) -> bool:
         plain = unquote(url)
