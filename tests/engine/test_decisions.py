@@ -148,3 +148,25 @@ def test_a_check_that_cannot_run_points_at_its_suite(new_shop):
     [failure] = new_shop.run()["failed"]
 
     assert failure["error"].endswith("Make the suite or the data test fit total, and run again.")
+
+
+@pytest.mark.parametrize("days", [MAY_2, "2025-05"])
+def test_skipping_a_day_that_a_rollback_withdrew_releases_what_waited(new_shop, days):
+    shop = new_shop
+    window = {"kind": "partitioned", "lookback": 1, "date_column": "day"}
+    shop.configure(models={"lines": "partitioned", "daily": window})
+    shop.remove(MAY_2)
+    shop.run()
+    shop.deliver(MAY_2, "1,1000,paid")
+    shop.rollback(shop.run()["run_id"])
+
+    shop.skip("orders", days)
+    shop.run()
+
+    assert (shop.revenues(), set(shop.unsettled().values())) == ([10, 10, 20], {"skipped"})
+    shop.deliver(MAY_2, '1,1000,"paid"')
+    shop.run()
+    assert shop.revenues() == [10, 10, 20]
+    shop.deliver(MAY_2, "1,7,paid")
+    shop.run()
+    assert (shop.revenues(), shop.unsettled()) == ([10, 17, 17, 20], {})

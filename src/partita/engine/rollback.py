@@ -1,12 +1,13 @@
 """A rollback: the inverse of an earlier run's changeset, code included."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from partita.core.changeset import Changeset
 from partita.core.code import TableCode
 from partita.core.errors import PartitaError, UsageError
-from partita.core.partition import Partition, describe_all, public_name
+from partita.core.partition import Partition, describe_all, describe_partitions, public_name
+from partita.core.period import in_order
 from partita.core.request import Request
 from partita.engine.across_tables import require_unique_values
 from partita.engine.column_types import clash_after_rollback
@@ -42,7 +43,7 @@ class RollbackOperation(Operation):
         if returning := self._returning_tables(undone):
             chosen = CodeChooser(workspace.location, workspace.registry, request).for_main(also=returning)
             super().__init__(replace(workspace, code=chosen), request)
-        self._rollback = plan_rollback(undone, self.state.snapshot, request.force, self.state.pipeline.gathering_tables)
+        self._rollback = plan_rollback(undone, self.state.snapshot, request.force, self.state.pipeline)
         self._partial_builds = builds_left_partial(workspace.registry)
         self._code = self._restored_code(undone, run_id)
         if not (self._rollback.inverse.tables or self._rollback.changed_since or self._code):
@@ -57,7 +58,7 @@ class RollbackOperation(Operation):
         published = {**workspace.code.published, **self._code}
         number = workspace.registry.find_run(undone.run_id)[2]
         after = None if number == self.state.snapshot.number else workspace.registry.heads(number)[1]
-        undone_code = _undone_versions(workspace.code.published, self._code)
+        self._undone_code = undone_code = _undone_versions(workspace.code.published, self._code)
         later = {} if after is None else built_since(after, self.state.snapshot)
         edited = self._edited_tables(published, {each.table for each in later}.intersection(undone_code))
         if self._code or edited:
@@ -71,7 +72,7 @@ class RollbackOperation(Operation):
         require_unique_values(self._rollback, self.state, self.workspace)
         require_whole_moves(undone, self._rollback, first_state, workspace)
         tables = self.scope.tables - self._new_tables(published)
-        rebuilt = self._rollback.changed_since | self._rollback.overtaken
+        rebuilt = self._rollback.changed_since | self._rollback.overtaken | self._rollback.recoded
         rebuilt |= built_on_undone(later, self._rollback, undone_code, self.state)
         self.scope = replace(self.scope, tables=tables, limited_to=rebuilt)
         self._before = None if after is None else state_before(undone, after, self.state)
@@ -151,6 +152,23 @@ class RollbackOperation(Operation):
                     f"{name} is not restored: it keeps a later delivery, which may have the same faults. "
                     f"Correct that, or discard it with `partita rollback {self.undoes} --force`."
                 )
+        log.warnings.extend(self._left_with_undone_code(built))
+
+    def _left_with_undone_code(self, built: State) -> Iterator[str]:
+        """Other runs' periods may have been meant to have that code, so the rollback only names them."""
+        if not self._rollback.leaves_holds:
+            return
+        changes = code_changed_by(self.workspace.registry, self._rollback.run_id)
+        brought = _undone_versions(*({name: each[side] for name, each in changes.items()} for side in (1, 0)))
+        for name, version in sorted((brought | self._undone_code).items()):
+            published = built.table(name).published() if name in built.pipeline.tables else {}
+            if periods := in_order([key for key, build in published.items() if key and build.version == version]):
+                cause = (
+                    "this rollback rejects. `partita reprocess` restates what is stale"
+                    if name in self._undone_code
+                    else "came with the undone run and stays in use. To drop it, revert it and `partita reprocess`"
+                )
+                yield f"{describe_partitions(name, periods)}: still built with {version}, which {cause}."
 
     def code_to_publish(self, state: State) -> Published:
         return self._code

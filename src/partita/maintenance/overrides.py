@@ -241,7 +241,8 @@ def _is_lost_cause(status: PartitionStatus) -> bool:
     if status.state in (PartitionState.SKIPPED, PartitionState.CLOSED):
         return False
     is_absent = status.state is PartitionState.MISSING and status.inputs.is_undelivered
-    return status.state is PartitionState.FAILED or is_absent or status.inputs.has_vanished
+    is_withdrawn = status.state is PartitionState.HELD and not (status.published or status.inputs.reads)
+    return status.state is PartitionState.FAILED or is_absent or is_withdrawn or status.inputs.has_vanished
 
 
 _RULES = {

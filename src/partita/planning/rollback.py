@@ -1,7 +1,7 @@
 """The inverse of a run's changeset, and the holds that it leaves."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from partita.core.build import Build, Fingerprint
@@ -12,7 +12,9 @@ from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey, in_order
 from partita.core.request import Command
 from partita.core.snapshot import UNPUBLISHED, Head, Snapshot, TableSnapshot
+from partita.pipeline.spec import PipelineSpec
 from partita.planning.state import State
+from partita.planning.table_planner import WHILE_WAITING
 
 _CONFLICTS_SHOWN = 8
 
@@ -40,13 +42,18 @@ class Rollback:
     """Those whose later changes `--force` discards."""
     overtaken: frozenset[Partition]
     """Restored partitions that have since gathered rows from other periods, which they must take in again."""
+    recoded: frozenset[Partition]
+    """Restored partitions of a model whose code only a later run has changed. They are rebuilt with that code."""
     deliveries: Mapping[Partition, str]
     """The digests of those that the run published."""
 
 
-def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Collection[str]) -> Rollback:
+def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: PipelineSpec) -> Rollback:
+    gathering = pipeline.gathering_tables
     restored: dict[str, dict[PartitionKey, Head]] = defaultdict(dict)
-    conflicts, changed_since, overtaken, rejected = [], set(), set(), {}
+    conflicts, changed_since, overtaken, recoded = [], set(), set(), set()
+    rejected: dict[str, tuple[str, str]] = {}
+    discarded_code: dict[str, tuple[str, str]] = {}
     for partition, before, after in run.moves:
         name, period = partition
         if name not in snapshot.tables or _ids(before) == _ids(after):
@@ -54,8 +61,9 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Co
         now = snapshot.tables[name].head(period)
         if _ids(now) == _ids(before):
             continue
-        if before.latest and after.latest and before.latest.version != after.latest.version:
-            rejected[name] = before.latest.version, after.latest.version
+        old, new, newest = (head.latest.version if head.latest else "" for head in (before, after, now))
+        if old and new and old != new:
+            rejected[name] = old, new
         if _ids(now)[0] != _ids(after)[0]:
             if period is None and not (force and now.latest and now.latest.delivery_id):
                 changed_since.add(partition)
@@ -64,7 +72,13 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Co
                 overtaken.add(partition)
             if not (name in gathering and _has_only_followed_inputs(after, now)):
                 conflicts.append(partition)
+            if old and new and newest not in ("", old, new):
+                if old != new:
+                    discarded_code[name] = old, newest
+                elif now.latest and not now.latest.delivery_id:
+                    recoded.add(partition)
         restored[name][period] = before
+    rejected |= discarded_code
     for name, heads in restored.items():
         for period in _of_another_grain(snapshot.tables[name], heads):
             conflicts.append(Partition(name, period))
@@ -80,9 +94,20 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Co
         )
     inverse = Changeset({name: TableChanges(heads) for name, heads in restored.items()})
     rebuilt, leaves_holds = frozenset(changed_since.difference(conflicts)), run.command is not Command.ROLLBACK
-    discarded = frozenset(conflicts) - overtaken
+    following = pipeline.dependants({each.table for each in recoded} & pipeline.tables.keys())
+    discarded = frozenset(each for each in conflicts if each.table not in following) - overtaken
     deliveries = {partition: after.latest.fingerprint.delivery for partition, _, after in run.moves if after.latest}
-    return Rollback(run.run_id, inverse, rebuilt, rejected, leaves_holds, discarded, frozenset(overtaken), deliveries)
+    return Rollback(
+        run.run_id,
+        inverse,
+        rebuilt,
+        rejected,
+        leaves_holds,
+        discarded,
+        frozenset(overtaken),
+        frozenset(recoded),
+        deliveries,
+    )
 
 
 def _has_only_followed_inputs(then: Head, now: Head) -> bool:
@@ -147,9 +172,13 @@ def restore_table(name: str, state: State, rollback: Rollback, before: State | N
     for period, head in restored.items():
         now = snapshot.head(period)
         rejected = now.latest.fingerprint if now.latest else Fingerprint(snapshot.version)
+        if head.latest and Partition(name, period) in rollback.recoded:
+            rejected = rejected._replace(version=head.latest.version)
         wanted = statuses[period].wanted if period in statuses else None
         if wanted and period in earlier and Partition(name, period) not in rollback.discarded:
             wanted = _without_later_changes(wanted, earlier[period].wanted, period)
+        if wanted and not head.latest and statuses[period].inputs.wait:
+            wanted = wanted._replace(inputs=wanted.inputs + WHILE_WAITING)
         undone = rollback.deliveries.get(Partition(name, period), "")
         # The source may still have, or send again, what another rollback rejected, which would pass for a correction.
         others = head.rejected_deliveries | now.rejected_deliveries | {undone}

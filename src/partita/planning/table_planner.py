@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from partita.core.build import Fingerprint
+from partita.core.build import Digests, Fingerprint
 from partita.core.digest import digest_of
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Failure, Head, Stage
@@ -26,6 +26,9 @@ from partita.planning.status import (
 
 if TYPE_CHECKING:
     from partita.planning.state import State
+
+WHILE_WAITING: Digests = (("(waiting)", ""),)
+"""Ends the inputs of a hold that lasts only while its partition waits. A skip ends the wait, and changes no input."""
 
 
 class TablePlanner(ABC):
@@ -195,9 +198,14 @@ class TablePlanner(ABC):
             state = PartitionState.CLOSED
             return PartitionStatus(state, waiting, own_reason, wanted, head.latest, False, failure, inputs)
         reason = None
+        if inputs.wait and head.hold and head.hold.inputs[-1:] == WHILE_WAITING:
+            head = head._replace(hold=head.hold._replace(inputs=head.hold.inputs[:-1]))
         # Where today's code and inputs would give just what was restored, only an input's hold is left to show.
         shows_hold = outdated or (inputs.has_held_input and not inputs.has_no_data)
-        if (head.hold or head.also_rejected) and (
+        if skipped and head.latest is None:
+            # Before its hold, or its readers would wait for ever for a day that is given up.
+            state = PartitionState.SKIPPED
+        elif (head.hold or head.also_rejected) and (
             (shows_hold and self.is_held(period, head, wanted)) or self._holds_folders_code(head, wanted)
         ):
             state = PartitionState.HELD

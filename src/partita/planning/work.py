@@ -113,10 +113,14 @@ def _is_requested(table: str, period: PartitionKey, status: PartitionStatus, sta
         return scope.allows_rejected_delivery(table, period)
     if scope.overrides_hold(period):
         return True
+    if scope.request.command is Command.ROLLBACK:
+        # A hold on the folder's code does not keep the rows of another rejected version.
+        is_held_for_code = (
+            status.own_reason is RebuildReason.CODE and state.table(table).head(period).hold != status.wanted
+        )
+        return not is_held or is_held_for_code
     if is_held:
         return False
-    if scope.request.command is Command.ROLLBACK:
-        return True
     if scope.is_branch and status.failure and is_closed_move(status.failure):
         return True
     return (

@@ -1,0 +1,85 @@
+"""Rolling back a run with other releases before or after it."""
+
+from tests.support.project import failed
+from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4
+
+
+def release(shop, fee):
+    shop.write("models/lines.sql", f"select id, amount * rate + {fee} as amount from orders, rates\n")
+
+
+def run_through(shop, day):
+    shop.configure(end=day)
+    return shop.run()
+
+
+def test_two_releases_rolled_back_in_turn_leave_no_day_of_either(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_2)
+    release(shop, 1)
+    first = shop.reprocess()["run_id"]
+    run_through(shop, MAY_3)
+    release(shop, 2)
+    second = shop.reprocess()["run_id"]
+    run_through(shop, MAY_4)
+
+    shop.rollback(second)
+    assert shop.revenues() == [11, 17, 11, 11]
+    shop.rollback(first)
+    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10], 45)
+
+
+def test_a_forced_rollback_takes_back_the_later_release_that_it_discards(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_2)
+    release(shop, 1)
+    first = shop.reprocess()["run_id"]
+    release(shop, 2)
+    shop.reprocess()
+    run_through(shop, MAY_3)
+
+    shop.rollback(first, force=True)
+
+    assert shop.revenues() == [10, 15, 10]
+    assert (failed(run_through(shop, MAY_4)), shop.revenues()) == ({}, [10, 15, 10, 10])
+
+
+def test_a_forced_rollback_of_data_keeps_a_later_release(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_3)
+    shop.deliver(MAY_1, "1,1000,paid")
+    bad = shop.run()["run_id"]
+    release(shop, 1)
+    shop.reprocess()
+
+    shop.rollback(bad, force=True)
+
+    assert (shop.revenues(), shop.total()) == ([11, 17, 11], 39)
+    assert (failed(run_through(shop, MAY_4)), shop.revenues()) == ({}, [11, 17, 11, 11])
+
+
+def test_a_rollback_names_the_days_that_an_earlier_run_built_with_the_rejected_code(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_3)
+    release(shop, 1)
+    run_through(shop, MAY_4)
+    shop.reprocess()
+
+    warnings = shop.rollback()["warnings"]
+
+    assert shop.revenues() == [10, 15, 10, 11]
+    assert any(each.startswith(f"lines {MAY_4}: still built with v2") for each in warnings)
+    shop.reprocess()
+    assert shop.revenues() == [10, 15, 10, 10]
+
+
+def test_a_rollback_says_that_it_leaves_the_code_that_came_with_a_days_data(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_2)
+    release(shop, 1)
+    bad = run_through(shop, MAY_3)["run_id"]
+    run_through(shop, MAY_4)
+
+    warnings = shop.rollback(bad)["warnings"]
+
+    assert any(each.startswith(f"lines {MAY_4}: still built with v2") for each in warnings)
