@@ -1,5 +1,7 @@
 """Rolling back a run with other releases before or after it."""
 
+import pytest
+
 from tests.support.project import failed
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4
 
@@ -83,3 +85,45 @@ def test_a_rollback_says_that_it_leaves_the_code_that_came_with_a_days_data(new_
     warnings = shop.rollback(bad)["warnings"]
 
     assert any(each.startswith(f"lines {MAY_4}: still built with v2") for each in warnings)
+
+
+@pytest.mark.parametrize("table", ["lines", "orders"])
+def test_a_rollback_of_data_does_not_reject_a_later_edit_that_gave_the_same_rows(new_shop, table):
+    shop = new_shop
+    run_through(shop, MAY_3)
+    shop.deliver(MAY_1, "1,1000,paid")
+    bad = shop.run()["run_id"]
+    if table == "lines":
+        shop.edit("models/lines.sql", "orders, rates", "orders, rates where id > 0")
+    else:
+        shop.edit("pipeline.yaml", "id: int", "id: bigint")
+    shop.reprocess()
+
+    shop.rollback(bad, force=table == "orders")
+
+    assert (failed(run_through(shop, MAY_4)), shop.revenues()) == ({}, [10, 15, 10, 10])
+
+
+def test_a_forced_rollback_of_data_keeps_a_later_restatement_for_a_lookup(shop):
+    shop.deliver(MAY_1, "1,1000,paid")
+    bad = shop.run()["run_id"]
+    shop.write("rates.csv", "rate\n2\n")
+    shop.run()
+    shop.reprocess()
+
+    shop.rollback(bad, force=True)
+
+    assert (shop.revenues(), shop.total()) == ([20, 30, 20, 20], 90)
+
+
+def test_a_day_that_comes_back_does_not_bring_code_that_has_been_rejected_since(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_3)
+    release(shop, 1)
+    bad = shop.reprocess()["run_id"]
+    withdrawal = shop.rollback(run_through(shop, MAY_4)["run_id"])["run_id"]
+    shop.rollback(bad)
+
+    shop.rollback(withdrawal)
+
+    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10], 45)

@@ -60,7 +60,8 @@ class RollbackOperation(Operation):
         after = None if number == self.state.snapshot.number else workspace.registry.heads(number)[1]
         self._undone_code = undone_code = _undone_versions(workspace.code.published, self._code)
         later = {} if after is None else built_since(after, self.state.snapshot)
-        edited = self._edited_tables(published, {each.table for each in later}.intersection(undone_code))
+        recoded = {each.table for each in later}.intersection(undone_code)
+        edited = self._edited_tables(published, recoded | {each.table for each in self._rollback.outdated})
         if self._code or edited:
             # A table that leaves with the rollback stays for this run, so that its rows are withdrawn.
             leaving = {name: workspace.code.published[name].code for name in self._code if not published[name].code}
@@ -72,7 +73,7 @@ class RollbackOperation(Operation):
         require_unique_values(self._rollback, self.state, self.workspace)
         require_whole_moves(undone, self._rollback, first_state, workspace)
         tables = self.scope.tables - self._new_tables(published)
-        rebuilt = self._rollback.changed_since | self._rollback.overtaken | self._rollback.recoded
+        rebuilt = self._rollback.changed_since | self._rollback.overtaken | self._rollback.outdated
         rebuilt |= built_on_undone(later, self._rollback, undone_code, self.state)
         self.scope = replace(self.scope, tables=tables, limited_to=rebuilt)
         self._before = None if after is None else state_before(undone, after, self.state)
@@ -90,10 +91,10 @@ class RollbackOperation(Operation):
         known, tables = code_in(published), self.state.snapshot.tables
         return {name for name, table in tables.items() if public_name(name) not in known and not table.published()}
 
-    def _edited_tables(self, published: Published, with_later_builds: Collection[str]) -> Code:
+    def _edited_tables(self, published: Published, with_rebuilds: Collection[str]) -> Code:
         """The published code of those that it may rebuild. A rollback must not be how an edit gets out."""
         pipeline, code = self.state.pipeline, code_in(published)
-        rebuilt = {*with_later_builds, *(each.table for each in self._rollback.changed_since)}
+        rebuilt = {*with_rebuilds, *(each.table for each in self._rollback.changed_since)}
         moved = {*self._rollback.inverse.tables, *rebuilt}
         touched = {public_name(name) for name in moved | pipeline.dependants(moved & pipeline.tables.keys())}
         edited = touched.intersection(

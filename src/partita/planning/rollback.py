@@ -42,8 +42,8 @@ class Rollback:
     """Those whose later changes `--force` discards."""
     overtaken: frozenset[Partition]
     """Restored partitions that have since gathered rows from other periods, which they must take in again."""
-    recoded: frozenset[Partition]
-    """Restored partitions of a model whose code only a later run has changed. They are rebuilt with that code."""
+    outdated: frozenset[Partition]
+    """Restored partitions whose code or lookups only other runs have changed. That change is not undone."""
     deliveries: Mapping[Partition, str]
     """The digests of those that the run published."""
 
@@ -51,9 +51,10 @@ class Rollback:
 def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: PipelineSpec) -> Rollback:
     gathering = pipeline.gathering_tables
     restored: dict[str, dict[PartitionKey, Head]] = defaultdict(dict)
-    conflicts, changed_since, overtaken, recoded = [], set(), set(), set()
+    conflicts, changed_since, overtaken, outdated = [], set(), set(), set()
     rejected: dict[str, tuple[str, str]] = {}
     discarded_code: dict[str, tuple[str, str]] = {}
+    in_use = {name: {build.version for build in table.published().values()} for name, table in snapshot.tables.items()}
     for partition, before, after in run.moves:
         name, period = partition
         if name not in snapshot.tables or _ids(before) == _ids(after):
@@ -72,11 +73,11 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: Pip
                 overtaken.add(partition)
             if not (name in gathering and _has_only_followed_inputs(after, now)):
                 conflicts.append(partition)
-            if old and new and newest not in ("", old, new):
-                if old != new:
-                    discarded_code[name] = old, newest
-                elif now.latest and not now.latest.delivery_id:
-                    recoded.add(partition)
+        if old and new and old != new:
+            if newest not in ("", old, new):
+                discarded_code[name] = old, newest
+        elif _is_outdated_since(before, after, now, in_use[name]):
+            outdated.add(partition)
         restored[name][period] = before
     rejected |= discarded_code
     for name, heads in restored.items():
@@ -94,7 +95,8 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: Pip
         )
     inverse = Changeset({name: TableChanges(heads) for name, heads in restored.items()})
     rebuilt, leaves_holds = frozenset(changed_since.difference(conflicts)), run.command is not Command.ROLLBACK
-    following = pipeline.dependants({each.table for each in recoded} & pipeline.tables.keys())
+    outdated = {each for each in outdated if each.table not in rejected}
+    following = pipeline.dependants({each.table for each in outdated} & pipeline.tables.keys())
     discarded = frozenset(each for each in conflicts if each.table not in following) - overtaken
     deliveries = {partition: after.latest.fingerprint.delivery for partition, _, after in run.moves if after.latest}
     return Rollback(
@@ -105,9 +107,23 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: Pip
         leaves_holds,
         discarded,
         frozenset(overtaken),
-        frozenset(recoded),
+        frozenset(outdated),
         deliveries,
     )
+
+
+def _is_outdated_since(before: Head, after: Head, now: Head, versions_in_use: set[str]) -> bool:
+    if not before.latest:
+        return False
+    old = before.latest.fingerprint
+    if not now.latest:
+        return bool(versions_in_use) and old.version not in versions_in_use
+    newest = now.latest.fingerprint
+    if old.version != newest.version:
+        return True
+    # A lookup that only came along with a later correction was not meant to restate the period.
+    new = after.latest.fingerprint if after.latest else None
+    return new is not None and new.data == newest.data and old.lookups == new.lookups != newest.lookups
 
 
 def _has_only_followed_inputs(then: Head, now: Head) -> bool:
@@ -172,11 +188,13 @@ def restore_table(name: str, state: State, rollback: Rollback, before: State | N
     for period, head in restored.items():
         now = snapshot.head(period)
         rejected = now.latest.fingerprint if now.latest else Fingerprint(snapshot.version)
-        if head.latest and Partition(name, period) in rollback.recoded:
-            rejected = rejected._replace(version=head.latest.version)
         wanted = statuses[period].wanted if period in statuses else None
         if wanted and period in earlier and Partition(name, period) not in rollback.discarded:
             wanted = _without_later_changes(wanted, earlier[period].wanted, period)
+        if wanted and head.latest and Partition(name, period) in rollback.outdated:
+            # Today's code and lookups are not what is rejected.
+            rejected = rejected._replace(version=head.latest.version)
+            wanted = wanted._replace(lookups=head.latest.fingerprint.lookups)
         if wanted and not head.latest and statuses[period].inputs.wait:
             wanted = wanted._replace(inputs=wanted.inputs + WHILE_WAITING)
         undone = rollback.deliveries.get(Partition(name, period), "")
