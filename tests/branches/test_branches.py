@@ -338,3 +338,12 @@ def test_a_state_folder_without_a_registry_is_refused(shop, tmp_path, monkeypatc
         shop.on("fix").reprocess()
 
     assert not os.path.exists(tmp_path / "typo")
+
+
+def test_a_branch_is_published_after_main_has_gained_a_day_with_the_same_code(shop):
+    shop.fix_refunds()
+    shop.on("fix").reprocess()
+    shop.gain_a_day()
+
+    assert failed(shop.publish("fix")) == {}
+    assert (shop.revenues(), shop.total()) == ([10, 10, 10, 20], 50)

@@ -68,7 +68,8 @@ class PublishOperation(Operation):
     def review(self, built: State, log: RunLog) -> None:
         if log.failed(built.changes):
             return
-        for partition in self._with_other_rows(departures(self._branch, self._base, built, self._new_code), built):
+        unreviewed = [name for name in self._new_code if name not in self._branch.code]
+        for partition in self._with_other_rows(departures(self._branch, self._base, built, unreviewed), built):
             cause = "main has changed since it was reviewed, and it would now come out differently"
             log.fail(partition, Stage.REVIEW, f"{cause}\n  {self._again}")
         for partition in left_waiting(built, self.scope.limited_to or ()):

@@ -72,7 +72,7 @@ def gained_partitions(branch: Branch, base: Heads, state: State) -> frozenset[Pa
 
 def departures(branch: Branch, base: Heads, built: State, new_code: Collection[str]) -> list[Partition]:
     """The reviewed partitions that would be published with other rows. `new_code` names the tables whose code main has
-    changed since the base."""
+    changed since the base, and the branch has not."""
     found, growing = [], _growing_tables(built.pipeline)
     for name, changes in branch.changes.only(built.snapshot.tables).tables.items():
         for period, head in changes.heads.items():
