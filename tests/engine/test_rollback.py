@@ -77,8 +77,9 @@ def test_a_later_correction_of_one_of_its_days_refuses_the_rollback_unless_force
     assert shop.total() == 50
 
     shop.rollback(fix, force=True)
+    assert (shop.revenues(), shop.total()) == ([10, 25, 10, 10], 55)
     shop.run()
-    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10], 45)
+    assert (shop.revenues(), shop.total()) == ([10, 25, 10, 10], 55)
 
 
 def test_an_unpartitioned_table_that_has_moved_on_is_rebuilt_from_the_restored_days(shop, fix):

@@ -127,3 +127,70 @@ def test_a_day_that_comes_back_does_not_bring_code_that_has_been_rejected_since(
     shop.rollback(withdrawal)
 
     assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10], 45)
+
+
+def publish(shop, fee):
+    release(shop, fee)
+    shop.on("fix").reprocess()
+    return shop.publish("fix")["run_id"]
+
+
+def test_a_release_stays_rejected_when_the_publish_before_it_is_rolled_back(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_3)
+    first, second = publish(shop, 1), publish(shop, 2)
+
+    shop.rollback(second)
+    shop.rollback(first)
+
+    assert (failed(run_through(shop, MAY_4)), shop.revenues()) == ({}, [10, 15, 10, 10])
+
+
+def test_a_release_stays_rejected_when_an_earlier_rollback_is_undone(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_3)
+    release(shop, 1)
+    mistake = shop.rollback(shop.reprocess()["run_id"])["run_id"]
+    release(shop, 2)
+    shop.rollback(shop.reprocess()["run_id"])
+
+    shop.rollback(mistake)
+
+    assert (failed(run_through(shop, MAY_4)), shop.revenues()) == ({}, [11, 17, 11, 11])
+
+
+def test_reverting_the_later_of_two_discarded_releases_does_not_let_the_first_in(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_3)
+    release(shop, 1)
+    first = shop.reprocess()["run_id"]
+    release(shop, 2)
+    shop.reprocess()
+    shop.rollback(first, force=True)
+
+    release(shop, 1)
+
+    assert (failed(run_through(shop, MAY_4)), shop.revenues()) == ({}, [10, 15, 10, 10])
+
+
+def test_a_forced_rollback_of_a_release_keeps_a_later_release_upstream(shop):
+    shop.edit("models/daily.sql", "sum(amount)", "sum(amount) + 100")
+    bad = shop.reprocess()["run_id"]
+    release(shop, 1)
+    shop.reprocess()
+
+    shop.rollback(bad, force=True)
+
+    assert (shop.revenues(), shop.total()) == ([11, 17, 11, 11], 50)
+
+
+def test_a_forced_rollback_of_a_release_does_not_bring_back_a_rejected_delivery(shop):
+    shop.deliver(MAY_1, "1,1000,paid")
+    data = shop.run()["run_id"]
+    release(shop, 1)
+    code = shop.reprocess()["run_id"]
+
+    shop.rollback(data, force=True)
+    shop.rollback(code, force=True)
+
+    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10], 45)

@@ -43,7 +43,7 @@ class RollbackOperation(Operation):
         if returning := self._returning_tables(undone):
             chosen = CodeChooser(workspace.location, workspace.registry, request).for_main(also=returning)
             super().__init__(replace(workspace, code=chosen), request)
-        self._rollback = plan_rollback(undone, self.state.snapshot, request.force, self.state.pipeline)
+        self._rollback = plan_rollback(undone, self.state.snapshot, request.force, self.state.pipeline.gathering_tables)
         self._partial_builds = builds_left_partial(workspace.registry)
         self._code = self._restored_code(undone, run_id)
         if not (self._rollback.inverse.tables or self._rollback.changed_since or self._code):

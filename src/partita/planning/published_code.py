@@ -60,24 +60,27 @@ def code_after_rollback(
     published: Published,
     undone: Command,
     changes: Mapping[str, tuple[PublishedCode, PublishedCode]],
-    rejected: Mapping[str, tuple[TableCode, str]],
+    rejected: Mapping[str, tuple[TableCode, Collection[str]]],
     is_in_use: Callable[[str, str], bool],
     run_id: str,
 ) -> Published:
     """`changes` is what the undone run did to the code. `rejected` has, for each table whose rows go back to an
-    earlier version, that version's code and the label of the later one."""
+    earlier version, that version's code and the labels of the later ones."""
     retirement, restored = Retirement(Command.ROLLBACK, run_id), {}
-    for name, (earlier, version) in rejected.items() if undone is not Command.ROLLBACK else ():
-        if (now := published.get(name)) and now.code and now.code.version == version:
-            restored[name] = now.replaced_by(earlier, retirement)
+    for name, (earlier, versions) in rejected.items() if undone is not Command.ROLLBACK else ():
+        if (now := published.get(name)) and now.code and now.code.version in versions:
+            retired = {**now.retired, **dict.fromkeys(versions, retirement)}
+            restored[name] = PublishedCode(now.code, retired).replaced_by(earlier, retirement)
     for name, (before, after) in changes.items():
         now, old, new = published[name], before.code, after.code
         if not is_same_code(now.code, new) or is_same_code(old, new):
             continue
+        # What other runs have retired since is not undone with this one.
+        retired = {**before.retired, **dict(now.retired.items() - after.retired.items())}
         if undone is Command.ROLLBACK:
-            restored[name] = before
+            restored[name] = PublishedCode(now.code, retired).replaced_by(old)
         elif undone is Command.PUBLISH:
-            restored[name] = PublishedCode(now.code, before.retired).replaced_by(old, retirement)
+            restored[name] = PublishedCode(now.code, retired).replaced_by(old, retirement)
         # An ordinary run is often undone for its data, so only a version that leaves with it is rejected.
         elif old and new and old.version != new.version and not is_in_use(name, new.version):
             restored[name] = now.replaced_by(old, retirement)

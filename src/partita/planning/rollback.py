@@ -1,7 +1,7 @@
 """The inverse of a run's changeset, and the holds that it leaves."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from partita.core.build import Build, Fingerprint
@@ -12,7 +12,6 @@ from partita.core.partition import Partition, public_name
 from partita.core.period import PartitionKey, in_order
 from partita.core.request import Command
 from partita.core.snapshot import UNPUBLISHED, Head, Snapshot, TableSnapshot
-from partita.pipeline.spec import PipelineSpec
 from partita.planning.state import State
 from partita.planning.table_planner import WHILE_WAITING
 
@@ -34,12 +33,10 @@ class Rollback:
     inverse: Changeset
     changed_since: frozenset[Partition]
     """Unpartitioned tables that a later run has changed. They are rebuilt, as the older build lacks the later days."""
-    versions: Mapping[str, tuple[str, str]]
-    """For each table whose version is undone, the version that comes back and the one that is rejected."""
+    versions: Mapping[str, tuple[str, set[str]]]
+    """For each table whose version is undone, the version that comes back and those that are rejected."""
     leaves_holds: bool
     """Undoing a rollback restores the holds of before, and adds none."""
-    discarded: frozenset[Partition]
-    """Those whose later changes `--force` discards."""
     overtaken: frozenset[Partition]
     """Restored partitions that have since gathered rows from other periods, which they must take in again."""
     outdated: frozenset[Partition]
@@ -48,12 +45,10 @@ class Rollback:
     """The digests of those that the run published."""
 
 
-def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: PipelineSpec) -> Rollback:
-    gathering = pipeline.gathering_tables
+def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Collection[str]) -> Rollback:
     restored: dict[str, dict[PartitionKey, Head]] = defaultdict(dict)
     conflicts, changed_since, overtaken, outdated = [], set(), set(), set()
-    rejected: dict[str, tuple[str, str]] = {}
-    discarded_code: dict[str, tuple[str, str]] = {}
+    rejected: dict[str, tuple[str, set[str]]] = {}
     in_use = {name: {build.version for build in table.published().values()} for name, table in snapshot.tables.items()}
     for partition, before, after in run.moves:
         name, period = partition
@@ -63,8 +58,9 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: Pip
         if _ids(now) == _ids(before):
             continue
         old, new, newest = (head.latest.version if head.latest else "" for head in (before, after, now))
-        if old and new and old != new:
-            rejected[name] = old, new
+        if is_recoded := old and new and old != new:
+            others = rejected[name][1] if name in rejected else set()
+            rejected[name] = old, {*others, new, newest} - {"", old}
         if _ids(now)[0] != _ids(after)[0]:
             if period is None and not (force and now.latest and now.latest.delivery_id):
                 changed_since.add(partition)
@@ -73,13 +69,9 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: Pip
                 overtaken.add(partition)
             if not (name in gathering and _has_only_followed_inputs(after, now)):
                 conflicts.append(partition)
-        if old and new and old != new:
-            if newest not in ("", old, new):
-                discarded_code[name] = old, newest
-        elif _is_outdated_since(before, after, now, in_use[name]):
+        if not is_recoded and _is_outdated_since(before, after, now, in_use[name]):
             outdated.add(partition)
         restored[name][period] = before
-    rejected |= discarded_code
     for name, heads in restored.items():
         for period in _of_another_grain(snapshot.tables[name], heads):
             conflicts.append(Partition(name, period))
@@ -91,13 +83,12 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: Pip
         more = [f"and {len(conflicts) - len(listed):,} more"] if len(conflicts) > len(listed) else []
         raise PartitaError(
             f"rolling back run {run.run_id} would discard later changes: {'; '.join(listed + more)}",
-            "Roll back the later run first, or add --force to discard its changes to these days.",
+            "Roll back the later run first, or add --force to discard its changes to these days. "
+            "A model still follows what that run changed in a table which is not restored.",
         )
     inverse = Changeset({name: TableChanges(heads) for name, heads in restored.items()})
     rebuilt, leaves_holds = frozenset(changed_since.difference(conflicts)), run.command is not Command.ROLLBACK
     outdated = {each for each in outdated if each.table not in rejected}
-    following = pipeline.dependants({each.table for each in outdated} & pipeline.tables.keys())
-    discarded = frozenset(each for each in conflicts if each.table not in following) - overtaken
     deliveries = {partition: after.latest.fingerprint.delivery for partition, _, after in run.moves if after.latest}
     return Rollback(
         run.run_id,
@@ -105,7 +96,6 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, pipeline: Pip
         rebuilt,
         rejected,
         leaves_holds,
-        discarded,
         frozenset(overtaken),
         frozenset(outdated),
         deliveries,
@@ -189,7 +179,7 @@ def restore_table(name: str, state: State, rollback: Rollback, before: State | N
         now = snapshot.head(period)
         rejected = now.latest.fingerprint if now.latest else Fingerprint(snapshot.version)
         wanted = statuses[period].wanted if period in statuses else None
-        if wanted and period in earlier and Partition(name, period) not in rollback.discarded:
+        if wanted and period in earlier:
             wanted = _without_later_changes(wanted, earlier[period].wanted, period)
         if wanted and head.latest and Partition(name, period) in rollback.outdated:
             # Today's code and lookups are not what is rejected.
@@ -242,12 +232,12 @@ def _of_another_grain(table: TableSnapshot, restored: Mapping[PartitionKey, Head
     return in_order([period for period in kept if _grain(period) not in grains])
 
 
-def _replaced_grain(table: TableSnapshot, restored: Mapping[PartitionKey, Head]) -> tuple[str, str] | None:
+def _replaced_grain(table: TableSnapshot, restored: Mapping[PartitionKey, Head]) -> tuple[str, set[str]] | None:
     """The versions before and after a change of `every` or `kind`, which no one partition has both of."""
     back = [head.latest for head in restored.values() if head.latest]
     for period, build in table.published().items() if back else ():
         if _grain(period) is not _grain(back[-1].period):
-            return back[-1].version, build.version
+            return back[-1].version, {build.version}
     return None
 
 
