@@ -25,6 +25,7 @@ from partita.storage.durable import make_folder, move_into_place, sha256_of
 
 Info = dict[str, Any]
 _SCHEME = "s3://"
+_URL_START = re.compile(r"[\w+]+://|md:")  # The latter is MotherDuck's.
 _READ_FOR_S3 = re.compile(r"AWS_.*|(?i:(https?|all|no)_proxy)")
 _BLOCK_BYTES = 8 * 2**20
 # A clock's tick can be this long, so a younger file could change again and keep its stamp.
@@ -38,6 +39,12 @@ _S3_REMEDY = "Check that the bucket exists, and AWS_ENDPOINT_URL, AWS_REGION and
 
 def is_s3(location: str) -> bool:
     return location.startswith(_SCHEME)
+
+
+def refuse_url(path: str, what: str, remedy: str = "Use a local or mounted folder, or s3://.") -> None:
+    """Taken for a path on disk, `gs://lake` would become a folder named `gs:`."""
+    if scheme := _URL_START.match(path):
+        raise UsageError(f"{what} cannot begin with {scheme[0]}", remedy)
 
 
 def filesystem_of(location: str) -> "Disk | S3":

@@ -19,7 +19,7 @@ from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition, public_name
 from partita.storage.durable import flush, make_folder, move_into_place, sha256_of
-from partita.storage.filesystem import Info, filesystem_of, is_s3, s3_key, stamp_of
+from partita.storage.filesystem import Info, filesystem_of, is_s3, refuse_url, s3_key, stamp_of
 
 AREAS = ("raw", "builds")
 _BLOCK_BYTES = 2**20
@@ -59,6 +59,7 @@ def explain_damage(key: str) -> DamagedError:
 def open_store(location: str, state_folder: Path) -> "Store":
     """A folder, or `s3://BUCKET/PREFIX` with its local cache under `state_folder`. Touches neither."""
     if not is_s3(location):
+        refuse_url(location, "the store's location")
         return Store(Path(location).absolute())
     s3_key(location)
     return Store(state_folder.absolute() / "cache" / digest_of([location])[:16], location)

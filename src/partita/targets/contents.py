@@ -9,6 +9,7 @@ from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, TransientError, is_transient
 from partita.pipeline.environment import expand
 from partita.pipeline.settings import TargetSettings
+from partita.storage.filesystem import refuse_url
 from partita.targets.catalog import Catalog, identity
 
 Tables = dict[str, Sequence[Build]]
@@ -25,7 +26,9 @@ def build_digest(build: Build) -> str:
 
 
 def local_path(template: str, folder: Path) -> Path:
-    return (folder / Path(expand(template)).expanduser()).resolve()
+    path = expand(template)
+    refuse_url(path, "its path", "Use a local or mounted folder. A parquet target also takes s3://.")
+    return (folder / Path(path).expanduser()).resolve()
 
 
 def counted(number: int, noun: str) -> str:

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, TypeVar
 
-from partita.core.errors import PartitaError, TransientError, UsageError
+from partita.core.errors import PartitaError, TransientError
 from partita.core.period import PartitionKey
 from partita.sources.files.patterns import UNCOMMITTED, Matcher, parse
-from partita.storage.filesystem import Info, filesystem_of, is_s3
+from partita.storage.filesystem import Info, filesystem_of, is_s3, refuse_url
 
 ABSENT = (FileNotFoundError, NotADirectoryError)
 _REQUESTS_AT_ONCE = 16
@@ -28,7 +28,8 @@ class Listing:
         self._zone, self._lists = zone, lists
         self._levels = parse(template)
         start = "/".join(level.text if level.is_fixed else "*" for level in self._levels)
-        _check_scheme(start)
+        if not is_s3(start):
+            refuse_url(start, "a source's path", "Use a local or mounted folder, s3://, or `url` for JSON over HTTP.")
         self._files = filesystem_of(start)
         self._inside = f"{folder.absolute()}/"
         self._matchers: dict[tuple[int, int], tuple[Matcher, Sequence[PartitionKey]]] = {}
@@ -146,10 +147,3 @@ def _ask(call: Callable[[str], T], path: str) -> T:
         return call(path)
     except PartitaError as error:
         raise OSError(errno.EIO if isinstance(error, TransientError) else errno.EACCES, error.cause) from None
-
-
-def _check_scheme(path: str) -> None:
-    scheme, separator, _ = path.partition("://")
-    if separator and scheme.isalnum() and not is_s3(path):
-        remedy = "Use a local or mounted folder, s3://, or `url` for JSON over HTTP."
-        raise UsageError(f"a source's path cannot begin with {scheme}://", remedy, "pipeline.yaml")
