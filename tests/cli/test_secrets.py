@@ -208,6 +208,11 @@ def test_a_secret_inside_a_variable_is_redacted_on_its_own(monkeypatch, value, s
         "X-Api-Key: SECRET",
         '{"client_secret": "SECRET"}',
         "Server=db;Pwd=SECRET;Uid=etl",
+        "Config(host='db', client_secret='SECRET')",
+        'password = "SECRET"',
+        "HOST=db\nVENDOR_TOKEN=SECRET\n",
+        "line 2, column 11:\n    password: SECRET",
+        "oauth: unknown key client_secret:SECRET",
     ],
 )
 def test_a_secret_from_elsewhere_is_known_by_its_name_in_the_message(message):
@@ -222,6 +227,10 @@ def test_a_secret_from_elsewhere_is_known_by_its_name_in_the_message(message):
         "write ?api_key=${VENDOR_KEY} or password=PASSWORD",
         "{'key': 'order_id', 'url': 'https://example.com/v2abc'}",
         "connect(password=os.environ['X'])",
+        "oauth.client_secret: must be text",
+        "next_page_token='ab12cd34ef', key='AB12345678', token = sha256(name)",
+        'client_secret: "${SHOP2_SECRET}"',
+        'client_secret: "{{ prefect.blocks.secret.shop }}"',
     ],
 )
 def test_a_message_that_only_speaks_of_secrets_is_kept(message):
@@ -295,3 +304,25 @@ def test_a_password_that_yaml_takes_for_an_alias_or_a_tag_is_not_quoted(partita,
 
     assert "pipeline.yaml:5" in error
     assert "hunter2" not in error
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        'user="etl", password="hunter2x"',
+        'auth=("etl", "hunter2x")',
+        "ftp.login('etl', 'hunter2x')",
+        '"sk_live_51hunter2Zq7Xk29pLm4V"',
+        'os.environ.get("VENDOR_API_KEY", "hunter2x")',
+    ],
+)
+def test_a_credential_on_the_line_of_a_source_that_failed_is_not_quoted(partita, project, monkeypatch, arguments):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    project.write("vendor.py", f'def fetch(day):\n    return connect("shop", {arguments})\n')
+    source = {"python": "vendor:fetch", "columns": {"id": "int"}}
+    project.configure(start="2025-01-01", end="2025-01-01", sources={"events": source})
+
+    texts = everything_shown_and_kept(partita, project)
+
+    assert 'return connect("shop", ' in texts[0]
+    assert not [text for text in texts if "hunter2" in text]

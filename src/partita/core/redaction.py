@@ -49,6 +49,7 @@ _PASSWORD_FIELD = re.compile(r"(?i)(?:^|;)\s*(?:pwd|password)\s*=\s*([^;]+)")
 _HAS_CREDENTIAL = re.compile(r"(?i)(?:password|pwd|secret|token|(?:account|access|api)_?key)\s*=")
 _SURE_NAME = re.compile(r"(?i)(?:password|passwd|pwd|secret|api[_-]?key|(?:access|auth|refresh)[_-]?token)$")
 _NO_CREDENTIAL = re.compile(r"(?i)(?:ur[li]|dsn)$|page|next|continuation|sync")
+_ASSIGNED = r"(?<![\w-])(?P<name>(?i:[\w-]*(?:passw(?:or)?d|secret|token|(?:api|access|secret)[_-]?key))) ?[=:] ?"
 _NAMED_VALUES = [
     re.compile(rf"(?P<lead>{lead})(?P<value>{value})")
     for lead, value in (
@@ -56,9 +57,14 @@ _NAMED_VALUES = [
         (r"(?i:\b(?P<name>pwd|password)=)", r"""\{(?:[^}\n]|\}\})+\}|'[^'\n]+'|[^;&\s'"]+"""),
         (r"""(?P<mark>['"])(?P<name>[\w-]+)(?P=mark): ?b?(?P<quote>['"])""", r"(?:(?!(?P=quote)).)+"),
         (r"(?i:\b(?P<name>bearer|authorization: ?\w+|x-[\w-]+:) +)", r"[\w.~+/-]+=*"),
+        (rf"""{_ASSIGNED}b?(?P<quote>['"])(?!\{{)""", r"(?:(?!(?P=quote)).)+"),
+        # Without a digit, a bare word is more likely prose or code.
+        (_ASSIGNED, r"""(?=[^\s'",;&\\]*\d)[^\s'",;&\\()\[\]{}]++(?![(\[{])"""),
     )
 ]
 TEXT_MEMBER = re.compile(r'"([^"\\]*)"\s*:\s*"((?:[^"\\]|\\.)*)"')
+_LITERAL = re.compile(r"""(['"])((?:(?!\1)[^\\]|\\.)*)\1""")
+_SIGNS_IN = re.compile(r"(?i)auth(?!ors?(?![a-z]))|login|passw|secret|token(?!s|iz)|credential|api_?key")
 _PLACEHOLDER = re.compile(r"\$|\{[a-z_]*\}$|[A-Z_]+\W*$|os\.|\*\*\*")
 _ORIGIN = re.compile(r"^(?:\w+://)?[^/?]*")
 _PATH = re.compile(r"^\w+://[^/]*(/[^?#]*)")
@@ -118,6 +124,19 @@ def redactor() -> Callable[[str], str]:
         return text
 
     return mask
+
+
+def redact_code(line: str) -> str:
+    """A line of Python without the texts that may be credentials, which it often passes by position and not by name."""
+
+    def mask(literal: re.Match[str]) -> str:
+        quote, text = literal.groups()
+        is_token = re.fullmatch(r"[\w+/.=-]+", text) and _looks_random(text, _TOKEN_LENGTH)
+        follows_sign_in = _SIGNS_IN.search(line, 0, literal.start()) and _is_distinctive(text)
+        is_hidden = (is_token or follows_sign_in) and not _PLACEHOLDER.match(text)
+        return f"{quote}{MASK}{quote}" if is_hidden else literal[0]
+
+    return _LITERAL.sub(mask, line)
 
 
 def without(secrets: Iterable[str], text: str) -> str:

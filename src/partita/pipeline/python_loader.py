@@ -20,7 +20,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from partita.core.errors import PartitaError
-from partita.core.redaction import remember_variables
+from partita.core.redaction import redact_code, remember_variables
 from partita.pipeline.spec import PythonCode
 
 _PREFIX = "_partita_user_"
@@ -152,4 +152,5 @@ def explain_exception(code: PythonCode, error: BaseException) -> PartitaError:
         return PartitaError(cause, remedy, code.modules[code.module].file)
     file, line = places[-1]
     callers = [f"called from {caller}:{at}" for caller, at in list(dict.fromkeys(reversed(places)))[1:4]]
-    return PartitaError("\n    ".join([cause, lines[file][line - 1].strip(), *callers]), remedy, f"{file}:{line}")
+    quoted = redact_code(lines[file][line - 1].strip())
+    return PartitaError("\n    ".join([cause, quoted, *callers]), remedy, f"{file}:{line}")
