@@ -6,7 +6,7 @@ from prefect import State
 
 from partita.core.outcome import Outcome
 from partita.core.request import Command, Request
-from partita.flows.common import PeriodKey, Selection, key_of, partita_flow, perform, selectors
+from partita.flows.common import PeriodKey, Selection, key_of, partita_flow, perform
 
 
 @partita_flow
@@ -32,8 +32,7 @@ def backfill(
         Command.BACKFILL,
         start=key_of(start),
         end=key_of(end),
-        select=selectors(select),
         atomic=atomic,
         branch=branch,
     )
-    return perform(pipeline, request)
+    return perform(pipeline, request, select)

@@ -22,7 +22,7 @@ from partita.core.observer import Observer
 from partita.core.outcome import Outcome
 from partita.core.period_keys import Key
 from partita.core.redaction import redact
-from partita.core.request import Command, Request
+from partita.core.request import Command, Request, parse_select
 from partita.core.secret_blocks import blocks
 from partita.engine.run import execute
 from partita.flows import artifacts
@@ -71,10 +71,6 @@ def partita_flow(function: Callable[P, State[Outcome]]) -> Flow[P, State[Outcome
     )
 
 
-def selectors(select: Selection) -> tuple[str, ...]:
-    return (select,) if isinstance(select, str) else tuple(select or ())
-
-
 def key_of(value: Key | int | None) -> Key | None:
     return str(value) if isinstance(value, int) else value
 
@@ -84,12 +80,13 @@ def trimmed(text: str | None) -> str | None:
     return (text or "").strip() or None
 
 
-def perform(pipeline: Path, request: Request) -> State[Outcome]:
+def perform(pipeline: Path, request: Request, select: Selection = None) -> State[Outcome]:
     request = replace(request, moment=moment_of(current_flow_run(), datetime.now(UTC)), branch=trimmed(request.branch))
     try:
         location = Location(pipeline.absolute(), branch=request.branch)
+        request = replace(request, select=parse_select(trimmed(select) if isinstance(select, str) else select))
     except PartitaError as error:
-        return final_state(error)
+        return final_state(for_the_form(error))
     return final_state(execute_in_flow(location, request, deployed_observer.get() or Observer(), is_from_form=True))
 
 

@@ -6,7 +6,7 @@ from prefect import State
 
 from partita.core.outcome import Outcome
 from partita.core.request import Command, Request
-from partita.flows.common import PeriodKey, Selection, key_of, partita_flow, perform, selectors, trimmed
+from partita.flows.common import PeriodKey, Selection, key_of, partita_flow, perform, trimmed
 
 
 @partita_flow
@@ -42,10 +42,9 @@ def reprocess(
         start=key_of(start),
         end=key_of(end),
         dates_from=trimmed(dates_from),
-        select=selectors(select),
         atomic=atomic,
         dry_run=dry_run,
         full_refresh=full_refresh,
         branch=branch,
     )
-    return perform(pipeline, request)
+    return perform(pipeline, request, select)

@@ -6,7 +6,7 @@ from prefect import State
 
 from partita.core.outcome import Outcome
 from partita.core.request import Command, Request
-from partita.flows.common import PeriodKey, Selection, key_of, partita_flow, perform, selectors
+from partita.flows.common import PeriodKey, Selection, key_of, partita_flow, perform
 
 
 @partita_flow
@@ -26,6 +26,4 @@ def run(
         atomic: Publish nothing if anything fails.
         branch: Work on this branch, and leave main as it is.
     """
-    return perform(
-        pipeline, Request(Command.RUN, day=key_of(date), select=selectors(select), atomic=atomic, branch=branch)
-    )
+    return perform(pipeline, Request(Command.RUN, day=key_of(date), atomic=atomic, branch=branch), select)

@@ -193,3 +193,18 @@ def test_a_refusal_for_the_form_names_fields_and_leaves_commands_and_values_alon
     from partita.flows.form_errors import for_the_form
 
     assert str(for_the_form(UsageError(said))) == (shown or said)
+
+
+@pytest.mark.parametrize("command", ["run", "backfill", "reprocess"])
+def test_a_flow_refuses_an_empty_list_of_tables(monkeypatch, tmp_path, command):
+    from partita.flows.parameters import flow_of
+
+    flow_run = SimpleNamespace(expected_start_time=NOW, auto_scheduled=False)
+    monkeypatch.setattr("partita.flows.common.current_flow_run", lambda: flow_run)
+    monkeypatch.setattr("partita.flows.common.execute_in_flow", lambda *_, **__: pytest.fail("every table was chosen"))
+    days = {"start": "2026-01", "end": "2026-01"} if command == "backfill" else {}
+
+    state = flow_of(Command(command)).fn(tmp_path, select=[], **days)
+
+    assert state.is_failed()
+    assert state.message.startswith("`select`: it names no table")

@@ -6,7 +6,7 @@ from typing import Any
 from partita.core import limits
 from partita.core.errors import UsageError, suggest
 from partita.core.period_keys import Key, check_key
-from partita.core.request import Command, Request
+from partita.core.request import Command, Request, parse_select
 
 Names = str | Sequence[str]
 """One name, several with commas between them, or a list."""
@@ -23,16 +23,6 @@ def parse_partition(table: str, key: Key | None) -> tuple[str, Key | None]:
     return table, optional_key(key, "DATE")
 
 
-def parse_select(select: Names | None) -> tuple[str, ...]:
-    """An unset shell variable or an empty list must not widen a command to every table."""
-    if select is None:
-        return ()
-    selectors = _as_tuple(select)
-    if not selectors or not all(selector.replace(",", " ").strip() for selector in selectors):
-        raise UsageError("it names no table", "Name one, or leave the option out.", "--select")
-    return selectors
-
-
 def parse_rows(rows: int) -> int:
     if not 0 <= rows <= limits.SAMPLE_ROWS:
         remedy = f"Give 0 to {limits.SAMPLE_ROWS:,}. `partita query --as-of RUN_ID` reads any number of rows."
@@ -43,7 +33,8 @@ def parse_rows(rows: int) -> int:
 def parse_states(states: Names | None) -> set[str]:
     from partita.planning.status import PartitionState
 
-    names = {name.strip().lower() for text in _as_tuple(states or ()) for name in text.split(",")}
+    texts = [states] if isinstance(states, str) and states else states or ()
+    names = {name.strip().lower() for text in texts for name in text.split(",")}
     if unknown := names - set(PartitionState):
         raise UsageError(f"{min(unknown)!r} is not a state", suggest(min(unknown), PartitionState), "--fail-on")
     return names
@@ -54,7 +45,3 @@ def make_request(
 ) -> Request:
     keys = optional_key(day, "--date"), optional_key(start, "--start"), optional_key(end, "--end")
     return Request(command, day=keys[0], start=keys[1], end=keys[2], select=parse_select(select), **more)
-
-
-def _as_tuple(names: Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)

@@ -16,7 +16,6 @@ from partita.api.arguments import (
     optional_key,
     parse_partition,
     parse_rows,
-    parse_select,
     parse_states,
 )
 from partita.api.results import unless_failed
@@ -29,7 +28,7 @@ from partita.core.outcome import Cleanup, ClosureResult, Outcome, QualityReport
 from partita.core.partition import describe_problem
 from partita.core.period_keys import Key, check_key
 from partita.core.redaction import redact, remember
-from partita.core.request import Command, Request
+from partita.core.request import Command, Request, parse_select
 from partita.core.secret_blocks import blocks
 from partita.flows.service.served_blocks import read_block_beside_serve
 

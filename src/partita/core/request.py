@@ -1,9 +1,11 @@
 """What a person or a schedule asks of the engine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 
+from partita.core.errors import UsageError
 from partita.core.period_keys import Key
 
 
@@ -42,3 +44,13 @@ class Request:
     """The branch to work on, or to publish."""
     restate_closed: bool = False
     reason: str | None = None
+
+
+def parse_select(select: str | Sequence[str] | None) -> tuple[str, ...]:
+    """An unset shell variable or an empty list must not widen a command to every table."""
+    if select is None:
+        return ()
+    selectors = (select,) if isinstance(select, str) else tuple(select)
+    if not selectors or not all(selector.replace(",", " ").strip() for selector in selectors):
+        raise UsageError("it names no table", "Name one, or leave the option out.", "--select")
+    return selectors
