@@ -86,3 +86,13 @@ def test_the_registry_and_store_can_be_given(pipeline, shop, tmp_path):
     assert elsewhere.query("from daily_sales").num_rows == 2
     assert list((tmp_path / "lake/shop").rglob("*.parquet"))
     assert pipeline.history()["runs"] == []
+
+
+def test_a_path_may_start_at_the_home_folder(partita, shop, monkeypatch):
+    monkeypatch.setenv("HOME", str(shop.folder.parent))
+    pipeline = Pipeline(f"~/{shop.folder.name}")
+
+    pipeline.diff(pipeline.run(date="2026-01-10")["run_id"], output="~/diff.md")
+
+    assert pipeline.report("~/report.html") == {"output": str(shop.folder.parent / "report.html")}
+    assert (shop.folder.parent / "diff.md").exists()

@@ -64,10 +64,10 @@ class Pipeline:
         branch: str | None = None,
         observer: Observer | None = None,
     ) -> None:
-        self._given_folder = Path(folder)
+        self._given_folder = _path(folder)
         branch = os.environ.get(BRANCH_VARIABLE) or None if branch is None else branch
         store = None if store is None else os.fspath(store)
-        self._location = Location(Path(folder).absolute(), registry, store, branch)
+        self._location = Location(self._given_folder.absolute(), registry, store, branch)
         self._observer = observer or Observer()
         remember({"database": registry})
         blocks.read = read_block_beside_serve
@@ -245,7 +245,7 @@ class Pipeline:
         with self._open(replace(self._location, branch=branch_named(self._location, name))) as workspace:
             diff = redact(read_diff(workspace, name, parse_select(select), wanted))
         if output:
-            chosen.write(diff, Path(output), full_diff)
+            chosen.write(diff, _path(output), full_diff)
         return diff if rows else without_samples(diff)
 
     def query(self, sql: str, *, as_of: str | None = None, blocked: bool = False) -> "pyarrow.Table":
@@ -270,8 +270,8 @@ class Pipeline:
         from partita.reports.html.write import write_report
 
         with self._open() as workspace:
-            write_report(workspace, Path(output))
-        return {"output": str(Path(output).absolute())}
+            write_report(workspace, _path(output))
+        return {"output": str(_path(output).absolute())}
 
     def accept(
         self, table: str, date: Key | None = None, *, start: Key | None = None, end: Key | None = None, reason: str
@@ -374,3 +374,8 @@ class Pipeline:
         if made.periods:
             result["partitions"] = list(map(str, made.periods))
         return redact(result)
+
+
+def _path(given: AnyPath) -> Path:
+    """No shell has expanded its `~`."""
+    return Path(os.path.expanduser(given))
