@@ -14,7 +14,7 @@ from partita.inspect.plan import plan
 from partita.maintenance.adopt import adopt
 from partita.maintenance.gc import collect
 from tests.support.iceberg import iceberg_settings
-from tests.support.project import Project, failed
+from tests.support.project import Project, failed, published
 from tests.support.shelf import MAY_1, MAY_2, query
 from tests.targets.conftest import Reader
 
@@ -192,3 +192,33 @@ def test_a_fresh_clone_is_refused_a_parquet_target_on_s3(project, s3_url):
 
     adopt(clone.location)
     assert failed(clone.run()) == {}
+
+
+@pytest.mark.parametrize("has_old_copy", [False, True])
+def test_a_run_that_forgot_its_store_is_refused(project, store, monkeypatch, has_old_copy):
+    set_up(project)
+    if has_old_copy:
+        with monkeypatch.context() as before:
+            before.delenv("PARTITA_STORE")
+            project.run(MAY_1)
+        assert len(adopt(project.location)) == 1
+    project.run(MAY_2)
+
+    with monkeypatch.context() as forgetful, pytest.raises(PartitaError, match=r"(?s)newest.*PARTITA_STORE"):
+        forgetful.delenv("PARTITA_STORE")
+        correct(project, 3)
+
+    assert "orders/2025-05-02" in published(project.run())
+
+
+def test_a_store_is_moved_by_copying_its_files(project, tmp_path, monkeypatch):
+    set_up(project).run()
+    monkeypatch.setenv("PARTITA_STORE", str(tmp_path / "store"))
+    with pytest.raises(PartitaError, match="newest"):
+        correct(project, 3)
+
+    for area in ("raw", "builds"):
+        shutil.copytree(project.folder / ".partita/store" / area, tmp_path / "store/test" / area)
+
+    assert failed(project.run()) == {}
+    assert project.query("select id from orders order by id") == [(1,), (3,)]

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from partita.core.delivery import parse_parts
 from partita.registry import rows
 from partita.registry.reader import Registry
-from partita.registry.rows import BUILD, DELIVERY, RUN
+from partita.registry.rows import BUILD, DELIVERY, HEAD, PUBLICATION, RUN
 from partita.storage.store import raw_key
 
 
@@ -35,6 +35,15 @@ def idle_since(registry: Registry) -> float:
     with registry.database.reading() as connection:
         last = connection.execute(query).first()
     return (last.ended_at or datetime.now(UTC)).timestamp() if last else 0
+
+
+def newest_keys(registry: Registry) -> list[str]:
+    """The files of the newest build that is published."""
+    heads = HEAD.join(PUBLICATION, HEAD.c.publication_id == PUBLICATION.c.id)
+    query = select(func.max(PUBLICATION.c.build_id)).select_from(heads).where(HEAD.c.pipeline == registry.pipeline)
+    with registry.database.reading() as connection:
+        builds = rows.read_builds_by_id(connection, [connection.scalar(query)]).values()
+    return [key for build in builds for key in build.file.keys]
 
 
 def known_keys(registry: Registry) -> set[str]:

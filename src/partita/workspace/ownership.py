@@ -13,7 +13,9 @@ _PUBLICATION, _RUN = "publication", "run"
 
 class StoreOwnership:
     """A shared store has two marks, each written after the registry has recorded it. Its last publication decides who
-    may write. Its last run also decides who may free files, as that run may have stored some and published none."""
+    may write. Its last run also decides who may free files, as that run may have stored some and published none.
+
+    A store in the pipeline's folder has only the first, which tells it from one that the pipeline has left."""
 
     def __init__(self, store: Store, folder: Path, registry: Registry) -> None:
         self._store, self._registry = store, registry
@@ -21,23 +23,28 @@ class StoreOwnership:
         self.name = f"the store {store.location}"
 
     def require(self, to_free: bool = False) -> None:
-        if not self._is_shared:
-            return
-        publication, run_id = Publication.parse(self._store.read_mark(_PUBLICATION)), self._store.read_mark(_RUN)
-        if publication is None and self._has_anothers_builds():
-            raise NotOwnerError.of("it has newer builds than this registry knows", self.name)
-        require_owner(self._bare_catalog(), Mark(publication, [run_id] if run_id and to_free else ()), self.name)
+        publication, catalog = Publication.parse(self._store.read_mark(_PUBLICATION)), self._bare_catalog()
+        if self._is_shared:
+            if publication is None and self._has_anothers_builds():
+                raise NotOwnerError.of("it has newer builds than this registry knows", self.name)
+            run_id = self._store.read_mark(_RUN)
+            require_owner(catalog, Mark(publication, [run_id] if run_id and to_free else ()), self.name)
+        # Under a current mark, a missing file is damage, which a run may repair.
+        if publication != catalog.publication and not self._has_newest_build():
+            raise NotOwnerError.of("it lacks the newest published build, which may be in another store", self.name)
 
     def record(self, run_id: str | None = None) -> None:
         """Note the registry's newest publication, and the run that is about to write."""
-        if self._is_shared:
-            self._write(_PUBLICATION, str(self._bare_catalog().publication))
-            if run_id is not None:
-                self._write(_RUN, run_id)
+        self._write(_PUBLICATION, str(self._bare_catalog().publication))
+        if self._is_shared and run_id is not None:
+            self._write(_RUN, run_id)
 
     def _write(self, name: str, text: str) -> None:
         if self._store.read_mark(name) != text:
             self._store.write_mark(name, text)
+
+    def _has_newest_build(self) -> bool:
+        return all(map(self._store.exists, provenance.newest_keys(self._registry)))
 
     def _has_anothers_builds(self) -> bool:
         """A crash leaves unknown files too, but only during a run."""
