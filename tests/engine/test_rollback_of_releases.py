@@ -194,3 +194,18 @@ def test_a_forced_rollback_of_a_release_does_not_bring_back_a_rejected_delivery(
     shop.rollback(code, force=True)
 
     assert (shop.revenues(), shop.total()) == ([10, 15, 10, 10], 45)
+
+
+def test_a_release_that_was_reverted_before_its_rollback_leaves_none_of_the_days_since(new_shop):
+    shop = new_shop
+    run_through(shop, MAY_2)
+    before = (shop.folder / "models/lines.sql").read_text()
+    release(shop, 1)
+    bad = shop.reprocess()["run_id"]
+    run_through(shop, MAY_3)
+    shop.write("models/lines.sql", before)
+    run_through(shop, MAY_4)
+
+    warnings = shop.rollback(bad)["warnings"]
+
+    assert (shop.revenues(), shop.total(), warnings) == ([10, 15, 10, 10], 45, [])

@@ -59,8 +59,11 @@ class RollbackOperation(Operation):
         number = workspace.registry.find_run(undone.run_id)[2]
         after = None if number == self.state.snapshot.number else workspace.registry.heads(number)[1]
         self._undone_code = undone_code = _undone_versions(workspace.code.published, self._code)
+        if self._rollback.leaves_holds:
+            # An edit or a revert may have replaced them as the published code already.
+            undone_code |= {(name, each) for name, (_, gone) in self._rollback.versions.items() for each in gone}
         later = {} if after is None else built_since(after, self.state.snapshot)
-        recoded = {each.table for each in later}.intersection(undone_code)
+        recoded = {each.table for each in later}.intersection(name for name, _ in undone_code)
         edited = self._edited_tables(published, recoded | {each.table for each in self._rollback.outdated})
         if self._code or edited:
             # A table that leaves with the rollback stays for this run, so that its rows are withdrawn.
@@ -161,12 +164,12 @@ class RollbackOperation(Operation):
             return
         changes = code_changed_by(self.workspace.registry, self._rollback.run_id)
         brought = _undone_versions(*({name: each[side] for name, each in changes.items()} for side in (1, 0)))
-        for name, version in sorted((brought | self._undone_code).items()):
+        for name, version in sorted(brought | self._undone_code):
             published = built.table(name).published() if name in built.pipeline.tables else {}
             if periods := in_order([key for key, build in published.items() if key and build.version == version]):
                 cause = (
                     "this rollback rejects. `partita reprocess` restates what is stale"
-                    if name in self._undone_code
+                    if (name, version) in self._undone_code
                     else "came with the undone run and stays in use. To drop it, revert it and `partita reprocess`"
                 )
                 yield f"{describe_partitions(name, periods)}: still built with {version}, which {cause}."
@@ -183,10 +186,10 @@ def _run_to_undo(workspace: Workspace, request: Request) -> str:
     raise PartitaError("no run has published anything, so there is nothing to roll back")
 
 
-def _undone_versions(published: Published, restored: Published) -> dict[str, str]:
-    """By table, the version that gives way to another."""
+def _undone_versions(published: Published, restored: Published) -> set[tuple[str, str]]:
+    """Each table with the version that gives way to another."""
     old, new = code_in(published), code_in(restored)
-    return {name: old[name].version for name in old.keys() & new.keys() if old[name].version != new[name].version}
+    return {(name, old[name].version) for name in old.keys() & new.keys() if old[name].version != new[name].version}
 
 
 def _refuse_closed(state: State, rollback: Rollback) -> None:

@@ -134,10 +134,10 @@ def built_since(after: Mapping[str, Mapping[PartitionKey, Head]], snapshot: Snap
 
 
 def built_on_undone(
-    later: Mapping[Partition, Build], rollback: Rollback, undone_code: Mapping[str, str], state: State
+    later: Mapping[Partition, Build], rollback: Rollback, undone_code: Collection[tuple[str, str]], state: State
 ) -> set[Partition]:
     """Those of `later` that would go on showing what is rolled back, as no run follows a change of code or lookup.
-    `undone_code` has the versions that stop being the published code."""
+    `undone_code` has each table with a version that is taken back."""
     moved = {*rollback.inverse.tables, *(each.table for each in rollback.changed_since)}
     readers = state.pipeline.dependants(moved & state.pipeline.tables.keys())
 
@@ -145,7 +145,7 @@ def built_on_undone(
         name, period = partition
         if name not in state.pipeline.tables or period in rollback.inverse.table(name).heads:
             return False
-        if build.version == undone_code.get(public_name(name)):
+        if (public_name(name), build.version) in undone_code:
             return True
         # One that is behind its lookups already would be restated for changes that are not the rollback's.
         status = state.statuses(name).get(period) if name in readers and build.fingerprint.lookups else None
