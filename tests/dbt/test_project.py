@@ -164,6 +164,22 @@ def test_a_table_has_the_rows_of_today_and_later_that_no_batch_has_yet(shop):
     assert shop.query("select max(order_date) from order_lines") == [(date(2025, 1, 3),)]
 
 
+def test_a_sources_test_in_sql_counts_todays_rows_also_for_its_batches(shop):
+    orders = "{{ source('app', 'orders') }}"
+    shop.write("../shop/tests/is_recent.sql", f"select 1 from {orders} having max(order_date) < '2025-01-04'")
+    shop.write("../shop/tests/is_small.sql", f"select * from {orders} o where o.quantity > 50")
+    header = (shop.folder / SECOND_DAY).read_text().splitlines()[0]
+    shop.write("../data/orders/2025-01-04.csv", f"{header}\n90,2025-01-04,1,2,3,4.25,paid\n")
+
+    assert not [name for name in failed(shop.run()) if name.startswith("orders")]
+
+    shop.edit(SECOND_DAY, "3,4.25", "60,4.25")
+    assert [name for name in failed(shop.run()) if name.startswith("orders")] == [
+        "orders",
+        f"orders__batches/{DAYS[1]}",
+    ]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "partition", "test"),
     [

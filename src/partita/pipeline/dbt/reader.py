@@ -238,7 +238,7 @@ class DbtReader:
 
     def _data_test(self, node: Node, in_batches: Node | None = None) -> DataTest:
         def resolve(read: Node) -> str:
-            return table_in_from(self._made.seen_as(read, read is in_batches))
+            return self._made.around_batches(read) if read is in_batches else table_in_from(self._made.seen_as(read))
 
         settings = {key: node.config[key] for key in _TEST_SETTINGS if key in node.config}
         settings["severity"] = settings.get("severity", "error").lower()

@@ -96,6 +96,15 @@ class DbtTables:
             self._add_sql(name + _LATEST, select, ModelSettings(), self.file_of(node))
         return name + _LATEST
 
+    def around_batches(self, node: Node) -> str:
+        """A source's batches, and its rows before and after them. A test may count on those, as on today's."""
+        whole, batches = (table_in_from(self.seen_as(node, each)) for each in (False, True))
+        if not ((periods := self._periods_of(node)) and periods.date_column):
+            return batches
+        time = identifier(periods.date_column)
+        is_within = f"{time} BETWEEN (SELECT min({time}) FROM {batches}) AND (SELECT max({time}) FROM {batches})"
+        return f"(FROM {batches} UNION ALL BY NAME FROM {whole} WHERE ({is_within}) IS NOT TRUE)"
+
     def rewrite(self, sql: str, in_batches: bool = False) -> str:
         return self.relations.rewrite(sql, lambda node: table_in_from(self.seen_as(node, in_batches)))
 
