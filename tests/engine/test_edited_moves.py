@@ -107,6 +107,8 @@ def daily_files(project, header, *files, **keys):
         pytest.param("item,amount", ("b,20 a,1", "c,300"), ("a,1", "b,20 c,300"), id="no id"),
         pytest.param("item,amount", ("b,20 a,1",), ("a,1", "b,20 c,300"), id="to a new file"),
         pytest.param("item,amount", ("a,1 b,20", "c,300"), ("a,1 c,300", "b,20"), id="swapped"),
+        pytest.param("item,amount", ("a,1 b,2", "a,3 b,4"), ("a,3 b,4", "a,1 b,2"), id="swapped reports"),
+        pytest.param("item,amount", ("d,9 a,1 b,2", "a,3"), ("a,4 b,5", "a,3 d,9"), id="among corrections"),
         pytest.param("item,amount", ("a,1 a,1 b,2", "a,1"), ("a,1 b,2", "a,1 a,1"), id="one of many alike"),
         pytest.param("order_id,amount", ("a,1 a,2 b,3", "c,4"), ("b,3", "a,1 a,2 c,4"), id="an order's lines"),
         pytest.param("item,amount,sold", ("b,20,@ a,1,@", "c,3,@"), ("a,1,@", "b,20,@ c,3,@"), id="redated"),
@@ -132,6 +134,7 @@ def test_naming_one_day_does_not_publish_half_of_a_move_between_files(project, h
         pytest.param(("a,5 b,1", "a,6 b,2"), ("a,4 b,1", "a,6 b,2", "a,5 b,3"), id="a figure comes back"),
         pytest.param(("a,1 b,2", "a,1 c,3"), ("b,2", "a,1 c,3", "a,1 d,4"), id="a usual row is cancelled"),
         pytest.param(("a,1 b,2", "c,3"), ("a,1 b,2 e,5", "c,3", "b,2"), id="a late row"),
+        pytest.param(("a,1 b,2 c,3 d,4", "a,7"), ("a,2 b,3 c,4", "a,7", "a,1 b,9 c,9 d,9"), id="a restated report"),
     ],
 )
 def test_a_correction_of_another_file_does_not_hold_up_a_day_with_a_like_row(project, before, after):
@@ -141,6 +144,14 @@ def test_a_correction_of_another_file_does_not_hold_up_a_day_with_a_like_row(pro
 
     assert failed(project.run(MAY_3)) == {}
     assert project.states()[f"sales/{MAY_1}"] == "stale:source"
+
+
+def test_two_restated_reports_may_share_figures_by_chance(project):
+    daily_files(project, "sold,shop,amount", "@,a,1 @,b,2 @,c,3", "@,a,4 @,b,5 @,c,6")
+    project.run()
+    daily_files(project, "sold,shop,amount", "@,a,4 @,b,7 @,c,8", "@,a,9 @,b,2 @,c,9")
+
+    assert failed(project.run(MAY_2)) == {}
 
 
 def test_an_id_is_not_published_again_while_the_file_that_had_it_is_unreadable(project):
