@@ -372,7 +372,7 @@ def test_a_year_of_two_digits_is_not_put_in_a_doubtful_century(project, year, te
         assert "%1930y" in errors["staff/2025-05-01"]
 
 
-@pytest.mark.parametrize("name", ["DOB", "dateOfBirth", "birthdate", "Geburtsdatum", "founded_on"])
+@pytest.mark.parametrize("name", ["DOB", "dateOfBirth", "birthdate", "Geburtsdatum", "founded_on", "next_of_kin_dob"])
 def test_a_column_that_is_named_for_the_distant_past_takes_no_year_for_the_2030s(feed, name):
     text, settings = f"{name},due,next_birthday\n14/06/35,14/06/35,14/06/28\n", {"date_format": "%d/%m/%y"}
 
@@ -380,6 +380,13 @@ def test_a_column_that_is_named_for_the_distant_past_takes_no_year_for_the_2030s
         feed.rows("a.csv", text, {"day": {"type": "timestamp", "aliases": [name]}}, **settings)
     [days] = feed.rows("a.csv", text, {"due": "date", "next_birthday": "date"}, **settings)
     assert [day.year for day in days] == [2035, 2028]
+
+
+@pytest.mark.parametrize("name", ["construction_end", "ConstructionStart", "birthday_voucher_expiry"])
+def test_a_plan_or_a_deadline_may_lie_in_the_2030s_whatever_it_is_for(feed, name):
+    rows = feed.rows("a.csv", f"id,{name}\n1,14/06/31\n", {name: "date"}, date_format="%d/%m/%y")
+
+    assert rows == [(date(2031, 6, 14),)]
 
 
 def test_formats_that_disagree_on_a_value_refuse_it(feed):

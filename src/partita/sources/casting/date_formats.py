@@ -25,8 +25,12 @@ _DOUBTFUL_YEARS = range(2040, 2069)
 """What `strptime` makes of 40 to 68, which may be a birth or a maturity. No clock moves it, so runs agree."""
 _DOUBTFUL_PAST_YEARS = range(2027, 2040)
 _DISTANT_PAST = re.compile(
-    r"(?i)^(?!.*(?:next|due|expect))(?:.*(?:birth|geburt|geboorte|naissance|nacimiento|nascita|nascimento|founded|founding"
-    r"|established|incorporat|construct)|(?:.*[\W_])?(?:d\W?o\W?b|born|built|bday)(?-i:(?![a-z])))"
+    r"(?i)birth|geburt|geboorte|naissance|nacimiento|nascita|nascimento|founded|founding|established|incorporat"
+    r"|construct|(?<![^\W_])(?:d\W?o\W?b|born|built|bday)(?-i:(?![a-z]))"
+)
+_MAY_LIE_AHEAD = re.compile(
+    r"(?i)(?<![^\W_])(?:next(?![\W_]?of)|due|expect|planned|start(?![\W_]?up)|ends?(?![a-z])|until|expir|renew"
+    r"|complet|deadline)"
 )
 _ZONE = re.compile(
     r"(?<=\0)(?:[+]\d\d(?::?\d\d)?|-\d\d:?\d\d)$|(?<=[ CT])[+-]\d\d?(?::?\d\d)?$"
@@ -89,7 +93,8 @@ def _in_its_century(value: datetime, date_format: str) -> datetime:
 
 def names_distant_past(column: str) -> bool:
     """Whether it is named for a birth or the like, where 35 is no more likely to be 2035 than 1935."""
-    return bool(_DISTANT_PAST.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", column)))
+    words = re.sub("(?<=[a-z])(?=[A-Z])", "_", column)
+    return bool(_DISTANT_PAST.search(words)) and not _MAY_LIE_AHEAD.search(words)
 
 
 def check_past_century(text: str, date_formats: Sequence[str]) -> None:
