@@ -78,6 +78,13 @@ def test_a_second_table_under_the_first_fails_the_file(feed, text):
         "name,city\nAnn,York\nBo,Hull\n\nIBM,NYC\nCy,Bath\n",
         "name,role,phone\nAnn,Clerk,012\nBo,Rep,034\n\nCy,Manager,\nDi,Clerk,\n",
         "name,size\nShoe,42\nBoot,44\n\nShirt,S\nCoat,M\nHat,L\n",
+        "name,title,department\nAnn,Engineer,IT\nBo,Analyst,IT\n\nCy,Office Manager,Head Office\nDi,Cook,Canteen\n",
+        "name,title,email\nAnn,Engineer,a@x.org\nBo,Analyst,b@x.org\n\nCy,Project Manager,\nDi,Tester,\n",
+        "name,role,site\nAnn,Clerk,Leeds\nBo,Rep,York\n\nCy,Manager,Warehouse\nDi,Packer,Depot\n",
+        "name,address\nAnn,12 High St\nBo,4 Mill Lane\n\nCy,Rose Cottage\nDi,The Old Forge\nEd,Manor Farm\n",
+        "brand,model\nApple,iPhone 15\nApple,iPhone 16\n\nGoogle,Pixel Fold\nGoogle,Pixel Tablet\nGoogle,Nest Hub\n",
+        "category,product\nDrinks,Cola 330ml\nDrinks,Water 500ml\n\nFruit,Apple\nFruit,Pear\nFruit,Plum\n",
+        "status,meaning\nopen,Not begun\ndone,Finished\n\non_hold,Waiting for customer\nclosed,Over\n",
         "home,away\nLeeds,Hull\nBath,York\n\nStoke City,Luton Town\nDerby,Bury\n",
     ],
 )

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from partita.core.errors import PartitaError
 from partita.sources.formats.batches import quoted
-from partita.sources.formats.column_words import is_column_word
+from partita.sources.formats.column_words import is_column_word, is_only_column_word
 from partita.sources.formats.continued_sheets import is_header_of_years
 from partita.sources.formats.grids import Grid
 from partita.sources.formats.headers import loose
@@ -21,6 +21,8 @@ _YEAR = r"^20[0-4]\d$"
 _LONGEST_SIZE = 4
 """Short codes and words share a column, as `42` and `XL` do."""
 _CODED = re.compile(r"[\d@]")
+_WORD_AMONG_OTHERS = re.compile(r"(^|\s)[^\W\d]{3,}\s|\s[^\W\d]{3,}$")
+"""A value with one is no code, as `12 High St` and `Cola 330ml` are not."""
 _SNAKE_CASE = re.compile(r"[^\W\d_]+(_[^\W\d_]+)+")
 
 
@@ -65,7 +67,8 @@ def _has_new_names(grid: Grid, index: int, gaps: Sequence[int]) -> bool:
     if len(filled) < 2 or len(set(filled)) < len(filled) or any(map(_CODED.search, row)):
         return False
     end = min([index + _ROWS_SEEN, *(gap for gap in gaps if gap > index + 1)])
-    signs = 0
+    starts_with_name = is_column_word(row[0]) or loose(row[0]) == loose(grid.header.names[0])
+    signs, is_name = 0, is_column_word if starts_with_name else is_only_column_word
     for at, (cell, column) in enumerate(zip(row, grid.cells, strict=True)):
         above, below = (
             [(text or "").strip() for text in some.to_pylist()]
@@ -74,13 +77,13 @@ def _has_new_names(grid: Grid, index: int, gaps: Sequence[int]) -> bool:
         if cell and cell in above:
             return False
         # Not the title, which may stand just above.
-        signs += _signs_of_a_name(cell, above[: len(above) - (index - 1 in gaps)], below)
+        signs += _signs_of_a_name(cell, above[: len(above) - (index - 1 in gaps)], below, is_name)
         # Two tables may list the same things first. Other values that go on are a sign of one table.
         signs -= at > 0 and not set(filter(None, above)).isdisjoint(below)
     return signs >= 2
 
 
-def _signs_of_a_name(cell: str, above: Sequence[str], below: Sequence[str]) -> int:
+def _signs_of_a_name(cell: str, above: Sequence[str], below: Sequence[str], is_name: Callable[[str], bool]) -> int:
     if not cell:
         return len(above) > 1 and all(above) and not any(below)
     if cell in below:
@@ -88,9 +91,9 @@ def _signs_of_a_name(cell: str, above: Sequence[str], below: Sequence[str]) -> i
     values = [text for text in above if text]
     signs = sum(
         bool(looks(cell)) and not any(map(looks, values)) and not _are_most(looks, below)
-        for looks in (is_column_word, _SNAKE_CASE.fullmatch)
+        for looks in (is_name, _SNAKE_CASE.fullmatch)
     )
-    if len(values) > 1 and all(map(_CODED.search, values)):
+    if len(values) > 1 and all(_CODED.search(text) and not _WORD_AMONG_OTHERS.search(text) for text in values):
         # A lone `unknown` among codes is a value. Other words under it show that the column has changed.
         words = [text for text in below if text and not _CODED.search(text)]
         has_changed = len(set(words)) > 1 and len(words) == len(below) and min(map(len, values)) > _LONGEST_SIZE
