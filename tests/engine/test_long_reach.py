@@ -211,6 +211,17 @@ def test_a_window_of_rows_that_misses_none_or_counts_days_is_published(project, 
     assert run(project, code, 2, days=WEEK, keys=keys) == {}
 
 
+def test_the_lookback_that_is_asked_for_a_window_of_rows_comes_with_a_word_on_gaps(project):
+    assert "add the longest gap" in run(project, BEFORE, 0)[f"out/{DAYS[1]}"]
+
+
+def test_a_step_down_a_ranking_is_told_how_to_end_with_its_day(project):
+    code = "sales{}.groupby('shop').n.sum().sort_values().diff(-1).fillna(0).sum()"
+
+    assert "filter its input to `<= date`" in run(project, code.format(""), 2, keys="abc")[f"out/{DAYS[2]}"]
+    assert run(project, code.format("[sales.day.between(date - dt.timedelta(2), date)]"), 2, keys="abc") == {}
+
+
 OWN = {"day": "date", "n": "bigint"}
 BALANCE = "select $date as day, (select coalesce(sum(n), 0) from out) + {} as n from sales"
 

@@ -168,7 +168,11 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
     if step or (key.origin and not key.origin.table and not others):
         _check_sparse_rows(scope, window, key, room)
     restart = f" If it starts again each {scope.grain}, add the {scope.grain} to its PARTITION BY."
-    _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node, restart * is_short)
+    # Just that `lookback` takes the rows for periods. A longer one has its gaps checked.
+    gaps = f" If some {scope.grain}s have no row, as weekends may, add the longest gap to lookback."
+    counts_rows = window.frame.text("kind").lower() == "rows" if window.frame else isinstance(window.function, exp.Lag)
+    hint = restart * is_short + gaps * counts_rows
+    _check_length(scope, "window", periods_needed(scope, key, before or Length()), window.node, hint)
     if before is None and step:
         _check_unbounded(scope, window, key)
     if before is None:

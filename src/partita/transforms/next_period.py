@@ -11,6 +11,7 @@ from functools import cache, partial
 
 from partita.core.build import Input
 from partita.core.errors import PartitaError
+from partita.core.grain import Grain
 from partita.core.schema import Columns, is_numeric
 from partita.core.sql import identifier
 from partita.pipeline.column_use import column_use
@@ -50,9 +51,11 @@ def refuse_later_rows(trials: Trials) -> None:
 
 def _refusal(trials: Trials) -> PartitaError:
     unit = trials.own.grain
+    bound = "<= date" if unit is Grain.DAY else "< end"
     return trials.refusal(
         f"the model reads rows of later {unit}s, which a partitioned model never sees",
-        f"Look back from the later {unit} instead, join or group on the {unit}, or make it a model of kind full.",
+        f"Look back from the later {unit} instead, join or group on the {unit}, or make it a model of kind full. "
+        f"If it is meant to end with its own {unit}, filter its input to `{bound}`.",
     )
 
 
