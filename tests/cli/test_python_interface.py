@@ -47,6 +47,13 @@ def test_methods_return_what_the_commands_print(partita, pipeline):
     assert pipeline.gc(dry_run=True) == partita("gc", "--dry-run", "--json").json
 
 
+@pytest.mark.parametrize("end", ["", ";", "; -- by kind", " /* a; b */ ;;\n"])
+def test_a_pivot_may_end_as_any_query_does(pipeline, end):
+    table = pipeline.query(f"pivot (select 'é;' as kind, 2 as n) on kind using max(n){end}")
+
+    assert table.to_pylist() == [{"é;": 2}]
+
+
 def test_a_query_gives_an_arrow_table(pipeline):
     first = pipeline.backfill("2026-01-10", date(2026, 1, 10))
     pipeline.run()

@@ -98,7 +98,9 @@ def _one_select(db: duckdb.DuckDBPyConnection, sql: str) -> str:
     kinds = [statement.type.name for statement in db.extract_statements(sql)]
     if kinds == ["MULTI"]:
         # Any statement with a PIVOT in it. Only a query can be a subquery.
-        return f"FROM ({sql.strip().removesuffix(';')}\n)"
+        encoded = sql.encode()
+        end = next((at for at, _ in duckdb.tokenize(sql) if encoded.startswith(b";", at)), None)
+        return f"FROM ({encoded[:end].decode()}\n)"
     if kinds != ["SELECT"]:
         raise UsageError("only one SELECT can be run", "To save its rows, add --format csv and redirect them.", "query")
     return sql
