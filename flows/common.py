@@ -81,7 +81,9 @@ def trimmed(text: str | None) -> str | None:
 
 
 def perform(pipeline: Path, request: Request, select: Selection = None) -> State[Outcome]:
-    request = replace(request, moment=moment_of(current_flow_run(), datetime.now(UTC)), branch=trimmed(request.branch))
+    # A blank branch, as from an unset shell variable, is refused. Left out, it would mean main.
+    branch = request.branch and request.branch.strip()
+    request = replace(request, moment=moment_of(current_flow_run(), datetime.now(UTC)), branch=branch)
     try:
         location = Location(pipeline.absolute(), branch=request.branch)
         request = replace(request, select=parse_select(trimmed(select) if isinstance(select, str) else select))

@@ -196,15 +196,23 @@ def test_a_refusal_for_the_form_names_fields_and_leaves_commands_and_values_alon
 
 
 @pytest.mark.parametrize("command", ["run", "backfill", "reprocess"])
-def test_a_flow_refuses_an_empty_list_of_tables(monkeypatch, tmp_path, command):
+@pytest.mark.parametrize(
+    ("empty", "message"),
+    [
+        ({"select": []}, "`select`: it names no table"),
+        ({"branch": ""}, "'' cannot be the name of a branch"),
+        ({"branch": " "}, "'' cannot be the name of a branch"),
+    ],
+)
+def test_an_empty_value_does_not_send_a_flow_to_all_of_main(monkeypatch, tmp_path, command, empty, message):
     from partita.flows.parameters import flow_of
 
     flow_run = SimpleNamespace(expected_start_time=NOW, auto_scheduled=False)
     monkeypatch.setattr("partita.flows.common.current_flow_run", lambda: flow_run)
-    monkeypatch.setattr("partita.flows.common.execute_in_flow", lambda *_, **__: pytest.fail("every table was chosen"))
+    monkeypatch.setattr("partita.flows.common.execute_in_flow", lambda *_, **__: pytest.fail("it went ahead"))
     days = {"start": "2026-01", "end": "2026-01"} if command == "backfill" else {}
 
-    state = flow_of(Command(command)).fn(tmp_path, select=[], **days)
+    state = flow_of(Command(command)).fn(tmp_path, **empty, **days)
 
     assert state.is_failed()
-    assert state.message.startswith("`select`: it names no table")
+    assert state.message.startswith(message)
