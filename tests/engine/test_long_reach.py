@@ -14,8 +14,9 @@ def model(sales, date):
 """
 
 
-def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None, columns=None):
-    source = {"path": "{date}.csv", "every": every, "columns": {"day": type_, "n": "int", "shop": "text"}}
+def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None, columns=None, **more):
+    """Each day has a row for the shop in `keys`. `0` is a file with no rows, and a space is no file."""
+    source = {"path": "{date}.csv", "every": every, "columns": {"day": type_, "n": "int", "shop": "text"}, **more}
     time = " 00:30:00" * (type_ == "timestamp")
     rates = {"path": "rates.csv", "columns": {"since": "date", "rate": "int"}}
     settings = {"lookback": lookback, "date_column": "day"} if lookback else {}
@@ -26,7 +27,8 @@ def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None
     python = PYTHON.format(code).replace("(sales,", "(sales, out," if columns else "(sales,")
     project.write(*(("models/out.sql", code) if code.startswith("select") else ("models/out.py", python)))
     for place, day in enumerate(days, 1):
-        project.write(f"{day}.csv", f"day,n,shop\n{day}{time},{place},{keys[place - 1] if keys else 'a'}\n")
+        if (shop := keys[place - 1] if keys else "a") != " ":
+            project.write(f"{day}.csv", "day,n,shop\n" + f"{day}{time},{place},{shop}\n" * (shop != "0"))
     return failed(project.run())
 
 
@@ -189,6 +191,7 @@ BEFORE = BY_SHOP.format("lag(n)", "")
     [
         BEFORE,
         BY_SHOP.format("avg(n)", "rows 1 preceding"),
+        BY_SHOP.format("avg(n)", "rows 2 preceding"),
         "sales.groupby('shop').n.diff().fillna(0).iloc[-1]",
         "sales.groupby('shop').n.transform(lambda n: n.rolling(5, min_periods=1).sum()).iloc[-1]",
     ],
@@ -202,7 +205,9 @@ def test_a_window_of_rows_fails_if_a_gap_hides_its_groups_earlier_rows(project, 
     [
         (BEFORE, "abacad"),
         (BEFORE + "where day >= $date - 2", "abcdea"),
-        (BY_SHOP.format("sum(n)", "rows 2 preceding"), "abcdea"),
+        (BY_SHOP.format("sum(n)", "rows 2 preceding"), "aaabbb"),
+        (BY_SHOP.format("sum(n)", "rows 2 preceding") + "where day >= $date - 2", "abcdea"),
+        (BY_SHOP.format("sum(n)", "range interval 2 days preceding"), "abcdea"),
         (BY_SHOP.format("day - 1 is not distinct from lag(day)", ""), "abcdea"),
         (BY_SHOP.format("min(n) over (), lag(n)", ""), "abcdef"),
     ],
@@ -211,8 +216,18 @@ def test_a_window_of_rows_that_misses_none_or_counts_days_is_published(project, 
     assert run(project, code, 2, days=WEEK, keys=keys) == {}
 
 
-def test_the_lookback_that_is_asked_for_a_window_of_rows_comes_with_a_word_on_gaps(project):
-    assert "add the longest gap" in run(project, BEFORE, 0)[f"out/{DAYS[1]}"]
+@pytest.mark.parametrize(
+    "code",
+    [
+        "select day, n - lag(n) over (order by day) as n from sales",
+        "daily.diff().fillna(0).iloc[-1:].sum()",
+    ],
+)
+@pytest.mark.parametrize("weekend", [{"keys": "aa00a", "allow_empty": True}, {"keys": "aa  a", "missing": "skip"}])
+def test_a_monday_does_not_lose_the_friday_before_it(project, code, weekend):
+    assert "too few rows" in run(project, code, 1, days=WEEK[:5], **weekend)["out/2025-05-05"]
+    assert run(project, code, 3, days=WEEK[:5], **weekend) == {}
+    assert project.query("select n from out where day = '2025-05-05'") == [(3,)]
 
 
 def test_a_step_down_a_ranking_is_told_how_to_end_with_its_day(project):

@@ -168,7 +168,6 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
     if step or (key.origin and not key.origin.table and not others):
         _check_sparse_rows(scope, window, key, room)
     restart = f" If it starts again each {scope.grain}, add the {scope.grain} to its PARTITION BY."
-    # Just that `lookback` takes the rows for periods. A longer one has its gaps checked.
     gaps = f" If some {scope.grain}s have no row, as weekends may, add the longest gap to lookback."
     counts_rows = window.frame.text("kind").lower() == "rows" if window.frame else isinstance(window.function, exp.Lag)
     hint = restart * is_short + gaps * counts_rows

@@ -42,12 +42,12 @@ def counted_distances(table: Table, inputs: Sequence[Input]) -> list[int]:
 
 
 def rows_before(table: Table, inputs: Sequence[Input]) -> int:
-    """The most rows before its own that a window reads. 0 if that is `lookback`, as they then stand for periods."""
+    """The most rows before its own that a window reads."""
     if not (table.model.lookback and (dates := _date_names(table, inputs))):
         return 0
     texts = tuple(each.text for each in table.python.modules.values()) if table.python else ()
     most = _rows_in_sql(table.sql.text, dates) if table.sql else _rows_in_python(texts)
-    return 0 if most == table.model.lookback or most > SHORT_COUNT else most
+    return 0 if most > SHORT_COUNT else most
 
 
 def _date_names(table: Table, inputs: Sequence[Input]) -> frozenset[str]:
