@@ -192,12 +192,26 @@ BEFORE = BY_SHOP.format("lag(n)", "")
         BEFORE,
         BY_SHOP.format("avg(n)", "rows 1 preceding"),
         BY_SHOP.format("avg(n)", "rows 2 preceding"),
+        BY_SHOP.format("lead(n)", "desc"),
+        f"select * from ({BEFORE}) t(day, before) where before > 0",
         "sales.groupby('shop').n.diff().fillna(0).iloc[-1]",
         "sales.groupby('shop').n.transform(lambda n: n.rolling(5, min_periods=1).sum()).iloc[-1]",
     ],
 )
 def test_a_window_of_rows_fails_if_a_gap_hides_its_groups_earlier_rows(project, code):
     assert "too few rows" in run(project, code, 2, days=WEEK, keys="abcdea")[f"out/{WEEK[-1]}"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "select day, d - lag(d) over (partition by shop order by day) "
+        "from (select *, n - lag(n) over (partition by shop order by day) as d from sales)",
+        "sales.groupby('shop').n.transform(lambda n: n.diff().diff()).fillna(0).iloc[-1]",
+    ],
+)
+def test_a_window_of_another_windows_rows_fails_if_a_gap_hides_them(project, code):
+    assert "too few rows" in run(project, code, 2, days=WEEK, keys="aabcda")[f"out/{WEEK[-1]}"]
 
 
 @pytest.mark.parametrize(

@@ -42,12 +42,12 @@ def counted_distances(table: Table, inputs: Sequence[Input]) -> list[int]:
 
 
 def rows_before(table: Table, inputs: Sequence[Input]) -> int:
-    """The most rows before its own that a window reads."""
+    """The most rows before its own that its windows may read, as one may run over another's result."""
     if not (table.model.lookback and (dates := _date_names(table, inputs))):
         return 0
     texts = tuple(each.text for each in table.python.modules.values()) if table.python else ()
-    most = _rows_in_sql(table.sql.text, dates) if table.sql else _rows_in_python(texts)
-    return 0 if most > SHORT_COUNT else most
+    counts = _rows_in_sql(table.sql.text, dates) if table.sql else _rows_in_python(texts)
+    return 0 if max(counts, default=0) > SHORT_COUNT else min(sum(counts), SHORT_COUNT)
 
 
 def _date_names(table: Table, inputs: Sequence[Input]) -> frozenset[str]:
@@ -56,30 +56,31 @@ def _date_names(table: Table, inputs: Sequence[Input]) -> frozenset[str]:
 
 
 @lru_cache(maxsize=1024)
-def _rows_in_sql(text: str, dates: frozenset[str]) -> int:
+def _rows_in_sql(text: str, dates: frozenset[str]) -> tuple[int, ...]:
     if not (tree := parse(text).tree):
-        return 0
+        return ()
     dates = _with_aliases(tree, dates)
     windows = [each for each in tree.find_all(exp.Window) if _is_in_time_order(each, tree, dates)]
-    lags = (lag for each in windows for lag in each.find_all(exp.Lag))
+    # A lead reads earlier rows in descending order.
+    lags = (lag for each in windows for lag in each.find_all(exp.Lag, exp.Lead))
     frames = (frame for each in windows if (frame := each.args.get("spec")) and frame.text("kind").lower() == "rows")
     counts = [
         *(each.args.get("offset") or exp.Literal.number(1) for each in lags),
         *(each.args["start"] for each in frames),
     ]
-    return max((whole_number(each) or 0 for each in counts), default=0)
+    return tuple(whole_number(each) or 0 for each in counts)
 
 
 @lru_cache(maxsize=1024)
-def _rows_in_python(texts: tuple[str, ...]) -> int:
+def _rows_in_python(texts: tuple[str, ...]) -> tuple[int, ...]:
     nodes, names = _nodes_and_names(texts)
-    counts = [0]
+    counts: list[int] = []
     for call in (each for each in nodes if isinstance(each, ast.Call)):
         if (method := getattr(call.func, "attr", "")) in ("rolling", "shift", "diff", "pct_change"):
             given = [*call.args, *(each.value for each in call.keywords if each.arg in ("window", "periods"))]
             count = _constant(given[0], names) if given else 1
             counts += [count - (method == "rolling")] if type(count) is int else []
-    return max(counts)
+    return tuple(each for each in counts if each > 0)
 
 
 def _with_aliases(tree: exp.Expr, dates: frozenset[str]) -> frozenset[str]:

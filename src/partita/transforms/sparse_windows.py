@@ -43,10 +43,15 @@ class _Gaps:
     def hide_rows(self) -> bool:
         trials = self._trials
         count = rows_before(trials.table, trials.spec.inputs)
-        if not any(self._dates.values()) or not trials.exceeds(self._rows(0, False), self._rows(0, True)):
+        if not any(self._dates.values()):
             return False
-        is_small = count * sum(with_rows(seen)[-1].file.rows for seen in self._feeds) <= MOST_MADE_UP_ROWS
-        return is_small and trials.is_same(self._rows(count, False), self._rows(count, True))
+        rows, longer = self._rows(0, False), self._rows(0, True)
+        # A filter on the window's value, such as `dropna`, loses the row instead of changing it.
+        if not (trials.exceeds(rows, longer) or trials.exceeds(longer, rows)):
+            return False
+        most = MOST_MADE_UP_ROWS // max(sum(with_rows(seen)[-1].file.rows for seen in self._feeds), 1)
+        copies = min(count, most)
+        return bool(copies) and trials.is_same(self._rows(copies, False), self._rows(copies, True))
 
     def _rows(self, copies: int, with_history: bool) -> Rows:
         return self._trials.rows(partial(self._lengthened, copies, with_history))
