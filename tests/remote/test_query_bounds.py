@@ -199,3 +199,19 @@ def test_a_range_may_include_its_end_while_no_row_lies_on_an_edge(project, postg
     postgres.run("delete from t where id = 1")
 
     assert feed.ids_by_day(DAYS[0]) == [[2]]
+
+
+def test_a_comment_after_the_semicolon_leaves_a_range_plain(project, sqlite):
+    sqlite.run("create table t (id int, at text); insert into t values (1, '2025-05-01 23:00:00-04:00')")
+    query = "select * from t where at >= :start and at < :end; -- all orders"
+    feed = Feed(project, database=sqlite.url, query=query, date_column="at", columns={"id": "int", "at": "timestamptz"})
+
+    assert feed.ids_by_day(DAYS[1]) == [[1]]
+
+
+def test_a_comment_after_the_semicolon_hides_no_row_that_its_offset_moves(project, sqlite):
+    sqlite.run("create table t (id int, at text); insert into t values (1, '2025-05-01 23:00:00-04:00')")
+    query = "select * from t where at >= :start and at < :end; -- all orders"
+    feed = Feed(project, database=sqlite.url, query=query, columns={"id": "int", "at": "timestamptz"})
+
+    assert "times as written" in refusal(feed.one(DAYS[0]))

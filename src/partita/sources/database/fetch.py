@@ -87,9 +87,9 @@ class _Fetch:
         if self._query.is_bounded and self._source.capture != "snapshot":
             source = self._source
             sorts_rows = bool(source.date_column or source.capture or source.allow_duplicates)
-            check_bounds(source.query or "", self._dialect, sorts_rows, source.every)
+            check_bounds(self._query.text, self._dialect, sorts_rows, source.every)
             if not sorts_rows:
-                check_rows_are_bounded(source.query or "", self._dialect, source.every, self._reader.is_valid)
+                check_rows_are_bounded(self._query.text, self._dialect, source.every, self._reader.is_valid)
         if self._query.is_bounded and periods:
             check_forms(self._reader, periods[0])
         if self._job.only_checksums:
@@ -148,7 +148,7 @@ class _Fetch:
     def _only_filters(self) -> bool:
         if not (name := self._source.date_column):
             return False
-        return only_filters(self._source.query or "", self._dialect, spellings(name, self._source.columns[name]))
+        return only_filters(self._query.text, self._dialect, spellings(name, self._source.columns[name]))
 
     def _covering(self, periods: Sequence[Period]) -> Statement:
         """One scan that gives at least the rows of these periods."""
@@ -206,7 +206,7 @@ class _Fetch:
     def _implicitly_dated(self) -> SourceSettings | None:
         """The source with the column that its query bounds as its `date_column`, where text may compare wrongly:
         a time with an offset, or a bare date, which sorts before its midnight."""
-        source, query = self._source, self._source.query or ""
+        source, query = self._source, self._query.text
         has_midnights = not self._query.is_sqlite or "datetime" in query.lower()
         doubtful = (INSTANT, "DATE") if has_midnights and source.every is not Grain.HOUR else (INSTANT,)
         for name, column in source.columns.items():
@@ -221,7 +221,7 @@ class _Fetch:
         return self._query.is_sqlite or rows.types()[name] == "VARCHAR"
 
     def _can_check_strays(self) -> bool:
-        return not self._query.is_grouped or shares_out_rows(self._source.query or "", self._dialect)
+        return not self._query.is_grouped or shares_out_rows(self._query.text, self._dialect)
 
     def _parts_for(self, period: Period) -> Sequence[Part]:
         rows = self._reader.read(self._query.statement(period, period))
@@ -244,7 +244,7 @@ class _Fetch:
                 )
 
     def _capture(self, changes: Changes) -> Delivery:
-        text = self._source.query or ""
+        text = self._query.text
         if self._query.is_bounded and not (starts_a_range(text, self._dialect) or has_only_an_end(text, self._dialect)):
             return changes.capture([read_whole(self._reader, period) for period in changes.uncovered])
         is_range = self._query.is_bounded and starts_a_range(text, self._dialect)

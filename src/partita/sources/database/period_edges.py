@@ -16,7 +16,7 @@ from partita.sources.remote.answers import Rows
 
 
 def check_forms(reader: Reader, period: Period) -> None:
-    for name, query in date_keys.sample_queries(reader.source.query or "", reader.dialect).items():
+    for name, query in date_keys.sample_queries(reader.query.text, reader.dialect).items():
         statement = reader.other(query).statement(period, period)
         try:
             with connections.run(reader.connection, statement, reader.zone, reader.source) as answer:
@@ -29,7 +29,7 @@ def check_forms(reader: Reader, period: Period) -> None:
 
 def read_whole(reader: Reader, period: Period) -> Rows:
     """`month = :start` gives a whole month, and `day = :start` only its first day. The rows tell them apart."""
-    rows, query = reader.read(reader.query.statement(period, period)), reader.source.query or ""
+    rows, query = reader.read(reader.query.statement(period, period)), reader.query.text
     dates = [name for name, type_ in rows.types().items() if type_ == "DATE"]
     found = widened(query, reader.dialect, period.grain, dates)
     if found and _differs(reader, rows, found[1], period):
@@ -61,7 +61,7 @@ def _differs(reader: Reader, rows: Rows, rewritten: str, period: Period) -> bool
     try:
         if (other := sums(rewritten)) == rows.sums():
             return False
-        own = sums(unchanged := respelled(reader.source.query or "", reader.dialect))
+        own = sums(unchanged := respelled(reader.query.text, reader.dialect))
         # A column such as `now()` differs in any two answers.
         return other[0] != own[0] or (other != own and sums(unchanged) == own)
     except sa.exc.StatementError as error:

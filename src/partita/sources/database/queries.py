@@ -50,12 +50,14 @@ class Query:
 
     def __init__(self, source: SourceSettings, dialect: sa.Dialect, timezone: str) -> None:
         self._dialect, self._timezone = dialect, timezone
-        self._text = source.query or f"SELECT * FROM {self._table_name(source.table or '')}"
+        text = source.query or f"SELECT * FROM {self._table_name(source.table or '')}"
         self.is_mysql = dialect.name in ("mysql", "mariadb")
-        tokens = (_MYSQL_TOKEN if self.is_mysql else _TOKEN).finditer(self._text)
+        tokens = (_MYSQL_TOKEN if self.is_mysql else _TOKEN).finditer(text)
         self._tokens = [token for token in tokens if not token["comment"]]
         while self._tokens and self._tokens[-1][0] == ";":
             self._tokens.pop()
+        self.text = text[: self._tokens[-1].end() if self._tokens else 0]
+        """Without what follows the statement: a parser takes a comment after a semicolon for a second one."""
         self.is_bounded = any(token["bound"] for token in self._tokens)
         self.is_sqlite = dialect.name == "sqlite"
         self.is_select = bool(self._tokens) and self._tokens[0][0].lower() in ("select", "with", "(", "table")
@@ -69,9 +71,9 @@ class Query:
         for token in self._tokens:
             if token["bound"]:
                 # The space keeps SQLAlchemy from misreading `:start::date`.
-                pieces += [_escaped(self._text[position : token.start()]), f" {token[0]} "]
+                pieces += [_escaped(self.text[position : token.start()]), f" {token[0]} "]
                 position = token.end()
-        sql = "".join(pieces) + _escaped(self._text[position : self._tokens[-1].end() if self._tokens else 0])
+        sql = "".join(pieces) + _escaped(self.text[position:])
         if first is None or last is None:
             return Statement(sql)
         start, end = first.bounds(self._timezone)[0], last.bounds(self._timezone)[1]
