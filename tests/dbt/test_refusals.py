@@ -203,3 +203,20 @@ def test_a_compile_error_names_each_model_and_init_writes_nothing(tmp_path, dbt)
         project.init("broken")
 
     assert list(project.folder.iterdir()) == []
+
+
+def test_a_microbatch_model_that_needs_earlier_days_is_told_to_be_built_whole(tmp_path, dbt):
+    project = DbtProject(tmp_path, dbt)
+    project.write("dbt_project.yml", "{name: lagged, profile: lagged}")
+    project.write("events.csv", "day,n\n2025-01-01,0\n2025-01-02,1\n2025-01-03,2\n")
+    events = {"name": "events", "config": {"event_time": "day", "meta": {"external_location": "events.csv"}}}
+    project.write("models/schema.yml", yaml.safe_dump({"sources": [{"name": "app", "tables": [events]}]}))
+    project.write("models/lagged.sql", f"{BATCH} select day, lag(n) over (order by day) n from {EVENTS}")
+
+    [problem] = project.init("pipeline")["problems"]
+    assert "lagged: full" in problem
+    assert "Remove the filter" not in problem
+
+    project.configure(models={"lagged": "full"})
+    assert failed(project.run()) == {}
+    assert project.query("select n from lagged order by day") == [(None,), (0,), (1,)]

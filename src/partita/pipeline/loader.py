@@ -68,7 +68,7 @@ def load_pipeline(
         _check_feeds(tables, document, errors)
         _check_grains(tables, reader.homes, errors)
         tables = parents_first(tables, reader.homes, errors)
-        check_days(tables, errors)
+        check_days(tables, errors, dbt.microbatch if dbt else ())
     return PipelineSpec(
         name=settings.name,
         folder=folder,

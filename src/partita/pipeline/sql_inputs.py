@@ -12,7 +12,7 @@ from partita.pipeline.lookback import check_lookback
 from partita.pipeline.names import Names
 from partita.pipeline.spec import PARAMETERS, Kind, Table
 from partita.pipeline.sql_parser import Reference, SqlError, Statement, parse
-from partita.pipeline.sql_scopes import Models, TooComplexError
+from partita.pipeline.sql_scopes import Models, Scope, TooComplexError
 from partita.pipeline.validity import check_validity
 
 _PURE_TABLE_FUNCTIONS = ("generate_series", "json_each", "json_tree", "range", "repeat", "repeat_row", "unnest")
@@ -99,7 +99,7 @@ def may_read_other_days(table: Table) -> bool:
     return bool(table.model.lookback or _MAY_READ_OTHER_DAYS.search(table.sql.text))
 
 
-def check_days(tables: Mapping[str, Table], errors: Errors) -> None:
+def check_days(tables: Mapping[str, Table], errors: Errors, microbatch: Collection[str]) -> None:
     """Refuse SQL that misses days, or is a day off. `tables` has parents first."""
     models = Models(tables)
     histories: set[str] = set()
@@ -110,12 +110,26 @@ def check_days(tables: Mapping[str, Table], errors: Errors) -> None:
             continue
         checks = [check_validity] if table.name in histories else []
         if may_read_other_days(table):
-            checks.append(check_lookback)
+            checks.append(_check_batch if table.name in microbatch else check_lookback)
         origin = Origin(table.sql.file, table.sql.line_label)
         for check in checks:
             with errors.caught(), _explained(origin), suppress(TooComplexError, RecursionError):
                 for scope in models.scopes(table):
                     check(scope)
+
+
+def _check_batch(scope: Scope) -> None:
+    """The filter on the batch is dbt's own, so neither its removal nor `lookback` is a remedy."""
+    try:
+        check_lookback(scope)
+    except SqlError as error:
+        unit = scope.grain
+        raise SqlError(
+            f"this needs other {unit}s, but dbt cuts the inputs of a microbatch model to its own",
+            f"Build it whole, with {scope.model.name}: full under models in pipeline.yaml. "
+            f"If a window or join is meant for one {unit}, partition or join on the {unit} too.",
+            error.line,
+        ) from None
 
 
 def _check_reference(reference: Reference, refs: Collection[int]) -> None:

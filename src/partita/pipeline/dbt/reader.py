@@ -53,6 +53,7 @@ class DbtReader:
         self._read_overrides()
         self._read_nodes()
         self.tables = list(self._made.tables.values())
+        self.microbatch = {node.name for node in self._kept(self._manifest.nodes.values()) if node.batches}
         self.homes |= {table.name: self._home_of(table) for table in self.tables if table.name not in self.homes}
         self._require_inputs()
         self.settings = self._without_overrides(settings, document)
