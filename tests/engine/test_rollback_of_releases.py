@@ -209,3 +209,23 @@ def test_a_release_that_was_reverted_before_its_rollback_leaves_none_of_the_days
     warnings = shop.rollback(bad)["warnings"]
 
     assert (shop.revenues(), shop.total(), warnings) == ([10, 15, 10, 10], 45, [])
+
+
+@pytest.mark.parametrize("of_lookup", [False, True])
+def test_a_forced_rollback_of_a_release_keeps_a_later_restatement_for_a_lookup(new_shop, of_lookup):
+    shop = new_shop
+    shop.write("models/fx.sql", "select rate from rates\n")
+    shop.edit("models/lines.sql", "rates", "fx")
+    shop.run()
+    shop.edit(
+        f"models/{'fx' if of_lookup else 'lines'}.sql", "rate ", "rate + 5 as rate " if of_lookup else "rate + 5 "
+    )
+    bad = shop.reprocess()["run_id"]
+    shop.write("rates.csv", "rate\n2\n")
+    shop.run()
+    shop.reprocess()
+
+    shop.rollback(bad, force=True)
+
+    assert (shop.revenues(), shop.total()) == ([20, 30, 20, 20], 90)
+    assert (failed(shop.reprocess()), shop.total()) == ({}, 90)

@@ -79,6 +79,8 @@ class RollbackOperation(Operation):
         rebuilt = self._rollback.changed_since | self._rollback.overtaken | self._rollback.outdated
         rebuilt |= built_on_undone(later, self._rollback, undone_code, self.state)
         self.scope = replace(self.scope, tables=tables, limited_to=rebuilt)
+        changes = code_changed_by(workspace.registry, undone.run_id)
+        self._added = {name for name, (old, _) in changes.items() if not old.code}
         self._before = None if after is None else state_before(undone, after, self.state)
 
     def _returning_tables(self, undone: UndoneRun) -> Code:
@@ -137,7 +139,7 @@ class RollbackOperation(Operation):
         return {name: each for name, each in removed.items() if name in read}
 
     def before_table(self, name: str, state: State) -> Changeset:
-        return restore_table(name, state, self._rollback, self._before)
+        return restore_table(name, state, self._rollback, self._before, is_new=public_name(name) in self._added)
 
     def partial_in(self, state: State) -> Callable[[Partition], bool]:
         """Restored rows that were partial still are, although their period may be over."""

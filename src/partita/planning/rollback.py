@@ -13,6 +13,7 @@ from partita.core.period import PartitionKey, in_order
 from partita.core.request import Command
 from partita.core.snapshot import UNPUBLISHED, Head, Snapshot, TableSnapshot
 from partita.planning.state import State
+from partita.planning.status import PartitionStatus, RebuildReason
 from partita.planning.table_planner import WHILE_WAITING
 
 _CONFLICTS_SHOWN = 8
@@ -47,9 +48,10 @@ class Rollback:
 
 def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Collection[str]) -> Rollback:
     restored: dict[str, dict[PartitionKey, Head]] = defaultdict(dict)
-    conflicts, changed_since, overtaken, outdated = [], set(), set(), set()
+    conflicts, changed_since, overtaken, outdated, restated = [], set(), set(), set(), set()
     rejected: dict[str, tuple[str, set[str]]] = {}
     in_use = {name: {build.version for build in table.published().values()} for name, table in snapshot.tables.items()}
+    moved = {move.partition.table for move in run.moves}
     for partition, before, after in run.moves:
         name, period = partition
         if name not in snapshot.tables or _ids(before) == _ids(after):
@@ -69,8 +71,10 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Co
                 overtaken.add(partition)
             if not (name in gathering and _has_only_followed_inputs(after, now)):
                 conflicts.append(partition)
-        if not is_recoded and _is_outdated_since(before, after, now, in_use[name]):
+        if not is_recoded and _is_recoded_since(before, now, in_use[name]):
             outdated.add(partition)
+        if _is_restated_since(before, after, now, moved):
+            restated.add(partition)
         restored[name][period] = before
     for name, heads in restored.items():
         for period in _of_another_grain(snapshot.tables[name], heads):
@@ -88,7 +92,7 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Co
         )
     inverse = Changeset({name: TableChanges(heads) for name, heads in restored.items()})
     rebuilt, leaves_holds = frozenset(changed_since.difference(conflicts)), run.command is not Command.ROLLBACK
-    outdated = {each for each in outdated if each.table not in rejected}
+    outdated = {each for each in outdated if each.table not in rejected} | restated
     deliveries = {partition: after.latest.fingerprint.delivery for partition, _, after in run.moves if after.latest}
     return Rollback(
         run.run_id,
@@ -102,18 +106,26 @@ def plan_rollback(run: UndoneRun, snapshot: Snapshot, force: bool, gathering: Co
     )
 
 
-def _is_outdated_since(before: Head, after: Head, now: Head, versions_in_use: set[str]) -> bool:
+def _is_recoded_since(before: Head, now: Head, versions_in_use: set[str]) -> bool:
     if not before.latest:
         return False
-    old = before.latest.fingerprint
     if not now.latest:
-        return bool(versions_in_use) and old.version not in versions_in_use
-    newest = now.latest.fingerprint
-    if old.version != newest.version:
-        return True
+        return bool(versions_in_use) and before.latest.version not in versions_in_use
+    return before.latest.version != now.latest.version
+
+
+def _is_restated_since(before: Head, after: Head, now: Head, moved: Collection[str]) -> bool:
+    """Whether a later run restated it for a lookup. That is discarded only with a mere restatement for the same one."""
+    if not (before.latest and after.latest and now.latest):
+        return False
+    old, new, newest = (build.fingerprint for build in (before.latest, after.latest, now.latest))
+    later = dict(newest.lookups)
     # A lookup that only came along with a later correction was not meant to restate the period.
-    new = after.latest.fingerprint if after.latest else None
-    return new is not None and new.data == newest.data and old.lookups == new.lookups != newest.lookups
+    return new.data == newest.data and any(
+        old.version != new.version or name in moved or (name, digest) in old.lookups
+        for name, digest in new.lookups
+        if later.get(name, digest) != digest
+    )
 
 
 def _has_only_followed_inputs(then: Head, now: Head) -> bool:
@@ -164,9 +176,10 @@ def state_before(run: UndoneRun, after: Mapping[str, Mapping[PartitionKey, Head]
     return State(now.pipeline, replace(now.base, tables=tables), now.calendar)
 
 
-def restore_table(name: str, state: State, rollback: Rollback, before: State | None) -> Changeset:
+def restore_table(name: str, state: State, rollback: Rollback, before: State | None, is_new: bool) -> Changeset:
     """One table's part of the inverse, with its holds. `state` has its parents as the rollback leaves them.
-    `before` is what the undone run started from, if anything has been published since."""
+    `before` is what the undone run started from, if anything has been published since. `is_new` says that the
+    run added the table."""
     restored, snapshot = rollback.inverse.table(name).heads, state.table(name)
     if not (restored and rollback.leaves_holds):
         return Changeset.of(name, heads=restored)
@@ -183,9 +196,10 @@ def restore_table(name: str, state: State, rollback: Rollback, before: State | N
             wanted = _without_later_changes(wanted, earlier[period].wanted, period)
         if wanted and head.latest and Partition(name, period) in rollback.outdated:
             # Today's code and lookups are not what is rejected.
-            rejected = rejected._replace(version=head.latest.version)
+            if name not in rollback.versions:
+                rejected = rejected._replace(version=head.latest.version)
             wanted = wanted._replace(lookups=head.latest.fingerprint.lookups)
-        if wanted and not head.latest and statuses[period].inputs.wait:
+        if wanted and _has_only_waited(period, statuses[period], state, is_new):
             wanted = wanted._replace(inputs=wanted.inputs + WHILE_WAITING)
         undone = rollback.deliveries.get(Partition(name, period), "")
         # The source may still have, or send again, what another rollback rejected, which would pass for a correction.
@@ -195,6 +209,17 @@ def restore_table(name: str, state: State, rollback: Rollback, before: State | N
             also_rejected=tuple(sorted(others - {"", rejected.delivery})) if wanted else (),
         )
     return Changeset.of(name, heads=heads)
+
+
+def _has_only_waited(period: PartitionKey, status: PartitionStatus, state: State, is_new: bool) -> bool:
+    """Whether a restored model lacks sound inputs, which it took in only together with those that are undone."""
+    if not status.published and status.inputs.wait:
+        return True
+    follows_lookups = not (period and status.published)
+    reasons = (RebuildReason.UPSTREAM, RebuildReason.MISSING, *[RebuildReason.LOOKUP] * follows_lookups)
+    reads = (read for read in status.inputs.reads if follows_lookups or not read.dependency.is_lookup)
+    is_behind = status.own_reason in reasons and not is_new
+    return is_behind and any(state.has_changed(read.table, read.triggers) for read in reads)
 
 
 def _with_status(head: Head) -> Head:
