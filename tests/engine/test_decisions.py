@@ -4,7 +4,7 @@ from partita.core.errors import PartitaError, UsageError
 from partita.core.request import Command
 from partita.engine.run import check
 from tests.support.project import failed, name_of
-from tests.support.shop import MAY_1, MAY_2, MAY_4, NOT_NEGATIVE, on
+from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE, on
 
 
 def test_an_accepted_failure_is_published_with_a_warning_until_its_data_changes(shop):
@@ -170,3 +170,71 @@ def test_skipping_a_day_that_a_rollback_withdrew_releases_what_waited(new_shop, 
     shop.deliver(MAY_2, "1,7,paid")
     shop.run()
     assert (shop.revenues(), shop.unsettled()) == ([10, 17, 17, 20], {})
+
+
+def test_deleting_the_file_of_a_skipped_day_leaves_it_skipped(new_shop):
+    shop = new_shop
+    window = {"kind": "partitioned", "lookback": 1, "date_column": "day"}
+    shop.configure(models={"lines": "partitioned", "daily": window})
+    shop.deliver(MAY_2, "1,oops,paid")
+    shop.run()
+    shop.skip("orders", MAY_2)
+    shop.run()
+
+    shop.remove(MAY_2)
+    shop.run()
+    shop.deliver(MAY_3, "1,7,paid")
+
+    assert (shop.run()["warnings"], shop.revenues()) == ([], [10, 7, 17])
+    shop.deliver(MAY_2, "1,1,paid")
+    shop.run()
+    assert (shop.revenues(), shop.unsettled()) == ([10, 11, 8, 17], {})
+
+
+def test_a_file_that_returns_is_built_though_its_loss_was_skipped_before_it_was_accepted(shop):
+    shop.remove(MAY_1)
+    shop.skip("orders", MAY_1)
+    shop.accept("orders", MAY_1)
+    shop.run()
+    assert shop.total() == 35
+
+    shop.deliver(MAY_1, "1,10,paid")
+
+    assert (shop.run()["failed"], shop.total()) == ([], 45)
+
+
+@pytest.mark.parametrize("was_published", [True, False])
+def test_rolling_back_an_accepted_day_keeps_the_days_that_waited_for_it_in_a_total(new_shop, was_published):
+    shop = new_shop
+    shop.write("models/doubled.sql", "select 2 * revenue as revenue from total\n")
+    shop.expect("orders", NOT_NEGATIVE)
+    shop.deliver(MAY_2, "1,-5,paid")
+    if was_published:
+        shop.run(MAY_1)
+    shop.run()
+    shop.accept("orders", MAY_2)
+
+    outcome = shop.rollback(shop.run()["run_id"])
+
+    assert (failed(outcome), shop.total(), shop.query("select revenue from doubled")) == ({}, 30, [(60,)])
+    shop.skip("orders", MAY_2)
+    shop.run()
+    assert set(shop.unsettled().values()) == {"skipped"}
+
+
+def test_rolling_back_an_accepted_correction_keeps_a_sound_one_that_waited_for_it(new_shop):
+    shop = new_shop
+    shop.configure(end="2025-05-11", start="2025-05-05")
+    shop.configure(models={"lines": "partitioned", "daily": {"kind": "partitioned", "every": "week"}})
+    for day in range(5, 12):
+        shop.deliver(f"2025-05-{day:02}", "1,10,paid")
+    shop.expect("orders", NOT_NEGATIVE)
+    shop.run()
+    shop.deliver("2025-05-05", "1,-5,paid")
+    shop.deliver("2025-05-06", "1,11,paid")
+    shop.run()
+    shop.accept("orders", "2025-05-05")
+
+    shop.rollback(shop.run()["run_id"])
+
+    assert (shop.revenues(), shop.total()) == ([71], 71)

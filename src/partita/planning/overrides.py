@@ -18,6 +18,9 @@ def skip_subject(fingerprint: Fingerprint) -> str:
 def is_skipped(table: TableSnapshot, period: PartitionKey, wanted: Fingerprint) -> bool:
     if period not in table.overrides:
         return False
+    if not (skip_subject(wanted) or table.head(period).latest):
+        # Clearing away the delivery that was given up on brings nothing new to try.
+        return any(kind is OverrideKind.SKIP for kind, _ in table.overrides[period])
     # In format 1 the subject leaves out the lookups, which the failure that was given up on still has.
     last_try = table.failures.get(period) or table.head(period).latest
     subjects = [wanted]

@@ -177,7 +177,8 @@ class Writer:
         deliveries: Sequence[tuple[Delivery, bool]],
         branch_id: str | None = None,
     ) -> list[StoredDelivery]:
-        """Each comes with whether it is early. Other data ends the overrides on its partition."""
+        """Each comes with whether it is early. Other data ends the overrides on its partition. No data at all
+        leaves a skip."""
         stored = [
             StoredDelivery(0, each.period, each.digest, to_json(each.parts), each.cursor, early, settings)
             for each, early in deliveries
@@ -188,13 +189,14 @@ class Writer:
         values = [shared | {"day": each.period} | {name: getattr(each, name) for name in fields} for each in stored]
         digests = {} if branch_id else {each.period: each.digest for each in stored}
         decision = rows.DECISION.c
-        live = select(*decision["id", "day", "subject"]).where(decision.ruling != OverrideKind.ACCEPT_BUILD)
+        live = select(*decision["id", "day", "ruling", "subject"]).where(decision.ruling != OverrideKind.ACCEPT_BUILD)
         live = live.where(
             decision.pipeline == self._pipeline, decision.table_name == table, decision.ended_at.is_(None)
         )
         with self.transaction() as connection:
             ids = self._append(connection, rows.DELIVERY, values)
-            if ended := [id_ for id_, day, subject in connection.execute(live) if digests.get(day, subject) != subject]:
+            other = (row for row in connection.execute(live) if digests.get(row.day, row.subject) != row.subject)
+            if ended := [row.id for row in other if digests[row.day] or row.ruling != OverrideKind.SKIP]:
                 connection.execute(update(rows.DECISION).where(decision.id.in_(ended)).values(ended_at=_now()))
         return [row._replace(id=id_) for row, id_ in zip(stored, ids, strict=True)]
 
@@ -307,7 +309,7 @@ class Writer:
             ended_at=None,
         )
         with self.transaction() as connection:
-            if override.kind is OverrideKind.UNSKIP:
+            if override.kind in (OverrideKind.UNSKIP, OverrideKind.ACCEPT_LOSS):
                 connection.execute(skips.values(ended_at=_now()))
             self._append(connection, rows.DECISION, [values | {"created_at": _now()}])
 
