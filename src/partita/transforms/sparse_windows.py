@@ -11,7 +11,7 @@ from partita.core.build import Input
 from partita.core.schema import Columns
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.named_counts import rows_before
-from partita.transforms.trials import MOST_MADE_UP_ROWS, Rows, Trials, with_rows
+from partita.transforms.trials import MOST_MADE_UP_ROWS, Trials, with_rows
 
 
 def refuse_sparse_windows(trials: Trials) -> None:
@@ -45,16 +45,23 @@ class _Gaps:
         count = rows_before(trials.table, trials.spec.inputs)
         if not any(self._dates.values()):
             return False
-        rows, longer = self._rows(0, False), self._rows(0, True)
-        # A filter on the window's value, such as `dropna`, loses the row instead of changing it.
-        if not (trials.exceeds(rows, longer) or trials.exceeds(longer, rows)):
-            return False
+        changed = {place for place, is_same in self._compare(0).items() if not is_same}
         most = MOST_MADE_UP_ROWS // max(sum(with_rows(seen)[-1].file.rows for seen in self._feeds), 1)
         copies = min(count, most)
-        return bool(copies) and trials.is_same(self._rows(copies, False), self._rows(copies, True))
+        return bool(changed and copies) and any(map(self._compare(copies).get, changed))
 
-    def _rows(self, copies: int, with_history: bool) -> Rows:
-        return self._trials.rows(partial(self._lengthened, copies, with_history))
+    def _compare(self, copies: int) -> dict[int, bool]:
+        """Whether history leaves the rows the same, and then each column: one may take `lookback` as its window."""
+        trials = self._trials
+        rows, longer = (trials.rows(partial(self._lengthened, copies, each), by_column=True) for each in (False, True))
+        if not (rows and longer):
+            return {}
+        width, other = (len(trials.session.db.sql(each).columns) for each in (rows, longer))
+        if width != other:
+            return {1: False}
+        if trials.is_same(rows, longer):
+            return dict.fromkeys(range(1, width + 1), True)
+        return {at: trials.is_same(f"SELECT #{at} {rows}", f"SELECT #{at} {longer}") for at in range(1, width + 1)}
 
     def _lengthened(self, copies: int, with_history: bool, seen: Input) -> Input:
         """With that many copies of its latest partition before `lookback`, and the history before those."""

@@ -49,17 +49,21 @@ class Trials:
         is_other = seen.table != self.table.name and bool(seen.builds)
         return is_other and seen.grain is not None and not self.own.grain.is_finer_than(seen.grain)
 
-    def rows(self, change: Callable[[Input], Input], dates: Collection[Column] = (), later: int = 0) -> Rows:
+    def rows(
+        self, change: Callable[[Input], Input], dates: Collection[Column] = (), later: int = 0, by_column: bool = False
+    ) -> Rows:
         """Of the model with its inputs changed, for a period that many `later`.
 
         With no date_column, the first of the `dates` in its result tells which rows are the period's.
+        With `by_column`, the hash of each column follows that of the row.
         """
         name, period = f"_partita_reach_{next(self._numbers)}", self.own.shift(later, self.session.timezone)
         try:
             select, columns = self._run(BuildSpec(period, inputs=tuple(map(change, self.spec.inputs))))
             date = self.table.model.date_column or next((each.name for each in columns if each in dates), None)
+            hashes = [hash_row(columns), *(f"hash({each})" for each in _values(columns) if by_column)]
             self.session.db.execute(
-                f"CREATE OR REPLACE TEMP TABLE {name} AS SELECT {hash_row(columns)} FROM ({select}\n) "
+                f"CREATE OR REPLACE TEMP TABLE {name} AS SELECT {', '.join(hashes)} FROM ({select}\n) "
                 f"WHERE {is_in(identifier(date), period) if date else 'true'}"
             )
         except (PartitaError, duckdb.Error) as error:
@@ -124,9 +128,12 @@ def text_of(table: Table) -> str:
 
 
 def hash_row(columns: Columns) -> str:
+    return f"hash({', '.join(_values(columns))})"
+
+
+def _values(columns: Columns) -> list[str]:
     # The last digits of a rolling mean depend on the rows before it.
-    values = (
+    return [
         f"printf('%.9g', #{at})" if each.type in FLOAT_TYPES else f"#{at}::VARCHAR"
         for at, each in enumerate(columns, 1)
-    )
-    return f"hash({', '.join(values)})"
+    ]
