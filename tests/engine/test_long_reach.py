@@ -193,6 +193,7 @@ BEFORE = BY_SHOP.format("lag(n)", "")
         BY_SHOP.format("avg(n)", "rows 1 preceding"),
         BY_SHOP.format("avg(n)", "rows 2 preceding"),
         BY_SHOP.format("lead(n)", "desc"),
+        BY_SHOP.format("sum(n) over (), lag(n)", ""),
         f"select * from ({BEFORE}) t(day, before) where before > 0",
         "sales.groupby('shop').n.diff().fillna(0).iloc[-1]",
         "sales.groupby('shop').n.transform(lambda n: n.rolling(5, min_periods=1).sum()).iloc[-1]",
@@ -242,6 +243,21 @@ def test_a_monday_does_not_lose_the_friday_before_it(project, code, weekend):
     assert "too few rows" in run(project, code, 1, days=WEEK[:5], **weekend)["out/2025-05-05"]
     assert run(project, code, 3, days=WEEK[:5], **weekend) == {}
     assert project.query("select n from out where day = '2025-05-05'") == [(3,)]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "sales.set_index('day').groupby('shop').n.rolling(3, min_periods=1).sum().iloc[-1]",
+        "sales.set_index('day').groupby('shop').n.rolling('3D').sum().iloc[-1]",
+        "sales.groupby('shop').rolling('3D', on='day').n.sum().iloc[-1]",
+        "daily.rolling('3D').sum().iloc[-1]",
+    ],
+)
+def test_a_window_rolls_over_plain_dates_within_lookback(project, code):
+    assert run(project, code, 2, days=WEEK[:5]) == {}
+    assert project.query("select n from out order by day") == [(1,), (3,), (6,), (9,), (12,)]
+    assert "lookback" in run(project, code.replace("3", "4"), 2, days=WEEK)[f"out/{WEEK[-1]}"]
 
 
 def test_a_step_down_a_ranking_is_told_how_to_end_with_its_day(project):

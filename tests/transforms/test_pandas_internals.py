@@ -39,6 +39,7 @@ CALLS = {
         lambda: FRAME.pivot_table("value", "key"),
     ),
     ("_MergeOperation", "_maybe_coerce_merge_keys"): ("self", lambda: FRAME.merge(FRAME, on="key")),
+    ("BaseWindow", "_index_array"): ("self", lambda: FRAME.groupby("key").rolling(2).sum()),
     ("BlockManager", "get_numeric_data"): ("self", lambda: FRAME.groupby("key").sum(numeric_only=True)),
     ("Series", "_reduce"): (
         "self op name axis skipna numeric_only filter_type kwds",
@@ -55,13 +56,15 @@ CALLS = {
 def test_pandas_still_calls_the_private_method_with_the_same_arguments(owner, name, monkeypatch):
     parameters, public_call = CALLS[owner, name]
     method = getattr(PRIVATE[owner, name], name)
+    is_property = isinstance(method, property)
+    method = method.fget if is_property else method
     calls = []
 
     def noting(*arguments, **options):
         calls.append(options)
         return method(*arguments, **options)
 
-    monkeypatch.setattr(PRIVATE[owner, name], name, noting)
+    monkeypatch.setattr(PRIVATE[owner, name], name, property(noting) if is_property else noting)
     public_call()
 
     assert " ".join(inspect.signature(method).parameters) == parameters

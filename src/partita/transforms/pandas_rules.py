@@ -31,6 +31,7 @@ from pandas.core.internals.managers import BlockManager  # type: ignore[import-n
 from pandas.core.ops import array_ops  # type: ignore[attr-defined]
 from pandas.core.reshape import pivot
 from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defined]
+from pandas.core.window import rolling
 
 from partita.transforms import overflow
 from partita.transforms.computed_integers import note_mapped, note_values
@@ -201,11 +202,26 @@ def _select_dtypes(method: Method, frame: Any, include: Any = None, exclude: Any
 def _with_frame_dates(method: Method, array: Any, /, *rest: Any, **options: Any) -> Any:
     """For the ways in which single dates leave a column."""
     result = method(array, *rest, **options)
-    if not isinstance(array.dtype, pd.ArrowDtype) or not pa.types.is_date(array.dtype.pyarrow_dtype):
+    if not _is_date(array.dtype):
         return result
     if isinstance(result, np.ndarray) and result.dtype == object:
         return np.frompyfunc(_as_frame_date, 1, 1)(result)
     return map(_as_frame_date, result) if isinstance(result, Iterator) else _as_frame_date(result)
+
+
+def _is_date(dtype: object) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and pa.types.is_date(dtype.pyarrow_dtype)
+
+
+def _window_times(method: Method, window: Any) -> Any:
+    """`rolling` takes dates for timestamps, and then cannot count them or find their unit."""
+    if not _is_date(window._on.dtype):
+        return method(window)
+    return pa.array(window._on.array).cast(pa.timestamp("s")).to_numpy(zero_copy_only=False).view(np.int64)
+
+
+def _window_unit(method: Method, dtype: object) -> Any:
+    return "s" if _is_date(dtype) else method(dtype)
 
 
 def _iso_calendar(method: Method, dates: Any) -> Any:
@@ -235,6 +251,8 @@ _RULES: list[tuple[object, str, Method]] = [
     *((owner, "groupby", _keep_nulls) for owner in (pd.Series, pd.DataFrame)),
     *((owner, "value_counts", _keep_nulls) for owner in _ROWS),
     *((owner, "rolling", note_rolling) for owner in _ROWS),
+    (rolling.BaseWindow, "_index_array", _window_times),
+    (rolling, "dtype_to_unit", _window_unit),
     *((owner, name, note_shift) for owner in _ROWS for name in ("shift", "diff", "pct_change")),
     *((owner, "describe", _describe) for owner in (pd.Series, pd.DataFrame)),
     (pivot, "__internal_pivot_table", _pivot_table),
@@ -266,7 +284,10 @@ _RULES: list[tuple[object, str, Method]] = [
 ]
 
 
-def _wrap(method: Method, rule: Method) -> Method:
+def _wrap(method: Any, rule: Method) -> Any:
+    if isinstance(method, property):
+        return property(_wrap(method.fget, rule))
+
     @wraps(method)
     def wrapper(*arguments: Any, **options: Any) -> Any:
         return rule(method, *arguments, **options) if _IN_MODEL.get() else method(*arguments, **options)
