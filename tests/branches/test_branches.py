@@ -347,3 +347,13 @@ def test_a_branch_is_published_after_main_has_gained_a_day_with_the_same_code(sh
 
     assert failed(shop.publish("fix")) == {}
     assert (shop.revenues(), shop.total()) == ([10, 10, 10, 20], 50)
+
+
+def test_a_branch_is_published_after_main_has_restated_the_same_days_and_gained_one(shop):
+    shop.fix_refunds()
+    shop.on("fix").reprocess()
+    shop.gain_a_day()
+    shop.reprocess()
+
+    assert failed(shop.publish("fix")) == {}
+    assert (shop.revenues(), shop.total()) == ([10, 10, 10, 20], 50)

@@ -79,7 +79,7 @@ def departures(branch: Branch, base: Heads, built: State, new_code: Collection[s
             was_rebuilt = head.latest != base[name].get(period, UNPUBLISHED).latest
             differs = _file(built.table(name).head(period)) != _file(head)
             may_grow = period is None or name in growing
-            if was_rebuilt and differs and not (may_grow and _has_only_gained(name, base, built, new_code)):
+            if was_rebuilt and differs and not (may_grow and _has_only_gained(name, branch, base, built, new_code)):
                 found.append(Partition(name, period))
     return found
 
@@ -100,8 +100,8 @@ def _growing_tables(pipeline: PipelineSpec) -> set[str]:
     return pipeline.dependants(partial).union(partial)
 
 
-def _has_only_gained(name: str, base: Heads, built: State, new_code: Collection[str]) -> bool:
-    """Whether main has done nothing to a table's inputs but add periods."""
+def _has_only_gained(name: str, branch: Branch, base: Heads, built: State, new_code: Collection[str]) -> bool:
+    """Whether main has done nothing to a table's inputs but add periods, and restate some as the branch has."""
     has_gained, growing = False, _growing_tables(built.pipeline)
     for each in (*built.pipeline.ancestors(name), name):
         table, now = built.pipeline.tables[each], built.base.tables[each]
@@ -110,6 +110,9 @@ def _has_only_gained(name: str, base: Heads, built: State, new_code: Collection[
         follows_gains = each in growing or (table.inputs and not table.is_partitioned)
         for period in () if follows_gains else now.heads.keys() | base[each].keys():
             before, after = _file(base[each].get(period, UNPUBLISHED)), _file(now.head(period))
+            reviewed = branch.changes.table(each).heads.get(period)
+            if reviewed and _file(reviewed) == after:
+                continue
             if before not in (None, after):
                 return False
             has_gained |= before != after
