@@ -19,8 +19,8 @@ def refuse_sparse_windows(trials: Trials) -> None:
         return
     unit = trials.own.grain
     raise trials.refusal(
-        f"a window of rows reaches past the {trials.lookback} {unit}s that the model sees before its own, "
-        "as a group has too few rows in those",
+        f"a window of rows reaches past lookback: {trials.lookback}, "
+        f"as a group has too few rows in the {unit}s that the model sees",
         f"Raise lookback under models.{trials.table.name} in pipeline.yaml to cover the longest gap, or make it a "
         f"model of kind full. If the window is meant to end there, filter its input to those {unit}s.",
     )
