@@ -175,3 +175,24 @@ def test_a_reader_does_not_follow_half_of_a_move_between_files(project, header):
 
     assert project.query("select sum(n) from daily") == [(321,)]
     assert any("would count twice" in each for each in outcome["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("damaged", "rows", "days"),
+    [
+        (MAY_1, [(1, 1, MAY_2), (2, 10, MAY_2), *FIRST[2:]], (MAY_1, MAY_3)),
+        (MAY_1, MOVES["out, as another comes"], (MAY_2, MAY_3)),
+        (MAY_2, MOVES["in, as another comes"], (MAY_2, MAY_3)),
+    ],
+    ids=["vanished", "left behind", "changed"],
+)
+def test_a_damaged_build_does_not_hide_a_move(tmp_path, damaged, rows, days):
+    ledger = published_ledger(tmp_path, FIRST)
+    [build] = (tmp_path / ".partita/store/builds/ledger").glob(f"{damaged}-*")
+    build.write_bytes(build.read_bytes()[:-1])
+    export(ledger, rows)
+
+    outcome = ledger.backfill(*days)
+
+    assert "moved" in failed(outcome).get(f"ledger/{MAY_2}", "")
+    assert str(MAY_2) not in [each["partition"] for each in outcome["published"]]

@@ -9,7 +9,7 @@ from partita.core.delivery import Delivery
 from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.snapshot import TableSnapshot
 from partita.engine.file_moves import FileMoves
-from partita.engine.row_sets import RowSets, identifier_columns, read_again, undated_columns
+from partita.engine.row_sets import RowSets, identifier_columns, read_again, undated_columns, with_damaged_read_again
 from partita.jobs import FetchJob
 from partita.pipeline.spec import Table
 from partita.planning.closed import explain_closed_move
@@ -68,25 +68,26 @@ def refuse_moved_rows(
     ]
     if not changed or not (left or emptied or (unbuilt and any(before[period].published for period in changed))):
         return {}
+    lost = [
+        period for period, each in left.items() if each.inputs.has_vanished and each.state is not PartitionState.SKIPPED
+    ]
+    lost, emptied = lost[-_LOST_PERIODS_COMPARED:], emptied[-_LOST_PERIODS_COMPARED:]
+    behind = [period for period, each in left.items() if not each.inputs.has_vanished]
+    published = {period: each.published for period, each in before.items() if each.published}
+    compared = {period: published[period] for period in (*changed, *lost, *emptied, *behind) if period in published}
     with open_session(context) as session:
-        rows = _Comparison(table, snapshot, before, changed, session)
-        lost = [
-            period
-            for period, each in left.items()
-            if each.inputs.has_vanished and each.state is not PartitionState.SKIPPED
-        ]
-        for period in reversed(lost[-_LOST_PERIODS_COMPARED:]):
+        published |= with_damaged_read_again(compared, table, snapshot, session)
+        rows = _Comparison(table, snapshot, published, changed, session)
+        for period in reversed(lost):
             if rows.has_left_a_gap(period) or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
                 return dict.fromkeys(changed, _explain_loss(table, period))
             if table.source.date_column and not is_feed and rows.has_passed_on_an_id(period):
                 return dict.fromkeys(changed, _explain_part_moved(table, period))
-        for period in reversed(emptied[-_LOST_PERIODS_COMPARED:]):
+        for period in reversed(emptied):
             may_have_moved = rows.grow() and rows.has_left_a_gap(period)
             if may_have_moved or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
                 return dict.fromkeys(changed, _explain_lag(table, snapshot, [period]))
-        behind = [period for period, each in left.items() if not each.inputs.has_vanished] + (
-            unbuilt if rows.lose_any() else []
-        )
+        behind += unbuilt if rows.lose_any() else []
         if periods := rows.trade_with(sorted(behind), FetchJob(context, table, folder, ())):
             return dict.fromkeys(changed, _explain_lag(table, snapshot, periods))
     return {}
@@ -99,14 +100,13 @@ class _Comparison:
         self,
         table: Table,
         snapshot: TableSnapshot,
-        before: Statuses,
+        published: Mapping[PartitionKey, Build],
         changed: Mapping[PartitionKey, Build],
         session: DuckDBSession,
     ) -> None:
         assert table.source is not None
         self._table, self._source, self._snapshot, self._session = table, table.source, snapshot, session
-        self._published = {period: each.published for period, each in before.items() if each.published}
-        self._changed = changed
+        self._published, self._changed = published, changed
         self._rows = RowSets(undated_columns(table.source), session)
         self._places = {place for period in changed for place in self._places_on(period)}
         self._new, self._old = self._rows.stored(changed.values()), self._published_rows(changed)

@@ -1,12 +1,13 @@
 """Builds as sets of rows, for telling which rows have come, gone or moved."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from partita.core.build import Build, BuildFile
 from partita.core.delivery import Delivery
 from partita.core.period import PartitionKey
 from partita.core.schema import Columns
+from partita.core.snapshot import TableSnapshot
 from partita.core.sql import identifier
 from partita.engine.build_job import produce
 from partita.jobs import BuildSpec
@@ -27,17 +28,19 @@ class RowSets:
         self._session = session
 
     def stored(self, builds: Iterable[Build]) -> str:
-        """Damaged files are left out."""
-        store = self._session.store
+        """Damaged files are left out, unless `with_damaged_read_again` has replaced them."""
+        store, scratch = self._session.store, []
         by_schema: dict[Columns, list[BuildFile]] = {(): []}
         for build in builds:
-            if store.is_intact(*build.file.keys):
+            if not build.file.sha256:
+                scratch.append(self.scratch(build.file))
+            elif store.is_intact(*build.file.keys):
                 by_schema.setdefault(build.file.columns, []).append(build.file)
         selects = [
             self.select(f"({select_files(store, files, schema, {})})" if files else "range(0)", schema)
             for schema, files in by_schema.items()
         ]
-        return f"({' UNION ALL '.join(selects)})"
+        return f"({' UNION ALL '.join([*selects, *scratch])})"
 
     def scratch(self, file: BuildFile) -> str:
         return f"({self.select(scan(file.key), file.columns)})"
@@ -80,3 +83,16 @@ def read_again(table: Table, deliveries: Sequence[Delivery], session: DuckDBSess
     kept = [each for each in deliveries if all(session.store.exists(raw_key(part.sha256)) for part in each.parts)]
     results = produce(table, [BuildSpec(each.period, each) for each in kept], session)
     return {each.period: each.file for each in results if isinstance(each, Build)}
+
+
+def with_damaged_read_again(
+    builds: Mapping[PartitionKey, Build], table: Table, snapshot: TableSnapshot, session: DuckDBSession
+) -> dict[PartitionKey, Build]:
+    """A source's builds, with a scratch file for each damaged one. Its rows are still published."""
+    deliveries = [
+        Delivery(period, "", snapshot.deliveries.by_id[build.delivery_id].parts)
+        for period, build in builds.items()
+        if build.delivery_id and not session.store.is_intact(*build.file.keys)
+    ]
+    files = read_again(table, deliveries, session) if deliveries else {}
+    return {period: build._replace(file=files.get(period, build.file)) for period, build in builds.items()}
