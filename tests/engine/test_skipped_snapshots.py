@@ -109,3 +109,16 @@ def test_a_skipped_feed_of_an_upsert_closes_no_key(project):
     project.skip("north", MAY_2)
 
     assert (project.run()["failed"], versions(project)) == ([], 1)
+
+
+def test_a_snapshot_was_not_built_without_an_input_that_is_withdrawn_later(project):
+    regions(project, UNION, missing="skip")
+    project.write("models/feed.sql", "from north")
+    project.write(f"north/{MAY_2}.csv", "id\n3\n")
+    project.run()
+    (project.folder / f"north/{MAY_2}.csv").unlink()
+    project.accept("north", MAY_2)
+    project.run(select=("north",))
+
+    assert project.reprocess(select=("history",), full_refresh=True)["failed"] == []
+    assert versions(project) == 2

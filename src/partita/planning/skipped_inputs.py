@@ -38,7 +38,7 @@ def _skipped(
                 continue
             is_absent = found.is_empty
             if through_published and not below:
-                is_absent = _was_built_without(tables[reader], status, name, found)
+                is_absent = _was_built_without(tables[reader], status, tables[name], found)
             if not (is_absent or through_published):
                 continue
             seen.add(partition)
@@ -51,9 +51,12 @@ def _skipped(
                 pending.append((name, found, _own_inputs(found), skipped))
 
 
-def _was_built_without(reader: Table, status: PartitionStatus, name: str, found: PartitionStatus) -> bool:
-    """The input may have failed or come since, while its reader keeps the rows that it had."""
-    digest = dict(status.published.fingerprint.inputs).get(name) if status.published else None
+def _was_built_without(reader: Table, status: PartitionStatus, read: Table, found: PartitionStatus) -> bool:
+    """The input may have failed, come or gone since, while its reader keeps the rows that it had."""
+    digest = dict(status.published.fingerprint.inputs).get(read.name) if status.published else None
+    # That of several periods does not tell which of them were there.
+    if digest and read.grain and reader.grain and not read.grain.is_finer_than(reader.grain):
+        return False
     is_unpublished = digest is not None and found.published is None and not reader.model.partial
     return found.is_empty or digest == "" or is_unpublished
 
