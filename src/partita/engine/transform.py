@@ -41,7 +41,10 @@ class ModelBuilder(Builder):
         inputs = self._inputs.resolve(status.inputs.reads)
         published = status.published and status.published.file
         spec = BuildSpec(period, inputs=inputs, published=published, dating_columns=self._dating_columns)
-        return self._doubts.add_to(spec, self.state.table)
+        spec = self._doubts.add_to(spec, self.state.table)
+        # A window that `allow_gaps` lets go without a period is known to be short, and is marked so.
+        has_allowed_gap = self.table.model.allow_gaps and any(read.gaps for read in status.inputs.reads)
+        return replace(spec, histories=()) if has_allowed_gap else spec
 
     def spec_to_reproduce(self, build: Build, status: PartitionStatus) -> BuildSpec | None:
         return self.spec(build.period, status, incremental=False) if status.can_be_reproduced else None
