@@ -40,6 +40,7 @@ class RollbackOperation(Operation):
         super().__init__(workspace, request)
         undone = workspace.registry.past_run(undoes or _run_to_undo(workspace, request))
         self.undoes = undone.run_id
+        self._code_changes = code_changed_by(workspace.registry, undone.run_id)
         if returning := self._returning_tables(undone):
             chosen = CodeChooser(workspace.location, workspace.registry, request).for_main(also=returning)
             super().__init__(replace(workspace, code=chosen), request)
@@ -79,14 +80,13 @@ class RollbackOperation(Operation):
         rebuilt = self._rollback.changed_since | self._rollback.overtaken | self._rollback.outdated
         rebuilt |= built_on_undone(later, self._rollback, undone_code, self.state)
         self.scope = replace(self.scope, tables=tables, limited_to=rebuilt)
-        changes = code_changed_by(workspace.registry, undone.run_id)
-        self._added = {name for name, (old, _) in changes.items() if not old.code}
+        self._added = {name for name, (old, _) in self._code_changes.items() if not old.code}
         self._before = None if after is None else state_before(undone, after, self.state)
 
     def _returning_tables(self, undone: UndoneRun) -> Code:
         """Those that the run withdrew and took out of the pipeline. Their rows must come back with their code."""
         withdrawn = {public_name(move.partition.table) for move in undone.moves} - self.state.pipeline.tables.keys()
-        changes = code_changed_by(self.workspace.registry, undone.run_id) if withdrawn else {}
+        changes = self._code_changes
         return {
             name: old.code for name, (old, new) in changes.items() if name in withdrawn and old.code and not new.code
         }
@@ -118,7 +118,7 @@ class RollbackOperation(Operation):
             builds = after.tables[name].published().values() if name in after.tables else ()
             return any(build.version == version for build in builds)
 
-        changes = code_changed_by(registry, undone.run_id)
+        changes = self._code_changes
         published = self.workspace.code.published
         restored = code_after_rollback(published, undone.command, changes, rejected, is_in_use, run_id)
         return {**self._removed_inputs(restored), **restored}
@@ -164,7 +164,7 @@ class RollbackOperation(Operation):
         """Other runs' periods may have been meant to have that code, so the rollback only names them."""
         if not self._rollback.leaves_holds:
             return
-        changes = code_changed_by(self.workspace.registry, self._rollback.run_id)
+        changes = self._code_changes
         brought = _undone_versions(*({name: each[side] for name, each in changes.items()} for side in (1, 0)))
         for name, version in sorted(brought | self._undone_code):
             published = built.table(name).published() if name in built.pipeline.tables else {}
