@@ -6,6 +6,7 @@ date is taken from does. Where the date is computed, so do trial runs on the per
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 
@@ -222,18 +223,25 @@ class _Trial:
             for seen in self._spec.inputs
         )
         name = f"_partita_trial_{next(self._numbers)}"
-        try:
+        with may_not_run():
             select, _ = self._run(BuildSpec(period or self._own, inputs=inputs))
             self._session.db.execute(
                 f"CREATE OR REPLACE TEMP TABLE {name} AS SELECT {self._date}, hash(_partita_row) AS _partita_hash "
                 f"FROM ({select}\n) AS _partita_row WHERE {condition}"
             )
-        except (PartitaError, duckdb.Error) as error:
-            if is_transient(error):
-                raise
-            return None
-        return f"FROM {name}"
+            return f"FROM {name}"
+        return None
 
     def _earliest(self, rows: str) -> str | None:
         [(found,)] = self._session.db.execute(f"SELECT min({self._date})::VARCHAR FROM ({rows})").fetchall()
         return None if found is None else str(found)
+
+
+@contextmanager
+def may_not_run() -> Iterator[None]:
+    """A model may fail on a trial's made-up inputs. An outage says nothing about it, and is raised."""
+    try:
+        yield
+    except (PartitaError, duckdb.Error) as error:
+        if is_transient(error):
+            raise

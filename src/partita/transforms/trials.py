@@ -5,10 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from itertools import accumulate, count
 
-import duckdb
-
 from partita.core.build import Build, Input
-from partita.core.errors import PartitaError, is_transient
+from partita.core.errors import PartitaError
 from partita.core.period import Period
 from partita.core.schema import FLOAT_TYPES, Column, Columns
 from partita.core.sql import identifier, literal
@@ -20,7 +18,7 @@ from partita.storage.relations import PARTITION, partition_column
 from partita.storage.session import DuckDBSession
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import names_partition
-from partita.transforms.late_rows import RunModel
+from partita.transforms.late_rows import RunModel, may_not_run
 
 CYCLE_DAYS = 10_227
 """28 years, after which the calendar repeats."""
@@ -58,7 +56,7 @@ class Trials:
         With `by_column`, the hash of each column follows that of the row.
         """
         name, period = f"_partita_reach_{next(self._numbers)}", self.own.shift(later, self.session.timezone)
-        try:
+        with may_not_run():
             select, columns = self._run(BuildSpec(period, inputs=tuple(map(change, self.spec.inputs))))
             date = self.table.model.date_column or next((each.name for each in columns if each in dates), None)
             hashes = [hash_row(columns), *(f"hash({each})" for each in _values(columns) if by_column)]
@@ -66,11 +64,8 @@ class Trials:
                 f"CREATE OR REPLACE TEMP TABLE {name} AS SELECT {', '.join(hashes)} FROM ({select}\n) "
                 f"WHERE {is_in(identifier(date), period) if date else 'true'}"
             )
-        except (PartitaError, duckdb.Error) as error:
-            if is_transient(error):
-                raise
-            return None
-        return f"FROM {name}"
+            return f"FROM {name}"
+        return None
 
     def with_label(self, seen: Input, dates: Columns) -> Columns:
         """`_partition` moves with the dates, if the model sees it."""
