@@ -154,21 +154,33 @@ def test_two_restated_reports_may_share_figures_by_chance(project):
     assert failed(project.run(MAY_2)) == {}
 
 
-def test_an_id_is_not_published_again_while_the_file_that_had_it_is_unreadable(project):
-    daily_files(project, "id,amount", "a,1 b,20", "c,300")
+@pytest.mark.parametrize("header", ["id,amount", "item,amount"])
+def test_a_row_is_not_published_again_while_the_file_that_had_it_is_unreadable(project, header):
+    daily_files(project, header, "a,1 b,20", "c,300")
     project.run()
-    daily_files(project, "id,amount", "a,one", "b,20 c,300")
+    daily_files(project, header, "a,one", "b,20 c,300")
 
     assert len(failed(project.run())) == 2
     assert project.query("select sum(amount) from sales") == [(321,)]
 
 
+def test_an_unreadable_file_does_not_hold_up_a_new_day_with_a_like_row(project):
+    daily_files(project, "item,amount", "a,1 b,20", "c,300")
+    project.run()
+    daily_files(project, "item,amount", "a,one", "c,300", "b,20")
+
+    assert list(failed(project.run())) == [f"sales/{MAY_1}"]
+
+
+@pytest.mark.parametrize("damaged", [None, MAY_1, MAY_2])
 @pytest.mark.parametrize("header", ["id,amount", "item,amount"])
-def test_a_reader_does_not_follow_half_of_a_move_between_files(project, header):
+def test_a_reader_does_not_follow_half_of_a_move_between_files(project, header, damaged):
     daily_files(project, header, "b,20 a,1", "c,300")
     project.configure(models={"daily": "partitioned"})
     project.write("models/daily.sql", "select sum(amount) as n from sales having if(n = 1, error('too few'), true)")
     project.run()
+    for build in (project.folder / ".partita/store/builds/sales").glob(f"{damaged}-*"):
+        build.write_bytes(b"")
     daily_files(project, header, "a,1", "b,20 c,300")
 
     outcome = project.run()

@@ -53,9 +53,15 @@ class FileMoves:
     def trades(self, period: Period, now: Build | BuildFile | None) -> bool:
         """`now` is its new build, or a scratch file with the rows of its delivery, if that can be read."""
         if now is None:
-            return any(self._shares(ids, period) for ids in self._ids)
+            return any(self._shares(ids, period) for ids in self._ids) or self._may_have_given_a_row(period)
         return any(ids.exists(each) for ids in self._ids for each in self._traded(ids, period, now)) or any(
             self._trades_a_whole_row(rows, period, now) for rows in self._rows
+        )
+
+    def _may_have_given_a_row(self, period: Period) -> bool:
+        """A row that only it has published has come to a file which has grown."""
+        return max(self._growths, default=0) > 0 and any(
+            rows.exists(f"{self._shared(rows, period)} EXCEPT {self._recurring(rows)}") for rows in self._rows
         )
 
     def _trades_a_whole_row(self, rows: _Reports, period: Period, now: Build | BuildFile) -> bool:
@@ -74,8 +80,7 @@ class FileMoves:
         if max(given_signs, taken_signs) == 2:
             return True
         # With less of a sign, it must be a row that is published just once.
-        everything = rows.stored(self._published.values())
-        recurring = f"({everything} EXCEPT ALL (SELECT DISTINCT * FROM {everything}))"
+        recurring = self._recurring(rows)
         gives, takes = (rows.exists(f"{each} EXCEPT {recurring}") for each in (given, taken))
         return bool((gives and takes) or (gives and given_signs) or (takes and taken_signs))
 
@@ -88,9 +93,14 @@ class FileMoves:
         )
 
     def _shares(self, rows: RowSets, period: Period) -> bool:
-        return period in self._published and rows.exists(
-            f"{self._stored(rows, [period])} INTERSECT {self._gained(rows)}"
-        )
+        return period in self._published and rows.exists(self._shared(rows, period))
+
+    def _shared(self, rows: RowSets, period: Period) -> str:
+        return f"({self._stored(rows, [period])} INTERSECT {self._gained(rows)})"
+
+    def _recurring(self, rows: RowSets) -> str:
+        everything = rows.stored(self._published.values())
+        return f"({everything} EXCEPT ALL (SELECT DISTINCT * FROM {everything}))"
 
     def _gained(self, rows: RowSets) -> str:
         old, new = self._changed_versions(rows)

@@ -74,9 +74,8 @@ def refuse_moved_rows(
     lost, emptied = lost[-_LOST_PERIODS_COMPARED:], emptied[-_LOST_PERIODS_COMPARED:]
     behind = [period for period, each in left.items() if not each.inputs.has_vanished]
     published = {period: each.published for period, each in before.items() if each.published}
-    compared = {period: published[period] for period in (*changed, *lost, *emptied, *behind) if period in published}
     with open_session(context) as session:
-        published |= with_damaged_read_again(compared, table, snapshot, session)
+        published = with_damaged_read_again(published, [*changed, *lost, *emptied, *behind], table, snapshot, session)
         rows = _Comparison(table, snapshot, published, changed, session)
         for period in reversed(lost):
             if rows.has_left_a_gap(period) or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):

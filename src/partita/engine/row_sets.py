@@ -86,13 +86,18 @@ def read_again(table: Table, deliveries: Sequence[Delivery], session: DuckDBSess
 
 
 def with_damaged_read_again(
-    builds: Mapping[PartitionKey, Build], table: Table, snapshot: TableSnapshot, session: DuckDBSession
+    builds: Mapping[PartitionKey, Build],
+    periods: Iterable[PartitionKey],
+    table: Table,
+    snapshot: TableSnapshot,
+    session: DuckDBSession,
 ) -> dict[PartitionKey, Build]:
-    """A source's builds, with a scratch file for each damaged one. Its rows are still published."""
+    """The builds, with a scratch file for each damaged one of a source's `periods`. Its rows are still published."""
     deliveries = [
-        Delivery(period, "", snapshot.deliveries.by_id[build.delivery_id].parts)
-        for period, build in builds.items()
-        if build.delivery_id and not session.store.is_intact(*build.file.keys)
+        Delivery(period, "", delivery.parts)
+        for period in builds.keys() & periods
+        if (delivery := snapshot.deliveries.behind(builds[period]))
+        and not session.store.is_intact(*builds[period].file.keys)
     ]
     files = read_again(table, deliveries, session) if deliveries else {}
     return {period: build._replace(file=files.get(period, build.file)) for period, build in builds.items()}

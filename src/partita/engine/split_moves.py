@@ -10,7 +10,7 @@ from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.snapshot import Stage
 from partita.engine.context import Run
 from partita.engine.file_moves import FileMoves
-from partita.engine.row_sets import IdSets, RowSets, identifier_columns, undated_columns
+from partita.engine.row_sets import IdSets, RowSets, identifier_columns, undated_columns, with_damaged_read_again
 from partita.pipeline.spec import Table
 from partita.planning.rollback import Rollback, UndoneRun
 from partita.planning.state import State
@@ -60,8 +60,7 @@ def _split_moves(state: State, run: Run) -> Iterator[tuple[str, _HalfBuilt, str]
         may_move = table.can_move_rows or (has_own_files and not state.pipeline.is_feed(table))
         for found in _half_built_readers(name, state, run.workspace) if may_move else ():
             with open_session(run.workspace.context) as session:
-                snapshots = found.old, state.table(name).published()
-                if not _trade_rows(table, found.behind, found.ahead, snapshots, session):
+                if not _trade_rows(table, found.behind, found.ahead, found.old, state, session):
                     continue
             message = (
                 f"{name} and what reads it are not published: rows have moved to or from "
@@ -80,14 +79,14 @@ def require_whole_moves(undone: UndoneRun, rollback: Rollback, state: State, wor
     for name, table in state.pipeline.tables.items():
         if not table.can_move_rows:
             continue
-        then, now = _builds_after(undone.run_id, name, workspace), state.table(name).published()
-        changed = _changed_periods(then, now)
+        then = _builds_after(undone.run_id, name, workspace)
+        changed = _changed_periods(then, state.table(name).published())
         for reader in sorted(overtaken.keys() & {name, *state.pipeline.dependants([name])}):
             undone_periods = {*overtaken[reader], *filter(None, rollback.inverse.table(reader).heads)}
             discarded = [period for period in changed if any(map(period.overlaps, undone_periods))]
             kept = sorted(set(changed).difference(discarded))
             with open_session(workspace.context) as session:
-                is_split = discarded and kept and _trade_rows(table, discarded, kept, (then, now), session)
+                is_split = discarded and kept and _trade_rows(table, discarded, kept, then, state, session)
             if is_split:
                 raise _half_undone(undone, name, discarded, reader)
 
@@ -109,11 +108,12 @@ def _require_both_steps(undone: UndoneRun, rollback: Rollback, state: State, wor
         # With a file for each period, only an id tells a row that has moved from one that is like it.
         whole_rows = [undated_columns(table.source)] if table.can_move_rows else []
         with open_session(workspace.context) as session:
+            snapshots = _readable(table, changed, before, state, session)
             ids = [IdSets(each, session) for each in identifier_columns(table.source)]
             for rows in (*(RowSets(names, session) for names in whole_rows), *ids):
                 # Over two runs, like values are often chance. They tell a row only if no two of the table share them.
-                if _trade(rows, restored, kept, (before, now)) and not any(
-                    rows.has_repeats(rows.stored(builds.values())) for builds in (before, now)
+                if _trade(rows, restored, kept, snapshots) and not any(
+                    rows.has_repeats(rows.stored(builds.values())) for builds in snapshots
                 ):
                     raise _half_undone(undone, name, restored, name)
 
@@ -173,13 +173,22 @@ def _half_built_readers(name: str, state: State, workspace: Workspace) -> Iterat
                 yield _HalfBuilt(reader, _TROUBLES.get(first.state, f"is {first.state}"), behind, ahead, old)
 
 
+def _readable(
+    table: Table, periods: Sequence[Period], old: Builds, state: State, session: DuckDBSession
+) -> tuple[Builds, Builds]:
+    """The old builds and today's, with the rows of these periods at hand."""
+    snapshot = state.table(table.name)
+    return (
+        with_damaged_read_again(old, periods, table, snapshot, session),
+        with_damaged_read_again(snapshot.published(), periods, table, snapshot, session),
+    )
+
+
 def _trade_rows(
-    table: Table,
-    one: Sequence[Period],
-    other: Sequence[Period],
-    snapshots: tuple[Builds, Builds],
-    session: DuckDBSession,
+    table: Table, one: Sequence[Period], other: Sequence[Period], old: Builds, state: State, session: DuckDBSession
 ) -> bool:
+    snapshots = _readable(table, [*one, *other], old, state, session)
+
     def trade(rows: RowSets) -> bool:
         return _trade(rows, one, other, snapshots)
 
