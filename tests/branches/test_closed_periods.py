@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import pytest
 
 from partita import Pipeline
@@ -6,7 +8,7 @@ from partita.core.errors import PartitaError, UsageError
 from partita.core.snapshot import UNPUBLISHED
 from partita.maintenance.gc import collect
 from partita.workspace.workspace import open_for_writing
-from tests.support.project import as_period, failed
+from tests.support.project import Project, as_period, failed
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, on
 
 
@@ -173,6 +175,35 @@ def test_a_new_name_for_the_pipeline_does_not_lift_the_close(closed):
     closed.reopen(MAY_1)
     closed.configure(name="books")
     assert (closed.run()["failed"], closed.revenues()) == ([], [11, 15, 10])
+
+
+@pytest.mark.parametrize("is_renamed", [True, False])
+def test_a_shared_registry_tells_a_new_name_from_another_pipeline(tmp_path, monkeypatch, is_renamed):
+    monkeypatch.setenv("PARTITA_REGISTRY_URL", f"sqlite:///{tmp_path}/registry.db")
+    first, second = Project(tmp_path / "first"), Project(tmp_path / "second")
+    for each in first, second:
+        each.configure(start=MAY_1, end=MAY_1, sources={"paid": {"path": "{date}.csv", "columns": {"n": "int"}}})
+        each.write(f"{MAY_1}.csv", "n\n1\n")
+    first.run()
+    first.close(MAY_1)
+    books = first if is_renamed else second
+    books.configure(name="books")
+
+    with pytest.raises(PartitaError, match="named test, and has closed periods") if is_renamed else nullcontext():
+        assert books.run()["failed"] == []
+
+
+def test_a_day_is_not_closed_while_it_is_behind_what_it_reads(shop):
+    shop.run()
+    shop.deliver(MAY_1, "1,11,paid")
+    shop.run(select=("orders",))
+
+    with pytest.raises(PartitaError, match=f"behind what they read: lines {MAY_1}\n"):
+        shop.close(MAY_2)
+
+    shop.run()
+    shop.close(MAY_2)
+    assert shop.revenues()[0] == 11
 
 
 def test_rows_are_closed_only_once_they_have_passed_or_been_accepted(shop):

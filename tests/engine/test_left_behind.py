@@ -95,27 +95,21 @@ def test_a_late_row_for_a_closed_day_of_an_upsert_is_reported(project, day):
 def test_a_reader_does_not_follow_half_of_a_move_that_an_earlier_run_published(project, obstacle):
     paid = {"path": "paid.csv", "date_column": "day", "columns": {"id": "int", "day": "date"}}
     project.configure(start=MAY_1, end=MAY_2, sources={"paid": paid}, models={"daily": "partitioned"})
-    check = "" if obstacle == "closed" else "having if(sum(id) = 1, error('too few'), true)"
-    project.write("models/daily.sql", f"select sum(id) as n from paid {check}")
+    project.write("models/daily.sql", "select sum(id) as n from paid having if(sum(id) = 1, error('too few'), true)")
     project.write("paid.csv", f"id,day\n1,{MAY_1}\n10,{MAY_1}\n100,{MAY_2}\n")
     project.run()
     project.write("paid.csv", f"id,day\n1,{MAY_1}\n10,{MAY_2}\n100,{MAY_2}\n")
     project.run(select=("paid",))
-    if obstacle == "closed":
-        project.close(MAY_1)
-    elif "skipped" in obstacle:
+    if obstacle != "failed":
         project.run()
         project.skip("daily", MAY_1)
+    if obstacle == "closed":
+        project.close(MAY_1)
 
     outcome = project.run(atomic="atomic" in obstacle)
 
     assert any("would count twice" in text for text in (*outcome["warnings"], *failed(outcome).values()))
     assert project.query("select sum(n) from daily") == [(111,)]
-
-    if obstacle == "closed":
-        project.reopen(MAY_1)
-        project.run()
-        assert project.query("select n from daily order by n") == [(1,), (110,)]
 
 
 @pytest.mark.parametrize(("first", "is_moved"), [("1", True), ("1\n2\n4", False)])

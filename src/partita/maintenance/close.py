@@ -53,6 +53,9 @@ def close(
                 "Nothing was closed. Run again once they have all their data, or give up on that with `partita skip`."
             )
             raise PartitaError(f"these are partial: {describe_all(partial)}", remedy)
+        if behind := [partition for partition, status in due.items() if _is_left_behind(status)]:
+            remedy = "Nothing was closed. `partita run` rebuilds them."
+            raise PartitaError(f"these are behind what they read: {describe_all(behind)}", remedy)
         # No run would check them again, and their failure would leave `status`.
         if doubtful := [partition for partition, status in due.items() if _is_unproven(status)]:
             remedy = "Nothing was closed. `partita run` checks them. Correct or `partita accept` any that fail."
@@ -91,6 +94,10 @@ def _is_partial(name: str, status: PartitionStatus, pipeline: PipelineSpec) -> b
     own = pipeline.tables[name].grain or Grain.DAY
     grains = filter(None, (pipeline.tables[each].grain for each in pipeline.ancestors(name) if is_behind))
     return status.inputs.is_partial or any(grain.is_finer_than(own) for grain in grains)
+
+
+def _is_left_behind(status: PartitionStatus) -> bool:
+    return status.state is PartitionState.STALE and status.own_reason is RebuildReason.UPSTREAM
 
 
 def _is_unproven(status: PartitionStatus) -> bool:

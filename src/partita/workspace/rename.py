@@ -3,16 +3,20 @@
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition, describe_all
 from partita.pipeline.spec import PipelineSpec
+from partita.registry.provenance import newest_keys
 from partita.registry.reader import Registry
+from partita.storage.store import Store
 from partita.workspace.closed import closed_removals
 
 
-def refuse_rename(registry: Registry, pipeline: PipelineSpec) -> None:
-    """For a folder's own registry, where any other name is a former one."""
+def refuse_rename(registry: Registry, pipeline: PipelineSpec, store: Store, is_shared: bool) -> None:
+    """In a folder's own registry any other name is a former one. In a shared one, its builds must be in this store."""
     if registry.number():
         return
     captured = [name for name, table in pipeline.tables.items() if table.source and table.source.capture]
     for former in registry.other_pipelines():
+        if is_shared and not any(map(store.exists, newest_keys(former))):
+            continue
         remedy = f"Nothing was changed. A new name builds everything anew. Restore `name: {former.pipeline}`"
         if closed := closed_removals(former, former.heads()[1].keys()):
             raise PartitaError(

@@ -93,8 +93,7 @@ def open_for_writing(
         workspace = _workspace(location, registry, now, request, is_writing=True)
         if workspace.pipeline.name != name:
             raise PartitaError("the pipeline was renamed while this command waited", "Run the command again.")
-        if not location.registry_url:
-            refuse_rename(registry, workspace.pipeline)
+        refuse_rename(registry, workspace.pipeline, workspace.store, is_shared=bool(location.registry_url))
         if not adopting:
             workspace.store_ownership.require()
             _prepare_store(workspace.store, writer, is_alone=frees_files)
