@@ -82,3 +82,8 @@ class Feed:
         if isinstance(result, str):
             raise Refused(result)
         return result
+
+
+def column(feed, type_, *texts, **settings):
+    content = "id;x\n" + "".join(f"{number};{text}\n" for number, text in enumerate(texts))
+    return [value for (value,) in feed.rows("a.csv", content, {"x": type_}, **settings)]

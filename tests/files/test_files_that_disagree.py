@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from partita import Pipeline
-from tests.files.test_ordinary_input import zipped
+from tests.files.contents import zipped
 from tests.support.project import failed, published
 
 SOURCE = {"path": "in/{date}*", "columns": {"id": "int", "amount": "decimal(9,2)"}}

@@ -1,19 +1,12 @@
-import io
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
+from tests.files.contents import parquet
 from tests.files.feed import MAY_1, MAY_2, Refused
-
-
-def as_parquet(**columns):
-    saved = io.BytesIO()
-    pq.write_table(pa.table(columns), saved)
-    return saved.getvalue()
 
 
 def test_json_numbers_never_pass_through_a_float(feed):
@@ -97,7 +90,7 @@ def test_a_broken_json_line_can_be_rejected(feed):
     ],
 )
 def test_typed_values_are_cast_without_loss(feed, values, type_, expected):
-    rows = feed.rows("a.parquet", as_parquet(X=values), {"x": type_}, decimal=",", date_format="%d/%m/%Y")
+    rows = feed.rows("a.parquet", parquet(X=values), {"x": type_}, decimal=",", date_format="%d/%m/%Y")
 
     assert [value for (value,) in rows] == expected
 
@@ -120,24 +113,24 @@ def test_typed_values_are_cast_without_loss(feed, values, type_, expected):
 )
 def test_a_typed_value_that_would_lose_something_names_its_row(feed, value, type_):
     with pytest.raises(Refused, match=r"a\.parquet:2: x is"):
-        feed.rows("a.parquet", as_parquet(x=[None, value]), {"x": type_})
+        feed.rows("a.parquet", parquet(x=[None, value]), {"x": type_})
 
 
 def test_a_path_reaches_into_a_parquet_struct(feed):
-    content = as_parquet(id=[1, 2], customer=[{"id": 7}, None])
+    content = parquet(id=[1, 2], customer=[{"id": 7}, None])
 
     assert feed.rows("a.parquet", content, {"id": {"type": "int", "path": "customer.id"}}) == [(7,), (None,)]
 
 
 def test_parquet_rows_are_split_by_day_whatever_their_other_types(feed):
-    feed.write("a.parquet", as_parquet(id=[1, 2], day=[MAY_2, MAY_1], blob=[b"\xff", None], tags=[[1], None]))
+    feed.write("a.parquet", parquet(id=[1, 2], day=[MAY_2, MAY_1], blob=[b"\xff", None], tags=[[1], None]))
     feed.declare("a.parquet", {"id": "int", "day": "date"}, date_column="day")
 
     assert feed.load() == {MAY_1: [(2, MAY_1)], MAY_2: [(1, MAY_2)]}
 
 
 @pytest.mark.parametrize("name", ["a.parquet", "a.xlsx"])
-@pytest.mark.parametrize("content", [b"", b"id\n1\n", as_parquet(id=[1])[:-9]], ids=["empty", "text", "cut short"])
+@pytest.mark.parametrize("content", [b"", b"id\n1\n", parquet(id=[1])[:-9]], ids=["empty", "text", "cut short"])
 def test_a_damaged_binary_file_gets_a_message(feed, name, content):
     with pytest.raises(Refused, match=f"{name}: it cannot be read as"):
         feed.rows(name, content)
@@ -155,7 +148,17 @@ def test_a_number_read_as_text_has_no_exponent(feed):
     small = pa.array([Decimal(0), Decimal("5e-8"), None], pa.decimal128(18, 8))
 
     rows = feed.rows(
-        "a.parquet", as_parquet(id=[12345678901.0, 123.0, 1e300], small=small), {"id": "text", "small": "text"}
+        "a.parquet", parquet(id=[12345678901.0, 123.0, 1e300], small=small), {"id": "text", "small": "text"}
     )
 
     assert rows == [("12345678901", "0.00000000"), ("123", "0.00000005"), ("1e+300", None)]
+
+
+def test_a_parquet_map_with_integer_keys_is_a_json_object(feed):
+    content = parquet(x=pa.array([[(1, "a"), (-2, None)]], pa.map_(pa.int32(), pa.string())))
+
+    assert feed.rows("a.parquet", content, {"x": "json"}) == [('{"1":"a","-2":null}',)]
+
+
+def test_a_list_of_records_is_read_under_the_suffix_of_json_lines(feed):
+    assert feed.rows("a.jsonl", '[\n  {"id": 1},\n  {"id": 2}\n]\n') == [(1,), (2,)]

@@ -2,8 +2,8 @@
 
 import pytest
 
+from tests.files.contents import workbook
 from tests.files.feed import Refused
-from tests.files.test_ordinary_input import workbook
 
 
 @pytest.mark.parametrize(

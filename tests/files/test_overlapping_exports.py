@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from tests.files.contents import zipped
 from tests.files.feed import Refused
-from tests.files.test_ordinary_input import zipped
 
 ORDERS, STOCK = "ref,status,amount", "sku,name,amount"
 

@@ -3,8 +3,8 @@
 import pytest
 
 from partita.sources.formats import batches
+from tests.files.contents import workbook
 from tests.files.feed import Refused
-from tests.files.test_ordinary_input import workbook
 
 SALES = {"name": "text", "amount": "decimal(12,2)"}
 

@@ -11,7 +11,7 @@ import pytest
 from partita import Pipeline
 from partita.cli.app import invoke
 from partita.core.errors import UsageError
-from tests.files.test_ordinary_input import parquet, zipped
+from tests.files.contents import parquet, zipped
 from tests.support.project import failed
 
 ROW = "id,name\n1,a\n"
