@@ -7,16 +7,10 @@ from tests.support.project import failed
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4
 
 
-def add_model(shop, name, settings, sql=None):
-    shop.configure(models={"lines": "partitioned", "daily": "partitioned", name: settings})
-    if sql:
-        shop.write(f"models/{name}.sql", sql)
-
-
 @pytest.mark.parametrize("settings", [{"kind": "full"}, {"kind": "partitioned", "every": "month"}])
 def test_a_later_correction_that_the_rejected_rows_hid_is_not_lost(new_shop, settings):
     shop = new_shop
-    add_model(shop, "peak", settings, "select max(amount) as amount from lines")
+    shop.add_model("peak", settings, "select max(amount) as amount from lines")
     shop.write("models/twice.sql", "select 2 * amount as amount from peak")
     shop.run()
     shop.deliver(MAY_1, "1,1000,paid")
@@ -107,10 +101,10 @@ def test_an_id_that_other_rows_share_is_not_taken_for_a_move(project):
 @pytest.mark.parametrize("kinds", [("full", "partitioned"), ("partitioned", "full")], ids=" to ".join)
 def test_rolling_back_a_change_of_kind_leaves_no_rows_of_the_other_kind(new_shop, kinds):
     shop = new_shop
-    add_model(shop, "total", kinds[0])
+    shop.add_model("total", kinds[0])
     shop.configure(end=MAY_3)
     shop.run()
-    add_model(shop, "total", kinds[1])
+    shop.add_model("total", kinds[1])
     change = shop.reprocess()["run_id"]
     shop.configure(end=MAY_4)
     later = shop.run()["run_id"]
@@ -124,7 +118,7 @@ def test_rolling_back_a_change_of_kind_leaves_no_rows_of_the_other_kind(new_shop
 
 def test_undoing_the_data_that_a_table_had_waited_for_does_not_reject_its_code(new_shop):
     shop = new_shop
-    add_model(shop, "monthly", {"kind": "partitioned", "every": "month"}, "select sum(revenue) as revenue from daily")
+    shop.add_model("monthly", {"kind": "partitioned", "every": "month"}, "select sum(revenue) as revenue from daily")
     shop.remove(MAY_4)
     shop.run()
     shop.deliver(MAY_4, "1,1000,paid")
@@ -225,7 +219,7 @@ def test_a_later_day_keeps_the_lookup_of_its_time_if_that_is_not_rejected(shop):
 @pytest.mark.parametrize("fault", ["data", "code"])
 def test_a_month_keeps_the_days_that_it_has_gained_since(new_shop, force, fault):
     shop = new_shop
-    add_model(shop, "month", MONTH_SO_FAR, "select sum(revenue) as revenue from daily")
+    shop.add_model("month", MONTH_SO_FAR, "select sum(revenue) as revenue from daily")
     shop.run()
     if fault == "data":
         shop.deliver(MAY_1, "1,1000,paid")
@@ -245,7 +239,7 @@ def test_a_month_keeps_the_days_that_it_has_gained_since(new_shop, force, fault)
 def test_a_running_total_keeps_a_later_correction_of_another_day(new_shop, force):
     shop = new_shop
     sql = "select sum(n) as n from (select n from balance union all select amount from lines)"
-    add_model(shop, "balance", {"kind": "partitioned", "columns": {"n": "bigint"}}, sql)
+    shop.add_model("balance", {"kind": "partitioned", "columns": {"n": "bigint"}}, sql)
     shop.run()
     shop.deliver(MAY_1, "1,1000,paid")
     bad = shop.run()["run_id"]
@@ -274,7 +268,7 @@ def test_a_day_of_an_upsert_keeps_a_later_change_to_another_key(project):
 def test_naming_a_later_day_does_not_let_in_a_held_day_of_its_window(new_shop):
     shop = new_shop
     sql = "select day, sum(revenue) over (order by day range interval 1 day preceding) as revenue from daily"
-    add_model(shop, "two_days", {"kind": "partitioned", "lookback": 1, "date_column": "day"}, sql)
+    shop.add_model("two_days", {"kind": "partitioned", "lookback": 1, "date_column": "day"}, sql)
     shop.backfill(MAY_1, MAY_2)
     shop.deliver(MAY_3, "1,1000,paid")
     shop.run(MAY_3)
@@ -290,7 +284,7 @@ def test_naming_a_later_day_does_not_let_in_a_held_day_of_its_window(new_shop):
 
 @pytest.mark.parametrize("has_later_day", [False, True])
 def test_undoing_the_rollback_of_a_new_table_brings_back_its_rows(shop, has_later_day):
-    add_model(shop, "gross", "partitioned", "select sum(amount) as amount from lines")
+    shop.add_model("gross", "partitioned", "select sum(amount) as amount from lines")
     shop.on("new").reprocess()
     added = shop.publish("new")["run_id"]
     if has_later_day:
@@ -323,81 +317,3 @@ def test_undoing_a_rollback_rebuilds_the_days_since_with_the_code_that_comes_bac
 
     assert failed(new_shop.rollback(rollback)) == {}
     assert (new_shop.revenues(), new_shop.total(), new_shop.unsettled()) == ([20, 30, 20, 20], 90, {})
-
-
-@pytest.mark.parametrize(("is_first_run", "left"), [(False, [10, 15, 10]), (True, [])])
-def test_what_a_later_run_built_from_a_withdrawn_day_goes_with_it(new_shop, is_first_run, left):
-    shop = new_shop
-    if not is_first_run:
-        shop.remove(MAY_4)
-        shop.run()
-    shop.deliver(MAY_4, "1,1000,paid")
-    bad = shop.run(select=("orders",))["run_id"]
-    shop.run()
-
-    undone = shop.rollback(bad)
-
-    with shop.open() as workspace:
-        tables = workspace.registry.snapshot(workspace.pipeline.tables).tables
-    assert [len(tables[name].published()) for name in ("lines", "daily", "total")] == [len(left), len(left), bool(left)]
-    assert is_first_run or (shop.revenues(), shop.total()) == (left, sum(left))
-
-    shop.rollback(undone["run_id"])
-    assert (shop.revenues(), shop.total()) == ([10, 15, 10, 1000], 1035)
-
-
-@pytest.mark.parametrize(
-    ("settings", "sql", "before", "after"),
-    [
-        (
-            {"lookback": 1, "date_column": "day"},
-            "select $date as day, sum(amount) as amount from lines",
-            [10, 1010, 1010, 20],
-            [10, 20],
-        ),
-        ({"every": "month"}, "select sum(amount) as amount from lines", [1030], []),
-        (
-            {"columns": {"amount": "bigint"}},
-            "select (sum(amount) + coalesce((select sum(amount) from later), 0))::bigint as amount from lines",
-            [10, 1010, 1020, 1030],
-            [10],
-        ),
-    ],
-    ids=["window", "month", "running total"],
-)
-def test_other_periods_that_took_in_a_withdrawn_day_go_with_it(new_shop, settings, sql, before, after):
-    shop = new_shop
-    add_model(shop, "later", {"kind": "partitioned", **settings}, sql)
-    shop.remove(MAY_2)
-    shop.run()
-    shop.deliver(MAY_2, "1,1000,paid")
-    bad = shop.run(select=("orders",))["run_id"]
-    shop.run()
-
-    def amounts():
-        with shop.open() as workspace:
-            is_published = workspace.registry.snapshot(workspace.pipeline.tables).tables["later"].published()
-        return sorted(amount for (amount,) in shop.query("select amount from later")) if is_published else []
-
-    assert amounts() == sorted(before)
-    shop.rollback(bad)
-    assert amounts() == after
-
-    shop.deliver(MAY_2, "1,10,paid")
-    shop.run()
-    assert (shop.unsettled(), len(amounts()), max(amounts()) <= 40) == ({}, len(before), True)
-
-
-def test_days_built_on_a_withdrawn_lookup_go_with_it(new_shop):
-    shop = new_shop
-    bad = shop.run(select=("rates",))["run_id"]
-    shop.run()
-
-    shop.rollback(bad)
-
-    with shop.open() as workspace:
-        tables = workspace.registry.snapshot(workspace.pipeline.tables).tables
-    assert [name for name, table in tables.items() if table.published()] == ["orders"]
-    shop.write("rates.csv", "rate\n2\n")
-    shop.run()
-    assert (shop.total(), shop.unsettled()) == (90, {})

@@ -30,6 +30,11 @@ class Shop(Project):
         orders = {"path": "orders/{date}.csv", "columns": {"id": "int", "amount": "int", "status": "text"}}
         self.configure(sources={"orders": orders | keys, "rates": {"path": "rates.csv", "columns": {"rate": "int"}}})
 
+    def add_model(self, name, settings, sql=None):
+        self.configure(models={"lines": "partitioned", "daily": "partitioned", name: settings})
+        if sql:
+            self.write(f"models/{name}.sql", sql)
+
     def deliver(self, day, *rows):
         return self.write(f"orders/{day}.csv", "\n".join(["id,amount,status", *rows, ""]))
 
