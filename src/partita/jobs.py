@@ -32,7 +32,7 @@ class BuildSpec:
     longer_inputs: tuple[Input, ...] = ()
     """For a model that may reach back: `inputs`, each with the partition before those that it sees."""
     histories: tuple[Input, ...] = ()
-    """For a model with a window of rows: the latest partitions before those that it sees, of inputs that have any."""
+    """For a window of rows or a lookup of the latest row: the last partitions before those that the model sees."""
 
 
 class DatingColumn(NamedTuple):
@@ -96,7 +96,9 @@ class FetchJob:
     earlier: tuple[Part, ...] = ()
     """For files: the last that was kept under each name."""
     captured: tuple[tuple[Part, ...], ...] = ()
-    """For `capture: changes`: the parts of each delivery so far."""
+    """For `capture: changes`: the parts of each delivery so far, unless it was given up."""
+    given_up: tuple[Period, ...] = ()
+    """For `capture: changes`: the periods whose newest capture will never be published, oldest first."""
     is_edited: bool = False
     """Whether the source asks for something else than it did for `previous`."""
     is_only_period: bool = False

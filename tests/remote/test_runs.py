@@ -246,6 +246,44 @@ def test_the_next_capture_ends_an_outage(project, sqlite, keys):
     assert project.states()["feed/2025-05-02"] == "skipped"
 
 
+def configure_changes(project, sqlite, **keys):
+    sqlite.run("create table live (id int, n, day date); insert into live values (1, 1, '2025-05-01')")
+    columns = {"id": "int", "n": "int", "day": "date"}
+    source = {"database": sqlite.url, "capture": "changes", "cursor": "day", "columns": columns}
+    configure(project, **source | (keys or {"table": "live"}))
+
+
+BOUNDED = [{}, {"query": "select * from live where day >= :start"}, {"query": "select * from live where day = :start"}]
+
+
+@pytest.mark.parametrize("keys", BOUNDED, ids=str)
+@pytest.mark.parametrize("bad_day", [1, 2])
+@pytest.mark.parametrize("skipped_on", [2, 5])
+def test_the_rows_of_a_skipped_capture_of_changes_come_with_the_next(project, sqlite, keys, bad_day, skipped_on):
+    configure_changes(project, sqlite, **keys)
+    for day in range(1, 8):
+        sqlite.run(f"insert into live values ({day + 1}, {repr('x') if day == bad_day else 1}, '2025-05-0{day}')")
+        on_may(project, day)
+        if day == skipped_on:
+            project.skip("feed", f"2025-05-0{bad_day}")
+            sqlite.run("update live set n = 1")
+            assert failed(on_may(project, day)) == {}
+
+    assert project.query("select id from feed order by id") == [(id_,) for id_ in range(1, 9)]
+
+
+def test_changes_wait_for_the_next_day_once_theirs_is_closed(project, sqlite):
+    configure_changes(project, sqlite)
+    on_may(project, 1)
+    project.close("2025-05-01")
+    sqlite.run("insert into live values (2, 1, '2025-05-02')")
+
+    on_may(project, 1)
+    on_may(project, 2)
+
+    assert project.query("select id, day(_partition) from feed order by id") == [(1, 1), (2, 2)]
+
+
 @pytest.mark.parametrize("model", [{"kind": "upsert"}, {"kind": "scd2", "feed": "changes"}], ids=str)
 @pytest.mark.parametrize(
     ("old", "new", "is_refused"),

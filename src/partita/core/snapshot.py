@@ -164,6 +164,9 @@ class TableSnapshot:
     def published(self) -> dict[PartitionKey, Build]:
         return {period: head.latest for period, head in self.heads.items() if head.latest}
 
+    def published_delivery(self, period: PartitionKey) -> StoredDelivery | None:
+        return self.deliveries.behind(build) if (build := self.head(period).latest) else None
+
     def has_failing_rows(self, period: PartitionKey) -> bool:
         """Whether the last failure is a check's, on the rows that are published."""
         failure = self.failures.get(period)

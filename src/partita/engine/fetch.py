@@ -13,7 +13,7 @@ from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
 from partita.jobs import FetchJob
 from partita.pipeline.spec import Table
 from partita.pipeline.versions import edited_settings
-from partita.planning.deliveries import is_recorded
+from partita.planning.deliveries import given_up, is_recorded
 from partita.planning.state import State
 from partita.storage.store import raw_key
 
@@ -77,9 +77,12 @@ def _jobs(table: Table, snapshot: TableSnapshot, periods: Sequence[PartitionKey]
         job = replace(
             job,
             previous=last.as_delivery(),
-            captured=tuple(each.parts for each in newest.values()) if source.cursor else (),
             is_edited=bool(edited_settings(last.settings.query, table.fetch_settings.query)),
         )
+    if source.capture and source.cursor:
+        lost = given_up(source, snapshot)
+        kept = (snapshot.published_delivery(key) if key in lost else each for key, each in newest.items())
+        job = replace(job, captured=tuple(each.parts for each in kept if each), given_up=lost)
     # A database is scanned once for all periods, and a file that holds many is copied once.
     has_own_files = source.is_watched and not source.date_column
     return [

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from partita.core.build import Build
+from partita.core.build import Build, Fingerprint
 from partita.core.delivery import Delivery, Part, StoredDelivery
-from partita.core.period import PartitionKey
+from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import OverrideKind, Stage, TableSnapshot
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.planning.calendar import TableCalendar
+from partita.planning.overrides import is_skipped
 from partita.planning.status import InputState
 
 _WILDCARDS = frozenset("*?[")
@@ -76,6 +77,18 @@ class DeliveryReader:
     @cached_property
     def _all_locations(self) -> set[str]:
         return {part.location for delivery in self._delivered.values() for part in delivery.parts}
+
+
+def given_up(source: SourceSettings, snapshot: TableSnapshot) -> tuple[Period, ...]:
+    """The periods whose newest delivery is not published, and is skipped or outside the source's days."""
+    newest = snapshot.deliveries.newest
+    return tuple(
+        period
+        for period in sorted(filter(None, newest))
+        if (digest := newest[period].digest)
+        and (not source.spans(period) or is_skipped(snapshot, period, Fingerprint(snapshot.version, digest)))
+        and not ((build := snapshot.head(period).latest) and build.fingerprint.delivery == digest)
+    )
 
 
 def is_recorded(table: Table, delivery: Delivery, stored: StoredDelivery) -> bool:

@@ -13,7 +13,7 @@ from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.pipeline.versions import edited_settings
-from partita.planning.deliveries import DeliveryReader, is_recorded
+from partita.planning.deliveries import DeliveryReader, given_up, is_recorded
 from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionState, RebuildReason, Statuses
 from partita.planning.table_planner import TablePlanner
@@ -114,6 +114,9 @@ class SourcePlanner(TablePlanner):
         newest, period = self.snapshot.deliveries.newest, self.calendar.capture_period
         due: list[PartitionKey] = [self.snapshot.scan.unfinished] if self.snapshot.scan.unfinished else []
         if period is None or period in due or period not in covered or any(each and each > period for each in newest):
+            return due
+        # Changes that were added to this period would not be published, so they wait for the next.
+        if self.source.cursor and (self.snapshot.is_closed(period) or period in given_up(self.source, self.snapshot)):
             return due
         is_captured = period in newest and newest[period].digest != "" and period not in self.snapshot.failures
         is_done = is_captured and self.source.capture == "snapshot" and not scope.names_periods

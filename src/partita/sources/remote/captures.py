@@ -2,7 +2,7 @@
 
 Every capture looks again at a stretch below the highest cursor, as a row may commit late. To file only what is new
 there, it keeps the fingerprints of that stretch's rows as one more part of its delivery. When those do not
-apply, as after a new column or a larger overlap, it compares with the earlier captures themselves.
+apply, as after a new column, a larger overlap or a skipped capture, it compares with the earlier captures themselves.
 """
 
 import math
@@ -65,7 +65,8 @@ class Changes:
         last = self.job.previous.period if self.job.previous else None
         if last is None or last.grain is not self.period.grain:
             return self.period
-        return min(last.shift(1, self.job.context.timezone), self.period)
+        lost = self.job.given_up if self._seen and self._seen.location != self._seen_location else ()
+        return min(last.shift(1, self.job.context.timezone), self.period, *lost)
 
     @property
     def uncovered(self) -> list[Period]:
@@ -127,7 +128,12 @@ class Changes:
 
     @property
     def _seen_location(self) -> str:
-        return f"rows near the highest {self.column}"
+        return f"rows near the highest {self.column}{self._left_out}"
+
+    @property
+    def _left_out(self) -> str:
+        """Once another capture is given up, the highest cursor and the fingerprints stand for rows that are lost."""
+        return "".join(f", without {period}" for period in self.job.given_up)
 
     @property
     def _seen(self) -> Part | None:
@@ -145,7 +151,7 @@ class Changes:
     @property
     def _highest_before(self) -> Cursor | None:
         text = self.job.previous.cursor if self.job.previous and self._is_ordered else None
-        # One column's highest value says nothing of another's.
+        # One column's highest value says nothing of another's, nor of the rows that were given up below it.
         if (
             text is None
             or text.startswith(CHECKSUM_MARK)
@@ -193,7 +199,7 @@ class Changes:
 
     def _scope(self, rows: Rows) -> str:
         """What the kept fingerprints hold for. It is kept among them."""
-        return "scope " + digest_of([repr((sorted(rows.names), self.column, self.overlap))])
+        return "scope " + digest_of([repr((sorted(rows.names), self.column, self.overlap)) + self._left_out])
 
     def _unseen(self, rows: Rows, cursor: str) -> str:
         near = _near(rows, cursor, self.floor)
@@ -201,7 +207,7 @@ class Changes:
             return near
         seen = f"FROM {scan(rows.session.store.raw(self._seen.sha256))}"
         holds = rows.where_from(f"{seen} WHERE {_FINGERPRINT} = {literal(self._scope(rows))}")
-        if (self.job.is_edited or holds.is_empty()) and self.job.captured:
+        if (self.job.is_edited or holds.is_empty()) and (self.job.captured or self.job.given_up):
             rows, seen = self._recall(rows, cursor)
         return self._without(rows, near, seen)
 
