@@ -15,7 +15,7 @@ SLOW = (
     *("report/test_browser_causes.py", "report/test_browser_controls.py"),
     *("branches/test_shop_fix.py", "cli/test_process.py", "engine/test_keyed_segments.py"),
     *("engine/test_shop_year.py", "examples/test_italy_covid.py", "expectations/test_reduced_frames.py"),
-    *("engine/test_long_reach.py", "engine/test_time_pairs.py", "remote/test_mysql.py"),
+    *("engine/test_long_reach.py", "engine/test_time_pairs.py", "engine/test_latest_rows.py", "remote/test_mysql.py"),
 )
 
 settings.register_profile(

@@ -29,7 +29,7 @@ def counted_distances(table: Table, inputs: Sequence[Input]) -> list[int]:
     """How many periods before its own the model's counts may end, where that is past `lookback`."""
     if not table.is_partitioned:
         return []
-    dates, lookback = _date_names(table, inputs), table.model.lookback
+    dates, lookback = date_names(table, inputs), table.model.lookback
     counts = _in_sql(table.sql.text, dates) if table.sql and dates else frozenset()
     if table.python and dates:
         counts = _in_python(tuple(each.text for each in table.python.modules.values()), dates, bool(lookback))
@@ -43,14 +43,14 @@ def counted_distances(table: Table, inputs: Sequence[Input]) -> list[int]:
 
 def rows_before(table: Table, inputs: Sequence[Input]) -> int:
     """The most rows before its own that its windows may read, as one may run over another's result."""
-    if not (table.model.lookback and (dates := _date_names(table, inputs))):
+    if not (table.model.lookback and (dates := date_names(table, inputs))):
         return 0
     texts = tuple(each.text for each in table.python.modules.values()) if table.python else ()
     counts = _rows_in_sql(table.sql.text, dates) if table.sql else _rows_in_python(texts)
     return 0 if max(counts, default=0) > SHORT_COUNT else min(sum(counts), SHORT_COUNT)
 
 
-def _date_names(table: Table, inputs: Sequence[Input]) -> frozenset[str]:
+def date_names(table: Table, inputs: Sequence[Input]) -> frozenset[str]:
     names = [each.name.lower() for seen in inputs if seen.grain for each in named_dates(table, seen)]
     return frozenset(names + [PARTITION.name] * names_partition(table))
 
@@ -59,8 +59,8 @@ def _date_names(table: Table, inputs: Sequence[Input]) -> frozenset[str]:
 def _rows_in_sql(text: str, dates: frozenset[str]) -> tuple[int, ...]:
     if not (tree := parse(text).tree):
         return ()
-    dates = _with_aliases(tree, dates)
-    windows = [each for each in tree.find_all(exp.Window) if _is_in_time_order(each, tree, dates)]
+    dates = with_aliases(tree, dates)
+    windows = [each for each in tree.find_all(exp.Window) if is_in_time_order(each, tree, dates)]
     # A lead reads earlier rows in descending order.
     lags = (lag for each in windows for lag in each.find_all(exp.Lag, exp.Lead))
     frames = (frame for each in windows if (frame := each.args.get("spec")) and frame.text("kind").lower() == "rows")
@@ -73,7 +73,7 @@ def _rows_in_sql(text: str, dates: frozenset[str]) -> tuple[int, ...]:
 
 @lru_cache(maxsize=1024)
 def _rows_in_python(texts: tuple[str, ...]) -> tuple[int, ...]:
-    nodes, names = _nodes_and_names(texts)
+    nodes, names = nodes_and_names(texts)
     counts: list[int] = []
     for call in (each for each in nodes if isinstance(each, ast.Call)):
         if (method := getattr(call.func, "attr", "")) in ("rolling", "shift", "diff", "pct_change"):
@@ -83,9 +83,9 @@ def _rows_in_python(texts: tuple[str, ...]) -> tuple[int, ...]:
     return tuple(each for each in counts if each > 0)
 
 
-def _with_aliases(tree: exp.Expr, dates: frozenset[str]) -> frozenset[str]:
+def with_aliases(tree: exp.Expr, dates: frozenset[str]) -> frozenset[str]:
     for _ in range(3):
-        dates |= {each.alias.lower() for each in tree.find_all(exp.Alias) if _is_time(each.this, dates)}
+        dates |= {each.alias.lower() for each in tree.find_all(exp.Alias) if is_time(each.this, dates)}
     return dates
 
 
@@ -93,23 +93,23 @@ def _with_aliases(tree: exp.Expr, dates: frozenset[str]) -> frozenset[str]:
 def _in_sql(text: str, dates: frozenset[str]) -> frozenset[int]:
     if not (tree := parse(text).tree):
         return frozenset()
-    dates = _with_aliases(tree, dates)
-    windows = [each for each in tree.find_all(exp.Window) if _is_in_time_order(each, tree, dates)]
+    dates = with_aliases(tree, dates)
+    windows = [each for each in tree.find_all(exp.Window) if is_in_time_order(each, tree, dates)]
     counts = [*_of_windows(tree, windows), *_of_limits(tree, dates), *_of_lists(tree, dates), *_of_latest(tree, dates)]
     return frozenset(each for each in counts if each)
 
 
-def _is_time(node: exp.Expr, dates: frozenset[str]) -> bool:
+def is_time(node: exp.Expr, dates: frozenset[str]) -> bool:
     if node.find(exp.Window, exp.Sum, exp.Count, exp.Avg):
         return False
     return any(each.name.lower() in dates for each in node.find_all(exp.Column))
 
 
-def _is_in_time_order(window: exp.Window, tree: exp.Expr, dates: frozenset[str]) -> bool:
+def is_in_time_order(window: exp.Window, tree: exp.Expr, dates: frozenset[str]) -> bool:
     named = (each for each in tree.find_all(exp.Window) if each.arg_key == "windows" and each.name == window.alias)
     order = window.args.get("order") or next((each.args.get("order") for each in named), None)
     keys = order.expressions if order else []
-    return any(_is_time(key, dates) for key in (keys[:1] if isinstance(window.this, _RANKINGS) else keys))
+    return any(is_time(key, dates) for key in (keys[:1] if isinstance(window.this, _RANKINGS) else keys))
 
 
 def _numbers(nodes: Iterable[exp.Expr]) -> Iterator[int | None]:
@@ -137,21 +137,21 @@ def _of_limits(tree: exp.Expr, dates: frozenset[str]) -> Iterator[int | None]:
             continue
         key = order.expressions[0].this
         place = 1 if key.name.upper() == "ALL" else whole_number(key)
-        if _is_time(query.selects[place - 1] if place and place <= len(query.selects) else key, dates):
+        if is_time(query.selects[place - 1] if place and place <= len(query.selects) else key, dates):
             yield sum(each or 0 for each in _numbers(cuts))
 
 
 def _of_lists(tree: exp.Expr, dates: frozenset[str]) -> Iterator[int | None]:
     for each in tree.find_all(exp.ArgMax):
-        if _is_time(each.expression, dates):
+        if is_time(each.expression, dates):
             yield whole_number(each.args.get("count"))
-    if any(_is_time(order, dates) for each in tree.find_all(exp.AggFunc) for order in each.find_all(exp.Order)):
+    if any(is_time(order, dates) for each in tree.find_all(exp.AggFunc) for order in each.find_all(exp.Order)):
         yield from _numbers(index for each in tree.find_all(exp.Bracket) for index in each.expressions)
 
 
 def _of_latest(tree: exp.Expr, dates: frozenset[str]) -> Iterator[int | None]:
     """As in `max(day) - 7`, which names no parameter."""
-    latest = [each for each in tree.find_all(exp.Max) if _is_time(each, dates)]
+    latest = [each for each in tree.find_all(exp.Max) if is_time(each, dates)]
     names = {each.parent.alias.lower() for each in latest if isinstance(each.parent, exp.Alias)}
     for each in tree.find_all(exp.Sub):
         if each.this.find(exp.Max) in latest or each.this.name.lower() in names:
@@ -164,13 +164,13 @@ def _in_python(texts: tuple[str, ...], dates: frozenset[str], has_lookback: bool
     orders = (ORDERS_BY.format(re.escape(name)) for name in dates)
     if not (has_lookback or any(re.search(order, text, re.IGNORECASE) for order in orders for text in texts)):
         return frozenset()
-    nodes, names = _nodes_and_names(texts)
+    nodes, names = nodes_and_names(texts)
     terms = (term for node in nodes for each in _counting_arguments(node, dates, names) for term in ast.walk(each))
     values = (_constant(each, names) for each in terms)
     return frozenset(each for each in values if type(each) is int)
 
 
-def _nodes_and_names(texts: tuple[str, ...]) -> tuple[list[ast.AST], dict[str, ast.expr]]:
+def nodes_and_names(texts: tuple[str, ...]) -> tuple[list[ast.AST], dict[str, ast.expr]]:
     nodes = [node for text in texts for node in ast.walk(ast.parse(text))]
     return nodes, {ast.unparse(each.targets[0]): each.value for each in nodes if isinstance(each, ast.Assign)}
 

@@ -24,6 +24,7 @@ from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates, picks_by_partition
+from partita.transforms.latest_rows import looked_up
 from partita.transforms.long_reach import may_compute_reach
 from partita.transforms.named_counts import counted_distances, rows_before
 
@@ -46,23 +47,26 @@ class WindowDoubts:
         if self._may_reach_back or counted_distances(self._table, spec.inputs):
             longer = tuple(lengthened(seen) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
-        if rows_before(self._table, spec.inputs):
-            histories = (self._history(seen, snapshot_of) for seen in spec.inputs)
+        has_window, latest = rows_before(self._table, spec.inputs), looked_up(self._table, spec.inputs)
+        if wanted := [seen for seen in spec.inputs if has_window or seen.table in latest]:
+            histories = (self._history(spec.period, seen, snapshot_of) for seen in wanted)
             spec = replace(spec, histories=tuple(each for each in histories if each.builds))
         inputs = spec.inputs if self._is_doubtful_sql else ()
         return replace(spec, doubtful_windows=tuple(self._find(inputs, lengthened)))
 
-    def _periods_before(self, seen: Input) -> Iterator[Period]:
-        """Those of another table before the ones that the model sees, latest first."""
-        period = seen.builds[0].period if seen.grain and seen.builds and seen.table != self._table.name else None
+    def _periods_before(self, seen: Input, own: PartitionKey = None) -> Iterator[Period]:
+        """Those of another table before the ones that the model sees, or else before `own`, latest first."""
+        if not seen.grain or seen.table == self._table.name:
+            return
+        period = seen.builds[0].period if seen.builds else own and own.overlapping(seen.grain, self._zone)[0]
         while period:
             yield (period := period.shift(-1, self._zone))
 
-    def _history(self, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input:
+    def _history(self, own: PartitionKey, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input:
         """The latest partitions with rows before those that the model sees."""
         builds: list[Build] = []
         rows = 0
-        for period in islice(self._periods_before(seen), _HISTORY_PERIODS):
+        for period in islice(self._periods_before(seen, own), _HISTORY_PERIODS):
             build = snapshot_of(seen.table).head(period).latest
             if build and build.file.rows and set(seen.columns) <= set(build.file.columns):
                 builds.append(build)

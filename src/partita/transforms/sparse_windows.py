@@ -1,28 +1,35 @@
-"""The refusal of a window of rows that a gap in its group stretches past `lookback`.
+"""The refusal of a window of rows, or a lookup of the latest row, that a gap stretches past `lookback`.
 
 Only the input's real history tells such a group from a new one. That history must change the period's rows, and stop
 doing so once copies of the latest partition fill the window. Otherwise the model takes `lookback` as its window.
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from partita.core.build import Input
 from partita.core.schema import Columns
-from partita.transforms.input_dates import dates_its_rows, named_dates
+from partita.transforms.input_dates import dates_its_rows, find_strays, named_dates
+from partita.transforms.latest_rows import looked_up
 from partita.transforms.named_counts import rows_before
 from partita.transforms.trials import MOST_MADE_UP_ROWS, Trials, with_rows
 
 
 def refuse_sparse_windows(trials: Trials) -> None:
-    if not (trials.spec.histories and _Gaps(trials).hide_rows()):
+    if not trials.spec.histories:
         return
-    unit = trials.own.grain
+    gaps, unit, reach = _Gaps(trials), trials.own.grain, f"reaches past lookback: {trials.lookback}"
+    if gaps.hide_rows():
+        what, cause = "window", f"a window of rows {reach}, as a group has too few rows"
+    elif tables := gaps.hide_latest_rows():
+        what, cause = "lookup", f"a lookup of the latest row of {' or '.join(tables)} {reach}, as that row is not"
+    else:
+        return
+    change = "Raise lookback" if trials.table.model.date_column else "Set a date_column and a lookback"
     raise trials.refusal(
-        f"a window of rows reaches past lookback: {trials.lookback}, "
-        f"as a group has too few rows in the {unit}s that the model sees",
-        f"Raise lookback under models.{trials.table.name} in pipeline.yaml to cover the longest gap, or make it a "
-        f"model of kind full. If the window is meant to end there, filter its input to those {unit}s.",
+        f"{cause} in the {unit}s that the model sees",
+        f"{change} under models.{trials.table.name} in pipeline.yaml to cover the longest gap, or make it a "
+        f"model of kind full. If the {what} is meant to end there, filter its input to those {unit}s.",
     )
 
 
@@ -31,8 +38,11 @@ class _Gaps:
         self._trials = trials
         store, histories = trials.session.store, filter(trials.can_move, trials.spec.histories)
         self._histories = {each.table: each for each in histories if store.is_intact(*each.keys)}
-        self._feeds = [seen for seen in trials.spec.inputs if seen.table in self._histories]
-        self._dates = {seen.table: self._dates_of(seen) for seen in self._feeds}
+        self._feeds = [seen for seen in trials.spec.inputs if seen.table in self._histories and seen.builds]
+
+    @cached_property
+    def _dates(self) -> dict[str, Columns]:
+        return {seen.table: self._dates_of(seen) for seen in self._feeds}
 
     def _dates_of(self, seen: Input) -> Columns:
         """Those that tell the rows' period. With none, each delivery may bring its own history."""
@@ -43,12 +53,38 @@ class _Gaps:
     def hide_rows(self) -> bool:
         trials = self._trials
         count = rows_before(trials.table, trials.spec.inputs)
-        if not any(self._dates.values()):
+        if not (count and any(self._dates.values())):
             return False
         changed = {place for place, is_same in self._compare(0).items() if not is_same}
         most = MOST_MADE_UP_ROWS // max(sum(with_rows(seen)[-1].file.rows for seen in self._feeds), 1)
         copies = min(count, most)
         return bool(changed and copies) and any(map(self._compare(copies).get, changed))
+
+    def hide_latest_rows(self) -> list[str]:
+        """The inputs that are looked up, if their history changes the rows and an older copy of it then does not."""
+        trials = self._trials
+        if not (tables := sorted(looked_up(trials.table, trials.spec.inputs) & self._histories.keys())):
+            return []
+        rows, longer = trials.rows(lambda seen: seen), trials.rows(partial(self._with_history, tables, False))
+        if not (rows and longer) or trials.is_same(rows, longer):
+            return []
+        is_dated = all(self._own_dates(self._histories[name]) for name in tables)
+        return tables * (is_dated and trials.is_same(longer, trials.rows(partial(self._with_history, tables, True))))
+
+    def _own_dates(self, history: Input) -> Columns:
+        trials = self._trials
+        assert history.grain is not None
+        dates = named_dates(trials.table, history)
+        return tuple(each for each in dates if not find_strays(history, each.name, history.grain, trials.session).rows)
+
+    def _with_history(self, tables: list[str], twice: bool, seen: Input) -> Input:
+        if seen.table not in tables:
+            return seen
+        trials, earlier = self._trials, [history := self._histories[seen.table]]
+        if twice:
+            terms = trials.shifted(trials.with_label(seen, named_dates(trials.table, seen)), -trials.far)
+            earlier.insert(0, replace(history, replaced=terms))
+        return replace(seen, earlier=tuple(earlier))
 
     def _compare(self, copies: int) -> dict[int, bool]:
         """Whether history leaves the rows the same, and then each column: one may take `lookback` as its window."""
