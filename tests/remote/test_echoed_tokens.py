@@ -1,4 +1,7 @@
-"""A token that is written out in pipeline.yaml is not kept when the server repeats it."""
+"""A token that was sent is not kept when the server repeats it."""
+
+import json
+from urllib.parse import quote
 
 import pytest
 
@@ -55,3 +58,55 @@ def test_raw_does_not_keep_it_but_keeps_ordinary_values(project, api):
     error, everything = run(project, api, f"/?licence={WORDS}&shop=brighton", records="rows")
 
     assert (error, WORDS in everything, "licence=***&shop=brighton" in everything) == ("", False, True)
+
+
+TOKEN = "tok8f3a9c1d7e5b2a4c6d/x"
+IN_RECORDS = {
+    "json": [{"id": 1, "link": f"/1?k={quote(TOKEN, safe='')}", "caller": {"key": TOKEN}}],
+    "jsonl": json.dumps({"id": 1, "link": f"/1?k={TOKEN}"}).replace("/", "\\/").encode() + b"\n",
+    "csv": f"id,link,caller\n1,/1?k={TOKEN},{TOKEN}\n".encode(),
+}
+
+
+@pytest.mark.parametrize("format_", IN_RECORDS)
+@pytest.mark.parametrize(
+    ("url", "keys"),
+    [
+        ("/?k=${SHOP_TOKEN}", {}),
+        ("/${SHOP_TOKEN}/orders", {}),
+        ("/?key=${SHOP}", {}),
+        (f"/?api_key={TOKEN}", {}),
+        ("/", {"headers": {"Authorization": "Bearer ${SHOP}"}}),
+        ("/", {"headers": {"X-Shop-Token": TOKEN}}),
+        ("/", {"body": '{"login": {"password": "${SHOP}"}}'}),
+    ],
+    ids=["variable", "path", "key", "written out", "bearer", "header", "body"],
+)
+def test_raw_does_not_keep_a_credential_that_the_records_repeat(project, api, monkeypatch, format_, url, keys):
+    for name in "SHOP", "SHOP_TOKEN":
+        monkeypatch.setenv(name, TOKEN)
+    api.script(IN_RECORDS[format_])
+
+    error, everything = run(project, api, url, format=format_, columns={"id": "int", "link": "text"}, **keys)
+
+    assert (error, TOKEN[:16] in everything) == ("", False)
+    assert project.query("select id, link from feed") == [(1, "/1?k=***")]
+
+
+@pytest.mark.parametrize(
+    ("query", "sent", "served"),
+    [
+        ("account=${SENT}", TOKEN, f"/accounts/{TOKEN}"),
+        ("key=${SENT}", "MARKETING2025", "MARKETING2025-12"),
+        ("token=${SENT}", "0x6b175474e89094c44da98b954", "0x6b175474e89094c44da98b954"),
+        ("password=${SENT}", "sunshine", "sunshine hotel"),
+        ("api_key=${SENT}", TOKEN, TOKEN[:-3] + "other"),
+    ],
+    ids=["an id", "a short key", "a declared column", "a word", "the same start"],
+)
+def test_records_keep_what_may_be_data(project, api, monkeypatch, query, sent, served):
+    monkeypatch.setenv("SENT", sent)
+    api.script([{"Subject": served}])
+
+    assert run(project, api, f"/?{query}", columns={"subject": "text"})[0] == ""
+    assert project.query("select subject from feed") == [(served,)]

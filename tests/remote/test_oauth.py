@@ -88,6 +88,16 @@ def test_a_token_that_is_withdrawn_midway_is_renewed_and_none_is_stored_or_logge
     assert [secret for secret in ("granted-", "pudding", BASIC) if secret.encode() in written] == []
 
 
+def test_a_granted_token_is_not_kept_in_the_records(project, api, issuer):
+    issuer.script({"access_token": "9f8e7d6c5b4a", "token_type": "bearer"})
+    api.answer = lambda asked: {"data": [{"id": 1, "caller": asked.headers["Authorization"]}]}
+    feed = Feed(project, **source(api, issuer))
+
+    [part] = feed.one(DAY).parts
+
+    assert b'"Bearer ***"' in feed.context.store.raw(part.sha256).read_bytes()
+
+
 def test_a_token_is_renewed_when_its_time_is_up_before_the_api_refuses_it(project, api, issuer, monkeypatch):
     clock = [0]
     monkeypatch.setattr(oauth, "monotonic", lambda: clock[-1])

@@ -131,7 +131,7 @@ def redact_code(line: str) -> str:
 
     def mask(literal: re.Match[str]) -> str:
         quote, text = literal.groups()
-        is_token = re.fullmatch(r"[\w+/.=-]+", text) and _looks_random(text, _TOKEN_LENGTH)
+        is_token = re.fullmatch(r"[\w+/.=-]+", text) and looks_random(text, _TOKEN_LENGTH)
         follows_sign_in = _SIGNS_IN.search(line, 0, literal.start()) and _is_distinctive(text)
         is_hidden = (is_token or follows_sign_in) and not _PLACEHOLDER.match(text)
         return f"{quote}{MASK}{quote}" if is_hidden else literal[0]
@@ -139,9 +139,9 @@ def redact_code(line: str) -> str:
     return _LITERAL.sub(mask, line)
 
 
-def without(secrets: Iterable[str], text: str) -> str:
-    """The text with just these secrets masked, however it spells them."""
-    expressions = _expressions(secrets)
+def without(secrets: Iterable[str], text: str, only_whole: bool = False) -> str:
+    """The text with just these secrets masked, however it spells them. In data, another token may start alike."""
+    expressions = _expressions(secrets, only_whole)
     return re.sub("|".join(expressions), MASK, text) if expressions else text
 
 
@@ -152,7 +152,7 @@ def splits_password(password: str | None, host: str | None, database: str | None
 
 def _mask_named(match: re.Match[str]) -> str:
     name, value = match["name"].rstrip(":"), match["value"]
-    is_token = _looks_random(value.split(" ")[-1], _UNMISTAKABLE) or bool(re.fullmatch(r"[\w+/.=-]{20,}", value))
+    is_token = looks_random(value.split(" ")[-1], _UNMISTAKABLE) or bool(re.fullmatch(r"[\w+/.=-]{20,}", value))
     is_credential = name.lower() == "bearer" or (_is_secret_name(name) and not _NO_CREDENTIAL.search(name))
     is_sure = _SURE_NAME.search(name) and _is_distinctive(value) and not _PLACEHOLDER.match(value)
     return match["lead"] + MASK if is_sure or (is_credential and is_token) else match[0]
@@ -175,7 +175,7 @@ def _pattern(
     environment, secrets = dict(variables), set[str]()
     for name, value in variables:
         is_secret = _is_secret_name(name) or (
-            name in read and _looks_random(value, _UNMISTAKABLE) and not _ORDINARY_NAME.search(name)
+            name in read and looks_random(value, _UNMISTAKABLE) and not _ORDINARY_NAME.search(name)
         )
         secrets.update(_secrets_in(value.strip(), is_secret and not _is_path(value)))
     for name, template in settings:
@@ -189,7 +189,7 @@ def _pattern(
 
 def _secrets_in(value: str, is_secret: bool) -> Iterator[str]:
     for name, text in _json_members(value):
-        yield from _secrets_in(text, _is_secret_name(name) and (name != "key" or _looks_random(text, _UNMISTAKABLE)))
+        yield from _secrets_in(text, _is_secret_name(name) and (name != "key" or looks_random(text, _UNMISTAKABLE)))
     parts = list(_parts(value)) if is_secret or "://" in value or _HAS_CREDENTIAL.search(value) else []
     yield from parts
     if parts or (is_secret and "://" not in value):
@@ -225,10 +225,10 @@ def _parts(value: str) -> Iterator[str]:
         text = "".join(spellings)
         shortest = _SHORT_TOKEN_LENGTH if _MAY_NAME_A_TOKEN.fullmatch(name) else _TOKEN_LENGTH
         is_long_word = shortest == _SHORT_TOKEN_LENGTH and len(text) >= shortest and text.isalpha()
-        if _is_secret_name(name) or name.lower() == "pwd" or is_long_word or _looks_random(text, shortest):
+        if _is_secret_name(name) or name.lower() == "pwd" or is_long_word or looks_random(text, shortest):
             yield text
     if value.startswith("http") and (path := _PATH.match(value)):
-        yield from (segment for segment in path[1].split("/") if _looks_random(segment, _TOKEN_LENGTH))
+        yield from (segment for segment in path[1].split("/") if looks_random(segment, _TOKEN_LENGTH))
 
 
 def _is_secret_name(name: str) -> bool:
@@ -240,7 +240,7 @@ def _is_private_header(section: str, name: str, value: str) -> bool:
     return section == "headers" and len(filled) >= _UNMISTAKABLE and not _ORDINARY_NAME.search(name)
 
 
-def _looks_random(text: str, shortest: int) -> bool:
+def looks_random(text: str, shortest: int) -> bool:
     """Letters run into digits in a token, or cannot be spoken, and seldom in a name, a date or a file's name."""
     is_mixed = re.search(r"[A-Za-z]{2}\d|\d[A-Za-z]{2}|\d[a-z]\d", text) or len(re.findall("[a-z][A-Z]", text)) > 3
     is_no_word = text.isalpha() and len(text) >= _SHORT_TOKEN_LENGTH and _NO_WORD.search(text)
@@ -260,17 +260,17 @@ def _is_distinctive(secret: str) -> bool:
     )
 
 
-def _expressions(secrets: Iterable[str]) -> list[str]:
+def _expressions(secrets: Iterable[str], only_whole: bool = False) -> list[str]:
     forms = {form for each in secrets for form in (each, unquote(each), repr(each)[1:-1], json.dumps(each)[1:-1])}
-    return [_expression(form) for form in sorted(forms, key=len, reverse=True)]
+    return [_expression(form, only_whole) for form in sorted(forms, key=len, reverse=True)]
 
 
 @lru_cache(maxsize=1024)
-def _expression(form: str) -> str:
+def _expression(form: str, only_whole: bool) -> str:
     spelt = list(map(_any_spelling, form))
     if len(form) < _UNMISTAKABLE:
         return rf"(?<![^\W_]){''.join(spelt)}(?![^\W_])"
-    if len(form) >= _TOKEN_LENGTH and re.fullmatch(r"[\w+/.-]+=*", form):
+    if not only_whole and len(form) >= _TOKEN_LENGTH and re.fullmatch(r"[\w+/.-]+=*", form):
         # A message may quote only the start of a long value.
         return rf"{''.join(spelt[:_CUT_LENGTH])}(?:{''.join(spelt[_CUT_LENGTH:])}|[\w+/-]*)"
     return "".join(spelt)

@@ -17,6 +17,7 @@ from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.environment import expand, expand_url
 from partita.pipeline.settings import SourceSettings
 from partita.sources.http.client import Client, Refused, Throttled, Unreachable, open_client, resolve
+from partita.sources.http.credentials import Credentials
 from partita.sources.http.pages import Page
 from partita.sources.http.paging import Walk
 from partita.sources.http.queries import Query, fill_body
@@ -71,6 +72,7 @@ class _Fetch:
             secrets,
             session,
         )
+        self._credentials = Credentials(source)
         self._answers: dict[_Question, Delivery] = {}
         self._repeats = RepeatedAnswers(source, session.timezone, self._pages_between, job.is_only_period)
         self._strays = Strays(source, session, lambda other: self._ask(other).parts)
@@ -150,7 +152,7 @@ class _Fetch:
             for page in walk.pages(may_be_absent=names_its_period(self._source.url)):
                 self._repeats.add(period, page)
                 path = self._session.new_path(f".{page.format}")
-                size += path.write_bytes(page.without_secrets(self._secrets.hide_in_raw))
+                size += path.write_bytes(page.without_secrets(self._secrets.hide_in_raw, self._credentials_in(page)))
                 written.append((location(), path, page.format))
                 if size > limits.UNPACKED_BYTES:
                     raise PartitaError(f"the pages are larger than the limit of {limits.UNPACKED_BYTES:,} bytes")
@@ -160,6 +162,11 @@ class _Fetch:
         parts = tuple(Part(place, *self._session.store.keep_written(path), format_) for place, path, format_ in written)
         digest = digest_of([str(walk.read.records), str(walk.read.fingerprint)])
         return Delivery(period, digest if parts else "", parts)
+
+    def _credentials_in(self, page: Page) -> set[str]:
+        for secret in self._secrets.added:
+            self._credentials.add(secret)
+        return self._credentials.to_hide_in(page)
 
 
 def _not_asked(error: PartitaError, source: SourceSettings) -> PartitaError:

@@ -5,13 +5,14 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 from partita.core import limits
 from partita.core.errors import PartitaError
+from partita.core.redaction import without
 from partita.sources.http.filters import Filters
 from partita.sources.paging_words import plain
 
@@ -79,7 +80,25 @@ class Page:
     def holds_records(self, node: Any) -> bool:
         return any(value is self.records for level in _levels(node) for value in level)
 
-    def without_secrets(self, hide: Callable[[str], str]) -> bytes:
+    def values_under(self, keys: Set[str], wanted: Set[str]) -> set[str]:
+        """Those of the wanted texts that a record has under one of these keys, in their `plain` form."""
+        objects = (node for level in _levels(self.records) for node in level if isinstance(node, dict))
+        texts = (each for node in objects for each in node.items() if isinstance(each[1], str))
+        return {text for key, text in texts if text in wanted and plain(key) in keys}
+
+    def without_secrets(self, hide: Callable[[str], str], credentials: Set[str]) -> bytes:
+        """`hide` is for the envelope. The records lose only the `credentials`."""
+        body = self._with_safe_envelope(hide)
+        if not credentials or (self._table_lines is None and self.format not in ("json", "jsonl")):
+            return body
+        try:
+            text = body.decode(self._encoding)
+        except UnicodeError:  # It is packed.
+            return body
+        safe = without(credentials, text, only_whole=True)
+        return body if safe == text else safe.encode(self._encoding)
+
+    def _with_safe_envelope(self, hide: Callable[[str], str]) -> bytes:
         """The reply's own bytes, but for texts of the envelope that repeat a secret, as a link to the next page may."""
         if self._table_lines is not None:
             lines = list(io.StringIO(self._body.decode(self._encoding), newline=""))

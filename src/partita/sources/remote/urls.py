@@ -47,10 +47,12 @@ class Secrets:
             if len(value) >= _SHORTEST_CREDENTIAL or f"={value}" in expand(url)
         }
         self._literals = set(literal_values(private))
+        self.added: set[str] = set()
 
     def add(self, secret: str) -> None:
         """One that the settings do not show, such as a token that was granted."""
         self._credentials.add(secret)
+        self.added.add(secret)
         remember({"secret": secret})
 
     def hide(self, text: str) -> str:
