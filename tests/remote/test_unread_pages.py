@@ -160,6 +160,7 @@ def test_an_empty_list_of_pending_records_is_no_unfinished_job(project, api):
         {"_links": {"first": {"href": "/?page=0"}, "last": {"href": "/?page=1"}}},
         {"links": [{"rel": "last", "href": "/?page%5Boffset%5D=2"}]},
         {"headers": {"Link": '</?page=3>; rel="last"'}},
+        {"links": {"self": "/orders/page/1", "last": "/orders/page/3"}},
         {"remaining": 2},
         {"meta": {"records_remaining": 7}},
         {"summary": {"total_count": 5}},
@@ -217,6 +218,20 @@ def test_a_lone_full_page_is_all_only_if_the_api_would_name_the_next(project, ap
     assert "there may be more" in refusal(feed.one(DAY))
     api.answer = naming
     assert feed.ids_by_day(DAY) == [[*range(size)]]
+
+
+@pytest.mark.parametrize("paging", ["link", {"cursor": "meta.following", "param": "after"}], ids=["link", "cursor"])
+def test_a_page_may_be_full_at_the_servers_own_limit(project, api, paging):
+    feed = orders(project, api, "?limit=500", paging=paging)
+
+    api.answer = lambda asked: page(*range(min(100, int(asked.query["limit"]))))
+    assert "there may be more" in refusal(feed.one(DAY))
+    signs = {"meta": {"following": "b"}, "headers": {"Link": "</2>; rel=next"}}
+    for smaller in page(*range(50), **signs), page(*range(100)), Answer(status=400):
+        api.script(page(*range(100)), smaller)
+        assert orders(project, api, "?limit=500", paging=paging, allow_duplicates=True).ids_by_day(DAY) == [
+            [*range(100)]
+        ]
 
 
 def test_num_results_counts_the_records(project, api):

@@ -190,14 +190,22 @@ class Signs:
     def filled_limit(self) -> str | None:
         """The name of a page size that the records just fill, unless the reply shows that they are all."""
         size = len(self._page.records)
-        if not size or self.shows_all():
-            return None
+        return next((name for name, text in self._limits() if text == str(size)), None)
+
+    def capped_limit(self) -> str | None:
+        """Likewise, of a larger one, if the count of records is as round as a server's own limit."""
+        size = len(self._page.records)
+        larger = (name for name, text in self._limits() if re.fullmatch(r"\d{1,18}", text) and int(text) > size)
+        return next(larger, None) if size % 10 == 0 or size % 25 == 0 else None
+
+    def _limits(self) -> list[tuple[str, str]]:
+        if not self._page.records or self.shows_all():
+            return []
         limits = [(entry.name, str(number)) for entry, number in self._numbers()]
         limits = [each for each in limits if _PAGE_SIZE.fullmatch(plain(each[0]))]
         limits += [each for each in self._reply.url.params.multi_items() if _PAGE_SIZE_IN_URL.fullmatch(plain(each[0]))]
         in_body = _NUMBER_IN_BODY.findall(self._reply.sent or "")
-        limits += [each for each in in_body if _PAGE_SIZE_IN_BODY.fullmatch(plain(each[0]))]
-        return next((name for name, text in limits if text == str(size)), None)
+        return limits + [each for each in in_body if _PAGE_SIZE_IN_BODY.fullmatch(plain(each[0]))]
 
     def page_counts(self) -> dict[str, int]:
         return {
@@ -250,8 +258,9 @@ class Signs:
 
 
 def _positions(link: str) -> dict[str, int]:
-    """The page numbers and offsets in a link's query."""
-    pairs = parse_qsl(link.partition("?")[2])
+    """The page numbers and offsets in a link's query, or in a path such as `/page/3`."""
+    path, _, query = link.partition("?")
+    pairs = [*re.findall(r"/(page)/(\d+)/?$", path), *parse_qsl(query)]
     is_position = _PAGE_NUMBER.fullmatch, _OFFSET.fullmatch
     named = ((name, text) for name, text in pairs if any(test(plain(name)) for test in is_position))
     return {name: int(text) for name, text in named if re.fullmatch(r"\d{1,18}", text)}

@@ -110,21 +110,26 @@ class Walk:
 
     def _check_lone_full_page(self, page: Page, signs: Signs) -> None:
         """It is all if the API would have named a next page. A smaller page shows whether it does."""
-        name, path = self.read.filled_limit, self._paging.cursor
+        filled, path = self.read.filled_limit, self._paging.cursor
+        name = filled or (signs.capped_limit() if self.number == 1 else None)
         is_silent = page.find(path) is ABSENT if path else self._paging.link and not signs.has_page_links()
         if not (name and is_silent) or self.read.is_count_confirmed:
             return
-        size = len(page.records) // 2
+        size, is_cut = len(page.records) // 2, False
         if answer := self._try(self._home.with_size(name, size or 2)):
             reply, other = answer
             is_named = other.find(path) not in (ABSENT, None, "") if path else bool(reply.next_link)
             if is_named if size else len(other.records) == 1:
                 return
-        sign = f"cursor at {path}" if path else "Link header"
-        raise PartitaError(
-            f"the reply has as many records as its {name} allows, and the API sends no {sign}, so there may be more",
-            f"{CHECK_PAGING} If these are all that you want, set `paging: none`.",
-        )
+            is_cut = len(other.records) == size
+        # A count that is merely round needs the proof that the API cuts a list without a word.
+        if filled or is_cut:
+            sign = f"cursor at {path}" if path else "Link header"
+            count = f"as many records as its {name} allows" if filled else f"just {len(page.records):,} records"
+            raise PartitaError(
+                f"the reply has {count}, and the API sends no {sign}, so there may be more",
+                f"{CHECK_PAGING} If these are all that you want, set `paging: none`.",
+            )
 
     def _try(self, query: Query) -> tuple[Reply, Page] | None:
         reply = self._client.ask_doubtful(query, self._home.url)
