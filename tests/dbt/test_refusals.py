@@ -217,6 +217,12 @@ def test_a_microbatch_model_that_needs_earlier_days_is_told_to_be_built_whole(tm
     assert "lagged: full" in problem
     assert "Remove the filter" not in problem
 
+    for kind in {}, {"kind": "partitioned", "date_column": "day"}:
+        project.configure(models={"lagged": {"lookback": 1, **kind}})
+        with pytest.raises(UsageError, match=r"(?s)microbatch model.*lagged: full") as refusal:
+            project.run()
+        assert "lookback" in str(refusal.value) and "full model" not in str(refusal.value)
+
     project.configure(models={"lagged": "full"})
     assert failed(project.run()) == {}
     assert project.query("select n from lagged order by day") == [(None,), (0,), (1,)]

@@ -143,12 +143,15 @@ def check_settings(settings: PipelineSettings, document: Document, errors: Error
             entry.report("path" if source.path else "url", *misfit)
         return source
 
+    def check_model(model: ModelSettings, entry: _Entry) -> ModelSettings:
+        return _check_model(model, sources, settings.dbt is not None, entry)
+
     has_calendar = document.is_valid("start") and document.is_valid("timezone")
     if document.is_valid("start") and settings.end and settings.end < settings.start:
         cause = f"end {settings.end} is before start {settings.start}"
         errors.add(document.error(("end",), cause, "Correct one of them."))
     sources = dict(passing("sources", settings.sources.items(), check_source))
-    models = dict(passing("models", settings.models.items(), lambda model, entry: _check_model(model, sources, entry)))
+    models = dict(passing("models", settings.models.items(), check_model))
     targets = dict(enumerate(settings.targets)) | dict(passing("targets", enumerate(settings.targets), _check_target))
     return settings.model_copy(update={"sources": sources, "models": models, "targets": tuple(targets.values())})
 
@@ -225,9 +228,22 @@ def _check_calendar(source: SourceSettings, entry: _Entry) -> None:
             entry.report("date_column", cause, "Declare it as timestamptz, or write every: day.")
 
 
-def _check_model(model: ModelSettings, sources: Mapping[str, SourceSettings], entry: _Entry) -> ModelSettings:
+def microbatch_remedy(name: str) -> str:
+    return (
+        "A microbatch model follows corrected periods without it. "
+        f"If it needs the rows of other periods, build it whole, with {name}: full under models in pipeline.yaml."
+    )
+
+
+def _check_model(
+    model: ModelSettings, sources: Mapping[str, SourceSettings], has_dbt: bool, entry: _Entry
+) -> ModelSettings:
     with entry.errors.caught():
         check_table_name(str(entry.place[-1]), entry.document.where(entry.place))
+    if has_dbt and model.lookback and "kind" not in model.model_fields_set:
+        # It may be a microbatch model, which only dbt can tell.
+        remedy = f"Set that kind, or remove it. {microbatch_remedy(str(entry.place[-1]))}"
+        entry.report("lookback", "lookback needs kind: partitioned, and means nothing for a microbatch model", remedy)
     entry.refuse_foreign_keys(model, "model", model.kind, _MODEL_KEYS)
     _check_columns(model.columns, entry)
     if model.kind == "partitioned" and model.lookback and not model.date_column:

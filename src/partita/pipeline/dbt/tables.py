@@ -26,7 +26,7 @@ from partita.pipeline.spec import Kind, PythonCode, PythonModule, SqlCode, Table
 from partita.pipeline.sql_inputs import Origin, read_query
 from partita.pipeline.sql_parser import SqlError, parse
 from partita.pipeline.tables import keyed_tables, source_table, versioned
-from partita.pipeline.validation import is_partitioned
+from partita.pipeline.validation import is_partitioned, microbatch_remedy
 from partita.pipeline.versions import define_model
 
 _DAILY = "__daily"
@@ -180,6 +180,9 @@ class DbtTables:
         given, sql = self._own.settings_of(node.name), node.sql
         model = ModelSettings()
         if node.batches:
+            if given.lookback:
+                cause = "lookback means nothing for a microbatch model, as dbt cuts its inputs to its own period"
+                raise UsageError(cause, f"Remove it. {microbatch_remedy(node.name)}")
             for name in filter(self._own.is_seen_as_of, map(self.seen_as, self.relations.read_by(sql))):
                 cause = f"reads {name}, which a partition would see as it stood then, where dbt sees it as it is"
                 raise UsageError(cause, f"Read it through a view, or give {name} a date_column if it is an upsert.")
