@@ -1,10 +1,12 @@
 """The refusal of a total up to a date, whose join or filter says where it ends but not where it starts."""
 
+import re
 from collections.abc import Iterator
 
 from sqlglot import exp
 
-from partita.pipeline.lengths import LENGTHS, Length
+from partita.core.grain import Grain
+from partita.pipeline.lengths import LENGTHS, Length, grain_of, whole_number
 from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_reach import (
     ACCUMULATIONS,
@@ -15,10 +17,13 @@ from partita.pipeline.sql_reach import (
     is_time_column,
     is_timed_union,
     seen_whole,
+    sides,
 )
 from partita.pipeline.sql_scopes import PARTITION, Scope
 from partita.pipeline.sql_trees import line_of
 from partita.pipeline.sql_values import Condition, Less, Value
+
+_FIXED_DATE = re.compile(r"(CAST\()?'\d{4}-[^']*'( AS \w+\))?")
 
 
 def check_open_totals(scope: Scope) -> None:
@@ -52,11 +57,30 @@ def _is_windowed(total: exp.Expr) -> bool:
 def _upper_bounds(scope: Scope, condition: Condition) -> Iterator[Less]:
     join = condition.node.find_ancestor(exp.Join, exp.Select)
     # An ASOF join takes only the nearest row.
-    if len(bounds := scope.bounds(condition)) == 1 and not (isinstance(join, exp.Join) and join.method == "ASOF"):
+    if len(bounds := _moving_bounds(scope, condition)) == 1 and not (
+        isinstance(join, exp.Join) and join.method == "ASOF"
+    ):
         column, end, _ = bounds[0]
         is_timed = is_time_column(scope, column) or is_timed_union(scope, column)
         if is_timed and seen_whole(scope, column) is scope.grain and is_anchor(scope, end, column):
             yield bounds[0]
+
+
+def _moving_bounds(scope: Scope, condition: Condition) -> list[Less]:
+    """Those of `a - b >= 0` are those of `a >= b`. A fixed date is no start, as the periods move away from it."""
+    node, is_negated = condition
+    pairs = [] if is_negated else sides(node)
+    if len(pairs) == 1:
+        [(low, high, is_strict)] = pairs
+        if whole_number(low) == 0 and isinstance(high, exp.Sub | exp.DateDiff):
+            earlier, later = scope.value(high.expression), scope.value(high.this)
+            if earlier.type == later.type == "date" and (grain_of(high) or Grain.DAY) is Grain.DAY:
+                return [Less(earlier, later, is_strict)]
+    return scope.bounds(condition)[1:] if pairs and _has_fixed_start(node) else scope.bounds(condition)
+
+
+def _has_fixed_start(node: exp.Expr) -> bool:
+    return not isinstance(node, exp.EQ) and any(_FIXED_DATE.fullmatch(low.sql()) for low, _, _ in sides(node)[:1])
 
 
 def _wants_earlier_periods(scope: Scope, bound: Less, is_inner: bool) -> bool:
@@ -96,7 +120,9 @@ def _may_start_somewhere(scope: Scope, column: Value, bound: exp.Expr, others: l
     using = [scope.value(exp.column(name.name)) for join in joins for name in join.args.get("using") or ()]
     names = [each.name for value in using for each in (value, value.origin) if each]
     for source, node in (*others, *((scope, key) for key in keys)):
-        for each in node.walk(prune=lambda inner: inner is bound):
+        for each in node.walk(
+            prune=lambda inner: inner is bound or (len(sides(inner)) == 1 and _has_fixed_start(inner))
+        ):
             if isinstance(each, exp.Column) and _may_be_beside(scope, value := source.value(each), column):
                 names += [each.name.lower(), value.name, value.origin.name if value.origin else ""]
     # The conditions of a UNION's branches are not among the others.
