@@ -1,5 +1,6 @@
 """Integers in a Python model fail where they would wrap around."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -39,6 +40,18 @@ def test_an_overflow_is_an_error_and_other_results_stay(compute):
 @pytest.mark.parametrize("compute", SUMS)
 def test_so_is_one_in_a_column_of_numpy_integers(compute):
     small, large = (frame_of(value).dropna().astype("int64") for value in (7, 6 * 10**18))
+    usual = compute(small)
+    with sql_rules():
+        result = compute(small)
+        with pytest.raises(OverflowError, match="does not fit"):
+            compute(large)
+    assert repr(result) == repr(usual)
+
+
+@pytest.mark.parametrize("type_", ["Int64", "int64"])
+@pytest.mark.parametrize("compute", [np.square, lambda n: n @ n, lambda n: n.dot(n), lambda n: np.dot(n, n)])
+def test_so_is_one_in_a_square_or_a_dot_product(compute, type_):
+    small, large = (frame_of(value).n.dropna().astype(type_) for value in (7, 4 * 10**9))
     usual = compute(small)
     with sql_rules():
         result = compute(small)

@@ -60,6 +60,22 @@ def checked_numpy_grouping(
     return _checked(how, values, lambda each: method(grouper, each, how, *rest, **options))
 
 
+def checked_square(method: Callable[..., Any], column: Any, /, ufunc: Any, how: str, *rest: Any, **options: Any) -> Any:
+    """pandas passes numpy's other arithmetic on to its own operators."""
+    if ufunc is np.square and how == "__call__" and not options and column.dtype.kind == "i":
+        return column * column
+    return method(column, ufunc, how, *rest, **options)
+
+
+def checked_dot(method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    """pandas' `dot` and `@` call it too."""
+    if len(arguments) != 2 or options:
+        return method(*arguments, **options)
+    left, right = arguments
+    array = np.asarray(left)
+    return _checked("mul", array, lambda values: method(left if values is array else values, right))
+
+
 def checked_cast(method: Callable[..., Any], array: Any, /, *rest: Any, **options: Any) -> Any:
     """To a narrower integer. Casts to or from an unsigned one are of hashes."""
     result = method(array, *rest, **options)
