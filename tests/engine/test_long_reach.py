@@ -260,11 +260,65 @@ def test_a_window_rolls_over_plain_dates_within_lookback(project, code):
     assert "lookback" in run(project, code.replace("3", "4"), 2, days=WEEK)[f"out/{WEEK[-1]}"]
 
 
-def test_a_step_down_a_ranking_is_told_how_to_end_with_its_day(project):
-    code = "sales{}.groupby('shop').n.sum().sort_values().diff(-1).fillna(0).sum()"
+@pytest.mark.parametrize(
+    ("code", "numbers"),
+    [
+        ("daily.sort_index(ascending=False).diff(-1).fillna(0).iloc[0]", [0, 1, 1]),
+        ("sales.sort_values('day', ascending=False, ignore_index=True).n.shift(-1).fillna(0)[0]", [0, 1, 2]),
+        ("sales[::-1].groupby('shop').n.shift(-1).sum()", [0, 1, 3]),
+        ("sales.groupby('day').size().reset_index()[::-1][0].shift(-1).sum()", [0, 1, 2]),
+    ],
+)
+def test_a_negative_shift_looks_back_where_the_newest_row_comes_first(project, code, numbers):
+    assert run(project, code, 2) == {}
+    assert project.query("select n from out order by day") == [(each,) for each in numbers]
 
-    assert "filter its input to `<= date`" in run(project, code.format(""), 2, keys="abc")[f"out/{DAYS[2]}"]
-    assert run(project, code.format("[sales.day.between(date - dt.timedelta(2), date)]"), 2, keys="abc") == {}
+
+def test_a_step_down_a_ranking_reads_no_later_day(project):
+    assert run(project, "sales.groupby('shop').n.sum().sort_values().diff(-1).sum()", 2, keys="abc") == {}
+    assert project.query("select n from out order by day") == [(0,), (-1,), (-2,)]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "daily.shift(-1).fillna(0)[date]",
+        "sales.groupby('day').size().shift(-1).fillna(0)[date]",
+        "daily[::-1].rolling(3, 1, center=True).sum()[date]",
+        "daily.reindex([dt.date(2025, 5, at) for at in range(1, 6)], fill_value=0).cumsum().shift(-1)[date]",
+        "daily.reindex([dt.date(2025, 5, at) for at in range(1, 6)], fill_value=0).shift(-1)[date]",
+    ],
+)
+def test_a_window_that_takes_in_the_next_day_fails(project, code):
+    errors = run(project, code, 2)
+
+    assert ["rows of later days" in errors.get(f"out/{day}", "") for day in DAYS] == [True] * 3
+
+
+PAIRS = "(pairs := sales.merge(sales, on='shop'))"
+
+
+@pytest.mark.parametrize(
+    ("total", "fails"),
+    [
+        ("[pairs.day_y <= pairs.day_x].groupby('day_x').n_y.sum()", True),
+        ("[pairs['day_x'] >= pairs['day_y']].groupby('day_x').size()", True),
+        (".query('day_y <= day_x').groupby('day_x').n_y.sum()", True),
+        (".query('day_y <= day_x').groupby('day_x').n_y.max()", False),
+        ("[(pairs.day_y <= pairs.day_x) & ((pairs.day_x - pairs.day_y).dt.days < 2)].groupby('day_x').size()", False),
+    ],
+)
+def test_a_merge_with_all_earlier_rows_is_a_total_with_no_start(project, total, fails):
+    errors = run(project, f"{PAIRS}{total}[date]", 1)
+
+    assert {name: "running total" in error for name, error in errors.items()} == (
+        {f"out/{DAYS[2]}": True} if fails else {}
+    )
+
+
+def test_a_span_of_weights_is_a_length(project):
+    assert "lookback: 6 " in run(project, "daily.ewm(span=7).mean().iloc[-1]", 1)[f"out/{DAYS[2]}"]
+    assert run(project, "daily.ewm(span=2).mean().iloc[-1]", 1) == {}
 
 
 OWN = {"day": "date", "n": "bigint"}

@@ -29,7 +29,7 @@ from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.matching import sort_of
 from partita.transforms.named_counts import ORDERS_BY
-from partita.transforms.next_period import GROUPS_AHEAD
+from partita.transforms.windows_ahead import WINDOWS_AHEAD
 
 
 class _Window(NamedTuple):
@@ -117,11 +117,6 @@ def _values_and_groups(over: Any) -> tuple[Any, Any]:
     return over, np.zeros(len(over), int)
 
 
-def _hash_groups(over: Any) -> set[int]:
-    values, groups = _values_and_groups(over)
-    return set(pd.util.hash_pandas_object(values.astype(str), index=False).groupby(groups).sum())
-
-
 _WATCH: ContextVar[_Watch | None] = ContextVar("watch", default=None)
 
 
@@ -137,7 +132,15 @@ def note_shift(method: Callable[..., Any], rows: Any, /, periods: Any = 1, *rest
 def note_rolling(method: Callable[..., Any], rows: Any, /, *arguments: Any, **options: Any) -> Any:
     result = method(rows, *arguments, **options)
     _note(rows, result.on, partial(_reach_of, result))
-    _note_ahead(rows, lambda: result.center)
+    _note_ahead(rows, lambda: result.center, is_centred=True)
+    return result
+
+
+def note_weighted(method: Callable[..., Any], rows: Any, /, *arguments: Any, **options: Any) -> Any:
+    """An `ewm` has no end, but one that sees less than its `span` is not the mean that was asked for."""
+    result = method(rows, *arguments, **options)
+    if result.span:
+        _note(rows, None, lambda: int(result.span) - 1)
     return result
 
 
@@ -158,10 +161,10 @@ def _note(rows: Any, on: object, measure: Callable[[], int | pd.Timedelta]) -> N
             Context().run(watch.note, _Window(where, measure()), rows, on)
 
 
-def _note_ahead(rows: Any, looks_ahead: Callable[[], object]) -> None:
-    if (groups := GROUPS_AHEAD.get()) is not None and looks_ahead():
+def _note_ahead(rows: Any, looks_ahead: Callable[[], object], is_centred: bool = False) -> None:
+    if (windows := WINDOWS_AHEAD.get()) is not None and looks_ahead():
         with suppress(TypeError, ValueError):
-            groups.update(Context().run(_hash_groups, rows))
+            Context().run(lambda: windows.note(*_values_and_groups(rows), is_centred))
 
 
 @contextmanager

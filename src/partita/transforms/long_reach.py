@@ -38,6 +38,7 @@ _DATE_ARITHMETIC = re.compile(
 _CALENDAR = re.compile(
     r"\b(week|yearweek|month|quarter|year|strftime|last_day|time_bucket|generate_series)\b|\brange\s*\(", re.IGNORECASE
 )
+_AT_MOST = re.compile(r"""\b(\w+)['"\]\s]*[<>]=\s*(?:\w+[.\['"]+)?(\w+)""")
 _PLAIN_USES = (exp.Alias, exp.Select, exp.Group, exp.Predicate)
 
 
@@ -76,7 +77,8 @@ def refuse_long_reach(base: Trials) -> None:
         return
     has_length, counted = may_compute_reach(table), counted_distances(table, spec.inputs)
     keys = (key for seen in spec.longer_inputs for key in seen.keys)
-    if not ((has_length or counted) and base.session.store.is_intact(*keys)):
+    compared = _compared_copies(table)
+    if not ((has_length or counted or compared) and base.session.store.is_intact(*keys)):
         return
     trials, unit, lookback = _Trials(base), base.own.grain, base.lookback
     back = _find_length(trials, text_of(table), lookback) if has_length and trials.dates else None
@@ -87,6 +89,23 @@ def refuse_long_reach(base: Trials) -> None:
             f"Set {setting} under models.{table.name} in pipeline.yaml to cover its longest window, filter or count, "
             "or shorten that.",
         )
+    if compared and trials.adds_up_all_rows(compared):
+        raise base.refusal(
+            f"this total reaches back to the first {unit}, "
+            f"but the model sees only {lookback} of the {unit}s before its own",
+            "For a running total, let the model read itself, or make it of kind full. "
+            "Otherwise give the merged dates a start that `lookback` covers.",
+        )
+
+
+def _compared_copies(table: Table) -> set[str]:
+    """The columns that pandas may compare across a table's merge with itself, as in `day_y <= day_x`."""
+    text = text_of(table) if table.python and not table.reads_itself else ""
+    pairs = _AT_MOST.findall(text.lower()) if "merge" in text else ()
+    stems = (
+        {name, name.rpartition("_")[0]} & {other, other.rpartition("_")[0]} for name, other in pairs if name != other
+    )
+    return {stem for some in stems for stem in some if stem}
 
 
 def _find_length(trials: "_Trials", text: str, lookback: int) -> int | None:
@@ -155,6 +174,13 @@ class _Trials:
             and self._changes(self._rows(ahead, None), self._rows(ahead, self._far + near))
             for ahead in self._times
         )
+
+    def adds_up_all_rows(self, names: set[str]) -> bool:
+        """Whether one of these columns dates the rows, those of any age count, and more of them give another result."""
+        if not any(each.type == "DATE" and each.name.lower() in names for some in self.dates.values() for each in some):
+            return False
+        has_no_start = all(self._exceeds(self._rows(at, None), self._rows(at, self._far)) for at in self._times)
+        return has_no_start and self._exceeds(self._after((True,)), self._after((True, True)))
 
     def counts_back_to(self, back: int) -> bool:
         """Whether the earlier partition counts at that place in an unbroken history, and not one place further."""

@@ -5,7 +5,6 @@ Trial runs put a copy of one of its partitions after the period, so they work fr
 
 import re
 from collections.abc import Iterator
-from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache, partial
 
@@ -19,9 +18,8 @@ from partita.pipeline.spec import Table
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import find_strays, named_dates
 from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of, with_rows
+from partita.transforms.windows_ahead import WindowsAhead, noting_windows_ahead
 
-GROUPS_AHEAD: ContextVar[set[int] | None] = ContextVar("groups_ahead", default=None)
-"""During a trial, a hash of each group of rows over which a window looks ahead."""
 _TOLERANCE = re.compile(r"\btolerance\s*=")
 _AHEAD = re.compile(r"\bcenter\s*=\s*True|\.(shift|diff|pct_change)\((periods=)?-")
 _STEPS_BACK = re.compile(r"\.iloc\[-(?!1\])[^:\]]*\]|\[\d*:-\d|\.tail\((?!1\))\w+\)\.(iloc\[0\]|head\()")
@@ -93,14 +91,13 @@ class _LaterRows:
 
     def are_in_windows(self) -> bool:
         """Whether the next period's rows would join a window's group, and change this period's rows."""
-        rows, groups = self._with_groups(0)
+        (rows, windows), is_changed = self._with_windows(0), False
         for changed in ("", *self._numbers()):
-            longer, longer_groups = self._with_groups(1, changed)
-            if groups and groups <= longer_groups:
+            longer, longer_windows = self._with_windows(1, changed)
+            if windows.are_clear_of(longer_windows):
                 return False
-            if self._trials.exceeds(rows, longer):
-                return True
-        return False
+            is_changed |= not windows.are_ranking_like(longer_windows) and self._trials.exceeds(rows, longer)
+        return is_changed
 
     def _numbers(self) -> Iterator[str]:
         """A copy may leave a mean as it is, unless its numbers are changed."""
@@ -109,13 +106,9 @@ class _LaterRows:
             if seen.table in self.dates:
                 yield from (name for name, type_ in seen.columns if is_numeric(type_) and name.lower() in named)
 
-    def _with_groups(self, later: int, changed: str = "") -> tuple[Rows, set[int]]:
-        groups: set[int] = set()
-        token = GROUPS_AHEAD.set(groups)
-        try:
-            return self._attempt(0, later, changed), groups
-        finally:
-            GROUPS_AHEAD.reset(token)
+    def _with_windows(self, later: int, changed: str = "") -> tuple[Rows, WindowsAhead]:
+        with noting_windows_ahead() as windows:
+            return self._attempt(0, later, changed), windows
 
     def _attempt(self, ahead: int, later: int, changed: str = "") -> Rows:
         """All is moved that many periods `ahead`. The copy, if any, lies `later` periods after the model's."""

@@ -38,7 +38,7 @@ from partita.transforms.computed_integers import note_mapped, note_values
 from partita.transforms.dates import COMPARISONS, FrameDate
 from partita.transforms.decimals import round_as_sql
 from partita.transforms.frame_filters import note_comparison
-from partita.transforms.frame_windows import note_rolling, note_shift
+from partita.transforms.frame_windows import note_rolling, note_shift, note_weighted
 from partita.transforms.long_integers import with_exact_integers
 from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
 from partita.transforms.null_order import NUMPY_ORDERINGS, order_as_floats, pick_extreme, search_sorted
@@ -251,6 +251,7 @@ _RULES: list[tuple[object, str, Method]] = [
     *((owner, "groupby", _keep_nulls) for owner in (pd.Series, pd.DataFrame)),
     *((owner, "value_counts", _keep_nulls) for owner in _ROWS),
     *((owner, "rolling", note_rolling) for owner in _ROWS),
+    *((owner, "ewm", note_weighted) for owner in _ROWS),
     (rolling.BaseWindow, "_index_array", _window_times),
     (rolling, "dtype_to_unit", _window_unit),
     *((owner, name, note_shift) for owner in _ROWS for name in ("shift", "diff", "pct_change")),
@@ -273,6 +274,8 @@ _RULES: list[tuple[object, str, Method]] = [
     (pd.arrays.IntegerArray, "_groupby_op", overflow.checked_grouping),
     (array_ops, "_na_arithmetic_op", overflow.checked_numpy_arithmetic),
     *((nanops, name, overflow.checked_numpy_reduction) for name in ("nansum", "nanprod")),
+    (pd.Series, "__array_ufunc__", overflow.checked_square),
+    (np, "dot", overflow.checked_dot),
     (nanops, "na_accum_func", overflow.checked_numpy_accumulation),
     (astype, "astype_array", overflow.checked_cast),
     (BaseGrouper, "_cython_operation", overflow.checked_numpy_grouping),
