@@ -1,4 +1,7 @@
+from datetime import UTC, datetime
+
 import pytest
+import yaml
 
 from partita.core.errors import PartitaError
 from tests.support.remote import Feed
@@ -216,3 +219,44 @@ def test_a_new_name_for_the_pipeline_does_not_drop_its_captures(project):
 
     project.configure(name="before")
     assert project.query("select id from stock") == [(1,)]
+
+
+def capture_stock(project, name="stock", model=None):
+    """The first capture is of 3 May. `out` joins the sales since 1 May to that `model` of the stock."""
+    sources = {
+        name: {"path": "stock.csv", "capture": "snapshot", "columns": {"id": "int"}},
+        "sales": {"path": "{date}.csv", "columns": {"id": "int"}},
+    }
+    models = {"out": "partitioned", "history": {"kind": "scd2", "from": name, "key": "id", "feed": "snapshot"}}
+    project.configure(start="2025-05-01", sources=sources, models=models)
+    project.write("models/out.sql", f"select id from sales join {model or name} using (id)")
+    for file in ("stock", "2025-05-01", "2025-05-02", "2025-05-03"):
+        project.write(f"{file}.csv", "id\n1\n")
+    project.now = datetime(2025, 5, 4, 6, tzinfo=UTC)
+
+
+def test_a_new_name_for_a_source_does_not_drop_its_captures(project):
+    capture_stock(project)
+    project.run()
+    before = yaml.safe_load((project.folder / "pipeline.yaml").read_text())["sources"]
+    capture_stock(project, "goods")
+
+    with pytest.raises(PartitaError, match="goods seems to be a new name for stock, which has captures"):
+        project.run()
+
+    project.configure(sources=before | {"goods": before["stock"]})
+    assert not project.run()["failed"]
+    capture_stock(project, "goods")
+    assert not project.run()["failed"]
+
+
+@pytest.mark.parametrize(
+    ("model", "cause"), [("stock", "which has no capture then"), ("history", "whose history starts with 2025-05-03")]
+)
+def test_a_run_warns_of_the_days_that_it_builds_without_a_capture(project, model, cause):
+    capture_stock(project, model=model)
+
+    [warning] = project.run()["warnings"]
+
+    assert warning == f"out 2025-05-01..05-02: built with no rows of {model}, {cause}."
+    assert project.run()["warnings"] == []

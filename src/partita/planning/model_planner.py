@@ -5,7 +5,7 @@ from functools import partial
 
 from partita.core.build import Fingerprint
 from partita.core.partition import Partition, describe_partitions, public_name
-from partita.core.period import PartitionKey, Period
+from partita.core.period import PartitionKey, Period, in_order
 from partita.core.request import Command
 from partita.planning.dependencies import OwnRows, PreviousPeriod, Window, dependency_on, upserts_behind
 from partita.planning.reads import Read, Reader, first_wait
@@ -91,11 +91,34 @@ class ModelPlanner(TablePlanner):
         for gaps in describe_gaps([status for status in built if status.published]):
             yield f"{self.table.public_name} is built without {gaps}, of which nothing is published."
         if scope.request.command is not Command.ROLLBACK:
+            yield from self._unknown_pasts()
             for behind in self._corrections_left_out():
                 yield (
                     f"{self.table.public_name} is built from {behind}, which has yet to follow corrected data, so both "
                     "are stale. `partita run` with no options rebuilds them."
                 )
+
+    def _unknown_pasts(self) -> Iterator[str]:
+        """Of this run's builds. An input that passes for empty, though it only was not recorded, empties a join."""
+        statuses, before = self.state.statuses(self.table.name), self.state.base.tables[self.table.name]
+        periods: dict[str, list[PartitionKey]] = {}
+        for period, head in self.state.changes.table(self.table.name).heads.items():
+            if period and period in statuses and head.latest and head.latest != before.head(period).latest:
+                for read in statuses[period].inputs.reads:
+                    if cause := self._why_unknown(read, period):
+                        periods.setdefault(f"{read.table}, {cause}", []).append(period)
+        for what, some in periods.items():
+            yield f"{describe_partitions(self.table.name, in_order(some))}: built with no rows of {what}."
+
+    def _why_unknown(self, read: Read, period: Period) -> str:
+        tables = self.state.pipeline.tables
+        if read.dependency.is_own_period:
+            source = tables[read.table].source
+            is_absent = source and source.capture == "snapshot" and not (read.builds or self.table.model.lookback)
+            return "which has no capture then" if is_absent else ""
+        timeline = read.builds[0].timeline if read.dependency.is_sliced and read.builds else ()
+        is_before = timeline and period.last_mark < timeline[0][0].first_mark
+        return f"whose history starts with {timeline[0][0]}" if is_before else ""
 
     def _corrections_left_out(self) -> list[str]:
         """The inputs of this run's builds that a `--select` or a date has left behind."""

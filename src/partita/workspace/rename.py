@@ -1,12 +1,18 @@
-"""What a pipeline would lose with a new `name`, which starts a new history and replaces the rows in its targets."""
+"""What a pipeline or a source would lose with a new name, which starts a new history and replaces the old rows."""
 
+from itertools import product
+
+from partita.core.code import PROTECTION
 from partita.core.errors import PartitaError
+from partita.core.location import Location
 from partita.core.partition import Partition, describe_all
-from partita.pipeline.spec import PipelineSpec
+from partita.pipeline.spec import PipelineSpec, Table
+from partita.planning.published_code import code_in
 from partita.registry.provenance import newest_keys
 from partita.registry.reader import Registry
 from partita.storage.store import Store
 from partita.workspace.closed import closed_removals
+from partita.workspace.code import ChosenCode, CodeChooser
 
 
 def refuse_rename(registry: Registry, pipeline: PipelineSpec, store: Store, is_shared: bool) -> None:
@@ -29,3 +35,27 @@ def refuse_rename(registry: Registry, pipeline: PipelineSpec, store: Store, is_s
                 f"{describe_all(captures)}",
                 f"{remedy} in pipeline.yaml, or move .partita aside to start without them.",
             )
+
+
+def refuse_source_rename(location: Location, registry: Registry, code: ChosenCode) -> None:
+    """The readers of a capture that takes another's place would be rebuilt without the past."""
+    tables, published = code.pipeline.tables, code_in(code.published)
+    new = [each for name, each in tables.items() if each.source and each.source.capture and name not in published]
+    if not (new and (gone := published.keys() - tables.keys() - {PROTECTION})):
+        return
+    before = CodeChooser(location, registry, None).reading(code.published, gone).tables
+    for old, table in product((before[name] for name in sorted(gone)), new):
+        captures = [Partition(old.name, period) for period in registry.published_periods(old.name)]
+        if captures and _takes_place(table, old):
+            raise PartitaError(
+                f"{table.name} seems to be a new name for {old.name}, which has captures that cannot be made again: "
+                f"{describe_all(captures)}",
+                f"Nothing was changed. Restore the name. To start again without them, keep {old.name} beside "
+                f"{table.name} for one run.",
+            )
+
+
+def _takes_place(new: Table, old: Table) -> bool:
+    if not (new.source and old.source and (new.source.capture, new.grain) == (old.source.capture, old.grain)):
+        return False
+    return old.source.columns.keys() <= new.source.columns.keys()

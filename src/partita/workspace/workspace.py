@@ -23,7 +23,7 @@ from partita.storage.session import ExecutionContext
 from partita.storage.store import AREAS, Store, open_store
 from partita.workspace.code import ChosenCode, CodeChooser
 from partita.workspace.ownership import StoreOwnership
-from partita.workspace.rename import refuse_rename
+from partita.workspace.rename import refuse_rename, refuse_source_rename
 
 _REBASING = (Command.RUN, Command.BACKFILL, Command.REPROCESS)
 
@@ -94,6 +94,9 @@ def open_for_writing(
         if workspace.pipeline.name != name:
             raise PartitaError("the pipeline was renamed while this command waited", "Run the command again.")
         refuse_rename(registry, workspace.pipeline, workspace.store, is_shared=bool(location.registry_url))
+        # A branch's diff shows the loss.
+        if request and request.command in _REBASING and not location.branch:
+            refuse_source_rename(location, registry, workspace.code)
         if not adopting:
             workspace.store_ownership.require()
             _prepare_store(workspace.store, writer, is_alone=frees_files)

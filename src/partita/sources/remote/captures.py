@@ -228,7 +228,7 @@ class Changes:
         for part in (part for parts in captures for part in parts if part.format != SEEN_FORMAT):
             if not session.store.exists(raw_key(part.sha256)):
                 cause = f"the raw file {part.sha256} of an earlier capture is missing, so new rows cannot be told"
-                raise PartitaError(cause, "Restore it, or give the source a new name to start again.")
+                raise PartitaError(cause, "Restore it, or start again with a source of another name.")
             select = f"FROM {scan(session.store.raw(part.sha256))}"
             types = {name: type_ for name, type_, *_ in session.db.execute(f"DESCRIBE {select}").fetchall()}
             printed = [name for name in rows.printed if types.get(name) == "BLOB"]
