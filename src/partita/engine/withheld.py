@@ -1,6 +1,7 @@
 """Tells by its rows that a changed delivery is no correction, so that the published rows stay."""
 
 from collections.abc import Iterator, Sequence
+from math import comb
 
 from partita.core.build import Build
 from partita.core.grain import Grain
@@ -16,6 +17,9 @@ from partita.planning.state import State
 from partita.storage.periods import fetchable, period_start, read_period
 from partita.storage.relations import scan, select_files
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
+
+_BEYOND_CHANCE = 1000
+"""The odds against deletions hitting just a period's first rows."""
 
 
 def withheld_builds(
@@ -76,9 +80,9 @@ def _replaces_rejected_delivery(head: Head, build: Build) -> bool:
 
 
 def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
-    """Whether the period has shrunk or may have slid, and is the oldest in its file."""
+    """Whether the period has shrunk or may have slid, and may be the oldest that its file or source has."""
     source, period, digest = table.source, new.period, new.fingerprint.delivery
-    if not (source and source.path and source.date_column and period and new.file.rows):
+    if not (source and source.date_column and period and new.file.rows) or source.capture:
         return False
     if old.fingerprint.delivery in ("", digest) or snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
         return False
@@ -87,11 +91,12 @@ def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -
         return False
     if new.file.rows >= old.file.rows and not _may_slide(snapshot, old):
         return False
-    return not any(other < period for other in (*_periods_of_its_files(snapshot, period), *snapshot.scan.rows_outside))
+    others = (*_periods_of_its_files(snapshot, period), *snapshot.scan.rows_outside) if source.path else ()
+    return not any(other < period for other in others)
 
 
 def _is_cut(table: Table, snapshot: TableSnapshot, new: Build, builds: Sequence[Build], session: DuckDBSession) -> bool:
-    """Whether a file that holds only the recent rows has dropped some of this period's."""
+    """Whether a file, database or API that holds only the recent rows has dropped some of this period's."""
     source, period, published = table.source, new.period, snapshot.published()
     assert source is not None and source.date_column is not None and period is not None
     old = published[period]
@@ -112,9 +117,28 @@ def _is_cut(table: Table, snapshot: TableSnapshot, new: Build, builds: Sequence[
     if not rows.exists(f"{lost} EXCEPT ALL {gained}") and rows.exists(f"{lost} EXCEPT {rows.stored([new, *replaced])}"):
         return False
     has_only_lost = not rows.exists(f"{rows.stored([new])} EXCEPT ALL {rows.stored([old])}")
-    has_rolled = _has_lost_earlier_periods(snapshot, period)
-    has_lost_its_start = starts_later and (has_slid or has_rolled or _has_moved_on(snapshot, period))
-    return has_lost_its_start or (has_rolled and has_only_lost)
+    if source.path:
+        has_rolled = _has_lost_earlier_periods(snapshot, period)
+        has_moved_on = has_slid or _has_moved_on(snapshot, period)
+    else:
+        has_rolled = _has_lost_period_before(snapshot, period)
+        has_moved_on = starts_later and _is_purged(source.date_column, old, new, has_slid, session)
+    return (starts_later and (has_rolled or has_moved_on)) or (has_rolled and has_only_lost)
+
+
+def _has_lost_period_before(snapshot: TableSnapshot, period: Period) -> bool:
+    earlier = [other for other, build in snapshot.published().items() if other and other < period and build.file.rows]
+    delivery = snapshot.delivered.get(max(earlier)) if earlier else None
+    return bool(delivery and (not delivery.digest or snapshot.is_withheld(max(earlier), Stage.LOSS, delivery.digest)))
+
+
+def _is_purged(date_column: str, old: Build, new: Build, has_slid: bool, session: DuckDBSession) -> bool:
+    """Whether the lost rows are just the first. The period before may not have been asked for, to show that it went."""
+    column, (before, now) = identifier(date_column), (scan(session.store.local(each.file.key)) for each in (old, new))
+    select = f"SELECT count(*) FROM {before} WHERE {column} < (SELECT min({column}) FROM {now})"
+    [(first,)] = session.db.execute(select).fetchall()
+    is_unlikely = first > 1 and comb(old.file.rows, min(first, old.file.rows - first, 10) or 1) >= _BEYOND_CHANCE
+    return is_unlikely and (has_slid or first == old.file.rows - new.file.rows)
 
 
 def _may_slide(snapshot: TableSnapshot, old: Build) -> bool:

@@ -1,0 +1,59 @@
+"""A database or API that keeps only its recent rows."""
+
+from datetime import datetime, timedelta
+
+import pytest
+
+from tests.remote.test_runs import configure, on_may
+from tests.support.project import failed
+
+COUNTS = "select count(*) from feed group by _partition order by _partition"
+
+
+def start(project, sqlite, days, **keys):
+    """A row an hour, published for that many days."""
+    sqlite.run("create table live (id int, ts text)")
+    columns = {"id": "int", "ts": "timestamp"}
+    configure(project, database=sqlite.url, table="live", date_column="ts", columns=columns, **keys)
+    for day in range(1, days + 1):
+        add(sqlite, day)
+    on_may(project, days)
+
+
+def add(sqlite, day):
+    hours = range(24 * day - 24, 24 * day)
+    rows = (f"({hour}, '{datetime(2025, 5, 1) + timedelta(hours=hour)}')" for hour in hours)
+    sqlite.run(f"insert into live values {', '.join(rows)}")
+
+
+@pytest.mark.parametrize(("kept", "keys"), [(2, {}), (3, {}), (7, {"cursor": "id"})], ids=str)
+def test_a_purge_of_old_rows_takes_none_that_are_published(project, sqlite, kept, keys):
+    start(project, sqlite, kept, **keys)
+    for day in range(kept + 1, kept + 4):
+        add(sqlite, day)
+        sqlite.run(f"delete from live where ts < '2025-05-0{day - kept} 03:00'")
+        assert failed(on_may(project, day)) == {}
+
+    assert project.query(COUNTS) == [(24,)] * (kept + 3)
+
+
+def test_a_backfill_keeps_the_day_that_a_purge_has_cut_until_that_is_accepted(project, sqlite):
+    start(project, sqlite, 3)
+    sqlite.run("delete from live where ts < '2025-05-02 01:00'")
+
+    warnings = project.backfill("2025-05-01", "2025-05-03")["warnings"]
+
+    assert any("feed/2025-05-02: its delivery, or part of it, has vanished" in each for each in warnings)
+    assert project.query(COUNTS) == [(24,), (24,), (24,)]
+    project.accept("feed", "2025-05-02")
+    project.run()
+    assert project.query(COUNTS) == [(24,), (23,), (24,)]
+
+
+@pytest.mark.parametrize("ids", [(0,), (24,), (24, 25, 26, 30), (30, 31, 32)], ids=str)
+def test_other_deletions_are_corrections(project, sqlite, ids):
+    start(project, sqlite, 2)
+    sqlite.run(f"delete from live where id in ({', '.join(map(str, ids))})")
+
+    assert on_may(project, 2)["warnings"] == []
+    assert project.query("select count(*) from feed") == [(48 - len(ids),)]
