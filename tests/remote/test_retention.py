@@ -57,3 +57,24 @@ def test_other_deletions_are_corrections(project, sqlite, ids):
 
     assert on_may(project, 2)["warnings"] == []
     assert project.query("select count(*) from feed") == [(48 - len(ids),)]
+
+
+def test_a_purge_is_found_with_no_date_column(project, sqlite):
+    start(project, sqlite, 3)
+    query = "select * from live where ts >= :start and ts < :end"
+    configure(project, database=sqlite.url, query=query, columns={"id": "int", "ts": "timestamp"})
+    project.backfill("2025-05-01", "2025-05-03")
+    sqlite.run("delete from live where ts < '2025-05-01 12:00'")
+
+    on_may(project, 3)
+
+    assert project.query(COUNTS) == [(24,)] * 3
+
+
+def test_allow_empty_lets_a_day_lose_its_rows_unless_all_before_it_have(project, sqlite):
+    start(project, sqlite, 5, cursor="id", allow_empty=True)
+    sqlite.run("delete from live where ts < '2025-05-03' or ts like '2025-05-04%'")
+
+    on_may(project, 5)
+
+    assert project.query("select distinct day(_partition) from feed order by 1") == [(1,), (2,), (3,), (5,)]

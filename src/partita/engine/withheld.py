@@ -82,7 +82,7 @@ def _replaces_rejected_delivery(head: Head, build: Build) -> bool:
 def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
     """Whether the period has shrunk or may have slid, and may be the oldest that its file or source has."""
     source, period, digest = table.source, new.period, new.fingerprint.delivery
-    if not (source and source.date_column and period and new.file.rows) or source.capture:
+    if not (source and period) or source.capture or (source.path and not (source.date_column and new.file.rows)):
         return False
     if old.fingerprint.delivery in ("", digest) or snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
         return False
@@ -98,14 +98,17 @@ def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -
 def _is_cut(table: Table, snapshot: TableSnapshot, new: Build, builds: Sequence[Build], session: DuckDBSession) -> bool:
     """Whether a file, database or API that holds only the recent rows has dropped some of this period's."""
     source, period, published = table.source, new.period, snapshot.published()
-    assert source is not None and source.date_column is not None and period is not None
-    old = published[period]
-    if not session.store.is_intact(old.file.key):
+    assert source is not None and period is not None
+    if not new.file.rows:
+        return all(_is_gone(snapshot, other, new) for other in _earlier_with_rows(snapshot, period))
+    times = (name for name, column in source.columns.items() if column.type.startswith("TIMESTAMP"))
+    old, date_column = published[period], source.date_column or next(times, None)
+    if not date_column or not session.store.is_intact(old.file.key):
         return False
     rows = RowSets(undated_columns(source), session)
-    is_finer = source.columns[source.date_column].type.startswith("TIMESTAMP") or period.grain is not Grain.DAY
+    is_finer = source.columns[date_column].type.startswith("TIMESTAMP") or period.grain is not Grain.DAY
     has_order = is_finer and set(new.file.columns) <= set(old.file.columns)
-    starts_later, ends_later = _shift(source.date_column, old, new, session) if has_order else (False, False)
+    starts_later, ends_later = _shift(date_column, old, new, session) if has_order else (False, False)
     has_slid = starts_later and ends_later and _may_slide(snapshot, old)
     if new.file.rows >= old.file.rows and not has_slid:
         return False
@@ -121,15 +124,21 @@ def _is_cut(table: Table, snapshot: TableSnapshot, new: Build, builds: Sequence[
         has_rolled = _has_lost_earlier_periods(snapshot, period)
         has_moved_on = has_slid or _has_moved_on(snapshot, period)
     else:
-        has_rolled = _has_lost_period_before(snapshot, period)
-        has_moved_on = starts_later and _is_purged(source.date_column, old, new, has_slid, session)
+        has_rolled = any(_is_gone(snapshot, other) for other in _earlier_with_rows(snapshot, period)[-1:])
+        has_moved_on = starts_later and _is_purged(date_column, old, new, has_slid, session)
     return (starts_later and (has_rolled or has_moved_on)) or (has_rolled and has_only_lost)
 
 
-def _has_lost_period_before(snapshot: TableSnapshot, period: Period) -> bool:
-    earlier = [other for other, build in snapshot.published().items() if other and other < period and build.file.rows]
-    delivery = snapshot.delivered.get(max(earlier)) if earlier else None
-    return bool(delivery and (not delivery.digest or snapshot.is_withheld(max(earlier), Stage.LOSS, delivery.digest)))
+def _earlier_with_rows(snapshot: TableSnapshot, period: Period) -> list[Period]:
+    return sorted(key for key, build in snapshot.published().items() if key and key < period and build.file.rows)
+
+
+def _is_gone(snapshot: TableSnapshot, period: Period, empty: Build | None = None) -> bool:
+    """Whether the source has dropped or cut it, or has given it the same answer as `empty`."""
+    if (delivery := snapshot.delivered.get(period)) is None:
+        return False
+    is_emptied = delivery.digest in ("", empty and empty.fingerprint.delivery)
+    return is_emptied or snapshot.is_withheld(period, Stage.LOSS, delivery.digest)
 
 
 def _is_purged(date_column: str, old: Build, new: Build, has_slid: bool, session: DuckDBSession) -> bool:
