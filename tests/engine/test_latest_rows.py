@@ -68,3 +68,21 @@ def test_lookback_must_cover_the_gap(project, code, lookback, days):
 )
 def test_a_lookup_that_is_meant_to_end_passes(project, code, lookback):
     assert run(project, code, lookback) == []
+
+
+@pytest.mark.parametrize(
+    ("every", "files"),
+    [("month", {"04-01": "2025-04-29", "05-01": "2025-05-02"}), ("day", {"04-30": "2025-04-28"})],
+    ids=["in the month before", "dated before its delivery"],
+)
+def test_the_row_may_have_come_for_any_earlier_period(project, every, files):
+    sales = {"path": "sales{date}.csv", "missing": "skip", "columns": {"day": "date", "n": "int"}}
+    rates = sales | {"path": "rates{date}.csv", "every": every, "columns": {"day": "date", "rate": "int"}}
+    sources = {"sales": sales, "rates": rates}
+    project.configure(start="2025-04-30", end="2025-05-01", sources=sources, models={"out": "partitioned"})
+    project.write("models/out.sql", ASOF)
+    project.write("sales2025-05-01.csv", "day,n\n2025-05-01,1\n")
+    for name, day in files.items():
+        project.write(f"rates2025-{name}.csv", f"day,rate\n{day},2\n")
+
+    assert list(failed(project.run())) == ["out/2025-05-01"]

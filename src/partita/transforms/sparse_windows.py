@@ -9,7 +9,9 @@ from functools import cached_property, partial
 
 from partita.core.build import Input
 from partita.core.schema import Columns
-from partita.transforms.input_dates import dates_its_rows, find_strays, named_dates
+from partita.core.sql import identifier
+from partita.storage.relations import PARTITION, select_input
+from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.latest_rows import looked_up
 from partita.transforms.named_counts import rows_before
 from partita.transforms.trials import MOST_MADE_UP_ROWS, Trials, with_rows
@@ -36,9 +38,9 @@ def refuse_sparse_windows(trials: Trials) -> None:
 class _Gaps:
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
-        store, histories = trials.session.store, filter(trials.can_move, trials.spec.histories)
-        self._histories = {each.table: each for each in histories if store.is_intact(*each.keys)}
-        self._feeds = [seen for seen in trials.spec.inputs if seen.table in self._histories and seen.builds]
+        store = trials.session.store
+        self._histories = {each.table: each for each in trials.spec.histories if store.is_intact(*each.keys)}
+        self._feeds = [seen for seen in trials.spec.inputs if seen.table in self._histories and trials.can_move(seen)]
 
     @cached_property
     def _dates(self) -> dict[str, Columns]:
@@ -68,14 +70,24 @@ class _Gaps:
         rows, longer = trials.rows(lambda seen: seen), trials.rows(partial(self._with_history, tables, False))
         if not (rows and longer) or trials.is_same(rows, longer):
             return []
-        is_dated = all(self._own_dates(self._histories[name]) for name in tables)
-        return tables * (is_dated and trials.is_same(longer, trials.rows(partial(self._with_history, tables, True))))
+        if any(self._brings_history(seen) for seen in trials.spec.inputs if seen.table in tables):
+            return []
+        return tables * trials.is_same(longer, trials.rows(partial(self._with_history, tables, True)))
 
-    def _own_dates(self, history: Input) -> Columns:
-        trials = self._trials
-        assert history.grain is not None
-        dates = named_dates(trials.table, history)
-        return tuple(each for each in dates if not find_strays(history, each.name, history.grain, trials.session).rows)
+    def _brings_history(self, seen: Input) -> bool:
+        """Whether the model sees rows, and each of their dates has values that several partitions deliver."""
+        if not any(each.file.rows for each in seen.builds):
+            return False
+        session, longer = (
+            self._trials.session,
+            replace(seen, builds=(*self._histories[seen.table].builds, *seen.builds)),
+        )
+        rows = select_input(session.store, longer, with_partition=True)
+        repeats = (
+            f"SELECT 1 FROM ({rows}) GROUP BY {identifier(name)} HAVING count(DISTINCT {PARTITION.name}) > 1 LIMIT 1"
+            for name, _ in named_dates(self._trials.table, seen)
+        )
+        return all(session.db.execute(each).fetchall() for each in repeats)
 
     def _with_history(self, tables: list[str], twice: bool, seen: Input) -> Input:
         if seen.table not in tables:
