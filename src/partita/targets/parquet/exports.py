@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from partita.core.build import Build
@@ -112,7 +112,8 @@ def manifest_of(pipeline: str, export: Export, sha256: str, checks: Sequence[Che
         "rows_out": build.file.rows,
         "rows_dropped": build.rows_dropped,
         "sha256": sha256,
-        "checks": [asdict(check) for check in checks],
+        # A query's examples may be rows of a table that the target is not meant to have.
+        "checks": [asdict(check if check.column else replace(check, examples=())) for check in checks],
         "seconds": build.seconds,
         "content": export.content,
     }
