@@ -260,3 +260,14 @@ def test_a_run_warns_of_the_days_that_it_builds_without_a_capture(project, model
 
     assert warning == f"out 2025-05-01..05-02: built with no rows of {model}, {cause}."
     assert project.run()["warnings"] == []
+
+
+@pytest.mark.parametrize("feed", ["live", "cleaned"])
+def test_captured_changes_are_no_snapshot(project, feed):
+    source = {"database": "sqlite:///a.db", "table": "live", "capture": "changes", "cursor": "id", "columns": COLUMNS}
+    models = {"cleaned": "partitioned", "history": {"kind": "scd2", "from": feed, "key": "id", "feed": "snapshot"}}
+    project.configure(start="2025-05-01", sources={"live": source}, models=models)
+    project.write("models/cleaned.sql", "from live")
+
+    with pytest.raises(PartitaError, match="would close every key that has not changed, as live has capture: changes"):
+        project.run()
