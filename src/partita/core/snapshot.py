@@ -134,6 +134,8 @@ class Scan:
     """Why they could not be looked at. The stored deliveries then stand in for them."""
     rows_outside: Mapping[Period, int] = field(default_factory=dict)
     """How many rows lie in each period that is outside the pipeline's days."""
+    after_end: tuple[Period, ...] = ()
+    """The periods after the source's own `end` that have files, which no other source reads."""
     unfinished: PartitionKey = None
     """The newest capture, if its file was still being written then and has been finished since."""
 

@@ -152,6 +152,11 @@ class SourcePlanner(TablePlanner):
         yield from self._kept_delivery_warnings(scope)
         if self.snapshot.scan.rows_outside:
             yield describe_rows_outside(name, self.snapshot.scan.rows_outside)
+        if unread := self.snapshot.scan.after_end:
+            yield (
+                f"{describe_partitions(name, unread)}: delivered after the source's `end`, {self.source.end}, "
+                "so not read. Move or remove `end`, or take the files away."
+            )
         if self.source.has_location and not (self.source.path or self.source.capture):
             yield from self._edit_warnings(covered)
 

@@ -7,12 +7,14 @@ from datetime import date
 
 from partita.core.errors import PartitaError, UsageError, explain_bug
 from partita.core.partition import public_name
-from partita.core.period import PartitionKey, in_order
+from partita.core.period import PartitionKey, Period, in_order
 from partita.core.request import Command, Request
 from partita.core.snapshot import Scan
+from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.spec import Table
 from partita.planning.scope import Scope, located_sources, scope_of
 from partita.planning.state import State
+from partita.sources.files.listing import Listing
 from partita.sources.files.partial_files import Capture, has_been_finished
 from partita.sources.files.scan import scan_source
 from partita.workspace.workspace import Workspace
@@ -84,7 +86,7 @@ def _scan(workspace: Workspace, table: Table, state: State) -> Scan:
         outside = {
             key: rows for key, rows in scan.rows_outside.items() if not calendar.spans(key) or key.first_day > today
         }
-        return replace(scan, rows_outside=outside)
+        return replace(scan, rows_outside=outside, after_end=() if scan.error else _delivered_after_end(table, state))
     if newest := state.table(table.name).deliveries.newest:
         *before, period = in_order(newest)
         if period is None:
@@ -96,6 +98,18 @@ def _scan(workspace: Workspace, table: Table, state: State) -> Scan:
             if has_been_finished(table.source, folder, capture, workspace.store, zone):
                 return Scan(unfinished=period)
     return Scan()
+
+
+def _delivered_after_end(table: Table, state: State) -> tuple[Period, ...]:
+    source, pipeline = table.source, state.pipeline
+    if not (source and source.end and source.path and names_its_period(source.path)):
+        return ()
+    # Sources may take turns with one path, as when its columns change.
+    readers = [each.source for each in pipeline.tables.values() if each.source and each.source.path == source.path]
+    rest = replace(state.calendar[table.name], start=source.end, end=pipeline.end)
+    periods = [period for period in rest.in_order if not any(each.spans(period) for each in readers)]
+    found = Listing(source.path, pipeline.folder, periods, pipeline.timezone, lists=True)
+    return tuple(period for period in periods if any(map(found.has_file, found.paths.get(period, ()))))
 
 
 def scan_files(workspace: Workspace, table: Table, periods: Sequence[PartitionKey]) -> Scan:

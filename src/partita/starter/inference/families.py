@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
+from itertools import permutations
 from pathlib import Path
 
 from partita.core.grain import Grain
@@ -19,6 +20,7 @@ from partita.starter.inference.name_dates import Dated, coarsest_grain, readings
 
 _SUFFIXES = {*FORMATS, "csv", "txt", "psv", "dat", "zip"}
 _DOCUMENT = re.compile(rf"(?i){DOCUMENT}|(changelog|requirements)(\.txt)?|.*\.md")
+_SUFFIX = re.compile(r"(?i)\.\w+(\.gz)?$")
 _SERIAL = r"[0-9a-f]{8}-[-0-9a-f]{27}|\d+"
 _FIELD_OR_SERIAL = re.compile(f"{FIELD.pattern}|(?P<serial>{_SERIAL})")
 _PIECE = re.compile(r"(?i)(?<![a-z])(part|chunk|page|batch|shard|split)[-_]?\d[-_0-9a-f]*(?![a-z])|(?<![^/])\d+(?=\.)")
@@ -78,6 +80,22 @@ def families_of(root: Path, paths: Sequence[str], today: date) -> list[Draft]:
 
 def single(root: Path, path: str) -> Draft:
     return _draft(root, path, {path: None})
+
+
+def note_stray_files(drafts: Sequence[Draft]) -> None:
+    """A file that was sent again as `_v2`, or was compressed, becomes another source, and its series lacks it."""
+    dated = [draft for draft in drafts if draft.files and draft.files[0].period]
+    stems = [_SUFFIX.sub("", draft.settings["path"]).lower() for draft in dated]
+    for (series, stem), (other, other_stem) in permutations(zip(dated, stems, strict=True), 2):
+        if other_stem.startswith(stem) and _table_of(series) == _table_of(other):
+            series.unsettled.append(
+                f"{other.files[0].label} is named like these files and has their columns, but is read by {other.name}. "
+                "If it replaces or continues them, name it as they are, and remove that source"
+            )
+
+
+def _table_of(draft: Draft) -> tuple[str | None, set[str]]:
+    return draft.settings.get("sheet"), {column.name for column in draft.columns}
 
 
 def _without_serials(template: str) -> str:

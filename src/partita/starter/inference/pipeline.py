@@ -10,6 +10,7 @@ from partita.core.outcome import Inference, InferredSource
 from partita.starter.folder import name_for, refuse_existing, write_pipeline
 from partita.starter.inference.columns import plain_name, unused_name
 from partita.starter.inference.drafts import Draft, described, listed
+from partita.starter.inference.families import note_stray_files
 from partita.starter.inference.files import drafts_of_files
 from partita.starter.inference.rendering import render
 from partita.starter.inference.settling import settle
@@ -35,6 +36,7 @@ def write_inferred(folder: Path, data: str, today: date, observer: Observer) -> 
         raise UsageError(
             f"it has no table that can be read{': ' * bool(skipped)}{listed(skipped, 3)}", _REMEDY, "--from"
         )
+    note_stray_files(list(drafts.values()))
     files = write_pipeline(folder, render(name_for(folder), list(drafts.values()), today))
     return files, {"sources": list(map(_summary, drafts.values())), "skipped": skipped, "variables": variables}
 

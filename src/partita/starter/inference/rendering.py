@@ -37,7 +37,8 @@ def _source(draft: Draft, inherited: dict[str, date | None]) -> Iterator[str]:
             text, 120, initial_indent="    # ", subsequent_indent="    #   ", break_on_hyphens=False
         )
     for key, value in draft.settings.items():
-        if inherited.get(key) != value:
+        # In a series with gaps, the days since the last file are one more gap.
+        if inherited.get(key) != value and not (key == "end" and "missing" in draft.settings):
             yield f"    {key}: {yaml_value(value)}{_ENDS * (key == 'end')}"
     yield "    columns:"
     for column in draft.columns:
