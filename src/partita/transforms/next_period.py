@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from partita.core.build import Input
 from partita.core.errors import PartitaError
@@ -18,7 +19,9 @@ from partita.pipeline.spec import Table
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import find_strays, named_dates
 from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of, with_rows
-from partita.transforms.windows_ahead import WindowsAhead, noting_windows_ahead
+
+if TYPE_CHECKING:
+    from partita.transforms.windows_ahead import WindowsAhead
 
 _TOLERANCE = re.compile(r"\btolerance\s*=")
 _AHEAD = re.compile(r"\bcenter\s*=\s*True|\.(shift|diff|pct_change)\((periods=)?-")
@@ -106,7 +109,10 @@ class _LaterRows:
             if seen.table in self.dates:
                 yield from (name for name, type_ in seen.columns if is_numeric(type_) and name.lower() in named)
 
-    def _with_windows(self, later: int, changed: str = "") -> tuple[Rows, WindowsAhead]:
+    def _with_windows(self, later: int, changed: str = "") -> tuple[Rows, "WindowsAhead"]:
+        # It loads pandas, which reading commands do without.
+        from partita.transforms.windows_ahead import noting_windows_ahead
+
         with noting_windows_ahead() as windows:
             return self._attempt(0, later, changed), windows
 
