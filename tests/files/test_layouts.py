@@ -1,5 +1,7 @@
 """Tables with no header, with unnamed or repeated columns, or with short or padded rows."""
 
+from datetime import datetime
+
 import pytest
 
 from tests.files.contents import workbook
@@ -69,6 +71,14 @@ def test_a_verbatim_source_keeps_padding_blank_rows_and_footnotes(feed, content,
     columns = dict.fromkeys("ab"[: len(rows[0])], "text")
 
     assert feed.rows("a.csv", content, columns, verbatim=True, allow_totals=True) == rows
+
+
+def test_a_verbatim_timestamp_may_be_marked_as_utc_but_has_no_other_offset(feed):
+    columns = {"seen": "timestamp"}
+
+    assert feed.rows("a.csv", "seen\n2025-01-01T10:00:00Z\n", columns, verbatim=True) == [(datetime(2025, 1, 1, 10),)]
+    with pytest.raises(Refused, match="has an offset"):
+        feed.rows("a.csv", "seen\n2025-01-01T10:00:00+02:00\n", columns, verbatim=True)
 
 
 def test_a_repeated_name_is_passed_over_or_picked_by_its_number(feed):

@@ -113,6 +113,12 @@ def as_timestamp(moment: Moment) -> datetime:
     return _without_offset(_to_microsecond(moment))
 
 
+def as_utc_timestamp(moment: Moment) -> datetime:
+    """dbt makes a seed's `10:00:00Z` a timestamp. Only another offset would be lost."""
+    value = _to_microsecond(moment)
+    return _without_offset(value) if value.utcoffset() else value.replace(tzinfo=None)
+
+
 def as_nanoseconds(moment: Moment) -> int:
     count = (_without_offset(moment.value) - _EPOCH) // timedelta(microseconds=1) * 1000 + moment.nanoseconds
     if abs(count) >= 2**63 - 1:

@@ -115,7 +115,8 @@ def _temporal(type_: Any, source: SourceSettings, zone: str) -> DataType | None:
             days = temporal(pa.date32(), lambda moment: dates.as_date(moment, zone), _DAY)
             return replace(days, screen=fast_checks.usual_years)
         case "timestamp":
-            return temporal(pa.timestamp("us"), dates.as_timestamp, f"{_DAY}([T ]{_CLOCK})?")
+            convert = dates.as_utc_timestamp if source.verbatim else dates.as_timestamp
+            return temporal(pa.timestamp("us"), convert, f"{_DAY}([T ]{_CLOCK})?")
         case "timestamp_ns":
             return temporal(pa.timestamp("ns"), dates.as_nanoseconds, None)
         case "timestamp with time zone":
