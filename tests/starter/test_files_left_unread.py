@@ -54,3 +54,12 @@ def test_another_table_beside_a_series_is_not(newcomer):
     newcomer.has(days("orders", 1, 2, 3) | other).init()
 
     assert newcomer.unsettled == ""
+
+
+def test_a_run_that_only_has_other_work_says_that_the_pipeline_has_ended(newcomer):
+    newcomer.has(days("orders", 1, 2) | {"shops.csv": "id,city\n1,Rome\n"}).init()
+    newcomer.run()
+
+    newcomer.has(days("orders", 3) | {"shops.csv": "id,city\n1,Rome\n2,Oslo\n"})
+
+    assert "The pipeline ends on 2026-01-02" in str(newcomer.project.run()["notes"])

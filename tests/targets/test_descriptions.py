@@ -45,7 +45,7 @@ def test_the_next_run_follows_an_edit_and_a_removal_without_building_or_loading_
         assert "loaded" not in str(outcome["notes"])
 
     assert reader.ids("orders") == [1, 3]
-    assert project.run()["notes"] == []
+    assert [note for note in project.run()["notes"] if not note.startswith("The pipeline ends")] == []
 
 
 def test_comments_survive_a_change_of_type_and_a_described_column_may_be_absent(shelf, reader):

@@ -36,9 +36,6 @@ def outcome_if_idle(location: Location, request: Request) -> Outcome | None:
         log = RunLog(
             warnings=[*workspace.code.warnings, *find_warnings(state, scope), *leftover_warnings(workspace, catalog)]
         )
-        end = state.pipeline.end
-        if end and end < state.calendar.last_complete_day and request.command is Command.RUN and not request.day:
-            log.notes.append(f"The pipeline ends on {end}. To read later days, move or remove `end` in pipeline.yaml.")
         for absence in find_absences(state, scope):
             log.fail(*absence)
         outcome = outcome_of(None, state, scope, log, is_published=False, is_partial=state.is_partial)

@@ -1,7 +1,7 @@
 """What a run reports: its outcome, and its quality report on disk."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from partita.core.changeset import Move
 from partita.core.outcome import Outcome, PublishedEntry
@@ -25,6 +25,7 @@ def outcome_of(
 ) -> Outcome:
     moves = [move for move in state.changes.moves(state.base) if is_public(move.partition.table)]
     is_rollback = scope.request.command is Command.ROLLBACK
+    has_new_periods = any(move.partition.period for move in moves)
     return Outcome(
         run_id=run_id,
         pipeline=state.pipeline.name,
@@ -35,9 +36,15 @@ def outcome_of(
         verified=0 if is_rollback else sum(move.action == "verified" for move in moves),
         warnings=log.warnings,
         failed=log.failed(state.changes),
-        notes=log.notes,
+        notes=log.notes if has_new_periods else [*log.notes, *_passed_end(state, scope)],
         checks=log.check_summaries(),
     )
+
+
+def _passed_end(state: State, scope: Scope) -> Iterator[str]:
+    end, request = state.pipeline.end, scope.request
+    if end and end < state.calendar.last_complete_day and request.command is Command.RUN and not request.day:
+        yield f"The pipeline ends on {end}. To read later days, move or remove `end` in pipeline.yaml."
 
 
 def _entry(move: Move, is_partial: bool) -> PublishedEntry:
