@@ -49,3 +49,13 @@ def test_any_other_gives_dbts_rows(tmp_path, location, name, text, rows):
 
     assert failed(project.run()) == {}
     assert project.query("select a, b from t") == rows
+
+
+def test_under_union_by_name_a_column_that_some_files_lack_is_optional(tmp_path):
+    Project(tmp_path).write("t1.csv", "a\n1\n")
+    project, entry = entry_for(tmp_path, "read_csv('t*.csv', union_by_name=true)", "t2.csv", "b,a\n3,2\n")
+    project.write("pipeline.yaml", "\n".join(["name: t", "start: 2025-01-01", "sources:", *entry.lines()]))
+
+    assert failed(project.run()) == {}
+    assert project.query("select a, b from t order by a") == [(1, None), (2, 3)]
+    assert "      a: bigint" in entry.lines()

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -14,7 +14,7 @@ from partita.core.sql import identifier, literal
 from partita.pipeline.column_types import suits_a_source
 from partita.pipeline.dbt.nodes import Manifest, Node
 from partita.pipeline.dbt.tables import IN_BATCHES, SEED_SETTINGS, source_names
-from partita.starter.folder import yaml_text
+from partita.starter.folder import yaml_text, yaml_value
 
 _LOCATION = re.compile(
     r"\s*(?:(?P<reader>read_(?:csv|parquet|json|ndjson)(?:_auto)?)\s*\(\s*)?'(?P<path>[^']+)'(?P<rest>.*)", re.DOTALL
@@ -38,6 +38,8 @@ class SourceEntry:
     first_day: date | None = None
     unnamed: Sequence[str] = ()
     """The names that DuckDB makes up for columns with none. A source cannot declare those."""
+    optional: Collection[str] = ()
+    """The columns that some files lack, under `union_by_name`."""
     obstacle: str = ""
     """Why a source would not give the rows that dbt reads from its files."""
 
@@ -55,7 +57,9 @@ class SourceEntry:
         yield from (f"{mark}  {key}: {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
         yield f"{mark}  columns:"
         for name, type_ in self.columns or [["NAME", None]]:
-            yield f"{mark}    {yaml_text(str(name))}: {yaml_text(_short(type_ or 'TYPE'))}"
+            declared = _short(type_ or "TYPE")
+            entry = yaml_value({"type": declared, "optional": True}) if name in self.optional else yaml_text(declared)
+            yield f"{mark}    {yaml_text(str(name))}: {entry}"
 
 
 def source_entries(manifest: Manifest, project: Path, home: Path) -> list[SourceEntry]:
@@ -103,6 +107,10 @@ def _look_at_files(entry: SourceEntry, location: re.Match[str], project: Path, e
             if is_csv and not entry.obstacle:
                 is_renamed = has_header and re.search(r"\bcolumns\s*:?=", location["rest"], re.IGNORECASE)
                 entry.obstacle = _csv_obstacle(db, path, names if is_renamed else [])
+            if "union_by_name" in location["rest"].lower():
+                files = [literal(file) for (file,) in db.execute(f"FROM glob({path})").fetchall()]
+                own = [{*map(str.lower, db.sql(f"FROM {reader}({file}{location['rest']}").columns)} for file in files]
+                entry.optional = [name for name in names if any(name.lower() not in each for each in own)]
             if is_csv and (formats := _date_formats(db, path)):
                 settings["date_format"] = formats
             if event_time:
