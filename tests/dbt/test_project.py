@@ -335,3 +335,25 @@ def test_a_project_that_dbt_cannot_parse_or_a_missing_dbt_changes_nothing(shop):
     assert not (shop.root / "new").exists()
     shop.edit("../shop/models/pairs.sql", "ref('totals')", "ref('customer_totals')")
     assert rows_of(shop, "pairs") == before
+
+
+@pytest.mark.parametrize(
+    ("tested", "blocks_both"),
+    [("ref('customers')", False), ("source('app', 'customers')", True)],
+)
+def test_rows_that_fail_a_test_above_a_snapshot_stay_out_of_its_history(shop, tested, blocks_both):
+    shop.write("../shop/tests/known_city.sql", f"select * from {{{{ {tested} }}}} where city = 'TBD'")
+    shop.edit("../data/customers.csv", "Rome", "TBD")
+    shop.now += timedelta(1)
+
+    blocked = failed(shop.run())
+    shop.edit("../data/customers.csv", "TBD", "Pisa")
+    shop.now += timedelta(1)
+    shop.run()
+    assert shop.query("select city from city_history where id = 1") == [("Rome",)]
+    shop.skip("city_history__daily", "2025-01-04")
+    shop.run()
+
+    assert shop.query("select city from city_history where id = 1 order by dbt_valid_from") == [("Rome",), ("Pisa",)]
+    assert "known_city" in blocked["city_history__daily/2025-01-04"]
+    assert ("customer_history__daily/2025-01-04" in blocked) == blocks_both

@@ -101,6 +101,14 @@ def _suite(document: Document, table: str, tables: Names, own: _UserExpectations
     )
 
 
+def with_query(suite: Suite, table: str, query: str, tables: Names, where: str) -> Suite:
+    """The table's suite with one more check: that the query returns no rows."""
+    check = {"type": "expect_query_to_return_no_rows", "kwargs": {"query": query}}
+    named = {*suite.tables, *_tables_named(check, tables, where)} - {table}
+    changed = digest([suite.digest, _essence(check, {})])
+    return replace(suite, checks=(*suite.checks, check), digest=changed, tables=tuple(sorted(named)))
+
+
 def _typed(value: Any, document: Document, place: Place) -> Any:
     if len(place) > limits.NESTING_DEPTH:
         raise document.error(place, f"is nested deeper than the limit of {limits.NESTING_DEPTH}", "Flatten it.")

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from partita.core.errors import UsageError
 from partita.core.sql import literal
-from partita.pipeline.data_tests import accepted_value, with_data_tests
+from partita.pipeline.data_tests import accepted_value, verdict_sql, with_data_tests
 from partita.pipeline.dbt.compiler import Compiler
 from partita.pipeline.dbt.exclusions import HOOKS, Exclusions
 from partita.pipeline.dbt.nodes import Node
@@ -23,6 +23,7 @@ from partita.pipeline.names import Names, check_table_name
 from partita.pipeline.settings import PipelineSettings
 from partita.pipeline.spec import CompiledUnitTest, DataTest, DataTestKind, Table, reach
 from partita.pipeline.sql_inputs import Origin, read_query
+from partita.pipeline.suites import with_query
 
 _TEST_SETTINGS = ("severity", "warn_if", "error_if", "fail_calc", "limit")
 
@@ -200,6 +201,7 @@ class DbtReader:
                 )
         # A table that is absent may just have an error of its own.
         names = Names("table", tables, lambda name: self._made.names.get(name) is not None)
+        self._guard_snapshots(found, tests, names)
         for name, some in tests.items():
             try:
                 found[name] = with_data_tests(found[name], (*found[name].suite.data_tests, *some), names)
@@ -209,6 +211,25 @@ class DbtReader:
                         _require_runnable(test, found[name], names)
                 self._errors.add(FollowOnError(error.cause, error.remedy, error.where))
         return found
+
+    def _guard_snapshots(
+        self, tables: dict[str, Table], tests: Mapping[str, Mapping[DataTest, Node | None]], names: Names
+    ) -> None:
+        """A snapshot reads captures, past the gates of the tables above it. In dbt, their failed tests stop it."""
+        blocking = {
+            node.id: (node, test)
+            for some in tests.values()
+            for test, node in some.items()
+            if node and test.severity == "error"
+        }
+        for node, test in blocking.values():
+            # A test that cannot run is reported at its own table.
+            with suppress(UsageError):
+                for name, sql in self._made.on_captures(node):
+                    verdict = f"({verdict_sql(test, sql)}) verdict(failures, warns, fails)"
+                    query = f"SELECT {literal(test.name)} AS test, failures FROM {verdict} WHERE fails"
+                    if table := tables.get(name):
+                        tables[name] = replace(table, suite=with_query(table.suite, name, query, names, test.origin))
 
     def _data_tests(self, tables: Mapping[str, Table]) -> dict[str, dict[DataTest, Node | None]]:
         tests: dict[str, dict[DataTest, Node | None]] = {}

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from partita.pipeline.dbt.snapshots import closes_absent_keys, is_row_by_row, sn
 from partita.pipeline.names import RESERVED_COLUMNS, Names
 from partita.pipeline.python_repeatability import require_repeatable
 from partita.pipeline.settings import ModelSettings, PipelineSettings, SourceSettings
-from partita.pipeline.spec import Kind, PythonCode, PythonModule, SqlCode, Table
+from partita.pipeline.spec import Kind, PythonCode, PythonModule, SqlCode, Table, reach
 from partita.pipeline.sql_inputs import Origin, read_query
 from partita.pipeline.sql_parser import SqlError, parse
 from partita.pipeline.tables import keyed_tables, source_table, versioned
@@ -226,6 +226,19 @@ class DbtTables:
         for name, source in captured.items():
             if name not in self._settings.sources:
                 self._add(source_table(name, source, zone))
+
+    def on_captures(self, test: Node) -> Iterator[tuple[str, str]]:
+        """For each snapshot below all that the test reads: the table of its days, and the test's SQL on one day."""
+        nodes, read = self._manifest.nodes, {each.id for each in self.relations.read_by(test.sql)}
+        for node in nodes.values():
+            is_built = node.type == "snapshot" and node.name + _DAILY in self.tables
+            if is_built and read <= {*node.parents, *reach(node.parents, lambda key: nodes[key].parents)}:
+                captured: dict[str, SourceSettings] = {}
+                sql = self._over_captures(test.sql, captured)
+                # One day's own rows may fail a count or a comparison that the whole table passes.
+                holds_for_a_part = test.arguments and test.arguments["kind"] != "relationships"
+                if holds_for_a_part or all(each.capture == "snapshot" for each in captured.values()):
+                    yield node.name + _DAILY, sql
 
     def _over_captures(self, sql: str, captured: dict[str, SourceSettings]) -> str:
         """The models on the way are inlined. History is then made from raw, and survives any rebuild."""
