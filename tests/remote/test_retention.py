@@ -78,3 +78,45 @@ def test_allow_empty_lets_a_day_lose_its_rows_unless_all_before_it_have(project,
     on_may(project, 5)
 
     assert project.query("select distinct day(_partition) from feed order by 1") == [(1,), (2,), (3,), (5,)]
+
+
+@pytest.mark.parametrize("first", ["2025-05-01", "2025-05-02"])
+@pytest.mark.parametrize("spared", ["id % 12 = 0", "false"])
+def test_a_purge_may_spare_some_rows_or_start_before_a_backfill(project, sqlite, first, spared):
+    start(project, sqlite, 5, allow_empty=True)
+    sqlite.run(f"delete from live where ts < '2025-05-04 01:00' and not {spared}")
+
+    project.backfill(first, "2025-05-05")
+
+    assert project.query(COUNTS) == [(24,)] * 5
+
+
+def test_a_narrower_query_is_no_purge(project, sqlite):
+    start(project, sqlite, 3)
+    project.edit("pipeline.yaml", "table: live", "query: select * from live where id % 12 = 0")
+
+    project.backfill("2025-05-01", "2025-05-03")
+
+    assert project.query(COUNTS) == [(2,)] * 3
+
+
+@pytest.mark.parametrize("columns", ["id: bigint", "id: int\n      note: text"])
+def test_a_purge_is_found_beside_a_change_of_columns(project, sqlite, columns):
+    start(project, sqlite, 2)
+    sqlite.run("alter table live add note text default 'new'")
+    sqlite.run("delete from live where ts < '2025-05-01 06:00'")
+    project.edit("pipeline.yaml", "id: int", columns)
+
+    project.backfill("2025-05-01", "2025-05-02")
+
+    assert project.query(COUNTS) == [(24,)] * 2
+
+
+def test_a_late_row_does_not_hide_a_purge(project, sqlite):
+    start(project, sqlite, 2)
+    sqlite.run("delete from live where ts < '2025-05-01 06:00'")
+    sqlite.run("insert into live values (99, '2025-05-01 20:30:00')")
+
+    on_may(project, 2)
+
+    assert project.query(COUNTS) == [(24,)] * 2

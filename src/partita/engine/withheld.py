@@ -1,6 +1,7 @@
 """Tells by its rows that a changed delivery is no correction, so that the published rows stay."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from math import comb
 
 from partita.core.build import Build
@@ -20,11 +21,13 @@ from partita.storage.session import DuckDBSession, ExecutionContext, open_sessio
 
 _BEYOND_CHANCE = 1000
 """The odds against deletions hitting just a period's first rows."""
+_MANY_ROWS = 10
 
 
 def withheld_builds(
     table: Table, snapshot: TableSnapshot, builds: Sequence[Build], scope: Scope, context: ExecutionContext
 ) -> Iterator[tuple[Build, Stage]]:
+    purged = _purged_periods(table, snapshot, builds)
     for build in builds:
         head = snapshot.head(build.period)
         reviewed = scope.reviewed.get(Partition(table.name, build.period), UNPUBLISHED).latest
@@ -37,7 +40,7 @@ def withheld_builds(
                     continue
         if head.latest and _may_be_cut(table, snapshot, head.latest, build):
             with open_session(context) as session:
-                if _is_cut(table, snapshot, build, builds, session):
+                if _is_cut(table, snapshot, build, builds, purged, session):
                     yield build, Stage.LOSS
 
 
@@ -95,19 +98,47 @@ def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -
     return not any(other < period for other in others)
 
 
-def _is_cut(table: Table, snapshot: TableSnapshot, new: Build, builds: Sequence[Build], session: DuckDBSession) -> bool:
+def _purged_periods(table: Table, snapshot: TableSnapshot, builds: Sequence[Build]) -> set[Period]:
+    """The drained periods that are the oldest left, or lie side by side: a backfill may start within a purge."""
+    if not (drained := {each.period for each in builds if each.period and _is_drained(table, snapshot, each)}):
+        return set()
+    periods = _periods_with_rows(snapshot)
+    pairs = (pair for pair in pairwise(periods) if drained.issuperset(pair))
+    oldest = next((each for each in periods if each in drained or not _is_gone(snapshot, each)), None)
+    return drained.intersection([oldest]).union(*pairs)
+
+
+def _is_drained(table: Table, snapshot: TableSnapshot, new: Build) -> bool:
+    """Whether the same request now gives no rows, or under half of them, as after a purge that spares some."""
+    old = snapshot.head(new.period).latest
+    kept = old and snapshot.deliveries.behind(old)
+    if not (old and kept and old.file.rows) or kept.settings != table.fetch_settings:
+        return False
+    return not new.file.rows or old.file.rows - new.file.rows > max(new.file.rows, _MANY_ROWS)
+
+
+def _is_cut(
+    table: Table,
+    snapshot: TableSnapshot,
+    new: Build,
+    builds: Sequence[Build],
+    purged: set[Period],
+    session: DuckDBSession,
+) -> bool:
     """Whether a file, database or API that holds only the recent rows has dropped some of this period's."""
     source, period, published = table.source, new.period, snapshot.published()
     assert source is not None and period is not None
+    earlier = [other for other in _periods_with_rows(snapshot) if other < period]
     if not new.file.rows:
-        return all(_is_gone(snapshot, other, new) for other in _earlier_with_rows(snapshot, period))
+        return period in purged or all(_is_gone(snapshot, other, new) for other in earlier)
     times = (name for name, column in source.columns.items() if column.type.startswith("TIMESTAMP"))
     old, date_column = published[period], source.date_column or next(times, None)
     if not date_column or not session.store.is_intact(old.file.key):
         return False
-    rows = RowSets(undated_columns(source), session)
+    unchanged = {column.name for column in set(new.file.columns) & set(old.file.columns)}
+    rows = RowSets((name for name in undated_columns(source) if name in unchanged), session)
     is_finer = source.columns[date_column].type.startswith("TIMESTAMP") or period.grain is not Grain.DAY
-    has_order = is_finer and set(new.file.columns) <= set(old.file.columns)
+    has_order = is_finer and date_column in unchanged
     starts_later, ends_later = _shift(date_column, old, new, session) if has_order else (False, False)
     has_slid = starts_later and ends_later and _may_slide(snapshot, old)
     if new.file.rows >= old.file.rows and not has_slid:
@@ -124,13 +155,13 @@ def _is_cut(table: Table, snapshot: TableSnapshot, new: Build, builds: Sequence[
         has_rolled = _has_lost_earlier_periods(snapshot, period)
         has_moved_on = has_slid or _has_moved_on(snapshot, period)
     else:
-        has_rolled = any(_is_gone(snapshot, other) for other in _earlier_with_rows(snapshot, period)[-1:])
+        has_rolled = period in purged or any(other in purged or _is_gone(snapshot, other) for other in earlier[-1:])
         has_moved_on = starts_later and _is_purged(date_column, old, new, has_slid, session)
     return (starts_later and (has_rolled or has_moved_on)) or (has_rolled and has_only_lost)
 
 
-def _earlier_with_rows(snapshot: TableSnapshot, period: Period) -> list[Period]:
-    return sorted(key for key, build in snapshot.published().items() if key and key < period and build.file.rows)
+def _periods_with_rows(snapshot: TableSnapshot) -> list[Period]:
+    return sorted(key for key, build in snapshot.published().items() if key and build.file.rows)
 
 
 def _is_gone(snapshot: TableSnapshot, period: Period, empty: Build | None = None) -> bool:
@@ -147,7 +178,7 @@ def _is_purged(date_column: str, old: Build, new: Build, has_slid: bool, session
     select = f"SELECT count(*) FROM {before} WHERE {column} < (SELECT min({column}) FROM {now})"
     [(first,)] = session.db.execute(select).fetchall()
     is_unlikely = first > 1 and comb(old.file.rows, min(first, old.file.rows - first, 10) or 1) >= _BEYOND_CHANCE
-    return is_unlikely and (has_slid or first == old.file.rows - new.file.rows)
+    return is_unlikely and (has_slid or first >= old.file.rows - new.file.rows)
 
 
 def _may_slide(snapshot: TableSnapshot, old: Build) -> bool:
