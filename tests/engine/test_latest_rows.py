@@ -19,6 +19,14 @@ LOOKUPS = [
     "select day, (select arg_max(rate, day) from rates where day <= $date) as n from sales",
     "select s.day, arg_max(rate, r.day) from sales s join rates r on s.day >= r.day group by 1",
     "select s.day, rate from sales s join rates r on r.day = (select max(day) from rates where day <= s.day)",
+    "select s.day, last(rate order by r.day) from sales s join rates r on r.day <= s.day group by 1",
+    "select s.day, arg_min(rate, s.day - r.day) from sales s join rates r on r.day::date <= s.day group by 1",
+    "select s.day, rate from sales s join rates r on r.day <= s.day qualify rank() over (order by s.day - r.day) = 1",
+    "with j as (select s.day, rate, r.day as set_on from sales s join rates r on r.day <= s.day) "
+    "select day, first(rate order by set_on desc) from j group by 1",
+    "with known as (from rates where day <= $date) select day, (select arg_max(rate, day) from known) from sales",
+    "with r as (select *, lead(day, 1, date '9999-01-01') over (order by day) as until from rates) "
+    "select s.day, rate from sales s join r on s.day >= r.day and s.day < until",
     "pd.merge_asof(sold, known, on='at')",
 ]
 FILLS = [

@@ -13,6 +13,7 @@ from partita.transforms.named_counts import date_names, is_in_time_order, is_tim
 
 _ANY = "*"
 """A fill runs over rows that may come from any input."""
+_AGES = (exp.Sub, exp.DateDiff)
 
 
 def looked_up(table: Table, inputs: Sequence[Input]) -> set[str]:
@@ -34,7 +35,14 @@ def _in_sql(text: str, dates: frozenset[str]) -> frozenset[str]:
         return frozenset()
     dates = with_aliases(tree, dates)
     sources = [join.this for join in tree.find_all(exp.Join) if join.method == "ASOF"]
-    sources += [each for select in tree.find_all(exp.Select) for each in _picked_from(select, dates)]
+    # The bound and the pick may lie in different CTEs.
+    keys = [each for key in _picks(tree) if is_time(key, dates) for each in key.find_all(exp.Column)]
+    aliases = list(tree.find_all(exp.Alias))
+    names = {each.name.lower() for each in keys if not each.table}
+    keys += [each.this for each in aliases if each.alias.lower() in names and isinstance(each.this, exp.Column)]
+    keys = [each for each in keys if is_time(each, dates)]
+    ends = {each.alias.lower() for each in aliases if each.find(exp.Lead)}
+    sources += [each for select in tree.find_all(exp.Select) for each in _bounded(select, keys, ends)]
     names = {each.name.lower() for source in sources for each in source.find_all(exp.Table)}
     for cte in reversed(list(tree.find_all(exp.CTE, bfs=False))):
         if cte.alias.lower() in names:
@@ -43,19 +51,34 @@ def _in_sql(text: str, dates: frozenset[str]) -> frozenset[str]:
     return frozenset(names | {_ANY for each in windows if each.find(exp.IgnoreNulls)})
 
 
-def _picked_from(select: exp.Select, dates: frozenset[str]) -> Iterator[exp.Expr]:
-    """The sources of which it takes the latest row up to some time."""
+def _picks(tree: exp.Expr) -> Iterator[exp.Expr]:
+    """The keys by which it may take the latest of several rows, or give each row the time until the next."""
+    for node in tree.walk():
+        if isinstance(node, exp.ArgMax) or (isinstance(node, exp.ArgMin) and node.expression.find(*_AGES)):
+            yield node.expression
+        elif isinstance(node, exp.Max | exp.Lead):
+            yield node.this
+        elif isinstance(node, exp.Ordered):
+            owner = node.parent and node.parent.parent
+            is_final = isinstance(owner, exp.Select) and not (owner.args.get("limit") or owner.args.get("distinct"))
+            if not is_final and (node.args.get("desc") or node.find(*_AGES) or isinstance(owner, exp.Last)):
+                yield node.this
+
+
+def _bounded(select: exp.Select, keys: list[exp.Column], ends: set[str]) -> Iterator[exp.Expr]:
+    """The sources whose rows it takes up to some time, by one of the keys. `ends` name the times of next rows."""
     own = [node for node in select.walk() if node.parent_select is select]
-    keys = [node.expression for node in own if isinstance(node, exp.ArgMax)]
-    keys += [node.this for node in own if isinstance(node, exp.Max)]
-    if select.args.get("limit") or select.args.get("distinct") or any(isinstance(each, exp.Window) for each in own):
-        keys += [node.this for node in own if isinstance(node, exp.Ordered) and node.args.get("desc")]
-    latest = [key for key in keys if isinstance(key, exp.Column) and is_time(key, dates)]
-    bounded = [node.this for node in own if isinstance(node, exp.LT | exp.LTE)]
-    bounded += [node.expression for node in own if isinstance(node, exp.GT | exp.GTE)]
+    bounds = [(node.this, node.expression) for node in own if isinstance(node, exp.LT | exp.LTE)]
+    bounds += [(node.expression, node.this) for node in own if isinstance(node, exp.GT | exp.GTE)]
     sources = [node.this for node in own if isinstance(node, exp.From | exp.Join)]
-    for column in (each for each in bounded if isinstance(each, exp.Column)):
-        if any(key.name.lower() == column.name.lower() and key.table in ("", column.table) for key in latest):
+    for low, high in bounds:
+        column = low.this if isinstance(low, exp.Cast) else low
+        if not isinstance(column, exp.Column) or any(each.name.lower() in ends for each in high.find_all(exp.Column)):
+            continue
+        tables = {
+            key.table if key.parent_select is select else "" for key in keys if key.name.lower() == column.name.lower()
+        }
+        if tables & {"", column.table}:
             yield from (each for each in sources if column.table.lower() in ("", each.alias_or_name.lower()))
 
 
