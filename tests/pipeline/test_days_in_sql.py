@@ -318,6 +318,25 @@ def test_a_total_that_has_a_start_or_takes_it_from_lookback_is_accepted(folder, 
     assert folder.model(text).sql
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "where not exists (from sales b where b.id = a.id and b.day < a.day)",
+        "where id not in (select b.id from sales b where b.day < $date)",
+        "anti join sales b on b.id = a.id and b.day < a.day",
+        "where (select count(*) from sales b where b.id = a.id and b.day < $date) = 0",
+    ],
+)
+def test_a_search_for_any_earlier_row_needs_a_lookback(folder, rows):
+    text = f"select a.day, a.id from sales a {rows}"
+    sales = "  sales: {path: sales.csv, date_column: day, columns: {id: int, day: date}}\n"
+    folder.settings(sales + "models: {m: partitioned}")
+    assert "sees only 0" in folder.model_refusal(text)
+
+    folder.settings(sales + "models: {m: {kind: partitioned, lookback: 30, date_column: day}}")
+    assert folder.model(text).sql
+
+
 def test_a_model_cannot_look_up_its_own_rows_before_its_last_partition(folder):
     folder.settings("models: {m: {kind: partitioned, lookback: 7, date_column: day, columns: {day: date, n: int}}}")
     text = "select o.day, o.id + m.n as n from orders o left join m on m.day = $date - {}"

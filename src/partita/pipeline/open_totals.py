@@ -28,7 +28,14 @@ _FIXED_DATE = re.compile(r"(CAST\()?'\d{4}-[^']*'( AS \w+\))?")
 
 def check_open_totals(scope: Scope) -> None:
     """It is refused as `unbounded preceding` is. A model that reads itself has the earlier periods' total."""
-    totals = [node for node in scope.nodes() if isinstance(node, ACCUMULATIONS) and not _is_windowed(node)]
+    totals: list[exp.Expr] = [
+        node for node in scope.nodes() if isinstance(node, ACCUMULATIONS) and not _is_windowed(node)
+    ]
+    # A search for any earlier row, as for a customer's first order, counts them.
+    outer = scope.select.parent
+    is_searched = isinstance(outer.parent if isinstance(outer, exp.Subquery) else outer, exp.Exists | exp.In)
+    if is_searched or any(each.kind in ("ANTI", "SEMI") for each in scope.select.args.get("joins") or ()):
+        totals.append(scope.select)
     if not totals or scope.model.reads_itself:
         return
     shared = [(each, one) for each in scope.with_sources() for one in each.conditions(with_outer_joins=each is scope)]
@@ -93,7 +100,9 @@ def _wants_earlier_periods(scope: Scope, bound: Less, is_inner: bool) -> bool:
         # Such as the orders that are shipped already, on days when all are.
         return False
     past_start = end.added - column.added + (LENGTHS[step] if step and not is_strict else Length())
-    return past_start.size >= LENGTHS[scope.grain].size or not (lookback or end.is_build_day)
+    # Such as the morning's rows, or the late ones of a table that may have some.
+    may_be_own = end.is_build_day and (past_start.size > 0 or bool(scope.models.assumed_times))
+    return past_start.size >= LENGTHS[scope.grain].size or not (lookback or may_be_own)
 
 
 def _has_other_date(column: Value) -> bool:
