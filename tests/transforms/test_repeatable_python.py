@@ -64,6 +64,13 @@ def test_the_clock_and_chance_are_refused_with_their_line(shop, expression, call
         "from time import time as clock\ndef f(): return clock()",
         "def f():\n now = time.time()\n print(now)\n age = now - 5\n return age",
         "NOW = time.time()\ndef f(): return NOW",
+        "f = time.time",
+        "def f():\n now = datetime.datetime.now\n return now().year",
+        "def f(clock=time.time): return clock()",
+        "f = functools.partial(pd.Timestamp.now, 'UTC')",
+        "t = time\nshow = t.strftime\ndef f(): return show('%Y')",
+        "from datetime import date as D\ndef f(): return D.today().year",
+        "f = {'draw': random.random}['draw']",
     ],
 )
 def test_the_clock_is_followed_through_imports_and_variables(shop, before):
@@ -113,6 +120,9 @@ def test_only_what_the_model_uses_of_a_shared_module_counts(shop):
         ("f()", "def f():\n start = time.time()\n took = time.time() - start\n print(f'{took}s')\n return 3"),
         ("int(f(datetime.time(3)))", "def f(time): return time.strftime('%H')"),
         ("3 if time.monotonic() else 3", ""),
+        ("f()", "clock = time.time\ndef f():\n start = clock()\n print(clock() - start)\n return 3"),
+        ("f(1).integers(3, 4)", "f = np.random.default_rng"),
+        ("f(pd.Series({'today': 3}))", "def f(date): return date.today"),
         ("3 if pd.Timestamp('2025-01-01', tz='Asia/Tokyo') else 0", "LABEL = 'rates/tax.csv'"),
         ("pd.read_csv('own.csv').rate", "pd.DataFrame({'rate': [3]}).to_csv('own.csv')"),
     ],

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from partita.core.errors import UsageError
@@ -16,6 +17,8 @@ _SEEDED_IF_GIVEN_ONE = re.compile(r"\b(Random|RandomState|default_rng|uuid[14])$
 # Models run side by side, so a seed does not settle a generator that the whole process shares.
 _SHARED_GENERATOR = re.compile(r"((np|numpy)\.)?random\.(?!default_rng)[a-z_]+")
 _ENTROPY = re.compile(r"os\.urandom|secrets\.(token_\w+|rand\w+|choice)|(random\.)?SystemRandom")
+_MAY_GET_A_SEED = re.compile(r"\b(Random|RandomState|default_rng)$")
+_LIBRARY = re.compile(r"(time|datetime|os|secrets|random|uuid|numpy|pandas|pendulum|arrow)\b")
 _SECONDS = ("time.time", "time.time_ns")
 _NOW_UNLESS_GIVEN = {"time.localtime": 1, "time.gmtime": 1, "time.ctime": 1, "time.asctime": 1, "time.strftime": 2}
 """How many arguments name a time."""
@@ -26,16 +29,32 @@ def require_repeatable(code: PythonCode) -> None:
     imported = {module.file: _imported_names(module.text, module.file) for module in code.modules.values()}
     reachable = list(_reachable(code))
     for file, statement in reachable:
-        for call in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
+        for use, call in _calls(statement, imported[file]):
             name = _name_of(call.func)
-            first, dot, rest = name.partition(".")
-            full_name = imported[file][first] + dot + rest if first in imported[file] else ""
-            is_clock = full_name in _SECONDS or len(call.args) < _NOW_UNLESS_GIVEN.get(full_name, 0)
-            if is_clock and _is_only_reported(call, [each for _, each in reachable]):
+            full_name = _full_name(name, imported[file])
+            if use is not call and (full_name in _NOW_UNLESS_GIVEN or _MAY_GET_A_SEED.search(full_name)):
                 continue
-            if remedy := _CLOCK if is_clock else _remedy(call, name) or _remedy(call, full_name):
+            is_clock = full_name in _SECONDS or len(call.args) < _NOW_UNLESS_GIVEN.get(full_name, 0)
+            remedy = _CLOCK if is_clock else _remedy(call, name) or _remedy(call, full_name)
+            if remedy and not (remedy == _CLOCK and _is_only_reported(use, [each for _, each in reachable])):
                 cause = "can give another result on each run, so a rebuilt partition would not equal the first build"
-                raise UsageError(f"{name.lstrip('.')}() {cause}", remedy, f"{file}:{call.lineno}")
+                raise UsageError(f"{name.lstrip('.')}() {cause}", remedy, f"{file}:{use.lineno}")
+
+
+def _calls(statement: ast.stmt, imported: dict[str, str]) -> Iterator[tuple[ast.expr, ast.Call]]:
+    """Each with where it is written. A library's function that is passed on is taken for a call with no arguments."""
+    for parent in ast.walk(statement):
+        if isinstance(parent, ast.Call):
+            yield parent, parent
+        for node in () if isinstance(parent, ast.Attribute) else ast.iter_child_nodes(parent):
+            is_named = isinstance(node, ast.Name | ast.Attribute) and node is not getattr(parent, "func", None)
+            if isinstance(node, ast.expr) and is_named and _name_read(node) and _full_name(_name_of(node), imported):
+                yield node, ast.Call(node, [], [])
+
+
+def _full_name(name: str, imported: dict[str, str]) -> str:
+    first, dot, rest = name.partition(".")
+    return imported[first] + dot + rest if first in imported else ""
 
 
 def _remedy(call: ast.Call, name: str) -> str | None:
@@ -53,19 +72,26 @@ def _remedy(call: ast.Call, name: str) -> str | None:
 
 
 def _imported_names(text: str, file: str) -> dict[str, str]:
-    """What `import time as t` and `from time import time` make a name stand for, unless a variable has it too."""
+    """What `import time as t`, `from time import time` and `f = t.time` make a name stand for, if nothing else does."""
     names: dict[str, str] = {}
-    variables = set()
+    aliases: dict[str, str] = {}
+    variables: Counter[str] = Counter()
     for node in ast.walk(parse_python(text, file)):
         if isinstance(node, ast.Import):
-            names |= {each.asname or each.name: each.name for each in node.names}
-        elif isinstance(node, ast.ImportFrom) and node.module in ("time", "os", "secrets", "random") and not node.level:
+            names |= {each.asname or each.name: each.name for each in node.names if _LIBRARY.match(each.name)}
+        elif isinstance(node, ast.ImportFrom) and _LIBRARY.match(node.module or "") and not node.level:
             names |= {each.asname or each.name: f"{node.module}.{each.name}" for each in node.names}
+        elif isinstance(node, ast.Assign):
+            aliases |= {each.id: _name_of(node.value) for each in node.targets if isinstance(each, ast.Name)}
         elif isinstance(node, ast.arg):
-            variables.add(node.arg)
+            variables[node.arg] += 1
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            variables.add(node.id)
-    return {name: meaning for name, meaning in names.items() if name not in variables}
+            variables[node.id] += 1
+    names = {name: meaning for name, meaning in names.items() if name not in variables}
+    for name, value in aliases.items():
+        if variables[name] == 1 and (meaning := _full_name(value, names)):
+            names[name] = meaning
+    return names
 
 
 def _is_only_reported(value: ast.expr, statements: list[ast.stmt]) -> bool:
