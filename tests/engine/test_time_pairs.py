@@ -173,3 +173,32 @@ def test_lookback_does_not_help_a_pandas_window_over_later_rows(project, window,
 
     assert ("rows of later days" in errors.get(LATER_DAYS[1], "")) is fails
     assert fails or not errors
+
+
+NEWEST_FIRST = "return clicks.sort_values('ts', ascending=False).set_index('ts')"
+
+
+@pytest.mark.parametrize(
+    ("code", "fails"),
+    [
+        (f"{NEWEST_FIRST}.shop.diff().reset_index()", True),
+        (f"{NEWEST_FIRST}.shop.rolling(2).sum().reset_index()", True),
+        ("c = clicks.sort_values('ts')[::-1]; return c.assign(gap=c.groupby('shop').ts.diff().dt.seconds)", True),
+        (f"{NEWEST_FIRST}.shop.diff(-1).reset_index()", False),
+        (f"{NEWEST_FIRST}.groupby('day').shop.diff().reset_index()", False),
+        (f"{NEWEST_FIRST}.sort_index().shop.diff().reset_index()", False),
+        (f"{NEWEST_FIRST}.sort_index().shop.rolling(2).sum().reset_index().tail(1)", False),
+        (f"{NEWEST_FIRST}.shop.rolling(2).sum().shift(-1).reset_index()", False),
+        (
+            "c = clicks.groupby(['shop', 'day'], as_index=False).agg(ts=('ts', 'max'), n=('ts', 'size')); "
+            "c['gain'] = c.groupby('shop').n.diff(); return c.sort_values('ts', ascending=False).head(1)",
+            False,
+        ),
+        ("c = clicks.sort_values('shop', ascending=False); return c.assign(gap=c.shop.diff())", False),
+    ],
+)
+def test_a_pandas_window_over_the_newest_rows_first_reads_later_ones(project, code, fails):
+    errors = run(project, code, lookback=1)
+
+    assert ("rows of later days" in errors.get(LATER_DAYS[1], "")) is fails
+    assert fails or not errors

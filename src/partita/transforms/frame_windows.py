@@ -125,14 +125,14 @@ def note_shift(method: Callable[..., Any], rows: Any, /, periods: Any = 1, *rest
     result = method(rows, periods, *rest, **options)
     if not rest and options.get("freq") is None and options.get("axis", 0) in (0, "index"):
         _note(rows, None, lambda: int(np.abs(periods).max()))
-        _note_ahead(rows, lambda: np.min(periods) < 0)
+        _note_ahead(rows, lambda step: np.max(np.multiply(periods, step)) > 0)
     return result
 
 
 def note_rolling(method: Callable[..., Any], rows: Any, /, *arguments: Any, **options: Any) -> Any:
     result = method(rows, *arguments, **options)
     _note(rows, result.on, partial(_reach_of, result))
-    _note_ahead(rows, lambda: result.center, is_centred=True)
+    _note_ahead(rows, lambda step: step == (-1 if result.center else 1), result.center)
     return result
 
 
@@ -161,8 +161,8 @@ def _note(rows: Any, on: object, measure: Callable[[], int | pd.Timedelta]) -> N
             Context().run(watch.note, _Window(where, measure()), rows, on)
 
 
-def _note_ahead(rows: Any, looks_ahead: Callable[[], object], is_centred: bool = False) -> None:
-    if (windows := WINDOWS_AHEAD.get()) is not None and looks_ahead():
+def _note_ahead(rows: Any, reads: Callable[[int], object], is_centred: bool = False) -> None:
+    if (windows := WINDOWS_AHEAD.get()) is not None and reads(windows.step):
         with suppress(TypeError, ValueError):
             Context().run(lambda: windows.note(*_values_and_groups(rows), is_centred))
 

@@ -4,7 +4,7 @@ Trial runs put a copy of one of its partitions after the period, so they work fr
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 
 _TOLERANCE = re.compile(r"\btolerance\s*=")
 _AHEAD = re.compile(r"\bcenter\s*=\s*True|\.(shift|diff|pct_change)\((periods=)?-")
+_ABOVE = re.compile(r"\.(shift|diff|pct_change|rolling)\((?!(periods=)?-)")
+_NEWEST_FIRST = (
+    r"(?i)::-1\]|\.sort_index\([^)]*ascending\s*=[^)]*False"
+    r"|\.sort_values\((?=[^)]*({}|_partition|date|day|time|hour|week|month))[^)]*ascending\s*=[^)]*False"
+)
+_STEPS_DOWN = re.compile(r"\.iloc\[[1-9]|\.rolling\(.*\.shift\(-|\.(dropna|notna)\(.*(\.iloc\[0|\.head\()")
 _STEPS_BACK = re.compile(r"\.iloc\[-(?!1\])[^:\]]*\]|\[\d*:-\d|\.tail\((?!1\))\w+\)\.(iloc\[0\]|head\()")
 _LAST_FULL = re.compile(r"(?s)(?!.*min_periods)(?=.*\.(dropna|notna)\().*(\.iloc\[-|\.tail\()")
 
@@ -42,12 +48,28 @@ def _may_look_ahead(table: Table) -> bool:
     return bool(_AHEAD.search(text)) and not (_STEPS_BACK.search(text) or _LAST_FULL.match(text))
 
 
+def _may_look_up_at_newer(table: Table, inputs: Iterable[Input]) -> bool:
+    """With the newest rows first, a window over the rows above reads later ones."""
+    text = text_of(table) if table.python and table.model.lookback else ""
+    if not _ABOVE.search(text) or _STEPS_DOWN.search(text):
+        return False
+    dates = (re.escape(name) for seen in inputs for name, _ in named_dates(table, seen))
+    return bool(re.search(_NEWEST_FIRST.format("|".join(dates) or "date"), text))
+
+
 def refuse_later_rows(trials: Trials) -> None:
     pairs, looks_ahead = may_pair_by_time(trials.table), _may_look_ahead(trials.table)
-    if not (pairs or looks_ahead) or not (later := _LaterRows(trials, pairs)).dates:
+    looks_up = _may_look_up_at_newer(trials.table, trials.spec.inputs)
+    if not (pairs or looks_ahead or looks_up) or not (later := _LaterRows(trials, pairs)).dates:
         return
     if (pairs and later.are_paired()) or (looks_ahead and later.are_in_windows()):
         raise _refusal(trials)
+    if looks_up and later.are_above_in_windows():
+        raise trials.refusal(
+            f"the model reads rows of later {trials.own.grain}s, which a partitioned model never sees",
+            "It runs `diff`, `shift`, `pct_change` or `rolling` over rows that are sorted newest first. "
+            "Sort them oldest first, or make it a model of kind full.",
+        )
 
 
 def _refusal(trials: Trials) -> PartitaError:
@@ -94,13 +116,24 @@ class _LaterRows:
 
     def are_in_windows(self) -> bool:
         """Whether the next period's rows would join a window's group, and change this period's rows."""
-        (rows, windows), is_changed = self._with_windows(0), False
+        (rows, windows), is_changed = self._with_windows(-1, 0), False
         for changed in ("", *self._numbers()):
-            longer, longer_windows = self._with_windows(1, changed)
+            longer, longer_windows = self._with_windows(-1, 1, changed)
             if windows.are_clear_of(longer_windows):
                 return False
             is_changed |= not windows.are_ranking_like(longer_windows) and self._trials.exceeds(rows, longer)
         return is_changed
+
+    def are_above_in_windows(self) -> bool:
+        """The same for windows over the rows above. Most are right, so the values must show that one is not."""
+        rows, windows = self._with_windows(1, 0)
+        for changed in ("", *self._numbers()):
+            longer, longer_windows = self._with_windows(1, 1, changed)
+            if (are_read := windows.read_rows_of(longer_windows)) is False:
+                return False
+            if are_read and self._trials.exceeds(rows, longer):
+                return True
+        return False
 
     def _numbers(self) -> Iterator[str]:
         """A copy may leave a mean as it is, unless its numbers are changed."""
@@ -109,11 +142,11 @@ class _LaterRows:
             if seen.table in self.dates:
                 yield from (name for name, type_ in seen.columns if is_numeric(type_) and name.lower() in named)
 
-    def _with_windows(self, later: int, changed: str = "") -> tuple[Rows, "WindowsAhead"]:
+    def _with_windows(self, step: int, later: int, changed: str = "") -> tuple[Rows, "WindowsAhead"]:
         # It loads pandas, which reading commands do without.
         from partita.transforms.windows_ahead import noting_windows_ahead
 
-        with noting_windows_ahead() as windows:
+        with noting_windows_ahead(step) as windows:
             return self._attempt(0, later, changed), windows
 
     def _attempt(self, ahead: int, later: int, changed: str = "") -> Rows:

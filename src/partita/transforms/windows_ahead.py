@@ -1,4 +1,4 @@
-"""What a trial's centred windows and negative shifts ran over, which shows where a later period's rows join them."""
+"""What a trial's windows ran over, which shows where a later period's rows join them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,7 +16,9 @@ _LABELLED = (False, True)
 
 
 class WindowsAhead:
-    def __init__(self) -> None:
+    def __init__(self, step: int) -> None:
+        self.step = step
+        """Which windows it is for: -1 for those that read the rows below, 1 for those that read the rows above."""
         self._groups: set[int] = set()
         self._rows = 0
         self._is_sorted_by_value = True
@@ -33,12 +35,12 @@ class WindowsAhead:
             grouped = hashes.groupby(groups)
             if not is_labelled:
                 self._groups.update(grouped.sum())
-            for step, pairs in (-1, self._read), (1, self._read if is_centred else self._unread):
+            for step, pairs in (self.step, self._read), (-self.step, self._read if is_centred else self._unread):
                 neighbours = grouped.shift(step, fill_value=0).to_numpy(np.uint64)
                 pairs[is_labelled].append(np.bitwise_xor(hashes.to_numpy(np.uint64), pd.util.hash_array(neighbours)))
 
     def are_clear_of(self, longer: "WindowsAhead") -> bool:
-        """Whether the rows that `longer` adds form groups of their own, or come first, as where the newest do.
+        """Whether the rows that `longer` adds form groups of their own, or lie on the side that is not read.
 
         Equal values look alike in either order, and their labels may tell them apart.
         """
@@ -47,6 +49,12 @@ class WindowsAhead:
             and not _is_within(self._unread[each], longer._unread[each])
             for each in _LABELLED
         )
+
+    def read_rows_of(self, longer: "WindowsAhead") -> bool | None:
+        """Whether the rows that `longer` adds become the neighbours that are read. None if the values do not show."""
+        if not _is_within(self._read[False], longer._read[False]):
+            return self._rows < longer._rows
+        return None if _is_within(self._unread[False], longer._unread[False]) else False
 
     def are_ranking_like(self, longer: "WindowsAhead") -> bool:
         """Whether they run down totals, which later rows change without becoming any row's next."""
@@ -75,8 +83,8 @@ WINDOWS_AHEAD: ContextVar[WindowsAhead | None] = ContextVar("windows_ahead", def
 
 
 @contextmanager
-def noting_windows_ahead() -> Iterator[WindowsAhead]:
-    windows = WindowsAhead()
+def noting_windows_ahead(step: int) -> Iterator[WindowsAhead]:
+    windows = WindowsAhead(step)
     token = WINDOWS_AHEAD.set(windows)
     try:
         yield windows
