@@ -249,10 +249,12 @@ class _Fetch:
             return changes.capture([read_whole(self._reader, period) for period in changes.uncovered])
         is_range = self._query.is_bounded and starts_a_range(text, self._dialect)
         statement = self._query.statement(changes.since if is_range else changes.period, changes.period)
-        floor = changes.floor
+        floor, whole = changes.floor, statement
         if self._query.can_narrow and isinstance(floor, Decimal):
             statement = statement.where(self._query.at_least(*self._reader.find(changes.column), int(floor)))
         elif self._query.can_narrow and isinstance(floor, datetime):
             since = day_at(floor, self._job.context.timezone)
             statement = statement.where(self._query.within(*self._reader.find(changes.column), [(since, None)]))
-        return changes.capture([self._reader.read(statement)])
+        return changes.capture(
+            [self._reader.read(statement)], None if statement == whole else lambda: self._reader.read(whole)
+        )

@@ -7,7 +7,8 @@ apply, as after a new column, a larger overlap or a skipped capture, it compares
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -40,12 +41,18 @@ _MISLEADING_FORMAT = re.compile(r"%-?[dm]%|%\d*[Yy]-?%d")
 Cursor = datetime | Decimal
 
 
+class _MissingCaptureError(PartitaError):
+    pass
+
+
 @dataclass(frozen=True)
 class Changes:
     job: FetchJob
     period: Period
     column: str
     overlap: float | None
+    has_restarted: bool = False
+    """The cursor has started again lower, so its highest value says nothing of what is new."""
 
     @classmethod
     def of(cls, job: FetchJob) -> "Changes | None":
@@ -57,7 +64,11 @@ class Changes:
     @property
     def floor(self) -> Cursor | None:
         """The lowest cursor to read; None to read everything."""
-        return None if self.job.is_edited else self._below(self._highest_before)
+        return None if self._compares_all else self._below(self._highest_before)
+
+    @property
+    def _compares_all(self) -> bool:
+        return self.job.is_edited or self.has_restarted
 
     @property
     def since(self) -> Period:
@@ -76,10 +87,48 @@ class Changes:
             periods.append(periods[-1].shift(1, self.job.context.timezone))
         return periods
 
-    def capture(self, answers: Sequence[Rows]) -> Delivery:
-        """They may hold more rows than those from `floor` on, and some of the same."""
+    def capture(self, answers: Sequence[Rows], read_all: Callable[[], Rows] | None = None) -> Delivery:
+        """They may hold more rows than those from `floor` on, and some of the same. `read_all` gives the rest too."""
+        if self._has_stalled(answers):
+            whole = [read_all()] if read_all else answers
+            # With no raw file to compare with, nothing can be told.
+            with suppress(_MissingCaptureError):
+                if any(map(self._shows_restart, whole)):
+                    return replace(self, has_restarted=True)._file(whole)
+        return self._file(answers)
+
+    def _has_stalled(self, answers: Sequence[Rows]) -> bool:
+        """Whether a number has fallen, or has stood still. That is looked into once a day, as it takes every row."""
+        before, previous = self._highest_before, self.job.previous
+        if not (isinstance(before, Decimal) and self._seen and self.job.captured and previous and previous.period):
+            return False
+        top = self._top(answers)
+        return top is None or top < before or (top == before and previous.period.first_day != self.period.first_day)
+
+    def _top(self, answers: Sequence[Rows]) -> Decimal | None:
+        queries = (
+            rows.session.db.execute(f"SELECT max({self._number_in(rows)}) FROM ({rows.select})") for rows in answers
+        )
+        return max((top for query in queries for (top,) in query.fetchall() if top is not None), default=None)
+
+    def _shows_restart(self, rows: Rows) -> bool:
+        """Unlike a deletion, or an edit that leaves an old row's cursor alone, a restart gives out low values anew."""
+        every, cursor = replace(self, has_restarted=True), self._cursor_in(rows)
+
+        def has_unseen(names: Sequence[str], test: str) -> bool:
+            unseen = every._unseen(replace(rows, names=names), cursor)
+            return not rows.where_from(f"FROM ({unseen}) WHERE {self._number_in(rows)} {test}").is_empty()
+
+        if (top := self._top([rows])) is None:
+            return False
+        if top != self._highest_before and has_unseen(rows.names, f"= {literal(top)}"):
+            return True
+        return has_unseen([cursor], f"< {literal(self._below(self._highest_before))}")
+
+    def _file(self, answers: Sequence[Rows]) -> Delivery:
         added: list[tuple[Rows, Path]] = []
-        filed, highest = None, self._highest_before
+        filed, before = None, None if self.has_restarted else self._highest_before
+        highest = before
         for rows in answers:
             unseen = rows.where_from(self._unseen(rows, self._cursor_in(rows)))
             written = (
@@ -92,6 +141,10 @@ class Changes:
             highest = self._highest(rows, *_cursor_expressions(self._cursor_in(rows)), highest)
         if not added:
             return self.nothing()
+        if isinstance(highest, Decimal) and (self.has_restarted or isinstance(before, Decimal)):
+            # Rows from before a restart may still be there, and do not raise it again.
+            tops = (before, self._top([new for new, _ in added]))
+            highest = min(highest, max((top for top in tops if isinstance(top, Decimal)), default=highest))
         memory = self._memory(answers, highest)
         # A period that was captured as a snapshot has nothing to tell new rows by, and is replaced.
         earlier = self.nothing() if self._seen else Delivery(self.period, "")
@@ -103,6 +156,9 @@ class Changes:
 
     def _cursor_in(self, rows: Rows) -> str:
         return delivered_name(rows.source, self.column, rows.names, rows.location)
+
+    def _number_in(self, rows: Rows) -> str:
+        return _cursor_expressions(self._cursor_in(rows))[1]
 
     def _memory(self, answers: Sequence[Rows], highest: Cursor | None) -> Part:
         counts = None
@@ -207,7 +263,7 @@ class Changes:
             return near
         seen = f"FROM {scan(rows.session.store.raw(self._seen.sha256))}"
         holds = rows.where_from(f"{seen} WHERE {_FINGERPRINT} = {literal(self._scope(rows))}")
-        if (self.job.is_edited or holds.is_empty()) and (self.job.captured or self.job.given_up):
+        if (self._compares_all or holds.is_empty()) and (self.job.captured or self.job.given_up):
             rows, seen = self._recall(rows, cursor)
         return self._without(rows, near, seen)
 
@@ -228,7 +284,7 @@ class Changes:
         for part in (part for parts in captures for part in parts if part.format != SEEN_FORMAT):
             if not session.store.exists(raw_key(part.sha256)):
                 cause = f"the raw file {part.sha256} of an earlier capture is missing, so new rows cannot be told"
-                raise PartitaError(cause, "Restore it, or start again with a source of another name.")
+                raise _MissingCaptureError(cause, "Restore it, or start again with a source of another name.")
             select = f"FROM {scan(session.store.raw(part.sha256))}"
             types = {name: type_ for name, type_, *_ in session.db.execute(f"DESCRIBE {select}").fetchall()}
             printed = [name for name in rows.printed if types.get(name) == "BLOB"]
