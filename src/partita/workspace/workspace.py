@@ -96,7 +96,7 @@ def open_for_writing(
         refuse_rename(registry, workspace.pipeline, workspace.store, is_shared=bool(location.registry_url))
         # A branch's diff shows the loss.
         if request and request.command in _REBASING and not location.branch:
-            refuse_source_rename(location, registry, workspace.code)
+            refuse_source_rename(location, registry, workspace.code, request)
         if not adopting:
             workspace.store_ownership.require()
             _prepare_store(workspace.store, writer, is_alone=frees_files)

@@ -1,0 +1,50 @@
+"""A new name for a source whose files are not all there any more."""
+
+import pytest
+
+from partita.core.errors import PartitaError
+
+
+def define(project, name, folder="in"):
+    source = {"path": folder + "/{date}*.csv", "missing": "skip", "columns": {"n": "int"}}
+    project.configure(start="2025-05-01", end="2025-05-02", sources={name: source})
+    project.write("models/total.sql", f"select sum(n) as n from {name}")
+
+
+@pytest.fixture
+def shop(project):
+    for n, file in enumerate(("2025-05-01", "2025-05-02a", "2025-05-02b"), 1):
+        project.write(f"in/{file}.csv", f"n\n{n}\n")
+    define(project, "sales")
+    project.run()
+    return project
+
+
+@pytest.mark.parametrize(("file", "folder"), [("2025-05-01", "in"), ("2025-05-02b", "in"), ("2025-05-01", "moved")])
+def test_a_new_name_does_not_drop_the_files_that_were_cleared_away(shop, file, folder):
+    (shop.folder / f"in/{file}.csv").unlink()
+    (shop.folder / "in").rename(shop.folder / folder)
+    define(shop, "orders", folder)
+
+    with pytest.raises(PartitaError, match=f"orders seems to be a new name for sales.*files.*sales.{file[:10]}"):
+        shop.run()
+
+    assert shop.query("select n from total") == [(6,)]
+
+
+def test_a_new_name_is_told_by_its_path_once_every_file_is_gone(shop):
+    for file in (shop.folder / "in").iterdir():
+        file.unlink()
+    define(shop, "orders")
+
+    with pytest.raises(PartitaError, match="orders seems to be a new name for sales"):
+        shop.run()
+
+
+@pytest.mark.parametrize(("folder", "total"), [("in", 6), ("other", 7)])
+def test_a_source_with_all_its_files_or_with_other_ones_takes_its_place(shop, folder, total):
+    shop.write("other/2025-05-02.csv", "n\n7\n")
+    define(shop, "orders", folder)
+
+    assert not shop.run()["failed"]
+    assert shop.query("select n from total") == [(total,)]
