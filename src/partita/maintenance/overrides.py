@@ -10,7 +10,7 @@ from partita.core.delivery import Delivery
 from partita.core.errors import PartitaError, UsageError
 from partita.core.location import Location
 from partita.core.observer import Observer
-from partita.core.partition import Partition
+from partita.core.partition import Partition, public_name
 from partita.core.period import Period, describe_periods
 from partita.core.period_keys import Key, find_period
 from partita.core.snapshot import Override, OverrideKind
@@ -18,7 +18,7 @@ from partita.engine.steps import fetch
 from partita.jobs import FetchJob
 from partita.maintenance.removed_tables import accept_removal
 from partita.pipeline.spec import Table
-from partita.planning.overrides import accept_subject, is_skipped, skip_subject
+from partita.planning.overrides import accept_subject, is_left_out, is_skipped, skip_subject
 from partita.planning.picked import Picked
 from partita.planning.scope import find_table
 from partita.planning.state import State
@@ -44,6 +44,7 @@ class Decision(NamedTuple):
 
 Decided = tuple[Override, str]
 """The override to record, and what to tell the user, with {} in place of the partitions."""
+_UNSKIPPED = "Took back the skip of {}. The next run tries it."
 
 
 class _DoesNotApplyError(PartitaError):
@@ -79,8 +80,13 @@ def decide(
             return Decision(Partition(asked.table, None), removed)
         table = workspace.pipeline.tables[find_table(workspace.pipeline, asked.table)]
         state, rule = read_state(workspace), _RULES[decision]
-        statuses = _statuses_in(picked, table, state, asked)
-        is_range = bool(asked.start or asked.end or (picked and _covers_several(picked.first, table)))
+        if picked and table.is_keyed and not table.grain and decision != "accept":
+            feed, rule = workspace.pipeline.tables[table.inputs[0]], _FEED_RULES[decision]
+            fed = _statuses_in(picked, feed, state, asked)
+            statuses = {Partition(table.name, period): status for (_, period), status in fed.items()}
+        else:
+            feed, statuses = table, _statuses_in(picked, table, state, asked)
+        is_range = bool(asked.start or asked.end or (picked and _covers_several(picked.first, feed)))
         if is_range:
             decided = _decide_range(rule, workspace, state, statuses)
         else:
@@ -221,6 +227,11 @@ def _skip(workspace: Workspace, state: State, partition: Partition, status: Part
     )
     if is_sound and not status.inputs.has_vanished:
         remedy = "`skip` is for what has failed or is missing. `partita rollback` takes published rows back."
+        for name, reader in state.pipeline.tables.items():
+            is_fed = reader.is_keyed and partition.table in reader.inputs and public_name(name) == name
+            if is_fed and partition.period and state.statuses(name)[None].failure:
+                command = f"partita skip {Partition(name, partition.period).arguments} --reason ..."
+                remedy = f"If {name} fails on these rows, `{command}` builds it without them."
         raise _DoesNotApplyError(f"it is published and {status.state}", remedy, str(partition))
     kept = " Its published rows stay." if status.published else ""
     message = f"Skipped {{}} until its data changes.{kept}"
@@ -229,11 +240,30 @@ def _skip(workspace: Workspace, state: State, partition: Partition, status: Part
 
 def _unskip(workspace: Workspace, state: State, partition: Partition, status: PartitionStatus) -> Decided:
     if not is_skipped(state.table(partition.table), partition.period, status.wanted):
-        raise _DoesNotApplyError(
-            "it has no skip to take back", "`partita history` lists the decisions.", str(partition)
-        )
-    message = "Took back the skip of {}. The next run tries it."
-    return Override(OverrideKind.UNSKIP, skip_subject(status.wanted)), message
+        raise _no_skip(partition)
+    return Override(OverrideKind.UNSKIP, skip_subject(status.wanted)), _UNSKIPPED
+
+
+def _leave_out(workspace: Workspace, state: State, partition: Partition, fed: PartitionStatus) -> Decided:
+    """`partition` is a keyed table with a period of its feed, which may be sound in itself and past correcting."""
+    [feed] = state.pipeline.tables[partition.table].inputs
+    if not state.statuses(partition.table)[None].failure:
+        raise PartitaError("it has not failed", "`skip` is for what has failed or is missing.", partition.table)
+    if not fed.published:
+        remedy = f"`partita skip {Partition(feed, partition.period).arguments} --reason ...` gives up on them."
+        raise _DoesNotApplyError(f"{feed} has published no rows then", remedy, str(partition))
+    message = f"Skipped {{}}: it is built without those rows of {feed}, which stay published, until they change."
+    return Override(OverrideKind.SKIP, skip_subject(fed.published.fingerprint)), message
+
+
+def _take_in(workspace: Workspace, state: State, partition: Partition, fed: PartitionStatus) -> Decided:
+    if not (fed.published and is_left_out(state.table(partition.table), fed.published)):
+        raise _no_skip(partition)
+    return Override(OverrideKind.UNSKIP, skip_subject(fed.published.fingerprint)), _UNSKIPPED
+
+
+def _no_skip(partition: Partition) -> PartitaError:
+    return _DoesNotApplyError("it has no skip to take back", "`partita history` lists the decisions.", str(partition))
 
 
 def _is_lost_cause(status: PartitionStatus) -> bool:
@@ -254,3 +284,4 @@ _RULES = {
     "skip": _Rule(_skip, "has failed or lacks its delivery", _is_lost_cause),
     "unskip": _Rule(_unskip, "has a skip to take back"),
 }
+_FEED_RULES = {"skip": _Rule(_leave_out, "has published rows"), "unskip": _Rule(_take_in, "has a skip to take back")}

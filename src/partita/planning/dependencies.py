@@ -11,6 +11,7 @@ from partita.core.digest import digest_of
 from partita.core.period import PartitionKey, Period
 from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Kind, PipelineSpec, Table
+from partita.planning.overrides import is_left_out
 from partita.planning.reads import Dependency, Read, Reader, wait_for
 from partita.planning.status import PartitionState, PartitionStatus, RebuildReason, Statuses, Wait
 
@@ -132,9 +133,12 @@ class AllPeriods(Dependency):
         statuses = state.statuses(self.table)
         # Once the pipeline has a day, a table that has yet to have a period is empty.
         is_too_early = not statuses and not state.calendar.days.periods
+        own = state.table(self.reader_table.name)
+        skips = own.overrides.keys() & statuses.keys() if self.reader_table.is_keyed else ()
+        left_out = {each for each in skips if is_left_out(own, statuses[each].published)}
 
         def read(period: PartitionKey) -> Read:
-            found = self._read(statuses, list(statuses))
+            found = self._read(statuses, [each for each in statuses if each not in left_out])
             waits = found.waits
             if not found.builds and (found.gaps or is_too_early):
                 waits = [*waits, wait_for(self.table, found.gaps[0] if found.gaps else None, statuses)]

@@ -29,6 +29,11 @@ def is_skipped(table: TableSnapshot, period: PartitionKey, wanted: Fingerprint) 
     return any(table.has_override(period, OverrideKind.SKIP, skip_subject(each)) for each in subjects)
 
 
+def is_left_out(keyed: TableSnapshot, fed: Build | None) -> bool:
+    """A keyed table has no periods of its own, so its skips are of its feed's."""
+    return fed is not None and keyed.has_override(fed.period, OverrideKind.SKIP, skip_subject(fed.fingerprint))
+
+
 def accept_subject(build: Build, suite: str, results: Iterable[CheckResult]) -> str:
     """An accept is about these rows, made from these inputs, failing these checks in this way."""
     return " ".join([*_identify_build(build), suite, *(_identify_result(each) for each in results if each.blocks)])

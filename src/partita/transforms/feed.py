@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from partita.core.build import Build, BuildFile
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
+from partita.core.partition import Partition, public_name
 from partita.core.period import Period
 from partita.core.schema import Column, Columns, unite
 from partita.core.sql import identifier, literal
@@ -31,6 +32,7 @@ class Feed:
     def __init__(self, table: Table, spec: BuildSpec, base_columns: Columns, session: DuckDBSession) -> None:
         [seen] = spec.inputs
         self.name, self.builds, self._session = seen.table, seen.builds, session
+        self._skips_as = table.name if public_name(table.name) == table.name else None
         self.grain = seen.grain or Grain.DAY
         self.resolution = Grain.HOUR if self.grain is Grain.HOUR else Grain.DAY
         """Of the keyed table's history. A longer period's rows hold from its first day."""
@@ -131,7 +133,8 @@ class Feed:
                 f"{cause} in {rows:,} of the rows of {self._show_partition(period)}, such as that of {key}",
                 remedy
                 or f"Correct that {self.grain}'s data, "
-                "or leave such rows out in a partitioned model and name it in `from`.",
+                "or leave such rows out in a partitioned model and name it in `from`."
+                + self._way_on(period),
             )
 
     def refuse_ties(self, rows: str, condition: str, tied_on: str, remedy: str) -> None:
@@ -143,7 +146,15 @@ class Feed:
         for period, before, key in found:
             earlier = f"an earlier {self.grain}" if before is None else self._show_partition(before)
             places = " and ".join(dict.fromkeys([earlier, self._show_partition(period)]))
-            raise PartitaError(f"rows for the key {key} tie on {tied_on} but disagree, in {places}", remedy)
+            raise PartitaError(
+                f"rows for the key {key} tie on {tied_on} but disagree, in {places}", remedy + self._way_on(period)
+            )
+
+    def _way_on(self, fetched: date | int) -> str:
+        if not self._skips_as:
+            return ""
+        skip = Partition(self._skips_as, read_period(fetched, self.grain, self._session.timezone))
+        return f" To go on without that {self.grain}'s rows, run `partita skip {skip.arguments} --reason ...`."
 
     def _show_partition(self, fetched: date | int) -> str:
         return f"{self.name}/{read_period(fetched, self.grain, self._session.timezone)}"
