@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from partita.core.errors import PartitaError
+from tests.support.project import failed
 from tests.support.remote import Feed
 
 COLUMNS = {"id": "int", "state": "text"}
@@ -229,7 +230,7 @@ def capture_stock(project, name="stock", model=None):
     }
     models = {"out": "partitioned", "history": {"kind": "scd2", "from": name, "key": "id", "feed": "snapshot"}}
     project.configure(start="2025-05-01", sources=sources, models=models)
-    project.write("models/out.sql", f"select id from sales join {model or name} using (id)")
+    project.write("models/out.sql", f"select id from sales left join {model or name} using (id)")
     for file in ("stock", "2025-05-01", "2025-05-02", "2025-05-03"):
         project.write(f"{file}.csv", "id\n1\n")
     project.now = datetime(2025, 5, 4, 6, tzinfo=UTC)
@@ -248,6 +249,51 @@ def test_a_new_name_for_a_source_does_not_drop_its_captures(project):
     assert not project.run()["failed"]
     capture_stock(project, "goods")
     assert not project.run()["failed"]
+
+
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [
+        ("out.sql", "select id from sales join stock using (id)"),
+        ("out.sql", "select count(*) as n from sales join history using (id)"),
+        ("out.sql", "select id from sales join staged using (id)"),
+        ("out.sql", "with s as (from stock) from sales where id in (from s)"),
+        ("out.sql", "select id from stock left join sales using (id)"),
+        ("out.py", "def model(sales, stock): return sales[['id']].merge(stock[['id']])"),
+    ],
+)
+def test_facts_are_not_joined_to_a_past_that_was_not_captured(project, file, code):
+    capture_stock(project)
+    (project.folder / "models/out.sql").unlink()
+    project.write(f"models/{file}", code)
+    project.write("models/staged.sql", "from stock")
+    project.edit("pipeline.yaml", "  out: partitioned", "  staged: partitioned\n  out: partitioned")
+
+    errors = failed(project.run())
+
+    assert list(errors) == ["out/2025-05-01", "out/2025-05-02"]
+    assert all("stock was not captured" in error for error in errors.values())
+    for day in ("2025-05-01", "2025-05-02"):
+        project.skip("out", day)
+    assert not project.run()["failed"]
+
+
+@pytest.mark.parametrize(
+    ("code", "settings"),
+    [
+        ("with s as (from stock) select id from sales left join s using (id)", "partitioned"),
+        ("select id, (select count(*) from history h where h.id = s.id) as n from sales s", "partitioned"),
+        ("from sales union all from stock", "partitioned"),
+        ("from sales anti join stock using (id)", "{kind: partitioned, optional_inputs: [stock]}"),
+    ],
+)
+def test_facts_that_need_no_capture_are_built_without_one(project, code, settings):
+    capture_stock(project)
+    project.write("models/out.sql", code)
+    project.edit("pipeline.yaml", "out: partitioned", f"out: {settings}")
+
+    assert not project.run()["failed"]
+    assert project.query("select count(*) from out where _partition < '2025-05-03'") == [(2,)]
 
 
 @pytest.mark.parametrize(
