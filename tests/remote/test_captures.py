@@ -296,6 +296,15 @@ def test_facts_that_need_no_capture_are_built_without_one(project, code, setting
     assert project.query("select count(*) from out where _partition < '2025-05-03'") == [(2,)]
 
 
+def test_a_joined_snapshot_that_lacks_a_capture_does_not_block_its_history(project):
+    capture_stock(project)
+    project.write("models/out.sql", "select id from sales join stock using (id)")
+    project.edit("pipeline.yaml", "from: stock", "from: out")
+
+    assert not project.run()["failed"]
+    assert project.query("select id, day(valid_from) from history") == [(1, 3)]
+
+
 @pytest.mark.parametrize(
     ("model", "cause"), [("stock", "which has no capture then"), ("history", "whose history starts with 2025-05-03")]
 )

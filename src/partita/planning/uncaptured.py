@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from partita.core.errors import PartitaError
 from partita.core.period import Period
-from partita.pipeline.spec import Table
+from partita.pipeline.spec import Kind, Table
 from partita.planning.reads import Read
 from partita.planning.state import State
 from partita.planning.status import PartitionStatus
@@ -36,8 +36,17 @@ def uncaptured_inputs(state: State, table: Table, period: Period, status: Partit
     for read in reads:
         if read.table not in filled and read.table not in (table.model.optional_inputs or ()):
             is_history = not read.dependency.is_own_period
-            if source := (_captured_later if is_history else _not_captured)(state, read, period):
+            source = (_captured_later if is_history else _not_captured)(state, read, period)
+            if source and (is_history or not _only_lists_keys(state, table)):
                 yield Uncaptured(read.table, source, is_history)
+
+
+def _only_lists_keys(state: State, table: Table) -> bool:
+    """For an scd2 of snapshots, which itself passes over a period that lacks an input."""
+    if table.kind is Kind.SCD2:
+        return table.model.feed != "changes"
+    readers = [each for each in state.pipeline.tables.values() if table.name in each.inputs and each is not table]
+    return bool(readers) and table.is_partitioned and all(_only_lists_keys(state, each) for each in readers)
 
 
 def _source_behind(state: State, name: str) -> Table | None:
