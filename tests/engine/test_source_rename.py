@@ -32,6 +32,14 @@ def test_a_new_name_does_not_drop_the_files_that_were_cleared_away(shop, file, f
     assert shop.query("select n from total") == [(6,)]
 
 
+def test_a_new_name_for_the_pipeline_does_not_drop_them_either(shop):
+    (shop.folder / "in/2025-05-01.csv").unlink()
+    shop.configure(name="other")
+
+    with pytest.raises(PartitaError, match="was named test, and has rows whose files are gone: sales 2025-05-01"):
+        shop.run()
+
+
 def test_a_new_name_is_told_by_its_path_once_every_file_is_gone(shop):
     for file in (shop.folder / "in").iterdir():
         file.unlink()

@@ -1,9 +1,12 @@
 """A database or API that keeps only its recent rows."""
 
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 
+import duckdb
 import pytest
 
+from partita.core.errors import PartitaError
 from tests.remote.test_runs import configure, on_may
 from tests.support.project import failed
 
@@ -120,3 +123,23 @@ def test_a_late_row_does_not_hide_a_purge(project, sqlite):
     on_may(project, 2)
 
     assert project.query(COUNTS) == [(24,)] * 2
+
+
+@pytest.mark.parametrize("is_purged", [True, False])
+@pytest.mark.parametrize("renamed", ["source", "pipeline"])
+def test_a_new_name_does_not_drop_the_days_that_were_purged(project, sqlite, renamed, is_purged):
+    project.write("models/total.sql", "select count(*) as n from feed")
+    start(project, sqlite, 3)
+    sqlite.run(f"delete from live where ts < '2025-05-02' and {is_purged}")
+    if renamed == "source":
+        project.edit("pipeline.yaml", "feed:", "events:")
+        project.edit("models/total.sql", "feed", "events")
+    else:
+        project.configure(name="other")
+
+    for _ in range(2):
+        with pytest.raises(PartitaError, match="no longer gives: feed 2025-05-01\n") if is_purged else nullcontext():
+            on_may(project, 3)
+
+    with duckdb.connect(project.folder / "warehouse.duckdb", read_only=True) as warehouse:
+        assert warehouse.sql("select n from total").fetchall() == [(72,)]

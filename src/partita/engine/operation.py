@@ -62,6 +62,7 @@ class Operation:
 
     def review(self, built: State, log: RunLog) -> None:
         """Add to the log what it has to say of the result. A failure there aborts an atomic run."""
+        self.workspace.renames.require_answers(built)
         if self.scope.retry:
             log.notes.append(
                 f"Run {self.scope.retry.run_id} had published already, so only what was left has been done."

@@ -1,9 +1,11 @@
 """What a pipeline or a source would lose with a new name, which starts a new history and replaces the old rows."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import product
+from typing import NamedTuple
 
 from partita.core.code import PROTECTION
 from partita.core.errors import PartitaError
@@ -11,10 +13,12 @@ from partita.core.location import Location
 from partita.core.partition import Partition, describe_all
 from partita.core.period import PartitionKey, in_order
 from partita.core.request import Request
-from partita.pipeline.spec import PipelineSpec, Table
+from partita.core.snapshot import TableSnapshot
+from partita.pipeline.spec import Table
 from partita.planning.deliveries import DeliveryReader
 from partita.planning.published_code import code_in
 from partita.planning.scope import scope_of
+from partita.planning.state import State
 from partita.registry.provenance import newest_keys
 from partita.registry.reader import Registry
 from partita.sources.files.scan import scan_source
@@ -22,75 +26,108 @@ from partita.storage.store import Store
 from partita.workspace.closed import closed_removals
 from partita.workspace.code import ChosenCode, CodeChooser
 
-
-def refuse_rename(registry: Registry, pipeline: PipelineSpec, store: Store, is_shared: bool) -> None:
-    """In a folder's own registry any other name is a former one. In a shared one, its builds must be in this store."""
-    if registry.number():
-        return
-    captured = [name for name, table in pipeline.tables.items() if table.source and table.source.capture]
-    for former in registry.other_pipelines():
-        if is_shared and not any(map(store.exists, newest_keys(former))):
-            continue
-        remedy = f"Nothing was changed. A new name builds everything anew. Restore `name: {former.pipeline}`"
-        if closed := closed_removals(former, former.heads()[1].keys()):
-            raise PartitaError(
-                f"this pipeline was named {former.pipeline}, and has closed periods: {describe_all(closed)}",
-                f"{remedy} in pipeline.yaml, and `partita reopen` them before you rename it.",
-            )
-        if captures := [Partition(name, period) for name in captured for period in former.published_periods(name)]:
-            raise PartitaError(
-                f"this pipeline was named {former.pipeline}, and has captures that cannot be made again: "
-                f"{describe_all(captures)}",
-                f"{remedy} in pipeline.yaml, or move .partita aside to start without them.",
-            )
+_RESTORE_NAME = "Nothing was changed. A new name builds everything anew. Restore `name: {}` in pipeline.yaml"
 
 
-def refuse_source_rename(location: Location, registry: Registry, code: ChosenCode, request: Request) -> None:
-    """The readers of a source that takes another's place would be rebuilt without what cannot be read again."""
-    tables, published = code.pipeline.tables, code_in(code.published)
-    new = [each for name, each in tables.items() if each.source and name not in published]
-    if not (new and (gone := published.keys() - tables.keys() - {PROTECTION})):
-        return
-    before = CodeChooser(location, registry, None).reading(code.published, gone).tables
-    for old, table in product((before[name] for name in sorted(gone)), new):
-        if not (table.source and _takes_place(table, old)):
-            continue
-        if table.source.capture:
-            what, lost = "captures that cannot be made again", registry.published_periods(old.name)
-        else:
-            what, lost = "rows whose files are gone", _cleared_away(old, table, location, registry, code, request)
+class _Renamed(NamedTuple):
+    """A source that takes the place of one with a history, under a new name of its own or of the pipeline."""
+
+    old: str
+    history: TableSnapshot
+    new: Table
+    cause: str
+    remedy: str
+
+    def refuse(self, what: str, lost: Sequence[PartitionKey]) -> None:
         if lost:
-            raise PartitaError(
-                f"{table.name} seems to be a new name for {old.name}, which has {what}: "
-                f"{describe_all([Partition(old.name, period) for period in lost])}",
-                f"Nothing was changed. Restore the name. To start again without them, keep {old.name} beside "
-                f"{table.name} for one run.",
-            )
+            partitions = describe_all([Partition(self.old, period) for period in lost])
+            raise PartitaError(f"{self.cause} has {what}: {partitions}", self.remedy)
+
+
+class Renames:
+    """Refuses a new name whose tables would be built without what cannot be read again."""
+
+    def __init__(self, location: Location, registry: Registry, store: Store, code: ChosenCode) -> None:
+        self._location, self._registry, self._store, self._code = location, registry, store, code
+
+    def require_open_periods(self) -> None:
+        for former in self._former_pipelines():
+            if closed := closed_removals(former, former.heads()[1].keys()):
+                raise PartitaError(
+                    f"this pipeline was named {former.pipeline}, and has closed periods: {describe_all(closed)}",
+                    f"{_RESTORE_NAME.format(former.pipeline)}, and `partita reopen` them before you rename it.",
+                )
+
+    def require_captures_and_files(self, request: Request) -> None:
+        for each in self._sources():
+            if each.new.source and each.new.source.capture:
+                each.refuse("captures that cannot be made again", in_order(each.history.published()))
+            else:
+                each.refuse("rows whose files are gone", self._cleared_away(each, request))
+
+    def require_answers(self, fetched: State) -> None:
+        """Only its answers show that a database, API or function has dropped its past."""
+        for each in self._sources():
+            answers = fetched.table(each.new.name).deliveries.newest
+            lost = [
+                period
+                for period, build in each.history.published().items()
+                if build.file.rows
+                and (old := each.history.deliveries.behind(build))
+                and (new := answers.get(period))
+                and (new.digest, new.settings) == ("", old.settings)
+            ]
+            each.refuse("rows that its source no longer gives", in_order(lost))
+
+    def _former_pipelines(self) -> list[Registry]:
+        """Any other name in a folder's own registry. In a shared one, its builds must be in this store."""
+        others = [] if self._registry.number() else self._registry.other_pipelines()
+        is_shared = bool(self._location.registry_url)
+        return [each for each in others if not is_shared or any(map(self._store.exists, newest_keys(each)))]
+
+    def _sources(self) -> Iterator[_Renamed]:
+        tables, published = self._code.pipeline.tables, code_in(self._code.published)
+        new = {name: each for name, each in tables.items() if each.source and name not in published}
+        for former in self._former_pipelines():
+            cause = f"this pipeline was named {former.pipeline}, and"
+            remedy = f"{_RESTORE_NAME.format(former.pipeline)}, or move .partita aside to start without them."
+            for name, history in former.snapshot(new).tables.items():
+                if name in new:
+                    yield _Renamed(name, history, new[name], cause, remedy)
+        if not (new and (gone := published.keys() - tables.keys() - {PROTECTION})):
+            return
+        before = CodeChooser(self._location, self._registry, None).reading(self._code.published, gone).tables
+        for old, table in product((before[name] for name in sorted(gone)), new.values()):
+            if _takes_place(table, old):
+                yield _Renamed(
+                    old.name,
+                    self._registry.snapshot({old.name: old}).tables[old.name],
+                    table,
+                    f"{table.name} seems to be a new name for {old.name}, which",
+                    f"Nothing was changed. Restore the name. To start again without them, keep {old.name} beside "
+                    f"{table.name} for one run.",
+                )
+
+    def _cleared_away(self, renamed: _Renamed, request: Request) -> list[PartitionKey]:
+        """The periods that would count as vanished had the name stayed. None do if these are other files altogether."""
+        pipeline, new, history = self._code.pipeline, renamed.new, renamed.history
+        if not (new.source and new.source.path and (periods := in_order(history.published()))):
+            return []
+        try:
+            scan = scan_source(new, pipeline.folder, pipeline.timezone, self._location.state_folder / "cache", periods)
+        except PartitaError:
+            # The run reports that, and reads nothing.
+            return []
+        known = [part for each in history.deliveries.newest.values() for part in each.parts]
+        found = {part.sha256 for each in (scan.deliveries or {}).values() for part in each.parts}
+        pattern = re.sub(r"\$?\{[^}]*\}|\*\*/", "*", new.source.path.removeprefix("./"))
+        if not any(part.sha256 in found or fnmatch(part.location, pattern) for part in known):
+            return []
+        reader = DeliveryReader(new.source, replace(history, scan=scan), scope_of(pipeline, request).calendar[new.name])
+        return [period for period in periods if reader.read(period).has_vanished]
 
 
 def _takes_place(new: Table, old: Table) -> bool:
     if not (new.source and old.source and (new.source.capture, new.grain) == (old.source.capture, old.grain)):
         return False
     return old.source.columns.keys() <= new.source.columns.keys()
-
-
-def _cleared_away(
-    old: Table, new: Table, location: Location, registry: Registry, code: ChosenCode, request: Request
-) -> list[PartitionKey]:
-    """The periods that would count as vanished had the name stayed. None do if these are other files altogether."""
-    if not (new.source and new.source.path):
-        return []
-    pipeline, snapshot = code.pipeline, registry.snapshot({old.name: old}).tables[old.name]
-    periods = in_order(snapshot.published())
-    try:
-        scan = scan_source(new, pipeline.folder, pipeline.timezone, location.state_folder / "cache", periods)
-    except PartitaError:
-        # The run reports that, and reads nothing.
-        return []
-    known = [part for each in snapshot.deliveries.newest.values() for part in each.parts]
-    found = {part.sha256 for each in (scan.deliveries or {}).values() for part in each.parts}
-    pattern = re.sub(r"\$?\{[^}]*\}|\*\*/", "*", new.source.path.removeprefix("./"))
-    if not any(part.sha256 in found or fnmatch(part.location, pattern) for part in known):
-        return []
-    reader = DeliveryReader(new.source, replace(snapshot, scan=scan), scope_of(pipeline, request).calendar[new.name])
-    return [period for period in periods if reader.read(period).has_vanished]

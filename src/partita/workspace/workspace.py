@@ -23,7 +23,7 @@ from partita.storage.session import ExecutionContext
 from partita.storage.store import AREAS, Store, open_store
 from partita.workspace.code import ChosenCode, CodeChooser
 from partita.workspace.ownership import StoreOwnership
-from partita.workspace.rename import refuse_rename, refuse_source_rename
+from partita.workspace.rename import Renames
 
 _REBASING = (Command.RUN, Command.BACKFILL, Command.REPROCESS)
 
@@ -49,6 +49,10 @@ class Workspace:
     @property
     def context(self) -> ExecutionContext:
         return ExecutionContext(self.store, self.pipeline.timezone)
+
+    @property
+    def renames(self) -> Renames:
+        return Renames(self.location, self.registry, self.store, self.code)
 
     @property
     def store_ownership(self) -> StoreOwnership:
@@ -93,10 +97,10 @@ def open_for_writing(
         workspace = _workspace(location, registry, now, request, is_writing=True)
         if workspace.pipeline.name != name:
             raise PartitaError("the pipeline was renamed while this command waited", "Run the command again.")
-        refuse_rename(registry, workspace.pipeline, workspace.store, is_shared=bool(location.registry_url))
+        workspace.renames.require_open_periods()
         # A branch's diff shows the loss.
         if request and request.command in _REBASING and not location.branch:
-            refuse_source_rename(location, registry, workspace.code, request)
+            workspace.renames.require_captures_and_files(request)
         if not adopting:
             workspace.store_ownership.require()
             _prepare_store(workspace.store, writer, is_alone=frees_files)
