@@ -208,3 +208,17 @@ def test_a_rollback_names_the_source_that_a_later_delivery_keeps_from_going_back
     assert warning.startswith("rates is not restored") and "--force" in warning
     project.rollback(runs[1], force=True)
     assert project.query("select n from rates") == [(1,)]
+
+
+def test_a_row_that_moves_to_the_cut_day_of_a_rolling_file_is_not_lost(project):
+    paid_by_day(project)
+    project.write("paid.csv", f"n,day\n1,{MAY_1}\n2,{MAY_2}\n3,{MAY_2}\n4,{MAY_2}\n5,{MAY_3}\n6,{MAY_3}\n")
+    project.edit("pipeline.yaml", "day: date", "day: timestamp")
+    project.run()
+    project.write("paid.csv", f"n,day\n5,{MAY_2} 23:00\n6,{MAY_3}\n")
+
+    assert f"rows have moved to {MAY_2}" in failed(project.run())[f"paid/{MAY_3}"]
+    assert project.query("select sum(n) from paid") == [(21,)]
+
+    project.accept("paid", MAY_2)
+    assert (failed(project.run()), project.query("select list(n order by n) from paid")) == ({}, [([1, 5, 6],)])

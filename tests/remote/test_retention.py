@@ -13,19 +13,19 @@ from tests.support.project import failed
 COUNTS = "select count(*) from feed group by _partition order by _partition"
 
 
-def start(project, sqlite, days, **keys):
+def start(project, sqlite, days, kind="timestamp", **keys):
     """A row an hour, published for that many days."""
     sqlite.run("create table live (id int, ts text)")
-    columns = {"id": "int", "ts": "timestamp"}
+    columns = {"id": "int", "ts": kind}
     configure(project, database=sqlite.url, table="live", date_column="ts", columns=columns, **keys)
     for day in range(1, days + 1):
-        add(sqlite, day)
+        add(sqlite, day, "+00:00" if kind == "timestamptz" else "")
     on_may(project, days)
 
 
-def add(sqlite, day):
+def add(sqlite, day, offset=""):
     hours = range(24 * day - 24, 24 * day)
-    rows = (f"({hour}, '{datetime(2025, 5, 1) + timedelta(hours=hour)}')" for hour in hours)
+    rows = (f"({hour}, '{datetime(2025, 5, 1) + timedelta(hours=hour)}{offset}')" for hour in hours)
     sqlite.run(f"insert into live values {', '.join(rows)}")
 
 
@@ -143,3 +143,16 @@ def test_a_new_name_does_not_drop_the_days_that_were_purged(project, sqlite, ren
 
     with duckdb.connect(project.folder / "warehouse.duckdb", read_only=True) as warehouse:
         assert warehouse.sql("select n from total").fetchall() == [(72,)]
+
+
+@pytest.mark.parametrize("is_purged", [True, False])
+@pytest.mark.parametrize("zone", ["Europe/Rome", "America/Sao_Paulo"])
+def test_a_new_timezone_does_not_let_in_a_day_that_a_purge_has_cut(project, sqlite, zone, is_purged):
+    start(project, sqlite, 4, kind="timestamptz")
+    sqlite.run(f"delete from live where ts < '2025-05-02 12:00' and {is_purged}")
+    project.configure(timezone=zone)
+
+    outcome = on_may(project, 4)
+
+    assert bool(failed(outcome)) == is_purged
+    assert project.query("select count(*), count(distinct id) from feed where id between 3 and 93") == [(91, 91)]

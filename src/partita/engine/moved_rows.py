@@ -82,6 +82,8 @@ def refuse_moved_rows(
                 return dict.fromkeys(changed, _explain_loss(table, period))
             if table.source.date_column and not is_feed and rows.has_passed_on_an_id(period):
                 return dict.fromkeys(changed, _explain_part_moved(table, period))
+            if rows.has_taken_a_row(period):
+                return dict.fromkeys(changed, _explain_cut(table, period))
         for period in reversed(emptied):
             may_have_moved = rows.grow() and rows.has_left_a_gap(period)
             if may_have_moved or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
@@ -143,6 +145,14 @@ class _Comparison:
                 return True
         return False
 
+    def has_taken_a_row(self, period: Period) -> bool:
+        """Whether what is left of a cut period, which stays unpublished, has a row that the changed ones lose."""
+        remains = self._snapshot.delivered.get(period)
+        if not (remains and remains.digest and self._source.date_column and self.lose_any()):
+            return False
+        read = read_again(self._table, [Delivery(period, "", remains.parts)], self._session)
+        return period in read and self._takes(period, read[period])
+
     def grow(self) -> bool:
         return max(self._growths, default=0) > 0
 
@@ -182,13 +192,15 @@ class _Comparison:
                 shares_a_file and min(self._growths, default=0) < 0
             )
         new = self._rows.scratch(now)
-        if self._rows.exists(f"({old} EXCEPT ALL {new}) INTERSECT {gained}"):
-            return True
-        if self._rows.exists(f"({new} EXCEPT ALL {old}) INTERSECT ({self._old} EXCEPT ALL {self._new})"):
+        if self._rows.exists(f"({old} EXCEPT ALL {new}) INTERSECT {gained}") or self._takes(period, now):
             return True
         # A row with no id may be edited as it moves. Then one published period shrinks as another grows.
         growth = now.rows - self._published[period].file.rows if period in self._published else 0
         return shares_a_file and any(growth * other < 0 for other in self._growths)
+
+    def _takes(self, period: Period, now: BuildFile) -> bool:
+        gained = f"({self._rows.scratch(now)} EXCEPT ALL {self._published_rows([period])})"
+        return self._rows.exists(f"{gained} INTERSECT ({self._old} EXCEPT ALL {self._new})")
 
     def _trades_an_id(self, name: str, period: Period, now: BuildFile | None) -> bool:
         """An id tells a row that was edited as it moved, if no two rows share one, before or after."""
@@ -228,6 +240,14 @@ def _explain_part_moved(table: Table, period: Period) -> str:
         "where it would count twice\n"
         f"  If that row has moved, deliver an export that reaches back to {period}. If both rows should stay, use "
         f"`partita skip {table.name} {period} --reason ...`. Then run again."
+    )
+
+
+def _explain_cut(table: Table, period: Period) -> str:
+    return (
+        f"rows have moved to {period}, of which a part has vanished, and would count nowhere\n"
+        f"  Deliver {period} whole, or publish what is left of it with "
+        f"`partita accept {table.name} {period} --reason ...`. Then run again."
     )
 
 

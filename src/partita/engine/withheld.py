@@ -90,12 +90,18 @@ def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -
     if old.fingerprint.delivery in ("", digest) or snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
         return False
     kept = snapshot.deliveries.behind(old)
-    if kept is None or kept.settings.cut != table.fetch_settings.cut:
+    if kept is None or (source.path and _is_recut(table, snapshot, old)):
         return False
     if new.file.rows >= old.file.rows and not _may_slide(snapshot, old):
         return False
     others = (*_periods_of_its_files(snapshot, period), *snapshot.scan.rows_outside) if source.path else ()
     return not any(other < period for other in others)
+
+
+def _is_recut(table: Table, snapshot: TableSnapshot, old: Build) -> bool:
+    """Whether rows fall into periods another way now, so that any of them may start later."""
+    kept = snapshot.deliveries.behind(old)
+    return kept is not None and kept.settings.cut != table.fetch_settings.cut
 
 
 def _purged_periods(table: Table, snapshot: TableSnapshot, builds: Sequence[Build]) -> set[Period]:
@@ -156,7 +162,11 @@ def _is_cut(
         has_moved_on = has_slid or _has_moved_on(snapshot, period)
     else:
         has_rolled = period in purged or any(other in purged or _is_gone(snapshot, other) for other in earlier[-1:])
-        has_moved_on = starts_later and _is_purged(date_column, old, new, has_slid, session)
+        has_moved_on = (
+            starts_later
+            and not _is_recut(table, snapshot, old)
+            and _is_purged(date_column, old, new, has_slid, session)
+        )
     return (starts_later and (has_rolled or has_moved_on)) or (has_rolled and has_only_lost)
 
 
