@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from partita.core.errors import PartitaError
+from partita.engine.row_sets import RowSets
 from tests.remote.test_runs import configure, on_may
 from tests.support.project import failed
 
@@ -156,3 +157,45 @@ def test_a_new_timezone_does_not_let_in_a_day_that_a_purge_has_cut(project, sqli
 
     assert bool(failed(outcome)) == is_purged
     assert project.query("select count(*), count(distinct id) from feed where id between 3 and 93") == [(91, 91)]
+
+
+def test_a_day_that_is_kept_does_not_hold_back_the_corrections_of_each_day_after_it(project, sqlite):
+    start(project, sqlite, 2)
+    sqlite.run("delete from live where id in (24, 25, 26)")
+    add(sqlite, 3)
+    on_may(project, 3)
+    for day in (4, 5):
+        add(sqlite, day)
+        sqlite.run(f"delete from live where id = {24 * day - 35}")
+        on_may(project, day)
+
+    assert project.query(COUNTS) == [(24,), (24,), (23,), (23,), (24,)]
+
+
+def test_a_purge_may_spare_the_first_row_of_the_day_that_it_cuts(project, sqlite):
+    start(project, sqlite, 3)
+    for end in ("2025-05-02", "2025-05-02 06:00"):
+        sqlite.run(f"delete from live where ts < '{end}' and id % 12 > 0")
+        on_may(project, 3)
+
+    assert project.query(COUNTS) == [(24,)] * 3
+
+
+@pytest.mark.parametrize("deleted", ["id % 24 = 13", "id % 12 > 0"])
+def test_days_that_all_shrink_are_not_each_compared_with_all_the_others(project, sqlite, monkeypatch, deleted):
+    start(project, sqlite, 8)
+    sqlite.run(f"delete from live where {deleted}")
+    read, stored = [], RowSets.stored
+    monkeypatch.setattr(RowSets, "stored", lambda rows, builds: read.extend(builds) or stored(rows, builds))
+
+    project.backfill("2025-05-01", "2025-05-08")
+
+    assert len(read) < 8 * 10
+
+
+def test_rows_that_are_redated_from_the_oldest_day_are_no_purge(project, sqlite):
+    start(project, sqlite, 3)
+    sqlite.run("update live set ts = '2025-05-03 12:30:00' where id < 20")
+
+    assert on_may(project, 3)["warnings"] == []
+    assert project.query(COUNTS) == [(4,), (24,), (44,)]

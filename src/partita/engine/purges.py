@@ -1,0 +1,76 @@
+"""The signs that a database or API has purged its old rows."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import pairwise
+from math import comb
+
+from partita.core.build import Build
+from partita.core.period import Period
+from partita.core.snapshot import Stage, TableSnapshot
+from partita.core.sql import identifier
+from partita.pipeline.spec import Table
+from partita.storage.relations import scan
+from partita.storage.session import DuckDBSession
+
+_BEYOND_CHANCE = 1000
+"""The odds against deletions hitting just a period's first rows."""
+_MANY_ROWS = 10
+
+
+class Purge:
+    def __init__(self, table: Table, snapshot: TableSnapshot, builds: Sequence[Build]) -> None:
+        self._snapshot = snapshot
+        self._periods = periods = sorted(key for key, build in snapshot.published().items() if key and build.file.rows)
+        drained = {each.period for each in builds if each.period and _is_drained(table, snapshot, each)}
+        pairs = (pair for pair in pairwise(periods) if drained.issuperset(pair))
+        oldest = next((each for each in periods if each in drained or not _is_gone(snapshot, each)), None)
+        self.drained = drained.intersection([oldest]).union(*pairs)
+        """Only those that are the oldest left, or lie side by side: a backfill may start within a purge."""
+
+    def has_emptied(self, period: Period, empty: Build) -> bool:
+        return period in self.drained or all(_is_gone(self._snapshot, other, empty) for other in self._before(period))
+
+    def has_reached(self, period: Period) -> bool:
+        last = self._before(period)[-1:]
+        return period in self.drained or any(each in self.drained or _is_gone(self._snapshot, each) for each in last)
+
+    def _before(self, period: Period) -> list[Period]:
+        return self._periods[: bisect_left(self._periods, period)]
+
+
+def _is_drained(table: Table, snapshot: TableSnapshot, new: Build) -> bool:
+    """Whether the same request now gives no rows, or under half of them, as after a purge that spares some."""
+    old = snapshot.head(new.period).latest
+    kept = old and snapshot.deliveries.behind(old)
+    if not (old and kept and old.file.rows) or kept.settings != table.fetch_settings:
+        return False
+    return not new.file.rows or old.file.rows - new.file.rows > max(new.file.rows, _MANY_ROWS)
+
+
+def _is_gone(snapshot: TableSnapshot, period: Period, empty: Build | None = None) -> bool:
+    """Whether the source has dropped or cut it, or has given it the same answer as `empty`."""
+    if (delivery := snapshot.delivered.get(period)) is None:
+        return False
+    is_emptied = delivery.digest in ("", empty and empty.fingerprint.delivery)
+    return is_emptied or snapshot.is_withheld(period, Stage.LOSS, delivery.digest)
+
+
+def has_lost_just_its_first(date_column: str, old: Build, new: Build, has_slid: bool, session: DuckDBSession) -> bool:
+    """The period before may not have been asked for, to show that it went."""
+    before, now = _times(date_column, old, session), _times(date_column, new, session)
+    [(first,)] = session.db.execute(f"SELECT count(*) FROM {before} WHERE t < (SELECT min(t) FROM {now})").fetchall()
+    is_unlikely = first > 1 and comb(old.file.rows, min(first, old.file.rows - first, 10) or 1) >= _BEYOND_CHANCE
+    return is_unlikely and (has_slid or first >= old.file.rows - new.file.rows)
+
+
+def has_lost_mostly_its_first(date_column: str, old: Build, new: Build, session: DuckDBSession) -> bool:
+    """Whether at least half of the rows up to the last lost one are lost, as where a purge spares some."""
+    before, now = _times(date_column, old, session), _times(date_column, new, session)
+    last_lost = f"(SELECT max(t) FROM ({before} EXCEPT ALL {now}))"
+    [(first,)] = session.db.execute(f"SELECT count(*) FROM {before} WHERE t <= {last_lost}").fetchall()
+    return bool(first <= 2 * (old.file.rows - new.file.rows))
+
+
+def _times(date_column: str, build: Build, session: DuckDBSession) -> str:
+    return f"(SELECT {identifier(date_column)} AS t FROM {scan(session.store.local(build.file.key))})"
