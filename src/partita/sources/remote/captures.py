@@ -102,8 +102,16 @@ class Changes:
         before, previous = self._highest_before, self.job.previous
         if not (isinstance(before, Decimal) and self._seen and self.job.captured and previous and previous.period):
             return False
-        top = self._top(answers)
-        return top is None or top < before or (top == before and previous.period.first_day != self.period.first_day)
+        # Within a period, the cursor orders a key's states, so the lower ones wait for the next.
+        if previous.period == self.period and previous.digest:
+            return False
+        if (top := self._top(answers)) is None or top < before:
+            return True
+        if previous.period.first_day == self.period.first_day:
+            return False
+        # Rows from before a restart may lie above it.
+        unseen = (self._top([rows.where_from(self._unseen(rows, self._cursor_in(rows)))]) for rows in answers)
+        return top == before or all(each is None or each <= before for each in unseen)
 
     def _top(self, answers: Sequence[Rows]) -> Decimal | None:
         queries = (
@@ -279,14 +287,18 @@ class Changes:
     def _recall(self, rows: Rows, cursor: str) -> tuple[Rows, str]:
         """The rows with only the columns that earlier captures have too, and the fingerprints of those captures."""
         session, earlier = rows.session, []
+        by_schema: dict[tuple[tuple[str, str], ...], list[Path]] = {}
         # A period that was captured as a snapshot has no fingerprints, and repeats the rows of other periods.
         captures = [parts for parts in self.job.captured if any(part.format == SEEN_FORMAT for part in parts)]
         for part in (part for parts in captures for part in parts if part.format != SEEN_FORMAT):
             if not session.store.exists(raw_key(part.sha256)):
                 cause = f"the raw file {part.sha256} of an earlier capture is missing, so new rows cannot be told"
                 raise _MissingCaptureError(cause, "Restore it, or start again with a source of another name.")
-            select = f"FROM {scan(session.store.raw(part.sha256))}"
-            types = {name: type_ for name, type_, *_ in session.db.execute(f"DESCRIBE {select}").fetchall()}
+            path = session.store.raw(part.sha256)
+            described = session.db.execute(f"DESCRIBE FROM {scan(path)}").fetchall()
+            by_schema.setdefault(tuple((name, type_) for name, type_, *_ in described), []).append(path)
+        for schema, paths in by_schema.items():
+            select, types = f"FROM {scan(*paths)}", dict(schema)
             printed = [name for name in rows.printed if types.get(name) == "BLOB"]
             old = replace(rows, select=select, names=list(types), printed=printed)
             old = old.where_from(_near(old, cursor, self.floor if cursor in types else None))
