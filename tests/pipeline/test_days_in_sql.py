@@ -294,6 +294,8 @@ def test_a_total_with_no_start_is_refused(folder, text):
         "select day, sum(amount) from orders where day <= $date group by 1",
         "select day, sum(amount) over (order by day rows 6 preceding) from orders where day <= $date",
         SELF_JOIN.format("b.day < a.day"),
+        "select a.day from orders a join orders b on b.id = a.id and b.day <= a.day "
+        "anti join (select 1 as id) c on c.id = a.id",
         SELF_JOIN.format("a.day - b.day between 0 and 6"),
         SELF_JOIN.format("a.day - b.day >= 0 and a.day - b.day < 7"),
         SELF_JOIN.format("b.day between date '2025-01-01' and a.day and b.day > a.day - 7"),

@@ -34,7 +34,8 @@ def check_open_totals(scope: Scope) -> None:
     # A search for any earlier row, as for a customer's first order, counts them.
     outer = scope.select.parent
     is_searched = isinstance(outer.parent if isinstance(outer, exp.Subquery) else outer, exp.Exists | exp.In)
-    if is_searched or any(each.kind in ("ANTI", "SEMI") for each in scope.select.args.get("joins") or ()):
+    searched = {id(each.this) for each in scope.select.args.get("joins") or () if each.kind in ("ANTI", "SEMI")}
+    if is_searched or searched:
         totals.append(scope.select)
     if not totals or scope.model.reads_itself:
         return
@@ -44,6 +45,8 @@ def check_open_totals(scope: Scope) -> None:
         for source, condition in (*shared, *own):
             for bound in _upper_bounds(source, condition):
                 column = bound.low
+                if total is scope.select and not is_searched and searched.isdisjoint(column.read):
+                    continue
                 others = [(each, one.node) for each, one in shared] + [(scope, _with_filter(total))]
                 if (
                     _wants_earlier_periods(source, bound, is_inner=(source, condition) in own)
