@@ -99,10 +99,12 @@ def test_raw_does_not_keep_a_credential_that_the_records_repeat(project, api, mo
         ("account=${SENT}", TOKEN, f"/accounts/{TOKEN}"),
         ("key=${SENT}", "MARKETING2025", "MARKETING2025-12"),
         ("token=${SENT}", "0x6b175474e89094c44da98b954", "0x6b175474e89094c44da98b954"),
+        ("app_id=${SENT}", "id1234567890", "id1234567890_US"),
+        ("account_key=${SENT}", "3f2a9c1e-77ab-4cde-9f10", "order:3f2a9c1e-77ab-4cde-9f10:17"),
         ("password=${SENT}", "sunshine", "sunshine hotel"),
         ("api_key=${SENT}", TOKEN, TOKEN[:-3] + "other"),
     ],
-    ids=["an id", "a short key", "a declared column", "a word", "the same start"],
+    ids=["an id", "a short key", "a declared column", "a campaign", "a compound id", "a word", "the same start"],
 )
 def test_records_keep_what_may_be_data(project, api, monkeypatch, query, sent, served):
     monkeypatch.setenv("SENT", sent)

@@ -18,6 +18,7 @@ _SURE = re.compile(r"(password|passwd|pwd|secret|authorization|(api|access|secre
 _LIKELY = re.compile(rf"(token|key|auth|signature|^sig|appid)$|^{plain(BLOCK_PREFIX)}")
 _PARAMETER = re.compile(r"[?&]([^=&]+)=([^&#]+)")
 _PASSWORD = re.compile(r"://(?:[^/:@]*:)?([^/@]+):?@")
+_REST_OF_ID = re.compile(r"[\w:|#-]*")
 _SHORT, _LONG = 8, 16
 
 
@@ -42,8 +43,11 @@ class Credentials:
             self._likely.add(value)
 
     def to_hide_in(self, page: Page) -> set[str]:
-        """A `token` or `key` that is a declared column's whole value is an id, as a coin's address is."""
-        return self._sure | (self._likely and self._likely - page.values_under(self._columns, self._likely))
+        return self._sure | {value for value in self._likely if not self._is_id(value, page)}
+
+    def _is_id(self, value: str, page: Page) -> bool:
+        """As a coin's address is: a declared column has it, alone or in a longer id, and in no link or sentence."""
+        return any(_REST_OF_ID.fullmatch(text.replace(value, "")) for text in page.texts_under(self._columns, value))
 
 
 def _named_values(source: SourceSettings) -> Iterator[tuple[str, str]]:

@@ -80,11 +80,11 @@ class Page:
     def holds_records(self, node: Any) -> bool:
         return any(value is self.records for level in _levels(node) for value in level)
 
-    def values_under(self, keys: Set[str], wanted: Set[str]) -> set[str]:
-        """Those of the wanted texts that a record has under one of these keys, in their `plain` form."""
+    def texts_under(self, keys: Set[str], part: str) -> Iterator[str]:
+        """Those with this part that a record has under one of these keys, in their `plain` form."""
         objects = (node for level in _levels(self.records) for node in level if isinstance(node, dict))
         texts = (each for node in objects for each in node.items() if isinstance(each[1], str))
-        return {text for key, text in texts if text in wanted and plain(key) in keys}
+        return (text for key, text in texts if part in text and plain(key) in keys)
 
     def without_secrets(self, hide: Callable[[str], str], credentials: Set[str]) -> bytes:
         """`hide` is for the envelope. The records lose only the `credentials`."""
