@@ -172,3 +172,61 @@ def test_a_stray_number_among_dates_is_no_other_form(project, sqlite):
     query = "select * from t where k >= :start and k < :end"
 
     assert Feed(project, database=sqlite.url, query=query, columns={"id": "int"}).ids_by_day(DAYS[0]) == [[2]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "where", "period", "unit"),
+    [
+        ("postgres", "day = :start::date", "2025-05-01T10-04:00", "day"),
+        ("postgres", "day >= :start::date and day < :start::date + 1", "2025-05-01T10-04:00", "day"),
+        ("postgres", "date_trunc('month', sold) = date_trunc('month', :start)", "2025-05-01", "month"),
+        ("postgres", "date_trunc('week', sold) = date_trunc('week', :start::date)", "2025-05-01", "week"),
+        ("postgres", "to_char(sold, 'YYYY-MM') = to_char(:start, 'YYYY-MM')", "2025-05-01", "month"),
+        ("postgres", "extract(year from day) = extract(year from :start)", "2025-05", "year"),
+        ("sqlite", "strftime('%Y-%m', day) = strftime('%Y-%m', :start)", "2025-05-01", "month"),
+        ("sqlite", "date(day, 'start of month') = date(:start, 'start of month')", "2025-05-01", "month"),
+    ],
+)
+def test_a_longer_periods_rows_are_not_published_for_each_of_its_parts(request, project, kind, where, period, unit):
+    database, every = request.getfixturevalue(kind), "hour" if "T" in period else "day" if period in DAYS else "month"
+
+    assert f"gives the rows of a whole {unit}" in refusal(sales(project, database, where, every=every).one(period))
+    database.run("drop table t")
+    assert sales(project, database, where, every=every, allow_duplicates=True).ids_by_day(period)[0][:2] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "month = date_trunc('month', :start) and day = :start",
+        "year(day) = year(:start) and month(day) = month(:start) and day(day) = day(:start)",
+        "to_char(day, 'MMDD') = to_char(:start, 'MMDD')",
+        "opened < date_trunc('month', :start) and closed >= date_trunc('month', :start)",
+        "month <= date_trunc('month', :start)",
+    ],
+)
+def test_a_longer_period_may_be_looked_up_or_be_part_of_the_date(where):
+    check_bounds(f"select * from t where {where}", "postgres", False, Grain.DAY)
+
+
+@pytest.mark.parametrize(
+    ("kind", "where"),
+    [
+        ("postgres", "date_trunc('day', sold) = date_trunc('day', :start)"),
+        ("postgres", "to_char(sold, 'YYYYMMDD')::int = to_char(:start, 'YYYYMMDD')::int"),
+        ("sqlite", "strftime('%Y%m%d', sold) = strftime('%Y%m%d', :start)"),
+    ],
+)
+def test_a_converted_first_day_is_not_published_as_its_month(request, project, kind, where):
+    database = request.getfixturevalue(kind)
+
+    assert "only the first day" in refusal(sales(project, database, where, every="month").one("2025-05"))
+    database.run("drop table t")
+    assert sales(project, database, where).ids_by_day(*DAYS) == [[1, 2], [3]]
+
+
+@pytest.mark.parametrize(("length", "every", "period"), [("1 hour", "day", DAYS[0]), ("1 month", "quarter", "2025-Q2")])
+def test_a_shorter_periods_length_fails_if_it_loses_rows(project, postgres, length, every, period):
+    feed = sales(project, postgres, f"sold >= :start and sold < :start + interval '{length}'", every=every)
+
+    assert "not quite that of the" in refusal(feed.one(period))

@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
+from partita.sources.database.coarse_bounds import check_grain
 from partita.sources.database.conversions import with_casts, with_conversions, without_casts
 
 _OPERATORS: dict[tuple[type, str | None], str] = {
@@ -38,13 +39,13 @@ _SHORT = "-?1(milli)?seconds?|-?1minutes?"
 _A_DAY = "-?1(days?)?"
 _NEARLY = {
     Grain.HOUR: "(?!)",
-    Grain.DAY: "24hour",
+    Grain.DAY: "(1|24)hour",
     Grain.WEEK: "1|1day",
     Grain.MONTH: "(1|30|31)(day)?",
-    Grain.QUARTER: "(1|90|91|92)(day)?",
-    Grain.YEAR: "(1|365)(day)?",
+    Grain.QUARTER: "(1|90|91|92)(day)?|1month",
+    Grain.YEAR: "(1|365)(day)?|1month",
 }
-"""Lengths that are taken for a period's. One day is what a query keeps when `every` is changed."""
+"""Lengths that are taken for a period's. One hour, day or month is what a query keeps when `every` is changed."""
 
 
 class _Use(NamedTuple):
@@ -68,7 +69,13 @@ class _NearEnd(NamedTuple):
 
 def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> None:
     """A source that `sorts_rows` leaves out the surplus itself. Two values, as of a validity, may span periods."""
-    uses = list(_uses(query, dialect, grain))
+    try:
+        tree = sqlglot.parse_one(query, read=dialect)
+    except sqlglot.errors.SqlglotError:
+        return
+    if not sorts_rows:
+        check_grain(tree, grain)
+    uses = list(_uses_in(tree, dialect, grain))
     tests: dict[str, set[str]] = defaultdict(set)
     for use in uses:
         tests[use.value].add(use.test)
@@ -122,7 +129,7 @@ def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> t
         return None
     name = None
     for bound in list(tree.find_all(exp.Placeholder)):
-        side = with_casts(bound)
+        side = with_conversions(bound, grain)
         equality = side.parent
         if bound.name != "start" or not isinstance(equality, exp.EQ):
             return None
@@ -195,7 +202,7 @@ def _near_end(side: exp.Expr, bound: str, grain: Grain) -> _NearEnd | None:
     if not _is_sum(sum_):
         return None
     if re.fullmatch(f"({_NEARLY[grain]})s?", length):
-        return _NearEnd(sum_, "<", needs_start=grain is not Grain.DAY)
+        return _NearEnd(sum_, "<", needs_start=not length.startswith("24"))
     last_day = f"({_LENGTHS[grain]})s?(?=-)({step_back})" + ("|6(days?)?" if grain is Grain.WEEK else "")
     return _NearEnd(sum_, "<=") if re.fullmatch(last_day, length) else None
 
@@ -232,12 +239,12 @@ def _length_beside(side: exp.Expr) -> str:
     return re.sub(r"interval|cast|\bas\b|[ '+()]", "", "".join(each.sql() for each in others).lower())
 
 
-def _uses(query: str, dialect: str, grain: Grain | None = None) -> Iterator[_Use]:
+def _uses(query: str, dialect: str) -> Iterator[_Use]:
     try:
         tree = sqlglot.parse_one(query, read=dialect)
     except sqlglot.errors.SqlglotError:
         return
-    yield from _uses_in(tree, dialect, grain)
+    yield from _uses_in(tree, dialect, None)
 
 
 def _uses_in(tree: exp.Expr, dialect: str, grain: Grain | None) -> Iterator[_Use]:
