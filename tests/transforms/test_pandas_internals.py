@@ -30,6 +30,10 @@ CALLS = {
         "self name skipna keepdims axis kwargs",
         lambda: FRAME["key"].astype("int64[pyarrow]").max(),
     ),
+    ("TimeGrouper", "_set_grouper"): (
+        "self obj sort gpr_index",
+        lambda: FRAME.astype({"key": "timestamp[s][pyarrow]"}).resample("D", on="key").sum(),
+    ),
     ("pandas.core.arrays.categorical", "_get_codes_for_values"): (
         "values categories",
         lambda: pd.Categorical([1], categories=[1, 2]),

@@ -257,3 +257,30 @@ def test_a_module_that_cannot_load_fails_every_day(bench):
     )
 
     assert [failure.error.split(": ")[:2] for failure in failures] == [["models/out.py:2", "ZeroDivisionError"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("(rows.price * 13)[[0, 2, 1]].cumsum() - 43", ["-28.7", "0.55"]),
+        ("(rows[['price']].iloc[[0, 2, 1]].cumprod().price) * 3", ["3.3", "7.425"]),
+    ],
+)
+def test_a_running_total_of_decimals_stays_exact_after_a_null(bench, expression, expected):
+    built = bench.build(returning(f"({expression}).to_frame()"), may(1), sales(bench))
+
+    assert bench.rows(built) == [*((Decimal(each),) for each in expected), (None,)]
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("rows.day.dt.to_period('M').to_frame()", [("2025-05",), ("2025-05",), (None,)]),
+        ("rows.dropna().groupby(pd.Grouper(key='day', freq='MS')).id.sum().to_frame()", [(may(1), 3)]),
+        ("rows.dropna().groupby(['shop', pd.Grouper(key='day', freq='W')]).id.sum().to_frame()", [("a", may(4), 3)]),
+        ("rows.dropna().resample('MS', on='day').id.sum().reset_index()", [(may(1), 3)]),
+        ("rows.dropna().set_index('day').resample('ME').id.sum().reset_index()", [(may(31), 3)]),
+    ],
+)
+def test_dates_are_grouped_by_week_and_month(bench, expression, expected):
+    assert bench.rows(bench.build(returning(expression), may(1), sales(bench))) == expected

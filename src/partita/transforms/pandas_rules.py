@@ -29,6 +29,7 @@ from pandas.core.indexes.accessors import ArrowTemporalProperties  # type: ignor
 from pandas.core.internals import construction  # type: ignore[import-not-found]
 from pandas.core.internals.managers import BlockManager  # type: ignore[import-not-found]
 from pandas.core.ops import array_ops  # type: ignore[attr-defined]
+from pandas.core.resample import TimeGrouper
 from pandas.core.reshape import pivot
 from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defined]
 from pandas.core.window import rolling
@@ -229,6 +230,26 @@ def _iso_calendar(method: Method, dates: Any) -> Any:
     return method(dates).mask(dates._parent.isna().to_numpy()[:, None].repeat(3, axis=1))
 
 
+def _bin_times(method: Method, grouper: Any, /, *rest: Any, **options: Any) -> Any:
+    """`resample` and a `Grouper` put only timestamps into bins."""
+    rows, times, order = method(grouper, *rest, **options)
+    return rows, pd.DatetimeIndex(times) if _is_date(times.dtype) else times, order
+
+
+def _to_period(_: Method, dates: Any, /, *rest: Any, **options: Any) -> Any:
+    """Arrow's dates lack it."""
+    return dates._parent.astype("datetime64[s]").dt.to_period(*rest, **options)
+
+
+def _accumulate(method: Method, values: Any, function: Any, /, *, skipna: bool) -> Any:
+    """pandas puts a float in place of a NULL, which would make floats of all later decimals."""
+    if not (skipna and values.dtype == object and function in (np.cumsum, np.cumprod)):
+        return method(values, function, skipna=skipna)
+    is_null = pd.isna(values)
+    totals = method(np.where(is_null, int(function is np.cumprod), values), function, skipna=False)
+    return np.where(is_null, np.nan, totals)
+
+
 def _as_frame_date(value: object) -> object:
     return FrameDate.of(value) if type(value) is date else value
 
@@ -244,6 +265,8 @@ _RULES: list[tuple[object, str, Method]] = [
         for name in ("__getitem__", "__iter__", "to_numpy", "_reduce")
     ),
     (ArrowTemporalProperties, "isocalendar", _iso_calendar),
+    (ArrowTemporalProperties, "to_period", _to_period),
+    (TimeGrouper, "_set_grouper", _bin_times),
     (pd.DataFrame, "isin", _frame_isin),
     (pd.DataFrame, "round", _round),
     (pd.DataFrame, "select_dtypes", _select_dtypes),
@@ -276,6 +299,7 @@ _RULES: list[tuple[object, str, Method]] = [
     *((nanops, name, overflow.checked_numpy_reduction) for name in ("nansum", "nanprod")),
     (pd.Series, "__array_ufunc__", overflow.checked_square),
     (np, "dot", overflow.checked_dot),
+    (nanops, "na_accum_func", _accumulate),
     (nanops, "na_accum_func", overflow.checked_numpy_accumulation),
     (astype, "astype_array", overflow.checked_cast),
     (BaseGrouper, "_cython_operation", overflow.checked_numpy_grouping),
@@ -312,7 +336,7 @@ class _Wrappers:
             if self._models > 1:
                 return
             for owner, name, rule in _RULES:
-                method = getattr(owner, name)
+                method = getattr(owner, name, None)
                 if name in vars(owner):
                     self._undo.callback(setattr, owner, name, method)
                 else:
