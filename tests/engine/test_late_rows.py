@@ -150,3 +150,28 @@ def test_an_unrelated_earlier_date_beside_a_calendar_is_no_late_row(project):
 
     assert failed(project.run()) == {}
     assert project.query("select n from out") == [(1,)]
+
+
+WEEKS = {
+    "truncated.sql": "select date_trunc('week', day)::date as day, sum(n) as n from sales group by 1",
+    "bucket.sql": "select time_bucket(interval 7 days, day) as day, sum(n) as n from sales group by 1",
+    "resampled.py": "def model(sales):\n"
+    "    return sales.resample('W-MON', on='day', closed='left', label='left').n.sum().reset_index()",
+}
+
+
+@pytest.mark.parametrize("name", WEEKS)
+@pytest.mark.parametrize("keys", [{}, {"date_column": "day"}], ids=str)
+@pytest.mark.parametrize(("every", "errors"), [("month", ["out/2025-05"]), ("day", [f"out/{MAY_1}"]), ("week", [])])
+def test_a_total_is_not_cut_by_the_end_of_the_period_that_it_is_dated_in(project, name, keys, every, errors):
+    source = {"path": "{date}.csv", "missing": "skip", "columns": {"day": "date", "n": "int"}, **keys}
+    models = {"out": {"kind": "partitioned", "every": every, **LOOKBACK}}
+    project.configure(start="2025-04-28", end=MAY_1, sources={"sales": source}, models=models)
+    project.write(f"models/out.{name.split('.')[1]}", WEEKS[name])
+    for day in ("2025-04-28", MAY_1):
+        project.write(f"{day}.csv", f"day,n\n{day},1\n")
+
+    found = failed(project.run())
+
+    assert [each for each, error in found.items() if "such as 2025-04-28" in error] == errors
+    assert errors or project.query("select n from out") == [(2,)]

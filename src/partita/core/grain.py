@@ -26,6 +26,10 @@ class Grain(StrEnum):
         """Whether each period of the finer grain lies within one of the coarser."""
         return not (Grain.WEEK in (self, other) and (self in _MONTHS or other in _MONTHS))
 
+    def lies_within(self, other: "Grain") -> bool:
+        """Whether none of its periods crosses the end of one of the other's."""
+        return self.nests_with(other) and not other.is_finer_than(self)
+
     def describe(self, number: int) -> str:
         """Such as `3 months`."""
         return f"{number:,} {self}{'s' * (number != 1)}"

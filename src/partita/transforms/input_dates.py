@@ -70,9 +70,10 @@ def find_dating_columns(table: Table, tables: Mapping[str, Table]) -> tuple[Dati
         if value and not table.model.lookback and _starts_with_own_period(value):
             return ()
         if value and value.table and value.table in inputs:
-            found = [DatingColumn(value.table.name, None if value.added else value.name, is_guess=False)]
+            is_moved = value.added or (value.unit and not (table.grain and value.unit.lies_within(table.grain)))
+            found = [DatingColumn(value.table.name, None if is_moved else value.name, is_guess=False)]
     declared = {each.name: ((each.source or each.model).date_column or "").lower() for each in inputs}
-    return tuple(each for each in found if each.name != declared[each.table])
+    return tuple(each for each in found if each.is_guess or each.name != declared[each.table])
 
 
 def _starts_with_own_period(value: Value) -> bool:

@@ -47,19 +47,17 @@ def refuse_late_rows(table: Table, spec: BuildSpec, run: RunModel, session: Duck
         _, name, is_guess = wanted[seen.table]
         dates = named_dates(table, seen) if is_guess else seen.columns
         column = next((each for each in dates if each.name.lower() == name and is_date_type(each.type)), None)
-        # A name alone does not prove that the model's date is this one and no other.
-        is_computed = is_computed or not column or (is_guess and len(dates) > 1)
+        # A name alone does not prove that the model's date is this one, unchanged.
+        is_computed = is_computed or not column or is_guess
         if not (column and (cause := _describe_strays(table, own, seen, column.name, session))):
             continue
-        if is_guess and trial.is_unrelated(seen, column):
-            is_computed = True
-        elif not trial.leaves_out_strays():
+        if not (is_guess and trial.is_unrelated(seen, column)) and not trial.leaves_out_strays():
             raise PartitaError(f"{cause}, and the model's partition of that date does not see them", _REMEDY)
     if is_computed and (example := trial.find_late_date() or trial.find_cut_date()):
         raise PartitaError(
             f"{table.model.date_column} is an earlier {own.grain}, such as {example}, in rows that the model makes "
             f"from what came for {own}, and its partition of that date does not see them",
-            _REMEDY,
+            f"{_REMEDY} For totals of a longer period, set `every` to it.",
         )
 
 

@@ -55,7 +55,7 @@ def _converted(node: exp.Expr, grain: Grain) -> exp.Expr | None:
     if isinstance(node, exp.Mul | exp.Div):
         return inner if node.expression.is_int else None
     if isinstance(node, exp.TimestampTrunc):
-        units = [unit for unit in Grain if unit.nests_with(grain) and not grain.is_finer_than(unit)]
+        units = [unit for unit in Grain if unit.lies_within(grain)]
         return inner if node.text("unit").lower() in units else None
     if isinstance(node, exp.TimeToStr):
         return inner if re.fullmatch(f"%s|{_FORMATS[grain]}", node.text("format")) else None
