@@ -259,6 +259,8 @@ def test_a_new_name_for_a_source_does_not_drop_its_captures(project):
         ("out.sql", "select id from sales join staged using (id)"),
         ("out.sql", "with s as (from stock) from sales where id in (from s)"),
         ("out.sql", "select id from stock left join sales using (id)"),
+        ("out.sql", "select id from sales left join stock s using (id) where s.id is not null"),
+        ("out.sql", "select id from sales left join stock using (id) where stock.id is null"),
         ("out.py", "def model(sales, stock): return sales[['id']].merge(stock[['id']])"),
     ],
 )

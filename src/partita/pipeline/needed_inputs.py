@@ -27,7 +27,7 @@ def _is_needed(node: exp.Expr, tables: list[exp.Table], passed: tuple[exp.CTE, .
             return not is_recursion and any(_is_needed(each, tables, (*passed, parent)) for each in uses)
         if isinstance(parent, exp.Union) or (isinstance(parent, exp.Select) and node.arg_key == "expressions"):
             return False
-        if isinstance(node, exp.Join | exp.From):
+        if isinstance(node, exp.Join | exp.From) and not _is_filtered_on(node.this, parent):
             if isinstance(node, exp.Join) and node.side in ("LEFT", "FULL") and node.kind not in ("SEMI", "ANTI"):
                 return False
             later = (parent.args.get("joins") or [])[0 if node.index is None else node.index + 1 :]
@@ -35,3 +35,9 @@ def _is_needed(node: exp.Expr, tables: list[exp.Table], passed: tuple[exp.CTE, .
                 return False
         node = parent
     return True
+
+
+def _is_filtered_on(source: exp.Expr, select: exp.Expr) -> bool:
+    """A `WHERE` on the optional side of an outer join makes it an inner or an anti join."""
+    columns = where.find_all(exp.Column) if (where := select.args.get("where")) else ()
+    return any(each.table and each.table.lower() == source.alias_or_name.lower() for each in columns)
