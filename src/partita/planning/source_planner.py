@@ -1,7 +1,6 @@
 """Planning for sources, whose input is a delivery: what to fetch, and what to say of absent data."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from datetime import timedelta
 from typing import Any
 
 from partita.core.build import Fingerprint
@@ -14,6 +13,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.pipeline.versions import edited_settings
 from partita.planning.deliveries import DeliveryReader, given_up, is_recorded
+from partita.planning.late_periods import LatePeriods
 from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionState, RebuildReason, Statuses
 from partita.planning.table_planner import TablePlanner
@@ -72,12 +72,9 @@ class SourcePlanner(TablePlanner):
             return self._due_captures(scope, covered)
         if scope.names_periods or not self.table.is_partitioned:
             return covered
-        # After an outage, the periods that were still open when it began are asked for too.
-        newest = min(max(filter(None, self.snapshot.deliveries.newest), default=self.calendar.last), self.calendar.last)
-        patience = timedelta(self.source.late_days) + self.calendar.delay
-        end = newest.bounds(self.calendar.zone)[1] - patience
-        unsettled = Period.at(end, self.calendar.grain, self.calendar.zone)
-        return [period for period in covered if period and (period >= unsettled or self._is_unanswered(period))]
+        late = LatePeriods(self.source, self.snapshot, self.calendar)
+        due = (period for period in covered if period and (period >= late.first or self._is_unanswered(period)))
+        return [period for period in due if not late.is_spared(period)]
 
     def _is_unanswered(self, period: Period) -> bool:
         stored, failure = self.snapshot.deliveries.newest.get(period), self.snapshot.failures.get(period)
@@ -159,6 +156,17 @@ class SourcePlanner(TablePlanner):
             )
         if self.source.has_location and not (self.source.path or self.source.capture):
             yield from self._edit_warnings(covered)
+            if self.table.is_partitioned and name in scope.sources and not (scope.names_periods or self.source.cursor):
+                yield from self._unasked_warnings(scope, covered)
+
+    def _unasked_warnings(self, scope: Scope, covered: Statuses) -> Iterator[str]:
+        failed = {key for key, status in covered.items() if status.state is PartitionState.FAILED}
+        if failed and (periods := in_order(list(failed.difference(self.to_fetch(scope))))):
+            yield (
+                f"{describe_partitions(self.table.name, periods)}: failed on the answer that was kept, and a plain run "
+                "does not ask again. If the source has corrected it and still has all the rows, "
+                f"`partita backfill --start {periods[0]} --end {periods[-1]} --select {self.table.name}+` reads it."
+            )
 
     def _kept_delivery_warnings(self, scope: Scope) -> Iterator[str]:
         name, before = self.table.name, self.state.base.tables[self.table.name]

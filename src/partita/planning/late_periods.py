@@ -1,0 +1,68 @@
+"""The periods that a plain run asks a database, API or function for again."""
+
+from datetime import timedelta
+from functools import cached_property
+
+from partita.core.period import Period
+from partita.core.snapshot import Stage, TableSnapshot
+from partita.pipeline.settings import SourceSettings
+from partita.planning.calendar import TableCalendar
+from partita.planning.deliveries import DeliveryReader
+
+_LOOK_BACK = timedelta(31)
+
+
+class LatePeriods:
+    def __init__(self, source: SourceSettings, snapshot: TableSnapshot, calendar: TableCalendar) -> None:
+        self._source, self._snapshot, self._calendar = source, snapshot, calendar
+        # After an outage, the periods that were still open when it began are asked for too.
+        newest = min(max(filter(None, snapshot.deliveries.newest), default=calendar.last), calendar.last)
+        end = newest.bounds(calendar.zone)[1] - timedelta(source.late_days) - calendar.delay
+        self._unsettled = Period.at(end, calendar.grain, calendar.zone)
+        self._earliest = Period.at(end - _LOOK_BACK, calendar.grain, calendar.zone)
+
+    @cached_property
+    def first(self) -> Period:
+        """A source that has stalled, as a replica may, gives its rows when the late days are long over."""
+        first = self._unsettled
+        # A cursor's checksums show the rows of any period when they come.
+        if self._source.cursor or not self._is_silent(first):
+            return first
+        while first > self._earliest and self._is_silent(self._before(first)):
+            first = self._before(first)
+        # The stall may have begun within the period before. But if gaps are usual, a purge is the likelier news.
+        last = self._before(first)
+        is_stall = not self._source.allow_empty and self._has_rows(last) and self._has_rows(self._before(last))
+        return last if is_stall else first
+
+    def is_spared(self, period: Period) -> bool:
+        """Whether it has failed on rows that only raw may still have whole, which a new answer must not replace."""
+        failure, kept = self._snapshot.failures.get(period), self._snapshot.deliveries.newest.get(period)
+        if not (failure and kept and kept.digest) or failure.stage not in (Stage.BUILD, Stage.GATE):
+            return False
+        # Published rows show a cut, and are kept anyway.
+        is_unguarded = not (self._has_rows(period) or kept.early)
+        return is_unguarded and self._first_unspared > period >= self.first and self._is_purged
+
+    @property
+    def _first_unspared(self) -> Period:
+        """The last day is likely whole yet, and a correction at the source should come through."""
+        end = self._calendar.last.bounds(self._calendar.zone)[1]
+        return Period.at(end - timedelta(1), self._calendar.grain, self._calendar.zone)
+
+    @cached_property
+    def _is_purged(self) -> bool:
+        read = DeliveryReader(self._source, self._snapshot, self._calendar).read
+        recent = (period for period in self._snapshot.published() if period and period >= self._earliest)
+        return sum(read(period).has_vanished for period in recent) > 1
+
+    def _before(self, period: Period) -> Period:
+        return period.shift(-1, self._calendar.zone)
+
+    def _has_rows(self, period: Period) -> bool:
+        published = self._snapshot.head(period).latest
+        return bool(published and published.file.rows)
+
+    def _is_silent(self, period: Period) -> bool:
+        kept, published = self._snapshot.deliveries.newest.get(period), self._snapshot.head(period).latest
+        return not published.file.rows if published else kept is not None and not kept.digest
