@@ -87,3 +87,18 @@ def test_what_an_export_adds_to_its_orders_hides_no_overlap(feed, first, second,
     feed.load()
 
     assert bool(feed.produced[None].source.copies) == is_one_shop
+
+
+@pytest.mark.parametrize(
+    ("numbers", "hour", "is_copy"),
+    [(range(40), 10, True), (range(41, 1, -1), 10, True), (range(40), 11, False), (range(0, 40, 3), 10, False)],
+    ids=["every amount", "and a few orders", "another shop's numbers", "refunds of some"],
+)
+def test_an_export_that_corrects_every_row_is_a_copy(feed, numbers, hour, is_copy):
+    for name, ids, at, factor in (("a", range(40), 10, 100), ("b", numbers, hour, 1)):
+        lines = (f"{n},2025-05-01 {at}:{n:02}:07,{(n + 1) * factor}.5" for n in ids)
+        feed.write(f"{name}.csv", "\n".join(["Order_ID,at,amount", *lines, ""]))
+    feed.declare("*.csv", {"Order_ID": "int", "at": "timestamp", "amount": "double"})
+    feed.load()
+
+    assert bool(feed.produced[None].source.copies) == is_copy

@@ -16,9 +16,9 @@ from partita.sources.casting.columns import texts_of
 from partita.sources.date_column import date_rows, tally_rows
 from partita.sources.formats.batches import Batch, labelled
 from partita.sources.formats.reader import read_batches
-from partita.sources.overlapping_rows import Fields, closest_pairs, overlap
+from partita.sources.overlapping_rows import Fields, closest_pairs, event_columns, overlap, restated_pairs
 from partita.sources.row_periods import Label
-from partita.sources.shared_rows import Hashes, hashes_of, likely_pairs, share_held
+from partita.sources.shared_rows import TELLING_ROWS, Hashes, hashes_of, likely_pairs, share_held
 from partita.sources.typed_rows import Typer, mask_of
 from partita.sources.writer import PartitionRows
 from partita.storage.session import DuckDBSession
@@ -51,9 +51,13 @@ def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: Du
     if built.error or len(counts) < 2:
         return []
     built.kept.close()
-    with pq.ParquetFile(built.kept.path) as file:
-        kept = np.concatenate([hashes_of(session.db, batch.columns) for batch in file.iter_batches()])
-    parts, files = list(counts), np.split(kept, np.cumsum(list(counts.values()))[:-1])
+
+    def kept_hashes(columns: list[str] | None = None) -> list[Hashes]:
+        with pq.ParquetFile(built.kept.path) as file:
+            kept = [hashes_of(session.db, batch.columns) for batch in file.iter_batches(columns=columns)]
+        return np.split(np.concatenate(kept), np.cumsum(list(counts.values()))[:-1])
+
+    parts, files = list(counts), kept_hashes()
 
     @lru_cache(_FILES_HELD)
     def fields(part: Part) -> Fields:
@@ -75,7 +79,18 @@ def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: Du
         is_named = (known | found.keys()) & {outer.location, inner.location}
         if not is_named and overlap(fields(outer), fields(inner)):
             found[inner.location] = [f"part of {outer.location}", f"part of {inner.location}"]
+    events = event_columns(pq.read_schema(built.kept.path))
+    for first, second in restated_pairs(kept_hashes(events)) if events else ():
+        outer, inner = parts[first], parts[second]
+        is_named = (known | found.keys()) & {outer.location, inner.location}
+        if not is_named and _has_varied_times(fields(inner)):
+            found[inner.location] = [outer.location, f"{inner.location}, going by {', '.join(events)}"]
     return list(found.values())
+
+
+def _has_varied_times(fields: Fields) -> bool:
+    """Two shops may number their orders alike, and date them all at midnight."""
+    return any(len(np.unique(fields.columns[name])) >= TELLING_ROWS for name in fields.times)
 
 
 def _label(period: PartitionKey, typer: Typer, splits: bool) -> Label:

@@ -13,6 +13,7 @@ from typing import Any
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -86,6 +87,22 @@ def closest_pairs(files: Sequence[Hashes]) -> Iterator[tuple[int, int]]:
         inner, outer = sorted(divmod(code, len(files)), key=lambda place: (len(files[place]), place))
         if not paired >= {inner, outer}:
             paired |= {inner, outer}
+            yield outer, inner
+
+
+def event_columns(schema: Any) -> list[str]:
+    """A number such as `order_id` and the times beside it, which a correction of the figures leaves alone."""
+    ids = [name for name in schema.names if _EVENT_ID.fullmatch(re.sub(r"[\W_]", "", name.lower()))]
+    times = [field.name for field in schema if pa.types.is_timestamp(field.type)]
+    return [*ids, *times] if ids and times else []
+
+
+def restated_pairs(files: Sequence[Hashes]) -> Iterator[tuple[int, int]]:
+    """As `closest_pairs`, for hashes of the `event_columns`, where each file has nearly all of the other's events."""
+    for outer, inner in closest_pairs(files):
+        one, other = np.unique(files[outer]), np.unique(files[inner])
+        shared = len(np.intersect1d(one, other, assume_unique=True))
+        if shared >= max(TELLING_ROWS, NEARLY_ALL * len(one), NEARLY_ALL * len(other)):
             yield outer, inner
 
 
