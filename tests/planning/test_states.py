@@ -148,7 +148,9 @@ def test_an_unknown_selector_offers_the_nearest_table():
     [
         pytest.param(range(1, 11), 3, [8, 9, 10], id="the late days"),
         pytest.param(range(1, 11), 0, [], id="none"),
-        pytest.param([1, 3, 4, 5, 6, 7, 8, 9, 10], 1, [2, 10], id="a day never asked for"),
+        pytest.param(
+            [1, 3, 4, 5, 6, 7, 8, 9, 10], 1, [1, 2, 10], id="a day never asked for, and the late day before it"
+        ),
         pytest.param(range(1, 6), 2, [4, 5, 6, 7, 8, 9, 10], id="those still open when an outage began"),
     ],
 )

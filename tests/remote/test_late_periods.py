@@ -75,3 +75,19 @@ def test_a_failed_day_follows_a_correction_at_a_source_that_purges_nothing(proje
     sqlite.run("update t set n = 1")
 
     assert failed(run_after(project, 3)) == {}
+
+
+def test_naming_the_last_day_after_an_outage_hides_no_late_row_from_before_it(project, sqlite, feed):
+    feed()
+    add(sqlite, 1, HOURS[:20])
+    add(sqlite, 2)
+    run_after(project, 2)
+    add(sqlite, 1, HOURS[20:])
+    for day in range(3, 9):
+        add(sqlite, day)
+
+    project.now = datetime(2025, 5, 9, 6, tzinfo=UTC)
+    project.run("2025-05-08")
+    project.run()
+
+    assert counts(project) == dict.fromkeys(range(1, 9), 24)

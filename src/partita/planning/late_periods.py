@@ -1,11 +1,14 @@
 """The periods that a plain run asks a database, API or function for again."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property
+from itertools import pairwise
 
 from partita.core.period import Period
 from partita.core.snapshot import Stage, TableSnapshot
-from partita.pipeline.settings import SourceSettings
+from partita.pipeline.spec import Table
 from partita.planning.calendar import TableCalendar
 from partita.planning.deliveries import DeliveryReader
 
@@ -13,11 +16,14 @@ _LOOK_BACK = timedelta(31)
 
 
 class LatePeriods:
-    def __init__(self, source: SourceSettings, snapshot: TableSnapshot, calendar: TableCalendar) -> None:
+    def __init__(self, table: Table, snapshot: TableSnapshot, calendar: TableCalendar) -> None:
+        assert table.source is not None
+        source, self._cut = table.source, table.fetch_settings.cut
         self._source, self._snapshot, self._calendar = source, snapshot, calendar
         # After an outage, the periods that were still open when it began are asked for too.
         newest = min(max(filter(None, snapshot.deliveries.newest), default=calendar.last), calendar.last)
-        end = newest.bounds(calendar.zone)[1] - timedelta(source.late_days) - calendar.delay
+        self._patience = timedelta(source.late_days) + calendar.delay
+        end = newest.bounds(calendar.zone)[1] - self._patience
         self._unsettled = Period.at(end, calendar.grain, calendar.zone)
         self._earliest = Period.at(end - _LOOK_BACK, calendar.grain, calendar.zone)
 
@@ -35,14 +41,24 @@ class LatePeriods:
         is_stall = not self._source.allow_empty and self._has_rows(last) and self._has_rows(self._before(last))
         return last if is_stall else first
 
+    def before_gaps(self, periods: Sequence[Period]) -> set[Period]:
+        """Those that were still open when an outage began, though a later one has since been read by name."""
+        answered, zone, found = self._snapshot.deliveries.newest, self._calendar.zone, set[Period]()
+        for last, gap in pairwise(periods):
+            if last in answered and gap not in answered and gap not in self._snapshot.failures:
+                first = Period.at(last.bounds(zone)[1] - self._patience, last.grain, zone)
+                found.update(periods[bisect_left(periods, first) : bisect_left(periods, gap)])
+        return found
+
     def is_spared(self, period: Period) -> bool:
         """Whether it has failed on rows that only raw may still have whole, which a new answer must not replace."""
         failure, kept = self._snapshot.failures.get(period), self._snapshot.deliveries.newest.get(period)
         if not (failure and kept and kept.digest) or failure.stage not in (Stage.BUILD, Stage.GATE):
             return False
         # Published rows show a cut, and are kept anyway.
-        is_unguarded = not (self._has_rows(period) or kept.early)
-        return is_unguarded and self._first_unspared > period >= self.first and self._is_purged
+        is_recut = kept.settings.cut != self._cut
+        is_unguarded = not (self._has_rows(period) or kept.early or is_recut)
+        return is_unguarded and period < self._first_unspared and self._is_purged
 
     @property
     def _first_unspared(self) -> Period:

@@ -72,8 +72,10 @@ class SourcePlanner(TablePlanner):
             return self._due_captures(scope, covered)
         if scope.names_periods or not self.table.is_partitioned:
             return covered
-        late = LatePeriods(self.source, self.snapshot, self.calendar)
-        due = (period for period in covered if period and (period >= late.first or self._is_unanswered(period)))
+        late = LatePeriods(self.table, self.snapshot, self.calendar)
+        periods = sorted(filter(None, covered))
+        reopened = late.before_gaps(periods)
+        due = (each for each in periods if each >= late.first or each in reopened or self._is_unanswered(each))
         return [period for period in due if not late.is_spared(period)]
 
     def _is_unanswered(self, period: Period) -> bool:
