@@ -77,7 +77,8 @@ def test_a_failed_day_follows_a_correction_at_a_source_that_purges_nothing(proje
     assert failed(run_after(project, 3)) == {}
 
 
-def test_naming_the_last_day_after_an_outage_hides_no_late_row_from_before_it(project, sqlite, feed):
+@pytest.mark.parametrize("first", ["2025-05-08", "2025-05-03"])
+def test_naming_days_after_an_outage_hides_no_late_row_from_before_it(project, sqlite, feed, first):
     feed()
     add(sqlite, 1, HOURS[:20])
     add(sqlite, 2)
@@ -87,7 +88,8 @@ def test_naming_the_last_day_after_an_outage_hides_no_late_row_from_before_it(pr
         add(sqlite, day)
 
     project.now = datetime(2025, 5, 9, 6, tzinfo=UTC)
-    project.run("2025-05-08")
+    project.backfill(first, "2025-05-08")
+    assert counts(project)[1] == 20
     project.run()
 
     assert counts(project) == dict.fromkeys(range(1, 9), 24)

@@ -1,7 +1,7 @@
 """The periods that a plain run asks a database, API or function for again."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import timedelta
 from functools import cached_property
 from itertools import pairwise
@@ -41,11 +41,11 @@ class LatePeriods:
         is_stall = not self._source.allow_empty and self._has_rows(last) and self._has_rows(self._before(last))
         return last if is_stall else first
 
-    def before_gaps(self, periods: Sequence[Period]) -> set[Period]:
-        """Those that were still open when an outage began, though a later one has since been read by name."""
+    def before_gaps(self, periods: Sequence[Period], covered: Container[Period]) -> set[Period]:
+        """Those that were still open when an outage began whose first period is `covered`."""
         answered, zone, found = self._snapshot.deliveries.newest, self._calendar.zone, set[Period]()
         for last, gap in pairwise(periods):
-            if last in answered and gap not in answered and gap not in self._snapshot.failures:
+            if gap in covered and last in answered and gap not in answered and gap not in self._snapshot.failures:
                 first = Period.at(last.bounds(zone)[1] - self._patience, last.grain, zone)
                 found.update(periods[bisect_left(periods, first) : bisect_left(periods, gap)])
         return found

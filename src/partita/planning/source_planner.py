@@ -70,11 +70,14 @@ class SourcePlanner(TablePlanner):
             return self._changed_files(scope, covered)
         if self.source.capture:
             return self._due_captures(scope, covered)
-        if scope.names_periods or not self.table.is_partitioned:
+        if not self.table.is_partitioned or (scope.names_periods and len(covered) < 2):
             return covered
         late = LatePeriods(self.table, self.snapshot, self.calendar)
         periods = sorted(filter(None, covered))
-        reopened = late.before_gaps(periods)
+        reopened = late.before_gaps(sorted(filter(self.source.spans, filter(None, self.periods()))), set(periods))
+        if scope.names_periods:
+            # Once the gap is filled, no run would know of the outage. The next one builds what these answers change.
+            return in_order({*covered, *(each for each in reopened if not late.is_spared(each))})
         due = (each for each in periods if each >= late.first or each in reopened or self._is_unanswered(each))
         return [period for period in due if not late.is_spared(period)]
 
