@@ -1,6 +1,7 @@
 """Building a source: from a stored delivery to typed rows."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 from partita.core.build import Build, BuildFile
 from partita.core.checks import HAS_NO_COPIES, HAS_ROWS, IS_NOT_CUT_SHORT, CheckResult
@@ -13,6 +14,7 @@ from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
 from partita.engine.log import RunLog
 from partita.engine.mark_clashes import refuse_mark_clashes
 from partita.engine.moved_rows import refuse_moved_rows
+from partita.engine.resent_files import ResentFiles
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
@@ -86,14 +88,25 @@ class SourceBuilder(Builder):
         if rows == 0 and (rejected or not self.source.allow_empty):
             observed = f"all {rejected:,} rows were rejected" if rejected else "the delivery is empty"
             failed.append((HAS_ROWS, "at least 1 row, or `allow_empty: true`", observed))
-        if build.source.copies:
-            pairs = [f"{copy} has the same rows as {original}" for copy, original in build.source.copies]
+        resent = self._resent_files.copies(build) if self._resent_files else []
+        if copies := [*build.source.copies, *resent]:
+            pairs = [f"{copy} has the same rows as {original}" for copy, original in copies]
             more = [f"and {len(pairs) - _COPIES_NAMED:,} more"] if len(pairs) > _COPIES_NAMED else []
-            failed.append((HAS_NO_COPIES, "", "; ".join(pairs[:_COPIES_NAMED] + more)))
+            expected = f"new rows each {self.source.every}, or `allow_duplicates: true`" if resent else ""
+            failed.append((HAS_NO_COPIES, expected, "; ".join(pairs[:_COPIES_NAMED] + more)))
         if cut := self._files_cut_short(build):
             observed = f"{', '.join(cut)} is only the start of the published file, and may still be being copied"
             failed.append((IS_NOT_CUT_SHORT, "", observed))
         return [CheckResult(check, None, "critical", False, True, rows, wanted, seen) for check, wanted, seen in failed]
+
+    @cached_property
+    def _resent_files(self) -> ResentFiles | None:
+        """Only where a file's name alone gives its rows their period, and a reader would count them again."""
+        source = self.source
+        if not source.is_watched or source.date_column or source.allow_duplicates:
+            return None
+        is_feed = self.state.pipeline.is_feed(self.table)
+        return None if is_feed else ResentFiles(self.table, self.state.table(self.table.name), self.context)
 
     def _files_cut_short(self, build: Build) -> list[str]:
         snapshot = self.state.table(self.table.name)

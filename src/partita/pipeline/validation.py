@@ -33,7 +33,6 @@ _SOURCE_KEYS = {
     ("database",): ("table", "query", "allow_row_security"),
     ("url",): ("method", "body", "headers", "oauth"),
     ("url", "dlt"): ("total",),
-    ("url", "dlt", "python", "database"): ("allow_duplicates",),
     ("url", "dlt", "path"): ("paging",),
     ("dlt",): ("resource",),
     ("path", "url"): ("records", "format", "header", "short_rows", "verbatim"),
