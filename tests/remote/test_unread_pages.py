@@ -127,6 +127,8 @@ def test_a_reply_that_is_still_being_prepared_is_not_published(project, api):
         {"recordsFiltered": 4},
         {"limitReached": True},
         {"jobComplete": False},
+        {"complete": False},
+        {"is_incomplete": True},
         {"_shards": {"total": 2, "successful": 1, "failed": 1}},
     ],
     ids=str,

@@ -15,8 +15,8 @@ from partita.sources.paging_words import LAST, MORE, NEXT, flag, plain
 
 # Keys are matched in their `plain` form.
 # These can show that a reply is incomplete, but never that it is the last page.
-_CUT_SHORT = re.compile(r"(results?|rows?|records?)?limit(reached|exceeded)")
-_FINISHED = re.compile(r"(is)?(job|query|results?|response)complete")
+_CUT_SHORT = re.compile(r"(results?|rows?|records?)?limit(reached|exceeded)|(is)?incomplete")
+_FINISHED = re.compile(r"(is)?(job|query|results?|response)?complete")
 # Unlike `truncated: false` or `done: true`, these can only be about the pages.
 _ABOUT_THE_END = re.compile(r"(has)?more.*|hasnext(page)?|(is)?last(page)?|endof(stream|records|results|data)")
 _POSITION = re.compile(r"offset|after|cursor")
