@@ -19,7 +19,8 @@ SLOW = (
     *("engine/test_frame_windows.py", "engine/test_short_windows.py", "engine/test_late_rows.py"),
     *("engine/test_rejected_deliveries.py", "engine/test_rollback_after_later_runs.py", "engine/test_mixed_days.py"),
     *("engine/test_edited_moves.py", "engine/test_left_behind.py", "expectations/test_against_the_library.py"),
-    "files/test_read_exactly.py",
+    *("files/test_read_exactly.py", "files/test_whole_deliveries.py", "branches/test_which_code_runs.py"),
+    *("branches/test_only_what_was_reviewed.py", "remote/test_retention.py", "remote/test_captures.py"),
 )
 
 settings.register_profile(
