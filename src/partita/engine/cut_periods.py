@@ -34,8 +34,7 @@ def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -
         return False
     if old.fingerprint.delivery in ("", digest) or snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
         return False
-    kept = snapshot.deliveries.behind(old)
-    if kept is None or (source.path and _is_recut(table, snapshot, old)):
+    if not old.delivery_id or (source.path and _is_recut(table, snapshot, old)):
         return False
     if new.file.rows >= old.file.rows and not _may_slide(snapshot, old):
         return False
@@ -137,7 +136,7 @@ def _shift(date_column: str, old: Build, new: Build, session: DuckDBSession) -> 
 
 def _has_lost_earlier_periods(snapshot: TableSnapshot, period: Period) -> bool:
     earlier = [other for other in snapshot.published() if other and other < period]
-    kept = snapshot.deliveries.behind(snapshot.published()[max(earlier)]) if earlier else None
+    kept = snapshot.published_delivery(max(earlier)) if earlier else None
     return kept is not None and not _files_of(snapshot, period).isdisjoint(part.location for part in kept.parts)
 
 

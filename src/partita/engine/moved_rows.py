@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from partita.core.build import Build, BuildFile
@@ -88,7 +89,7 @@ def refuse_moved_rows(
             may_have_moved = rows.grow() and rows.has_left_a_gap(period)
             if may_have_moved or rows.has_moved_whole(period) or rows.has_passed_on_its_ids(period):
                 return dict.fromkeys(changed, _explain_lag(table, snapshot, [period]))
-        behind += unbuilt if rows.lose_any() else []
+        behind += unbuilt if rows.lose_any else []
         if periods := rows.trade_with(sorted(behind), FetchJob(context, table, folder, ())):
             return dict.fromkeys(changed, _explain_lag(table, snapshot, periods))
     return {}
@@ -148,7 +149,7 @@ class _Comparison:
     def has_taken_a_row(self, period: Period) -> bool:
         """Whether what is left of a cut period, which stays unpublished, has a row that the changed ones lose."""
         remains = self._snapshot.delivered.get(period)
-        if not (remains and remains.digest and self._source.date_column and self.lose_any()):
+        if not (remains and remains.digest and self._source.date_column and self.lose_any):
             return False
         read = read_again(self._table, [Delivery(period, "", remains.parts)], self._session)
         return period in read and self._takes(period, read[period])
@@ -156,6 +157,7 @@ class _Comparison:
     def grow(self) -> bool:
         return max(self._growths, default=0) > 0
 
+    @cached_property
     def lose_any(self) -> bool:
         return self._rows.exists(f"{self._old} EXCEPT ALL {self._new}")
 
