@@ -4,32 +4,9 @@ import pytest
 
 from partita.core.errors import UsageError
 from tests.support.project import failed
+from tests.support.windowed import DAYS, WEEK, run
 
-DAYS = [f"2025-05-0{day}" for day in (1, 2, 3)]
 TOTAL = "select $date as day, sum(n) as n from sales "
-PYTHON = """import datetime as dt, pandas as pd
-def model(sales, date):
-    daily = sales.groupby("day").n.sum()
-    return pd.DataFrame(dict(day=[date], n={}))
-"""
-
-
-def run(project, code, lookback, every="day", days=DAYS, type_="date", keys=None, columns=None, **more):
-    """Each day has a row for the shop in `keys`. `0` is a file with no rows, and a space is no file."""
-    source = {"path": "{date}.csv", "every": every, "columns": {"day": type_, "n": "int", "shop": "text"}, **more}
-    time = " 00:30:00" * (type_ == "timestamp")
-    rates = {"path": "rates.csv", "columns": {"since": "date", "rate": "int"}}
-    settings = {"lookback": lookback, "date_column": "day"} if lookback else {}
-    models = {"out": {"kind": "partitioned", "every": every, "columns": columns or {}, **settings}}
-    end = "2025-05-31" if every == "month" else days[-1]
-    project.configure(start=days[0], end=end, sources={"sales": source, "rates": rates}, models=models)
-    project.write("rates.csv", "since,rate\n" + "".join(f"{day},2\n" for day in days))
-    python = PYTHON.format(code).replace("(sales,", "(sales, out," if columns else "(sales,")
-    project.write(*(("models/out.sql", code) if code.startswith("select") else ("models/out.py", python)))
-    for place, day in enumerate(days, 1):
-        if (shop := keys[place - 1] if keys else "a") != " ":
-            project.write(f"{day}.csv", "day,n,shop\n" + f"{day}{time},{place},{shop}\n" * (shop != "0"))
-    return failed(project.run())
 
 
 @pytest.mark.parametrize(
@@ -181,70 +158,6 @@ def test_a_count_is_found_though_its_groups_miss_days(project, code, count, keys
     assert list(run(project, code.format(count), 1, keys=keys)) == [f"out/{DAYS[2]}"] * fails
 
 
-WEEK = [f"2025-05-0{day}" for day in range(1, 7)]
-BY_SHOP = "select day, {} over (partition by shop order by day {}) from sales "
-BEFORE = BY_SHOP.format("lag(n)", "")
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        BEFORE,
-        BY_SHOP.format("avg(n)", "rows 1 preceding"),
-        BY_SHOP.format("avg(n)", "rows 2 preceding"),
-        BY_SHOP.format("lead(n)", "desc"),
-        BY_SHOP.format("sum(n) over (), lag(n)", ""),
-        f"select * from ({BEFORE}) t(day, before) where before > 0",
-        "sales.groupby('shop').n.diff().fillna(0).iloc[-1]",
-        "sales.groupby('shop').n.transform(lambda n: n.rolling(5, min_periods=1).sum()).iloc[-1]",
-    ],
-)
-def test_a_window_of_rows_fails_if_a_gap_hides_its_groups_earlier_rows(project, code):
-    assert "too few rows" in run(project, code, 2, days=WEEK, keys="abcdea")[f"out/{WEEK[-1]}"]
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "select day, d - lag(d) over (partition by shop order by day) "
-        "from (select *, n - lag(n) over (partition by shop order by day) as d from sales)",
-        "sales.groupby('shop').n.transform(lambda n: n.diff().diff()).fillna(0).iloc[-1]",
-    ],
-)
-def test_a_window_of_another_windows_rows_fails_if_a_gap_hides_them(project, code):
-    assert "too few rows" in run(project, code, 2, days=WEEK, keys="aabcda")[f"out/{WEEK[-1]}"]
-
-
-@pytest.mark.parametrize(
-    ("code", "keys"),
-    [
-        (BEFORE, "abacad"),
-        (BEFORE + "where day >= $date - 2", "abcdea"),
-        (BY_SHOP.format("sum(n)", "rows 2 preceding"), "aaabbb"),
-        (BY_SHOP.format("sum(n)", "rows 2 preceding") + "where day >= $date - 2", "abcdea"),
-        (BY_SHOP.format("sum(n)", "range interval 2 days preceding"), "abcdea"),
-        (BY_SHOP.format("day - 1 is not distinct from lag(day)", ""), "abcdea"),
-        (BY_SHOP.format("min(n) over (), lag(n)", ""), "abcdef"),
-    ],
-)
-def test_a_window_of_rows_that_misses_none_or_counts_days_is_published(project, code, keys):
-    assert run(project, code, 2, days=WEEK, keys=keys) == {}
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "select day, n - lag(n) over (order by day) as n from sales",
-        "daily.diff().fillna(0).iloc[-1:].sum()",
-    ],
-)
-@pytest.mark.parametrize("weekend", [{"keys": "aa00a", "allow_empty": True}, {"keys": "aa  a", "missing": "skip"}])
-def test_a_monday_does_not_lose_the_friday_before_it(project, code, weekend):
-    assert "too few rows" in run(project, code, 1, days=WEEK[:5], **weekend)["out/2025-05-05"]
-    assert run(project, code, 3, days=WEEK[:5], **weekend) == {}
-    assert project.query("select n from out where day = '2025-05-05'") == [(3,)]
-
-
 @pytest.mark.parametrize(
     "code",
     [
@@ -258,41 +171,6 @@ def test_a_window_rolls_over_plain_dates_within_lookback(project, code):
     assert run(project, code, 2, days=WEEK[:5]) == {}
     assert project.query("select n from out order by day") == [(1,), (3,), (6,), (9,), (12,)]
     assert "lookback" in run(project, code.replace("3", "4"), 2, days=WEEK)[f"out/{WEEK[-1]}"]
-
-
-@pytest.mark.parametrize(
-    ("code", "numbers"),
-    [
-        ("daily.sort_index(ascending=False).diff(-1).fillna(0).iloc[0]", [0, 1, 1]),
-        ("sales.sort_values('day', ascending=False, ignore_index=True).n.shift(-1).fillna(0)[0]", [0, 1, 2]),
-        ("sales[::-1].groupby('shop').n.shift(-1).sum()", [0, 1, 3]),
-        ("sales.groupby('day').size().reset_index()[::-1][0].shift(-1).sum()", [0, 1, 2]),
-    ],
-)
-def test_a_negative_shift_looks_back_where_the_newest_row_comes_first(project, code, numbers):
-    assert run(project, code, 2) == {}
-    assert project.query("select n from out order by day") == [(each,) for each in numbers]
-
-
-def test_a_step_down_a_ranking_reads_no_later_day(project):
-    assert run(project, "sales.groupby('shop').n.sum().sort_values().diff(-1).sum()", 2, keys="abc") == {}
-    assert project.query("select n from out order by day") == [(0,), (-1,), (-2,)]
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "daily.shift(-1).fillna(0)[date]",
-        "sales.groupby('day').size().shift(-1).fillna(0)[date]",
-        "daily[::-1].rolling(3, 1, center=True).sum()[date]",
-        "daily.reindex([dt.date(2025, 5, at) for at in range(1, 6)], fill_value=0).cumsum().shift(-1)[date]",
-        "daily.reindex([dt.date(2025, 5, at) for at in range(1, 6)], fill_value=0).shift(-1)[date]",
-    ],
-)
-def test_a_window_that_takes_in_the_next_day_fails(project, code):
-    errors = run(project, code, 2)
-
-    assert ["rows of later days" in errors.get(f"out/{day}", "") for day in DAYS] == [True] * 3
 
 
 PAIRS = "(pairs := sales.merge(sales, on='shop'))"
@@ -356,28 +234,6 @@ def test_a_model_that_reads_itself_is_held_to_its_lookback(project, code, lookba
 )
 def test_a_model_that_reads_itself_may_carry_earlier_days_along(project, code, lookback, columns):
     assert run(project, code, lookback, columns=columns) == {}
-
-
-CENTRED = "daily.rolling(3, center=True, min_periods=1).mean()"
-
-
-@pytest.mark.parametrize("pick", [".loc[date]", ".tail(1).sum()", ".iloc[-1]", ".loc[date] + daily.tail(2).sum()"])
-def test_a_centred_window_fails_from_the_first_day(project, pick):
-    errors = run(project, CENTRED + pick, 2)
-
-    assert ["rows of later days" in errors.get(f"out/{day}", "") for day in DAYS] == [True] * 3
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        f"{CENTRED}.iloc[-2] if len(daily) > 1 else 0.0",
-        "daily.rolling(3, center=True).mean().dropna().tail(1).sum()",
-        "sales.groupby('day').n.shift(-1).count() + daily.tail(2).sum()",
-    ],
-)
-def test_a_window_that_looks_ahead_within_what_it_sees_is_published(project, code):
-    assert run(project, code, 2) == {}
 
 
 def test_a_count_of_an_hours_events_is_published(project):

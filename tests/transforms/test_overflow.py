@@ -27,6 +27,15 @@ def frame_of(value):
     return pd.DataFrame({"key": 1, "n": pd.array([value, None, value], "Int64")})
 
 
+def assert_only_the_large_fails(compute, small, large):
+    usual = compute(small)
+    with sql_rules():
+        result = compute(small)
+        with pytest.raises(OverflowError, match="does not fit"):
+            compute(large)
+    assert repr(result) == repr(usual)
+
+
 @pytest.mark.parametrize("compute", SUMS)
 def test_an_overflow_is_an_error_and_other_results_stay(compute):
     usual = compute(frame_of(7))
@@ -40,24 +49,14 @@ def test_an_overflow_is_an_error_and_other_results_stay(compute):
 @pytest.mark.parametrize("compute", SUMS)
 def test_so_is_one_in_a_column_of_numpy_integers(compute):
     small, large = (frame_of(value).dropna().astype("int64") for value in (7, 6 * 10**18))
-    usual = compute(small)
-    with sql_rules():
-        result = compute(small)
-        with pytest.raises(OverflowError, match="does not fit"):
-            compute(large)
-    assert repr(result) == repr(usual)
+    assert_only_the_large_fails(compute, small, large)
 
 
 @pytest.mark.parametrize("type_", ["Int64", "int64"])
 @pytest.mark.parametrize("compute", [np.square, lambda n: n @ n, lambda n: n.dot(n), lambda n: np.dot(n, n)])
 def test_so_is_one_in_a_square_or_a_dot_product(compute, type_):
     small, large = (frame_of(value).n.dropna().astype(type_) for value in (7, 4 * 10**9))
-    usual = compute(small)
-    with sql_rules():
-        result = compute(small)
-        with pytest.raises(OverflowError, match="does not fit"):
-            compute(large)
-    assert repr(result) == repr(usual)
+    assert_only_the_large_fails(compute, small, large)
 
 
 @pytest.mark.parametrize("day", [pd.Timedelta(days=1), pd.Series(pd.to_timedelta([1, 1], unit="D"))])
