@@ -8,7 +8,7 @@ from partita.core.partition import Partition, describe_partitions, public_name
 from partita.core.period import PartitionKey, Period, in_order
 from partita.core.request import Command
 from partita.planning.dependencies import OwnRows, PreviousPeriod, Window, dependency_on, upserts_behind
-from partita.planning.reads import Read, Reader, first_wait
+from partita.planning.reads import Read, Reader, first_wait, later_start
 from partita.planning.scope import Scope
 from partita.planning.status import (
     InputState,
@@ -116,9 +116,7 @@ class ModelPlanner(TablePlanner):
             source = tables[read.table].source
             is_absent = source and source.capture == "snapshot" and not (read.builds or self.table.model.lookback)
             return "which has no capture then" if is_absent else ""
-        timeline = read.builds[0].timeline if read.dependency.is_sliced and read.builds else ()
-        is_before = timeline and period.last_mark < timeline[0][0].first_mark
-        return f"whose history starts with {timeline[0][0]}" if is_before else ""
+        return f"whose history starts with {start}" if (start := later_start(read, period)) else ""
 
     def _corrections_left_out(self) -> list[str]:
         """The inputs of this run's builds that a `--select` or a date has left behind."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from partita.core.build import Build, digest_of_builds
 from partita.core.partition import Partition
-from partita.core.period import PartitionKey
+from partita.core.period import PartitionKey, Period
 from partita.pipeline.spec import Table
 from partita.planning.status import PartitionState, PartitionStatus, RebuildReason, Statuses, Wait, strongest
 
@@ -119,3 +119,9 @@ def wait_for(table: str, period: PartitionKey, statuses: Statuses) -> Wait:
 def first_wait(waits: Sequence[Wait]) -> Wait | None:
     """A failure says more than an absence."""
     return next((wait for wait in waits if wait.is_failing), waits[0]) if waits else None
+
+
+def later_start(read: Read, period: Period) -> Period | None:
+    """Where the history of a table that is read as of the period starts, if that is after it."""
+    timeline = read.builds[0].timeline if read.dependency.is_sliced and read.builds else ()
+    return timeline[0][0] if timeline and period.last_mark < timeline[0][0].first_mark else None

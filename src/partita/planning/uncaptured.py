@@ -6,7 +6,7 @@ from typing import NamedTuple
 from partita.core.errors import PartitaError
 from partita.core.period import Period
 from partita.pipeline.spec import Kind, Table
-from partita.planning.reads import Read
+from partita.planning.reads import Read, later_start
 from partita.planning.state import State
 from partita.planning.status import PartitionStatus
 
@@ -68,9 +68,7 @@ def _not_captured(state: State, read: Read, period: Period) -> str | None:
 
 
 def _captured_later(state: State, read: Read, period: Period) -> str | None:
-    if not (read.dependency.is_sliced and read.builds and (timeline := read.builds[0].timeline)):
-        return None
-    if timeline[0][0].first_mark <= period.last_mark:
+    if not later_start(read, period):
         return None
     if not (table := _source_behind(state, state.pipeline.tables[read.table].inputs[0])):
         return None

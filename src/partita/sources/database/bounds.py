@@ -69,9 +69,7 @@ class _NearEnd(NamedTuple):
 
 def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> None:
     """A source that `sorts_rows` leaves out the surplus itself. Two values, as of a validity, may span periods."""
-    try:
-        tree = sqlglot.parse_one(query, read=dialect)
-    except sqlglot.errors.SqlglotError:
+    if (tree := _parsed(query, dialect)) is None:
         return
     if not sorts_rows:
         check_grain(tree, grain)
@@ -123,9 +121,7 @@ def respelled(query: str, dialect: str) -> str:
 def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> tuple[str, str] | None:
     """If all that bounds the query is `VALUE = :start`, and a period may have other values than its start: that value,
     and the query for all of a period. `dates` names the columns of its answer that are dates."""
-    try:
-        tree = sqlglot.parse_one(query, read=dialect)
-    except sqlglot.errors.SqlglotError:
+    if (tree := _parsed(query, dialect)) is None:
         return None
     name = None
     for bound in list(tree.find_all(exp.Placeholder)):
@@ -145,9 +141,7 @@ def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> t
 def with_exact_end(query: str, dialect: str, grain: Grain) -> tuple[str, str] | None:
     """If a value's end is only nearly :end: that value, and the query with `< :end`. `<= :end - interval '1 day'`
     misses the last day's times, and `< :start + interval '24 hours'` is off where the clocks change."""
-    try:
-        tree = sqlglot.parse_one(query, read=dialect)
-    except sqlglot.errors.SqlglotError:
+    if (tree := _parsed(query, dialect)) is None:
         return None
     name, started = None, {use.value for use in _uses_in(tree, dialect, grain) if use.test == ">= :start"}
     for bound in list(tree.find_all(exp.Placeholder)):
@@ -173,9 +167,7 @@ def with_exact_end(query: str, dialect: str, grain: Grain) -> tuple[str, str] | 
 
 def with_own_start(query: str, dialect: str, grain: Grain) -> tuple[str, str] | None:
     """If a value's range leaves out :start and includes :end: that value, and the query with them the other way."""
-    try:
-        tree = sqlglot.parse_one(query, read=dialect)
-    except sqlglot.errors.SqlglotError:
+    if (tree := _parsed(query, dialect)) is None:
         return None
     name, uses = None, list(_uses_in(tree, dialect, grain))
     for use in uses:
@@ -239,10 +231,15 @@ def _length_beside(side: exp.Expr) -> str:
     return re.sub(r"interval|cast|\bas\b|[ '+()]", "", "".join(each.sql() for each in others).lower())
 
 
-def _uses(query: str, dialect: str) -> Iterator[_Use]:
+def _parsed(query: str, dialect: str) -> exp.Expr | None:
     try:
-        tree = sqlglot.parse_one(query, read=dialect)
+        return sqlglot.parse_one(query, read=dialect)
     except sqlglot.errors.SqlglotError:
+        return None
+
+
+def _uses(query: str, dialect: str) -> Iterator[_Use]:
+    if (tree := _parsed(query, dialect)) is None:
         return
     yield from _uses_in(tree, dialect, None)
 
