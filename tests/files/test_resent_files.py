@@ -1,5 +1,6 @@
 """A file that comes again under another day's name."""
 
+import gzip
 from datetime import UTC, datetime
 
 import pytest
@@ -96,3 +97,47 @@ def test_a_repeat_passes_where_nothing_shows_a_double_count(project, settings, f
     deliver_days(project, 100, 200, 200, **files)
 
     assert not failed(project.run())
+
+
+def deliver_packed(project, *firsts):
+    """gzip notes the time, so equal rows come in other bytes."""
+    for day, first in enumerate(firsts, 1):
+        deliver(project, day, first)
+        plain = project.folder / f"2025-05-0{day}.csv"
+        plain.with_suffix(".csv.gz").write_bytes(gzip.compress(plain.read_bytes(), mtime=day))
+        plain.unlink()
+
+
+@pytest.mark.parametrize("is_original_published", [False, True])
+def test_an_export_that_is_saved_again_fails_the_later_day(project, is_original_published):
+    declare(project, "{date}.csv.gz")
+    deliver_packed(project, 100, 200, 200)
+    if is_original_published:
+        project.backfill("2025-05-01", "2025-05-02")
+
+    [error] = failed(project.run()).values()
+
+    assert "2025-05-03.csv.gz has the same rows as 2025-05-02.csv.gz" in error
+    assert counts(project) == [(24, 24)]
+    project.accept("orders", "2025-05-03")
+    assert not failed(project.run())
+    assert counts(project) == [(36, 24)]
+
+
+def test_a_list_that_is_saved_every_day_may_stand_still(project):
+    declare(project, "{date}.csv.gz")
+    project.now = datetime(2025, 5, 5, 6, tzinfo=UTC)
+    deliver_packed(project, 100, 100, 200, 200)
+
+    assert not failed(project.run())
+
+
+@pytest.mark.parametrize("rows", ["", "one,two,three\n"], ids=["empty", "unreadable"])
+def test_a_copy_is_found_though_the_day_before_its_original_shows_no_ids(project, rows):
+    declare(project, allow_empty=True)
+    project.now = datetime(2025, 5, 5, 6, tzinfo=UTC)
+    deliver_days(project, 100, 0, 300, 300)
+    project.write("2025-05-02.csv", "order_id,customer_id,amount\n" + rows)
+
+    assert "has the same rows as 2025-05-03.csv" in failed(project.run())["orders/2025-05-04"]
+    assert counts(project) == [(24, 24)]

@@ -50,9 +50,9 @@ class Builder(ABC):
     def report(self, build: Build, log: RunLog) -> None:
         log.warnings += build.warnings
 
-    def built_in_checks(self, build: Build) -> list[CheckResult]:
-        """Those that it fails."""
-        return []
+    def built_in_checks(self, builds: Sequence[Build]) -> dict[PartitionKey, list[CheckResult]]:
+        """Those that each fails."""
+        return {build.period: [] for build in builds}
 
     def withheld(self, builds: Sequence[Build], scope: Scope) -> dict[PartitionKey, Stage]:
         """The builds that must not replace the published rows, though nothing has failed."""

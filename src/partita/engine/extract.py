@@ -82,13 +82,16 @@ class SourceBuilder(Builder):
             [first] = next(file.iter_batches(1, columns=["file", "line", "reason"])).to_pylist()
         return f"{first['file']}:{first['line']}: {first['reason']}"
 
-    def built_in_checks(self, build: Build) -> list[CheckResult]:
+    def built_in_checks(self, builds: Sequence[Build]) -> dict[PartitionKey, list[CheckResult]]:
         """Being checks lets an empty, doubled or shortened delivery be accepted."""
+        resent = self._resent_files.copies(builds) if self._resent_files else {}
+        return {build.period: self._failed_checks(build, resent.get(build.period, [])) for build in builds}
+
+    def _failed_checks(self, build: Build, resent: Sequence[tuple[str, str]]) -> list[CheckResult]:
         failed, rows, rejected = [], build.file.rows, build.rows_dropped
         if rows == 0 and (rejected or not self.source.allow_empty):
             observed = f"all {rejected:,} rows were rejected" if rejected else "the delivery is empty"
             failed.append((HAS_ROWS, "at least 1 row, or `allow_empty: true`", observed))
-        resent = self._resent_files.copies(build) if self._resent_files else []
         if copies := [*build.source.copies, *resent]:
             pairs = [f"{copy} has the same rows as {original}" for copy, original in copies]
             more = [f"and {len(pairs) - _COPIES_NAMED:,} more"] if len(pairs) > _COPIES_NAMED else []

@@ -42,7 +42,7 @@ def gate_builds(
 def passes(builder: Builder, snapshot: TableSnapshot, build: Build, suite: str, verdict: Verdict | Failed) -> bool:
     if isinstance(verdict, Failed):
         return False
-    return not _blocking(snapshot, build, suite, [*verdict.results, *builder.built_in_checks(build)])
+    return not _blocking(snapshot, build, suite, [*verdict.results, *builder.built_in_checks([build])[build.period]])
 
 
 def apply_verdicts(
@@ -56,11 +56,10 @@ def apply_verdicts(
     table, by_period = builder.table, {build.period: build for build in builds}
     heads: dict[PartitionKey, Head] = {}
     failures: dict[PartitionKey, Failure | None] = {}
+    built_in = builder.built_in_checks(builds)
     for verdicts in found:
         results = {
-            each.period: [*each.results, *builder.built_in_checks(by_period[each.period])]
-            for each in verdicts
-            if isinstance(each, Verdict)
+            each.period: [*each.results, *built_in[each.period]] for each in verdicts if isinstance(each, Verdict)
         }
         results = with_places(table, snapshot, by_period, results, run)
         # The data tests file the whole verdict.

@@ -1,18 +1,25 @@
 """Finds a file that is sent again under another period's name, as a stuck export does."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from itertools import chain, islice
 
 from partita.core.build import Build, BuildFile
 from partita.core.delivery import Delivery, Part
-from partita.core.period import Period
+from partita.core.errors import PartitaError
+from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import TableSnapshot
 from partita.engine.row_sets import IdSets, identifier_columns, read_again
 from partita.pipeline.spec import Table
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
 _TELLING_IDS = 10
+_PERIODS_TRIED = 7
+
+_Holders = dict[str, dict[Period, str]]
+"""By the hash of a delivered file or of a build, where each period has it."""
 
 
 class ResentFiles:
@@ -22,64 +29,93 @@ class ResentFiles:
         assert table.source is not None
         self._table, self._snapshot, self._context = table, snapshot, context
         self._ids = identifier_columns(table.source)
-        self._new_ids: dict[tuple[Period, Period], bool] = {}
+        self._new_ids: dict[tuple[Period, Period], bool | None] = {}
+        self._rows: dict[Period, str] = {}
 
-    def copies(self, build: Build) -> list[tuple[str, str]]:
-        """The locations of each such file of the build, and of its original."""
+    def copies(self, builds: Sequence[Build]) -> dict[PartitionKey, list[tuple[str, str]]]:
+        """For each build, the locations of each such file and of its original."""
+        if not self._ids:
+            return {}
+        for build in builds:
+            self._note_rows(self._holders, build)
+        return {build.period: self._copies(build, build.period) for build in builds if build.period}
+
+    def _copies(self, build: Build, own: Period) -> list[tuple[str, str]]:
         delivery = self._snapshot.deliveries.behind(build)
-        if not (delivery and build.period and self._ids):
-            return []
-        found = []
-        for part in delivery.parts:
-            if original := self._original(part, build.period):
-                period, location = original
-                if self._has_new_ids(period, self._holders[part.sha256]) and self._has_rows(part, build.period):
-                    found.append((part.location, location))
+        parts = delivery.parts if delivery else ()
+        found = [
+            (part.location, original)
+            for part in parts
+            if (original := self._original(part.sha256, own)) and self._has_rows(part, own)
+        ]
+        if not found and build.file.rows and (original := self._original(build.file.sha256, own)):
+            return [(_locations(parts), original)]
         return found
 
     @cached_property
-    def _holders(self) -> dict[str, dict[Period, str]]:
-        """By a file's hash, where each period has it."""
-        holders: dict[str, dict[Period, str]] = defaultdict(dict)
+    def _holders(self) -> _Holders:
+        holders: _Holders = defaultdict(dict)
         for period, delivery in self._snapshot.delivered.items():
             for part in delivery.parts:
                 if period:
                     holders[part.sha256][period] = part.location
+        for build in self._snapshot.published().values():
+            self._note_rows(holders, build)
         return holders
 
-    def _original(self, part: Part, own: Period) -> tuple[Period, str] | None:
-        """It is where the file is published, or else the earliest."""
-        holders = self._holders[part.sha256]
-        if len(holders) < 2 or self._is_published(part, own):
-            return None
-        periods = sorted(holders)
-        period = next((each for each in periods if self._is_published(part, each)), periods[0])
-        return None if period == own else (period, holders[period])
+    def _note_rows(self, holders: _Holders, build: Build) -> None:
+        """A workbook or an archive that is saved again has other bytes, but gives the same build."""
+        now = self._snapshot.delivered.get(build.period)
+        if build.period and build.file.sha256 and now and now.digest == build.fingerprint.delivery:
+            holders[build.file.sha256][build.period] = _locations(now.parts)
+            self._rows[build.period] = build.file.sha256
 
-    def _is_published(self, part: Part, period: Period) -> bool:
-        published = self._snapshot.published_delivery(period)
-        return published is not None and any(each.sha256 == part.sha256 for each in published.parts)
+    def _original(self, sha256: str, own: Period) -> str:
+        """The location where it is published, or else the earliest."""
+        holders = self._holders[sha256]
+        if len(holders) < 2 or self._is_published(sha256, own):
+            return ""
+        periods = sorted(holders)
+        period = next((each for each in periods if self._is_published(sha256, each)), periods[0])
+        return holders[period] if period != own and self._has_new_ids(period, holders) else ""
+
+    def _is_published(self, sha256: str, period: Period) -> bool:
+        build, delivery = self._snapshot.head(period).latest, self._snapshot.published_delivery(period)
+        return bool(build and delivery and sha256 in (build.file.sha256, *(each.sha256 for each in delivery.parts)))
 
     @cached_property
     def _kept(self) -> list[Period]:
         return sorted(period for period, each in self._snapshot.deliveries.newest.items() if period and each.parts)
 
     def _has_new_ids(self, period: Period, holders: Collection[Period]) -> bool:
-        """Compared with the last period before it that has other files, or else with the first such period."""
-        earlier = (each for each in reversed(self._kept) if each < period)
-        other = next((each for some in (earlier, self._kept) for each in some if each not in holders), None)
-        if other is None or self._stands_still(other):
-            return False
-        if (period, other) not in self._new_ids:
-            parts = self._snapshot.delivered[period].parts, self._snapshot.deliveries.newest[other].parts
-            with open_session(self._context) as session:
-                own, before = self._read(period, parts[0], session), self._read(other, parts[1], session)
-                self._new_ids[period, other] = bool(own and before and self._ids_differ(own, before, session))
-        return self._new_ids[period, other]
+        """Compared with the last period before it that has other rows, or else with the first after it."""
+        place = bisect_left(self._kept, period)
+        others = (each for each in chain(reversed(self._kept[:place]), self._kept[place:]) if each not in holders)
+        for other in islice(others, _PERIODS_TRIED):
+            if (period, other) not in self._new_ids:
+                self._new_ids[period, other] = self._compare(period, other)
+            if (answer := self._new_ids[period, other]) is not None:
+                return answer
+        return False
+
+    def _compare(self, period: Period, other: Period) -> bool | None:
+        """None if the other period is empty or unreadable, and so shows nothing."""
+        with open_session(self._context) as session:
+            before = self._read(other, self._snapshot.deliveries.newest[other].parts, session)
+            if not (before and before.rows):
+                return None
+            own = (
+                None
+                if self._stands_still(other)
+                else self._read(period, self._snapshot.delivered[period].parts, session)
+            )
+            return own is not None and self._ids_differ(own, before, session)
 
     def _stands_still(self, period: Period) -> bool:
         """As a list does that is sent every day and replaced once a month."""
-        return all(len(self._holders[part.sha256]) > 1 for part in self._snapshot.deliveries.newest[period].parts)
+        parts = self._snapshot.deliveries.newest[period].parts
+        has_repeated_rows = len(self._holders[self._rows.get(period, "")]) > 1
+        return has_repeated_rows or all(len(self._holders[part.sha256]) > 1 for part in parts)
 
     def _ids_differ(self, own: BuildFile, other: BuildFile, session: DuckDBSession) -> bool:
         """Some unique id shares no value, and none shares most, as a list's does beside a key made by each load."""
@@ -104,6 +140,12 @@ class ResentFiles:
         """From raw, since the other period may have no build yet."""
         try:
             return read_again(self._table, [Delivery(period, "", tuple(parts))], session).get(period)
+        except (PartitaError, OSError):
+            raise
         except Exception:
             # That period's own build reports the error, which must not stop the others.
             return None
+
+
+def _locations(parts: Sequence[Part]) -> str:
+    return ", ".join(part.location for part in parts)

@@ -116,7 +116,7 @@ def _difference(builder: Builder, published: Build, result: Build | Failed, sess
     if not is_same:
         return "a rebuild gives other values than those published"
     # A build that knows of its copies was published only once they had been accepted.
-    unchecked = [] if published.source.copies else builder.built_in_checks(result)
+    unchecked = [] if published.source.copies else builder.built_in_checks([result])[result.period]
     return next((check.observed for check in unchecked if check.check == HAS_NO_COPIES), "")
 
 
