@@ -1,8 +1,11 @@
+import io
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
 
+import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.files.contents import parquet
@@ -162,3 +165,38 @@ def test_a_parquet_map_with_integer_keys_is_a_json_object(feed):
 
 def test_a_list_of_records_is_read_under_the_suffix_of_json_lines(feed):
     assert feed.rows("a.jsonl", '[\n  {"id": 1},\n  {"id": 2}\n]\n') == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("optional", [False, True])
+def test_an_index_that_pandas_stores_as_a_range_is_a_column(feed, monkeypatch, optional):
+    monkeypatch.setattr("partita.sources.formats.batches.BATCH_ROWS", 2)
+    content = pd.DataFrame({"x": list("abc")}, pd.RangeIndex(30, 0, -10, name="Order ID")).to_parquet()
+
+    rows = feed.rows("a.parquet", content, {"order_id": {"type": "int", "optional": optional}, "x": "text"})
+
+    assert rows == [(30, "a"), (20, "b"), (10, "c")]
+
+
+def test_a_range_of_other_rows_than_the_file_has_is_no_column(feed):
+    table, content = pa.table(pd.DataFrame({"x": list("abc")}, pd.RangeIndex(3, name="id"))), io.BytesIO()
+    pq.write_table(table.slice(1), content)
+
+    with pytest.raises(Refused, match="there is no column id"):
+        feed.rows("a.parquet", content.getvalue(), {"id": "int", "x": "text"})
+
+
+def test_a_stored_column_goes_before_a_range_of_its_name(feed):
+    content = pd.DataFrame({"id": [7, 5]}, pd.RangeIndex(2, name="id")).to_parquet()
+
+    assert feed.rows("a.parquet", content) == [(7,), (5,)]
+
+
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_range_changes_a_days_digest_only_if_it_is_declared(feed, is_declared):
+    feed.declare("a.parquet", {"day": "date"} | ({"id": "int"} if is_declared else {}), date_column="day")
+    digests = set()
+    for first in 1, 1000:
+        feed.write("a.parquet", pd.DataFrame({"day": [MAY_1]}, pd.RangeIndex(first, first + 1, name="id")).to_parquet())
+        digests.add(feed.scan_source()[MAY_1].digest)
+
+    assert len(digests) == 1 + is_declared

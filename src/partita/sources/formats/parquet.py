@@ -17,6 +17,7 @@ from partita.sources.formats import batches, headers
 from partita.sources.formats.batches import Batch, labelled
 from partita.sources.formats.grids import contents_of
 from partita.sources.formats.json_columns import JsonColumns
+from partita.sources.formats.range_index import declared_index
 
 Fields = Mapping[str, tuple[int, ...]]
 """For each declared column that is there: the index of a delivered column, then of each field inside it."""
@@ -30,17 +31,20 @@ def read_parquet(stream: IO[bytes], part: Part, source: SourceSettings) -> Itera
         file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", buffer_size=2**20, pre_buffer=False)
         schema = file.schema_arrow
         headers.check_width(len(schema), part.location)
+        index = declared_index(file, [name for name, _, _ in _places(schema, "", ())], source.columns)
+        schema = schema.append(pa.field(index.name, pa.int64())) if index else schema
         in_json = JsonColumns(schema, source, [name for name, _, _ in _places(schema, "", ())], part.location)
         own = {name: column for name, column in source.columns.items() if name not in in_json.declared}
         source = source.model_copy(update={"columns": own})
         dead_ends = _dead_ends(schema, source, part.location)
         fields = _find_fields(schema, source, part.location) if own else {}
-        instants = _instants(file, fields, source)
+        instants = _instants(file, schema, fields, source)
         no_rows = pa.RecordBatch.from_pylist([], schema)
         yield in_json.added_to(_batch(no_rows, 1, fields, {}), no_rows)
         first = 1
         for rows in file.iter_batches(_rows_at_once(file.metadata), use_threads=False):
             rows.validate(full=True)
+            rows = index.added_to(rows, first - 1) if index else rows
             for indices, refusal in dead_ends.items():
                 if _column_at(rows, indices).null_count < rows.num_rows:
                     raise refusal
@@ -99,10 +103,10 @@ def _column_at(rows: Any, indices: tuple[int, ...]) -> Any:
     return pc.struct_field(rows.column(column), inner) if inner else rows.column(column)
 
 
-def _instants(file: Any, fields: Fields, source: SourceSettings) -> dict[str, Any]:
+def _instants(file: Any, schema: Any, fields: Fields, source: SourceSettings) -> dict[str, Any]:
     """The true type of each column that is declared with a zone. INT96 is in UTC, but Arrow gives it no zone."""
     is_int96 = (file.schema.column(leaf).physical_type == "INT96" for leaf in range(len(file.schema)))
-    whole = _zoned(pa.struct(file.schema_arrow), is_int96)
+    whole = _zoned(pa.struct(schema), is_int96)
     return {
         name: reduce(lambda type_, index: type_.field(index).type, indices, whole)
         for name, indices in fields.items()
@@ -124,7 +128,7 @@ def _zoned(type_: Any, is_int96: Iterator[bool]) -> Any:
     if isinstance(type_, pa.BaseExtensionType):
         _zoned(type_.storage_type, is_int96)  # Passes over its leaves.
         return type_
-    return pa.timestamp(type_.unit, "UTC") if next(is_int96) else type_
+    return pa.timestamp(type_.unit, "UTC") if next(is_int96, False) else type_
 
 
 def _batch(rows: Any, first: int, fields: Fields, instants: Mapping[str, Any]) -> Batch:
