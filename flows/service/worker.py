@@ -13,6 +13,7 @@ from uuid import UUID
 from prefect.exceptions import Pause
 from prefect.flow_engine import run_flow
 from prefect.settings import get_current_settings
+from prefect.states import Failed
 
 from partita.core.errors import PartitaError
 from partita.core.interpreter import tune_interpreter
@@ -108,7 +109,14 @@ def _run_scheduled(work: ScheduledRun, relay: _Relay) -> Message:
     command, flow_run_id = work
     deployed_observer.set(relay)
     with shared_client() as context:
-        run_flow(flow_of(command), context.client.read_flow_run(flow_run_id), return_type="state")
+        flow, flow_run = flow_of(command), context.client.read_flow_run(flow_run_id)
+        # Prefect's server lets an unknown parameter through, and its engine then raises before the run begins.
+        known = flow.parameters.properties
+        if unknown := [name for name in flow_run.parameters if name not in known]:
+            message = f"{flow.name} has no parameter {', '.join(unknown)}. It takes {', '.join(known)}."
+            context.client.set_flow_run_state(flow_run_id, Failed(message=message), force=True)
+        else:
+            run_flow(flow, flow_run, return_type="state")
     return Message("outcome")
 
 

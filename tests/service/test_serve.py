@@ -116,6 +116,15 @@ def test_a_deployment_leaves_a_draft_alone_until_its_branch_is_published(prefect
     wait_for(lambda: any("is a draft" in line for line in prefect_server.log(nightly)))
 
 
+def test_an_unknown_parameter_fails_the_run_and_is_named(prefect_server, served):
+    run = prefect_server.finished(prefect_server.start_run("partita-run/served", parameters={"day": "2026-01-10"}))
+
+    assert run["state_type"] == "FAILED", run["state"]["message"]
+    assert (
+        run["state"]["message"] == "partita-run has no parameter day. It takes pipeline, date, select, atomic, branch."
+    )
+
+
 def test_every_parameter_is_described_and_days_are_dates(prefect_server, served):
     for flow in ("run", "backfill", "reprocess", "rollback", "publish"):
         schema = prefect_server.deployment(f"partita-{flow}/served")["parameter_openapi_schema"]
