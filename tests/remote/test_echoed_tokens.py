@@ -3,6 +3,7 @@
 import json
 from urllib.parse import quote
 
+import pandas as pd
 import pytest
 
 from tests.support.api import Answer
@@ -112,3 +113,73 @@ def test_records_keep_what_may_be_data(project, api, monkeypatch, query, sent, s
 
     assert run(project, api, f"/?{query}", columns={"subject": "text"})[0] == ""
     assert project.query("select subject from feed") == [(served,)]
+
+
+KEY = "3f2a9c1e-77ab-4cde-9f10"
+
+
+def served(format_, record):
+    if format_ == "csv":
+        return pd.DataFrame([{key: json.dumps(value) for key, value in record.items()}]).to_csv(index=False).encode()
+    return [record] if format_ == "json" else json.dumps(record).encode() + b"\n"
+
+
+@pytest.mark.parametrize("format_", ["json", "jsonl", "csv"])
+@pytest.mark.parametrize(
+    "value",
+    [{"account_key": KEY}, {"lines": [{"key": f"{KEY}:17"}]}, [KEY], {KEY: 5}],
+    ids=["a field", "a compound id", "a list", "a map's key"],
+)
+def test_a_json_column_keeps_an_id(project, api, monkeypatch, format_, value):
+    monkeypatch.setenv("SENT", KEY)
+    api.script(served(format_, {"Details": value}))
+    columns = {"more": {"type": "json", "path": "Details"}}
+
+    assert run(project, api, "/?account_key=${SENT}", format=format_, columns=columns)[0] == ""
+    assert json.loads(project.query("select more from feed")[0][0]) == value
+
+
+def test_a_path_into_a_list_keeps_an_id(project, api):
+    api.script([{"accounts": [KEY]}])
+
+    run(project, api, f"/?account_key={KEY}", columns={"first": {"type": "text", "path": "accounts.0"}})
+
+    assert project.query("select first from feed") == [(KEY,)]
+
+
+@pytest.mark.parametrize("value", [{"link": f"/1?k={KEY}"}, {"api_key": KEY}], ids=["a link", "a sure name"])
+def test_a_json_column_does_not_keep_a_credential(project, api, value):
+    api.script([{"more": value}])
+
+    error, everything = run(project, api, f"/?token={KEY}", columns={"more": "json"})
+
+    assert (error, KEY in everything) == ("", False)
+    assert project.query("select more like '%***%' from feed") == [(True,)]
+
+
+def test_a_field_beside_a_declared_one_does_not_keep_a_credential(project, api):
+    api.script([{"caller": {"name": "etl", "uses": KEY}}])
+
+    error, everything = run(project, api, f"/?token={KEY}", columns={"caller": {"type": "text", "path": "caller.name"}})
+
+    assert (error, KEY in everything) == ("", False)
+
+
+def test_a_variable_that_is_named_as_a_secret_leaves_no_doubt(project, api, monkeypatch):
+    monkeypatch.setenv("SHOP_SECRET", KEY)
+    api.script([{"more": {"token": KEY}}])
+
+    error, everything = run(project, api, "/?token=${SHOP_SECRET}", columns={"more": "json"})
+
+    assert (error, KEY in everything) == ("", False)
+    assert project.query("select more ->> 'token' from feed") == [("***",)]
+
+
+def test_what_may_be_either_in_a_json_column_is_neither_kept_nor_masked_until_the_source_says(project, api):
+    api.script([{"more": {"token": KEY}}])
+
+    error, everything = run(project, api, f"/?token={KEY}", columns={"more": "json"})
+    assert ("an id or a credential" in error, KEY in everything) == (True, False)
+
+    run(project, api, f"/?token={KEY}", columns={"more": "json", "coin": {"type": "text", "path": "more.token"}})
+    assert project.query("select more ->> 'token', coin from feed") == [(KEY, KEY)]

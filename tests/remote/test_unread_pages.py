@@ -248,3 +248,47 @@ def test_a_count_that_is_only_a_lower_bound_confirms_nothing(project, api, keys)
     assert "stopped counting" in refusal(orders(project, api, **keys).one(DAY))
     api.script(page(1, 2, total={"value": 2, "relation": "eq"}), Answer(status=400))
     assert orders(project, api, **keys).ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("records", "count"),
+    [
+        ("transactions", "total_transactions"),
+        ("transactions", "transactions_total"),
+        ("transactions", "count_transactions"),
+        ("transactions", "total_count_of_transactions"),
+        ("transactions", "summary.total_transactions"),
+        ("transactions.data", "total_transactions"),
+        ("transactionList", "totalTransactions"),
+        ("addresses", "address_count"),
+        ("numbers", "total_numbers"),
+    ],
+)
+def test_a_count_that_is_named_for_the_key_of_the_records_must_be_reached(project, api, records, count):
+    feed = orders(project, api, records=records)
+
+    api.script(_at(records, [{"id": 1}, {"id": 2}]) | _at(count, 5))
+    assert "seems to count 5 records, but 2" in refusal(feed.one(DAY))
+    api.script(_at(records, [{"id": 1}, {"id": 2}]) | _at(count, 2))
+    assert feed.ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("records", "other"),
+    [
+        ("payments", {"payments_total": 900}),
+        ("payments", {"payment_total": 950, "payments_number": 7}),
+        ("items", {"summary": {"total_items": 9}}),
+        ("account.payments", {"total_accounts": 9}),
+    ],
+    ids=str,
+)
+def test_a_number_that_is_named_for_the_records_need_not_count_them(project, api, records, other):
+    api.script(_at(records, [{"id": 1, "amount": "400.50"}, {"id": 2, "amount": "499.50"}]) | other)
+
+    assert orders(project, api, records=records).ids_by_day(DAY) == [[1, 2]]
+
+
+def _at(path, value):
+    key, _, rest = path.partition(".")
+    return {key: _at(rest, value) if rest else value}

@@ -121,7 +121,7 @@ def is_record(document: Any, source: SourceSettings) -> bool:
 def _page_of(document: Any, records: list[Any]) -> Page:
     lists = find_all_lists(document, result=[]) if isinstance(document, dict) else [(("",), document)]
     path, own = next(((path, members) for path, members in lists if members == records), (("",), records))
-    return Page(document, own, path[-1])
+    return Page(document, own, ".".join(map(str, path)))
 
 
 def reply_of(response: Response) -> Reply:

@@ -3,10 +3,14 @@
 Most values that a request hides, such as an account's id, are data where records repeat them.
 """
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 from urllib.parse import unquote
 
+from partita.core.errors import PartitaError
 from partita.core.redaction import BLOCK_PREFIX, TEXT_MEMBER, VARIABLE, looks_random
 from partita.pipeline.environment import expand, expand_url, variable
 from partita.pipeline.settings import SourceSettings
@@ -16,9 +20,12 @@ from partita.sources.paging_words import plain
 # Names are matched in their `plain` form.
 _SURE = re.compile(r"(password|passwd|pwd|secret|authorization|(api|access|secret)key|(access|api|auth|refresh)token)$")
 _LIKELY = re.compile(rf"(token|key|auth|signature|^sig|appid)$|^{plain(BLOCK_PREFIX)}")
+# Of a field. One such as `account_key` says what it identifies.
+_EITHER = re.compile(r"(token|auth|signature|^sig|^key)$")
 _PARAMETER = re.compile(r"[?&]([^=&]+)=([^&#]+)")
 _PASSWORD = re.compile(r"://(?:[^/:@]*:)?([^/@]+):?@")
 _REST_OF_ID = re.compile(r"[\w:|#-]*")
+_PLACES_IN_LISTS = re.compile(r"(\.\d+)+$")
 _SHORT, _LONG = 8, 16
 
 
@@ -26,8 +33,9 @@ class Credentials:
     def __init__(self, source: SourceSettings) -> None:
         self._sure: set[str] = set()
         self._likely: set[str] = set()
-        self._columns = {
-            plain(each.rpartition(".")[2])
+        self._names = set(map(plain, source.columns))
+        self._keys = {
+            plain(_PLACES_IN_LISTS.sub("", each).rpartition(".")[2])
             for name, column in source.columns.items()
             for each in (column.path or name, *column.aliases)
         } - {""}
@@ -43,11 +51,43 @@ class Credentials:
             self._likely.add(value)
 
     def to_hide_in(self, page: Page) -> set[str]:
-        return self._sure | {value for value in self._likely if not self._is_id(value, page)}
+        return self._sure | {value for value in self._likely - self._sure if not self._is_id(value, page)}
 
     def _is_id(self, value: str, page: Page) -> bool:
         """As a coin's address is: a declared column has it, alone or in a longer id, and in no link or sentence."""
-        return any(_REST_OF_ID.fullmatch(text.replace(value, "")) for text in page.texts_under(self._columns, value))
+        doubtful = None
+        # The records of a table are its declared columns, under their own names.
+        for column in page.values_under(self._keys if page.format == "json" else self._names):
+            for field, text in _texts_with(value, column):
+                if not _REST_OF_ID.fullmatch(text.replace(value, "")) or _SURE.search(plain(field)):
+                    continue
+                if text != value or not _EITHER.search(plain(field)):
+                    return True
+                doubtful = field
+        if doubtful:
+            raise PartitaError(
+                f"the field {doubtful} in a column repeats a value of the request that may be an id or a credential",
+                "If it is an id, also declare a column with the `path` of that field. If it is a credential, "
+                "read it from a variable whose name ends in _SECRET.",
+            )
+        return False
+
+
+def _texts_with(part: str, node: Any, field: str = "") -> Iterator[tuple[str, str]]:
+    """The texts and keys in a column's value that have this part, each with the name of the field that it is in."""
+    if isinstance(node, dict):
+        for key, member in node.items():
+            yield from _texts_with(part, key)
+            yield from _texts_with(part, member, key)
+    elif isinstance(node, list):
+        for member in node:
+            yield from _texts_with(part, member, field)
+    elif isinstance(node, str) and node.lstrip().startswith(("{", "[")):
+        # Other formats than JSON give a nested value as its text.
+        with suppress(ValueError, RecursionError):
+            yield from _texts_with(part, json.loads(node), field)
+    elif isinstance(node, str) and part in node:
+        yield field, node
 
 
 def _named_values(source: SourceSettings) -> Iterator[tuple[str, str]]:

@@ -30,7 +30,11 @@ _RECORD_COUNT = re.compile(
     r"|num(berof)?(results|records|rows)|recordstotal|numfound|nbhits"
 )
 _ANY_COUNT = re.compile(r"total|count")
-_COUNT_OF = re.compile(r"(?:total(?:numberof|num)?|numberof|num|nb)(\w+?)(?:count)?|(\w+?)(?:total)?count")
+# An `order_total` is an amount, so that form needs the plural.
+_COUNT_OF = r"(total|count(of)?|numberof|num|nb)+{noun}(count)?|{noun}((total)?count|(?<=s)total)"
+_ENDING = r"(ies|y|es|(?<!s)s|e)"
+_LIST = re.compile(r"(list|data|records|results|rows|entries|nodes|edges|^items|^values?)$")
+_AMOUNT = re.compile(r"-?\d{1,18}(\.\d{1,18})?")
 _PAGE_SIZE = re.compile(r"(page)?limit|(items|results|records|hits)?perpage|pagesize|maxresults|top")
 _PAGE_SIZE_IN_URL = re.compile(rf"{_PAGE_SIZE.pattern}|count|take|rows|sysparmlimit")
 _PAGE_SIZE_IN_BODY = re.compile(rf"{_PAGE_SIZE.pattern}|size|first|take|rows")
@@ -165,8 +169,10 @@ class Signs:
 
     def _may_count_records(self, entry: _Entry) -> bool:
         """`totalOrders` counts the records only if they are orders."""
-        counted = _COUNT_OF.fullmatch(entry.key)
-        return bool(_ANY_COUNT.fullmatch(entry.key) or (counted and _stem(counted[1] or counted[2]) in self._nouns))
+        return bool(_ANY_COUNT.fullmatch(entry.key)) or self._is_named_for_records(entry.key)
+
+    def _is_named_for_records(self, key: str) -> bool:
+        return any(re.fullmatch(_COUNT_OF.format(noun=f"{noun}{_ENDING}?"), key) for noun in self._nouns)
 
     @cached_property
     def _nouns(self) -> set[str]:
@@ -174,7 +180,9 @@ class Signs:
         segments = [each.partition(".")[0] for each in self._reply.url.path.split("/") if each[:1].isalpha()]
         first = self._page.records[0] if self._page.records and isinstance(self._page.records[0], dict) else {}
         ids = [_ID.sub("", key) for key in first if _ID.search(key)]
-        names = [*segments[-1:], self._page.records_key, *ids[:1]]
+        *outer, key = map(plain, self._page.records_path.split("."))
+        # Both `orderList` and `orders.data` hold orders.
+        names = [*segments[-1:], key, _LIST.sub("", key) or "".join(outer[-1:]), *ids[:1]]
         return {_stem(plain(name)) for name in names} - {""}
 
     def shows_all(self) -> bool:
@@ -230,9 +238,14 @@ class Signs:
         if any(self._may_count_records(entry) or entry.parent == "summary" for entry in loose):
             for record in self._page.records:
                 for key, value in record.items() if isinstance(record, dict) else ():
+                    value = Decimal(value) if isinstance(value, str) and _AMOUNT.fullmatch(value) else value
                     if type(value) in (int, Decimal) and -_LARGEST_AMOUNT < value < _LARGEST_AMOUNT:
                         sums[key] = sums.get(key, 0) + value
         return {key: total for key, total in sums.items() if not _ID.search(key)}
+
+    def _is_count_in_summary(self, key: str) -> bool:
+        is_named = self._is_named_for_records(key) and not _RECORD_COUNT.fullmatch(key)
+        return is_named or bool(_SUMMARY_COUNT.fullmatch(key))
 
     def _walk(self, node: Any, is_near: bool, is_about_paging: bool, parent: str = "") -> Iterator[_Entry]:
         if node is self._page.records:
@@ -249,7 +262,7 @@ class Signs:
             for name, value in node.items():
                 key = plain(name)
                 if value is not self._page.records:
-                    is_count = parent == "summary" and bool(_SUMMARY_COUNT.fullmatch(key))
+                    is_count = parent == "summary" and self._is_count_in_summary(key)
                     yield _Entry(name, key, value, is_near or is_count, is_about_paging or has_paging_keys, parent)
                 if isinstance(value, dict | list):
                     is_paging = bool(_PAGING.fullmatch(key.removeprefix("response")))
@@ -267,7 +280,7 @@ def _positions(link: str) -> dict[str, int]:
 
 
 def _stem(noun: str) -> str:
-    return re.sub(r"(ies|y|e?s|e)$", "", noun)
+    return re.sub(f"{_ENDING}$", "", noun)
 
 
 def _says_more(entry: _Entry) -> bool | None:

@@ -7,13 +7,13 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence, Set
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from partita.core import limits
 from partita.core.errors import PartitaError
-from partita.core.redaction import without
 from partita.sources.http.filters import Filters
+from partita.sources.http.masking import masked
 from partita.sources.paging_words import plain
 
 ABSENT: Any = object()
@@ -33,7 +33,7 @@ class Page:
         self,
         document: Any,
         records: list[Any],
-        records_key: str = "",
+        records_path: str = "",
         body: bytes = b"",
         encoding: str = "utf-8",
         format_: str = "json",
@@ -42,7 +42,7 @@ class Page:
         """`records` is the very list that lies in `document`. `table_lines` has a CSV reply's header and rows."""
         self.document = document
         self.records = records
-        self.records_key = records_key
+        self.records_path = records_path
         self.format = format_
         self._body = body
         self._table_lines = table_lines
@@ -80,23 +80,15 @@ class Page:
     def holds_records(self, node: Any) -> bool:
         return any(value is self.records for level in _levels(node) for value in level)
 
-    def texts_under(self, keys: Set[str], part: str) -> Iterator[str]:
-        """Those with this part that a record has under one of these keys, in their `plain` form."""
+    def values_under(self, keys: Set[str]) -> Iterator[Any]:
+        """What a record has, at any depth, under one of these keys in their `plain` form."""
         objects = (node for level in _levels(self.records) for node in level if isinstance(node, dict))
-        texts = (each for node in objects for each in node.items() if isinstance(each[1], str))
-        return (text for key, text in texts if part in text and plain(key) in keys)
+        is_wanted = cache(lambda key: plain(key) in keys)
+        return (value for node in objects for key, value in node.items() if is_wanted(key))
 
     def without_secrets(self, hide: Callable[[str], str], credentials: Set[str]) -> bytes:
         """`hide` is for the envelope. The records lose only the `credentials`."""
-        body = self._with_safe_envelope(hide)
-        if not credentials or (self._table_lines is None and self.format not in ("json", "jsonl")):
-            return body
-        try:
-            text = body.decode(self._encoding)
-        except UnicodeError:  # It is packed.
-            return body
-        safe = without(credentials, text, only_whole=True)
-        return body if safe == text else safe.encode(self._encoding)
+        return masked(self._with_safe_envelope(hide), credentials, self._encoding)
 
     def _with_safe_envelope(self, hide: Callable[[str], str]) -> bytes:
         """The reply's own bytes, but for texts of the envelope that repeat a secret, as a link to the next page may."""
@@ -191,7 +183,7 @@ def json_page(body: bytes, records_path: str | None, encoding: str, asked: Seque
     records = _descend(document, records_path)[0] if records_path else document
     if not isinstance(records, list):
         raise ValueError(f"has no list of records at {records_path}" if records_path else "is not a list")
-    page = Page(document, records, (records_path or "").rpartition(".")[2], body, encoding)
+    page = Page(document, records, records_path or "", body, encoding)
     if page.reports_error(asked):
         raise ValueError("reports an error")
     return page
