@@ -33,6 +33,16 @@ class BuildSpec:
     """For a model that may reach back: `inputs`, each with the partition before those that it sees."""
     histories: tuple[Input, ...] = ()
     """For a window of rows or a lookup of the latest row: the last partitions before those that the model sees."""
+    uncaptured: tuple["UncapturedInput", ...] = ()
+    """For a model whose code does not show whether it needs them."""
+
+
+class UncapturedInput(NamedTuple):
+    """One that is empty only because it was not captured, with the refusal of a model that needs it."""
+
+    table: str
+    cause: str
+    remedy: str
 
 
 class DatingColumn(NamedTuple):

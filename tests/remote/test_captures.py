@@ -262,6 +262,9 @@ def test_a_new_name_for_a_source_does_not_drop_its_captures(project):
         ("out.sql", "select id from sales left join stock s using (id) where s.id is not null"),
         ("out.sql", "select id from sales left join stock using (id) where stock.id is null"),
         ("out.py", "def model(sales, stock): return sales[['id']].merge(stock[['id']])"),
+        ("out.py", "def model(sales, stock): return sales[['id']].merge(stock[['id']]).count().reset_index(name='n')"),
+        ("out.py", "def model(sales, history): return sales.assign(n=len(sales.merge(history, on='id')))"),
+        ("out.py", "def model(sales, stock): return sales[sales.id.isin(stock.id)].count().reset_index(name='n')"),
     ],
 )
 def test_facts_are_not_joined_to_a_past_that_was_not_captured(project, file, code):
@@ -287,15 +290,34 @@ def test_facts_are_not_joined_to_a_past_that_was_not_captured(project, file, cod
         ("select id, (select count(*) from history h where h.id = s.id) as n from sales s", "partitioned"),
         ("from sales union all from stock", "partitioned"),
         ("from sales anti join stock using (id)", "{kind: partitioned, optional_inputs: [stock]}"),
+        ("def model(sales, stock): return sales.merge(stock, how='left').count().reset_index(name='n')", "partitioned"),
+        ("def model(sales, stock): return sales.assign(known=sales.id.isin(stock.id))", "partitioned"),
+        (
+            "def model(sales, stock): return sales.merge(stock).count().reset_index(name='n')",
+            "{kind: partitioned, optional_inputs: [stock]}",
+        ),
     ],
 )
 def test_facts_that_need_no_capture_are_built_without_one(project, code, settings):
     capture_stock(project)
-    project.write("models/out.sql", code)
+    (project.folder / "models/out.sql").unlink()
+    project.write("models/out.py" if code.startswith("def") else "models/out.sql", code)
     project.edit("pipeline.yaml", "out: partitioned", f"out: {settings}")
 
     assert not project.run()["failed"]
     assert project.query("select count(*) from out where _partition < '2025-05-03'") == [(2,)]
+
+
+def test_a_merge_with_other_rows_that_happen_to_be_none_needs_no_capture(project):
+    capture_stock(project)
+    (project.folder / "models/out.sql").unlink()
+    project.write("models/refunds.sql", "select id, 1 as refund from sales where id > 1")
+    code = "return sales.merge(stock, how='left').assign(refunded=len(sales.merge(refunds)))"
+    project.write("models/out.py", f"def model(sales, stock, refunds): {code}")
+    project.edit("pipeline.yaml", "  out: partitioned", "  refunds: partitioned\n  out: partitioned")
+
+    assert not project.run()["failed"]
+    assert project.query("select id, refunded from out") == [(1, 0)] * 3
 
 
 def test_a_joined_snapshot_that_lacks_a_capture_does_not_block_its_history(project):

@@ -48,10 +48,7 @@ def attempt_builds(
     def complete(result: Build | Failed) -> Build | Failed:
         status = statuses[result.period]
         if isinstance(result, Build):
-            try:
-                return builder.complete(result._replace(fingerprint=status.wanted, id=0), status)
-            except PartitaError as error:
-                return Failed(result.period, str(error))
+            return builder.complete(result._replace(fingerprint=status.wanted, id=0), status)
         return result if result.damaged else replace(result, error=builder.explain(result.error, status))
 
     for period, status in statuses.items():

@@ -1,5 +1,6 @@
 """Building a model: from its inputs' builds to rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from partita.engine.builder import Builder
 from partita.engine.inputs import InputResolver, builds_by_table
 from partita.engine.log import RunLog
 from partita.engine.mixed_columns import check_columns, passed_on
-from partita.jobs import BuildSpec, DatingColumn
+from partita.jobs import BuildSpec, DatingColumn, UncapturedInput
 from partita.pipeline.needed_inputs import needed_tables
 from partita.pipeline.spec import Kind, Table
 from partita.planning.skipped_inputs import first_skipped_input, lacks_rows
@@ -40,28 +41,29 @@ class ModelBuilder(Builder):
 
     def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
         check_columns(self.table, builds_by_table(status.inputs.reads))
-        self._refuse_uncaptured(period, status, is_empty=False)
+        uncaptured = tuple(self._uncaptured(period, status))
         inputs = self._inputs.resolve(status.inputs.reads)
         published = status.published and status.published.file
         spec = BuildSpec(period, inputs=inputs, published=published, dating_columns=self._dating_columns)
-        spec = self._doubts.add_to(spec, self.state.table)
+        spec = self._doubts.add_to(replace(spec, uncaptured=uncaptured), self.state.table)
         # A window that `allow_gaps` lets go without a period is known to be short, and is marked so.
         has_allowed_gap = self.table.model.allow_gaps and any(read.gaps for read in status.inputs.reads)
         return replace(spec, histories=()) if has_allowed_gap else spec
 
-    def _refuse_uncaptured(self, period: PartitionKey, status: PartitionStatus, is_empty: bool) -> None:
-        """SQL shows whether it needs an input. Other code does so only by giving no rows without it."""
+    def _uncaptured(self, period: PartitionKey, status: PartitionStatus) -> Iterator[UncapturedInput]:
+        """SQL that needs one is refused here. Other code shows that only when it runs."""
         for each in uncaptured_inputs(self.state, self.table, period, status) if period else ():
             needed = needed_tables(self.table.sql.text) if self.table.sql else None
-            if is_empty if needed is None else each.input.lower() in needed:
-                raise each.refusal(self.table)
+            refusal = each.refusal(self.table)
+            if needed is None:
+                yield UncapturedInput(each.input, refusal.cause, refusal.remedy)
+            elif each.input.lower() in needed:
+                raise refusal
 
     def spec_to_reproduce(self, build: Build, status: PartitionStatus) -> BuildSpec | None:
         return self.spec(build.period, status, incremental=False) if status.can_be_reproduced else None
 
     def complete(self, build: Build, status: PartitionStatus) -> Build:
-        if not build.file.rows:
-            self._refuse_uncaptured(build.period, status, is_empty=True)
         reads = status.inputs.reads
         partial = passed_on(check_columns(self.table, builds_by_table(reads)), build.file.columns)
         own_rows = [read for read in reads if read.dependency.is_own_period and not read.dependency.is_sliced]

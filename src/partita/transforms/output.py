@@ -24,6 +24,7 @@ from partita.transforms.parquet_losses import refusing_losses
 from partita.transforms.sparse_windows import refuse_sparse_windows
 from partita.transforms.stored_types import with_lasting_types
 from partita.transforms.trials import Trials, carries_history
+from partita.transforms.uncaptured import refuse_unmatched_facts
 
 _OUTPUT = "the model's output"
 
@@ -44,6 +45,7 @@ def write_output(table: Table, spec: BuildSpec, run: RunModel, session: DuckDBSe
     refuse_late_rows(table, spec, run, session)
     if spec.period:
         trials = Trials(table, spec, run, session)
+        refuse_unmatched_facts(trials, written.rows)
         if not carries_history(table, spec, f"FROM {scan(written.path)}", written.columns, session):
             refuse_long_reach(trials)
         refuse_sparse_windows(trials)

@@ -43,6 +43,7 @@ from partita.transforms.frame_windows import note_rolling, note_shift, note_weig
 from partita.transforms.long_integers import with_exact_integers
 from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
 from partita.transforms.null_order import NUMPY_ORDERINGS, order_as_floats, pick_extreme, search_sorted
+from partita.transforms.uncaptured import note_merge
 
 Method = Callable[..., Any]
 _IN_MODEL = ContextVar("in_model", default=False)
@@ -157,6 +158,7 @@ def _reindex(method: Method, index: Any, /, target: Any, *rest: Any, **options: 
 def _check_merge_keys(method: Method, merge: Any) -> Any:
     for left, right in zip(merge.left_join_keys, merge.right_join_keys, strict=True):
         refuse_mismatch(left, right)
+    note_merge(merge)
     return method(merge)
 
 

@@ -37,6 +37,7 @@ from partita.transforms.output import write_output
 from partita.transforms.outside_reads import OutsideReadError, load_model
 from partita.transforms.pandas_rules import sql_rules
 from partita.transforms.trials import carries_history, hash_row
+from partita.transforms.uncaptured import refusing_empty_merges
 
 _Result = list[tuple[str, pa.Array]]
 _Call = Callable[[BuildSpec], _Result]
@@ -110,7 +111,8 @@ def _call(
     session: DuckDBSession,
     spec: BuildSpec,
 ) -> _Result:
-    result, long_integers = _call_once(code, with_partition, constants, session, spec)
+    with refusing_empty_merges(spec):
+        result, long_integers = _call_once(code, with_partition, constants, session, spec)
     exact = [(name, values) for name, values in result if name.lower() not in floats]
     refuse_rounded(exact, long_integers)
     refuse_computed(exact, long_integers, partial(_call_once, code, with_partition, constants, session, spec))
