@@ -33,13 +33,11 @@ def counts(project):
     return dict(project.query("select day(_partition), count(*) from feed group by 1"))
 
 
-@pytest.mark.parametrize(
-    ("settings", "hours_before"), [({}, 9), ({"missing": "skip"}, 9), ({"allow_empty": True}, 24)], ids=str
-)
-def test_a_source_that_stalls_past_its_late_days_loses_no_rows(project, sqlite, feed, settings, hours_before):
+@pytest.mark.parametrize("settings", [{}, {"missing": "skip"}, {"allow_empty": True}], ids=str)
+def test_a_source_that_stalls_past_its_late_days_loses_no_rows(project, sqlite, feed, settings):
     feed(**settings)
     add(sqlite, 1)
-    add(sqlite, 2, HOURS[:hours_before])
+    add(sqlite, 2, HOURS[:9])
     for day in range(2, 8):
         run_after(project, day)
 
@@ -64,6 +62,116 @@ def test_a_failed_day_is_published_whole_though_its_source_has_cut_it_since(proj
 
     assert failed(run_after(project, 8)) == {}
     assert counts(project) == dict.fromkeys(range(1, 9), 24)
+
+
+@pytest.mark.parametrize("end", ["2025-05-02 01:00", "2025-05-03"])
+def test_the_day_before_a_quiet_spell_loses_no_rows_to_a_purge(project, sqlite, feed, end):
+    feed(allow_empty=True)
+    add(sqlite, 1)
+    add(sqlite, 2)
+    run_after(project, 6)
+    sqlite.run(f"delete from t where at < '{end}'")
+
+    assert run_after(project, 7)["warnings"] == []
+    assert counts(project) == {1: 24, 2: 24}
+
+
+def fail_the_second_day(project, sqlite, feed, bad_hour, **settings):
+    feed(**settings)
+    for day in (1, 2, 3):
+        add(sqlite, day)
+    sqlite.run(f"update t set n = 2.5 where at = '2025-05-02 {bad_hour:02}:30:00'")
+    assert list(failed(run_after(project, 3))) == ["feed/2025-05-02"]
+
+
+@pytest.mark.parametrize(
+    ("end", "bad_hour", "settings"),
+    [
+        ("2025-05-02 06:00", 20, {}),
+        ("2025-05-02 06:00", 0, {"cursor": "n"}),
+        ("2025-05-02 01:00", 20, {}),
+        ("2025-05-03", 20, {"missing": "skip"}),
+        ("2025-05-03", 20, {"allow_empty": True}),
+    ],
+    ids=str,
+)
+def test_a_first_purge_does_not_cut_a_failed_day(project, sqlite, feed, end, bad_hour, settings):
+    fail_the_second_day(project, sqlite, feed, bad_hour, **settings)
+    sqlite.run(f"delete from t where at < '{end}'")
+    run_after(project, 3)
+    project.backfill("2025-05-01", "2025-05-03")
+    assert 2 not in counts(project)
+
+    feed(n="double", **settings)
+
+    assert failed(run_after(project, 3)) == {}
+    assert counts(project) == dict.fromkeys((1, 2, 3), 24)
+
+
+def test_a_first_purge_does_not_cut_a_failed_day_of_a_function_with_no_times(project):
+    project.write(
+        "live.py",
+        """
+        from pathlib import Path
+
+        def rows(day):
+            first = int(Path(__file__).with_name("first.txt").read_text())
+            return [{"n": n + (n == 44) / 2} for n in range(max(first, 24 * day.day - 24), 24 * day.day)]
+        """,
+    )
+    for first, n in ((0, "int"), (30, "int"), (30, "double")):
+        project.write("first.txt", str(first))
+        project.configure(start="2025-05-01", sources={"feed": {"python": "live:rows", "columns": {"n": n}}})
+        run_after(project, 3)
+
+    assert counts(project) == dict.fromkeys((1, 2, 3), 24)
+
+
+def test_what_is_left_of_a_failed_day_is_taken_if_it_alone_is_named(project, sqlite, feed):
+    fail_the_second_day(project, sqlite, feed, 0)
+    sqlite.run("delete from t where at < '2025-05-02 06:00'")
+    assert "`partita run --date 2025-05-02` takes what is left" in str(run_after(project, 3)["warnings"])
+
+    assert "18 of the 24 rows" in str(project.run("2025-05-02")["warnings"])
+    assert counts(project)[2] == 18
+
+
+@pytest.mark.parametrize("bad_hour", [0, 20])
+def test_a_failed_day_may_be_corrected_by_deleting_its_bad_row(project, sqlite, feed, bad_hour):
+    fail_the_second_day(project, sqlite, feed, bad_hour)
+    sqlite.run("delete from t where n = 2.5")
+
+    assert run_after(project, 3)["warnings"] == []
+    assert counts(project)[2] == 23
+
+
+@pytest.mark.parametrize("end", ["06:00", "24:00"])
+def test_rows_that_are_redated_from_a_failed_day_are_no_purge(project, sqlite, feed, end):
+    feed(missing="skip")
+    for day in (1, 2, 3):
+        add(sqlite, day, n=day)
+    sqlite.run("update t set n = rowid + (at = '2025-05-02 20:30:00') / 2.0")
+    run_after(project, 3)
+    sqlite.run(f"update t set at = '2025-05-03 12:00:00' where at between '2025-05-02' and '2025-05-02 {end}'")
+    run_after(project, 3)
+
+    feed(n="double", missing="skip")
+    run_after(project, 3)
+
+    assert project.query("select count(*), count(distinct n) from feed") == [(72, 72)]
+
+
+def test_a_row_that_is_redated_from_the_day_before_a_quiet_spell_counts_once(project, sqlite, feed):
+    feed(allow_empty=True)
+    add(sqlite, 1)
+    add(sqlite, 2)
+    sqlite.run("update t set n = rowid")
+    run_after(project, 6)
+    sqlite.run("update t set at = '2025-05-07 12:00:00' where n = 40")
+
+    run_after(project, 7)
+
+    assert counts(project) == {1: 24, 2: 23, 7: 1}
 
 
 def test_a_failed_day_follows_a_correction_at_a_source_that_purges_nothing(project, sqlite, feed):

@@ -63,6 +63,17 @@ def test_other_deletions_are_corrections(project, sqlite, ids):
     assert project.query("select count(*) from feed") == [(48 - len(ids),)]
 
 
+@pytest.mark.parametrize("deleted", ["id < 3 or id = 15", "id < 54 or id in (60, 65)"])
+def test_another_deletion_does_not_hide_a_purge(project, sqlite, deleted):
+    start(project, sqlite, 3)
+    sqlite.run(f"delete from live where {deleted}")
+
+    for day in ("2025-05-03", "2025-05-01"):
+        project.run(day)
+
+    assert project.query(COUNTS) == [(24,)] * 3
+
+
 def test_a_purge_is_found_with_no_date_column(project, sqlite):
     start(project, sqlite, 3)
     query = "select * from live where ts >= :start and ts < :end"

@@ -8,7 +8,14 @@ from partita.core.grain import Grain
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import OverrideKind, Stage, TableSnapshot
 from partita.core.sql import identifier
-from partita.engine.purges import Purge, has_lost_just_its_first, has_lost_mostly_its_first
+from partita.engine.purges import (
+    Purge,
+    has_lost_its_first,
+    has_lost_mostly_its_first,
+    has_order,
+    lost_first_rows,
+    ordering_column,
+)
 from partita.engine.row_sets import RowSets, undated_columns
 from partita.pipeline.spec import Table
 from partita.storage.relations import scan
@@ -60,13 +67,11 @@ class _Cuts:
         assert period is not None
         if not new.file.rows:
             return self._purge.has_emptied(period, new)
-        times = (name for name, column in source.columns.items() if column.type.startswith("TIMESTAMP"))
-        old, date_column = self._published[period], source.date_column or next(times, None)
+        old, date_column = self._published[period], ordering_column(source)
         if not date_column or not session.store.is_intact(old.file.key):
             return False
-        is_finer = source.columns[date_column].type.startswith("TIMESTAMP") or period.grain is not Grain.DAY
-        has_order = is_finer and date_column in _unchanged_columns(old, new)
-        starts_later, ends_later = _shift(date_column, old, new, session) if has_order else (False, False)
+        is_ordered = has_order(source, date_column, period) and date_column in _unchanged_columns(old, new)
+        starts_later, ends_later = _shift(date_column, old, new, session) if is_ordered else (False, False)
         has_slid = starts_later and ends_later and _may_slide(snapshot, old)
         if new.file.rows >= old.file.rows and not has_slid:
             return False
@@ -74,14 +79,15 @@ class _Cuts:
         if not starts_later:
             is_cut = has_rolled and not self._has_gained(new)
             # Otherwise one kept period would make a cut of any deletion in the next, and so on without end.
-            if is_cut and has_order and not (source.path or period in self._purge.drained):
-                is_cut = has_lost_mostly_its_first(date_column, old, new, session)
+            if is_cut and is_ordered and not (source.path or period in self._purge.drained):
+                is_cut = has_lost_mostly_its_first(date_column, old.file, new.file, session)
         elif source.path:
             is_cut = has_rolled or has_slid or _has_moved_on(snapshot, period)
         elif _is_recut(self._table, snapshot, old):
             is_cut = has_rolled
         else:
-            is_cut = has_rolled or has_lost_just_its_first(date_column, old, new, has_slid, session)
+            first, is_oldest = lost_first_rows(date_column, old.file, new.file, session), self._purge.is_oldest(period)
+            is_cut = has_rolled or has_lost_its_first(first, old.file, new.file, is_oldest, has_slid)
         return is_cut and not self._has_moved(old, new)
 
     def _rows(self, old: Build, new: Build) -> RowSets:

@@ -9,6 +9,7 @@ from partita.core.delivery import Delivery, Part, StoredDelivery
 from partita.core.period import PartitionKey, in_order
 from partita.core.snapshot import Failure, Stage, TableSnapshot
 from partita.engine.context import Run
+from partita.engine.cut_answers import without_cuts
 from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
 from partita.jobs import FetchJob
 from partita.pipeline.spec import Table
@@ -34,7 +35,8 @@ def fetch_table(table: Table, state: State, run: Run, periods: Sequence[Partitio
     else:
         chunks_of_results = run.executor.fetch(_jobs(table, snapshot, periods, run))
     for results in run.with_progress(f"fetch {table.name}", chunks_of_results, len(periods)):
-        deliveries = [result for result in results if isinstance(result, Delivery)]
+        answers = [result for result in results if isinstance(result, Delivery)]
+        deliveries = without_cuts(table, state, answers, may_add_periods, run)
         fetched |= {delivery.period: delivery for delivery in deliveries}
         stored += _record(table, state, deliveries, run)
         for result in results:

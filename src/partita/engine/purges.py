@@ -3,12 +3,14 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
-from math import comb
+from math import lgamma, log
 
-from partita.core.build import Build
+from partita.core.build import Build, BuildFile
+from partita.core.grain import Grain
 from partita.core.period import Period
 from partita.core.snapshot import Stage, TableSnapshot
 from partita.core.sql import identifier
+from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession
@@ -35,6 +37,9 @@ class Purge:
         last = self._before(period)[-1:]
         return period in self.drained or any(each in self.drained or _is_gone(self._snapshot, each) for each in last)
 
+    def is_oldest(self, period: Period) -> bool:
+        return not self._before(period)
+
     def _before(self, period: Period) -> list[Period]:
         return self._periods[: bisect_left(self._periods, period)]
 
@@ -45,7 +50,11 @@ def _is_drained(table: Table, snapshot: TableSnapshot, new: Build) -> bool:
     kept = old and snapshot.deliveries.behind(old)
     if not (old and kept and old.file.rows) or kept.settings != table.fetch_settings:
         return False
-    return not new.file.rows or old.file.rows - new.file.rows > max(new.file.rows, _MANY_ROWS)
+    return is_mostly_lost(old.file, new.file)
+
+
+def is_mostly_lost(old: BuildFile, new: BuildFile) -> bool:
+    return not new.rows or old.rows - new.rows > max(new.rows, _MANY_ROWS)
 
 
 def _is_gone(snapshot: TableSnapshot, period: Period, empty: Build | None = None) -> bool:
@@ -56,21 +65,46 @@ def _is_gone(snapshot: TableSnapshot, period: Period, empty: Build | None = None
     return is_emptied or snapshot.is_withheld(period, Stage.LOSS, delivery.digest)
 
 
-def has_lost_just_its_first(date_column: str, old: Build, new: Build, has_slid: bool, session: DuckDBSession) -> bool:
-    """The period before may not have been asked for, to show that it went."""
+def ordering_column(source: SourceSettings) -> str | None:
+    """What a purge is taken to go by."""
+    times = (name for name, column in source.columns.items() if column.type.startswith("TIMESTAMP"))
+    return source.date_column or next(times, None)
+
+
+def has_order(source: SourceSettings, date_column: str, period: Period) -> bool:
+    return source.columns[date_column].type.startswith("TIMESTAMP") or period.grain is not Grain.DAY
+
+
+def lost_first_rows(date_column: str, old: BuildFile, new: BuildFile, session: DuckDBSession) -> int:
     before, now = _times(date_column, old, session), _times(date_column, new, session)
     [(first,)] = session.db.execute(f"SELECT count(*) FROM {before} WHERE t < (SELECT min(t) FROM {now})").fetchall()
-    is_unlikely = first > 1 and comb(old.file.rows, min(first, old.file.rows - first, 10) or 1) >= _BEYOND_CHANCE
-    return is_unlikely and (has_slid or first >= old.file.rows - new.file.rows)
+    return int(first)
 
 
-def has_lost_mostly_its_first(date_column: str, old: Build, new: Build, session: DuckDBSession) -> bool:
+def has_lost_its_first(first: int, old: BuildFile, new: BuildFile, is_oldest: bool, has_slid: bool = False) -> bool:
+    """Whether chance would not have hit that many. The period before may not have been asked for, to show it went."""
+    lost = max(first, old.rows - new.rows)
+    # The more rows go, the likelier the first are among them, but a purge is expected in the oldest period.
+    if has_slid or (is_oldest and 2 * first > lost):
+        lost = first
+    # A period that has slid past all its rows gives no odds.
+    if first == old.rows:
+        return first >= _BEYOND_CHANCE
+    return first > 1 and _log_choices(old.rows, first) - _log_choices(lost, first) >= log(_BEYOND_CHANCE)
+
+
+def _log_choices(among: int, picked: int) -> float:
+    return lgamma(among + 1) - lgamma(picked + 1) - lgamma(among - picked + 1)
+
+
+def has_lost_mostly_its_first(date_column: str, old: BuildFile, new: BuildFile, session: DuckDBSession) -> bool:
     """Whether at least half of the rows up to the last lost one are lost, as where a purge spares some."""
     before, now = _times(date_column, old, session), _times(date_column, new, session)
     last_lost = f"(SELECT max(t) FROM ({before} EXCEPT ALL {now}))"
     [(first,)] = session.db.execute(f"SELECT count(*) FROM {before} WHERE t <= {last_lost}").fetchall()
-    return bool(first <= 2 * (old.file.rows - new.file.rows))
+    return bool(first <= 2 * (old.rows - new.rows))
 
 
-def _times(date_column: str, build: Build, session: DuckDBSession) -> str:
-    return f"(SELECT {identifier(date_column)} AS t FROM {scan(session.store.local(build.file.key))})"
+def _times(date_column: str, file: BuildFile, session: DuckDBSession) -> str:
+    path = session.store.local(file.key) if file.sha256 else file.key
+    return f"(SELECT {identifier(date_column)} AS t FROM {scan(path)})"

@@ -27,19 +27,26 @@ class LatePeriods:
         self._unsettled = Period.at(end, calendar.grain, calendar.zone)
         self._earliest = Period.at(end - _LOOK_BACK, calendar.grain, calendar.zone)
 
-    @cached_property
+    @property
     def first(self) -> Period:
+        return self.before_stall or self._stall or self._unsettled
+
+    @cached_property
+    def _stall(self) -> Period | None:
         """A source that has stalled, as a replica may, gives its rows when the late days are long over."""
         first = self._unsettled
         # A cursor's checksums show the rows of any period when they come.
         if self._source.cursor or not self._is_silent(first):
-            return first
+            return None
         while first > self._earliest and self._is_silent(self._before(first)):
             first = self._before(first)
-        # The stall may have begun within the period before. But if gaps are usual, a purge is the likelier news.
-        last = self._before(first)
-        is_stall = not self._source.allow_empty and self._has_rows(last) and self._has_rows(self._before(last))
-        return last if is_stall else first
+        return first
+
+    @property
+    def before_stall(self) -> Period | None:
+        """The stall may have begun within it. It is settled otherwise, so it is only asked for more rows."""
+        last = self._stall and self._before(self._stall)
+        return last if last and self._has_rows(last) else None
 
     def before_gaps(self, periods: Sequence[Period], covered: Container[Period]) -> set[Period]:
         """Those that were still open when an outage began whose first period is `covered`."""
