@@ -175,3 +175,49 @@ def test_an_upserted_key_is_on_one_day_though_a_day_fails(project, first, second
     assert (sorted(errors), total(project, "placed")) == ([f"placed/{day}" for day in refused], 100)
     project.edit(f"{MAY_2}.csv", "-1", "1")
     assert (failed(project.run()), total(project, "placed")) == ({}, 101)
+
+
+def rows_of(day, first_id, count, amount=1):
+    return [f"{first_id + n},{day},{amount}" for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        rows_of(MAY_2, 90, 1, 7),
+        rows_of(MAY_2, 20, 1, 7),
+        rows_of(MAY_2, 90, 6, 7),
+        rows_of(MAY_1, 80, 1, 7) + rows_of(MAY_2, 90, 1, 7),
+    ],
+)
+def test_late_rows_in_an_overwritten_file_do_not_replace_their_day(project, late):
+    for last, day in (1, MAY_1), (2, MAY_2):
+        declare(project, last, path="sales.csv", date_column="day")
+        deliver(project, *rows_of(day, last * 10, 5))
+        project.run()
+    declare(project, 3, path="sales.csv", date_column="day")
+    deliver(project, *late, *rows_of(MAY_3, 30, 5, 100))
+
+    for _ in range(2):
+        assert "only late rows" in failed(project.run())[f"sales/{MAY_2}"]
+        assert total(project) == 510
+    deliver(project, *rows_of(MAY_1, 10, 5), *rows_of(MAY_2, 20, 5), f"90,{MAY_2},7", *rows_of(MAY_3, 30, 5, 100))
+    assert run_and_total(project) == 517
+
+
+@pytest.mark.parametrize(
+    ("again", "expected"),
+    [
+        (rows_of(MAY_1, 10, 5) + rows_of(MAY_2, 90, 1, 7), 12),
+        (rows_of(MAY_1, 50, 6) + rows_of(MAY_2, 60, 6), 12),
+        (rows_of(MAY_1, 10, 4, 2) + rows_of(MAY_2, 20, 6, 2), 20),
+    ],
+)
+def test_an_export_of_all_days_still_corrects_them(project, again, expected):
+    declare(project, 2, path="sales.csv", date_column="day")
+    deliver(project, *rows_of(MAY_1, 10, 5), *rows_of(MAY_2, 20, 5))
+    project.run()
+    declare(project, 3, path="sales.csv", date_column="day")
+    deliver(project, *again, f"99,{MAY_3},100")
+
+    assert run_and_total(project) == expected + 100

@@ -16,7 +16,7 @@ from partita.engine.purges import (
     lost_first_rows,
     ordering_column,
 )
-from partita.engine.row_sets import RowSets, undated_columns
+from partita.engine.row_sets import IdSets, RowSets, identifier_columns, undated_columns
 from partita.pipeline.spec import Table
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
@@ -31,21 +31,27 @@ def cut_builds(
     if not suspects:
         return []
     with open_session(context) as session:
-        return list(filter(_Cuts(table, snapshot, builds, session).is_cut, suspects))
+        return list(filter(Cuts(table, snapshot, builds, session).is_cut, suspects))
 
 
-def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
-    """Whether the period has shrunk or may have slid, and may be the oldest that its file or source has."""
+def is_changed(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
+    """Whether another delivery replaces the published one, and nobody has accepted what it lacks."""
     source, period, digest = table.source, new.period, new.fingerprint.delivery
     if not (source and period) or source.capture or (source.path and not (source.date_column and new.file.rows)):
         return False
     if old.fingerprint.delivery in ("", digest) or snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
         return False
-    if not old.delivery_id or (source.path and _is_recut(table, snapshot, old)):
+    return bool(old.delivery_id) and not (source.path and _is_recut(table, snapshot, old))
+
+
+def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
+    """Whether the period has shrunk or may have slid, and may be the oldest that its file or source has."""
+    source, period = table.source, new.period
+    if not (source and period and is_changed(table, snapshot, old, new)):
         return False
     if new.file.rows >= old.file.rows and not _may_slide(snapshot, old):
         return False
-    others = (*_periods_of_its_files(snapshot, period), *snapshot.scan.rows_outside) if source.path else ()
+    others = (*periods_of_its_files(snapshot, period), *snapshot.scan.rows_outside) if source.path else ()
     return not any(other < period for other in others)
 
 
@@ -55,7 +61,7 @@ def _is_recut(table: Table, snapshot: TableSnapshot, old: Build) -> bool:
     return kept is not None and kept.settings.cut != table.fetch_settings.cut
 
 
-class _Cuts:
+class Cuts:
     def __init__(self, table: Table, snapshot: TableSnapshot, builds: Sequence[Build], session: DuckDBSession) -> None:
         assert table.source is not None
         self._source, self._snapshot, self._builds, self._session = table.source, snapshot, builds, session
@@ -75,20 +81,37 @@ class _Cuts:
         has_slid = starts_later and ends_later and _may_slide(snapshot, old)
         if new.file.rows >= old.file.rows and not has_slid:
             return False
-        has_rolled = _has_lost_earlier_periods(snapshot, period) if source.path else self._purge.has_reached(period)
+        has_rolled = has_lost_earlier_periods(snapshot, period) if source.path else self._purge.has_reached(period)
         if not starts_later:
             is_cut = has_rolled and not self._has_gained(new)
             # Otherwise one kept period would make a cut of any deletion in the next, and so on without end.
             if is_cut and is_ordered and not (source.path or period in self._purge.drained):
                 is_cut = has_lost_mostly_its_first(date_column, old.file, new.file, session)
         elif source.path:
-            is_cut = has_rolled or has_slid or _has_moved_on(snapshot, period)
+            is_cut = has_rolled or has_slid or has_moved_on(snapshot, period)
         elif _is_recut(self._table, snapshot, old):
             is_cut = has_rolled
         else:
             first, is_oldest = lost_first_rows(date_column, old.file, new.file, session), self._purge.is_oldest(period)
             is_cut = has_rolled or has_lost_its_first(first, old.file, new.file, is_oldest, has_slid)
         return is_cut and not self._has_moved(old, new)
+
+    def has_other_rows(self, new: Build) -> bool:
+        """Whether a few rows have come in place of many, or rows with none of the published ids."""
+        old, session = self._published[new.period], self._session
+        if not session.store.is_intact(old.file.key) or not self._has_gained(new) or self._has_moved(old, new):
+            return False
+        if 2 * new.file.rows < old.file.rows:
+            return True
+        unchanged = _unchanged_columns(old, new)
+        names = [name for name in identifier_columns(self._source) if name in unchanged]
+        ids = (IdSets(name, session) for name in names)
+        key = next((each for each in ids if each.exists(own := each.stored([old])) and not each.has_repeats(own)), None)
+        if key is None or key.exists(f"{key.stored([old])} INTERSECT {key.stored([new])}"):
+            return False
+        # An export may number its rows anew.
+        rest = RowSets(sorted(unchanged.difference(names)), session)
+        return rest.exists(f"{rest.stored([old])} EXCEPT ALL {rest.stored([new])}")
 
     def _rows(self, old: Build, new: Build) -> RowSets:
         unchanged = _unchanged_columns(old, new)
@@ -140,23 +163,23 @@ def _shift(date_column: str, old: Build, new: Build, session: DuckDBSession) -> 
     return bool(starts_later), bool(ends_later)
 
 
-def _has_lost_earlier_periods(snapshot: TableSnapshot, period: Period) -> bool:
+def has_lost_earlier_periods(snapshot: TableSnapshot, period: Period) -> bool:
     earlier = [other for other in snapshot.published() if other and other < period]
     kept = snapshot.published_delivery(max(earlier)) if earlier else None
     return kept is not None and not _files_of(snapshot, period).isdisjoint(part.location for part in kept.parts)
 
 
-def _has_moved_on(snapshot: TableSnapshot, period: Period) -> bool:
+def has_moved_on(snapshot: TableSnapshot, period: Period) -> bool:
     """Whether its file has news of later periods, as an export of the last hours has."""
     failure = snapshot.failures.get(period)
     if failure and failure.stage is Stage.LOSS:
         return True
     published = {key: build.fingerprint.delivery for key, build in snapshot.published().items()}
-    later = (other for other in _periods_of_its_files(snapshot, period) if other > period)
+    later = (other for other in periods_of_its_files(snapshot, period) if other > period)
     return any(published.get(other) != snapshot.delivered[other].digest for other in later)
 
 
-def _periods_of_its_files(snapshot: TableSnapshot, period: Period) -> list[Period]:
+def periods_of_its_files(snapshot: TableSnapshot, period: Period) -> list[Period]:
     files = _files_of(snapshot, period)
     return [other for other in snapshot.delivered if other and files & _files_of(snapshot, other)]
 

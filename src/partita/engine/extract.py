@@ -14,6 +14,7 @@ from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
 from partita.engine.log import RunLog
 from partita.engine.mark_clashes import refuse_mark_clashes
 from partita.engine.moved_rows import refuse_moved_rows
+from partita.engine.overwritten_files import with_only_late_rows
 from partita.engine.resent_files import ResentFiles
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
@@ -85,9 +86,13 @@ class SourceBuilder(Builder):
     def built_in_checks(self, builds: Sequence[Build]) -> dict[PartitionKey, list[CheckResult]]:
         """Being checks lets an empty, doubled or shortened delivery be accepted."""
         resent = self._resent_files.copies(builds) if self._resent_files else {}
-        return {build.period: self._failed_checks(build, resent.get(build.period, [])) for build in builds}
+        late = with_only_late_rows(self.table, self.state.table(self.table.name), builds, self.context)
+        return {
+            build.period: self._failed_checks(build, resent.get(build.period, []), build.period in late)
+            for build in builds
+        }
 
-    def _failed_checks(self, build: Build, resent: Sequence[tuple[str, str]]) -> list[CheckResult]:
+    def _failed_checks(self, build: Build, resent: Sequence[tuple[str, str]], is_late: bool) -> list[CheckResult]:
         failed, rows, rejected = [], build.file.rows, build.rows_dropped
         if rows == 0 and (rejected or not self.source.allow_empty):
             observed = f"all {rejected:,} rows were rejected" if rejected else "the delivery is empty"
@@ -100,6 +105,10 @@ class SourceBuilder(Builder):
         if cut := self._files_cut_short(build):
             observed = f"{', '.join(cut)} is only the start of the published file, and may still be being copied"
             failed.append((IS_NOT_CUT_SHORT, "", observed))
+        elif is_late:
+            expected = f"all the {self.source.every}'s rows, or each delivery in a file of its own, with * in `path`"
+            observed = "the file seems to have only late rows of it, which would replace the published ones"
+            failed.append((IS_NOT_CUT_SHORT, expected, observed))
         return [CheckResult(check, None, "critical", False, True, rows, wanted, seen) for check, wanted, seen in failed]
 
     @cached_property
