@@ -345,3 +345,47 @@ def test_a_model_cannot_look_up_its_own_rows_before_its_last_partition(folder):
 
     assert "only its last partition" in folder.model_refusal(text.format(7))
     assert folder.model(text.format(1)).sql
+
+
+def dated(folder, lookback):
+    folder.settings(
+        "  sales: {path: sales.csv, date_column: day, columns: {id: int, day: date, month: date, n: int}}\n"
+        f"models: {{m: {{kind: partitioned, date_column: day{f', lookback: {lookback}' * bool(lookback)}}}}}"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "select a.day, count(b.id) from sales a left join sales b on b.id = a.id and b.day = a.day + 1 group by 1",
+        "select a.day, count(b.id) from sales a left join sales b on b.id = a.id and b.day > a.day group by 1",
+        "select a.day from sales a where not exists (from sales b where b.id = a.id and b.day = a.day + 7)",
+        "select a.day, b.n from sales a left join (select day - 1 as day, n from sales) b using (day)",
+    ],
+)
+def test_a_join_to_a_later_day_is_refused(folder, text):
+    dated(folder, 7)
+
+    assert "reads later days" in folder.model_refusal(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "lookback"),
+    [
+        ("select a.day, b.n from sales a left join (select day + 1 as day, n from sales) b using (day)", 1),
+        ("select b.day, count(*) from sales a join sales b on b.id = a.id and b.day = a.day + 1 group by 1", 1),
+        ("select day, n / sum(n) over (partition by date_trunc('month', day)) from sales", 30),
+    ],
+)
+def test_a_shifted_join_or_a_share_of_the_month_needs_its_days(folder, text, lookback):
+    dated(folder, lookback - 1)
+    assert f"lookback: {lookback}" in folder.model_refusal(text)
+    dated(folder, lookback)
+    assert folder.model(text).inputs == ("sales",)
+
+
+@pytest.mark.parametrize("keys", ["month", "date_trunc('month', month)", "date_trunc('month', day), day"])
+def test_a_share_of_the_day_needs_no_other(folder, keys):
+    dated(folder, 0)
+
+    assert folder.model(f"select day, n / sum(n) over (partition by {keys}) from sales").inputs == ("sales",)

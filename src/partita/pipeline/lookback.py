@@ -74,6 +74,13 @@ def _check_pairs(scope: Scope, filters: list[Filter]) -> None:
     """The model's rows belong to one side of a pair, and it has to see the other."""
     own_day = output_time(scope)
     kept = {column.read for column, back, _ in filters if not back and is_time_column(scope, column)}
+    for condition in scope.conditions(with_outer_joins=True):
+        for own, other, is_strict in scope.bounds(condition):
+            is_dated = own.step is other.step is scope.grain and is_time_column(scope, other)
+            # `b.day > a.day` has no end, so it makes no pair.
+            is_later = is_strict and own.added == other.added and seen_whole(scope, other) is scope.grain
+            if is_dated and is_later and own.read != other.read and _dates_rows(scope, own_day, own):
+                raise _later_periods(scope, "join", condition.node)
     for earlier, later, periods, node in pairs_of(scope):
         is_own, is_own_later = (_dates_rows(scope, own_day, each) for each in (earlier, later))
         if (earlier.read in kept or is_own) and (later.read in kept or is_own_later):
@@ -270,7 +277,8 @@ def _check_unbounded(scope: Scope, window: _Window, key: Value) -> None:
 def _check_to_date(scope: Scope, window: _Window, key: Value) -> None:
     """A window that starts again each week, month, quarter or year reaches back to the start of that."""
     is_unbounded = not window.frame or window.frame.text("start").upper() == "UNBOUNDED"
-    if not (is_unbounded and isinstance(window.function, _WHOLE_FRAME)) or window.order[0].args.get("desc"):
+    is_descending = any(each.args.get("desc") for each in window.order[:1])
+    if not (is_unbounded and isinstance(window.function, _WHOLE_FRAME)) or is_descending:
         return
     units = {unit for value in window.partition for unit in _units_of(value, key)}
     if (unit := next((each for each in CALENDAR_UNITS if each in units), None)) and not _is_cut_to_lookback(scope, key):
@@ -298,12 +306,16 @@ def _is_cut_to_lookback(scope: Scope, key: Value) -> bool:
 
 
 def _check_unordered(scope: Scope, window: _Window, filters: list[Filter]) -> None:
-    """A filter that leaves `lookback` without any effect contradicts it."""
+    """A filter that leaves `lookback` without any effect contradicts it, and a month's total needs the month."""
     if any(is_time_column(scope, value) or value.is_build_day for value in window.partition):
         return
     for column, back, node in filters:
         if back.size == 0 < scope.model.model.lookback and is_time_column(scope, column) and _has_one_read(scope):
             raise _hidden_periods(scope, node)
+    # A column that is only named `month` may be any month, such as a cohort's.
+    day = output_time(scope)
+    if day and is_time_column(scope, day) and _works_on_periods(scope, window, day):
+        _check_to_date(scope, window._replace(partition=[each for each in window.partition if each.formula]), day)
 
 
 def _hidden_periods(scope: Scope, node: exp.Expr) -> SqlError:

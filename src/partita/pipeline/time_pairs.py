@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
+from itertools import permutations
 from typing import Literal, NamedTuple
 
 from sqlglot import exp
@@ -58,22 +59,32 @@ class _Sum(NamedTuple):
 
 def pairs_of(scope: Scope) -> Iterator[Pair]:
     """Those that may lie in different periods. Of several bounds on two reads, the nearest holds."""
-    shared = scope.conditions(with_outer_joins=True)
+    shared, used = scope.conditions(with_outer_joins=True), list(_shifted_in_using(scope))
     aggregates = (node for node in scope.nodes() if isinstance(node, exp.AggFunc))
     for own in ([], *filter(None, (list(inner_conditions(each)) for each in aggregates))):
         conditions, found = [*shared, *own], defaultdict(list)
-        for pair in (pair for condition in conditions for pair in _bounded(scope, condition)):
+        for pair in (*used, *(pair for condition in conditions for pair in _bounded(scope, condition))):
             found[pair.earlier.read, pair.later.read].append(pair)
         for pair in (min(each, key=lambda pair: pair.periods) for each in found.values()):
             if pair.periods > 0 and not _is_within_period(scope, pair, own):
                 yield pair
 
 
+def _shifted_in_using(scope: Scope) -> Iterator[Pair]:
+    """As where one side selects `day + 1 as day`."""
+    for keys in scope.using():
+        for earlier, later in permutations((key for key in keys if is_time_column(scope, key)), 2):
+            if earlier.offset > later.offset:
+                periods = periods_needed(scope, earlier, Length(days=earlier.offset - later.offset))
+                yield Pair(replace(earlier, offset=0), replace(later, offset=0), periods, scope.select)
+
+
 def _is_within_period(scope: Scope, pair: Pair, own: list[Condition]) -> bool:
     def tells_period(keys: list[Value], time: Value) -> bool:
         return any(keeps_periods_apart(scope, time, key) or may_be_own_day(scope, time, key) for key in keys)
 
-    equal = list(_equal_keys(scope, own))
+    # `b.day = a.day + 1` joins on the day, but on another.
+    equal = [keys for keys in _equal_keys(scope, own) if len({key.offset for key in keys}) == 1]
     return _is_one_row(pair, equal) or any(
         tells_period(keys, pair.earlier) and tells_period(keys, pair.later) for keys in equal
     )
