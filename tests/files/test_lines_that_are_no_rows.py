@@ -92,3 +92,60 @@ def test_groups_between_blank_lines_are_one_table(feed, text):
     columns = dict.fromkeys(text.partition("\n")[0].split(","), "text")
 
     assert len(feed.rows("a.csv", text, columns)) == len(list(filter(None, text.splitlines()))) - 1
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "(3 rows)",
+        "\n500 rows selected.",
+        "Total rows: 50",
+        "\nExported data exceeded the allowed volume. Some data may have been omitted.",
+        "\nNote: only the first 2 of 5000 rows are shown",
+        "\nSource: ERP\nNote: this export was truncated",
+    ],
+)
+def test_a_note_that_rows_are_missing_fails_the_file(feed, note):
+    with pytest.raises(Refused, match="lacks some of its rows"):
+        feed.rows("a.csv", f"name,amount\na,1\nb,2\n{note}\n", SALES)
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "(2 rows)",
+        ",\n(3 rows)",
+        "Total rows: 4",
+        "\nNote: names are truncated",
+        "\nNote: results truncated to 2 places",
+    ],
+)
+def test_a_note_on_a_whole_file_is_passed_over(feed, note):
+    assert feed.rows("a.csv", f"name,amount\na,1\nb,2\n{note}\n", SALES) == [("a", 1), ("b", 2)]
+
+
+def test_sums_that_are_carried_between_pages_are_no_rows(feed):
+    turn = "Carried forward,{0}\nBrought forward,{0}\n".format
+    pages = f"a,101\nb,22\n{turn(123)}c,5\nd,9\n{turn(137)}e,4\n"
+
+    assert [name for name, _ in feed.rows("a.csv", f"name,amount\n{pages}", SALES, bad_rows=4)] == list("abcde")
+
+
+def test_an_opening_balance_is_a_row(feed):
+    assert len(feed.rows("a.csv", "name,amount\nBalance brought forward,500\na,101\nb,22\n", SALES)) == 3
+
+
+PARTS = {"id": "int", "name": "text", "amount": "int"}
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("rows", ['1,"Big pipe,10\n2,nut,5\n3,pipe 7",20\n', '1,nut,5\n2,",6\n3,",7\n'])
+def test_stray_quotes_do_not_swallow_rows(feed, rows, separator):
+    with pytest.raises(Refused, match="each of its lines is a whole row"):
+        feed.rows("a.csv", f"id,name,amount\n{rows}".replace(",", separator), PARTS)
+
+
+def test_an_address_over_two_lines_is_one_value(feed):
+    rows = feed.rows("a.csv", 'id,name,amount\n1,"Flat 2, 14\nLeeds, UK",10\n', PARTS)
+
+    assert rows == [(1, "Flat 2, 14\nLeeds, UK", 10)]

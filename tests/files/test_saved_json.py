@@ -86,3 +86,12 @@ def test_pages_that_a_date_column_sorts_into_days_need_a_last_one_too(project):
     assert run(project, *pages, {"data": [], "has_more": False}, **keys) == {}
     assert project.query("select count(*) from orders") == [(2,)]
     assert run(project, *pages, {"data": [], "has_more": True}, paging="none", **keys) == {}
+
+
+def test_an_object_in_the_place_of_a_list_of_one_is_not_read_as_null(feed):
+    columns = {"id": "int", "amount": {"type": "int", "path": "pay.0.amount"}}
+    records = '{"id": 1, "pay": [{"amount": 1}]}\n{"id": 2, "pay": {"0": {"amount": 2}}}\n{"id": 3, "pay": {}}\n'
+
+    assert feed.rows("a.jsonl", records, columns) == [(1, 1), (2, 2), (3, None)]
+    with pytest.raises(Refused, match="has no field 0"):
+        feed.rows("a.jsonl", records + '{"id": 4, "pay": {"amount": 4}}\n', columns)

@@ -130,8 +130,9 @@ class _Reader:
         self._width = 0
         self._short_rows = source.short_rows
         self._keeps_blank_rows = source.verbatim
-        # Databases and scripts write tabs and bars with no quoting, so a quote there may be an inch or a ditto mark.
-        self._may_be_unquoted = separator in "\t|" and len(header.names) > 1 and not source.verbatim
+        # Databases and scripts may write with no quoting, so a quote may be an inch or a ditto mark.
+        self._may_be_unquoted = len(header.names) > 1 and not source.verbatim
+        self._source = source
 
     def next_lines(self) -> str:
         self._first_line = self._text.line
@@ -168,11 +169,7 @@ class _Reader:
             return None
         count, first = len(cells[0]), self._first_line
         is_wrapped = is_quoted and count != count_lines(lines.rstrip("\r\n")) + 1
-        if (
-            is_wrapped
-            and self._may_be_unquoted
-            and any(pc.match_substring(each, self._separator).true_count for each in cells)
-        ):
+        if is_wrapped and self._may_be_unquoted and any(map(self._may_hold_rows, cells)):
             return None
         starts = _starts(cells, first) if is_wrapped else range(first, first + count + 1)
         cells, numbers = cells[:wanted] + [pa.nulls(count, pa.string())] * (wanted - self._width), starts[:-1]
@@ -187,6 +184,11 @@ class _Reader:
             return b"".join(split()[starts[kept[row]] - first : starts[kept[row] + 1] - first]).decode().rstrip("\r\n")
 
         return Grid(self._header, numbers, unpadded(cells, self._padding), row_text, verbatim=cells)
+
+    def _may_hold_rows(self, column: Any) -> bool:
+        least = 1 if self._separator in "\t|" else self._width - 1
+        wrapped = column.filter(pc.match_substring_regex(column, r"[\r\n]"))
+        return bool(pc.greater_equal(pc.count_substring(wrapped, self._separator), least).true_count)
 
     def _is_well_quoted(self, data: bytes) -> bool:
         field = rf'(?:"(?:[^"]|"")*"|[^"{self._separator}\r\n][^{self._separator}\r\n]*|)'
@@ -261,8 +263,12 @@ class _Reader:
             elif self._keeps_blank_rows and self._width == 1:
                 yield Record(line, [""], "")
 
-    def _are_rows(self, lines: Iterable[str]) -> bool:
-        return all(line.count(self._separator) == self._width - 1 for line in lines)
+    def _are_rows(self, lines: Sequence[str]) -> bool:
+        if any(line.count(self._separator) != self._width - 1 for line in lines):
+            return False
+        # Prose has commas and semicolons of its own, so there each line must fit the columns' types too.
+        rows = (Row(0, line.split(self._separator)[: len(self._header.names)]) for line in lines)
+        return self._separator in "\t|" or all(grids.is_data(row, self._header, self._source) for row in rows)
 
     def _noting(self, own: Iterable[str], taken: list[str]) -> Iterator[str]:
         for line in chain(own, iter(self._text.read_line, "")):

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from partita.core.errors import PartitaError
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats.batches import Fault, quoted
 from partita.sources.formats.grids import Grid
@@ -26,10 +27,20 @@ _PHRASE = (
 _ROW_COUNT = re.compile(r"\(\d+ rows?(?: affected)?\)")
 _END = r"[-*#<\[ ]*eof[-*#>\] ]*$"
 _MARK = rf"(?i)^\s*(?:{_LABEL}|{_SIGN}|{_PHRASE}|{_END})"
+_COUNT = re.compile(
+    r"(?i)\(?(?P<found>\d{1,18}) (?:rows|records)(?: affected| selected| exported| returned)?\)?\.?"
+    r"|(?:(?:total|number of) (?:rows|records)|(?:row|record) count) ?[:=] ?(?P<total>\d{1,18})"
+)
+_CUT_OFF = re.compile(
+    r"(?i)\b(?:export|report|results?|output|file) (?:(?:is|are|was|were|has been|have been) )?truncated"
+    r"(?! to \d+ (?!rows|records|results))"
+    r"|\bexceed(?:s|ed) the (?:allowed volume|(?:maximum |export )?(?:number of rows|row limit))"
+    r"|\b(?:only|showing|limited to) the first [\d,]+ (?:of [\d,]+ )?(?:rows|records|results)\b"
+)
 _REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
 
 
-def split_footnotes(grids: Iterator[Grid], source: SourceSettings) -> Iterator[Grid]:
+def split_footnotes(grids: Iterator[Grid], source: SourceSettings, location: str) -> Iterator[Grid]:
     """The same rows, with any footnotes in a last grid of their own."""
     held = next(grids, None)
     if held is None:
@@ -53,9 +64,28 @@ def split_footnotes(grids: Iterator[Grid], source: SourceSettings) -> Iterator[G
         held = replace(held, unfit={**held.unfit, **faults})
     if start == rows:
         yield held
-    else:
-        yield held.slice(0, start)
-        yield replace(held.slice(start, rows), is_footnote=True)
+        return
+    notes = replace(held.slice(start, rows), is_footnote=True)
+    # A reply's note may be about its other pages.
+    if source.path:
+        _refuse_missing_rows(notes, location)
+    yield held.slice(0, start)
+    yield notes
+
+
+def _refuse_missing_rows(notes: Grid, location: str) -> None:
+    """Lines stand in for rows, since a count takes in the blank rows that are skipped."""
+    for index, line in enumerate(notes.lines):
+        text = notes.row_text(index).strip('",;|\t ')
+        count = _COUNT.fullmatch(text)
+        # A total may count every line of the file.
+        most = notes.lines[0] - notes.header.line - 1 if count and count["found"] else notes.lines[-1]
+        if int(count["found"] or count["total"]) > most if count else _CUT_OFF.search(text):
+            raise PartitaError(
+                f"this note says that the file lacks some of its rows: {quoted(text)}",
+                "Export it again in full, or in several files. If it is whole, remove the note.",
+                f"{location}:{line}",
+            )
 
 
 class _End:

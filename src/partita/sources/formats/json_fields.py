@@ -181,13 +181,18 @@ def _check_characters(value: Any) -> None:
         raise PartitaError("a \\u escape holds half a character", "Correct the record.") from None
 
 
+def _is_lone_item(value: dict[str, Any]) -> bool:
+    """An object in the place of a list, as converters of XML write a list of one. PHP's lists have numbers for keys."""
+    return bool(value) and not any(map(str.isdecimal, value))
+
+
 def _dig(value: Any, steps: Sequence[str]) -> Any:
     for depth, step in enumerate(steps):
         if value is None:
             return _UNDER_NULL
         if isinstance(value, list) and step.isdecimal():
             value = value[int(step)] if int(step) < len(value) else None
-        elif isinstance(value, dict):
+        elif isinstance(value, dict) and not (depth and step == "0" and _is_lone_item(value)):
             _check_keys(value)
             keys = [step] if step in value else [key for key in value if headers.loose(key) == headers.loose(step)]
             if len(keys) > 1:

@@ -52,11 +52,11 @@ def _grids(stream: IO[bytes], part: Part, source: SourceSettings) -> Callable[[]
     if part.format != "xlsx" and source.verbatim:
         return lambda: read_delimited(stream, part, source)
     if part.format != "xlsx":
-        return lambda: split_footnotes(read_delimited(stream, part, source), source)
+        return lambda: split_footnotes(read_delimited(stream, part, source), source, part.location)
     from partita.sources.formats.excel import read_sheet
 
     sheet = read_sheet(stream, part, source)
-    return lambda: split_footnotes(iter([sheet] if sheet else []), source)
+    return lambda: split_footnotes(iter([sheet] if sheet else []), source, part.location)
 
 
 def _read_zip(

@@ -49,6 +49,8 @@ def summing_lines(
         for at in np.flatnonzero(~matches & (sums[:, 0] == 0)):
             spans = way * (edges[at + 1 :: way][:_MOST_GROUPS] - edges[at + 1])
             matches[at] = _match(figures[at : at + 1], spans).any()
+        # A sum that is carried from page to page takes in all the groups above.
+        matches |= _match(figures, edges[1:-1]) & (not least_odds)
         if (matches | is_grand).mean() > 0.5:
             is_total |= matches | is_grand
     return {line for line, is_sum in zip(lines, is_total, strict=True) if is_sum}

@@ -31,7 +31,9 @@ _RESULT = (
     r"(?:gesamt|teil)?ergebnis|zwischensumme|eindtotaal|totalsumm[ae]|hovedtotal|razem|toplam|celkem|součet|yhteensä"
     r"|(?:vég)?összeg|összesen|итого?|всего|[合小総总總][計计]|集計|汇总|총?합계"
 )
-_LOOSE_LABEL = rf"(?i)^\W*(?:{_WORD}|{_WHOLE}|{_RESULT})(?:[\s:*)]|$)|[\s(](?:{_WORD}|{_RESULT}|overall)\W*$"
+# The sum so far, at the foot of a printed page and again at the top of the next.
+_CARRY = r"(?:balance |amount )?(?:(?:carried|brought) (?:forward|over|down)|[bc]/f(?:wd)?)|übertrag|riporto"
+_LOOSE_LABEL = rf"(?i)^\W*(?:{_WORD}|{_WHOLE}|{_RESULT}|{_CARRY})(?:[\s:*)]|$)|[\s(](?:{_WORD}|{_RESULT}|overall)\W*$"
 # Names that only borrow such a word. Like any other name, they leave the proof to the figures.
 _NAME = (
     r"(?i)^\W*(?:all (?:purpose|natural|weather|season|terrain|inclusive|in one|star|access|bran|butter)\b"
