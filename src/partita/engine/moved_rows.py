@@ -83,6 +83,8 @@ def refuse_moved_rows(
                 return dict.fromkeys(changed, _explain_loss(table, period))
             if table.source.date_column and not is_feed and rows.has_passed_on_an_id(period):
                 return dict.fromkeys(changed, _explain_part_moved(table, period))
+            if not is_feed and rows.has_been_cut_anew(period):
+                return dict.fromkeys(changed, _explain_new_cut(table, period))
             if rows.has_taken_a_row(period):
                 return dict.fromkeys(changed, _explain_cut(table, period))
         for period in reversed(emptied):
@@ -145,6 +147,14 @@ class _Comparison:
             if have_moved and not ids.has_repeats(new) and not ids.has_repeats(ids.stored(self._published.values())):
                 return True
         return False
+
+    def has_been_cut_anew(self, period: Period) -> bool:
+        """Whether new settings, such as a timezone, put one of its rows, date and all, in a changed period."""
+        kept = self._snapshot.deliveries.behind(self._published[period])
+        if not (kept and self._source.date_column) or kept.settings.cut == self._table.fetch_settings.cut:
+            return False
+        rows = RowSets(self._source.columns, self._session)
+        return rows.exists(f"{rows.stored(self._builds([period]))} INTERSECT {rows.stored(self._changed.values())}")
 
     def has_taken_a_row(self, period: Period) -> bool:
         """Whether what is left of a cut period, which stays unpublished, has a row that the changed ones lose."""
@@ -241,6 +251,15 @@ def _explain_part_moved(table: Table, period: Period) -> str:
         f"{period} has left the delivery, and an id that is published there now lies on another {period.grain}, "
         "where it would count twice\n"
         f"  If that row has moved, deliver an export that reaches back to {period}. If both rows should stay, use "
+        f"`partita skip {table.name} {period} --reason ...`. Then run again."
+    )
+
+
+def _explain_new_cut(table: Table, period: Period) -> str:
+    return (
+        f"{period} has left the delivery, and the new `timezone` or `date_column` puts rows that are published there "
+        f"on another {period.grain}, where they would count twice\n"
+        f"  Deliver {period} again, or restore the setting. If both rows should stay, use "
         f"`partita skip {table.name} {period} --reason ...`. Then run again."
     )
 
