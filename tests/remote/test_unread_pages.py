@@ -292,3 +292,52 @@ def test_a_number_that_is_named_for_the_records_need_not_count_them(project, api
 def _at(path, value):
     key, _, rest = path.partition(".")
     return {key: _at(rest, value) if rest else value}
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {"moreDataAvailable": True},
+        {"hasMoreOrders": True},
+        {"properties": {"exceededTransferLimit": True}},
+        {"numberMatched": 5},
+        {"totalSetSize": "5"},
+        {"totalPage": 3},
+        {"pagination": {"totalAvailable": "5"}},
+        {"paginationResult": {"totalNumberOfPages": 3}},
+        {"meta": {"results": {"skip": 0, "total": 5}}},
+        {"data_aggregate": {"aggregate": {"count": 5}}},
+        {"NextContinuationToken": "b"},
+        {"nextStartIndex": 2},
+        {"$skipToken": "b"},
+        {"headers": {"X-Pagination": '{"TotalCount": 5}'}},
+        {"headers": {"X-Paging-TotalRecordCount": 5}},
+        {"headers": {"Sforce-Locator": "MTAw"}},
+    ],
+    ids=str,
+)
+def test_a_lone_page_fails_on_the_words_of_a_key(project, api, envelope):
+    api.script(page(1, 2, **envelope))
+
+    assert "`paging: none`" in refusal(orders(project, api).one(DAY))
+    assert orders(project, api, paging="none").ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {"hasMoreOrders": False, "has_more_before": True},
+        {"hitCount": 2, "nextCursorMark": "b"},
+        {"totalPage": 1, "nextStartIndex": 2},
+        {"total_available": 900, "stats": {"total_amount": 900}},
+        {"next_day_url": "/2025-05-02", "next_sync_token": "b"},
+        {"stats": {"total": 9}, "shops_aggregate": {"aggregate": {"count": 9}}},
+        {"shop": {"hasMoreBranches": True, "total_number": 9}},
+        {"headers": {"X-Pagination": '{"TotalCount": 2, "HasNext": false}', "Sforce-Locator": "null"}},
+    ],
+    ids=str,
+)
+def test_such_words_may_be_about_something_else_or_show_the_end(project, api, envelope):
+    api.script(page(1, 2, **envelope))
+
+    assert orders(project, api).ids_by_day(DAY) == [[1, 2]]

@@ -21,5 +21,10 @@ def plain(key: str) -> str:
     return re.sub(r"[\W_]", "", _NAMESPACE.sub("", key.lower()))
 
 
+def words(key: str) -> str:
+    """In lower case, with an underscore between its words."""
+    return "_".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", key)).lower()
+
+
 def flag(value: Any) -> bool | None:
     return _FLAGS.get(str(value).lower()) if isinstance(value, str | int) else None

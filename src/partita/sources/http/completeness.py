@@ -31,6 +31,7 @@ class PagesRead:
         """By key, what the first and the last page give as the count still to come, with the count read by then."""
         self.filled_limit: str | None = None
         """The page size that the only page just fills."""
+        self._lone_page: Signs | None = None
         self.overlaps = Overlaps()
         self.total: int | None = None
         self.number = 0
@@ -73,6 +74,7 @@ class PagesRead:
             self._first_next_pages = signs.next_pages()
             self._capped_count = signs.capped_count()
         self.filled_limit = signs.filled_limit() if self.number == 1 else None
+        self._lone_page = signs if self.number == 1 else None
         left = signs.remaining()
         self._remaining = {name: [*self._remaining.get(name, [])[:1], (left[name], self.records)] for name in left}
         if page.records or self.number == 1:
@@ -128,6 +130,17 @@ class PagesRead:
             raise PartitaError(
                 f"the reply has as many records as its {self.filled_limit} allows, so there may be more",
                 "Set `paging`, or ask for a larger page. If these are all that you want, set `paging: none`.",
+            )
+        self._check_loose_signs()
+
+    def _check_loose_signs(self) -> None:
+        paging = self._source.paging
+        if self._lone_page is None or self.is_complete or (paging and paging.none):
+            return
+        if name := self._lone_page.loose_sign(self._source.total is None, has_paging=paging is not None):
+            raise PartitaError(
+                f"the reply's {name} suggests that there is more, but only one page was read",
+                f"{CHECK_PAGING} If these are all that you want, set `paging: none`.",
             )
 
     def _read_total(self, page: Page, path: str) -> None:

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 import httpx
 
 from partita.sources.http.client import Reply
+from partita.sources.http.loose_signs import loose_sign
 from partita.sources.http.pages import Page
 from partita.sources.paging_words import LAST, MORE, NEXT, flag, plain
 
@@ -154,6 +155,12 @@ class Signs:
         fresh = (each for each in tokens if each.value not in asked and not _NUMBER_OR_TIME.fullmatch(each.value))
         return next((each.name for each in fresh if _OPEN_CURSOR.fullmatch(each.key) and _target(each.value)), None)
 
+    def loose_sign(self, heeds_counts: bool, has_paging: bool) -> str | None:
+        if not self._page.records or self.shows_all():
+            return None
+        sums = (lambda: self._field_sums().values()) if heeds_counts else None
+        return loose_sign(self._page, self._reply.headers, sums, has_paging)
+
     def record_counts(self) -> dict[str, int]:
         found = {"Content-Range header": int(self._range[3])} if self._range and not self._range[1] else {}
         return found | {
@@ -233,14 +240,17 @@ class Signs:
 
     def sums(self) -> dict[str, Any]:
         """Of each field of the records that a bare `total` or `count` could be the sum of."""
-        sums: dict[str, Any] = {}
         loose = (entry for entry in self._entries if not entry.is_about_paging)
-        if any(self._may_count_records(entry) or entry.parent == "summary" for entry in loose):
-            for record in self._page.records:
-                for key, value in record.items() if isinstance(record, dict) else ():
-                    value = Decimal(value) if isinstance(value, str) and _AMOUNT.fullmatch(value) else value
-                    if type(value) in (int, Decimal) and -_LARGEST_AMOUNT < value < _LARGEST_AMOUNT:
-                        sums[key] = sums.get(key, 0) + value
+        is_needed = any(self._may_count_records(entry) or entry.parent == "summary" for entry in loose)
+        return self._field_sums() if is_needed else {}
+
+    def _field_sums(self) -> dict[str, Any]:
+        sums: dict[str, Any] = {}
+        for record in self._page.records:
+            for key, value in record.items() if isinstance(record, dict) else ():
+                value = Decimal(value) if isinstance(value, str) and _AMOUNT.fullmatch(value) else value
+                if type(value) in (int, Decimal) and -_LARGEST_AMOUNT < value < _LARGEST_AMOUNT:
+                    sums[key] = sums.get(key, 0) + value
         return {key: total for key, total in sums.items() if not _ID.search(key)}
 
     def _is_count_in_summary(self, key: str) -> bool:
