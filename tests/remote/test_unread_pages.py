@@ -341,3 +341,28 @@ def test_such_words_may_be_about_something_else_or_show_the_end(project, api, en
     api.script(page(1, 2, **envelope))
 
     assert orders(project, api).ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {"message": "Invalid API key"},
+        {"code": 40001, "msg": "token expired"},
+        {"meta": {"message": "Rate limit exceeded"}},
+        {"success": 0},
+        {"Ack": "Failure"},
+        {"Fault": {"type": "SystemFault"}},
+    ],
+    ids=str,
+)
+def test_an_empty_page_that_words_an_error_is_not_the_end(project, api, envelope):
+    api.script(page(1, 2), page(**envelope))
+
+    assert "reports an error" in refusal(orders(project, api, "?page=1", paging=PAGE).one(DAY))
+
+
+@pytest.mark.parametrize("message", ["Invalid page", "No records found, try again later", "Fetched", "Page limit"])
+def test_the_empty_page_after_the_last_may_have_a_message(project, api, message):
+    api.script(page(1, 2), page(code=1, message=message))
+
+    assert orders(project, api, "?page=1", paging=PAGE).ids_by_day(DAY) == [[1, 2]]

@@ -25,6 +25,12 @@ _ALL_IS_WELL = re.compile(r"0+|20[04]|ok|success(ful)?|false|none|null|no[ _]?er
 _MESSAGE_KEYS, _CODE_KEYS = ("errormessage", "errormessages", "errormsg", "errmsg"), ("errorcode", "errcode")
 _REASON_KEYS = ("message", "msg", "reason", "detail")
 _NOTHING_FOUND = re.compile(r"(?i)\bno (more |matching )?(record|data|result|item|row)|not found|^404$")
+_TURNED_AWAY = re.compile(
+    r"(?i)(invalid|expired|missing|bad)[ _](\w+[ _])?(key|token|session|signature|credentials)|unauthori[sz]ed"
+    r"|(key|token|session)[ _](is |has )?(expired|invalid)|(access|permission)[ _]denied|too[ _]many[ _]requests"
+    r"|(rate[ _]?limit|quota)[ _](\w+ )?(exceeded|reached)|(internal|server|system|database)[ _](error|busy)|^notok$"
+    r"|forbidden|throttled|timed out|try again"
+)
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, default=lambda number: {"\0": str(number)}).encode
 
 
@@ -163,7 +169,7 @@ def _is_error(key: str, value: Any, has_records: bool) -> bool:
     """`key` is in lower case, without punctuation."""
     text = "" if isinstance(value, dict | list) else str(value).lower()
     if key in ("ok", "success", "succeeded", "issuccess"):
-        return text == "false"
+        return text == "false" or (text == "0" and not has_records)
     if key in ("error", "errors", "haserror", "haserrors", "iserror"):
         members = value.values() if isinstance(value, dict) else [value]
         return any(each and not _ALL_IS_WELL.fullmatch(str(each).lower()) for each in members)
@@ -174,7 +180,11 @@ def _is_error(key: str, value: Any, has_records: bool) -> bool:
         return key == "status" and text in ("error", "fail", "failed", "failure")
     if key == "status" and _NOT_READY.fullmatch(text):
         return True
-    return key in ("status", "statuscode", "result", "code") and bool(_FAILURE.fullmatch(text))
+    if key in _REASON_KEYS:
+        return bool(_TURNED_AWAY.search(text)) and not _NOTHING_FOUND.search(text)
+    if key == "fault":
+        return isinstance(value, dict) and bool(value)
+    return key in ("status", "statuscode", "result", "code", "ack") and bool(_FAILURE.fullmatch(text))
 
 
 def json_page(body: bytes, records_path: str | None, encoding: str, asked: Sequence[Filters]) -> Page:
