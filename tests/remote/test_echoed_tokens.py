@@ -183,3 +183,19 @@ def test_what_may_be_either_in_a_json_column_is_neither_kept_nor_masked_until_th
 
     run(project, api, f"/?token={KEY}", columns={"more": "json", "coin": {"type": "text", "path": "more.token"}})
     assert project.query("select more ->> 'token', coin from feed") == [(KEY, KEY)]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_kept"),
+    [
+        *((name, False) for name in ("API_TOKEN_PROD", "API_KEY_2", "API_KEY_EU", "FEED_PASS", "GITHUB_PAT", "JWT")),
+        *((name, True) for name in ("API_KEY_ID", "TOKEN_ADDRESS", "COMPASS", "SHOP_2")),
+    ],
+)
+def test_a_credentials_name_may_be_short_or_have_a_suffix(project, api, monkeypatch, name, is_kept):
+    monkeypatch.setenv(name, value := "sk9Xq2Lm7Vb4Rt8Zp1Kd")
+    api.answer = lambda asked: [{"link": asked.target}]
+
+    run(project, api, f"/?t=${{{name}}}", columns={"link": "text"})
+
+    assert project.query("select link from feed") == [(f"/?t={value if is_kept else '***'}",)]

@@ -15,11 +15,15 @@ from partita.core.redaction import BLOCK_PREFIX, TEXT_MEMBER, VARIABLE, looks_ra
 from partita.pipeline.environment import expand, expand_url, variable
 from partita.pipeline.settings import SourceSettings
 from partita.sources.http.pages import Page
-from partita.sources.paging_words import plain
+from partita.sources.paging_words import plain, words
 
 # Names are matched in their `plain` form.
 _SURE = re.compile(r"(password|passwd|pwd|secret|authorization|(api|access|secret)key|(access|api|auth|refresh)token)$")
 _LIKELY = re.compile(rf"(token|key|auth|signature|^sig|appid)$|^{plain(BLOCK_PREFIX)}")
+# These are matched in a name's `words`.
+_VARIANT = re.compile(r"(_(\d+|v_\d+|prod|production|live|staging|dev|test|sandbox))+$")
+_SHORT_FORM = re.compile(r"(^|_)(pass|pw|pat|jwt|credentials?|cookie|bearer)$")
+_QUALIFIED = re.compile(r"(^|_)(password|secret|api_?key|(access|api|auth)_token)_(?!(\w+_)?(id|name|ur[li]|type)$)")
 # Of a field. One such as `account_key` says what it identifies.
 _EITHER = re.compile(r"(token|auth|signature|^sig|^key)$")
 _PARAMETER = re.compile(r"[?&]([^=&]+)=([^&#]+)")
@@ -44,10 +48,12 @@ class Credentials:
 
     def add(self, value: str, name: str = "secret") -> None:
         """A word or a number may be in a record by chance, and a short key is often a project's."""
-        if _SURE.search(name := plain(name)):
+        spaced = _VARIANT.sub("", words(name))
+        is_likely = _SHORT_FORM.search(spaced) or _QUALIFIED.search(spaced)
+        if _SURE.search(name := plain(spaced)):
             if looks_random(value, _SHORT) or (len(value) >= _LONG and not value.isdecimal()):
                 self._sure.add(value)
-        elif _LIKELY.search(name) and looks_random(value, _LONG if name.endswith("key") else _SHORT):
+        elif (is_likely or _LIKELY.search(name)) and looks_random(value, _LONG if name.endswith("key") else _SHORT):
             self._likely.add(value)
 
     def to_hide_in(self, page: Page) -> set[str]:
