@@ -291,3 +291,22 @@ def test_an_sdk_that_leaves_pages_unread_fails_the_day(project, api, get):
     assert "totalCount" in refusal(feed.one(DAY))
     api.script(Answer(page(1, 2, has_more=False), headers=as_json))
     assert feed.ids(feed.one(DAY)) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("limit", "step", "is_whole"), [(9, 1, False), (2, 2, False), (2, 1, True)], ids=["capped", "pages", "right"]
+)
+def test_an_offset_that_steps_past_the_end_loses_no_records(project, api, limit, step, is_whole):
+    api.answer = lambda asked: page(*range(4)[int(asked.query["offset"]) * step :][:2])
+    feed = Feed(project, **rest_api(project, api, {"paginator": OFFSET["paginator"] | {"limit": limit}}))
+
+    if is_whole:
+        assert feed.ids_by_day(DAY) == [[0, 1, 2, 3]]
+    else:
+        assert "passes over some" in refusal(feed.one(DAY))
+
+
+def test_an_api_may_refuse_the_second_offset(project, api):
+    api.script(page(1), page(), Answer({"error": "not a multiple of the limit"}, 400))
+
+    assert Feed(project, **rest_api(project, api, OFFSET)).ids_by_day(DAY) == [[1]]

@@ -1,5 +1,6 @@
 """Holds the pages that dlt has read to the same tests of completeness as those of a `url`."""
 
+import copy
 import math
 import re
 from collections.abc import Iterator
@@ -77,6 +78,23 @@ class PageCheck:
         is_capped = getattr(paginator, "current_value", 0) >= (getattr(paginator, "maximum_value", None) or math.inf)
         if (is_capped or paginator.has_next_page) and not signs.is_last_page():
             raise PartitaError("the paging stopped before a page showed that it was the last", _REMEDY)
+
+    def second_offset(self) -> OffsetPaginator | None:
+        """A paginator that starts one record later, if only that can show that the offsets passed over none."""
+        paginator = self._last and self._last[2]
+        if not isinstance(paginator, OffsetPaginator) or self._source.paging or self._read.is_count_confirmed:
+            return None
+        second = copy.copy(paginator)
+        second.current_value = second.initial_value = paginator.initial_value + 1
+        return second if self._read.records else None
+
+    def check_second_offset(self, data: PageData[Any], document: Any) -> None:
+        if not self._read.overlaps.has_all_of(_page_of(document, list(data))):
+            raise PartitaError(
+                "the second offset gives records that no page had, so the paginator passes over some",
+                "Lower its `limit` to what the API serves, or use `page_number` if the offset counts pages. "
+                "For a false alarm, set `paging: none` on the source.",
+            )
 
     def _check_is_empty(self, document: Any) -> None:
         """dlt gives no records for a reply that lacks their list, as an error does."""

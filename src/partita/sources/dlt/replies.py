@@ -13,7 +13,7 @@ from unittest import mock
 from urllib.parse import parse_qsl, urlsplit
 
 from dlt.sources.helpers.rest_client.client import RESTClient
-from requests import PreparedRequest, RequestException, Response
+from requests import HTTPError, PreparedRequest, RequestException, Response
 from requests.adapters import HTTPAdapter
 
 from partita.core.errors import PartitaError, TransientError
@@ -105,7 +105,8 @@ class Replies:
         return document
 
     def _paginate(self, client: RESTClient, *args: Any, **options: Any) -> Iterator[Any]:
-        given = inspect.signature(_PAGINATE).bind(client, *args, **options).arguments
+        call = inspect.signature(_PAGINATE).bind(client, *args, **options)
+        given = call.arguments
         paginator, selector = (given.get(name) or getattr(client, name) for name in ("paginator", "data_selector"))
         check, response = PageCheck(self._source, paginator is not None, selector), None
         try:
@@ -117,10 +118,27 @@ class Replies:
                 check.add(page, _document(response))
                 yield page
             check.finish()
+            if second := check.second_offset():
+                given["paginator"] = second
+                if trial := self._first_page(_PAGINATE(*call.args, **call.kwargs)):
+                    check.check_second_offset(trial, _document(trial.response))
         except PartitaError as error:
             where = error.where or (shown_url(response.url) if response is not None else "")
             self._faults[check] = type(error)(error.cause, error.remedy, where)
             raise self._faults[check] from None
+
+    def _first_page(self, pages: Iterator[Any]) -> Any:
+        """Of a request that only tests the API, which may refuse it."""
+        faults = dict(self._faults)
+        try:
+            return next(pages, None)
+        except HTTPError as error:
+            if self.is_outage(error):
+                raise
+            return None
+        finally:
+            self._faults = faults
+            self._last.forget()
 
     def _note(self, request: PreparedRequest | None, kind: type[PartitaError], cause: str) -> None:
         remedy = "Check the API and the source's settings, then run again."
