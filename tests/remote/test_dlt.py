@@ -310,3 +310,15 @@ def test_an_api_may_refuse_the_second_offset(project, api):
     api.script(page(1), page(), Answer({"error": "not a multiple of the limit"}, 400))
 
     assert Feed(project, **rest_api(project, api, OFFSET)).ids_by_day(DAY) == [[1]]
+
+
+def test_records_lose_a_credential_that_was_sent_and_keep_a_cursor(project, api):
+    key, cursor = "sk9Xq2Lm7Vb4Rt8Zp1Kd", "cu7Rs3Or9Ab2Cd4Ef6Gh"
+    api.script(
+        {"data": [{"link": {"to": f"/1?api_key={key}"}}], "next": f"/2?token={cursor}"},
+        {"data": [{"link": {"to": f"/{cursor}"}}]},
+    )
+    columns = {"to": {"type": "text", "path": "link.to"}}
+    feed = Feed(project, **rest_api(project, api, LINKED | {"params": {"api_key": key}}, columns=columns))
+
+    assert feed.ids_by_day(DAY) == [["/1?api_key=***", f"/{cursor}"]]

@@ -1,24 +1,28 @@
 """What a dlt resource yields, as the rows that a Python source returns."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 from pydantic import BaseModel
 
 from partita.core.errors import PartitaError
+from partita.core.redaction import without
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.json_text import encode
 from partita.sources.formats import headers
+from partita.sources.http.credentials import Credentials
+from partita.sources.http.pages import Page
 from partita.sources.remote.frames import as_table
 
 
-def as_rows(items: Sequence[Any], source: SourceSettings) -> Any:
+def as_rows(items: Sequence[Any], source: SourceSettings, credentials: Credentials) -> Any:
     """Records, or one Arrow table."""
     items = [item.model_dump(by_alias=True) if isinstance(item, BaseModel) else item for item in items]
     if all(isinstance(item, Mapping) for item in items):
         declared = declared_keys(source)
-        return [_row(item, declared) for item in items]
+        return _masked([_row(item, declared) for item in items], credentials.to_hide_in(Page(items, items)))
     if odd := [item for item in items if not hasattr(item, "__arrow_c_stream__")]:
         cause = f"the resource yielded a value of type {type(odd[0]).__name__}"
         raise PartitaError(cause, "Yield only dicts, or only Arrow tables and pandas frames.")
@@ -32,6 +36,14 @@ def declared_keys(source: SourceSettings) -> set[str]:
     """The keys of a record that a declared column may come from, as `headers.loose` has them."""
     spellings = [each for name, column in source.columns.items() for each in headers.spellings(name, column)]
     return {headers.loose(key) for each in spellings for key in (each, each.partition(".")[0])}
+
+
+def _masked(rows: list[dict[str, Any]], credentials: set[str]) -> list[dict[str, Any]]:
+    texts = "\n".join(value for row in rows for value in row.values() if isinstance(value, str)) if credentials else ""
+    hide = partial(without, credentials, only_whole=True)
+    if hide(texts) == texts:
+        return rows
+    return [{key: hide(value) if isinstance(value, str) else value for key, value in row.items()} for row in rows]
 
 
 def _row(record: Mapping[Any, Any], declared: set[str]) -> dict[str, Any]:

@@ -17,10 +17,11 @@ from requests import HTTPError, PreparedRequest, RequestException, Response
 from requests.adapters import HTTPAdapter
 
 from partita.core.errors import PartitaError, TransientError
-from partita.core.redaction import redact, remember
+from partita.core.redaction import TEXT_MEMBER, redact, remember
 from partita.pipeline.settings import SourceSettings
 from partita.sources.dlt.last_reply import LastReply, is_json
 from partita.sources.dlt.paging import PageCheck, is_record, sent_with
+from partita.sources.http.credentials import Credentials
 from partita.sources.http.filters import Filters
 from partita.sources.http.pages import Page
 from partita.sources.remote.urls import shown_url
@@ -39,6 +40,7 @@ class Replies:
         self._last_request: PreparedRequest | None = None
         self._last = LastReply()
         self._hosts = set[str]()
+        self.credentials = Credentials(source)
 
     @contextmanager
     def watched(self) -> Iterator[None]:
@@ -69,6 +71,7 @@ class Replies:
         return _QUERY.sub("", redact(text))
 
     def _send(self, adapter: HTTPAdapter, request: PreparedRequest, **options: Any) -> Response:
+        self._note_credentials(request)
         self._last_request = request
         self._last.count()
         options["timeout"] = self._source.timeout_seconds
@@ -92,6 +95,14 @@ class Replies:
             kind = TransientError if _is_busy(response) else PartitaError
             self._note(request, kind, f"the server answered {response.status_code}, and the dlt source went on")
         return response
+
+    def _note_credentials(self, request: PreparedRequest) -> None:
+        """After the first request, a `token` or `key` may be a cursor or a parent's id."""
+        fields = [*parse_qsl(urlsplit(request.url or "").query), *TEXT_MEMBER.findall(sent_with(request))]
+        # Without a scheme such as `Bearer`.
+        fields += [(name, str(value).rpartition(" ")[2]) for name, value in request.headers.items()]
+        for name, value in fields:
+            self.credentials.add(value, name, only_if_sure=self._last_request is not None)
 
     def _json(self, response: Response, **options: Any) -> Any:
         document = _JSON(response, **{"parse_float": _exact} | options)

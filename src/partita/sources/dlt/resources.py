@@ -42,7 +42,7 @@ class ResourceFetch(FunctionFetch):
             known = self._explain(_root_of(error), replies)
             self._outages = (*outages, known) if isinstance(known, TransientError) else ()
             raise known from None
-        return None if items is None else as_rows(items, self._source)
+        return None if items is None else as_rows(items, self._source, replies.credentials)
 
     def _read(self, arguments: Arguments) -> list[Any] | None:
         made = self._function if _is_made(self._function) else self._function(**dict(arguments))

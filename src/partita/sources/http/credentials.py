@@ -46,14 +46,14 @@ class Credentials:
         for name, value in _named_values(source):
             self.add(value, name)
 
-    def add(self, value: str, name: str = "secret") -> None:
+    def add(self, value: str, name: str = "secret", only_if_sure: bool = False) -> None:
         """A word or a number may be in a record by chance, and a short key is often a project's."""
         spaced = _VARIANT.sub("", words(name))
-        is_likely = _SHORT_FORM.search(spaced) or _QUALIFIED.search(spaced)
+        is_likely = _LIKELY.search(plain(spaced)) or _SHORT_FORM.search(spaced) or _QUALIFIED.search(spaced)
         if _SURE.search(name := plain(spaced)):
             if looks_random(value, _SHORT) or (len(value) >= _LONG and not value.isdecimal()):
                 self._sure.add(value)
-        elif (is_likely or _LIKELY.search(name)) and looks_random(value, _LONG if name.endswith("key") else _SHORT):
+        elif is_likely and not only_if_sure and looks_random(value, _LONG if name.endswith("key") else _SHORT):
             self._likely.add(value)
 
     def to_hide_in(self, page: Page) -> set[str]:
@@ -84,7 +84,7 @@ def _texts_with(part: str, node: Any, field: str = "") -> Iterator[tuple[str, st
     if isinstance(node, dict):
         for key, member in node.items():
             yield from _texts_with(part, key)
-            yield from _texts_with(part, member, key)
+            yield from _texts_with(part, member, str(key))
     elif isinstance(node, list):
         for member in node:
             yield from _texts_with(part, member, field)

@@ -89,7 +89,7 @@ class Page:
     def values_under(self, keys: Set[str]) -> Iterator[Any]:
         """What a record has, at any depth, under one of these keys in their `plain` form."""
         objects = (node for level in _levels(self.records) for node in level if isinstance(node, dict))
-        is_wanted = cache(lambda key: plain(key) in keys)
+        is_wanted = cache(lambda key: plain(str(key)) in keys)
         return (value for node in objects for key, value in node.items() if is_wanted(key))
 
     def without_secrets(self, hide: Callable[[str], str], credentials: Set[str]) -> bytes:
