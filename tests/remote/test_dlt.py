@@ -322,3 +322,18 @@ def test_records_lose_a_credential_that_was_sent_and_keep_a_cursor(project, api)
     feed = Feed(project, **rest_api(project, api, LINKED | {"params": {"api_key": key}}, columns=columns))
 
     assert feed.ids_by_day(DAY) == [["/1?api_key=***", f"/{cursor}"]]
+
+
+@pytest.mark.parametrize("make", ["pandas.DataFrame", "pyarrow.Table.from_pylist"])
+def test_a_frame_or_table_loses_a_credential_that_was_sent(project, api, make):
+    key = "sk9Xq2Lm7Vb4Rt8Zp1Kd"
+    api.script([{"link": f"/1?api_key={key}"}, {"link": "/2"}])
+    code = f"""
+        import pandas, pyarrow
+
+        @dlt.resource
+        def source(day):
+            yield {make}(requests.get("{api.url}", params={{"api_key": "{key}"}}).json())
+        """
+
+    assert written(project, code, columns={"link": "text"}).ids_by_day(DAY) == [["/1?api_key=***", "/2"]]

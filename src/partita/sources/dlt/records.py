@@ -13,6 +13,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.json_text import encode
 from partita.sources.formats import headers
 from partita.sources.http.credentials import Credentials
+from partita.sources.http.masking import masked_table
 from partita.sources.http.pages import Page
 from partita.sources.remote.frames import as_table
 
@@ -27,9 +28,13 @@ def as_rows(items: Sequence[Any], source: SourceSettings, credentials: Credentia
         cause = f"the resource yielded a value of type {type(odd[0]).__name__}"
         raise PartitaError(cause, "Yield only dicts, or only Arrow tables and pandas frames.")
     try:
-        return pa.concat_tables([as_table(item, source) for item in items], promote_options="default")
+        table = pa.concat_tables([as_table(item, source) for item in items], promote_options="default")
     except pa.ArrowException as error:
         raise PartitaError(f"the resource's tables do not fit together: {error}", "Yield dicts instead.") from None
+    if masked_table(table, credentials.candidates) is table:
+        return table
+    records = table.to_pylist()
+    return masked_table(table, credentials.to_hide_in(Page(records, records)))
 
 
 def declared_keys(source: SourceSettings) -> set[str]:

@@ -56,6 +56,10 @@ class Credentials:
         elif is_likely and not only_if_sure and looks_random(value, _LONG if name.endswith("key") else _SHORT):
             self._likely.add(value)
 
+    @property
+    def candidates(self) -> set[str]:
+        return self._sure | self._likely
+
     def to_hide_in(self, page: Page) -> set[str]:
         return self._sure | {value for value in self._likely - self._sure if not self._is_id(value, page)}
 

@@ -29,6 +29,11 @@ def masked(body: bytes, credentials: Set[str], encoding: str) -> bytes:
         return _Masker(credentials, encoding).file(body, _DEPTH) if credentials else body
 
 
+def masked_table(table: Any, credentials: Set[str]) -> Any:
+    """The very Arrow table, if it has none of the credentials."""
+    return _Masker(credentials, "utf-8").table(table) if credentials else table
+
+
 class _Masker:
     def __init__(self, credentials: Set[str], encoding: str) -> None:
         self._credentials, self._encoding = credentials, encoding
@@ -45,6 +50,16 @@ class _Masker:
         if self._shows(safe):
             raise _cannot_be_masked()
         return safe
+
+    def table(self, table: Any) -> Any:
+        pairs = [[(chunk, self._array(chunk)) for chunk in column.chunks] for column in table.columns]
+        if all(safe is chunk for column in pairs for chunk, safe in column):
+            return table
+        columns = [
+            pa.chunked_array([safe for _, safe in each], type_)
+            for each, type_ in zip(pairs, table.schema.types, strict=True)
+        ]
+        return pa.table(columns, table.schema)
 
     def _text(self, text: str) -> str:
         return without(self._credentials, text, only_whole=True)
@@ -89,15 +104,10 @@ class _Masker:
     def _parquet(self, content: bytes) -> bytes:
         file = pq.ParquetFile(io.BytesIO(content), coerce_int96_timestamp_unit="us")
         table = file.read(use_threads=False)
-        pairs = [[(chunk, self._array(chunk)) for chunk in column.chunks] for column in table.columns]
-        if all(safe is chunk for column in pairs for chunk, safe in column) and not self._shows(content):
+        if (safe := self.table(table)) is table and not self._shows(content):
             return content
         metadata = {key: self._encoded(value) for key, value in (table.schema.metadata or {}).items()}
-        columns = [
-            pa.chunked_array([safe for _, safe in each], type_)
-            for each, type_ in zip(pairs, table.schema.types, strict=True)
-        ]
-        table, written = pa.table(columns, table.schema.with_metadata(metadata)), io.BytesIO()
+        table, written = safe.replace_schema_metadata(metadata), io.BytesIO()
         # INT96 is read as UTC, and other timestamps are not. Arrow writes all of a file's in one way.
         pq.write_table(table, written, compression="zstd", use_deprecated_int96_timestamps=any(_int96_leaves(file)))
         if _int96_leaves(pq.ParquetFile(written)) != _int96_leaves(file):
