@@ -100,6 +100,9 @@ def test_groups_between_blank_lines_are_one_table(feed, text):
         "(3 rows)",
         "\n500 rows selected.",
         "Total rows: 50",
+        "# Total rows: 50",
+        "\nNote: exports are limited to the first 2 rows",
+        "\nNote: results truncated to 2 rows",
         "\nExported data exceeded the allowed volume. Some data may have been omitted.",
         "\nNote: only the first 2 of 5000 rows are shown",
         "\nSource: ERP\nNote: this export was truncated",
@@ -118,6 +121,10 @@ def test_a_note_that_rows_are_missing_fails_the_file(feed, note):
         "Total rows: 4",
         "\nNote: names are truncated",
         "\nNote: results truncated to 2 places",
+        "\nNote: results are truncated to two decimal places",
+        "\nNote: results are truncated rather than rounded",
+        "\nNote: exports are limited to the first 10000 rows",
+        "\nNote: if the export is truncated then narrow the dates",
     ],
 )
 def test_a_note_on_a_whole_file_is_passed_over(feed, note):

@@ -33,10 +33,11 @@ _COUNT = re.compile(
 )
 _CUT_OFF = re.compile(
     r"(?i)\b(?:export|report|results?|output|file) (?:(?:is|are|was|were|has been|have been) )?truncated"
-    r"(?! to \d+ (?!rows|records|results))"
+    r"(?! to (?![\d,]+ (?:rows|records|results)|the first|fit\b)| rather|,? not rounded)"
     r"|\bexceed(?:s|ed) the (?:allowed volume|(?:maximum |export )?(?:number of rows|row limit))"
-    r"|\b(?:only|showing|limited to) the first [\d,]+ (?:of [\d,]+ )?(?:rows|records|results)\b"
+    r"|\b(?:only|showing|limited to) the first (?P<limit>\d[\d,]{0,17}) (?P<of>of [\d,]+ )?(?:rows|records|results)\b"
 )
+_CONDITION = re.compile(r"(?i)\b(?:if|when|whenever|unless)\b[^.,;]*$")
 _REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
 
 
@@ -74,18 +75,27 @@ def split_footnotes(grids: Iterator[Grid], source: SourceSettings, location: str
 
 
 def _refuse_missing_rows(notes: Grid, location: str) -> None:
-    """Lines stand in for rows, since a count takes in the blank rows that are skipped."""
     for index, line in enumerate(notes.lines):
         text = notes.row_text(index).strip('",;|\t ')
-        count = _COUNT.fullmatch(text)
-        # A total may count every line of the file.
-        most = notes.lines[0] - notes.header.line - 1 if count and count["found"] else notes.lines[-1]
-        if int(count["found"] or count["total"]) > most if count else _CUT_OFF.search(text):
+        if _says_rows_are_missing(text.lstrip("#*- "), notes):
             raise PartitaError(
                 f"this note says that the file lacks some of its rows: {quoted(text)}",
                 "Export it again in full, or in several files. If it is whole, remove the note.",
                 f"{location}:{line}",
             )
+
+
+def _says_rows_are_missing(text: str, notes: Grid) -> bool:
+    """Lines stand in for rows, since a count takes in the blank rows that are skipped."""
+    rows = notes.lines[0] - notes.header.line - 1
+    if count := _COUNT.fullmatch(text):
+        # A total may count every line of the file.
+        return int(count["found"]) > rows if count["found"] else int(count["total"]) > notes.lines[-1]
+    cut = _CUT_OFF.search(text)
+    if not cut or _CONDITION.search(text[: cut.start()]):
+        return False
+    # A limit that the file does not reach is printed under every export.
+    return bool(cut["of"]) or not cut["limit"] or int(cut["limit"].replace(",", "")) <= notes.lines[-1]
 
 
 class _End:

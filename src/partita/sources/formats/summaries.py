@@ -80,10 +80,23 @@ class Summaries:
         is_goods = label in _GOODS
         if other_words or (is_goods and own and has_own_id(grid, own)):
             return False
+        # Such a row's count is wrong just when the file has lost rows, and it is no more data then.
+        if rows and own and own == start and _is_control_row(grid, own, label):
+            return True
         counts = {at: int(text) - rows for at, text in enumerate(row) if text.isdecimal() and len(text) < 19}
         may_be_goods = is_goods and rows < _FEW_ROWS and all(row)
         loose = [at for at, extra in counts.items() if extra in (1, 2) and own == start]
         return 0 in counts.values() or any(not (may_be_goods and _is_like_those_above(grid, at, own)) for at in loose)
+
+
+def _is_control_row(grid: Grid, own: int, label: str) -> bool:
+    """Goods may be named so too, but then in the case of the others, and with as many fields."""
+    row, above = grid.row(own), [grid.row(index) for index in range(max(0, own - _FEW_ROWS), own)]
+    if label in _GOODS or label not in row or not any(text.isdecimal() for text in row):
+        return False
+    if label in ("TRAILER", "TRL") and all(each[row.index(label)] != each[row.index(label)].upper() for each in above):
+        return True
+    return len(above) > 1 and any(not text and all(each[at] for each in above) for at, text in enumerate(row))
 
 
 def _is_like_those_above(grid: Grid, place: int, own: int) -> bool:
