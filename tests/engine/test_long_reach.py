@@ -45,6 +45,13 @@ def test_a_length_needs_a_lookback(project):
     assert len(run(project, TOTAL + "where day >= date_add($date, -6)", 0)) == 2
 
 
+@pytest.mark.parametrize(
+    ("keys", "failures"), [("sales.day.dt.month", 2), ("[sales.day.dt.month, sales.day]", 0), ("'shop'", 0)]
+)
+def test_a_month_to_date_in_python_needs_a_lookback(project, keys, failures):
+    assert len(run(project, f"sales.groupby({keys}).n.cumsum().iloc[-1]", 0)) == failures
+
+
 WINDOW = "select day, sum(n) over ({} preceding) from sales"
 
 

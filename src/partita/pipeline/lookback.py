@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, permutations
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from partita.core.grain import Grain
+from partita.pipeline.calendar_keys import WORDS, calendar_key, may_tell_day
 from partita.pipeline.lengths import LENGTHS, Length, last_start, read_length, whole_number
 from partita.pipeline.open_totals import check_open_totals
 from partita.pipeline.sql_parser import SqlError
@@ -34,16 +36,10 @@ from partita.pipeline.sql_reach import (
 from partita.pipeline.sql_scopes import PARTITION, Scope
 from partita.pipeline.sql_trees import line_of
 from partita.pipeline.sql_values import Value, count_days
-from partita.pipeline.time_pairs import pairs_of
+from partita.pipeline.time_pairs import Pair, equal_keys, is_one_row, pairs_of
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
 _WHOLE_FRAME = (*ACCUMULATIONS, exp.Min, exp.Max, exp.FirstValue)
-_WORDS = {
-    Grain.WEEK: {"week", "week_of_year", "weekofyear", "yearweek", "%v", "%w"},
-    Grain.MONTH: {"month", "monthname", "last_day", "%m", "%b"},
-    Grain.QUARTER: {"quarter"},
-    Grain.YEAR: {"year", "%y"},
-}
 
 
 class _Window(NamedTuple):
@@ -59,39 +55,84 @@ def check_lookback(scope: Scope) -> None:
     windows = list(_windows(scope))
     for window in windows:
         if isinstance(window.function, _RANKINGS):
-            continue
-        if window.order:
+            _check_ranking(scope, window)
+        elif window.order:
             _check_ordered(scope, window, filters)
         else:
             _check_unordered(scope, window, filters)
+    pairs = list(_pairs_across_periods(scope, filters))
     _check_filters(scope)
     check_open_totals(scope)
-    _check_pairs(scope, filters)
+    _check_pairs(scope, pairs)
+    _check_calendar_joins(scope)
     _check_own_past(scope)
 
 
-def _check_pairs(scope: Scope, filters: list[Filter]) -> None:
-    """The model's rows belong to one side of a pair, and it has to see the other."""
+def _pairs_across_periods(scope: Scope, filters: list[Filter]) -> Iterator[Pair]:
+    """The model's rows belong to one side of a pair. If that is the earlier, no `lookback` shows the other."""
     own_day = output_time(scope)
     kept = {column.read for column, back, _ in filters if not back and is_time_column(scope, column)}
     for condition in scope.conditions(with_outer_joins=True):
         for own, other, is_strict in scope.bounds(condition):
             is_dated = own.step is other.step is scope.grain and is_time_column(scope, other)
             # `b.day > a.day` has no end, so it makes no pair.
-            is_later = is_strict and own.added == other.added and seen_whole(scope, other) is scope.grain
-            if is_dated and is_later and own.read != other.read and _dates_rows(scope, own_day, own):
+            is_later = own.added == other.added and seen_whole(scope, other) is scope.grain
+            is_paired = is_dated and is_later and own.read != other.read and _dates_rows(scope, own_day, own)
+            if is_paired and (is_strict or not _may_end(scope, other, condition.node)):
                 raise _later_periods(scope, "join", condition.node)
-    for earlier, later, periods, node in pairs_of(scope):
+    for pair in pairs_of(scope):
+        earlier, later, _, node = pair
         is_own, is_own_later = (_dates_rows(scope, own_day, each) for each in (earlier, later))
         if (earlier.read in kept or is_own) and (later.read in kept or is_own_later):
             continue
         if is_own or earlier.read in kept:
             raise _later_periods(scope, "join", node)
+        yield pair
+
+
+def _check_pairs(scope: Scope, pairs: list[Pair]) -> None:
+    for earlier, later, periods, node in pairs:
         unit = scope.grain
         hint = f" If both rows must be of one {unit}, join on the {unit} too."
         if earlier.table is later.table:
             hint += " If the join is on an id that only one row has, give that column a `unique` test."
         _check_length(scope, "filter", periods, node, hint)
+
+
+def _may_end(scope: Scope, time: Value, start: exp.Expr) -> bool:
+    """Whether the join takes only the nearest row, or anything else speaks of that time."""
+    join = start.find_ancestor(exp.Join, exp.Select)
+    if not isinstance(start, exp.GTE | exp.LTE) or (isinstance(join, exp.Join) and join.method == "ASOF"):
+        return True
+    others = (
+        source.value(column)
+        for source in scope.with_sources()
+        for node, _ in source.conditions(with_outer_joins=True)
+        if node is not start
+        for column in node.find_all(exp.Column)
+    )
+    return any(is_same_time(scope, time, each) for each in chain(others, *scope.using()))
+
+
+def _check_calendar_joins(scope: Scope) -> None:
+    """Rows that are matched on their month need the month, as a window over it does."""
+    own_day, equal = output_time(scope), list(equal_keys(scope, []))
+    for keys in equal:
+        for own, other in permutations(filter(None, (calendar_key(scope, key) for key in keys)), 2):
+            is_paired = own.unit is other.unit and own.read != other.read and _dates_rows(scope, own_day, own)
+            if is_paired and not is_one_row(Pair(other, own, 0, scope.select), equal):
+                _check_calendar_keys(scope, "join", other, list(chain(*equal)), scope.select)
+
+
+def _check_calendar_keys(scope: Scope, what: str, time: Value, keys: list[Value], node: exp.Expr) -> None:
+    """Rows that share these keys reach back to the start of the shortest period that they name."""
+    found = (calendar_key(scope, key) for key in keys)
+    units = [each.unit for each in found if each and each.unit and is_same_time(scope, time, each)]
+    if not units or any(may_tell_day(time, key) for key in keys) or _is_cut_to_lookback(scope, time):
+        return
+    if not any(key.is_build_day or keeps_periods_apart(scope, time, key) for key in keys):
+        back = last_start(min(units, key=CALENDAR_UNITS.index), seen_whole(scope, time))
+        _check_length(scope, what, periods_needed(scope, replace(time, unit=None), back), node)
 
 
 def _dates_rows(scope: Scope, own_day: Value | None, time: Value) -> bool:
@@ -184,7 +225,10 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
     if before is None:
         _check_to_date(scope, window, key)
     own_day = output_time(scope)
-    if after and (any(passed.select is scope.select for passed in own_day.scopes) if own_day else not step):
+    # A total of what is still to come, as under `order by day desc`.
+    is_rest = after is None and before == Length() and step is scope.grain is seen_whole(scope, key)
+    looks_ahead = after or (is_rest and isinstance(window.function, ACCUMULATIONS))
+    if looks_ahead and (any(passed.select is scope.select for passed in own_day.scopes) if own_day else not step):
         raise _later_periods(scope, "window", window.node)
 
 
@@ -277,8 +321,7 @@ def _check_unbounded(scope: Scope, window: _Window, key: Value) -> None:
 def _check_to_date(scope: Scope, window: _Window, key: Value) -> None:
     """A window that starts again each week, month, quarter or year reaches back to the start of that."""
     is_unbounded = not window.frame or window.frame.text("start").upper() == "UNBOUNDED"
-    is_descending = any(each.args.get("desc") for each in window.order[:1])
-    if not (is_unbounded and isinstance(window.function, _WHOLE_FRAME)) or is_descending:
+    if not (is_unbounded and isinstance(window.function, _WHOLE_FRAME)) or window.order[0].args.get("desc"):
         return
     units = {unit for value in window.partition for unit in _units_of(value, key)}
     if (unit := next((each for each in CALENDAR_UNITS if each in units), None)) and not _is_cut_to_lookback(scope, key):
@@ -291,7 +334,7 @@ def _units_of(value: Value, key: Value) -> Iterator[Grain]:
     for each, date in ((value, key), (value.origin, key.origin or key)):
         words = re.findall(r"%?\w+", each.name) if each else []
         if len(words) == 1 or date.name in words:
-            yield from (unit for unit in CALENDAR_UNITS if _WORDS[unit].intersection(words))
+            yield from (unit for unit in CALENDAR_UNITS if WORDS[unit].intersection(words))
 
 
 def _is_cut_to_lookback(scope: Scope, key: Value) -> bool:
@@ -301,21 +344,38 @@ def _is_cut_to_lookback(scope: Scope, key: Value) -> bool:
     return any(
         any(is_same_time(scope, column, each) for each in (key, *key.branches))
         and periods_needed(scope, column, back) <= scope.model.model.lookback
+        # A bound on a row's month lets all of that month through.
+        and not (column.unit and last_start(column.unit, seen_whole(scope, column)))
         for column, back, _ in reaches
     )
 
 
 def _check_unordered(scope: Scope, window: _Window, filters: list[Filter]) -> None:
     """A filter that leaves `lookback` without any effect contradicts it, and a month's total needs the month."""
+    if isinstance(window.function, _WHOLE_FRAME):
+        _check_calendar_window(scope, window)
     if any(is_time_column(scope, value) or value.is_build_day for value in window.partition):
         return
     for column, back, node in filters:
         if back.size == 0 < scope.model.model.lookback and is_time_column(scope, column) and _has_one_read(scope):
             raise _hidden_periods(scope, node)
-    # A column that is only named `month` may be any month, such as a cohort's.
+
+
+def _check_ranking(scope: Scope, window: _Window) -> None:
+    """A month's first or best row needs the month. Its latest so far is the model's own."""
+    if window.order:
+        first, key = window.order[0], scope.value(window.order[0].this)
+        if not (first.args.get("desc") and (key.type or is_time_column(scope, key))):
+            _check_calendar_window(scope, window)
+
+
+def _check_calendar_window(scope: Scope, window: _Window) -> None:
     day = output_time(scope)
-    if day and is_time_column(scope, day) and _works_on_periods(scope, window, day):
-        _check_to_date(scope, window._replace(partition=[each for each in window.partition if each.formula]), day)
+    is_whole = not window.frame or window.frame.text("start").upper() == "UNBOUNDED"
+    if day and is_whole and is_time_column(scope, day) and _works_on_periods(scope, window, day):
+        for key in filter(None, (calendar_key(scope, each) for each in window.partition)):
+            if comes_from_read(day, key):
+                _check_calendar_keys(scope, "window", key, window.partition, window.node)
 
 
 def _hidden_periods(scope: Scope, node: exp.Expr) -> SqlError:

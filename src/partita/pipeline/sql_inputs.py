@@ -38,7 +38,10 @@ _TIMETZ_CAST = re.compile(rf"(?<!\S)(?::: {_TIMETZ}|as {_TIMETZ}(?:\[ \] )?\) |{
 _PARAMETER = re.compile(r"(?<!\S)(?:\$ (\S+)|\?) ")
 _AGE = re.compile(r"(?<!\S)(?<!\bas )age \( (?!\w+ \) as (?:\(|materialized|not) )")  # Not an alias or a CTE.
 _MAY_READ_OTHER_DAYS = re.compile(
-    r"\b(over|join|between|interval|epoch|date_?diff)\b|\$(date|start|end)|[<>]=?\s*\w+\.[a-z_]", re.IGNORECASE
+    r"\b(over|join|between|interval|epoch|date_?diff)\b|\$(date|start|end)|[<>]=?\s*\w+\.[a-z_]"
+    # A subquery that is no CTE, or a join by a comma.
+    r"|(?<!\bas)(?<!\bas\s)\(\s*(select|from)\b|=\s*\w+\.[a-z_]",
+    re.IGNORECASE,
 )
 _FILE_NAME = re.compile(r"[/\\*]|\.\w+$")
 

@@ -59,7 +59,7 @@ class _Sum(NamedTuple):
 
 def pairs_of(scope: Scope) -> Iterator[Pair]:
     """Those that may lie in different periods. Of several bounds on two reads, the nearest holds."""
-    shared, used = scope.conditions(with_outer_joins=True), list(_shifted_in_using(scope))
+    shared, used = scope.conditions(with_outer_joins=True), list(_shifted_keys(scope))
     aggregates = (node for node in scope.nodes() if isinstance(node, exp.AggFunc))
     for own in ([], *filter(None, (list(inner_conditions(each)) for each in aggregates))):
         conditions, found = [*shared, *own], defaultdict(list)
@@ -70,13 +70,21 @@ def pairs_of(scope: Scope) -> Iterator[Pair]:
                 yield pair
 
 
-def _shifted_in_using(scope: Scope) -> Iterator[Pair]:
-    """As where one side selects `day + 1 as day`."""
-    for keys in scope.using():
+def _shifted_keys(scope: Scope) -> Iterator[Pair]:
+    """As where one side selects `day + 1 as day` for a USING, or in `b.day in (a.day, a.day - 1)`."""
+    for keys in (*scope.using(), *_listed_keys(scope)):
         for earlier, later in permutations((key for key in keys if is_time_column(scope, key)), 2):
-            if earlier.offset > later.offset:
+            if earlier.offset > later.offset and earlier.read != later.read:
                 periods = periods_needed(scope, earlier, Length(days=earlier.offset - later.offset))
                 yield Pair(replace(earlier, offset=0), replace(later, offset=0), periods, scope.select)
+
+
+def _listed_keys(scope: Scope) -> Iterator[list[Value]]:
+    """A value with each end of the list that it is in."""
+    for node, is_negated in scope.conditions(with_outer_joins=True):
+        if isinstance(node, exp.In) and node.expressions and not is_negated:
+            listed = sorted(map(scope.value, node.expressions), key=lambda each: each.offset)
+            yield from ([scope.value(node.this), end] for end in (listed[0], listed[-1]))
 
 
 def _is_within_period(scope: Scope, pair: Pair, own: list[Condition]) -> bool:
@@ -84,13 +92,13 @@ def _is_within_period(scope: Scope, pair: Pair, own: list[Condition]) -> bool:
         return any(keeps_periods_apart(scope, time, key) or may_be_own_day(scope, time, key) for key in keys)
 
     # `b.day = a.day + 1` joins on the day, but on another.
-    equal = [keys for keys in _equal_keys(scope, own) if len({key.offset for key in keys}) == 1]
-    return _is_one_row(pair, equal) or any(
+    equal = [keys for keys in equal_keys(scope, own) if len({key.offset for key in keys}) == 1]
+    return is_one_row(pair, equal) or any(
         tells_period(keys, pair.earlier) and tells_period(keys, pair.later) for keys in equal
     )
 
 
-def _is_one_row(pair: Pair, equal: list[list[Value]]) -> bool:
+def is_one_row(pair: Pair, equal: list[list[Value]]) -> bool:
     """Whether a table is joined to itself on columns that identify a row in all its partitions."""
     table = pair.earlier.table
     if table is None or table is not pair.later.table:
@@ -109,7 +117,7 @@ def _is_one_row(pair: Pair, equal: list[list[Value]]) -> bool:
     return any(all(map(is_equal, key)) for key in keys)
 
 
-def _equal_keys(scope: Scope, own: list[Condition]) -> Iterator[list[Value]]:
+def equal_keys(scope: Scope, own: list[Condition]) -> Iterator[list[Value]]:
     for source in scope.with_sources():
         yield from source.using()
         for node, is_negated in (*source.conditions(with_outer_joins=True), *(own if source is scope else ())):

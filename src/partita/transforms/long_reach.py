@@ -38,6 +38,8 @@ _DATE_ARITHMETIC = re.compile(
 _CALENDAR = re.compile(
     r"\b(week|yearweek|month|quarter|year|strftime|last_day|time_bucket|generate_series)\b|\brange\s*\(", re.IGNORECASE
 )
+_GROUP_TOTAL = re.compile(r"\.(cum(sum|count|max|min)|expanding|transform|rank)\(")
+_CALENDAR_KEY = re.compile(r"""\.(year|quarter|month|week)\b|(to_period\(|freq=)['"][WMQY]|%m['"]""")
 _AT_MOST = re.compile(r"""\b(\w+)['"\]\s]*[<>]=\s*(?:\w+[.\['"]+)?(\w+)""")
 _PLAIN_USES = (exp.Alias, exp.Select, exp.Group, exp.Predicate)
 
@@ -49,7 +51,13 @@ def may_compute_reach(table: Table) -> bool:
     if table.sql:
         return _computes_with_dates(table.sql.text, bool(table.model.lookback))
     has_period = table.model.lookback or (table.python and set(PARAMETERS).intersection(table.python.parameters))
-    return bool(has_period and _DATE_ARITHMETIC.search(text_of(table))) or may_pair_by_time(table)
+    return bool(has_period and _DATE_ARITHMETIC.search(text_of(table))) or _may_match_other_periods(table)
+
+
+def _may_match_other_periods(table: Table) -> bool:
+    """Whether Python may pair rows by time, or give each a total of its month or the like."""
+    text = text_of(table) if table.python and not (table.model.lookback or table.reads_itself) else ""
+    return may_pair_by_time(table) or bool(_GROUP_TOTAL.search(text) and _CALENDAR_KEY.search(text))
 
 
 @lru_cache(maxsize=1024)
@@ -134,7 +142,7 @@ class _Trials:
         self._times = (0, base.periods(CYCLE_DAYS))
         self._rows: Callable[..., Rows] = cache(self._attempt)
         self._after: Callable[[tuple[bool, ...]], Rows] = cache(self._attempt_history)
-        self._pairs = may_pair_by_time(table)
+        self._pairs = _may_match_other_periods(table)
         self._longer = {longer.table: longer for longer in spec.longer_inputs}
         self.dates: dict[str, Columns] = {}
         """By input, the columns that tell its rows' period."""
