@@ -337,3 +337,22 @@ def test_a_frame_or_table_loses_a_credential_that_was_sent(project, api, make):
         """
 
     assert written(project, code, columns={"link": "text"}).ids_by_day(DAY) == [["/1?api_key=***", "/2"]]
+
+
+def test_a_message_beside_records_is_no_error(project, api):
+    api.script(page(1, message="Totals are cached. Try again for fresh ones", next=None))
+
+    assert Feed(project, **rest_api(project, api)).ids_by_day(DAY) == [[1]]
+
+
+@pytest.mark.parametrize("login", [("shop", "KEY"), ("KEY", ""), ("KEY", "X")])
+def test_records_lose_the_secret_of_a_basic_header(project, api, login):
+    key = "sk9Xq2Lm7Vb4Rt8Zp1Kd"
+    api.script([{"link": f"/shop?api_key={key}"}])
+    code = f"""
+        @dlt.resource
+        def source(day):
+            yield requests.get("{api.url}", auth={repr(login).replace("KEY", key)}).json()
+        """
+
+    assert written(project, code, columns={"link": "text"}).ids_by_day(DAY) == [["/shop?api_key=***"]]

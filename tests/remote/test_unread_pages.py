@@ -129,7 +129,6 @@ def test_a_reply_that_is_still_being_prepared_is_not_published(project, api):
         {"jobComplete": False},
         {"complete": False},
         {"is_incomplete": True},
-        {"_shards": {"total": 2, "successful": 1, "failed": 1}},
     ],
     ids=str,
 )
@@ -313,6 +312,16 @@ def _at(path, value):
         {"headers": {"X-Pagination": '{"TotalCount": 5}'}},
         {"headers": {"X-Paging-TotalRecordCount": 5}},
         {"headers": {"Sforce-Locator": "MTAw"}},
+        {"headers": {"x-ms-continuation-NextPartitionKey": "1!8!U21pdGg-"}},
+        {"headers": {"X-SPARQL-MaxRows": 2}},
+        {"resultTruncated": "true"},
+        {"rows_truncated": 2},
+        {"allData": False},
+        {"sum_other_doc_count": 40},
+        {"rows_before_limit_at_least": 900},
+        {"StatusCode": "PartialData"},
+        {"warnings": ["results truncated due to limit"]},
+        {"page_total": 7},
     ],
     ids=str,
 )
@@ -328,6 +337,9 @@ def test_a_lone_page_fails_on_the_words_of_a_key(project, api, envelope):
     [
         {"hasMoreOrders": False, "has_more_before": True},
         {"hitCount": 2, "nextCursorMark": "b"},
+        {"resultTruncated": "false", "allData": True, "sum_other_doc_count": 0, "rows_before_limit_at_least": 2},
+        {"Status": "partial", "warnings": ["names are truncated"], "exceptions": ["2025-12-25"], "unreachable": []},
+        {"record_locator": "ABC123", "page_total": 2},
         {"totalPage": 1, "nextStartIndex": 2},
         {"total_available": 900, "stats": {"total_amount": 900}},
         {"next_day_url": "/2025-05-02", "next_sync_token": "b"},
@@ -351,6 +363,14 @@ def test_such_words_may_be_about_something_else_or_show_the_end(project, api, en
         {"meta": {"message": "Rate limit exceeded"}},
         {"success": 0},
         {"Ack": "Failure"},
+        {"retCode": 10006, "retMsg": "Too many visits!"},
+        {"code": 40100, "message": "Requests made too frequently"},
+        {"code": "51000", "msg": "Parameter instId error"},
+        {"Response": "Error"},
+        {"Status": "REQUEST_NOT_PROCESSED"},
+        {"Status": "INVALID_REQUEST"},
+        {"messages": {"resultCode": "Error"}},
+        {"remark": "runtime error: Query ran out of memory"},
         {"Fault": {"type": "SystemFault"}},
     ],
     ids=str,
@@ -361,8 +381,79 @@ def test_an_empty_page_that_words_an_error_is_not_the_end(project, api, envelope
     assert "reports an error" in refusal(orders(project, api, "?page=1", paging=PAGE).one(DAY))
 
 
-@pytest.mark.parametrize("message", ["Invalid page", "No records found, try again later", "Fetched", "Page limit"])
+@pytest.mark.parametrize(
+    "message",
+    ["Invalid page", "No records found, try again later", "No orders found, try again", "Fetched", "Page limit"],
+)
 def test_the_empty_page_after_the_last_may_have_a_message(project, api, message):
     api.script(page(1, 2), page(code=1, message=message))
 
     assert orders(project, api, "?page=1", paging=PAGE).ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    "gap",
+    [
+        {"timed_out": True},
+        {"_shards": {"total": 2, "successful": 1, "failed": 1}},
+        {"responseHeader": {"partialResults": True}},
+        {"incompleteSearch": True},
+        {"unreachable": ["us-east1"]},
+    ],
+    ids=str,
+)
+def test_a_later_page_does_not_make_up_for_a_search_that_gave_up(project, api, gap):
+    api.script(page(1, 2, **gap), page(5), page())
+
+    assert "could not read" in refusal(orders(project, api, "?page=1", paging=PAGE).one(DAY))
+
+
+def test_a_search_that_did_not_time_out_may_still_fill_its_page(project, api):
+    api.script(page(1, 2, timed_out=False))
+
+    assert "as many records as its limit" in refusal(orders(project, api, "?limit=2").one(DAY))
+    assert orders(project, api, "?limit=3").ids_by_day(DAY) == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("records", "reply"),
+    [
+        ("data", {"data": [{"id": 1}], "exception": "Code: 241. DB::Exception: Memory limit exceeded"}),
+        ("data", {"data": [{"id": 1}], "exceptions": [{"errorCode": 427}]}),
+        ("results.0.rows", {"results": [{"rows": [{"id": 1}], "error": {"code": "TooManyRows"}}]}),
+    ],
+)
+def test_a_query_may_fail_after_its_first_rows(project, api, records, reply):
+    api.script(reply)
+
+    assert "reports an error" in refusal(orders(project, api, records=records).one(DAY))
+
+
+@pytest.mark.parametrize(
+    ("flag", "lines"),
+    [("has_more", {"has_more": True}), ("pageInfo.hasNextPage", {"pageInfo": {"hasNextPage": True}})],
+)
+def test_a_column_does_not_take_the_first_page_of_a_list_for_all_of_it(project, api, flag, lines):
+    def read(**columns):
+        feed = Feed(project, url=api.url, columns={"id": "int"} | columns)
+        return feed, feed.one()
+
+    listed = {"type": "json", "path": "lines.data"}
+    api.script([{"id": 1, "lines": {"data": [{"amount": 5}]} | lines}])
+    assert f"lines.{flag} says" in refusal(read(items=listed)[1])
+    assert f"lines.{flag} says" in refusal(read(lines="json")[1])
+    for columns in ({}, {"items": listed, "is_cut": {"type": "boolean", "path": f"lines.{flag}"}}):
+        assert Feed.ids(*read(**columns)) == [1]
+
+    api.script([{"id": 1, "lines": {"data": [{"amount": 5}], "has_more": False}}])
+    assert Feed.ids(*read(items=listed)) == [1]
+
+
+def test_the_second_offset_may_give_the_same_records_with_new_links(project, api):
+    def answer(asked):
+        ids = range(5)[int(asked.query["offset"]) :][:2]
+        return {"data": [{"id": id_, "pdf": f"/pdf?signed={len(api.asked)}"} for id_ in ids]}
+
+    api.answer = answer
+
+    assert orders(project, api, paging={"offset": "offset"}).ids_by_day(DAY) == [[0, 1, 2, 3, 4]]

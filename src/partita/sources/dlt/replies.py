@@ -13,6 +13,7 @@ from unittest import mock
 from urllib.parse import parse_qsl, urlsplit
 
 from dlt.sources.helpers.rest_client.client import RESTClient
+from dlt.sources.helpers.rest_client.detector import find_response_page_data
 from requests import HTTPError, PreparedRequest, RequestException, Response
 from requests.adapters import HTTPAdapter
 
@@ -29,6 +30,7 @@ from partita.sources.remote.urls import shown_url
 _SEND, _JSON, _PAGINATE = HTTPAdapter.send, Response.json, RESTClient.paginate
 _ASK_LATER = (408, 429)
 _UNAUTHORIZED, _FORBIDDEN, _NOT_FOUND = 401, 403, 404
+_COMPLAINTS = re.compile(r"(?i)err|exception|fault|message|warning|detail")
 _QUERY = re.compile(r"\?[\w.%\[\]$-]+=[^\s'\"`]*")
 
 
@@ -108,7 +110,8 @@ class Replies:
         document = _JSON(response, **{"parse_float": _exact} | options)
         self._last.note(response)
         asked = [Filters(response.url or "", sent_with(response.request))]
-        reports_error = Page(document, []).reports_error(asked) and not is_record(document, self._source)
+        page = Page(document, _records_in(document))
+        reports_error = page.reports_error(asked) and not is_record(document, self._source)
         if response.status_code != _NOT_FOUND and (reports_error or not response.ok):
             # Hidden before it is cut, as half a secret would not be found.
             excerpt = self.hide(json.dumps(document, default=str))[:200]
@@ -154,6 +157,13 @@ class Replies:
     def _note(self, request: PreparedRequest | None, kind: type[PartitaError], cause: str) -> None:
         remedy = "Check the API and the source's settings, then run again."
         self._faults.setdefault(_key(request), kind(cause, remedy, shown_url((request and request.url) or "")))
+
+
+def _records_in(document: Any) -> list[Any]:
+    """Beside records, a message is seldom an error. dlt would also take a list of errors for them."""
+    path, records = find_response_page_data(document) if isinstance(document, dict) else ((), None)
+    is_data = isinstance(records, list) and not _COMPLAINTS.search(str(path))
+    return records if is_data and all(isinstance(each, dict) for each in records) else []
 
 
 def _key(request: PreparedRequest | None) -> Hashable:

@@ -60,6 +60,9 @@ class PagesRead:
         """Numbered pages end with an empty one, which an API does not count."""
         if self.repeats(page):
             raise PartitaError("the paging loops: this page repeats an earlier one", CHECK_PAGING)
+        if name := signs.gap():
+            cause = f"the reply's {name} says that there is more, which the server could not read"
+            raise PartitaError(cause, "Run again later, or ask for less at a time.")
         self.number += 1
         self._fingerprints.add(page.fingerprint)
         self.empty_in_a_row = 0 if page.records else self.empty_in_a_row + 1

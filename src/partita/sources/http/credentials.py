@@ -3,6 +3,7 @@
 Most values that a request hides, such as an account's id, are data where records repeat them.
 """
 
+import base64
 import json
 import re
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ _PARAMETER = re.compile(r"[?&]([^=&]+)=([^&#]+)")
 _PASSWORD = re.compile(r"://(?:[^/:@]*:)?([^/@]+):?@")
 _REST_OF_ID = re.compile(r"[\w:|#-]*")
 _PLACES_IN_LISTS = re.compile(r"(\.\d+)+$")
+_NO_PASSWORD = ("", "x", "api_token", "x-oauth-basic")
 _SHORT, _LONG = 8, 16
 
 
@@ -50,6 +52,9 @@ class Credentials:
         """A word or a number may be in a record by chance, and a short key is often a project's."""
         spaced = _VARIANT.sub("", words(name))
         is_likely = _LIKELY.search(plain(spaced)) or _SHORT_FORM.search(spaced) or _QUALIFIED.search(spaced)
+        if spaced.endswith("authorization"):
+            for part in _basic_parts(value):
+                self.add(part)
         if _SURE.search(name := plain(spaced)):
             if looks_random(value, _SHORT) or (len(value) >= _LONG and not value.isdecimal()):
                 self._sure.add(value)
@@ -81,6 +86,15 @@ class Credentials:
                 "read it from a variable whose name ends in _SECRET.",
             )
         return False
+
+
+def _basic_parts(value: str) -> list[str]:
+    """The secret of a Basic header. An API key goes as the user, with no password or a dummy such as `X`."""
+    try:
+        user, colon, password = base64.b64decode(value, validate=True).decode().partition(":")
+    except ValueError:
+        return []
+    return [user if password.lower() in _NO_PASSWORD else password] if colon else []
 
 
 def _texts_with(part: str, node: Any, field: str = "") -> Iterator[tuple[str, str]]:

@@ -16,8 +16,10 @@ from partita.sources.paging_words import LAST, MORE, NEXT, flag, plain
 
 # Keys are matched in their `plain` form.
 # These can show that a reply is incomplete, but never that it is the last page.
-_CUT_SHORT = re.compile(r"(results?|rows?|records?)?limit(reached|exceeded)|(is)?incomplete")
+_CUT_SHORT = re.compile(r"(results?|rows?|records?|numgroups)?limit(reached|exceeded)|(is)?incomplete")
 _FINISHED = re.compile(r"(is)?(job|query|results?|response)?complete")
+# A search that gave up. The next page does not make up for it, and `false` says nothing of the pages.
+_GAVE_UP = re.compile(r"timedout|incomplete(results|search)")
 # Unlike `truncated: false` or `done: true`, these can only be about the pages.
 _ABOUT_THE_END = re.compile(r"(has)?more.*|hasnext(page)?|(is)?last(page)?|endof(stream|records|results|data)")
 _POSITION = re.compile(r"offset|after|cursor")
@@ -92,6 +94,10 @@ class Signs:
         if self._reply.status == httpx.codes.PARTIAL_CONTENT and not self._range and self._page.records:
             return "status 206"
         return next((entry.name for entry in self._entries if _says_more(entry) or _is_partial(entry)), None)
+
+    def gap(self) -> str | None:
+        """The name of what says that the server could not look through all its records."""
+        return next((entry.name for entry in self._entries if _is_gap(entry)), None)
 
     def is_last_page(self) -> bool:
         """Whether the reply says so outright."""
@@ -294,7 +300,7 @@ def _stem(noun: str) -> str:
 
 
 def _says_more(entry: _Entry) -> bool | None:
-    if (value := flag(entry.value)) is None:
+    if (value := flag(entry.value)) is None or _GAVE_UP.fullmatch(entry.key):
         return None
     if MORE.fullmatch(entry.key) and (entry.is_near or entry.key.startswith("has")):
         return value
@@ -303,10 +309,16 @@ def _says_more(entry: _Entry) -> bool | None:
     return not value if is_word and entry.is_near and LAST.fullmatch(entry.key) else None
 
 
-def _is_partial(entry: _Entry) -> bool:
-    # Elasticsearch answers 200 with the hits of the shards that are left.
-    if (entry.parent, entry.key) == ("shards", "failed"):
+def _is_gap(entry: _Entry) -> bool:
+    # Elasticsearch, Solr and Google Cloud answer 200 with the hits of the shards or regions that are left.
+    if (entry.parent, entry.key) in (("shards", "failed"), ("responseheader", "partialresults")):
         return bool(entry.value)
+    if entry.is_near and entry.key == "unreachable":
+        return isinstance(entry.value, list) and bool(entry.value)
+    return bool(entry.is_near and _GAVE_UP.fullmatch(entry.key) and flag(entry.value))
+
+
+def _is_partial(entry: _Entry) -> bool:
     pattern = {True: _CUT_SHORT, False: _FINISHED, None: None}[flag(entry.value)]
     return bool(entry.is_near and pattern and pattern.fullmatch(entry.key))
 

@@ -31,6 +31,7 @@ class Overlaps:
         self._has_keys = True
         """Whether the fields named like ids tell apart the records of each page."""
         self._has_shifted_keys = False
+        self._key_names: list[str] = []
 
     def add(self, page: Page) -> None:
         if not page.records:
@@ -52,15 +53,28 @@ class Overlaps:
         fields = sorted(records[0]) if all(isinstance(record, dict) for record in records) else []
         ids = [name for name in fields if name.lower() in _ID_KEYS or _NAMED_ID.search(name)]
         names = ids + [name for name in fields if name.lower() in _ID_SCOPES]
-        keys = shortened([hash(repr([record.get(name) for name in names])) for record in records])
+        self._key_names = names
+        keys = self._keys_of(records)
         self._has_keys = any(records[0][name] is not None for name in ids) and not _has_repeats(keys)
         # A page with the very same keys may be another day's readings of the same things.
         if self._keys and not np.array_equal(keys[: len(self._keys[-1])], self._keys[-1]):
             self._has_shifted_keys |= _starts_with_end_of(keys, self._keys[-1])
         self._keys.append(keys)
 
+    def _keys_of(self, records: list[Any]) -> Hashes:
+        return shortened([hash(repr([record.get(name) for name in self._key_names])) for record in records])
+
     def has_all_of(self, page: Page) -> bool:
-        return bool(np.isin(shortened(page.hashes), self._all()).all())
+        return bool(np.isin(shortened(page.hashes), self._all()).all()) or self._has_ids_of(page)
+
+    def _has_ids_of(self, page: Page) -> bool:
+        """A record may differ each time that it is served, as by a signed link."""
+        records = list(map(_unwrapped, page.records))
+        if not (self._keys and self._has_ids and self._has_keys and all(isinstance(each, dict) for each in records)):
+            return False
+        read, keys = np.concatenate(self._keys), self._keys_of(records)
+        # Pages that all have the same ids may be other readings of the same things.
+        return not _has_repeats(read) and len(keys) < len(read) and bool(np.isin(keys, read).all())
 
     def check(self, is_count_confirmed: bool) -> None:
         """A count proves nothing of records with ids: under an unstable order, each repeat stands in for a lost one."""

@@ -19,17 +19,21 @@ from partita.sources.paging_words import plain
 ABSENT: Any = object()
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
 _IN_A_LIST = re.compile(r"(^|\.)-?\d+\.")
-_FAILURE = re.compile(r"(\w+_)?(error|fail|failed|failure|denied)|over_\w+_limit|(?!404)[45]\d\d")
+_FAILURE = re.compile(
+    r"(\w+_)?(error|fail|failed|failure|denied)|over_\w+_limit|(?!404)[45]\d\d|invalid_request|\w*not_processed"
+)
 _NOT_READY = re.compile(r"pending|queued|running|processing|in[ _]?progress")
 _ALL_IS_WELL = re.compile(r"0+|20[04]|ok|success(ful)?|false|none|null|no[ _]?errors?\.?")
 _MESSAGE_KEYS, _CODE_KEYS = ("errormessage", "errormessages", "errormsg", "errmsg"), ("errorcode", "errcode")
-_REASON_KEYS = ("message", "msg", "reason", "detail")
-_NOTHING_FOUND = re.compile(r"(?i)\bno (more |matching )?(record|data|result|item|row)|not found|^404$")
+_REASON_KEYS = ("message", "msg", "reason", "detail", "retmsg", "statusmessage", "remark")
+_STATUS_KEYS = ("status", "statuscode", "result", "resultcode", "response", "code", "ack")
+_NOTHING_FOUND = re.compile(r"(?i)\bno (more |matching )?(record|data|result|item|row)|\b(not|no \w+) found|^404$")
 _TURNED_AWAY = re.compile(
     r"(?i)(invalid|expired|missing|bad)[ _](\w+[ _])?(key|token|session|signature|credentials)|unauthori[sz]ed"
-    r"|(key|token|session)[ _](is |has )?(expired|invalid)|(access|permission)[ _]denied|too[ _]many[ _]requests"
-    r"|(rate[ _]?limit|quota)[ _](\w+ )?(exceeded|reached)|(internal|server|system|database)[ _](error|busy)|^notok$"
-    r"|forbidden|throttled|timed out|try again"
+    r"|(key|token|session)[ _](is |has )?(expired|invalid)|(access|permission)[ _]denied"
+    r"|too[ _]many[ _](requests|visits|calls)|too frequent|over (the|your) \w* ?limit"
+    r"|(rate[ _]?limit|quota)[ _](\w+ )?(exceeded|reached)|(internal|server|system|database|runtime)[ _](error|busy)"
+    r"|^notok$|^parameter (?!page)\w+ error|forbidden|throttled|timed out|try again"
 )
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, default=lambda number: {"\0": str(number)}).encode
 
@@ -147,13 +151,26 @@ class Page:
         # Beside an error code of 0, the message is free to word its success.
         codes = [str(value) for key, value in top.items() if plain(key) in _CODE_KEYS]
         ignored = _MESSAGE_KEYS if codes == ["0"] else ()
-        return any(
+        return any(map(_has_error_object, self._holders(top)[1:])) or any(
             _is_error(plain(key), value, bool(self.records))
             and (not any(each.has(plain(key), value) for each in asked) or any(map(_has_complaint, places)))
             for place in places
             for key, value in place.items()
             if not self.holds_records(value) and plain(key) not in ignored
         )
+
+    def _holders(self, node: Any) -> list[dict[str, Any]]:
+        """The objects on the way to the records."""
+        if node is self.records or not isinstance(node, dict | list):
+            return []
+        own, members = ([node], node.values()) if isinstance(node, dict) else ([], node)
+        return own + self._holders(next(filter(self.holds_records, members), None))
+
+
+def _has_error_object(place: dict[str, Any]) -> bool:
+    """As a batch of queries has for each. A text there, or a status, may describe the records' parent."""
+    error = place.get("error")
+    return isinstance(error, dict) and "code" in error and _is_error("error", error, has_records=True)
 
 
 def _has_complaint(place: dict[str, Any]) -> bool:
@@ -162,7 +179,7 @@ def _has_complaint(place: dict[str, Any]) -> bool:
 
 
 def _is_outcome(key: str, value: Any) -> bool:
-    return isinstance(value, dict) and key.lower().lstrip("_") in ("meta", "metadata", "status", "header")
+    return isinstance(value, dict) and key.lower().lstrip("_") in ("meta", "metadata", "status", "header", "messages")
 
 
 def _is_error(key: str, value: Any, has_records: bool) -> bool:
@@ -173,6 +190,9 @@ def _is_error(key: str, value: Any, has_records: bool) -> bool:
     if key in ("error", "errors", "haserror", "haserrors", "iserror"):
         members = value.values() if isinstance(value, dict) else [value]
         return any(each and not _ALL_IS_WELL.fullmatch(str(each).lower()) for each in members)
+    # ClickHouse and Pinot have sent 200 and some rows by the time that they fail. A calendar has exceptions too.
+    if key in ("exception", "exceptions"):
+        return bool(re.search(r"Exception|errorCode", str(value)))
     if key in _MESSAGE_KEYS + _CODE_KEYS:
         # Some APIs explain the empty page after their last in this way.
         return bool(value) and not (_ALL_IS_WELL.fullmatch(text) or _NOTHING_FOUND.search(str(value)))
@@ -184,7 +204,7 @@ def _is_error(key: str, value: Any, has_records: bool) -> bool:
         return bool(_TURNED_AWAY.search(text)) and not _NOTHING_FOUND.search(text)
     if key == "fault":
         return isinstance(value, dict) and bool(value)
-    return key in ("status", "statuscode", "result", "code", "ack") and bool(_FAILURE.fullmatch(text))
+    return key in _STATUS_KEYS and bool(_FAILURE.fullmatch(text))
 
 
 def json_page(body: bytes, records_path: str | None, encoding: str, asked: Sequence[Filters]) -> Page:

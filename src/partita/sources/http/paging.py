@@ -12,6 +12,7 @@ from partita.core.errors import PartitaError, TransientError
 from partita.pipeline.settings import Paging, SourceSettings
 from partita.sources.http.client import Client, Refused, Reply, resolve
 from partita.sources.http.completeness import CHECK_PAGING, PagesRead
+from partita.sources.http.inner_pages import check_inner_pages
 from partita.sources.http.more_pages import Signs
 from partita.sources.http.pages import ABSENT, Page
 from partita.sources.http.queries import Query
@@ -66,6 +67,7 @@ class Walk:
             page = self._open(reply)
             if self._counter and self.read.is_complete and self.read.repeats(page):
                 break
+            check_inner_pages(page, self._source)
             signs = Signs(reply, page)
             self.read.add(page, signs, is_numbered=bool(self._counter))
             self._first_page_size = self._first_page_size or len(page.records)
