@@ -162,8 +162,9 @@ class Replies:
 def _records_in(document: Any) -> list[Any]:
     """Beside records, a message is seldom an error. dlt would also take a list of errors for them."""
     path, records = find_response_page_data(document) if isinstance(document, dict) else ((), None)
-    is_data = isinstance(records, list) and not _COMPLAINTS.search(str(path))
-    return records if is_data and all(isinstance(each, dict) for each in records) else []
+    if not isinstance(records, list) or _COMPLAINTS.search(str(path)):
+        return []
+    return records if all(isinstance(each, dict) for each in records) else []
 
 
 def _key(request: PreparedRequest | None) -> Hashable:
