@@ -106,6 +106,13 @@ def test_groups_between_blank_lines_are_one_table(feed, text):
         "\nExported data exceeded the allowed volume. Some data may have been omitted.",
         "\nNote: only the first 2 of 5000 rows are shown",
         "\nSource: ERP\nNote: this export was truncated",
+        "\n(250 row(s) affected)",
+        "\n250 rows in set (0.01 sec)",
+        "\nNote: the rows in this file are truncated",
+        "\nNote: the export was truncated when it reached its limit",
+        "\nNote: output is truncated at 2 rows",
+        "\nNote: output truncated after 30 seconds",
+        "\n# Output truncated: yes",
     ],
 )
 def test_a_note_that_rows_are_missing_fails_the_file(feed, note):
@@ -125,6 +132,15 @@ def test_a_note_that_rows_are_missing_fails_the_file(feed, note):
         "\nNote: results are truncated rather than rounded",
         "\nNote: exports are limited to the first 10000 rows",
         "\nNote: if the export is truncated then narrow the dates",
+        "\n(2 row(s) affected)",
+        "\n2 rows in set (0.01 sec)",
+        "\nNote: results are truncated at two decimal places.",
+        "\nNote: results truncated after 2 decimals",
+        "\nNote: descriptions in this file are truncated",
+        "\nNote: the report is truncated if it has over 5000 rows",
+        "\nNote: output is truncated at 10000 rows",
+        "\nNote: showing the first 2 of 2 rows",
+        "\n# Output truncated: no",
     ],
 )
 def test_a_note_on_a_whole_file_is_passed_over(feed, note):

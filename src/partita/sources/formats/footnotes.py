@@ -28,14 +28,26 @@ _ROW_COUNT = re.compile(r"\(\d+ rows?(?: affected)?\)")
 _END = r"[-*#<\[ ]*eof[-*#>\] ]*$"
 _MARK = rf"(?i)^\s*(?:{_LABEL}|{_SIGN}|{_PHRASE}|{_END})"
 _COUNT = re.compile(
-    r"(?i)\(?(?P<found>\d{1,18}) (?:rows|records)(?: affected| selected| exported| returned)?\)?\.?"
+    r"(?i)\(?(?P<found>\d{1,18}) (?:row|record)(?:s|\(s\))"
+    r"(?: affected| selected| exported| returned| in set \([\w. ]+)?\)?\.?"
     r"|(?:(?:total|number of) (?:rows|records)|(?:row|record) count) ?[:=] ?(?P<total>\d{1,18})"
 )
-_CUT_OFF = re.compile(
-    r"(?i)\b(?:export|report|results?|output|file) (?:(?:is|are|was|were|has been|have been) )?truncated"
-    r"(?! to (?![\d,]+ (?:rows|records|results)|the first|fit\b)| rather|,? not rounded)"
-    r"|\bexceed(?:s|ed) the (?:allowed volume|(?:maximum |export )?(?:number of rows|row limit))"
-    r"|\b(?:only|showing|limited to) the first (?P<limit>\d[\d,]{0,17}) (?P<of>of [\d,]+ )?(?:rows|records|results)\b"
+_TRUNCATED = re.compile(
+    r"(?i)(?:\b(?P<part>\w+) (?:in|of) (?:this|the) )?\b(?:export|report|results?|output|file) "
+    r"(?:(?P<always>is|are) |(?:was|were|has been|have been) )?truncated"
+    r"(?P<condition> (?:if|when|whenever|unless)\b)?(?: (?:to|at|after) (?P<limit>\d[\d,]{0,17}) (?:rows|records)\b)?"
+)
+_VALUES = re.compile(
+    r"(?i)(?:name|description|comment|text|title|label|value|amount|figure|price|number|field|cell|time(?:stamp)?)s?"
+)
+_NO_LOSS = re.compile(
+    r"(?i) to (?![\d,]+ (?:rows|records|results)|the first|fit\b)| rather|,? not rounded| ?[:=] ?(?:no|false)\W*$"
+    r"| (?:at|after) (?:the )?[\w,]+ (?:decimal|place|digit|char)"
+)
+_OVER_LIMIT = re.compile(
+    r"(?i)\bexceed(?:s|ed) the (?:allowed volume|(?:maximum |export )?(?:number of rows|row limit))"
+    r"|\b(?:only|showing|limited to) the first (?P<limit>\d[\d,]{0,17}) "
+    r"(?:of (?P<of>[\d,]+) )?(?:rows|records|results)\b"
 )
 _CONDITION = re.compile(r"(?i)\b(?:if|when|whenever|unless)\b[^.,;]*$")
 _REMEDY = "Remove it, or let `bad_rows` reject it. If it is data, set `allow_totals: true`."
@@ -91,11 +103,28 @@ def _says_rows_are_missing(text: str, notes: Grid) -> bool:
     if count := _COUNT.fullmatch(text):
         # A total may count every line of the file.
         return int(count["found"]) > rows if count["found"] else int(count["total"]) > notes.lines[-1]
-    cut = _CUT_OFF.search(text)
-    if not cut or _CONDITION.search(text[: cut.start()]):
+    if any(_is_fact(cut) and _truncates_rows(cut, notes) for cut in _TRUNCATED.finditer(text)):
+        return True
+    cut = _OVER_LIMIT.search(text)
+    if not (cut and _is_fact(cut)):
         return False
-    # A limit that the file does not reach is printed under every export.
-    return bool(cut["of"]) or not cut["limit"] or int(cut["limit"].replace(",", "")) <= notes.lines[-1]
+    return cut["of"] != cut["limit"] if cut["of"] else _reaches(cut["limit"], notes)
+
+
+def _is_fact(cut: re.Match[str]) -> bool:
+    return not _CONDITION.search(cut.string[: cut.start()])
+
+
+def _truncates_rows(cut: re.Match[str], notes: Grid) -> bool:
+    """Values are truncated too, and the present tense may only state a rule."""
+    if _VALUES.fullmatch(cut["part"] or "") or (not cut["limit"] and _NO_LOSS.match(cut.string, cut.end())):
+        return False
+    return not cut["always"] or (not cut["condition"] and _reaches(cut["limit"], notes))
+
+
+def _reaches(limit: str | None, notes: Grid) -> bool:
+    """A limit that the file does not reach is printed under every export."""
+    return not limit or int(limit.replace(",", "")) <= notes.lines[-1]
 
 
 class _End:
