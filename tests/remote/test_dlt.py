@@ -356,3 +356,11 @@ def test_records_lose_the_secret_of_a_basic_header(project, api, login):
         """
 
     assert written(project, code, columns={"link": "text"}).ids_by_day(DAY) == [["/shop?api_key=***"]]
+
+
+def test_a_column_does_not_take_the_first_page_of_a_nested_list(project, api):
+    api.script({"data": [{"id": 1, "lines": {"data": [5], "has_more": True}}], "next": None})
+
+    cut = Feed(project, **rest_api(project, api, columns={"id": "int", "lines": "json"}))
+    assert "lines.has_more says" in refusal(cut.one(DAY))
+    assert Feed(project, **rest_api(project, api)).ids_by_day(DAY) == [[1]]

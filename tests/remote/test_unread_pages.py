@@ -457,3 +457,69 @@ def test_the_second_offset_may_give_the_same_records_with_new_links(project, api
     api.answer = answer
 
     assert orders(project, api, paging={"offset": "offset"}).ids_by_day(DAY) == [[0, 1, 2, 3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("flag", "cut"),
+    [
+        ("lines@odata.nextLink", {"lines": [5], "lines@odata.nextLink": "https://api.test/lines?skip=1"}),
+        ("lines.total", {"lines": {"startAt": 0, "maxResults": 1, "total": 30, "worklogs": [5]}}),
+        ("lines.totalCount", {"lines": {"totalCount": 30, "nodes": [5]}}),
+        ("lines.next", {"lines": {"items": [5], "next": "https://api.test/lines?offset=1"}}),
+        ("lines.paging.next", {"lines": {"data": [5], "paging": {"next": "https://api.test/lines?after=a"}}}),
+    ],
+)
+def test_a_link_or_a_count_shows_that_a_nested_list_is_cut(project, api, flag, cut):
+    api.script([{"id": 1} | cut])
+    columns = {"id": "int", "lines": "json"}
+    assert f"{flag} says" in refusal(Feed(project, url=api.url, columns=columns).one())
+
+    feed = Feed(project, url=api.url, columns=columns | {"more": {"type": "text", "path": flag}})
+    [(_, _, more)] = feed.read(feed.one())
+    assert more
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        {"total": 30, "items": [10, 20]},
+        {"total": 30, "limit": 500, "charges": [10, 20]},
+        {"total": 2, "maxResults": 2, "worklogs": [10, 20], "tags": []},
+        {"totalCount": 2, "nodes": [10, 20]},
+        {"totalCount": 7, "items": [{"quantity": 7}]},
+        {"items": [10], "next": None},
+        {"items": [10], "next": "review"},
+        {"paragraphs": ["a"], "next": "https://api.test/chapters/2"},
+    ],
+    ids=str,
+)
+def test_a_whole_nested_list_may_have_a_total_or_a_link(project, api, lines):
+    api.script([{"id": 1, "lines": lines}])
+    feed = Feed(project, url=api.url, columns={"id": "int", "lines": "json"})
+
+    assert feed.ids(feed.one()) == [1]
+
+
+@pytest.mark.parametrize(
+    "envelope",
+    [
+        {"exceptions": [{"ExceptionDate": "2025-12-25"}]},
+        {"exception": "NoException"},
+        {"error": {"code": 0, "message": "Request processed"}},
+        {"error": {"code": 200, "message": "Request completed successfully"}},
+        {"errorCode": "0000", "errorMessage": "Operation successful"},
+        {"recordsTotal": 500, "recordsFiltered": 2},
+        {"store_locator": "https://shop.test/stores"},
+    ],
+    ids=str,
+)
+def test_a_whole_reply_may_word_its_success_or_count_what_a_filter_left_out(project, api, envelope):
+    api.script(page(1, 2, **envelope))
+
+    assert orders(project, api).ids_by_day(DAY) == [[1, 2]]
+
+
+def test_an_error_with_no_records_may_have_a_code_of_zero(project, api):
+    api.script(page(error={"code": 0, "message": "Undefined index"}))
+
+    assert "reports an error" in refusal(orders(project, api).one(DAY))

@@ -13,6 +13,7 @@ from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.json_text import encode
 from partita.sources.formats import headers
 from partita.sources.http.credentials import Credentials
+from partita.sources.http.inner_pages import check_inner_pages
 from partita.sources.http.masking import masked_table
 from partita.sources.http.pages import Page
 from partita.sources.remote.frames import as_table
@@ -23,7 +24,9 @@ def as_rows(items: Sequence[Any], source: SourceSettings, credentials: Credentia
     items = [item.model_dump(by_alias=True) if isinstance(item, BaseModel) else item for item in items]
     if all(isinstance(item, Mapping) for item in items):
         declared = declared_keys(source)
-        return _masked([_row(item, declared) for item in items], credentials.to_hide_in(Page(items, items)))
+        page = Page(items, items)
+        check_inner_pages(page, source)
+        return _masked([_row(item, declared) for item in items], credentials.to_hide_in(page))
     if odd := [item for item in items if not hasattr(item, "__arrow_c_stream__")]:
         cause = f"the resource yielded a value of type {type(odd[0]).__name__}"
         raise PartitaError(cause, "Yield only dicts, or only Arrow tables and pandas frames.")

@@ -24,7 +24,7 @@ _CUT_STATUS = re.compile(r"partial_(data|failure|results?)")
 _CUT_WARNING = re.compile(r"(?i)(results?|response|rows|records) (\w+ ){0,2}truncated|^runtime error")
 _LEADS_ON = re.compile(
     r"(next|after)_(\w+_)?(token|cursor|mark|link|url|path|index|offset|position|after|range)|skip_token"
-    r"|(?!record_)(\w+_)?locator|has_next|cb_after|x_ms_continuation_\w+"
+    r"|(\w*(query|sforce|next|page|results?)_)?locator|has_next|cb_after|x_ms_continuation_\w+"
 )
 _ELSEWHERE = re.compile(r"before|prev|older|newer|sync|delta|refresh|poll|day|date|time|week|month|year|report")
 _COUNTING = frozenset({"total", "count", "hits", "matched"})

@@ -169,10 +169,13 @@ class Signs:
 
     def record_counts(self) -> dict[str, int]:
         found = {"Content-Range header": int(self._range[3])} if self._range and not self._range[1] else {}
+        # DataTables also counts the records that the request's filter leaves out.
+        is_filtered = any(entry.key == "recordsfiltered" for entry, _ in self._numbers())
         return found | {
             entry.name: number
             for entry, number in self._numbers()
-            if _RECORD_COUNT.fullmatch(entry.key) or self._may_count_records(entry)
+            if (_RECORD_COUNT.fullmatch(entry.key) or self._may_count_records(entry))
+            and not (is_filtered and entry.key == "recordstotal")
         }
 
     def capped_count(self) -> int | None:

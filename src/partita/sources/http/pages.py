@@ -150,8 +150,8 @@ class Page:
         places = [top, *(each for key, each in top.items() if _is_outcome(key, each) and not self.records)]
         # Beside an error code of 0, the message is free to word its success.
         codes = [str(value) for key, value in top.items() if plain(key) in _CODE_KEYS]
-        ignored = _MESSAGE_KEYS if codes == ["0"] else ()
-        return any(map(_has_error_object, self._holders(top)[1:])) or any(
+        ignored = _MESSAGE_KEYS if len(codes) == 1 and re.fullmatch("0+", codes[0]) else ()
+        return any(_has_error_object(place, bool(self.records)) for place in self._holders(top)[1:]) or any(
             _is_error(plain(key), value, bool(self.records))
             and (not any(each.has(plain(key), value) for each in asked) or any(map(_has_complaint, places)))
             for place in places
@@ -167,10 +167,10 @@ class Page:
         return own + self._holders(next(filter(self.holds_records, members), None))
 
 
-def _has_error_object(place: dict[str, Any]) -> bool:
+def _has_error_object(place: dict[str, Any], has_records: bool) -> bool:
     """As a batch of queries has for each. A text there, or a status, may describe the records' parent."""
     error = place.get("error")
-    return isinstance(error, dict) and "code" in error and _is_error("error", error, has_records=True)
+    return isinstance(error, dict) and "code" in error and _is_error("error", error, has_records)
 
 
 def _has_complaint(place: dict[str, Any]) -> bool:
@@ -188,11 +188,14 @@ def _is_error(key: str, value: Any, has_records: bool) -> bool:
     if key in ("ok", "success", "succeeded", "issuccess"):
         return text == "false" or (text == "0" and not has_records)
     if key in ("error", "errors", "haserror", "haserrors", "iserror"):
+        # With no records, 0 may be the default code of an exception, as in PHP.
+        if has_records and isinstance(value, dict) and re.fullmatch("0+|200", str(value.get("code"))):
+            return False
         members = value.values() if isinstance(value, dict) else [value]
         return any(each and not _ALL_IS_WELL.fullmatch(str(each).lower()) for each in members)
     # ClickHouse and Pinot have sent 200 and some rows by the time that they fail. A calendar has exceptions too.
     if key in ("exception", "exceptions"):
-        return bool(re.search(r"Exception|errorCode", str(value)))
+        return bool(re.search(r"(?<!\bNo)Exception(\b|Message)|errorCode", str(value)))
     if key in _MESSAGE_KEYS + _CODE_KEYS:
         # Some APIs explain the empty page after their last in this way.
         return bool(value) and not (_ALL_IS_WELL.fullmatch(text) or _NOTHING_FOUND.search(str(value)))
