@@ -364,3 +364,30 @@ def test_a_column_does_not_take_the_first_page_of_a_nested_list(project, api):
     cut = Feed(project, **rest_api(project, api, columns={"id": "int", "lines": "json"}))
     assert "lines.has_more says" in refusal(cut.one(DAY))
     assert Feed(project, **rest_api(project, api)).ids_by_day(DAY) == [[1]]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'post(URL, data={"api_key": KEY, "shop": SHOP})',
+        'get(f"{URL}/{SHOP}/{os.environ[NAME]}")',
+        'get(URL, params={"k": os.environ[NAME], "shop": SHOP})',
+        'get(URL, cookies={"shop": SHOP, "sid": KEY})',
+    ],
+)
+def test_records_lose_a_credential_from_a_form_a_cookie_or_a_variable(project, api, monkeypatch, call):
+    key, shop = "sk9Xq2Lm7Vb4Rt8Zp1Kd", "acme2025eu7shop9north"
+    monkeypatch.setenv("VENDOR_API_KEY", key if "NAME" in call else "")
+    monkeypatch.setenv("VENDOR_SHOP", shop)
+    api.script([{"link": f"/{shop}?t={key}"}])
+    code = f"""
+        import os
+
+        URL, KEY, SHOP, NAME = "{api.url}", "{key}", "{shop}", "VENDOR_API_KEY"
+
+        @dlt.resource
+        def source(day):
+            yield requests.{call}.json()
+        """
+
+    assert written(project, code, columns={"link": "text"}).ids_by_day(DAY) == [[f"/{shop}?t=***"]]

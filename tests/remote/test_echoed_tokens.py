@@ -199,3 +199,22 @@ def test_a_credentials_name_may_be_short_or_have_a_suffix(project, api, monkeypa
     run(project, api, f"/?t=${{{name}}}", columns={"link": "text"})
 
     assert project.query("select link from feed") == [(f"/?t={value if is_kept else '***'}",)]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Cookie": "shop=acme2025eu; sessionid=KEY; lang=en"},
+        {"Authorization": "Token token=KEY"},
+        {"Authorization": 'OAuth realm="acme2025eu", oauth_token="KEY", oauth_version="1.0"'},
+    ],
+    ids=str,
+)
+def test_records_lose_a_credential_that_is_one_member_of_a_header(project, api, headers):
+    key = "sk9Xq2Lm7Vb4Rt8Zp1Kd"
+    api.script([{"link": f"/acme2025eu?t={key}"}])
+    headers = {name: value.replace("KEY", key) for name, value in headers.items()}
+
+    error, kept = run(project, api, "/", headers=headers, columns={"link": "text"})
+
+    assert (error, key in kept, project.query("select link from feed")) == ("", False, [("/acme2025eu?t=***",)])

@@ -4,13 +4,14 @@ dlt has no hook that reaches a source which is already made, so three public met
 
 import inspect
 import json
+import os
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 from unittest import mock
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from dlt.sources.helpers.rest_client.client import RESTClient
 from dlt.sources.helpers.rest_client.detector import find_response_page_data
@@ -22,7 +23,7 @@ from partita.core.redaction import TEXT_MEMBER, redact, remember
 from partita.pipeline.settings import SourceSettings
 from partita.sources.dlt.last_reply import LastReply, is_json
 from partita.sources.dlt.paging import PageCheck, is_record, sent_with
-from partita.sources.http.credentials import Credentials
+from partita.sources.http.credentials import Credentials, values_in_header
 from partita.sources.http.filters import Filters
 from partita.sources.http.pages import Page
 from partita.sources.remote.urls import shown_url
@@ -43,6 +44,8 @@ class Replies:
         self._last = LastReply()
         self._hosts = set[str]()
         self.credentials = Credentials(source)
+        # `PWD` is a folder.
+        self._unsent = {name: value for name, value in os.environ.items() if value and name not in ("PWD", "OLDPWD")}
 
     @contextmanager
     def watched(self) -> Iterator[None]:
@@ -100,11 +103,16 @@ class Replies:
 
     def _note_credentials(self, request: PreparedRequest) -> None:
         """After the first request, a `token` or `key` may be a cursor or a parent's id."""
-        fields = [*parse_qsl(urlsplit(request.url or "").query), *TEXT_MEMBER.findall(sent_with(request))]
-        # Without a scheme such as `Bearer`.
-        fields += [(name, str(value).rpartition(" ")[2]) for name, value in request.headers.items()]
+        url, body = request.url or "", sent_with(request)
+        is_form = "urlencoded" in str(request.headers.get("Content-Type"))
+        fields = [*parse_qsl(urlsplit(url).query), *(parse_qsl(body) if is_form else TEXT_MEMBER.findall(body))]
+        fields += [each for name, value in request.headers.items() for each in values_in_header(name, str(value))]
         for name, value in fields:
             self.credentials.add(value, name, only_if_sure=self._last_request is not None)
+        # In a path, or under an ordinary name, only its variable tells a credential.
+        sent = "\n".join([unquote(url), *(value for _, value in fields)])
+        for name in [name for name, value in self._unsent.items() if value in sent]:
+            self.credentials.add(self._unsent.pop(name), name)
 
     def _json(self, response: Response, **options: Any) -> Any:
         document = _JSON(response, **{"parse_float": _exact} | options)

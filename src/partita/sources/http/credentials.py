@@ -28,6 +28,8 @@ _QUALIFIED = re.compile(r"(^|_)(password|secret|api_?key|(access|api|auth)_token
 # Of a field. One such as `account_key` says what it identifies.
 _EITHER = re.compile(r"(token|auth|signature|^sig|^key)$")
 _PARAMETER = re.compile(r"[?&]([^=&]+)=([^&#]+)")
+_MEMBER = re.compile(r'([\w.-]+)="?([^=;,"\s][^;,"\s]*)')
+_SESSION = re.compile(r"(?i)sess|(^|[_.-])sid$")
 _PASSWORD = re.compile(r"://(?:[^/:@]*:)?([^/@]+):?@")
 _REST_OF_ID = re.compile(r"[\w:|#-]*")
 _PLACES_IN_LISTS = re.compile(r"(\.\d+)+$")
@@ -122,5 +124,12 @@ def _named_values(source: SourceSettings) -> Iterator[tuple[str, str]]:
     yield from ((name, unquote(value)) for name, value in _PARAMETER.findall(filled))
     yield from (("password", unquote(value.rstrip(":"))) for value in _PASSWORD.findall(filled)[:1])
     yield from ((name, expand(value)) for name, value in TEXT_MEMBER.findall(body))
-    # Without a scheme such as `Bearer`.
-    yield from ((name, expand(value).strip().rpartition(" ")[2]) for name, value in source.headers.items())
+    for name, value in source.headers.items():
+        yield from values_in_header(name, expand(value))
+
+
+def values_in_header(name: str, value: str) -> Iterator[tuple[str, str]]:
+    """Its value without a scheme such as `Bearer`, and the members of one that has several."""
+    yield name, value.strip().rpartition(" ")[2]
+    if name.lower() in ("cookie", "authorization"):
+        yield from (("cookie" if _SESSION.search(key) else key, text) for key, text in _MEMBER.findall(value))
