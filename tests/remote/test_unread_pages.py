@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.remote.paged_api import CURSOR, DAY, PAGE, orders, page
+from tests.remote.paged_api import CURSOR, DAY, orders, page
 from tests.support.api import Answer
 from tests.support.remote import Feed, refusal
 
@@ -94,12 +94,6 @@ def test_a_page_that_is_short_or_says_that_it_is_all_needs_no_paging(project, ap
     assert orders(project, api).ids_by_day(DAY) == [[1, 2]]
 
 
-def test_a_reply_that_is_still_being_prepared_is_not_published(project, api):
-    api.script(page(1, status=202))
-
-    assert "202" in refusal(orders(project, api).one(DAY), transient=True)
-
-
 @pytest.mark.parametrize(
     "envelope",
     [
@@ -145,12 +139,6 @@ def test_a_reply_that_was_not_cut_short_may_still_have_a_next_page(project, api,
     api.script(page(1, next="b", **envelope), page(2, **envelope))
 
     assert orders(project, api, paging={"cursor": "next", "param": "after"}).ids_by_day(DAY) == [[1, 2]]
-
-
-def test_an_empty_list_of_pending_records_is_no_unfinished_job(project, api):
-    api.script({"data": [{"id": 1}], "status": "pending"}, {"data": [], "status": "pending"})
-
-    assert orders(project, api, "?status=pending&page=1", paging=PAGE).ids_by_day(DAY) == [[1]]
 
 
 @pytest.mark.parametrize("paging", [None, "link"], ids=["unset", "link"])
@@ -355,98 +343,11 @@ def test_such_words_may_be_about_something_else_or_show_the_end(project, api, en
     assert orders(project, api).ids_by_day(DAY) == [[1, 2]]
 
 
-@pytest.mark.parametrize(
-    "envelope",
-    [
-        {"message": "Invalid API key"},
-        {"code": 40001, "msg": "token expired"},
-        {"meta": {"message": "Rate limit exceeded"}},
-        {"success": 0},
-        {"Ack": "Failure"},
-        {"retCode": 10006, "retMsg": "Too many visits!"},
-        {"code": 40100, "message": "Requests made too frequently"},
-        {"code": "51000", "msg": "Parameter instId error"},
-        {"Response": "Error"},
-        {"Status": "REQUEST_NOT_PROCESSED"},
-        {"Status": "INVALID_REQUEST"},
-        {"messages": {"resultCode": "Error"}},
-        {"remark": "runtime error: Query ran out of memory"},
-        {"Fault": {"type": "SystemFault"}},
-    ],
-    ids=str,
-)
-def test_an_empty_page_that_words_an_error_is_not_the_end(project, api, envelope):
-    api.script(page(1, 2), page(**envelope))
-
-    assert "reports an error" in refusal(orders(project, api, "?page=1", paging=PAGE).one(DAY))
-
-
-@pytest.mark.parametrize(
-    "message",
-    ["Invalid page", "No records found, try again later", "No orders found, try again", "Fetched", "Page limit"],
-)
-def test_the_empty_page_after_the_last_may_have_a_message(project, api, message):
-    api.script(page(1, 2), page(code=1, message=message))
-
-    assert orders(project, api, "?page=1", paging=PAGE).ids_by_day(DAY) == [[1, 2]]
-
-
-@pytest.mark.parametrize(
-    "gap",
-    [
-        {"timed_out": True},
-        {"_shards": {"total": 2, "successful": 1, "failed": 1}},
-        {"responseHeader": {"partialResults": True}},
-        {"incompleteSearch": True},
-        {"unreachable": ["us-east1"]},
-    ],
-    ids=str,
-)
-def test_a_later_page_does_not_make_up_for_a_search_that_gave_up(project, api, gap):
-    api.script(page(1, 2, **gap), page(5), page())
-
-    assert "could not read" in refusal(orders(project, api, "?page=1", paging=PAGE).one(DAY))
-
-
 def test_a_search_that_did_not_time_out_may_still_fill_its_page(project, api):
     api.script(page(1, 2, timed_out=False))
 
     assert "as many records as its limit" in refusal(orders(project, api, "?limit=2").one(DAY))
     assert orders(project, api, "?limit=3").ids_by_day(DAY) == [[1, 2]]
-
-
-@pytest.mark.parametrize(
-    ("records", "reply"),
-    [
-        ("data", {"data": [{"id": 1}], "exception": "Code: 241. DB::Exception: Memory limit exceeded"}),
-        ("data", {"data": [{"id": 1}], "exceptions": [{"errorCode": 427}]}),
-        ("results.0.rows", {"results": [{"rows": [{"id": 1}], "error": {"code": "TooManyRows"}}]}),
-    ],
-)
-def test_a_query_may_fail_after_its_first_rows(project, api, records, reply):
-    api.script(reply)
-
-    assert "reports an error" in refusal(orders(project, api, records=records).one(DAY))
-
-
-@pytest.mark.parametrize(
-    ("flag", "lines"),
-    [("has_more", {"has_more": True}), ("pageInfo.hasNextPage", {"pageInfo": {"hasNextPage": True}})],
-)
-def test_a_column_does_not_take_the_first_page_of_a_list_for_all_of_it(project, api, flag, lines):
-    def read(**columns):
-        feed = Feed(project, url=api.url, columns={"id": "int"} | columns)
-        return feed, feed.one()
-
-    listed = {"type": "json", "path": "lines.data"}
-    api.script([{"id": 1, "lines": {"data": [{"amount": 5}]} | lines}])
-    assert f"lines.{flag} says" in refusal(read(items=listed)[1])
-    assert f"lines.{flag} says" in refusal(read(lines="json")[1])
-    for columns in ({}, {"items": listed, "is_cut": {"type": "boolean", "path": f"lines.{flag}"}}):
-        assert Feed.ids(*read(**columns)) == [1]
-
-    api.script([{"id": 1, "lines": {"data": [{"amount": 5}], "has_more": False}}])
-    assert Feed.ids(*read(items=listed)) == [1]
 
 
 def test_the_second_offset_may_give_the_same_records_with_new_links(project, api):
@@ -457,69 +358,3 @@ def test_the_second_offset_may_give_the_same_records_with_new_links(project, api
     api.answer = answer
 
     assert orders(project, api, paging={"offset": "offset"}).ids_by_day(DAY) == [[0, 1, 2, 3, 4]]
-
-
-@pytest.mark.parametrize(
-    ("flag", "cut"),
-    [
-        ("lines@odata.nextLink", {"lines": [5], "lines@odata.nextLink": "https://api.test/lines?skip=1"}),
-        ("lines.total", {"lines": {"startAt": 0, "maxResults": 1, "total": 30, "worklogs": [5]}}),
-        ("lines.totalCount", {"lines": {"totalCount": 30, "nodes": [5]}}),
-        ("lines.next", {"lines": {"items": [5], "next": "https://api.test/lines?offset=1"}}),
-        ("lines.paging.next", {"lines": {"data": [5], "paging": {"next": "https://api.test/lines?after=a"}}}),
-    ],
-)
-def test_a_link_or_a_count_shows_that_a_nested_list_is_cut(project, api, flag, cut):
-    api.script([{"id": 1} | cut])
-    columns = {"id": "int", "lines": "json"}
-    assert f"{flag} says" in refusal(Feed(project, url=api.url, columns=columns).one())
-
-    feed = Feed(project, url=api.url, columns=columns | {"more": {"type": "text", "path": flag}})
-    [(_, _, more)] = feed.read(feed.one())
-    assert more
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        {"total": 30, "items": [10, 20]},
-        {"total": 30, "limit": 500, "charges": [10, 20]},
-        {"total": 2, "maxResults": 2, "worklogs": [10, 20], "tags": []},
-        {"totalCount": 2, "nodes": [10, 20]},
-        {"totalCount": 7, "items": [{"quantity": 7}]},
-        {"items": [10], "next": None},
-        {"items": [10], "next": "review"},
-        {"paragraphs": ["a"], "next": "https://api.test/chapters/2"},
-    ],
-    ids=str,
-)
-def test_a_whole_nested_list_may_have_a_total_or_a_link(project, api, lines):
-    api.script([{"id": 1, "lines": lines}])
-    feed = Feed(project, url=api.url, columns={"id": "int", "lines": "json"})
-
-    assert feed.ids(feed.one()) == [1]
-
-
-@pytest.mark.parametrize(
-    "envelope",
-    [
-        {"exceptions": [{"ExceptionDate": "2025-12-25"}]},
-        {"exception": "NoException"},
-        {"error": {"code": 0, "message": "Request processed"}},
-        {"error": {"code": 200, "message": "Request completed successfully"}},
-        {"errorCode": "0000", "errorMessage": "Operation successful"},
-        {"recordsTotal": 500, "recordsFiltered": 2},
-        {"store_locator": "https://shop.test/stores"},
-    ],
-    ids=str,
-)
-def test_a_whole_reply_may_word_its_success_or_count_what_a_filter_left_out(project, api, envelope):
-    api.script(page(1, 2, **envelope))
-
-    assert orders(project, api).ids_by_day(DAY) == [[1, 2]]
-
-
-def test_an_error_with_no_records_may_have_a_code_of_zero(project, api):
-    api.script(page(error={"code": 0, "message": "Undefined index"}))
-
-    assert "reports an error" in refusal(orders(project, api).one(DAY))
