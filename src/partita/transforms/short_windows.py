@@ -23,6 +23,7 @@ from partita.pipeline.sql_inputs import Origin, may_read_other_days
 from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.storage.session import DuckDBSession
+from partita.transforms.dated_lookups import looked_up_by_date
 from partita.transforms.input_dates import dates_its_rows, named_dates, picks_by_partition
 from partita.transforms.latest_rows import looked_up
 from partita.transforms.long_reach import may_compute_reach
@@ -48,6 +49,7 @@ class WindowDoubts:
             longer = tuple(lengthened(seen) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
         has_window, latest = rows_before(self._table, spec.inputs), looked_up(self._table, spec.inputs)
+        latest |= looked_up_by_date(self._table, spec.inputs, self._tables)
         if wanted := [seen for seen in spec.inputs if has_window or seen.table in latest]:
             histories = (self._history(spec.period, seen, snapshot_of) for seen in wanted)
             spec = replace(spec, histories=tuple(each for each in histories if each.builds))

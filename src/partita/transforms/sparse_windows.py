@@ -38,9 +38,16 @@ def refuse_sparse_windows(trials: Trials) -> None:
 class _Gaps:
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
-        store = trials.session.store
-        self._histories = {each.table: each for each in trials.spec.histories if store.is_intact(*each.keys)}
-        self._feeds = [seen for seen in trials.spec.inputs if seen.table in self._histories and trials.can_move(seen)]
+
+    @cached_property
+    def _histories(self) -> dict[str, Input]:
+        store = self._trials.session.store
+        return {each.table: each for each in self._trials.spec.histories if store.is_intact(*each.keys)}
+
+    @cached_property
+    def _feeds(self) -> list[Input]:
+        trials = self._trials
+        return [seen for seen in trials.spec.inputs if seen.table in self._histories and trials.can_move(seen)]
 
     @cached_property
     def _dates(self) -> dict[str, Columns]:
@@ -65,7 +72,9 @@ class _Gaps:
     def hide_latest_rows(self) -> list[str]:
         """The inputs that are looked up, if their history changes the rows and an older copy of it then does not."""
         trials = self._trials
-        if not (tables := sorted(looked_up(trials.table, trials.spec.inputs) & self._histories.keys())):
+        if not (
+            tables := sorted(each for each in looked_up(trials.table, trials.spec.inputs) if each in self._histories)
+        ):
             return []
         rows, longer = trials.rows(lambda seen: seen), trials.rows(partial(self._with_history, tables, False))
         if not (rows and longer) or trials.is_same(rows, longer):
