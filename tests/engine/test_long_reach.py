@@ -299,3 +299,31 @@ def test_a_count_of_days_is_found_over_timestamps(project):
 )
 def test_a_count_that_fits_or_is_not_of_the_latest_periods_is_published(project, code, lookback, type_):
     assert run(project, code, lookback, type_=type_) == {}
+
+
+def test_a_window_over_another_needs_the_days_of_both(project):
+    frame = "over (order by day range interval 1 day preceding)"
+    code = f"select day, avg(n) {frame} as n from (select day, sum(n) {frame} as n from sales)"
+
+    assert list(run(project, code, 1)) == [f"out/{DAYS[2]}"]
+    assert run(project, code, 2) == {}
+    assert project.query(f"select n from out where day = '{DAYS[2]}'") == [(4,)]
+
+
+def test_a_python_window_over_another_needs_the_days_of_both(project):
+    code = "daily.rolling('2D').sum().rolling('2D').mean().iloc[-1]"
+
+    assert list(run(project, code, 1)) == [f"out/{DAYS[2]}"]
+    assert run(project, code, 2) == {}
+
+
+@pytest.mark.parametrize(
+    ("code", "failures"),
+    [
+        ("sales.groupby(sales.day.dt.strftime('%Y-%W')).n.cumsum().iloc[-1]", 2),
+        ("(m := sales.day.dt.month).map(sales.groupby(m).n.sum()).iloc[-1]", 2),
+        ("sales.day.dt.month.iloc[-1] + sales.day.map(daily).iloc[-1]", 0),
+    ],
+)
+def test_a_total_by_week_or_mapped_to_its_rows_needs_a_lookback(project, code, failures):
+    assert len(run(project, code, 0)) == failures

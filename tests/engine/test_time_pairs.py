@@ -81,6 +81,7 @@ def test_no_lookback_shows_the_next_hour(project, code, lookback):
     [
         JOIN.format(f"a.day = b.day and {LAST_HOUR}"),
         JOIN.format(f"date_trunc('hour', a.ts) = date_trunc('hour', b.ts) and {LAST_HOUR}"),
+        JOIN.format(f"strftime(a.ts, '%Y%m%d')::int = strftime(b.ts, '%Y%m%d')::int and {LAST_HOUR}"),
         JOIN.format("b.ts >= a.ts::date and b.ts < a.ts::date + 1"),
         JOIN.format("b.ts >= date_trunc('hour', a.ts) and b.ts < date_trunc('hour', a.ts) + interval 1 hour"),
         f"select a.ts, count(*) from clicks a join views b using (day) where {LAST_HOUR} group by 1",

@@ -453,3 +453,42 @@ def test_keys_that_stay_within_the_day_need_no_lookback(folder, text):
     dated(folder, 0)
 
     assert folder.model(text).inputs == ("sales",)
+
+
+@pytest.mark.parametrize(
+    ("window", "lookback"),
+    [
+        ("sum(n) over (partition by date_trunc('month', day) order by id)", 30),
+        ("median(n) over (partition by date_trunc('month', day) order by day)", 30),
+        ("stddev(n) over (partition by month(day))", 30),
+        ("lag(n) over (partition by yearweek(day) order by id)", 6),
+        ("sum(n) over (partition by left(day::text, 7))", 30),
+        ("sum(n) over (partition by substr(day::text, 1, 4))", 365),
+        ("count(*) over (partition by time_bucket(interval 7 days, day) order by id)", 6),
+    ],
+)
+def test_a_window_within_a_month_needs_it_in_any_order_or_spelling(folder, window, lookback):
+    dated(folder, 0)
+    assert f"lookback: {lookback}" in folder.model_refusal(f"select day, {window} from sales")
+    dated(folder, lookback)
+    assert folder.model(f"select day, {window} from sales").inputs == ("sales",)
+
+
+@pytest.mark.parametrize("keys", ["day, month(day)", "left(day::text, 10)", "time_bucket(interval 1 day, day)"])
+def test_a_running_total_within_the_day_needs_no_other(folder, keys):
+    dated(folder, 0)
+
+    assert folder.model(f"select day, sum(n) over (partition by {keys} order by id) from sales").inputs == ("sales",)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "select day, lag(n, -1) over (order by day) from sales",
+        "select a.day, b.n from sales a asof left join (from sales where isodow(day) < 6) b on a.day <= b.day",
+    ],
+)
+def test_the_next_row_lies_in_a_later_day(folder, text):
+    dated(folder, 1)
+
+    assert "reads later days" in folder.model_refusal(text)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from partita.core.grain import Grain
+from partita.pipeline.lengths import LENGTHS, read_length, whole_number
 from partita.pipeline.sql_reach import CALENDAR_UNITS, is_time_column
 from partita.pipeline.sql_scopes import Scope
 from partita.pipeline.sql_values import Value
@@ -16,6 +17,7 @@ WORDS = {
     Grain.QUARTER: {"quarter"},
     Grain.YEAR: {"year", "%y"},
 }
+_PREFIXES: dict[int | None, str] = {4: "year", 7: "month", 10: "day"}
 _DAY_WORDS = {"day", "day_of_month", "day_of_year", "dayofmonth", "dayofyear", "doy", "%d", "%j"}
 
 
@@ -40,8 +42,26 @@ def _function_of(key: Value) -> tuple[Value, set[str]]:
     if not key.formula:
         return key, set()
     scope, node = key.formula
+    if spelt := _spelt_period(scope, node):
+        return spelt
     columns = set(node.find_all(exp.Column))
     if len(columns) != 1 or node.find(exp.Interval, exp.Predicate, exp.Query):
         return key, set()
     rest = node.transform(lambda each: exp.Null() if isinstance(each, exp.Column) else each)
     return scope.value(columns.pop()), set(re.findall(r"%?\w+", rest.sql().lower()))
+
+
+def _spelt_period(scope: Scope, node: exp.Expr) -> tuple[Value, set[str]] | None:
+    """A period that no word names, as in `left(day::text, 7)` or `time_bucket(interval 7 days, day)`."""
+    match node:
+        case exp.DateBin():
+            length = read_length(node.this)
+            units = {str(unit) for unit in CALENDAR_UNITS if LENGTHS[unit] == length}
+            return (scope.value(node.expression), units) if units else None
+        case exp.Left(this=exp.Cast()):
+            count = whole_number(node.expression)
+        case exp.Substring(this=exp.Cast()) if whole_number(node.args.get("start")) == 1:
+            count = whole_number(node.args.get("length"))
+        case _:
+            return None
+    return (scope.value(node.this.this), {_PREFIXES[count]}) if count in _PREFIXES else None

@@ -39,7 +39,8 @@ from partita.pipeline.sql_values import Value, count_days
 from partita.pipeline.time_pairs import Pair, equal_keys, is_one_row, pairs_of
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
-_WHOLE_FRAME = (*ACCUMULATIONS, exp.Min, exp.Max, exp.FirstValue)
+_SPREADS = (exp.Median, exp.Quantile, exp.PercentileCont, exp.Stddev, exp.StddevPop, exp.StddevSamp, exp.Variance)
+_WHOLE_FRAME = (*ACCUMULATIONS, *_SPREADS, exp.CountIf, exp.Min, exp.Max, exp.FirstValue)
 
 
 class _Window(NamedTuple):
@@ -58,6 +59,8 @@ def check_lookback(scope: Scope) -> None:
             _check_ranking(scope, window)
         elif window.order:
             _check_ordered(scope, window, filters)
+            if _needs_whole_group(scope, window):
+                _check_ranking(scope, window)
         else:
             _check_unordered(scope, window, filters)
     pairs = list(_pairs_across_periods(scope, filters))
@@ -100,9 +103,8 @@ def _check_pairs(scope: Scope, pairs: list[Pair]) -> None:
 
 
 def _may_end(scope: Scope, time: Value, start: exp.Expr) -> bool:
-    """Whether the join takes only the nearest row, or anything else speaks of that time."""
-    join = start.find_ancestor(exp.Join, exp.Select)
-    if not isinstance(start, exp.GTE | exp.LTE) or (isinstance(join, exp.Join) and join.method == "ASOF"):
+    """Whether anything else speaks of that time, and not just of its weekday."""
+    if not isinstance(start, exp.GTE | exp.LTE):
         return True
     others = (
         source.value(column)
@@ -110,6 +112,7 @@ def _may_end(scope: Scope, time: Value, start: exp.Expr) -> bool:
         for node, _ in source.conditions(with_outer_joins=True)
         if node is not start
         for column in node.find_all(exp.Column)
+        if not isinstance(column.parent, exp.DayOfWeek | exp.DayOfWeekIso)
     )
     return any(is_same_time(scope, time, each) for each in chain(others, *scope.using()))
 
@@ -361,6 +364,12 @@ def _check_unordered(scope: Scope, window: _Window, filters: list[Filter]) -> No
             raise _hidden_periods(scope, node)
 
 
+def _needs_whole_group(scope: Scope, window: _Window) -> bool:
+    """Whatever it is ordered by. A model that reads itself may bring the earlier periods' part along."""
+    is_first_lag = isinstance(window.function, exp.Lag) and not scope.model.model.lookback
+    return (is_first_lag or isinstance(window.function, _WHOLE_FRAME)) and not scope.model.reads_itself
+
+
 def _check_ranking(scope: Scope, window: _Window) -> None:
     """A month's first or best row needs the month. Its latest so far is the model's own."""
     if window.order:
@@ -404,8 +413,10 @@ def _extent(scope: Scope, window: _Window, step: Grain | None) -> tuple[Length |
     """How far before and after its row a window reaches. None is some way, but not a known one."""
     extent: tuple[Length | None, Length | None]
     if isinstance(window.function, exp.Lag | exp.Lead):
-        length = _rows(window.function.args.get("offset") or exp.Literal.number(1), step)
-        extent = (length, Length()) if isinstance(window.function, exp.Lag) else (Length(), length)
+        offset = window.function.args.get("offset") or exp.Literal.number(1)
+        is_negative = isinstance(offset, exp.Neg)
+        length = _rows(offset.this if is_negative else offset, step)
+        extent = (length, Length()) if isinstance(window.function, exp.Lag) != is_negative else (Length(), length)
     elif frame := window.frame:
         extent = _frame_side(scope, frame, "preceding", step), _frame_side(scope, frame, "following", step)
     else:

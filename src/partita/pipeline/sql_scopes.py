@@ -192,6 +192,8 @@ class Scope:
 
     def _bucket(self, node: exp.Expr) -> Bucket | None:
         match node:
+            case exp.Cast(this=exp.TimeToStr()):
+                return self._bucket(node.this)
             case exp.AtTimeZone():
                 return Bucket(self.value(node.this), 1)
             case exp.TimestampTrunc() | exp.DateTrunc():

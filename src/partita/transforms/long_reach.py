@@ -38,8 +38,12 @@ _DATE_ARITHMETIC = re.compile(
 _CALENDAR = re.compile(
     r"\b(week|yearweek|month|quarter|year|strftime|last_day|time_bucket|generate_series)\b|\brange\s*\(", re.IGNORECASE
 )
-_GROUP_TOTAL = re.compile(r"\.(cum(sum|count|max|min)|expanding|transform|rank)\(")
-_CALENDAR_KEY = re.compile(r"""\.(year|quarter|month|week)\b|(to_period\(|freq=)['"][WMQY]|%m['"]""")
+_WINDOW = re.compile(r"\.(rolling|shift|diff|pct_change)\(")
+_TIMED_WINDOW = re.compile(r"""\.rolling\((window=)?f?['"]""")
+_GROUP_TOTAL = re.compile(
+    r"\.(cum(sum|count|max|min)|expanding|transform|rank)\(|(?s:^(?=.*\.groupby\().*\.(merge|map|join)\()"
+)
+_CALENDAR_KEY = re.compile(r"""\.(year|quarter|month|week)\b|(to_period\(|freq=)['"][WMQY]|%[mUVW]['"]""")
 _AT_MOST = re.compile(r"""\b(\w+)['"\]\s]*[<>]=\s*(?:\w+[.\['"]+)?(\w+)""")
 _PLAIN_USES = (exp.Alias, exp.Select, exp.Group, exp.Predicate)
 
@@ -50,6 +54,8 @@ def may_compute_reach(table: Table) -> bool:
         return False
     if table.sql:
         return _computes_with_dates(table.sql.text, bool(table.model.lookback))
+    if table.model.lookback and len(_WINDOW.findall(text_of(table))) > 1 and _TIMED_WINDOW.search(text_of(table)):
+        return True
     has_period = table.model.lookback or (table.python and set(PARAMETERS).intersection(table.python.parameters))
     return bool(has_period and _DATE_ARITHMETIC.search(text_of(table))) or _may_match_other_periods(table)
 
@@ -69,6 +75,9 @@ def _computes_with_dates(text: str, has_lookback: bool) -> bool:
     parameters = list(tree.find_all(exp.Placeholder))
     if not has_lookback:
         return any(not isinstance(each.parent, _PLAIN_USES) for each in parameters)
+    # A window over another's result reaches as far as both together.
+    if len({id(each.parent_select) for each in tree.find_all(exp.Window) if each.args.get("spec")}) > 1:
+        return True
     reads = Counter(each.name.lower() for each in tree.find_all(exp.Table))
     return bool(parameters) or max(reads.values(), default=0) > 1 or bool(_CALENDAR.search(text))
 
