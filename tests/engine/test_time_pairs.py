@@ -203,3 +203,42 @@ def test_a_pandas_window_over_the_newest_rows_first_reads_later_ones(project, co
 
     assert ("rows of later days" in errors.get(LATER_DAYS[1], "")) is fails
     assert fails or not errors
+
+
+NEXT = "select {} from clicks a asof {} join views b on a.shop = b.shop and {}"
+
+
+@pytest.mark.parametrize("is_dated", [True, False])
+@pytest.mark.parametrize(
+    "code",
+    [
+        NEXT.format("a.ts, b.ts as seen", "left", "a.ts < b.ts"),
+        NEXT.format("b.ts", "", "b.ts > a.ts"),
+        NEXT.format("$date as day, sum(epoch(b.ts - a.ts))", "", "a.ts < b.ts"),
+        NEXT.format("a.ts, b.ts as seen", "left", "a.ts < b.ts").replace("views", "clicks"),
+        JOIN.format("b.ts >= a.ts"),
+        "select ts, (select min(b.ts) from views b where b.ts > a.ts) as seen from clicks a",
+        "return pd.merge_asof(clicks, views.assign(seen=views.ts), on='ts', direction='forward', "
+        "allow_exact_matches=False)",
+    ],
+)
+def test_the_next_row_may_come_after_midnight(project, code, is_dated):
+    errors = run(project, code, is_dated=is_dated)
+
+    assert ["reads rows of later days" in errors.get(f"out/{day}", "") for day in DAYS] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("code", "lookback"),
+    [
+        (NEXT.format("a.ts, b.ts as seen", "left", "a.day = b.day and a.ts < b.ts"), 0),
+        (NEXT.format("$date as day, count(*)", "left", "a.ts::date = b.ts::date and a.ts < b.ts"), 0),
+        (NEXT.format("a.ts, b.ts as seen", "left", "a.ts < b.ts").replace("views", "(from views where ts < $end)"), 0),
+        (NEXT.format("b.ts, a.ts as clicked", "", "a.ts < b.ts"), 1),
+        (NEXT.format("$date as day, count(*)", "", "a.ts >= b.ts"), 0),
+        (JOIN.format("a.day = b.day and b.ts >= a.ts"), 0),
+        ("return pd.merge_asof(clicks, views, on='ts', by='day', direction='forward', allow_exact_matches=False)", 0),
+    ],
+)
+def test_the_next_row_may_be_sought_within_the_day_or_from_the_later_one(project, code, lookback):
+    assert run(project, code, lookback) == {}

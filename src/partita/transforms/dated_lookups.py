@@ -1,79 +1,27 @@
-"""The refusal of a join on a date that lies before `lookback`, as of a late order to the rate of its own day.
+"""The refusal of a join on a date that the model does not see, as of an order to the rate of an earlier or later day.
 
-The other table's real history must change the period's rows, and only because of those dates: neither a much older
-copy of it does, nor the history itself once the dates are moved out of its reach.
+The other table's rows of such a date must change the period's rows, and only because of those dates: they change
+nothing once the dates are moved out of their reach. Earlier rows are its real history, and later ones are a copy.
 """
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache, partial
-from itertools import permutations, product
-from typing import NamedTuple
-
-from sqlglot import exp
+from functools import partial
 
 from partita.core.build import Input
-from partita.core.schema import Column
 from partita.core.sql import identifier, literal
-from partita.pipeline.spec import Table
-from partita.pipeline.sql_parser import parse
 from partita.storage.periods import period_start
-from partita.storage.relations import select_input
-from partita.transforms.input_dates import dates_its_rows, named_dates
-from partita.transforms.trials import Trials, text_of
+from partita.storage.relations import PARTITION, select_input
+from partita.transforms.date_joins import Lookup, is_joined_to, lookups_of, other_keys
+from partita.transforms.input_dates import dates_its_rows, find_strays
+from partita.transforms.trials import Rows, Trials
 
-_JOINS = re.compile(r"\b(merge|join|map)\(")
-
-
-class _Lookup(NamedTuple):
-    facts: Input
-    date: Column
-    other: Input
-    key: Column
-
-
-def looked_up_by_date(table: Table, inputs: Sequence[Input], tables: Mapping[str, Table]) -> set[str]:
-    """An input's `date_column` never lies before its period, so a join on that needs no trial."""
-
-    def is_declared(seen: Input, date: Column) -> bool:
-        settings = tables[seen.table].source or tables[seen.table].model
-        return date.name.lower() == (settings.date_column or "").lower()
-
-    return {each.other.table for each in _lookups(table, inputs) if not is_declared(each.facts, each.date)}
-
-
-def _lookups(table: Table, inputs: Sequence[Input]) -> Iterator[_Lookup]:
-    feeds = [seen for seen in inputs if seen.grain and seen.table != table.name]
-    if not table.is_partitioned or len(feeds) < 2 or not (table.sql or _JOINS.search(text_of(table))):
-        return
-    for facts, other in permutations(feeds, 2):
-        for date, key in product(named_dates(table, facts), named_dates(table, other)):
-            if not table.sql or (date.name.lower(), key.name.lower()) in _equal_names(table.sql.text):
-                yield _Lookup(facts, date, other, key)
-
-
-@lru_cache(maxsize=1024)
-def _equal_names(text: str) -> frozenset[tuple[str, str]]:
-    """The columns that may be compared for equality, also under an alias."""
-    if not (tree := parse(text).tree):
-        return frozenset()
-    aliases = list(tree.find_all(exp.Alias))
-
-    def names(node: exp.Expr) -> set[str]:
-        found = {each.name.lower() for each in node.find_all(exp.Identifier)}
-        sources = (each.this for each in aliases if each.alias.lower() in found)
-        return found | {column.name.lower() for each in sources for column in each.find_all(exp.Column)}
-
-    sides = [(each.this, each.expression) for each in tree.find_all(exp.EQ, exp.NullSafeEQ)]
-    sides += [(name, name) for join in tree.find_all(exp.Join) for name in join.args.get("using") or ()]
-    pairs = {pair for left, right in sides for pair in product(names(left), names(right))}
-    return frozenset(pairs | {(right, left) for left, right in pairs})
+_SAMPLED_KEYS = 100
 
 
 def refuse_early_dates(trials: Trials) -> None:
     histories, unit = {each.table: each for each in trials.spec.histories}, trials.own.grain
-    for lookup in _lookups(trials.table, trials.spec.inputs) if histories else ():
+    for lookup in lookups_of(trials.table, trials.spec.inputs) if histories else ():
         facts, date, other, key = lookup
         if (history := histories.get(other.table)) and (earliest := _earliest_missed(trials, lookup, history)):
             change = "Raise lookback" if trials.table.model.date_column else "Set a date_column and a lookback"
@@ -86,14 +34,14 @@ def refuse_early_dates(trials: Trials) -> None:
             )
 
 
-def _earliest_missed(trials: Trials, lookup: _Lookup, history: Input) -> str | None:
+def _earliest_missed(trials: Trials, lookup: Lookup, history: Input) -> str | None:
     facts, date, other, key = lookup
     session, name, last = trials.session, identifier(date.name), history.builds[-1]
     assert other.grain is not None and last.period is not None
     is_early = f"{period_start(name, other.grain)} <= {literal(last.period)}"
     rows = select_input(session.store, facts)
     [(earliest,)] = session.db.execute(f"SELECT min({name})::VARCHAR FROM ({rows}) WHERE {is_early}").fetchall()
-    if not (earliest and session.store.is_intact(*history.keys)):
+    if not (earliest and session.store.is_intact(*history.keys)) or _is_series(trials, lookup):
         return None
     # Otherwise each delivery may bring its own history.
     longer = replace(other, builds=(*history.builds[-2:], *other.builds))
@@ -115,3 +63,75 @@ def _earliest_missed(trials: Trials, lookup: _Lookup, history: Input) -> str | N
     moved = trials.shifted((date,), f"if({is_early}, {-trials.far}, 0)")
     is_by_date = trials.is_same(own, attempt(older)) and trials.is_same(attempt(None, moved), attempt(history, moved))
     return str(earliest) if is_by_date else None
+
+
+def refuse_later_dates(trials: Trials) -> None:
+    for lookup in lookups_of(trials.table, trials.spec.inputs):
+        facts, date, other, key = lookup
+        if latest := _latest_missed(trials, lookup):
+            raise trials.refusal(
+                f"a join to {other.table} reads later {other.grain}s, which a partitioned model never sees, "
+                f"as the {date.name} of {facts.table} goes on to {latest}",
+                f"Make it a model of kind full, or file its rows under the {key.name} of {other.table}, with a "
+                f"date_column and a lookback. If the join is meant to end with the model's {trials.own.grain}, "
+                f"filter the {key.name} of {other.table} to that.",
+            )
+
+
+def _latest_missed(trials: Trials, lookup: Lookup) -> str | None:
+    facts, date, other, key = lookup
+    session, grain = trials.session, other.grain
+    assert grain is not None
+    following = trials.own.overlapping(grain, session.timezone)[-1].shift(1, session.timezone)
+    start = period_start(identifier(date.name), grain)
+    is_late = f"{start} >= {literal(following)}"
+    late = f"FROM ({select_input(session.store, facts)}) WHERE {is_late}"
+    [(latest,)] = session.db.execute(f"SELECT max({identifier(date.name)})::VARCHAR {late}").fetchall()
+    if not latest or _is_series(trials, lookup):
+        return None
+    history = [build for each in trials.spec.histories if each.table == other.table for build in each.builds[-1:]]
+    builds = [each for each in (*history, *other.builds) if each.file.rows and session.store.is_intact(*each.file.keys)]
+    # Otherwise each delivery may bring the later dates itself.
+    if not builds or find_strays(replace(other, builds=tuple(builds)), key.name, grain, session).rows:
+        return None
+
+    def moved(further: int) -> Input:
+        steps = f"if({is_late}, date_diff('{grain}', {start}, {literal(following)})::INT + {further}, 0)"
+        return replace(facts, replaced=trials.shifted((date,), steps, grain))
+
+    def attempt(seen_facts: Input, seen_other: Input) -> Rows:
+        return trials.rows(lambda seen: {facts.table: seen_facts, other.table: seen_other}.get(seen.table, seen))
+
+    steps = f"date_diff('{grain}', {literal(builds[-1].period)}, {literal(following)})::INT"
+    own, far = attempt(moved(0), other), moved(trials.far)
+    for keys in dict.fromkeys([(), tuple(_keys_of(trials, lookup, late))]):
+        terms = (*trials.shifted((key,), steps, grain), *keys)
+        longer = replace(other, builds=(builds[-1]._replace(period=following),), replaced=terms, earlier=(other,))
+        is_changed = own and (with_copy := attempt(moved(0), longer)) and not trials.is_same(own, with_copy)
+        if is_changed and trials.is_same(attempt(far, other), attempt(far, longer)):
+            return str(latest)
+    return None
+
+
+def _keys_of(trials: Trials, lookup: Lookup, late: str) -> Iterator[str]:
+    """Terms that give the copy's rows the join's other keys from the `late` facts, as a new order's id is in no row."""
+    if not (pairs := other_keys(trials.table, lookup)):
+        return
+    texts = ", ".join(f"{identifier(each.name)}::VARCHAR" for each in pairs.values())
+    rows = trials.session.db.execute(f"SELECT DISTINCT {texts} {late} ORDER BY ALL LIMIT {_SAMPLED_KEYS}").fetchall()
+    for (name, type_), values in zip(pairs, zip(*rows, strict=True), strict=True):
+        value = f"[{', '.join(map(literal, values))}][1 + row_number() OVER () % {len(rows)}]"
+        yield f"TRY_CAST({value} AS {type_}) AS {identifier(name)}"
+
+
+def _is_series(trials: Trials, lookup: Lookup) -> bool:
+    """Whether the roles are the other way round: a delivery of rates or a plan, with a row a date, is looked up."""
+    if not is_joined_to(trials.table, lookup.facts.table):
+        return False
+    keys = ", ".join([PARTITION.name, *(identifier(each.name) for each in other_keys(trials.table, lookup).values())])
+    [(is_series,)] = trials.session.db.execute(
+        f"SELECT count(*) = count(DISTINCT row({keys}, {identifier(lookup.date.name)})) "
+        f"AND count(*) > count(DISTINCT row({keys})) "
+        f"FROM ({select_input(trials.session.store, lookup.facts, with_partition=True)})"
+    ).fetchall()
+    return bool(is_series)

@@ -43,12 +43,17 @@ def _in_sql(text: str, dates: frozenset[str]) -> frozenset[str]:
     keys = [each for each in keys if is_time(each, dates)]
     ends = {each.alias.lower() for each in aliases if each.find(exp.Lead)}
     sources += [each for select in tree.find_all(exp.Select) for each in _bounded(select, keys, ends)]
+    windows = (each for each in tree.find_all(exp.Window) if is_in_time_order(each, tree, dates))
+    return frozenset(tables_behind(tree, sources) | {_ANY for each in windows if each.find(exp.IgnoreNulls)})
+
+
+def tables_behind(tree: exp.Expr, sources: Sequence[exp.Expr]) -> set[str]:
+    """Those that the sources read, also through CTEs."""
     names = {each.name.lower() for source in sources for each in source.find_all(exp.Table)}
     for cte in reversed(list(tree.find_all(exp.CTE, bfs=False))):
         if cte.alias.lower() in names:
             names |= {each.name.lower() for each in cte.find_all(exp.Table)}
-    windows = (each for each in tree.find_all(exp.Window) if is_in_time_order(each, tree, dates))
-    return frozenset(names | {_ANY for each in windows if each.find(exp.IgnoreNulls)})
+    return names
 
 
 def _picks(tree: exp.Expr) -> Iterator[exp.Expr]:

@@ -1,4 +1,4 @@
-"""The refusal of a Python model whose merges or windows read the rows of later periods.
+"""The refusal of a model whose joins, merges or windows read the rows of later periods.
 
 Trial runs put a copy of one of its partitions after the period, so they work from a table's first period on.
 """
@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from partita.core.build import Input
@@ -18,6 +19,7 @@ from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import find_strays, named_dates
+from partita.transforms.next_rows import compares_times, has_forward_asof
 from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of, with_rows
 
 if TYPE_CHECKING:
@@ -57,7 +59,22 @@ def _may_look_up_at_newer(table: Table, inputs: Iterable[Input]) -> bool:
     return bool(re.search(_NEWEST_FIRST.format("|".join(dates) or "date"), text))
 
 
+def _joins_with_no_end(trials: Trials) -> bool:
+    if has_forward_asof(trials.table):
+        # Its left side dates the rows, whichever date they show.
+        later = _LaterRows(trials, pairs=False)
+        return any(later.count_and_earlier_do_not(frozenset([name])) for name in later.dates)
+    times = (each for seen in trials.spec.inputs if seen.grain for each in named_dates(trials.table, seen))
+    if not compares_times(trials.table, times):
+        return False
+    later = _LaterRows(trials, pairs=True)
+    is_dated = compares_times(trials.table, chain(*later.dates.values()))
+    return is_dated and later.count_and_earlier_do_not(frozenset(later.dates))
+
+
 def refuse_later_rows(trials: Trials) -> None:
+    if _joins_with_no_end(trials):
+        raise _refusal(trials)
     pairs, looks_ahead = may_pair_by_time(trials.table), _may_look_ahead(trials.table)
     looks_up = _may_look_up_at_newer(trials.table, trials.spec.inputs)
     if not (pairs or looks_ahead or looks_up) or not (later := _LaterRows(trials, pairs)).dates:
@@ -114,6 +131,19 @@ class _LaterRows:
         found = ([self._rows(ahead, at) for at in (0, 1, trials.far)] for ahead in times)
         return all(far and trials.exceeds(rows, near) and not trials.exceeds(rows, far) for rows, near, far in found)
 
+    def count_and_earlier_do_not(self, tables: frozenset[str]) -> bool:
+        """Whether those tables' next period takes or adds rows, as much earlier rows of theirs would not."""
+
+        def with_copy(later: int) -> Rows:
+            change = partial(self._with_copy, 0, later, "")
+            return self._trials.rows(lambda seen: change(seen) if seen.table in tables else seen, self._output_dates)
+
+        exceeds, rows, near = self._trials.exceeds, self._rows(0, 0), with_copy(1)
+        loses, gains = exceeds(rows, near), exceeds(near, rows)
+        if not (early := (loses or gains) and with_copy(-self._trials.far)):
+            return False
+        return (loses and not exceeds(rows, early)) or (gains and not exceeds(early, rows))
+
     def are_in_windows(self) -> bool:
         """Whether the next period's rows would join a window's group, and change this period's rows."""
         (rows, windows), is_changed = self._with_windows(-1, 0), False
@@ -162,6 +192,8 @@ class _LaterRows:
             return moved
         build = with_rows(seen)[0]
         copy = self._trials.copies(seen, dates, build, [-ahead - later])
+        if later < 0:
+            return replace(moved, earlier=(copy,))
         name = identifier(changed)
         more = (f"TRY_CAST({name} + 1 AS {type_}) AS {name}" for each, type_ in seen.columns if each == changed)
         return replace(copy, replaced=(*copy.replaced, *more), earlier=(moved,))

@@ -16,7 +16,7 @@ from partita.storage.periods import is_in, is_repeated
 from partita.storage.relations import PARTITION, scan
 from partita.storage.session import DuckDBSession, ScratchFile
 from partita.transforms.columns import find_column, find_date_column, find_lost_value, may_repeat, require_time_of_day
-from partita.transforms.dated_lookups import refuse_early_dates
+from partita.transforms.dated_lookups import refuse_early_dates, refuse_later_dates
 from partita.transforms.inputs import count_rows_in
 from partita.transforms.late_rows import RunModel, refuse_late_rows
 from partita.transforms.long_reach import refuse_long_reach
@@ -51,6 +51,7 @@ def write_output(table: Table, spec: BuildSpec, run: RunModel, session: DuckDBSe
             refuse_long_reach(trials)
         refuse_sparse_windows(trials)
         refuse_early_dates(trials)
+        refuse_later_dates(trials)
         refuse_later_rows(trials)
     rows_in = count_rows_in(table, spec, session)
     return Build(spec.period, written.as_build_file(), rows_in, max(0, rows_in - written.rows))

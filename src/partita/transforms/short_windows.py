@@ -23,7 +23,7 @@ from partita.pipeline.sql_inputs import Origin, may_read_other_days
 from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_scopes import Models, TooComplexError
 from partita.storage.session import DuckDBSession
-from partita.transforms.dated_lookups import looked_up_by_date
+from partita.transforms.date_joins import looked_up_by_date
 from partita.transforms.input_dates import dates_its_rows, named_dates, picks_by_partition
 from partita.transforms.latest_rows import looked_up
 from partita.transforms.long_reach import may_compute_reach

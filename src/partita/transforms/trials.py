@@ -7,6 +7,7 @@ from itertools import accumulate, count
 
 from partita.core.build import Build, Input
 from partita.core.errors import PartitaError
+from partita.core.grain import Grain
 from partita.core.period import Period
 from partita.core.schema import FLOAT_TYPES, Column, Columns
 from partita.core.sql import identifier, literal
@@ -71,10 +72,10 @@ class Trials:
         """`_partition` moves with the dates, if the model sees it."""
         return (*dates, partition_column(seen.grain)) if seen.grain and names_partition(self.table) else dates
 
-    def shifted(self, dates: Columns, periods: int | str) -> tuple[str, ...]:
+    def shifted(self, dates: Columns, periods: int | str, grain: Grain | None = None) -> tuple[str, ...]:
         """Terms for `Input.replaced`."""
-        names = ((identifier(name), type_) for name, type_ in dates)
-        return tuple(f"({name} + to_{self.own.grain}s({periods}))::{type_} AS {name}" for name, type_ in names)
+        names, unit = ((identifier(name), type_) for name, type_ in dates), grain or self.own.grain
+        return tuple(f"({name} + to_{unit}s({periods}))::{type_} AS {name}" for name, type_ in names)
 
     def copies(self, seen: Input, dates: Columns, build: Build, backs: Sequence[int]) -> Input:
         """One of the build at each distance before the model's period, in that order."""

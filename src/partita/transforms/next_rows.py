@@ -1,0 +1,57 @@
+"""The joins in a model's code that may take the rows after a row, however late, as the order that follows a click."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from sqlglot import exp
+
+from partita.core.schema import Column
+from partita.pipeline.spec import Table
+from partita.pipeline.sql_parser import parse
+from partita.pipeline.sql_reach import sides
+from partita.transforms.named_counts import with_aliases
+from partita.transforms.trials import text_of
+
+_FORWARD = re.compile(r"""\bdirection\s*=\s*["'](forward|nearest)""")
+
+
+def has_forward_asof(table: Table) -> bool:
+    return _has_forward_asof(table.sql.text) if table.sql else bool(_FORWARD.search(text_of(table)))
+
+
+@lru_cache(maxsize=1024)
+def _has_forward_asof(text: str) -> bool:
+    tree = parse(text).tree
+    for join in tree.find_all(exp.Join) if tree else ():
+        right = join.this.alias_or_name.lower()
+        for low, high in _inequalities(join.args["on"]) if join.method == "ASOF" and join.args.get("on") else ():
+            lows, highs = ({each.table.lower() for each in side.find_all(exp.Column)} for side in (low, high))
+            if right in highs or (right not in lows and "" not in lows):
+                return True
+    return False
+
+
+def compares_times(table: Table, columns: Iterable[Column]) -> bool:
+    """Whether SQL asks which of two tables' rows came first, by these columns."""
+    times = frozenset(name.lower() for name, type_ in columns if type_ != "DATE")
+    return bool(table.sql and times and _compares_times(table.sql.text, times))
+
+
+@lru_cache(maxsize=1024)
+def _compares_times(text: str, times: frozenset[str]) -> bool:
+    if not (tree := parse(text).tree):
+        return False
+    times = with_aliases(tree, times)
+    return any(
+        isinstance(low, exp.Column)
+        and isinstance(high, exp.Column)
+        and low.table != high.table
+        and {low.name.lower(), high.name.lower()} <= times
+        for low, high in _inequalities(tree)
+    )
+
+
+def _inequalities(tree: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Expr]]:
+    for node in tree.find_all(exp.LT, exp.LTE, exp.GT, exp.GTE):
+        yield from ((low, high) for low, high, _ in sides(node))
