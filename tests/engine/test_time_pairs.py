@@ -16,14 +16,14 @@ ASOF = "return pd.merge_asof(clicks, views, on='ts', tolerance=pd.Timedelta('1h'
 
 
 def run(project, code, lookback=0, is_dated=True):
-    columns = {"ts": "timestamp", "day": "date", "signup": "date", "shop": "int"}
+    columns = {"ts": "timestamp", "day": "date", "signup": "date", "shop": "int", "visit": "text"}
     source = {"path": "{date}.csv", "columns": columns} | ({"date_column": "ts"} if is_dated else {})
     model = {"kind": "partitioned"} | ({"lookback": lookback, "date_column": "ts"} if lookback else {})
     project.configure(start=DAYS[0], end=DAYS[-1], sources={"clicks": source, "views": source}, models={"out": model})
     project.write(*(("models/out.sql", code) if code.startswith("select") else ("models/out.py", PYTHON.format(code))))
     for day in DAYS:
-        rows = (f"{day} {time}:00,{day},2024-01-01,1\n" for time in ("00:10", "12:00", "23:50"))
-        project.write(f"{day}.csv", "ts,day,signup,shop\n" + "".join(rows))
+        rows = (f"{day} {time}:00,{day},2024-01-01,1,{day}\n" for time in ("00:10", "12:00", "23:50"))
+        project.write(f"{day}.csv", "ts,day,signup,shop,visit\n" + "".join(rows))
     return failed(project.run())
 
 
@@ -242,3 +242,26 @@ def test_the_next_row_may_come_after_midnight(project, code, is_dated):
 )
 def test_the_next_row_may_be_sought_within_the_day_or_from_the_later_one(project, code, lookback):
     assert run(project, code, lookback) == {}
+
+
+NEXT_EVENT = [
+    "select ts, lead(ts) over (partition by {} order by ts) as seen from clicks",
+    "select ts, lag(ts) over (partition by {} order by ts desc) as seen from clicks",
+    "select ts, max(ts) over (partition by {} order by ts rows between current row and 1 following) from clicks",
+    "select ts::date, sum(n) from (select ts, epoch(lead(ts) over w - ts) as n from clicks "
+    "window w as (partition by {} order by ts)) group by 1",
+    "return clicks.assign(seen=clicks.sort_values('ts').groupby('{}').ts.shift(-1))",
+]
+
+
+@pytest.mark.parametrize("code", NEXT_EVENT)
+def test_the_next_event_of_a_group_that_lasts_may_come_after_midnight(project, code):
+    errors = run(project, code.format("shop"))
+
+    assert ["reads rows of later days" in errors.get(name, "") for name in LATER_DAYS] == [True] * 2
+
+
+@pytest.mark.parametrize("key", ["day", "visit"])
+@pytest.mark.parametrize("code", NEXT_EVENT)
+def test_a_group_that_ends_with_its_day_has_no_next_event(project, code, key):
+    assert run(project, code.format(key)) == {}

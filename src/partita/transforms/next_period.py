@@ -10,7 +10,7 @@ from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from partita.core.build import Input
+from partita.core.build import Build, Input
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
 from partita.core.schema import Columns, is_numeric
@@ -19,7 +19,7 @@ from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import find_strays, named_dates
-from partita.transforms.next_rows import compares_times, has_forward_asof
+from partita.transforms.next_rows import compares_times, has_forward_asof, may_take_next_event
 from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of, with_rows
 
 if TYPE_CHECKING:
@@ -72,8 +72,19 @@ def _joins_with_no_end(trials: Trials) -> bool:
     return is_dated and later.count_and_earlier_do_not(frozenset(later.dates))
 
 
+def _takes_next_event(trials: Trials) -> bool:
+    """The copy is of an earlier partition, so only groups that last over midnight count: users, but not most visits."""
+    if not may_take_next_event(trials.table, trials.spec.inputs):
+        return False
+    last = {each.table: each.builds[-1] for each in trials.spec.histories}
+    samples = {name: build for name, build in last.items() if trials.session.store.is_intact(*build.file.keys)}
+    later = _LaterRows(trials, pairs=False, samples=samples)
+    tables = frozenset(samples).intersection(later.dates)
+    return bool(tables) and later.count_and_earlier_do_not(tables)
+
+
 def refuse_later_rows(trials: Trials) -> None:
-    if _joins_with_no_end(trials):
+    if _joins_with_no_end(trials) or _takes_next_event(trials):
         raise _refusal(trials)
     pairs, looks_ahead = may_pair_by_time(trials.table), _may_look_ahead(trials.table)
     looks_up = _may_look_up_at_newer(trials.table, trials.spec.inputs)
@@ -110,8 +121,8 @@ def merged_dates(dates: dict[str, Columns]) -> Columns:
 
 
 class _LaterRows:
-    def __init__(self, trials: Trials, pairs: bool) -> None:
-        self._trials, self._rows = trials, cache(self._attempt)
+    def __init__(self, trials: Trials, pairs: bool, samples: dict[str, Build] | None = None) -> None:
+        self._trials, self._rows, self._samples = trials, cache(self._attempt), samples or {}
         self.dates = {seen.table: found for seen in trials.spec.inputs if (found := self._dates_of(seen))}
         self._output_dates = merged_dates(self.dates) if pairs else ()
 
@@ -190,7 +201,7 @@ class _LaterRows:
         moved = replace(seen, replaced=terms) if ahead else seen
         if not later:
             return moved
-        build = with_rows(seen)[0]
+        build = self._samples.get(seen.table) or with_rows(seen)[0]
         copy = self._trials.copies(seen, dates, build, [-ahead - later])
         if later < 0:
             return replace(moved, earlier=(copy,))

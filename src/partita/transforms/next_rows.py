@@ -1,4 +1,4 @@
-"""The joins in a model's code that may take the rows after a row, however late, as the order that follows a click."""
+"""The joins and windows in a model's code that may take the rows after a row, however late those come."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,14 +6,17 @@ from functools import lru_cache
 
 from sqlglot import exp
 
+from partita.core.build import Input
 from partita.core.schema import Column
 from partita.pipeline.spec import Table
 from partita.pipeline.sql_parser import parse
 from partita.pipeline.sql_reach import sides
-from partita.transforms.named_counts import with_aliases
+from partita.transforms.input_dates import named_dates
+from partita.transforms.named_counts import is_in_time_order, with_aliases
 from partita.transforms.trials import text_of
 
 _FORWARD = re.compile(r"""\bdirection\s*=\s*["'](forward|nearest)""")
+_NEGATIVE_STEP = re.compile(r"\.(shift|diff|pct_change)\((periods=)?-")
 
 
 def has_forward_asof(table: Table) -> bool:
@@ -32,9 +35,39 @@ def _has_forward_asof(text: str) -> bool:
     return False
 
 
+def may_take_next_event(table: Table, inputs: Iterable[Input]) -> bool:
+    """Whether a `lead` or the like may run over rows with a time of day, of which no length can be told."""
+    times = _times(each for seen in inputs if seen.grain for each in named_dates(table, seen))
+    if not (table.is_partitioned and times):
+        return False
+    return _has_lead(table.sql.text, times) if table.sql else bool(_NEGATIVE_STEP.search(text_of(table)))
+
+
+@lru_cache(maxsize=1024)
+def _has_lead(text: str, times: frozenset[str]) -> bool:
+    if not (tree := parse(text).tree):
+        return False
+    times = with_aliases(tree, times)
+    is_reversed = any(each.args.get("desc") for each in tree.find_all(exp.Ordered))
+    return any(
+        is_in_time_order(window, tree, times)
+        and (window.find(exp.Lead) or (is_reversed and window.find(exp.Lag)) or _has_rows_ahead(window))
+        for window in tree.find_all(exp.Window)
+    )
+
+
+def _has_rows_ahead(window: exp.Window) -> bool:
+    frame = window.args.get("spec")
+    return bool(frame and frame.text("end_side").lower() == "following" and frame.text("end").upper() != "UNBOUNDED")
+
+
+def _times(columns: Iterable[Column]) -> frozenset[str]:
+    return frozenset(name.lower() for name, type_ in columns if type_ != "DATE")
+
+
 def compares_times(table: Table, columns: Iterable[Column]) -> bool:
     """Whether SQL asks which of two tables' rows came first, by these columns."""
-    times = frozenset(name.lower() for name, type_ in columns if type_ != "DATE")
+    times = _times(columns)
     return bool(table.sql and times and _compares_times(table.sql.text, times))
 
 

@@ -28,6 +28,7 @@ from partita.transforms.input_dates import dates_its_rows, named_dates, picks_by
 from partita.transforms.latest_rows import looked_up
 from partita.transforms.long_reach import may_compute_reach
 from partita.transforms.named_counts import counted_distances, rows_before
+from partita.transforms.next_rows import may_take_next_event
 
 _REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change)\(|\b(date|start|end)\b")
 _HISTORY_PERIODS, _HISTORY_PARTITIONS, _HISTORY_ROWS = 400, 100, 1_000_000
@@ -48,8 +49,8 @@ class WindowDoubts:
         if self._may_reach_back or counted_distances(self._table, spec.inputs):
             longer = tuple(lengthened(seen) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
-        has_window, latest = rows_before(self._table, spec.inputs), looked_up(self._table, spec.inputs)
-        latest |= looked_up_by_date(self._table, spec.inputs, self._tables)
+        has_window = rows_before(self._table, spec.inputs) or may_take_next_event(self._table, spec.inputs)
+        latest = looked_up(self._table, spec.inputs) | looked_up_by_date(self._table, spec.inputs, self._tables)
         if wanted := [seen for seen in spec.inputs if has_window or seen.table in latest]:
             histories = (self._history(spec.period, seen, snapshot_of) for seen in wanted)
             spec = replace(spec, histories=tuple(each for each in histories if each.builds))
