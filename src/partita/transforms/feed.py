@@ -17,6 +17,7 @@ from partita.storage.relations import PARTITION, select_files, select_placed
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import OPEN_END
 from partita.transforms.columns import find_column, find_date_column, may_repeat
+from partita.transforms.text_order import find_misordered
 from partita.transforms.timeline import digest_columns
 
 WORKING_PREFIX = "_partita_"
@@ -53,25 +54,14 @@ class Feed:
             self.delivered if name.lower() == PARTITION.name else self.column(name, "order_by")
             for name in table.model.order_by
         )
-        self._refuse_order_of_text(table.model.effective)
 
-    def _refuse_order_of_text(self, effective: str | None) -> None:
-        """As text, version 9 comes after 10, and 10:00+02:00 after 09:00Z."""
+    def refuse_order_of_text(self, rows: str, ranked_first: Sequence[Column] = ()) -> None:
+        """`rows` holds the feed's rows and their earlier rivals, with `DELIVERED`."""
         first = next((column for column in self.order if column != self.delivered), None)
         if first is None or first.type != "VARCHAR" or not self.builds:
             return
-        text = identifier(first.name)
-        value = (
-            f"CASE WHEN regexp_full_match({text}, '-?\\d+') THEN TRY_CAST({text} AS HUGEINT) "
-            f"WHEN regexp_matches({text}, '^\\d{{4}}-\\d\\d-\\d\\d') THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)) END"
-        )
-        rivals = listed([*self.key, self.delivered, *([self.column(effective, "effective")] if effective else [])])
-        found = self._session.db.execute(
-            f"SELECT {self._show_key()}, max({text}), arg_max({text}, {value}) FROM ({self.select()}) "
-            f"GROUP BY {rivals} HAVING count({value}) = count({text}) AND arg_max({value}, {text}) < max({value}) "
-            "ORDER BY ALL LIMIT 1"
-        ).fetchall()
-        for key, winner, newest in found:
+        rivals = listed([*self.key, *ranked_first, *self.order[: self.order.index(first)]])
+        for key, winner, newest in find_misordered(self._session, rows, first, rivals, DELIVERED, self._show_key()):
             raise PartitaError(
                 f"{first.name} is text, so for the key {key}, {winner!r} would count as newer than {newest!r}",
                 f"Make it a number or a timestamptz in {self.name}.",

@@ -100,6 +100,7 @@ class _History:
         if self._base:
             self._narrow_kept_rows()
         rows = f"FROM ({self._kept}) UNION ALL BY NAME SELECT *, false AS {_ABSENT.name} FROM ({self._feed.select()})"
+        self._feed.refuse_order_of_text(rows, [self._effective or self._feed.delivered])
         if self._model.feed != "changes":
             rows += f" UNION ALL BY NAME {self._select_absences()}"
         if self._can_restate:

@@ -57,6 +57,7 @@ def _find_winners(feed: Feed, standing: str, session: DuckDBSession) -> int:
     """Fill `winners` with each row that changed a touched key, the base's own included. Returns how many are new."""
     key = listed(feed.key)
     rows = f"SELECT *, true AS _partita_new FROM ({feed.select()}) UNION ALL SELECT *, false FROM ({standing})"
+    feed.refuse_order_of_text(rows)
     newest = select_newest(rows, key, feed.order or [feed.delivered])
     if has_json(feed.columns):
         # Tied rows whose JSON differs only in the order of keys are one row.
