@@ -69,6 +69,18 @@ class DoubtfulWindow(NamedTuple):
     where: str
 
 
+class ReplacedRows(NamedTuple):
+    """Where to find the rows of an upsert that only its readers' earlier days see."""
+
+    history: BuildFile
+    published: BuildFile | None
+    """The published build's history, whose rows have had their verdict. If it is damaged, they get another."""
+
+    @property
+    def keys(self) -> list[str]:
+        return self.history.keys
+
+
 class GateSpec(NamedTuple):
     """One build, and what its checks compare it with."""
 
@@ -81,6 +93,7 @@ class GateSpec(NamedTuple):
     """That of the period before, whole or not."""
     is_short: bool = False
     """Its period is open, lacks inputs, or is cut by `start` or `end`."""
+    replaced: ReplacedRows | None = None
 
     @property
     def period(self) -> PartitionKey:
@@ -173,13 +186,14 @@ class DataTestJob(NamedTuple):
     failed: frozenset[PartitionKey] = frozenset()
     """The subjects that another check has blocked, and other partitions that have failed in this run."""
     others: tuple[Input, ...] = ()
+    replaced: ReplacedRows | None = None
 
     @property
     def keys(self) -> set[str]:
         """The files of the store whose rows decide the verdicts."""
         is_whole = any(test.reads_whole_table(self.table.name) for test in self.tests)
         own = {key for build in self.builds if is_whole or build.period in self.subjects for key in build.file.keys}
-        return own.union(*(other.keys for other in self.others))
+        return own.union(*(other.keys for other in self.others), self.replaced.keys if self.replaced else ())
 
 
 def _name(step: str, table: Table, periods: Sequence[PartitionKey]) -> str:

@@ -11,7 +11,7 @@ from partita.core.partition import Partition
 from partita.core.period import PartitionKey, in_order
 from partita.core.snapshot import Stage, TableSnapshot
 from partita.engine.context import Run
-from partita.engine.gate import blocking_error
+from partita.engine.gate import blocking_error, replaced_rows
 from partita.engine.inputs import InputResolver
 from partita.engine.row_places import Results, with_places
 from partita.jobs import DataTestJob
@@ -133,6 +133,8 @@ def validate_table(
     periods = [key for key in in_order(builds) if key in subjects or table.fits(key)]
     whole = tuple(builds[key] for key in periods)
     job = DataTestJob(context, table, tuple(tests), whole, frozenset(subjects), published, frozenset(failed))
+    if None in subjects:
+        job = job._replace(replaced=replaced_rows(table, builds[None], published.get(None), others))
     try:
         resolver = InputResolver(others, context)
         job = job._replace(others=tuple(map(resolver.whole, sorted({name for test in tests for name in test.tables}))))

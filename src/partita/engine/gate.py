@@ -17,9 +17,10 @@ from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks, threads_per_job
 from partita.engine.inputs import InputResolver
 from partita.engine.log import RunLog
 from partita.engine.row_places import with_places
-from partita.jobs import GateJob, GateSpec
-from partita.pipeline.spec import Suite
+from partita.jobs import GateJob, GateSpec, ReplacedRows
+from partita.pipeline.spec import Kind, Suite, Table
 from partita.planning.overrides import is_accepted
+from partita.planning.state import State
 
 _Digests = Mapping[PartitionKey, str]
 """For each partition, the digest under which its verdict is filed."""
@@ -103,13 +104,27 @@ def find_verdicts(
     if not table.suite.checks:
         yield [Verdict(build.period, ()) for build in builds]
         return
-    known = _known_verdicts(table.suite, snapshot, builds, suites, reused, run)
+    # An upsert can return to its published rows by way of others.
+    plain = [build for build in builds if not replaced_rows(table, build, snapshot.head(None).latest, builder.state)]
+    known = _known_verdicts(table.suite, snapshot, plain, suites, reused, run) if plain else {}
     yield list(known.values())
     if rest := [build for build in builds if build.period not in known]:
         parts = chunks(_specs(builder, snapshot, rest, suites), executor.workers, LIGHT_WORK_PER_JOB)
         context = replace(builder.context, threads=threads_per_job(len(parts), executor.workers))
         answers = executor.gate([GateJob(context, table, part) for part in parts])
         yield from run.with_progress(f"gate {table.public_name}", answers, len(rest))
+
+
+def replaced_rows(table: Table, build: Build, published: Build | None, state: State) -> ReplacedRows | None:
+    """For an upsert that some model reads as it stood, if its history has changed."""
+    history = build.keyed.history if table.kind is Kind.UPSERT and build.keyed else None
+    if not history:
+        return None
+    earlier = published.keyed.history if published and published.keyed else None
+    is_read = any(each.is_partitioned and table.name in each.inputs for each in state.pipeline.tables.values())
+    if not is_read or history == earlier:
+        return None
+    return ReplacedRows(history, earlier)
 
 
 def _known_verdicts(
@@ -164,6 +179,7 @@ def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], s
             earlier=before(build.period, whole, count),
             previous=next(iter(before(build.period, periods, min(count, 1))), None),
             is_short=VerdictKey.parse(suites[build.period]).is_short,
+            replaced=replaced_rows(builder.table, build, snapshot.head(None).latest, builder.state),
         )
         for build in builds
     ]

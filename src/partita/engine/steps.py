@@ -61,7 +61,10 @@ def prepare_gates(tables: Collection[Table]) -> None:
 def gate(job: GateJob) -> Sequence[Verdict | Failed]:
     from partita.expectations.gate import validate_builds
 
-    files = {spec.period: [*spec.file.keys, *(key for each in spec.others for key in each.keys)] for spec in job.specs}
+    files = {
+        spec.period: [key for each in (spec.file, *spec.others, spec.replaced) if each for key in each.keys]
+        for spec in job.specs
+    }
     return _with_intact_files(validate_builds, job, files)
 
 

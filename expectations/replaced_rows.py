@@ -1,0 +1,67 @@
+"""The rows that an upsert gains and loses between two publications. Its file lacks them, but days read them."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from partita.core.build import Build
+from partita.core.checks import CheckResult
+from partita.core.sql import identifier
+from partita.jobs import ReplacedRows
+from partita.pipeline.spec import DataTest, DataTestKind
+from partita.storage.relations import POSITION, scan_file, scan_with_positions
+from partita.storage.session import DuckDBSession
+from partita.storage.slices import SINCE, UNTIL
+from partita.storage.store import Store
+
+_PER_ROW = (
+    "expect_column_values_to_",
+    "expect_column_value_lengths_",
+    "expect_column_pair_values_",
+    "expect_multicolumn_sum_",
+    "expect_select_column_values_",
+)
+_NEEDS_OTHER_ROWS = ("_be_unique", "_be_increasing", "_be_decreasing", "_outliers", "_exist_in")
+
+
+class Replaced(NamedTuple):
+    session: DuckDBSession
+    """Its store is the scratch folder."""
+    build: Build
+
+    def verdict(self, own: CheckResult, found: CheckResult) -> CheckResult:
+        """`own` is the result on the table's file, and `found` the same check's on these rows."""
+        if found.passed or not own.passed:
+            return own
+        positions = [row.position for row in found.failing_rows] or [0]
+        [(since,)] = self.session.db.execute(
+            f"SELECT min({SINCE})::VARCHAR FROM {scan_with_positions(self.session.store, self.build.file)} "
+            f"WHERE {POSITION} IN {positions}"
+        ).fetchall()
+        where = f"among rows that are replaced now, but that a model reads as of {since} or later"
+        return replace(found, rows=own.rows, observed=f"{where}, {found.observed}")
+
+
+def judges_each_row(saved: Mapping[str, Any]) -> bool:
+    name, mostly = str(saved.get("type")), (saved.get("kwargs") or {}).get("mostly", 1)
+    return name.startswith(_PER_ROW) and not name.endswith(_NEEDS_OTHER_ROWS) and mostly == 1
+
+
+def tests_each_row(test: DataTest) -> bool:
+    return test.kind in (DataTestKind.NOT_NULL, DataTestKind.ACCEPTED_VALUES) and not test.has_thresholds
+
+
+def find_replaced(session: DuckDBSession, rows: ReplacedRows) -> Replaced | None:
+    select = f"SELECT * EXCLUDE ({UNTIL}) FROM {scan_file(session.store, rows.history)} WHERE {UNTIL} IS NOT NULL"
+    if rows.published and session.store.is_intact(*rows.published.keys):
+        shared = [column for column in rows.history.columns if column in rows.published.columns]
+        names = [identifier(column.name) for column in shared if column.name != UNTIL]
+        same = " AND ".join(f"new.{name} IS NOT DISTINCT FROM old.{name}" for name in names) or "false"
+        select = f"FROM ({select}) AS new ANTI JOIN {scan_file(session.store, rows.published)} AS old ON {same}"
+    written = session.write(f"FROM ({select}) ORDER BY {SINCE}")
+    if not written.rows:
+        return None
+    in_scratch = copy(session)
+    in_scratch.store = Store(written.path.parent)
+    return Replaced(in_scratch, Build(None, written.as_build_file()._replace(key=written.path.name)))

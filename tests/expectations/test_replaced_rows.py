@@ -1,0 +1,81 @@
+"""A day that reads an upsert as it stood sees no row that the upsert's gate would have blocked."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support.project import failed
+
+SUITE = """
+expectations:
+  - {type: expect_column_values_to_be_in_set, kwargs: {column: amount, value_set: [1, 2]}}
+  - {type: expect_column_values_to_be_unique, kwargs: {column: id}}
+  - {type: expect_table_row_count_to_equal, kwargs: {value: 1}}
+"""
+DATA_TESTS = """
+models:
+  - name: latest
+    columns:
+      - {name: id, data_tests: [unique]}
+      - {name: amount, data_tests: [{accepted_values: {values: [1, 2], quote: false}}]}
+"""
+TOTALS = "select day(_partition), total from daily order by 1"
+
+
+@pytest.fixture(params=[("expectations/latest.yaml", SUITE), ("models/schema.yml", DATA_TESTS)], ids=["suite", "tests"])
+def gated(project, request):
+    project.configure(
+        start="2025-05-01",
+        sources={"feed": {"path": "{date}.csv", "columns": {"id": "int", "amount": "int"}}},
+        models={"latest": {"kind": "upsert", "from": "feed", "key": "id"}, "daily": "partitioned"},
+    )
+    project.write("models/daily.sql", "select sum(amount) as total from latest")
+    project.write(*request.param)
+    return project
+
+
+def deliver(project, *amounts):
+    for day, amount in enumerate(amounts, 1):
+        project.write(f"2025-05-0{day}.csv", f"id,amount\n7,{amount}\n")
+    project.now = datetime(2025, 5, len(amounts) + 1, 8, tzinfo=UTC)
+    return failed(project.run())
+
+
+@pytest.mark.parametrize("mended", [1, 2])
+def test_a_blocked_row_stays_blocked_after_the_next_day_replaces_it(gated, mended):
+    deliver(gated, 1)
+    assert "latest" in deliver(gated, 1, 5000)
+
+    errors = deliver(gated, 1, 5000, mended)
+
+    assert gated.query(TOTALS) == [(1, 1)]
+    assert "2025-05-02" in errors["latest"]
+    assert deliver(gated, 1, 2, mended) == {}
+    assert gated.query(TOTALS) == [(1, 1), (2, 2), (3, mended)]
+
+
+def test_a_backfill_blocks_it_too_until_its_day_is_skipped(gated):
+    assert "5000" in deliver(gated, 1, 5000, 2)["latest"]
+
+    gated.skip("latest", "2025-05-02")
+
+    assert failed(gated.run()) == {}
+    assert gated.query(TOTALS) == [(1, 1), (2, 1), (3, 2)]
+
+
+def test_an_accepted_row_blocks_no_later_day(gated):
+    deliver(gated, 1, 5000, 2)
+    gated.accept("latest")
+
+    assert failed(gated.run()) == {}
+    assert deliver(gated, 1, 5000, 2, 1) == {}
+
+
+def test_checks_on_the_whole_table_leave_replaced_rows_alone(gated):
+    assert deliver(gated, 1, 2, 1, 2) == {}
+
+
+def test_a_replaced_row_that_no_model_sees_blocks_nothing(gated):
+    gated.edit("pipeline.yaml", "daily: partitioned", "daily: full")
+
+    assert deliver(gated, 1, 5000, 2) == {}
