@@ -79,3 +79,18 @@ def test_a_replaced_row_that_no_model_sees_blocks_nothing(gated):
     gated.edit("pipeline.yaml", "daily: partitioned", "daily: full")
 
     assert deliver(gated, 1, 5000, 2) == {}
+
+
+def test_a_reader_that_comes_later_waits_for_the_replaced_rows_to_pass(gated):
+    gated.edit("pipeline.yaml", "daily: partitioned", "daily: full")
+    deliver(gated, 1, 5000, 2)
+    gated.write("models/by_day.sql", "select sum(amount) as total from latest")
+    gated.edit("pipeline.yaml", "daily: full", "by_day: partitioned")
+
+    for _ in range(2):
+        assert "5000" in failed(gated.run())["latest"]
+        assert gated.states()["by_day/2025-05-02"] == "waiting"
+
+    gated.skip("latest", "2025-05-02")
+    assert failed(gated.run()) == {}
+    assert gated.query("select max(total) from by_day") == [(2,)]

@@ -12,6 +12,8 @@ HAS_NO_COPIES = "delivery_has_no_copies"
 IS_NOT_CUT_SHORT = "delivery_is_not_cut_short"
 BUILT_IN_CHECKS = (HAS_ROWS, HAS_NO_COPIES, IS_NOT_CUT_SHORT)
 """Every source has these, with or without a suite."""
+WITH_REPLACED = "+replaced"
+"""Ends the `others` of a verdict that also covers an upsert's replaced rows."""
 _ON_PART = ":partial"
 
 

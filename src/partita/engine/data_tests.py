@@ -9,7 +9,7 @@ from partita.core.checks import BUILT_IN_CHECKS, CheckResult
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, in_order
-from partita.core.snapshot import Stage, TableSnapshot
+from partita.core.snapshot import Head, Stage, TableSnapshot
 from partita.engine.context import Run
 from partita.engine.gate import blocking_error, replaced_rows
 from partita.engine.inputs import InputResolver
@@ -61,9 +61,17 @@ class DataTestGate:
         subjects: Collection[PartitionKey],
         failed: Collection[PartitionKey] = (),
     ) -> Results:
-        run = self._run
+        run, head = self._run, self._before.head(None)
         found, damaged = validate_table(
-            self._table, tests, builds, subjects, self._before.published(), self._others, run.workspace.context, failed
+            self._table,
+            tests,
+            builds,
+            subjects,
+            self._before.published(),
+            self._others,
+            run.workspace.context,
+            failed,
+            head,
         )
         run.log.damaged.update(damaged)
         return found
@@ -124,6 +132,7 @@ def validate_table(
     others: State,
     context: ExecutionContext,
     failed: Collection[PartitionKey] = (),
+    head: Head | None = None,
 ) -> tuple[Results, Collection[str]]:
     """Each subject's results, with `builds` as the whole table. Also returns the keys of any damaged files."""
     from partita.expectations.gate import unable_to_test, validate_data_tests
@@ -133,8 +142,8 @@ def validate_table(
     periods = [key for key in in_order(builds) if key in subjects or table.fits(key)]
     whole = tuple(builds[key] for key in periods)
     job = DataTestJob(context, table, tuple(tests), whole, frozenset(subjects), published, frozenset(failed))
-    if None in subjects:
-        job = job._replace(replaced=replaced_rows(table, builds[None], published.get(None), others))
+    if head and None in subjects:
+        job = job._replace(replaced=replaced_rows(table, builds[None], head, others))
     try:
         resolver = InputResolver(others, context)
         job = job._replace(others=tuple(map(resolver.whole, sorted({name for test in tests for name in test.tables}))))

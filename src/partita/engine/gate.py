@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from partita.core.build import Build, Failed
 from partita.core.changeset import TableChanges
-from partita.core.checks import UNABLE, CheckResult, Verdict, VerdictKey
+from partita.core.checks import UNABLE, WITH_REPLACED, CheckResult, Verdict, VerdictKey
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period, in_order
 from partita.core.request import Command
@@ -18,7 +18,7 @@ from partita.engine.inputs import InputResolver
 from partita.engine.log import RunLog
 from partita.engine.row_places import with_places
 from partita.jobs import GateJob, GateSpec, ReplacedRows
-from partita.pipeline.spec import Kind, Suite, Table
+from partita.pipeline.spec import Suite, Table
 from partita.planning.overrides import is_accepted
 from partita.planning.state import State
 
@@ -105,7 +105,7 @@ def find_verdicts(
         yield [Verdict(build.period, ()) for build in builds]
         return
     # An upsert can return to its published rows by way of others.
-    plain = [build for build in builds if not replaced_rows(table, build, snapshot.head(None).latest, builder.state)]
+    plain = [build for build in builds if not replaced_rows(table, build, snapshot.head(None), builder.state)]
     known = _known_verdicts(table.suite, snapshot, plain, suites, reused, run) if plain else {}
     yield list(known.values())
     if rest := [build for build in builds if build.period not in known]:
@@ -115,16 +115,14 @@ def find_verdicts(
         yield from run.with_progress(f"gate {table.public_name}", answers, len(rest))
 
 
-def replaced_rows(table: Table, build: Build, published: Build | None, state: State) -> ReplacedRows | None:
-    """For an upsert that some model reads as it stood, if its history has changed."""
-    history = build.keyed.history if table.kind is Kind.UPSERT and build.keyed else None
-    if not history:
+def replaced_rows(table: Table, build: Build, head: Head, state: State) -> ReplacedRows | None:
+    """For an upsert that some model reads as it stood, unless today's suite has passed this history."""
+    if not (build.keyed and build.keyed.history and state.pipeline.shows_replaced_rows(table)):
         return None
-    earlier = published.keyed.history if published and published.keyed else None
-    is_read = any(each.is_partitioned and table.name in each.inputs for each in state.pipeline.tables.values())
-    if not is_read or history == earlier:
-        return None
-    return ReplacedRows(history, earlier)
+    passed = VerdictKey.parse(head.suite)
+    has_passed = passed.suite == table.suite.digest and passed.others.endswith(WITH_REPLACED)
+    earlier = head.latest.keyed.history if has_passed and head.latest and head.latest.keyed else None
+    return None if build.keyed.history == earlier else ReplacedRows(build.keyed.history, earlier)
 
 
 def _known_verdicts(
@@ -179,7 +177,7 @@ def _specs(builder: Builder, snapshot: TableSnapshot, builds: Sequence[Build], s
             earlier=before(build.period, whole, count),
             previous=next(iter(before(build.period, periods, min(count, 1))), None),
             is_short=VerdictKey.parse(suites[build.period]).is_short,
-            replaced=replaced_rows(builder.table, build, snapshot.head(None).latest, builder.state),
+            replaced=replaced_rows(builder.table, build, snapshot.head(None), builder.state),
         )
         for build in builds
     ]

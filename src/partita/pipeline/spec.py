@@ -312,6 +312,12 @@ class PipelineSpec:
         found = self.dependants(first).union(first)
         return {name for name in found if self.tables[name].is_partitioned and not self.tables[name].source}
 
+    def shows_replaced_rows(self, table: Table) -> bool:
+        """Whether it is an upsert that some model reads as it stood."""
+        if table.kind is not Kind.UPSERT or table.model.date_column:
+            return False
+        return any(each.is_partitioned and table.name in each.inputs for each in self.tables.values())
+
     def partitioned_inputs(self, table: Table) -> list[str]:
         """Those that it reads period by period."""
         return [name for name in table.inputs if table.is_partitioned and self.tables[name].is_partitioned]

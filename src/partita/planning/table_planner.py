@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from partita.core.build import Digests, Fingerprint
+from partita.core.checks import WITH_REPLACED
 from partita.core.digest import digest_of
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Failure, Head, Stage
@@ -89,7 +90,8 @@ class TablePlanner(ABC):
             and calendar.spans(period)
             and (period.first_day < calendar.start or period.last_day > (calendar.end or period.last_day))
         )
-        return self.table.suite.digest_for(inputs.is_partial or is_cut, inputs.checked_against)
+        others = inputs.checked_against + WITH_REPLACED * self.state.pipeline.shows_replaced_rows(self.table)
+        return self.table.suite.digest_for(inputs.is_partial or is_cut, others)
 
     def is_checked(self, period: PartitionKey, inputs: InputState) -> bool:
         """Whether the published rows have passed today's checks."""
@@ -101,6 +103,7 @@ class TablePlanner(ABC):
         suite = self.table.suite
         # Release 0.1.0 filed every verdict under the suite's own digest.
         is_whole = passed in (suite.digest, suite.digest_for(False, inputs.checked_against))
+        is_whole = is_whole and not self.state.pipeline.shows_replaced_rows(self.table)
         return is_whole or passed == self.suite_digest(period, inputs)
 
     def is_tested_though_stale(self, own_reason: RebuildReason | None) -> bool:
