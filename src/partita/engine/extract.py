@@ -15,6 +15,7 @@ from partita.engine.log import RunLog
 from partita.engine.mark_clashes import refuse_mark_clashes
 from partita.engine.moved_rows import refuse_moved_rows
 from partita.engine.overwritten_files import with_only_late_rows
+from partita.engine.repeated_rows import RepeatedRows
 from partita.engine.resent_files import ResentFiles
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
@@ -86,6 +87,8 @@ class SourceBuilder(Builder):
     def built_in_checks(self, builds: Sequence[Build]) -> dict[PartitionKey, list[CheckResult]]:
         """Being checks lets an empty, doubled or shortened delivery be accepted."""
         resent = self._resent_files.copies(builds) if self._resent_files else {}
+        repeated = self._repeated_rows.copies(builds) if self._repeated_rows else {}
+        resent = repeated | {period: copies for period, copies in resent.items() if copies}
         late = with_only_late_rows(self.table, self.state.table(self.table.name), builds, self.context)
         return {
             build.period: self._failed_checks(build, resent.get(build.period, []), build.period in late)
@@ -100,7 +103,9 @@ class SourceBuilder(Builder):
         if copies := [*build.source.copies, *resent]:
             pairs = [f"{copy} has the same rows as {original}" for copy, original in copies]
             more = [f"and {len(pairs) - _COPIES_NAMED:,} more"] if len(pairs) > _COPIES_NAMED else []
-            expected = f"new rows each {self.source.every}, or `allow_duplicates: true`" if resent else ""
+            expected = (
+                f"new rows each {self.source.every}, a `date_column`, or `allow_duplicates: true`" if resent else ""
+            )
             failed.append((HAS_NO_COPIES, expected, "; ".join(pairs[:_COPIES_NAMED] + more)))
         if cut := self._files_cut_short(build):
             observed = f"{', '.join(cut)} is only the start of the published file, and may still be being copied"
@@ -111,14 +116,25 @@ class SourceBuilder(Builder):
             failed.append((IS_NOT_CUT_SHORT, expected, observed))
         return [CheckResult(check, None, "critical", False, True, rows, wanted, seen) for check, wanted, seen in failed]
 
+    @property
+    def _counts_repeats(self) -> bool:
+        """Whether a delivery alone gives its rows their period, and a reader would count them again."""
+        source = self.source
+        is_spared = source.date_column or source.capture or source.allow_duplicates
+        return not (is_spared or self.state.pipeline.is_feed(self.table))
+
     @cached_property
     def _resent_files(self) -> ResentFiles | None:
-        """Only where a file's name alone gives its rows their period, and a reader would count them again."""
-        source = self.source
-        if not source.is_watched or source.date_column or source.allow_duplicates:
+        if not (self.source.is_watched and self._counts_repeats):
             return None
-        is_feed = self.state.pipeline.is_feed(self.table)
-        return None if is_feed else ResentFiles(self.table, self.state.table(self.table.name), self.context)
+        return ResentFiles(self.table, self.state.table(self.table.name), self.context)
+
+    @cached_property
+    def _repeated_rows(self) -> RepeatedRows | None:
+        if not self._counts_repeats:
+            return None
+        has_new_ids = self._resent_files.has_new_ids if self._resent_files else None
+        return RepeatedRows(self.table, self.state.table(self.table.name), self.context, has_new_ids)
 
     def _files_cut_short(self, build: Build) -> list[str]:
         snapshot = self.state.table(self.table.name)

@@ -77,7 +77,7 @@ class ResentFiles:
             return ""
         periods = sorted(holders)
         period = next((each for each in periods if self._is_published(sha256, each)), periods[0])
-        return holders[period] if period != own and self._has_new_ids(period, holders) else ""
+        return holders[period] if period != own and self.has_new_ids(period, holders) else ""
 
     def _is_published(self, sha256: str, period: Period) -> bool:
         build, delivery = self._snapshot.head(period).latest, self._snapshot.published_delivery(period)
@@ -87,8 +87,10 @@ class ResentFiles:
     def _kept(self) -> list[Period]:
         return sorted(period for period, each in self._snapshot.deliveries.newest.items() if period and each.parts)
 
-    def _has_new_ids(self, period: Period, holders: Collection[Period]) -> bool:
+    def has_new_ids(self, period: Period, holders: Collection[Period]) -> bool:
         """Compared with the last period before it that has other rows, or else with the first after it."""
+        if period not in self._snapshot.delivered:
+            return False
         place = bisect_left(self._kept, period)
         others = (each for each in chain(reversed(self._kept[:place]), self._kept[place:]) if each not in holders)
         for other in islice(others, _PERIODS_TRIED):

@@ -17,9 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from partita.sources.identifiers import EVENT_ID, is_event_id
 from partita.sources.shared_rows import LABEL_END, LABEL_START, NEARLY_ALL, TELLING_ROWS, Hashes, hashes_of
 
-_EVENT_ID = re.compile(r"(order|invoice|transaction|payment|receipt|booking|event)(id|no|number|ref)|uuid")
 _TIME = re.compile(r"\d\d:\d\d:\d\d")
 _BEYOND_CHANCE = 5
 _LEAST_RUN = 3
@@ -92,7 +92,7 @@ def closest_pairs(files: Sequence[Hashes]) -> Iterator[tuple[int, int]]:
 
 def event_columns(schema: Any) -> list[str]:
     """A number such as `order_id` and the times beside it, which a correction of the figures leaves alone."""
-    ids = [name for name in schema.names if _EVENT_ID.fullmatch(re.sub(r"[\W_]", "", name.lower()))]
+    ids = [name for name in schema.names if is_event_id(name)]
     times = [field.name for field in schema if pa.types.is_timestamp(field.type)]
     return [*ids, *times] if ids and times else []
 
@@ -135,7 +135,7 @@ def overlap(one: Fields, other: Fields) -> bool:
 
 def _are_same_events(names: Sequence[str], one: Fields, other: Fields) -> bool:
     """Whether numbered events agree in all but what an export adds: its own time, an unnamed index, a new column."""
-    if not (key := next(filter(_EVENT_ID.fullmatch, names), None)):
+    if not (key := next(filter(EVENT_ID.fullmatch, names), None)):
         return False
     varied = [
         name for name in names if name not in ("", key) and any(np.ptp(each.columns[name]) for each in (one, other))
@@ -156,7 +156,7 @@ def _shared_by_chance(*files: Hashes) -> float:
 
 def _as_key(name: str, one: Fields, other: Fields) -> tuple[int, bool]:
     variety = sum(len(np.unique(each.columns[name])) for each in (one, other))
-    return variety, name in one.times or name.endswith("id") or bool(_EVENT_ID.fullmatch(name))
+    return variety, name in one.times or name.endswith("id") or bool(EVENT_ID.fullmatch(name))
 
 
 def _ranks(places: Any) -> Any:
@@ -170,4 +170,4 @@ def _are_enough(key: str, fields: Fields, here: Any, there: Any, sizes: tuple[in
     is_seam = any(ends.max() == size - 1 and starts.min() == 0 for ends, starts, size in ways)
     if key in fields.times and is_run and is_seam:
         return True
-    return len(here) >= (2 if _EVENT_ID.fullmatch(key) else _LEAST_RUN if is_run else TELLING_ROWS)
+    return len(here) >= (2 if EVENT_ID.fullmatch(key) else _LEAST_RUN if is_run else TELLING_ROWS)

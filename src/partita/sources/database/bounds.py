@@ -89,7 +89,7 @@ def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> No
             cause = f"an `or` lets rows through whatever their {value}, so they would count in every period"
             raise PartitaError(cause, "Put brackets around the `or`: `(a or b) and ...`.")
         if len(tests) == 1 and own <= {">= :start", "> :start"} and not sorts_rows:
-            remedy += f" If each period is meant to hold all later rows, write `not {value} < :start`."
+            remedy += " If each period is meant to hold all later rows, set `allow_duplicates: true`."
             raise PartitaError(f"{value} has no upper bound, so a row would count in every earlier period too", remedy)
 
 
