@@ -215,3 +215,26 @@ def test_a_comment_after_the_semicolon_hides_no_row_that_its_offset_moves(projec
     feed = Feed(project, database=sqlite.url, query=query, columns={"id": "int", "at": "timestamptz"})
 
     assert "times as written" in refusal(feed.one(DAYS[0]))
+
+
+@pytest.mark.parametrize(
+    ("test", "is_refused"),
+    [
+        ("day >= :start and not day > :end", True),
+        ("day >= :start and not (day > :end)", True),
+        ("day <@ daterange(cast(:start as date), cast(:end as date), '[]')", True),
+        ("day <@ daterange(cast(:start as date), cast(:end as date))", False),
+        ("day in (select generate_series(:start, :end, interval '1 day'))", True),
+        ("day in (select d from generate_series(:start, :end, interval '1 day') d)", True),
+        ("day in (select d from generate_series(:start, :end, interval '1 day') d where d < :end)", False),
+        ("day in (select generate_series(:start, :end - interval '1 day', interval '1 day'))", False),
+    ],
+)
+def test_an_end_is_not_included_by_a_range_a_series_or_a_negation(project, postgres_url, test, is_refused):
+    orders = "(values (1, date '2025-05-01'), (2, date '2025-05-02')) orders (id, day)"
+    feed = Feed(project, database=postgres_url, query=f"select * from {orders} where {test}", columns={"id": "int"})
+
+    if is_refused:
+        assert "would count twice" in refusal(feed.one("2025-05-01"))
+    else:
+        assert feed.ids_by_day("2025-05-01", "2025-05-02") == [[1], [2]]

@@ -35,6 +35,7 @@ _LENGTHS = {
     Grain.QUARTER: "3month|1quarter",
     Grain.YEAR: "12month|1year",
 }
+_RANGES = ("daterange", "tsrange", "tstzrange")
 _SHORT = "-?1(milli)?seconds?|-?1minutes?"
 _A_DAY = "-?1(days?)?"
 _NEARLY = {
@@ -77,6 +78,8 @@ def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> No
     tests: dict[str, set[str]] = defaultdict(set)
     for use in uses:
         tests[use.value].add(use.test)
+    if not sorts_rows and not any(use.test == "< :end" for use in uses):
+        _check_spans(tree, grain)
     for value, own in tests.items():
         remedy = f"Write `{value} >= :start and {value} < :end`."
         if own == {"> :start", "< :end"}:
@@ -91,6 +94,28 @@ def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> No
         if len(tests) == 1 and own <= {">= :start", "> :start"} and not sorts_rows:
             remedy += " If each period is meant to hold all later rows, set `allow_duplicates: true`."
             raise PartitaError(f"{value} has no upper bound, so a row would count in every earlier period too", remedy)
+
+
+def _check_spans(tree: exp.Expr, grain: Grain) -> None:
+    """Those that include :end with no `<=` to show it."""
+    bounds = list(tree.find_all(exp.Placeholder))
+    if not any(bound.name == "start" for bound in bounds):
+        return
+    for side in (with_conversions(bound, grain) for bound in bounds if bound.name == "end"):
+        span = side.parent
+        if isinstance(span, exp.GenerateSeries) and side.arg_key == "end":
+            remedy = "Keep only the values of the series that are `< :end`."
+        elif isinstance(span, exp.Anonymous) and span.name.lower() in _RANGES and span.expressions[-1].name == "[]":
+            remedy = "Write '[)' for the range's bounds."
+        elif isinstance(span, exp.GT) and side.arg_key == "expression" and _is_negated(span):
+            remedy = "Write `VALUE >= :start and VALUE < :end`."
+        else:
+            continue
+        raise PartitaError("the range includes the next period's start, so a row just there would count twice", remedy)
+
+
+def _is_negated(node: exp.Expr) -> bool:
+    return _is_negated(node.parent) if isinstance(node.parent, exp.Paren) else isinstance(node.parent, exp.Not)
 
 
 def values_in_period(tree: exp.Expr, grain: Grain) -> list[exp.Expr]:
