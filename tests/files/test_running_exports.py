@@ -116,3 +116,12 @@ def test_a_function_that_gives_the_month_to_date_counts_no_row_twice(project):
 
     assert len(failed(project.run())) == 2
     assert count(project) == 20
+
+
+def test_a_function_that_ignores_its_day_counts_no_order_twice(project):
+    rows = [{"order_id": n, "day": row(n)[2], "amount": n} for n in range(60)]
+    project.write("shop.py", f"def read(day):\n    return {rows}\n")
+    declare(project, ORDERS | {"day": "date"}, python="shop:read")
+
+    assert len(failed(project.run())) == 2
+    assert count(project) == 60

@@ -82,6 +82,8 @@ class RepeatedRows:
         if not pair.shared:
             return False
         if pair.is_equal:
+            if events and any(map(pair.keeps_up, dates)):
+                return True
             return bool(self._has_new_ids and self._has_new_ids(other.period, (own.period, other.period)))
         is_list = not events and any(pair.is_unique(name) for name in self._keys if name in names)
         if not is_list and any(pair.keeps_up(name) and pair.overlaps_in(name) for name in dates):
