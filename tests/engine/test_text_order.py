@@ -14,8 +14,16 @@ OUT_OF_ORDER = [
     ("30/04/2025", "01/05/2025"),
     ("5/1/2025 9:00", "5/1/2025 10:00"),
     ("30-Apr-2025", "01-May-2025"),
+    ("rev-9", "rev-10"),
+    ("1714550400000-9", "1714550400000-10"),
+    ("2025-W9", "2025-W10"),
+    ("9:00", "10:00"),
+    ("30/04/25", "01/05/25"),
+    ("2025-05-01 11:00 AM", "2025-05-01 01:00 PM"),
+    ("Wed 30 Apr 2025", "Thu 01 May 2025"),
 ]
 IN_ORDER = [("8", "9"), ("2025-05-01 09:00:00", "2025-05-01 10:00:00"), ("a9f", "b10"), ("01.04.2025", "02.04.2025")]
+IN_ORDER += [("a10", "b9"), ("25-04-30", "25-05-01"), ("1.5", "1.75")]
 UPSERT = {"kind": "upsert", "order_by": "rev"}
 
 
@@ -59,3 +67,11 @@ def test_text_that_sorts_as_it_reads_passes(project, revisions):
 def test_rows_that_their_days_tell_apart_are_no_rivals(project, model):
     assert deliver(project, model, ("9", "10")) == ""
     assert project.query("select max(amount) from latest") == [(2,)]
+
+
+def test_text_that_breaks_a_tie_is_compared_too(project):
+    assert "rev is text" in deliver(project, UPSERT | {"order_by": ["day", "rev"]}, ("9", "10"))
+
+
+def test_text_that_breaks_no_tie_may_have_any_order(project):
+    assert deliver(project, UPSERT | {"order_by": ["amount", "rev"]}, ("9", "10")) == ""

@@ -57,15 +57,15 @@ class Feed:
 
     def refuse_order_of_text(self, rows: str, ranked_first: Sequence[Column] = ()) -> None:
         """`rows` holds the feed's rows and their earlier rivals, with `DELIVERED`."""
-        first = next((column for column in self.order if column != self.delivered), None)
-        if first is None or first.type != "VARCHAR" or not self.builds:
-            return
-        rivals = listed([*self.key, *ranked_first, *self.order[: self.order.index(first)]])
-        for key, winner, newest in find_misordered(self._session, rows, first, rivals, DELIVERED, self._show_key()):
-            raise PartitaError(
-                f"{first.name} is text, so for the key {key}, {winner!r} would count as newer than {newest!r}",
-                f"Make it a number or a timestamptz in {self.name}.",
-            )
+        for place, text in enumerate(self.order):
+            if text.type != "VARCHAR" or not self.builds:
+                continue
+            rivals = listed([*self.key, *ranked_first, *self.order[:place]])
+            for key, winner, newest in find_misordered(self._session, rows, text, rivals, DELIVERED, self._show_key()):
+                raise PartitaError(
+                    f"{text.name} is text, so for the key {key}, {winner!r} would count as newer than {newest!r}",
+                    f"Make it a number or a timestamptz in {self.name}.",
+                )
 
     def _add_columns(self, since: Period, columns: Columns) -> None:
         if (united := unite([self.columns, columns])) != self.columns:

@@ -6,10 +6,16 @@ from partita.storage.session import DuckDBSession
 
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NUMBERED_DAY = r"\d\d?[/.-]\d\d?[/.-]\d{4}.*"
+_SHORT_DAY = r"\d\d?/\d\d?/\d\d( .*)?"
+_COUNTED = r"[A-Za-z]+[ _-]?\d+(\.\d+)*|\d+(\.\d+){2,}|\d+-W?\d+|\d\d?(:\d\d){1,2}"
+"""Numbers that count from the left: rev-9, 1.9.0, 2025-W9 or 9:00."""
 _DAYS = (
     (_NUMBERED_DAY, ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y")),
     (_NUMBERED_DAY, ("%m/%d/%Y", "%m-%d-%Y")),
-    (r"\d{4}/.*", ("%Y/%m/%d",)),
+    (_SHORT_DAY, ("%d/%m/%y",)),
+    (_SHORT_DAY, ("%m/%d/%y",)),
+    (r"\d{4}/.*|\d{4}-.*[AP]M", ("%Y/%m/%d", "%Y-%m-%d")),
+    (r"[A-Za-z]{3},? \d.*", ("%a %d %b %Y", "%a, %d %b %Y")),
     (r".*[A-Za-z]{3}.*\d{4}.*", ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")),
 )
 
@@ -46,7 +52,7 @@ def _readings(text: str) -> list[tuple[str, str]]:
     readings = [
         (r"-?\d+", f"TRY_CAST({text} AS HUGEINT)"),
         (r"-?\d+(\.\d+)?", f"TRY_CAST({text} AS DECIMAL(38, 12))"),
-        (r"[vV]\d+(\.\d+)*|\d+(\.\d+){2,}", f"if({is_date}, NULL, array_to_string({parts}, '.'))"),
+        (_COUNTED, f"if({is_date}, NULL, regexp_extract({text}, '^\\D*') || array_to_string({parts}, '.'))"),
         (r"\d{4}-\d\d?-\d.*", f"epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))"),
     ]
     for pattern, days in _DAYS:
