@@ -20,7 +20,7 @@ def validate_builds(job: GateJob, *, reduce: bool = True) -> list[Verdict]:
         return [Verdict(spec.period, ()) for spec in job.specs]
     warm_up()
     from partita.expectations.pushdown import run_check
-    from partita.expectations.replaced_rows import find_replaced, judges_each_row
+    from partita.expectations.replaced_rows import find_replaced, for_each_row
     from partita.expectations.user_defined import run_user_check
 
     with open_session(job.context) as session:
@@ -28,12 +28,12 @@ def validate_builds(job: GateJob, *, reduce: bool = True) -> list[Verdict]:
             (run_user_check if saved.get("type") in job.table.suite.code else run_check)(session, job, saved, reduce)
             for saved in job.table.suite.checks
         ]
-        rows = job.specs[0].replaced if job.specs and any(map(judges_each_row, job.table.suite.checks)) else None
+        rows = job.specs[0].replaced if job.specs and any(map(for_each_row, job.table.suite.checks)) else None
         if rows and (replaced := find_replaced(session, rows)):
             on_replaced = replace(job, specs=(GateSpec(replaced.build),))
             for saved, results in zip(job.table.suite.checks, by_check, strict=True):
-                if judges_each_row(saved) and saved.get("type") not in job.table.suite.code:
-                    [found] = run_check(replaced.session, on_replaced, saved, reduce)
+                if (per_row := for_each_row(saved)) and saved.get("type") not in job.table.suite.code:
+                    [found] = run_check(replaced.session, on_replaced, per_row, reduce)
                     results[0] = replaced.verdict(results[0], found)
     return [Verdict(spec.period, tuple(results)) for spec, *results in zip(job.specs, *by_check, strict=True)]
 

@@ -24,13 +24,17 @@ TOTALS = "select day(_partition), total from daily order by 1"
 
 @pytest.fixture(params=[("expectations/latest.yaml", SUITE), ("models/schema.yml", DATA_TESTS)], ids=["suite", "tests"])
 def gated(project, request):
+    return define(project, *request.param)
+
+
+def define(project, file, checks):
     project.configure(
         start="2025-05-01",
         sources={"feed": {"path": "{date}.csv", "columns": {"id": "int", "amount": "int"}}},
         models={"latest": {"kind": "upsert", "from": "feed", "key": "id"}, "daily": "partitioned"},
     )
     project.write("models/daily.sql", "select sum(amount) as total from latest")
-    project.write(*request.param)
+    project.write(file, checks)
     return project
 
 
@@ -94,3 +98,17 @@ def test_a_reader_that_comes_later_waits_for_the_replaced_rows_to_pass(gated):
     gated.skip("latest", "2025-05-02")
     assert failed(gated.run()) == {}
     assert gated.query("select max(total) from by_day") == [(2,)]
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "expect_column_max_to_be_between, kwargs: {column: amount, max_value: 9}",
+        "expect_column_distinct_values_to_be_in_set, kwargs: {column: amount, value_set: [1, 2]}",
+    ],
+)
+@pytest.mark.parametrize(("replaced", "blocks"), [(5000, True), (2, False), ("", False)])
+def test_a_limit_on_a_column_holds_for_each_row(project, check, replaced, blocks):
+    define(project, "expectations/latest.yaml", f"expectations: [{{type: {check}}}]")
+
+    assert ("latest" in deliver(project, replaced, 1)) is blocks
