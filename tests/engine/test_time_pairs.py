@@ -1,5 +1,7 @@
 """Joins and windows over the rows within a length of time, which midnight would cut."""
 
+from itertools import pairwise
+
 import pytest
 
 from partita.core.errors import UsageError
@@ -265,3 +267,35 @@ def test_the_next_event_of_a_group_that_lasts_may_come_after_midnight(project, c
 @pytest.mark.parametrize("code", NEXT_EVENT)
 def test_a_group_that_ends_with_its_day_has_no_next_event(project, code, key):
     assert run(project, code.format(key)) == {}
+
+
+NEXT_ROWS = [NEXT_EVENT[0], NEXT.format("a.ts, b.ts as seen", "left", "a.{0} = b.{0} and a.ts < b.ts")]
+
+
+@pytest.mark.parametrize(("key", "fails"), [("shop", True), ("ts::date", False)])
+@pytest.mark.parametrize("code", NEXT_ROWS)
+def test_a_late_event_in_each_file_changes_no_verdict(project, code, key, fails):
+    run(project, "select ts from clicks", is_dated=False)
+    for before, day in pairwise(["2025-04-30", *DAYS]):
+        project.edit(f"{day}.csv", "visit\n", f"visit\n{before} 23:55:00,{day},2024-01-01,2,late\n")
+    project.write("models/out.sql", code.format(key))
+    errors = failed(project.run()) | failed(project.reprocess())
+
+    assert ("reads rows of later days" in errors.get(LATER_DAYS[1], "")) is fails
+
+
+@pytest.mark.parametrize(("key", "failing"), [("shop", ["out/2025-05-03T23+00:00"]), ("day", [])])
+@pytest.mark.parametrize("code", NEXT_ROWS)
+def test_the_last_hour_of_a_daily_file_lacks_the_next_event(project, code, key, failing):
+    run(project, "select ts from clicks")
+    project.write("models/hourly.sql", code.format(key))
+    hourly = {"kind": "partitioned", "every": "hour", "date_column": "ts"}
+    project.configure(models={"out": "partitioned", "hourly": hourly})
+
+    assert [name.replace("hourly", "out") for name in failed(project.run()) if DAYS[-1] in name] == failing
+
+
+def test_a_lead_over_dates_fails_though_no_date_column_is_named(project):
+    code = "select ts, lead(day) over (partition by {} order by day) as seen from clicks"
+
+    assert list(run(project, code.format("shop"), is_dated=False)) == LATER_DAYS

@@ -13,10 +13,12 @@ from typing import TYPE_CHECKING
 from partita.core.build import Build, Input
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
+from partita.core.period import Period
 from partita.core.schema import Columns, is_numeric
-from partita.core.sql import identifier
+from partita.core.sql import identifier, literal
 from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
+from partita.storage.periods import is_in
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import find_strays, named_dates
 from partita.transforms.next_rows import compares_times, has_forward_asof, may_take_next_event
@@ -62,12 +64,12 @@ def _may_look_up_at_newer(table: Table, inputs: Iterable[Input]) -> bool:
 def _joins_with_no_end(trials: Trials) -> bool:
     if has_forward_asof(trials.table):
         # Its left side dates the rows, whichever date they show.
-        later = _LaterRows(trials, pairs=False)
+        later = _NextEvents(trials, pairs=False)
         return any(later.count_and_earlier_do_not(frozenset([name])) for name in later.dates)
     times = (each for seen in trials.spec.inputs if seen.grain for each in named_dates(trials.table, seen))
     if not compares_times(trials.table, times):
         return False
-    later = _LaterRows(trials, pairs=True)
+    later = _NextEvents(trials, pairs=True)
     is_dated = compares_times(trials.table, chain(*later.dates.values()))
     return is_dated and later.count_and_earlier_do_not(frozenset(later.dates))
 
@@ -78,7 +80,7 @@ def _takes_next_event(trials: Trials) -> bool:
         return False
     last = {each.table: each.builds[-1] for each in trials.spec.histories}
     samples = {name: build for name, build in last.items() if trials.session.store.is_intact(*build.file.keys)}
-    later = _LaterRows(trials, pairs=False, samples=samples)
+    later = _NextEvents(trials, pairs=False, samples=samples)
     tables = frozenset(samples).intersection(later.dates)
     return bool(tables) and later.count_and_earlier_do_not(tables)
 
@@ -202,9 +204,45 @@ class _LaterRows:
         if not later:
             return moved
         build = self._samples.get(seen.table) or with_rows(seen)[0]
-        copy = self._trials.copies(seen, dates, build, [-ahead - later])
+        copy = self._copy(seen, dates, build, ahead + later)
         if later < 0:
             return replace(moved, earlier=(copy,))
         name = identifier(changed)
         more = (f"TRY_CAST({name} + 1 AS {type_}) AS {name}" for each, type_ in seen.columns if each == changed)
         return replace(copy, replaced=(*copy.replaced, *more), earlier=(moved,))
+
+    def _copy(self, seen: Input, dates: Columns, build: Build, later: int) -> Input:
+        return self._trials.copies(seen, dates, build, [-later])
+
+
+class _NextEvents(_LaterRows):
+    """A search with no end is cut also where some events come late, or an input's periods are longer."""
+
+    def _dates_of(self, seen: Input) -> Columns:
+        trials, rows = self._trials, sum(each.file.rows for each in seen.builds)
+        if not (seen.grain and rows) or seen.table == trials.table.name:
+            return ()
+        dates = pairing_dates(trials.table, seen)
+        strays = {each: find_strays(seen, each.name, seen.grain, trials.session) for each in dates}
+        counts = {each: found.rows for each, found in strays.items() if found.periods}
+        fewest = min((count for each, count in counts.items() if each.type != "DATE" and count < rows / 2), default=0)
+        return tuple(each for each, count in counts.items() if not count or (count == fewest and each.type != "DATE"))
+
+    def _copy(self, seen: Input, dates: Columns, build: Build, later: int) -> Input:
+        """Its late events move to its start, so that none falls into the model's period."""
+        assert seen.grain is not None and build.period is not None
+        own, zone = self._trials.own, self._trials.session.timezone
+        unit = seen.grain if own.grain.is_finer_than(seen.grain) else own.grain
+
+        def at(period: Period, grain: Grain) -> Period:
+            return Period.at(period.bounds(zone)[0], grain, zone)
+
+        origin = at(build.period, unit)
+        target = at(own, unit).shift(later, zone) if later > 0 else at(own.shift(later, zone), unit)
+        steps = f"to_{unit}s(date_diff('{unit}', {literal(origin)}, {literal(target)})::INT)"
+        terms = tuple(
+            f"(if({name} IS NULL OR {is_in(name, origin)}, {name}, {literal(origin)}::{type_}) + {steps})::{type_} "
+            f"AS {name}"
+            for name, type_ in ((identifier(each.name), each.type) for each in dates)
+        )
+        return replace(seen, builds=(build._replace(period=at(target, seen.grain)),), replaced=terms)

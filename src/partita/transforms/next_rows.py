@@ -36,8 +36,10 @@ def _has_forward_asof(text: str) -> bool:
 
 
 def may_take_next_event(table: Table, inputs: Iterable[Input]) -> bool:
-    """Whether a `lead` or the like may run over rows with a time of day, of which no length can be told."""
-    times = _times(each for seen in inputs if seen.grain for each in named_dates(table, seen))
+    """Whether a `lead` or the like may run over rows in the order of time, of which no length can be told."""
+    dates = [each for seen in inputs if seen.grain for each in named_dates(table, seen)]
+    # With a lookback, a model may report an earlier date, whose next rows it does see.
+    times = frozenset(name.lower() for name, _ in dates) if table.sql and not table.model.lookback else _times(dates)
     if not (table.is_partitioned and times):
         return False
     return _has_lead(table.sql.text, times) if table.sql else bool(_NEGATIVE_STEP.search(text_of(table)))
