@@ -32,7 +32,15 @@ def run(project, code, lookback=0, has_history=False):
 
 
 @pytest.mark.parametrize(
-    "code", [JOIN, PYTHON, TOTAL.format("left join (select day as sold, rate from rates) using (sold)")]
+    "code",
+    [
+        JOIN,
+        PYTHON,
+        TOTAL.format("left join (select day as sold, rate from rates) using (sold)"),
+        TOTAL.format("join rates r on r._partition = sold"),
+        TOTAL.format("join rates on sold >= day and sold < day + 1"),
+        "select n from sales where sold in (select day from rates)",
+    ],
 )
 def test_a_late_row_does_not_lose_its_rate(project, code):
     errors = run(project, code)
@@ -89,6 +97,9 @@ def run_orders(project, code, has_plan=False, model="partitioned"):
         SHIPPED.format("left") + " and e.order_id = o.id",
         "select id, n from events join orders on ship = day and id = order_id",
         "select $date as day, sum(n) from orders, events where ship = day and id = order_id",
+        SHIPPED.format("").replace("e.day", "e._partition"),
+        "select id, n from orders join events on ship between day and day",
+        "select id from orders where ship in (select day from events)",
         MERGED.format("'ship'", "'day'"),
         MERGED.format(["id", "ship"], ["order_id", "day"]),
     ],
@@ -98,6 +109,22 @@ def test_a_date_in_a_later_day_does_not_lose_its_row(project, code):
 
     assert list(errors) == ["out/2025-05-02"]
     assert "the ship of orders goes on to 2025-05-04" in errors["out/2025-05-02"]
+
+
+def test_a_natural_join_on_a_later_date_does_not_lose_its_row(project):
+    run_orders(project, "select id from orders")
+    project.configure(models={"out": "partitioned", "due": "partitioned"})
+    project.write("models/due.sql", "select id, ship as day from orders")
+    project.write("models/out.sql", "select id, n from due natural join events")
+
+    assert list(failed(project.reprocess())) == ["out/2025-05-02"]
+
+
+def test_a_date_that_stands_for_never_needs_no_row(project):
+    run_orders(project, SHIPPED.format("left"))
+    project.edit("orders2025-05-02.csv", "2025-05-04", "9999-12-31")
+
+    assert failed(project.run()) == {}
 
 
 def test_each_delivery_may_bring_the_later_days(project):

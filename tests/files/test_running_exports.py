@@ -2,7 +2,7 @@
 
 import sqlite3
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -125,3 +125,83 @@ def test_a_function_that_ignores_its_day_counts_no_order_twice(project):
 
     assert len(failed(project.run())) == 2
     assert count(project) == 60
+
+
+def run_days(project, columns, rows_of, name="sales"):
+    declare(project, columns, name)
+    for day in (1, 2, 3):
+        lines = [list(columns), *rows_of(day)]
+        project.write(f"2025-05-0{day}.csv", "".join(",".join(map(str, line)) + "\n" for line in lines))
+    return list(failed(project.run()))
+
+
+def sales(first, last):
+    days = (date(2025, 4, 30) + timedelta(each) for each in range(first, last + 1))
+    return [(day, f"shop {shop}", day.day) for day in days for shop in range(12)]
+
+
+@pytest.mark.parametrize(
+    "rows_of",
+    [lambda day: sales(day - 7, day - 1), lambda day: [*sales(1, day), ("1970-01-01", "test", 0)]],
+    ids=["a week that ends the day before", "a stray date"],
+)
+def test_dates_need_not_keep_up_exactly(project, rows_of):
+    assert run_days(project, SALES, rows_of) == ["sales/2025-05-02", "sales/2025-05-03"]
+
+
+def test_orders_whose_status_has_changed_are_not_counted_again(project):
+    def rows_of(day):
+        rows = enumerate(sales(day - 2, day), 12 * day)
+        return [(number, *row, "new" if row[0].day == day else "sent") for number, row in rows]
+
+    assert len(run_days(project, {"order_id": "int", **SALES, "status": "text"}, rows_of)) == 2
+
+
+@pytest.mark.parametrize("name", ["balance_transactions", "email_open_events", "stock_movements"])
+def test_events_may_have_the_word_for_a_list_in_their_name(project, name):
+    assert len(run_days(project, SALES, lambda day: sales(1, day), name)) == 2
+
+
+@pytest.mark.parametrize("name", ["stock", "erp_inventory", "order_status", "sales_forecast", "receivables"])
+def test_a_name_may_end_with_the_word_for_a_list(project, name):
+    assert run_days(project, SALES, lambda day: sales(day, day + 6), name) == []
+
+
+def test_a_column_may_be_named_like_a_working_one(project):
+    assert len(run_days(project, {"day": "date", "_side": "text", "n": "int"}, lambda day: sales(1, day))) == 2
+
+
+@pytest.mark.parametrize(("type_", "failures"), [("date", 0), ("timestamp", 2)])
+def test_only_a_time_of_day_shows_that_hours_overlap(project, type_, failures):
+    declare(project, {"at": type_, "item": "int"}, path="{date:%Y%m%d%H}.csv", every="hour")
+    project.now = datetime(2025, 5, 1, 3, 30, tzinfo=UTC)
+    for hour in range(3):
+        times = [f" 0{each}:10:00" * (type_ != "date") for each in range(hour + 1)]
+        rows = (f"2025-05-01{time},{item}\n" for time in times for item in range(20 + hour * (type_ == "date")))
+        project.write(f"202505010{hour}.csv", "at,item\n" + "".join(rows))
+
+    assert len(failed(project.run())) == failures
+
+
+@pytest.mark.parametrize(
+    ("model", "joined", "is_spared"),
+    [
+        ("partitioned", "days d join sales s on s.day = d.day", True),
+        ("partitioned", "days join sales using (day)", True),
+        ("partitioned", "days d join sales s on month(s.day) = month(d.day)", False),
+        ("partitioned", "days join (select max(day) as day, sum(amount) as amount from sales) using (day)", False),
+        ("partitioned", "days join sales using (day) where amount < (select avg(amount) from sales)", False),
+        ("partitioned", "range(date '2025-05-01', date '2025-06-01', '1 day') c(day) join sales using (day)", False),
+        ("full", "days join sales using (day)", False),
+    ],
+)
+def test_a_delivery_that_is_only_looked_up_by_date_may_bring_other_days(project, model, joined, is_spared):
+    project.configure(models={"out": model, "days": "partitioned"})
+    project.write("models/days.sql", "select $date as day")
+    project.write("models/out.sql", f"select sum(amount) as n from {joined}")
+
+    errors = run_days(project, SALES, lambda day: sales(day - 4, day)[::12])
+
+    assert ("sales/2025-05-02" not in errors) is is_spared
+    if is_spared:
+        assert project.query("select n from out order by _partition") == [(1,), (2,), (3,)]

@@ -22,6 +22,7 @@ from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
 from partita.planning.scope import Scope
 from partita.planning.status import PartitionStatus
+from partita.transforms.date_joins import is_only_looked_up
 
 _COPIES_NAMED = 10
 
@@ -131,7 +132,7 @@ class SourceBuilder(Builder):
 
     @cached_property
     def _repeated_rows(self) -> RepeatedRows | None:
-        if not self._counts_repeats:
+        if not self._counts_repeats or is_only_looked_up(self.table, self.state.pipeline.tables):
             return None
         has_new_ids = self._resent_files.has_new_ids if self._resent_files else None
         return RepeatedRows(self.table, self.state.table(self.table.name), self.context, has_new_ids)

@@ -7,19 +7,24 @@ with the periods. Where two ranges of them overlap, both deliveries have all the
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from datetime import timedelta
 
 from partita.core.build import Build
+from partita.core.grain import Grain
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import TableSnapshot
 from partita.core.sql import identifier, literal
 from partita.engine.row_sets import identifier_columns
 from partita.pipeline.spec import Table
 from partita.sources.identifiers import is_event_id
+from partita.storage.periods import period_start
 from partita.storage.relations import scan_file
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
-_LIST_NAME = re.compile(r"(?i)(^|_)(open|pending|outstanding|unpaid|aged|backlog|snapshots?|balances?)(_|$)")
+_LIST_NAME = re.compile(
+    r"(?i)(^|_)(open|pending|outstanding|unpaid|aged|backlog|snapshots?|balances?)(_|$)"
+    r"|(^|_)(stock|inventory|status|forecasts?|roster|schedule|receivables|payables)$"
+)
+_EVENTS_NAME = re.compile(r"(?i)(_events|balance_transactions)$")
 _NEARLY_ALL = 0.9
 _TELLING_ROWS = 10
 _LEAST_DATED_ROWS = 3
@@ -35,9 +40,11 @@ class RepeatedRows:
     ) -> None:
         assert table.source is not None
         self._context, self._has_new_ids = context, has_new_ids
-        columns = {} if _LIST_NAME.search(table.name) else table.source.columns
+        is_list = _LIST_NAME.search(table.name) and not _EVENTS_NAME.search(table.name)
+        columns = {} if is_list else table.source.columns
+        times = ("TIMESTAMP",) if table.grain is Grain.HOUR else ("DATE", "TIMESTAMP")
         self._events = [name for name in columns if is_event_id(name) and name.lower() != "uuid"]
-        self._dates = [name for name, each in columns.items() if each.type.startswith(("DATE", "TIMESTAMP"))]
+        self._dates = [name for name, each in columns.items() if each.type.startswith(times)]
         self._keys = [name for name in identifier_columns(table.source) if name.lower() not in ("id", "uuid")]
         self._published = {period: build for period, build in snapshot.published().items() if period}
 
@@ -78,37 +85,45 @@ class RepeatedRows:
             return False
         if not session.store.is_intact(*own.file.keys, *other.file.keys):
             return False
-        pair = _Pair(*((own, other) if own.period < other.period else (other, own)), names, session)
-        if not pair.shared:
+        builds = (own, other) if own.period < other.period else (other, own)
+        if not _share_a_row(builds, names, session):
             return False
+        pair = _Pair(builds, names, session)
         if pair.is_equal:
             if events and any(map(pair.keeps_up, dates)):
                 return True
             return bool(self._has_new_ids and self._has_new_ids(other.period, (own.period, other.period)))
         is_list = not events and any(pair.is_unique(name) for name in self._keys if name in names)
-        if not is_list and any(pair.keeps_up(name) and pair.overlaps_in(name) for name in dates):
-            return True
+        # A file may be named for the day after its last.
+        for name in () if is_list else (each for each in dates if pair.keeps_up(each, lags=(0, 1))):
+            # An order is the same one when its status has changed.
+            if pair.overlaps_in(name) or (events and _Pair(builds, [*events, name], session).overlaps_in(name)):
+                return True
         # Numbers that start again each day may meet the same few amounts.
         if min(own.file.rows, other.file.rows) < _TELLING_ROWS or not (dates or pair.is_varied(events)):
             return False
         return bool(events) and (pair.has_grown or any(map(pair.overlaps_in, [*events, *dates])))
 
 
+def _share_a_row(builds: Sequence[Build], names: Sequence[str], session: DuckDBSession) -> bool:
+    """Most pairs share nothing, which hashes show without holding the rows."""
+    listed = ", ".join(map(identifier, names))
+    first, second = (f"SELECT hash({listed}) AS hash FROM {scan_file(session.store, each.file)}" for each in builds)
+    return bool(session.db.execute(f"SELECT 1 FROM ({first}) SEMI JOIN ({second}) USING (hash) LIMIT 1").fetchall())
+
+
 class _Pair:
     """The distinct rows of two builds, each marked with the builds that have it."""
 
-    def __init__(self, earlier: Build, later: Build, names: Sequence[str], session: DuckDBSession) -> None:
-        self._session, self._names, self._periods = session, names, (earlier.period, later.period)
+    def __init__(self, builds: Sequence[Build], names: Sequence[str], session: DuckDBSession) -> None:
+        self._session, self._names, self._periods = session, names, [each.period for each in builds]
         listed = ", ".join(map(identifier, names))
-        first, second = (scan_file(session.store, each.file) for each in (earlier, later))
+        first, second = (scan_file(session.store, each.file) for each in builds)
         self._rows = (
-            f"(SELECT {listed}, bool_or(_side = 0) AS _earlier, bool_or(_side = 1) AS _later FROM "
-            f"(SELECT {listed}, 0 AS _side FROM {first} UNION ALL SELECT {listed}, 1 FROM {second}) GROUP BY ALL)"
+            f"(SELECT {listed}, bool_or(_partita_side = 0) AS _earlier, bool_or(_partita_side = 1) AS _later "
+            f"FROM (SELECT {listed}, 0 AS _partita_side FROM {first} UNION ALL SELECT {listed}, 1 FROM {second}) "
+            "GROUP BY ALL)"
         )
-        # Most pairs share nothing, which hashes show without holding the rows.
-        hashes = [f"SELECT hash({listed}) AS hash FROM {each}" for each in (first, second)]
-        probe = f"SELECT 1 FROM ({hashes[0]}) SEMI JOIN ({hashes[1]}) USING (hash) LIMIT 1"
-        self.shared = bool(session.db.execute(probe).fetchall())
 
     def _holds(self, test: str, joined: str = "") -> bool:
         [(answer,)] = self._session.db.execute(f"SELECT {test} FROM {self._rows}{joined}").fetchall()
@@ -129,16 +144,17 @@ class _Pair:
         others = ", ".join(["0", *(identifier(name) for name in self._names if name not in ids)])
         return self._holds(f"count(DISTINCT hash({others})) FILTER (_earlier AND _later) > 1")
 
-    def keeps_up(self, name: str) -> bool:
-        """Whether each build has rows dated in its own period, and none as far off as a list's oldest are."""
-        day, tests = f"{identifier(name)}::DATE", []
+    def keeps_up(self, name: str, lags: Sequence[int] = (0,)) -> bool:
+        """Whether each build has rows dated one of `lags` before its period, and few as far off as a list's oldest."""
+        ages, near = {}, []
         for side, period in zip(("_earlier", "_later"), self._periods, strict=True):
             assert period is not None
-            first, last = period.first_day, period.last_day
-            reach = (last - first + timedelta(1)) * _REACH_IN_PERIODS
-            tests.append(f"bool_or({side} AND {day} BETWEEN {literal(first)} AND {literal(last)})")
-            tests.append(f"bool_and(NOT {side} OR {day} BETWEEN {literal(first - reach)} AND {literal(last + reach)})")
-        return self._holds(" AND ".join(tests))
+            start = period_start(identifier(name), period.grain)
+            ages[side] = f"date_diff('{period.grain}', {start}, {literal(period)})"
+            reach = _REACH_IN_PERIODS * (24 if period.grain is Grain.HOUR else 1)
+            near.append(f"avg((abs({ages[side]}) <= {reach})::INT) FILTER ({side}) >= {_NEARLY_ALL}")
+        dated = (" AND ".join(f"bool_or({side} AND {age} = {lag})" for side, age in ages.items()) for lag in lags)
+        return self._holds(f"{' AND '.join(near)} AND ({' OR '.join(dated)})")
 
     def overlaps_in(self, name: str) -> bool:
         """Whether, in that column's order, the shared rows end the earlier build and start the later."""

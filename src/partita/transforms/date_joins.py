@@ -14,6 +14,7 @@ from partita.core.schema import Column
 from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
 from partita.pipeline.sql_parser import parse
+from partita.storage.relations import partition_column
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import named_dates
 from partita.transforms.latest_rows import tables_behind
@@ -44,14 +45,19 @@ def lookups_of(table: Table, inputs: Sequence[Input]) -> Iterator[Lookup]:
     if not table.is_partitioned or len(feeds) < 2 or not (table.sql or _JOINS.search(text_of(table))):
         return
     for facts, other in permutations(feeds, 2):
-        for date, key in product(named_dates(table, facts), named_dates(table, other)):
-            if not table.sql or (date.name.lower(), key.name.lower()) in _equal_names(table.sql.text):
+        assert other.grain is not None
+        labels = [partition_column(other.grain)] if table.sql else []
+        for date, key in product(named_dates(table, facts), [*named_dates(table, other), *labels]):
+            if not table.sql or (date.name.lower(), key.name.lower()) in _equal_names(table.sql.text, or_ranges=True):
                 yield Lookup(facts, date, other, key)
+        if column_use(table).joins_by_name:
+            shared = (each for each in facts.columns if each in other.columns and is_date_type(each.type))
+            yield from (Lookup(facts, each, other, each) for each in shared)
 
 
 @lru_cache(maxsize=1024)
-def _equal_names(text: str) -> frozenset[tuple[str, str]]:
-    """The columns that SQL may compare for equality, also under an alias."""
+def _equal_names(text: str, or_ranges: bool = False) -> frozenset[tuple[str, str]]:
+    """The columns that SQL may compare for equality, or join by a range, also under an alias."""
     if not (tree := parse(text).tree):
         return frozenset()
     aliases = list(tree.find_all(exp.Alias))
@@ -63,6 +69,10 @@ def _equal_names(text: str) -> frozenset[tuple[str, str]]:
 
     sides = [(each.this, each.expression) for each in tree.find_all(exp.EQ, exp.NullSafeEQ)]
     sides += [(name, name) for join in tree.find_all(exp.Join) for name in join.args.get("using") or ()]
+    sides += [(each.this, each.args["query"]) for each in tree.find_all(exp.In) if each.args.get("query")]
+    for join in tree.find_all(exp.Join) if or_ranges else ():
+        sides += [(each.this, each.expression) for each in join.find_all(exp.LT, exp.LTE, exp.GT, exp.GTE)]
+        sides += [(each.this, each.args[end]) for each in join.find_all(exp.Between) for end in ("low", "high")]
     pairs = {pair for left, right in sides for pair in product(names(left), names(right))}
     return frozenset(pairs | {(right, left) for left, right in pairs})
 
@@ -93,3 +103,37 @@ def is_joined_to(table: Table, name: str) -> bool:
     if table.sql and (tree := parse(table.sql.text).tree):
         return name.lower() in tables_behind(tree, [join.this for join in tree.find_all(exp.Join)])
     return bool(re.search(rf"\b(merge|join|map)\(([^,()]*,)?\s*{re.escape(name)}\b", text_of(table)))
+
+
+def is_only_looked_up(table: Table, tables: Mapping[str, Table]) -> bool:
+    """Whether each reader of a source sees one delivery, and picks its rows by a date. Then none counts twice."""
+    assert table.source is not None
+    dates = {name.lower() for name, each in table.source.columns.items() if is_date_type(each.type)}
+    readers = [each for each in tables.values() if table.name in each.inputs and not each.is_keyed]
+
+    def joins_its_own_rows(reader: Table) -> bool:
+        """A whole table on the left, such as a calendar, would match every row again."""
+        has_facts = any(tables[name].grain is table.grain for name in reader.inputs if name != table.name)
+        return reader.grain is table.grain and has_facts and not reader.model.lookback
+
+    return bool(readers) and all(joins_its_own_rows(each) and _picks(each, table.name, dates) for each in readers)
+
+
+def _picks(reader: Table, name: str, dates: set[str]) -> bool:
+    if not (reader.sql and (tree := parse(reader.sql.text).tree)):
+        merge = rf"\bmerge\(([^,()]*,)?\s*{re.escape(name)}\s*,[^()]*?\b(right_)?on\s*=([^=()]*)"
+        keys = [set(re.findall(r"\w+", found[-1].lower())) for found in re.findall(merge, text_of(reader))]
+        # The one other mention is the parameter.
+        return len(re.findall(rf"\b{re.escape(name)}\b", text_of(reader))) == 2 and any(dates & each for each in keys)
+    copies = (each for each in tree.find_all(exp.CTE) if not each.find(exp.AggFunc, exp.Window))
+    names = {name.lower(), *(each.alias.lower() for each in copies if name.lower() in tables_behind(tree, [each.this]))}
+    uses = [each for each in tree.find_all(exp.Table) if each.name.lower() in names]
+    if len(uses) != len(names):
+        return False
+    for use in uses:
+        if isinstance(join := use.parent, exp.Join):
+            sides = (side for each in join.find_all(exp.EQ) for side in each.iter_expressions())
+            columns = (each for each in sides if isinstance(each, exp.Column))
+            own = [each for each in columns if each.table.lower() in ("", use.alias_or_name.lower())]
+            return any(each.name.lower() in dates for each in (*own, *(join.args.get("using") or ())))
+    return False

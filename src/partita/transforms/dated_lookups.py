@@ -17,6 +17,8 @@ from partita.transforms.input_dates import dates_its_rows, find_strays
 from partita.transforms.trials import Rows, Trials
 
 _SAMPLED_KEYS = 100
+_NEVER = 2_999
+"""From this year on, a date stands for none, as 9999-12-31 does."""
 
 
 def refuse_early_dates(trials: Trials) -> None:
@@ -59,7 +61,8 @@ def _earliest_missed(trials: Trials, lookup: Lookup, history: Input) -> str | No
     own, with_history = attempt(None), attempt(history)
     if not (own and with_history) or trials.is_same(own, with_history):
         return None
-    older = replace(history, replaced=trials.shifted(trials.with_label(other, (key,)), -trials.far))
+    dates = trials.with_label(other, (key,)) if key in other.columns else (key,)
+    older = replace(history, replaced=trials.shifted(dates, -trials.far))
     moved = trials.shifted((date,), f"if({is_early}, {-trials.far}, 0)")
     is_by_date = trials.is_same(own, attempt(older)) and trials.is_same(attempt(None, moved), attempt(history, moved))
     return str(earliest) if is_by_date else None
@@ -84,7 +87,7 @@ def _latest_missed(trials: Trials, lookup: Lookup) -> str | None:
     assert grain is not None
     following = trials.own.overlapping(grain, session.timezone)[-1].shift(1, session.timezone)
     start = period_start(identifier(date.name), grain)
-    is_late = f"{start} >= {literal(following)}"
+    is_late = f"({start} >= {literal(following)} AND year({start}) < {_NEVER})"
     late = f"FROM ({select_input(session.store, facts)}) WHERE {is_late}"
     [(latest,)] = session.db.execute(f"SELECT max({identifier(date.name)})::VARCHAR {late}").fetchall()
     if not latest or _is_series(trials, lookup):
@@ -105,7 +108,7 @@ def _latest_missed(trials: Trials, lookup: Lookup) -> str | None:
     steps = f"date_diff('{grain}', {literal(builds[-1].period)}, {literal(following)})::INT"
     own, far = attempt(moved(0), other), moved(trials.far)
     for keys in dict.fromkeys([(), tuple(_keys_of(trials, lookup, late))]):
-        terms = (*trials.shifted((key,), steps, grain), *keys)
+        terms = (*trials.shifted((key,) if key in other.columns else (), steps, grain), *keys)
         longer = replace(other, builds=(builds[-1]._replace(period=following),), replaced=terms, earlier=(other,))
         is_changed = own and (with_copy := attempt(moved(0), longer)) and not trials.is_same(own, with_copy)
         if is_changed and trials.is_same(attempt(far, other), attempt(far, longer)):
