@@ -205,3 +205,18 @@ def test_a_delivery_that_is_only_looked_up_by_date_may_bring_other_days(project,
     assert ("sales/2025-05-02" not in errors) is is_spared
     if is_spared:
         assert project.query("select n from out order by _partition") == [(1,), (2,), (3,)]
+
+
+def test_the_time_of_the_export_hides_no_overlap(project):
+    def rows_of(day):
+        return [(*row, f"2025-05-0{day} 23:00") for row in sales(1, day)]
+
+    assert len(run_days(project, SALES | {"exported_at": "timestamp"}, rows_of)) == 2
+
+
+@pytest.mark.parametrize(("key", "days"), [("n", 90), ("customer_id", 7)])
+def test_a_window_that_slides_is_no_list(project, key, days):
+    def rows_of(day):
+        return [(number, row[0]) for number, row in enumerate(sales(day - days, day), 12 * day)]
+
+    assert len(run_days(project, {key: "int", "day": "date"}, rows_of)) == 2

@@ -1,6 +1,5 @@
 """Tells whether a new delivery still has the fault of one that was rolled back."""
 
-import re
 from dataclasses import replace
 
 from partita.core.build import Build, BuildFile
@@ -8,11 +7,8 @@ from partita.core.delivery import StoredDelivery
 from partita.core.snapshot import TableSnapshot
 from partita.engine.row_sets import IdSets, RowSets, identifier_columns, read_again
 from partita.pipeline.spec import Table
+from partita.sources.identifiers import EXPORT_TIME
 from partita.storage.session import DuckDBSession
-
-_STAMP = re.compile(
-    r"(?i)(^|[_ ])(export|extract|generat|load|ingest|sync|fetch|scrap)(ed|e|ion)?[_ ]?(at|on|time(stamp)?|ts|date)$"
-)
 
 
 def repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, session: DuckDBSession) -> bool:
@@ -133,7 +129,7 @@ class _Comparison:
         kind = self._source.columns[name].type
         if name == self._source.date_column or not kind.startswith(("TIMESTAMP", "DATE", "VARCHAR")):
             return False
-        if _STAMP.search(name):
+        if EXPORT_TIME.search(name):
             return True
         if not (self._files[0] and kind.startswith("TIMESTAMP")):
             return False

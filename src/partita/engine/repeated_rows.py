@@ -15,7 +15,7 @@ from partita.core.snapshot import TableSnapshot
 from partita.core.sql import identifier, literal
 from partita.engine.row_sets import identifier_columns
 from partita.pipeline.spec import Table
-from partita.sources.identifiers import is_event_id
+from partita.sources.identifiers import EXPORT_TIME, is_event_id
 from partita.storage.periods import period_start
 from partita.storage.relations import scan_file
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
@@ -77,8 +77,14 @@ class RepeatedRows:
                 yield new[period], known[periods[place + 1]]
 
     def _repeats(self, own: Build, other: Build, session: DuckDBSession) -> bool:
-        assert own.period and other.period
         names = [column.name for column in own.file.columns if column in other.file.columns]
+        unstamped = [name for name in names if not EXPORT_TIME.search(name)]
+        return self._repeats_in(own, other, names, session) or (
+            unstamped != names and self._repeats_in(own, other, unstamped, session)
+        )
+
+    def _repeats_in(self, own: Build, other: Build, names: list[str], session: DuckDBSession) -> bool:
+        assert own.period and other.period
         events, dates = ([name for name in each if name in names] for each in (self._events, self._dates))
         least = _LEAST_DATED_ROWS if dates else _TELLING_ROWS
         if not (events or dates) or min(own.file.rows, other.file.rows) < least:
@@ -95,7 +101,9 @@ class RepeatedRows:
             return bool(self._has_new_ids and self._has_new_ids(other.period, (own.period, other.period)))
         is_list = not events and any(pair.is_unique(name) for name in self._keys if name in names)
         # A file may be named for the day after its last.
-        for name in () if is_list else (each for each in dates if pair.keeps_up(each, lags=(0, 1))):
+        for name in dates:
+            if not (pair.slides_in(name) or (not is_list and pair.keeps_up(name, lags=(0, 1)))):
+                continue
             # An order is the same one when its status has changed.
             if pair.overlaps_in(name) or (events and _Pair(builds, [*events, name], session).overlaps_in(name)):
                 return True
@@ -144,7 +152,7 @@ class _Pair:
         others = ", ".join(["0", *(identifier(name) for name in self._names if name not in ids)])
         return self._holds(f"count(DISTINCT hash({others})) FILTER (_earlier AND _later) > 1")
 
-    def keeps_up(self, name: str, lags: Sequence[int] = (0,)) -> bool:
+    def keeps_up(self, name: str, lags: Sequence[int] = (0,), at_any_reach: bool = False) -> bool:
         """Whether each build has rows dated one of `lags` before its period, and few as far off as a list's oldest."""
         ages, near = {}, []
         for side, period in zip(("_earlier", "_later"), self._periods, strict=True):
@@ -154,7 +162,14 @@ class _Pair:
             reach = _REACH_IN_PERIODS * (24 if period.grain is Grain.HOUR else 1)
             near.append(f"avg((abs({ages[side]}) <= {reach})::INT) FILTER ({side}) >= {_NEARLY_ALL}")
         dated = (" AND ".join(f"bool_or({side} AND {age} = {lag})" for side, age in ages.items()) for lag in lags)
-        return self._holds(f"{' AND '.join(near)} AND ({' OR '.join(dated)})")
+        return self._holds(f"({at_any_reach} OR {' AND '.join(near)}) AND ({' OR '.join(dated)})")
+
+    def slides_in(self, name: str) -> bool:
+        """Whether the rows of the oldest dates leave as those of the newest come, however long the window is."""
+        value = identifier(name)
+        gone, kept = (f"FILTER (_earlier AND {each})" for each in ("NOT _later", "_later"))
+        has_moved = f"count(*) {gone} >= {_LEAST_DATED_ROWS} AND max({value}) {gone} < min({value}) {kept}"
+        return self._holds(has_moved) and self.keeps_up(name, lags=(0, 1), at_any_reach=True)
 
     def overlaps_in(self, name: str) -> bool:
         """Whether, in that column's order, the shared rows end the earlier build and start the later."""

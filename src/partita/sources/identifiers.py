@@ -1,10 +1,13 @@
-"""Columns that are named like an id."""
+"""Columns that are named like an id, or like the time of an export."""
 
 import re
 
 IDENTIFIER = re.compile(r"(?i:(^|[_ ])(id|key|no|number|code|ref|uuid))$|[a-z](Id|ID)$")
 EVENT_ID = re.compile(r"(order|invoice|transaction|payment|receipt|booking|event)(id|no|number|ref)|uuid")
 """Of a name in lower case, without its separators."""
+EXPORT_TIME = re.compile(
+    r"(?i)(^|[_ ])(export|extract|generat|load|ingest|sync|fetch|scrap)(ed|e|ion)?[_ ]?(at|on|time(stamp)?|ts|date)$"
+)
 
 
 def is_event_id(name: str) -> bool:
