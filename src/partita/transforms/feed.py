@@ -64,7 +64,7 @@ class Feed:
             for key, winner, newest in find_misordered(self._session, rows, text, rivals, DELIVERED, self._show_key()):
                 raise PartitaError(
                     f"{text.name} is text, so for the key {key}, {winner!r} would count as newer than {newest!r}",
-                    f"Make it a number or a timestamptz in {self.name}.",
+                    f"Make it a number or a timestamptz in {self.name}. Split a version into its numbers.",
                 )
 
     def _add_columns(self, since: Period, columns: Columns) -> None:

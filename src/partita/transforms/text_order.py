@@ -7,8 +7,8 @@ from partita.storage.session import DuckDBSession
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NUMBERED_DAY = r"\d\d?[/.-]\d\d?[/.-]\d{4}.*"
 _SHORT_DAY = r"\d\d?/\d\d?/\d\d( .*)?"
-_COUNTED = r"[A-Za-z]+[ _-]?\d+(\.\d+)*|\d+(\.\d+){2,}|\d+-W?\d+|\d\d?(:\d\d){1,2}"
-"""Numbers that count from the left: rev-9, 1.9.0, 2025-W9 or 9:00."""
+_COUNTED = r"[A-Za-z]+[ _-]?\d+(\.\d+)*|\d+(\.\d+)+|\d+-W?\d+|\d\d?(:\d\d){1,2}"
+"""Numbers that count from the left: rev-9, version 1.9, 2025-W9 or 9:00."""
 _DAYS = (
     (_NUMBERED_DAY, ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y")),
     (_NUMBERED_DAY, ("%m/%d/%Y", "%m-%d-%Y")),
