@@ -182,3 +182,16 @@ def test_a_series_that_each_delivery_brings_needs_no_other_days_facts(project, c
 
     assert failed(project.run()) == {}
     assert project.query("select n from out") == [(15,)] * 4
+
+
+@pytest.mark.parametrize(("type_", "form"), [("text", "2025-05-0{}"), ("int", "2025050{}")])
+@pytest.mark.parametrize(("stray", "days"), [(1, ["out/2025-05-03"]), (4, ["out/2025-05-03"]), (3, [])])
+def test_a_date_may_be_stored_as_text_or_a_key(project, type_, form, stray, days):
+    columns = {"sales": {"sold_on": type_, "n": "int"}, "rates": {"day": type_, "rate": "int"}}
+    define(project, TOTAL.format("join rates r on r.day = s.sold_on"), columns)
+    for day in range(1, 5):
+        late = f"{form.format(stray)},100\n" * (day == 3)
+        project.write(f"sales2025-05-0{day}.csv", f"sold_on,n\n{form.format(day)},1\n{late}")
+        project.write(f"rates2025-05-0{day}.csv", f"day,rate\n{form.format(day)},{day}\n")
+
+    assert list(failed(project.run())) == days

@@ -1,5 +1,6 @@
 """Joins and windows over the rows within a length of time, which midnight would cut."""
 
+from datetime import datetime
 from itertools import pairwise
 
 import pytest
@@ -299,3 +300,24 @@ def test_a_lead_over_dates_fails_though_no_date_column_is_named(project):
     code = "select ts, lead(day) over (partition by {} order by day) as seen from clicks"
 
     assert list(run(project, code.format("shop"), is_dated=False)) == LATER_DAYS
+
+
+@pytest.mark.parametrize(
+    ("type_", "form", "day"),
+    [
+        ("int", lambda time: int(time.timestamp()), "ts // 86400"),
+        ("bigint", lambda time: int(time.timestamp()) * 1_000_000 + 7, "make_timestamp(ts)::date"),
+        ("text", lambda time: f"{time:%Y-%m-%dT%H:%M:%SZ}", "left(ts, 10)"),
+    ],
+    ids=["seconds", "microseconds", "text"],
+)
+@pytest.mark.parametrize("is_cut", [True, False])
+def test_the_time_of_an_event_may_be_an_epoch_or_text(project, type_, form, day, is_cut):
+    source = {"path": "{date}.csv", "columns": {"ts": type_, "shop": "int"}}
+    project.configure(start=DAYS[0], end=DAYS[-1], sources={"clicks": source}, models={"out": "partitioned"})
+    project.write("models/out.sql", NEXT_EVENT[0].format("shop" if is_cut else f"shop, {day}"))
+    for each in DAYS:
+        times = (datetime.fromisoformat(f"{each} {hour}:10Z") for hour in ("00", "23"))
+        project.write(f"{each}.csv", "ts,shop\n" + "".join(f"{form(time)},1\n" for time in times))
+
+    assert list(failed(project.run())) == LATER_DAYS * is_cut

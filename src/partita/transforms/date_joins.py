@@ -16,7 +16,7 @@ from partita.pipeline.spec import Table
 from partita.pipeline.sql_parser import parse
 from partita.storage.relations import partition_column
 from partita.transforms.columns import is_date_type
-from partita.transforms.input_dates import named_dates
+from partita.transforms.input_dates import named_times
 from partita.transforms.latest_rows import tables_behind
 from partita.transforms.trials import text_of
 
@@ -47,7 +47,7 @@ def lookups_of(table: Table, inputs: Sequence[Input]) -> Iterator[Lookup]:
     for facts, other in permutations(feeds, 2):
         assert other.grain is not None
         labels = [partition_column(other.grain)] if table.sql else []
-        for date, key in product(named_dates(table, facts), [*named_dates(table, other), *labels]):
+        for date, key in product(named_times(table, facts), [*named_times(table, other), *labels]):
             if not table.sql or (date.name.lower(), key.name.lower()) in _equal_names(table.sql.text, or_ranges=True):
                 yield Lookup(facts, date, other, key)
         if column_use(table).joins_by_name:
@@ -94,7 +94,7 @@ def other_keys(table: Table, lookup: Lookup) -> dict[Column, Column]:
     return {
         theirs: own
         for own, theirs in product(lookup.facts.columns, lookup.other.columns)
-        if (own.name.lower(), theirs.name.lower()) in equal and not is_date_type(theirs.type)
+        if (own.name.lower(), theirs.name.lower()) in equal and not is_date_type(theirs.type) and theirs != lookup.key
     }
 
 

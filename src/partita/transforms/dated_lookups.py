@@ -14,6 +14,7 @@ from partita.storage.periods import period_start
 from partita.storage.relations import PARTITION, select_input
 from partita.transforms.date_joins import Lookup, is_joined_to, lookups_of, other_keys
 from partita.transforms.input_dates import dates_its_rows, find_strays
+from partita.transforms.stored_times import as_time
 from partita.transforms.trials import Rows, Trials
 
 _SAMPLED_KEYS = 100
@@ -40,7 +41,7 @@ def _earliest_missed(trials: Trials, lookup: Lookup, history: Input) -> str | No
     facts, date, other, key = lookup
     session, name, last = trials.session, identifier(date.name), history.builds[-1]
     assert other.grain is not None and last.period is not None
-    is_early = f"{period_start(name, other.grain)} <= {literal(last.period)}"
+    is_early = f"{period_start(as_time(date), other.grain)} <= {literal(last.period)}"
     rows = select_input(session.store, facts)
     [(earliest,)] = session.db.execute(f"SELECT min({name})::VARCHAR FROM ({rows}) WHERE {is_early}").fetchall()
     if not (earliest and session.store.is_intact(*history.keys)) or _is_series(trials, lookup):
@@ -86,7 +87,7 @@ def _latest_missed(trials: Trials, lookup: Lookup) -> str | None:
     session, grain = trials.session, other.grain
     assert grain is not None
     following = trials.own.overlapping(grain, session.timezone)[-1].shift(1, session.timezone)
-    start = period_start(identifier(date.name), grain)
+    start = period_start(as_time(date), grain)
     is_late = f"({start} >= {literal(following)} AND year({start}) < {_NEVER})"
     late = f"FROM ({select_input(session.store, facts)}) WHERE {is_late}"
     [(latest,)] = session.db.execute(f"SELECT max({identifier(date.name)})::VARCHAR {late}").fetchall()

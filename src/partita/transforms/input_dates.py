@@ -20,6 +20,7 @@ from partita.storage.periods import period_start
 from partita.storage.relations import PARTITION, select_input
 from partita.storage.session import DuckDBSession
 from partita.transforms.columns import is_date_type
+from partita.transforms.stored_times import as_time, may_store_times
 
 
 class Strays(NamedTuple):
@@ -56,6 +57,12 @@ def named_dates(table: Table, seen: Input, with_text: bool = False) -> Columns:
     return tuple(each for each in named if is_date_type(each.type) or (with_text and each.type == "VARCHAR"))
 
 
+def named_times(table: Table, seen: Input) -> Columns:
+    """Also text and numbers that are named like a time."""
+    stored = (each for each in seen.columns if may_store_times(each) and each.name.lower() in column_use(table).names)
+    return (*named_dates(table, seen), *stored)
+
+
 def find_dating_columns(table: Table, tables: Mapping[str, Table]) -> tuple[DatingColumn, ...]:
     """The inputs' columns that become the model's `date_column`, unless they also decide the inputs' periods."""
     name = (table.model.date_column or "").lower()
@@ -86,10 +93,10 @@ def find_strays(
     seen: Input, name: str, grain: Grain, session: DuckDBSession, span: str = f"{PARTITION.name} AND {PARTITION.name}"
 ) -> Strays:
     """The rows whose date is not BETWEEN the periods of `span`, which by default is the one that they came for."""
-    column = identifier(name)
+    column = next((as_time(each) for each in seen.columns if each.name == name), identifier(name))
     is_stray = f"{period_start(column, grain)} NOT BETWEEN {span}"
     [found] = session.db.execute(
-        f"SELECT count(*) FILTER ({is_stray}), (min({column}) FILTER ({is_stray}))::VARCHAR, "
+        f"SELECT count(*) FILTER ({is_stray}), (min({identifier(name)}) FILTER ({is_stray}))::VARCHAR, "
         f"count(DISTINCT {PARTITION.name}) FROM ({select_input(session.store, seen, with_partition=True)}) "
         f"WHERE {column} IS NOT NULL"
     ).fetchall()

@@ -20,8 +20,9 @@ from partita.pipeline.column_use import column_use
 from partita.pipeline.spec import Table
 from partita.storage.periods import is_in
 from partita.transforms.columns import is_date_type
-from partita.transforms.input_dates import find_strays, named_dates
+from partita.transforms.input_dates import find_strays, named_dates, named_times
 from partita.transforms.next_rows import compares_times, has_forward_asof, may_take_next_event
+from partita.transforms.stored_times import as_time, stored_as
 from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of, with_rows
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def _joins_with_no_end(trials: Trials) -> bool:
         # Its left side dates the rows, whichever date they show.
         later = _NextEvents(trials, pairs=False)
         return any(later.count_and_earlier_do_not(frozenset([name])) for name in later.dates)
-    times = (each for seen in trials.spec.inputs if seen.grain for each in named_dates(trials.table, seen))
+    times = (each for seen in trials.spec.inputs if seen.grain for each in named_times(trials.table, seen))
     if not compares_times(trials.table, times):
         return False
     later = _NextEvents(trials, pairs=True)
@@ -222,7 +223,7 @@ class _NextEvents(_LaterRows):
         trials, rows = self._trials, sum(each.file.rows for each in seen.builds)
         if not (seen.grain and rows) or seen.table == trials.table.name:
             return ()
-        dates = pairing_dates(trials.table, seen)
+        dates = (*pairing_dates(trials.table, seen), *named_times(trials.table, seen))
         strays = {each: find_strays(seen, each.name, seen.grain, trials.session) for each in dates}
         counts = {each: found.rows for each, found in strays.items() if found.periods}
         fewest = min((count for each, count in counts.items() if each.type != "DATE" and count < rows / 2), default=0)
@@ -241,8 +242,7 @@ class _NextEvents(_LaterRows):
         target = at(own, unit).shift(later, zone) if later > 0 else at(own.shift(later, zone), unit)
         steps = f"to_{unit}s(date_diff('{unit}', {literal(origin)}, {literal(target)})::INT)"
         terms = tuple(
-            f"(if({name} IS NULL OR {is_in(name, origin)}, {name}, {literal(origin)}::{type_}) + {steps})::{type_} "
-            f"AS {name}"
-            for name, type_ in ((identifier(each.name), each.type) for each in dates)
+            stored_as(each, f"if({time} IS NULL OR {is_in(time, origin)}, {time}, {literal(origin)}) + {steps}")
+            for each, time in zip(dates, map(as_time, dates), strict=True)
         )
         return replace(seen, builds=(build._replace(period=at(target, seen.grain)),), replaced=terms)

@@ -11,7 +11,7 @@ from partita.core.schema import Column
 from partita.pipeline.spec import Table
 from partita.pipeline.sql_parser import parse
 from partita.pipeline.sql_reach import sides
-from partita.transforms.input_dates import named_dates
+from partita.transforms.input_dates import named_times
 from partita.transforms.named_counts import is_in_time_order, with_aliases
 from partita.transforms.trials import text_of
 
@@ -37,7 +37,7 @@ def _has_forward_asof(text: str) -> bool:
 
 def may_take_next_event(table: Table, inputs: Iterable[Input]) -> bool:
     """Whether a `lead` or the like may run over rows in the order of time, of which no length can be told."""
-    dates = [each for seen in inputs if seen.grain for each in named_dates(table, seen)]
+    dates = [each for seen in inputs if seen.grain for each in named_times(table, seen)]
     # With a lookback, a model may report an earlier date, whose next rows it does see.
     times = frozenset(name.lower() for name, _ in dates) if table.sql and not table.model.lookback else _times(dates)
     if not (table.is_partitioned and times):

@@ -20,6 +20,7 @@ from partita.storage.session import DuckDBSession
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import names_partition
 from partita.transforms.late_rows import RunModel, may_not_run
+from partita.transforms.stored_times import as_time, stored_as
 
 CYCLE_DAYS = 10_227
 """28 years, after which the calendar repeats."""
@@ -74,8 +75,8 @@ class Trials:
 
     def shifted(self, dates: Columns, periods: int | str, grain: Grain | None = None) -> tuple[str, ...]:
         """Terms for `Input.replaced`."""
-        names, unit = ((identifier(name), type_) for name, type_ in dates), grain or self.own.grain
-        return tuple(f"({name} + to_{unit}s({periods}))::{type_} AS {name}" for name, type_ in names)
+        unit = grain or self.own.grain
+        return tuple(stored_as(each, f"{as_time(each)} + to_{unit}s({periods})") for each in dates)
 
     def copies(self, seen: Input, dates: Columns, build: Build, backs: Sequence[int]) -> Input:
         """One of the build at each distance before the model's period, in that order."""
