@@ -7,7 +7,7 @@ from partita.engine.log import RunLog
 from partita.engine.operation import Operation
 from partita.engine.outcome import outcome_of
 from partita.planning.scope import scope_of
-from partita.planning.warnings import find_absences, find_warnings
+from partita.planning.warnings import find_absences
 from partita.planning.work import plan_table
 from partita.workspace.catalog import catalog_of
 from partita.workspace.removed_tables import leftover_warnings
@@ -33,9 +33,8 @@ def outcome_if_idle(location: Location, request: Request) -> Outcome | None:
         catalog = catalog_of(workspace, state.snapshot)
         if not request.dry_run and (operation.found_whole(state) or any(targets_behind(workspace, catalog))):
             return None
-        log = RunLog(
-            warnings=[*workspace.code.warnings, *find_warnings(state, scope), *leftover_warnings(workspace, catalog)]
-        )
+        warnings = operation.warnings(state, is_aborted=False)
+        log = RunLog(warnings=[*workspace.code.warnings, *warnings, *leftover_warnings(workspace, catalog)])
         for absence in find_absences(state, scope):
             log.fail(*absence)
         outcome = outcome_of(None, state, scope, log, is_published=False, is_partial=state.is_partial)

@@ -24,6 +24,7 @@ from partita.workspace.served import served_moves
 from partita.workspace.state import main_state, scope_for
 from partita.workspace.superseded import superseded_deliveries
 from partita.workspace.targets import require_targets
+from partita.workspace.unread_edits import unread_edit_warnings
 from partita.workspace.workspace import Workspace
 
 
@@ -73,7 +74,7 @@ class Operation:
 
     def warnings(self, final: State, is_aborted: bool) -> list[str]:
         """Of the state in which the run leaves the tables."""
-        return list(find_warnings(final, self.scope))
+        return [*find_warnings(final, self.scope), *unread_edit_warnings(self.workspace, final, self.scope)]
 
     @property
     def shows_diff(self) -> bool:
