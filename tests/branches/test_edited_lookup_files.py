@@ -1,10 +1,11 @@
-"""A seed or a lookup file is edited with the code that reads it, but only `run` on main reads files."""
+"""A seed or a lookup file that is edited with the code that reads it is published with that code."""
 
 import pytest
 import yaml
 
 from partita.core.request import Command
 from partita.engine.idle import outcome_if_idle
+from tests.support.project import failed
 
 UNREAD = "fees: its file differs from the delivery that was kept"
 
@@ -29,26 +30,84 @@ def warns(outcome):
     return any(UNREAD in warning for warning in outcome["warnings"])
 
 
-def test_a_branch_and_its_publish_say_that_they_lack_a_checkouts_edit(fees, checkout):
+def charge(project):
+    [(value,)] = project.query("select charge from charge")
+    return value
+
+
+@pytest.mark.parametrize("select", [(), ("+charge",), ("fees+",)])
+def test_a_reprocess_reads_the_file_with_the_code(fees, select):
+    give_it_as_a_fraction(fees)
+
+    fees.reprocess(select=select, dry_run=True)
+    assert charge(fees) == 10
+    assert not warns(fees.reprocess(select=select))
+    assert charge(fees) == 12
+    fees.rollback()
+    assert charge(fees) == 10
+    fees.run()
+    assert charge(fees) == 10
+
+
+def test_a_selection_that_leaves_the_file_out_says_so(fees):
+    give_it_as_a_fraction(fees)
+
+    assert warns(fees.reprocess(select=("charge",), dry_run=True))
+
+
+def test_a_previewed_edit_that_is_taken_back_is_not_published(fees):
+    give_it_as_a_fraction(fees)
+    fees.reprocess(dry_run=True)
+    fees.write("fees.csv", "fee\n5\n")
+    fees.write("models/charge.sql", "select 300 * fee / 100 as charge from fees")
+
+    fees.reprocess()
+
+    assert charge(fees) == 15
+
+
+def test_a_branch_has_the_edit_and_main_keeps_it_before_and_after_it_pulls(fees, checkout):
     colleague = checkout()
     give_it_as_a_fraction(colleague)
 
-    assert warns(colleague.on("fraction").reprocess())
-    assert warns(colleague.on("fraction").run())
-    assert warns(colleague.publish("fraction"))
-
-
-def test_a_reprocess_says_so_until_a_run_has_read_the_file(fees):
+    assert not warns(colleague.on("fraction").reprocess())
+    assert (charge(colleague.on("fraction")), charge(fees)) == (12, 10)
+    assert failed(fees.run()) == failed(colleague.publish("fraction")) == {}
+    assert charge(fees) == 12
+    assert warns(fees.run())
+    assert charge(fees) == 12
     give_it_as_a_fraction(fees)
-
-    assert warns(fees.reprocess(dry_run=True))
-    assert warns(fees.reprocess(select=("charge",), dry_run=True))
     assert not warns(fees.run())
-    assert not warns(fees.reprocess())
-    assert fees.query("select charge from charge") == [(12,)]
+    assert charge(fees) == 12
+    fees.write("fees.csv", "fee\n0.07\n")
+    fees.run()
+    assert charge(fees) == 14
 
 
-def test_a_reprocess_with_nothing_to_do_says_so(fees):
+def test_a_branch_follows_an_edit_that_is_taken_back(fees, checkout):
+    colleague = checkout()
+    give_it_as_a_fraction(colleague)
+    colleague.on("fraction").reprocess()
+    colleague.write("fees.csv", "fee\n5\n")
+    colleague.write("models/charge.sql", "select 300 * fee / 100 as charge from fees")
+
+    colleague.on("fraction").reprocess()
+
+    assert charge(colleague.on("fraction")) == 15
+
+
+def test_a_checkout_that_has_not_pulled_does_not_take_the_file_back(fees, checkout):
+    colleague = checkout()
+    colleague.write("fees.csv", "fee\n5\n")
+    fees.write("fees.csv", "fee\n6\n")
+    fees.run()
+    colleague.write("models/charge.sql", "select 300 * fee / 100 as charge from fees")
+
+    assert warns(colleague.on("more").reprocess())
+    assert charge(colleague.on("more")) == 18
+
+
+def test_a_reprocess_leaves_an_edit_of_the_file_alone_to_the_next_run(fees):
     fees.write("fees.csv", "fee\n6\n")
 
     assert warns(outcome_if_idle(fees.location, fees.request(Command.REPROCESS)))

@@ -128,7 +128,9 @@ def test_a_gate_sees_the_rows_that_remain_in_the_order_of_their_keys(ledger):
     error = failed(ledger.deliver(DAYS[2], {1: 9}))["latest"]
     assert "between" in error
     assert "increasing" not in error
-    assert failed(ledger.deliver(DAYS[3], {3: 4})) == {}
+    assert "replaced" in failed(ledger.deliver(DAYS[3], {3: 4}))["latest"]
+    ledger.accept("latest")
+    assert failed(ledger.run()) == {}
     ledger.assert_right()
 
 

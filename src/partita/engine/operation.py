@@ -20,11 +20,11 @@ from partita.registry.partial import published_as_partial
 from partita.workspace.catalog import catalog_of, read_catalog
 from partita.workspace.code import code_of
 from partita.workspace.home import record_home, require_home
+from partita.workspace.lookup_files import unread_edit_warnings
 from partita.workspace.served import served_moves
 from partita.workspace.state import main_state, scope_for
 from partita.workspace.superseded import superseded_deliveries
 from partita.workspace.targets import require_targets
-from partita.workspace.unread_edits import unread_edit_warnings
 from partita.workspace.workspace import Workspace
 
 

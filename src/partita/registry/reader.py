@@ -158,6 +158,12 @@ class Registry:
         with self.database.reading() as connection:
             return connection.scalar(query.limit(1)) is not None
 
+    def delivered_digests(self, table: str, branch_id: str | None) -> list[str]:
+        """Of an unpartitioned source, oldest first."""
+        query = select(DELIVERY.c.digest).filter_by(pipeline=self.pipeline, table_name=table, day=None)
+        with self.database.reading() as connection:
+            return list(connection.scalars(query.where(rows.seen_on(branch_id, DELIVERY)).order_by(DELIVERY.c.id)))
+
     def newest_deliveries(self) -> dict[str, StoredDelivery]:
         """For each source that main has fetched."""
         newest = select(func.max(DELIVERY.c.id)).filter_by(pipeline=self.pipeline, branch_id=None)

@@ -17,6 +17,7 @@ from partita.planning.state import State
 from partita.sources.files.listing import Listing
 from partita.sources.files.partial_files import Capture, has_been_finished
 from partita.sources.files.scan import scan_source
+from partita.workspace.lookup_files import behind_published_code, edited_with_code
 from partita.workspace.workspace import Workspace
 
 
@@ -51,7 +52,7 @@ def scope_for(workspace: Workspace, request: Request, queried: Collection[date] 
     scope, pipeline = scope_of(workspace.pipeline, request, queried), workspace.pipeline
     is_branch = bool(workspace.location.branch or workspace.branch)
     if not (is_branch or request.command is Command.REPROCESS):
-        return scope
+        return replace(scope, sources=scope.sources.difference(behind_published_code(workspace)))
     # These build from main's raw files. They read a source only if main has none that they could use.
     newest, unread = workspace.registry.newest_deliveries(), set()
     for name in located_sources(pipeline) & scope.tables if request.command is not Command.CHECK else ():
@@ -61,7 +62,7 @@ def scope_for(workspace: Workspace, request: Request, queried: Collection[date] 
         has_new_grain = table.grain and not all(map(table.has_period, known))
         if has_new_grain or (is_branch and (delivery is None or delivery.settings.cut != table.fetch_settings.cut)):
             unread.add(name)
-    return replace(scope, sources=frozenset(unread), is_branch=is_branch)
+    return replace(scope, sources=frozenset((*unread, *edited_with_code(workspace, scope))), is_branch=is_branch)
 
 
 def has_new_last_period(workspace: Workspace, scope: Scope) -> bool:
