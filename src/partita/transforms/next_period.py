@@ -124,8 +124,8 @@ def merged_dates(dates: dict[str, Columns]) -> Columns:
 
 
 class _LaterRows:
-    def __init__(self, trials: Trials, pairs: bool, samples: dict[str, Build] | None = None) -> None:
-        self._trials, self._rows, self._samples = trials, cache(self._attempt), samples or {}
+    def __init__(self, trials: Trials, pairs: bool) -> None:
+        self._trials, self._rows = trials, cache(self._attempt)
         self.dates = {seen.table: found for seen in trials.spec.inputs if (found := self._dates_of(seen))}
         self._output_dates = merged_dates(self.dates) if pairs else ()
 
@@ -144,19 +144,6 @@ class _LaterRows:
         times = (0, trials.periods(CYCLE_DAYS))
         found = ([self._rows(ahead, at) for at in (0, 1, trials.far)] for ahead in times)
         return all(far and trials.exceeds(rows, near) and not trials.exceeds(rows, far) for rows, near, far in found)
-
-    def count_and_earlier_do_not(self, tables: frozenset[str]) -> bool:
-        """Whether those tables' next period takes or adds rows, as much earlier rows of theirs would not."""
-
-        def with_copy(later: int) -> Rows:
-            change = partial(self._with_copy, 0, later, "")
-            return self._trials.rows(lambda seen: change(seen) if seen.table in tables else seen, self._output_dates)
-
-        exceeds, rows, near = self._trials.exceeds, self._rows(0, 0), with_copy(1)
-        loses, gains = exceeds(rows, near), exceeds(near, rows)
-        if not (early := (loses or gains) and with_copy(-self._trials.far)):
-            return False
-        return (loses and not exceeds(rows, early)) or (gains and not exceeds(early, rows))
 
     def are_in_windows(self) -> bool:
         """Whether the next period's rows would join a window's group, and change this period's rows."""
@@ -204,20 +191,36 @@ class _LaterRows:
         moved = replace(seen, replaced=terms) if ahead else seen
         if not later:
             return moved
-        build = self._samples.get(seen.table) or with_rows(seen)[0]
-        copy = self._copy(seen, dates, build, ahead + later)
+        copy = self._copy(seen, dates, ahead + later)
         if later < 0:
             return replace(moved, earlier=(copy,))
         name = identifier(changed)
         more = (f"TRY_CAST({name} + 1 AS {type_}) AS {name}" for each, type_ in seen.columns if each == changed)
         return replace(copy, replaced=(*copy.replaced, *more), earlier=(moved,))
 
-    def _copy(self, seen: Input, dates: Columns, build: Build, later: int) -> Input:
-        return self._trials.copies(seen, dates, build, [-later])
+    def _copy(self, seen: Input, dates: Columns, later: int) -> Input:
+        return self._trials.copies(seen, dates, with_rows(seen)[0], [-later])
 
 
 class _NextEvents(_LaterRows):
     """A search with no end is cut also where some events come late, or an input's periods are longer."""
+
+    def __init__(self, trials: Trials, pairs: bool, samples: dict[str, Build] | None = None) -> None:
+        super().__init__(trials, pairs)
+        self._samples = samples or {}
+
+    def count_and_earlier_do_not(self, tables: frozenset[str]) -> bool:
+        """Whether those tables' next period takes or adds rows, as much earlier rows of theirs would not."""
+
+        def with_copy(later: int) -> Rows:
+            change = partial(self._with_copy, 0, later, "")
+            return self._trials.rows(lambda seen: change(seen) if seen.table in tables else seen, self._output_dates)
+
+        exceeds, rows, near = self._trials.exceeds, self._rows(0, 0), with_copy(1)
+        loses, gains = exceeds(rows, near), exceeds(near, rows)
+        if not (early := (loses or gains) and with_copy(-self._trials.far)):
+            return False
+        return (loses and not exceeds(rows, early)) or (gains and not exceeds(early, rows))
 
     def _dates_of(self, seen: Input) -> Columns:
         trials, rows = self._trials, sum(each.file.rows for each in seen.builds)
@@ -229,8 +232,9 @@ class _NextEvents(_LaterRows):
         fewest = min((count for each, count in counts.items() if each.type != "DATE" and count < rows / 2), default=0)
         return tuple(each for each, count in counts.items() if not count or (count == fewest and each.type != "DATE"))
 
-    def _copy(self, seen: Input, dates: Columns, build: Build, later: int) -> Input:
+    def _copy(self, seen: Input, dates: Columns, later: int) -> Input:
         """Its late events move to its start, so that none falls into the model's period."""
+        build = self._samples.get(seen.table) or with_rows(seen)[0]
         assert seen.grain is not None and build.period is not None
         own, zone = self._trials.own, self._trials.session.timezone
         unit = seen.grain if own.grain.is_finer_than(seen.grain) else own.grain
