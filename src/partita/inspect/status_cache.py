@@ -21,7 +21,8 @@ from partita.inspect.status import StatusRow, status_rows
 from partita.planning.calendar import Calendar, TableCalendar
 from partita.planning.state import State
 from partita.storage.cache_file import load_cached, save_cached
-from partita.workspace.state import read_state, scan_files, scope_for
+from partita.workspace.scan import scan_files
+from partita.workspace.state import read_state, scope_for
 from partita.workspace.workspace import Workspace
 
 _PACKAGE = Path(__file__).parents[1]

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from partita.core.errors import PartitaError
+from partita.core.errors import UsageError
 from partita.core.partition import public_name
 from partita.core.request import Command
 from partita.pipeline.spec import PipelineSpec, Table
 from partita.planning.published_code import code_in, differing
 from partita.planning.scope import Scope
 from partita.planning.state import State
-from partita.sources.files.scan import scan_source
 from partita.storage.filesystem import is_s3
 from partita.workspace.code import code_of
+from partita.workspace.scan import scan_files
 from partita.workspace.workspace import Workspace
 
 
@@ -74,10 +74,8 @@ def _with_readers(pipeline: PipelineSpec, table: Table) -> set[str]:
 
 def _digest_in(folder: Path, workspace: Workspace, table: Table) -> str:
     try:
-        scan = scan_source(
-            table, folder, workspace.pipeline.timezone, workspace.location.state_folder / "cache", [None]
-        )
-    except (PartitaError, OSError):
+        scan = scan_files(workspace, table, [None], folder)
+    except (UsageError, OSError):
         # A checkout needs neither the files nor the variables in their path.
         return ""
     found = (scan.deliveries or {}).get(None)

@@ -1,13 +1,13 @@
 """Reads the state that planning starts from: the registry's snapshot, and a scan of the sources' files."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 
-from partita.core.errors import PartitaError, UsageError, explain_bug
+from partita.core.errors import PartitaError
 from partita.core.partition import public_name
-from partita.core.period import PartitionKey, Period, in_order
+from partita.core.period import Period, in_order
 from partita.core.request import Command, Request
 from partita.core.snapshot import Scan
 from partita.pipeline.date_fields import names_its_period
@@ -16,8 +16,8 @@ from partita.planning.scope import Scope, located_sources, scope_of
 from partita.planning.state import State
 from partita.sources.files.listing import Listing
 from partita.sources.files.partial_files import Capture, has_been_finished
-from partita.sources.files.scan import scan_source
 from partita.workspace.lookup_files import behind_published_code, edited_with_code
+from partita.workspace.scan import scan_files
 from partita.workspace.workspace import Workspace
 
 
@@ -111,13 +111,3 @@ def _delivered_after_end(table: Table, state: State) -> tuple[Period, ...]:
     periods = [period for period in rest.in_order if not any(each.spans(period) for each in readers)]
     found = Listing(source.path, pipeline.folder, periods, pipeline.timezone, lists=True)
     return tuple(period for period in periods if any(map(found.has_file, found.paths.get(period, ()))))
-
-
-def scan_files(workspace: Workspace, table: Table, periods: Sequence[PartitionKey]) -> Scan:
-    pipeline, cache = workspace.pipeline, workspace.location.state_folder / "cache"
-    try:
-        return scan_source(table, pipeline.folder, pipeline.timezone, cache, periods)
-    except (UsageError, OSError):
-        raise
-    except Exception as error:
-        return Scan(error=str(error if isinstance(error, PartitaError) else explain_bug(error)))

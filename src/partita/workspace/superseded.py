@@ -1,7 +1,6 @@
 """The kept deliveries that were never published, and that their source has corrected or withdrawn since."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from partita.core.errors import UsageError
 from partita.core.partition import Partition
@@ -11,7 +10,7 @@ from partita.pipeline.spec import Table
 from partita.planning.scope import Scope, located_sources
 from partita.planning.state import State
 from partita.planning.status import PartitionState
-from partita.workspace.state import scan_files
+from partita.workspace.scan import scan_files
 from partita.workspace.workspace import Workspace
 
 _BUILDS_KEPT_DELIVERIES = (Command.RUN, Command.BACKFILL, Command.REPROCESS)
@@ -22,9 +21,6 @@ def superseded_deliveries(workspace: Workspace, state: State, scope: Scope) -> f
     if scope.request.command not in _BUILDS_KEPT_DELIVERIES:
         return frozenset()
     unread = (located_sources(state.pipeline) & scope.tables) - scope.sources
-    # The files are main's, also for a branch in another checkout.
-    home = replace(workspace.pipeline, folder=workspace.location.home)
-    workspace = replace(workspace, code=replace(workspace.code, pipeline=home))
     return frozenset(
         Partition(name, period)
         for name in unread
@@ -41,8 +37,10 @@ def _superseded(workspace: Workspace, table: Table, state: State, scope: Scope) 
         if (stored := status.inputs.delivery) and status.has_other_delivery
         if stored.settings.cut == table.fetch_settings.cut
     }
+    # The files are main's, also for a branch in another checkout.
+    home = workspace.location.home
     try:
-        found = scan_files(workspace, table, state.planner(table.name).periods()).deliveries if waiting else None
+        found = scan_files(workspace, table, state.planner(table.name).periods(), home).deliveries if waiting else None
     except (UsageError, OSError):
         # A checkout needs no credentials for the files, and then the kept deliveries stand.
         return
