@@ -3,9 +3,12 @@
 import pytest
 import yaml
 
+from partita.core.errors import UsageError
 from partita.core.request import Command
 from partita.engine.idle import outcome_if_idle
+from tests.support.git import commit
 from tests.support.project import failed
+from tests.support.shop import MAY_4
 
 UNREAD = "fees: its file differs from the delivery that was kept"
 
@@ -49,10 +52,83 @@ def test_a_reprocess_reads_the_file_with_the_code(fees, select):
     assert charge(fees) == 10
 
 
-def test_a_selection_that_leaves_the_file_out_says_so(fees):
+@pytest.mark.parametrize(("select", "left_out"), [("charge", "fees, small_charge"), ("+charge", "small_charge")])
+def test_a_selection_that_parts_the_file_from_its_code_is_refused(fees, select, left_out):
+    fees.write("models/small_charge.sql", "select 100 * fee / 100 as charge from fees")
+    fees.run()
+    give_it_as_a_fraction(fees)
+    fees.write("models/small_charge.sql", "select 100 * fee as charge from fees")
+
+    with pytest.raises(UsageError, match=f"leaves out {left_out}"):
+        fees.reprocess(select=(select,))
+    assert charge(fees) == 10
+    fees.reprocess(select=(select, "fees+"))
+    assert (charge(fees), fees.query("select charge from small_charge")) == (12, [(6,)])
+
+
+def test_so_is_a_run_that_leaves_out_a_tracked_file(fees):
+    commit(fees.folder)
     give_it_as_a_fraction(fees)
 
-    assert warns(fees.reprocess(select=("charge",), dry_run=True))
+    with pytest.raises(UsageError, match="leaves out fees"):
+        fees.run(select=("charge",))
+    assert charge(fees) == 10
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_a_protected_main_that_has_the_merge_keeps_the_old_file_until_the_publish(fees, checkout, has_git):
+    fees.configure(protected=True)
+    fees.run()
+    colleague = checkout()
+    give_it_as_a_fraction(colleague)
+    colleague.on("fraction").reprocess()
+    give_it_as_a_fraction(fees)
+    if has_git:
+        commit(fees.folder)
+
+    assert failed(fees.gain_a_day()) == {}
+    assert charge(fees) == 10
+    assert failed(fees.publish("fraction")) == failed(fees.run()) == {}
+    assert charge(fees) == 12
+
+
+@pytest.mark.parametrize("has_git", [True, False])
+def test_a_scheduled_run_leaves_a_previewed_file_alone_with_its_draft(fees, has_git):
+    fees.write("models/daily_fee.sql", "select count(*) * any_value(fee) as fee from orders, fees")
+    models = yaml.safe_load((fees.folder / "pipeline.yaml").read_text())["models"]
+    fees.configure(models=models | {"daily_fee": {"kind": "partitioned"}})
+    fees.run()
+    if has_git:
+        commit(fees.folder)
+    give_it_as_a_fraction(fees)
+    fees.reprocess(dry_run=True)
+
+    assert failed(fees.gain_a_day(is_unattended=True)) == {}
+    assert charge(fees) == 10
+    assert fees.query(f"select fee from daily_fee where _partition = '{MAY_4}'") == [(10,)]
+    fees.reprocess()
+    assert charge(fees) == 12
+
+
+def test_a_scheduled_run_fails_on_a_tracked_file_that_is_edited_beside_a_draft(fees):
+    commit(fees.folder)
+    give_it_as_a_fraction(fees)
+
+    assert "and so is charge" in failed(fees.run(is_unattended=True))["fees"]
+    assert charge(fees) == 10
+    commit(fees.folder)
+    assert failed(fees.run(is_unattended=True)) == {}
+    assert charge(fees) == 12
+
+
+def test_a_file_that_git_does_not_track_is_data_beside_a_draft(fees):
+    fees.write(".gitignore", "fees.csv\n")
+    commit(fees.folder)
+    fees.write("fees.csv", "fee\n6\n")
+    fees.write("models/charge.sql", "select 300 * fee / 100 as charge from fees")
+
+    assert failed(fees.run(is_unattended=True)) == {}
+    assert charge(fees) == 12
 
 
 def test_a_previewed_edit_that_is_taken_back_is_not_published(fees):

@@ -11,6 +11,7 @@ import yaml
 from partita.core.errors import PartitaError
 from partita.maintenance.adopt import adopt
 from partita.maintenance.gc import collect
+from tests.support.git import commit
 from tests.support.shop import MAY_1, MAY_2, Shop
 
 
@@ -99,11 +100,6 @@ def test_its_close_covers_the_tables_that_it_has_not_pulled(shop, behind):
     shop.reprocess()
 
     assert shop.query("select amount from gross order by _partition") == [(10,), (15,), (20,)]
-
-
-def commit(folder):
-    for command in ("init -q", "add -A", "-c user.name=ada -c user.email=ada@example.com commit -q -m models"):
-        subprocess.run(["git", *command.split()], cwd=folder, check=True)
 
 
 @pytest.mark.parametrize("has_git", [False, True])

@@ -1,21 +1,13 @@
-import subprocess
-
 import pytest
 
 from partita import Pipeline
 from partita.core.errors import PartitaError
+from tests.support.git import commit
 from tests.support.project import failed
 from tests.support.shop import MAY_1, MAY_2, MAY_4, NOT_NEGATIVE
 
 WITH_REFUNDS, WITHOUT_REFUNDS = 27, 20
 """The revenue of the day that the shop gains, by the published code and by the fix."""
-
-
-def commit(shop):
-    shop.write(".gitignore", ".partita\n*.duckdb\n")
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for command in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "code"]):
-        subprocess.run(["git", *command], cwd=shop.folder.parent, check=True)
 
 
 def says(outcome, text):
@@ -61,7 +53,7 @@ def test_a_rollback_does_not_remove_a_table_that_later_code_reads(shop):
 
 @pytest.mark.parametrize("select", [(), ("reader",)], ids=["its input is deleted", "its input is not selected"])
 def test_a_run_never_publishes_code_without_the_tables_that_it_reads(shop, select):
-    commit(shop)
+    commit(shop.folder.parent)
     if select:
         shop.write("models/sketch.sql", "select 1 as n")
         shop.write("models/reader.sql", "select n from sketch")
@@ -115,10 +107,10 @@ def test_a_published_suite_outlasts_the_folder_that_lacks_it(shop, checkout):
     ids=["a schedule leaves a draft alone", "a schedule runs what is committed", "a person runs a draft"],
 )
 def test_uncommitted_code(shop, committed, unattended, revenue):
-    commit(shop)
+    commit(shop.folder.parent)
     shop.fix_refunds()
     if committed:
-        commit(shop)
+        commit(shop.folder.parent)
 
     outcome = shop.gain_a_day(is_unattended=unattended)
 
@@ -137,7 +129,7 @@ def test_uncommitted_code(shop, committed, unattended, revenue):
     ids=["half-written", "new", "deleted", "time zone", "source"],
 )
 def test_no_draft_disturbs_a_schedule(shop, edit):
-    commit(shop)
+    commit(shop.folder.parent)
     edit(shop)
 
     outcome = shop.gain_a_day(is_unattended=True)
@@ -242,11 +234,11 @@ def test_a_rollback_brings_back_the_renamed_table_that_the_restored_code_reads(s
 def test_a_schedule_leaves_a_draft_of_a_sources_function_alone(project, deployed_by):
     project.configure(start=MAY_1, end=MAY_1, sources={"sales": {"python": "feed:read", "columns": {"amount": "int"}}})
     project.write("feed.py", "def read(date):\n    return [{'amount': 1}]\n")
-    commit(project)
+    commit(project.folder.parent)
     project.run()
     project.edit("feed.py", ": 1", ": 100")
     if deployed_by == "commit":
-        commit(project)
+        commit(project.folder.parent)
     elif deployed_by == "run":
         project.run()
     project.configure(end=MAY_2)

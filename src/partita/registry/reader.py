@@ -164,6 +164,13 @@ class Registry:
         with self.database.reading() as connection:
             return list(connection.scalars(query.where(rows.seen_on(branch_id, DELIVERY)).order_by(DELIVERY.c.id)))
 
+    def reprocessed_digests(self, table: str) -> set[str]:
+        """Those that a `reprocess` has read of an unpartitioned source, on main or any branch."""
+        runs = select(RUN.c.run_id).filter_by(pipeline=self.pipeline, command="reprocess")
+        query = select(DELIVERY.c.digest).filter_by(pipeline=self.pipeline, table_name=table, day=None)
+        with self.database.reading() as connection:
+            return set(connection.scalars(query.where(DELIVERY.c.run_id.in_(runs))))
+
     def newest_deliveries(self) -> dict[str, StoredDelivery]:
         """For each source that main has fetched."""
         newest = select(func.max(DELIVERY.c.id)).filter_by(pipeline=self.pipeline, branch_id=None)

@@ -24,6 +24,10 @@ def describe_commit(folder: Path) -> str | None:
     return _git(folder, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*").decode().strip() or None
 
 
+def is_tracked(folder: Path, files: Sequence[str]) -> bool:
+    return bool(files and _git(folder, "--literal-pathspecs", "ls-files", "--", *files))
+
+
 def has_had_table(folder: Path, name: str) -> bool | None:
     """Whether a commit up to HEAD has a file or a YAML key of this name. None if there is no whole history to ask."""
     if _git(folder, "rev-parse", "--is-shallow-repository").strip() != b"false" or _git(folder, "check-ignore", "."):

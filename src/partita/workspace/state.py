@@ -16,7 +16,7 @@ from partita.planning.scope import Scope, located_sources, scope_of
 from partita.planning.state import State
 from partita.sources.files.listing import Listing
 from partita.sources.files.partial_files import Capture, has_been_finished
-from partita.workspace.lookup_files import behind_published_code, edited_with_code
+from partita.workspace.lookup_files import edited_with_code, of_other_code, require_whole_edits, unpaired_edit_error
 from partita.workspace.scan import scan_files
 from partita.workspace.workspace import Workspace
 
@@ -50,9 +50,11 @@ def main_state(workspace: Workspace, scope: Scope, as_of: int | None = None) -> 
 
 def scope_for(workspace: Workspace, request: Request, queried: Collection[date] | None = None) -> Scope:
     scope, pipeline = scope_of(workspace.pipeline, request, queried), workspace.pipeline
+    require_whole_edits(workspace, scope)
     is_branch = bool(workspace.location.branch or workspace.branch)
     if not (is_branch or request.command is Command.REPROCESS):
-        return replace(scope, sources=scope.sources.difference(behind_published_code(workspace)))
+        unread = set(of_other_code(workspace)) if scope.reads_sources else set()
+        return replace(scope, tables=scope.tables - unread, sources=scope.sources - unread)
     # These build from main's raw files. They read a source only if main has none that they could use.
     newest, unread = workspace.registry.newest_deliveries(), set()
     for name in located_sources(pipeline) & scope.tables if request.command is not Command.CHECK else ():
@@ -80,6 +82,8 @@ def has_new_last_period(workspace: Workspace, scope: Scope) -> bool:
 
 def _scan(workspace: Workspace, table: Table, state: State) -> Scan:
     assert table.source is not None
+    if error := unpaired_edit_error(workspace, table):
+        return Scan(error=error)
     if table.source.is_watched:
         scan = scan_files(workspace, table, state.planner(table.name).periods())
         # The rows of today, and of the open period, are only waiting for it to end.
