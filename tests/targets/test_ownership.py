@@ -102,6 +102,32 @@ def test_a_copy_that_missed_a_rollback_is_refused_until_it_adopts_the_target(pro
         project.run()
 
 
+def test_a_copy_that_missed_a_close_cannot_change_the_closed_rows(project, shared):
+    set_up(project, shared.settings).run()
+    copy = copy_of(project)
+    project.close(MAY_2)
+
+    for command in (lambda: correct(copy, 3), lambda: copy.close(MAY_1)):
+        with pytest.raises(PartitaError, match="took the close of"):
+            command()
+
+    assert failed(project.run()) == {}
+    assert shared.ids("orders") == [1, 2]
+    adopt(copy.location)
+    assert failed(copy.run()) == {}
+    assert shared.ids("orders") == [1, 3]
+
+
+@pytest.mark.usefixtures("store")
+def test_a_copy_that_missed_a_close_is_refused_the_store(project):
+    set_up(project).run()
+    copy = copy_of(project)
+    project.close(MAY_2)
+
+    with pytest.raises(PartitaError, match="took the close of"):
+        correct(copy, 3)
+
+
 def test_a_target_taken_during_a_run_is_not_loaded(project, shared):
     class Overtaken(LocalExecutor):
         def load(self, job):

@@ -18,8 +18,10 @@ from partita.planning.scope import scope_of, selector_terms
 from partita.planning.state import State
 from partita.planning.status import PartitionState, PartitionStatus, RebuildReason
 from partita.registry.closures import Closure
+from partita.workspace.catalog import read_catalog
 from partita.workspace.code import CodeChooser
 from partita.workspace.state import read_state
+from partita.workspace.targets import renew_marks, require_targets
 from partita.workspace.workspace import Workspace, open_for_writing
 
 
@@ -60,7 +62,12 @@ def close(
         if doubtful := [partition for partition, status in due.items() if _is_unproven(status)]:
             remedy = "Nothing was closed. `partita run` checks them. Correct or `partita accept` any that fail."
             raise PartitaError(f"these have not passed their checks: {describe_all(doubtful)}", remedy)
+        catalog = read_catalog(workspace)
+        require_targets(workspace, catalog)
         writer.add_closure(Closure("close", through, tables, reason))
+        # An earlier copy of the registry would go on changing these periods.
+        workspace.store_ownership.record()
+        renew_marks(workspace, catalog)
         return ClosureResult(action="close", day=str(through), tables=tables, partitions=len(due), reason=reason)
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from partita.core.delivery import parse_parts
 from partita.registry import rows
 from partita.registry.reader import Registry
-from partita.registry.rows import BUILD, DELIVERY, HEAD, PUBLICATION, RUN
+from partita.registry.rows import BUILD, CLOSURE, DELIVERY, HEAD, PUBLICATION, RUN
 from partita.storage.store import raw_key
 
 
@@ -27,6 +27,12 @@ def has_runs(registry: Registry, run_ids: Collection[str]) -> bool:
             set(batch) <= set(connection.scalars(query.where(RUN.c.run_id.in_(batch))))
             for batch in rows.in_batches(set(run_ids))
         )
+
+
+def close_times(registry: Registry) -> list[str]:
+    query = select(CLOSURE.c.created_at).filter_by(pipeline=registry.pipeline, action="close").order_by(CLOSURE.c.id)
+    with registry.database.reading() as connection:
+        return [moment.astimezone(UTC).isoformat(timespec="microseconds") for moment in connection.scalars(query)]
 
 
 def idle_since(registry: Registry) -> float:

@@ -17,14 +17,17 @@ class Publication(NamedTuple):
 
     number: int
     run_id: str
+    closed_at: str = ""
+    """The time of the newest `close`, which a copy of the registry must know too, though it publishes nothing."""
 
     def __str__(self) -> str:
-        return f"{self.number} {self.run_id}"
+        return f"{self.number} {self.run_id}{self.closed_at and f' {self.closed_at}'}"
 
     @classmethod
     def parse(cls, text: str) -> "Publication | None":
-        number, _, run_id = text.partition(" ")
-        return cls(int(number), run_id) if number.isdecimal() else None
+        number, _, rest = text.partition(" ")
+        run_id, _, closed_at = rest.partition(" ")
+        return cls(int(number), run_id, closed_at) if number.isdecimal() else None
 
 
 def identity(build: Build) -> str:
@@ -53,6 +56,8 @@ class Catalog:
     """Reads the id of the run that made a publication; empty if there is no such publication."""
     has_runs: Callable[[Collection[str]], bool] = lambda run_ids: True
     """Reads whether the registry knows all of these runs."""
+    close_times: Callable[[], Sequence[str]] = lambda: ()
+    """Reads when each `close` was made, oldest first."""
     removals: frozenset[str] = frozenset()
     """Tables that a target no longer serves and may now let go. It keeps the rows of any other."""
     descriptions: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
@@ -60,7 +65,7 @@ class Catalog:
 
     @property
     def publication(self) -> Publication:
-        return Publication(self.number, self.publisher(self.number))
+        return Publication(self.number, self.publisher(self.number), *self.close_times()[-1:])
 
     @cached_property
     def identities(self) -> dict[str, list[str]]:
@@ -68,4 +73,5 @@ class Catalog:
         return {table: list(map(identity, builds)) for table, builds in self.tables.items()}
 
     def knows(self, publication: Publication) -> bool:
-        return self.publisher(publication.number) == publication.run_id
+        number, run_id, closed_at = publication
+        return self.publisher(number) == run_id and (not closed_at or closed_at in self.close_times())

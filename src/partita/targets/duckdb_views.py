@@ -105,11 +105,12 @@ class DuckDBTarget:
         return Mark(run_ids=self._run_ids(views) if views else ())
 
     def adopt(self, catalog: Catalog) -> None:
-        views = self._views(catalog.pipeline)
+        views, left = self._views(catalog.pipeline), self._leftover_views(catalog)
         with reporting_file_faults(self.name), self._replacing() as temporary, _attach_copy(self.path, temporary) as db:
             assert db is not None
             for view in views:
-                db.execute(comment_on(view, catalog.descriptions.get(view, {}), catalog.pipeline, catalog.publication))
+                publication = left.get(view, catalog.publication)
+                db.execute(comment_on(view, catalog.descriptions.get(view, {}), catalog.pipeline, publication))
             db.execute("CHECKPOINT target")
 
     def leftovers(self, catalog: Catalog) -> Tables:

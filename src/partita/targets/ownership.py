@@ -33,10 +33,10 @@ def is_shared(path: Path, pipeline_folder: Path) -> bool:
 
 def require_owner(catalog: Catalog, mark: Mark, where: str) -> None:
     if mark.publication and not catalog.knows(mark.publication):
-        number, run_id = mark.publication
-        raise NotOwnerError.of(
-            f"it took publication {number} of run {run_id}, which this registry does not know", where
-        )
+        number, run_id, closed_at = mark.publication
+        is_known = catalog.knows(Publication(number, run_id))
+        taken = f"the close of {closed_at}" if is_known else f"publication {number} of run {run_id}"
+        raise NotOwnerError.of(f"it took {taken}, which this registry does not know", where)
     if mark.run_ids and not catalog.has_runs(mark.run_ids):
         raise NotOwnerError.of("it was written by runs that this registry does not know", where)
 

@@ -47,6 +47,7 @@ def _catalog(workspace: Workspace, number: int, heads: Mapping[str, Heads]) -> C
         published_at=lambda table, number: _published(registry.heads(number)[1][table]),
         publisher=partial(provenance.publisher, registry),
         has_runs=partial(provenance.has_runs, registry),
+        close_times=partial(provenance.close_times, registry),
         descriptions={name: texts for name, table in tables.items() if (texts := _descriptions(table))},
     )
 

@@ -60,4 +60,5 @@ class StoreOwnership:
             {},
             publisher=lambda number: provenance.publisher(registry, number),
             has_runs=lambda run_ids: provenance.has_runs(registry, run_ids),
+            close_times=lambda: provenance.close_times(registry),
         )

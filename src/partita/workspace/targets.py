@@ -7,7 +7,7 @@ from partita.core.errors import PartitaError
 from partita.pipeline.settings import TargetSettings
 from partita.targets.catalog import Catalog
 from partita.targets.kinds import Target, open_target
-from partita.targets.ownership import NotOwnerError, require_owner
+from partita.targets.ownership import Mark, NotOwnerError, require_owner
 from partita.workspace.workspace import Workspace
 
 
@@ -38,3 +38,11 @@ def targets_behind(workspace: Workspace, catalog: Catalog) -> Iterator[TargetSet
     for settings in workspace.pipeline.targets if catalog.number else ():
         if not target_of(workspace, settings).is_current(catalog):
             yield settings
+
+
+def renew_marks(workspace: Workspace, catalog: Catalog) -> None:
+    """For a change that moves no rows. A target that is behind takes its mark with its next load."""
+    for settings in workspace.pipeline.targets:
+        target = target_of(workspace, settings)
+        if target.is_current(catalog) and target.mark(catalog) != Mark():
+            target.adopt(catalog)
