@@ -47,6 +47,8 @@ class Scope:
     """Partitions whose published files the run has found damaged."""
     superseded: frozenset[Partition] = frozenset()
     """Those of sources that it does not read, whose kept delivery is neither published nor in the files any more."""
+    edited: frozenset[str] = frozenset()
+    """Those of `sources` that it reads only because their files are edited with the code."""
     retry: Retry | None = None
     reviewed: Mapping[Partition, Head] = field(default_factory=dict)
     """What a branch has built. These partitions are covered too, and keep their builds where they can."""
@@ -86,7 +88,7 @@ class Scope:
 
     def requires_delivery(self, table: str, period: PartitionKey) -> bool:
         """Whether its absence fails the run."""
-        if table not in self.sources:
+        if table not in self.sources or (period and table in self.edited):
             return bool(period and self.request.day and self.picked and period in self.picked)
         is_named = self.names_periods and self.lookback_reads.get(Partition(table, period), True)
         return period is None or is_named or period == self.calendar[table].last_due

@@ -158,18 +158,22 @@ class Registry:
         with self.database.reading() as connection:
             return connection.scalar(query.limit(1)) is not None
 
-    def delivered_digests(self, table: str, branch_id: str | None) -> list[str]:
-        """Of an unpartitioned source, oldest first."""
-        query = select(DELIVERY.c.digest).filter_by(pipeline=self.pipeline, table_name=table, day=None)
+    def delivery_history(self, table: str, branch_id: str | None) -> dict[PartitionKey, list[StoredDelivery]]:
+        """Each partition's deliveries, oldest first."""
+        query = select(*rows.DELIVERY_FIELDS).filter_by(pipeline=self.pipeline, table_name=table)
+        history: dict[PartitionKey, list[StoredDelivery]] = {}
         with self.database.reading() as connection:
-            return list(connection.scalars(query.where(rows.seen_on(branch_id, DELIVERY)).order_by(DELIVERY.c.id)))
+            for row in connection.execute(query.where(rows.seen_on(branch_id, DELIVERY)).order_by(DELIVERY.c.id)):
+                delivery = rows.delivery_of(row)
+                history.setdefault(delivery.period, []).append(delivery)
+        return history
 
-    def reprocessed_digests(self, table: str) -> set[str]:
-        """Those that a `reprocess` has read of an unpartitioned source, on main or any branch."""
+    def reprocessed_digests(self, table: str) -> set[tuple[PartitionKey, str]]:
+        """Those that a `reprocess` has read, on main or any branch."""
         runs = select(RUN.c.run_id).filter_by(pipeline=self.pipeline, command="reprocess")
-        query = select(DELIVERY.c.digest).filter_by(pipeline=self.pipeline, table_name=table, day=None)
+        query = select(DELIVERY.c.day, DELIVERY.c.digest).filter_by(pipeline=self.pipeline, table_name=table)
         with self.database.reading() as connection:
-            return set(connection.scalars(query.where(DELIVERY.c.run_id.in_(runs))))
+            return {(row.day, row.digest) for row in connection.execute(query.where(DELIVERY.c.run_id.in_(runs)))}
 
     def newest_deliveries(self) -> dict[str, StoredDelivery]:
         """For each source that main has fetched."""

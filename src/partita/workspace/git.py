@@ -28,6 +28,11 @@ def is_tracked(folder: Path, files: Sequence[str]) -> bool:
     return bool(files and _git(folder, "--literal-pathspecs", "ls-files", "--", *files))
 
 
+def tracks_any(folder: Path, pattern: str) -> bool:
+    """Here `*` also matches a slash."""
+    return bool(_git(folder, "ls-files", "--", pattern))
+
+
 def has_had_table(folder: Path, name: str) -> bool | None:
     """Whether a commit up to HEAD has a file or a YAML key of this name. None if there is no whole history to ask."""
     if _git(folder, "rev-parse", "--is-shallow-repository").strip() != b"false" or _git(folder, "check-ignore", "."):

@@ -1,26 +1,36 @@
-"""Seeds and lookup files, which often change in one commit with the code that reads them, and then go with it."""
+"""Seeds and lookup files, which often change in one commit with the code that reads them, and then go with it.
 
-from collections.abc import Iterator
+A partitioned source, such as monthly rates, counts as one if git tracks its files.
+"""
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from partita.core.delivery import Delivery
+from partita.core.delivery import Delivery, StoredDelivery
 from partita.core.errors import UsageError
 from partita.core.partition import public_name
+from partita.core.period import PartitionKey, in_order
 from partita.core.request import Command
+from partita.core.snapshot import Scan
+from partita.pipeline.date_fields import replace_fields
 from partita.pipeline.spec import PipelineSpec, Table
 from partita.planning.published_code import code_in, differing
 from partita.planning.scope import Scope
 from partita.planning.state import State
 from partita.storage.filesystem import is_s3
 from partita.workspace.code import code_of
-from partita.workspace.git import is_tracked
+from partita.workspace.git import is_tracked, tracks_any
 from partita.workspace.scan import scan_files
 from partita.workspace.workspace import Workspace
 
+_History = Mapping[PartitionKey, list[StoredDelivery]]
+
 
 class _Edit(NamedTuple):
-    """A file that differs from its newest kept delivery."""
+    """The files that differ from their newest kept delivery."""
 
     files: list[str]
     is_own: bool
@@ -38,6 +48,19 @@ def edited_with_code(workspace: Workspace, scope: Scope) -> Iterator[str]:
         edit = _edit_of(workspace, table) if table.name in scope.tables and (is_read or workspace.branch) else None
         if edit and (edit.follows_branch or (edit.is_own and is_read)):
             yield table.name
+
+
+def with_own_edits(workspace: Workspace, table: Table, scan: Scan) -> Scan:
+    """Another checkout's scan, with main's delivery for each period whose file it may just not have pulled."""
+    assert table.source is not None
+    if scan.deliveries is None or _is_home(workspace) or table.source.date_column or not table.is_partitioned:
+        return scan
+    behind = {
+        period: history[-1].as_delivery()
+        for period, history in _history(workspace, table, None).items()
+        if period not in scan.deliveries or scan.deliveries[period].digest in _digests(history)
+    }
+    return replace(scan, deliveries={**scan.deliveries, **behind})
 
 
 def require_whole_edits(workspace: Workspace, scope: Scope) -> None:
@@ -63,10 +86,14 @@ def of_other_code(workspace: Workspace) -> Iterator[str]:
 
     The folder has yet to pull a publish, or has a change that was previewed and is not published."""
     pipeline, registry = workspace.pipeline, workspace.registry
-    for table in (each for each in _lookups(pipeline) if _held_readers(workspace, each)):
-        digest = _delivery_in(pipeline.folder, workspace, table).digest
-        known = {*registry.delivered_digests(table.name, None)[:-1], *registry.reprocessed_digests(table.name)}
-        if digest in known and digest != _published_digest(workspace, table):
+    for table in _lookups(pipeline):
+        if not (_held_readers(workspace, table) and _is_lookup(pipeline.folder, table)):
+            continue
+        history, published = _history(workspace, table, None), _published_digests(workspace, table)
+        known = {(period, digest) for period, each in history.items() for digest in _digests(each[:-1])}
+        known |= registry.reprocessed_digests(table.name)
+        found = _deliveries_in(pipeline.folder, workspace, table, history if table.is_partitioned else [None])
+        if any((key, each.digest) in known and each.digest != published.get(key) for key, each in found.items()):
             yield table.name
 
 
@@ -86,11 +113,15 @@ def unread_edit_warnings(workspace: Workspace, state: State, scope: Scope) -> It
     if scope.request.command in (Command.CHECK, Command.ROLLBACK):
         return
     for table in _lookups(state.pipeline):
-        name, kept = table.name, state.table(table.name).deliveries.newest.get(None)
-        if not kept or name in scope.sources or (name, None) in scope.superseded:
+        name = table.name
+        if name in scope.sources or not scope.tables & _with_readers(state.pipeline, table):
             continue
-        is_used = scope.tables & _with_readers(state.pipeline, table)
-        if is_used and _delivery_in(workspace.location.folder, workspace, table).digest not in ("", kept.digest):
+        if not _is_lookup(workspace.location.folder, table):
+            continue
+        kept = state.table(name).deliveries.newest
+        periods = [period for period in kept if table.fits(period) and (name, period) not in scope.superseded]
+        found = _deliveries_in(workspace.location.folder, workspace, table, periods)
+        if any(_is_edited(table, each, kept[period]) for period, each in found.items()):
             yield (
                 f"{name}: its file differs from the delivery that was kept, and the tables that read it have the kept "
                 "rows. `partita run` on main reads the file, unless the folder has yet to pull the published code."
@@ -98,11 +129,18 @@ def unread_edit_warnings(workspace: Workspace, state: State, scope: Scope) -> It
 
 
 def _lookups(pipeline: PipelineSpec) -> list[Table]:
+    """Those that may be one. `_is_lookup` asks git, so it is left for last."""
     return [
         table
         for table in pipeline.tables.values()
-        if table.source and table.source.is_watched and not (table.is_partitioned or is_s3(table.source.path or ""))
+        if table.source and table.source.is_watched and not is_s3(table.source.path or "")
     ]
+
+
+def _is_lookup(folder: Path, table: Table) -> bool:
+    assert table.source is not None
+    pattern = os.path.expandvars(replace_fields(table.source.path or "", lambda _: "*")).replace("**/", "*")
+    return not table.is_partitioned or tracks_any(folder, os.path.expanduser(pattern))
 
 
 def _with_readers(pipeline: PipelineSpec, table: Table) -> set[str]:
@@ -117,12 +155,37 @@ def _with_changed_readers(workspace: Workspace) -> Iterator[tuple[Table, set[str
 
 
 def _edit_of(workspace: Workspace, table: Table) -> _Edit | None:
-    location, found = workspace.location, _delivery_in(workspace.pipeline.folder, workspace, table)
-    on_main, kept = (workspace.registry.delivered_digests(table.name, each) for each in (None, workspace.branch_id))
-    if not (found.digest and kept) or found.digest == kept[-1]:
+    if not _is_lookup(workspace.pipeline.folder, table):
         return None
-    is_own = found.digest not in on_main or location.home == location.folder.resolve()
-    return _Edit([part.location for part in found.parts], is_own, kept != on_main)
+    on_main, kept = (_history(workspace, table, each) for each in (None, workspace.branch_id))
+    found = _deliveries_in(workspace.pipeline.folder, workspace, table, kept)
+    if not (edited := {period: each for period, each in found.items() if _is_edited(table, each, kept[period][-1])}):
+        return None
+    is_new = any(each.digest not in _digests(on_main.get(period, [])) for period, each in edited.items())
+    files = sorted({part.location for each in edited.values() for part in each.parts})
+    return _Edit(files, is_new or _is_home(workspace), any(kept[period] != on_main.get(period) for period in edited))
+
+
+def _is_edited(table: Table, found: Delivery, kept: StoredDelivery) -> bool:
+    """A period's first rows are no edit, nor are more rows of an open period, or rows that are cut anew."""
+    assert table.source is not None
+    may_grow = not kept.digest or (kept.early and table.source.date_column)
+    if table.is_partitioned and (may_grow or kept.settings.cut != table.fetch_settings.cut):
+        return False
+    return found.digest != kept.digest
+
+
+def _is_home(workspace: Workspace) -> bool:
+    return workspace.location.home == workspace.location.folder.resolve()
+
+
+def _history(workspace: Workspace, table: Table, branch_id: str | None) -> _History:
+    history = workspace.registry.delivery_history(table.name, branch_id)
+    return {period: each for period, each in history.items() if table.fits(period)}
+
+
+def _digests(deliveries: list[StoredDelivery]) -> set[str]:
+    return {each.digest for each in deliveries}
 
 
 def _held_readers(workspace: Workspace, table: Table) -> set[str]:
@@ -131,16 +194,17 @@ def _held_readers(workspace: Workspace, table: Table) -> set[str]:
     return stored.keys() & _with_readers(workspace.pipeline, table) if stored else set()
 
 
-def _published_digest(workspace: Workspace, table: Table) -> str:
+def _published_digests(workspace: Workspace, table: Table) -> dict[PartitionKey, str]:
     _, heads = workspace.registry.heads(None)
-    head = heads[table.name].get(None)
-    return head.latest.fingerprint.delivery if head and head.latest else ""
+    return {period: head.latest.fingerprint.delivery for period, head in heads[table.name].items() if head.latest}
 
 
-def _delivery_in(folder: Path, workspace: Workspace, table: Table) -> Delivery:
+def _deliveries_in(
+    folder: Path, workspace: Workspace, table: Table, periods: Collection[PartitionKey]
+) -> dict[PartitionKey, Delivery]:
     try:
-        found = scan_files(workspace, table, [None], folder).deliveries
+        found = scan_files(workspace, table, in_order(periods), folder).deliveries if periods else None
     except (UsageError, OSError):
         # A checkout needs neither the files nor the variables in their path.
         found = None
-    return (found or {}).get(None, Delivery(None, ""))
+    return {period: each for period, each in (found or {}).items() if each.digest}

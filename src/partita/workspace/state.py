@@ -16,7 +16,13 @@ from partita.planning.scope import Scope, located_sources, scope_of
 from partita.planning.state import State
 from partita.sources.files.listing import Listing
 from partita.sources.files.partial_files import Capture, has_been_finished
-from partita.workspace.lookup_files import edited_with_code, of_other_code, require_whole_edits, unpaired_edit_error
+from partita.workspace.lookup_files import (
+    edited_with_code,
+    of_other_code,
+    require_whole_edits,
+    unpaired_edit_error,
+    with_own_edits,
+)
 from partita.workspace.scan import scan_files
 from partita.workspace.workspace import Workspace
 
@@ -45,6 +51,10 @@ def main_state(workspace: Workspace, scope: Scope, as_of: int | None = None) -> 
         for name, table in pipeline.tables.items()
         if name in scope.sources and table.source and table.source.path
     }
+    for name in scope.edited:
+        scanned[name] = replace(
+            scanned[name], scan=with_own_edits(workspace, pipeline.tables[name], scanned[name].scan)
+        )
     return State(pipeline, replace(snapshot, tables=tables | scanned), scope.calendar) if scanned else state
 
 
@@ -64,7 +74,8 @@ def scope_for(workspace: Workspace, request: Request, queried: Collection[date] 
         has_new_grain = table.grain and not all(map(table.has_period, known))
         if has_new_grain or (is_branch and (delivery is None or delivery.settings.cut != table.fetch_settings.cut)):
             unread.add(name)
-    return replace(scope, sources=frozenset((*unread, *edited_with_code(workspace, scope))), is_branch=is_branch)
+    edited = frozenset(edited_with_code(workspace, scope)) - unread
+    return replace(scope, sources=edited | unread, edited=edited, is_branch=is_branch)
 
 
 def has_new_last_period(workspace: Workspace, scope: Scope) -> bool:
