@@ -118,12 +118,12 @@ class FetchJob:
     """For a capture: its newest delivery so far."""
     earlier: tuple[Part, ...] = ()
     """For files: the last that was kept under each name."""
-    captured: tuple[tuple[Part, ...], ...] = ()
-    """For `capture: changes`: the parts of each delivery so far, unless it was given up."""
+    captured: tuple[Delivery, ...] = ()
+    """For `capture: changes`: each period's delivery so far, oldest first, unless it was given up."""
     given_up: tuple[Period, ...] = ()
     """For `capture: changes`: the periods whose newest capture will never be published, oldest first."""
-    is_edited: bool = False
-    """Whether the source asks for something else than it did for `previous`."""
+    keys: tuple[tuple[str, ...], ...] = ()
+    """For `capture: changes`: the key of each `upsert` and `scd2` that it feeds."""
     is_only_period: bool = False
     """Whether the source has no other period yet, in which the same records could count again."""
     only_checksums: bool = False

@@ -70,15 +70,15 @@ def test_a_second_capture_on_one_day_adds_to_it(project, database):
     assert live.last.digest != first.digest
 
 
-def test_a_day_with_nothing_new_keeps_the_cursor_and_can_still_be_added_to(project, sqlite):
+def test_a_day_with_nothing_new_can_still_be_added_to(project, sqlite):
     live = Live(project, sqlite, "bigint")
     assert live.capture(1) is None
     live.insert(1, 7)
     live.capture(1)
 
-    assert (live.capture(2), live.last.cursor) == (None, "7")
+    assert live.capture(2) is None
     live.insert(2, 8)
-    assert (live.capture(2), live.last.cursor) == ([2], "8")
+    assert live.capture(2) == [2]
 
 
 def test_a_change_that_leaves_the_cursor_alone_and_a_further_copy_are_both_new(project, database):
@@ -113,12 +113,11 @@ def test_a_cursor_in_the_far_future_does_not_hide_later_changes(project, databas
     assert live.capture(2) == [3]
 
 
-def test_overlap_says_how_far_below_the_highest_cursor_a_capture_looks(project, database):
+def test_an_overlap_is_accepted_and_hides_no_row(project, database):
     live = Live(project, database, "bigint", overlap=10)
     live.insert(1, 100)
     live.capture(1)
-    live.insert(2, 90)
-    live.insert(3, 89)
+    live.insert(2, 89)
 
     assert live.capture(2) == [2]
 
@@ -147,55 +146,13 @@ def test_a_snapshot_is_the_whole_table_even_if_empty(project, database):
 @pytest.mark.parametrize(("old", "new"), [("7", "007"), ("1.1", "1.10"), ("", "0")])
 def test_texts_that_are_the_same_number_are_different_rows(project, sqlite, old, new):
     live = Live(project, sqlite, "bigint")
-    live.run(f"insert into live values (1, '{old}', 5)")
+    live.run(f"insert into live values (1, '{old}', 5), (1, 'other', 5)")
     live.capture(1)
-    live.run(f"update live set state = '{new}'")
+    live.run(f"update live set state = '{new}' where state <> 'other'")
 
     live.capture(2)
 
     assert live.feed.read(live.last) == [(1, new, 5)]
-
-
-MAY_1 = 1_746_093_600
-
-
-@pytest.mark.parametrize(
-    ("highest", "late"),
-    [
-        (MAY_1, MAY_1 - 80_000),
-        *((MAY_1 * unit, (MAY_1 - 30) * unit) for unit in (10**3, 10**6, 10**9)),
-        (20250101000010, 20241231235940),
-    ],
-)
-def test_a_late_commit_is_captured_when_the_cursor_is_a_time_written_as_a_number(project, database, highest, late):
-    live = Live(project, database, "bigint")
-    live.insert(1, highest)
-    live.capture(1)
-    live.insert(2, late)
-
-    assert live.capture(2) == [2]
-
-
-@pytest.mark.parametrize("stray", [4_070_908_800, MAY_1 * 1000], ids=["in 2099", "in milliseconds"])
-def test_an_epoch_in_the_far_future_does_not_hide_later_changes(project, sqlite, stray):
-    live = Live(project, sqlite, "bigint")
-    live.insert(1, MAY_1)
-    live.insert(2, stray)
-    live.capture(1)
-    live.insert(3, MAY_1 + 60)
-
-    assert live.capture(2) == [3]
-
-
-@pytest.mark.parametrize("unit", [1, 10**6], ids=["YYYYMMDD", "YYYYMMDDhhmmss"])
-def test_a_number_for_the_end_of_time_does_not_hide_later_changes(project, sqlite, unit):
-    live = Live(project, sqlite, "bigint")
-    live.insert(1, 2025_05_01 * unit)
-    live.insert(2, 9999_12_31 * unit)
-    live.capture(1)
-    live.insert(3, 2025_05_02 * unit)
-
-    assert live.capture(2) == [3]
 
 
 def test_a_cursor_whose_format_puts_the_day_first_loses_no_row(project, sqlite):

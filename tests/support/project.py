@@ -41,6 +41,7 @@ class Project:
     def __init__(self, folder):
         self.folder = folder
         self.now = self.branch = None
+        self.captures_before = {}
         folder.mkdir(parents=True, exist_ok=True)
 
     @property

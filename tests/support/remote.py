@@ -16,13 +16,16 @@ from tests.support.project import as_period
 class Feed:
     def __init__(self, project, timezone="UTC", **source):
         project.configure(start="2025-01-01", timezone=timezone, sources={"feed": source})
-        self.folder = project.folder
+        self.folder, self._before = project.folder, project.captures_before
         self.table = load_pipeline(project.folder).tables["feed"]
         self.context = ExecutionContext(Store(project.folder / ".partita" / "store"), timezone)
 
     def fetch(self, *days, previous=None):
         days = tuple(map(as_period, days))
-        results = fetch_deliveries(FetchJob(self.context, self.table, self.folder, days, previous=previous))
+        captured = (*self._before[previous], previous) if previous else ()
+        job = FetchJob(self.context, self.table, self.folder, days, previous=previous, captured=captured)
+        results = fetch_deliveries(job)
+        self._before |= {each: [old for old in captured if old.period != each.period] for each in results}
         assert tuple(result.period for result in results) == days
         return results
 

@@ -27,10 +27,11 @@ class Delivery:
     """Changes when the delivered data does, whatever columns are declared. Empty if nothing was delivered."""
     parts: tuple[Part, ...] = ()
     cursor: str | None = None
-    """The highest cursor captured so far, for `capture: changes`. Beside a `date_column`, `CHECKSUM_MARK` and a
-    checksum of the period's cursors."""
+    """Beside a `date_column`, `CHECKSUM_MARK` and a checksum of the period's cursors. Else unused."""
     checksums: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Its files' SHA-256, by the XXH3 that a scan took of the same bytes. The registry does not keep these."""
+    warnings: tuple[str, ...] = field(default=(), compare=False)
+    """For the run that fetched it."""
 
 
 class FetchSettings(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from partita.core.build import Failed, Fingerprint
 from partita.core.changeset import Changeset
 from partita.core.delivery import Delivery, Part, StoredDelivery
+from partita.core.partition import Partition
 from partita.core.period import PartitionKey, in_order
 from partita.core.snapshot import Failure, Stage, TableSnapshot
 from partita.engine.context import Run
@@ -13,7 +14,6 @@ from partita.engine.cut_answers import without_cuts
 from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
 from partita.jobs import FetchJob
 from partita.pipeline.spec import Table
-from partita.pipeline.versions import edited_settings
 from partita.planning.deliveries import given_up, is_recorded
 from partita.planning.state import State
 from partita.storage.store import raw_key
@@ -36,6 +36,8 @@ def fetch_table(table: Table, state: State, run: Run, periods: Sequence[Partitio
         chunks_of_results = run.executor.fetch(_jobs(table, snapshot, periods, run))
     for results in run.with_progress(f"fetch {table.name}", chunks_of_results, len(periods)):
         answers = [result for result in results if isinstance(result, Delivery)]
+        for answer in answers:
+            run.log.warnings.extend(f"{Partition(table.name, answer.period)}: {each}" for each in answer.warnings)
         deliveries = without_cuts(table, state, answers, may_add_periods, run)
         fetched |= {delivery.period: delivery for delivery in deliveries}
         stored += _record(table, state, deliveries, run)
@@ -75,16 +77,13 @@ def _jobs(table: Table, snapshot: TableSnapshot, periods: Sequence[PartitionKey]
     is_only = len({*periods, *newest}) == 1
     job = FetchJob(run.workspace.context, table, run.workspace.pipeline.folder, (), is_only_period=is_only)
     if source.capture and newest:
-        last = newest[in_order(newest)[-1]]
-        job = replace(
-            job,
-            previous=last.as_delivery(),
-            is_edited=bool(edited_settings(last.settings.query, table.fetch_settings.query)),
-        )
+        job = replace(job, previous=newest[in_order(newest)[-1]].as_delivery())
     if source.capture and source.cursor:
-        lost = given_up(source, snapshot)
-        kept = (snapshot.published_delivery(key) if key in lost else each for key, each in newest.items())
-        job = replace(job, captured=tuple(each.parts for each in kept if each), given_up=lost)
+        lost, pipeline = given_up(source, snapshot), run.workspace.pipeline
+        kept = (snapshot.published_delivery(key) if key in lost else newest[key] for key in in_order(newest))
+        readers = (pipeline.tables[name] for name in sorted(pipeline.dependants([table.name])))
+        keys = tuple(dict.fromkeys(each.model.key for each in readers if each.is_keyed))
+        job = replace(job, captured=tuple(each.as_delivery() for each in kept if each), given_up=lost, keys=keys)
     # A database is scanned once for all periods, and a file that holds many is copied once.
     has_own_files = source.is_watched and not source.date_column
     return [

@@ -123,7 +123,7 @@ class SourceSettings(_WithSecrets):
     capture: Literal["snapshot", "changes"] | None = None
     cursor: str | None = None
     overlap: Annotated[float, Field(ge=0)] | None = None
-    """How far below the highest cursor seen a capture starts: seconds for a time, else units of the column."""
+    """Has no effect. Pipelines of 0.1.0 may have it."""
 
     missing: Literal["fail", "skip"] = "fail"
     allow_empty: bool = False

@@ -157,7 +157,11 @@ class TableReader:
         if feed == name:
             raise UsageError(f"models.{name}: it cannot be fed from itself", "Name another table under from.", where)
         model = model.model_copy(update={"from_": feed, **self._order_of_captures(model, feed)})
-        yield from keyed_tables(name, model, define_model(model, self._settings.timezone))
+        definition, source = define_model(model, self._settings.timezone), self._settings.sources.get(feed)
+        if source and source.capture == "changes" and "_partition" not in map(str.lower, model.order_by):
+            # A later capture corrects a row whose cursor has not moved. No version changes, as a tie built nothing.
+            model = model.model_copy(update={"order_by": (*model.order_by, "_partition")})
+        yield from keyed_tables(name, model, definition)
 
     def _order_of_captures(self, model: ModelSettings, feed: str) -> dict[str, tuple[str, ...]]:
         """Two captures in one period may hold two states of a key, which only the cursor tells apart."""

@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
-from decimal import Decimal
+from datetime import timedelta
 from functools import cached_property
 
 import sqlalchemy as sa
 
 from partita.core.build import Failed
-from partita.core.clock import day_at
 from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError, UsageError
 from partita.core.grain import Grain
@@ -29,6 +27,7 @@ from partita.sources.database.period_edges import check_forms, read_whole
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Statement, spans_of
 from partita.sources.database.ranges import asks_for_period, only_filters, shares_out_rows
 from partita.sources.database.reader import INSTANT, Reader, location_of
+from partita.sources.database.row_hashes import capture_by_hashes
 from partita.sources.database.splitting import keep_by_period, other_periods
 from partita.sources.database.unbounded_rows import check_rows_are_bounded
 from partita.sources.formats.headers import spellings
@@ -246,15 +245,9 @@ class _Fetch:
     def _capture(self, changes: Changes) -> Delivery:
         text = self._query.text
         if self._query.is_bounded and not (starts_a_range(text, self._dialect) or has_only_an_end(text, self._dialect)):
-            return changes.capture([read_whole(self._reader, period) for period in changes.uncovered])
+            return changes.capture([read_whole(self._reader, period) for period in changes.uncovered], self._session)
         is_range = self._query.is_bounded and starts_a_range(text, self._dialect)
         statement = self._query.statement(changes.since if is_range else changes.period, changes.period)
-        floor, whole = changes.floor, statement
-        if self._query.can_narrow and isinstance(floor, Decimal):
-            statement = statement.where(self._query.at_least(*self._reader.find(changes.column), int(floor)))
-        elif self._query.can_narrow and isinstance(floor, datetime):
-            since = day_at(floor, self._job.context.timezone)
-            statement = statement.where(self._query.within(*self._reader.find(changes.column), [(since, None)]))
-        return changes.capture(
-            [self._reader.read(statement)], None if statement == whole else lambda: self._reader.read(whole)
-        )
+        if self._query.is_postgres and self._query.is_select:
+            return capture_by_hashes(changes, self._reader, statement, self._session)
+        return changes.capture([self._reader.read(statement)], self._session)

@@ -27,8 +27,8 @@ _MOST_SPANS = 50
 OFFSET_MARGIN_DAYS = 2
 """How far the date written in a text can be from its day in another zone: offsets span 26 hours."""
 
-Span = tuple[date, date | None]
-"""A first and a last day; None if there is no last."""
+Span = tuple[date, date]
+"""A first and a last day."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ class Query:
         self.is_select = bool(self._tokens) and self._tokens[0][0].lower() in ("select", "with", "(", "table")
         self.is_grouped = any(token[0].lower() == "group" for token in self._tokens)
         """If so, a row of another day may sum a part of that day, and match none of its rows."""
-        self.can_narrow = self.is_sqlite or dialect.name == "postgresql"
+        self.is_postgres = dialect.name == "postgresql"
+        self.can_narrow = self.is_sqlite or self.is_postgres
         """Whether any query can be put in a subquery and filtered."""
 
     def statement(self, first: PartitionKey = None, last: PartitionKey = None) -> Statement:
@@ -94,20 +95,9 @@ class Query:
         ranges, values = [f"{name} IS NULL"], {}
         for number, (first_day, last_day) in enumerate(spans):
             values[f"from_{number}"] = Period(first_day).bounds(self._timezone)[0]
-            ranges.append(f"{name} >= :from_{number}")
-            if last_day:
-                values[f"to_{number}"] = Period(last_day).bounds(self._timezone)[1]
-                ranges[-1] += f" AND {name} < :to_{number}"
+            values[f"to_{number}"] = Period(last_day).bounds(self._timezone)[1]
+            ranges.append(f"{name} >= :from_{number} AND {name} < :to_{number}")
         return Statement(" OR ".join(ranges), values)
-
-    def at_least(self, column: str, type_: str | None, least: int) -> Statement | None:
-        """Like `within`, for a number."""
-        name = self.column_name(column)
-        if self.is_sqlite and abs(least) < 2**63:
-            return Statement(f"typeof({name}) NOT IN ('integer', 'real') OR {name} >= :least", {"least": least})
-        if type_ and type_.startswith(("BIGINT", "DECIMAL", "DOUBLE")):
-            return Statement(f"{name} IS NULL OR {name} >= :least", {"least": least})
-        return None
 
     def _text_within(self, name: str, spans: Sequence[Span]) -> Statement:
         written = f"substr({name}, 1, 10)"
@@ -115,7 +105,7 @@ class Query:
         ranges, values = [f"{written} IS NULL", f"date({written}, '+0 days') IS NOT {written}"], {}
         for number, (first_day, last_day) in enumerate(spans):
             values[f"from_{number}"] = str(first_day - timedelta(OFFSET_MARGIN_DAYS))
-            values[f"to_{number}"] = str(last_day + timedelta(OFFSET_MARGIN_DAYS) if last_day else date.max)
+            values[f"to_{number}"] = str(last_day + timedelta(OFFSET_MARGIN_DAYS))
             ranges.append(f"{written} BETWEEN :from_{number} AND :to_{number}")
         return Statement(" OR ".join(ranges), values)
 
@@ -137,11 +127,11 @@ class Query:
 
 def spans_of(periods: Sequence[Period]) -> list[Span]:
     """The days of sorted periods as unbroken spans, or as one span if there would be many."""
-    spans: list[tuple[date, date]] = []
+    spans: list[Span] = []
     for period in periods:
         joins = spans and (period.first_day - spans[-1][1]).days <= 1
         spans.append((spans.pop()[0] if joins else period.first_day, period.last_day))
-    return [*spans] if len(spans) <= _MOST_SPANS else [(spans[0][0], spans[-1][1])]
+    return spans if len(spans) <= _MOST_SPANS else [(spans[0][0], spans[-1][1])]
 
 
 def _escaped(text: str) -> str:

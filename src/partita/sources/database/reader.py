@@ -39,8 +39,9 @@ class Reader:
         """Columns that are read as NULL, in answers that are only compared."""
         self.clock = mysql.Clock(connection, self.zone) if self.query.is_mysql and self._computes() else None
 
-    def read(self, statement: Statement) -> Rows:
-        source, exact = self.source, mysql.Exact(statement, {})
+    def read(self, statement: Statement, extra_seconds: float = 0) -> Rows:
+        source = self.source.model_copy(update={"timeout_seconds": self.source.timeout_seconds + extra_seconds})
+        exact = mysql.Exact(statement, {})
         if self.query.is_mysql and self.query.is_select:
             shown_in = self.clock.default if self.clock and not self.query.is_bounded else None
             exact = mysql.exact(self.connection, self.query, statement, self._wants_instant, shown_in)
@@ -56,10 +57,14 @@ class Reader:
 
     def find(self, declared: str) -> Found:
         """A column's name and type in the database, at the cost of no scan."""
+        columns = self.columns()
+        name = delivered_name(self.source, declared, list(columns), location_of(self.source))
+        return Found(name, columns[name])
+
+    def columns(self) -> dict[str, str | None]:
         probe = self.query.statement(self._job.periods[0], self._job.periods[0]).where(Statement("1 = 0"))
         with connections.run(self.connection, probe, self.zone, self.source) as answer:
-            name = delivered_name(self.source, declared, answer.names, location_of(self.source))
-            return Found(name, answer.types.get(name))
+            return {name: answer.types.get(name) for name in answer.names}
 
     def other(self, query: str) -> Query:
         source = self.source.model_copy(update={"query": query})

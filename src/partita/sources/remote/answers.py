@@ -17,10 +17,6 @@ from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession
 
 _NO_ROWS = digest_of(["no rows"])
-# DuckDB prints .5 for a decimal with no room before its point.
-_UNPADDED = (
-    r"regexp_replace(regexp_replace({}::VARCHAR, '^(-?)\.', '\10.'), '^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$', '\1\2')"
-)
 
 
 @dataclass(frozen=True)
@@ -33,16 +29,13 @@ class Rows:
     printed: Collection[str] = ()
     """The columns that hold the text of their values as bytes."""
 
-    def fingerprint(self, numbers: Collection[str] = ()) -> str:
-        """SQL for a hash of one row. It goes by text, as a loose column's type depends on the other rows read.
-
-        In the columns named as `numbers`, 1.50 is 1.5."""
-        texts = {
-            name: f"decode({identifier(name)})" if name in self.printed else identifier(name) for name in self.names
-        }
-        forms = {name: _UNPADDED if name in numbers else "{}::VARCHAR" for name in sorted(self.names)}
-        listed = ", ".join(form.format(texts[name]) for name, form in forms.items())
-        return f"md5_number(to_json([{listed}]))"
+    def fingerprint(self) -> str:
+        """SQL for a hash of one row. It goes by text, as a loose column's type depends on the other rows read."""
+        texts = (
+            f"decode({identifier(name)})" if name in self.printed else f"{identifier(name)}::VARCHAR"
+            for name in sorted(self.names)
+        )
+        return f"md5_number(to_json([{', '.join(texts)}]))"
 
     def types(self) -> dict[str, str]:
         return dict(zip(self.names, map(str, self.session.db.sql(self.select).types), strict=True))

@@ -1,0 +1,246 @@
+"""Compare answers with the rows that captures of changes have filed, by their declared columns."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from partita.core.delivery import Part
+from partita.core.errors import PartitaError
+from partita.core.schema import is_numeric
+from partita.core.sql import identifier
+from partita.jobs import FetchJob
+from partita.pipeline.settings import SourceSettings
+from partita.sources.formats.headers import blocked_paths, candidates
+from partita.sources.identifiers import EXPORT_TIME, IDENTIFIER, is_event_id
+from partita.sources.remote.answers import Rows, delivered_name
+from partita.storage.relations import scan
+from partita.storage.session import DuckDBSession
+from partita.storage.store import raw_key
+
+# DuckDB prints .5 for a decimal with no room before its point.
+_UNPADDED = r"regexp_replace(regexp_replace({}, '^(-?)\.', '\10.'), '^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$', '\1\2')"
+_FILE = "_partita_file"
+
+
+def compared_columns(source: SourceSettings, names: Sequence[str]) -> dict[str, str]:
+    """The delivered column that holds each declared one, and any id that tells otherwise equal rows apart."""
+    found = candidates(names, source.columns)
+    for name, column in source.columns.items():
+        found.setdefault(name, list(blocked_paths(names, {name: column})))
+    held = {name: names[positions[0]] for name, positions in found.items() if positions}
+    ids = (name for name in names if (name.lower() == "id" or is_event_id(name)) and name not in held.values())
+    # The time of reading would make every row a change.
+    steady = {name: held[name] for name in held if name == source.cursor or not EXPORT_TIME.search(name)}
+    return {name: name for name in ids} | steady
+
+
+class FiledRows:
+    """A row is added if no capture has it. Where readers go by a key, so is one that its key has gone back to."""
+
+    def __init__(
+        self,
+        job: FetchJob,
+        session: DuckDBSession,
+        earlier: Sequence[Part],
+        own: Sequence[Part],
+        answers: Sequence[Rows],
+    ) -> None:
+        assert job.table.source and job.table.source.cursor
+        self._source, self._cursor, self._session = job.table.source, job.table.source.cursor, session
+        self._parts, self._first_own = [*earlier, *own], len(earlier)
+        self.added: list[Rows] = []
+        self.replaces = self.held_back = self.repeats = 0
+        """How many rows of this period give way, are not filed though they changed, and were filed before."""
+        self._restated = self._lowered = 0
+        for rows in answers:
+            delivered_name(self._source, self._cursor, rows.names, rows.location)
+        if answers := [rows for rows in answers if not rows.is_empty()]:
+            self._compare(answers, job.keys)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        cursor = self._cursor
+        causes = (
+            (
+                self.held_back,
+                f"changed with no new {cursor} and stayed out, as readers may count each state as a row. Read the "
+                "source through an `upsert` or `scd2` on the columns that identify a row, and the next run files them. "
+                "If they are new rows, give the source a `key` that tells them from the old.",
+            ),
+            (
+                self._restated,
+                f"changed with no new {cursor}, in a table that had only grown. "
+                "A model that reads it past its `upsert` or `scd2` counts both states.",
+            ),
+            (
+                self._lowered,
+                f"came with a lower {cursor} than the same key had before. A model that goes by `_partition` takes "
+                f"such a row for the newest, and one with {cursor} as its `effective` or first in `order_by` does not.",
+            ),
+        )
+        return tuple(f"{rows:,} row{'s' * (rows > 1)} {cause}" for rows, cause in causes if rows)
+
+    def select_remaining(self) -> Iterator[Rows]:
+        """This period's earlier parts, without the rows that give way."""
+        for part in self._parts[self._first_own :]:
+            rows = self._open([self._path(part)], part.location)
+            rows = rows.where_from(f"FROM ({rows.select}) WHERE {self._hash(rows)} NOT IN (SELECT state FROM gone)")
+            yield from [] if rows.is_empty() else [rows]
+
+    def _compare(self, answers: Sequence[Rows], keys: Sequence[Sequence[str]]) -> None:
+        paths = list(map(self._path, self._parts))
+        self._files = self._by_schema(paths)
+        # An id that is not declared counts only if it has always been there.
+        everywhere = [compared_columns(self._source, rows.names) for rows in (*answers, *self._files)]
+        lasting = [name for name in everywhere[0] if all(name in each for each in everywhere)]
+        self._columns = list(dict.fromkeys([*self._source.columns, *lasting]))
+        self._key, self._is_keyed = self._choose_key(answers, keys, lasting)
+        self._group = self._key if self._is_keyed else next((key for key in keys if set(key) <= set(lasting)), ())
+        # With no key, only a new column is known to leave a row the same.
+        self._identity = self._key or lasting
+        self._run("CREATE OR REPLACE TEMP TABLE gone (state UHUGEINT)")
+        self._recall(answers, paths)
+        for number, rows in enumerate(answers, len(paths)):
+            self._add(rows, number)
+
+    def _recall(self, answers: Sequence[Rows], paths: Sequence[Path]) -> None:
+        """Fill `filed` with the earlier rows that share a key with an answer. `part` numbers them as they came."""
+        self._run(f"CREATE OR REPLACE TEMP TABLE filed AS {self._described(answers[0], '0')} LIMIT 0")
+        for old in self._files:
+            shares = " OR ".join(
+                f"{self._hash(old, key)} IN ({self._select_hashes(answers, key)})"
+                for key in {tuple(self._identity), tuple(self._group)} - {()}
+            )
+            described = self._described(old.where_from(f"FROM ({old.select}) WHERE {shares}"), _FILE)
+            # A file that was filed twice is scanned twice, and counts as the later.
+            self._session.db.execute(
+                f"""INSERT INTO filed SELECT * EXCLUDE (path, place) REPLACE (place - 1 AS part) FROM ({described})
+                JOIN (SELECT path, max(place) AS place FROM unnest($1) WITH ORDINALITY t(path, place) GROUP BY path)
+                ON part = path""",
+                [list(map(str, paths))],
+            )
+
+    def _choose_key(
+        self, answers: Sequence[Rows], keys: Sequence[Sequence[str]], lasting: Sequence[str]
+    ) -> tuple[Sequence[str], bool]:
+        """Columns that are unique in each answer, if any, and whether a reader takes a key's later row for a change."""
+        named = [key for key in keys if set(key) <= set(lasting)]
+        is_renamed = len(named) < len(keys)
+        own = [self._source.key] if self._source.key and set(self._source.key) <= set(lasting) else []
+        others = [name for name in self._source.columns if name in lasting and name != self._cursor]
+        guesses = [[name] for name in lasting if IDENTIFIER.search(name)]
+        guesses += [others[:size] for size in range(1, len(others) + 1)][: None if is_renamed else 1]
+        # A sequence may give a number out again, to an event of another time.
+        times = [name for name in others if self._source.columns[name].type.startswith("TIMESTAMP")]
+        numbered = [self._cursor, *([] if is_renamed else times[:1])]
+        for key in (*named, *own, *(numbered if each == [self._cursor] else each for each in guesses), numbered):
+            if all(self._is_unique(rows, key, is_named=key in named) for rows in answers):
+                return key, is_renamed or (bool(keys) and key in (*named, *own))
+        return (), False
+
+    def _is_unique(self, rows: Rows, key: Sequence[str], is_named: bool) -> bool:
+        """A keyed reader counts identical rows once."""
+        distinct = rows.where_from(f"SELECT DISTINCT * FROM ({rows.select})")
+        return not self._has_twice([distinct if is_named else rows], key)
+
+    def _has_only_grown(self) -> bool:
+        return not (self._key and self._files and self._has_twice(self._files, self._key))
+
+    def _add(self, rows: Rows, number: int) -> None:
+        # Identical rows are told apart by number: a third copy is new if two were filed.
+        self._run(f"""CREATE OR REPLACE TEMP TABLE present AS
+            SELECT * EXCLUDE (known), coalesce(known, 0) AS known, greatest(copies - coalesce(known, 0), 0) AS wanted
+            FROM (SELECT *, count(*) AS copies FROM ({self._described(rows, str(number))}) GROUP BY ALL)
+            LEFT JOIN (SELECT state, count(*) AS known FROM filed GROUP BY state) USING (state)""")
+        self.repeats += self._count("FROM present WHERE known > 0")
+        if self._key:
+            last = "SELECT key, max(part) AS part FROM filed GROUP BY key"
+            has_returned = f"wanted = 0 AND state NOT IN (SELECT state FROM filed JOIN ({last}) USING (key, part))"
+            if self._is_keyed:
+                self._run(f"UPDATE present SET wanted = 1 WHERE {has_returned}")
+            else:
+                self.held_back += self._count(f"FROM present WHERE {has_returned}")
+        same = "FROM filed WHERE filed.key = present.key AND filed.cursor IS NOT DISTINCT FROM present.cursor"
+        is_corrected = f"known = 0 AND EXISTS ({same})"
+        # Readers of a table that has only grown add its rows up, and would count a corrected one twice.
+        if (corrected := self._count(f"FROM present WHERE {is_corrected}")) and self._has_only_grown():
+            if self._is_keyed:
+                self._restated += corrected
+            else:
+                self.held_back += self._run(f"UPDATE present SET wanted = 0 WHERE {is_corrected}")
+        new = "(FROM present WHERE wanted > 0) new"
+        if self._group and not self._source.date_formats:
+            self._lowered += self._count(f"""SELECT DISTINCT new.state
+                FROM (
+                    FROM filed SEMI JOIN {new} USING (family) WHERE part < {self._first_own}
+                    QUALIFY part = max(part) OVER (PARTITION BY family)
+                ) old JOIN {new} USING (family) WHERE {_is_below("new.cursor", "old.cursor")}""")
+        if self._is_keyed:
+            # Within a period the cursor orders a key's states, so one that would pass for later gives way.
+            is_own = f"part >= {self._first_own} AND part < {len(self._parts)}"
+            is_older = f"coalesce({_is_below('old.cursor', 'new.cursor')}, old.cursor < new.cursor, false)"
+            self.replaces += self._run(
+                f"INSERT INTO gone SELECT old.state FROM (FROM filed WHERE {is_own}) old JOIN {new} USING (key) "
+                f"WHERE NOT {is_older}"
+            )
+        if self._run(f"INSERT INTO filed SELECT state, key, family, cursor, part FROM {new}, unnest(range(wanted))"):
+            chosen = f"""SELECT * EXCLUDE (_partita_state, _partita_wanted)
+                FROM (SELECT *, {self._hash(rows)} AS _partita_state FROM ({rows.select}))
+                JOIN (SELECT state AS _partita_state, wanted AS _partita_wanted FROM {new}) USING (_partita_state)
+                QUALIFY row_number() OVER (PARTITION BY _partita_state) <= _partita_wanted"""
+            self.added.append(rows.where_from(f"FROM {scan(rows.where_from(chosen).write())}"))
+
+    def _described(self, rows: Rows, part: str) -> str:
+        [cursor] = self._texts(rows, [self._cursor])
+        return f"""SELECT {self._hash(rows)} AS state, {self._hash(rows, self._identity)} AS key,
+            {self._hash(rows, self._group) if self._group else "0"} AS family, {cursor} AS cursor, {part} AS part
+            FROM ({rows.select})"""
+
+    def _has_twice(self, some: Sequence[Rows], key: Sequence[str]) -> bool:
+        return bool(self._run(f"SELECT count(*) - count(DISTINCT key) FROM ({self._select_hashes(some, key)})"))
+
+    def _select_hashes(self, some: Sequence[Rows], key: Sequence[str]) -> str:
+        return " UNION ALL ".join(f"SELECT {self._hash(rows, key)} AS key FROM ({rows.select})" for rows in some)
+
+    def _hash(self, rows: Rows, columns: Sequence[str] = ()) -> str:
+        return f"md5_number(to_json([{', '.join(self._texts(rows, columns or self._columns))}]))"
+
+    def _texts(self, rows: Rows, columns: Sequence[str]) -> Iterator[str]:
+        """As text, since one new row can give a loose column another type or more places. An absent one is NULL."""
+        held, declared = compared_columns(self._source, rows.names), self._source.columns
+        types = dict(self._session.db.sql(f"SELECT column_name, column_type FROM (DESCRIBE {rows.select})").fetchall())
+        for name in columns:
+            value, type_ = (identifier(held[name]), types[held[name]]) if name in held else ("NULL", "")
+            text = f"coalesce(try(decode({value})), {value}::VARCHAR)" if type_ == "BLOB" else f"{value}::VARCHAR"
+            is_number = name not in declared or is_numeric(declared[name].type)
+            yield _UNPADDED.format(text) if is_number and not type_.endswith(("INT", "INTEGER")) else text
+
+    def _by_schema(self, paths: Sequence[Path]) -> list[Rows]:
+        alike: dict[str, list[Path]] = {}
+        for path in paths:
+            alike.setdefault(repr([(field.name, field.type) for field in pq.read_schema(path)]), []).append(path)
+        return [self._open(some, "", f", filename = '{_FILE}'") for some in alike.values()]
+
+    def _open(self, paths: Sequence[Path], location: str, options: str = "") -> Rows:
+        names = pq.read_schema(paths[0]).names
+        return Rows(self._session, f"FROM {scan(*paths, options=options)}", names, location, self._source)
+
+    def _path(self, part: Part) -> Path:
+        if not self._session.store.exists(raw_key(part.sha256)):
+            cause = f"the raw file {part.sha256} of an earlier capture is missing, so new rows cannot be told"
+            raise PartitaError(cause, "Restore it, or start again with a source of another name.")
+        return self._session.store.raw(part.sha256)
+
+    def _run(self, statement: str) -> int:
+        """The number of rows that it changed."""
+        return int(next(iter(self._session.db.execute(statement).fetchall()), [0])[0])
+
+    def _count(self, rows: str) -> int:
+        return self._run(f"SELECT count(*) FROM ({rows})")
+
+
+def _is_below(one: str, other: str) -> str:
+    """NULL unless both cursors are numbers or times."""
+    tests = (f"TRY_CAST({one} AS {type_}) < TRY_CAST({other} AS {type_})" for type_ in ("DECIMAL(38,9)", "TIMESTAMPTZ"))
+    return f"coalesce({', '.join(tests)})"
