@@ -16,7 +16,7 @@ SLOW = (
     *("branches/test_shop_fix.py", "cli/test_process.py", "engine/test_keyed_segments.py"),
     *("engine/test_shop_year.py", "examples/test_italy_covid.py", "expectations/test_reduced_frames.py"),
     *("engine/test_long_reach.py", "engine/test_time_pairs.py", "engine/test_latest_rows.py", "remote/test_mysql.py"),
-    *("engine/test_windows_over_gaps.py", "engine/test_windows_ahead.py"),
+    *("engine/test_windows_over_gaps.py", "engine/test_windows_ahead.py", "engine/test_windows_with_no_length.py"),
     *("engine/test_frame_windows.py", "engine/test_short_windows.py", "engine/test_late_rows.py"),
     *("engine/test_rejected_deliveries.py", "engine/test_rollback_after_later_runs.py", "engine/test_mixed_days.py"),
     *("engine/test_edited_moves.py", "engine/test_left_behind.py", "expectations/test_against_the_library.py"),

@@ -32,9 +32,13 @@ class BuildSpec:
     longer_inputs: tuple[Input, ...] = ()
     """For a model that may reach back: `inputs`, each with the partition before those that it sees."""
     histories: tuple[Input, ...] = ()
-    """For a window of rows or a lookup of the latest row: the last partitions before those that the model sees."""
+    """For a window in time order or a lookup of the latest row: the last partitions before those that it sees."""
+    samples: tuple[Input, ...] = ()
+    """For a search for the next event: a partition that the model does not see, from before those or else after."""
     uncaptured: tuple["UncapturedInput", ...] = ()
     """For a model whose code does not show whether it needs them."""
+    sql: str = ""
+    """For a trial run, the text that runs in place of the model's."""
 
 
 class UncapturedInput(NamedTuple):

@@ -73,7 +73,7 @@ def test_a_window_over_days_needs_a_lookback(project, rows):
 @pytest.mark.parametrize(
     ("rows", "lookback"),
     [
-        ("total.cumsum()", 1),
+        ("total[total.index >= date - dt.timedelta(1)].cumsum()", 1),
         (f"dict(day=[date], n=({CALENDAR}.index == date - dt.timedelta(7)).sum())", 1),
         (TOTAL.format("sales.day.between(date - dt.timedelta(1), date)"), 1),
         (TOTAL.format("sales.day > date - dt.timedelta(2)"), 1),

@@ -291,7 +291,7 @@ def test_a_count_of_days_is_found_over_timestamps(project):
         (LATEST.format("from sales order by day limit 7"), 1, "date"),
         (LATEST.format("from sales order by day desc limit 7"), 1, "timestamp"),
         ("select * from sales order by day desc limit 7", 0, "date"),
-        ("select n, lag(n, 2) over (order by day) from sales", 0, "timestamp"),
+        ("select n, lag(n, 2) over (partition by day::date order by day) from sales", 0, "timestamp"),
         ("daily.tail(2).sum()", 1, "date"),
         ("sum(sorted(daily)[-7:])", 1, "date"),
         ("sum(sorted(daily)[:7])", 1, "date"),

@@ -9,7 +9,8 @@ from partita.core.errors import UsageError
 from tests.support.project import failed
 
 DAYS = [f"2025-05-0{day}" for day in (1, 2, 3)]
-LATER_DAYS = [f"out/{day}" for day in DAYS[1:]]
+ALL_DAYS = [f"out/{day}" for day in DAYS]
+LATER_DAYS = ALL_DAYS[1:]
 JOIN = "select a.ts, count(*) as n from clicks a join views b on {} group by 1"
 WINDOW = "select ts, count(*) over ({}) as n from clicks"
 LAST_HOUR = "b.ts between a.ts - interval 1 hour and a.ts"
@@ -299,7 +300,7 @@ def test_the_last_hour_of_a_daily_file_lacks_the_next_event(project, code, key, 
 def test_a_lead_over_dates_fails_though_no_date_column_is_named(project):
     code = "select ts, lead(day) over (partition by {} order by day) as seen from clicks"
 
-    assert list(run(project, code.format("shop"), is_dated=False)) == LATER_DAYS
+    assert list(run(project, code.format("shop"), is_dated=False)) == ALL_DAYS
 
 
 @pytest.mark.parametrize(
@@ -320,4 +321,4 @@ def test_the_time_of_an_event_may_be_an_epoch_or_text(project, type_, form, day,
         times = (datetime.fromisoformat(f"{each} {hour}:10Z") for hour in ("00", "23"))
         project.write(f"{each}.csv", "ts,shop\n" + "".join(f"{form(time)},1\n" for time in times))
 
-    assert list(failed(project.run())) == LATER_DAYS * is_cut
+    assert list(failed(project.run())) == ALL_DAYS * is_cut

@@ -44,6 +44,8 @@ CALLS = {
     ),
     ("_MergeOperation", "_maybe_coerce_merge_keys"): ("self", lambda: FRAME.merge(FRAME, on="key")),
     ("BaseWindow", "_index_array"): ("self", lambda: FRAME.groupby("key").rolling(2).sum()),
+    ("Series", "_slice"): ("self slobj axis new_index", lambda: FRAME["key"][::-1]),
+    ("DataFrame", "_slice"): ("self slobj axis new_index", lambda: FRAME[::-1]),
     ("BlockManager", "get_numeric_data"): ("self", lambda: FRAME.groupby("key").sum(numeric_only=True)),
     ("Series", "_reduce"): (
         "self op name axis skipna numeric_only filter_type kwds",

@@ -48,7 +48,7 @@ class ModelBuilder(Builder):
         spec = self._doubts.add_to(replace(spec, uncaptured=uncaptured), self.state.table)
         # A window that `allow_gaps` lets go without a period is known to be short, and is marked so.
         has_allowed_gap = self.table.model.allow_gaps and any(read.gaps for read in status.inputs.reads)
-        return replace(spec, histories=()) if has_allowed_gap else spec
+        return replace(spec, histories=(), samples=()) if has_allowed_gap else spec
 
     def _uncaptured(self, period: PartitionKey, status: PartitionStatus) -> Iterator[UncapturedInput]:
         """SQL that needs one is refused here. Other code shows that only when it runs."""

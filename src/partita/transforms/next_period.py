@@ -4,7 +4,7 @@ Trial runs put a copy of one of its partitions after the period, so they work fr
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
@@ -22,6 +22,7 @@ from partita.storage.periods import is_in
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import find_strays, named_dates, named_times
 from partita.transforms.next_rows import compares_times, has_forward_asof, may_take_next_event
+from partita.transforms.open_windows import frame_windows_read, sql_windows_read
 from partita.transforms.stored_times import as_time, stored_as
 from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of, with_rows
 
@@ -76,14 +77,14 @@ def _joins_with_no_end(trials: Trials) -> bool:
 
 
 def _takes_next_event(trials: Trials) -> bool:
-    """The copy is of an earlier partition, so only groups that last over midnight count: users, but not most visits."""
+    """The copy is of another partition, so only groups that last over midnight count: users, but not most visits."""
     if not may_take_next_event(trials.table, trials.spec.inputs):
         return False
-    last = {each.table: each.builds[-1] for each in trials.spec.histories}
+    last = {each.table: each.builds[0] for each in trials.spec.samples}
     samples = {name: build for name, build in last.items() if trials.session.store.is_intact(*build.file.keys)}
     later = _NextEvents(trials, pairs=False, samples=samples)
     tables = frozenset(samples).intersection(later.dates)
-    return bool(tables) and later.count_and_earlier_do_not(tables)
+    return bool(tables) and later.count_and_earlier_do_not(tables, or_in_windows=True)
 
 
 def refuse_later_rows(trials: Trials) -> None:
@@ -209,18 +210,34 @@ class _NextEvents(_LaterRows):
         super().__init__(trials, pairs)
         self._samples = samples or {}
 
-    def count_and_earlier_do_not(self, tables: frozenset[str]) -> bool:
-        """Whether those tables' next period takes or adds rows, as much earlier rows of theirs would not."""
+    def count_and_earlier_do_not(self, tables: frozenset[str], or_in_windows: bool = False) -> bool:
+        """Whether those tables' next period takes or adds rows, as much earlier rows of theirs would not.
+
+        Any rows change a total. With `or_in_windows`, it then decides whether the model's windows take those in.
+        """
+
+        def change(later: int, seen: Input) -> Input:
+            return self._with_copy(0, later, "", seen) if seen.table in tables else seen
 
         def with_copy(later: int) -> Rows:
-            change = partial(self._with_copy, 0, later, "")
-            return self._trials.rows(lambda seen: change(seen) if seen.table in tables else seen, self._output_dates)
+            return self._trials.rows(partial(change, later), self._output_dates)
 
         exceeds, rows, near = self._trials.exceeds, self._rows(0, 0), with_copy(1)
         loses, gains = exceeds(rows, near), exceeds(near, rows)
         if not (early := (loses or gains) and with_copy(-self._trials.far)):
             return False
-        return (loses and not exceeds(rows, early)) or (gains and not exceeds(early, rows))
+        if (loses and not exceeds(rows, early)) or (gains and not exceeds(early, rows)):
+            return True
+        return or_in_windows and loses and self._windows_read(partial(change, 1), tables)
+
+    def _windows_read(self, change: Callable[[Input], Input], tables: frozenset[str]) -> bool:
+        trials, zone = self._trials, self._trials.session.timezone
+        times = tuple(each for table in tables for each in self.dates[table])
+        if trials.table.python:
+            return frame_windows_read(trials, 1, change, times, is_in_order=True)
+        last = (seen.builds[-1].period for seen in trials.spec.inputs if seen.table in tables)
+        end = max(each.bounds(zone)[1] for each in (trials.own, *last) if each)
+        return sql_windows_read(trials, 1, change, times, lambda time: f"{time} >= {literal(end)}")
 
     def _dates_of(self, seen: Input) -> Columns:
         trials, rows = self._trials, sum(each.file.rows for each in seen.builds)

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pandas._libs import lib
-from pandas.api.typing import DataFrameGroupBy, SeriesGroupBy
+from pandas.api.typing import DataFrameGroupBy, Expanding, Rolling, SeriesGroupBy
 from pandas.core import frame as frames
 from pandas.core import nanops, series  # type: ignore[attr-defined]
 from pandas.core.arrays import categorical
@@ -44,6 +44,15 @@ from partita.transforms.long_integers import with_exact_integers
 from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
 from partita.transforms.null_order import NUMPY_ORDERINGS, order_as_floats, pick_extreme, search_sorted
 from partita.transforms.uncaptured import note_merge
+from partita.transforms.window_replays import (
+    RUNNING,
+    STATISTICS,
+    STEPS,
+    note_slice,
+    note_sort,
+    replay_statistic,
+    replay_window,
+)
 
 Method = Callable[..., Any]
 _IN_MODEL = ContextVar("in_model", default=False)
@@ -279,7 +288,16 @@ _RULES: list[tuple[object, str, Method]] = [
     *((owner, "ewm", note_weighted) for owner in _ROWS),
     (rolling.BaseWindow, "_index_array", _window_times),
     (rolling, "dtype_to_unit", _window_unit),
-    *((owner, name, note_shift) for owner in _ROWS for name in ("shift", "diff", "pct_change")),
+    *((owner, name, note_shift) for owner in _ROWS for name in STEPS),
+    *((owner, name, replay_window) for owner in _ROWS for name in (*RUNNING, *STEPS, "ffill", "rank")),
+    *(
+        (owner, name, replay_window)
+        for owner in (SeriesGroupBy, DataFrameGroupBy)
+        for name in ("cumcount", "transform")
+    ),
+    *((owner, name, replay_statistic) for owner in (Expanding, Rolling) for name in STATISTICS),
+    *((owner, "sort_values", note_sort) for owner in (pd.Series, pd.DataFrame)),
+    *((owner, "_slice", note_slice) for owner in (pd.Series, pd.DataFrame)),
     *((owner, "describe", _describe) for owner in (pd.Series, pd.DataFrame)),
     (pivot, "__internal_pivot_table", _pivot_table),
     (categorical, "_get_codes_for_values", _category_codes),

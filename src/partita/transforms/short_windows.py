@@ -29,6 +29,7 @@ from partita.transforms.latest_rows import looked_up
 from partita.transforms.long_reach import may_compute_reach
 from partita.transforms.named_counts import counted_distances, rows_before
 from partita.transforms.next_rows import may_take_next_event
+from partita.transforms.open_windows import may_need_all_rows
 
 _REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change)\(|\b(date|start|end)\b")
 _HISTORY_PERIODS, _HISTORY_PARTITIONS, _HISTORY_ROWS = 400, 100, 1_000_000
@@ -49,31 +50,46 @@ class WindowDoubts:
         if self._may_reach_back or counted_distances(self._table, spec.inputs):
             longer = tuple(lengthened(seen) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
-        has_window = rows_before(self._table, spec.inputs) or may_take_next_event(self._table, spec.inputs)
+        has_window = rows_before(self._table, spec.inputs) or may_need_all_rows(self._table, spec.inputs)
         latest = looked_up(self._table, spec.inputs) | looked_up_by_date(self._table, spec.inputs, self._tables)
         if wanted := [seen for seen in spec.inputs if has_window or seen.table in latest]:
             histories = (self._history(spec.period, seen, snapshot_of) for seen in wanted)
             spec = replace(spec, histories=tuple(each for each in histories if each.builds))
+        if may_take_next_event(self._table, spec.inputs):
+            samples = (self._sample(spec.period, seen, snapshot_of) for seen in spec.inputs)
+            spec = replace(spec, samples=tuple(each for each in samples if each.builds))
         inputs = spec.inputs if self._is_doubtful_sql else ()
         return replace(spec, doubtful_windows=tuple(self._find(inputs, lengthened)))
 
-    def _periods_before(self, seen: Input, own: PartitionKey = None) -> Iterator[Period]:
-        """Those of another table before the ones that the model sees, or else before `own`, latest first."""
+    def _periods_beside(self, seen: Input, own: PartitionKey = None, step: int = -1) -> Iterator[Period]:
+        """Those of another table before or after the ones that the model sees, or else `own`, nearest first."""
         if not seen.grain or seen.table == self._table.name:
             return
-        period = seen.builds[0].period if seen.builds else own and own.overlapping(seen.grain, self._zone)[0]
+        end = 0 if step < 0 else -1
+        period = seen.builds[end].period if seen.builds else own and own.overlapping(seen.grain, self._zone)[end]
         while period:
-            yield (period := period.shift(-1, self._zone))
+            yield (period := period.shift(step, self._zone))
+
+    def _unseen(
+        self, own: PartitionKey, seen: Input, step: int, snapshot_of: Callable[[str], TableSnapshot]
+    ) -> Iterator[Build]:
+        """Its partitions with rows in those periods."""
+        for period in islice(self._periods_beside(seen, own, step), _HISTORY_PERIODS):
+            build = snapshot_of(seen.table).head(period).latest
+            if build and build.file.rows and set(seen.columns) <= set(build.file.columns):
+                yield build
+
+    def _sample(self, own: PartitionKey, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input:
+        builds = (build for step in (-1, 1) for build in self._unseen(own, seen, step, snapshot_of))
+        return replace(seen, builds=tuple(islice(builds, 1)))
 
     def _history(self, own: PartitionKey, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input:
         """The latest partitions with rows before those that the model sees."""
         builds: list[Build] = []
         rows = 0
-        for period in islice(self._periods_before(seen, own), _HISTORY_PERIODS):
-            build = snapshot_of(seen.table).head(period).latest
-            if build and build.file.rows and set(seen.columns) <= set(build.file.columns):
-                builds.append(build)
-                rows += build.file.rows
+        for build in self._unseen(own, seen, -1, snapshot_of):
+            builds.append(build)
+            rows += build.file.rows
             if len(builds) == _HISTORY_PARTITIONS or rows > _HISTORY_ROWS:
                 break
         return replace(seen, builds=tuple(reversed(builds)))
@@ -83,7 +99,7 @@ class WindowDoubts:
         if not own:
             return None
         start = own.shift(-self._table.model.lookback - 1, self._zone).bounds(self._zone)[0].timestamp()
-        for period in self._periods_before(seen):
+        for period in self._periods_beside(seen):
             if (before := snapshot_of(seen.table).head(period).latest) and before.file.rows:
                 return replace(seen, builds=(before, *seen.builds))
             if period.bounds(self._zone)[0].timestamp() <= start:

@@ -1,19 +1,23 @@
-"""The refusal of a window of rows, or a lookup of the latest row, that a gap stretches past `lookback`.
+"""The refusal of a window in time order, or a lookup of the latest row, that needs rows from before `lookback`.
 
-Only the input's real history tells such a group from a new one. That history must change the period's rows, and stop
-doing so once copies of the latest partition fill the window. Otherwise the model takes `lookback` as its window.
+Only the input's real history tells such a group from a new one. That history must change the period's rows, and through
+the window: one that counts rows stops heeding it once copies of the latest partition fill the count.
 """
 
 from dataclasses import replace
 from functools import cached_property, partial
 
 from partita.core.build import Input
+from partita.core.errors import PartitaError
+from partita.core.grain import Grain
 from partita.core.schema import Columns
 from partita.core.sql import identifier
 from partita.storage.relations import PARTITION, select_input
+from partita.transforms.delivered_rows import DeliveredRows
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.latest_rows import looked_up
 from partita.transforms.named_counts import rows_before
+from partita.transforms.open_windows import frame_windows_read, may_need_all_rows, sql_windows_read, window_times
 from partita.transforms.trials import MOST_MADE_UP_ROWS, Trials, with_rows
 
 
@@ -25,6 +29,8 @@ def refuse_sparse_windows(trials: Trials) -> None:
         what, cause = "window", f"a window of rows {reach}, as a group has too few rows"
     elif tables := gaps.hide_latest_rows():
         what, cause = "lookup", f"a lookup of the latest row of {' or '.join(tables)} {reach}, as that row is not"
+    elif gaps.hide_first_rows():
+        raise _refusal_of_open_window(trials)
     else:
         return
     change = "Raise lookback" if trials.table.model.date_column else "Set a date_column and a lookback"
@@ -32,6 +38,18 @@ def refuse_sparse_windows(trials: Trials) -> None:
         f"{cause} in the {unit}s that the model sees",
         f"{change} under models.{trials.table.name} in pipeline.yaml to cover the longest gap, or make it a "
         f"model of kind full. If the {what} is meant to end there, filter its input to those {unit}s.",
+    )
+
+
+def _refusal_of_open_window(trials: Trials) -> PartitaError:
+    unit, lookback = trials.own.grain, trials.lookback
+    start = "$start" if trials.table.sql else "start" if unit is Grain.HOUR else "date"
+    bound = f"the {unit}s that the model sees" if lookback else f"`>= {start}`"
+    step = "" if lookback else " For just the row before, set a date_column and a lookback that covers the longest gap."
+    return trials.refusal(
+        f"a window in time order reaches past lookback: {lookback}, as earlier rows would change what it gives",
+        f"If it starts again each {unit}, partition or group it by the {unit} too, or filter its input to {bound}. "
+        f"To count from the first row, let the model read itself as a running total, or make it of kind full.{step}",
     )
 
 
@@ -68,6 +86,28 @@ class _Gaps:
         most = MOST_MADE_UP_ROWS // max(sum(with_rows(seen)[-1].file.rows for seen in self._feeds), 1)
         copies = min(count, most)
         return bool(changed and copies) and any(map(self._compare(copies).get, changed))
+
+    def hide_first_rows(self) -> bool:
+        """Whether history changes a window that has no length, or with no `lookback` one that counts rows."""
+        trials = self._trials
+        if not may_need_all_rows(trials.table, trials.spec.inputs):
+            return False
+        feeds = [
+            DeliveredRows(seen, self._histories[seen.table], trials.session)
+            for seen in trials.spec.inputs
+            if seen.table in self._histories and any(each.file.rows for each in seen.builds)
+        ]
+        dated = [(feed, each) for feed in feeds for each in window_times(trials.table, feed.seen) if feed.follow(each)]
+        if not (times := tuple(each for _, each in dated)):
+            return False
+        # A table with no time, such as the orders' items, must be there for the history to be joined to.
+        tables = [feed.seen.table for feed in feeds if any(feed is each for each, _ in dated) or not feed.are_a_list()]
+        change = partial(self._with_history, tables, False)
+        if trials.table.python:
+            is_in_order = bool(trials.lookback) or any(feed.are_events(each) for feed, each in dated)
+            return frame_windows_read(trials, -1, change, times, is_in_order)
+        tests = [feed.earlier_test(each) for feed, each in dated]
+        return sql_windows_read(trials, -1, change, times, lambda time: " AND ".join(each(time) for each in tests))
 
     def hide_latest_rows(self) -> list[str]:
         """The inputs that are looked up, if their history changes the rows and an older copy of it then does not."""
@@ -110,15 +150,8 @@ class _Gaps:
     def _compare(self, copies: int) -> dict[int, bool]:
         """Whether history leaves the rows the same, and then each column: one may take `lookback` as its window."""
         trials = self._trials
-        rows, longer = (trials.rows(partial(self._lengthened, copies, each), by_column=True) for each in (False, True))
-        if not (rows and longer):
-            return {}
-        width, other = (len(trials.session.db.sql(each).columns) for each in (rows, longer))
-        if width != other:
-            return {1: False}
-        if trials.is_same(rows, longer):
-            return dict.fromkeys(range(1, width + 1), True)
-        return {at: trials.is_same(f"SELECT #{at} {rows}", f"SELECT #{at} {longer}") for at in range(1, width + 1)}
+        changes = (partial(self._lengthened, copies, each) for each in (False, True))
+        return trials.same_columns(*(trials.rows(each, by_column=True) for each in changes))
 
     def _lengthened(self, copies: int, with_history: bool, seen: Input) -> Input:
         """With that many copies of its latest partition before `lookback`, and the history before those."""

@@ -42,7 +42,10 @@ class SqlModel:
             values = parameter_values(spec.period, self._session.timezone)
             for name in self._variables:
                 self._session.db.execute(f"SET VARIABLE {identifier(name)} = {literal(values[name])}")
-        return self._run_pivot() if self._pivots else (self._text, self._columns(spec))
+        text = _with_variables(spec.sql) if spec.sql else self._text
+        if self._pivots:
+            return self._run_pivot(text)
+        return text, self._describe(text) if spec.sql else self._columns(spec)
 
     def _columns(self, spec: BuildSpec) -> Columns:
         known, inputs = self._session.model_columns, ((seen.table, seen.grain, seen.columns) for seen in spec.inputs)
@@ -54,10 +57,10 @@ class SqlModel:
         """The columns with any repeated name intact, which a subquery would rename."""
         return tuple(Column(*row[:2]) for row in self._session.db.execute(f"DESCRIBE {select}").fetchall())
 
-    def _run_pivot(self) -> tuple[str, Columns]:
+    def _run_pivot(self, text: str) -> tuple[str, Columns]:
         """A PIVOT's columns follow each period's data. COPY would not count its rows."""
-        self._session.db.execute(f"CREATE OR REPLACE TEMP TABLE _partita_pivot AS {self._text}")
-        names = self._session.db.sql(self._text).columns
+        self._session.db.execute(f"CREATE OR REPLACE TEMP TABLE _partita_pivot AS {text}")
+        names = self._session.db.sql(text).columns
         stored = self._describe("_partita_pivot")
         return "FROM _partita_pivot", tuple(Column(name, type_) for name, (_, type_) in zip(names, stored, strict=True))
 

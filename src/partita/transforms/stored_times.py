@@ -9,12 +9,16 @@ _NAME = re.compile(r"(?i)(^|_)(date|day|time|timestamp|datetime|ts|epoch|at|on)(
 
 
 def may_store_times(column: Column) -> bool:
-    return column.type in ("VARCHAR", "INTEGER", "BIGINT") and bool(_NAME.search(column.name))
+    return column.type in ("VARCHAR", "INTEGER", "BIGINT") and is_named_like_time(column.name)
 
 
-def as_time(column: Column) -> str:
+def is_named_like_time(name: str) -> bool:
+    return bool(_NAME.search(name))
+
+
+def as_time(column: Column, qualified: str = "") -> str:
     """NULL where text or a number is no time."""
-    name = identifier(column.name)
+    name = qualified or identifier(column.name)
     if not may_store_times(column):
         return name
     if column.type == "VARCHAR":

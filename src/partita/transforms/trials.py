@@ -50,16 +50,21 @@ class Trials:
         return is_other and seen.grain is not None and not self.own.grain.is_finer_than(seen.grain)
 
     def rows(
-        self, change: Callable[[Input], Input], dates: Collection[Column] = (), later: int = 0, by_column: bool = False
+        self,
+        change: Callable[[Input], Input],
+        dates: Collection[Column] = (),
+        later: int = 0,
+        by_column: bool = False,
+        sql: str = "",
     ) -> Rows:
         """Of the model with its inputs changed, for a period that many `later`.
 
         With no date_column, the first of the `dates` in its result tells which rows are the period's.
-        With `by_column`, the hash of each column follows that of the row.
+        With `by_column`, the hash of each column follows that of the row. `sql` runs in place of the model's.
         """
         name, period = f"_partita_reach_{next(self._numbers)}", self.own.shift(later, self.session.timezone)
         with may_not_run():
-            select, columns = self._run(BuildSpec(period, inputs=tuple(map(change, self.spec.inputs))))
+            select, columns = self._run(BuildSpec(period, inputs=tuple(map(change, self.spec.inputs)), sql=sql))
             date = self.table.model.date_column or next((each.name for each in columns if each in dates), None)
             hashes = [hash_row(columns), *(f"hash({each})" for each in _values(columns) if by_column)]
             self.session.db.execute(
@@ -98,6 +103,17 @@ class Trials:
 
     def is_same(self, rows: Rows, other: Rows) -> bool:
         return bool(rows and other) and not (self.exceeds(rows, other) or self.exceeds(other, rows))
+
+    def same_columns(self, rows: Rows, other: Rows) -> dict[int, bool]:
+        """For rows `by_column`: whether they are the same, and then each column, counted from 1."""
+        if not (rows and other):
+            return {}
+        width, other_width = (len(self.session.db.sql(each).columns) for each in (rows, other))
+        if width != other_width:
+            return {1: False}
+        if self.is_same(rows, other):
+            return dict.fromkeys(range(1, width + 1), True)
+        return {at: self.is_same(f"SELECT #{at} {rows}", f"SELECT #{at} {other}") for at in range(1, width + 1)}
 
     def refusal(self, cause: str, remedy: str) -> PartitaError:
         sql, python = self.table.sql, self.table.python

@@ -1,0 +1,56 @@
+"""What an input's rows and its history show of its deliveries: whether each is new rows, or brings the old ones too."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from partita.core.build import Input
+from partita.core.schema import Column
+from partita.core.sql import identifier, literal
+from partita.storage.relations import select_input
+from partita.storage.session import DuckDBSession
+from partita.transforms.columns import is_date_type
+from partita.transforms.input_dates import find_strays
+from partita.transforms.stored_times import as_time
+
+
+class DeliveredRows:
+    def __init__(self, seen: Input, history: Input, session: DuckDBSession) -> None:
+        """Both have rows."""
+        assert seen.grain is not None
+        self.seen, self._grain, self._session = seen, seen.grain, session
+        builds = [each for each in (*history.builds, *seen.builds) if each.file.rows]
+        self._before, self._latest = (replace(seen, builds=(each,)) for each in builds[-2:])
+        self._usual = min(builds[-1].file.rows, max(each.file.rows for each in builds[:-1]))
+        """Rows in a delivery. A list that grows fast is told by how many came before."""
+
+    def follow(self, time: Column) -> bool:
+        """Whether the column tells the rows' period, but for a few late ones. An export's older rows are more."""
+        strays = find_strays(self._latest, time.name, self._grain, self._session)
+        return bool(strays.periods) and 3 * strays.rows < self._usual
+
+    def are_events(self, time: Column) -> bool:
+        """Whether they have times of their own, and not just their delivery's."""
+        return self._holds(f"SELECT count(DISTINCT {identifier(time.name)}) > 1 FROM ({self._select(self._latest)})")
+
+    def are_a_list(self) -> bool:
+        """Whether most rows of a delivery come again in the next, whatever their dates."""
+        names = ", ".join(identifier(name) for name, type_ in self.seen.columns if not is_date_type(type_)) or "1"
+        before, latest = (f"SELECT {names} FROM ({self._select(each)})" for each in (self._before, self._latest))
+        rows = self._before.builds[0].file.rows
+        return self._holds(f"SELECT 2 * count(*) > {rows} FROM ({before} INTERSECT ALL {latest})")
+
+    def earlier_test(self, time: Column) -> Callable[[str], str]:
+        """Gives a condition that the history's times meet, and none that the model sees, though some came late."""
+        first, moment = literal(self.seen.builds[0].period), f"{as_time(time)}::TIMESTAMPTZ"
+        late = f"FROM ({self._select(self.seen)}) WHERE {moment} < {first}"
+        if not self._holds(f"SELECT count(*) {late}"):
+            return lambda value: f"{value} < {first}"
+        # A window may be ordered by their hour or day.
+        times = f"SELECT unnest([{moment}, date_trunc('hour', {moment}), date_trunc('day', {moment})]) {late}"
+        return lambda value: f"{value} < {first} AND {value} NOT IN ({times})"
+
+    def _select(self, rows: Input) -> str:
+        return select_input(self._session.store, rows)
+
+    def _holds(self, select: str) -> bool:
+        return bool(self._session.db.execute(select).fetchall()[0][0])

@@ -1,0 +1,239 @@
+"""What pandas windows give in a trial with other periods' rows, put in their place in a trial without those rows.
+
+Only the windows then see those periods, whatever else the model adds up. A group's own rows are known by their values,
+as the last or the first of that group in the longer run. Rows in another order than time's do not lie so.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import Context, ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.typing import DataFrameGroupBy, Expanding, SeriesGroupBy
+
+from partita.transforms.matching import sort_of
+from partita.transforms.stored_times import is_named_like_time
+
+RUNNING = ("cumsum", "cumprod", "cummin", "cummax")
+STEPS = ("shift", "diff", "pct_change")
+STATISTICS = ("sum", "count", "mean", "median", "min", "max", "std", "var", "quantile", "rank", "apply")
+_ORDER = "_partita_order"
+"""In `attrs`, which pandas passes on: 1 for oldest first, -1 for newest first, and 0 for any other order."""
+_ID = re.compile(r"(?i)(^|_)(id|key|no|number)$")
+_MATCHED_PER_MISS = 4
+"""Late rows put a few groups out of order. In a ranking, as many groups are out of it as are in it by chance."""
+_Hashes = NDArray[np.uint64]
+
+
+class _Rows(NamedTuple):
+    """Group by group, each with the model's own rows last."""
+
+    places: NDArray[np.intp]
+    """In the window's result."""
+    marks: _Hashes
+    """A hash of each row, the rest of its group, and the group's key."""
+    is_first: NDArray[np.bool_]
+
+
+class Replay:
+    def __init__(self, step: int, has_lookback: bool, other_times: frozenset[str], is_in_order: bool) -> None:
+        """`step` is the side of the other periods. `is_in_order` says if rows that were not sorted follow time."""
+        self.step, self.has_lookback, self.other_times, self.is_in_order = step, has_lookback, other_times, is_in_order
+        self.has_windows = False
+        self._mode = ""
+        self._noted: defaultdict[object, list[tuple[_Rows, pd.Series[Any]]]] = defaultdict(list)
+        self._known: dict[object, tuple[pd.Series[Any], pd.Series[Any], NDArray[np.bool_]]] = {}
+
+    @contextmanager
+    def running(self, mode: str) -> Iterator[None]:
+        """To "look" for windows, to "note" their results, or to "replay" those."""
+        self._mode, token = mode, _REPLAY.set(self)
+        try:
+            yield
+        finally:
+            _REPLAY.reset(token)
+
+    def window(self, name: object, result: Any, values: Any, keys: _Hashes, order: int) -> Any:
+        """`values` and `keys` have a row for each of the result's."""
+        self.has_windows = True
+        if self._mode == "look":
+            return result
+        if isinstance(result, pd.DataFrame):
+            result = result.copy()
+            for at, column in enumerate(result.columns):
+                result.isetitem(at, self.window(name, result.iloc[:, at], values[column], keys, order))
+            return result
+        name, rows = (name, result.name), _in_groups(values, keys, -self.step * order)
+        if self._mode == "note":
+            self._noted[name].append((rows, result.iloc[rows.places]))
+            return result
+        return self._replayed(name, rows, result) if name in self._noted else result
+
+    def _replayed(self, name: object, rows: _Rows, result: "pd.Series[Any]") -> Any:
+        places, results, is_whole = self._lookup(name)
+        [firsts] = np.nonzero(rows.is_first)
+        found = places.reindex(rows.marks[firsts], fill_value=-1).to_numpy()
+        is_longer = (found >= 0) & ~is_whole[found]
+        if is_longer.sum() <= _MATCHED_PER_MISS * (found < 0).sum():
+            return result
+        groups = np.cumsum(rows.is_first) - 1
+        taken = (found[groups] + np.arange(len(groups)) - firsts[groups])[is_longer[groups]]
+        picks = np.arange(len(result))
+        picks[rows.places[is_longer[groups]]] = len(result) + np.arange(len(taken))
+        return pd.concat([result, results.iloc[taken]], ignore_index=True).iloc[picks].set_axis(result.index)
+
+    def _lookup(self, name: object) -> tuple["pd.Series[Any]", "pd.Series[Any]", NDArray[np.bool_]]:
+        """The place of each mark among the results. A whole group comes before the end of a longer one."""
+        if name not in self._known:
+            rows, results = zip(*self._noted[name], strict=True)
+            is_whole = np.concatenate([each.is_first for each in rows])
+            order = np.argsort(~is_whole, kind="stable")
+            places = pd.Series(order, np.concatenate([each.marks for each in rows])[order])
+            self._known[name] = places[~places.index.duplicated()], pd.concat(results, ignore_index=True), is_whole
+        return self._known[name]
+
+
+_REPLAY: ContextVar[Replay | None] = ContextVar("replay", default=None)
+
+
+def _in_groups(values: Any, keys: _Hashes, direction: int) -> _Rows:
+    places = np.arange(len(values))[::direction]
+    places = places[np.argsort(keys[places], kind="stable")]
+    has_labels = any(each is not None for each in values.index.names)
+    hashes, keys = pd.util.hash_pandas_object(values, index=has_labels).to_numpy()[places], keys[places]
+    is_first = np.append(True, keys[1:] != keys[:-1])
+    ends = np.append(np.nonzero(is_first)[0][1:], len(keys))[np.cumsum(is_first) - 1]
+    terms = pd.util.hash_array(hashes + (ends - np.arange(len(keys))).astype(np.uint64))
+    rests = np.append(np.cumsum(terms[::-1])[::-1], np.uint64(0))
+    return _Rows(places, (rests[:-1] - rests[ends]) ^ keys, is_first)
+
+
+def _keys(over: Any, count: int) -> _Hashes:
+    keys = np.zeros(count, np.uint64)
+    for grouping in getattr(getattr(over, "_grouper", None), "groupings", ()):
+        hashes = np.append(pd.util.hash_pandas_object(pd.Index(grouping.uniques)).to_numpy(), np.uint64(0))
+        keys = pd.util.hash_array(keys) + hashes[grouping.codes]
+    return keys
+
+
+def _is_time(values: Any) -> bool:
+    is_stored = isinstance(values.name, str) and is_named_like_time(values.name)
+    return is_stored or sort_of(values) in ("dates", "timestamps")
+
+
+def _order_of(replay: Replay, rows: Any) -> int:
+    levels = [rows.index.get_level_values(at) for at in range(rows.index.nlevels)]
+    times = [each for each in levels if _is_time(each)]
+    if any(str(each.name).lower() in replay.other_times for each in times):
+        return 0
+    if times and len(rows) > 1 and (rows.index.is_monotonic_increasing or rows.index.is_monotonic_decreasing):
+        return 1 if rows.index.is_monotonic_increasing else -1
+    # Totals by another key keep the `attrs` of their rows.
+    if not times and levels[0].name is not None and rows.index.is_monotonic_increasing:
+        return 0
+    return int(rows.attrs.get(_ORDER, bool(times) or replay.is_in_order))
+
+
+def _guarded(work: Callable[[Replay], Any], result: Any) -> Any:
+    # What cannot be matched is not refused. A new context keeps the model's rules away from this.
+    if (replay := _REPLAY.get()) and isinstance(result, pd.Series | pd.DataFrame) and len(result):
+        with suppress(TypeError, ValueError, AttributeError, LookupError, NotImplementedError):
+            return Context().run(work, replay)
+    return result
+
+
+def _name(method: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> str:
+    return repr((method.__name__, [each for each in (*arguments, *options.values()) if pd.api.types.is_scalar(each)]))
+
+
+def replay_window(method: Callable[..., Any], over: Any, /, *arguments: Any, **options: Any) -> Any:
+    """For the methods that give a row for each row."""
+    result, name = method(over, *arguments, **options), method.__name__
+    given = arguments[0] if arguments else options.get("periods", options.get("func", 1))
+
+    def work(replay: Replay) -> Any:
+        rows = over._selected_obj if isinstance(over, SeriesGroupBy | DataFrameGroupBy) else over
+        is_least = name == "transform" and given == "min"
+        if name == "rank" or is_least:
+            is_early = _is_time(rows) and str(rows.name).lower() not in replay.other_times
+            if not (is_early and options.get("ascending", True) and replay.step < 0):
+                return result
+            at = np.argsort(rows.rank(method="first").to_numpy(float), kind="stable")
+            found = replay.window(name, result.iloc[at], rows.iloc[at], _keys(over, len(rows))[at], 1)
+            return found.iloc[np.argsort(at)]
+        if (name == "transform" and given != "first") or options.get("freq") or options.get("axis") in (1, "columns"):
+            return result
+        order, is_step = _order_of(replay, rows), name in (*STEPS, "ffill")
+        reads = order if (name in STEPS and given < 0) or options.get("ascending") is False else -order
+        if reads != replay.step or (replay.has_lookback if is_step else replay.step > 0):
+            return result
+        if name == "cumcount" and isinstance(rows, pd.DataFrame):
+            # Other columns may hold what the model has computed from all its rows.
+            rows = rows[[column for column, values in rows.items() if _is_time(values)] or rows.columns]
+        return replay.window(_name(method, arguments, options), result, rows, _keys(over, len(rows)), order)
+
+    return _guarded(work, result)
+
+
+def replay_statistic(method: Callable[..., Any], window: Any, /, *arguments: Any, **options: Any) -> Any:
+    """For those of `expanding` and `rolling`, whose result has one group after another."""
+    result = method(window, *arguments, **options)
+
+    def work(replay: Replay) -> Any:
+        rows, is_counted = window._selected_obj, not isinstance(window, Expanding)
+        if not (replay.step < 0 < _order_of(replay, rows)) or window.center or (is_counted and replay.has_lookback):
+            return result
+        keys = _keys(window, len(rows))
+        if hasattr(window, "_grouper"):
+            at = np.concatenate(list(window._grouper.indices.values()))
+            rows, keys = rows.iloc[at], keys[at]
+        return replay.window(_name(method, (window.window, *arguments), options), result, rows, keys, 1)
+
+    return _guarded(work, result)
+
+
+def note_sort(method: Callable[..., Any], rows: Any, /, *arguments: Any, **options: Any) -> Any:
+    # Among more rows, those that tie would come in another order.
+    result = method(rows, *arguments, **(options | {"kind": "stable"} if _REPLAY.get() else options))
+
+    def work(replay: Replay) -> None:
+        by = arguments[0] if arguments else options.get("by")
+        names = by if isinstance(by, list) else [by]
+        keys = [rows] if rows.ndim == 1 else [rows[n] if n in rows else rows.index.get_level_values(n) for n in names]
+        ascending = np.broadcast_to(options.get("ascending", True), len(keys))
+        order = _order_after_sort(replay, list(zip(keys, ascending, strict=True)))
+        if order is not None:
+            (rows if result is None else result).attrs[_ORDER] = order
+
+    _guarded(work, rows)
+    return result
+
+
+def _order_after_sort(replay: Replay, keys: list[tuple[Any, bool]]) -> int | None:
+    """None where it only brings groups together. A number that rises before a time is such a group's key."""
+    has_time = any(_is_time(values) for values, _ in keys)
+    for values, is_ascending in keys:
+        if _is_time(values):
+            return 0 if str(values.name).lower() in replay.other_times else 1 if is_ascending else -1
+        is_number = values.dtype.kind in "iufm" or sort_of(values) == "decimals"
+        if not is_ascending or (is_number and not has_time and not _ID.search(str(values.name))):
+            return 0
+    return None
+
+
+def note_slice(
+    method: Callable[..., Any], rows: Any, /, slobj: slice, axis: int = 0, *rest: Any, **options: Any
+) -> Any:
+    result = method(rows, slobj, axis, *rest, **options)
+
+    def work(replay: Replay) -> None:
+        result.attrs[_ORDER] = -_order_of(replay, rows)
+
+    if slobj.step == -1 and not axis:
+        _guarded(work, result)
+    return result

@@ -1,0 +1,236 @@
+"""Windows in time order that name no length, and so need every earlier row of their group."""
+
+import pytest
+
+from tests.support.project import failed
+
+DAYS = [f"2025-05-0{day}" for day in (1, 2, 3)]
+COLUMNS = {"id": "int", "ts": "timestamp", "day": "date", "customer": "text", "visit": "text", "amount": "int"}
+PYTHON = """import pandas as pd
+def model(orders, date, start):
+    o = orders.sort_values("ts")
+    by = o.groupby("{key}")
+    return {code}
+"""
+BY = "over (partition by {key} order by ts)"
+TOTAL = "select $date as day, count(*) filter (n = 1) as n from (select {} as n from orders)"
+CUT = "window in time order"
+
+
+def orders_of(place, times=("08:00", "08:10", "12:00", "18:00")):
+    """Ann and Bob order every day, and each visit lies within one."""
+    day, rows = DAYS[place], zip(times, ("ann", "ann", "bob", f"new{place}"), (5, 20, 10, 1), strict=True)
+    return [
+        f"{10 * place + at},{day} {time}:00,{day},{name},{name}{day},{amount + place}"
+        for at, (time, name, amount) in enumerate(rows)
+    ]
+
+
+def run(project, code, key="customer", lookback=0, rows=orders_of, sources=None, **model):
+    settings = {"lookback": lookback, "date_column": "day"} if lookback else {}
+    sources = {"orders": {"path": "{date}.csv", "columns": COLUMNS}, **(sources or {})}
+    models = {"out": {"kind": "partitioned", **settings, **model}}
+    project.configure(start=DAYS[0], end=DAYS[-1], sources=sources, models=models)
+    if code.startswith(("select", "with")):
+        project.write("models/out.sql", code.format(key=key))
+    else:
+        project.write("models/out.py", PYTHON.format(key=key, code=code))
+    for place, day in enumerate(DAYS):
+        project.write(f"{day}.csv", "\n".join([",".join(COLUMNS), *rows(place), ""]))
+    return failed(project.run())
+
+
+def days_with(errors, cause=CUT):
+    assert all(cause in each for each in errors.values()), errors
+    return [name.removeprefix("out/") for name in errors]
+
+
+NTH = f"select day, id, row_number() {BY} as n from orders"
+FRAME_NTH = "o.assign(n=by.cumcount() + 1)"
+OPEN = [
+    NTH,
+    "select day, rank() over w as n from orders window w as (partition by {key} order by ts)",
+    f"select day, id from orders qualify row_number() {BY} = 1",
+    f"select day, id from orders qualify row_number() {BY} = 3",
+    f"select day, first_value(amount) {BY} as n from orders",
+    "select day, ts = min(ts) over (partition by {key}) as n from orders",
+    "select day, arg_min(amount, ts) over (partition by {key}) as n from orders",
+    "select day, dense_rank() over (partition by {key} order by epoch(ts)) as n from orders",
+    "select day, row_number() over (partition by {key} order by day) as n from orders group by day, {key}",
+    TOTAL.format(f"row_number() {BY}"),
+    FRAME_NTH,
+    "orders.assign(n=orders.groupby(by.keys).cumcount())",
+    "o.assign(n=by.amount.cumsum())",
+    "o.assign(n=by.amount.cummin())",
+    "o.assign(n=by.amount.transform(pd.Series.cumsum))",
+    "o.assign(n=by.amount.expanding().mean().droplevel(0))",
+    "o.assign(n=by.ts.rank(method='first'))",
+    "o.assign(n=o.ts == by.ts.transform('min'))",
+    "o.assign(n=by.amount.transform('first'))",
+    "pd.DataFrame(dict(day=[date], n=(by.cumcount() == 0).sum()))",
+]
+STEPS = [
+    f"select id, lag(amount) {BY} as n from orders",
+    "select id, lead(amount) over (partition by {key} order by ts desc) as n from orders",
+    "select id, sum(amount) over (partition by {key} order by ts rows 1 preceding) as n from orders",
+    f"select $date as day, sum(n) as n from (select amount - lag(amount) {BY} as n from orders)",
+    "o.assign(n=by.amount.shift())",
+    "o.assign(n=by.ts.diff().dt.total_seconds())",
+    "o.assign(n=by.amount.rolling(2, min_periods=1).sum().droplevel(0))",
+    "pd.DataFrame(dict(day=[date], n=by.amount.diff().sum()))",
+]
+
+
+@pytest.mark.parametrize("code", OPEN + STEPS)
+def test_a_day_fails_if_earlier_rows_would_change_its_window(project, code):
+    assert days_with(run(project, code)) == DAYS[1:]
+
+
+@pytest.mark.parametrize("code", OPEN + STEPS)
+def test_groups_that_lie_within_a_day_are_published(project, code):
+    assert run(project, code, key="visit") == {}
+
+
+@pytest.mark.parametrize("code", [NTH, f"select day, sum(amount) {BY} as n from orders", FRAME_NTH])
+def test_lookback_only_puts_the_failure_off(project, code):
+    assert days_with(run(project, code, lookback=1)) == DAYS[2:]
+
+
+@pytest.mark.parametrize(
+    ("code", "key", "lookback", "numbers"),
+    [
+        (NTH, "customer, day", 0, [2, 2, 2]),
+        (NTH, "customer, ts::date", 1, [2, 2, 2]),
+        (NTH, "customer, $start", 0, [2, 2, 2]),
+        (NTH + " where ts >= $start", "customer", 0, [2, 2, 2]),
+        (NTH + " where day >= $date - 1", "customer", 1, [2, 4, 4]),
+        ("o.assign(n=o.groupby(['customer', 'day']).cumcount() + 1)", "customer", 0, [2, 2, 2]),
+        ("o.assign(n=o[o.day >= date].groupby('customer').cumcount() + 1)", "customer", 0, [2, 2, 2]),
+        ("o.assign(n=o[o.day >= date - pd.Timedelta('1D')].groupby('customer').cumcount() + 1)", "day", 1, [2, 4, 4]),
+    ],
+)
+def test_a_window_may_be_kept_to_the_days_that_it_sees(project, code, key, lookback, numbers):
+    assert run(project, code, key, lookback) == {}
+    assert project.query("select max(n) from out group by day order by day") == [(each,) for each in numbers]
+
+
+def test_a_full_model_counts_all_orders(project):
+    assert run(project, NTH, kind="full") == {}
+    assert project.query("select max(n) from out") == [(6,)]
+
+
+def test_a_model_that_reads_itself_carries_the_count_on(project):
+    code = (
+        f"with before as (select customer, max(n) as n from out group by 1) select customer, row_number() {BY} + "
+        "coalesce(n, 0) as n from orders left join before using (customer) union all from before"
+    )
+
+    assert run(project, code, columns={"customer": "text", "n": "int"}) == {}
+    assert project.query("select max(n) from out") == [(6,)]
+
+
+SESSIONS = [
+    "select $date as day, count(*) filter (coalesce(gap > interval 30 minutes, true)) as n "
+    f"from (select ts - lag(ts) {BY} as gap from orders)",
+    "pd.DataFrame(dict(day=[date], n=(~(by.ts.diff() <= pd.Timedelta('30min'))).sum()))",
+]
+
+
+@pytest.mark.parametrize("code", SESSIONS)
+def test_sessions_fail_only_on_a_day_that_one_runs_into(project, code):
+    times = [("08:00", "08:10", "12:00", "18:00"), ("08:00", "23:55", "12:00", "18:00"), ("00:05",) * 4]
+
+    assert days_with(run(project, code, rows=lambda place: orders_of(place, times[place]))) == DAYS[2:]
+    assert project.query("select n from out order by day") == [(3,), (4,)]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "select * from orders qualify row_number() over (partition by customer order by ts desc) = 1",
+        "select * from orders qualify row_number() over (order by amount desc, ts) <= 2",
+        "select id, rank() over (order by ts - day::timestamp) as n from orders",
+        "select hour(ts) as h, sum(count(*)) over (order by h) as n from orders group by h",
+        "select customer, sum(sum(amount)) over (order by sum(amount) desc) as n from orders group by 1",
+        "select id, amount / sum(amount) over (partition by customer) as n from orders",
+        "o[o.sort_values('ts', ascending=False).groupby('customer').cumcount().reindex(o.index) == 0]",
+        "o.assign(n=o[::-1].groupby('customer').cumcount())",
+        "o.assign(n=o.sort_values('amount').groupby('customer').cumcount())",
+        "o.assign(n=by.amount.rank(ascending=False))",
+        "by.amount.sum().sort_values().cumsum().reset_index()",
+        "by.amount.max().cumsum().reset_index()",
+    ],
+)
+def test_the_newest_row_of_a_key_and_a_ranking_by_value_are_published(project, code):
+    assert run(project, code) == {}
+
+
+@pytest.mark.parametrize("code", [NTH, FRAME_NTH])
+def test_a_full_list_brings_its_own_history(project, code):
+    def full_list(place):
+        rows = (row for each in range(place + 1) for row in orders_of(each))
+        return [row.replace(f",{row.split(',')[2]},", f",{DAYS[place]},") for row in rows]
+
+    assert run(project, code, rows=full_list) == {}
+    assert project.query("select max(n) from out group by day order by day") == [(2,), (4,), (6,)]
+
+
+@pytest.mark.parametrize(("key", "days"), [("customer", DAYS[1:]), ("visit", [])])
+@pytest.mark.parametrize("code", [NTH, TOTAL.format(f"row_number() {BY}"), FRAME_NTH])
+def test_a_late_row_changes_no_verdict(project, code, key, days):
+    def with_late_row(place):
+        day = DAYS[place]
+        return [f"9{place},{['2025-04-30', *DAYS][place]} 23:00:00,{day},cy{day},ann{day},1", *orders_of(place)]
+
+    assert days_with(run(project, code, key, rows=with_late_row)) == days
+
+
+@pytest.mark.parametrize(("key", "days"), [("customer", DAYS[1:]), ("visit", [])])
+@pytest.mark.parametrize("code", [STEPS[0], OPEN[4], STEPS[4]])
+def test_rows_that_tie_change_no_verdict(project, code, key, days):
+    def tied(place):
+        day = DAYS[place]
+        return [f"{at},{day} 0{at % 3}:00:00,{day},{at % 7},{at % 7} {day},{at * 7919 % 101}" for at in range(300)]
+
+    assert days_with(run(project, code, key, rows=tied)) == days
+
+
+def test_sessions_may_be_numbered_if_the_numbers_only_group_them(project):
+    code = (
+        f"with a as (select *, coalesce(ts - lag(ts) {BY} > interval 30 minutes, true)::int as is_new from orders), "
+        f"b as (select *, sum(is_new) {BY} as session from a) "
+        "select $date as day, count(distinct (customer, session)) as n from b"
+    )
+
+    assert run(project, code) == {}
+    assert project.query("select n from out") == [(3,)] * 3
+
+
+def test_a_window_over_a_joined_table_with_no_date_fails(project):
+    for place, day in enumerate(DAYS):
+        project.write(f"items/{day}.csv", "id,price\n" + "".join(f"{10 * place + at},2\n" for at in range(4)))
+    items = {"path": "items/{date}.csv", "columns": {"id": "int", "price": "int"}}
+
+    assert days_with(run(project, NTH + " join items using (id)", sources={"items": items})) == DAYS[1:]
+
+
+def test_a_window_over_a_lookup_sees_all_of_it(project):
+    project.write("calendar.csv", "day\n" + "\n".join(DAYS))
+    calendar = {"path": "calendar.csv", "columns": {"day": "date"}}
+    code = "select id, n from orders join (select day, rank() over (order by day) as n from calendar) using (day)"
+
+    assert run(project, code, sources={"calendar": calendar}) == {}
+
+
+NEXT = [
+    f"select id, lead(amount) {BY} as n from orders",
+    f"select $date as day, sum(n) as n from (select lead(amount) {BY} as n from orders)",
+    "o.assign(n=by.amount.shift(-1))",
+    "pd.DataFrame(dict(day=[date], n=by.amount.shift(-1).sum()))",
+]
+
+
+@pytest.mark.parametrize(("key", "days"), [("customer", DAYS), ("visit", [])])
+@pytest.mark.parametrize("code", NEXT)
+def test_the_next_row_is_missed_from_the_first_day_and_in_a_total(project, code, key, days):
+    assert days_with(run(project, code, key), "rows of later days") == days
