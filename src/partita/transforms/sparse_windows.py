@@ -6,6 +6,7 @@ the window: one that counts rows stops heeding it once copies of the latest part
 
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import accumulate
 
 from partita.core.build import Input
 from partita.core.errors import PartitaError
@@ -19,6 +20,9 @@ from partita.transforms.latest_rows import looked_up
 from partita.transforms.named_counts import rows_before
 from partita.transforms.open_windows import frame_windows_read, may_need_all_rows, sql_windows_read, window_times
 from partita.transforms.trials import MOST_MADE_UP_ROWS, Trials, with_rows
+
+_RECENT_ROWS = 50_000
+"""Most windows with no length are right, and pay for the trial each period. One group that comes back shows a fault."""
 
 
 def refuse_sparse_windows(trials: Trials) -> None:
@@ -51,6 +55,11 @@ def _refusal_of_open_window(trials: Trials) -> PartitaError:
         f"If it starts again each {unit}, partition or group it by the {unit} too, or filter its input to {bound}. "
         f"To count from the first row, let the model read itself as a running total, or make it of kind full.{step}",
     )
+
+
+def _latest_of(history: Input) -> Input:
+    totals = accumulate(each.file.rows for each in reversed(history.builds))
+    return replace(history, builds=history.builds[-max(2, sum(each <= _RECENT_ROWS for each in totals)) :])
 
 
 class _Gaps:
@@ -102,7 +111,10 @@ class _Gaps:
             return False
         # A table with no time, such as the orders' items, must be there for the history to be joined to.
         tables = [feed.seen.table for feed in feeds if any(feed is each for each, _ in dated) or not feed.are_a_list()]
-        change = partial(self._with_history, tables, False)
+
+        def change(seen: Input) -> Input:
+            return replace(seen, earlier=(_latest_of(self._histories[seen.table]),)) if seen.table in tables else seen
+
         if trials.table.python:
             is_in_order = bool(trials.lookback) or any(feed.are_events(each) for feed, each in dated)
             return frame_windows_read(trials, -1, change, times, is_in_order)
