@@ -26,7 +26,7 @@ class Rates(Project):
 
     def give_as_fractions(self):
         self.give(0.05, 0.07)
-        self.write("models/charge.sql", "select 200 * rate as charge from rates")
+        self.write("models/charge.sql", "select (200 * rate)::double as charge from rates")
 
     def charges(self):
         return [charge for (charge,) in self.query("select charge from charge order by _partition")]
@@ -125,3 +125,13 @@ def test_a_branch_says_that_it_leaves_out_an_edit_of_the_files_alone(rates, coll
     colleague.give(5, 7)
 
     assert any("rates: its file differs" in each for each in colleague.on("rate").reprocess()["warnings"])
+
+
+def test_the_periods_that_a_first_reprocess_left_out_get_their_files_with_the_code(rates):
+    rates.give_as_fractions()
+    rates.reprocess(start="2025-02")
+    assert rates.charges() == [10, 14]
+
+    rates.reprocess()
+
+    assert rates.charges() == [10, 14]

@@ -45,8 +45,10 @@ def edited_with_code(workspace: Workspace, scope: Scope) -> Iterator[str]:
         return
     for table, changed in _with_changed_readers(workspace):
         is_read = bool(changed & scope.tables)
-        edit = _edit_of(workspace, table) if table.name in scope.tables and (is_read or workspace.branch) else None
-        if edit and (edit.follows_branch or (edit.is_own and is_read)):
+        may_go_along = is_read or workspace.branch or table.is_partitioned
+        if not (table.name in scope.tables and may_go_along and (edit := _edit_of(workspace, table))):
+            continue
+        if edit.follows_branch or (edit.is_own and (is_read or _has_periods_of_older_code(workspace, table, scope))):
             yield table.name
 
 
@@ -152,6 +154,18 @@ def _with_changed_readers(workspace: Workspace) -> Iterator[tuple[Table, set[str
     if tables := _lookups(pipeline):
         changed = set(differing(code_of(pipeline, workspace.registry), code_in(workspace.code.published)))
         yield from ((table, changed & _with_readers(pipeline, table)) for table in tables)
+
+
+def _has_periods_of_older_code(workspace: Workspace, table: Table, scope: Scope) -> bool:
+    """A `reprocess` of some periods has published the code, and left the others' files unread."""
+    if not table.is_partitioned:
+        return False
+    code, (_, heads) = code_of(workspace.pipeline, workspace.registry), workspace.registry.heads(None)
+    return any(
+        head.latest and head.latest.version != code[name].version
+        for name in _with_readers(workspace.pipeline, table) & scope.tables
+        for head in heads[name].values()
+    )
 
 
 def _edit_of(workspace: Workspace, table: Table) -> _Edit | None:
