@@ -201,3 +201,18 @@ def test_naming_days_after_an_outage_hides_no_late_row_from_before_it(project, s
     project.run()
 
     assert counts(project) == dict.fromkeys(range(1, 9), 24)
+
+
+@pytest.mark.parametrize("name", ["entry_id", "amount"])
+@pytest.mark.parametrize("to_day", [1, 2])
+def test_a_row_that_is_backdated_to_a_settled_day_is_not_lost(project, sqlite, name, to_day):
+    sqlite.run(f"create table ledger (day text, {name} int)")
+    rows = [f"('2025-05-{day:02}', {day * 10 + line})" for day in (1, *range(3, 9)) for line in range(3)]
+    sqlite.run(f"insert into ledger values {', '.join(rows)}")
+    source = {"database": sqlite.url, "table": "ledger", "date_column": "day", "missing": "skip"}
+    project.configure(start="2025-05-01", sources={"ledger": source | {"columns": {"day": "date", name: "int"}}})
+    run_after(project, 8)
+    sqlite.run(f"update ledger set day = '2025-05-0{to_day}' where {name} = 81")
+
+    assert failed(run_after(project, 8)) == {}
+    assert project.query(f"select day(day) from ledger where {name} = 81") == [(to_day,)]

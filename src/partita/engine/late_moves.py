@@ -1,14 +1,15 @@
-"""Finds the settled periods of a database or API that a row may have left for one which the run has read."""
+"""Finds the settled periods of a database or API that may have traded a row with one which the run has read."""
 
 from partita.core.build import Build
 from partita.core.changeset import Changeset
 from partita.core.grain import Grain
 from partita.core.period import PartitionKey
 from partita.engine.builder import new_builds
-from partita.engine.row_sets import RowSets, identifier_columns, undated_columns
+from partita.engine.row_sets import IdSets, RowSets, identifier_columns, undated_columns
+from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.planning.state import State
-from partita.storage.session import ExecutionContext, open_session
+from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
 _COMPARED = 366
 _ASKED_AGAIN = 31
@@ -16,7 +17,9 @@ _ASKED_AGAIN = 31
 
 
 def periods_to_ask_again(table: Table, state: State, built: Changeset, context: ExecutionContext) -> list[PartitionKey]:
-    """Those that have published a row, or an id, that `built` adds elsewhere. The source is not asked for this."""
+    """Those that have published a row, or an id, that `built` adds elsewhere, and those near one that has lost a row.
+
+    The source is not asked for this."""
     source, snapshot, fetched = table.source, state.table(table.name), state.changes.table(table.name).fetched
     if not (source and source.date_column and fetched) or source.path or source.capture:
         return []
@@ -45,7 +48,32 @@ def periods_to_ask_again(table: Table, state: State, built: Changeset, context: 
             session.db.execute(f"CREATE OR REPLACE TEMP TABLE matches AS FROM {matches}")
             if rows.exists("FROM matches") and not rows.has_repeats("matches"):
                 found.update(_periods_with_matches(rows, settled, _ASKED_AGAIN * scale))
-    return [*sorted(filter(None, found))[-_ASKED_AGAIN * scale :]]
+        # A cursor has shown every period that changed.
+        left = None if source.has_checksums else _period_with_a_loss(source, replaced, changed, session)
+    asked = set(sorted(filter(None, found))[-_ASKED_AGAIN * scale :])
+    if left:
+        # Also those with no rows so far, as a month's last day may be a Sunday.
+        known = filter(None, snapshot.deliveries.newest.keys() - fetched.keys())
+        others = sorted(key for key in known if table.has_period(key) and source.spans(key))
+        asked.update(sorted(others, key=lambda key: abs(key.first_day - left.first_day))[: _ASKED_AGAIN * scale])
+    return [*sorted(asked)]
+
+
+def _period_with_a_loss(
+    source: SourceSettings, replaced: list[Build], changed: list[Build], session: DuckDBSession
+) -> PartitionKey:
+    """One with a row that none of `changed` has. Without a unique id, one that is no shorter has only had edits."""
+    all_ids = (IdSets(name, session) for name in identifier_columns(source))
+    ids: list[RowSets] = [each for each in all_ids if replaced and not each.has_repeats(each.stored(replaced))]
+    counts = {build.period: build.file.rows for build in changed}
+    suspects = replaced if ids else [build for build in replaced if counts[build.period] < build.file.rows]
+    for rows in ids or [RowSets(undated_columns(source), session)]:
+        lost = f"({rows.stored(replaced)} EXCEPT ALL {rows.stored(changed)})"
+        if suspects and rows.exists(lost):
+            session.db.execute(f"CREATE OR REPLACE TEMP TABLE matches AS FROM {lost}")
+            if periods := _periods_with_matches(rows, suspects, 1):
+                return periods[0]
+    return None
 
 
 def _periods_with_matches(rows: RowSets, builds: list[Build], most: int) -> list[PartitionKey]:
