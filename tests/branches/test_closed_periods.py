@@ -247,3 +247,32 @@ def test_accepting_a_loss_says_that_the_close_holds_it_back(closed):
     closed.remove(MAY_2)
 
     assert "--restate-closed" in closed.accept("orders", MAY_2)
+
+
+def test_a_day_that_has_failed_on_a_published_correction_is_not_closed_until_it_is_settled(shop):
+    shop.write(
+        "expectations/daily.yaml",
+        "expectations: [{type: expect_column_values_to_be_between, kwargs: {column: revenue, max_value: 20}}]",
+    )
+    shop.deliver(MAY_1, "1,99,paid")
+    assert list(failed(shop.run())) == [f"daily/{MAY_1}"]
+
+    with pytest.raises(PartitaError, match=f"behind what they read: daily {MAY_1}\n"):
+        shop.close(MAY_2)
+
+    shop.accept("daily", MAY_1)
+    shop.run()
+    assert shop.close(MAY_2)["warnings"] == []
+    assert shop.revenues()[0] == 99
+
+
+def test_a_close_names_the_changes_that_it_shuts_out(shop):
+    shop.deliver(MAY_1, "1,11,paid")
+    shop.write("models/daily.sql", f"select * from ({(shop.folder / 'models/daily.sql').read_text()}) limit 0")
+
+    correction, code = shop.close(MAY_2)["warnings"]
+
+    assert correction.startswith(f"orders {MAY_1}: closed without a correction")
+    assert code.startswith(f"daily {MAY_1}..05-02: closed with the rows of older code")
+    assert f"daily {MAY_1}..05-02: closed, so not restated" in "".join(shop.reprocess()["warnings"])
+    assert shop.close(MAY_3)["warnings"] == []

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from partita.cli.options import HERE, AsJson, Folder, Reason, Select
-from partita.cli.output import answer
+from partita.cli.output import answer, complain
 from partita.cli.progress import watching
 from partita.core.errors import UsageError
 from partita.reports.maintenance import branch_lines, closure_lines
+from partita.reports.problems import warning_lines
 
 
 class BranchAction(StrEnum):
@@ -61,6 +62,7 @@ def close(
     """
     with watching(folder, as_json) as pipeline:
         closed = pipeline.close(through, reason=reason, select=select)
+    complain(warning_lines(closed["warnings"]))
     answer(as_json, closed, closure_lines(closed))
 
 

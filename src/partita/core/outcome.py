@@ -113,6 +113,7 @@ class ClosureResult(TypedDict):
     tables: list[str]
     partitions: int
     reason: str
+    warnings: list[str]
 
 
 class BranchSummary(TypedDict):

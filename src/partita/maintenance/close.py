@@ -1,6 +1,7 @@
 """`close` and `reopen`: freezing the periods whose books are closed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date, datetime
 
@@ -23,6 +24,12 @@ from partita.workspace.code import CodeChooser
 from partita.workspace.state import read_state
 from partita.workspace.targets import renew_marks, require_targets
 from partita.workspace.workspace import Workspace, open_for_writing
+
+_WAITING_CHANGES = {
+    RebuildReason.SOURCE: "without a correction that the source has delivered",
+    RebuildReason.CODE: "with the rows of older code",
+    RebuildReason.LOOKUP: "with rows that were built from an older lookup table",
+}
 
 
 def close(
@@ -56,19 +63,27 @@ def close(
             )
             raise PartitaError(f"these are partial: {describe_all(partial)}", remedy)
         if behind := [partition for partition, status in due.items() if _is_left_behind(status)]:
-            remedy = "Nothing was closed. `partita run` rebuilds them."
+            remedy = "Nothing was closed. `partita run` rebuilds them. Correct, `accept` or `skip` any that fail."
             raise PartitaError(f"these are behind what they read: {describe_all(behind)}", remedy)
         # No run would check them again, and their failure would leave `status`.
         if doubtful := [partition for partition, status in due.items() if _is_unproven(status)]:
             remedy = "Nothing was closed. `partita run` checks them. Correct or `partita accept` any that fail."
             raise PartitaError(f"these have not passed their checks: {describe_all(doubtful)}", remedy)
+        warnings = [*_shut_out(_with_files(workspace, state, tables), due)]
         catalog = read_catalog(workspace)
         require_targets(workspace, catalog)
         writer.add_closure(Closure("close", through, tables, reason))
         # An earlier copy of the registry would go on changing these periods.
         workspace.store_ownership.record()
         renew_marks(workspace, catalog)
-        return ClosureResult(action="close", day=str(through), tables=tables, partitions=len(due), reason=reason)
+        return ClosureResult(
+            action="close",
+            day=str(through),
+            tables=tables,
+            partitions=len(due),
+            reason=reason,
+            warnings=warnings,
+        )
 
 
 def reopen(
@@ -90,7 +105,9 @@ def reopen(
         periods = [(name, period) for name in tables for period in state.statuses(name) if period]
         count = sum(state.table(name).is_closed(period) and period.last_day >= first_day for name, period in periods)
         writer.add_closure(Closure("reopen", first_day, tables, reason))
-        return ClosureResult(action="reopen", day=str(first_day), tables=tables, partitions=count, reason=reason)
+        return ClosureResult(
+            action="reopen", day=str(first_day), tables=tables, partitions=count, reason=reason, warnings=[]
+        )
 
 
 def _is_partial(name: str, status: PartitionStatus, pipeline: PipelineSpec) -> bool:
@@ -104,7 +121,29 @@ def _is_partial(name: str, status: PartitionStatus, pipeline: PipelineSpec) -> b
 
 
 def _is_left_behind(status: PartitionStatus) -> bool:
-    return status.state is PartitionState.STALE and status.own_reason is RebuildReason.UPSTREAM
+    is_unsettled = status.state is PartitionState.STALE or status.is_blocked
+    return is_unsettled and status.own_reason is RebuildReason.UPSTREAM
+
+
+def _with_files(workspace: Workspace, state: State, tables: Collection[str]) -> State:
+    """With the corrections that no run has read yet, unless this folder cannot reach the files."""
+    scope = scope_of(state.pipeline, Request(Command.RUN, workspace.now))
+    workspace = replace(workspace, code=replace(workspace.code, pipeline=state.pipeline))
+    with suppress(UsageError, OSError):
+        return read_state(workspace, replace(scope, sources=scope.sources.intersection(tables)))
+    return state
+
+
+def _shut_out(state: State, due: Collection[Partition]) -> Iterator[str]:
+    """The books may be meant to stay as they were reported, so these refuse nothing."""
+    statuses = {each: status for each in due if (status := state.statuses(each.table).get(each.period))}
+    for reason, what in _WAITING_CHANGES.items():
+        if some := [
+            partition
+            for partition, status in statuses.items()
+            if status.own_reason is reason and (status.state is PartitionState.STALE or status.is_blocked)
+        ]:
+            yield f"{describe_all(some)}: closed {what}. `partita reopen` lets that change in."
 
 
 def _is_unproven(status: PartitionStatus) -> bool:

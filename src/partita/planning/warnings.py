@@ -11,7 +11,7 @@ from partita.pipeline.spec import Kind
 from partita.planning.overrides import is_skipped
 from partita.planning.scope import Scope
 from partita.planning.state import State
-from partita.planning.status import PartitionState, PartitionStatus, RebuildReason, Wait
+from partita.planning.status import LEFT_FOR_REPROCESS, PartitionState, PartitionStatus, RebuildReason, Wait
 
 
 def find_warnings(state: State, scope: Scope) -> Iterator[str]:
@@ -46,6 +46,7 @@ def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
     periods: dict[str, list[PartitionKey]] = defaultdict(list)
     early: dict[Partition, bool] = {}
     changing = [each for each in state.pipeline.tables[name].parents if state.planner(each).old_periods]
+    is_restating = scope.request.command is Command.REPROCESS
     for period, status in state.statuses(name).items():
         if status.state is PartitionState.CURRENT or not scope.covers(name, period):
             continue
@@ -56,6 +57,9 @@ def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
             periods[f"closed, so a late correction is kept but not published. {advice}"].append(period)
         elif status.state is PartitionState.CLOSED and period and scope.picked is not None:
             periods["closed, so not built."].append(period)
+        elif status.state is PartitionState.CLOSED and is_restating and status.own_reason in LEFT_FOR_REPROCESS:
+            advice = "`partita reprocess --branch NAME` shows what would change."
+            periods[f"closed, so not restated for today's code and lookup tables. {advice}"].append(period)
         elif period and scope.picked is not None and is_skipped(state.table(name), period, status.wanted):
             periods[f"skipped, so not built. `partita skip {name} DAY --undo --reason ...` ends that."].append(period)
         elif status.state is PartitionState.PARTIAL and status.inputs.lacks_inputs:
