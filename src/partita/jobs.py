@@ -124,6 +124,8 @@ class FetchJob:
     """For files: the last that was kept under each name."""
     captured: tuple[Delivery, ...] = ()
     """For `capture: changes`: each period's delivery so far, oldest first, unless it was given up."""
+    dated: tuple[Part, ...] = ()
+    """For `capture: changes`: the parts of other periods that were read by their dates, before it was set."""
     given_up: tuple[Period, ...] = ()
     """For `capture: changes`: the periods whose newest capture will never be published, oldest first."""
     keys: tuple[tuple[str, ...], ...] = ()

@@ -81,7 +81,7 @@ def test_a_day_with_nothing_new_can_still_be_added_to(project, sqlite):
     assert live.capture(2) == [2]
 
 
-def test_a_change_that_leaves_the_cursor_alone_and_a_further_copy_are_both_new(project, database):
+def test_a_further_copy_is_new_and_a_correction_beside_it_is_not(project, database):
     live = Live(project, database, "bigint")
     live.insert(1, 5)
     live.insert(2, 5)
@@ -90,7 +90,7 @@ def test_a_change_that_leaves_the_cursor_alone_and_a_further_copy_are_both_new(p
     live.run("update live set state = 'paid' where id = 1")
     live.insert(2, 5)
 
-    assert live.capture(2) == [1, 2]
+    assert live.capture(2) == [2]
 
 
 def test_rows_with_no_cursor_are_not_lost(project, database):

@@ -80,10 +80,12 @@ def _jobs(table: Table, snapshot: TableSnapshot, periods: Sequence[PartitionKey]
         job = replace(job, previous=newest[in_order(newest)[-1]].as_delivery())
     if source.capture and source.cursor:
         lost, pipeline = given_up(source, snapshot), run.workspace.pipeline
-        kept = (snapshot.published_delivery(key) if key in lost else newest[key] for key in in_order(newest))
+        found = (snapshot.published_delivery(key) if key in lost else newest[key] for key in in_order(newest))
+        kept = [each for each in found if each]
+        dated = tuple(part for each in kept if each.settings.cut and each.period not in periods for part in each.parts)
         readers = (pipeline.tables[name] for name in sorted(pipeline.dependants([table.name])))
         keys = tuple(dict.fromkeys(each.model.key for each in readers if each.is_keyed))
-        job = replace(job, captured=tuple(each.as_delivery() for each in kept if each), given_up=lost, keys=keys)
+        job = replace(job, captured=tuple(each.as_delivery() for each in kept), dated=dated, given_up=lost, keys=keys)
     # A database is scanned once for all periods, and a file that holds many is copied once.
     has_own_files = source.is_watched and not source.date_column
     return [

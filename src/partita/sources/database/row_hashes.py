@@ -51,7 +51,7 @@ def capture_by_hashes(changes: Changes, reader: Reader, statement: Statement, se
             rows = reader.read(whole.where(Statement(is_new, {"hashes": hashes})), patience)
             filed = compare(rows)
             # Only the whole table shows whether a row is a further one, or stands in for one that was filed.
-            if not (filed.repeats or filed.replaces or filed.held_back):
+            if not filed.needs_all_rows:
                 # By the rows that came, as one may have changed between the two scans.
                 old = f"FROM ({listed.select}) ANTI JOIN ({new}) USING ({_HASH})"
                 return deliver(filed, f"{old} UNION ALL SELECT {_HASH} FROM ({rows.select})")

@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from partita.core.delivery import Delivery, Part
 from partita.core.digest import digest_of
+from partita.core.errors import PartitaError
 from partita.core.period import Period
 from partita.jobs import FetchJob
 from partita.sources.remote.answers import Rows
@@ -54,12 +55,26 @@ class Changes:
         return self.deliver(self.compare(answers, session), session)
 
     def compare(self, answers: Sequence[Rows], session: DuckDBSession) -> FiledRows:
-        earlier = [part for parts in self._earlier for part in parts if part.format != _SEEN]
+        # Only a database's part holds just its own period's rows.
+        earlier = [part for part in self.job.dated if part.location.partition(" ")[0] in ("table", "query")]
+        others = [part for part in self.job.dated if part.format == "parquet" and part not in earlier]
+        is_first = not (self._earlier or self._so_far.parts or self.job.keys)
+        if others and is_first and FiledRows(self.job, session, list(dict.fromkeys(others)), [], answers).repeats:
+            raise PartitaError(
+                "the first capture has rows that were read by their dates before, and they would count twice",
+                f"Set the source's `start` to {self.period.first_day}. Then `partita reprocess` drops earlier days.",
+            )
+        earlier += [part for parts in self._earlier for part in parts if part.format != _SEEN]
         own = [part for part in self._so_far.parts if part.format != _SEEN]
         return FiledRows(self.job, session, earlier, own, answers)
 
     def deliver(self, filed: FiledRows, session: DuckDBSession, label: str = "", notes: str = "") -> Delivery:
         """`notes` is a query whose rows `notes_under` will give back for that label."""
+        if filed.is_restamped and self.job.table.source:
+            raise PartitaError(
+                f"most rows have come again with another {self.job.table.source.cursor}, and would count twice",
+                "Undo the edit to the query or the column, or give the source a `key` without the cursor.",
+            )
         so_far = self._so_far
         kept = [rows.keep(self.period) for rows in filed.select_remaining()] if filed.replaces else [so_far]
         kept += [rows.keep(self.period) for rows in filed.added]

@@ -21,6 +21,14 @@ from partita.storage.store import raw_key
 # DuckDB prints .5 for a decimal with no room before its point.
 _UNPADDED = r"regexp_replace(regexp_replace({}, '^(-?)\.', '\10.'), '^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$', '\1\2')"
 _FILE = "_partita_file"
+_SAMPLE = 100_000
+_NUMBER = "DECIMAL(38,9)"
+_TIMES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
+_STAYED_OUT = (
+    "and stayed out, as readers may count each state as a row. Read the source through an `upsert` or `scd2` on the "
+    "columns that identify a row, and the next run files them. If they are new rows, give the source a `key` that "
+    "tells them from the old."
+)
 
 
 def compared_columns(source: SourceSettings, names: Sequence[str]) -> dict[str, str]:
@@ -52,22 +60,27 @@ class FiledRows:
         self.added: list[Rows] = []
         self.replaces = self.held_back = self.repeats = 0
         """How many rows of this period give way, are not filed though they changed, and were filed before."""
-        self._restated = self._lowered = 0
+        self.is_restamped = False
+        """Whether the table has come again with other cursors, and no key tells its old rows from new ones."""
+        self.needs_all_rows = False
+        """Whether answers with only the changed rows of a table may have been judged otherwise than all of it."""
+        self._restated = self._lowered = self._shifted = 0
+        self._types: dict[str, dict[str, str]] = {}
         for rows in answers:
             delivered_name(self._source, self._cursor, rows.names, rows.location)
-        if answers := [rows for rows in answers if not rows.is_empty()]:
+        answers = [rows for rows in answers if not rows.is_empty()]
+        if len(answers) == 1 and not self._parts:
+            self.added += answers
+        elif answers:
             self._compare(answers, job.keys)
+        self.needs_all_rows |= bool(self.repeats or self.replaces or self.held_back or self.is_restamped)
 
     @property
     def warnings(self) -> tuple[str, ...]:
         cursor = self._cursor
         causes = (
-            (
-                self.held_back,
-                f"changed with no new {cursor} and stayed out, as readers may count each state as a row. Read the "
-                "source through an `upsert` or `scd2` on the columns that identify a row, and the next run files them. "
-                "If they are new rows, give the source a `key` that tells them from the old.",
-            ),
+            (self.held_back - self._shifted, f"changed with no new {cursor} {_STAYED_OUT}"),
+            (self._shifted, f"changed in nothing but a time or the cursor, {_STAYED_OUT}"),
             (
                 self._restated,
                 f"changed with no new {cursor}, in a table that had only grown. "
@@ -95,7 +108,12 @@ class FiledRows:
         everywhere = [compared_columns(self._source, rows.names) for rows in (*answers, *self._files)]
         lasting = [name for name in everywhere[0] if all(name in each for each in everywhere)]
         self._columns = list(dict.fromkeys([*self._source.columns, *lasting]))
-        self._key, self._is_keyed = self._choose_key(answers, keys, lasting)
+        declared = [name for name in self._source.columns if name in lasting and name != self._cursor]
+        times = [name for name in declared if self._source.columns[name].type.startswith("TIMESTAMP")][:1]
+        self._key, self._is_keyed = self._choose_key(answers, keys, lasting, times)
+        # A sequence may give a number out again, to an event of another time.
+        self._stamp = times[0] if times and [*self._key] == [self._cursor] and not self._is_keyed else self._cursor
+        self._rest = [name for name in lasting if name != self._stamp] or lasting
         self._group = self._key if self._is_keyed else next((key for key in keys if set(key) <= set(lasting)), ())
         # With no key, only a new column is known to leave a row the same.
         self._identity = self._key or lasting
@@ -122,7 +140,7 @@ class FiledRows:
             )
 
     def _choose_key(
-        self, answers: Sequence[Rows], keys: Sequence[Sequence[str]], lasting: Sequence[str]
+        self, answers: Sequence[Rows], keys: Sequence[Sequence[str]], lasting: Sequence[str], times: Sequence[str]
     ) -> tuple[Sequence[str], bool]:
         """Columns that are unique in each answer, if any, and whether a reader takes a key's later row for a change."""
         named = [key for key in keys if set(key) <= set(lasting)]
@@ -131,21 +149,29 @@ class FiledRows:
         others = [name for name in self._source.columns if name in lasting and name != self._cursor]
         guesses = [[name] for name in lasting if IDENTIFIER.search(name)]
         guesses += [others[:size] for size in range(1, len(others) + 1)][: None if is_renamed else 1]
-        # A sequence may give a number out again, to an event of another time.
-        times = [name for name in others if self._source.columns[name].type.startswith("TIMESTAMP")]
-        numbered = [self._cursor, *([] if is_renamed else times[:1])]
-        for key in (*named, *own, *(numbered if each == [self._cursor] else each for each in guesses), numbered):
-            if all(self._is_unique(rows, key, is_named=key in named) for rows in answers):
-                return key, is_renamed or (bool(keys) and key in (*named, *own))
+        stamped = [self._cursor, *times, *(name for name in others if name not in times)]
+        guesses += [stamped[:size] for size in range(1, len(stamped) + 1)]
+        # Any id may be unique in a small answer. Rows that were filed together show more of the table.
+        sampled = [f"({self._select_texts(rows, _FILE)} LIMIT {_SAMPLE})" for rows in self._files]
+        sampled += [f"({self._select_texts(rows, repr(str(at)))} LIMIT {_SAMPLE})" for at, rows in enumerate(answers)]
+        self._run(f"CREATE OR REPLACE TEMP TABLE sampled AS SELECT DISTINCT * FROM ({' UNION ALL '.join(sampled)})")
+        for key in (*named, *own, *guesses):
+            listed, is_given = ", ".join(f"c{self._columns.index(name)}" for name in key), key in (*named, *own)
+            is_shared = self._count(f"SELECT 1 FROM sampled GROUP BY part, {listed} HAVING count(*) > 1")
+            if is_shared and not (is_given or is_renamed):
+                continue
+            if not any(self._has_two_states([rows], key) for rows in answers):
+                self.needs_all_rows = bool(is_shared)
+                return key, is_renamed or (bool(keys) and is_given)
         return (), False
 
-    def _is_unique(self, rows: Rows, key: Sequence[str], is_named: bool) -> bool:
-        """A keyed reader counts identical rows once."""
-        distinct = rows.where_from(f"SELECT DISTINCT * FROM ({rows.select})")
-        return not self._has_twice([distinct if is_named else rows], key)
+    def _select_texts(self, rows: Rows, part: str) -> str:
+        texts = (f"{text} AS c{at}" for at, text in enumerate(self._texts(rows, self._columns)))
+        return f"SELECT {part} AS part, {', '.join(texts)} FROM ({rows.select})"
 
     def _has_only_grown(self) -> bool:
-        return not (self._key and self._files and self._has_twice(self._files, self._key))
+        key = [*self._key, self._stamp] if self._cursor in self._key else self._key
+        return not (key and self._files and self._has_two_states(self._files, key))
 
     def _add(self, rows: Rows, number: int) -> None:
         # Identical rows are told apart by number: a third copy is new if two were filed.
@@ -161,14 +187,8 @@ class FiledRows:
                 self._run(f"UPDATE present SET wanted = 1 WHERE {has_returned}")
             else:
                 self.held_back += self._count(f"FROM present WHERE {has_returned}")
-        same = "FROM filed WHERE filed.key = present.key AND filed.cursor IS NOT DISTINCT FROM present.cursor"
-        is_corrected = f"known = 0 AND EXISTS ({same})"
-        # Readers of a table that has only grown add its rows up, and would count a corrected one twice.
-        if (corrected := self._count(f"FROM present WHERE {is_corrected}")) and self._has_only_grown():
-            if self._is_keyed:
-                self._restated += corrected
-            else:
-                self.held_back += self._run(f"UPDATE present SET wanted = 0 WHERE {is_corrected}")
+        self._hold_back_corrections()
+        self.is_restamped |= self._is_restamped()
         new = "(FROM present WHERE wanted > 0) new"
         if self._group and not self._source.date_formats:
             self._lowered += self._count(f"""SELECT DISTINCT new.state
@@ -184,21 +204,69 @@ class FiledRows:
                 f"INSERT INTO gone SELECT old.state FROM (FROM filed WHERE {is_own}) old JOIN {new} USING (key) "
                 f"WHERE NOT {is_older}"
             )
-        if self._run(f"INSERT INTO filed SELECT state, key, family, cursor, part FROM {new}, unnest(range(wanted))"):
+        described = "state, key, family, stamp, rest, cursor, part"
+        if self._run(f"INSERT INTO filed SELECT {described} FROM {new}, unnest(range(wanted))"):
             chosen = f"""SELECT * EXCLUDE (_partita_state, _partita_wanted)
                 FROM (SELECT *, {self._hash(rows)} AS _partita_state FROM ({rows.select}))
                 JOIN (SELECT state AS _partita_state, wanted AS _partita_wanted FROM {new}) USING (_partita_state)
                 QUALIFY row_number() OVER (PARTITION BY _partita_state) <= _partita_wanted"""
             self.added.append(rows.where_from(f"FROM {scan(rows.where_from(chosen).write())}"))
 
+    def _hold_back_corrections(self) -> None:
+        """Readers of a table that has only grown add its rows up, and would count a corrected one twice."""
+        same = "known = 0 AND (key, {0}) IN (SELECT key, {0} FROM filed)".format
+        corrected = self._count(f"FROM present WHERE {same('stamp')}")
+        is_shifted = not self._is_keyed and self._has_shifted()
+        if not ((corrected or is_shifted) and self._has_only_grown()):
+            return
+        if self._is_keyed:
+            self._restated += corrected
+            return
+        shifted = same("rest") if is_shifted else "false"
+        held = self._run(f"UPDATE present SET wanted = 0 WHERE {same('stamp')} OR {shifted}")
+        self.held_back += held
+        self._shifted += held - corrected
+
+    def _has_shifted(self) -> bool:
+        """Whether rows that differ only in their stamp were restamped, as by an edit to the query. Further events
+        would all be later than those filed."""
+        pairs = "FROM present JOIN filed old USING (key, rest) WHERE known = 0 AND present.stamp <> old.stamp"
+        if not self._count(pairs):
+            return False
+        self.needs_all_rows = True
+        return bool(self._count(f"{pairs} AND (old.stamp = '' OR {self._is_early('filed')})"))
+
+    def _is_restamped(self) -> bool:
+        """A key that holds the cursor pairs no restamped rows, so this goes by how many look like filed ones."""
+        if self._is_keyed or self.repeats or not self._files or {*self._identity} <= {*self._rest}:
+            return False
+        old = f"({' UNION ALL '.join(self._described(rows, '0') for rows in self._files)})"
+        early = f"FROM present WHERE {self._is_early(old)} OR (SELECT bool_and(stamp = '') FROM {old})"
+        twins = f"FROM {old} WHERE rest IN (SELECT rest FROM present)"
+        half = self._count(f"FROM {old}") / 2
+        return all(self._count(rows) > half for rows in ("FROM present WHERE stamp <> ''", early, twins))
+
+    def _is_early(self, filed: str) -> str:
+        highest = f"(SELECT max(TRY_CAST(stamp AS {_NUMBER})) FROM {filed})"
+        return "false" if self._source.date_formats else f"TRY_CAST(present.stamp AS {_NUMBER}) < {highest}"
+
     def _described(self, rows: Rows, part: str) -> str:
-        [cursor] = self._texts(rows, [self._cursor])
-        return f"""SELECT {self._hash(rows)} AS state, {self._hash(rows, self._identity)} AS key,
-            {self._hash(rows, self._group) if self._group else "0"} AS family, {cursor} AS cursor, {part} AS part
+        cursor, stamp = self._texts(rows, [self._cursor, self._stamp])
+        family = self._hash(rows, self._group) if self._group else "0"
+        rest = "0" if self._is_keyed else self._hash(rows, self._rest)
+        return f"""SELECT {self._hash(rows)} AS state, {self._hash(rows, self._identity)} AS key, {family} AS family,
+            coalesce({stamp}, '') AS stamp, {rest} AS rest, {cursor} AS cursor, {part} AS part
             FROM ({rows.select})"""
 
-    def _has_twice(self, some: Sequence[Rows], key: Sequence[str]) -> bool:
-        return bool(self._run(f"SELECT count(*) - count(DISTINCT key) FROM ({self._select_hashes(some, key)})"))
+    def _has_two_states(self, some: Sequence[Rows], key: Sequence[str]) -> bool:
+        repeated = f"SELECT key FROM ({self._select_hashes(some, key)}) GROUP BY key HAVING count(*) > 1"
+        if not self._run(f"CREATE OR REPLACE TEMP TABLE repeated AS {repeated}"):
+            return False
+        states = " UNION ".join(
+            f"SELECT DISTINCT {self._hash(rows)} FROM ({rows.select}) WHERE {self._hash(rows, key)} IN (FROM repeated)"
+            for rows in some
+        )
+        return self._count(states) > self._count("FROM repeated")
 
     def _select_hashes(self, some: Sequence[Rows], key: Sequence[str]) -> str:
         return " UNION ALL ".join(f"SELECT {self._hash(rows, key)} AS key FROM ({rows.select})" for rows in some)
@@ -209,12 +277,23 @@ class FiledRows:
     def _texts(self, rows: Rows, columns: Sequence[str]) -> Iterator[str]:
         """As text, since one new row can give a loose column another type or more places. An absent one is NULL."""
         held, declared = compared_columns(self._source, rows.names), self._source.columns
-        types = dict(self._session.db.sql(f"SELECT column_name, column_type FROM (DESCRIBE {rows.select})").fetchall())
+        formats = self._source.date_formats
+        if rows.select not in self._types:
+            described = f"SELECT column_name, column_type FROM (DESCRIBE {rows.select})"
+            self._types[rows.select] = dict(self._session.db.sql(described).fetchall())
         for name in columns:
-            value, type_ = (identifier(held[name]), types[held[name]]) if name in held else ("NULL", "")
+            value, type_ = (
+                (identifier(held[name]), self._types[rows.select][held[name]]) if name in held else ("NULL", "")
+            )
             text = f"coalesce(try(decode({value})), {value}::VARCHAR)" if type_ == "BLOB" else f"{value}::VARCHAR"
-            is_number = name not in declared or is_numeric(declared[name].type)
-            yield _UNPADDED.format(text) if is_number and not type_.endswith(("INT", "INTEGER")) else text
+            is_typed = type_ in _TIMES
+            if name in declared and declared[name].type in _TIMES and (is_typed or not formats):
+                # An instant is the same however it is typed or written.
+                yield f"coalesce(epoch_us(TRY_CAST({value if is_typed else text} AS TIMESTAMPTZ))::VARCHAR, {text})"
+            elif (name not in declared or is_numeric(declared[name].type)) and not type_.endswith(("INT", "INTEGER")):
+                yield _UNPADDED.format(text)
+            else:
+                yield text
 
     def _by_schema(self, paths: Sequence[Path]) -> list[Rows]:
         alike: dict[str, list[Path]] = {}
@@ -242,5 +321,5 @@ class FiledRows:
 
 def _is_below(one: str, other: str) -> str:
     """NULL unless both cursors are numbers or times."""
-    tests = (f"TRY_CAST({one} AS {type_}) < TRY_CAST({other} AS {type_})" for type_ in ("DECIMAL(38,9)", "TIMESTAMPTZ"))
+    tests = (f"TRY_CAST({one} AS {type_}) < TRY_CAST({other} AS {type_})" for type_ in (_NUMBER, "TIMESTAMPTZ"))
     return f"coalesce({', '.join(tests)})"
