@@ -18,13 +18,16 @@ _ABOUT_THE_LIST = re.compile(
     r"(\w+_)?(pagination|paging|paginator)(_\w+)?|meta(_?data)?|results?(_?set)?|page_info|extra|properties"
 )
 _PAGING_HEADER = re.compile(r"(?i)pagina|paging|next-range|locator|continuation|maxrows|^cb-after$")
+_VENDORS_TOTAL = re.compile(
+    r"(?i)x-(?!\w*(rate|limit|quota|credit|time|request|cost|amount))\w+-(?P<key>total(-(count|results|records|pages))?)"
+)
 _MORE = re.compile(r"has_more_\w+|more_\w+_(available|exists?)|exceeded_\w*limit")
 _LEFT_OUT = re.compile(r"(results?|records|rows|response)_truncated|sum_other_doc_count|x_sparql_maxrows")
 _CUT_STATUS = re.compile(r"partial_(data|failure|results?)")
 _CUT_WARNING = re.compile(r"(?i)(results?|response|rows|records) (\w+ ){0,2}truncated|^runtime error")
 _LEADS_ON = re.compile(
     r"(next|after)_(\w+_)?(token|cursor|mark|link|url|path|index|offset|position|after|range)|skip_token"
-    r"|(\w*(query|sforce|next|page|results?)_)?locator|has_next|cb_after|x_ms_continuation_\w+"
+    r"|(\w*(query|sforce|next|page|results?)_)?locator|has_next|marker|cb_after|x_ms_continuation_\w+"
 )
 _ELSEWHERE = re.compile(r"before|prev|older|newer|sync|delta|refresh|poll|day|date|time|week|month|year|report")
 _COUNTING = frozenset({"total", "count", "hits", "matched"})
@@ -107,7 +110,9 @@ def _fields(node: Any, page: Page, parent: str = "") -> Iterator[_Field]:
 
 def _header_fields(headers: httpx.Headers, page: Page) -> Iterator[_Field]:
     for name, value in headers.items():
-        if _PAGING_HEADER.search(name):
+        if total := _VENDORS_TOTAL.fullmatch(name):
+            yield _Field(f"{name} header", words(total["key"]), value, True)
+        elif _PAGING_HEADER.search(name):
             yield _Field(f"{name} header", words(re.sub("(?<=[a-z])(?=record|count)", "_", name)), value, True)
             # ASP.NET APIs put an object there.
             with suppress(ValueError, RecursionError):

@@ -24,7 +24,8 @@ _GAVE_UP = re.compile(r"timedout|incomplete(results|search)")
 _ABOUT_THE_END = re.compile(r"(has)?more.*|hasnext(page)?|(is)?last(page)?|endof(stream|records|results|data)")
 _POSITION = re.compile(r"offset|after|cursor")
 _OPEN_CURSOR = re.compile(
-    r"(after|end|page|paging|pagination)?cursor|(page|paging|pagination)(token|key)|after|bookmark|marker|scrollid"
+    r"(after|end|page|paging|pagination)?cursor|(page|paging|pagination)(token|key)|after|bookmark|marker"
+    r"|scroll(id|param|token)"
 )
 _NUMBER_OR_TIME = re.compile(r"[\d:+.TZ -]*")
 _RECORD_COUNT = re.compile(
@@ -54,8 +55,10 @@ _SUMMARY_COUNT = re.compile(r"total(count|results|records|rows)|(records?|result
 _PAGE_COUNT = re.compile(r"(total|num|nb|numberof)?pages|lastpage|pagecount")
 _PAGING = re.compile(
     r"meta(data)?|(paging|pagination|page)(info|context|details|meta|metadata)?|pager|pagesize|(results?)?info"
-    r"|manifest|resultsetmetadata|links?|view|perpage|limit|offset|startat|cursors?"
+    r"|manifest|(resultset|list)metadata|links?|view|perpage|limit|offset|startat|cursors?"
 )
+# An object with one of these describes the list, whatever it is called.
+_ONLY_IN_PAGING = re.compile(r"(current)?pagesize|currentpage(number)?|(items|results|records)?perpage")
 _HEADER_PREFIX = re.compile(r"^x-(wp-|ms-|pagination-)?")
 _RANGE = re.compile(r"(bytes)?[\w =]*?(?:\d+-(\d{1,18})|\*)/(\d{1,18})")
 _ID = re.compile(r"(^|_)(id|ID)$|I[dD]$")
@@ -266,6 +269,12 @@ class Signs:
         is_named = self._is_named_for_records(key) and not _RECORD_COUNT.fullmatch(key)
         return is_named or bool(_SUMMARY_COUNT.fullmatch(key))
 
+    def _describes_page(self, node: Any) -> bool:
+        """Not if it holds a list, as another collection with pages of its own does."""
+        if not isinstance(node, dict) or any(isinstance(value, list) for value in node.values()):
+            return False
+        return any(_ONLY_IN_PAGING.fullmatch(plain(name)) for name in node)
+
     def _walk(self, node: Any, is_near: bool, is_about_paging: bool, parent: str = "") -> Iterator[_Entry]:
         if node is self._page.records:
             return
@@ -285,6 +294,7 @@ class Signs:
                     yield _Entry(name, key, value, is_near or is_count, is_about_paging or has_paging_keys, parent)
                 if isinstance(value, dict | list):
                     is_paging = bool(_PAGING.fullmatch(key.removeprefix("response")))
+                    is_paging = is_paging or (is_near and self._describes_page(value))
                     is_inner_near = is_paging or self._page.holds_records(value)
                     yield from self._walk(value, is_inner_near, is_paging, key if is_near else f"{parent}.{key}")
 
