@@ -276,3 +276,16 @@ def test_a_close_names_the_changes_that_it_shuts_out(shop):
     assert code.startswith(f"daily {MAY_1}..05-02: closed with the rows of older code")
     assert f"daily {MAY_1}..05-02: closed, so not restated" in "".join(shop.reprocess()["warnings"])
     assert shop.close(MAY_3)["warnings"] == []
+
+
+def test_a_type_that_clashes_with_closed_days_names_the_branch_that_restates_them(shop):
+    shop.close(MAY_2)
+    shop.edit("models/daily.sql", "sum(amount)", "sum(amount)::decimal(38, 4)")
+
+    for outcome in shop.gain_a_day(), shop.reprocess():
+        [error] = set(failed(outcome).values())
+        assert "`partita reprocess --branch NAME`" in error and "--restate-closed" in error
+
+    assert failed(shop.on("wider").reprocess()) == {}
+    assert failed(shop.publish("wider", restate_closed=True, reason="more places")) == {}
+    assert shop.revenues() == [10, 15, 10, 27]

@@ -33,6 +33,7 @@ _HUGEINT = re.compile(rf"{_QUOTED}|\bU?HUGEINT\b(?! [A-Z])")
 _NOT_IN_PARQUET = re.compile(
     rf"{_QUOTED}|\b(?:U?HUGEINT|BIGNUM|BIT|TIMESTAMP_M?S)\b(?! [A-Z])|\b(?:ENUM|UNION)\(|\[\d+\]"
 )
+TYPE_CLASH = "no type holds both without loss"
 TYPE_CLASH_REMEDY = (
     "Cast the column to one type, or rebuild all days together with `partita reprocess`. "
     "Days that a rollback holds need its `--select TABLE+`."
@@ -94,8 +95,7 @@ def unite(schemas: Iterable[Columns]) -> Columns:
             wider = widen(known.type, column.type)
             if wider is None:
                 raise PartitaError(
-                    f"column {column.name} is {known.type} on some days and {column.type} on others, "
-                    "and no type holds both without loss",
+                    f"column {column.name} is {known.type} on some days and {column.type} on others, and {TYPE_CLASH}",
                     TYPE_CLASH_REMEDY,
                 )
             united[column.name.lower()] = known._replace(type=wider)

@@ -5,8 +5,13 @@ from collections.abc import Iterable, Mapping
 from partita.core.build import Build
 from partita.core.errors import PartitaError
 from partita.core.period import PartitionKey
-from partita.core.schema import Columns, unite
+from partita.core.schema import TYPE_CLASH_REMEDY, Columns, unite
 from partita.core.snapshot import Head, TableSnapshot
+
+_CLOSED_REMEDY = (
+    "Closed periods have the old type. Keep that, or rebuild all days with `partita reprocess --branch NAME` and "
+    "`partita publish NAME --restate-closed --reason TEXT`."
+)
 
 
 def refuse_clashing_types(
@@ -24,7 +29,15 @@ def refuse_clashing_types(
         else:
             fitting[build.file.columns] = None
     returning = [old.file.columns for period in refused if (old := before.head(period).latest)]
-    return dict.fromkeys(new, clash) if all_or_none or _clash([*fitting, *returning]) else refused
+    refused = dict.fromkeys(new, clash) if all_or_none or _clash([*fitting, *returning]) else refused
+    closed = dict.fromkeys(each for period, each in schemas.items() if period not in new and before.is_closed(period))
+    # No `reprocess` on main rebuilds those.
+    return {
+        period: error.replace(TYPE_CLASH_REMEDY, _CLOSED_REMEDY)
+        if _clash([*closed, new[period].file.columns])
+        else error
+        for period, error in refused.items()
+    }
 
 
 def clash_after_rollback(table: TableSnapshot, restored: Mapping[PartitionKey, Head]) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey
 from partita.core.request import Command
-from partita.core.schema import TYPE_CLASH_REMEDY
+from partita.core.schema import TYPE_CLASH
 from partita.pipeline.spec import Table
 from partita.planning.closed import is_closed_move
 from partita.planning.overrides import is_skipped
@@ -169,7 +169,7 @@ def _lacks_later_changes(table: str, period: PartitionKey, status: PartitionStat
 
 def _waits_for_old_periods(table: str, status: PartitionStatus, state: State) -> bool:
     """Whether it failed as its types do not unite with those of periods which `reprocess` rebuilds."""
-    if not (status.failure and status.failure.error.endswith(TYPE_CLASH_REMEDY)):
+    if not (status.failure and TYPE_CLASH in status.failure.error):
         return False
     return bool(state.planner(table).built_with - {(status.wanted.version, status.wanted.lookups)})
 
