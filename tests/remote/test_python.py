@@ -3,6 +3,7 @@ from decimal import Decimal
 
 import pytest
 
+from partita.core.redaction import redact
 from tests.support.project import Project
 from tests.support.remote import Feed, refusal
 
@@ -175,3 +176,21 @@ def test_the_day_goes_to_the_parameter_that_is_named_for_it(project, parameters)
     project.write("vendor.py", f"def fetch({parameters}):\n    return [{{'v': day.day if day else 0}}]\n")
 
     assert Feed(project, python="vendor:fetch", columns={"v": "int"}).ids_by_day(DAY) == [[1]]
+
+
+@pytest.mark.parametrize("login", ["ada@example.com/token:{}", "{}:"], ids=["password", "user"])
+def test_a_basic_header_that_an_error_repeats_is_masked(project, monkeypatch, login):
+    monkeypatch.setenv("DESK_TOKEN", "Zd6wiIBWbGkBMo1mRDMu")
+    project.write(
+        "desk.py",
+        f"""
+        import base64, os
+        def fetch(day):
+            sent = base64.b64encode({login!r}.format(os.environ["DESK_TOKEN"]).encode()).decode()
+            raise RuntimeError(f"Basic authentication failed for Basic {{sent}}.")
+        """,
+    )
+
+    error = refusal(Feed(project, python="desk:fetch", columns={"id": "int"}).one("2025-05-01"))
+
+    assert "Basic authentication failed for Basic ***." in redact(error)

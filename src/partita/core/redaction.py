@@ -62,6 +62,7 @@ _NAMED_VALUES = [
         (_ASSIGNED, r"""(?=[^\s'",;&\\]*\d)[^\s'",;&\\()\[\]{}]++(?![(\[{])"""),
     )
 ]
+_BASIC = re.compile(r"(?i)\b(basic +)([a-z0-9+/]{8,}=*)")
 TEXT_MEMBER = re.compile(r'"([^"\\]*)"\s*:\s*"((?:[^"\\]|\\.)*)"')
 _LITERAL = re.compile(r"""(['"])((?:(?!\1)[^\\]|\\.)*)\1""")
 _SIGNS_IN = re.compile(r"(?i)auth(?!ors?(?![a-z]))|login|passw|secret|token(?!s|iz)|credential|api_?key")
@@ -121,7 +122,7 @@ def redactor() -> Callable[[str], str]:
         text = pattern.sub(rf"\g<user>{MASK}", text)
         for named in _NAMED_VALUES:
             text = named.sub(_mask_named, text)
-        return text
+        return _BASIC.sub(_mask_basic, text)
 
     return mask
 
@@ -156,6 +157,14 @@ def _mask_named(match: re.Match[str]) -> str:
     is_credential = name.lower() == "bearer" or (_is_secret_name(name) and not _NO_CREDENTIAL.search(name))
     is_sure = _SURE_NAME.search(name) and _is_distinctive(value) and not _PLACEHOLDER.match(value)
     return match["lead"] + MASK if is_sure or (is_credential and is_token) else match[0]
+
+
+def _mask_basic(match: re.Match[str]) -> str:
+    """A client builds this from a user and a password, so no variable has it in that form."""
+    encoded = match[2].rstrip("=")
+    # A message may have cut it short.
+    decoded = base64.b64decode(encoded[: len(encoded) // 4 * 4])
+    return match[1] + MASK if re.match(rb"[ -~]{2,}:|[ -~]{9,}$", decoded) else match[0]
 
 
 def _walk(value: Any, mask: Callable[[str], str]) -> Any:
