@@ -216,3 +216,33 @@ def test_a_row_that_is_backdated_to_a_settled_day_is_not_lost(project, sqlite, n
 
     assert failed(run_after(project, 8)) == {}
     assert project.query(f"select day(day) from ledger where {name} = 81") == [(to_day,)]
+
+
+def ledger(project, sqlite, lines, **settings):
+    sqlite.run("create table ledger (day text, invoice text, amount int)")
+    rows = [f"('2025-05-{day:02}', 'in_{day}{line}', {day}{line})" for day in range(1, 9) for line in range(lines)]
+    sqlite.run(f"insert into ledger values {', '.join(rows)}")
+    columns = {"day": "date", "invoice": "text", "amount": "int"}
+    source = {"database": sqlite.url, "table": "ledger", "date_column": "day", "columns": columns}
+    project.configure(start="2025-05-01", sources={"ledger": source | settings})
+    run_after(project, 8)
+
+
+def test_a_days_only_row_is_followed_back_when_its_loss_is_accepted(project, sqlite):
+    ledger(project, sqlite, lines=1)
+    sqlite.run("update ledger set day = '2025-05-01' where invoice = 'in_70'")
+    run_after(project, 8)
+    project.accept("ledger", "2025-05-07")
+
+    assert failed(run_after(project, 8)) == {}
+    assert project.query("select day(day) from ledger where invoice = 'in_70'") == [(1,)]
+
+
+@pytest.mark.parametrize(("invoice", "to_day"), [("in_81", 1), ("in_11", 8)])
+def test_a_declared_key_tells_a_moved_row_whatever_its_name(project, sqlite, invoice, to_day):
+    ledger(project, sqlite, lines=3, key="invoice")
+    sqlite.run(f"update ledger set day = '2025-05-0{to_day}', amount = 999 where invoice = '{invoice}'")
+    sqlite.run("insert into ledger values ('2025-05-08', 'in_new', 7)")
+
+    assert failed(run_after(project, 8)) == {}
+    assert project.query(f"select day(day), amount from ledger where invoice = '{invoice}'") == [(to_day, 999)]

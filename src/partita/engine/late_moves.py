@@ -24,15 +24,20 @@ def periods_to_ask_again(table: Table, state: State, built: Changeset, context: 
     if not (source and source.date_column and fetched) or source.path or source.capture:
         return []
     published = snapshot.published()
-    passed = new_builds(snapshot, built.table(table.name).heads)
+    heads = built.table(table.name).heads
+    passed = new_builds(snapshot, heads)
     changed = [build for key, build in passed.items() if key not in published or published[key].file != build.file]
     scale = 24 if source.every is Grain.HOUR else 1
     # Periods from before a change of `every` are about to be replaced, and cannot be asked for.
     unasked = sorted(key for key in published.keys() - fetched.keys() if key and table.has_period(key))
     settled = [published[key] for key in unasked[-_COMPARED * scale :]]
-    if not (changed and settled):
+    gone = [
+        key for key, head in heads.items() if key and key in published and not head.latest and table.has_period(key)
+    ]
+    if not (changed or gone) or not settled:
         return []
     replaced = [published[build.period] for build in changed if build.period in published]
+    replaced += [published[key] for key in gone]
     found: set[PartitionKey] = set()
     with open_session(context) as session:
         for names in (undated_columns(source), *([name] for name in identifier_columns(source))):
@@ -66,7 +71,7 @@ def _period_with_a_loss(
     all_ids = (IdSets(name, session) for name in identifier_columns(source))
     ids: list[RowSets] = [each for each in all_ids if replaced and not each.has_repeats(each.stored(replaced))]
     counts = {build.period: build.file.rows for build in changed}
-    suspects = replaced if ids else [build for build in replaced if counts[build.period] < build.file.rows]
+    suspects = replaced if ids else [build for build in replaced if counts.get(build.period, 0) < build.file.rows]
     for rows in ids or [RowSets(undated_columns(source), session)]:
         lost = f"({rows.stored(replaced)} EXCEPT ALL {rows.stored(changed)})"
         if suspects and rows.exists(lost):

@@ -74,8 +74,8 @@ def undated_columns(source: SourceSettings) -> list[str]:
 
 
 def identifier_columns(source: SourceSettings) -> list[str]:
-    """Those named like an id. One that is also unique tells a row that was edited as it moved."""
-    return [name for name in undated_columns(source) if _IDENTIFIER.search(name)]
+    """Those named like an id, and the `key`. One that is also unique tells a row that was edited as it moved."""
+    return [name for name in undated_columns(source) if _IDENTIFIER.search(name) or (name,) == source.key]
 
 
 def read_again(table: Table, deliveries: Sequence[Delivery], session: DuckDBSession) -> dict[PartitionKey, BuildFile]:
