@@ -293,3 +293,14 @@ def test_an_error_page_shows_no_secret_that_it_spells_with_entities(project, api
     feed = Feed(project, url=api.url + "/{date}?key=${SHOP_TOKEN}", columns={"id": "int"})
 
     assert "Bad key ***" in refusal(feed.one(DAY))
+
+
+def test_null_is_an_empty_page_only_where_the_reply_says_that_it_succeeded(project, api):
+    feed = orders(project, api, paging={"page": "page"})
+
+    api.answer = lambda asked: page(IDS) if asked.query["page"] == "1" else {"success": True, "data": None}
+    assert ids_of(feed) == IDS
+    api.script(page(IDS), {"data": None})
+    assert "no list of records" in refusal(feed.one(DAY))
+    api.script(page(IDS), {"success": True, "data": None, "error": "try again"})
+    assert "reports an error" in refusal(feed.one(DAY))

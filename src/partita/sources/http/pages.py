@@ -213,7 +213,11 @@ def _is_error(key: str, value: Any, has_records: bool) -> bool:
 def json_page(body: bytes, records_path: str | None, encoding: str, asked: Sequence[Filters]) -> Page:
     """Raises `ValueError`, whose text completes "the reply ...", if the body is not a page of records."""
     document = _parse(body, encoding)
-    records = _descend(document, records_path)[0] if records_path else document
+    records, parent, key = _descend(document, records_path) if records_path else (document, None, "")
+    # Go and PHP write an empty list as null. With no word of success, it may as well be a query that failed.
+    if records is None and isinstance(parent, dict) and isinstance(document, dict) and document.get("success") is True:
+        records = parent[key] = []
+        body = json.dumps(document, default=str).encode(encoding)
     if not isinstance(records, list):
         raise ValueError(f"has no list of records at {records_path}" if records_path else "is not a list")
     page = Page(document, records, records_path or "", body, encoding)
