@@ -73,7 +73,7 @@ def decimal_array(numbers: Sequence[Decimal | None], most_places: int) -> pa.Arr
         raise PartitaError("it holds an infinite decimal")
     places = max(0, *(-int(number.as_tuple().exponent) for number in present))
     whole = max((number.adjusted() + 1 for number in present if number), default=0)
-    if places <= _MOST_DIGITS and all(type(number) is FrameDecimal for number in present if number != int(number)):
+    if places <= _MOST_DIGITS and all(type(number) is FrameDecimal or number == int(number) for number in present):
         # Sums and products keep every place, as in SQL.
         most_places = max(most_places, places)
     if whole + min(places, most_places) > _MOST_DIGITS:

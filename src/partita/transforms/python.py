@@ -38,6 +38,7 @@ from partita.transforms.outside_reads import OutsideReadError, load_model
 from partita.transforms.pandas_rules import sql_rules
 from partita.transforms.trials import carries_history, hash_row
 from partita.transforms.uncaptured import refusing_empty_merges
+from partita.transforms.window_replays import needed_rows
 
 _Result = list[tuple[str, pa.Array]]
 _Call = Callable[[BuildSpec], _Result]
@@ -143,7 +144,7 @@ def _call_once(
             raise
         except (Exception, SystemExit) as error:
             raise _explain(code, error) from error
-    return from_frame(frame, places), long_integers
+    return from_frame(needed_rows(frame), places), long_integers
 
 
 def _parameters(code: PythonCode, spec: BuildSpec, zone: str) -> dict[str, object]:

@@ -45,14 +45,14 @@ class Replay:
         """`step` is the side of the other periods. `is_in_order` says if rows that were not sorted follow time."""
         self.step, self.has_lookback, self.other_times, self.is_in_order = step, has_lookback, other_times, is_in_order
         self.has_windows = False
-        self._mode = ""
+        self.mode = ""
         self._noted: defaultdict[object, list[tuple[_Rows, pd.Series[Any]]]] = defaultdict(list)
         self._known: dict[object, tuple[pd.Series[Any], pd.Series[Any], NDArray[np.bool_]]] = {}
 
     @contextmanager
     def running(self, mode: str) -> Iterator[None]:
         """To "look" for windows, to "note" their results, or to "replay" those."""
-        self._mode, token = mode, _REPLAY.set(self)
+        self.mode, token = mode, _REPLAY.set(self)
         try:
             yield
         finally:
@@ -61,7 +61,7 @@ class Replay:
     def window(self, name: object, result: Any, values: Any, keys: _Hashes, order: int) -> Any:
         """`values` and `keys` have a row for each of the result's."""
         self.has_windows = True
-        if self._mode == "look":
+        if self.mode == "look":
             return result
         if isinstance(result, pd.DataFrame):
             result = result.copy()
@@ -69,7 +69,7 @@ class Replay:
                 result.isetitem(at, self.window(name, result.iloc[:, at], values[column], keys, order))
             return result
         name, rows = (name, result.name), _in_groups(values, keys, -self.step * order)
-        if self._mode == "note":
+        if self.mode == "note":
             self._noted[name].append((rows, result.iloc[rows.places]))
             return result
         return self._replayed(name, rows, result) if name in self._noted else result
@@ -99,6 +99,12 @@ class Replay:
 
 
 _REPLAY: ContextVar[Replay | None] = ContextVar("replay", default=None)
+
+
+def needed_rows(frame: object) -> object:
+    """Of a model's result. The run with other periods' rows is for its windows, and storing them would cost most."""
+    replay = _REPLAY.get()
+    return frame.iloc[:0] if replay and replay.mode == "note" and isinstance(frame, pd.DataFrame) else frame
 
 
 def _in_groups(values: Any, keys: _Hashes, direction: int) -> _Rows:
