@@ -34,7 +34,7 @@ def run(project, code, key="customer", lookback=0, rows=orders_of, sources=None,
     if code.startswith(("select", "with")):
         project.write("models/out.sql", code.format(key=key))
     else:
-        project.write("models/out.py", PYTHON.format(key=key, code=code))
+        project.write("models/out.py", code if "def model" in code else PYTHON.format(key=key, code=code))
     for place, day in enumerate(DAYS):
         project.write(f"{day}.csv", "\n".join([",".join(COLUMNS), *rows(place), ""]))
     return failed(project.run())
@@ -234,3 +234,98 @@ NEXT = [
 @pytest.mark.parametrize("code", NEXT)
 def test_the_next_row_is_missed_from_the_first_day_and_in_a_total(project, code, key, days):
     assert days_with(run(project, code, key), "rows of later days") == days
+
+
+@pytest.mark.parametrize(("key", "days"), [("customer", DAYS[1:]), ("visit", [])])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "select id, row_number() over (partition by {key} order by id) as n from orders",
+        "select id, sum(amount) over (partition by {key} order by id) as n from orders",
+        "select id, lag(amount) over (partition by {key} order by id) as n from orders",
+        "select id, sum(amount) over (partition by {key} order by {key}, ts) as n from orders",
+    ],
+)
+def test_time_order_may_be_an_id_or_follow_the_key(project, code, key, days):
+    assert days_with(run(project, code, key)) == days
+
+
+def plain_dates(first_id):
+    def rows(place):
+        day, lines = DAYS[place], enumerate(("ann", "ann", "bob"))
+        return [f"{first_id(place) + at},{day} 00:00:00,{day},{name},,{7 * place + at}" for at, name in lines]
+
+    return rows
+
+
+DAY_TOTALS = "(t := orders.groupby(['customer', 'day'], as_index=False).amount.sum())"
+
+
+@pytest.mark.parametrize(
+    ("code", "step", "days"),
+    [
+        ("orders.assign(n=orders.groupby('customer').amount.cumsum())", 10, DAYS[1:]),
+        ("orders.assign(n=orders.groupby('customer').amount.cumsum())", 0, []),
+        (DAY_TOTALS + ".assign(n=t.groupby('customer').amount.cumsum())", 0, DAYS[1:]),
+        ("orders.assign(n=orders.groupby('id').amount.diff())", 0, DAYS[1:]),
+    ],
+)
+def test_an_unsorted_frame_of_plain_dates_is_told_by_its_ids_and_groups(project, code, step, days):
+    assert days_with(run(project, code, rows=plain_dates(lambda place: step * place))) == days
+
+
+MERGED = """
+def model(orders, before):
+    o = orders.merge(before, on="customer").sort_values("ts")
+    o["place"] = o.groupby("customer").cumcount()
+    return o.assign(n=o.place + o["earlier"] + 1)
+"""
+
+
+@pytest.mark.parametrize("step", [2, 0])
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"select day, earlier + row_number() {BY} as n from orders join before using (customer)",
+        f"select day, n + coalesce(earlier, 0) as n from (select *, count(*) {BY} as n from orders) "
+        "join before using (customer)",
+        MERGED,
+    ],
+)
+def test_another_table_may_carry_the_count_unless_it_never_moves(project, code, step):
+    for place, day in enumerate(DAYS):
+        project.write(f"before/{day}.csv", f"customer,earlier\nann,{step * place}\nbob,0\ncy,0\n")
+    before = {"path": "before/{date}.csv", "columns": {"customer": "text", "earlier": "int"}}
+
+    assert days_with(run(project, code, sources={"before": before})) == ([] if step else DAYS[1:])
+    assert project.query("select max(n) from out group by day order by day") == [(2,), (4,), (6,)][: step + 1]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "select day, customer, first_value(amount) over w as n, last_value(amount) over w as m from orders window w as "
+        "(partition by customer order by ts rows between unbounded preceding and unbounded following)",
+        "o.assign(n=by.amount.transform('first'), m=by.amount.transform('last'))",
+    ],
+)
+def test_a_first_value_beside_the_last_is_that_of_the_day(project, code):
+    assert run(project, code) == {}
+    assert project.query("select distinct n, m from out where customer = 'ann' order by n") == [
+        (5, 20),
+        (6, 21),
+        (7, 22),
+    ]
+
+
+def test_a_number_may_start_again_in_a_text_with_the_date(project):
+    assert run(project, "select $date || '-' || row_number() over (order by ts) as n from orders") == {}
+    assert project.query("select max(n), count(distinct n) from out") == [("2025-05-03-4", 12)]
+
+
+@pytest.mark.parametrize(("order", "days"), [("day, amount desc", []), ("day", DAYS[1:])])
+def test_a_snapshot_may_be_ranked_after_its_own_date(project, order, days):
+    def snapshot(place):
+        return [f"{at},2025-01-01 00:00:00,{DAYS[place]},ann,,{at}" for at in range(3)]
+
+    assert days_with(run(project, f"select id, rank() over (order by {order}) as n from orders", rows=snapshot)) == days

@@ -1,12 +1,12 @@
 """What an input's rows and its history show of its deliveries: whether each is new rows, or brings the old ones too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from partita.core.build import Input
 from partita.core.schema import Column
 from partita.core.sql import identifier, literal
-from partita.storage.relations import select_input
+from partita.storage.relations import PARTITION, select_input
 from partita.storage.session import DuckDBSession
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import find_strays
@@ -20,6 +20,9 @@ class DeliveredRows:
         self.seen, self._grain, self._session = seen, seen.grain, session
         builds = [each for each in (*history.builds, *seen.builds) if each.file.rows]
         self._before, self._latest = (replace(seen, builds=(each,)) for each in builds[-2:])
+        self._last_unseen = replace(seen, builds=history.builds[-1:])
+        self._all = replace(seen, builds=(builds[0], *builds[1:][-2:]))
+        """The oldest delivery and the last two."""
         self._usual = min(builds[-1].file.rows, max(each.file.rows for each in builds[:-1]))
         """Rows in a delivery. A list that grows fast is told by how many came before."""
 
@@ -38,6 +41,23 @@ class DeliveredRows:
         before, latest = (f"SELECT {names} FROM ({self._select(each)})" for each in (self._before, self._latest))
         rows = self._before.builds[0].file.rows
         return self._holds(f"SELECT 2 * count(*) > {rows} FROM ({before} INTERSECT ALL {latest})")
+
+    def first_serial(self, column: Column) -> int | None:
+        """The least id that the model sees, if those of the history lie below it, but for a few."""
+        name = identifier(column.name)
+        [(first, is_rising)] = self._session.db.execute(
+            f"SELECT min(_first), 100 * count(*) FILTER ({name} >= _first) < count({name}) "
+            f"FROM ({self._select(self._last_unseen)}), (SELECT min({name}) AS _first FROM ({self._select(self.seen)}))"
+        ).fetchall()
+        return int(first) if is_rising else None
+
+    def stays(self, column: Column, keys: Collection[str]) -> bool:
+        """Whether keys come again and none has a new value, as with the balance that an account was opened with."""
+        rows = select_input(self._session.store, self._all, with_partition=True)
+        return self._holds(
+            f"SELECT max(n) = 1 FROM (SELECT count(DISTINCT {identifier(column.name)}) AS n FROM ({rows}) "
+            f"GROUP BY ({', '.join(map(identifier, keys))}) HAVING count(DISTINCT {PARTITION.name}) > 1)"
+        )
 
     def earlier_test(self, time: Column) -> Callable[[str], str]:
         """Gives a condition that the history's times meet, and none that the model sees, though some came late."""

@@ -4,6 +4,7 @@ Only the input's real history tells such a group from a new one. That history mu
 the window: one that counts rows stops heeding it once copies of the latest partition fill the count.
 """
 
+from collections import Counter
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate
@@ -11,14 +12,17 @@ from itertools import accumulate
 from partita.core.build import Input
 from partita.core.errors import PartitaError
 from partita.core.grain import Grain
-from partita.core.schema import Columns
+from partita.core.schema import Columns, is_numeric
 from partita.core.sql import identifier
+from partita.pipeline.column_use import column_use
 from partita.storage.relations import PARTITION, select_input
+from partita.transforms.columns import is_date_type
 from partita.transforms.delivered_rows import DeliveredRows
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.latest_rows import looked_up
 from partita.transforms.named_counts import rows_before
-from partita.transforms.open_windows import frame_windows_read, may_need_all_rows, sql_windows_read, window_times
+from partita.transforms.open_windows import Roles, frame_windows_read, may_need_all_rows, sql_windows_read, window_times
+from partita.transforms.stored_times import may_be_serial
 from partita.transforms.trials import MOST_MADE_UP_ROWS, Trials, with_rows
 
 _RECENT_ROWS = 50_000
@@ -60,6 +64,28 @@ def _refusal_of_open_window(trials: Trials) -> PartitaError:
 def _latest_of(history: Input) -> Input:
     totals = accumulate(each.file.rows for each in reversed(history.builds))
     return replace(history, builds=history.builds[-max(2, sum(each <= _RECENT_ROWS for each in totals)) :])
+
+
+def _serials(feeds: list[DeliveredRows]) -> dict[str, int]:
+    """The ids that rise in each table that has them, with the least that the model sees."""
+    firsts: dict[str, list[int | None]] = {}
+    for feed in feeds:
+        for each in filter(may_be_serial, feed.seen.columns):
+            firsts.setdefault(each.name.lower(), []).append(feed.first_serial(each))
+    return {name: min(each or 0 for each in found) for name, found in firsts.items() if None not in found}
+
+
+def _openings(trials: Trials, feeds: list[DeliveredRows], events: set[str]) -> frozenset[str]:
+    """The numbers that may be a balance: of a partitioned table beside the `events`, and not seen to stay the same."""
+    inputs = [seen for seen in trials.spec.inputs if seen.grain and seen.table not in events]
+    owners = Counter(each.name.lower() for seen in trials.spec.inputs for each in seen.columns)
+    found = {each.name.lower() for seen in inputs for each in seen.columns if is_numeric(each.type)}
+    found = {name for name in found if owners[name] == 1 and name in column_use(trials.table).names}
+    for feed in feeds:
+        columns = feed.seen.columns
+        keys = [name for name, type_ in columns if owners[name.lower()] > 1 and not is_date_type(type_)]
+        found -= {each.name.lower() for each in columns if each.name.lower() in found and feed.stays(each, keys)}
+    return frozenset(found)
 
 
 class _Gaps:
@@ -107,8 +133,15 @@ class _Gaps:
             if seen.table in self._histories and any(each.file.rows for each in seen.builds)
         ]
         dated = [(feed, each) for feed in feeds for each in window_times(trials.table, feed.seen) if feed.follow(each)]
-        if not (times := tuple(each for _, each in dated)):
+        times, serials = tuple(each for _, each in dated), _serials(feeds)
+        if not (times or serials):
             return False
+        events = {feed.seen.table for feed, each in dated if feed.are_events(each)}
+        events |= {feed.seen.table for feed in feeds for name, _ in feed.seen.columns if name.lower() in serials}
+        openings = _openings(trials, feeds, events) if len(feeds) > 1 or events else frozenset()
+        plain = [(feed, each) for feed, each in dated if not (trials.lookback or feed.seen.table in events)]
+        stamps = frozenset(each.name.lower() for feed, each in plain if feed.are_a_list())
+        roles = Roles(tuple(serials.items()), openings, stamps)
         # A table with no time, such as the orders' items, must be there for the history to be joined to.
         tables = [feed.seen.table for feed in feeds if any(feed is each for each, _ in dated) or not feed.are_a_list()]
 
@@ -116,10 +149,12 @@ class _Gaps:
             return replace(seen, earlier=(_latest_of(self._histories[seen.table]),)) if seen.table in tables else seen
 
         if trials.table.python:
-            is_in_order = bool(trials.lookback) or any(feed.are_events(each) for feed, each in dated)
-            return frame_windows_read(trials, -1, change, times, is_in_order)
+            is_in_order = bool(trials.lookback or events)
+            return frame_windows_read(trials, -1, change, times, is_in_order, roles)
         tests = [feed.earlier_test(each) for feed, each in dated]
-        return sql_windows_read(trials, -1, change, times, lambda time: " AND ".join(each(time) for each in tests))
+        return sql_windows_read(
+            trials, -1, change, times, lambda time: " AND ".join(each(time) for each in tests), roles
+        )
 
     def hide_latest_rows(self) -> list[str]:
         """The inputs that are looked up, if their history changes the rows and an older copy of it then does not."""

@@ -6,6 +6,7 @@ from partita.core.schema import Column
 from partita.core.sql import identifier
 
 _NAME = re.compile(r"(?i)(^|_)(date|day|time|timestamp|datetime|ts|epoch|at|on)(_(key|id|s|ms|us|millis|micros))?$")
+_ID = re.compile(r"(?i)(^|_)(id|key|no|number)$")
 
 
 def may_store_times(column: Column) -> bool:
@@ -14,6 +15,14 @@ def may_store_times(column: Column) -> bool:
 
 def is_named_like_time(name: str) -> bool:
     return bool(_NAME.search(name))
+
+
+def is_named_like_id(name: str) -> bool:
+    return bool(_ID.search(name))
+
+
+def may_be_serial(column: Column) -> bool:
+    return column.type in ("INTEGER", "BIGINT") and is_named_like_id(column.name) and not may_store_times(column)
 
 
 def as_time(column: Column, qualified: str = "") -> str:

@@ -12,6 +12,7 @@ from sqlglot import exp
 from partita.pipeline.sql_parser import parse
 from partita.transforms.latest_rows import tables_behind
 from partita.transforms.named_counts import is_time, with_aliases
+from partita.transforms.window_offsets import is_labelled_by_period, sql_offsets
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
 _BY_PLACE = (
@@ -35,6 +36,12 @@ class Reach(NamedTuple):
     """The columns that tell a row's period."""
     days: frozenset[str] = frozenset()
     """Those of them whose rows with one value all lie in one of the model's periods."""
+    serials: frozenset[str] = frozenset()
+    """Ids that rise from one period to the next, and so order rows as a time does."""
+    openings: frozenset[str] = frozenset()
+    """Other tables' columns that may hold a total of the periods before."""
+    stamps: frozenset[str] = frozenset()
+    """The dates of snapshots, of which the model sees one."""
 
 
 @lru_cache(maxsize=1024)
@@ -127,11 +134,31 @@ def _function_of(window: exp.Window) -> exp.Expr:
 
 def _open_windows(tree: exp.Expr, reach: Reach) -> Iterator[tuple[exp.Window, exp.Expr]]:
     times = with_aliases(tree, reach.times)
-    for window in [each for each in tree.find_all(exp.Window) if each.arg_key != "windows"]:
+    windows = [each for each in tree.find_all(exp.Window) if each.arg_key != "windows"]
+    for window in windows:
         _spell_out(window)
+    closed = [each.args.get("partition_by") for each in windows if _end_taken(each) > 0 and not reach.has_lookback]
+    for window in windows:
+        # A group's last row can only be the period's, so its first is meant to be too.
+        if _end_taken(window) < 0 and window.args.get("partition_by") in closed:
+            continue
         time = _time_of(window, reach)
-        if time and is_time(time, times) and not _is_within_period(window, time, tree, reach):
+        is_serial = isinstance(time, exp.Column) and time.name.lower() in reach.serials
+        if not (time and (is_serial or is_time(time, times))) or _is_within_period(window, time, tree, reach):
+            continue
+        if reach.openings.isdisjoint(sql_offsets(window, _function_of(window), tree)):
             yield window, _as_instant(time, window)
+
+
+def _end_taken(window: exp.Window) -> int:
+    """-1 if it gives a value of its group's first row, 1 if of the last, or else 0."""
+    function, order, frame = _function_of(window), window.args.get("order"), window.args.get("spec")
+    if isinstance(function, exp.ArgMin | exp.ArgMax):
+        return 0 if order else 1 if isinstance(function, exp.ArgMax) else -1
+    is_last = isinstance(function, exp.LastValue | exp.Last) and frame and _edge(frame, "following") == "UNBOUNDED"
+    if not (order and (is_last or isinstance(function, exp.FirstValue | exp.First))):
+        return 0
+    return -1 if bool(is_last) == bool(order.expressions[0].args.get("desc")) else 1
 
 
 def _spell_out(window: exp.Window) -> None:
@@ -150,7 +177,11 @@ def _time_of(window: exp.Window, reach: Reach) -> exp.Expr | None:
     function, order = _function_of(window), window.args.get("order")
     if not order:
         return _least_of(function) if reach.step < 0 else None
-    first = order.expressions[0]
+    keys = window.args.get("partition_by") or ()
+    first = next((each for each in order.expressions if each.this not in keys), order.expressions[0])
+    if first.this.name.lower() in reach.stamps and order.expressions[-1].args.get("desc"):
+        # A ranking of the snapshot by value.
+        first = order.expressions[-1]
     side = "preceding" if bool(first.args.get("desc")) == (reach.step > 0) else "following"
     is_counted = _counts_rows(function, window.args.get("spec"), side)
     if reach.step > 0:
@@ -196,7 +227,7 @@ def _is_within_period(window: exp.Window, time: exp.Expr, tree: exp.Expr, reach:
         is_day = isinstance(value, exp.Column) and value.name.lower() in reach.days
         if is_day or (isinstance(value, exp.Cast) and value.is_type("date") and value.this == time):
             return True
-    return False
+    return not reach.has_lookback and is_labelled_by_period(window, tree)
 
 
 def _as_instant(time: exp.Expr, window: exp.Window) -> exp.Expr:

@@ -4,9 +4,8 @@ Only the windows then see those periods, whatever else the model adds up. A grou
 as the last or the first of that group in the longer run. Rows in another order than time's do not lie so.
 """
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar
 from typing import Any, NamedTuple
@@ -17,14 +16,13 @@ from numpy.typing import NDArray
 from pandas.api.typing import DataFrameGroupBy, Expanding, SeriesGroupBy
 
 from partita.transforms.matching import sort_of
-from partita.transforms.stored_times import is_named_like_time
+from partita.transforms.stored_times import is_named_like_id, is_named_like_time
 
 RUNNING = ("cumsum", "cumprod", "cummin", "cummax")
 STEPS = ("shift", "diff", "pct_change")
 STATISTICS = ("sum", "count", "mean", "median", "min", "max", "std", "var", "quantile", "rank", "apply")
 _ORDER = "_partita_order"
 """In `attrs`, which pandas passes on: 1 for oldest first, -1 for newest first, and 0 for any other order."""
-_ID = re.compile(r"(?i)(^|_)(id|key|no|number)$")
 _MATCHED_PER_MISS = 4
 """Late rows put a few groups out of order. In a ranking, as many groups are out of it as are in it by chance."""
 _Hashes = NDArray[np.uint64]
@@ -41,10 +39,15 @@ class _Rows(NamedTuple):
 
 
 class Replay:
-    def __init__(self, step: int, has_lookback: bool, other_times: frozenset[str], is_in_order: bool) -> None:
-        """`step` is the side of the other periods. `is_in_order` says if rows that were not sorted follow time."""
+    def __init__(
+        self, step: int, has_lookback: bool, other_times: frozenset[str], is_in_order: bool, exempt: Collection[str]
+    ) -> None:
+        """`step` is the side of the other periods. `is_in_order` says if rows that were not sorted follow time.
+
+        `exempt` names the methods that are meant to see only the model's own rows.
+        """
         self.step, self.has_lookback, self.other_times, self.is_in_order = step, has_lookback, other_times, is_in_order
-        self.has_windows = False
+        self.exempt, self.has_windows = exempt, False
         self.mode = ""
         self._noted: defaultdict[object, list[tuple[_Rows, pd.Series[Any]]]] = defaultdict(list)
         self._known: dict[object, tuple[pd.Series[Any], pd.Series[Any], NDArray[np.bool_]]] = {}
@@ -164,6 +167,8 @@ def replay_window(method: Callable[..., Any], over: Any, /, *arguments: Any, **o
 
     def work(replay: Replay) -> Any:
         rows = over._selected_obj if isinstance(over, SeriesGroupBy | DataFrameGroupBy) else over
+        if (given if name == "transform" else name) in replay.exempt:
+            return result
         is_least = name == "transform" and given == "min"
         if name == "rank" or is_least:
             is_early = _is_time(rows) and str(rows.name).lower() not in replay.other_times
@@ -174,6 +179,9 @@ def replay_window(method: Callable[..., Any], over: Any, /, *arguments: Any, **o
             return found.iloc[np.argsort(at)]
         if (name == "transform" and given != "first") or options.get("freq") or options.get("axis") in (1, "columns"):
             return result
+        if replay.mode == "look" and name in (*RUNNING, *STEPS) and getattr(over, "ngroups", 0) == len(rows) > 1:
+            # Over groups of one row it does nothing, so it is meant to run from one delivery to the next.
+            replay.is_in_order = True
         order, is_step = _order_of(replay, rows), name in (*STEPS, "ffill")
         reads = order if (name in STEPS and given < 0) or options.get("ascending") is False else -order
         if reads != replay.step or (replay.has_lookback if is_step else replay.step > 0):
@@ -227,7 +235,7 @@ def _order_after_sort(replay: Replay, keys: list[tuple[Any, bool]]) -> int | Non
         if _is_time(values):
             return 0 if str(values.name).lower() in replay.other_times else 1 if is_ascending else -1
         is_number = values.dtype.kind in "iufm" or sort_of(values) == "decimals"
-        if not is_ascending or (is_number and not has_time and not _ID.search(str(values.name))):
+        if not is_ascending or (is_number and not has_time and not is_named_like_id(str(values.name))):
             return 0
     return None
 
