@@ -37,6 +37,8 @@ class _Edit(NamedTuple):
     """Not if another checkout has a file that main has had, as it may just not have pulled."""
     follows_branch: bool
     """The kept delivery is the branch's."""
+    is_sweeping: bool
+    """It has most of the partitions, as a new unit or layout does and a correction does not."""
 
 
 def edited_with_code(workspace: Workspace, scope: Scope) -> Iterator[str]:
@@ -75,7 +77,7 @@ def require_whole_edits(workspace: Workspace, scope: Scope) -> None:
         if not (left_out and changed & scope.tables and (edit := _edit_of(workspace, table)) and edit.is_own):
             continue
         # Runs may select a data file on a schedule of its own.
-        if command is Command.REPROCESS or is_tracked(workspace.pipeline.folder, edit.files):
+        if edit.is_sweeping and (command is Command.REPROCESS or is_tracked(workspace.pipeline.folder, edit.files)):
             raise UsageError(
                 f"the file of {table.name} is edited together with {', '.join(sorted(changed))}, "
                 f"and the selection leaves out {', '.join(sorted(left_out))}",
@@ -103,7 +105,8 @@ def unpaired_edit_error(workspace: Workspace, table: Table) -> str:
     """A file that git tracks may be new data, or half of a change whose other half this run leaves alone."""
     if workspace.branch or not (table in _lookups(workspace.pipeline) and (readers := _held_readers(workspace, table))):
         return ""
-    if not ((edit := _edit_of(workspace, table)) and is_tracked(workspace.pipeline.folder, edit.files)):
+    edit = _edit_of(workspace, table)
+    if not (edit and edit.is_sweeping and is_tracked(workspace.pipeline.folder, edit.files)):
         return ""
     return (
         f"its file is edited, and so is {', '.join(sorted(readers))}, whose published code would read it\n"
@@ -177,7 +180,8 @@ def _edit_of(workspace: Workspace, table: Table) -> _Edit | None:
         return None
     is_new = any(each.digest not in _digests(on_main.get(period, [])) for period, each in edited.items())
     files = sorted({part.location for each in edited.values() for part in each.parts})
-    return _Edit(files, is_new or _is_home(workspace), any(kept[period] != on_main.get(period) for period in edited))
+    follows_branch = any(kept[period] != on_main.get(period) for period in edited)
+    return _Edit(files, is_new or _is_home(workspace), follows_branch, 2 * len(edited) > len(found))
 
 
 def _is_edited(table: Table, found: Delivery, kept: StoredDelivery) -> bool:
