@@ -246,3 +246,20 @@ def test_a_declared_key_tells_a_moved_row_whatever_its_name(project, sqlite, inv
 
     assert failed(run_after(project, 8)) == {}
     assert project.query(f"select day(day), amount from ledger where invoice = '{invoice}'") == [(to_day, 999)]
+
+
+@pytest.mark.parametrize(("from_day", "to_day"), [(8, 1), (1, 8)])
+def test_so_does_a_key_of_several_columns(project, sqlite, from_day, to_day):
+    sqlite.run("create table ledger (day text, invoice text, line int, amount int)")
+    rows = [f"('2025-05-{day:02}', 'in_{day}', {line}, {day}{line})" for day in range(1, 9) for line in range(3)]
+    sqlite.run(f"insert into ledger values {', '.join(rows)}")
+    columns = {"day": "date", "invoice": "text", "line": "int", "amount": "int"}
+    source = {"database": sqlite.url, "table": "ledger", "date_column": "day", "columns": columns}
+    project.configure(start="2025-05-01", sources={"ledger": source | {"key": ["invoice", "line"]}})
+    run_after(project, 8)
+    moved = f"invoice = 'in_{from_day}' and line = 1"
+    sqlite.run(f"update ledger set day = '2025-05-0{to_day}', amount = 999 where {moved}")
+    sqlite.run("insert into ledger values ('2025-05-08', 'in_new', 0, 7)")
+
+    assert failed(run_after(project, 8)) == {}
+    assert project.query(f"select day(day), amount from ledger where {moved}") == [(to_day, 999)]

@@ -105,7 +105,7 @@ class Cuts:
             return True
         unchanged = _unchanged_columns(old, new)
         names = [name for name in identifier_columns(self._source) if name in unchanged]
-        ids = (IdSets(name, session) for name in names)
+        ids = (IdSets([name], session) for name in names)
         key = next((each for each in ids if each.exists(own := each.stored([old])) and not each.has_repeats(own)), None)
         if key is None or key.exists(f"{key.stored([old])} INTERSECT {key.stored([new])}"):
             return False

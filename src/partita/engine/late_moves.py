@@ -5,7 +5,7 @@ from partita.core.changeset import Changeset
 from partita.core.grain import Grain
 from partita.core.period import PartitionKey
 from partita.engine.builder import new_builds
-from partita.engine.row_sets import IdSets, RowSets, identifier_columns, undated_columns
+from partita.engine.row_sets import IdSets, RowSets, candidate_keys, undated_columns
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.planning.state import State
@@ -40,7 +40,7 @@ def periods_to_ask_again(table: Table, state: State, built: Changeset, context: 
     replaced += [published[key] for key in gone]
     found: set[PartitionKey] = set()
     with open_session(context) as session:
-        for names in (undated_columns(source), *([name] for name in identifier_columns(source))):
+        for names in (undated_columns(source), *candidate_keys(source)):
             rows = RowSets(names, session)
             gained = f"{rows.stored(changed)} EXCEPT ALL {rows.stored(replaced)}"
             old = rows.stored(settled)
@@ -49,7 +49,7 @@ def periods_to_ask_again(table: Table, state: State, built: Changeset, context: 
                 recent = f"(({gained}) INTERSECT {old})"
                 matches = f"({recent} EXCEPT ({old} EXCEPT ALL {recent}))"
             else:
-                matches = f"(FROM {old} SEMI JOIN ({gained}) USING (c0))"
+                matches = f"(FROM {old} NATURAL SEMI JOIN ({gained}))"
             session.db.execute(f"CREATE OR REPLACE TEMP TABLE matches AS FROM {matches}")
             if rows.exists("FROM matches") and not rows.has_repeats("matches"):
                 found.update(_periods_with_matches(rows, settled, _ASKED_AGAIN * scale))
@@ -68,7 +68,7 @@ def _period_with_a_loss(
     source: SourceSettings, replaced: list[Build], changed: list[Build], session: DuckDBSession
 ) -> PartitionKey:
     """One with a row that none of `changed` has. Without a unique id, one that is no shorter has only had edits."""
-    all_ids = (IdSets(name, session) for name in identifier_columns(source))
+    all_ids = (IdSets(key, session) for key in candidate_keys(source))
     ids: list[RowSets] = [each for each in all_ids if replaced and not each.has_repeats(each.stored(replaced))]
     counts = {build.period: build.file.rows for build in changed}
     suspects = replaced if ids else [build for build in replaced if counts.get(build.period, 0) < build.file.rows]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from partita.core.build import Build, BuildFile
 from partita.core.delivery import StoredDelivery
 from partita.core.snapshot import TableSnapshot
-from partita.engine.row_sets import IdSets, RowSets, identifier_columns, read_again
+from partita.engine.row_sets import IdSets, RowSets, candidate_keys, read_again
 from partita.pipeline.spec import Table
 from partita.sources.identifiers import EXPORT_TIME
 from partita.storage.session import DuckDBSession
@@ -100,8 +100,8 @@ class _Comparison:
         assert good is not None and bad is not None and new is not None
         if bad.rows >= min(good.rows, new.rows):
             return False
-        for name in identifier_columns(self._source) if bad.rows else ():
-            ids = IdSets(name, self._session)
+        for key in candidate_keys(self._source) if bad.rows else ():
+            ids = IdSets(key, self._session)
             had, kept, has = self._select(ids)
             if ids.exists(had) and not ids.has_repeats(had):
                 return ids.exists(f"({had} EXCEPT {kept}) INTERSECT {has}")
@@ -120,7 +120,7 @@ class _Comparison:
 
     def _is_new(self, name: str) -> bool:
         """Neither delivery had it. If nothing is published, that may have been the fault."""
-        values = IdSets(name, self._session)
+        values = IdSets([name], self._session)
         good, bad, _ = self._select(values)
         return self._files[0] is not None and not values.exists(f"{good} UNION ALL {bad}")
 

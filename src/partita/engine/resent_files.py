@@ -123,7 +123,7 @@ class ResentFiles:
         """Some unique id shares no value, and none shares most, as a list's does beside a key made by each load."""
         shares = []
         for name in self._ids:
-            ids = IdSets(name, session)
+            ids = IdSets([name], session)
             mine, theirs = ids.scratch(own), ids.scratch(other)
             counts = ", ".join(
                 f"(SELECT count(*) FROM {rows})" for rows in (mine, theirs, f"({mine} INTERSECT {theirs})")

@@ -59,13 +59,10 @@ class RowSets:
 
 
 class IdSets(RowSets):
-    """The values of one id column. A NULL tells no row from another."""
-
-    def __init__(self, name: str, session: DuckDBSession) -> None:
-        super().__init__([name], session)
+    """The values of an id or a key. A NULL tells no row from another."""
 
     def select(self, rows: str, columns: Columns) -> str:
-        return f"SELECT * FROM ({super().select(rows, columns)}) WHERE c0 IS NOT NULL"
+        return f"SELECT * FROM ({super().select(rows, columns)}) WHERE COLUMNS(*) IS NOT NULL"
 
 
 def undated_columns(source: SourceSettings) -> list[str]:
@@ -74,8 +71,14 @@ def undated_columns(source: SourceSettings) -> list[str]:
 
 
 def identifier_columns(source: SourceSettings) -> list[str]:
-    """Those named like an id, and the `key`. One that is also unique tells a row that was edited as it moved."""
+    """Those named like an id, and a `key` of one column."""
     return [name for name in undated_columns(source) if _IDENTIFIER.search(name) or (name,) == source.key]
+
+
+def candidate_keys(source: SourceSettings) -> list[tuple[str, ...]]:
+    """One that is also unique tells a row that was edited as it moved."""
+    is_compound = len(source.key) > 1 and source.date_column not in source.key
+    return [*((name,) for name in identifier_columns(source)), *([source.key] if is_compound else [])]
 
 
 def read_again(table: Table, deliveries: Sequence[Delivery], session: DuckDBSession) -> dict[PartitionKey, BuildFile]:
