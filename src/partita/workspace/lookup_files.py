@@ -38,7 +38,7 @@ class _Edit(NamedTuple):
     follows_branch: bool
     """The kept delivery is the branch's."""
     is_sweeping: bool
-    """It has most of the partitions, as a new unit or layout does and a correction does not."""
+    """It replaces most files of most partitions, as a new unit or layout does and a correction does not."""
 
 
 def edited_with_code(workspace: Workspace, scope: Scope) -> Iterator[str]:
@@ -181,7 +181,10 @@ def _edit_of(workspace: Workspace, table: Table) -> _Edit | None:
     is_new = any(each.digest not in _digests(on_main.get(period, [])) for period, each in edited.items())
     files = sorted({part.location for each in edited.values() for part in each.parts})
     follows_branch = any(kept[period] != on_main.get(period) for period in edited)
-    return _Edit(files, is_new or _is_home(workspace), follows_branch, 2 * len(edited) > len(found))
+    old = {part.sha256 for period in edited for part in kept[period][-1].parts}
+    replaced = old - {part.sha256 for each in edited.values() for part in each.parts}
+    is_sweeping = 2 * len(edited) > len(found) and 2 * len(replaced) > len(old)
+    return _Edit(files, is_new or _is_home(workspace), follows_branch, is_sweeping)
 
 
 def _is_edited(table: Table, found: Delivery, kept: StoredDelivery) -> bool:
