@@ -8,16 +8,17 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
-from partita.core.build import Build
+from partita.core.build import Build, BuildFile
+from partita.core.delivery import Delivery
 from partita.core.grain import Grain
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import TableSnapshot
 from partita.core.sql import identifier, literal
-from partita.engine.row_sets import identifier_columns
+from partita.engine.row_sets import identifier_columns, read_again
 from partita.pipeline.spec import Table
 from partita.sources.identifiers import EXPORT_TIME, is_event_id
 from partita.storage.periods import period_start
-from partita.storage.relations import scan_file
+from partita.storage.relations import scan, scan_file
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
 _LIST_NAME = re.compile(
@@ -29,6 +30,7 @@ _NEARLY_ALL = 0.9
 _TELLING_ROWS = 10
 _LEAST_DATED_ROWS = 3
 _REACH_IN_PERIODS = 31
+_FILES_TRIED = 3
 
 HasNewIds = Callable[[Period, Sequence[Period]], bool]
 """Whether a period's ids are new, going by the periods that are not listed."""
@@ -39,6 +41,7 @@ class RepeatedRows:
         self, table: Table, snapshot: TableSnapshot, context: ExecutionContext, has_new_ids: HasNewIds | None
     ) -> None:
         assert table.source is not None
+        self._table, self._snapshot = table, snapshot
         self._context, self._has_new_ids = context, has_new_ids
         is_list = _LIST_NAME.search(table.name) and not _EVENTS_NAME.search(table.name)
         columns = {} if is_list else table.source.columns
@@ -54,8 +57,8 @@ class RepeatedRows:
         if (self._events or self._dates) and (pairs := list(self._neighbours(builds))):
             with open_session(self._context) as session:
                 for own, other in pairs:
-                    if own.period not in found and self._repeats(own, other, session):
-                        found[own.period] = [(f"part of the delivery for {own.period}", f"that for {other.period}")]
+                    if own.period not in found and (copies := self._copies(own, other, session)):
+                        found[own.period] = copies
         return found
 
     def _neighbours(self, builds: Sequence[Build]) -> Iterator[tuple[Build, Build]]:
@@ -76,9 +79,45 @@ class RepeatedRows:
             if place + 1 < len(periods) and periods[place + 1] not in new:
                 yield new[period], known[periods[place + 1]]
 
+    def _copies(self, own: Build, other: Build, session: DuckDBSession) -> list[tuple[str, str]]:
+        if not session.store.is_intact(*own.file.keys, *other.file.keys):
+            return []
+        _, names = _compared_columns(own, other)
+        if not (names and _shared_rows(own, other, names, session)):
+            return []
+        if self._repeats(own, other, session):
+            return [(f"part of the delivery for {own.period}", f"that for {other.period}")]
+        return list(self._repeating_files(own, other, names, session))
+
+    def _repeating_files(
+        self, own: Build, other: Build, names: list[str], session: DuckDBSession
+    ) -> Iterator[tuple[str, str]]:
+        """One shop's export may run over, which the other shops' rows hide. In a list, every shop's rows recur."""
+        files = self._files(own, session)
+        shared = {name: count for name, file in files.items() if (count := _shared_rows(file, other, names, session))}
+        if not shared or 3 * len(shared) > 2 * len(files):
+            return
+        theirs = self._files(other, session) or {f"the delivery for {other.period}": other}
+        for name in sorted(shared, key=shared.__getitem__, reverse=True)[:_FILES_TRIED]:
+            _, closest = max((_shared_rows(files[name], file, names, session), each) for each, file in theirs.items())
+            if self._repeats(files[name], theirs[closest], session):
+                yield f"part of {name}", closest
+
+    def _files(self, build: Build, session: DuckDBSession) -> dict[str, Build]:
+        """By location, the build as each of several files alone would give it."""
+        delivery = self._snapshot.deliveries.behind(build)
+        if not (self._table.source and self._table.source.path and delivery and len(delivery.parts) > 1):
+            return {}
+        return {
+            part.location: build._replace(file=file)
+            for part in delivery.parts
+            for file in read_again(self._table, [Delivery(build.period, "", (part,))], session).values()
+            # A build by other code may have other columns than today's code reads.
+            if file.rows and file.columns == build.file.columns
+        }
+
     def _repeats(self, own: Build, other: Build, session: DuckDBSession) -> bool:
-        names = [column.name for column in own.file.columns if column in other.file.columns]
-        unstamped = [name for name in names if not EXPORT_TIME.search(name)]
+        names, unstamped = _compared_columns(own, other)
         return self._repeats_in(own, other, names, session) or (
             unstamped != names and self._repeats_in(own, other, unstamped, session)
         )
@@ -89,14 +128,12 @@ class RepeatedRows:
         least = _LEAST_DATED_ROWS if dates else _TELLING_ROWS
         if not (events or dates) or min(own.file.rows, other.file.rows) < least:
             return False
-        if not session.store.is_intact(*own.file.keys, *other.file.keys):
-            return False
         builds = (own, other) if own.period < other.period else (other, own)
-        if not _share_a_row(builds, names, session):
+        if not _shared_rows(own, other, names, session):
             return False
         pair = _Pair(builds, names, session)
         if pair.is_equal:
-            if events and any(map(pair.keeps_up, dates)):
+            if events and any(pair.keeps_up(name) or pair.is_of_earlier_period(name) for name in dates):
                 return True
             return bool(self._has_new_ids and self._has_new_ids(other.period, (own.period, other.period)))
         is_list = not events and any(pair.is_unique(name) for name in self._keys if name in names)
@@ -113,11 +150,22 @@ class RepeatedRows:
         return bool(events) and (pair.has_grown or any(map(pair.overlaps_in, [*events, *dates])))
 
 
-def _share_a_row(builds: Sequence[Build], names: Sequence[str], session: DuckDBSession) -> bool:
+def _compared_columns(own: Build, other: Build) -> tuple[list[str], list[str]]:
+    """Those that both have, and the same without the time of the export."""
+    names = [column.name for column in own.file.columns if column in other.file.columns]
+    return names, [name for name in names if not EXPORT_TIME.search(name)] or names
+
+
+def _scan(file: BuildFile, session: DuckDBSession) -> str:
+    return scan_file(session.store, file) if file.sha256 else scan(file.key)
+
+
+def _shared_rows(own: Build, other: Build, names: Sequence[str], session: DuckDBSession) -> int:
     """Most pairs share nothing, which hashes show without holding the rows."""
     listed = ", ".join(map(identifier, names))
-    first, second = (f"SELECT hash({listed}) AS hash FROM {scan_file(session.store, each.file)}" for each in builds)
-    return bool(session.db.execute(f"SELECT 1 FROM ({first}) SEMI JOIN ({second}) USING (hash) LIMIT 1").fetchall())
+    first, second = (f"SELECT hash({listed}) AS hash FROM {_scan(each.file, session)}" for each in (own, other))
+    [(count,)] = session.db.execute(f"SELECT count(*) FROM ({first}) SEMI JOIN ({second}) USING (hash)").fetchall()
+    return int(count)
 
 
 class _Pair:
@@ -126,7 +174,7 @@ class _Pair:
     def __init__(self, builds: Sequence[Build], names: Sequence[str], session: DuckDBSession) -> None:
         self._session, self._names, self._periods = session, names, [each.period for each in builds]
         listed = ", ".join(map(identifier, names))
-        first, second = (scan_file(session.store, each.file) for each in builds)
+        first, second = (_scan(each.file, session) for each in builds)
         self._rows = (
             f"(SELECT {listed}, bool_or(_partita_side = 0) AS _earlier, bool_or(_partita_side = 1) AS _later "
             f"FROM (SELECT {listed}, 0 AS _partita_side FROM {first} UNION ALL SELECT {listed}, 1 FROM {second}) "
@@ -163,6 +211,13 @@ class _Pair:
             near.append(f"avg((abs({ages[side]}) <= {reach})::INT) FILTER ({side}) >= {_NEARLY_ALL}")
         dated = (" AND ".join(f"bool_or({side} AND {age} = {lag})" for side, age in ages.items()) for lag in lags)
         return self._holds(f"({at_any_reach} OR {' AND '.join(near)}) AND ({' OR '.join(dated)})")
+
+    def is_of_earlier_period(self, name: str) -> bool:
+        """Whether all rows are dated in the earlier build's period, as no list's are."""
+        period = self._periods[0]
+        assert period is not None
+        start = period_start(identifier(name), period.grain)
+        return self._holds(f"bool_and({start} IS NOT DISTINCT FROM {literal(period)})")
 
     def slides_in(self, name: str) -> bool:
         """Whether the rows of the oldest dates leave as those of the newest come, however long the window is."""

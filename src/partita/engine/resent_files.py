@@ -120,16 +120,19 @@ class ResentFiles:
         return has_repeated_rows or all(len(self._holders[part.sha256]) > 1 for part in parts)
 
     def _ids_differ(self, own: BuildFile, other: BuildFile, session: DuckDBSession) -> bool:
-        """Some unique id shares no value, and none shares most, as a list's does beside a key made by each load."""
+        """Some id shares no value, and no unique one shares most, as a list's does beside a key made by each load.
+
+        The first need not be unique, as a receipt has several lines.
+        """
         shares = []
         for name in self._ids:
             ids = IdSets([name], session)
             mine, theirs = ids.scratch(own), ids.scratch(other)
             counts = ", ".join(
-                f"(SELECT count(*) FROM {rows})" for rows in (mine, theirs, f"({mine} INTERSECT {theirs})")
+                f"(SELECT count(DISTINCT c0) FROM {rows})" for rows in (mine, theirs, f"({mine} INTERSECT {theirs})")
             )
             [(*sizes, shared)] = session.db.execute(f"SELECT {counts}").fetchall()
-            if min(sizes) >= _TELLING_IDS and not ids.has_repeats(mine):
+            if min(sizes) >= _TELLING_IDS and not (shared and ids.has_repeats(mine)):
                 shares.append(shared / min(sizes))
         return 0 in shares and max(shares) <= 0.5
 
