@@ -18,6 +18,7 @@ from partita.pipeline.spec import PipelineSpec
 from partita.planning.scope import scope_of, selector_terms
 from partita.planning.state import State
 from partita.planning.status import PartitionState, PartitionStatus, RebuildReason
+from partita.planning.usual_files import describe_absent_files
 from partita.registry.closures import Closure
 from partita.workspace.catalog import read_catalog
 from partita.workspace.code import CodeChooser
@@ -69,7 +70,7 @@ def close(
         if doubtful := [partition for partition, status in due.items() if _is_unproven(status)]:
             remedy = "Nothing was closed. `partita run` checks them. Correct or `partita accept` any that fail."
             raise PartitaError(f"these have not passed their checks: {describe_all(doubtful)}", remedy)
-        warnings = [*_shut_out(_with_files(workspace, state, tables), due)]
+        warnings = [*_shut_out(_with_files(workspace, state, tables), due), *_without_usual_files(state, tables, due)]
         catalog = read_catalog(workspace)
         require_targets(workspace, catalog)
         writer.add_closure(Closure("close", through, tables, reason))
@@ -144,6 +145,15 @@ def _shut_out(state: State, due: Collection[Partition]) -> Iterator[str]:
             if status.own_reason is reason and (status.state is PartitionState.STALE or status.is_blocked)
         ]:
             yield f"{describe_all(some)}: closed {what}. `partita reopen` lets that change in."
+
+
+def _without_usual_files(state: State, tables: Sequence[str], due: Collection[Partition]) -> Iterator[str]:
+    for name in filter(lambda name: state.pipeline.tables[name].source, tables):
+        table, snapshot = state.pipeline.tables[name], state.table(name)
+        periods = (each for each in state.statuses(name) if Partition(name, each) in due)
+        still_open = (each for each in periods if not snapshot.is_closed(each))
+        if absent := describe_absent_files(table, snapshot, still_open, state.pipeline.timezone):
+            yield f"{absent} If it comes, `partita reopen` lets it in."
 
 
 def _is_unproven(status: PartitionStatus) -> bool:

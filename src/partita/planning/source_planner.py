@@ -17,6 +17,7 @@ from partita.planning.late_periods import LatePeriods
 from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionState, RebuildReason, Statuses
 from partita.planning.table_planner import TablePlanner
+from partita.planning.usual_files import describe_absent_files
 
 
 class SourcePlanner(TablePlanner):
@@ -185,6 +186,8 @@ class SourcePlanner(TablePlanner):
         built = {period: head.latest.fingerprint.delivery for period, head in heads.items() if head.latest}
         if periods := in_order([key for key, each in built.items() if each in before.head(key).rejected_deliveries]):
             yield f"{describe_partitions(name, periods)}: built from a delivery that a rollback had rejected."
+        if absent := describe_absent_files(self.table, self.snapshot, built, self.calendar.zone):
+            yield f"{absent} If it comes, the next run adds it."
 
     def _absence_warnings(self, scope: Scope, covered: Statuses) -> Iterator[str]:
         name = self.table.name
