@@ -33,12 +33,12 @@ WINDOWS = [
 ]
 
 
-def run(project, rows, lookback, history=0):
+def run(project, rows, lookback, history=0, head=HEAD):
     source = {"path": "{date}.csv", "columns": {"day": "date", "shop": "text", "n": "int"}}
     settings = {"lookback": lookback, "date_column": "day"} if lookback else {}
     models = {"out": {"kind": "partitioned", **settings}}
     project.configure(start=DAYS[0], end=DAYS[-1], sources={"sales": source}, models=models)
-    project.write("models/out.py", f"{HEAD}pd.DataFrame({rows})")
+    project.write("models/out.py", f"{head}pd.DataFrame({rows})")
     for place, day in enumerate(DAYS):
         days = ["2025-04-30", *DAYS][place + 1 - history : place + 2]
         lines = [f"{each},{shop},{n + place}" for each in days for n, shop in enumerate("aabb", 1)]
@@ -60,6 +60,12 @@ def test_a_total_with_no_start_fails(project):
 
     assert list(errors) == [f"out/{DAYS[2]}"]
     assert "running total" in errors[f"out/{DAYS[2]}"]
+
+
+def test_weights_are_measured_in_a_model_that_takes_no_date(project):
+    errors = run(project, "total.ewm(com=3).mean()", 1, head=HEAD.replace("sales, date", "sales"))
+
+    assert "lookback: 6 " in errors[f"out/{DAYS[2]}"]
 
 
 @pytest.mark.parametrize("rows", ["total.diff()", "daily.assign(n=daily.groupby('shop').n.shift())"])

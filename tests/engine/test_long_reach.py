@@ -206,6 +206,30 @@ def test_a_span_of_weights_is_a_length(project):
     assert run(project, "daily.ewm(span=2).mean().iloc[-1]", 1) == {}
 
 
+@pytest.mark.parametrize(
+    ("weights", "needed"),
+    [
+        ("alpha=0.1", 18),
+        ("com=3", 6),
+        ("halflife=7", 20),
+        ("halflife='7D', times=pd.to_datetime(daily.index)", 20),
+        ("alpha=0.7", 0),
+        ("halflife='12h', times=pd.to_datetime(daily.index)", 0),
+    ],
+)
+def test_other_weights_count_as_their_span(project, weights, needed):
+    errors = run(project, f"daily.reset_index(drop=True).ewm({weights}).mean().iloc[-1]", 1)
+
+    assert [f"lookback: {needed} " in each for each in errors.values()] == [True] * bool(needed)
+
+
+def test_a_model_that_reads_itself_carries_its_weighted_mean_on(project):
+    code = "pd.concat([out.set_index('day').n, daily]).astype(float).ewm(alpha=0.25, adjust=False).mean().iloc[-1]"
+
+    assert run(project, code, 0, columns={"day": "date", "n": "double"}) == {}
+    assert project.query("select n from out order by day") == [(1,), (1.25,), (1.6875,)]
+
+
 OWN = {"day": "date", "n": "bigint"}
 BALANCE = "select $date as day, (select coalesce(sum(n), 0) from out) + {} as n from sales"
 

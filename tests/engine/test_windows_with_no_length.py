@@ -6,7 +6,7 @@ from tests.support.project import failed
 
 DAYS = [f"2025-05-0{day}" for day in (1, 2, 3)]
 COLUMNS = {"id": "int", "ts": "timestamp", "day": "date", "customer": "text", "visit": "text", "amount": "int"}
-PYTHON = """import pandas as pd
+PYTHON = """import numpy as np, pandas as pd
 def model(orders, date, start):
     o = orders.sort_values("ts")
     by = o.groupby("{key}")
@@ -63,6 +63,9 @@ OPEN = [
     "o.assign(n=by.amount.cumsum())",
     "o.assign(n=by.amount.cummin())",
     "o.assign(n=by.amount.transform(pd.Series.cumsum))",
+    "o.assign(n=by.amount.transform(np.cumsum))",
+    "o.assign(n=by.amount.transform(lambda n: np.cumprod(n)))",
+    "o.assign(n=by.amount.transform(np.minimum.accumulate))",
     "o.assign(n=by.amount.expanding().mean().droplevel(0))",
     "o.assign(n=by.ts.rank(method='first'))",
     "o.assign(n=o.ts == by.ts.transform('min'))",
@@ -329,3 +332,70 @@ def test_a_snapshot_may_be_ranked_after_its_own_date(project, order, days):
         return [f"{at},2025-01-01 00:00:00,{DAYS[place]},ann,,{at}" for at in range(3)]
 
     assert days_with(run(project, f"select id, rank() over (order by {order}) as n from orders", rows=snapshot)) == days
+
+
+@pytest.mark.parametrize(("order", "days"), [("ts", DAYS[1:]), ("amount", [])])
+@pytest.mark.parametrize("total", ["np.cumsum(n)[-1]", "np.maximum.accumulate(-n).iloc[-1]"])
+def test_numpy_runs_over_a_column_as_pandas_does(project, total, order, days):
+    code = f"pd.DataFrame(dict(day=[date], n=(lambda n: {total})(o.sort_values('{order}').amount)))"
+
+    assert days_with(run(project, code)) == days
+
+
+EARLIER = "b.{key} = o.{key} and b.id <= o.id"
+COUNTED = f"select day, (select count(*) from orders b where {EARLIER}) as n from orders o"
+JOINED = f"select o.day, o.id, count(*) as n from orders o join orders b on {EARLIER} group by all"
+
+
+@pytest.mark.parametrize(("key", "days"), [("customer", DAYS[1:]), ("visit", [])])
+@pytest.mark.parametrize(
+    "code",
+    [
+        COUNTED,
+        JOINED,
+        COUNTED.replace(".id", ".ts"),
+        "select id, (select sum(amount) from orders where {key} = o.{key} and o.id > id) as n from orders o",
+        "select o.id, count(*) filter (b.id <= o.id) as n from orders b join orders o using ({key}) group by 1",
+        "select id from orders o where not exists (from orders b where b.{key} = o.{key} and b.id < o.id)",
+        "select id from orders o anti join orders b on b.{key} = o.{key} and b.id < o.id",
+        "select o.id from orders o left join orders b on b.{key} = o.{key} and b.id < o.id where b.id is null",
+        TOTAL.format(f"(select count(*) from orders b where {EARLIER})").replace("orders)", "orders o)"),
+    ],
+)
+def test_a_join_or_subquery_may_count_the_earlier_rows(project, code, key, days):
+    assert days_with(run(project, code, key)) == days
+
+
+@pytest.mark.parametrize("code", [COUNTED, JOINED])
+@pytest.mark.parametrize(
+    ("bound", "days", "numbers"),
+    [("true", DAYS[2:], [2, 4]), ("b.day = o.day", [], [2, 2, 2]), ("b.day >= $date - 1", [], [2, 4, 4])],
+)
+def test_such_a_count_needs_a_start(project, code, bound, days, numbers):
+    assert days_with(run(project, code.replace("b.id <=", f"{bound} and b.id <="), lookback=1)) == days
+    assert project.query("select max(n) from out group by day order by day") == [(each,) for each in numbers]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "select id from orders o where not exists (from orders b where b.customer = o.customer and b.id > o.id)",
+        "select o.id from orders o left join orders b on b.customer = o.customer and b.id > o.id where b.id is null",
+        "select a.amount, b.amount as other, count(*) as n from orders a join orders b "
+        "on a.customer = b.customer and a.id < b.id group by all",
+        COUNTED.replace(".id", ".amount"),
+        "select id, row_number() over (order by customer, ts) as line from orders",
+    ],
+)
+def test_the_newest_row_pairs_and_line_numbers_are_those_of_the_day(project, code):
+    assert run(project, code) == {}
+
+
+def test_another_table_may_carry_the_count_of_a_subquery(project):
+    for place, day in enumerate(DAYS):
+        project.write(f"before/{day}.csv", f"customer,earlier\nann,{2 * place}\n")
+    before = {"path": "before/{date}.csv", "columns": {"customer": "text", "earlier": "int"}}
+    code = COUNTED.replace("day, ", "day, earlier + ") + " join before using (customer)"
+
+    assert run(project, code, sources={"before": before}) == {}
+    assert project.query("select max(n) from out group by day order by day") == [(2,), (4,), (6,)]

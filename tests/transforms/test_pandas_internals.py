@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -24,6 +25,7 @@ CALLS = {
     ),
     ("pandas.core.ops.array_ops", "_na_arithmetic_op"): ("left right op is_cmp", lambda: FRAME["key"] * 2),
     ("BaseGrouper", "_cython_operation"): ("self values how axis min_count kwargs", lambda: FRAME.groupby("key").sum()),
+    ("numpy._core.fromnumeric", "_wrapit"): ("obj method args kwds", lambda: np.cumsum(INTEGERS["key"])),
     ("Series", "_map_values"): ("self mapper na_action", lambda: FRAME["key"].map({1: 2})),
     ("Index", "_map_values"): ("self mapper na_action", lambda: pd.Index([1, 5]).map({1: 2})),
     ("ArrowExtensionArray", "_reduce"): (

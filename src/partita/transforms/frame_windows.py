@@ -5,6 +5,7 @@ events, or a delivery's own history. So the model is tried once more with one ea
 must not take in.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -59,6 +60,7 @@ class _Watch:
         assert spec.period is not None
         self.windows: dict[_Window, _Rows] = {}
         self._lookback, self._period, self._zone = table.model.lookback, spec.period, zone
+        self.reads_itself = table.reads_itself
         self._seen = max(self._lookback, table.reads_itself)
         """A model that reads itself may take the period before from its own rows."""
 
@@ -87,8 +89,8 @@ class _Watch:
             hashes = pd.util.hash_pandas_object(values.astype(str).set_axis(times))
             rows.schedules.update(hashes.groupby(groups).sum().loc[np.unique(groups[is_later])])
 
-    def _times(self, values: Any, on: object) -> pd.DatetimeIndex | None:
-        levels = [values[on]] if on in getattr(values, "columns", ()) else []
+    def _times(self, values: Any, on: Any) -> pd.DatetimeIndex | None:
+        levels = [on] if hasattr(on, "dtype") else [values[on]] if on in getattr(values, "columns", ()) else []
         levels = levels or [values.index.get_level_values(level) for level in range(values.index.nlevels)]
         dates = [each for each in levels if sort_of(each) in ("dates", "timestamps")]
         if len(dates) != 1:
@@ -139,9 +141,17 @@ def note_rolling(method: Callable[..., Any], rows: Any, /, *arguments: Any, **op
 def note_weighted(method: Callable[..., Any], rows: Any, /, *arguments: Any, **options: Any) -> Any:
     """An `ewm` has no end, but one that sees less than its `span` is not the mean that was asked for."""
     result = method(rows, *arguments, **options)
-    if result.span:
-        _note(rows, None, lambda: int(result.span) - 1)
+    # Without `adjust`, the model's own last result stands for all earlier rows.
+    if (watch := _WATCH.get()) and (result.adjust or not watch.reads_itself):
+        _note(rows, result.times, partial(_span_of, result))
     return result
+
+
+def _span_of(weighted: Any) -> int | pd.Timedelta:
+    """Without its own row. However the weights are given, under a seventh of them lies further back."""
+    if weighted.times is None:
+        return math.ceil(round(2 * float(weighted._com), 6))
+    return cast("pd.Timedelta", pd.Timedelta(weighted.halflife) * (2 / math.log1p(1 / weighted._com)))
 
 
 def _reach_of(rolling: Any) -> int | pd.Timedelta:

@@ -20,7 +20,9 @@ from partita.transforms.trials import Trials, text_of
 from partita.transforms.window_cuts import Reach, cut_windows, has_windows
 from partita.transforms.window_offsets import frame_offsets
 
-_RUNNING = re.compile(r"""\.(cum(sum|count|max|min|prod)|expanding|rank)\b|transform\(["'](cum|rank|min|first)""")
+_RUNNING = re.compile(
+    r"""\bcum(sum|count|max|min|prod)\b|\.(accumulate|expanding|rank)\b|transform\(["'](rank|min|first)"""
+)
 _STEPS = re.compile(r"\.(shift|diff|pct_change|rolling|ffill)\(")
 _LAST = re.compile(r"""transform\(["']last""")
 

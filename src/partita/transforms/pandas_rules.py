@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy._core import fromnumeric
 from pandas._libs import lib
 from pandas.api.typing import DataFrameGroupBy, Expanding, Rolling, SeriesGroupBy
 from pandas.core import frame as frames
@@ -50,6 +51,7 @@ from partita.transforms.window_replays import (
     STEPS,
     note_slice,
     note_sort,
+    replay_numpy,
     replay_statistic,
     replay_window,
 )
@@ -295,6 +297,8 @@ _RULES: list[tuple[object, str, Method]] = [
         for owner in (SeriesGroupBy, DataFrameGroupBy)
         for name in ("cumcount", "transform")
     ),
+    (fromnumeric, "_wrapit", replay_numpy),
+    (pd.Series, "__array_ufunc__", replay_numpy),
     *((owner, name, replay_statistic) for owner in (Expanding, Rolling) for name in STATISTICS),
     *((owner, "sort_values", note_sort) for owner in (pd.Series, pd.DataFrame)),
     *((owner, "_slice", note_slice) for owner in (pd.Series, pd.DataFrame)),

@@ -31,7 +31,7 @@ from partita.transforms.named_counts import counted_distances, rows_before
 from partita.transforms.next_rows import may_take_next_event
 from partita.transforms.open_windows import may_need_all_rows
 
-_REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change)\(|\b(date|start|end)\b")
+_REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change|ewm)\(|\b(date|start|end)\b")
 _HISTORY_PERIODS, _HISTORY_PARTITIONS, _HISTORY_ROWS = 400, 100, 1_000_000
 _Names = frozenset[tuple[str, str]]
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from partita.pipeline.sql_parser import parse
+from partita.transforms.joined_windows import Bound, open_bounds
 from partita.transforms.latest_rows import tables_behind
 from partita.transforms.named_counts import is_time, with_aliases
 from partita.transforms.window_offsets import is_labelled_by_period, sql_offsets
@@ -46,7 +47,7 @@ class Reach(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def has_windows(text: str, reach: Reach) -> bool:
-    return bool((tree := parse(text).tree) and any(_open_windows(tree.copy(), reach)))
+    return bool((tree := parse(text).tree) and (any(_open_windows(tree.copy(), reach)) or _open_bounds(tree, reach)))
 
 
 def cut_windows(text: str, reach: Reach, is_unseen: Callable[[exp.Expr], str]) -> tuple[str, str] | None:
@@ -58,6 +59,7 @@ def cut_windows(text: str, reach: Reach, is_unseen: Callable[[exp.Expr], str]) -
         return None
     tree = tree.copy()
     found = [(window, is_unseen(time)) for window, time in _open_windows(tree, reach)]
+    bounds = _open_bounds(tree, reach)
     for window in list(tree.find_all(exp.Window)):
         _break_ties(window)
     selects = [select for window, _ in found if (select := window.parent_select)]
@@ -70,6 +72,13 @@ def cut_windows(text: str, reach: Reach, is_unseen: Callable[[exp.Expr], str]) -
         # A constant would be folded, and give each text its own plan.
         window.replace(
             exp.case().when(exp.LT(this=exp.Rand(), expression=sign), window.copy(), copy=False).else_(cut, copy=False)
+        )
+    for bound, earlier, own in bounds:
+        signs.append(sign := exp.Literal.number(2))
+        is_whole = exp.LT(this=exp.Rand(), expression=sign)
+        is_seen, is_own = (exp.var(f"({is_unseen(each)}) IS NOT TRUE") for each in (earlier, own))
+        bound.replace(
+            exp.Paren(this=exp.and_(bound.copy(), is_own, exp.or_(is_whole, is_seen, copy=False), copy=False))
         )
     whole = tree.sql("duckdb")
     for sign in signs:
@@ -148,6 +157,12 @@ def _open_windows(tree: exp.Expr, reach: Reach) -> Iterator[tuple[exp.Window, ex
             continue
         if reach.openings.isdisjoint(sql_offsets(window, _function_of(window), tree)):
             yield window, _as_instant(time, window)
+
+
+def _open_bounds(tree: exp.Expr, reach: Reach) -> list[Bound]:
+    """Those of plain dates are refused when the folder is read."""
+    names = reach.serials | (reach.times - reach.days) if reach.step < 0 else frozenset()
+    return list(open_bounds(tree, names, reach.openings, reach.has_lookback))
 
 
 def _end_taken(window: exp.Window) -> int:

@@ -13,7 +13,7 @@ _TOTALS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.Sum, exp.Count)
 _PASSES_ON = (exp.Paren, exp.Cast, exp.Coalesce, exp.Add, exp.Sub, exp.DPipe, exp.Concat, exp.ConcatWs, exp.Pad)
 
 
-def sql_offsets(window: exp.Window, function: exp.Expr, tree: exp.Expr) -> set[str]:
+def sql_offsets(window: exp.Expr, function: exp.Expr, tree: exp.Expr) -> set[str]:
     sums = (each for each in _made_of(window, tree) if isinstance(each, exp.Add | exp.Sub))
     names = {column.name.lower() for each in sums for column in _outside_windows(each) if column.key == "column"}
     for each in tree.find_all(exp.Alias):
@@ -23,7 +23,7 @@ def sql_offsets(window: exp.Window, function: exp.Expr, tree: exp.Expr) -> set[s
     return names - own if isinstance(function, _TOTALS) else set()
 
 
-def is_labelled_by_period(window: exp.Window, tree: exp.Expr) -> bool:
+def is_labelled_by_period(window: exp.Expr, tree: exp.Expr) -> bool:
     """Whether it ends up in a text with `$date`, as the number of an invoice or a session does."""
     texts = (each for each in _made_of(window, tree) if isinstance(each, exp.DPipe | exp.Concat))
     return any(each.find(exp.Placeholder) for each in texts)
@@ -33,7 +33,7 @@ def _outside_windows(value: exp.Expr) -> Iterator[exp.Expr]:
     return value.walk(prune=lambda each: isinstance(each, exp.Window))
 
 
-def _made_of(window: exp.Window, tree: exp.Expr) -> Iterator[exp.Expr]:
+def _made_of(window: exp.Expr, tree: exp.Expr) -> Iterator[exp.Expr]:
     """The values around it, and around the uses of its alias."""
     around = list(_around(window))
     yield from around

@@ -21,6 +21,14 @@ from partita.transforms.stored_times import is_named_like_id, is_named_like_time
 RUNNING = ("cumsum", "cumprod", "cummin", "cummax")
 STEPS = ("shift", "diff", "pct_change")
 STATISTICS = ("sum", "count", "mean", "median", "min", "max", "std", "var", "quantile", "rank", "apply")
+_UFUNCS: dict[object, str] = {
+    np.add: "cumsum",
+    np.multiply: "cumprod",
+    np.minimum: "cummin",
+    np.fmin: "cummin",
+    np.maximum: "cummax",
+    np.fmax: "cummax",
+}
 _ORDER = "_partita_order"
 """In `attrs`, which pandas passes on: 1 for oldest first, -1 for newest first, and 0 for any other order."""
 _MATCHED_PER_MISS = 4
@@ -192,6 +200,21 @@ def replay_window(method: Callable[..., Any], over: Any, /, *arguments: Any, **o
         return replay.window(_name(method, arguments, options), result, rows, _keys(over, len(rows)), order)
 
     return _guarded(work, result)
+
+
+def replay_numpy(method: Callable[..., Any], rows: Any, function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """For a ufunc's `accumulate`, and for `np.cumsum` and `np.cumprod` where they fall back on a bare array."""
+    result = method(rows, function, *arguments, **options)
+    name = _UFUNCS.get(function) if isinstance(function, np.ufunc) and arguments[0] == "accumulate" else function
+    if not (_REPLAY.get() and isinstance(rows, pd.Series) and name in RUNNING):
+        return result
+
+    def as_method(_: object) -> Any:
+        return pd.Series(result, rows.index, name=rows.name)
+
+    as_method.__name__ = name
+    replayed = replay_window(as_method, rows)
+    return replayed if isinstance(result, pd.Series) else replayed.to_numpy(copy=True)
 
 
 def replay_statistic(method: Callable[..., Any], window: Any, /, *arguments: Any, **options: Any) -> Any:
