@@ -126,6 +126,8 @@ class FetchJob:
     """For `capture: changes`: each period's delivery so far, oldest first, unless it was given up."""
     dated: tuple[Part, ...] = ()
     """For `capture: changes`: the parts of other periods that were read by their dates, before it was set."""
+    before_edit: frozenset[str] = frozenset()
+    """For `capture: changes`: the SHA-256 of each part that another query, table or function gave."""
     given_up: tuple[Period, ...] = ()
     """For `capture: changes`: the periods whose newest capture will never be published, oldest first."""
     keys: tuple[tuple[str, ...], ...] = ()

@@ -138,3 +138,11 @@ def test_a_new_cursor_column_is_refused_where_no_key_tells_the_rows(project, sql
     sales.declare(cursor="rev", columns=COLUMNS | {"rev": {"type": "int", "optional": True}})
 
     assert "with another rev" in failed(project.run())["sales/2025-05-01"]
+
+
+def test_an_edit_that_lifts_every_cursor_above_the_filed_ones_files_only_the_new_rows(project, postgres):
+    sales = Sales(project, postgres)
+    sales.declare(query="select id, shop_id, amount, sold + interval '6 hours' as sold from sales")
+
+    assert sales.total("insert into sales values (4, 1, 5, '2025-05-02 10:00:00')") == 75
+    assert sales.total() == 75

@@ -13,7 +13,8 @@ from partita.engine.context import Run
 from partita.engine.cut_answers import without_cuts
 from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
 from partita.jobs import FetchJob
-from partita.pipeline.spec import Table
+from partita.pipeline.spec import PipelineSpec, Table
+from partita.pipeline.versions import edited_settings
 from partita.planning.deliveries import given_up, is_recorded
 from partita.planning.state import State
 from partita.storage.store import raw_key
@@ -79,13 +80,7 @@ def _jobs(table: Table, snapshot: TableSnapshot, periods: Sequence[PartitionKey]
     if source.capture and newest:
         job = replace(job, previous=newest[in_order(newest)[-1]].as_delivery())
     if source.capture and source.cursor:
-        lost, pipeline = given_up(source, snapshot), run.workspace.pipeline
-        found = (snapshot.published_delivery(key) if key in lost else newest[key] for key in in_order(newest))
-        kept = [each for each in found if each]
-        dated = tuple(part for each in kept if each.settings.cut and each.period not in periods for part in each.parts)
-        readers = (pipeline.tables[name] for name in sorted(pipeline.dependants([table.name])))
-        keys = tuple(dict.fromkeys(each.model.key for each in readers if each.is_keyed))
-        job = replace(job, captured=tuple(each.as_delivery() for each in kept), dated=dated, given_up=lost, keys=keys)
+        job = _with_captures(job, snapshot, periods, run.workspace.pipeline)
     # A database is scanned once for all periods, and a file that holds many is copied once.
     has_own_files = source.is_watched and not source.date_column
     return [
@@ -97,6 +92,27 @@ def _jobs(table: Table, snapshot: TableSnapshot, periods: Sequence[PartitionKey]
         )
         for some in (chunks(periods, run.executor.workers, LIGHT_WORK_PER_JOB) if has_own_files else [(*periods,)])
     ]
+
+
+def _with_captures(
+    job: FetchJob, snapshot: TableSnapshot, periods: Sequence[PartitionKey], pipeline: PipelineSpec
+) -> FetchJob:
+    """With what a capture of changes is compared to."""
+    table, newest = job.table, snapshot.deliveries.newest
+    assert table.source is not None
+    lost = given_up(table.source, snapshot)
+    found = (snapshot.published_delivery(key) if key in lost else newest[key] for key in in_order(newest))
+    kept = [each for each in found if each]
+    edited = (each for each in kept if edited_settings(each.settings.query, table.fetch_settings.query))
+    readers = (pipeline.tables[name] for name in sorted(pipeline.dependants([table.name])))
+    return replace(
+        job,
+        captured=tuple(each.as_delivery() for each in kept),
+        dated=tuple(part for each in kept if each.settings.cut and each.period not in periods for part in each.parts),
+        before_edit=frozenset(part.sha256 for each in edited for part in each.parts),
+        given_up=lost,
+        keys=tuple(dict.fromkeys(each.model.key for each in readers if each.is_keyed)),
+    )
 
 
 def _earlier_files(snapshot: TableSnapshot, periods: Sequence[PartitionKey]) -> tuple[Part, ...]:

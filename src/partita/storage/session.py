@@ -56,6 +56,14 @@ class DuckDBSession:
         relation = self.db.sql(select)
         return tuple(Column(name, str(type_)) for name, type_ in zip(relation.columns, relation.types, strict=True))
 
+    def changed(self, statement: str) -> int:
+        """Runs it, and returns the number of rows that it changed."""
+        return int(next(iter(self.db.execute(statement).fetchall()), [0])[0])
+
+    def count(self, rows: str) -> int:
+        [(number,)] = self.db.execute(f"SELECT count(*) FROM ({rows})").fetchall()
+        return int(number)
+
     def write(self, select: str, columns: Columns | None = None) -> ScratchFile:
         """Write a SELECT's rows to a scratch file. Passing its `columns`, if known, saves binding it twice."""
         columns = columns or self.columns(select)

@@ -12,7 +12,8 @@ from partita.sources.database.queries import Statement
 from partita.sources.database.reader import Reader
 from partita.sources.remote.answers import Rows
 from partita.sources.remote.captures import Changes
-from partita.sources.remote.filed_rows import FiledRows, compared_columns
+from partita.sources.remote.filed_rows import FiledRows
+from partita.sources.remote.row_states import compared_columns
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession
 

@@ -7,40 +7,19 @@ import pyarrow.parquet as pq
 
 from partita.core.delivery import Part
 from partita.core.errors import PartitaError
-from partita.core.schema import is_numeric
-from partita.core.sql import identifier
 from partita.jobs import FetchJob
-from partita.pipeline.settings import SourceSettings
-from partita.sources.formats.headers import blocked_paths, candidates
-from partita.sources.identifiers import EXPORT_TIME, IDENTIFIER, is_event_id
 from partita.sources.remote.answers import Rows, delivered_name
+from partita.sources.remote.row_states import FILE, RowStates
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession
 from partita.storage.store import raw_key
 
-# DuckDB prints .5 for a decimal with no room before its point.
-_UNPADDED = r"regexp_replace(regexp_replace({}, '^(-?)\.', '\10.'), '^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)$', '\1\2')"
-_FILE = "_partita_file"
-_SAMPLE = 100_000
 _NUMBER = "DECIMAL(38,9)"
-_TIMES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
 _STAYED_OUT = (
     "and stayed out, as readers may count each state as a row. Read the source through an `upsert` or `scd2` on the "
     "columns that identify a row, and the next run files them. If they are new rows, give the source a `key` that "
     "tells them from the old."
 )
-
-
-def compared_columns(source: SourceSettings, names: Sequence[str]) -> dict[str, str]:
-    """The delivered column that holds each declared one, and any id that tells otherwise equal rows apart."""
-    found = candidates(names, source.columns)
-    for name, column in source.columns.items():
-        found.setdefault(name, list(blocked_paths(names, {name: column})))
-    held = {name: names[positions[0]] for name, positions in found.items() if positions}
-    ids = (name for name in names if (name.lower() == "id" or is_event_id(name)) and name not in held.values())
-    # The time of reading would make every row a change.
-    steady = {name: held[name] for name in held if name == source.cursor or not EXPORT_TIME.search(name)}
-    return {name: name for name in ids} | steady
 
 
 class FiledRows:
@@ -57,6 +36,7 @@ class FiledRows:
         assert job.table.source and job.table.source.cursor
         self._source, self._cursor, self._session = job.table.source, job.table.source.cursor, session
         self._parts, self._first_own = [*earlier, *own], len(earlier)
+        self._before_edit = [at for at, part in enumerate(self._parts) if part.sha256 in job.before_edit]
         self.added: list[Rows] = []
         self.replaces = self.held_back = self.repeats = 0
         """How many rows of this period give way, are not filed though they changed, and were filed before."""
@@ -65,7 +45,6 @@ class FiledRows:
         self.needs_all_rows = False
         """Whether answers with only the changed rows of a table may have been judged otherwise than all of it."""
         self._restated = self._lowered = self._shifted = 0
-        self._types: dict[str, dict[str, str]] = {}
         for rows in answers:
             delivered_name(self._source, self._cursor, rows.names, rows.location)
         answers = [rows for rows in answers if not rows.is_empty()]
@@ -98,39 +77,37 @@ class FiledRows:
         """This period's earlier parts, without the rows that give way."""
         for part in self._parts[self._first_own :]:
             rows = self._open([self._path(part)], part.location)
-            rows = rows.where_from(f"FROM ({rows.select}) WHERE {self._hash(rows)} NOT IN (SELECT state FROM gone)")
+            rows = rows.where_from(
+                f"FROM ({rows.select}) WHERE {self._states.hash(rows)} NOT IN (SELECT state FROM gone)"
+            )
             yield from [] if rows.is_empty() else [rows]
 
     def _compare(self, answers: Sequence[Rows], keys: Sequence[Sequence[str]]) -> None:
         paths = list(map(self._path, self._parts))
         self._files = self._by_schema(paths)
-        # An id that is not declared counts only if it has always been there.
-        everywhere = [compared_columns(self._source, rows.names) for rows in (*answers, *self._files)]
-        lasting = [name for name in everywhere[0] if all(name in each for each in everywhere)]
-        self._columns = list(dict.fromkeys([*self._source.columns, *lasting]))
-        declared = [name for name in self._source.columns if name in lasting and name != self._cursor]
-        times = [name for name in declared if self._source.columns[name].type.startswith("TIMESTAMP")][:1]
-        self._key, self._is_keyed = self._choose_key(answers, keys, lasting, times)
+        self._states = RowStates(self._source, self._session, [*answers, *self._files])
+        lasting, times = self._states.lasting, self._states.times
+        self._key, self._is_keyed, self.needs_all_rows = self._states.choose_key(answers, self._files, keys)
         # A sequence may give a number out again, to an event of another time.
         self._stamp = times[0] if times and [*self._key] == [self._cursor] and not self._is_keyed else self._cursor
         self._rest = [name for name in lasting if name != self._stamp] or lasting
         self._group = self._key if self._is_keyed else next((key for key in keys if set(key) <= set(lasting)), ())
         # With no key, only a new column is known to leave a row the same.
         self._identity = self._key or lasting
-        self._run("CREATE OR REPLACE TEMP TABLE gone (state UHUGEINT)")
+        self._session.changed("CREATE OR REPLACE TEMP TABLE gone (state UHUGEINT)")
         self._recall(answers, paths)
         for number, rows in enumerate(answers, len(paths)):
             self._add(rows, number)
 
     def _recall(self, answers: Sequence[Rows], paths: Sequence[Path]) -> None:
         """Fill `filed` with the earlier rows that share a key with an answer. `part` numbers them as they came."""
-        self._run(f"CREATE OR REPLACE TEMP TABLE filed AS {self._described(answers[0], '0')} LIMIT 0")
+        self._session.changed(f"CREATE OR REPLACE TEMP TABLE filed AS {self._described(answers[0], '0')} LIMIT 0")
         for old in self._files:
             shares = " OR ".join(
-                f"{self._hash(old, key)} IN ({self._select_hashes(answers, key)})"
+                f"{self._states.hash(old, key)} IN ({self._states.select_hashes(answers, key)})"
                 for key in {tuple(self._identity), tuple(self._group)} - {()}
             )
-            described = self._described(old.where_from(f"FROM ({old.select}) WHERE {shares}"), _FILE)
+            described = self._described(old.where_from(f"FROM ({old.select}) WHERE {shares}"), FILE)
             # A file that was filed twice is scanned twice, and counts as the later.
             self._session.db.execute(
                 f"""INSERT INTO filed SELECT * EXCLUDE (path, place) REPLACE (place - 1 AS part) FROM ({described})
@@ -139,59 +116,29 @@ class FiledRows:
                 [list(map(str, paths))],
             )
 
-    def _choose_key(
-        self, answers: Sequence[Rows], keys: Sequence[Sequence[str]], lasting: Sequence[str], times: Sequence[str]
-    ) -> tuple[Sequence[str], bool]:
-        """Columns that are unique in each answer, if any, and whether a reader takes a key's later row for a change."""
-        named = [key for key in keys if set(key) <= set(lasting)]
-        is_renamed = len(named) < len(keys)
-        own = [self._source.key] if self._source.key and set(self._source.key) <= set(lasting) else []
-        others = [name for name in self._source.columns if name in lasting and name != self._cursor]
-        guesses = [[name] for name in lasting if IDENTIFIER.search(name)]
-        guesses += [others[:size] for size in range(1, len(others) + 1)][: None if is_renamed else 1]
-        stamped = [self._cursor, *times, *(name for name in others if name not in times)]
-        guesses += [stamped[:size] for size in range(1, len(stamped) + 1)]
-        # Any id may be unique in a small answer. Rows that were filed together show more of the table.
-        sampled = [f"({self._select_texts(rows, _FILE)} LIMIT {_SAMPLE})" for rows in self._files]
-        sampled += [f"({self._select_texts(rows, repr(str(at)))} LIMIT {_SAMPLE})" for at, rows in enumerate(answers)]
-        self._run(f"CREATE OR REPLACE TEMP TABLE sampled AS SELECT DISTINCT * FROM ({' UNION ALL '.join(sampled)})")
-        for key in (*named, *own, *guesses):
-            listed, is_given = ", ".join(f"c{self._columns.index(name)}" for name in key), key in (*named, *own)
-            is_shared = self._count(f"SELECT 1 FROM sampled GROUP BY part, {listed} HAVING count(*) > 1")
-            if is_shared and not (is_given or is_renamed):
-                continue
-            if not any(self._has_two_states([rows], key) for rows in answers):
-                self.needs_all_rows = bool(is_shared)
-                return key, is_renamed or (bool(keys) and is_given)
-        return (), False
-
-    def _select_texts(self, rows: Rows, part: str) -> str:
-        texts = (f"{text} AS c{at}" for at, text in enumerate(self._texts(rows, self._columns)))
-        return f"SELECT {part} AS part, {', '.join(texts)} FROM ({rows.select})"
-
     def _has_only_grown(self) -> bool:
         key = [*self._key, self._stamp] if self._cursor in self._key else self._key
-        return not (key and self._files and self._has_two_states(self._files, key))
+        return not (key and self._files and self._states.has_two_states(self._files, key))
 
     def _add(self, rows: Rows, number: int) -> None:
         # Identical rows are told apart by number: a third copy is new if two were filed.
-        self._run(f"""CREATE OR REPLACE TEMP TABLE present AS
+        self._session.changed(f"""CREATE OR REPLACE TEMP TABLE present AS
             SELECT * EXCLUDE (known), coalesce(known, 0) AS known, greatest(copies - coalesce(known, 0), 0) AS wanted
             FROM (SELECT *, count(*) AS copies FROM ({self._described(rows, str(number))}) GROUP BY ALL)
             LEFT JOIN (SELECT state, count(*) AS known FROM filed GROUP BY state) USING (state)""")
-        self.repeats += self._count("FROM present WHERE known > 0")
+        self.repeats += self._session.count("FROM present WHERE known > 0")
         if self._key:
             last = "SELECT key, max(part) AS part FROM filed GROUP BY key"
             has_returned = f"wanted = 0 AND state NOT IN (SELECT state FROM filed JOIN ({last}) USING (key, part))"
             if self._is_keyed:
-                self._run(f"UPDATE present SET wanted = 1 WHERE {has_returned}")
+                self._session.changed(f"UPDATE present SET wanted = 1 WHERE {has_returned}")
             else:
-                self.held_back += self._count(f"FROM present WHERE {has_returned}")
+                self.held_back += self._session.count(f"FROM present WHERE {has_returned}")
         self._hold_back_corrections()
         self.is_restamped |= self._is_restamped()
         new = "(FROM present WHERE wanted > 0) new"
         if self._group and not self._source.date_formats:
-            self._lowered += self._count(f"""SELECT DISTINCT new.state
+            self._lowered += self._session.count(f"""SELECT DISTINCT new.state
                 FROM (
                     FROM filed SEMI JOIN {new} USING (family) WHERE part < {self._first_own}
                     QUALIFY part = max(part) OVER (PARTITION BY family)
@@ -200,14 +147,14 @@ class FiledRows:
             # Within a period the cursor orders a key's states, so one that would pass for later gives way.
             is_own = f"part >= {self._first_own} AND part < {len(self._parts)}"
             is_older = f"coalesce({_is_below('old.cursor', 'new.cursor')}, old.cursor < new.cursor, false)"
-            self.replaces += self._run(
+            self.replaces += self._session.changed(
                 f"INSERT INTO gone SELECT old.state FROM (FROM filed WHERE {is_own}) old JOIN {new} USING (key) "
                 f"WHERE NOT {is_older}"
             )
         described = "state, key, family, stamp, rest, cursor, part"
-        if self._run(f"INSERT INTO filed SELECT {described} FROM {new}, unnest(range(wanted))"):
+        if self._session.changed(f"INSERT INTO filed SELECT {described} FROM {new}, unnest(range(wanted))"):
             chosen = f"""SELECT * EXCLUDE (_partita_state, _partita_wanted)
-                FROM (SELECT *, {self._hash(rows)} AS _partita_state FROM ({rows.select}))
+                FROM (SELECT *, {self._states.hash(rows)} AS _partita_state FROM ({rows.select}))
                 JOIN (SELECT state AS _partita_state, wanted AS _partita_wanted FROM {new}) USING (_partita_state)
                 QUALIFY row_number() OVER (PARTITION BY _partita_state) <= _partita_wanted"""
             self.added.append(rows.where_from(f"FROM {scan(rows.where_from(chosen).write())}"))
@@ -215,7 +162,7 @@ class FiledRows:
     def _hold_back_corrections(self) -> None:
         """Readers of a table that has only grown add its rows up, and would count a corrected one twice."""
         same = "known = 0 AND (key, {0}) IN (SELECT key, {0} FROM filed)".format
-        corrected = self._count(f"FROM present WHERE {same('stamp')}")
+        corrected = self._session.count(f"FROM present WHERE {same('stamp')}")
         is_shifted = not self._is_keyed and self._has_shifted()
         if not ((corrected or is_shifted) and self._has_only_grown()):
             return
@@ -223,18 +170,19 @@ class FiledRows:
             self._restated += corrected
             return
         shifted = same("rest") if is_shifted else "false"
-        held = self._run(f"UPDATE present SET wanted = 0 WHERE {same('stamp')} OR {shifted}")
+        held = self._session.changed(f"UPDATE present SET wanted = 0 WHERE {same('stamp')} OR {shifted}")
         self.held_back += held
         self._shifted += held - corrected
 
     def _has_shifted(self) -> bool:
         """Whether rows that differ only in their stamp were restamped, as by an edit to the query. Further events
-        would all be later than those filed."""
+        would all be later than those filed, and come of the same query."""
         pairs = "FROM present JOIN filed old USING (key, rest) WHERE known = 0 AND present.stamp <> old.stamp"
-        if not self._count(pairs):
+        if not self._session.count(pairs):
             return False
         self.needs_all_rows = True
-        return bool(self._count(f"{pairs} AND (old.stamp = '' OR {self._is_early('filed')})"))
+        is_edited = f"list_contains({self._before_edit}::INT[], old.part)"
+        return bool(self._session.count(f"{pairs} AND (old.stamp = '' OR {is_edited} OR {self._is_early('filed')})"))
 
     def _is_restamped(self) -> bool:
         """A key that holds the cursor pairs no restamped rows, so this goes by how many look like filed ones."""
@@ -243,63 +191,26 @@ class FiledRows:
         old = f"({' UNION ALL '.join(self._described(rows, '0') for rows in self._files)})"
         early = f"FROM present WHERE {self._is_early(old)} OR (SELECT bool_and(stamp = '') FROM {old})"
         twins = f"FROM {old} WHERE rest IN (SELECT rest FROM present)"
-        half = self._count(f"FROM {old}") / 2
-        return all(self._count(rows) > half for rows in ("FROM present WHERE stamp <> ''", early, twins))
+        half = self._session.count(f"FROM {old}") / 2
+        return all(self._session.count(rows) > half for rows in ("FROM present WHERE stamp <> ''", early, twins))
 
     def _is_early(self, filed: str) -> str:
         highest = f"(SELECT max(TRY_CAST(stamp AS {_NUMBER})) FROM {filed})"
         return "false" if self._source.date_formats else f"TRY_CAST(present.stamp AS {_NUMBER}) < {highest}"
 
     def _described(self, rows: Rows, part: str) -> str:
-        cursor, stamp = self._texts(rows, [self._cursor, self._stamp])
-        family = self._hash(rows, self._group) if self._group else "0"
-        rest = "0" if self._is_keyed else self._hash(rows, self._rest)
-        return f"""SELECT {self._hash(rows)} AS state, {self._hash(rows, self._identity)} AS key, {family} AS family,
+        cursor, stamp = self._states.texts(rows, [self._cursor, self._stamp])
+        family = self._states.hash(rows, self._group) if self._group else "0"
+        rest = "0" if self._is_keyed else self._states.hash(rows, self._rest)
+        return f"""SELECT {self._states.hash(rows)} AS state, {self._states.hash(rows, self._identity)} AS key, {family} AS family,
             coalesce({stamp}, '') AS stamp, {rest} AS rest, {cursor} AS cursor, {part} AS part
             FROM ({rows.select})"""
-
-    def _has_two_states(self, some: Sequence[Rows], key: Sequence[str]) -> bool:
-        repeated = f"SELECT key FROM ({self._select_hashes(some, key)}) GROUP BY key HAVING count(*) > 1"
-        if not self._run(f"CREATE OR REPLACE TEMP TABLE repeated AS {repeated}"):
-            return False
-        states = " UNION ".join(
-            f"SELECT DISTINCT {self._hash(rows)} FROM ({rows.select}) WHERE {self._hash(rows, key)} IN (FROM repeated)"
-            for rows in some
-        )
-        return self._count(states) > self._count("FROM repeated")
-
-    def _select_hashes(self, some: Sequence[Rows], key: Sequence[str]) -> str:
-        return " UNION ALL ".join(f"SELECT {self._hash(rows, key)} AS key FROM ({rows.select})" for rows in some)
-
-    def _hash(self, rows: Rows, columns: Sequence[str] = ()) -> str:
-        return f"md5_number(to_json([{', '.join(self._texts(rows, columns or self._columns))}]))"
-
-    def _texts(self, rows: Rows, columns: Sequence[str]) -> Iterator[str]:
-        """As text, since one new row can give a loose column another type or more places. An absent one is NULL."""
-        held, declared = compared_columns(self._source, rows.names), self._source.columns
-        formats = self._source.date_formats
-        if rows.select not in self._types:
-            described = f"SELECT column_name, column_type FROM (DESCRIBE {rows.select})"
-            self._types[rows.select] = dict(self._session.db.sql(described).fetchall())
-        for name in columns:
-            value, type_ = (
-                (identifier(held[name]), self._types[rows.select][held[name]]) if name in held else ("NULL", "")
-            )
-            text = f"coalesce(try(decode({value})), {value}::VARCHAR)" if type_ == "BLOB" else f"{value}::VARCHAR"
-            is_typed = type_ in _TIMES
-            if name in declared and declared[name].type in _TIMES and (is_typed or not formats):
-                # An instant is the same however it is typed or written.
-                yield f"coalesce(epoch_us(TRY_CAST({value if is_typed else text} AS TIMESTAMPTZ))::VARCHAR, {text})"
-            elif (name not in declared or is_numeric(declared[name].type)) and not type_.endswith(("INT", "INTEGER")):
-                yield _UNPADDED.format(text)
-            else:
-                yield text
 
     def _by_schema(self, paths: Sequence[Path]) -> list[Rows]:
         alike: dict[str, list[Path]] = {}
         for path in paths:
             alike.setdefault(repr([(field.name, field.type) for field in pq.read_schema(path)]), []).append(path)
-        return [self._open(some, "", f", filename = '{_FILE}'") for some in alike.values()]
+        return [self._open(some, "", f", filename = '{FILE}'") for some in alike.values()]
 
     def _open(self, paths: Sequence[Path], location: str, options: str = "") -> Rows:
         names = pq.read_schema(paths[0]).names
@@ -310,13 +221,6 @@ class FiledRows:
             cause = f"the raw file {part.sha256} of an earlier capture is missing, so new rows cannot be told"
             raise PartitaError(cause, "Restore it, or start again with a source of another name.")
         return self._session.store.raw(part.sha256)
-
-    def _run(self, statement: str) -> int:
-        """The number of rows that it changed."""
-        return int(next(iter(self._session.db.execute(statement).fetchall()), [0])[0])
-
-    def _count(self, rows: str) -> int:
-        return self._run(f"SELECT count(*) FROM ({rows})")
 
 
 def _is_below(one: str, other: str) -> str:
