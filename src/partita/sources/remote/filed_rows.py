@@ -202,8 +202,8 @@ class FiledRows:
         cursor, stamp = self._states.texts(rows, [self._cursor, self._stamp])
         family = self._states.hash(rows, self._group) if self._group else "0"
         rest = "0" if self._is_keyed else self._states.hash(rows, self._rest)
-        return f"""SELECT {self._states.hash(rows)} AS state, {self._states.hash(rows, self._identity)} AS key, {family} AS family,
-            coalesce({stamp}, '') AS stamp, {rest} AS rest, {cursor} AS cursor, {part} AS part
+        return f"""SELECT {self._states.hash(rows)} AS state, {self._states.hash(rows, self._identity)} AS key,
+            {family} AS family, coalesce({stamp}, '') AS stamp, {rest} AS rest, {cursor} AS cursor, {part} AS part
             FROM ({rows.select})"""
 
     def _by_schema(self, paths: Sequence[Path]) -> list[Rows]:
