@@ -88,11 +88,43 @@ def test_a_stuck_export_is_found_by_an_id_of_any_name_that_its_lines_share(proje
     assert list(failed(project.run())) == ["sales/2025-05-03"]
 
 
-def test_lists_that_every_shop_carries_over_pass_though_one_only_grows(project):
+def test_one_shop_of_many_that_runs_over_is_found(project):
+    configure(project, 2)
+    deliver_days(project, 2, range(1, 45))
+    deliver(project, 2, 2, lines(2, 1) + lines(2, 2))
+
+    assert "shop2_2025-05-02.csv" in failed(project.run())["sales/2025-05-02"]
+
+
+def test_most_shops_may_be_those_that_run_over(project):
+    configure(project, 2)
+    deliver_days(project, 2)
+    for shop in SHOPS[1:]:
+        deliver(project, shop, 2, lines(shop, 1) + lines(shop, 2))
+
+    assert list(failed(project.run())) == ["sales/2025-05-02"]
+
+
+def test_a_shop_that_catches_up_after_an_outage_must_not_start_too_early(project):
+    configure(project, 4)
+    deliver_days(project, 4)
+    for day in (2, 3):
+        deliver(project, 2, day).unlink()
+    missed = lines(2, 2) + lines(2, 3) + lines(2, 4)
+    deliver(project, 2, 4, lines(2, 1)[-6:] + missed)
+
+    assert list(failed(project.run())) == ["sales/2025-05-04"]
+    deliver(project, 2, 4, missed)
+    assert not failed(project.run())
+    assert count(project) == 4 * 24 * 4
+
+
+@pytest.mark.parametrize("cleared", [None, 1])
+def test_lists_that_most_shops_carry_over_pass_though_one_only_grows(project, cleared):
     configure(project, 2)
     for shop in SHOPS:
         deliver(project, shop, 1)
-        deliver(project, shop, 2, lines(shop, 1)[:: 1 if shop == 2 else 3] + lines(shop, 2))
+        deliver(project, shop, 2, lines(shop, 1)[:: 1 if shop == 2 else 3] * (shop != cleared) + lines(shop, 2))
 
     assert not failed(project.run())
 

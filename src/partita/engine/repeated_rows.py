@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
 from partita.core.build import Build, BuildFile
-from partita.core.delivery import Delivery
+from partita.core.delivery import Delivery, Part
 from partita.core.grain import Grain
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import TableSnapshot
@@ -31,6 +31,8 @@ _TELLING_ROWS = 10
 _LEAST_DATED_ROWS = 3
 _REACH_IN_PERIODS = 31
 _FILES_TRIED = 3
+_FILES_SAMPLED = 20
+_LONGEST_OUTAGE = 31
 
 HasNewIds = Callable[[Period, Sequence[Period]], bool]
 """Whether a period's ids are new, going by the periods that are not listed."""
@@ -76,6 +78,11 @@ class RepeatedRows:
             place = bisect_left(periods, period)
             if place:
                 yield new[period], known[periods[place - 1]]
+            # A shop that has missed some periods may send its last delivered rows again.
+            if place and (count := len(self._parts(new[period]))) > len(self._parts(known[periods[place - 1]])) > 0:
+                earlier = (known[each] for each in reversed(periods[max(0, place - _LONGEST_OUTAGE) : place]))
+                if whole := next((each for each in earlier if len(self._parts(each)) >= count), None):
+                    yield new[period], whole
             if place + 1 < len(periods) and periods[place + 1] not in new:
                 yield new[period], known[periods[place + 1]]
 
@@ -93,24 +100,38 @@ class RepeatedRows:
         self, own: Build, other: Build, names: list[str], session: DuckDBSession
     ) -> Iterator[tuple[str, str]]:
         """One shop's export may run over, which the other shops' rows hide. In a list, every shop's rows recur."""
+        # A sample spares reading all of a list's files again.
+        if (step := len(self._parts(own)) // _FILES_SAMPLED) > 1:
+            sample = self._files(own, session, step).values()
+            if sample and all(_shared_rows(file, other, names, session) for file in sample):
+                return
         files = self._files(own, session)
         shared = {name: count for name, file in files.items() if (count := _shared_rows(file, other, names, session))}
-        if not shared or 3 * len(shared) > 2 * len(files):
+        if not 0 < len(shared) < len(files):
             return
         theirs = self._files(other, session) or {f"the delivery for {other.period}": other}
-        for name in sorted(shared, key=shared.__getitem__, reverse=True)[:_FILES_TRIED]:
+        names_by_share = sorted(shared, key=shared.__getitem__, reverse=True)
+        may_be_list = 3 * len(shared) > 2 * len(files)
+        found = []
+        for name in names_by_share[-_FILES_TRIED:] if may_be_list else names_by_share[:_FILES_TRIED]:
             _, closest = max((_shared_rows(files[name], file, names, session), each) for each, file in theirs.items())
             if self._repeats(files[name], theirs[closest], session):
-                yield f"part of {name}", closest
+                found.append((f"part of {name}", closest))
+            elif may_be_list:
+                return
+        yield from found
 
-    def _files(self, build: Build, session: DuckDBSession) -> dict[str, Build]:
-        """By location, the build as each of several files alone would give it."""
+    def _parts(self, build: Build) -> Sequence[Part]:
         delivery = self._snapshot.deliveries.behind(build)
-        if not (self._table.source and self._table.source.path and delivery and len(delivery.parts) > 1):
+        return delivery.parts if delivery and self._table.source and self._table.source.path else ()
+
+    def _files(self, build: Build, session: DuckDBSession, step: int = 1) -> dict[str, Build]:
+        """By location, the build as each of several files alone would give it."""
+        if len(parts := self._parts(build)) < 2:
             return {}
         return {
             part.location: build._replace(file=file)
-            for part in delivery.parts
+            for part in parts[::step]
             for file in read_again(self._table, [Delivery(build.period, "", (part,))], session).values()
             # A build by other code may have other columns than today's code reads.
             if file.rows and file.columns == build.file.columns
