@@ -191,3 +191,19 @@ def test_numbered_parts_of_an_export_are_not_missed(project):
     deliver(project, 4, 4, name=name).unlink()
 
     assert not project.run()["warnings"]
+
+
+@pytest.mark.parametrize("place", [{"path": "sales/*.csv", "date_column": "sold_at"}, {}], ids=["dated rows", "names"])
+def test_a_later_file_that_corrects_a_row_of_a_keyed_source_is_not_counted_beside_it(project, place):
+    configure(project, 1, key=["receipt_no", "line"], **place)
+    deliver_days(project, 1)
+    assert failed(project.run()) == {}
+    deliver(project, 1, 1, ["1012,2,2025-05-01 08:01:00,5000"], name="sales/fix_2025-05-01.csv")
+
+    assert "several rows with receipt_no=1012, line=2" in failed(project.run())["sales/2025-05-01"]
+    assert count(project) == 96
+
+    newest = {"kind": "upsert", "from": "sales", "key": ["receipt_no", "line"], "order_by": "amount"}
+    project.configure(models={"newest": newest})
+    assert failed(project.run()) == {}
+    assert project.query("select count(*), max(amount) from newest") == [(96, 5000)]

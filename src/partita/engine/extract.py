@@ -15,6 +15,7 @@ from partita.engine.log import RunLog
 from partita.engine.mark_clashes import refuse_mark_clashes
 from partita.engine.moved_rows import refuse_moved_rows
 from partita.engine.overwritten_files import with_only_late_rows
+from partita.engine.repeated_keys import repeated_keys
 from partita.engine.repeated_rows import RepeatedRows
 from partita.engine.resent_files import ResentFiles
 from partita.engine.withheld import withheld_builds
@@ -90,13 +91,19 @@ class SourceBuilder(Builder):
         resent = self._resent_files.copies(builds) if self._resent_files else {}
         repeated = self._repeated_rows.copies(builds) if self._repeated_rows else {}
         resent = repeated | {period: copies for period, copies in resent.items() if copies}
-        late = with_only_late_rows(self.table, self.state.table(self.table.name), builds, self.context)
+        snapshot = self.state.table(self.table.name)
+        late = with_only_late_rows(self.table, snapshot, builds, self.context)
+        keys = {} if self._may_repeat else repeated_keys(self.source, snapshot, builds, self.context)
         return {
-            build.period: self._failed_checks(build, resent.get(build.period, []), build.period in late)
+            build.period: self._failed_checks(
+                build, resent.get(build.period, []), keys.get(build.period, ""), build.period in late
+            )
             for build in builds
         }
 
-    def _failed_checks(self, build: Build, resent: Sequence[tuple[str, str]], is_late: bool) -> list[CheckResult]:
+    def _failed_checks(
+        self, build: Build, resent: Sequence[tuple[str, str]], repeated_key: str, is_late: bool
+    ) -> list[CheckResult]:
         failed, rows, rejected = [], build.file.rows, build.rows_dropped
         if rows == 0 and (rejected or not self.source.allow_empty):
             observed = f"all {rejected:,} rows were rejected" if rejected else "the delivery is empty"
@@ -108,6 +115,9 @@ class SourceBuilder(Builder):
                 f"new rows each {self.source.every}, a `date_column`, or `allow_duplicates: true`" if resent else ""
             )
             failed.append((HAS_NO_COPIES, expected, "; ".join(pairs[:_COPIES_NAMED] + more)))
+        elif repeated_key:
+            expected = "one row for each `key`, or an `upsert` that picks the newest, or `allow_duplicates: true`"
+            failed.append((HAS_NO_COPIES, expected, f"its files have several rows with {repeated_key}"))
         if cut := self._files_cut_short(build):
             observed = f"{', '.join(cut)} is only the start of the published file, and may still be being copied"
             failed.append((IS_NOT_CUT_SHORT, "", observed))
@@ -118,11 +128,13 @@ class SourceBuilder(Builder):
         return [CheckResult(check, None, "critical", False, True, rows, wanted, seen) for check, wanted, seen in failed]
 
     @property
+    def _may_repeat(self) -> bool:
+        return self.source.allow_duplicates or self.state.pipeline.is_feed(self.table)
+
+    @property
     def _counts_repeats(self) -> bool:
         """Whether a delivery alone gives its rows their period, and a reader would count them again."""
-        source = self.source
-        is_spared = source.date_column or source.capture or source.allow_duplicates
-        return not (is_spared or self.state.pipeline.is_feed(self.table))
+        return not (self.source.date_column or self.source.capture or self._may_repeat)
 
     @cached_property
     def _resent_files(self) -> ResentFiles | None:
