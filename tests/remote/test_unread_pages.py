@@ -342,6 +342,7 @@ def test_a_lone_page_fails_on_the_words_of_a_key(project, api, envelope):
         {"shop": {"hasMoreBranches": True, "total_number": 9}},
         {"pages": {"page": 1, "per_page": 2, "total_pages": 1}, "book": {"total_pages": 300}},
         {"headers": {"X-PW-TOTAL": 2, "X-RateLimit-Total": 700, "X-Credits-Total": 90}},
+        {"headers": {"X-Usage-Total": 700, "X-Calls-Total": 90}},
         {"headers": {"X-Pagination": '{"TotalCount": 2, "HasNext": false}', "Sforce-Locator": "null"}},
     ],
     ids=str,

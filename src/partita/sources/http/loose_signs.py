@@ -19,7 +19,7 @@ _ABOUT_THE_LIST = re.compile(
 )
 _PAGING_HEADER = re.compile(r"(?i)pagina|paging|next-range|locator|continuation|maxrows|^cb-after$")
 _VENDORS_TOTAL = re.compile(
-    r"(?i)x-(?!\w*(rate|limit|quota|credit|time|request|cost|amount))\w+-(?P<key>total(-(count|results|records|pages))?)"
+    r"(?i)x-(?!\w*(rate|limit|quota|usage|call|credit|time|request|cost|amount))\w+-(?P<key>total(-(count|results|records|pages))?)"
 )
 _MORE = re.compile(r"has_more_\w+|more_\w+_(available|exists?)|exceeded_\w*limit")
 _LEFT_OUT = re.compile(r"(results?|records|rows|response)_truncated|sum_other_doc_count|x_sparql_maxrows")
