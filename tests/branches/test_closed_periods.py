@@ -289,3 +289,16 @@ def test_a_type_that_clashes_with_closed_days_names_the_branch_that_restates_the
     assert failed(shop.on("wider").reprocess()) == {}
     assert failed(shop.publish("wider", restate_closed=True, reason="more places")) == {}
     assert shop.revenues() == [10, 15, 10, 27]
+
+
+@pytest.mark.parametrize("is_let_in", [False, True])
+def test_a_close_names_held_days_once_their_code_is_no_longer_the_published_one(shop, is_let_in):
+    shop.edit("models/lines.sql", "amount * rate", "amount * rate * 2")
+    shop.reprocess()
+    shop.rollback()
+    if is_let_in:
+        shop.reprocess(select=("lines+",), start=MAY_2)
+
+    warnings = [each.split(".")[0] for each in shop.close(MAY_2)["warnings"]]
+
+    assert warnings == [f"lines {MAY_1}: closed with the rows of older code"] * is_let_in

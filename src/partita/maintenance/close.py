@@ -139,10 +139,12 @@ def _shut_out(state: State, due: Collection[Partition]) -> Iterator[str]:
     """The books may be meant to stay as they were reported, so these refuse nothing."""
     statuses = {each: status for each in due if (status := state.statuses(each.table).get(each.period))}
     for reason, what in _WAITING_CHANGES.items():
+        # A rollback's hold outlasts the return of its code on other days.
+        states = (PartitionState.STALE, *[PartitionState.HELD] * (reason is RebuildReason.CODE))
         if some := [
             partition
             for partition, status in statuses.items()
-            if status.own_reason is reason and (status.state is PartitionState.STALE or status.is_blocked)
+            if status.own_reason is reason and (status.state in states or status.is_blocked)
         ]:
             yield f"{describe_all(some)}: closed {what}. `partita reopen` lets that change in."
 
