@@ -70,7 +70,7 @@ def test_lookback_must_cover_the_gap(project, code, lookback, days):
     [
         (ASOF.replace("join rates", "join (from rates where day >= $date - 1)"), 1),
         ("select $date as day, max(day), sum(rate) from rates where day <= $date and day >= $date - 1", 1),
-        ("select max(a.n), count(distinct b.n) from sales a asof left join sales b on a.day > b.day", 0),
+        ("select max(a.n), count(distinct b.n) from sales a asof left join sales b on a.day >= b.day", 0),
         ("select n, rate from sales left join rates using (day) qualify row_number() over (order by day desc) = 1", 0),
     ],
 )

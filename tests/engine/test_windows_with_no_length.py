@@ -399,3 +399,38 @@ def test_another_table_may_carry_the_count_of_a_subquery(project):
 
     assert run(project, code, sources={"before": before}) == {}
     assert project.query("select max(n) from out group by day order by day") == [(2,), (4,), (6,)]
+
+
+ROW_BEFORE = "from orders o asof left join orders b on b.{key} = o.{key} and o.ts > b.ts"
+SELF_LOOKUPS = [
+    f"select o.day, o.id, b.amount as n {ROW_BEFORE}",
+    f"select $date as day, max(o.amount), sum(b.amount) as n {ROW_BEFORE}",
+    "with big as (from orders where amount > 9), small as (from orders where amount < 9) select s.id, big.id as n "
+    "from small s asof join big on big.ts <= s.ts and big.{key} = s.{key}",
+    "select id, (select max(b.ts) from orders b where b.{key} = o.{key} and b.ts < o.ts) as n from orders o",
+    "select id, (select amount from orders b where b.{key} = o.{key} and b.ts < o.ts order by ts desc limit 1) as n "
+    "from orders o",
+]
+
+
+@pytest.mark.parametrize("code", SELF_LOOKUPS)
+@pytest.mark.parametrize(("key", "days"), [("customer", DAYS[1:]), ("visit", [])])
+def test_a_lookup_in_the_same_table_needs_the_row_before(project, code, key, days):
+    assert days_with(run(project, code, key)) == days
+
+
+def test_an_asof_join_passes_if_the_row_before_is_too_old_to_count(project):
+    gaps = f"select o.ts - b.ts as gap {ROW_BEFORE}"
+    code = f"select $date as day, count(*) filter (coalesce(gap > interval 30 minutes, true)) as n from ({gaps})"
+
+    assert run(project, code) == {}
+    assert project.query("select n from out") == [(3,)] * 3
+
+
+@pytest.mark.parametrize("code", SELF_LOOKUPS)
+def test_rows_that_tie_do_not_fail_a_lookup_within_the_day(project, code):
+    def rows(place):
+        day = DAYS[place]
+        return [f"{place * 9000 + at},{day} 0{at % 7}:00:00,{day},ann,{day}{at % 40},{at % 19}" for at in range(3000)]
+
+    assert run(project, code, "visit", rows=rows) == {}

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from partita.pipeline.sql_reach import ACCUMULATIONS, sides
+from partita.transforms.latest_rows import tables_behind
 from partita.transforms.window_offsets import is_labelled_by_period, sql_offsets
 
 
@@ -29,15 +30,63 @@ def open_bounds(tree: exp.Expr, names: frozenset[str], openings: frozenset[str],
                 yield Bound(node, low, high)
 
 
+def asof_bounds(tree: exp.Expr, names: frozenset[str], days: frozenset[str]) -> Iterator[Bound]:
+    """Those by which an ASOF join takes the row before from the same table, as `lag` does."""
+    ctes = {each.alias.lower() for each in tree.find_all(exp.CTE)}
+    for node in tree.find_all(exp.LT, exp.LTE, exp.GT, exp.GTE):
+        [(low, high, _)], join = sides(node), node.find_ancestor(exp.Join, exp.Select)
+        if not (isinstance(join, exp.Join) and join.method == "ASOF" and (select := join.parent_select)):
+            continue
+        if not (isinstance(low, exp.Column) and isinstance(high, exp.Column)) or _is_on_day(join, days):
+            continue
+        earlier, own = (_sources(select).get(each.table.lower()) for each in (low, high))
+        is_backward = earlier is join and {low.name.lower(), high.name.lower()} <= names
+        if is_backward and own and tables_behind(tree, [own.this]) & tables_behind(tree, [join.this]) - ctes:
+            yield Bound(node, low, high)
+
+
+def hide_matches(select: exp.Select, earlier: exp.Column, is_unseen: str) -> list[exp.Literal | exp.Neg]:
+    """Gives signs that, once negative, undo an ASOF join's matches with unseen rows.
+
+    The join itself must stay as it is, or it would pick others among rows that tie."""
+    signs, alias = [], earlier.table.lower()
+
+    def is_kept() -> exp.Expr:
+        signs.append(sign := exp.Literal.number(2))
+        return exp.or_(exp.LT(this=exp.Rand(), expression=sign), exp.var(f"({is_unseen}) IS NOT TRUE"), copy=False)
+
+    join = _sources(select)[alias]
+    if not join.text("side"):
+        select.where(is_kept(), copy=False)
+        return signs
+    for column in list(select.find_all(exp.Column)):
+        is_read = column.parent_select is select and column.find_ancestor(exp.Join, exp.Select) is not join
+        if is_read and column.table.lower() == alias and not column.is_star:
+            value = exp.case().when(is_kept(), column.copy(), copy=False)
+            column.replace(exp.Alias(this=value, alias=column.this.copy()) if column.parent is select else value)
+    return signs
+
+
+def _is_on_day(join: exp.Join, days: frozenset[str]) -> bool:
+    def is_day(side: exp.Expr) -> bool:
+        return bool(side.is_type("date")) if isinstance(side, exp.Cast) else side.name.lower() in days
+
+    return any(is_day(each.this) and is_day(each.expression) for each in join.find_all(exp.EQ))
+
+
+def _sources(select: exp.Select) -> dict[str, exp.Expr]:
+    clauses = filter(None, (select.args.get("from_"), *(select.args.get("joins") or ())))
+    return {each.this.alias_or_name.lower(): each for each in clauses}
+
+
 def _reads_earlier_rows(select: exp.Select, earlier: str, own: str) -> bool:
     """Whether it totals or searches the `earlier` rows. Other joins make pairs, or keep the newest row of a key."""
-    earlier, own = earlier.lower(), own.lower()
-    clauses = filter(None, (select.args.get("from_"), *(select.args.get("joins") or ())))
-    sources = {each.this.alias_or_name.lower(): each for each in clauses}
+    earlier, own, sources = earlier.lower(), own.lower(), _sources(select)
     has_total = any(each.find(*ACCUMULATIONS) for each in (*select.expressions, select.args.get("having")) if each)
     if own not in sources:
         is_searched = isinstance(select.find_ancestor(exp.Exists, exp.In, exp.Select), exp.Exists | exp.In)
-        return earlier in ("", *sources) and (has_total or is_searched)
+        is_pick = select.args.get("limit") or any(each.find(exp.AggFunc) for each in select.expressions)
+        return earlier in ("", *sources) and bool(has_total or is_searched or is_pick)
     columns = (each for value in select.expressions for each in value.find_all(exp.Column))
     kept = {each.table.lower() for each in columns if not each.find_ancestor(exp.AggFunc, exp.Filter)}
     join = sources.get(earlier)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from partita.pipeline.sql_parser import parse
-from partita.transforms.joined_windows import Bound, open_bounds
+from partita.transforms.joined_windows import Bound, asof_bounds, hide_matches, open_bounds
 from partita.transforms.latest_rows import tables_behind
 from partita.transforms.named_counts import is_time, with_aliases
 from partita.transforms.window_offsets import is_labelled_by_period, sql_offsets
@@ -47,7 +47,9 @@ class Reach(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def has_windows(text: str, reach: Reach) -> bool:
-    return bool((tree := parse(text).tree) and (any(_open_windows(tree.copy(), reach)) or _open_bounds(tree, reach)))
+    if not (tree := parse(text).tree):
+        return False
+    return bool(any(_open_windows(tree.copy(), reach)) or _open_bounds(tree, reach) or _asof_bounds(tree, reach))
 
 
 def cut_windows(text: str, reach: Reach, is_unseen: Callable[[exp.Expr], str]) -> tuple[str, str] | None:
@@ -59,7 +61,7 @@ def cut_windows(text: str, reach: Reach, is_unseen: Callable[[exp.Expr], str]) -
         return None
     tree = tree.copy()
     found = [(window, is_unseen(time)) for window, time in _open_windows(tree, reach)]
-    bounds = _open_bounds(tree, reach)
+    bounds, asofs = _open_bounds(tree, reach), _asof_bounds(tree, reach)
     for window in list(tree.find_all(exp.Window)):
         _break_ties(window)
     selects = [select for window, _ in found if (select := window.parent_select)]
@@ -80,6 +82,11 @@ def cut_windows(text: str, reach: Reach, is_unseen: Callable[[exp.Expr], str]) -
         bound.replace(
             exp.Paren(this=exp.and_(bound.copy(), is_own, exp.or_(is_whole, is_seen, copy=False), copy=False))
         )
+    for bound, earlier, own in asofs:
+        if select := bound.parent_select:
+            signs += hide_matches(select, earlier, is_unseen(earlier))
+            if not any(select is each or _feeds(select, each, tree) for each in selects):
+                select.where(exp.var(f"({is_unseen(own)}) IS NOT TRUE"), copy=False)
     whole = tree.sql("duckdb")
     for sign in signs:
         sign.set("this", "-2")
@@ -163,6 +170,12 @@ def _open_bounds(tree: exp.Expr, reach: Reach) -> list[Bound]:
     """Those of plain dates are refused when the folder is read."""
     names = reach.serials | (reach.times - reach.days) if reach.step < 0 else frozenset()
     return list(open_bounds(tree, names, reach.openings, reach.has_lookback))
+
+
+def _asof_bounds(tree: exp.Expr, reach: Reach) -> list[Bound]:
+    """With a `lookback` they are tried as lookups of the latest row."""
+    names = reach.times | reach.serials
+    return [] if reach.has_lookback or reach.step > 0 else list(asof_bounds(tree, names, reach.days))
 
 
 def _end_taken(window: exp.Window) -> int:
