@@ -410,6 +410,8 @@ SELF_LOOKUPS = [
     "select id, (select max(b.ts) from orders b where b.{key} = o.{key} and b.ts < o.ts) as n from orders o",
     "select id, (select amount from orders b where b.{key} = o.{key} and b.ts < o.ts order by ts desc limit 1) as n "
     "from orders o",
+    "with p as (select {key}, ts, amount as before from orders) select o.id, sum(before) as n "
+    "from orders o asof left join p on p.{key} = o.{key} and o.ts > p.ts group by o.id",
 ]
 
 
@@ -427,10 +429,61 @@ def test_an_asof_join_passes_if_the_row_before_is_too_old_to_count(project):
     assert project.query("select n from out") == [(3,)] * 3
 
 
+def tied_orders_of(place):
+    day = DAYS[place]
+    return [f"{place * 9000 + at},{day} 0{at % 7}:00:00,{day},ann,{day}{at % 40},{at % 19}" for at in range(3000)]
+
+
 @pytest.mark.parametrize("code", SELF_LOOKUPS)
 def test_rows_that_tie_do_not_fail_a_lookup_within_the_day(project, code):
-    def rows(place):
-        day = DAYS[place]
-        return [f"{place * 9000 + at},{day} 0{at % 7}:00:00,{day},ann,{day}{at % 40},{at % 19}" for at in range(3000)]
+    assert run(project, code, "visit", rows=tied_orders_of) == {}
 
-    assert run(project, code, "visit", rows=rows) == {}
+
+@pytest.mark.parametrize("join", ["left join orders b on", "join orders b on b.day = o.day and"])
+@pytest.mark.parametrize(("key", "days"), [("customer", DAYS[1:]), ("visit", [])])
+def test_a_running_sum_of_what_an_asof_join_finds_needs_earlier_rows(project, join, key, days):
+    code = (
+        f"select o.id, sum(b.amount) over (partition by o.{key} order by o.ts) as n "
+        f"from orders o asof {join} b.visit = o.visit and o.ts > b.ts"
+    )
+
+    assert days_with(run(project, code, rows=tied_orders_of)) == days
+
+
+MERGED = "pd.merge_asof({}, o, on='{}', by=by.keys, allow_exact_matches=False)"
+SELF_MERGES = [
+    MERGED.format("o", "ts"),
+    MERGED.format("o[o.day >= date]", "id"),
+    f"pd.DataFrame(dict(day=[date], n={MERGED.format('o', 'ts')}.amount_y.sum()))",
+    "pd.merge_asof(t := o.set_index('ts'), t, left_index=True, right_index=True, by=by.keys, "
+    "allow_exact_matches=False).reset_index()",
+]
+
+
+@pytest.mark.parametrize("code", SELF_MERGES)
+@pytest.mark.parametrize(("key", "days"), [("customer", DAYS[1:]), ("visit", [])])
+def test_a_merge_with_the_same_table_needs_the_row_before(project, code, key, days):
+    assert days_with(run(project, code, key)) == days
+
+
+@pytest.mark.parametrize("code", [SELF_MERGES[0], SELF_MERGES[2]])
+def test_rows_that_tie_do_not_fail_a_merge_within_the_day(project, code):
+    assert run(project, code, "visit", rows=tied_orders_of) == {}
+
+
+TODAY = "with today as (from orders where ts >= $start) "
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        TODAY + f"select o.id, b.amount as n {ROW_BEFORE}".replace("orders", "today"),
+        TODAY + SELF_LOOKUPS[1].replace("orders", "today"),
+        TODAY + SELF_LOOKUPS[4].replace("orders", "today"),
+        "pd.merge_asof(o, o[o.day >= date].rename(columns=dict(amount='n')), on='ts', by=by.keys, "
+        "allow_exact_matches=False)",
+    ],
+)
+def test_a_lookup_of_the_row_before_may_be_kept_to_the_day(project, code):
+    assert run(project, code) == {}
+    assert project.query("select n from out where n is not null order by n") == [(5,), (6,), (7,)]

@@ -45,6 +45,19 @@ def asof_bounds(tree: exp.Expr, names: frozenset[str], days: frozenset[str]) -> 
             yield Bound(node, low, high)
 
 
+def starts_with_period(bound: Bound, tree: exp.Expr) -> bool:
+    """Whether its earlier rows are filtered to `>= $start` or `>= $date`, so that no later period would take them."""
+    select = bound.comparison.parent_select
+    sources = [
+        each.this for name, each in (_sources(select) if select else {}).items() if name == bound.earlier.table.lower()
+    ]
+    names = tables_behind(tree, sources)
+    sources += [each for each in tree.find_all(exp.CTE) if each.alias.lower() in names]
+    tests = (node for source in sources for node in source.find_all(exp.GTE, exp.LTE))
+    starts = (sides(node)[0][0] for node in tests if isinstance(node.parent, exp.Where | exp.And))
+    return any(isinstance(each.this if isinstance(each, exp.Cast) else each, exp.Placeholder) for each in starts)
+
+
 def hide_matches(select: exp.Select, earlier: exp.Column, is_unseen: str) -> list[exp.Literal | exp.Neg]:
     """Gives signs that, once negative, undo an ASOF join's matches with unseen rows.
 
@@ -59,9 +72,12 @@ def hide_matches(select: exp.Select, earlier: exp.Column, is_unseen: str) -> lis
     if not join.text("side"):
         select.where(is_kept(), copy=False)
         return signs
+    ctes = (each for each in select.root().find_all(exp.CTE) if each.alias.lower() == join.this.name.lower())
+    renamed = {each.alias.lower() for source in (join.this, *ctes) for each in source.find_all(exp.Alias)}
     for column in list(select.find_all(exp.Column)):
         is_read = column.parent_select is select and column.find_ancestor(exp.Join, exp.Select) is not join
-        if is_read and column.table.lower() == alias and not column.is_star:
+        is_joined = column.table.lower() == alias if column.table else column.name.lower() in renamed
+        if is_read and is_joined and not column.is_star:
             value = exp.case().when(is_kept(), column.copy(), copy=False)
             column.replace(exp.Alias(this=value, alias=column.this.copy()) if column.parent is select else value)
     return signs
@@ -87,9 +103,11 @@ def _reads_earlier_rows(select: exp.Select, earlier: str, own: str) -> bool:
         is_searched = isinstance(select.find_ancestor(exp.Exists, exp.In, exp.Select), exp.Exists | exp.In)
         is_pick = select.args.get("limit") or any(each.find(exp.AggFunc) for each in select.expressions)
         return earlier in ("", *sources) and bool(has_total or is_searched or is_pick)
+    if isinstance(join := sources.get(earlier), exp.Join) and join.method == "ASOF":
+        # It takes one row, whatever is then added up, and a cut in its condition would change the pick among ties.
+        return False
     columns = (each for value in select.expressions for each in value.find_all(exp.Column))
     kept = {each.table.lower() for each in columns if not each.find_ancestor(exp.AggFunc, exp.Filter)}
-    join = sources.get(earlier)
     is_lookup = (
         isinstance(join, exp.Join) and not join.method and (join.side == "LEFT" or join.kind in ("SEMI", "ANTI"))
     )

@@ -12,6 +12,7 @@ from partita.pipeline.spec import Table
 from partita.pipeline.sql_parser import parse
 from partita.pipeline.sql_reach import sides
 from partita.transforms.input_dates import named_times
+from partita.transforms.joined_windows import asof_bounds, open_bounds, starts_with_period
 from partita.transforms.named_counts import is_in_time_order, with_aliases
 from partita.transforms.trials import text_of
 
@@ -78,8 +79,11 @@ def _compares_times(text: str, times: frozenset[str]) -> bool:
     if not (tree := parse(text).tree):
         return False
     times = with_aliases(tree, times)
+    backward = (*asof_bounds(tree, times, frozenset()), *open_bounds(tree, times, frozenset(), has_lookback=True))
+    ended = {id(each.earlier) for each in backward if starts_with_period(each, tree)}
     return any(
-        isinstance(low, exp.Column)
+        id(low) not in ended
+        and isinstance(low, exp.Column)
         and isinstance(high, exp.Column)
         and low.table != high.table
         and {low.name.lower(), high.name.lower()} <= times

@@ -15,6 +15,7 @@ from partita.core.schema import Column, Columns
 from partita.pipeline.spec import Table
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import named_times
+from partita.transforms.latest_rows import looked_up
 from partita.transforms.stored_times import as_time, may_be_serial
 from partita.transforms.trials import Trials, text_of
 from partita.transforms.window_cuts import Reach, cut_windows, has_windows
@@ -55,7 +56,8 @@ def may_need_all_rows(table: Table, inputs: Sequence[Input]) -> bool:
     has_lookback, text = bool(table.model.lookback), text_of(table)
     if table.sql:
         return has_windows(text, Reach(-1, has_lookback, times, serials=serials))
-    return bool(_RUNNING.search(text) or (not has_lookback and _STEPS.search(text)))
+    takes_row_before = _STEPS.search(text) or ("merge_asof" in text and not looked_up(table, inputs))
+    return bool(_RUNNING.search(text) or (not has_lookback and takes_row_before))
 
 
 def sql_windows_read(

@@ -32,7 +32,7 @@ from pandas.core.internals.managers import BlockManager  # type: ignore[import-n
 from pandas.core.ops import array_ops  # type: ignore[attr-defined]
 from pandas.core.resample import TimeGrouper
 from pandas.core.reshape import pivot
-from pandas.core.reshape.merge import _MergeOperation  # type: ignore[attr-defined]
+from pandas.core.reshape.merge import _AsOfMerge, _MergeOperation  # type: ignore[attr-defined]
 from pandas.core.window import rolling
 
 from partita.transforms import overflow
@@ -51,6 +51,7 @@ from partita.transforms.window_replays import (
     STEPS,
     note_slice,
     note_sort,
+    replay_asof,
     replay_numpy,
     replay_statistic,
     replay_window,
@@ -297,6 +298,7 @@ _RULES: list[tuple[object, str, Method]] = [
         for owner in (SeriesGroupBy, DataFrameGroupBy)
         for name in ("cumcount", "transform")
     ),
+    (_AsOfMerge, "get_result", replay_asof),
     (fromnumeric, "_wrapit", replay_numpy),
     (pd.Series, "__array_ufunc__", replay_numpy),
     *((owner, name, replay_statistic) for owner in (Expanding, Rolling) for name in STATISTICS),

@@ -58,6 +58,7 @@ class Replay:
         self.exempt, self.has_windows = exempt, False
         self.mode = ""
         self._noted: defaultdict[object, list[tuple[_Rows, pd.Series[Any]]]] = defaultdict(list)
+        self._matches: defaultdict[object, list[pd.DataFrame]] = defaultdict(list)
         self._known: dict[object, tuple[pd.Series[Any], pd.Series[Any], NDArray[np.bool_]]] = {}
 
     @contextmanager
@@ -84,6 +85,28 @@ class Replay:
             self._noted[name].append((rows, result.iloc[rows.places]))
             return result
         return self._replayed(name, rows, result) if name in self._noted else result
+
+    def lookup(self, result: pd.DataFrame, width: int, keys: _Hashes) -> pd.DataFrame:
+        """Rows that found nothing get what the longer run found. The first `width` columns are their own."""
+        self.has_windows = True
+        found, noted = result.iloc[:, width:].set_axis(keys), self._matches[tuple(result.columns[width:])]
+        if self.mode == "note":
+            noted.append(found)
+        if not (self.mode == "replay" and noted):
+            return result
+        if len(noted) > 1 or not noted[0].index.is_unique:
+            # Of rows that cannot be told apart, one that found nothing stands for all.
+            every = pd.concat(noted)
+            every = every.iloc[np.argsort(every.notna().any(axis=1).to_numpy(), kind="stable")]
+            noted[:] = [every[~every.index.duplicated()]]
+        places = noted[0].index.get_indexer(found.index)
+        is_taken = found.isna().all(axis=1).to_numpy() & (places >= 0)
+        if not noted[0].iloc[places[is_taken]].notna().any(axis=None):
+            # The longer run's columns may have other types.
+            return result
+        picks = np.where(is_taken, len(found) + places, np.arange(len(found)))
+        found = pd.concat([found, noted[0]]).iloc[picks].set_axis(result.index)
+        return pd.concat([result.iloc[:, :width], found], axis=1)
 
     def _replayed(self, name: object, rows: _Rows, result: "pd.Series[Any]") -> Any:
         places, results, is_whole = self._lookup(name)
@@ -230,6 +253,24 @@ def replay_statistic(method: Callable[..., Any], window: Any, /, *arguments: Any
             at = np.concatenate(list(window._grouper.indices.values()))
             rows, keys = rows.iloc[at], keys[at]
         return replay.window(_name(method, (window.window, *arguments), options), result, rows, keys, 1)
+
+    return _guarded(work, result)
+
+
+def replay_asof(method: Callable[..., Any], merge: Any, /, *arguments: Any, **options: Any) -> Any:
+    """With a `lookback`, a `merge_asof` is tried as a lookup of the latest row."""
+    result = method(merge, *arguments, **options)
+
+    def work(replay: Replay) -> Any:
+        left = merge.left
+        time = left.index if merge.left_index else pd.Series(merge.left_join_keys[-1], name=merge.left_on[-1])
+        is_in_order = _is_time(time) or is_named_like_id(str(time.name))
+        if replay.has_lookback or replay.step > 0 or merge.direction != "backward" or not is_in_order:
+            return result
+        keys = pd.DataFrame(dict(enumerate((*merge.left_join_keys, time.array))))
+        return replay.lookup(
+            result, left.shape[1], pd.util.hash_pandas_object(keys, index=False).to_numpy().astype(np.uint64)
+        )
 
     return _guarded(work, result)
 
