@@ -412,6 +412,9 @@ SELF_LOOKUPS = [
     "from orders o",
     "with p as (select {key}, ts, amount as before from orders) select o.id, sum(before) as n "
     "from orders o asof left join p on p.{key} = o.{key} and o.ts > p.ts group by o.id",
+    f"select id, amount as n from (select o.id, b.* exclude (id) {ROW_BEFORE})",
+    "with p as (select {key} as who, ts as seen, ts from orders), pairs as (select * from orders o asof left join p "
+    "on who = o.{key} and o.ts > p.ts) select id, seen as n from pairs",
 ]
 
 

@@ -72,12 +72,17 @@ def hide_matches(select: exp.Select, earlier: exp.Column, is_unseen: str) -> lis
     if not join.text("side"):
         select.where(is_kept(), copy=False)
         return signs
+    if exp.Star() in select.expressions and not any(each.args.get("using") for each in select.args["joins"]):
+        stars = [exp.column(exp.Star(), name, quoted=True) for name in _sources(select)]
+        select.expressions[select.expressions.index(exp.Star())].replace(stars)
     ctes = (each for each in select.root().find_all(exp.CTE) if each.alias.lower() == join.this.name.lower())
     renamed = {each.alias.lower() for source in (join.this, *ctes) for each in source.find_all(exp.Alias)}
     for column in list(select.find_all(exp.Column)):
         is_read = column.parent_select is select and column.find_ancestor(exp.Join, exp.Select) is not join
         is_joined = column.table.lower() == alias if column.table else column.name.lower() in renamed
-        if is_read and is_joined and not column.is_star:
+        if is_read and is_joined and column.is_star and column.parent is select:
+            column.replace(exp.case().when(is_kept(), exp.Columns(this=column.copy()), copy=False))
+        elif is_read and is_joined and not column.is_star:
             value = exp.case().when(is_kept(), column.copy(), copy=False)
             column.replace(exp.Alias(this=value, alias=column.this.copy()) if column.parent is select else value)
     return signs
