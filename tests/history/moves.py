@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import duckdb
 
@@ -34,6 +35,16 @@ SELECTIONS = [(), (), (), (), ("orders",), ("+lines",), ("lines+",), ("+facts",)
 REFUSALS = ("was rejected by the rollback", "would be read as NULL", "would count twice", "have moved", "been altered")
 REFUSALS += ("Binder Error", "closed and damaged", "replace all that is published")
 EDITS = {"ignored_id": [0, 1, 9], "fee": [0, 1, 2], "bonus": [0, 1, 2], "sum_name": ["amount", "sum"]}
+
+
+def with_edited_rates(command, **options):
+    """A selection that parts the rates from their edited code is refused, so this takes the advice."""
+    try:
+        return command(**options)
+    except UsageError as error:
+        if "Add `--select rates+`" not in str(error):
+            raise
+        return command(**options | {"select": (*options["select"], "rates+")})
 
 
 class History:
@@ -178,7 +189,7 @@ class History:
         select = self.pick((), (), ("lines+",))
         print("  branch", select)
         try:
-            outcome = branch.reprocess(select=select)
+            outcome = with_edited_rates(branch.reprocess, select=select)
         except UsageError as error:
             assert "nothing to branch from" in str(error)
             return
@@ -242,7 +253,7 @@ class History:
 
     def execute(self, command, run_id=None, **options):
         print(" ", command, run_id or "", options)
-        outcome = self.warehouse.execute(command, run_id=run_id, **options)
+        outcome = with_edited_rates(partial(self.warehouse.execute, command, run_id=run_id), **options)
         self.check_failures(outcome)
         if outcome["published"] and not run_id:
             self.runs.append((outcome["run_id"], command, options))
