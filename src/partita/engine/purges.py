@@ -77,7 +77,7 @@ def has_order(source: SourceSettings, date_column: str, period: Period) -> bool:
 
 def lost_first_rows(date_column: str, old: BuildFile, new: BuildFile, session: DuckDBSession) -> int:
     before, now = _times(date_column, old, session), _times(date_column, new, session)
-    [(first,)] = session.db.execute(f"SELECT count(*) FROM {before} WHERE t < (SELECT min(t) FROM {now})").fetchall()
+    first = session.count(f"FROM {before} WHERE t < (SELECT min(t) FROM {now})")
     return int(first)
 
 
@@ -101,7 +101,7 @@ def has_lost_mostly_its_first(date_column: str, old: BuildFile, new: BuildFile, 
     """Whether at least half of the rows up to the last lost one are lost, as where a purge spares some."""
     before, now = _times(date_column, old, session), _times(date_column, new, session)
     last_lost = f"(SELECT max(t) FROM ({before} EXCEPT ALL {now}))"
-    [(first,)] = session.db.execute(f"SELECT count(*) FROM {before} WHERE t <= {last_lost}").fetchall()
+    first = session.count(f"FROM {before} WHERE t <= {last_lost}")
     return bool(first <= 2 * (old.rows - new.rows))
 
 

@@ -185,8 +185,7 @@ def _shared_rows(own: Build, other: Build, names: Sequence[str], session: DuckDB
     """Most pairs share nothing, which hashes show without holding the rows."""
     listed = ", ".join(map(identifier, names))
     first, second = (f"SELECT hash({listed}) AS hash FROM {_scan(each.file, session)}" for each in (own, other))
-    [(count,)] = session.db.execute(f"SELECT count(*) FROM ({first}) SEMI JOIN ({second}) USING (hash)").fetchall()
-    return int(count)
+    return session.count(f"FROM ({first}) SEMI JOIN ({second}) USING (hash)")
 
 
 class _Pair:

@@ -80,7 +80,7 @@ def _find_winners(feed: Feed, standing: str, session: DuckDBSession) -> int:
         ),
         f"Correct the data, or add to `order_by` a column that tells them apart (`_partition` is the {feed.grain}).",
     )
-    [(applied,)] = session.db.execute("SELECT count(*) FROM winners WHERE _partita_new").fetchall()
+    applied = session.count("FROM winners WHERE _partita_new")
     return int(applied)
 
 
