@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import tempfile
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -101,6 +103,13 @@ def serving(shell, project, *options):
         assert process.poll() is None, log.read_text()
         process.log = log
         yield process
+
+
+def start_afresh(project, pristine):
+    """The old folder is moved, as `serve`'s spare process may be opening the registry, which adds files beside it."""
+    project.folder.rename(tempfile.mkdtemp(dir=project.folder.parent))
+    shutil.copytree(pristine, project.folder, dirs_exist_ok=True)
+    return project
 
 
 def alive(processes):

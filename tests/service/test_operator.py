@@ -10,7 +10,16 @@ from types import SimpleNamespace
 import pytest
 
 from tests.report import chromium
-from tests.service.helpers import add_feed, announced, deliver, hanging_feed, hanging_target, history, serving
+from tests.service.helpers import (
+    add_feed,
+    announced,
+    deliver,
+    hanging_feed,
+    hanging_target,
+    history,
+    serving,
+    start_afresh,
+)
 from tests.support.prefect_server import PATIENCE_SECONDS, wait_for
 from tests.support.project import ROOT, Project
 
@@ -33,9 +42,7 @@ def served(prefect_server, tmp_path_factory):
 @pytest.fixture
 def shop(served):
     """The served pipeline as it was delivered, and never run."""
-    shutil.rmtree(served.project.folder)
-    shutil.copytree(served.pristine, served.project.folder)
-    yield served.project
+    yield start_afresh(served.project, served.pristine)
     assert "Traceback" not in served.service.log.read_text()
 
 

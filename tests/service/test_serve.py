@@ -10,7 +10,17 @@ from zoneinfo import ZoneInfo
 import psutil
 import pytest
 
-from tests.service.helpers import add_feed, alive, deliver, feed_calls, hanging_feed, history, partita, serving
+from tests.service.helpers import (
+    add_feed,
+    alive,
+    deliver,
+    feed_calls,
+    hanging_feed,
+    history,
+    partita,
+    serving,
+    start_afresh,
+)
 from tests.support.prefect_server import finish, wait_for
 from tests.support.project import Project, failed, published
 
@@ -51,9 +61,7 @@ def served(prefect_server, tokyo, tmp_path_factory):
 @pytest.fixture
 def shop(served):
     """The served pipeline as it was delivered, and never run."""
-    shutil.rmtree(served.project.folder)
-    shutil.copytree(served.pristine, served.project.folder)
-    return served.project
+    return start_afresh(served.project, served.pristine)
 
 
 def days_written_by(project, run_id):
