@@ -17,7 +17,7 @@ sources:
   rates:
     path: data/rates/{date:%Y-%m}.csv
     every: month
-    key: currency
+    key: [_partition, currency]
     columns:
       currency: text
       dollars: decimal(10,4)

@@ -93,7 +93,7 @@ class SourceBuilder(Builder):
         resent = repeated | {period: copies for period, copies in resent.items() if copies}
         snapshot = self.state.table(self.table.name)
         late = with_only_late_rows(self.table, snapshot, builds, self.context)
-        keys = {} if self._may_repeat else repeated_keys(self.source, snapshot, builds, self.context)
+        keys = {} if self._may_repeat else repeated_keys(self.table, self.state, builds, self.context)
         return {
             build.period: self._failed_checks(
                 build, resent.get(build.period, []), keys.get(build.period, ""), build.period in late
@@ -116,8 +116,8 @@ class SourceBuilder(Builder):
             )
             failed.append((HAS_NO_COPIES, expected, "; ".join(pairs[:_COPIES_NAMED] + more)))
         elif repeated_key:
-            expected = "one row for each `key`, or an `upsert` that picks the newest, or `allow_duplicates: true`"
-            failed.append((HAS_NO_COPIES, expected, f"its files have several rows with {repeated_key}"))
+            expected = "one row for each `key`, an `upsert` that picks the newest, or `_partition` in the `key`"
+            failed.append((HAS_NO_COPIES, expected, repeated_key))
         if cut := self._files_cut_short(build):
             observed = f"{', '.join(cut)} is only the start of the published file, and may still be being copied"
             failed.append((IS_NOT_CUT_SHORT, "", observed))

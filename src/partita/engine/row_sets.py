@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from partita.core.build import Build, BuildFile
 from partita.core.delivery import Delivery
 from partita.core.period import PartitionKey
-from partita.core.schema import Columns
+from partita.core.schema import Column, Columns
 from partita.core.snapshot import TableSnapshot
 from partita.core.sql import identifier
 from partita.engine.build_job import produce
@@ -18,6 +18,7 @@ from partita.storage.session import DuckDBSession
 from partita.storage.store import raw_key
 
 _IDENTIFIER = re.compile(r"(?i:(^|[_ ])(id|key|no|number|ref|uuid))$|[a-z](Id|ID)$")
+_PLACE = Column("_partita_place", "INTEGER")
 
 
 class RowSets:
@@ -27,28 +28,30 @@ class RowSets:
         self._names = list(names)
         self._session = session
 
-    def stored(self, builds: Iterable[Build]) -> str:
-        """Damaged files are left out, unless `with_damaged_read_again` has replaced them."""
-        store, scratch = self._session.store, []
-        by_schema: dict[Columns, list[BuildFile]] = {(): []}
-        for build in builds:
-            if not build.file.sha256:
-                scratch.append(self.scratch(build.file))
-            elif store.is_intact(*build.file.keys):
-                by_schema.setdefault(build.file.columns, []).append(build.file)
-        selects = [
-            self.select(f"({select_files(store, files, schema, {})})" if files else "range(0)", schema)
-            for schema, files in by_schema.items()
-        ]
-        return f"({' UNION ALL '.join([*selects, *scratch])})"
+    def stored(self, builds: Iterable[Build | None], numbered: bool = False) -> str:
+        """Damaged files are left out, unless `with_damaged_read_again` has replaced them.
+
+        If `numbered`, each row also has its build's `place` among them."""
+        store, selects = self._session.store, [self.select("range(0)", (), "0" if numbered else "")]
+        by_schema: dict[Columns, dict[int, BuildFile]] = {}
+        for place, build in enumerate(builds):
+            if build and not build.file.sha256:
+                selects.append(self.select(scan(build.file.key), build.file.columns, str(place) if numbered else ""))
+            elif build and store.is_intact(*build.file.keys):
+                by_schema.setdefault(build.file.columns, {})[place] = build.file
+        for schema, files in by_schema.items():
+            rows = select_files(store, [*files.values()], schema, {_PLACE: [*files]} if numbered else {})
+            selects.append(self.select(f"({rows})", schema, _PLACE.name if numbered else ""))
+        return f"({' UNION ALL '.join(selects)})"
 
     def scratch(self, file: BuildFile) -> str:
         return f"({self.select(scan(file.key), file.columns)})"
 
-    def select(self, rows: str, columns: Columns) -> str:
+    def select(self, rows: str, columns: Columns, place: str = "") -> str:
         present = {column.name.lower() for column in columns}
         values = [identifier(name) if name.lower() in present else "NULL" for name in self._names]
-        fields = [f"{value}::VARCHAR AS c{place}" for place, value in enumerate(values)]
+        fields = [f"{value}::VARCHAR AS c{number}" for number, value in enumerate(values)]
+        fields += [f"{place} AS place"] if place else []
         return f"SELECT {', '.join(['true AS present', *fields])} FROM {rows}"
 
     def exists(self, select: str) -> bool:
@@ -61,8 +64,8 @@ class RowSets:
 class IdSets(RowSets):
     """The values of an id or a key. A NULL tells no row from another."""
 
-    def select(self, rows: str, columns: Columns) -> str:
-        return f"SELECT * FROM ({super().select(rows, columns)}) WHERE COLUMNS(*) IS NOT NULL"
+    def select(self, rows: str, columns: Columns, place: str = "") -> str:
+        return f"SELECT * FROM ({super().select(rows, columns, place)}) WHERE COLUMNS(*) IS NOT NULL"
 
 
 def undated_columns(source: SourceSettings) -> list[str]:

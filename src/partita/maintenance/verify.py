@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from partita.core.build import Build, Failed
+from partita.core.changeset import Changeset
 from partita.core.checks import HAS_NO_COPIES
 from partita.core.errors import PartitaError
 from partita.core.observer import Observer
@@ -13,13 +14,14 @@ from partita.core.outcome import Remark, Verification
 from partita.core.partition import Partition, is_public
 from partita.core.period import PartitionKey
 from partita.core.request import Command, Request
-from partita.core.snapshot import TableSnapshot
+from partita.core.snapshot import UNPUBLISHED, TableSnapshot
 from partita.engine.build_job import produce
 from partita.engine.builder import Builder
 from partita.engine.executor import chunks
 from partita.engine.kinds import builder_for
 from partita.engine.same_rows import same_rows
 from partita.maintenance.verify_sources import compare_sources
+from partita.planning.overrides import is_accepted
 from partita.planning.scope import selector_terms
 from partita.storage.relations import scan, scan_file
 from partita.storage.session import DuckDBSession, open_session
@@ -92,15 +94,19 @@ def _recompute(builder: Builder, builds: list[Build], found: Verification, obser
         else:
             why = "other inputs than today's" if build.version == status.wanted.version else build.version
             found["not_recomputed"].append(_remark(table.name, build.period, f"built from {why}"))
-    done = 0
+    done, reproduced = 0, list[Build]()
     for chunk in chunks(pairs, workers=1):
         with open_session(builder.context) as session:
             results = produce(table, [spec for _, spec in chunk], session)
             for (build, _), result in zip(chunk, results, strict=True):
                 if problem := _difference(builder, build, result, session):
                     found["problems"].append(_remark(table.name, build.period, problem))
+                # A build that knows of its copies was published only once they had been accepted.
+                elif table.source and isinstance(result, Build) and not build.source.copies:
+                    reproduced.append(build._replace(source=result.source))
         done += len(chunk)
         observer.progress(f"recompute {table.public_name}", done, len(pairs))
+    found["problems"] += _copies(builder, reproduced) if reproduced else ()
     found["recomputed"] += done if is_public(table.name) else 0
 
 
@@ -113,11 +119,19 @@ def _difference(builder: Builder, published: Build, result: Build | Failed, sess
     tolerant = builder.table.kind.computes_floats
     is_same = same_rows(session.db, scan_file(session.store, old), scan(new.key), new.columns, tolerant)
     Path(new.key).unlink()
-    if not is_same:
-        return "a rebuild gives other values than those published"
-    # A build that knows of its copies was published only once they had been accepted.
-    unchecked = [] if published.source.copies else builder.built_in_checks([result])[result.period]
-    return next((check.observed for check in unchecked if check.check == HAS_NO_COPIES), "")
+    return "" if is_same else "a rebuild gives other values than those published"
+
+
+def _copies(builder: Builder, builds: list[Build]) -> Iterator[Remark]:
+    """Judged as if they came today, since they may have been published before a check or a `key` existed."""
+    name, by_period = builder.table.name, {build.period: build for build in builds}
+    snapshot = builder.state.table(name)
+    unpublished = builder.state.apply(Changeset.of(name, heads=dict.fromkeys(by_period, UNPUBLISHED)))
+    for period, checks in builder_for(builder.table, unpublished, builder.context).built_in_checks(builds).items():
+        build, suite = by_period[period], snapshot.head(period).suite
+        for check in checks:
+            if check.check == HAS_NO_COPIES and not is_accepted(snapshot, build, suite, check):
+                yield _remark(name, period, check.observed)
 
 
 def _remark(table: str, period: PartitionKey, problem: str) -> Remark:
