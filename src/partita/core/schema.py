@@ -34,10 +34,6 @@ _NOT_IN_PARQUET = re.compile(
     rf"{_QUOTED}|\b(?:U?HUGEINT|BIGNUM|BIT|TIMESTAMP_M?S)\b(?! [A-Z])|\b(?:ENUM|UNION)\(|\[\d+\]"
 )
 TYPE_CLASH = "no type holds both without loss"
-TYPE_CLASH_REMEDY = (
-    "Cast the column to one type, or rebuild all days together with `partita reprocess`. "
-    "Days that a rollback holds need its `--select TABLE+`."
-)
 FLOAT_TYPES = frozenset({"FLOAT", "DOUBLE"})
 NULL_TYPE = '"NULL"'
 """The type of a bare `NULL AS name`."""
@@ -96,7 +92,8 @@ def unite(schemas: Iterable[Columns]) -> Columns:
             if wider is None:
                 raise PartitaError(
                     f"column {column.name} is {known.type} on some days and {column.type} on others, and {TYPE_CLASH}",
-                    TYPE_CLASH_REMEDY,
+                    "Cast the column to one type, or rebuild all days together with `partita reprocess`. "
+                    "Days that a rollback holds need its `--select TABLE+`.",
                 )
             united[column.name.lower()] = known._replace(type=wider)
     return tuple(united.values())

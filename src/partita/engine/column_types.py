@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from partita.core.build import Build
 from partita.core.errors import PartitaError
 from partita.core.period import PartitionKey
-from partita.core.schema import TYPE_CLASH_REMEDY, Columns, unite
+from partita.core.schema import Columns, unite
 from partita.core.snapshot import Head, TableSnapshot
 
 _CLOSED_REMEDY = (
@@ -33,9 +33,7 @@ def refuse_clashing_types(
     closed = dict.fromkeys(each for period, each in schemas.items() if period not in new and before.is_closed(period))
     # No `reprocess` on main rebuilds those.
     return {
-        period: error.replace(TYPE_CLASH_REMEDY, _CLOSED_REMEDY)
-        if _clash([*closed, new[period].file.columns])
-        else error
+        period: str(PartitaError(error.cause, _CLOSED_REMEDY) if _clash([*closed, new[period].file.columns]) else error)
         for period, error in refused.items()
     }
 
@@ -47,12 +45,12 @@ def clash_after_rollback(table: TableSnapshot, restored: Mapping[PartitionKey, H
         return ""
     left = (build for period, build in builds.items() if period not in restored)
     later = max(left, key=lambda build: build.id, default=None)
-    return f"run {later.run_id} has since built {later.period} with other types, and {clash}" if later else clash
+    return f"run {later.run_id} has since built {later.period} with other types, and {clash}" if later else str(clash)
 
 
-def _clash(schemas: Iterable[Columns]) -> str:
+def _clash(schemas: Iterable[Columns]) -> PartitaError | None:
     try:
         unite(schemas)
     except PartitaError as error:
-        return str(error)
-    return ""
+        return error
+    return None
