@@ -1,7 +1,8 @@
 """What the engine asks of a step. Jobs hold no frames, connections or secrets, and can be pickled."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -10,6 +11,7 @@ from partita.core.delivery import Delivery, Part
 from partita.core.partition import SkippedInput
 from partita.core.period import PartitionKey, Period, describe_range
 from partita.pipeline.spec import DataTest, Table
+from partita.pipeline.state_readers import StateReaders
 from partita.storage.session import ExecutionContext
 
 
@@ -126,12 +128,14 @@ class FetchJob:
     """For `capture: changes`: each period's delivery so far, oldest first, unless it was given up."""
     dated: tuple[Part, ...] = ()
     """For `capture: changes`: the parts of other periods that were read by their dates, before it was set."""
-    before_edit: frozenset[str] = frozenset()
-    """For `capture: changes`: the SHA-256 of each part that another query, table or function gave."""
     given_up: tuple[Period, ...] = ()
     """For `capture: changes`: the periods whose newest capture will never be published, oldest first."""
     keys: tuple[tuple[str, ...], ...] = ()
     """For `capture: changes`: the key of each `upsert` and `scd2` that it feeds."""
+    readers: StateReaders = field(default_factory=StateReaders)
+    """For `capture: changes`: the models that read it past those."""
+    start: date | None = None
+    """For `capture: changes`: the source's first day."""
     is_only_period: bool = False
     """Whether the source has no other period yet, in which the same records could count again."""
     only_checksums: bool = False

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from partita.sources.database.reader import Reader
+from tests.support.project import failed
 from tests.support.remote import Feed
 
 COLUMNS = {"id": "int", "tier": "text", "rev": "bigint"}
@@ -157,37 +158,43 @@ def test_rows_that_are_deleted_or_come_back_as_they_were_are_not_filed(project, 
 
 
 @pytest.mark.parametrize("keys", [{}, {"key": "id"}], ids=str)
-def test_a_corrected_event_is_not_counted_twice_and_waits_for_an_upsert(project, database, keys):
+def test_a_corrected_event_fails_until_an_upsert_reads_it(project, database, keys):
     live = Live(project, database, {}, **keys)
     live.capture()
+    database.run("update live set tier = 'blue' where id = 1; insert into live values (4, 'red', 2)")
 
-    assert live.capture("update live set tier = 'blue' where id = 1; insert into live values (4, 'red', 2)") == [4]
-    assert "1 row changed with no new rev" in live.warnings
-    assert live.capture() == []
-    assert "1 row changed with no new rev" in live.warnings
+    assert "1 row has changed after being captured, going by id" in failed(project.run())["live/2025-05-01"]
 
     live.models = KEYED
     live.declare()
-    assert live.capture() == [1]
-    assert "counts both states" in live.warnings
+    assert live.capture() == [1, 4]
     live.assert_is_mirrored()
 
 
-@pytest.mark.parametrize(("type_", "keys"), [("timestamp", {}), ("text", {"key": ["id", "seen"]})], ids=str)
-def test_an_event_that_gets_the_number_of_a_deleted_one_is_filed(project, database, type_, keys):
-    live = Live(project, database, {}, cursor="id", **keys)
-    live.declare(seen=type_)
+def test_an_event_that_gets_the_number_of_a_deleted_one_is_filed_under_a_key_that_tells_them(project, database):
+    live = Live(project, database, {}, cursor="id", key=["id", "seen"])
+    live.declare(seen="timestamp")
     live.capture("alter table live add column seen text default '2025-05-01 10:00:00'")
 
     assert live.capture("delete from live; insert into live values (1, 'red', 1, '2025-05-02 10:00:00')") == [1]
 
 
-def test_a_table_whose_rows_have_had_several_states_needs_no_key_for_one_more(project, database):
-    live = Live(project, database, {})
+@pytest.mark.parametrize("model", ["", "from live qualify row_number() over (partition by id order by rev desc) = 1"])
+def test_a_log_of_states_needs_no_upsert(project, database, model):
+    if model:
+        project.write("models/newest.sql", model)
+    live = Live(project, database, {"newest": "full"} if model else {}, allow_duplicates=not model)
     live.capture()
-    live.capture(GOLD)
 
-    assert live.capture("update live set tier = 'blue' where id = 1") == [1]
+    assert live.capture(GOLD) == live.capture(BACK) == [1]
+
+
+def test_a_restore_is_followed_beside_a_key_that_has_two_rows(project, database):
+    live = Live(project, database)
+    for script in ("insert into live values (2, 'blue', 500001)", GOLD, BACK):
+        live.capture(script)
+
+    assert project.query("select tier from latest order by id") == [("red",), ("blue",), ("red",)]
 
 
 def test_events_are_filed_once_beside_an_upsert_of_each_groups_last(project, database):
@@ -199,19 +206,37 @@ def test_events_are_filed_once_beside_an_upsert_of_each_groups_last(project, dat
     assert live.capture("delete from live where id in (4, 5)") == []
 
 
-def test_postgres_sends_only_the_rows_that_changed(project, postgres, monkeypatch):
-    live, sent, read = Live(project, postgres), [], Reader.read
-    live.capture("insert into live select n, 'red', n from generate_series(4, 100) n")
+@pytest.fixture
+def sent(monkeypatch):
+    """The number of whole rows in each answer."""
+    counts, read = [], Reader.read
 
     def counted(reader, *arguments):
         rows = read(reader, *arguments)
-        sent.extend(rows.sums()[:1] if "tier" in rows.names else [])
+        counts.extend(rows.sums()[:1] if "tier" in rows.names else [])
         return rows
 
     monkeypatch.setattr(Reader, "read", counted)
+    return counts
+
+
+def test_postgres_sends_only_the_rows_that_changed(project, postgres, sent):
+    live = Live(project, postgres)
+    live.capture("insert into live select n, 'red', n from generate_series(4, 100) n")
+
     live.capture(f"{GOLD}; delete from live where id = 50; update live set tier = 'blue' where id = 7")
     live.capture(days=0)
     live.capture()
     live.capture("insert into live values (101, 'red', 3)")
 
-    assert sum(sent) == 3
+    assert sum(sent) == 100 + 3
+
+
+def test_postgres_does_not_send_the_table_for_a_row_that_is_refused(project, postgres, sent):
+    live = Live(project, postgres, {})
+    live.capture("insert into live select n, 'red', n from generate_series(4, 100) n")
+    postgres.run("update live set tier = 'blue' where id = 7")
+
+    assert failed(project.run())
+    assert live.capture("update live set tier = 'red'; insert into live values (101, 'red', 3)") == [101]
+    assert sent == [100, 1, 1]

@@ -1,5 +1,7 @@
 """A pipeline with the one source `feed`, fetched and read without the engine."""
 
+from datetime import date
+
 import pyarrow.parquet as pq
 
 from partita.core.build import Failed
@@ -12,10 +14,12 @@ from partita.storage.session import ExecutionContext, open_session
 from partita.storage.store import Store
 from tests.support.project import as_period
 
+_START = date(2025, 1, 1)
+
 
 class Feed:
     def __init__(self, project, timezone="UTC", **source):
-        project.configure(start="2025-01-01", timezone=timezone, sources={"feed": source})
+        project.configure(start=str(_START), timezone=timezone, sources={"feed": source})
         self.folder, self._before = project.folder, project.captures_before
         self.table = load_pipeline(project.folder).tables["feed"]
         self.context = ExecutionContext(Store(project.folder / ".partita" / "store"), timezone)
@@ -23,7 +27,7 @@ class Feed:
     def fetch(self, *days, previous=None):
         days = tuple(map(as_period, days))
         captured = (*self._before[previous], previous) if previous else ()
-        job = FetchJob(self.context, self.table, self.folder, days, previous=previous, captured=captured)
+        job = FetchJob(self.context, self.table, self.folder, days, previous=previous, captured=captured, start=_START)
         results = fetch_deliveries(job)
         self._before |= {each: [old for old in captured if old.period != each.period] for each in results}
         assert tuple(result.period for result in results) == days

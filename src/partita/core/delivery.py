@@ -8,6 +8,9 @@ from typing import NamedTuple
 from partita.core.period import PartitionKey
 
 CHECKSUM_MARK = "checksum "
+FIRST_CAPTURE = "first capture"
+WITHOUT = ", without "
+"""In a part's location, it comes before each period that a capture of changes was not compared with."""
 
 
 class Part(NamedTuple):
@@ -27,7 +30,8 @@ class Delivery:
     """Changes when the delivered data does, whatever columns are declared. Empty if nothing was delivered."""
     parts: tuple[Part, ...] = ()
     cursor: str | None = None
-    """Beside a `date_column`, `CHECKSUM_MARK` and a checksum of the period's cursors. Else unused."""
+    """Beside a `date_column`, `CHECKSUM_MARK` and a checksum of the period's cursors. `FIRST_CAPTURE` for a
+    capture of changes that had no other before it."""
     checksums: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Its files' SHA-256, by the XXH3 that a scan took of the same bytes. The registry does not keep these."""
     warnings: tuple[str, ...] = field(default=(), compare=False)
@@ -59,6 +63,11 @@ class StoredDelivery(NamedTuple):
     @property
     def parts(self) -> tuple[Part, ...]:
         return parse_parts(self.parts_json)
+
+    def was_captured_without(self, earlier: PartitionKey) -> bool:
+        """Whether it has filed the rows of that period's capture of changes again."""
+        left_out = (each for part in self.parts for each in part.location.split(WITHOUT)[1:])
+        return bool(self.digest) and (self.cursor == FIRST_CAPTURE or str(earlier) in left_out)
 
     def as_delivery(self) -> Delivery:
         return Delivery(self.period, self.digest, self.parts, self.cursor)

@@ -118,6 +118,11 @@ class SourceBuilder(Builder):
         elif repeated_key:
             expected = "one row for each `key`, an `upsert` that picks the newest, or `_partition` in the `key`"
             failed.append((HAS_NO_COPIES, expected, repeated_key))
+        elif later := self._captured_again(build):
+            expected = "rows that no other capture has"
+            failed.append(
+                (HAS_NO_COPIES, expected, f"the capture of {later} was made without it, and has its rows too")
+            )
         if cut := self._files_cut_short(build):
             observed = f"{', '.join(cut)} is only the start of the published file, and may still be being copied"
             failed.append((IS_NOT_CUT_SHORT, "", observed))
@@ -148,6 +153,16 @@ class SourceBuilder(Builder):
             return None
         has_new_ids = self._resent_files.has_new_ids if self._resent_files else None
         return RepeatedRows(self.table, self.state.table(self.table.name), self.context, has_new_ids)
+
+    def _captured_again(self, build: Build) -> PartitionKey:
+        """As it was skipped, outside the source's days or only on a branch when a later period was captured."""
+        snapshot, period = self.state.table(self.table.name), build.period
+        old = snapshot.head(period).latest
+        is_published = old and old.fingerprint.delivery == build.fingerprint.delivery
+        if self.source.capture != "changes" or not period or is_published or self._may_repeat:
+            return None
+        later = (each for key, each in snapshot.deliveries.newest.items() if key and key > period)
+        return next((each.period for each in later if each.was_captured_without(period)), None)
 
     def _files_cut_short(self, build: Build) -> list[str]:
         snapshot = self.state.table(self.table.name)

@@ -14,7 +14,7 @@ from partita.engine.cut_answers import without_cuts
 from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
 from partita.jobs import FetchJob
 from partita.pipeline.spec import PipelineSpec, Table
-from partita.pipeline.versions import edited_settings
+from partita.pipeline.state_readers import state_readers
 from partita.planning.deliveries import given_up, is_recorded
 from partita.planning.state import State
 from partita.storage.store import raw_key
@@ -99,19 +99,19 @@ def _with_captures(
 ) -> FetchJob:
     """With what a capture of changes is compared to."""
     table, newest = job.table, snapshot.deliveries.newest
-    assert table.source is not None
+    assert table.source and table.source.cursor
     lost = given_up(table.source, snapshot)
     found = (snapshot.published_delivery(key) if key in lost else newest[key] for key in in_order(newest))
     kept = [each for each in found if each]
-    edited = (each for each in kept if edited_settings(each.settings.query, table.fetch_settings.query))
     readers = (pipeline.tables[name] for name in sorted(pipeline.dependants([table.name])))
     return replace(
         job,
         captured=tuple(each.as_delivery() for each in kept),
         dated=tuple(part for each in kept if each.settings.cut and each.period not in periods for part in each.parts),
-        before_edit=frozenset(part.sha256 for each in edited for part in each.parts),
         given_up=lost,
+        start=max(pipeline.start, table.source.start or pipeline.start),
         keys=tuple(dict.fromkeys(each.model.key for each in readers if each.is_keyed)),
+        readers=state_readers(pipeline, table.name, table.source.cursor),
     )
 
 

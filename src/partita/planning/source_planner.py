@@ -118,12 +118,17 @@ class SourcePlanner(TablePlanner):
         due: list[PartitionKey] = [self.snapshot.scan.unfinished] if self.snapshot.scan.unfinished else []
         if period is None or period in due or period not in covered or any(each and each > period for each in newest):
             return due
-        # Changes that were added to this period would not be published, so they wait for the next.
-        if self.source.cursor and (self.snapshot.is_closed(period) or period in given_up(self.source, self.snapshot)):
+        if self.source.cursor and not self._takes_changes(period):
             return due
         is_captured = period in newest and newest[period].digest != "" and period not in self.snapshot.failures
         is_done = is_captured and self.source.capture == "snapshot" and not scope.names_periods
         return due if is_done else [*due, period]
+
+    def _takes_changes(self, period: Period) -> bool:
+        """If not, they wait for the next: they would not be published, or would bring back rolled-back rows."""
+        captured, head = self.snapshot.deliveries.newest.get(period), self.snapshot.head(period)
+        is_rejected = captured and captured.digest in head.rejected_deliveries
+        return not (is_rejected or self.snapshot.is_closed(period) or period in given_up(self.source, self.snapshot))
 
     def undelivered(self, scope: Scope) -> dict[PartitionKey, str]:
         if self.snapshot.scan.error:

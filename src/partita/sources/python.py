@@ -156,7 +156,8 @@ class FunctionFetch:
             calls = list(dict.fromkeys(map(self._arguments, changes.uncovered)))
         answers = [self._staged(result)[0] for result in map(self._call, calls) if result is not None]
         # A frame with no rows may have other columns than the rest.
-        return changes.capture([rows for rows in answers if len(answers) == 1 or not rows.is_empty()], self._session)
+        answers = [rows for rows in answers if len(answers) == 1 or not rows.is_empty()]
+        return changes.capture(answers, self._session, is_whole=not (self._day or "start" in self._bounds))
 
     def _arguments(self, period: PartitionKey, first: PartitionKey = None) -> Arguments:
         assert period is not None

@@ -13,7 +13,7 @@ from partita.core.grain import Grain
 from partita.sources.database.coarse_bounds import check_grain
 from partita.sources.database.conversions import with_casts, with_conversions, without_casts
 
-_OPERATORS: dict[tuple[type, str | None], str] = {
+OPERATORS: dict[tuple[type, str | None], str] = {
     (exp.GTE, "expression"): ">=",
     (exp.LTE, "this"): ">=",
     (exp.Between, "low"): ">=",
@@ -70,7 +70,7 @@ class _NearEnd(NamedTuple):
 
 def check_bounds(query: str, dialect: str, sorts_rows: bool, grain: Grain) -> None:
     """A source that `sorts_rows` leaves out the surplus itself. Two values, as of a validity, may span periods."""
-    if (tree := _parsed(query, dialect)) is None:
+    if (tree := parsed(query, dialect)) is None:
         return
     if not sorts_rows:
         check_grain(tree, grain)
@@ -146,7 +146,7 @@ def respelled(query: str, dialect: str) -> str:
 def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> tuple[str, str] | None:
     """If all that bounds the query is `VALUE = :start`, and a period may have other values than its start: that value,
     and the query for all of a period. `dates` names the columns of its answer that are dates."""
-    if (tree := _parsed(query, dialect)) is None:
+    if (tree := parsed(query, dialect)) is None:
         return None
     name = None
     for bound in list(tree.find_all(exp.Placeholder)):
@@ -157,7 +157,7 @@ def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> t
         value = equality.expression if side is equality.this else equality.this
         if (grain is Grain.DAY and _is_a_date(value, dates)) or (grain is Grain.HOUR and side is not bound):
             return None
-        name, start, end = value.sql(dialect), _spelled(side, ":start"), _spelled(side, ":end")
+        name, start, end = value.sql(dialect), spelled(side, ":start"), spelled(side, ":end")
         whole = exp.and_(exp.GTE(this=value.copy(), expression=start), exp.LT(this=value.copy(), expression=end))
         equality.replace(exp.paren(whole))
     return (name, tree.sql(dialect)) if name else None
@@ -166,7 +166,7 @@ def widened(query: str, dialect: str, grain: Grain, dates: Collection[str]) -> t
 def with_exact_end(query: str, dialect: str, grain: Grain) -> tuple[str, str] | None:
     """If a value's end is only nearly :end: that value, and the query with `< :end`. `<= :end - interval '1 day'`
     misses the last day's times, and `< :start + interval '24 hours'` is off where the clocks change."""
-    if (tree := _parsed(query, dialect)) is None:
+    if (tree := parsed(query, dialect)) is None:
         return None
     name, started = None, {use.value for use in _uses_in(tree, dialect, grain) if use.test == ">= :start"}
     for bound in list(tree.find_all(exp.Placeholder)):
@@ -175,12 +175,12 @@ def with_exact_end(query: str, dialect: str, grain: Grain) -> tuple[str, str] | 
             continue
         end = with_casts(near.sum)
         comparison = end.parent
-        if comparison is None or _OPERATORS.get((type(comparison), end.arg_key)) != near.operator:
+        if comparison is None or OPERATORS.get((type(comparison), end.arg_key)) != near.operator:
             continue
         value = comparison.expression if end is comparison.this else comparison.this
         if near.needs_start and without_casts(value).sql(dialect) not in started:
             continue
-        low, exact = comparison.args.get("low"), _spelled(side, ":end")
+        low, exact = comparison.args.get("low"), spelled(side, ":end")
         starts = [exp.GTE(this=value.copy(), expression=low.copy())] if low else []
         # MySQL would compare a date in text with the text of a midnight.
         is_date = dialect == "mysql" and (isinstance(near.sum, exp.LastDay) or _is_a_date(end, ()))
@@ -192,7 +192,7 @@ def with_exact_end(query: str, dialect: str, grain: Grain) -> tuple[str, str] | 
 
 def with_own_start(query: str, dialect: str, grain: Grain) -> tuple[str, str] | None:
     """If a value's range leaves out :start and includes :end: that value, and the query with them the other way."""
-    if (tree := _parsed(query, dialect)) is None:
+    if (tree := parsed(query, dialect)) is None:
         return None
     name, uses = None, list(_uses_in(tree, dialect, grain))
     for use in uses:
@@ -214,7 +214,7 @@ def _near_end(side: exp.Expr, bound: str, grain: Grain) -> _NearEnd | None:
         return _NearEnd(sum_, "<=", needs_start=not re.fullmatch(_SHORT, length)) if is_near else None
     if isinstance(sum_, exp.LastDay):
         return _NearEnd(sum_, "<=") if grain is Grain.MONTH else None
-    if _adds_a_period(side, grain) and (earlier := _near_end(with_casts(sum_), "end", grain)):
+    if adds_a_period(side, grain) and (earlier := _near_end(with_casts(sum_), "end", grain)):
         return earlier
     if not _is_sum(sum_):
         return None
@@ -235,7 +235,7 @@ def written(tree: exp.Expr, dialect: str) -> str:
     return named.sql(dialect)
 
 
-def _spelled(side: exp.Expr, bound: str) -> exp.Expr:
+def spelled(side: exp.Expr, bound: str) -> exp.Expr:
     """sqlglot would write a parameter in the driver's style."""
     return side.transform(lambda node: exp.var(bound) if isinstance(node, exp.Placeholder) else node)
 
@@ -245,7 +245,7 @@ def _is_sum(node: exp.Expr) -> bool:
     return is_sqlites or isinstance(node, exp.Add | exp.DateAdd)
 
 
-def _adds_a_period(side: exp.Expr, grain: Grain) -> bool:
+def adds_a_period(side: exp.Expr, grain: Grain) -> bool:
     """As in `:start + interval '1 day'`, `date_add(:start, interval 1 day)` and `date(:start, '+1 day')`."""
     return bool(side.parent and _is_sum(side.parent) and re.fullmatch(f"({_LENGTHS[grain]})s?", _length_beside(side)))
 
@@ -256,7 +256,7 @@ def _length_beside(side: exp.Expr) -> str:
     return re.sub(r"interval|cast|\bas\b|[ '+()]", "", "".join(each.sql() for each in others).lower())
 
 
-def _parsed(query: str, dialect: str) -> exp.Expr | None:
+def parsed(query: str, dialect: str) -> exp.Expr | None:
     try:
         return sqlglot.parse_one(query, read=dialect)
     except sqlglot.errors.SqlglotError:
@@ -264,7 +264,7 @@ def _parsed(query: str, dialect: str) -> exp.Expr | None:
 
 
 def _uses(query: str, dialect: str) -> Iterator[_Use]:
-    if (tree := _parsed(query, dialect)) is None:
+    if (tree := parsed(query, dialect)) is None:
         return
     yield from _uses_in(tree, dialect, None)
 
@@ -273,10 +273,10 @@ def _uses_in(tree: exp.Expr, dialect: str, grain: Grain | None) -> Iterator[_Use
     """With a `grain`, one period after :start counts as :end."""
     for bound in tree.find_all(exp.Placeholder):
         side, name = with_conversions(bound, grain or Grain.HOUR), bound.name
-        if grain and name == "start" and side.parent and _adds_a_period(side, grain):
+        if grain and name == "start" and side.parent and adds_a_period(side, grain):
             side, name = with_conversions(side.parent, grain), "end"
         comparison = side.parent
-        operator = _OPERATORS.get((type(comparison), side.arg_key), "")
+        operator = OPERATORS.get((type(comparison), side.arg_key), "")
         if comparison is None or not (operator or isinstance(comparison, exp.EQ)):
             yield _Use("", f":{name}")
         else:

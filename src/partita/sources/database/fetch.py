@@ -16,6 +16,7 @@ from partita.core.period import PartitionKey, Period, periods_between
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.database import connections, mysql
+from partita.sources.database.all_periods import over_all_periods
 from partita.sources.database.bounds import (
     check_bounds,
     has_only_an_end,
@@ -243,11 +244,17 @@ class _Fetch:
                 )
 
     def _capture(self, changes: Changes) -> Delivery:
-        text = self._query.text
-        if self._query.is_bounded and not (starts_a_range(text, self._dialect) or has_only_an_end(text, self._dialect)):
-            return changes.capture([read_whole(self._reader, period) for period in changes.uncovered], self._session)
-        is_range = self._query.is_bounded and starts_a_range(text, self._dialect)
-        statement = self._query.statement(changes.since if is_range else changes.period, changes.period)
-        if self._query.is_postgres and self._query.is_select:
+        query, dialect, period = self._query, self._dialect, changes.period
+        is_range = query.is_bounded and starts_a_range(query.text, dialect)
+        is_whole = not query.is_bounded or has_only_an_end(query.text, dialect)
+        first = changes.since if is_range else period
+        if not is_whole and (text := over_all_periods(query.text, dialect, period.grain)):
+            if not is_range:
+                read_whole(self._reader, period)
+            query, first, is_whole = self._reader.other(text), changes.first, True
+        elif not (is_range or is_whole):
+            return changes.capture([read_whole(self._reader, each) for each in changes.uncovered], self._session, False)
+        statement = query.statement(first, period)
+        if is_whole and query.is_postgres and query.is_select:
             return capture_by_hashes(changes, self._reader, statement, self._session)
-        return changes.capture([self._reader.read(statement)], self._session)
+        return changes.capture([self._reader.read(statement)], self._session, is_whole)

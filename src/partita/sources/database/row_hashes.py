@@ -27,16 +27,17 @@ def capture_by_hashes(changes: Changes, reader: Reader, statement: Statement, se
     hashed = f"hashtextextended(CAST(ROW({fields}) AS text), 0) AS {_HASH}"
     delivered = f"FROM ({statement.sql}\n) delivered"
     whole = replace(statement, sql=f"SELECT *, {hashed} {delivered}")
-    label = "row hashes " + digest_of([repr((compared, changes.job.keys, reader.source.key))])[:16]
+    job, source = changes.job, reader.source
+    # Other readers may want rows that were not filed, or refuse those that were.
+    label = (
+        "row hashes " + digest_of([repr((compared, job.keys, job.readers, source.key, source.allow_duplicates))])[:16]
+    )
 
-    def compare(rows: Rows) -> FiledRows:
+    def compare(rows: Rows, unsent: int = 0) -> FiledRows:
         plain = replace(rows, select=f"SELECT * EXCLUDE ({_HASH}) FROM ({rows.select})", names=rows.names[:-1])
-        return changes.compare([plain], session)
+        return changes.compare([plain], session, unsent)
 
     def deliver(filed: FiledRows, present: str) -> Delivery:
-        # Rows that are held back must come again.
-        if filed.held_back:
-            return changes.deliver(filed, session)
         notes = _difference(present, changes.notes_under(label, with_own=False), session)
         return changes.deliver(filed, session, label, f"{notes} ORDER BY ALL")
 
@@ -50,11 +51,11 @@ def capture_by_hashes(changes: Changes, reader: Reader, statement: Statement, se
         if len(hashes) < _MOST_ASKED_FOR:
             is_new = f"{_HASH} IN (SELECT unnest(CAST(:hashes AS bigint[])))" if hashes else "false"
             rows = reader.read(whole.where(Statement(is_new, {"hashes": hashes})), patience)
-            filed = compare(rows)
+            # By the rows that came, as one may have changed between the two scans.
+            old = f"FROM ({listed.select}) ANTI JOIN ({new}) USING ({_HASH})"
+            filed = compare(rows, session.count(old))
             # Only the whole table shows whether a row is a further one, or stands in for one that was filed.
             if not filed.needs_all_rows:
-                # By the rows that came, as one may have changed between the two scans.
-                old = f"FROM ({listed.select}) ANTI JOIN ({new}) USING ({_HASH})"
                 return deliver(filed, f"{old} UNION ALL SELECT {_HASH} FROM ({rows.select})")
     rows = reader.read(whole)
     return deliver(compare(rows), rows.select)

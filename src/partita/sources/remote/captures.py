@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import takewhile
 
-from partita.core.delivery import Delivery, Part
+from partita.core.delivery import FIRST_CAPTURE, WITHOUT, Delivery, Part
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.core.period import Period
@@ -18,7 +18,6 @@ from partita.storage.session import DuckDBSession
 
 _SEEN = "seen"
 """The format of a part that holds no rows. It marks a capture of changes, and may hold a database's own notes."""
-_WITHOUT = ", without "
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,15 @@ class Changes:
         if not (previous and previous.period and previous.period.grain is self.period.grain):
             return self.period
         seen = _seen_of(previous.parts)
-        is_known = not seen or seen.location.partition(_WITHOUT)[2] == self._location("").partition(_WITHOUT)[2]
+        is_known = not seen or seen.location.partition(WITHOUT)[2] == self._location("").partition(WITHOUT)[2]
         lost = () if is_known else self.job.given_up
         return min([previous.period.shift(1, self.job.context.timezone), self.period, *lost])
+
+    @property
+    def first(self) -> Period:
+        """From here on a source is asked, if that gives the same rows as asking for each period would."""
+        start, zone = self.job.start or self.since.first_day, self.job.context.timezone
+        return min(Period(start).overlapping(self.period.grain, zone)[0], self.since)
 
     @property
     def uncovered(self) -> list[Period]:
@@ -50,31 +55,28 @@ class Changes:
             periods.append(periods[-1].shift(1, self.job.context.timezone))
         return periods
 
-    def capture(self, answers: Sequence[Rows], session: DuckDBSession) -> Delivery:
-        """The answers come oldest first, and may hold some of the same rows."""
-        return self.deliver(self.compare(answers, session), session)
+    def capture(self, answers: Sequence[Rows], session: DuckDBSession, is_whole: bool) -> Delivery:
+        """The answers come oldest first, and may hold some of the same rows. A whole one is of all periods so far."""
+        return self.deliver(self.compare(answers, session, 0 if is_whole else None), session)
 
-    def compare(self, answers: Sequence[Rows], session: DuckDBSession) -> FiledRows:
+    def compare(self, answers: Sequence[Rows], session: DuckDBSession, unsent: int | None) -> FiledRows:
         # Only a database's part holds just its own period's rows.
         earlier = [part for part in self.job.dated if part.location.partition(" ")[0] in ("table", "query")]
         others = [part for part in self.job.dated if part.format == "parquet" and part not in earlier]
         is_first = not (self._earlier or self._so_far.parts or self.job.keys)
-        if others and is_first and FiledRows(self.job, session, list(dict.fromkeys(others)), [], answers).repeats:
+        if others and is_first and FiledRows(self.job, session, [*dict.fromkeys(others)], [], answers, None).repeats:
             raise PartitaError(
                 "the first capture has rows that were read by their dates before, and they would count twice",
                 f"Set the source's `start` to {self.period.first_day}. Then `partita reprocess` drops earlier days.",
             )
         earlier += [part for parts in self._earlier for part in parts if part.format != _SEEN]
         own = [part for part in self._so_far.parts if part.format != _SEEN]
-        return FiledRows(self.job, session, earlier, own, answers)
+        return FiledRows(self.job, session, earlier, own, answers, unsent)
 
     def deliver(self, filed: FiledRows, session: DuckDBSession, label: str = "", notes: str = "") -> Delivery:
         """`notes` is a query whose rows `notes_under` will give back for that label."""
-        if filed.is_restamped and self.job.table.source:
-            raise PartitaError(
-                f"most rows have come again with another {self.job.table.source.cursor}, and would count twice",
-                "Undo the edit to the query or the column, or give the source a `key` without the cursor.",
-            )
+        if filed.fault:
+            raise filed.fault
         so_far = self._so_far
         kept = [rows.keep(self.period) for rows in filed.select_remaining()] if filed.replaces else [so_far]
         kept += [rows.keep(self.period) for rows in filed.added]
@@ -92,14 +94,16 @@ class Changes:
         return list(takewhile(lambda part: part.location == self._location(label), notes))
 
     def _location(self, label: str) -> str:
-        return label + "".join(f"{_WITHOUT}{period}" for period in self.job.given_up)
+        return label + "".join(f"{WITHOUT}{period}" for period in self.job.given_up)
 
     @property
     def _so_far(self) -> Delivery:
         """A period that was captured as a snapshot is replaced."""
         previous = self.job.previous
         is_own = previous and previous.period == self.period and _seen_of(previous.parts)
-        return previous if previous and is_own else Delivery(self.period, "")
+        return (
+            previous if previous and is_own else Delivery(self.period, "", cursor=None if previous else FIRST_CAPTURE)
+        )
 
     @property
     def _earlier(self) -> list[tuple[Part, ...]]:

@@ -1,10 +1,11 @@
 """When two captured rows are the same, and which columns make them two states of one row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from partita.core.schema import is_numeric
 from partita.core.sql import identifier
+from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats.headers import blocked_paths, candidates
 from partita.sources.identifiers import EXPORT_TIME, IDENTIFIER, is_event_id
@@ -19,13 +20,17 @@ _SAMPLE = 100_000
 _TIMES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE")
 
 
+def is_row_id(name: str) -> bool:
+    return name.lower() == "id" or is_event_id(name)
+
+
 def compared_columns(source: SourceSettings, names: Sequence[str]) -> dict[str, str]:
     """The delivered column that holds each declared one, and any id that tells otherwise equal rows apart."""
     found = candidates(names, source.columns)
     for name, column in source.columns.items():
         found.setdefault(name, list(blocked_paths(names, {name: column})))
     held = {name: names[positions[0]] for name, positions in found.items() if positions}
-    ids = (name for name in names if (name.lower() == "id" or is_event_id(name)) and name not in held.values())
+    ids = (name for name in names if is_row_id(name) and name not in held.values())
     # The time of reading would make every row a change.
     steady = {name: held[name] for name in held if name == source.cursor or not EXPORT_TIME.search(name)}
     return {name: name for name in ids} | steady
@@ -33,11 +38,9 @@ def compared_columns(source: SourceSettings, names: Sequence[str]) -> dict[str, 
 
 class Key(NamedTuple):
     columns: Sequence[str] = ()
-    """Unique in each answer."""
-    is_read: bool = False
-    """Whether a reader takes a key's later row for a change."""
+    """Readers take its later row for a change."""
     is_shared: bool = False
-    """Whether rows that were filed together share it."""
+    """Whether rows that were filed together share it and not their ids, so that it may be a group's."""
 
 
 class RowStates:
@@ -45,15 +48,19 @@ class RowStates:
 
     def __init__(self, source: SourceSettings, session: DuckDBSession, compared: Sequence[Rows]) -> None:
         assert source.cursor
-        self._source, self._cursor, self._session = source, source.cursor, session
+        self._source, self.cursor, self._session = source, source.cursor, session
         self._types: dict[str, dict[str, str]] = {}
         everywhere = [compared_columns(source, rows.names) for rows in compared]
         self.lasting = [name for name in everywhere[0] if all(name in each for each in everywhere)]
         """The columns that have always been there. An id that is not declared counts only then."""
         self._columns = list(dict.fromkeys([*source.columns, *self.lasting]))
-        declared = [name for name in source.columns if name in self.lasting and name != self._cursor]
-        self.times = [name for name in declared if source.columns[name].type.startswith("TIMESTAMP")][:1]
-        """The first timestamp beside the cursor, if any."""
+        ids = filter(IDENTIFIER.search, self.lasting)
+        self.ids = sorted(ids, key=lambda name: (name.lower() != "id", not is_row_id(name)))
+        """The columns that are named like an id, with the likeliest to be a row's own first."""
+        self.own_key = source.key if set(source.key) <= set(self.lasting) else ()
+
+    def is_time(self, name: str) -> bool:
+        return name in self._source.columns and self._source.columns[name].type in _TIMES
 
     def hash(self, rows: Rows, columns: Sequence[str] = ()) -> str:
         return f"md5_number(to_json([{', '.join(self.texts(rows, columns or self._columns))}]))"
@@ -82,6 +89,11 @@ class RowStates:
     def select_hashes(self, some: Sequence[Rows], key: Sequence[str]) -> str:
         return " UNION ALL ".join(f"SELECT {self.hash(rows, key)} AS key FROM ({rows.select})" for rows in some)
 
+    def sharing(self, rows: Rows, others: Sequence[Rows], keys: Iterable[Sequence[str]]) -> Rows:
+        """Those of `rows` that agree with one of the others on any of these keys."""
+        tests = (f"{self.hash(rows, key)} IN ({self.select_hashes(others, key)})" for key in keys)
+        return rows.where_from(f"FROM ({rows.select}) WHERE {' OR '.join(tests)}")
+
     def has_two_states(self, some: Sequence[Rows], key: Sequence[str]) -> bool:
         repeated = f"SELECT key FROM ({self.select_hashes(some, key)}) GROUP BY key HAVING count(*) > 1"
         if not self._session.changed(f"CREATE OR REPLACE TEMP TABLE repeated AS {repeated}"):
@@ -92,31 +104,41 @@ class RowStates:
         )
         return self._session.count(states) > self._session.count("FROM repeated")
 
-    def choose_key(self, answers: Sequence[Rows], files: Sequence[Rows], keys: Sequence[Sequence[str]]) -> Key:
-        """`keys` are those of the `upsert` and `scd2` tables downstream."""
-        lasting, times = self.lasting, self.times
-        named = [key for key in keys if set(key) <= set(lasting)]
-        is_renamed = len(named) < len(keys)
-        own = [self._source.key] if self._source.key and set(self._source.key) <= set(lasting) else []
-        others = [name for name in self._source.columns if name in lasting and name != self._cursor]
-        guesses = [[name] for name in lasting if IDENTIFIER.search(name)]
-        guesses += [others[:size] for size in range(1, len(others) + 1)][: None if is_renamed else 1]
-        stamped = [self._cursor, *times, *(name for name in others if name not in times)]
-        guesses += [stamped[:size] for size in range(1, len(stamped) + 1)]
+    def choose_key(self, answers: Sequence[Rows], files: Sequence[Rows], job: FetchJob) -> Key:
+        """Empty if no reader tells the states of a row apart."""
+        named = [key for key in job.keys if set(key) <= set(self.lasting)]
+        is_guessed = len(named) < len(job.keys) or job.readers.picking or self._source.allow_duplicates
+        if not (named or is_guessed):
+            return Key()
+        given = [*named, *([self.own_key] if self.own_key else [])]
+        ids = [[name] for name in self.lasting if is_row_id(name) and (name,) not in given]
         # Any id may be unique in a small answer. Rows that were filed together show more of the table.
         sampled = [f"({self._select_texts(rows, FILE)} LIMIT {_SAMPLE})" for rows in files]
         sampled += [f"({self._select_texts(rows, repr(str(at)))} LIMIT {_SAMPLE})" for at, rows in enumerate(answers)]
         self._session.changed(
             f"CREATE OR REPLACE TEMP TABLE sampled AS SELECT DISTINCT * FROM ({' UNION ALL '.join(sampled)})"
         )
-        for key in (*named, *own, *guesses):
-            listed, is_given = ", ".join(f"c{self._columns.index(name)}" for name in key), key in (*named, *own)
-            is_shared = self._session.count(f"SELECT 1 FROM sampled GROUP BY part, {listed} HAVING count(*) > 1")
-            if is_shared and not (is_given or is_renamed):
-                continue
-            if not any(self.has_two_states([rows], key) for rows in answers):
-                return Key(key, is_renamed or (bool(keys) and is_given), bool(is_shared))
-        return Key()
+        for key in given:
+            if self._is_unique(key, answers):
+                return Key(key, bool(ids) and self._is_shared(key))
+        for guess in self._guesses() if is_guessed else ids:
+            if not self._is_shared(guess) and self._is_unique(guess, answers):
+                # Else the readers' key is a group's, as in an upsert of each customer's last order.
+                return Key(guess if is_guessed else ())
+        return Key(given[0] if given else ())
+
+    def _is_unique(self, key: Sequence[str], answers: Sequence[Rows]) -> bool:
+        return not any(self.has_two_states([rows], key) for rows in answers)
+
+    def _is_shared(self, key: Sequence[str]) -> bool:
+        listed = ", ".join(f"c{self._columns.index(name)}" for name in key)
+        return bool(self._session.count(f"SELECT 1 FROM sampled GROUP BY part, {listed} HAVING count(*) > 1"))
+
+    def _guesses(self) -> list[list[str]]:
+        """For a key that only a model's code names."""
+        others = [name for name in self._source.columns if name in self.lasting and name != self.cursor]
+        ids = [[name] for name in self.ids]
+        return [*ids, *(others[:size] for size in range(1, len(others) + 1))]
 
     def _select_texts(self, rows: Rows, part: str) -> str:
         texts = (f"{text} AS c{at}" for at, text in enumerate(self.texts(rows, self._columns)))
