@@ -68,9 +68,10 @@ def test_a_corrected_row_fails_the_capture(project, database, keys):
     [
         "update sales set sold = '2025-05-02 10:00:00'",
         "update sales set sold = '2025-05-02 10:00:00', amount = 1 where amount = 10",
-        "update sales set id = id + 3",
+        "update sales set id = id + 3 where amount > 10",
+        "update sales set id = id + 3, sold = '2025-05-02 10:00:00'",
     ],
-    ids=["all cursors rise", "a row and its cursor change", "the ids are given anew"],
+    ids=["all cursors rise", "a row and its cursor change", "ids are given anew", "all is loaded again"],
 )
 def test_a_changed_row_is_not_counted_twice(project, database, ids, script):
     assert "count" in Sales(project, database, ids).refusal(script)
@@ -121,6 +122,7 @@ def test_a_model_does_not_sum_the_states_beside_an_upsert(project, database, is_
         "select * from sales where sold >= :start",
         "select * from sales where sold >= :start and sold < :end",
         "select * from sales where date(sold) = date(:start)",
+        "select id, shop_id, sum(amount) amount, sold from sales where sold >= :start group by 1, 2, sold",
         "with new as (select * from sales where :start <= sold) select new.* from new left join (select 1) one on true",
     ],
 )
@@ -171,6 +173,18 @@ def test_a_branchs_capture_is_not_published_beside_mains_first(project, sqlite):
 
     assert "was made without it" in failed(project.publish("more"))["more/2025-05-01"]
     assert project.query("select sum(amount) from more") == [(70,)]
+
+
+def test_a_query_that_sums_each_day_follows_a_late_commit(project, database):
+    day = "date(sold) as sold, min(id) id, min(shop_id) shop_id, sum(amount) amount"
+    models = {"days": {"kind": "upsert", "from": "sales", "key": "sold"}}
+    sales = Sales(
+        project, database, models=models, query=f"select {day} from sales s where s.sold >= :start group by 1"
+    )
+
+    sales.total("insert into sales values (4, 1, 5, '2025-05-01 23:59:00')")
+
+    assert project.query("select amount from days") == [(75,)]
 
 
 def test_a_query_that_sums_its_period_is_not_asked_for_earlier_ones(project, database):

@@ -127,6 +127,15 @@ def test_the_time_of_reading_is_no_change(project, postgres):
     assert live.capture(GOLD) == [1]
 
 
+@pytest.mark.parametrize("value", ["now()", "clock_timestamp()", "case when id = 4 then clock_timestamp() end"])
+def test_a_value_that_differs_in_any_two_scans_hides_no_row(project, postgres, value):
+    live = Live(project, postgres, table=None, query=f"select *, {value} as as_of from live")
+    live.declare(as_of="timestamptz")
+    live.capture()
+
+    assert {1, 4} <= set(live.capture(f"{GOLD}; insert into live values (4, 'red', 900002)"))
+
+
 def test_a_restore_is_followed_beside_a_row_that_is_there_twice(project, database):
     live = Live(project, database)
     for script in ("insert into live select * from live where id = 2", GOLD, BACK):
@@ -230,6 +239,21 @@ def test_postgres_sends_only_the_rows_that_changed(project, postgres, sent):
     live.capture("insert into live values (101, 'red', 3)")
 
     assert sum(sent) == 100 + 3
+
+
+def test_postgres_does_not_send_the_table_for_a_row_that_changes_between_its_scans(
+    project, postgres, sent, monkeypatch
+):
+    live, read = Live(project, postgres), Reader.read
+    live.capture()
+
+    def busy(reader, *arguments):
+        postgres.run("update live set rev = rev + 1 where id = 1")
+        return read(reader, *arguments)
+
+    monkeypatch.setattr(Reader, "read", busy)
+
+    assert (live.capture(), sent) == ([1], [3, 1])
 
 
 def test_postgres_does_not_send_the_table_for_a_row_that_is_refused(project, postgres, sent):

@@ -78,7 +78,7 @@ def run(connection: sa.Connection, statement: Statement, timezone: str, source: 
 
 @contextmanager
 def one_snapshot(connection: sa.Connection) -> Iterator[None]:
-    """For MySQL: the statements within see the same rows, whatever commits meanwhile."""
+    """For MySQL and PostgreSQL: the statements within see the same rows, whatever commits meanwhile."""
     connection.rollback()
     connection.execute(sa.text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
     connection.info[_HOLDS_SNAPSHOT] = True

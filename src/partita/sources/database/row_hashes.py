@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from partita.core.delivery import Delivery, Part
 from partita.core.digest import digest_of
+from partita.sources.database import connections
 from partita.sources.database.queries import Statement
 from partita.sources.database.reader import Reader
 from partita.sources.remote.answers import Rows
@@ -42,21 +43,22 @@ def capture_by_hashes(changes: Changes, reader: Reader, statement: Statement, se
         return changes.deliver(filed, session, label, f"{notes} ORDER BY ALL")
 
     if known := changes.notes_under(label, with_own=True):
-        started = time.monotonic()
-        listed = reader.read(replace(statement, sql=f"SELECT {hashed} {delivered}"))
-        # The next scan takes as long as this one did, and may send nothing until its end.
-        patience = 2 * (time.monotonic() - started)
-        new = f"SELECT {_HASH} FROM ({_difference(listed.select, known, session)}) WHERE copies > 0"
-        hashes = [each for (each,) in session.db.execute(f"{new} LIMIT {_MOST_ASKED_FOR}").fetchall()]
-        if len(hashes) < _MOST_ASKED_FOR:
+        with connections.one_snapshot(reader.connection):
+            started = time.monotonic()
+            listed = reader.read(replace(statement, sql=f"SELECT {hashed} {delivered}"))
+            # The next scan takes as long as this one did, and may send nothing until its end.
+            patience = 2 * (time.monotonic() - started)
+            new = f"SELECT {_HASH} FROM ({_difference(listed.select, known, session)}) WHERE copies > 0"
+            hashes = [each for (each,) in session.db.execute(f"{new} LIMIT {_MOST_ASKED_FOR}").fetchall()]
             is_new = f"{_HASH} IN (SELECT unnest(CAST(:hashes AS bigint[])))" if hashes else "false"
-            rows = reader.read(whole.where(Statement(is_new, {"hashes": hashes})), patience)
-            # By the rows that came, as one may have changed between the two scans.
-            old = f"FROM ({listed.select}) ANTI JOIN ({new}) USING ({_HASH})"
-            filed = compare(rows, session.count(old))
+            asked = whole.where(Statement(is_new, {"hashes": hashes}))
+            rows = reader.read(asked, patience) if len(hashes) < _MOST_ASKED_FOR else None
+        # A row with a value such as `random()` has another hash in each scan.
+        if rows and session.count(f"SELECT DISTINCT {_HASH} FROM ({rows.select})") == len(hashes):
+            filed = compare(rows, session.count(f"FROM ({listed.select}) ANTI JOIN ({new}) USING ({_HASH})"))
             # Only the whole table shows whether a row is a further one, or stands in for one that was filed.
             if not filed.needs_all_rows:
-                return deliver(filed, f"{old} UNION ALL SELECT {_HASH} FROM ({rows.select})")
+                return deliver(filed, listed.select)
     rows = reader.read(whole)
     return deliver(compare(rows), rows.select)
 

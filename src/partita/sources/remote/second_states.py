@@ -30,9 +30,10 @@ class SecondStates:
         # The model that sums may be younger than the changes.
         if self.job.readers.summing and self._given and self.states.has_two_states(self.filed, self._given):
             return self._changed("rows have")
+        is_whole = gone is not None
         if not (new and (gone := self._gone_from_part() if gone is None else gone)):
             return None
-        if not self._key or self._is_renumbered(new, gone):
+        if not self._key or self._is_renumbered(new, gone, is_whole):
             return PartitaError(
                 f"the source has lost {gone:,} of the captured rows and has new ones, "
                 "and no key tells these from changed rows, which would count twice",
@@ -62,10 +63,17 @@ class SecondStates:
         ids = ([name] for name in self.states.ids if not self.states.has_two_states(self.filed, [name]))
         return self._given or next(ids, ())
 
-    def _is_renumbered(self, new: Rows, gone: int) -> bool:
-        """A table that is loaded again gives the same events other ids."""
+    def _is_renumbered(self, new: Rows, gone: int, is_whole: bool) -> bool:
+        """A table that is loaded again gives the same events other ids, and may give them other cursors too."""
+        if self._given or self._count_alike(new, self._key):
+            return False
         rest = [name for name in self.states.lasting if name not in self._key]
-        return not self._given and any(map(self.states.is_time, rest)) and self._count_alike(new, rest) > gone / 2
+        if is_whole and gone == sum(self.session.count(rows.select) for rows in self.filed):
+            rest = [name for name in rest if name != self.states.cursor]
+        elif not any(map(self.states.is_time, rest)):
+            # With no time to tell them, new events are often like those that were purged.
+            return False
+        return bool(rest) and self._count_alike(new, rest) > gone / 2
 
     def _gone_from_part(self) -> int:
         """An answer for some periods should have the filed rows whose cursors it has, and those whose ids it has."""
