@@ -200,7 +200,7 @@ def test_a_later_file_that_corrects_a_row_of_a_keyed_source_is_not_counted_besid
     assert failed(project.run()) == {}
     deliver(project, 1, 1, ["1012,2,2025-05-01 08:01:00,5000"], name="sales/fix_2025-05-01.csv")
 
-    assert "several rows with receipt_no=1012, line=2" in failed(project.run())["sales/2025-05-01"]
+    assert "several rows have receipt_no=1012, line=2" in failed(project.run())["sales/2025-05-01"]
     assert count(project) == 96
 
     newest = {"kind": "upsert", "from": "sales", "key": ["receipt_no", "line"], "order_by": "amount"}

@@ -1,11 +1,14 @@
 """A source's `key` that comes again on another day, as when a correction is sent with the next day's orders."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
+from partita.core.errors import PartitaError
 from partita.core.request import Command
 from partita.maintenance.verify import verify
+from partita.workspace.state import read_state
 from tests.support.project import failed
 
 COLUMNS = {"order_id": "int", "amount": "int"}
@@ -13,6 +16,10 @@ COLUMNS = {"order_id": "int", "amount": "int"}
 
 def orders(day):
     return [f"{day * 100 + number},10" for number in range(5)]
+
+
+def without(order):
+    return [row for row in orders(order // 100) if not row.startswith(f"{order},")]
 
 
 def deliver(project, day, rows=None, name=""):
@@ -58,7 +65,7 @@ def test_a_correction_in_a_later_days_file_is_not_counted_beside_the_order(shop,
 def test_taking_the_order_out_of_the_earlier_file_publishes_both_days(shop):
     deliver(shop, 4, ["102,99", *orders(4)])
     assert failed(shop.run())
-    deliver(shop, 1, [row for row in orders(1) if row != "102,10"])
+    deliver(shop, 1, without(102))
 
     assert failed(shop.run()) == {}
     assert total(shop) == 289
@@ -106,15 +113,155 @@ def test_a_key_may_be_declared_to_recur(shop, settings):
     assert total(shop) == 299
 
 
-def test_a_list_whose_key_lacks_the_partition_passes(project):
-    project.now = datetime(2025, 5, 4, 8, tzinfo=UTC)
-    source = {"path": "rates/{date}.csv", "columns": {"currency": "text", "rate": "int"}, "key": "currency"}
-    project.configure(start="2025-05-01", sources={"rates": source})
-    for day, rows in enumerate(["EUR,1", "EUR,2\nGBP,3\nCHF,4", "EUR,5\nGBP,6"], 1):
-        project.write(f"rates/2025-05-0{day}.csv", f"currency,rate\n{rows}\n")
-        assert failed(project.run(f"2025-05-0{day}")) == {}
+@pytest.mark.parametrize("days", [[1], [1, 2], [1, 2, 3]])
+def test_a_file_that_corrects_most_orders_is_no_list(shop, days):
+    deliver(shop, 4, [f"{row}0" for day in days for row in orders(day)] + orders(4))
 
-    assert project.query("select sum(rate) from rates") == [(21,)]
+    assert f"(one of {5 * len(days)} repeated keys)" in failed(shop.run())["orders/2025-05-04"]
+    assert total(shop) == 150
+
+
+def test_a_correction_that_is_appended_to_its_own_file_is_not_counted_beside_the_order(shop):
+    deliver(shop, 3, [*orders(3), "301,99"])
+
+    assert "several rows have order_id=301" in failed(shop.run())["orders/2025-05-03"]
+    assert total(shop) == 150
+
+
+def test_an_unpartitioned_file_may_not_give_a_key_twice(project):
+    configure(project, path="orders.csv")
+    project.write("orders.csv", "order_id,amount\n1,10\n2,10\n1,12\n")
+
+    assert "several rows have order_id=1" in failed(project.run())["orders"]
+
+
+@pytest.mark.parametrize("kept_by", ["close", "rollback", "date"])
+def test_a_day_whose_loss_is_accepted_has_its_keys_until_it_is_withdrawn(shop, kept_by):
+    (shop.folder / "orders/2025-05-01.csv").unlink()
+    shop.run()
+    shop.accept("orders", "2025-05-01")
+    if kept_by == "close":
+        shop.close("2025-05-02")
+    elif kept_by == "rollback":
+        shop.run()
+        shop.rollback()
+    deliver(shop, 4, ["102,99", *orders(4)])
+
+    assert list(failed(shop.run("2025-05-04" if kept_by == "date" else None))) == ["orders/2025-05-04"]
+    assert total(shop) == 150
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"columns": COLUMNS | {"order_id": "decimal(12,2)"}},
+        {"columns": {"id": {"type": "int", "aliases": ["order_id"]}, "amount": "int"}, "key": "id"},
+    ],
+    ids=["retyped", "renamed"],
+)
+def test_days_of_older_code_keep_their_keys(shop, settings):
+    configure(shop, **settings)
+    deliver(shop, 4, ["102,99", *orders(4)])
+
+    assert "is also in 2025-05-01" in failed(shop.run())["orders/2025-05-04"]
+
+
+def test_a_day_whose_build_is_damaged_keeps_its_keys(shop):
+    with shop.open() as workspace:
+        builds = read_state(workspace).table("orders").published()
+        Path(workspace.context.store.local(builds[min(builds)].file.key)).unlink()
+    deliver(shop, 4, ["102,99", *orders(4)])
+
+    assert "is also in 2025-05-01" in failed(shop.run())["orders/2025-05-04"]
+
+
+def test_an_order_that_moves_out_of_a_closed_day_is_restated_on_a_branch(shop):
+    shop.close("2025-05-02")
+    deliver(shop, 1, without(102))
+    deliver(shop, 4, ["102,99", *orders(4)])
+    assert "which is closed" in failed(shop.run())["orders/2025-05-04"]
+
+    assert failed(shop.on("late").reprocess(atomic=False)) == {}
+    assert failed(shop.publish("late", restate_closed=True, reason="a late correction")) == {}
+    assert total(shop) == 289
+
+
+def test_an_accept_covers_no_repeat_that_comes_after_it(shop):
+    shop.now += timedelta(1)
+    deliver(shop, 5, ["102,99", *orders(5)])
+    shop.run()
+    shop.accept("orders", "2025-05-05")
+    deliver(shop, 4, ["503,1"])
+
+    assert list(failed(shop.run())) == ["orders/2025-05-05"]
+    assert total(shop) == 151
+
+
+@pytest.fixture
+def with_accepted_repeat(shop):
+    deliver(shop, 2, ["304,7", *orders(2)])
+    shop.run()
+    shop.accept("orders", "2025-05-02")
+    assert failed(shop.run()) == {}
+
+
+@pytest.mark.usefixtures("with_accepted_repeat")
+class TestAfterAnAcceptedRepeat:
+    def test_the_day_that_had_the_key_first_is_not_blamed(self, shop):
+        assert problems(shop) == {}
+        deliver(shop, 3, [*orders(3), "399,1"])
+
+        assert failed(shop.run()) == {}
+        assert total(shop) == 158
+
+    @pytest.mark.parametrize("blocked", [1, 3])
+    def test_an_order_moves_whole_or_not_at_all(self, shop, blocked):
+        files = {1: without(102), 3: ["102,99", *orders(3)]}
+        for day, rows in files.items():
+            deliver(shop, day, rows + ["201,1"] * (day == blocked))
+
+        assert len(failed(shop.run())) == 2
+        assert total(shop) == 157
+
+    def test_a_rollback_does_not_restore_an_order_that_another_day_has_since(self, shop):
+        deliver(shop, 1, without(102))
+        removal = shop.run()
+        deliver(shop, 4, ["102,99", *orders(4)])
+        assert failed(shop.run()) == {}
+
+        with pytest.raises(PartitaError, match="order_id=102 is also in 2025-05-04"):
+            shop.rollback(removal["run_id"])
+
+    def test_a_rollback_may_restore_it(self, shop):
+        deliver(shop, 2)
+        removal = shop.run()
+        deliver(shop, 3, [*orders(3), "399,1"])
+        shop.run()
+
+        assert failed(shop.rollback(removal["run_id"])) == {}
+        assert total(shop) == 158
+
+
+def test_a_key_that_is_declared_later_is_checked_by_the_next_run(shop):
+    configure(shop, key=[])
+    deliver(shop, 4, ["102,99", *orders(4)])
+    assert failed(shop.run()) == {}
+    configure(shop)
+
+    assert list(failed(shop.run())) == list(failed(shop.run())) == ["orders/2025-05-04"]
+
+    shop.accept("orders", "2025-05-04")
+    assert failed(shop.run()) == {}
+    assert set(shop.states().values()) == {"current"}
+
+
+def test_a_new_model_that_sums_an_upserts_feed_has_its_key_checked(shop):
+    shop.configure(models={"newest": {"kind": "upsert", "from": "orders", "key": "order_id"}})
+    deliver(shop, 4, ["102,99", *orders(4)])
+    assert failed(shop.run()) == {}
+    shop.write("models/revenue.sql", "select sum(amount) as amount from orders")
+
+    assert "order_id=102 is also in 2025-05-01" in failed(shop.run())["orders/2025-05-04"]
 
 
 def test_verify_finds_the_repeats_that_were_published_before_the_key_was_declared(shop):
@@ -126,7 +273,7 @@ def test_verify_finds_the_repeats_that_were_published_before_the_key_was_declare
     configure(shop)
 
     assert problems(shop) == {
-        "2025-05-02": "its files have several rows with order_id=201",
+        "2025-05-02": "several rows have order_id=201",
         "2025-05-04": "order_id=102 is also in 2025-05-01",
     }
 

@@ -13,6 +13,7 @@ from partita.core.request import Command
 from partita.core.snapshot import Stage, TableSnapshot
 from partita.engine.context import Run
 from partita.engine.data_tests import DataTestGate, validate_table
+from partita.engine.repeated_keys import repeated_keys
 from partita.engine.row_places import Results
 from partita.engine.scheduler import run_table, settle
 from partita.pipeline.spec import DataTest, DataTestKind, Table
@@ -187,7 +188,7 @@ def require_unique_values(rollback: Rollback, state: State, workspace: Workspace
             continue
         tests = [each for each in table.suite.data_tests if each.kind is DataTestKind.UNIQUE]
         restored = {key: head.latest for key, head in changes.heads.items() if head.latest}
-        if not (tests and restored and table.is_partitioned):
+        if not ((tests or state.pipeline.checked_key(table)) and restored and table.is_partitioned):
             continue
         then = workspace.registry.heads(workspace.registry.find_run(rollback.run_id)[2])[1][name]
         later = {
@@ -201,6 +202,11 @@ def require_unique_values(rollback: Rollback, state: State, workspace: Workspace
             validate_table(table, tests, {**restored, **rest}, restored, {}, state, workspace.context)[0]
             for rest in ({}, later)
         )
+        earlier = {key: old for key in later if key in then and (old := then[key].latest)}
+        for found, rest in (alone, earlier), (together, later):
+            repeats = repeated_keys(table, restored | rest, restored, rest, state, workspace.context)
+            for period, result in repeats.items():
+                found[period].append(result)
         for period, results in together.items():
             for result in (each for each in results if each.blocks and each not in alone[period]):
                 raise PartitaError(

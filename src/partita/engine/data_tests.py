@@ -1,4 +1,4 @@
-"""The data tests of a table's gate. They see the whole table, so they run once all its new builds are known."""
+"""A table's data tests, and a source's `key`. They see the whole table, so they run once all its builds are known."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,6 +13,7 @@ from partita.core.snapshot import Head, Stage, TableSnapshot
 from partita.engine.context import Run
 from partita.engine.gate import blocking_error, replaced_rows
 from partita.engine.inputs import InputResolver
+from partita.engine.repeated_keys import repeated_keys
 from partita.engine.row_places import Results, with_places
 from partita.jobs import DataTestJob
 from partita.pipeline.spec import DataTest, Table
@@ -41,7 +42,11 @@ class DataTestGate:
         failed = set(blocked)
         # A blocked build gives way to the published one, which the rest have yet to be compared with.
         while pending:
-            found = self.validate(tests, {**changes.apply_to(self._before).published(), **pending}, pending, failed)
+            whole = {**changes.apply_to(self._before).published(), **pending}
+            found = self.validate(tests, whole, pending, failed)
+            published, context = self._before.published(), self._run.workspace.context
+            for key, result in repeated_keys(self._table, whole, pending, published, self._others, context).items():
+                found[key].append(result)
             failing = [key for key in in_order(pending) if key in blocked or any(each.blocks for each in found[key])]
             if failing and self._table.reads_itself:
                 failing = failing[:1]

@@ -15,7 +15,6 @@ from partita.engine.log import RunLog
 from partita.engine.mark_clashes import refuse_mark_clashes
 from partita.engine.moved_rows import refuse_moved_rows
 from partita.engine.overwritten_files import with_only_late_rows
-from partita.engine.repeated_keys import repeated_keys
 from partita.engine.repeated_rows import RepeatedRows
 from partita.engine.resent_files import ResentFiles
 from partita.engine.withheld import withheld_builds
@@ -93,17 +92,12 @@ class SourceBuilder(Builder):
         resent = repeated | {period: copies for period, copies in resent.items() if copies}
         snapshot = self.state.table(self.table.name)
         late = with_only_late_rows(self.table, snapshot, builds, self.context)
-        keys = {} if self._may_repeat else repeated_keys(self.table, self.state, builds, self.context)
         return {
-            build.period: self._failed_checks(
-                build, resent.get(build.period, []), keys.get(build.period, ""), build.period in late
-            )
+            build.period: self._failed_checks(build, resent.get(build.period, []), build.period in late)
             for build in builds
         }
 
-    def _failed_checks(
-        self, build: Build, resent: Sequence[tuple[str, str]], repeated_key: str, is_late: bool
-    ) -> list[CheckResult]:
+    def _failed_checks(self, build: Build, resent: Sequence[tuple[str, str]], is_late: bool) -> list[CheckResult]:
         failed, rows, rejected = [], build.file.rows, build.rows_dropped
         if rows == 0 and (rejected or not self.source.allow_empty):
             observed = f"all {rejected:,} rows were rejected" if rejected else "the delivery is empty"
@@ -115,9 +109,6 @@ class SourceBuilder(Builder):
                 f"new rows each {self.source.every}, a `date_column`, or `allow_duplicates: true`" if resent else ""
             )
             failed.append((HAS_NO_COPIES, expected, "; ".join(pairs[:_COPIES_NAMED] + more)))
-        elif repeated_key:
-            expected = "one row for each `key`, an `upsert` that picks the newest, or `_partition` in the `key`"
-            failed.append((HAS_NO_COPIES, expected, repeated_key))
         elif later := self._captured_again(build):
             expected = "rows that no other capture has"
             failed.append(

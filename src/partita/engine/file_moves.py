@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from partita.core.build import Build, BuildFile
 from partita.core.period import PartitionKey, Period
 from partita.core.schema import is_numeric
-from partita.engine.row_sets import IdSets, RowSets, candidate_keys, identifier_columns
+from partita.engine.row_sets import RowSets, candidate_ids, identifier_columns
 from partita.pipeline.settings import SourceSettings
 from partita.storage.session import DuckDBSession
 
@@ -37,7 +37,7 @@ class FileMoves:
         self._published, self._changed = published, changed
         self._growths = [new.file.rows - published[key].file.rows for key, new in changed.items() if key in published]
         # Files that list a key on several days are snapshots or changes, whose rows do not move.
-        ids = (IdSets(key, session) for key in (candidate_keys(source) if len(published) > 1 else ()))
+        ids = candidate_ids(source, session) if len(published) > 1 else []
         self._ids = [each for each in ids if not each.has_repeats(each.stored(published.values()))]
         # A row may be redated as it moves.
         undated = [name for name, each in source.columns.items() if not each.type.startswith(("DATE", "TIMESTAMP"))]

@@ -64,7 +64,9 @@ def apply_verdicts(
         }
         results = with_places(table, snapshot, by_period, results, run)
         # The data tests file the whole verdict.
-        for suite in {suites[key] for key in results if results[key] and not table.suite.data_tests}:
+        for suite in {
+            suites[key] for key in results if results[key] and not builder.state.pipeline.is_tested_whole(table)
+        }:
             run.writer.add_verdicts(suite, {by_period[key].id: results[key] for key in results if suites[key] == suite})
         for verdict in verdicts:
             period, build, head = verdict.period, by_period[verdict.period], snapshot.head(verdict.period)

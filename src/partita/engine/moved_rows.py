@@ -10,7 +10,7 @@ from partita.core.delivery import Delivery
 from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.snapshot import TableSnapshot
 from partita.engine.file_moves import FileMoves
-from partita.engine.row_sets import RowSets, candidate_keys, read_again, undated_columns, with_damaged_read_again
+from partita.engine.row_sets import RowSets, candidate_ids, read_again, undated_columns, with_damaged_read_again
 from partita.jobs import FetchJob
 from partita.pipeline.spec import Table
 from partita.planning.closed import explain_closed_move
@@ -139,8 +139,7 @@ class _Comparison:
 
     def _has_passed_on(self, period: Period, are_among: Callable[[RowSets, str, str], bool]) -> bool:
         """Rows that were edited as they moved are told by an id, if no two published rows share one."""
-        for key in candidate_keys(self._source) if len(self._published) > 1 else ():
-            ids = RowSets(key, self._session)
+        for ids in candidate_ids(self._source, self._session) if len(self._published) > 1 else ():
             own, new = ids.stored(self._builds([period])), ids.stored(self._changed.values())
             gained = f"({new} EXCEPT ALL {ids.stored(self._builds(self._changed))})"
             have_moved = ids.exists(own) and are_among(ids, own, gained)
@@ -196,7 +195,7 @@ class _Comparison:
     def _trades(self, period: Period, now: BuildFile | None) -> bool:
         old, gained = self._published_rows([period]), f"({self._new} EXCEPT ALL {self._old})"
         shares_a_file = bool(self._places & self._places_on(period))
-        if any(self._trades_an_id(key, period, now) for key in candidate_keys(self._source)):
+        if any(self._trades_an_id(ids, period, now) for ids in candidate_ids(self._source, self._session)):
             return True
         if now is None:
             # Its rows cannot be read, so any of them may have left, and any may have come.
@@ -214,9 +213,8 @@ class _Comparison:
         gained = f"({self._rows.scratch(now)} EXCEPT ALL {self._published_rows([period])})"
         return self._rows.exists(f"{gained} INTERSECT ({self._old} EXCEPT ALL {self._new})")
 
-    def _trades_an_id(self, key: tuple[str, ...], period: Period, now: BuildFile | None) -> bool:
+    def _trades_an_id(self, ids: RowSets, period: Period, now: BuildFile | None) -> bool:
         """An id tells a row that was edited as it moved, if no two rows share one, before or after."""
-        ids = RowSets(key, self._session)
         old, new = ids.stored(self._builds([period])), ids.scratch(now) if now else ids.stored([])
         before, after = ids.stored(self._builds(self._changed)), ids.stored(self._changed.values())
         has_left = f"({old} EXCEPT {new}) INTERSECT ({after} EXCEPT {before})"

@@ -1,7 +1,7 @@
 """Builds as sets of rows, for telling which rows have come, gone or moved."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from partita.core.build import Build, BuildFile
 from partita.core.delivery import Delivery
@@ -68,6 +68,14 @@ class IdSets(RowSets):
         return f"SELECT * FROM ({super().select(rows, columns, place)}) WHERE COLUMNS(*) IS NOT NULL"
 
 
+class _KeySets(IdSets):
+    """A declared `key` still tells rows apart after a few repeats have been accepted."""
+
+    def has_repeats(self, rows: str) -> bool:
+        keys = f"SELECT *, count(*) AS copies FROM {rows} GROUP BY ALL"
+        return self.exists(f"SELECT 1 FROM ({keys}) HAVING 2 * sum(copies) FILTER (copies > 1) >= sum(copies)")
+
+
 def undated_columns(source: SourceSettings) -> list[str]:
     """The date is what a move changes."""
     return [name for name in source.columns if name != source.date_column]
@@ -84,6 +92,10 @@ def candidate_keys(source: SourceSettings) -> list[tuple[str, ...]]:
     return [*((name,) for name in identifier_columns(source)), *([source.key] if is_compound else [])]
 
 
+def candidate_ids(source: SourceSettings, session: DuckDBSession) -> list[IdSets]:
+    return [(_KeySets if key == source.key else IdSets)(key, session) for key in candidate_keys(source)]
+
+
 def read_again(table: Table, deliveries: Sequence[Delivery], session: DuckDBSession) -> dict[PartitionKey, BuildFile]:
     """Scratch files with the rows that today's code reads from raw, for the deliveries that it can read."""
     kept = [each for each in deliveries if all(session.store.exists(raw_key(part.sha256)) for part in each.parts)]
@@ -97,13 +109,14 @@ def with_damaged_read_again(
     table: Table,
     snapshot: TableSnapshot,
     session: DuckDBSession,
+    also: Container[PartitionKey] = (),
 ) -> dict[PartitionKey, Build]:
-    """The builds, with a scratch file for each damaged one of a source's `periods`. Its rows are still published."""
+    """The builds, with a scratch file for each of a source's `periods` that is damaged, or `also` to be read again."""
     deliveries = [
         Delivery(period, "", delivery.parts)
         for period in builds.keys() & periods
         if (delivery := snapshot.deliveries.behind(builds[period]))
-        and not session.store.is_intact(*builds[period].file.keys)
+        and (period in also or not session.store.is_intact(*builds[period].file.keys))
     ]
     files = read_again(table, deliveries, session) if deliveries else {}
     return {period: build._replace(file=files.get(period, build.file)) for period, build in builds.items()}

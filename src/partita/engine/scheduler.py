@@ -42,7 +42,7 @@ def settle(table: Table, changes: TableChanges, state: State, run: Run, with_blo
     """Takes out the heads that cannot stand beside the rest of the table, until none does."""
     changes = _without_refused(table, changes, state, run)
     tests = [test for test in table.suite.data_tests if test not in table.late_tests]
-    while table.suite.data_tests:
+    while state.pipeline.is_tested_whole(table):
         tested = DataTestGate(table, state.table(table.name), state, run).apply(tests, changes, with_blocked)
         changes = tested if tested.heads == changes.heads else _without_refused(table, tested, state, run)
         if changes.heads == tested.heads:

@@ -10,7 +10,7 @@ from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.snapshot import Stage
 from partita.engine.context import Run
 from partita.engine.file_moves import FileMoves
-from partita.engine.row_sets import IdSets, RowSets, candidate_keys, undated_columns, with_damaged_read_again
+from partita.engine.row_sets import RowSets, candidate_ids, undated_columns, with_damaged_read_again
 from partita.pipeline.spec import Table
 from partita.planning.rollback import Rollback, UndoneRun
 from partita.planning.state import State
@@ -109,7 +109,7 @@ def _require_both_steps(undone: UndoneRun, rollback: Rollback, state: State, wor
         whole_rows = [undated_columns(table.source)] if table.can_move_rows else []
         with open_session(workspace.context) as session:
             snapshots = _readable(table, changed, before, state, session)
-            ids = [IdSets(each, session) for each in candidate_keys(table.source)]
+            ids = candidate_ids(table.source, session)
             for rows in (*(RowSets(names, session) for names in whole_rows), *ids):
                 # Over two runs, like values are often chance. They tell a row only if no two of the table share them.
                 if _trade(rows, restored, kept, snapshots) and not any(
@@ -199,7 +199,7 @@ def _trade_rows(
         moves = FileMoves(table.source, old, {key: new[key] for key in other if key in new}, session)
         return any(moves.trades(period, new.get(period)) for period in one)
     # A row that was edited as it moved is told by an id that no two rows share.
-    ids = (IdSets(key, session) for key in candidate_keys(table.source))
+    ids = candidate_ids(table.source, session)
     unique = (rows for rows in ids if not any(map(rows.has_repeats, _sides(rows, [*one, *other], snapshots))))
     return trade(RowSets(undated_columns(table.source), session)) or any(map(trade, unique))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from partita.core.build import Build, Failed
 from partita.core.changeset import Changeset
-from partita.core.checks import HAS_NO_COPIES
+from partita.core.checks import HAS_NO_COPIES, CheckResult
 from partita.core.errors import PartitaError
 from partita.core.observer import Observer
 from partita.core.outcome import Remark, Verification
@@ -19,6 +19,7 @@ from partita.engine.build_job import produce
 from partita.engine.builder import Builder
 from partita.engine.executor import chunks
 from partita.engine.kinds import builder_for
+from partita.engine.repeated_keys import repeated_keys
 from partita.engine.same_rows import same_rows
 from partita.maintenance.verify_sources import compare_sources
 from partita.planning.overrides import is_accepted
@@ -107,6 +108,7 @@ def _recompute(builder: Builder, builds: list[Build], found: Verification, obser
         done += len(chunk)
         observer.progress(f"recompute {table.public_name}", done, len(pairs))
     found["problems"] += _copies(builder, reproduced) if reproduced else ()
+    found["problems"] += _repeated_keys(builder, builds)
     found["recomputed"] += done if is_public(table.name) else 0
 
 
@@ -125,13 +127,23 @@ def _difference(builder: Builder, published: Build, result: Build | Failed, sess
 def _copies(builder: Builder, builds: list[Build]) -> Iterator[Remark]:
     """Judged as if they came today, since they may have been published before a check or a `key` existed."""
     name, by_period = builder.table.name, {build.period: build for build in builds}
-    snapshot = builder.state.table(name)
     unpublished = builder.state.apply(Changeset.of(name, heads=dict.fromkeys(by_period, UNPUBLISHED)))
     for period, checks in builder_for(builder.table, unpublished, builder.context).built_in_checks(builds).items():
-        build, suite = by_period[period], snapshot.head(period).suite
-        for check in checks:
-            if check.check == HAS_NO_COPIES and not is_accepted(snapshot, build, suite, check):
-                yield _remark(name, period, check.observed)
+        yield from _unaccepted(builder, by_period[period], [each for each in checks if each.check == HAS_NO_COPIES])
+
+
+def _repeated_keys(builder: Builder, builds: list[Build]) -> Iterator[Remark]:
+    table, state = builder.table, builder.state
+    published, periods = state.table(table.name).published(), {build.period for build in builds}
+    for period, check in repeated_keys(table, published, periods, {}, state, builder.context).items():
+        yield from _unaccepted(builder, published[period], [check])
+
+
+def _unaccepted(builder: Builder, build: Build, checks: list[CheckResult]) -> Iterator[Remark]:
+    snapshot = builder.state.table(builder.table.name)
+    for check in checks:
+        if not is_accepted(snapshot, build, snapshot.head(build.period).suite, check):
+            yield _remark(builder.table.name, build.period, check.observed)
 
 
 def _remark(table: str, period: PartitionKey, problem: str) -> Remark:

@@ -254,6 +254,15 @@ class Table:
         return (*key, "valid_from") if self.kind is Kind.SCD2 else key
 
     @property
+    def key_spans_periods(self) -> bool:
+        """Whether no two periods of this source may deliver one `key`."""
+        if not (self.source and self.is_partitioned) or self.source.capture:
+            return False
+        # A database or API with a `date_column` is asked again for the period that a row seems to have left.
+        is_asked_again = self.source.date_column and not self.source.path
+        return not (is_asked_again or {"_partition", self.source.date_column} & set(self.source.key))
+
+    @property
     def declares_all_columns(self) -> bool:
         return self.source is not None or self.reads_itself
 
@@ -326,6 +335,18 @@ class PipelineSpec:
         """Whether only keyed tables read it. They take a key's later row for a change, and count the key once."""
         readers = [each for each in self.tables.values() if table.name in each.inputs]
         return bool(readers) and all(each.is_keyed for each in readers)
+
+    def checked_key(self, table: Table) -> list[str]:
+        """The columns of a source's `key`, unless it may be delivered twice."""
+        source = table.source
+        if not (source and source.key and (source.path or table.key_spans_periods)):
+            return []
+        may_repeat = source.allow_duplicates or self.is_feed(table)
+        return [] if may_repeat else [name for name in source.key if name != "_partition"]
+
+    def is_tested_whole(self, table: Table) -> bool:
+        """Whether some check sees all its partitions together."""
+        return bool(table.suite.data_tests or self.checked_key(table))
 
     def ancestors(self, name: str, until: Collection[str] = ()) -> list[str]:
         """Parents first. The search stops at the tables in `until`, and leaves them out."""

@@ -83,15 +83,22 @@ class TablePlanner(ABC):
     def suite_digest(self, period: PartitionKey, inputs: InputState) -> str:
         """That of the checks which the partition is due. A month that `start` or `end` cuts is never whole."""
         if not self.table.suite.digest:
-            return ""
+            return self.table.suite.digest_for(False, self._also_checked)
         calendar = self.calendar
         is_cut = (
             period is not None
             and calendar.spans(period)
             and (period.first_day < calendar.start or period.last_day > (calendar.end or period.last_day))
         )
-        others = inputs.checked_against + WITH_REPLACED * self.state.pipeline.shows_replaced_rows(self.table)
-        return self.table.suite.digest_for(inputs.is_partial or is_cut, others)
+        return self.table.suite.digest_for(inputs.is_partial or is_cut, inputs.checked_against + self._also_checked)
+
+    @cached_property
+    def _also_checked(self) -> str:
+        """What its readers or its `key` add to the suite."""
+        pipeline = self.state.pipeline
+        if names := pipeline.checked_key(self.table):
+            return f"+key{digest_of([*sorted(names), str(self.table.key_spans_periods)])[:8]}"
+        return WITH_REPLACED * pipeline.shows_replaced_rows(self.table)
 
     def is_checked(self, period: PartitionKey, inputs: InputState) -> bool:
         """Whether the published rows have passed today's checks."""
@@ -102,8 +109,8 @@ class TablePlanner(ABC):
             return False
         suite = self.table.suite
         # Release 0.1.0 filed every verdict under the suite's own digest.
-        is_whole = passed in (suite.digest, suite.digest_for(False, inputs.checked_against))
-        is_whole = is_whole and not self.state.pipeline.shows_replaced_rows(self.table)
+        is_whole = passed == suite.digest_for(False, inputs.checked_against + self._also_checked)
+        is_whole = is_whole or (passed == suite.digest and not self._also_checked)
         return is_whole or passed == self.suite_digest(period, inputs)
 
     def is_tested_though_stale(self, own_reason: RebuildReason | None) -> bool:
