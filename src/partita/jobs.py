@@ -35,6 +35,8 @@ class BuildSpec:
     """For a model that may reach back: `inputs`, each with the partition before those that it sees."""
     histories: tuple[Input, ...] = ()
     """For a window in time order or a lookup of the latest row: the last partitions before those that it sees."""
+    distant_histories: tuple[Input, ...] = ()
+    """For a window with no length: the partitions before `histories`, in which its groups may have been last seen."""
     samples: tuple[Input, ...] = ()
     """For a search for the next event: a partition that the model does not see, from before those or else after."""
     uncaptured: tuple["UncapturedInput", ...] = ()

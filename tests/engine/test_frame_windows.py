@@ -65,7 +65,7 @@ def test_a_total_with_no_start_fails(project):
 def test_weights_are_measured_in_a_model_that_takes_no_date(project):
     errors = run(project, "total.ewm(com=3).mean()", 1, head=HEAD.replace("sales, date", "sales"))
 
-    assert "lookback: 6 " in errors[f"out/{DAYS[2]}"]
+    assert "lookback: 48 " in errors[f"out/{DAYS[2]}"]
 
 
 @pytest.mark.parametrize("rows", ["total.diff()", "daily.assign(n=daily.groupby('shop').n.shift())"])

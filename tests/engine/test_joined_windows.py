@@ -146,3 +146,40 @@ TODAY = "with today as (from orders where ts >= $start) "
 def test_a_lookup_of_the_row_before_may_be_kept_to_the_day(project, code):
     assert run(project, code) == {}
     assert project.query("select n from out where n is not null order by n") == [(5,), (6,), (7,)]
+
+
+BEFORE = "with p as (select {key}, ts as seen, amount as before from orders) "
+SMALL = "with p as (select {key}, ts, id as other from orders where amount > 9 and hour(ts) < 9) "
+SPELLINGS = [
+    BEFORE + "select * exclude (visit) from orders o asof left join (select {key} as who, seen, before from p) q "
+    "on who = o.{key} and o.ts > q.seen",
+    "select id, n from (select * replace (n + 1 as n) from orders o asof left join "
+    "(select {key} as who, ts, amount as n from orders) p on who = o.{key} and o.ts > p.ts)",
+    SMALL + "select * from orders asof left join p using ({key}, ts)",
+    SMALL + "select id, other from orders o asof left join p using ({key}, ts)",
+    SMALL + "select id, other from orders asof join p using ({key}, ts)",
+    "select o.id, amount from (select id, ts, {key} from orders) o asof left join orders b "
+    "on b.{key} = o.{key} and o.ts > b.ts",
+    BEFORE + "select id, before from orders asof left join p on p.{key} = orders.{key} and ts > seen",
+    BEFORE + "select id, before from orders o asof left join p on p.{key} = o.{key} and ts - interval 1 second >= seen",
+    "select id, before from orders o asof left join (select {key} as who, id as last, amount as before from orders) "
+    "on who = o.{key} and last < id",
+    f"with pairs as (select o.id, b.amount from orders o join orders b on {EARLIER}) "
+    "select id, sum(amount) as n from pairs group by id",
+]
+
+
+@pytest.mark.parametrize("code", SPELLINGS)
+def test_the_spelling_of_a_join_changes_no_verdict(project, code):
+    assert days_with(run(project, code)) == DAYS[1:]
+
+
+@pytest.mark.parametrize("code", SPELLINGS)
+def test_no_spelling_fails_within_the_day_though_rows_tie(project, code):
+    assert run(project, code, "visit", rows=tied_orders_of) == {}
+
+
+def test_pairs_may_be_counted_in_another_select(project):
+    pairs = "select a.amount, b.amount as other from orders a join orders b on a.customer = b.customer and a.id < b.id"
+
+    assert run(project, f"select amount, other, count(*) as n from ({pairs}) group by all") == {}

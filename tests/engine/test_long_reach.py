@@ -201,26 +201,26 @@ def test_a_merge_with_all_earlier_rows_is_a_total_with_no_start(project, total, 
     )
 
 
-def test_a_span_of_weights_is_a_length(project):
-    assert "lookback: 6 " in run(project, "daily.ewm(span=7).mean().iloc[-1]", 1)[f"out/{DAYS[2]}"]
-    assert run(project, "daily.ewm(span=2).mean().iloc[-1]", 1) == {}
+def test_weights_reach_as_far_as_they_count(project):
+    assert "lookback: 48 " in run(project, "daily.ewm(span=7).mean().iloc[-1]", 1)[f"out/{DAYS[2]}"]
+    assert run(project, "daily.ewm(span=1).mean().iloc[-1]", 1) == {}
 
 
 @pytest.mark.parametrize(
     ("weights", "needed"),
     [
-        ("alpha=0.1", 18),
-        ("com=3", 6),
-        ("halflife=7", 20),
-        ("halflife='7D', times=pd.to_datetime(daily.index)", 20),
-        ("alpha=0.7", 0),
-        ("halflife='12h', times=pd.to_datetime(daily.index)", 0),
+        ("alpha=0.1", 131),
+        ("com=3", 48),
+        ("halflife=7", 139),
+        ("halflife='7D', times=pd.to_datetime(daily.index)", 139),
+        ("alpha=0.7", 11),
+        ("halflife='12h', times=pd.to_datetime(daily.index)", 9),
     ],
 )
-def test_other_weights_count_as_their_span(project, weights, needed):
+def test_weights_count_however_they_are_given(project, weights, needed):
     errors = run(project, f"daily.reset_index(drop=True).ewm({weights}).mean().iloc[-1]", 1)
 
-    assert [f"lookback: {needed} " in each for each in errors.values()] == [True] * bool(needed)
+    assert [f"lookback: {needed} " in each for each in errors.values()] == [True]
 
 
 def test_a_model_that_reads_itself_carries_its_weighted_mean_on(project):

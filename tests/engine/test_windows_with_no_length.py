@@ -285,7 +285,7 @@ def test_a_number_may_start_again_in_a_text_with_the_date(project):
     assert project.query("select max(n), count(distinct n) from out") == [("2025-05-03-4", 12)]
 
 
-@pytest.mark.parametrize(("order", "days"), [("day, amount desc", []), ("day", DAYS[1:])])
+@pytest.mark.parametrize(("order", "days"), [("day, amount desc", []), ("day, id", []), ("day", DAYS[1:])])
 def test_a_snapshot_may_be_ranked_after_its_own_date(project, order, days):
     def snapshot(place):
         return [f"{at},2025-01-01 00:00:00,{DAYS[place]},ann,,{at}" for at in range(3)]

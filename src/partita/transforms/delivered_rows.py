@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from partita.core.build import Input
+from partita.core.period import Period
 from partita.core.schema import Column
 from partita.core.sql import identifier, literal
 from partita.storage.relations import PARTITION, select_input
@@ -42,26 +43,30 @@ class DeliveredRows:
         rows = self._before.builds[0].file.rows
         return self._holds(f"SELECT 2 * count(*) > {rows} FROM ({before} INTERSECT ALL {latest})")
 
-    def first_serial(self, column: Column) -> int | None:
-        """The least id that the model sees, if those of the history lie below it, but for a few."""
-        name = identifier(column.name)
-        [(first, is_rising)] = self._session.db.execute(
-            f"SELECT min(_first), 100 * count(*) FILTER ({name} >= _first) < count({name}) "
-            f"FROM ({self._select(self._last_unseen)}), (SELECT min({name}) AS _first FROM ({self._select(self.seen)}))"
+    def serial_test(self, column: Column) -> Callable[[str], str] | None:
+        """If most ids that the model sees lie above the history's: gives a condition that only the history's meet."""
+        name, seen, before = identifier(column.name), self._select(self.seen), self._select(self._last_unseen)
+        [(first, is_rising, is_apart)] = self._session.db.execute(
+            f"SELECT _first, _low > _high, _first > _last FROM "
+            f"(SELECT min({name}) AS _first, quantile_disc({name}, 1 / 3) AS _low FROM ({seen})), "
+            f"(SELECT max({name}) AS _last, quantile_disc({name}, 0.9) AS _high FROM ({before}))"
         ).fetchall()
-        return int(first) if is_rising else None
+        test = f"< {literal(first)}" if is_apart else f"NOT IN (SELECT {name} FROM ({seen}) WHERE {name} IS NOT NULL)"
+        return (lambda value: f"{value} {test}") if is_rising else None
 
     def stays(self, column: Column, keys: Collection[str]) -> bool:
         """Whether keys come again and none has a new value, as with the balance that an account was opened with."""
-        rows = select_input(self._session.store, self._all, with_partition=True)
+        rows = self._select(self._all)
         return self._holds(
             f"SELECT max(n) = 1 FROM (SELECT count(DISTINCT {identifier(column.name)}) AS n FROM ({rows}) "
             f"GROUP BY ({', '.join(map(identifier, keys))}) HAVING count(DISTINCT {PARTITION.name}) > 1)"
         )
 
-    def earlier_test(self, time: Column) -> Callable[[str], str]:
+    def earlier_test(self, time: Column, start: Period) -> Callable[[str], str]:
         """Gives a condition that the history's times meet, and none that the model sees, though some came late."""
-        first, moment = literal(self.seen.builds[0].period), f"{as_time(time)}::TIMESTAMPTZ"
+        # A month may be ordered by its first day, though that day has no rows.
+        first = f"least({literal(self.seen.builds[0].period)}::TIMESTAMPTZ, {literal(start)}::TIMESTAMPTZ)"
+        moment = f"{as_time(time)}::TIMESTAMPTZ"
         late = f"FROM ({self._select(self.seen)}) WHERE {moment} < {first}"
         if not self._holds(f"SELECT count(*) {late}"):
             return lambda value: f"{value} < {first}"
@@ -70,7 +75,7 @@ class DeliveredRows:
         return lambda value: f"{value} < {first} AND {value} NOT IN ({times})"
 
     def _select(self, rows: Input) -> str:
-        return select_input(self._session.store, rows)
+        return select_input(self._session.store, rows, with_partition=True)
 
     def _holds(self, select: str) -> bool:
         return bool(self._session.db.execute(select).fetchall()[0][0])

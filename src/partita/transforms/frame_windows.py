@@ -30,6 +30,7 @@ from partita.storage.session import DuckDBSession
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.matching import sort_of
 from partita.transforms.named_counts import ORDERS_BY
+from partita.transforms.window_replays import FADED_WEIGHT
 from partita.transforms.windows_ahead import WINDOWS_AHEAD
 
 
@@ -139,19 +140,20 @@ def note_rolling(method: Callable[..., Any], rows: Any, /, *arguments: Any, **op
 
 
 def note_weighted(method: Callable[..., Any], rows: Any, /, *arguments: Any, **options: Any) -> Any:
-    """An `ewm` has no end, but one that sees less than its `span` is not the mean that was asked for."""
+    """An `ewm` has no end, but its weights fade."""
     result = method(rows, *arguments, **options)
     # Without `adjust`, the model's own last result stands for all earlier rows.
     if (watch := _WATCH.get()) and (result.adjust or not watch.reads_itself):
-        _note(rows, result.times, partial(_span_of, result))
+        _note(rows, result.times, partial(_fading_of, result))
     return result
 
 
-def _span_of(weighted: Any) -> int | pd.Timedelta:
-    """Without its own row. However the weights are given, under a seventh of them lies further back."""
+def _fading_of(weighted: Any) -> int | pd.Timedelta:
+    """How far back the weight that counts lies."""
+    steps = -math.log(FADED_WEIGHT) / math.log1p(1 / weighted._com) if weighted._com else 1
     if weighted.times is None:
-        return math.ceil(round(2 * float(weighted._com), 6))
-    return cast("pd.Timedelta", pd.Timedelta(weighted.halflife) * (2 / math.log1p(1 / weighted._com)))
+        return math.ceil(steps) - 1
+    return cast("pd.Timedelta", pd.Timedelta(weighted.halflife) * steps)
 
 
 def _reach_of(rolling: Any) -> int | pd.Timedelta:

@@ -234,10 +234,10 @@ class _NextEvents(_LaterRows):
         trials, zone = self._trials, self._trials.session.timezone
         times = tuple(each for table in tables for each in self.dates[table])
         if trials.table.python:
-            return frame_windows_read(trials, 1, change, times, is_in_order=True)
+            return frame_windows_read(trials, 1, lambda _: change, times, is_in_order=True)
         last = (seen.builds[-1].period for seen in trials.spec.inputs if seen.table in tables)
         end = max(each.bounds(zone)[1] for each in (trials.own, *last) if each)
-        return sql_windows_read(trials, 1, change, times, lambda time: f"{time} >= {literal(end)}")
+        return sql_windows_read(trials, 1, lambda _: change, times, lambda time: f"{time} >= {literal(end)}")
 
     def _dates_of(self, seen: Input) -> Columns:
         trials, rows = self._trials, sum(each.file.rows for each in seen.builds)

@@ -19,7 +19,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy._core import fromnumeric
 from pandas._libs import lib
-from pandas.api.typing import DataFrameGroupBy, Expanding, Rolling, SeriesGroupBy
+from pandas.api.typing import DataFrameGroupBy, Expanding, ExponentialMovingWindow, Rolling, SeriesGroupBy
 from pandas.core import frame as frames
 from pandas.core import nanops, series  # type: ignore[attr-defined]
 from pandas.core.arrays import categorical
@@ -49,9 +49,11 @@ from partita.transforms.window_replays import (
     RUNNING,
     STATISTICS,
     STEPS,
+    WEIGHTED,
     note_slice,
     note_sort,
     replay_asof,
+    replay_first,
     replay_numpy,
     replay_statistic,
     replay_window,
@@ -302,6 +304,9 @@ _RULES: list[tuple[object, str, Method]] = [
     (fromnumeric, "_wrapit", replay_numpy),
     (pd.Series, "__array_ufunc__", replay_numpy),
     *((owner, name, replay_statistic) for owner in (Expanding, Rolling) for name in STATISTICS),
+    *((ExponentialMovingWindow, name, replay_statistic) for name in WEIGHTED),
+    *((pd.DataFrame, name, replay_first) for name in ("duplicated", "drop_duplicates")),
+    (DataFrameGroupBy, "head", replay_first),
     *((owner, "sort_values", note_sort) for owner in (pd.Series, pd.DataFrame)),
     *((owner, "_slice", note_slice) for owner in (pd.Series, pd.DataFrame)),
     *((owner, "describe", _describe) for owner in (pd.Series, pd.DataFrame)),

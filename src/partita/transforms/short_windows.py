@@ -33,6 +33,7 @@ from partita.transforms.open_windows import may_need_all_rows
 
 _REACHES_BACK = re.compile(r"\.(rolling|shift|diff|pct_change|ewm)\(|\b(date|start|end)\b")
 _HISTORY_PERIODS, _HISTORY_PARTITIONS, _HISTORY_ROWS = 400, 100, 1_000_000
+_DISTANT_ROWS = 20_000_000
 _Names = frozenset[tuple[str, str]]
 
 
@@ -50,11 +51,15 @@ class WindowDoubts:
         if self._may_reach_back or counted_distances(self._table, spec.inputs):
             longer = tuple(lengthened(seen) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
-        has_window = rows_before(self._table, spec.inputs) or may_need_all_rows(self._table, spec.inputs)
+        is_open = may_need_all_rows(self._table, spec.inputs)
+        has_window = is_open or rows_before(self._table, spec.inputs)
         latest = looked_up(self._table, spec.inputs) | looked_up_by_date(self._table, spec.inputs, self._tables)
-        if wanted := [seen for seen in spec.inputs if has_window or seen.table in latest]:
-            histories = (self._history(spec.period, seen, snapshot_of) for seen in wanted)
-            spec = replace(spec, histories=tuple(each for each in histories if each.builds))
+        for seen in (each for each in spec.inputs if has_window or each.table in latest):
+            unseen = self._unseen(spec.period, seen, -1, snapshot_of)
+            if (history := _latest_of(seen, islice(unseen, _HISTORY_PARTITIONS), _HISTORY_ROWS)).builds:
+                spec = replace(spec, histories=(*spec.histories, history))
+            if is_open and (distant := _latest_of(seen, unseen, _DISTANT_ROWS)).builds:
+                spec = replace(spec, distant_histories=(*spec.distant_histories, distant))
         if may_take_next_event(self._table, spec.inputs):
             samples = (self._sample(spec.period, seen, snapshot_of) for seen in spec.inputs)
             spec = replace(spec, samples=tuple(each for each in samples if each.builds))
@@ -82,17 +87,6 @@ class WindowDoubts:
     def _sample(self, own: PartitionKey, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input:
         builds = (build for step in (-1, 1) for build in self._unseen(own, seen, step, snapshot_of))
         return replace(seen, builds=tuple(islice(builds, 1)))
-
-    def _history(self, own: PartitionKey, seen: Input, snapshot_of: Callable[[str], TableSnapshot]) -> Input:
-        """The latest partitions with rows before those that the model sees."""
-        builds: list[Build] = []
-        rows = 0
-        for build in self._unseen(own, seen, -1, snapshot_of):
-            builds.append(build)
-            rows += build.file.rows
-            if len(builds) == _HISTORY_PARTITIONS or rows > _HISTORY_ROWS:
-                break
-        return replace(seen, builds=tuple(reversed(builds)))
 
     def _lengthened(self, own: PartitionKey, snapshot_of: Callable[[str], TableSnapshot], seen: Input) -> Input | None:
         """With the last partition that has rows in the period before those that the model sees."""
@@ -133,6 +127,15 @@ class WindowDoubts:
             except SqlError as error:
                 self._errors[key] = error
         return self._errors[key]
+
+
+def _latest_of(seen: Input, unseen: Iterator[Build], most_rows: int) -> Input:
+    builds: list[Build] = []
+    for build in unseen:
+        builds.append(build)
+        if (most_rows := most_rows - build.file.rows) < 0:
+            break
+    return replace(seen, builds=tuple(reversed(builds)))
 
 
 def _column_rows(rows: Input | None, column: Column) -> Input | None:

@@ -7,7 +7,6 @@ the window: one that counts rows stops heeding it once copies of the latest part
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import accumulate
 
 from partita.core.build import Input
 from partita.core.errors import PartitaError
@@ -21,12 +20,19 @@ from partita.transforms.delivered_rows import DeliveredRows
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.latest_rows import looked_up
 from partita.transforms.named_counts import rows_before
-from partita.transforms.open_windows import Roles, frame_windows_read, may_need_all_rows, sql_windows_read, window_times
-from partita.transforms.stored_times import may_be_serial
+from partita.transforms.open_windows import (
+    Change,
+    Roles,
+    Test,
+    frame_windows_read,
+    may_need_all_rows,
+    sql_windows_read,
+    window_ids,
+    window_times,
+)
 from partita.transforms.trials import MOST_MADE_UP_ROWS, Trials, with_rows
-
-_RECENT_ROWS = 50_000
-"""Most windows with no length are right, and pay for the trial each period. One group that comes back shows a fault."""
+from partita.transforms.window_cuts import Groups
+from partita.transforms.window_history import telling_history
 
 
 def refuse_sparse_windows(trials: Trials) -> None:
@@ -61,18 +67,17 @@ def _refusal_of_open_window(trials: Trials) -> PartitaError:
     )
 
 
-def _latest_of(history: Input) -> Input:
-    totals = accumulate(each.file.rows for each in reversed(history.builds))
-    return replace(history, builds=history.builds[-max(2, sum(each <= _RECENT_ROWS for each in totals)) :])
-
-
-def _serials(feeds: list[DeliveredRows]) -> dict[str, int]:
-    """The ids that rise in each table that has them, with the least that the model sees."""
-    firsts: dict[str, list[int | None]] = {}
+def _serials(trials: Trials, feeds: list[DeliveredRows]) -> dict[str, Test]:
+    """The ids that rise in each table that has them."""
+    tests: dict[str, list[Test | None]] = {}
     for feed in feeds:
-        for each in filter(may_be_serial, feed.seen.columns):
-            firsts.setdefault(each.name.lower(), []).append(feed.first_serial(each))
-    return {name: min(each or 0 for each in found) for name, found in firsts.items() if None not in found}
+        for each in window_ids(trials.table, feed.seen):
+            tests.setdefault(each.name.lower(), []).append(feed.serial_test(each))
+    return {name: _all_of(list(filter(None, found))) for name, found in tests.items() if all(found)}
+
+
+def _all_of(tests: list[Test]) -> Test:
+    return lambda value: " AND ".join(dict.fromkeys(each(value) for each in tests)) or "false"
 
 
 def _openings(trials: Trials, feeds: list[DeliveredRows], events: set[str]) -> frozenset[str]:
@@ -133,7 +138,7 @@ class _Gaps:
             if seen.table in self._histories and any(each.file.rows for each in seen.builds)
         ]
         dated = [(feed, each) for feed in feeds for each in window_times(trials.table, feed.seen) if feed.follow(each)]
-        times, serials = tuple(each for _, each in dated), _serials(feeds)
+        times, serials = tuple(each for _, each in dated), _serials(trials, feeds)
         if not (times or serials):
             return False
         events = {feed.seen.table for feed, each in dated if feed.are_events(each)}
@@ -141,20 +146,20 @@ class _Gaps:
         openings = _openings(trials, feeds, events) if len(feeds) > 1 or events else frozenset()
         plain = [(feed, each) for feed, each in dated if not (trials.lookback or feed.seen.table in events)]
         stamps = frozenset(each.name.lower() for feed, each in plain if feed.are_a_list())
-        roles = Roles(tuple(serials.items()), openings, stamps)
+        roles = Roles(serials, openings, stamps)
         # A table with no time, such as the orders' items, must be there for the history to be joined to.
         tables = [feed.seen.table for feed in feeds if any(feed is each for each, _ in dated) or not feed.are_a_list()]
 
-        def change(seen: Input) -> Input:
-            return replace(seen, earlier=(_latest_of(self._histories[seen.table]),)) if seen.table in tables else seen
+        def change(groups: Groups) -> Change:
+            shown = telling_history(trials, [self._histories[each] for each in tables], groups)
+            return lambda seen: replace(seen, earlier=(shown[seen.table],)) if seen.table in shown else seen
 
         if trials.table.python:
             is_in_order = bool(trials.lookback or events)
             return frame_windows_read(trials, -1, change, times, is_in_order, roles)
-        tests = [feed.earlier_test(each) for feed, each in dated]
-        return sql_windows_read(
-            trials, -1, change, times, lambda time: " AND ".join(each(time) for each in tests), roles
-        )
+        start = trials.own.shift(-trials.lookback, trials.session.timezone)
+        is_unseen = _all_of([feed.earlier_test(each, start) for feed, each in dated])
+        return sql_windows_read(trials, -1, change, times, is_unseen, roles)
 
     def hide_latest_rows(self) -> list[str]:
         """The inputs that are looked up, if their history changes the rows and an older copy of it then does not."""

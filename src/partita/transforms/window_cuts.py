@@ -3,16 +3,18 @@
 On the same rows, only those windows tell the two texts apart, whatever else the model adds up.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from partita.pipeline.sql_parser import parse
-from partita.transforms.joined_windows import Bound, asof_bounds, hide_matches, open_bounds
+from partita.transforms.joined_windows import Bound, asof_bounds, filter_matches, matched_on, open_bounds
 from partita.transforms.latest_rows import tables_behind
 from partita.transforms.named_counts import is_time, with_aliases
+from partita.transforms.window_firsts import first_dates, group_keys, number_distinct_rows
+from partita.transforms.window_keys import as_instant, names_behind, only_groups, renames, with_renames
 from partita.transforms.window_offsets import is_labelled_by_period, sql_offsets
 
 _RANKINGS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.PercentRank, exp.CumeDist, exp.Ntile)
@@ -43,50 +45,101 @@ class Reach(NamedTuple):
     """Other tables' columns that may hold a total of the periods before."""
     stamps: frozenset[str] = frozenset()
     """The dates of snapshots, of which the model sees one."""
+    labels: frozenset[str] = frozenset()
+    """The columns that may name a group."""
+
+
+Groups = frozenset[frozenset[str]]
+"""For each window, the names of the columns that its groups' keys come from."""
+
+
+class _Found(NamedTuple):
+    tree: exp.Expr
+    windows: list[tuple[exp.Window, exp.Expr]]
+    bounds: list[Bound]
+    asofs: list[Bound]
+    firsts: list[exp.Min]
+
+
+def _find(text: str, reach: Reach) -> _Found | None:
+    if not (tree := parse(text).tree):
+        return None
+    number_distinct_rows(tree := tree.copy())
+    reach = reach._replace(serials=with_renames(tree, reach.serials), labels=with_renames(tree, reach.labels))
+    windows = list(_open_windows(tree, reach))
+    if reach.step > 0:
+        return _Found(tree, windows, [], [], [])
+    times, days = with_aliases(tree, reach.times), with_renames(tree, reach.days)
+    # Bounds on plain dates are refused when the folder is read.
+    names = reach.serials | (with_renames(tree, reach.times) - days)
+    bounds = list(open_bounds(tree, names, reach.openings, reach.has_lookback))
+    # With a `lookback`, an ASOF join is tried as a lookup of the latest row.
+    asofs = [] if reach.has_lookback else list(asof_bounds(tree, times | reach.serials, days))
+    return _Found(tree, windows, bounds, asofs, list(first_dates(tree, times, days)))
 
 
 @lru_cache(maxsize=1024)
-def has_windows(text: str, reach: Reach) -> bool:
-    if not (tree := parse(text).tree):
-        return False
-    return bool(any(_open_windows(tree.copy(), reach)) or _open_bounds(tree, reach) or _asof_bounds(tree, reach))
+def window_groups(text: str, reach: Reach) -> Groups:
+    """Empty if it has no such window."""
+    if not (found := _find(text, reach)):
+        return frozenset()
+    keys = [each.args.get("partition_by") or _keys_of(each)[:1] for each, _ in found.windows]
+    keys += [matched_on(each) for each in (*found.bounds, *found.asofs)]
+    keys += [group_keys(select) for each in found.firsts if (select := each.parent_select)]
+    return frozenset(names_behind(each, found.tree) for each in keys)
 
 
-def cut_windows(text: str, reach: Reach, is_unseen: Callable[[exp.Expr], str]) -> tuple[str, str] | None:
-    """The text with whole windows, and with each one's groups split by a condition on its time.
+def cut_windows(text: str, reach: Reach, is_unseen: Callable[[str, Sequence[str]], str]) -> tuple[str, str]:
+    """The text with whole windows, and with each one's groups split by a condition on its time and that column's names.
 
     Rows that meet it are dropped after the last window. The texts differ in one sign, so rows flow in the same order.
     """
-    if not (has_windows(text, reach) and (tree := parse(text).tree)):
-        return None
-    tree = tree.copy()
-    found = [(window, is_unseen(time)) for window, time in _open_windows(tree, reach)]
-    bounds, asofs = _open_bounds(tree, reach), _asof_bounds(tree, reach)
+    found = _find(text, reach)
+    assert found is not None
+    tree, origins, signs = found.tree, renames(found.tree), []
+
+    def is_seen(time: exp.Expr) -> exp.Expr:
+        name = time.name.lower() if isinstance(time, exp.Column) else ""
+        return exp.var(f"(({is_unseen(time.sql('duckdb'), (name, origins.get(name, name)))}) IS NOT TRUE)")
+
+    def is_whole() -> exp.Expr:
+        # A constant would be folded, and give each text its own plan.
+        signs.append(sign := exp.Literal.number(2))
+        return exp.LT(this=exp.Rand(), expression=sign)
+
+    def is_kept(time: exp.Expr) -> exp.Expr:
+        return exp.or_(is_whole(), is_seen(time), copy=False)
+
+    windows = [(window, is_seen(time)) for window, time in found.windows]
     for window in list(tree.find_all(exp.Window)):
         _break_ties(window)
-    selects = [select for window, _ in found if (select := window.parent_select)]
-    signs = [exp.Literal.number(2) for _ in found]
-    for (window, condition), sign in zip(found, signs, strict=True):
-        if (select := window.parent_select) and not any(_feeds(select, each, tree) for each in selects):
-            select.qualify(exp.var(f"({condition}) IS NOT TRUE"), copy=False)
+    nodes = (
+        *(each for each, _ in windows),
+        *(each.comparison for each in (*found.bounds, *found.asofs)),
+        *found.firsts,
+    )
+    selects = [select for each in nodes if (select := each.parent_select)]
+    lasts = [select for select in selects if not any(_feeds(select, each, tree) for each in selects)]
+
+    def last_of(node: exp.Expr) -> exp.Select | None:
+        return next((each for each in lasts if each is node.parent_select), None)
+
+    for bound in found.asofs:
+        if (select := last_of(bound.comparison)) and not any(each.parent_select is select for each, _ in windows):
+            select.where(is_seen(bound.own), copy=False)
+        filter_matches(bound, is_kept(bound.earlier))
+    for least in found.firsts:
+        if select := last_of(least):
+            select.having(exp.LogicalOr(this=is_seen(least.this)), copy=False)
+        least.set("this", exp.case().when(is_kept(least.this), least.this, copy=False))
+    for window, condition in windows:
+        if select := last_of(window):
+            select.qualify(condition.copy(), copy=False)
         cut = window.copy()
-        cut.append("partition_by", exp.var(f"({condition})"))
-        # A constant would be folded, and give each text its own plan.
-        window.replace(
-            exp.case().when(exp.LT(this=exp.Rand(), expression=sign), window.copy(), copy=False).else_(cut, copy=False)
-        )
-    for bound, earlier, own in bounds:
-        signs.append(sign := exp.Literal.number(2))
-        is_whole = exp.LT(this=exp.Rand(), expression=sign)
-        is_seen, is_own = (exp.var(f"({is_unseen(each)}) IS NOT TRUE") for each in (earlier, own))
-        bound.replace(
-            exp.Paren(this=exp.and_(bound.copy(), is_own, exp.or_(is_whole, is_seen, copy=False), copy=False))
-        )
-    for bound, earlier, own in asofs:
-        if select := bound.parent_select:
-            signs += hide_matches(select, earlier, is_unseen(earlier))
-            if not any(select is each or _feeds(select, each, tree) for each in selects):
-                select.where(exp.var(f"({is_unseen(own)}) IS NOT TRUE"), copy=False)
+        cut.append("partition_by", condition)
+        window.replace(exp.case().when(is_whole(), window.copy(), copy=False).else_(cut, copy=False))
+    for node, earlier, own in found.bounds:
+        node.replace(exp.Paren(this=exp.and_(node.copy(), is_seen(own), is_kept(earlier), copy=False)))
     whole = tree.sql("duckdb")
     for sign in signs:
         sign.set("this", "-2")
@@ -158,24 +211,22 @@ def _open_windows(tree: exp.Expr, reach: Reach) -> Iterator[tuple[exp.Window, ex
         # A group's last row can only be the period's, so its first is meant to be too.
         if _end_taken(window) < 0 and window.args.get("partition_by") in closed:
             continue
-        time = _time_of(window, reach)
-        is_serial = isinstance(time, exp.Column) and time.name.lower() in reach.serials
-        if not (time and (is_serial or is_time(time, times))) or _is_within_period(window, time, tree, reach):
+        keys = _time_keys(window, reach, times)
+        if not (keys and _is_time(keys[0], reach, times)) or _is_within_period(window, keys[0], tree, reach):
             continue
         if reach.openings.isdisjoint(sql_offsets(window, _function_of(window), tree)):
-            yield window, _as_instant(time, window)
+            yield window, as_instant(keys, window)
 
 
-def _open_bounds(tree: exp.Expr, reach: Reach) -> list[Bound]:
-    """Those of plain dates are refused when the folder is read."""
-    names = reach.serials | (reach.times - reach.days) if reach.step < 0 else frozenset()
-    return list(open_bounds(tree, names, reach.openings, reach.has_lookback))
+def _is_time(key: exp.Expr, reach: Reach, times: frozenset[str]) -> bool:
+    return (isinstance(key, exp.Column) and key.name.lower() in reach.serials) or is_time(key, times)
 
 
-def _asof_bounds(tree: exp.Expr, reach: Reach) -> list[Bound]:
-    """With a `lookback` they are tried as lookups of the latest row."""
-    names = reach.times | reach.serials
-    return [] if reach.has_lookback or reach.step > 0 else list(asof_bounds(tree, names, reach.days))
+def _keys_of(window: exp.Window) -> list[exp.Ordered]:
+    """Those that order a group's rows."""
+    order, groups = window.args.get("order"), window.args.get("partition_by") or ()
+    keys: list[exp.Ordered] = order.expressions if order else []
+    return [each for each in keys if each.this not in groups] or keys
 
 
 def _end_taken(window: exp.Window) -> int:
@@ -200,23 +251,24 @@ def _spell_out(window: exp.Window) -> None:
             window.set(name, window.args.get(name) or parts.get(name))
 
 
-def _time_of(window: exp.Window, reach: Reach) -> exp.Expr | None:
-    """What may be the time along which it reads that way."""
-    function, order = _function_of(window), window.args.get("order")
-    if not order:
-        return _least_of(function) if reach.step < 0 else None
-    keys = window.args.get("partition_by") or ()
-    first = next((each for each in order.expressions if each.this not in keys), order.expressions[0])
-    if first.this.name.lower() in reach.stamps and order.expressions[-1].args.get("desc"):
-        # A ranking of the snapshot by value.
-        first = order.expressions[-1]
-    side = "preceding" if bool(first.args.get("desc")) == (reach.step > 0) else "following"
+def _time_keys(window: exp.Window, reach: Reach, times: frozenset[str]) -> list[exp.Expr]:
+    """What may be the time along which it reads that way, and the keys after that."""
+    function, keys = _function_of(window), _keys_of(window)
+    if not keys:
+        return [least] if reach.step < 0 and (least := _least_of(function)) else []
+    is_ranking = isinstance(function, _RANKINGS)
+    is_listed = is_ranking and not window.args.get("partition_by")
+    if keys[0].this.name.lower() in reach.stamps and keys[1:] and (is_listed or keys[-1].args.get("desc")):
+        # A ranking of the snapshot.
+        return []
+    # A ranking in the order of another key gives the period's line numbers.
+    while keys[1:] and not (is_ranking or _is_time(keys[0].this, reach, times)) and only_groups(keys[0], reach.labels):
+        keys = keys[1:]
+    side = "preceding" if bool(keys[0].args.get("desc")) == (reach.step > 0) else "following"
     is_counted = _counts_rows(function, window.args.get("spec"), side)
-    if reach.step > 0:
-        return first.this if is_counted else None
     # A count of rows within `lookback` has a trial of its own, for gaps.
     is_open = _has_no_end(function, window.args.get("spec"), side) or (is_counted and not reach.has_lookback)
-    return first.this if is_open else None
+    return [each.this for each in keys] if (is_counted if reach.step > 0 else is_open) else []
 
 
 def _least_of(function: exp.Expr) -> exp.Expr | None:
@@ -256,11 +308,3 @@ def _is_within_period(window: exp.Window, time: exp.Expr, tree: exp.Expr, reach:
         if is_day or (isinstance(value, exp.Cast) and value.is_type("date") and value.this == time):
             return True
     return not reach.has_lookback and is_labelled_by_period(window, tree)
-
-
-def _as_instant(time: exp.Expr, window: exp.Window) -> exp.Expr:
-    """The time inside an epoch or a text. Only the key itself can be named after a GROUP BY."""
-    is_grouped = window.parent_select and window.parent_select.args.get("group")
-    is_text = isinstance(time, exp.TimeToStr) and time.text("format").startswith("%Y")
-    inner: exp.Expr = time.this if (is_text or isinstance(time, exp.TimeToUnix)) and not is_grouped else time
-    return inner

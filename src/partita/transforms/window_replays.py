@@ -5,7 +5,7 @@ as the last or the first of that group in the longer run. Rows in another order 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.typing import DataFrameGroupBy, Expanding, SeriesGroupBy
+from pandas.api.typing import DataFrameGroupBy, ExponentialMovingWindow, Rolling, SeriesGroupBy
 
 from partita.transforms.matching import sort_of
 from partita.transforms.stored_times import is_named_like_id, is_named_like_time
@@ -21,6 +21,9 @@ from partita.transforms.stored_times import is_named_like_id, is_named_like_time
 RUNNING = ("cumsum", "cumprod", "cummin", "cummax")
 STEPS = ("shift", "diff", "pct_change")
 STATISTICS = ("sum", "count", "mean", "median", "min", "max", "std", "var", "quantile", "rank", "apply")
+WEIGHTED = ("mean", "sum", "std", "var")
+FADED_WEIGHT = 1e-6
+"""The share of an `ewm`'s weight that may lie in rows which it does not see."""
 _UFUNCS: dict[object, str] = {
     np.add: "cumsum",
     np.multiply: "cumprod",
@@ -55,8 +58,9 @@ class Replay:
         `exempt` names the methods that are meant to see only the model's own rows.
         """
         self.step, self.has_lookback, self.other_times, self.is_in_order = step, has_lookback, other_times, is_in_order
-        self.exempt, self.has_windows = exempt, False
-        self.mode = ""
+        self.exempt, self.mode = exempt, ""
+        self.groups: set[frozenset[str]] = set()
+        """The names of each window's keys."""
         self._noted: defaultdict[object, list[tuple[_Rows, pd.Series[Any]]]] = defaultdict(list)
         self._matches: defaultdict[object, list[pd.DataFrame]] = defaultdict(list)
         self._known: dict[object, tuple[pd.Series[Any], pd.Series[Any], NDArray[np.bool_]]] = {}
@@ -72,7 +76,6 @@ class Replay:
 
     def window(self, name: object, result: Any, values: Any, keys: _Hashes, order: int) -> Any:
         """`values` and `keys` have a row for each of the result's."""
-        self.has_windows = True
         if self.mode == "look":
             return result
         if isinstance(result, pd.DataFrame):
@@ -86,9 +89,32 @@ class Replay:
             return result
         return self._replayed(name, rows, result) if name in self._noted else result
 
+    def keys(self, over: Any, count: int) -> _Hashes:
+        """A hash of each row's group."""
+        keys, groupings = np.zeros(count, np.uint64), getattr(getattr(over, "_grouper", None), "groupings", ())
+        self.note_keys(each.name for each in groupings)
+        for grouping in groupings:
+            hashes = np.append(pd.util.hash_pandas_object(pd.Index(grouping.uniques)).to_numpy(), np.uint64(0))
+            keys = pd.util.hash_array(keys) + hashes[grouping.codes]
+        return keys
+
+    def note_keys(self, names: Iterable[object]) -> None:
+        self.groups.add(frozenset(str(each).lower() for each in names))
+
+    def firsts(self, name: object, result: pd.DataFrame, keys: _Hashes) -> pd.DataFrame:
+        """Each group's row gives way to an earlier one that the longer run kept. A count of groups stays the same."""
+        noted = self._matches[name, tuple(result.columns)]
+        if self.mode == "note":
+            noted.append(result.set_axis(keys))
+        if not (self.mode == "replay" and len(noted) == 1):
+            return result
+        places, times = noted[0].index.get_indexer(pd.Index(keys)), _times_of(result).columns
+        is_other = _hash(noted[0][times])[places] != _hash(result[times])
+        picks = np.where((places >= 0) & is_other, len(result) + places, np.arange(len(result)))
+        return pd.concat([result, noted[0]]).iloc[picks].set_axis(result.index) if is_other.any() else result
+
     def lookup(self, result: pd.DataFrame, width: int, keys: _Hashes) -> pd.DataFrame:
         """Rows that found nothing get what the longer run found. The first `width` columns are their own."""
-        self.has_windows = True
         found, noted = result.iloc[:, width:].set_axis(keys), self._matches[tuple(result.columns[width:])]
         if self.mode == "note":
             noted.append(found)
@@ -153,12 +179,13 @@ def _in_groups(values: Any, keys: _Hashes, direction: int) -> _Rows:
     return _Rows(places, (rests[:-1] - rests[ends]) ^ keys, is_first)
 
 
-def _keys(over: Any, count: int) -> _Hashes:
-    keys = np.zeros(count, np.uint64)
-    for grouping in getattr(getattr(over, "_grouper", None), "groupings", ()):
-        hashes = np.append(pd.util.hash_pandas_object(pd.Index(grouping.uniques)).to_numpy(), np.uint64(0))
-        keys = pd.util.hash_array(keys) + hashes[grouping.codes]
-    return keys
+def _hash(rows: Any) -> _Hashes:
+    return pd.util.hash_pandas_object(rows, index=False).to_numpy().astype(np.uint64)
+
+
+def _times_of(rows: pd.DataFrame) -> pd.DataFrame:
+    """Other columns may hold what the model has computed from all its rows."""
+    return rows[[column for column, values in rows.items() if _is_time(values)] or rows.columns]
 
 
 def _is_time(values: Any) -> bool:
@@ -206,7 +233,7 @@ def replay_window(method: Callable[..., Any], over: Any, /, *arguments: Any, **o
             if not (is_early and options.get("ascending", True) and replay.step < 0):
                 return result
             at = np.argsort(rows.rank(method="first").to_numpy(float), kind="stable")
-            found = replay.window(name, result.iloc[at], rows.iloc[at], _keys(over, len(rows))[at], 1)
+            found = replay.window(name, result.iloc[at], rows.iloc[at], replay.keys(over, len(rows))[at], 1)
             return found.iloc[np.argsort(at)]
         if (name == "transform" and given != "first") or options.get("freq") or options.get("axis") in (1, "columns"):
             return result
@@ -218,9 +245,8 @@ def replay_window(method: Callable[..., Any], over: Any, /, *arguments: Any, **o
         if reads != replay.step or (replay.has_lookback if is_step else replay.step > 0):
             return result
         if name == "cumcount" and isinstance(rows, pd.DataFrame):
-            # Other columns may hold what the model has computed from all its rows.
-            rows = rows[[column for column, values in rows.items() if _is_time(values)] or rows.columns]
-        return replay.window(_name(method, arguments, options), result, rows, _keys(over, len(rows)), order)
+            rows = _times_of(rows)
+        return replay.window(_name(method, arguments, options), result, rows, replay.keys(over, len(rows)), order)
 
     return _guarded(work, result)
 
@@ -241,18 +267,23 @@ def replay_numpy(method: Callable[..., Any], rows: Any, function: Any, /, *argum
 
 
 def replay_statistic(method: Callable[..., Any], window: Any, /, *arguments: Any, **options: Any) -> Any:
-    """For those of `expanding` and `rolling`, whose result has one group after another."""
+    """For those of `expanding`, `ewm` and `rolling`, whose result has one group after another."""
     result = method(window, *arguments, **options)
 
     def work(replay: Replay) -> Any:
-        rows, is_counted = window._selected_obj, not isinstance(window, Expanding)
+        rows, is_counted = window._selected_obj, isinstance(window, Rolling)
         if not (replay.step < 0 < _order_of(replay, rows)) or window.center or (is_counted and replay.has_lookback):
             return result
-        keys = _keys(window, len(rows))
+        keys = replay.keys(window, len(rows))
         if hasattr(window, "_grouper"):
             at = np.concatenate(list(window._grouper.indices.values()))
             rows, keys = rows.iloc[at], keys[at]
-        return replay.window(_name(method, (window.window, *arguments), options), result, rows, keys, 1)
+        name = _name(method, (window.window, getattr(window, "_com", None), *arguments), options)
+        replayed = replay.window(name, result, rows, keys, 1)
+        if isinstance(window, ExponentialMovingWindow):
+            near = 10 * FADED_WEIGHT * np.abs(np.nan_to_num(result)).max(axis=0)
+            return result if np.allclose(replayed, result, rtol=0, atol=near, equal_nan=True) else replayed
+        return replayed
 
     return _guarded(work, result)
 
@@ -267,10 +298,40 @@ def replay_asof(method: Callable[..., Any], merge: Any, /, *arguments: Any, **op
         is_in_order = _is_time(time) or is_named_like_id(str(time.name))
         if replay.has_lookback or replay.step > 0 or merge.direction != "backward" or not is_in_order:
             return result
+        replay.note_keys(merge.left_by or ())
         keys = pd.DataFrame(dict(enumerate((*merge.left_join_keys, time.array))))
-        return replay.lookup(
-            result, left.shape[1], pd.util.hash_pandas_object(keys, index=False).to_numpy().astype(np.uint64)
+        return replay.lookup(result, left.shape[1], _hash(keys))
+
+    return _guarded(work, result)
+
+
+def replay_first(method: Callable[..., Any], over: Any, /, *arguments: Any, **options: Any) -> Any:
+    """For `duplicated`, `drop_duplicates` and a group's `head(1)`, of rows that the model has sorted by time."""
+    # One of them calls another.
+    token = _REPLAY.set(None)
+    try:
+        result = method(over, *arguments, **options)
+    finally:
+        _REPLAY.reset(token)
+
+    def work(replay: Replay) -> Any:
+        is_grouped, name = isinstance(over, DataFrameGroupBy), repr((method.__name__, arguments, options))
+        rows, given = (
+            over._selected_obj if is_grouped else over,
+            (*arguments, options.get("subset", options.get("n")))[0],
         )
+        takes_first = given == 1 if is_grouped else given is not None and options.get("keep", "first") == "first"
+        if not (takes_first and replay.step < 0 < rows.attrs.get(_ORDER, 0)):
+            return result
+        if is_grouped:
+            keys = replay.keys(over, len(rows))
+        else:
+            names = [given] if isinstance(given, str) else list(given or ())
+            replay.note_keys(names)
+            keys = _hash(rows[names])
+        if isinstance(result, pd.Series):
+            return replay.window(name, result, _times_of(rows), keys, 1)
+        return replay.firsts(name, result, pd.unique(keys))
 
     return _guarded(work, result)
 

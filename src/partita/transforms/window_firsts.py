@@ -1,0 +1,74 @@
+"""The ways in which SQL finds a group's first row with no window: `DISTINCT ON`, and `min` with `GROUP BY`."""
+
+from collections.abc import Iterator
+
+from sqlglot import exp
+
+from partita.transforms.named_counts import is_time
+
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.DateDiff, exp.Sub)
+_WRAPPERS = (exp.Paren, exp.Cast, exp.Date, exp.DateTrunc, exp.TimestampTrunc)
+
+
+def number_distinct_rows(tree: exp.Expr) -> None:
+    """Spells each `DISTINCT ON` as the `row_number` that it stands for."""
+    for select in list(tree.find_all(exp.Select)):
+        distinct, order = select.args.get("distinct"), select.args.get("order")
+        if not (distinct and (on := distinct.args.get("on")) and order) or select.args.get("qualify"):
+            continue
+        if (group := select.args.get("group")) and group.args.get("all"):
+            # DuckDB takes no QUALIFY after it.
+            continue
+        keys, order = [_selected(each, select) for each in on.expressions or [on.unnest()]], order.copy()
+        for each in order.expressions:
+            each.set("this", _selected(each.this, select))
+        if not any(each.find(exp.Window, exp.Star) for each in (*keys, order)):
+            number = exp.Window(this=exp.RowNumber(), partition_by=keys, order=order, over="OVER")
+            select.set("distinct", None)
+            select.qualify(exp.EQ(this=number, expression=exp.Literal.number(1)), copy=False)
+
+
+def _selected(key: exp.Expr, select: exp.Select) -> exp.Expr:
+    """What a position or an alias refers to."""
+    if key.is_int:
+        before = select.expressions[: int(key.name)]
+        key = exp.Star() if any(each.is_star for each in before) else before[-1]
+    elif isinstance(key, exp.Column) and not key.table:
+        key = next((each for each in select.expressions if each.alias.lower() == key.name.lower()), key)
+    return key.unalias().copy()
+
+
+def first_dates(tree: exp.Expr, times: frozenset[str], days: frozenset[str]) -> Iterator[exp.Min]:
+    """The groups' least times that are compared with the period or a row's date, as for a new customer or a cohort.
+
+    One that is only shown, or compared within the day, is the period's own first time.
+    """
+    for least in tree.find_all(exp.Min):
+        select = least.parent_select
+        if not (select and select.args.get("group") and is_time(least.this, times)) or least.find_ancestor(exp.Window):
+            continue
+        uses = [value := _wrapped(least)]
+        if isinstance(value.parent, exp.Alias) and (name := value.parent.alias.lower()) != least.this.name.lower():
+            uses += [_wrapped(each) for each in tree.find_all(exp.Column) if each.name.lower() == name]
+        for use in (each for each in uses if isinstance(each.parent, _COMPARISONS)):
+            assert use.parent is not None
+            other = use.parent.expression if use.arg_key == "this" else use.parent.this
+            is_date = least.this.name.lower() in days or any(map(_is_date, (least.this, value, use)))
+            is_row_date = is_date and is_time(other, times) and not other.find(exp.AggFunc)
+            if is_row_date or (other.find(exp.Placeholder) and not other.find(exp.Add, exp.Sub, exp.Column)):
+                yield least
+                break
+
+
+def group_keys(select: exp.Select) -> list[exp.Expr]:
+    group = select.args["group"]
+    keys = select.expressions if group.args.get("all") else [_selected(each, select) for each in group.expressions]
+    return [each for each in keys if not each.find(exp.AggFunc, exp.Window)]
+
+
+def _wrapped(value: exp.Expr) -> exp.Expr:
+    return _wrapped(value.parent) if isinstance(value.parent, _WRAPPERS) else value
+
+
+def _is_date(value: exp.Expr) -> bool:
+    return bool(value.is_type("date")) if isinstance(value, exp.Cast) else isinstance(value, _WRAPPERS[2:])
