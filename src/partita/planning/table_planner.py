@@ -98,7 +98,7 @@ class TablePlanner(ABC):
         pipeline = self.state.pipeline
         if names := pipeline.checked_key(self.table):
             return f"+key{digest_of([*sorted(names), str(self.table.key_spans_periods)])[:8]}"
-        return WITH_REPLACED * pipeline.shows_replaced_rows(self.table)
+        return WITH_REPLACED if self.table.suite.digest and pipeline.shows_replaced_rows(self.table) else ""
 
     def is_checked(self, period: PartitionKey, inputs: InputState) -> bool:
         """Whether the published rows have passed today's checks."""
