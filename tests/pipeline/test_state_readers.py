@@ -19,7 +19,9 @@ NEWEST = "from live qualify row_number() over (partition by id order by rev desc
         ("select sum(n) from live a where rev = (select max(rev) from live b where a.id = b.id)", "picks"),
         ("def model(live): return live.drop_duplicates('id', keep='last').sum()", "picks"),
         ("select sum(n) from latest where id in (select id from live)", None),
-        ("select count(*) as changes from live", None),
+        ("select count(*) as changes from live", "counts"),
+        ("def model(live): return live.groupby('id').size()", "counts"),
+        ("select count(distinct id) from live", None),
         ("select max(rev) as freshness from live", None),
     ],
 )
@@ -32,4 +34,4 @@ def test_a_model_sums_the_states_of_a_row_or_picks_one(project, code, use):
 
     readers = state_readers(load_pipeline(project.folder), "live", "rev")
 
-    assert readers == (("out",) * (use == "sums"), ("out",) * (use == "picks"))
+    assert readers == tuple(("out",) * (use == each) for each in ("sums", "picks", "counts"))

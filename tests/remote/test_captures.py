@@ -58,7 +58,7 @@ def test_a_late_commit_is_captured_and_no_row_twice(project, database, type_, ol
 
 
 def test_a_second_capture_on_one_day_adds_to_it(project, database):
-    live = Live(project, database, key="id")
+    live = Live(project, database)
     live.insert(1, "2025-05-01 10:00:00+00")
     live.capture(1)
     first = live.last

@@ -7,14 +7,19 @@ import pytest
 from tests.support.project import failed
 
 COLUMNS = {"id": "int", "shop_id": "int", "amount": "int", "sold": "timestamp"}
+REVENUE = "select sum(amount) as n from sales"
 CORRECTION = "update sales set amount = 1 where amount = 10"
+UPDATE = "update sales set sold = '2025-05-02 10:00:00', amount = 1 where amount = 10"
 
 
 class Sales:
     """Starts with three rows whose sum is 70, which one run has read."""
 
-    def __init__(self, project, database, ids=(1, 2, 3), models=None, **keys):
+    def __init__(self, project, database, ids=(1, 2, 3), models=None, reader=REVENUE, **keys):
         self.project, self.database, self.models = project, database, models or {}
+        if reader:
+            project.write("models/revenue.sql", reader)
+            self.models |= {"revenue": "full"}
         self.source = {"database": database.url, "query": "select * from sales", "columns": COLUMNS}
         self.declare(**{"capture": "changes", "cursor": "sold"} | keys)
         database.run("create table sales (id int, shop_id int, amount int, sold timestamp)")
@@ -67,7 +72,7 @@ def test_a_corrected_row_fails_the_capture(project, database, keys):
     "script",
     [
         "update sales set sold = '2025-05-02 10:00:00'",
-        "update sales set sold = '2025-05-02 10:00:00', amount = 1 where amount = 10",
+        UPDATE,
         "update sales set id = id + 3 where amount > 10",
         "update sales set id = id + 3, sold = '2025-05-02 10:00:00'",
     ],
@@ -75,6 +80,28 @@ def test_a_corrected_row_fails_the_capture(project, database, keys):
 )
 def test_a_changed_row_is_not_counted_twice(project, database, ids, script):
     assert "count" in Sales(project, database, ids).refusal(script)
+
+
+def test_an_updated_row_is_not_counted_as_two(project, sqlite):
+    assert "revenue would count both" in Sales(project, sqlite, reader="select count(*) n from sales").refusal(UPDATE)
+
+
+@pytest.mark.parametrize("reader", ["", "select id, amount from sales"], ids=["no model", "a model that passes it on"])
+@pytest.mark.parametrize("keys", [{}, {"key": "id"}, {"ids": (1, 1, 1)}], ids=str)
+def test_a_log_that_no_model_adds_up_takes_each_update(project, database, reader, keys):
+    sales = Sales(project, database, reader=reader, **keys)
+
+    assert sales.total(UPDATE) == 71
+    assert sales.total("update sales set amount = 2 where amount = 1") == 73
+
+
+@pytest.mark.parametrize(
+    "script",
+    [CORRECTION, "update sales set sold = '2025-05-02 10:00:00'", "update sales set id = id + 3"],
+    ids=["the cursor stays", "only the cursors change", "ids are given anew"],
+)
+def test_a_table_that_has_only_grown_is_not_doubled_for_those_who_query_it(project, database, script):
+    assert "count" in Sales(project, database, reader="").refusal(script)
 
 
 def test_a_row_that_comes_back_changed_is_not_counted_twice(project, database):
@@ -102,7 +129,7 @@ def test_a_purge_is_told_from_a_change_by_a_key(project, database):
 
 @pytest.mark.parametrize("is_late", [False, True], ids=["before the change", "after it"])
 def test_a_model_does_not_sum_the_states_beside_an_upsert(project, database, is_late):
-    sales = Sales(project, database, models={"latest": {"kind": "upsert", "from": "sales", "key": "id"}})
+    sales = Sales(project, database, reader="", models={"latest": {"kind": "upsert", "from": "sales", "key": "id"}})
     if is_late:
         sales.total(CORRECTION)
     project.write("models/staged.sql", "select id, amount from sales")
@@ -178,9 +205,8 @@ def test_a_branchs_capture_is_not_published_beside_mains_first(project, sqlite):
 def test_a_query_that_sums_each_day_follows_a_late_commit(project, database):
     day = "date(sold) as sold, min(id) id, min(shop_id) shop_id, sum(amount) amount"
     models = {"days": {"kind": "upsert", "from": "sales", "key": "sold"}}
-    sales = Sales(
-        project, database, models=models, query=f"select {day} from sales s where s.sold >= :start group by 1"
-    )
+    query = f"select {day} from sales s where s.sold >= :start group by 1"
+    sales = Sales(project, database, models=models, reader="", query=query)
 
     sales.total("insert into sales values (4, 1, 5, '2025-05-01 23:59:00')")
 
@@ -259,7 +285,8 @@ def test_an_edit_that_moves_every_time_files_no_row_again(project, postgres, cur
 def test_a_function_of_a_day_does_not_give_a_row_in_two_states(project):
     project.write("shop.py", "def read(day):\n    return [{'id': 1, 'shop_id': 1, 'amount': day.day, 'sold': day}]\n")
     source = {"python": "shop:read", "capture": "changes", "cursor": "sold", "columns": COLUMNS | {"sold": "date"}}
-    project.configure(start="2025-05-01", sources={"sales": source})
+    project.write("models/revenue.sql", REVENUE)
+    project.configure(start="2025-05-01", sources={"sales": source}, models={"revenue": "full"})
     project.now = datetime(2025, 5, 2, 6, tzinfo=UTC)
     project.run()
     project.now += timedelta(1)

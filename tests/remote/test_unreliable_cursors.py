@@ -192,7 +192,7 @@ def test_an_event_that_gets_the_number_of_a_deleted_one_is_filed_under_a_key_tha
 def test_a_log_of_states_needs_no_upsert(project, database, model):
     if model:
         project.write("models/newest.sql", model)
-    live = Live(project, database, {"newest": "full"} if model else {}, allow_duplicates=not model)
+    live = Live(project, database, {"newest": "full"} if model else {})
     live.capture()
 
     assert live.capture(GOLD) == live.capture(BACK) == [1]
@@ -257,7 +257,8 @@ def test_postgres_does_not_send_the_table_for_a_row_that_changes_between_its_sca
 
 
 def test_postgres_does_not_send_the_table_for_a_row_that_is_refused(project, postgres, sent):
-    live = Live(project, postgres, {})
+    project.write("models/tiers.sql", "select tier, count(*) as n from live group by tier")
+    live = Live(project, postgres, {"tiers": "full"})
     live.capture("insert into live select n, 'red', n from generate_series(4, 100) n")
     postgres.run("update live set tier = 'blue' where id = 7")
 

@@ -10,10 +10,11 @@ from partita.pipeline.spec import PipelineSpec, Table
 from partita.pipeline.sql_parser import parse
 from partita.pipeline.sql_trees import find_cte
 
-_Use = Literal["sums", "picks", "passes"]
+_Use = Literal["sums", "counts", "picks", "passes"]
 _PICKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.Lead, exp.Lag, exp.ArgMax, exp.Last, exp.First)
 _PICKS_IN_CODE = re.compile(r"(?i)\b(drop_duplicates|duplicated|idxmax|last|tail|row_number|arg_max|distinct on)\s*\(")
 _SUMS_IN_CODE = re.compile(r"""(?i)\b(sum|cumsum|mean|avg)\s*[("']""")
+_COUNTS_IN_CODE = re.compile(r"""(?i)\b(count|value_counts|size|len)\s*[("']""")
 
 
 class StateReaders(NamedTuple):
@@ -21,19 +22,27 @@ class StateReaders(NamedTuple):
     """The models that add the states up."""
     picking: tuple[str, ...] = ()
     """Those that choose among a row's states themselves."""
+    counting: tuple[str, ...] = ()
+    """Those that count them, which may be meant as a count of changes."""
+
+    @property
+    def adding(self) -> tuple[str, ...]:
+        """With none, the source is a log of states."""
+        return self.summing or self.counting
 
 
 def state_readers(pipeline: PipelineSpec, source: str, cursor: str) -> StateReaders:
-    logs, summing, picking = {source.lower()}, [], []
+    logs, summing, picking, counting = {source.lower()}, [], [], []
     for name, table in pipeline.tables.items():
         if table.is_keyed or logs.isdisjoint(map(str.lower, table.inputs)):
             continue
         uses = set(_uses(table, logs, cursor))
         summing += [name] * ("sums" in uses)
         picking += [name] * ("picks" in uses)
+        counting += [name] * ("counts" in uses)
         if "passes" in uses:
             logs.add(name.lower())
-    return StateReaders(tuple(summing), tuple(picking))
+    return StateReaders(tuple(summing), tuple(picking), tuple(counting))
 
 
 def _uses(table: Table, logs: Collection[str], cursor: str) -> Iterator[_Use]:
@@ -48,6 +57,8 @@ def _uses(table: Table, logs: Collection[str], cursor: str) -> Iterator[_Use]:
         yield "picks"
     else:
         yield "sums" if _SUMS_IN_CODE.search(table.definition.code) else "passes"
+        if _COUNTS_IN_CODE.search(table.definition.code):
+            yield "counts"
 
 
 def _follow(rows: exp.Expr, orders: Collection[str], seen: set[int]) -> Iterator[_Use]:
@@ -68,6 +79,9 @@ def _follow(rows: exp.Expr, orders: Collection[str], seen: set[int]) -> Iterator
     elif any(_picks(field, orders, _PICKS) for field in reader.expressions):
         yield "picks"
     elif not reader.find_ancestor(exp.Where):
+        counts = (each for each in reader.find_all(exp.Count) if each.parent_select is reader)
+        if any(not isinstance(each.this, exp.Distinct) for each in counts):
+            yield "counts"
         yield from _follow(reader, orders, seen)
 
 

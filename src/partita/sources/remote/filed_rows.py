@@ -80,7 +80,7 @@ class FiledRows:
         self._group = self._key or next((key for key in job.keys if set(key) <= set(self._states.lasting)), ())
         self._session.changed("CREATE OR REPLACE TEMP TABLE gone (state UHUGEINT)")
         self._recall(answers, paths)
-        is_summed = job.readers.summing or not (self._key or job.readers.picking)
+        is_summed = job.readers.summing or not ((self._key and job.keys) or job.readers.picking)
         for number, rows in enumerate(answers, len(paths)):
             filed, new = [*self._files, *self.added], self._add(rows, number)
             self.added += [new] if new else []

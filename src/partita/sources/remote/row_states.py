@@ -107,7 +107,8 @@ class RowStates:
     def choose_key(self, answers: Sequence[Rows], files: Sequence[Rows], job: FetchJob) -> Key:
         """Empty if no reader tells the states of a row apart."""
         named = [key for key in job.keys if set(key) <= set(self.lasting)]
-        is_guessed = len(named) < len(job.keys) or job.readers.picking or self._source.allow_duplicates
+        is_log = self._source.allow_duplicates or not (job.keys or job.readers.adding)
+        is_guessed = len(named) < len(job.keys) or job.readers.picking or is_log
         if not (named or is_guessed):
             return Key()
         given = [*named, *([self.own_key] if self.own_key else [])]

@@ -33,6 +33,8 @@ class SecondStates:
         is_whole = gone is not None
         if not (new and (gone := self._gone_from_part() if gone is None else gone)):
             return None
+        if not self.job.readers.adding and self._is_updated(new, gone):
+            return None
         if not self._key or self._is_renumbered(new, gone, is_whole):
             return PartitaError(
                 f"the source has lost {gone:,} of the captured rows and has new ones, "
@@ -43,8 +45,22 @@ class SecondStates:
         changed = self._count_alike(new, self._key)
         return self._changed(f"{changed:,} {'row has' if changed == 1 else 'rows have'}") if changed else None
 
+    def _is_updated(self, new: Rows, gone: int) -> bool:
+        """As a log of changes expects: a row comes again with another cursor, or some row has done so before."""
+        key, cursor = self._key, self.states.cursor
+        if not key or self.states.has_two_states(self.filed, key):
+            return True
+        rest = [name for name in self.states.lasting if name != cursor]
+        has_only_new_cursors = 1 < self._filed_rows == gone <= self._count_alike(new, rest)
+        is_corrected = self._count_alike(new, [*key, cursor])
+        return bool(self._count_alike(new, key)) and not (is_corrected or has_only_new_cursors)
+
+    @property
+    def _filed_rows(self) -> int:
+        return sum(self.session.count(rows.select) for rows in self.filed)
+
     def _changed(self, subject: str) -> PartitaError:
-        listed, models = ", ".join(self._key), self.job.readers.summing
+        listed, models = ", ".join(self._key), self.job.readers.adding
         return PartitaError(
             f"{subject} changed after being captured, going by {listed}, "
             f"and {models[0] if models else 'a sum'} would count both states",
@@ -68,7 +84,7 @@ class SecondStates:
         if self._given or self._count_alike(new, self._key):
             return False
         rest = [name for name in self.states.lasting if name not in self._key]
-        if is_whole and gone == sum(self.session.count(rows.select) for rows in self.filed):
+        if is_whole and self.job.readers.adding and gone == self._filed_rows:
             rest = [name for name in rest if name != self.states.cursor]
         elif not any(map(self.states.is_time, rest)):
             # With no time to tell them, new events are often like those that were purged.
