@@ -144,8 +144,6 @@ def test_a_key_is_no_part_of_a_version(shop):
     shop.declare_orders(key="id")
     shop.configure(models={"lines": "partitioned", "daily": {"kind": "partitioned", "key": "day"}})
 
-    assert set(shop.unsettled().values()) == {"unchecked"}
-    assert shop.run()["published"] == []
     assert shop.unsettled() == {}
 
 

@@ -121,18 +121,40 @@ def test_a_file_that_corrects_most_orders_is_no_list(shop, days):
     assert total(shop) == 150
 
 
-def test_a_correction_that_is_appended_to_its_own_file_is_not_counted_beside_the_order(shop):
-    deliver(shop, 3, [*orders(3), "301,99"])
+@pytest.mark.parametrize(
+    "settings",
+    [{"path": "orders.csv"}, {"path": "orders.csv", "date_column": "day"}, {}],
+    ids=["unpartitioned", "dated rows", "daily file"],
+)
+def test_a_key_that_is_not_unique_in_one_file_is_published_with_a_warning(project, settings):
+    project.now = datetime(2025, 5, 3, 8, tzinfo=UTC)
+    configure(project, columns=COLUMNS | {"day": "date"}, **settings)
+    rows = "order_id,amount,day\n1,10,2025-05-01\n2,10,2025-05-01\n1,12,2025-05-02\n"
+    project.write(settings.get("path", "orders/2025-05-02.csv"), rows)
 
-    assert "several rows have order_id=301" in failed(shop.run())["orders/2025-05-03"]
-    assert total(shop) == 150
+    outcome = project.run()
+
+    assert (failed(outcome), total(project), problems(project)) == ({}, 32, {})
+    assert "order_id=1" in " ".join(outcome["warnings"])
 
 
-def test_an_unpartitioned_file_may_not_give_a_key_twice(project):
-    configure(project, path="orders.csv")
-    project.write("orders.csv", "order_id,amount\n1,10\n2,10\n1,12\n")
+def test_a_files_own_repeat_hides_no_correction(shop):
+    deliver(shop, 4, ["1,1", "1,2", "102,99", *orders(4)])
 
-    assert "several rows have order_id=1" in failed(project.run())["orders"]
+    assert "order_id=102 is also in 2025-05-01" in failed(shop.run())["orders/2025-05-04"]
+
+
+def test_a_list_whose_key_lacks_the_partition_is_published_with_a_warning(project):
+    project.now = datetime(2025, 5, 4, 8, tzinfo=UTC)
+    source = {"path": "rates/{date}.csv", "columns": {"currency": "text", "rate": "int"}, "key": "currency"}
+    project.configure(start="2025-05-01", sources={"rates": source})
+    for day, rows in enumerate(["EUR,1\nGBP,2", "EUR,2\nGBP,3\nCHF,4", "EUR,5\nGBP,6"], 1):
+        project.write(f"rates/2025-05-0{day}.csv", f"currency,rate\n{rows}\n")
+        outcome = project.run(f"2025-05-0{day}")
+        assert failed(outcome) == {}
+
+    assert "`_partition` in the `key`" in " ".join(outcome["warnings"])
+    assert project.query("select sum(rate) from rates") == [(23,)]
 
 
 @pytest.mark.parametrize("kept_by", ["close", "rollback", "date"])
@@ -242,13 +264,13 @@ class TestAfterAnAcceptedRepeat:
         assert total(shop) == 158
 
 
-def test_a_key_that_is_declared_later_is_checked_by_the_next_run(shop):
+def test_a_key_that_is_declared_later_is_checked_on_request(shop):
     configure(shop, key=[])
     deliver(shop, 4, ["102,99", *orders(4)])
     assert failed(shop.run()) == {}
     configure(shop)
 
-    assert list(failed(shop.run())) == list(failed(shop.run())) == ["orders/2025-05-04"]
+    assert list(failed(shop.execute(Command.CHECK))) == list(failed(shop.run())) == ["orders/2025-05-04"]
 
     shop.accept("orders", "2025-05-04")
     assert failed(shop.run()) == {}

@@ -1,12 +1,13 @@
 """Finds a source's `key` delivered twice, as when a later file corrects a row of an earlier one."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import pairwise
 
 from partita.core.build import Build
 from partita.core.checks import HAS_NO_COPIES, CheckResult
 from partita.core.grain import Grain
 from partita.core.period import PartitionKey, in_order
-from partita.core.snapshot import OverrideKind
+from partita.core.snapshot import OverrideKind, TableSnapshot
 from partita.engine.row_sets import IdSets, with_damaged_read_again
 from partita.pipeline.spec import Table
 from partita.planning.state import State
@@ -16,6 +17,7 @@ Builds = Mapping[PartitionKey, Build]
 
 _COMPARED = 366
 """Periods on each side of those that are checked, or days' worth of hours."""
+_LIST_SAMPLE = 8
 _EXPECTED = "one row for each `key`, an `upsert` that picks the newest, or `_partition` in the `key`"
 
 
@@ -29,7 +31,8 @@ def repeated_keys(
 ) -> dict[PartitionKey, CheckResult]:
     """The subjects that fail, with `builds` as the whole table.
 
-    A key belongs to a period that has `published` it, to one that nothing was accepted for, and else to the first."""
+    A key belongs to a period that has `published` it, to one that nothing was accepted for, and else to the first.
+    A `key` need not be unique, so what one file repeats only warns, and so does what a list repeats."""
     if not (subjects and (names := state.pipeline.checked_key(table))):
         return {}
     snapshot = state.table(table.name)
@@ -46,15 +49,37 @@ def repeated_keys(
             return list(map(with_damaged_read_again(some, periods, table, snapshot, session, outdated).get, periods))
 
         places = {place for place, period in enumerate(periods) if period in subjects}
-        repeats = _repeats(table, names, readable(builds), places, lambda: readable(published), session)
+        rows, origins = readable(builds), [_origin(table, snapshot, builds[period]) for period in periods]
+        repeats = _repeats(table, names, rows, origins, places, lambda: readable(published), session)
+        is_list = bool(repeats) and _is_list(names, rows, session)
     found = {}
-    for place, owner, count, *values in repeats:
+    for place, owner, is_joined, count, *values in repeats:
         key, period = ", ".join(map("{}={}".format, names, values)), periods[place]
         observed = f"several rows have {key}" if owner == place else f"{key} is also in {periods[owner]}"
         observed += f" (one of {count:,} repeated keys)" if count > 1 else ""
-        rows = builds[period].file.rows
-        found[period] = CheckResult(HAS_NO_COPIES, None, "critical", False, True, rows, _EXPECTED, observed)
+        blocks = bool(is_joined) and (owner == place or not is_list)
+        severity, size = "critical" if blocks else "warning", builds[period].file.rows
+        found[period] = CheckResult(HAS_NO_COPIES, None, severity, False, blocks, size, _EXPECTED, observed)
     return found
+
+
+def _origin(table: Table, snapshot: TableSnapshot, build: Build) -> str | None:
+    """The one file or answer that has all its rows, if any."""
+    if not (table.source and table.source.path):
+        return str(build.period)
+    delivery = snapshot.deliveries.behind(build)
+    return delivery.parts[0].location if delivery and len(delivery.parts) == 1 else None
+
+
+def _is_list(names: Sequence[str], builds: Sequence[Build | None], session: DuckDBSession) -> bool:
+    """Whether most keys go on from one period to the next, as those of rates or stock do."""
+    ids = IdSets(names, session)
+    recent = [each for each in builds if each and each.file.rows][-_LIST_SAMPLE:]
+    alike = [
+        2 * session.count(f"{one} INTERSECT {other}") > max(session.count(one), session.count(other))
+        for one, other in pairwise(f"SELECT DISTINCT * FROM {ids.stored([each])}" for each in recent)
+    ]
+    return 2 * sum(alike) > len(alike)
 
 
 def _compared(table: Table, builds: Builds, subjects: Collection[PartitionKey]) -> list[PartitionKey]:
@@ -79,11 +104,13 @@ def _repeats(
     table: Table,
     names: Sequence[str],
     builds: Sequence[Build | None],
+    origins: Sequence[str | None],
     subjects: Collection[int],
     published: Callable[[], Sequence[Build | None]],
     session: DuckDBSession,
 ) -> list[tuple[int, ...]]:
-    """For each subject that fails: its place among the builds, the owner's, how many keys repeat, and the first."""
+    """For each subject that fails: its place among the builds, the owner's, whether several files give the key,
+    how many keys repeat, and the first."""
     ids = IdSets(names, session)
     columns = ", ".join(f"c{number}" for number in range(len(names)))
     key = columns if table.key_spans_periods else f"{columns}, place"
@@ -100,7 +127,10 @@ def _repeats(
         f"FROM ({copies}) LEFT JOIN ({old}) AS old USING ({columns}, place)"
     )
     found = session.db.execute(
-        f"SELECT DISTINCT ON (place) place, owner, count(*) OVER (PARTITION BY place), {columns} FROM ({owned}) "
-        f"WHERE place <> owner OR copies > 1 ORDER BY place, {columns}"
+        "SELECT DISTINCT ON (place) place, owner, "
+        "coalesce(($1::TEXT[])[place + 1] <> ($1::TEXT[])[owner + 1], true) AS is_joined, "
+        f"count(*) OVER (PARTITION BY place), {columns} FROM ({owned}) "
+        f"WHERE place <> owner OR copies > 1 ORDER BY place, is_joined DESC, place <> owner, {columns}",
+        [origins],
     ).fetchall()
     return [row for row in found if row[0] in subjects]

@@ -142,7 +142,7 @@ def _repeated_keys(builder: Builder, builds: list[Build]) -> Iterator[Remark]:
 def _unaccepted(builder: Builder, build: Build, checks: list[CheckResult]) -> Iterator[Remark]:
     snapshot = builder.state.table(builder.table.name)
     for check in checks:
-        if not is_accepted(snapshot, build, snapshot.head(build.period).suite, check):
+        if check.blocks and not is_accepted(snapshot, build, snapshot.head(build.period).suite, check):
             yield _remark(builder.table.name, build.period, check.observed)
 
 

@@ -94,10 +94,10 @@ class TablePlanner(ABC):
 
     @cached_property
     def _also_checked(self) -> str:
-        """What its readers or its `key` add to the suite."""
+        """What its readers change about its checks. A feed's `key` is checked once another model reads it."""
         pipeline = self.state.pipeline
-        if names := pipeline.checked_key(self.table):
-            return f"+key{digest_of([*sorted(names), str(self.table.key_spans_periods)])[:8]}"
+        if self.table.source and self.table.source.key and pipeline.is_feed(self.table):
+            return "+feed"
         return WITH_REPLACED if self.table.suite.digest and pipeline.shows_replaced_rows(self.table) else ""
 
     def is_checked(self, period: PartitionKey, inputs: InputState) -> bool:
