@@ -74,11 +74,12 @@ def test_an_id_is_a_time_though_an_old_one_comes_again(project, key, days):
 
 
 @BOTH
-def test_a_text_id_is_a_time_if_it_rises(project, key, days):
+@pytest.mark.parametrize("name", ["bill_no", "billId", "bill_ref"])
+def test_a_text_id_is_a_time_if_it_rises(project, key, days, name):
     for place, day in enumerate(DAYS):
-        project.write(f"bills/{day}.csv", f"bill_no,customer,visit\nB-{place}1,ann,{day}\nB-{place}2,ann,{day}\n")
-    bills = {"path": "bills/{date}.csv", "columns": dict.fromkeys(("bill_no", "customer", "visit"), "text")}
-    code = "select bill_no, row_number() over (partition by {key} order by bill_no) as n from bills"
+        project.write(f"bills/{day}.csv", f"{name},customer,visit\nB-{place}1,ann,{day}\nB-{place}2,ann,{day}\n")
+    bills = {"path": "bills/{date}.csv", "columns": dict.fromkeys((name, "customer", "visit"), "text")}
+    code = f"select {name}, row_number() over (partition by {key} order by {name}) as n from bills"
 
     assert days_with(run(project, code, key, sources={"bills": bills})) == days
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from partita.core.build import Build, BuildFile
+from partita.core.column_names import EXPORT_TIME
 from partita.core.delivery import StoredDelivery
 from partita.core.snapshot import TableSnapshot
 from partita.engine.row_sets import IdSets, RowSets, candidate_keys, read_again
 from partita.pipeline.spec import Table
-from partita.sources.identifiers import EXPORT_TIME
 from partita.storage.session import DuckDBSession
 
 

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 
 from partita.core.build import Build, BuildFile
+from partita.core.column_names import EXPORT_TIME, is_event_id
 from partita.core.delivery import Delivery, Part
 from partita.core.grain import Grain
 from partita.core.period import PartitionKey, Period
@@ -16,7 +17,6 @@ from partita.core.snapshot import TableSnapshot
 from partita.core.sql import identifier, literal
 from partita.engine.row_sets import identifier_columns, read_again
 from partita.pipeline.spec import Table
-from partita.sources.identifiers import EXPORT_TIME, is_event_id
 from partita.storage.periods import period_start
 from partita.storage.relations import scan, scan_file
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session

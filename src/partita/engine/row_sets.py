@@ -1,9 +1,9 @@
 """Builds as sets of rows, for telling which rows have come, gone or moved."""
 
-import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 
 from partita.core.build import Build, BuildFile
+from partita.core.column_names import ID
 from partita.core.delivery import Delivery
 from partita.core.period import PartitionKey
 from partita.core.schema import Column, Columns
@@ -17,7 +17,6 @@ from partita.storage.relations import scan, select_files
 from partita.storage.session import DuckDBSession
 from partita.storage.store import raw_key
 
-_IDENTIFIER = re.compile(r"(?i:(^|[_ ])(id|key|no|number|ref|uuid))$|[a-z](Id|ID)$")
 _PLACE = Column("_partita_place", "INTEGER")
 
 
@@ -83,7 +82,7 @@ def undated_columns(source: SourceSettings) -> list[str]:
 
 def identifier_columns(source: SourceSettings) -> list[str]:
     """Those named like an id, and a `key` of one column."""
-    return [name for name in undated_columns(source) if _IDENTIFIER.search(name) or (name,) == source.key]
+    return [name for name in undated_columns(source) if ID.search(name) or (name,) == source.key]
 
 
 def candidate_keys(source: SourceSettings) -> list[tuple[str, ...]]:

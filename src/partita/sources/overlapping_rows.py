@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from partita.sources.identifiers import EVENT_ID, is_event_id
+from partita.core.column_names import EVENT_ID, is_event_id
 from partita.sources.shared_rows import LABEL_END, LABEL_START, NEARLY_ALL, TELLING_ROWS, Hashes, hashes_of
 
 _TIME = re.compile(r"\d\d:\d\d:\d\d")

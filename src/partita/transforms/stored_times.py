@@ -2,11 +2,11 @@
 
 import re
 
+from partita.core.column_names import ID
 from partita.core.schema import Column
 from partita.core.sql import identifier
 
 _NAME = re.compile(r"(?i)(^|_)(date|day|time|timestamp|datetime|ts|epoch|at|on)(_(key|id|s|ms|us|millis|micros))?$")
-_ID = re.compile(r"(?i)(^|_)(id|key|no|number)$")
 
 
 def may_store_times(column: Column) -> bool:
@@ -18,7 +18,7 @@ def is_named_like_time(name: str) -> bool:
 
 
 def is_named_like_id(name: str) -> bool:
-    return bool(_ID.search(name))
+    return bool(ID.search(name))
 
 
 def may_be_serial(column: Column) -> bool:

@@ -5,11 +5,11 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from partita.core.column_names import ID_OR_CODE
 from partita.core.delivery import Part
 from partita.pipeline.settings import SourceSettings
 from partita.sources.casting.columns import texts_of
 from partita.sources.formats.reader import read_batches
-from partita.sources.identifiers import IDENTIFIER
 from partita.storage.store import Store
 
 
@@ -18,7 +18,7 @@ def returning_keys(source: SourceSettings, store: Store, earlier: Part, captured
     column that is named like an id or comes first, or else the whole row."""
     with store.raw(earlier.sha256).open("rb") as first, store.raw(captured.sha256).open("rb") as second:
         before, cut, now = (_columns(stream, captured, source) for stream in (first, second, whole))
-    likely = [*filter(IDENTIFIER.search, source.columns), next(iter(source.columns))]
+    likely = [*filter(ID_OR_CODE.search, source.columns), next(iter(source.columns))]
     key = next((name for name in likely if _is_unique(before[name]) and _is_unique(now[name])), "")
     lost = before[key].filter(pc.invert(pc.is_in(before[key], cut[key])))
     return int(pc.is_in(lost, now[key]).true_count)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from partita.core.column_names import EXPORT_TIME, ID_OR_CODE, is_event_id
 from partita.core.schema import is_numeric
 from partita.core.sql import identifier
 from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats.headers import blocked_paths, candidates
-from partita.sources.identifiers import EXPORT_TIME, IDENTIFIER, is_event_id
 from partita.sources.remote.answers import Rows
 from partita.storage.session import DuckDBSession
 
@@ -54,7 +54,7 @@ class RowStates:
         self.lasting = [name for name in everywhere[0] if all(name in each for each in everywhere)]
         """The columns that have always been there. An id that is not declared counts only then."""
         self._columns = list(dict.fromkeys([*source.columns, *self.lasting]))
-        ids = filter(IDENTIFIER.search, self.lasting)
+        ids = filter(ID_OR_CODE.search, self.lasting)
         self.ids = sorted(ids, key=lambda name: (name.lower() != "id", not is_row_id(name)))
         """The columns that are named like an id, with the likeliest to be a row's own first."""
         self.own_key = source.key if set(source.key) <= set(self.lasting) else ()

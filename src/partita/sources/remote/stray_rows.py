@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from partita.core.build import Failed
+from partita.core.column_names import ID_OR_CODE
 from partita.core.delivery import Delivery, Part
 from partita.core.errors import PartitaError, is_transient
 from partita.core.grain import Grain
@@ -15,7 +16,6 @@ from partita.core.period import PartitionKey, Period
 from partita.pipeline.settings import SourceSettings
 from partita.sources.formats.batches import Batch
 from partita.sources.formats.reader import read_batches
-from partita.sources.identifiers import IDENTIFIER
 from partita.sources.remote.answers import failure
 from partita.sources.typed_rows import Typer
 from partita.storage.session import DuckDBSession
@@ -113,7 +113,7 @@ class Strays:
     def _rows_on(self, period: Period, parts: Sequence[Part]) -> tuple[Counter[int], Counter[int]]:
         """The hashes of the rows, and of just their times and ids."""
         rows, keys = Counter[int](), Counter[int]()
-        names = [name for name in self._source.columns if name == self._source.date_column or IDENTIFIER.search(name)]
+        names = [name for name in self._source.columns if name == self._source.date_column or ID_OR_CODE.search(name)]
         for batch, labels in self._batches(parts, self._typer):
             table, _ = self._typer.typed(batch, pc.indices_nonzero(pc.equal(labels, self._typer.periods.label(period))))
             rows.update(hash(repr(row)) for row in table.to_pylist())

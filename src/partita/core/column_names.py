@@ -2,7 +2,9 @@
 
 import re
 
-IDENTIFIER = re.compile(r"(?i:(^|[_ ])(id|key|no|number|code|ref|uuid))$|[a-z](Id|ID)$")
+ID = re.compile(r"(?i:(^|[_ ])(id|key|no|number|ref|uuid))$|[a-z](Id|ID)$")
+ID_OR_CODE = re.compile(rf"{ID.pattern}|(?i:(^|[_ ])code)$")
+"""A code may be a list's key, but it numbers no events."""
 EVENT_ID = re.compile(r"(order|invoice|transaction|payment|receipt|booking|event)(id|no|number|ref)|uuid")
 """Of a name in lower case, without its separators."""
 EXPORT_TIME = re.compile(
