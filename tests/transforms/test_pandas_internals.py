@@ -53,6 +53,10 @@ CALLS = {
         "self op name axis skipna numeric_only filter_type kwds",
         lambda: FRAME["key"].sum(numeric_only=True),
     ),
+    ("DataFrameGroupBy", "_get_data_to_aggregate"): (
+        "self numeric_only name",
+        lambda: FRAME.groupby("key").quantile(numeric_only=True),
+    ),
     ("SeriesGroupBy", "_get_data_to_aggregate"): (
         "self numeric_only name",
         lambda: FRAME.groupby("key")["value"].sum(numeric_only=True),

@@ -147,7 +147,19 @@ def _keep_nulls(method: Method, rows: Any, /, *arguments: Any, dropna: bool = Fa
 
 def _describe(method: Method, rows: Any, /, *arguments: Any, **options: Any) -> Any:
     """It calls `value_counts`, and must not count NULL as a value."""
-    return copy_context().run(_outside_model, partial(method, rows, *arguments, **options))
+    return copy_context().run(_outside_model, partial(method, _decimals_as_floats(rows), *arguments, **options))
+
+
+def _quantile_values(method: Method, groups: Any, /, **options: Any) -> Any:
+    """Groups find quantiles only of floats, which is also what a column's `quantile` gives."""
+    values = method(groups, **options)
+    return _decimals_as_floats(groups._wrap_agged_manager(values))._mgr if options.get("name") == "quantile" else values
+
+
+def _decimals_as_floats(rows: Any) -> Any:
+    if rows.ndim == 1:
+        return rows.astype(float) if holds_decimals(rows) else rows
+    return rows.astype({name: float for name, column in rows.items() if holds_decimals(column)})
 
 
 def _outside_model(call: Callable[[], Any]) -> Any:
@@ -320,6 +332,7 @@ _RULES: list[tuple[object, str, Method]] = [
     (BlockManager, "get_numeric_data", _numeric_columns),
     (pd.Series, "_reduce", _numeric_column),
     (SeriesGroupBy, "_get_data_to_aggregate", _numeric_column),
+    *((owner, "_get_data_to_aggregate", _quantile_values) for owner in (SeriesGroupBy, DataFrameGroupBy)),
     (IndexOpsMixin, "searchsorted", search_sorted),
     (pd.Series, "__array_ufunc__", pick_extreme),
     *((np, name, order_as_floats) for name in NUMPY_ORDERINGS),
