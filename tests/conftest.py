@@ -23,6 +23,7 @@ SLOW = (
     *("files/test_read_exactly.py", "files/test_whole_deliveries.py", "branches/test_which_code_runs.py"),
     *("branches/test_only_what_was_reviewed.py", "remote/test_retention.py", "remote/test_captures.py"),
     *("remote/test_summed_captures.py", "remote/test_unreliable_cursors.py", "engine/test_joined_windows.py"),
+    "engine/test_first_rows.py",
 )
 
 settings.register_profile(

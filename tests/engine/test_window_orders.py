@@ -19,16 +19,12 @@ BOTH = pytest.mark.parametrize(("key", "days"), [("customer", DAYS[1:]), ("visit
         "select nr, count(*) over (partition by {key} order by nr) as n from (select id as nr, {key} from orders)",
         "select id, rank() over (partition by {key} order by _partition) as n from orders",
         "select id, rank() over (partition by {key} order by year(ts), month(ts), day(ts)) as n from orders",
-        "select distinct on ({key}) id from orders order by {key}, ts",
-        "select distinct on (1) {key}, ts as first from orders order by 1, first",
         "select count(*) as n from (select {key} from orders group by 1 having min(day) = $date)",
         "with f as (select {key}, min(ts) as first from orders group by 1) "
         "select id, first >= $start as is_new from orders join f using ({key})",
         "with f as (select {key}, min(ts)::date as cohort from orders group by all) "
         "select id, date_diff('day', cohort, day) as age from orders join f using ({key})",
-        "o.drop_duplicates(by.keys)",
-        "by.head(1)",
-        "o.assign(n=~o.duplicated(by.keys))",
+        "select {key}, date_diff('day', min(ts), $date) as age from orders group by 1",
         "o.assign(n=by.amount.transform(lambda n: n.astype(float).ewm(span=3).mean()))",
         "o.assign(n=by.amount.ewm(span=3).mean().droplevel(0))",
     ],
@@ -46,21 +42,27 @@ def test_a_day_fails_if_its_groups_have_earlier_rows(project, code, key, days):
         "select id, sum(amount) over (order by customer, ts) as n from orders where ts >= $start",
         "select id, rank() over (partition by customer order by _partition desc) as n from orders",
         "select id, rank() over (partition by _partition, customer order by ts) as n from orders",
-        "select distinct on (customer) id from orders order by customer, ts desc",
-        "select distinct on (customer) id from orders order by customer, amount, ts",
-        "select distinct on (customer, day) id from orders order by ts",
+        "select id, lag(id) over (order by amount, ts) as n from orders",
+        "select id, sum(amount) over (order by customer, id) as n from orders",
         "select customer, min(day) as day, min(ts) as first, max(ts) - min(ts) as n from orders group by 1",
         "select customer from orders group by 1 having min(ts) >= $start + interval 9 hours",
-        "o.drop_duplicates('customer', keep='last')",
-        "o.drop_duplicates(['customer', 'day'])",
-        "o[['customer']].drop_duplicates()",
-        "orders.drop_duplicates('customer')[['customer']]",
-        "o.sort_values('amount', ascending=False).groupby('customer').head(1)",
-        "pd.DataFrame(dict(day=[date], n=len(o.drop_duplicates('customer'))))",
+        "select customer, date_diff('minute', $start::timestamp, min(ts)) as n from orders group by 1",
+        "select customer, $end::timestamp - min(ts) as n from orders group by 1",
+        "with f as (select customer, min(ts) as first from orders group by 1) "
+        "select id from orders join f using (customer) where date_trunc('hour', first) = date_trunc('hour', ts)",
     ],
 )
 def test_rankings_and_summaries_of_the_day_are_published(project, code):
     assert run(project, code) == {}
+
+
+def test_an_ewm_over_events_is_published_once_the_unseen_weight_has_faded(project):
+    def hourly(place):
+        return [f"{at},{DAYS[place]} {at:02}:00:00,{DAYS[place]},ann,,{(at + place) ** 2 % 17}" for at in range(24)]
+
+    code = "o.assign(n=by.amount.transform(lambda n: n.astype(float).ewm(span=3).mean()))"
+
+    assert run(project, code, lookback=1, rows=hourly) == {}
 
 
 @BOTH

@@ -1,5 +1,7 @@
 """Windows in time order that name no length, and so need every earlier row of their group."""
 
+import random
+
 import pytest
 
 from tests.support.recurring_customers import BY, DAYS, TOTAL, days_with, orders_of, run
@@ -9,11 +11,10 @@ FRAME_NTH = "o.assign(n=by.cumcount() + 1)"
 OPEN = [
     NTH,
     "select day, rank() over w as n from orders window w as (partition by {key} order by ts)",
-    f"select day, id from orders qualify row_number() {BY} = 1",
+    f"select day, id, row_number() {BY} = 1 as n from orders",
     f"select day, id from orders qualify row_number() {BY} = 3",
-    f"select day, first_value(amount) {BY} as n from orders",
+    f"select day, nth_value(amount, 2) {BY} as n from orders",
     "select day, ts = min(ts) over (partition by {key}) as n from orders",
-    "select day, arg_min(amount, ts) over (partition by {key}) as n from orders",
     "select day, dense_rank() over (partition by {key} order by epoch(ts)) as n from orders",
     "select day, row_number() over (partition by {key} order by day) as n from orders group by day, {key}",
     TOTAL.format(f"row_number() {BY}"),
@@ -28,7 +29,6 @@ OPEN = [
     "o.assign(n=by.amount.expanding().mean().droplevel(0))",
     "o.assign(n=by.ts.rank(method='first'))",
     "o.assign(n=o.ts == by.ts.transform('min'))",
-    "o.assign(n=by.amount.transform('first'))",
     "pd.DataFrame(dict(day=[date], n=(by.cumcount() == 0).sum()))",
 ]
 STEPS = [
@@ -157,6 +157,23 @@ def test_rows_that_tie_change_no_verdict(project, code, key, days):
     assert days_with(run(project, code, key, rows=tied)) == days
 
 
+@pytest.mark.parametrize(
+    ("window", "lookback"),
+    [
+        ("lead(amount) over (partition by visit order by ts)", 0),
+        ("lead(amount) over (partition by customer, ts::date order by ts)", 0),
+        ("lag(amount) over (partition by customer order by day)", 1),
+    ],
+)
+def test_rows_that_tie_are_not_taken_for_other_days(project, window, lookback):
+    def tied(place):
+        day, chance = DAYS[place], random.Random(place)
+        keys = [chance.randrange(9) for _ in range(60)]
+        return [f"{at},{day} 0{chance.randrange(9)}:00:00,{day},{key},{key} {day},{at}" for at, key in enumerate(keys)]
+
+    assert run(project, f"select day, id, {window} as n from orders", lookback=lookback, rows=tied) == {}
+
+
 def test_sessions_may_be_numbered_if_the_numbers_only_group_them(project):
     code = (
         f"with a as (select *, coalesce(ts - lag(ts) {BY} > interval 30 minutes, true)::int as is_new from orders), "
@@ -261,23 +278,6 @@ def test_another_table_may_carry_the_count_unless_it_never_moves(project, code, 
 
     assert days_with(run(project, code, sources={"before": before})) == ([] if step else DAYS[1:])
     assert project.query("select max(n) from out group by day order by day") == [(2,), (4,), (6,)][: step + 1]
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "select day, customer, first_value(amount) over w as n, last_value(amount) over w as m from orders window w as "
-        "(partition by customer order by ts rows between unbounded preceding and unbounded following)",
-        "o.assign(n=by.amount.transform('first'), m=by.amount.transform('last'))",
-    ],
-)
-def test_a_first_value_beside_the_last_is_that_of_the_day(project, code):
-    assert run(project, code) == {}
-    assert project.query("select distinct n, m from out where customer = 'ann' order by n") == [
-        (5, 20),
-        (6, 21),
-        (7, 22),
-    ]
 
 
 def test_a_number_may_start_again_in_a_text_with_the_date(project):

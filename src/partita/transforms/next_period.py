@@ -22,7 +22,7 @@ from partita.storage.periods import is_in
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import find_strays, named_dates, named_times
 from partita.transforms.next_rows import compares_times, has_forward_asof, may_take_next_event
-from partita.transforms.open_windows import frame_windows_read, sql_windows_read
+from partita.transforms.open_windows import frame_windows_read, holds_without_ties, sql_windows_read
 from partita.transforms.stored_times import as_time, stored_as
 from partita.transforms.trials import CYCLE_DAYS, Rows, Trials, text_of, with_rows
 
@@ -88,7 +88,7 @@ def _takes_next_event(trials: Trials) -> bool:
 
 
 def refuse_later_rows(trials: Trials) -> None:
-    if _joins_with_no_end(trials) or _takes_next_event(trials):
+    if _joins_with_no_end(trials) or holds_without_ties(trials, _takes_next_event):
         raise _refusal(trials)
     pairs, looks_ahead = may_pair_by_time(trials.table), _may_look_ahead(trials.table)
     looks_up = _may_look_up_at_newer(trials.table, trials.spec.inputs)

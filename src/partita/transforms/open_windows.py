@@ -4,29 +4,31 @@ More rows change most models, as they do any total. So both runs that are compar
 windows.
 """
 
+import copy
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from partita.core.build import Input
-from partita.core.schema import FLOAT_TYPES, Column, Columns
+from partita.core.schema import Column, Columns, is_numeric
 from partita.pipeline.spec import Table
 from partita.storage.relations import partition_column
 from partita.transforms.columns import is_date_type
 from partita.transforms.input_dates import named_times
 from partita.transforms.latest_rows import looked_up
-from partita.transforms.stored_times import as_time, may_be_serial
+from partita.transforms.stored_times import as_time, is_named_like_id, may_be_serial
 from partita.transforms.trials import Trials, text_of
-from partita.transforms.window_cuts import Groups, Reach, cut_windows, window_groups
+from partita.transforms.window_cuts import Groups, Reach, cut_windows, window_groups, with_ties_broken
 from partita.transforms.window_keys import ordering_names
 from partita.transforms.window_offsets import frame_offsets
 
 _RUNNING = re.compile(
-    r"""\bcum(sum|count|max|min|prod)\b|\.(accumulate|expanding|ewm|rank)\b|transform\(["'](rank|min|first)"""
+    r"""\bcum(sum|count|max|min|prod)\b|\.(accumulate|expanding|ewm|rank)\b|transform\(["'](rank|min)"""
 )
 _FIRSTS = re.compile(r"""\.(drop_duplicates|duplicated)\((?!\)|[^)]*keep=["']last)|\.head\(1\)""")
+_FIRST_VALUE = re.compile(r"""transform\(["']first""")
 _STEPS = re.compile(r"\.(shift|diff|pct_change|rolling|ffill)\(")
-_LAST = re.compile(r"""transform\(["']last""")
+_LAST = re.compile(r"""transform\(["']max""")
 
 Change = Callable[[Input], Input]
 Test = Callable[[str], str]
@@ -80,8 +82,17 @@ def may_need_all_rows(table: Table, inputs: Sequence[Input]) -> bool:
         reach = Reach(-1, has_lookback, times, serials=serials, labels=_labels(inputs))
         return bool(window_groups(text, reach))
     takes_row_before = _STEPS.search(text) or ("merge_asof" in text and not looked_up(table, inputs))
-    takes_first = "sort_values" in text and _FIRSTS.search(text)
-    return bool(_RUNNING.search(text) or takes_first or (not has_lookback and takes_row_before))
+    takes_first = ("sort_values" in text and _FIRSTS.search(text)) or _FIRST_VALUE.search(text)
+    return bool(_RUNNING.search(text) or (takes_first if has_lookback else takes_row_before))
+
+
+def holds_without_ties(trials: Trials, check: Callable[[Trials], bool]) -> bool:
+    """Any other rows may put those that tie in another order, which says nothing of what a window reads."""
+    if not (is_found := check(trials)) or not trials.table.sql:
+        return is_found
+    steady = copy.copy(trials)
+    steady.sql = with_ties_broken(trials.table.sql.text)
+    return not steady.rows(lambda seen: seen) or check(steady)
 
 
 def sql_windows_read(
@@ -133,9 +144,9 @@ def frame_windows_read(
     modules = trials.table.python.modules.values() if trials.table.python else ()
     offsets = (pair for each in modules if roles.openings for pair in frame_offsets(each.text, each.file))
     exempt = [method for method, name in offsets if name in roles.openings]
-    if not trials.lookback and _LAST.search(text_of(trials.table)):
-        # A group's last row can only be the period's, so its first is meant to be too.
-        exempt.append("first")
+    if not trials.lookback:
+        # A group's last time can only be the period's, so its first is meant to be too.
+        exempt += ["first", "min"] if _LAST.search(text_of(trials.table)) else ["first"]
     replay = Replay(step, bool(trials.lookback), every - _names(times), is_in_order, exempt)
     with replay.running("look"):
         rows = trials.rows(lambda seen: seen)
@@ -151,7 +162,7 @@ def frame_windows_read(
 
 def _labels(inputs: Sequence[Input]) -> frozenset[str]:
     columns = (each for seen in inputs for each in seen.columns)
-    return _names([each for each in columns if not (each.type in FLOAT_TYPES or each.type.startswith("DECIMAL"))])
+    return _names([each for each in columns if is_named_like_id(each.name) or not is_numeric(each.type)])
 
 
 def _names(columns: Collection[Column]) -> frozenset[str]:

@@ -25,6 +25,7 @@ from partita.transforms.open_windows import (
     Roles,
     Test,
     frame_windows_read,
+    holds_without_ties,
     may_need_all_rows,
     sql_windows_read,
     window_ids,
@@ -39,7 +40,7 @@ def refuse_sparse_windows(trials: Trials) -> None:
     if not trials.spec.histories:
         return
     gaps, unit, reach = _Gaps(trials), trials.own.grain, f"reaches past lookback: {trials.lookback}"
-    if gaps.hide_rows():
+    if holds_without_ties(trials, lambda each: _Gaps(each).hide_rows()):
         what, cause = "window", f"a window of rows {reach}, as a group has too few rows"
     elif tables := gaps.hide_latest_rows():
         what, cause = "lookup", f"a lookup of the latest row of {' or '.join(tables)} {reach}, as that row is not"

@@ -38,6 +38,8 @@ class Trials:
         assert spec.period is not None
         self.table, self.spec, self.own, self.session = table, spec, spec.period, session
         self.lookback, self._run, self._numbers = table.model.lookback, run, count()
+        self.sql = ""
+        """Runs in place of the model's, if set."""
         months = LENGTHS[self.own.grain].months
         self.far = _FAR_MONTHS // months if months else self.periods(_FAR_DAYS)
 
@@ -64,7 +66,8 @@ class Trials:
         """
         name, period = f"_partita_reach_{next(self._numbers)}", self.own.shift(later, self.session.timezone)
         with may_not_run():
-            select, columns = self._run(BuildSpec(period, inputs=tuple(map(change, self.spec.inputs)), sql=sql))
+            inputs = tuple(map(change, self.spec.inputs))
+            select, columns = self._run(BuildSpec(period, inputs=inputs, sql=sql or self.sql))
             date = self.table.model.date_column or next((each.name for each in columns if each in dates), None)
             hashes = [hash_row(columns), *(f"hash({each})" for each in _values(columns) if by_column)]
             self.session.db.execute(

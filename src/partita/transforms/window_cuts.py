@@ -13,7 +13,7 @@ from partita.pipeline.sql_parser import parse
 from partita.transforms.joined_windows import Bound, asof_bounds, filter_matches, matched_on, open_bounds
 from partita.transforms.latest_rows import tables_behind
 from partita.transforms.named_counts import is_time, with_aliases
-from partita.transforms.window_firsts import first_dates, group_keys, number_distinct_rows
+from partita.transforms.window_firsts import first_dates, group_keys, number_distinct_rows, only_picks_first
 from partita.transforms.window_keys import as_instant, names_behind, only_groups, renames, with_renames
 from partita.transforms.window_offsets import is_labelled_by_period, sql_offsets
 
@@ -146,6 +146,17 @@ def cut_windows(text: str, reach: Reach, is_unseen: Callable[[str, Sequence[str]
     return whole, tree.sql("duckdb")
 
 
+def with_ties_broken(text: str) -> str:
+    """The text with each window's rows in one order, whatever other rows it is shown."""
+    if not (tree := parse(text).tree):
+        return text
+    tree = tree.copy()
+    for window in [each for each in tree.find_all(exp.Window) if each.arg_key != "windows"]:
+        _spell_out(window)
+        _break_ties(window)
+    return tree.sql("duckdb")
+
+
 def _feeds(select: exp.Select, reader: exp.Select, tree: exp.Expr) -> bool:
     read = tables_behind(tree, [each for each in reader.iter_expressions() if not isinstance(each, exp.With)])
     node: exp.Expr = select
@@ -206,10 +217,11 @@ def _open_windows(tree: exp.Expr, reach: Reach) -> Iterator[tuple[exp.Window, ex
     windows = [each for each in tree.find_all(exp.Window) if each.arg_key != "windows"]
     for window in windows:
         _spell_out(window)
-    closed = [each.args.get("partition_by") for each in windows if _end_taken(each) > 0 and not reach.has_lookback]
+    lasts = [(each.this.this, each.args.get("partition_by")) for each in windows if isinstance(each.this, exp.Max)]
     for window in windows:
-        # A group's last row can only be the period's, so its first is meant to be too.
-        if _end_taken(window) < 0 and window.args.get("partition_by") in closed:
+        # A group's last time can only be the period's, so its first is meant to be too.
+        is_span = isinstance(window.this, exp.Min) and (window.this.this, window.args.get("partition_by")) in lasts
+        if not reach.has_lookback and (is_span or _takes_first(window)):
             continue
         keys = _time_keys(window, reach, times)
         if not (keys and _is_time(keys[0], reach, times)) or _is_within_period(window, keys[0], tree, reach):
@@ -229,15 +241,16 @@ def _keys_of(window: exp.Window) -> list[exp.Ordered]:
     return [each for each in keys if each.this not in groups] or keys
 
 
-def _end_taken(window: exp.Window) -> int:
-    """-1 if it gives a value of its group's first row, 1 if of the last, or else 0."""
-    function, order, frame = _function_of(window), window.args.get("order"), window.args.get("spec")
-    if isinstance(function, exp.ArgMin | exp.ArgMax):
-        return 0 if order else 1 if isinstance(function, exp.ArgMax) else -1
-    is_last = isinstance(function, exp.LastValue | exp.Last) and frame and _edge(frame, "following") == "UNBOUNDED"
-    if not (order and (is_last or isinstance(function, exp.FirstValue | exp.First))):
-        return 0
-    return -1 if bool(is_last) == bool(order.expressions[0].args.get("desc")) else 1
+def _takes_first(window: exp.Window) -> bool:
+    """Whether it picks the row at one end of its group, as for an opening price or to drop duplicates."""
+    function, frame = _function_of(window), window.args.get("spec")
+    if isinstance(function, (*_RANKINGS, exp.Min)):
+        return only_picks_first(window)
+    if isinstance(function, exp.ArgMin):
+        return not window.args.get("order")
+    if isinstance(function, exp.LastValue | exp.Last):
+        return bool(frame) and _has_no_end(function, frame, "following")
+    return isinstance(function, exp.FirstValue | exp.First) and _has_no_end(function, frame, "preceding")
 
 
 def _spell_out(window: exp.Window) -> None:
@@ -261,8 +274,10 @@ def _time_keys(window: exp.Window, reach: Reach, times: frozenset[str]) -> list[
     if keys[0].this.name.lower() in reach.stamps and keys[1:] and (is_listed or keys[-1].args.get("desc")):
         # A ranking of the snapshot.
         return []
-    # A ranking in the order of another key gives the period's line numbers.
-    while keys[1:] and not (is_ranking or _is_time(keys[0].this, reach, times)) and only_groups(keys[0], reach.labels):
+    # In the order of another key, a ranking or a total down all rows is the period's own, and a first value the best.
+    is_step = isinstance(function, exp.Lag | exp.Lead) or _counts_rows(function, window.args.get("spec"), "preceding")
+    is_grouped = is_step or (window.args.get("partition_by") and not isinstance(function, (*_RANKINGS, *_BY_PLACE)))
+    while keys[1:] and is_grouped and not _is_time(keys[0].this, reach, times) and only_groups(keys[0], reach.labels):
         keys = keys[1:]
     side = "preceding" if bool(keys[0].args.get("desc")) == (reach.step > 0) else "following"
     is_counted = _counts_rows(function, window.args.get("spec"), side)

@@ -1,5 +1,6 @@
-"""The ways in which SQL finds a group's first row with no window: `DISTINCT ON`, and `min` with `GROUP BY`."""
+"""The ways in which SQL finds a group's first row: a rank of 1, `DISTINCT ON`, and `min` with `GROUP BY`."""
 
+import re
 from collections.abc import Iterator
 
 from sqlglot import exp
@@ -7,7 +8,27 @@ from sqlglot import exp
 from partita.transforms.named_counts import is_time
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.DateDiff, exp.Sub)
+_CLOCK_UNITS = re.compile("hour|minute|second", re.IGNORECASE)
 _WRAPPERS = (exp.Paren, exp.Cast, exp.Date, exp.DateTrunc, exp.TimestampTrunc)
+
+
+def only_picks_first(window: exp.Window) -> bool:
+    """Whether a rank or a least time only keeps the first row or its values. A flag or a count calls such rows new."""
+    uses: list[exp.Expr] = [window]
+    if isinstance(named := window.parent, exp.Alias):
+        uses = [each for each in window.root().find_all(exp.Column) if each.name.lower() == named.alias.lower()]
+        uses = [each for each in uses if not isinstance(each.parent, exp.Star)]
+    return bool(uses) and all(_picks_first(each, window) for each in uses)
+
+
+def _picks_first(use: exp.Expr, window: exp.Window) -> bool:
+    first = window.this.this if isinstance(window.this, exp.Min) else exp.Literal.number(1)
+    if not (isinstance(test := use.parent, exp.EQ) and first in (test.this, test.expression)):
+        return False
+    user = test.find_ancestor(exp.AggFunc, exp.Filter, exp.Select)
+    if isinstance(user, exp.Select):
+        return not isinstance(test.find_ancestor(exp.Where, exp.Qualify, exp.Join, exp.Select), exp.Select)
+    return isinstance(user.this if isinstance(user, exp.Filter) else user, exp.Max | exp.Min | exp.AnyValue)
 
 
 def number_distinct_rows(tree: exp.Expr) -> None:
@@ -54,6 +75,8 @@ def first_dates(tree: exp.Expr, times: frozenset[str], days: frozenset[str]) -> 
             assert use.parent is not None
             other = use.parent.expression if use.arg_key == "this" else use.parent.this
             is_date = least.this.name.lower() in days or any(map(_is_date, (least.this, value, use)))
+            if _is_by_clock(use.parent) or (isinstance(use.parent, exp.Sub) and not is_date):
+                continue
             is_row_date = is_date and is_time(other, times) and not other.find(exp.AggFunc)
             if is_row_date or (other.find(exp.Placeholder) and not other.find(exp.Add, exp.Sub, exp.Column)):
                 yield least
@@ -71,4 +94,10 @@ def _wrapped(value: exp.Expr) -> exp.Expr:
 
 
 def _is_date(value: exp.Expr) -> bool:
-    return bool(value.is_type("date")) if isinstance(value, exp.Cast) else isinstance(value, _WRAPPERS[2:])
+    if isinstance(value, exp.Cast):
+        return bool(value.is_type("date"))
+    return isinstance(value, _WRAPPERS[2:]) and not _is_by_clock(value)
+
+
+def _is_by_clock(value: exp.Expr) -> bool:
+    return bool((unit := value.args.get("unit")) and _CLOCK_UNITS.search(unit.name))

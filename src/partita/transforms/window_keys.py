@@ -7,7 +7,6 @@ from sqlglot import exp
 
 from partita.pipeline.sql_parser import parse
 
-_NUMERIC_USES = (exp.Sum, exp.Avg, exp.Add, exp.Sub, exp.Mul, exp.Div)
 _YEAR_FIRST = "['%Y-%m', '%Y/%m', '%Y%m', '%Y%m%d']"
 
 
@@ -45,10 +44,7 @@ def ordering_names(text: str) -> frozenset[str]:
 
 def only_groups(key: exp.Ordered, labels: Collection[str]) -> bool:
     """Whether sorting by it brings each group's rows together, and is no ranking by value."""
-    if key.args.get("desc") or not isinstance(key.this, exp.Column) or (name := key.this.name.lower()) not in labels:
-        return False
-    uses = (each for each in key.root().find_all(exp.Column) if each.name.lower() == name)
-    return not any(isinstance(each.parent, _NUMERIC_USES) for each in uses)
+    return not key.args.get("desc") and isinstance(key.this, exp.Column) and key.this.name.lower() in labels
 
 
 def as_instant(keys: Sequence[exp.Expr], window: exp.Window) -> exp.Expr:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,8 @@ _UFUNCS: dict[object, str] = {
 }
 _ORDER = "_partita_order"
 """In `attrs`, which pandas passes on: 1 for oldest first, -1 for newest first, and 0 for any other order."""
+_BEFORE_TIME = "_partita_before_time"
+"""In `attrs`: the keys that came before the time in the last sort."""
 _MATCHED_PER_MISS = 4
 """Late rows put a few groups out of order. In a ranking, as many groups are out of it as are in it by chance."""
 _Hashes = NDArray[np.uint64]
@@ -282,7 +285,8 @@ def replay_statistic(method: Callable[..., Any], window: Any, /, *arguments: Any
         replayed = replay.window(name, result, rows, keys, 1)
         if isinstance(window, ExponentialMovingWindow):
             near = 10 * FADED_WEIGHT * np.abs(np.nan_to_num(result)).max(axis=0)
-            return result if np.allclose(replayed, result, rtol=0, atol=near, equal_nan=True) else replayed
+            # Row by row, as the first ones that the model sees always differ.
+            return replayed.mask(np.isclose(replayed, result, rtol=0, atol=near, equal_nan=True), result)
         return replayed
 
     return _guarded(work, result)
@@ -321,14 +325,14 @@ def replay_first(method: Callable[..., Any], over: Any, /, *arguments: Any, **op
             (*arguments, options.get("subset", options.get("n")))[0],
         )
         takes_first = given == 1 if is_grouped else given is not None and options.get("keep", "first") == "first"
-        if not (takes_first and replay.step < 0 < rows.attrs.get(_ORDER, 0)):
+        if not (takes_first and replay.has_lookback and replay.step < 0 < rows.attrs.get(_ORDER, 0)):
             return result
-        if is_grouped:
-            keys = replay.keys(over, len(rows))
-        else:
-            names = [given] if isinstance(given, str) else list(given or ())
-            replay.note_keys(names)
-            keys = _hash(rows[names])
+        names = over._grouper.names if is_grouped else [given] if isinstance(given, str) else list(given or ())
+        if not set(rows.attrs.get(_BEFORE_TIME, ())) <= set(names):
+            # It takes the least of another key, and time only breaks ties.
+            return result
+        replay.note_keys(names)
+        keys = replay.keys(over, len(rows)) if is_grouped else _hash(rows[names])
         if isinstance(result, pd.Series):
             return replay.window(name, result, _times_of(rows), keys, 1)
         return replay.firsts(name, result, pd.unique(keys))
@@ -347,7 +351,8 @@ def note_sort(method: Callable[..., Any], rows: Any, /, *arguments: Any, **optio
         ascending = np.broadcast_to(options.get("ascending", True), len(keys))
         order = _order_after_sort(replay, list(zip(keys, ascending, strict=True)))
         if order is not None:
-            (rows if result is None else result).attrs[_ORDER] = order
+            before = tuple(each.name for each in takewhile(lambda each: not _is_time(each), keys))
+            (rows if result is None else result).attrs.update({_ORDER: order, _BEFORE_TIME: before})
 
     _guarded(work, rows)
     return result
