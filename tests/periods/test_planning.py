@@ -345,3 +345,19 @@ def test_a_wait_for_a_delivery_within_its_delay_is_not_called_missing_further_do
     warnings = vendors.run()["warnings"]
 
     assert "further 2026-02-02: waiting for combined, which waits for something that is not due yet." in warnings
+
+
+def test_a_column_may_change_its_type_with_the_length_of_the_periods(project):
+    project.write("data/2025-05-01.csv", "amount\n1\n")
+    project.write("data/2025-05-02.csv", "amount\n2\n")
+    project.write("models/totals.sql", "select $date as period, sum(amount) as amount from orders")
+    sources = {"orders": {"path": "data/{date}.csv", "columns": {"amount": "int"}}}
+    project.configure(start="2025-05-01", end="2025-05-02", sources=sources, models={"totals": "partitioned"})
+    project.run()
+    project.edit("models/totals.sql", "$date", "strftime($date, '%Y-%m')")
+    project.configure(models={"totals": {"kind": "partitioned", "every": "month"}})
+
+    assert not project.reprocess()["failed"]
+    assert project.query("select period, amount from totals") == [("2025-05", 3)]
+    project.rollback()
+    assert project.query("select period from totals order by 1") == [(date(2025, 5, 1),), (date(2025, 5, 2),)]

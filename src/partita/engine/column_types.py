@@ -18,7 +18,9 @@ def refuse_clashing_types(
     before: TableSnapshot, after: TableSnapshot, new: Mapping[PartitionKey, Build], all_or_none: bool
 ) -> dict[PartitionKey, str]:
     """The new builds that must give way to what was there before, each with the reason."""
-    schemas = {period: build.file.columns for period, build in after.published().items() if period}
+    # After a change of `every`, the new periods replace all the old ones or none.
+    grains = {period.grain for period in new if period} or {period.grain for period in after.published() if period}
+    schemas = {key: build.file.columns for key, build in after.published().items() if key and key.grain in grains}
     if None in new or not (clash := _clash(schemas.values())):
         return {}
     fitting = dict.fromkeys(schema for period, schema in schemas.items() if period not in new)
