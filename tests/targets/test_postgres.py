@@ -3,6 +3,7 @@ import uuid
 from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 
+import psycopg
 import pytest
 
 from partita.core.errors import PartitaError, TransientError, UsageError
@@ -383,3 +384,15 @@ def test_a_users_own_comment_stays_beside_descriptions(shelf, postgres_url):
 
     comments = "SELECT obj_description('t'::regclass), col_description('t'::regclass, 1)"
     assert query(postgres_url, comments) == [(None, "Theirs")]
+
+
+@pytest.mark.parametrize("written", ["p@ss/w%rd", "p%40ss%2Fw%25rd"], ids=["as it is", "encoded"])
+def test_a_variable_may_hold_the_password(shelf, postgres_url, monkeypatch, written):
+    passwords, connect = set(), psycopg.connect
+    monkeypatch.setattr("psycopg.connect", lambda **keys: passwords.add(keys["password"]) or connect(**keys))
+    monkeypatch.setenv("WAREHOUSE_PASSWORD", written)
+    shelf.publish("orders", MAY_1, ids(1))
+
+    shelf.load(shelf.target(type="postgres", database=postgres_url.replace("@", ":${WAREHOUSE_PASSWORD}@")))
+
+    assert passwords == {"p@ss/w%rd"}

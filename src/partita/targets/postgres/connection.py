@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from partita.core.errors import PartitaError, TransientError, UsageError
 from partita.core.redaction import redact
-from partita.pipeline.environment import expand
+from partita.pipeline.environment import expand, expand_url
 
 _URL = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(?P<rest>(?P<authority>[^/]*)(?P<database>[^?]*).*)", re.DOTALL)
 _DEFAULTS = {"connect_timeout": 10, "application_name": "partita", "keepalives_idle": 60}
@@ -55,24 +55,24 @@ def listed(parts: Iterable[sql.Composable], separator: str = ", ") -> sql.Compos
 @contextmanager
 def transaction(template: str, schema: str) -> Iterator[Database]:
     """Commits at the end, and rolls back on any error."""
-    url = expand(template)
+    options = _options(template)
     try:
         # No prepared statements and no session state, so that a pooler in transaction mode works.
-        with psycopg.connect(**_options(url), prepare_threshold=None) as connection:
+        with psycopg.connect(**options, prepare_threshold=None) as connection:
             connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
             yield Database(connection, schema)
     except psycopg.Error as error:
         raise _explained(error, f"postgres target {schema}") from None
 
 
-def _options(url: str) -> dict[str, Any]:
-    match = _URL.fullmatch(url.strip())
-    # libpq would take the tail of a password with a bare @ or / for a host or port, and print it.
-    if match and match["authority"].count("@") <= 1 and "@" not in match["database"]:
-        try:
-            return _DEFAULTS | conninfo_to_dict(f"postgresql://{match['rest']}") | {"client_encoding": "UTF8"}
-        except (psycopg.ProgrammingError, UnicodeError):
-            pass
+def _options(template: str) -> dict[str, Any]:
+    # A variable may hold the password encoded, or as it is for a source.
+    for url in (expand(template), expand_url(template)):
+        match = _URL.fullmatch(url.strip())
+        # libpq would take the tail of a password with a bare @ or / for a host or port, and print it.
+        if match and match["authority"].count("@") <= 1 and "@" not in match["database"]:
+            with suppress(psycopg.ProgrammingError, UnicodeError):
+                return _DEFAULTS | conninfo_to_dict(f"postgresql://{match['rest']}") | {"client_encoding": "UTF8"}
     raise UsageError(
         "the postgres target's `database` is not a valid URL",
         "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with @, / and % in the password as %40, %2F and %25.",
