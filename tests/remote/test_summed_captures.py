@@ -292,3 +292,47 @@ def test_a_function_of_a_day_does_not_give_a_row_in_two_states(project):
     project.now += timedelta(1)
 
     assert "going by id" in failed(project.run())["sales/2025-05-02"]
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"models": {"latest": {"kind": "upsert", "from": "sales", "key": "id"}}}], ids=str
+)
+def test_a_sum_that_is_added_after_a_change_is_not_built(project, database, keys):
+    sales = Sales(project, database, reader="", **keys)
+    sales.total(UPDATE)
+    database.run("insert into sales values (4, 1, 5, '2025-05-02 11:00:00')")
+    project.run()
+    project.write("models/revenue.sql", REVENUE)
+
+    assert "revenue would count both states" in failed(project.run(select=["revenue"]))["revenue"]
+    sales.declare(allow_duplicates=True)
+    assert not project.run()["failed"]
+    assert project.query("select n from revenue") == [(76,)]
+
+
+@pytest.mark.parametrize("ids", [(1, 2, 3), (1, 1, 2)])
+def test_a_sum_may_be_added_to_a_table_that_has_only_grown(project, database, ids):
+    sales = Sales(project, database, ids, reader="")
+    sales.total("insert into sales values (1, 1, 5, '2025-05-02 11:00:00')")
+    project.write("models/revenue.sql", REVENUE)
+
+    sales.total()
+
+    assert project.query("select n from revenue") == [(75,)]
+
+
+@pytest.mark.parametrize("feed", ["sales", "staged"])
+def test_earlier_changes_close_no_key_once_snapshots_are_captured(project, database, feed):
+    project.write("models/staged.sql", "select * from sales")
+    history = {"kind": "scd2", "from": feed, "key": "id", "feed": "changes"}
+    sales = Sales(project, database, reader="", models={"staged": "partitioned", "history": history})
+    sales.total(UPDATE)
+    history["feed"] = "snapshot"
+    sales.declare(capture="snapshot", cursor=None)
+
+    sales.total("delete from sales where id = 3")
+
+    ends = "select id, valid_to::text from history where id > 1 order by all"
+    assert project.query(ends) == [(2, "9999-12-31"), (3, "2025-05-03")]
+    project.reprocess(full_refresh=True)
+    assert project.query(ends) == [(2, "9999-12-31"), (3, "2025-05-03")]

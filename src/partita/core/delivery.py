@@ -11,6 +11,10 @@ CHECKSUM_MARK = "checksum "
 FIRST_CAPTURE = "first capture"
 WITHOUT = ", without "
 """In a part's location, it comes before each period that a capture of changes was not compared with."""
+SEEN = "seen"
+"""The format of a part that holds no rows. It marks a capture of changes, and may hold a database's own notes."""
+CHANGED_BY = "second states, going by "
+"""With a key, the location of a further such part, in a capture that has a new state of a filed row."""
 
 
 class Part(NamedTuple):
@@ -63,6 +67,16 @@ class StoredDelivery(NamedTuple):
     @property
     def parts(self) -> tuple[Part, ...]:
         return parse_parts(self.parts_json)
+
+    @property
+    def holds_only_changes(self) -> bool:
+        return any(part.format == SEEN for part in self.parts)
+
+    @property
+    def changed_by(self) -> tuple[str, ...]:
+        """The key by which a capture of changes has a second state of a row, if it has one."""
+        marks = (part.location for part in self.parts if part.format == SEEN and part.location.startswith(CHANGED_BY))
+        return next((tuple(mark.removeprefix(CHANGED_BY).split(", ")) for mark in marks), ())
 
     def was_captured_without(self, earlier: PartitionKey) -> bool:
         """Whether it has filed the rows of that period's capture of changes again."""

@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import cached_property
 
 from partita.core.build import Build, Input, digest_of_builds
+from partita.core.errors import PartitaError
 from partita.core.partition import Partition, SkippedInput, public_name
 from partita.core.period import PartitionKey, Period
 from partita.engine.builder import Builder
+from partita.engine.captured_changes import double_count, with_changes_marked
 from partita.engine.inputs import InputResolver, builds_by_table
 from partita.engine.log import RunLog
 from partita.engine.mixed_columns import check_columns, passed_on
@@ -39,7 +41,13 @@ class ModelBuilder(Builder):
     def _doubts(self) -> WindowDoubts:
         return WindowDoubts(self.table, self.state.pipeline.tables, self.state.pipeline.timezone)
 
+    @cached_property
+    def _double_count(self) -> PartitaError | None:
+        return double_count(self.table, self.state)
+
     def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
+        if self._double_count:
+            raise self._double_count
         check_columns(self.table, builds_by_table(status.inputs.reads))
         uncaptured = tuple(self._uncaptured(period, status))
         inputs = self._inputs.resolve(status.inputs.reads)
@@ -90,11 +98,12 @@ class KeyedBuilder(ModelBuilder):
         if incremental and (covered := self._partitions_covered(status)):
             [feed] = spec.inputs
             spec = replace(spec, inputs=(replace(feed, builds=feed.builds[covered:]),), base=status.published)
-        return replace(spec, skipped_inputs=self._skipped_inputs(*spec.inputs))
+        if self.table.kind is not Kind.SCD2 or self.table.model.feed == "changes":
+            return spec
+        feed = with_changes_marked(self.table, spec.inputs[0], self.state)
+        return replace(spec, inputs=(feed,), skipped_inputs=self._skipped_inputs(feed))
 
     def _skipped_inputs(self, feed: Input) -> tuple[tuple[Period, SkippedInput], ...]:
-        if self.table.kind is not Kind.SCD2 or self.table.model.feed == "changes":
-            return ()
         statuses = self.state.statuses(feed.table)
         periods = (build.period for build in feed.builds if build.period and not build.incomplete)
         found = ((each, first_skipped_input(self.state, feed.table, statuses[each])) for each in periods)

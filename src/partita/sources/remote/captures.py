@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import takewhile
 
-from partita.core.delivery import FIRST_CAPTURE, WITHOUT, Delivery, Part
+from partita.core.delivery import CHANGED_BY, FIRST_CAPTURE, SEEN, WITHOUT, Delivery, Part
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.core.period import Period
@@ -15,9 +15,6 @@ from partita.jobs import FetchJob
 from partita.sources.remote.answers import Rows
 from partita.sources.remote.filed_rows import FiledRows
 from partita.storage.session import DuckDBSession
-
-_SEEN = "seen"
-"""The format of a part that holds no rows. It marks a capture of changes, and may hold a database's own notes."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +66,8 @@ class Changes:
                 "the first capture has rows that were read by their dates before, and they would count twice",
                 f"Set the source's `start` to {self.period.first_day}. Then `partita reprocess` drops earlier days.",
             )
-        earlier += [part for parts in self._earlier for part in parts if part.format != _SEEN]
-        own = [part for part in self._so_far.parts if part.format != _SEEN]
+        earlier += [part for parts in self._earlier for part in parts if part.format != SEEN]
+        own = [part for part in self._so_far.parts if part.format != SEEN]
         return FiledRows(self.job, session, earlier, own, answers, unsent)
 
     def deliver(self, filed: FiledRows, session: DuckDBSession, label: str = "", notes: str = "") -> Delivery:
@@ -83,8 +80,11 @@ class Changes:
         digests = [each.digest for each in kept if each.digest]
         digest = reduce(lambda *both: digest_of(both), digests) if digests else ""
         written = session.write(notes or "SELECT 0 AS nothing LIMIT 0").path
-        seen = Part(self._location(label or "a capture of changes"), *session.store.keep_written(written), _SEEN)
-        parts = (*(part for each in kept for part in each.parts if part.format != _SEEN), seen)
+        seen = Part(self._location(label or "a capture of changes"), *session.store.keep_written(written), SEEN)
+        marks = [part for part in so_far.parts if part.location.startswith(CHANGED_BY)]
+        if filed.changed_by and not marks:
+            marks = [seen._replace(location=CHANGED_BY + ", ".join(filed.changed_by))]
+        parts = (*(part for each in kept for part in each.parts if part.format != SEEN), seen, *marks)
         return replace(so_far, digest=digest, parts=parts, warnings=filed.warnings)
 
     def notes_under(self, label: str, with_own: bool) -> list[Part]:
@@ -114,4 +114,4 @@ class Changes:
 
 
 def _seen_of(parts: Iterable[Part]) -> Part | None:
-    return next((part for part in parts if part.format == _SEEN), None)
+    return next((part for part in parts if part.format == SEEN), None)

@@ -41,6 +41,8 @@ class FiledRows:
         """How many rows of this period give way, and how many of the answers' were filed before."""
         self.fault: PartitaError | None = None
         """Why the rows must not be filed."""
+        self.changed_by: Sequence[str] = ()
+        """The key by which a new row takes the place of one that stays filed, if any does."""
         self.needs_all_rows = False
         """Whether answers with only the changed rows of a table may have been judged otherwise than all of it."""
         self._lowered = 0
@@ -139,6 +141,9 @@ class FiledRows:
                 f"INSERT INTO gone SELECT old.state FROM (FROM filed WHERE {is_own}) old JOIN {new} USING (key) "
                 f"WHERE NOT {is_older} AND {is_alone}"
             )
+            staying = f"FROM filed SEMI JOIN {new} USING (key) WHERE state NOT IN (FROM gone)"
+            if self._session.count(f"{staying} AND state NOT IN (SELECT state FROM present)") and self._count_gone():
+                self.changed_by = self._key
         described = "state, key, family, cursor, part"
         if not self._session.changed(f"INSERT INTO filed SELECT {described} FROM {new}, unnest(range(wanted))"):
             return None
