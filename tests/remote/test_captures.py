@@ -298,11 +298,11 @@ def test_a_run_warns_of_the_days_that_it_builds_without_a_capture(project, model
 
 
 @pytest.mark.parametrize("feed", ["live", "cleaned"])
-def test_captured_changes_are_no_snapshot(project, feed):
-    source = {"database": "sqlite:///a.db", "table": "live", "capture": "changes", "cursor": "id", "columns": COLUMNS}
+def test_captured_changes_are_no_snapshot(project, sqlite, feed):
+    sqlite.run("create table live (id int, state text, changed int); insert into live values (1, 'open', 1)")
+    source = {"database": sqlite.url, "table": "live", "capture": "changes", "cursor": "id", "columns": COLUMNS}
     models = {"cleaned": "partitioned", "history": {"kind": "scd2", "from": feed, "key": "id", "feed": "snapshot"}}
     project.configure(start="2025-05-01", sources={"live": source}, models=models)
     project.write("models/cleaned.sql", "from live")
 
-    with pytest.raises(PartitaError, match="would close every key that has not changed, as live has capture: changes"):
-        project.run()
+    assert "live has only captures of changes\n  Write feed: changes" in failed(project.run())["history"]

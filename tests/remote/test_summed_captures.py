@@ -336,3 +336,20 @@ def test_earlier_changes_close_no_key_once_snapshots_are_captured(project, datab
     assert project.query(ends) == [(2, "9999-12-31"), (3, "2025-05-03")]
     project.reprocess(full_refresh=True)
     assert project.query(ends) == [(2, "9999-12-31"), (3, "2025-05-03")]
+
+
+@pytest.mark.parametrize("feed", ["sales", "staged"])
+def test_keys_that_snapshots_have_closed_stay_so_once_changes_are_captured(project, sqlite, feed):
+    project.write("models/staged.sql", "select * from sales")
+    models = {"staged": "partitioned", "history": {"kind": "scd2", "from": feed, "key": "id", "feed": "snapshot"}}
+    sales = Sales(project, sqlite, reader="", models=models, capture="snapshot", cursor=None)
+    sales.total("delete from sales where id = 3")
+    sales.declare(capture="changes", cursor="sold")
+
+    for script in ("select 1", UPDATE, "select 1"):
+        sales.total(script)
+
+    current = "select id, amount from history where is_current order by id"
+    assert project.query(current) == [(1, 1), (2, 20)]
+    assert not project.reprocess(full_refresh=True)["failed"]
+    assert project.query(current) == [(1, 1), (2, 20)]

@@ -32,19 +32,40 @@ def double_count(model: Table, state: State) -> PartitaError | None:
 
 
 def with_changes_marked(history: Table, feed: Input, state: State) -> Input:
-    """A period that was captured as changes lists only some keys, though the source now takes snapshots."""
+    """A period that was captured as changes lists only some keys, though earlier or later ones list all."""
     if feed.grain is None:
         return feed
-    periods = {
-        period
+    sources = [
+        table
         for table in _captures_behind(history, state, _keeps_periods_apart)
         if table.source and table.source.capture == "snapshot"
+    ]
+    for table in _captures_behind(history, state, _passes_one_period_on):
+        if table.source and table.source.capture == "changes":
+            _require_a_full_list(table, state)
+            sources.append(table)
+    periods = {
+        period
+        for table in sources
         for each in _published(table, state)
         if each.period and each.holds_only_changes
         for period in each.period.overlapping(feed.grain, state.pipeline.timezone)
     }
     builds = (build._replace(incomplete=True) if build.period in periods else build for build in feed.builds)
     return replace(feed, builds=tuple(builds))
+
+
+def _require_a_full_list(source: Table, state: State) -> None:
+    if all(each.holds_only_changes for each in _published(source, state)):
+        raise PartitaError(
+            f"feed: snapshot needs lists of all keys, and {source.name} has only captures of changes",
+            f"Write feed: changes, or give {source.name} capture: snapshot, which also sees deletes.",
+        )
+
+
+def _passes_one_period_on(table: Table) -> bool:
+    """With another input or a `lookback`, the keys may come from elsewhere."""
+    return _keeps_periods_apart(table) and len(table.inputs) == 1 and not table.model.lookback
 
 
 def _keeps_periods_apart(table: Table) -> bool:

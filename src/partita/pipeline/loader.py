@@ -17,7 +17,7 @@ from partita.pipeline.errors import Errors, FollowOnError
 from partita.pipeline.files import Document
 from partita.pipeline.names import Names
 from partita.pipeline.settings import PipelineSettings, TargetSettings
-from partita.pipeline.spec import Kind, PipelineSpec, Table, reach
+from partita.pipeline.spec import PipelineSpec, Table, reach
 
 if TYPE_CHECKING:
     from partita.pipeline.dbt.reader import DbtReader
@@ -111,20 +111,6 @@ def _check_feeds(tables: Mapping[str, Table], document: Document, errors: Errors
             cause = f"models.{name}: valid_to: inclusive names a last day, and {feed.name} has hours"
             remedy = "Remove it, and find a version with valid_from <= TIME and TIME < valid_to."
             errors.add(document.error(("models", name, "valid_to"), cause, remedy))
-        if table.model.feed == "snapshot" and (changes := _changes_behind(feed, tables)):
-            cause = f"models.{name}: feed: snapshot would close every key that has not changed"
-            remedy = f"Write feed: changes, or give {changes} capture: snapshot, which also sees deletes."
-            errors.add(document.error(("models", name, "feed"), f"{cause}, as {changes} has capture: changes", remedy))
-
-
-def _changes_behind(table: Table, tables: Mapping[str, Table]) -> str | None:
-    """The capture of changes from whose one period all the rows of the table's period come, if there is one."""
-    for _ in tables:
-        is_plain = table.kind is Kind.PARTITIONED and not (table.model.lookback or table.reads_itself)
-        if not (is_plain and len(table.inputs) == 1 and table.inputs[0] in tables):
-            break
-        table = tables[table.inputs[0]]
-    return table.name if table.source and table.source.capture == "changes" else None
 
 
 def _check_grains(tables: Mapping[str, Table], homes: Mapping[str, str], errors: Errors) -> None:
