@@ -1,0 +1,44 @@
+"""Periods are cut by the newer of the system's zone rules and the tzdata package's."""
+
+import zoneinfo
+from datetime import UTC, datetime
+
+import pytest
+
+from partita.core.zone_rules import prefer_newer_rules
+
+
+def test_a_month_ends_by_the_rules_that_its_sql_follows(project):
+    columns = {"ts": "timestamptz", "amount": "int"}
+    project.configure(
+        timezone="America/Vancouver",
+        start="2026-11-30",
+        end="2026-12-01",
+        sources={"sales": {"path": "sales.csv", "date_column": "ts", "columns": columns}},
+    )
+    # British Columbia stays at -07:00 from 2026, which the rules of 2025 do not know.
+    project.write("sales.csv", "ts,amount\n2026-11-30T20:00Z,1\n2026-12-01T07:30Z,10\n2026-12-01T20:00Z,100\n")
+    project.now = datetime(2026, 12, 5, tzinfo=UTC)
+    project.run()
+
+    assert project.query("select month(_partition), sum(amount) from sales group by 1 order by 1") == [
+        (11, 1),
+        (12, 110),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("version", "is_chosen", "is_kept"), [("2020a", False, False), ("2999a", False, True), ("2020a", True, True)]
+)
+def test_only_older_rules_that_nobody_chose_give_way(tmp_path, monkeypatch, version, is_chosen, is_kept):
+    (tmp_path / "tzdata.zi").write_text(f"# version {version}\n")
+    monkeypatch.delenv("PYTHONTZPATH", raising=False)
+    if is_chosen:
+        monkeypatch.setenv("PYTHONTZPATH", str(tmp_path))
+    before = zoneinfo.TZPATH
+    zoneinfo.reset_tzpath([tmp_path])
+    try:
+        prefer_newer_rules()
+        assert bool(zoneinfo.TZPATH) == is_kept
+    finally:
+        zoneinfo.reset_tzpath(before)
