@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from partita.core.grain import Grain
-from partita.pipeline.calendar_keys import WORDS, calendar_key
+from partita.pipeline.calendar_keys import WORDS, calendar_key, may_tell_day
 from partita.pipeline.lengths import LENGTHS, Length, last_start, read_length, whole_number
 from partita.pipeline.lookback_limits import check_calendar_keys, check_length, is_cut_to_lookback, later_periods
 from partita.pipeline.sql_parser import SqlError
@@ -66,6 +66,10 @@ def _check_ordered(scope: Scope, window: _Window, filters: list[Filter]) -> None
     lookback = scope.model.model.lookback
     if key.unit is Grain.YEAR and len(others) == 1 and (within := re.match(r"(month|quarter)\(", others[0].name)):
         key, others = replace(key, unit=Grain(within[1])), []
+    elif key.formula and not scope.is_daily and (period := calendar_key(scope, key)):
+        # Such as `month(day)`, with the year in PARTITION BY.
+        is_whole = period.unit and not period.unit.is_finer_than(scope.grain)
+        key = period if is_whole and not may_tell_day(period, key) else key
     if any(keeps_periods_apart(scope, key, value) for value in window.partition):
         return
     # With another key, or a time of day, nothing says how long a row is.

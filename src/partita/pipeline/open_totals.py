@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from partita.core.grain import Grain
 from partita.pipeline.lengths import LENGTHS, Length, grain_of, whole_number
+from partita.pipeline.lookback_limits import check_length
 from partita.pipeline.sql_parser import SqlError
 from partita.pipeline.sql_reach import (
     ACCUMULATIONS,
@@ -24,10 +25,13 @@ from partita.pipeline.sql_trees import line_of
 from partita.pipeline.sql_values import Condition, Less, Value
 
 _FIXED_DATE = re.compile(r"(CAST\()?'\d{4}-[^']*'( AS \w+\))?")
+_OPENING = re.compile(r"opening|brought_?f")
+_BALANCE = re.compile(rf"{_OPENING.pattern}|closing|carried_?f|cumulative|^balance$")
 
 
 def check_open_totals(scope: Scope) -> None:
     """It is refused as `unbounded preceding` is. A model that reads itself has the earlier periods' total."""
+    _check_openings(scope)
     totals: list[exp.Expr] = [
         node for node in scope.nodes() if isinstance(node, ACCUMULATIONS) and not _is_windowed(node)
     ]
@@ -49,11 +53,32 @@ def check_open_totals(scope: Scope) -> None:
                     continue
                 others = [(each, one.node) for each, one in shared] + [(scope, _with_filter(total))]
                 if (
-                    _wants_earlier_periods(source, bound, is_inner=(source, condition) in own)
+                    _wants_earlier_periods(source, bound, (source, condition) in own, _is_balance(total))
                     and _adds_up(scope, total, column)
                     and not _may_start_somewhere(scope, column, condition.node, others)
                 ):
                     raise _refusal(scope, column, condition.node)
+
+
+def _check_openings(scope: Scope) -> None:
+    """An opening rate or level is the latest before the period."""
+    for pick in (node for node in scope.nodes() if isinstance(node, exp.ArgMax) and _OPENING.search(_name_of(node))):
+        for condition in (*scope.conditions(), *inner_conditions(pick)):
+            for column, end, is_strict in _upper_bounds(scope, condition):
+                if is_strict and end.is_build_day and (end.added - column.added).size <= 0:
+                    check_length(scope, "filter", 1, condition.node)
+
+
+def _name_of(total: exp.Expr) -> str:
+    alias = total.find_ancestor(exp.Alias)
+    return alias.alias.lower() if alias else ""
+
+
+def _is_balance(total: exp.Expr) -> bool:
+    """Only its name tells an opening balance from a sum of late rows. One that starts from a balance needs no more."""
+    names = (each.name.lower() for each in (total.find_ancestor(exp.Alias) or total).find_all(exp.Column))
+    is_of_balances = any("balance" in name or _BALANCE.search(name) for name in names)
+    return isinstance(total, exp.Sum) and bool(_BALANCE.search(_name_of(total))) and not is_of_balances
 
 
 def _with_filter(total: exp.Expr) -> exp.Expr:
@@ -93,18 +118,19 @@ def _has_fixed_start(node: exp.Expr) -> bool:
     return not isinstance(node, exp.EQ) and any(_FIXED_DATE.fullmatch(low.sql()) for low, _, _ in sides(node)[:1])
 
 
-def _wants_earlier_periods(scope: Scope, bound: Less, is_inner: bool) -> bool:
+def _wants_earlier_periods(scope: Scope, bound: Less, is_inner: bool, is_balance: bool) -> bool:
     """`day < $date` has a use within `lookback`: it leaves out the model's own period. `day <= $date` has none."""
     column, end, is_strict = bound
     lookback, step = scope.model.model.lookback, column.step
     if not end.is_build_day and (step is None or step.is_finer_than(scope.grain)):
         return False
-    if end.is_build_day and scope.models.assumed_times and not lookback and (is_inner or _has_other_date(column)):
+    is_doubtful = bool(scope.models.assumed_times) and not is_balance
+    if end.is_build_day and is_doubtful and not lookback and (is_inner or _has_other_date(column)):
         # Such as the orders that are shipped already, on days when all are.
         return False
     past_start = end.added - column.added + (LENGTHS[step] if step and not is_strict else Length())
     # Such as the morning's rows, or the late ones of a table that may have some.
-    may_be_own = end.is_build_day and (past_start.size > 0 or bool(scope.models.assumed_times))
+    may_be_own = end.is_build_day and (past_start.size > 0 or is_doubtful)
     return past_start.size >= LENGTHS[scope.grain].size or not (lookback or may_be_own)
 
 

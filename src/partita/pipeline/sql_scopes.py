@@ -79,6 +79,10 @@ class Models:
             raise TooComplexError
 
 
+def _starts_month(value: Value) -> bool:
+    return bool(value.unit and LENGTHS[value.unit].months) and not (value.offset or value.shift.seconds)
+
+
 class _Item(NamedTuple):
     """One item of a FROM clause."""
 
@@ -182,6 +186,8 @@ class Scope:
                 return truncated(self.value(node.this), unit)
             case exp.Year() if not self.is_daily:
                 return truncated(self.value(node.this), Grain.YEAR)
+            case exp.LastDay() if (value := self.value(node.this)).is_build_day and _starts_month(value):
+                return replace(value, type="date", offset=-1, shift=value.shift + LENGTHS[Grain.MONTH])
             case exp.Add() | exp.Sub() if not self.is_daily and (length := read_length(node.expression)):
                 value, length = self.value(node.this), length * (1 if isinstance(node, exp.Add) else -1)
                 return replace(value, offset=value.offset + length.days, shift=value.shift + replace(length, days=0))

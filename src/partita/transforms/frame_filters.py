@@ -36,6 +36,8 @@ class Bound(NamedTuple):
     value: pd.Timestamp
     earliest: pd.Timestamp
     """In the column."""
+    is_plain: bool
+    """`date` and the dates made from it are of a subclass, so a plain one is a constant or such as `end.date()`."""
 
 
 _BOUNDS: ContextVar[set[Bound] | None] = ContextVar("bounds", default=None)
@@ -44,9 +46,8 @@ _BY_NEXT_DAY = {"gt": "ge", "le": "lt"}
 
 
 def note_comparison(operator: str, column: Any, other: object) -> None:
-    # `date` and the dates made from it are of a subclass, so a plain one is a constant.
     bounds = _BOUNDS.get()
-    if bounds is None or len(bounds) >= _MOST_BOUNDS or not isinstance(other, date) or type(other) is date:
+    if bounds is None or len(bounds) >= _MOST_BOUNDS or not isinstance(other, date):
         return
     if isinstance(column.name, str) and (sort := sort_of(column)) in ("dates", "timestamps") and (where := own_line()):
         # What cannot be measured is not refused.
@@ -55,7 +56,7 @@ def note_comparison(operator: str, column: Any, other: object) -> None:
             if sort == "dates" and operator in _BY_NEXT_DAY:
                 operator, value = _BY_NEXT_DAY[operator], value.normalize() + pd.Timedelta(days=1)
             if not (pd.isna(value) or pd.isna(earliest := column.dropna().min())):
-                bounds.add(Bound(where, column.name, operator, value, pd.Timestamp(earliest)))
+                bounds.add(Bound(where, column.name, operator, value, pd.Timestamp(earliest), type(other) is date))
 
 
 @contextmanager
@@ -77,6 +78,8 @@ class FilterCheck:
         self._period, self._lookback, self._zone = spec.period, table.model.lookback, session.timezone
 
     def refuse(self, bounds: set[Bound], own_rows: Callable[[], OwnRows]) -> None:
+        has_instants = self._table.python and {"start", "end"}.intersection(self._table.python.parameters)
+        bounds = {each for each in bounds if not each.is_plain or (has_instants and self._follows_period(each))}
         starts = {each.column for each in bounds if each.operator in ("ge", "gt", "eq")}
         for bound in sorted(bounds, key=lambda each: (each.where, -self._periods_back(each))):
             back, unit = self._periods_back(bound), self._period.grain
@@ -137,12 +140,16 @@ class FilterCheck:
     def _longer_rows(self) -> OwnRows | None:
         return self._attempt(BuildSpec(self._period, inputs=self._spec.longer_inputs))
 
-    def _follows_period(self, bound: Bound) -> bool:
-        """Whether it is another date a year on, and so no constant."""
+    @cached_property
+    def _later_bounds(self) -> set[Bound]:
         later = self._period.shift(Length(days=366).periods(self._period.grain, self._zone), self._zone)
         with noting_bounds() as bounds:
             self._attempt(BuildSpec(later, inputs=self._spec.inputs))
-        values = {each.value for each in bounds if each[:3] == bound[:3]}
+        return bounds
+
+    def _follows_period(self, bound: Bound) -> bool:
+        """Whether it is another date a year on, and so no constant."""
+        values = {each.value for each in self._later_bounds if each[:3] == bound[:3]}
         return bool(values) and bound.value not in values
 
     def _adds_up(self, seen: Input, own_rows: OwnRows) -> bool:

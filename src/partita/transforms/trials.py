@@ -27,7 +27,7 @@ CYCLE_DAYS = 10_227
 MOST_MADE_UP_ROWS = 2_000_000
 _FAR_DAYS = 3_850
 """Beyond any window, on the same weekday, and in another month."""
-_FAR_MONTHS = 132
+_FAR_MONTHS = 126
 
 Rows = str | None
 """A query for a hash of each of the period's rows, or None if the model cannot run so."""
