@@ -1,11 +1,30 @@
 """Periods are cut by the newer of the system's zone rules and the tzdata package's."""
 
+import shutil
 import zoneinfo
+from contextlib import contextmanager
 from datetime import UTC, datetime
+from importlib.resources import files
 
 import pytest
 
 from partita.core.zone_rules import prefer_newer_rules
+
+
+@contextmanager
+def older_rules(folder):
+    """Under these, Vancouver's clocks follow those of Los Angeles."""
+    shutil.copytree(files("tzdata") / "zoneinfo", folder)
+    shutil.copy(folder / "America/Los_Angeles", folder / "America/Vancouver")
+    (folder / "tzdata.zi").write_text("# version 2020a\n")
+    before = zoneinfo.TZPATH
+    zoneinfo.reset_tzpath([folder])
+    zoneinfo.ZoneInfo.clear_cache()
+    try:
+        yield
+    finally:
+        zoneinfo.reset_tzpath(before)
+        zoneinfo.ZoneInfo.clear_cache()
 
 
 def test_a_month_ends_by_the_rules_that_its_sql_follows(project):
@@ -42,3 +61,19 @@ def test_only_older_rules_that_nobody_chose_give_way(tmp_path, monkeypatch, vers
         assert bool(zoneinfo.TZPATH) == is_kept
     finally:
         zoneinfo.reset_tzpath(before)
+
+
+def test_a_run_sorts_rows_into_days_again_under_new_rules(project, tmp_path):
+    source = {"path": "*.csv", "date_column": "ts", "columns": {"ts": "timestamptz", "amount": "int"}}
+    project.configure(timezone="America/Vancouver", start="2026-11-30", end="2026-12-01", sources={"sales": source})
+    project.write("a.csv", "ts,amount\n2026-11-30T20:00Z,1\n2026-12-01T07:30Z,10\n")
+    project.write("b.csv", "ts,amount\n2026-12-01T20:00Z,100\n")
+    project.now = datetime(2026, 12, 5, tzinfo=UTC)
+    sums = "select sum(amount) from sales group by _partition order by _partition"
+    with older_rules(tmp_path / "rules"):
+        project.run()
+    assert project.query(sums) == [(11,), (100,)]
+
+    project.run()
+
+    assert project.query(sums) == [(1,), (110,)]

@@ -13,11 +13,21 @@ def prefer_newer_rules() -> None:
 
     This holds for the whole process, because pandas looks zones up by name too.
     """
-    if "PYTHONTZPATH" in os.environ or not (package := find_spec("tzdata")):
-        return
-    packaged = _version(Path(each, "zoneinfo") for each in package.submodule_search_locations or ())
-    if "" < _version(map(Path, zoneinfo.TZPATH)) < packaged:
+    if "PYTHONTZPATH" not in os.environ and "" < _system_version() < _packaged_version():
         zoneinfo.reset_tzpath([])
+
+
+def rules_version() -> str:
+    return _system_version() or _packaged_version()
+
+
+def _system_version() -> str:
+    return _version(map(Path, zoneinfo.TZPATH))
+
+
+def _packaged_version() -> str:
+    package = find_spec("tzdata")
+    return _version(Path(each, "zoneinfo") for each in (package and package.submodule_search_locations) or ())
 
 
 def _version(folders: Iterable[Path]) -> str:

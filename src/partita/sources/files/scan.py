@@ -14,6 +14,7 @@ from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, TransientError, is_transient
 from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Scan
+from partita.core.zone_rules import rules_version
 from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
@@ -144,7 +145,8 @@ class FileScan:
 
     def _tallies(self, files: dict[str, Part]) -> list[tuple[Part, Tally]]:
         settings = self._source.model_dump_json(exclude={"path", "missing", "allow_empty"})
-        keys = {path: digest_of([part.sha256, part.format, self._zone, settings]) for path, part in files.items()}
+        zone = f"{self._zone} {rules_version()}"
+        keys = {path: digest_of([part.sha256, part.format, zone, settings]) for path, part in files.items()}
         known = self._cache.tallies
         for path, key in keys.items():
             if key not in known:
