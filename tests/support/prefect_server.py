@@ -72,12 +72,23 @@ def finish(process, status=0):
     return subprocess.CompletedProcess(process.args, status, stdout, stderr)
 
 
+class PatientClient(httpx.Client):
+    """Prefect answers 503 while its SQLite database is locked, and its own client asks again too."""
+
+    def request(self, *arguments, **options):
+        def unless_busy():
+            reply = httpx.Client.request(self, *arguments, **options)
+            return reply.status_code != httpx.codes.SERVICE_UNAVAILABLE and reply
+
+        return wait_for(unless_busy)
+
+
 class Api:
     """What the Prefect UI would show."""
 
     def __init__(self, port, auth=None):
         self.url = f"http://127.0.0.1:{port}/api"
-        self.http = httpx.Client(base_url=self.url, auth=auth, timeout=60, trust_env=False)
+        self.http = PatientClient(base_url=self.url, auth=auth, timeout=60, trust_env=False)
 
     def wait_until_up(self, process, log):
         def is_up():
@@ -91,11 +102,7 @@ class Api:
         return self.http.get(path).raise_for_status().json()
 
     def post(self, path, **body):
-        def unless_busy():
-            reply = self.http.post(path, json=body)
-            return reply.status_code != httpx.codes.SERVICE_UNAVAILABLE and reply
-
-        return wait_for(unless_busy).raise_for_status().json()
+        return self.http.post(path, json=body).raise_for_status().json()
 
     def secret(self, value):
         """Saves a Secret block, and returns how a setting names it."""
