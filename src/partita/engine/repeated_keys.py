@@ -51,7 +51,8 @@ def repeated_keys(
         places = {place for place, period in enumerate(periods) if period in subjects}
         rows, origins = readable(builds), [_origin(table, snapshot, builds[period]) for period in periods]
         repeats = _repeats(table, names, rows, origins, places, lambda: readable(published), session)
-        is_list = bool(repeats) and _is_list(names, rows, session)
+        spans_periods = any(is_joined and owner != place for place, owner, is_joined, *_ in repeats)
+        is_list = spans_periods and _is_list(names, rows, session)
     found = {}
     for place, owner, is_joined, count, *values in repeats:
         key, period = ", ".join(map("{}={}".format, names, values)), periods[place]
@@ -75,9 +76,11 @@ def _is_list(names: Sequence[str], builds: Sequence[Build | None], session: Duck
     """Whether most keys go on from one period to the next, as those of rates or stock do."""
     ids = IdSets(names, session)
     recent = [each for each in builds if each and each.file.rows][-_LIST_SAMPLE:]
+    selects = [f"SELECT DISTINCT * FROM {ids.stored([each])}" for each in recent]
+    sizes = {select: session.count(select) for select in selects}
     alike = [
-        2 * session.count(f"{one} INTERSECT {other}") > max(session.count(one), session.count(other))
-        for one, other in pairwise(f"SELECT DISTINCT * FROM {ids.stored([each])}" for each in recent)
+        2 * session.count(f"{one} INTERSECT {other}") > max(sizes[one], sizes[other])
+        for one, other in pairwise(selects)
     ]
     return 2 * sum(alike) > len(alike)
 

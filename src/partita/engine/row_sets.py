@@ -6,18 +6,16 @@ from partita.core.build import Build, BuildFile
 from partita.core.column_names import ID
 from partita.core.delivery import Delivery
 from partita.core.period import PartitionKey
-from partita.core.schema import Column, Columns
+from partita.core.schema import Columns
 from partita.core.snapshot import TableSnapshot
 from partita.core.sql import identifier
 from partita.engine.build_job import produce
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
-from partita.storage.relations import scan, select_files
+from partita.storage.relations import PLACE, scan, select_files
 from partita.storage.session import DuckDBSession
 from partita.storage.store import raw_key
-
-_PLACE = Column("_partita_place", "INTEGER")
 
 
 class RowSets:
@@ -39,8 +37,8 @@ class RowSets:
             elif build and store.is_intact(*build.file.keys):
                 by_schema.setdefault(build.file.columns, {})[place] = build.file
         for schema, files in by_schema.items():
-            rows = select_files(store, [*files.values()], schema, {_PLACE: [*files]} if numbered else {})
-            selects.append(self.select(f"({rows})", schema, _PLACE.name if numbered else ""))
+            rows = select_files(store, [*files.values()], schema, {PLACE: [*files]} if numbered else {})
+            selects.append(self.select(f"({rows})", schema, PLACE.name if numbered else ""))
         return f"({' UNION ALL '.join(selects)})"
 
     def scratch(self, file: BuildFile) -> str:

@@ -132,6 +132,8 @@ def _label(label: Column, values: Sequence[object], place: str) -> str:
 
 
 PARTITION = Column("_partition", "DATE")
+PLACE = Column("_partita_place", "INTEGER")
+"""A label for each file's place among those that are read together."""
 VERSION, RUN_ID = Column("_version", "VARCHAR"), Column("_run_id", "VARCHAR")
 
 

@@ -10,9 +10,9 @@ from itertools import accumulate
 
 from partita.core.build import Build, Input
 from partita.core.period import PartitionKey
-from partita.core.schema import Column, Columns
+from partita.core.schema import Columns
 from partita.core.sql import identifier
-from partita.storage.relations import select_files
+from partita.storage.relations import PLACE, select_files
 from partita.transforms.columns import is_date_type
 from partita.transforms.late_rows import may_not_run
 from partita.transforms.trials import Trials
@@ -21,7 +21,6 @@ from partita.transforms.window_cuts import Groups
 _ROWS, _PARTITIONS = 50_000, 100
 _CHOSEN_PARTITIONS = 20
 """Enough where the keys have shown which ones matter. One group that comes back shows a fault."""
-_PLACE = Column("_partita_place", "INTEGER")
 
 
 def telling_history(trials: Trials, histories: Collection[Input], groups: Groups) -> dict[str, Input]:
@@ -67,9 +66,9 @@ def _last_seen(trials: Trials, whole: Input, keys: Columns) -> Counter[Partition
     [seen] = (each for each in trials.spec.inputs if each.table == whole.table)
     own = [each.file for each in seen.builds if each.period and trials.own.overlaps(each.period)]
     with may_not_run():
-        before = select_files(store, [each.file for each in whole.builds], keys, {_PLACE: range(len(whole.builds))})
+        before = select_files(store, [each.file for each in whole.builds], keys, {PLACE: range(len(whole.builds))})
         counts = trials.session.db.execute(
-            f"SELECT place, count(*) FROM (SELECT max({_PLACE.name}) AS place FROM ({before}) "
+            f"SELECT place, count(*) FROM (SELECT max({PLACE.name}) AS place FROM ({before}) "
             f"SEMI JOIN ({select_files(store, own, keys, {})}) USING ({names}) GROUP BY {names}) GROUP BY ALL"
         ).fetchall()
         return Counter({whole.builds[place].period: count for place, count in counts})
