@@ -9,6 +9,7 @@ from importlib.resources import files
 import pytest
 
 from partita.core.zone_rules import prefer_newer_rules
+from tests.support.project import failed
 
 
 @contextmanager
@@ -63,17 +64,37 @@ def test_only_older_rules_that_nobody_chose_give_way(tmp_path, monkeypatch, vers
         zoneinfo.reset_tzpath(before)
 
 
-def test_a_run_sorts_rows_into_days_again_under_new_rules(project, tmp_path):
+SUMS = "select sum(amount) from sales group by _partition order by _partition"
+
+
+@pytest.fixture
+def sorted_by_older_rules(project, tmp_path):
     source = {"path": "*.csv", "date_column": "ts", "columns": {"ts": "timestamptz", "amount": "int"}}
     project.configure(timezone="America/Vancouver", start="2026-11-30", end="2026-12-01", sources={"sales": source})
     project.write("a.csv", "ts,amount\n2026-11-30T20:00Z,1\n2026-12-01T07:30Z,10\n")
     project.write("b.csv", "ts,amount\n2026-12-01T20:00Z,100\n")
     project.now = datetime(2026, 12, 5, tzinfo=UTC)
-    sums = "select sum(amount) from sales group by _partition order by _partition"
     with older_rules(tmp_path / "rules"):
         project.run()
-    assert project.query(sums) == [(11,), (100,)]
+    assert project.query(SUMS) == [(11,), (100,)]
+    return project
 
-    project.run()
 
-    assert project.query(sums) == [(1,), (110,)]
+@pytest.mark.parametrize("command", ["run", "reprocess"])
+def test_rows_are_sorted_into_days_again_under_new_rules(sorted_by_older_rules, command):
+    project = sorted_by_older_rules
+
+    assert failed(getattr(project, command)(full_refresh=command == "reprocess")) == {}
+
+    assert project.query(SUMS) == [(1,), (110,)]
+
+
+def test_a_rebuild_from_raw_loses_no_row_to_new_rules(sorted_by_older_rules):
+    project = sorted_by_older_rules
+    for file in project.folder.glob("*.csv"):
+        file.unlink()
+
+    errors = failed(project.reprocess(full_refresh=True))
+
+    assert "other time zone rules" in errors["sales/2026-11-30"]
+    assert project.query(SUMS) == [(11,), (100,)]

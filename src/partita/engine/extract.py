@@ -17,6 +17,7 @@ from partita.engine.moved_rows import refuse_moved_rows
 from partita.engine.overwritten_files import with_only_late_rows
 from partita.engine.repeated_rows import RepeatedRows
 from partita.engine.resent_files import ResentFiles
+from partita.engine.shifted_periods import refuse_shifted_periods
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
@@ -183,4 +184,4 @@ class SourceBuilder(Builder):
         before = self.state.statuses(self.table.name)
         is_feed, folder = self.state.pipeline.is_feed(self.table), self.state.pipeline.folder
         moves = refuse_moved_rows(self.table, snapshot, before, passed, withdrawn, is_feed, folder, self.context)
-        return clashes | moves
+        return clashes | moves | refuse_shifted_periods(self.table, snapshot, passed, self.context)

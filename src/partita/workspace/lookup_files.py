@@ -96,7 +96,7 @@ def of_other_code(workspace: Workspace) -> Iterator[str]:
         history, published = _history(workspace, table, None), _published_digests(workspace, table)
         known = {(period, digest) for period, each in history.items() for digest in _digests(each[:-1])}
         known |= registry.reprocessed_digests(table.name)
-        found = _deliveries_in(pipeline.folder, workspace, table, history if table.is_partitioned else [None])
+        found = deliveries_in(pipeline.folder, workspace, table, history if table.is_partitioned else [None])
         if any((key, each.digest) in known and each.digest != published.get(key) for key, each in found.items()):
             yield table.name
 
@@ -125,7 +125,7 @@ def unread_edit_warnings(workspace: Workspace, state: State, scope: Scope) -> It
             continue
         kept = state.table(name).deliveries.newest
         periods = [period for period in kept if table.fits(period) and (name, period) not in scope.superseded]
-        found = _deliveries_in(workspace.location.folder, workspace, table, periods)
+        found = deliveries_in(workspace.location.folder, workspace, table, periods)
         if any(_is_edited(table, each, kept[period]) for period, each in found.items()):
             yield (
                 f"{name}: its file differs from the delivery that was kept, and the tables that read it have the kept "
@@ -175,7 +175,7 @@ def _edit_of(workspace: Workspace, table: Table) -> _Edit | None:
     if not _is_lookup(workspace.pipeline.folder, table):
         return None
     on_main, kept = (_history(workspace, table, each) for each in (None, workspace.branch_id))
-    found = _deliveries_in(workspace.pipeline.folder, workspace, table, kept)
+    found = deliveries_in(workspace.pipeline.folder, workspace, table, kept)
     if not (edited := {period: each for period, each in found.items() if _is_edited(table, each, kept[period][-1])}):
         return None
     is_new = any(each.digest not in _digests(on_main.get(period, [])) for period, each in edited.items())
@@ -220,7 +220,7 @@ def _published_digests(workspace: Workspace, table: Table) -> dict[PartitionKey,
     return {period: head.latest.fingerprint.delivery for period, head in heads[table.name].items() if head.latest}
 
 
-def _deliveries_in(
+def deliveries_in(
     folder: Path, workspace: Workspace, table: Table, periods: Collection[PartitionKey]
 ) -> dict[PartitionKey, Delivery]:
     try:

@@ -23,6 +23,7 @@ from partita.workspace.lookup_files import (
     unpaired_edit_error,
     with_own_edits,
 )
+from partita.workspace.regrouped_files import regrouped_sources
 from partita.workspace.scan import scan_files
 from partita.workspace.workspace import Workspace
 
@@ -66,7 +67,7 @@ def scope_for(workspace: Workspace, request: Request, queried: Collection[date] 
         unread = set(of_other_code(workspace)) if scope.reads_sources else set()
         return replace(scope, tables=scope.tables - unread, sources=scope.sources - unread)
     # These build from main's raw files. They read a source only if main has none that they could use.
-    newest, unread = workspace.registry.newest_deliveries(), set()
+    newest, unread = workspace.registry.newest_deliveries(), set(regrouped_sources(workspace, scope))
     for name in located_sources(pipeline) & scope.tables if request.command is not Command.CHECK else ():
         table, delivery = pipeline.tables[name], newest.get(name)
         # A try that was refused may have fetched some of the new periods, so the published ones are asked too.

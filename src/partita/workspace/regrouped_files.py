@@ -1,0 +1,63 @@
+"""Kept files whose rows now fall into other periods, as after an edit of `sheet` or `records`, or new zone rules.
+
+A period's delivery lists the files that had rows for it then, so a rebuild from it would miss rows.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from partita.core.delivery import Part
+from partita.core.errors import UsageError
+from partita.core.period import in_order
+from partita.core.request import Command
+from partita.pipeline.spec import Table
+from partita.pipeline.validation import is_cut_into_periods
+from partita.planning.scope import Scope, located_sources
+from partita.workspace.code import code_of
+from partita.workspace.lookup_files import deliveries_in
+from partita.workspace.workspace import Workspace
+
+
+def regrouped_sources(workspace: Workspace, scope: Scope) -> Iterator[str]:
+    """Those that a `reprocess` has to read."""
+    if scope.request.command is not Command.REPROCESS:
+        return
+    pipeline, home = workspace.pipeline, workspace.location.home
+    for name in sorted(located_sources(pipeline) & scope.tables):
+        table = pipeline.tables[name]
+        if not (table.source and table.source.is_watched and is_cut_into_periods(table.source)):
+            continue
+        if _is_regrouped(workspace, table, pipeline.folder):
+            yield name
+        elif home != pipeline.folder.resolve() and _is_regrouped(workspace, table, home):
+            raise UsageError(
+                f"the files of {name} now have rows for other {table.grain}s, and this folder lacks those files",
+                f"Copy them from {home}, or run this there.",
+            )
+
+
+def _is_regrouped(workspace: Workspace, table: Table, folder: Path) -> bool:
+    history = workspace.registry.delivery_history(table.name, workspace.branch_id)
+    kept = {period: each[-1] for period, each in history.items() if table.fits(period) and each[-1].digest}
+    if any(each.settings.cut != table.fetch_settings.cut for each in kept.values()):
+        # Such a delivery is refused when it is built.
+        return False
+    found = deliveries_in(folder, workspace, table, in_order(kept))
+    on_disk = _contents(part for each in found.values() for part in each.parts)
+    in_raw = _contents(part for each in kept.values() for part in each.parts)
+    version = code_of(workspace.pipeline, workspace.registry)[table.name].version
+    heads = workspace.registry.heads(None)[1][table.name]
+    for period, each in found.items():
+        before, now = _contents(kept[period].parts), _contents(each.parts)
+        if period in heads and (build := heads[period].latest) and build.version != version:
+            places = {part.location for part in kept[period].parts}
+            if (_contents(part for part in each.parts if part.location not in places) - before) & in_raw:
+                return True
+        # Under the same code, one more file is only a delivery that a run for other periods has kept.
+        elif now <= before <= on_disk and each.digest != kept[period].digest:
+            return True
+    return False
+
+
+def _contents(parts: Iterable[Part]) -> set[str]:
+    return {part.sha256 for part in parts}

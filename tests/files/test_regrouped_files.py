@@ -1,0 +1,66 @@
+"""An edit that makes kept files give rows for other days is reprocessed with all of those rows."""
+
+import json
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+
+from partita.core.errors import UsageError
+from tests.support.project import Project, failed
+
+SUMS = "select sum(amount) from sales group by _partition order by _partition"
+
+
+def rows(*pairs):
+    return [{"day": f"2025-05-0{day}", "amount": amount} for day, amount in pairs]
+
+
+@pytest.fixture
+def shop(project):
+    columns = {"day": "date", "amount": "int"}
+    source = {"path": "*.json", "records": "orders", "date_column": "day", "columns": columns}
+    project.configure(start="2025-05-01", end="2025-05-02", sources={"sales": source})
+    project.write("a.json", json.dumps({"orders": rows((1, 1)), "paid": rows((1, 1), (2, 10))}))
+    project.write("b.json", json.dumps({"orders": rows((2, 100)), "paid": rows((2, 100))}))
+    project.now = datetime(2025, 5, 9, tzinfo=UTC)
+    project.run()
+    return project
+
+
+def test_a_day_gets_the_rows_of_a_file_that_had_none_for_it(shop):
+    shop.edit("pipeline.yaml", "records: orders", "records: paid")
+
+    assert failed(shop.reprocess()) == {}
+
+    assert shop.query(SUMS) == [(1,), (110,)]
+
+
+def test_a_branch_shows_and_publishes_them(shop):
+    shop.edit("pipeline.yaml", "records: orders", "records: paid")
+
+    shop.on("paid").reprocess()
+    assert shop.on("paid").query(SUMS) == [(1,), (110,)]
+    assert shop.query(SUMS) == [(1,), (100,)]
+
+    assert failed(shop.publish("paid")) == {}
+    assert shop.query(SUMS) == [(1,), (110,)]
+
+
+def test_a_checkout_without_the_files_is_refused(shop, tmp_path, monkeypatch):
+    checkout = Project(tmp_path / "checkout").on("paid")
+    shutil.copy(shop.folder / "pipeline.yaml", checkout.folder)
+    checkout.edit("pipeline.yaml", "records: orders", "records: paid")
+    monkeypatch.setenv("PARTITA_STATE", str(shop.folder / ".partita"))
+
+    with pytest.raises(UsageError, match="this folder lacks those files"):
+        checkout.reprocess()
+
+
+def test_another_edit_leaves_a_new_file_to_the_next_run(shop):
+    shop.edit("pipeline.yaml", "amount: int", "amount: bigint")
+    shop.write("c.json", json.dumps({"orders": rows((2, 1000))}))
+
+    assert failed(shop.reprocess()) == {}
+
+    assert shop.query(SUMS) == [(1,), (100,)]
