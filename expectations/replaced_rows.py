@@ -9,7 +9,6 @@ from partita.core.build import Build
 from partita.core.checks import CheckResult
 from partita.core.sql import identifier
 from partita.jobs import ReplacedRows
-from partita.pipeline.spec import DataTest, DataTestKind
 from partita.storage.relations import POSITION, scan_file, scan_with_positions
 from partita.storage.session import DuckDBSession
 from partita.storage.slices import SINCE, UNTIL
@@ -38,7 +37,7 @@ class Replaced(NamedTuple):
 
     def verdict(self, own: CheckResult, found: CheckResult) -> CheckResult:
         """`own` is the result on the table's file, and `found` the same check's on these rows."""
-        if found.passed or not own.passed:
+        if found.passed:
             return own
         positions = [row.position for row in found.failing_rows] or [0]
         [(since,)] = self.session.db.execute(
@@ -60,10 +59,6 @@ def for_each_row(saved: Mapping[str, Any]) -> dict[str, Any] | None:
     return dict(saved) if is_per_row else None
 
 
-def tests_each_row(test: DataTest) -> bool:
-    return test.kind in (DataTestKind.NOT_NULL, DataTestKind.ACCEPTED_VALUES) and not test.has_thresholds
-
-
 def find_replaced(session: DuckDBSession, rows: ReplacedRows) -> Replaced | None:
     select = f"SELECT * EXCLUDE ({UNTIL}) FROM {scan_file(session.store, rows.history)} WHERE {UNTIL} IS NOT NULL"
     if rows.published and session.store.is_intact(*rows.published.keys):
@@ -71,7 +66,11 @@ def find_replaced(session: DuckDBSession, rows: ReplacedRows) -> Replaced | None
         names = [identifier(column.name) for column in shared if column.name != UNTIL]
         same = " AND ".join(f"new.{name} IS NOT DISTINCT FROM old.{name}" for name in names) or "false"
         select = f"FROM ({select}) AS new ANTI JOIN {scan_file(session.store, rows.published)} AS old ON {same}"
-    written = session.write(f"FROM ({select}) ORDER BY {SINCE}")
+    return as_replaced(session, f"FROM ({select}) ORDER BY {SINCE}")
+
+
+def as_replaced(session: DuckDBSession, select: str) -> Replaced | None:
+    written = session.write(select)
     if not written.rows:
         return None
     in_scratch = copy(session)

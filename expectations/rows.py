@@ -140,18 +140,18 @@ class Scope:
     def rows(self) -> Rows:
         columns = self.columns
         fields = ", ".join(f"{value_of(column)} AS v{position}" for position, column in enumerate(columns))
-        return Rows(self.session, f"SELECT {fields} FROM {self._source()}", columns)
+        return Rows(self.session, f"SELECT {fields} FROM {self.source()}", columns)
 
     def whole_rows(self) -> pa.Table:
         """Every column of the rows that meet the check's condition, in stored order."""
         fields = ", ".join(identifier(column.name) for column in self.spec.file.columns)
-        return self.session.db.sql(f"SELECT {fields} FROM {self._source()}").to_arrow_table()
+        return self.session.db.sql(f"SELECT {fields} FROM {self.source()}").to_arrow_table()
 
     def count(self) -> int:
         """How many rows meet the check's condition."""
         if self.check.condition is None:
             return sum(spec.file.rows for spec in self.specs)
-        [(count,)] = self.session.db.execute(f"SELECT count(*) FROM {self._source()}").fetchall()
+        [(count,)] = self.session.db.execute(f"SELECT count(*) FROM {self.source()}").fetchall()
         return int(count)
 
     def tables(self, with_partition: bool = False) -> dict[str, str]:
@@ -166,12 +166,12 @@ class Scope:
         places = sorted(places)[:EXAMPLES]
         if self.check.condition is None or not places:
             return self.rows_at(places)
-        numbered = f"SELECT {POSITION}, row_number() OVER () - 1 AS place FROM {self._source(with_positions=True)}"
+        numbered = f"SELECT {POSITION}, row_number() OVER () - 1 AS place FROM {self.source(with_positions=True)}"
         return self._first_of(f"({numbered}) WHERE place IN ({', '.join(map(str, places))})")
 
     def failing_where(self, test: str) -> tuple[FailingRow, ...]:
         """The first day's first rows that meet the check's condition, and this test of `v0`."""
-        rows = f"SELECT {POSITION}, {value_of(self.columns[0])} AS v0 FROM {self._source(with_positions=True)}"
+        rows = f"SELECT {POSITION}, {value_of(self.columns[0])} AS v0 FROM {self.source(with_positions=True)}"
         return self._first_of(f"({rows}) WHERE {test}")
 
     def rows_at(self, positions: Sequence[int]) -> tuple[FailingRow, ...]:
@@ -181,7 +181,7 @@ class Scope:
         [(positions,)] = self.session.db.execute(f"SELECT min({POSITION}, {EXAMPLES}) FROM {rows}").fetchall()
         return self.rows_at(positions or ())
 
-    def _source(self, with_positions: bool = False) -> str:
+    def source(self, with_positions: bool = False) -> str:
         store, keys = self.session.store, [spec.file.key for spec in self.specs]
         # Only an unpartitioned table has segments, so a batch of several builds has none.
         files = scan_file(store, self.spec.file) if len(keys) == 1 else scan(*map(store.local, keys))

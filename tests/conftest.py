@@ -24,7 +24,7 @@ SLOW = (
     *("branches/test_only_what_was_reviewed.py", "remote/test_retention.py", "remote/test_captures.py"),
     *("remote/test_summed_captures.py", "remote/test_unreliable_cursors.py", "engine/test_joined_windows.py"),
     *("engine/test_first_rows.py", "engine/test_window_orders.py", "engine/test_returning_groups.py"),
-    *("periods/test_month_end_totals.py", "files/test_repeated_keys.py"),
+    *("periods/test_month_end_totals.py", "files/test_repeated_keys.py", "expectations/test_replaced_rows.py"),
 )
 
 settings.register_profile(

@@ -112,3 +112,52 @@ def test_a_limit_on_a_column_holds_for_each_row(project, check, replaced, blocks
     define(project, "expectations/latest.yaml", f"expectations: [{{type: {check}}}]")
 
     assert ("latest" in deliver(project, replaced, 1)) is blocks
+
+
+UNIQUE = {
+    "column": "expect_column_values_to_be_unique, kwargs: {column: amount}",
+    "compound": "expect_compound_columns_to_be_unique, kwargs: {column_list: [amount, amount]}",
+    "condition": "expect_column_values_to_be_unique, kwargs: {column: amount, row_condition: 'id < 9'}",
+    "test": "unique",
+    "where": "{unique: {where: id < 9}}",
+}
+
+
+def with_unique(project, name):
+    if (check := UNIQUE[name]).startswith("expect"):
+        return define(project, "expectations/latest.yaml", f"expectations: [{{type: {check}}}]")
+    tests = f"models: [{{name: latest, columns: [{{name: amount, data_tests: [{check}]}}]}}]"
+    return define(project, "models/schema.yml", tests)
+
+
+def deliver_rows(project, *days):
+    for day, rows in enumerate(days, 1):
+        project.write(f"2025-05-0{day}.csv", "\n".join(["id,amount", *rows.split(), ""]))
+    project.now = datetime(2025, 5, len(days) + 1, 8, tzinfo=UTC)
+    return failed(project.run())
+
+
+@pytest.mark.parametrize("name", UNIQUE)
+def test_a_value_that_two_rows_shared_for_a_day_blocks_until_it_is_accepted(project, name):
+    days = ["1,10", "2,10", "2,20"]
+
+    assert "2025-05-02" in deliver_rows(with_unique(project, name), *days)["latest"]
+    assert project.states()["daily/2025-05-02"] == "waiting"
+
+    project.accept("latest")
+    assert failed(project.run()) == {}
+    assert deliver_rows(project, *days, "3,30") == {}
+    assert "2025-05-05" in deliver_rows(project, *days, "3,30", "4,30", "4,40")["latest"]
+
+
+@pytest.mark.parametrize("name", UNIQUE)
+def test_a_value_may_pass_from_one_row_to_another(project, name):
+    assert deliver_rows(with_unique(project, name), "1,10 2,20 3, 4,", "1,20 2,10", "1,10 2,20 3,30") == {}
+
+
+@pytest.mark.parametrize("name", ["condition", "where"])
+def test_a_repeat_outside_the_condition_hides_none_within_it(project, name):
+    days = ["1,10 9,10", "9,90"]
+    assert deliver_rows(with_unique(project, name), *days) == {}
+
+    assert "2025-05-04" in deliver_rows(project, *days, "9,10", "2,10", "2,20")["latest"]
