@@ -111,3 +111,23 @@ def test_a_capture_files_each_row_once_across_an_edit(project, sqlite, change, k
         assert on_may(project, day) == []
 
     assert project.query("select list(id order by id) from feed") == [(sorted([20000, 50000, 50002, 50003, *added]),)]
+
+
+def test_pages_that_were_sorted_by_other_records_are_not_rebuilt(project, api):
+    def row(day, amount):
+        return {"day": f"2025-05-0{day}", "amount": amount}
+
+    pages = {
+        "1": {"orders": [row(1, 1)], "paid": [row(1, 1), row(2, 10)]},
+        "2": {"orders": [row(2, 100)], "paid": [row(2, 100)]},
+    }
+    api.answer = lambda asked: pages.get(asked.query.get("page", "1"), {"orders": [], "paid": []})
+    columns = {"day": "date", "amount": "int"}
+    configure(project, url=api.url, records="orders", paging={"page": "page"}, date_column="day", columns=columns)
+    on_may(project, 2)
+    project.edit("pipeline.yaml", "records: orders", "records: paid")
+
+    assert "partita backfill" in failed(project.reprocess())["feed/2025-05-02"]
+
+    assert failed(project.backfill("2025-05-01", "2025-05-02")) == {}
+    assert project.query("select sum(amount) from feed group by day order by day") == [(1,), (110,)]

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from partita.core.build import Build, BuildFile
 from partita.core.checks import HAS_NO_COPIES, HAS_ROWS, IS_NOT_CUT_SHORT, CheckResult
+from partita.core.delivery import FetchSettings
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey
@@ -21,6 +22,7 @@ from partita.engine.shifted_periods import refuse_shifted_periods
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
+from partita.pipeline.versions import edited_settings
 from partita.planning.scope import Scope
 from partita.planning.status import PartitionStatus
 from partita.transforms.date_joins import is_only_looked_up
@@ -37,14 +39,21 @@ class SourceBuilder(Builder):
     def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
         stored = status.inputs.delivery
         assert stored is not None
-        if stored.settings.cut != self.table.fetch_settings.cut:
+        if settings := self._resorting_edit(stored.settings):
             command = "run" if self.source.is_watched else "backfill --start FIRST --end LAST"
             raise PartitaError(
-                f"its kept rows were sorted into {self.source.every}s under another "
-                "`timezone`, `date_column` or `date_format`",
+                f"its kept rows were sorted into {self.source.every}s under another {settings}",
                 f"A rebuild from them could lose rows. Read the source again with `partita {command}`.",
             )
         return BuildSpec(period, stored.as_delivery(), published=status.published and status.published.file)
+
+    def _resorting_edit(self, kept: FetchSettings) -> str:
+        if kept.cut != self.table.fetch_settings.cut:
+            return "`timezone`, `date_column` or `date_format`"
+        # A period's delivery lists only the pages that had records for it.
+        has_some_pages = self.source.date_column and self.source.paging and not self.source.paging.none
+        is_edited = has_some_pages and "records" in edited_settings(kept.query, self.table.fetch_settings.query)
+        return "`records`" if is_edited and not self.source.capture else ""
 
     def spec_to_reproduce(self, build: Build, status: PartitionStatus) -> BuildSpec | None:
         stored = self.state.table(self.table.name).deliveries.behind(build)
