@@ -136,3 +136,22 @@ def test_a_publish_rebuilds_a_damaged_file_that_it_would_bring_in_or_read(shop):
     assert shop.publish("fix")["failed"] == []
 
     assert shop.query("select sum(amount), max(n) from lines, count") == [(30, 3)]
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+def test_a_new_day_is_no_conflict_for_a_table_that_the_branch_partitions(shop, is_corrected):
+    shop.add_model("lines", "full", "from orders")
+    shop.write("models/daily.sql", "select sum(amount) as revenue from orders")
+    shop.write("models/total.sql", "select sum(amount) as revenue from lines")
+    shop.reprocess()
+    shop.add_model("lines", "partitioned", "select amount from orders")
+    shop.on("by-day").reprocess()
+    shop.add_model("lines", "full", "from orders")
+    if is_corrected:
+        shop.deliver("2025-05-01", "1,11,paid")
+    shop.gain_a_day()
+
+    assert bool(failed(shop.publish("by-day"))) is is_corrected
+
+    assert shop.total() == 62 + is_corrected
+    assert bool(shop.query("from (describe lines) where column_name = 'status'")) is is_corrected

@@ -109,6 +109,9 @@ def _has_only_gained(name: str, branch: Branch, base: Heads, built: State, new_c
             return False
         follows_gains = each in growing or (table.inputs and not table.is_partitioned)
         for period in () if follows_gains else now.heads.keys() | base[each].keys():
+            if table.inputs and not table.fits(period):
+                # The branch replaces it with other periods, which follow the model's inputs.
+                continue
             before, after = _file(base[each].get(period, UNPUBLISHED)), _file(now.head(period))
             reviewed = branch.changes.table(each).heads.get(period)
             if reviewed and _file(reviewed) == after:
