@@ -7,16 +7,14 @@ and a wrapper acts only in the context of a model's call.
 
 import copy
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
-from datetime import date
 from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy._core import fromnumeric
 from pandas._libs import lib
 from pandas.api.typing import DataFrameGroupBy, Expanding, ExponentialMovingWindow, Rolling, SeriesGroupBy
@@ -37,13 +35,29 @@ from pandas.core.window import rolling
 
 from partita.transforms import overflow
 from partita.transforms.computed_integers import note_mapped, note_values
-from partita.transforms.dates import COMPARISONS, FrameDate
-from partita.transforms.decimals import round_as_sql
+from partita.transforms.dates import COMPARISONS
 from partita.transforms.frame_filters import note_comparison
 from partita.transforms.frame_windows import note_rolling, note_shift, note_weighted
 from partita.transforms.long_integers import with_exact_integers
-from partita.transforms.matching import as_sort_of, comparable, holds_decimals, refuse_mismatch, sort_of, sort_of_value
+from partita.transforms.matching import as_sort_of, comparable, refuse_mismatch, sort_of, sort_of_value
 from partita.transforms.null_order import NUMPY_ORDERINGS, order_as_floats, pick_extreme, search_sorted
+from partita.transforms.pandas_dates import (
+    bin_times,
+    iso_calendar,
+    to_period,
+    window_times,
+    window_unit,
+    with_frame_dates,
+)
+from partita.transforms.pandas_decimals import (
+    accumulate_decimals,
+    decimals_as_floats,
+    numeric_column,
+    numeric_columns,
+    quantile_values,
+    round_frame,
+    select_dtypes,
+)
 from partita.transforms.uncaptured import note_merge
 from partita.transforms.window_replays import (
     RUNNING,
@@ -147,19 +161,7 @@ def _keep_nulls(method: Method, rows: Any, /, *arguments: Any, dropna: bool = Fa
 
 def _describe(method: Method, rows: Any, /, *arguments: Any, **options: Any) -> Any:
     """It calls `value_counts`, and must not count NULL as a value."""
-    return copy_context().run(_outside_model, partial(method, _decimals_as_floats(rows), *arguments, **options))
-
-
-def _quantile_values(method: Method, groups: Any, /, **options: Any) -> Any:
-    """Groups find quantiles only of floats, which is also what a column's `quantile` gives."""
-    values = method(groups, **options)
-    return _decimals_as_floats(groups._wrap_agged_manager(values))._mgr if options.get("name") == "quantile" else values
-
-
-def _decimals_as_floats(rows: Any) -> Any:
-    if rows.ndim == 1:
-        return rows.astype(float) if holds_decimals(rows) else rows
-    return rows.astype({name: float for name, column in rows.items() if holds_decimals(column)})
+    return copy_context().run(_outside_model, partial(method, decimals_as_floats(rows), *arguments, **options))
 
 
 def _outside_model(call: Callable[[], Any]) -> Any:
@@ -194,94 +196,6 @@ def _join_indexes(method: Method, index: Any, /, other: Any, **options: Any) -> 
     return method(index, other, **options)
 
 
-def _round(method: Method, frame: Any, /, decimals: Any = 0, *rest: Any, **options: Any) -> Any:
-    rounded = method(frame, decimals, *rest, **options)
-    for place, (name, column) in enumerate(frame.items()):
-        places = decimals.get(name) if isinstance(decimals, Mapping | pd.Series) else decimals
-        if places is not None and sort_of(column) == "decimals" and holds_decimals(column):
-            rounded.isetitem(place, column.map(partial(round_as_sql, places=int(places)), na_action="ignore"))
-    return rounded
-
-
-def _numeric_columns(method: Method, blocks: Any) -> Any:
-    """What `numeric_only` keeps, in frames and in groups."""
-    columns = [blocks.iget(place) for place in range(len(blocks.items))]
-    kept = [place for place, column in enumerate(columns) if holds_decimals(column.array)]
-    if not kept:
-        return method(blocks)
-    kept += [place for place, column in enumerate(columns) if column.blocks[0].is_numeric]
-    return blocks.take(np.array(sorted(kept), np.intp), axis=0)
-
-
-def _numeric_column(method: Method, column: Any, /, *rest: Any, numeric_only: bool = False, **options: Any) -> Any:
-    is_refused = numeric_only and not holds_decimals(column.obj if isinstance(column, SeriesGroupBy) else column)
-    return method(column, *rest, numeric_only=is_refused, **options)
-
-
-def _select_dtypes(method: Method, frame: Any, include: Any = None, exclude: Any = None) -> Any:
-    """Decimals count as numbers where the selection speaks of numbers, and else as objects."""
-    named = [kind for kinds in (include, exclude) for kind in (kinds if pd.api.types.is_list_like(kinds) else [kinds])]
-    if not any(kind is np.number or (isinstance(kind, str) and kind == "number") for kind in named):
-        return method(frame, include, exclude)
-    stand_in = frame.iloc[:0].set_axis(range(frame.shape[1]), axis=1)
-    decimals = {place: float for place, (_, column) in enumerate(frame.items()) if holds_decimals(column)}
-    return frame.iloc[:, list(method(stand_in.astype(decimals), include, exclude).columns)]
-
-
-def _with_frame_dates(method: Method, array: Any, /, *rest: Any, **options: Any) -> Any:
-    """For the ways in which single dates leave a column."""
-    result = method(array, *rest, **options)
-    if not _is_date(array.dtype):
-        return result
-    if isinstance(result, np.ndarray) and result.dtype == object:
-        return np.frompyfunc(_as_frame_date, 1, 1)(result)
-    return map(_as_frame_date, result) if isinstance(result, Iterator) else _as_frame_date(result)
-
-
-def _is_date(dtype: object) -> bool:
-    return isinstance(dtype, pd.ArrowDtype) and pa.types.is_date(dtype.pyarrow_dtype)
-
-
-def _window_times(method: Method, window: Any) -> Any:
-    """`rolling` takes dates for timestamps, and then cannot count them or find their unit."""
-    if not _is_date(window._on.dtype):
-        return method(window)
-    return pa.array(window._on.array).cast(pa.timestamp("s")).to_numpy(zero_copy_only=False).view(np.int64)
-
-
-def _window_unit(method: Method, dtype: object) -> Any:
-    return "s" if _is_date(dtype) else method(dtype)
-
-
-def _iso_calendar(method: Method, dates: Any) -> Any:
-    """pandas gives a NULL date the year, week and day 0."""
-    return method(dates).mask(dates._parent.isna().to_numpy()[:, None].repeat(3, axis=1))
-
-
-def _bin_times(method: Method, grouper: Any, /, *rest: Any, **options: Any) -> Any:
-    """`resample` and a `Grouper` put only timestamps into bins."""
-    rows, times, order = method(grouper, *rest, **options)
-    return rows, pd.DatetimeIndex(times) if _is_date(times.dtype) else times, order
-
-
-def _to_period(_: Method, dates: Any, /, *rest: Any, **options: Any) -> Any:
-    """Arrow's dates lack it."""
-    return dates._parent.astype("datetime64[s]").dt.to_period(*rest, **options)
-
-
-def _accumulate(method: Method, values: Any, function: Any, /, *, skipna: bool) -> Any:
-    """pandas puts a float in place of a NULL, which would make floats of all later decimals."""
-    if not (skipna and values.dtype == object and function in (np.cumsum, np.cumprod)):
-        return method(values, function, skipna=skipna)
-    is_null = pd.isna(values)
-    totals = method(np.where(is_null, int(function is np.cumprod), values), function, skipna=False)
-    return np.where(is_null, np.nan, totals)
-
-
-def _as_frame_date(value: object) -> object:
-    return FrameDate.of(value) if type(value) is date else value
-
-
 _ROWS = (pd.Series, pd.DataFrame, SeriesGroupBy, DataFrameGroupBy)
 _RULES: list[tuple[object, str, Method]] = [
     *((owner, f"__{name}__", _compare) for owner in (pd.Series, pd.Index) for name in COMPARISONS),
@@ -289,22 +203,22 @@ _RULES: list[tuple[object, str, Method]] = [
     *((owner, "isin", _isin) for owner in (pd.Series, pd.Index)),
     *((owner, "_map_values", _map) for owner in (pd.Series, pd.Index)),
     *(
-        (pd.arrays.ArrowExtensionArray, name, _with_frame_dates)
+        (pd.arrays.ArrowExtensionArray, name, with_frame_dates)
         for name in ("__getitem__", "__iter__", "to_numpy", "_reduce")
     ),
-    (ArrowTemporalProperties, "isocalendar", _iso_calendar),
-    (ArrowTemporalProperties, "to_period", _to_period),
-    (TimeGrouper, "_set_grouper", _bin_times),
+    (ArrowTemporalProperties, "isocalendar", iso_calendar),
+    (ArrowTemporalProperties, "to_period", to_period),
+    (TimeGrouper, "_set_grouper", bin_times),
     (pd.DataFrame, "isin", _frame_isin),
-    (pd.DataFrame, "round", _round),
-    (pd.DataFrame, "select_dtypes", _select_dtypes),
+    (pd.DataFrame, "round", round_frame),
+    (pd.DataFrame, "select_dtypes", select_dtypes),
     (pd.Series, "replace", _replace),
     *((owner, "groupby", _keep_nulls) for owner in (pd.Series, pd.DataFrame)),
     *((owner, "value_counts", _keep_nulls) for owner in _ROWS),
     *((owner, "rolling", note_rolling) for owner in _ROWS),
     *((owner, "ewm", note_weighted) for owner in _ROWS),
-    (rolling.BaseWindow, "_index_array", _window_times),
-    (rolling, "dtype_to_unit", _window_unit),
+    (rolling.BaseWindow, "_index_array", window_times),
+    (rolling, "dtype_to_unit", window_unit),
     *((owner, name, note_shift) for owner in _ROWS for name in STEPS),
     *((owner, name, replay_window) for owner in _ROWS for name in (*RUNNING, *STEPS, "ffill", "rank")),
     *(
@@ -329,10 +243,10 @@ _RULES: list[tuple[object, str, Method]] = [
     (pd.Index, "reindex", _reindex),
     (pd.Index, "join", _join_indexes),
     (_MergeOperation, "_maybe_coerce_merge_keys", _check_merge_keys),
-    (BlockManager, "get_numeric_data", _numeric_columns),
-    (pd.Series, "_reduce", _numeric_column),
-    (SeriesGroupBy, "_get_data_to_aggregate", _numeric_column),
-    *((owner, "_get_data_to_aggregate", _quantile_values) for owner in (SeriesGroupBy, DataFrameGroupBy)),
+    (BlockManager, "get_numeric_data", numeric_columns),
+    (pd.Series, "_reduce", numeric_column),
+    (SeriesGroupBy, "_get_data_to_aggregate", numeric_column),
+    *((owner, "_get_data_to_aggregate", quantile_values) for owner in (SeriesGroupBy, DataFrameGroupBy)),
     (IndexOpsMixin, "searchsorted", search_sorted),
     (pd.Series, "__array_ufunc__", pick_extreme),
     *((np, name, order_as_floats) for name in NUMPY_ORDERINGS),
@@ -343,7 +257,7 @@ _RULES: list[tuple[object, str, Method]] = [
     *((nanops, name, overflow.checked_numpy_reduction) for name in ("nansum", "nanprod")),
     (pd.Series, "__array_ufunc__", overflow.checked_square),
     (np, "dot", overflow.checked_dot),
-    (nanops, "na_accum_func", _accumulate),
+    (nanops, "na_accum_func", accumulate_decimals),
     (nanops, "na_accum_func", overflow.checked_numpy_accumulation),
     (astype, "astype_array", overflow.checked_cast),
     (BaseGrouper, "_cython_operation", overflow.checked_numpy_grouping),
