@@ -25,6 +25,8 @@ class Part(NamedTuple):
     sha256: str
     size: int
     format: str
+    asked_for: str = ""
+    """In a capture of changes, the period whose answer had these rows, if the source is asked by period."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,11 @@ class StoredDelivery(NamedTuple):
 
     def as_delivery(self) -> Delivery:
         return Delivery(self.period, self.digest, self.parts, self.cursor)
+
+
+def stored_fields(part: Part) -> tuple[object, ...]:
+    """Only a capture of changes needs more than the first four."""
+    return part if any(part[4:]) else part[:4]
 
 
 def parse_parts(text: str) -> tuple[Part, ...]:

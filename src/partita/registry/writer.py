@@ -16,7 +16,7 @@ from partita.core.branch import Branch
 from partita.core.build import Build
 from partita.core.changeset import Changeset, Move
 from partita.core.checks import CheckResult
-from partita.core.delivery import Delivery, FetchSettings, StoredDelivery
+from partita.core.delivery import Delivery, FetchSettings, StoredDelivery, stored_fields
 from partita.core.errors import PartitaError
 from partita.core.outcome import Outcome
 from partita.core.partition import Partition, describe_all
@@ -180,7 +180,9 @@ class Writer:
         """Each comes with whether it is early. Other data ends the overrides on its partition. No data at all
         leaves a skip."""
         stored = [
-            StoredDelivery(0, each.period, each.digest, to_json(each.parts), each.cursor, early, settings)
+            StoredDelivery(
+                0, each.period, each.digest, to_json([*map(stored_fields, each.parts)]), each.cursor, early, settings
+            )
             for each, early in deliveries
         ]
         shared = {"table_name": table, "run_id": self._run_id, "received_at": _now(), "branch_id": branch_id}

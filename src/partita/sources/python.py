@@ -111,11 +111,15 @@ class FunctionFetch:
             return None
         if len(self._bounds) == len(BOUNDS):
             return unheeded_end(deliveries, self._session, self._try) or included_end(deliveries, self._session)
-        given = [*self._bounds, *([self._day.name] if self._day else [])]
-        if len(given) == 1 and _START.search(given[0]):
+        if self._takes_only_a_start:
             fault = open_end(deliveries, self._session, has_optional_end=self._has_parameter("end"))
             return fault or unheeded_end(deliveries, self._session, self._try)
         return None
+
+    @property
+    def _takes_only_a_start(self) -> bool:
+        given = [*self._bounds, *([self._day.name] if self._day else [])]
+        return len(given) == 1 and bool(_START.search(given[0]))
 
     def _try(self, period: Period) -> Delivery | None:
         try:
@@ -149,15 +153,22 @@ class FunctionFetch:
         return deliveries
 
     def _capture(self, changes: Changes) -> Delivery:
-        """Only `start` can reach back over periods with no run. Any other function is called for each of them."""
-        if "start" in self._bounds and not self._day:
-            calls = [self._arguments(changes.period, changes.since)]
-        else:
-            calls = list(dict.fromkeys(map(self._arguments, changes.uncovered)))
-        answers = [self._staged(result)[0] for result in map(self._call, calls) if result is not None]
+        called: set[Arguments] = set()
+        # Only `start` can reach back over periods with no run. Any other function is called for each of them.
+        reaches_back = self._bounds == ["start"] and not self._day
+
+        def ask(period: Period) -> Rows | None:
+            arguments = self._arguments(period, changes.since if reaches_back and period == changes.period else None)
+            result = None if arguments in called else self._call(arguments)
+            called.add(arguments)
+            return None if result is None else self._staged(result)[0]
+
+        if self._day or "start" in self._bounds:
+            periods = [changes.period] if reaches_back else changes.uncovered
+            return changes.capture_by_period(ask, periods, self._session, self._takes_only_a_start)
+        answers = [*filter(None, map(ask, changes.uncovered))]
         # A frame with no rows may have other columns than the rest.
-        answers = [rows for rows in answers if len(answers) == 1 or not rows.is_empty()]
-        return changes.capture(answers, self._session, is_whole=not (self._day or "start" in self._bounds))
+        return changes.capture([rows for rows in answers if len(answers) == 1 or not rows.is_empty()], self._session)
 
     def _arguments(self, period: PartitionKey, first: PartitionKey = None) -> Arguments:
         assert period is not None

@@ -132,6 +132,12 @@ def starts_a_range(query: str, dialect: str) -> bool:
     return bool(tests & {">= :start", "> :start"}) and not tests & {":start", "<= :start", "< :start"}
 
 
+def has_no_end(query: str, dialect: str) -> bool:
+    """Whether each period's answer takes in the rows of the periods after it."""
+    operators = {use.test[0] for use in _uses(query, dialect)}
+    return ">" in operators and "<" not in operators
+
+
 def has_only_an_end(query: str, dialect: str) -> bool:
     """Whether each period's answer holds those of the periods before it."""
     tests = {use.test for use in _uses(query, dialect)}

@@ -19,6 +19,7 @@ from partita.sources.database import connections, mysql
 from partita.sources.database.all_periods import over_all_periods
 from partita.sources.database.bounds import (
     check_bounds,
+    has_no_end,
     has_only_an_end,
     starts_a_range,
 )
@@ -247,14 +248,29 @@ class _Fetch:
         query, dialect, period = self._query, self._dialect, changes.period
         is_range = query.is_bounded and starts_a_range(query.text, dialect)
         is_whole = not query.is_bounded or has_only_an_end(query.text, dialect)
-        first = changes.since if is_range else period
+        first = period
         if not is_whole and (text := over_all_periods(query.text, dialect, period.grain)):
             if not is_range:
                 read_whole(self._reader, period)
-            query, first, is_whole = self._reader.other(text), changes.first, True
-        elif not (is_range or is_whole):
-            return changes.capture([read_whole(self._reader, each) for each in changes.uncovered], self._session, False)
+            query, first = self._reader.other(text), changes.first
+        elif not is_whole:
+            return self._capture_by_period(changes, is_range)
         statement = query.statement(first, period)
-        if is_whole and query.is_postgres and query.is_select:
+        if query.is_postgres and query.is_select:
             return capture_by_hashes(changes, self._reader, statement, self._session)
-        return changes.capture([self._reader.read(statement)], self._session, is_whole)
+        return changes.capture([self._reader.read(statement)], self._session)
+
+    def _capture_by_period(self, changes: Changes, is_range: bool) -> Delivery:
+        is_open = has_no_end(self._query.text, self._dialect)
+        reaches_back = is_range and is_open
+
+        def ask(period: Period) -> Rows:
+            if reaches_back:
+                first = changes.since if period == changes.period else period
+                return self._reader.read(self._query.statement(first, changes.period))
+            if is_range:
+                return self._reader.read(self._query.statement(period, period))
+            return read_whole(self._reader, period)
+
+        periods = [changes.period] if reaches_back else changes.uncovered
+        return changes.capture_by_period(ask, periods, self._session, is_open)

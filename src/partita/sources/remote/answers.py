@@ -28,6 +28,8 @@ class Rows:
     source: SourceSettings
     printed: Collection[str] = ()
     """The columns that hold the text of their values as bytes."""
+    asked_for: Period | None = None
+    """For a capture of changes that asks by period."""
 
     def fingerprint(self) -> str:
         """SQL for a hash of one row. It goes by text, as a loose column's type depends on the other rows read."""
@@ -64,7 +66,7 @@ class Rows:
         """`written` is a scratch file that already holds these rows."""
         written = written or self.write()
         sums = self.where_from(f"FROM {scan(written)}").sums()
-        part = Part(self.location, *self.session.store.keep_written(written), "parquet")
+        part = Part(self.location, *self.session.store.keep_written(written), "parquet", str(self.asked_for or ""))
         return Delivery(period, digest_of([repr(sorted(self.names)), *map(str, sums), *self._unlike_text()]), (part,))
 
     def _unlike_text(self) -> list[str]:

@@ -2,18 +2,20 @@
 
 The cursor does not decide which those are, as a late commit, a restore or a careless update leaves it low."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import reduce
 from itertools import takewhile
 
 from partita.core.delivery import CHANGED_BY, FIRST_CAPTURE, SEEN, WITHOUT, Delivery, Part
 from partita.core.digest import digest_of
-from partita.core.errors import PartitaError
+from partita.core.errors import PartitaError, is_transient
 from partita.core.period import Period
 from partita.jobs import FetchJob
 from partita.sources.remote.answers import Rows
 from partita.sources.remote.filed_rows import FiledRows
+from partita.sources.remote.late_answers import Asking, may_be_missed
 from partita.storage.session import DuckDBSession
 
 
@@ -52,11 +54,51 @@ class Changes:
             periods.append(periods[-1].shift(1, self.job.context.timezone))
         return periods
 
-    def capture(self, answers: Sequence[Rows], session: DuckDBSession, is_whole: bool) -> Delivery:
-        """The answers come oldest first, and may hold some of the same rows. A whole one is of all periods so far."""
-        return self.deliver(self.compare(answers, session, 0 if is_whole else None), session)
+    @property
+    def late(self) -> list[Period]:
+        """Those that captures have covered, and whose `late_days` had not passed then. The newest comes first."""
+        source, zone = self.job.table.source, self.job.context.timezone
+        assert source is not None
+        covered = [each.period for each in self.job.captured if each.period and _seen_of(each.parts)]
+        unsettled = Period.at(self.since.bounds(zone)[0] - timedelta(source.late_days), self.period.grain, zone)
+        first = max(unsettled, self.first, min(covered, default=self.since))
+        periods = [self.since]
+        while periods[-1] > first:
+            periods.append(periods[-1].shift(-1, zone))
+        return periods[1:]
 
-    def compare(self, answers: Sequence[Rows], session: DuckDBSession, unsent: int | None) -> FiledRows:
+    def capture(self, answers: Sequence[Rows], session: DuckDBSession) -> Delivery:
+        """The answers come oldest first, and may hold some of the same rows. Each is of all periods so far."""
+        return self.deliver(self.compare(answers, session, 0), session)
+
+    def capture_by_period(
+        self,
+        ask: Callable[[Period], Rows | None],
+        periods: Sequence[Period],
+        session: DuckDBSession,
+        is_open: bool,
+    ) -> Delivery:
+        """Asks for these periods, which no capture has covered, and again for the `late` ones.
+
+        One at a time, as a wider range may give other groups. If `is_open`, each answer takes in all later periods."""
+        answers = [replace(rows, asked_for=period) for period in periods if (rows := ask(period))]
+        warnings = []
+        for period in self.late:
+            try:
+                answers[:0] = [replace(rows, asked_for=period)] if (rows := ask(period)) else []
+            except PartitaError as error:
+                if is_transient(error):
+                    raise
+                warnings.append(may_be_missed(period, f"asking for it again failed: {error.cause}"))
+                break
+        # A frame with no rows may have other columns than the rest.
+        answers = [rows for rows in answers if len(answers) == 1 or not rows.is_empty()]
+        delivery = self.deliver(self.compare(answers, session, None, Asking(self.since, is_open)), session)
+        return replace(delivery, warnings=(*delivery.warnings, *warnings))
+
+    def compare(
+        self, answers: Sequence[Rows], session: DuckDBSession, unsent: int | None, asking: Asking | None = None
+    ) -> FiledRows:
         # Only a database's part holds just its own period's rows.
         earlier = [part for part in self.job.dated if part.location.partition(" ")[0] in ("table", "query")]
         others = [part for part in self.job.dated if part.format == "parquet" and part not in earlier]
@@ -66,9 +108,8 @@ class Changes:
                 "the first capture has rows that were read by their dates before, and they would count twice",
                 f"Set the source's `start` to {self.period.first_day}. Then `partita reprocess` drops earlier days.",
             )
-        earlier += [part for parts in self._earlier for part in parts if part.format != SEEN]
-        own = [part for part in self._so_far.parts if part.format != SEEN]
-        return FiledRows(self.job, session, earlier, own, answers, unsent)
+        earlier += [part for each in self._earlier for part in _rows_of(each)]
+        return FiledRows(self.job, session, earlier, _rows_of(self._so_far), answers, unsent, asking)
 
     def deliver(self, filed: FiledRows, session: DuckDBSession, label: str = "", notes: str = "") -> Delivery:
         """`notes` is a query whose rows `notes_under` will give back for that label."""
@@ -89,8 +130,8 @@ class Changes:
 
     def notes_under(self, label: str, with_own: bool) -> list[Part]:
         """Those of the last unbroken run of captures with this label, with or without this period's."""
-        captures = [*self._earlier, *([self._so_far.parts] if with_own and self._so_far.parts else [])]
-        notes = filter(None, map(_seen_of, reversed(captures)))
+        captures = [*self._earlier, *([self._so_far] if with_own else [])]
+        notes = filter(None, (_seen_of(each.parts) for each in reversed(captures)))
         return list(takewhile(lambda part: part.location == self._location(label), notes))
 
     def _location(self, label: str) -> str:
@@ -106,11 +147,17 @@ class Changes:
         )
 
     @property
-    def _earlier(self) -> list[tuple[Part, ...]]:
+    def _earlier(self) -> list[Delivery]:
         """The captures of other periods, oldest first, since the last that was a snapshot."""
-        captures = [each.parts for each in self.job.captured if each.parts]
-        run = list(takewhile(_seen_of, reversed(captures)))[::-1]
+        captures = [each for each in self.job.captured if each.parts]
+        run = list(takewhile(lambda each: _seen_of(each.parts), reversed(captures)))[::-1]
         return run[:-1] if self._so_far.parts else run
+
+
+def _rows_of(capture: Delivery) -> list[Part]:
+    """A part that names no period answered for the capture's own."""
+    parts = (part for part in capture.parts if part.format != SEEN)
+    return [part._replace(asked_for=part.asked_for or str(capture.period)) for part in parts]
 
 
 def _seen_of(parts: Iterable[Part]) -> Part | None:

@@ -1,21 +1,26 @@
 """Compare answers with the rows that captures of changes have filed, by their declared columns."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
 from partita.core.delivery import Part
 from partita.core.errors import PartitaError
+from partita.core.period import Period
 from partita.jobs import FetchJob
 from partita.sources.remote.answers import Rows, delivered_name
-from partita.sources.remote.row_states import FILE, RowStates
+from partita.sources.remote.late_answers import Asking, LateAnswers, may_be_missed
+from partita.sources.remote.row_states import FILE, RowStates, is_row_id
 from partita.sources.remote.second_states import SecondStates
 from partita.storage.relations import scan
 from partita.storage.session import DuckDBSession
 from partita.storage.store import raw_key
 
 _NUMBER = "DECIMAL(38,9)"
+_UNORDERED = -1
+"""As the `part` of a row, it leaves the order of its key's other states alone."""
 
 
 class FiledRows:
@@ -29,13 +34,14 @@ class FiledRows:
         own: Sequence[Part],
         answers: Sequence[Rows],
         unsent: int | None,
+        asking: Asking | None = None,
     ) -> None:
         """`unsent` counts the table's rows that are filed and left out of its answer. It is None if the answers
         are only for some periods."""
         assert job.table.source and job.table.source.cursor
         self._source, self._cursor, self._session = job.table.source, job.table.source.cursor, session
         self._parts, self._first_own = [*earlier, *own], len(earlier)
-        self._job, self._unsent = job, unsent
+        self._job, self._unsent, self._asking = job, unsent, asking
         self.added: list[Rows] = []
         self.replaces = self.repeats = 0
         """How many rows of this period give way, and how many of the answers' were filed before."""
@@ -46,6 +52,7 @@ class FiledRows:
         self.needs_all_rows = False
         """Whether answers with only the changed rows of a table may have been judged otherwise than all of it."""
         self._lowered = 0
+        self._doubts: list[str] = []
         for rows in answers:
             delivered_name(self._source, self._cursor, rows.names, rows.location)
         answers = [rows for rows in answers if not rows.is_empty()]
@@ -63,12 +70,12 @@ class FiledRows:
             f"goes by `_partition` takes such a row for the newest, and one with {cursor} as its `effective` or first "
             "in `order_by` does not."
         )
-        return (warning,) if rows else ()
+        return (*([warning] if rows else []), *self._doubts[-1:])
 
     def select_remaining(self) -> Iterator[Rows]:
         """This period's earlier parts, without the rows that give way."""
         for part in self._parts[self._first_own :]:
-            rows = self._open([self._path(part)], part.location)
+            rows = replace(self._open([self._path(part)], part.location), asked_for=_asked_for(part))
             rows = rows.where_from(
                 f"FROM ({rows.select}) WHERE {self._states.hash(rows)} NOT IN (SELECT state FROM gone)"
             )
@@ -83,14 +90,35 @@ class FiledRows:
         self._session.changed("CREATE OR REPLACE TEMP TABLE gone (state UHUGEINT)")
         self._recall(answers, paths)
         is_summed = job.readers.summing or not ((self._key and job.keys) or job.readers.picking)
-        for number, rows in enumerate(answers, len(paths)):
-            filed, new = [*self._files, *self.added], self._add(rows, number)
+        asking = self._asking
+        late = LateAnswers(answers, self._key, self._states, self._session) if asking else None
+        self._first_fresh = len(paths) + (sum(map(asking.is_again, answers)) if asking else 0)
+        for place, rows in enumerate(answers):
+            own = self._own_rows(late, place, asking.is_open) if late and asking and asking.is_again(rows) else rows
+            later_keys = late.select_later("key", place) if late else ""
+            filed, new = [*self._files, *self.added], self._add(own, len(paths) + place, later_keys)
             self.added += [new] if new else []
             if filed and is_summed and not (self._source.allow_duplicates or self.fault):
                 read_key = self._key if tuple(self._key) in job.keys else ()
                 second = SecondStates(job, self._session, self._states, read_key, filed, rows)
-                self.fault = second.fault(new, self._count_gone())
+                self.fault = second.fault(new, self._count_gone(), self._count_lost(rows) if new else 0)
         self.needs_all_rows = is_shared and self._count_gone() != 0
+
+    def _own_rows(self, late: LateAnswers, place: int, is_open: bool) -> Rows:
+        own, mixed = late.split(place, is_open)
+        unfiled = f"FROM ({self._states.select_hashes([mixed], ())}) WHERE key NOT IN (SELECT state FROM filed)"
+        if is_open and self._session.count(unfiled):
+            reason = "its answer has no end, and may mix it with later rows. Let the query or function take `end` too."
+            self._doubts.append(may_be_missed(own.asked_for, reason))
+        return own
+
+    def _count_lost(self, answer: Rows) -> int:
+        """The rows that were filed from earlier answers for its period, and that it lacks."""
+        parts = [part for part in self._parts if self._asking and self._asking.covers(answer, _asked_for(part))]
+        if not parts:
+            return 0
+        filed = self._states.select_hashes(self._by_schema([*map(self._path, parts)]), ())
+        return self._session.count(f"FROM ({filed}) WHERE key NOT IN ({self._states.select_hashes([answer], ())})")
 
     def _count_gone(self) -> int | None:
         if self._unsent is None:
@@ -113,27 +141,37 @@ class FiledRows:
                 [list(map(str, paths))],
             )
 
-    def _add(self, rows: Rows, number: int) -> Rows | None:
+    def _add(self, rows: Rows, number: int, later_keys: str) -> Rows | None:
+        """`later_keys` selects those whose state a later answer gives."""
+        readers = self._job.readers
+        # A late row is filed after its key's newer states. Those are filed again only if no reader would add them up.
+        if number < self._first_fresh and (readers.summing or not (self._job.keys or readers.picking)):
+            number = _UNORDERED
+        is_ordered = self._key and number != _UNORDERED
         # Identical rows are told apart by number: a third copy is new if two were filed.
         self._session.changed(f"""CREATE OR REPLACE TEMP TABLE present AS
             SELECT * EXCLUDE (known), coalesce(known, 0) AS known, greatest(copies - coalesce(known, 0), 0) AS wanted
-            FROM (SELECT *, count(*) AS copies FROM ({self._described(rows, str(number))}) GROUP BY ALL)
+            FROM (SELECT *, count(*) AS copies FROM ({self._described(rows, f"({number})")}) GROUP BY ALL)
             LEFT JOIN (SELECT state, count(*) AS known FROM filed GROUP BY state) USING (state)""")
         self.repeats += self._session.count("FROM present WHERE known > 0")
         # A key that the table has several rows of is left to its readers' order.
         is_alone = "key IN (SELECT key FROM present GROUP BY key HAVING count(*) = 1)"
-        if self._key:
+        if is_ordered:
             last = "SELECT key, max(part) AS part FROM filed GROUP BY key"
             has_returned = f"wanted = 0 AND state NOT IN (SELECT state FROM filed JOIN ({last}) USING (key, part))"
-            self._session.changed(f"UPDATE present SET wanted = 1 WHERE {has_returned} AND {is_alone}")
+            has_returned += f" AND key NOT IN ({later_keys})" if later_keys else ""
+            late = f"SELECT key FROM filed WHERE part >= {len(self._parts)} AND part < {self._first_fresh}"
+            self._session.changed(
+                f"UPDATE present SET wanted = 1 WHERE {has_returned} AND ({is_alone} OR key IN ({late}))"
+            )
         new = "(FROM present WHERE wanted > 0) new"
-        if self._group and not self._source.date_formats:
+        if self._group and number != _UNORDERED and not self._source.date_formats:
             self._lowered += self._session.count(f"""SELECT DISTINCT new.state
                 FROM (
                     FROM filed SEMI JOIN {new} USING (family) WHERE part < {self._first_own}
                     QUALIFY part = max(part) OVER (PARTITION BY family)
                 ) old JOIN {new} USING (family) WHERE {_is_below("new.cursor", "old.cursor")}""")
-        if self._key:
+        if is_ordered:
             # Within a period the cursor orders a key's states, so one that would pass for later gives way.
             is_own = f"part >= {self._first_own} AND part < {len(self._parts)}"
             is_older = f"coalesce({_is_below('old.cursor', 'new.cursor')}, old.cursor < new.cursor, false)"
@@ -141,8 +179,9 @@ class FiledRows:
                 f"INSERT INTO gone SELECT old.state FROM (FROM filed WHERE {is_own}) old JOIN {new} USING (key) "
                 f"WHERE NOT {is_older} AND {is_alone}"
             )
+        if self._key:
             staying = f"FROM filed SEMI JOIN {new} USING (key) WHERE state NOT IN (FROM gone)"
-            if self._session.count(f"{staying} AND state NOT IN (SELECT state FROM present)") and self._count_gone():
+            if self._session.count(f"{staying} AND state NOT IN (SELECT state FROM present)") and self._has_changed():
                 self.changed_by = self._key
         described = "state, key, family, cursor, part"
         if not self._session.changed(f"INSERT INTO filed SELECT {described} FROM {new}, unnest(range(wanted))"):
@@ -152,6 +191,11 @@ class FiledRows:
             JOIN (SELECT state AS _partita_state, wanted AS _partita_wanted FROM {new}) USING (_partita_state)
             QUALIFY row_number() OVER (PARTITION BY _partita_state) <= _partita_wanted"""
         return rows.where_from(f"FROM {scan(rows.where_from(chosen).write())}")
+
+    def _has_changed(self) -> bool:
+        """Whether a key that comes again is no further row. An answer for some periods does not show what has gone."""
+        gone = self._count_gone()
+        return tuple(self._key) in self._job.keys or any(map(is_row_id, self._key)) if gone is None else bool(gone)
 
     def _described(self, rows: Rows, part: str) -> str:
         [cursor] = self._states.texts(rows, [self._cursor])
@@ -174,6 +218,10 @@ class FiledRows:
             cause = f"the raw file {part.sha256} of an earlier capture is missing, so new rows cannot be told"
             raise PartitaError(cause, "Restore it, or start again with a source of another name.")
         return self._session.store.raw(part.sha256)
+
+
+def _asked_for(part: Part) -> Period | None:
+    return Period.parse(part.asked_for) if part.asked_for else None
 
 
 def _is_below(one: str, other: str) -> str:

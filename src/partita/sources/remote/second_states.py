@@ -25,13 +25,14 @@ class SecondStates:
     filed: Sequence[Rows]
     answer: Rows
 
-    def fault(self, new: Rows | None, gone: int | None) -> PartitaError | None:
-        """`gone` counts the filed rows that the table has lost, if the answer shows all of it."""
+    def fault(self, new: Rows | None, gone: int | None, lost: int) -> PartitaError | None:
+        """`gone` counts the filed rows that the table has lost, if the answer shows all of it. Otherwise `lost` counts
+        those that the same request gave before."""
         # The model that sums may be younger than the changes.
         if self.job.readers.summing and self._given and self.states.has_two_states(self.filed, self._given):
             return self._changed("rows have")
         is_whole = gone is not None
-        if not (new and (gone := self._gone_from_part() if gone is None else gone)):
+        if not (new and (gone := max(lost, self._gone_from_part()) if gone is None else gone)):
             return None
         if not self.job.readers.adding and self._is_updated(new, gone):
             return None
