@@ -141,7 +141,7 @@ class FetchJob:
     is_only_period: bool = False
     """Whether the source has no other period yet, in which the same records could count again."""
     only_checksums: bool = False
-    """For a database with a cursor and a `date_column`: read no rows, and give each period only its `cursor`."""
+    """For a database with a `date_column`: read no rows, and give each period only its `cursor` or `row_count`."""
 
     def __str__(self) -> str:
         return _name("look for changes in" if self.only_checksums else "fetch", self.table, self.periods)

@@ -42,6 +42,8 @@ class Delivery:
     """Its files' SHA-256, by the XXH3 that a scan took of the same bytes. The registry does not keep these."""
     warnings: tuple[str, ...] = field(default=(), compare=False)
     """For the run that fetched it."""
+    row_count: int | None = field(default=None, compare=False)
+    """From a database that was asked only for that."""
 
 
 class FetchSettings(NamedTuple):

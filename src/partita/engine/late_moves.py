@@ -1,25 +1,28 @@
 """Finds the settled periods of a database or API that may have traded a row with one which the run has read."""
 
+from collections.abc import Iterator, Mapping
+
 from partita.core.build import Build
 from partita.core.changeset import Changeset
+from partita.core.delivery import Delivery
 from partita.core.grain import Grain
-from partita.core.period import PartitionKey
+from partita.core.period import PartitionKey, Period
 from partita.engine.builder import new_builds
+from partita.engine.context import Run
 from partita.engine.row_sets import IdSets, RowSets, candidate_keys, undated_columns
+from partita.jobs import FetchJob
 from partita.pipeline.settings import SourceSettings
 from partita.pipeline.spec import Table
 from partita.planning.state import State
-from partita.storage.session import DuckDBSession, ExecutionContext, open_session
+from partita.storage.session import DuckDBSession, open_session
 
 _COMPARED = 366
 _ASKED_AGAIN = 31
 """Both count periods, or days' worth of hours."""
 
 
-def periods_to_ask_again(table: Table, state: State, built: Changeset, context: ExecutionContext) -> list[PartitionKey]:
-    """Those that have published a row, or an id, that `built` adds elsewhere, and those near one that has lost a row.
-
-    The source is not asked for this."""
+def periods_to_ask_again(table: Table, state: State, built: Changeset, run: Run) -> list[PartitionKey]:
+    """Those that have published a row, or an id, that `built` adds elsewhere, and those that may have one it loses."""
     source, snapshot, fetched = table.source, state.table(table.name), state.changes.table(table.name).fetched
     if not (source and source.date_column and fetched) or source.path or source.capture:
         return []
@@ -39,7 +42,7 @@ def periods_to_ask_again(table: Table, state: State, built: Changeset, context: 
     replaced = [published[build.period] for build in changed if build.period in published]
     replaced += [published[key] for key in gone]
     found: set[PartitionKey] = set()
-    with open_session(context) as session:
+    with open_session(run.workspace.context) as session:
         for names in (undated_columns(source), *candidate_keys(source)):
             rows = RowSets(names, session)
             gained = f"{rows.stored(changed)} EXCEPT ALL {rows.stored(replaced)}"
@@ -61,7 +64,21 @@ def periods_to_ask_again(table: Table, state: State, built: Changeset, context: 
         known = filter(None, snapshot.deliveries.newest.keys() - fetched.keys())
         others = sorted(key for key in known if table.has_period(key) and source.spans(key))
         asked.update(sorted(others, key=lambda key: abs(key.first_day - left.first_day))[: _ASKED_AGAIN * scale])
+        if source.database and not asked.issuperset(others):
+            asked.update(_with_other_counts(table, others, published, run))
     return [*sorted(asked)]
+
+
+def _with_other_counts(
+    table: Table, periods: list[Period], published: Mapping[PartitionKey, Build], run: Run
+) -> Iterator[Period]:
+    """A database can count the rows of all periods in one scan. One that it gives no count for may differ too."""
+    job = FetchJob(run.workspace.context, table, run.workspace.pipeline.folder, tuple(periods), only_checksums=True)
+    [results] = run.executor.fetch([job])
+    for period, result in zip(periods, results, strict=True):
+        count = result.row_count if isinstance(result, Delivery) else None
+        if count not in (0, published[period].rows_in if period in published else 0):
+            yield period
 
 
 def _period_with_a_loss(

@@ -125,7 +125,7 @@ def _fetch_and_build(operation: Operation, table: Table, state: State, run: Run)
     state = state.apply(operation.before_table(table.name, state))
     state = state.apply(fetch_table(table, state, run))
     built = run_table(table, state, run)
-    if periods := periods_to_ask_again(table, state, built, run.workspace.context):
+    if periods := periods_to_ask_again(table, state, built, run):
         answers = fetch_table(table, state, run, periods)
         state = state.apply(answers)
         built = run_table(table, state, run) if answers.table(table.name).stored else built

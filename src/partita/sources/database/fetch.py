@@ -23,7 +23,7 @@ from partita.sources.database.bounds import (
     has_only_an_end,
     starts_a_range,
 )
-from partita.sources.database.checksums import checksums, dates_and_cursors
+from partita.sources.database.checksums import checksums, dates_and_counts, dates_and_cursors, row_counts
 from partita.sources.database.offset_trials import Read, under_both
 from partita.sources.database.period_edges import check_forms, read_whole
 from partita.sources.database.queries import OFFSET_MARGIN_DAYS, Statement, spans_of
@@ -94,7 +94,7 @@ class _Fetch:
         if self._query.is_bounded and periods:
             check_forms(self._reader, periods[0])
         if self._job.only_checksums:
-            return self._in_zone(self._checksums, periods, is_kept=False)
+            return self._in_zone(self._checksums if self._source.cursor else self._counts, periods, is_kept=False)
         results = self._in_zone(self._answers, periods, is_kept=True)
         if not self._job.scanned:
             return results
@@ -116,6 +116,15 @@ class _Fetch:
         return [
             Delivery(period, "", cursor=each) for period, each in zip(periods, checksums(rows, periods), strict=True)
         ]
+
+    def _counts(self, periods: Sequence[Period]) -> list[Delivery]:
+        """No period gets one if that would take a query for each."""
+        assert self._source.date_column
+        if self._query.is_bounded and not self._only_filters():
+            return [Delivery(period, "") for period in periods]
+        date = self._reader.find(self._source.date_column)
+        counts = row_counts(self._reader.read(dates_and_counts(self._query, self._covering(periods), *date)), periods)
+        return [Delivery(period, "", row_count=count) for period, count in zip(periods, counts, strict=True)]
 
     def _in_zone(self, read: Read, periods: Sequence[Period], is_kept: bool) -> list[Delivery | Failed]:
         """Only MySQL needs help with this. Checksums, which are not kept, need only be taken alike each time."""
