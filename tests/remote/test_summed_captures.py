@@ -353,3 +353,87 @@ def test_keys_that_snapshots_have_closed_stay_so_once_changes_are_captured(proje
     assert project.query(current) == [(1, 1), (2, 20)]
     assert not project.reprocess(full_refresh=True)["failed"]
     assert project.query(current) == [(1, 1), (2, 20)]
+
+
+LATEST = {"latest": {"kind": "upsert", "from": "sales", "key": "id"}}
+
+
+@pytest.mark.parametrize(
+    "reader", ["select count(*) n from sales", "select count(*) n from (select distinct * from sales)"]
+)
+def test_a_model_does_not_count_the_states_beside_an_upsert(project, database, reader):
+    Sales(project, database, models=dict(LATEST), reader=reader)
+    database.run(UPDATE)
+    project.now += timedelta(1)
+
+    errors = failed(project.run())
+
+    assert project.query("select n from revenue") == [(3,)]
+    assert "count(DISTINCT (id, sold))" in errors["revenue"]
+    assert project.query("select sum(amount) from latest") == [(61,)]
+
+
+@pytest.mark.parametrize(
+    ("reader", "n"),
+    [
+        ("select count(distinct id) n from sales", 3),
+        ("select count(distinct (id, sold)) n from sales", 4),
+        ("select count(*) n from (select distinct id from sales)", 3),
+        ("select count(*) n from (select id from sales group by id)", 3),
+        ("select count(*) n from ids", 3),
+        ("select id, count(*) n from sales group by 1", 2),
+        ("select count(*) over (partition by id) n from sales", 2),
+    ],
+)
+def test_a_model_may_count_keys_or_the_changes_of_each(project, sqlite, reader, n):
+    project.write("models/ids.sql", "select distinct id from sales")
+
+    Sales(project, sqlite, models=LATEST | {"ids": "full"}, reader=reader).total(UPDATE)
+
+    assert project.query("select max(n) from revenue") == [(n,)]
+
+
+def test_python_that_prepares_an_upserts_feed_may_take_a_length(project, sqlite):
+    project.write("models/staged.py", "def model(sales): return sales[['id', 'amount']].head(len(sales))")
+    models = {"staged": "partitioned", "latest": LATEST["latest"] | {"from": "staged"}}
+
+    Sales(project, sqlite, models=models, reader="").total(UPDATE)
+
+    assert project.query("select sum(amount) from latest") == [(61,)]
+
+
+@pytest.mark.parametrize("feed", ["sales", "staged"])
+@pytest.mark.parametrize("fields", ["*", "id, amount"])
+def test_days_that_were_read_by_date_close_no_key_once_snapshots_are_captured(project, sqlite, feed, fields):
+    project.write("models/staged.sql", f"select {fields} from sales")
+    history = {"kind": "scd2", "from": feed, "key": "id", "feed": "changes"}
+    models = {"staged": "partitioned", "history": history}
+    sales = Sales(project, sqlite, reader="", models=models, capture=None, cursor=None, date_column="sold")
+    sales.total("insert into sales values (4, 1, 5, '2025-05-02 10:00:00')")
+    history["feed"] = "snapshot"
+    sales.declare(capture="snapshot", date_column=None)
+    project.reprocess(select=["history"])
+
+    for script in ("delete from sales where id = 3", "select 1"):
+        sales.total(script)
+
+    spans = "select id, day(valid_from), day(valid_to) from history order by all"
+    assert project.query(spans) == [(1, 1, 31), (2, 1, 31), (3, 1, 3), (4, 2, 31)]
+    assert not project.reprocess(select=["history"], full_refresh=True)["failed"]
+    assert project.query(spans) == [(1, 1, 31), (2, 1, 31), (3, 1, 3), (4, 2, 31)]
+
+
+@pytest.mark.parametrize("fields", ["*", "id, amount"])
+def test_dated_lists_of_all_keys_still_close_them_once_snapshots_are_captured(project, sqlite, fields):
+    project.write("models/staged.sql", f"select {fields} from sales")
+    history = {"kind": "scd2", "from": "staged", "key": "id", "feed": "snapshot", "track": ["amount"]}
+    models = {"staged": "partitioned", "history": history}
+    sales = Sales(project, sqlite, reader="", models=models, capture=None, cursor=None, date_column="sold")
+    sales.total("insert into sales select id, shop_id, amount, '2025-05-02 10:00:00' from sales where id < 3")
+    sales.declare(capture="snapshot", date_column=None)
+
+    sales.total("delete from sales where sold < '2025-05-02'; update sales set sold = '2025-05-03 10:00:00'")
+    assert not project.reprocess(select=["history"], full_refresh=True)["failed"]
+
+    spans = "select id, day(valid_from), day(valid_to) from history order by all"
+    assert project.query(spans) == [(1, 1, 31), (2, 1, 31), (3, 1, 2)]

@@ -95,13 +95,13 @@ class KeyedBuilder(ModelBuilder):
 
     def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
         spec = super().spec(period, status, incremental)
+        [feed] = spec.inputs
+        closes_keys = self.table.kind is Kind.SCD2 and self.table.model.feed != "changes"
+        if closes_keys:
+            feed = with_changes_marked(self.table, feed, self.state, self.context)
         if incremental and (covered := self._partitions_covered(status)):
-            [feed] = spec.inputs
-            spec = replace(spec, inputs=(replace(feed, builds=feed.builds[covered:]),), base=status.published)
-        if self.table.kind is not Kind.SCD2 or self.table.model.feed == "changes":
-            return spec
-        feed = with_changes_marked(self.table, spec.inputs[0], self.state)
-        return replace(spec, inputs=(feed,), skipped_inputs=self._skipped_inputs(feed))
+            feed, spec = replace(feed, builds=feed.builds[covered:]), replace(spec, base=status.published)
+        return replace(spec, inputs=(feed,), skipped_inputs=self._skipped_inputs(feed) if closes_keys else ())
 
     def _skipped_inputs(self, feed: Input) -> tuple[tuple[Period, SkippedInput], ...]:
         statuses = self.state.statuses(feed.table)

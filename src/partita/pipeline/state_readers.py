@@ -1,7 +1,7 @@
 """What models make of a capture that may hold several states of one row, short of any `upsert` or `scd2`."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from sqlglot import exp
@@ -10,7 +10,7 @@ from partita.pipeline.spec import PipelineSpec, Table
 from partita.pipeline.sql_parser import parse
 from partita.pipeline.sql_trees import find_cte
 
-_Use = Literal["sums", "counts", "picks", "passes"]
+_Use = Literal["sums", "counts", "picks", "passes", "passes groups"]
 _PICKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.Lead, exp.Lag, exp.ArgMax, exp.Last, exp.First)
 _PICKS_IN_CODE = re.compile(r"(?i)\b(drop_duplicates|duplicated|idxmax|last|tail|row_number|arg_max|distinct on)\s*\(")
 _SUMS_IN_CODE = re.compile(r"""(?i)\b(sum|cumsum|mean|avg)\s*[("']""")
@@ -31,28 +31,39 @@ class StateReaders(NamedTuple):
         return self.summing or self.counting
 
 
-def state_readers(pipeline: PipelineSpec, source: str, cursor: str) -> StateReaders:
-    logs, summing, picking, counting = {source.lower()}, [], [], []
+class _Columns(NamedTuple):
+    """In lower case."""
+
+    orders: Collection[str]
+    """Those that order a row's states. Empty for a model that sees only its own period's."""
+    key: Collection[str]
+
+
+def state_readers(pipeline: PipelineSpec, source: str, cursor: str, key: Collection[str] = ()) -> StateReaders:
+    """With the rows' `key`, a count for each key is known to be one of changes."""
+    logs, summing, picking, counting = {source.lower(): False}, [], [], []
     for name, table in pipeline.tables.items():
-        if table.is_keyed or logs.isdisjoint(map(str.lower, table.inputs)):
+        if table.is_keyed or logs.keys().isdisjoint(map(str.lower, table.inputs)):
             continue
-        uses = set(_uses(table, logs, cursor))
+        uses = set(_uses(table, logs, cursor, key))
         summing += [name] * ("sums" in uses)
         picking += [name] * ("picks" in uses)
         counting += [name] * ("counts" in uses)
-        if "passes" in uses:
-            logs.add(name.lower())
+        if uses & {"passes", "passes groups"}:
+            logs[name.lower()] = "passes" not in uses
     return StateReaders(tuple(summing), tuple(picking), tuple(counting))
 
 
-def _uses(table: Table, logs: Collection[str], cursor: str) -> Iterator[_Use]:
+def _uses(table: Table, logs: Mapping[str, bool], cursor: str, key: Collection[str]) -> Iterator[_Use]:
+    """`logs` says of each table with the states whether it has made groups of them."""
     # A partitioned model sees only its own period's states.
     can_pick = table.reads_itself or not table.is_partitioned
     if table.sql and (tree := parse(table.sql.text).tree):
         orders = {cursor.lower(), "_partition"} if can_pick else set()
+        columns = _Columns(orders, {name.lower() for name in key})
         for each in tree.find_all(exp.Table):
             if each.name.lower() in logs and not find_cte(each):
-                yield from _follow(each, orders, set())
+                yield from _follow(each, columns, set(), logs[each.name.lower()])
     elif can_pick and _PICKS_IN_CODE.search(table.definition.code):
         yield "picks"
     else:
@@ -61,17 +72,17 @@ def _uses(table: Table, logs: Collection[str], cursor: str) -> Iterator[_Use]:
             yield "counts"
 
 
-def _follow(rows: exp.Expr, orders: Collection[str], seen: set[int]) -> Iterator[_Use]:
-    """Outwards, to the first query that does either."""
-    reader = rows.find_ancestor(exp.Select, exp.CTE)
+def _follow(rows: exp.Expr, columns: _Columns, seen: set[int], is_grouped: bool) -> Iterator[_Use]:
+    """Outwards, to the first query that does either. A count of groups is none of states."""
+    reader, orders = rows.find_ancestor(exp.Select, exp.CTE), columns.orders
     if reader is None:
-        yield "passes"
+        yield "passes groups" if is_grouped else "passes"
     elif id(reader) in seen:
         return
     elif isinstance(reader, exp.CTE):
         for each in reader.root().find_all(exp.Table):
             if find_cte(each) is reader:
-                yield from _follow(each, orders, seen | {id(reader)})
+                yield from _follow(each, columns, seen | {id(reader)}, is_grouped)
     elif _filters_by_order(reader, orders):
         yield "picks"
     elif any(each.parent_select is reader for each in reader.find_all(exp.Sum, exp.Avg)):
@@ -80,9 +91,29 @@ def _follow(rows: exp.Expr, orders: Collection[str], seen: set[int]) -> Iterator
         yield "picks"
     elif not reader.find_ancestor(exp.Where):
         counts = (each for each in reader.find_all(exp.Count) if each.parent_select is reader)
-        if any(not isinstance(each.this, exp.Distinct) for each in counts):
+        if not is_grouped and any(_counts_rows(each, reader, columns.key) for each in counts):
             yield "counts"
-        yield from _follow(reader, orders, seen)
+        yield from _follow(reader, columns, seen, is_grouped or _merges_states(reader, orders))
+
+
+def _counts_rows(count: exp.Count, select: exp.Expr, key: Collection[str]) -> bool:
+    window = count.find_ancestor(exp.Window)
+    groups = window.args.get("partition_by") or [] if window else _groups(select)
+    is_for_each_key = key and all(any(_names(each, [name]) for each in groups) for name in key)
+    return not (isinstance(count.this, exp.Distinct) or is_for_each_key)
+
+
+def _merges_states(select: exp.Expr, orders: Collection[str]) -> bool:
+    groups = _groups(select) or (select.expressions if select.args.get("distinct") else [])
+    return bool(orders and groups) and not any(each.is_star or _names(each, orders) for each in groups)
+
+
+def _groups(select: exp.Expr) -> list[exp.Expr]:
+    group, fields = select.args.get("group"), select.expressions
+    if group and group.args.get("all"):
+        return [field for field in fields if not field.find(exp.AggFunc)]
+    by_place = {str(place): field for place, field in enumerate(fields, 1)}
+    return [by_place.get(each.name, each) if each.is_int else each for each in (group.expressions if group else ())]
 
 
 def _filters_by_order(select: exp.Expr, orders: Collection[str]) -> bool:
