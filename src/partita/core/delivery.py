@@ -9,12 +9,8 @@ from partita.core.period import PartitionKey
 
 CHECKSUM_MARK = "checksum "
 FIRST_CAPTURE = "first capture"
-WITHOUT = ", without "
-"""In a part's location, it comes before each period that a capture of changes was not compared with."""
 SEEN = "seen"
 """The format of a part that holds no rows. It marks a capture of changes, and may hold a database's own notes."""
-CHANGED_BY = "second states, going by "
-"""With a key, the location of a further such part, in a capture that has a new state of a filed row."""
 
 
 class Part(NamedTuple):
@@ -27,6 +23,10 @@ class Part(NamedTuple):
     format: str
     asked_for: str = ""
     """In a capture of changes, the period whose answer had these rows, if the source is asked by period."""
+    without: tuple[str, ...] = ()
+    """In a `SEEN` part, the periods whose captures this one was not compared with."""
+    changed_by: tuple[str, ...] = ()
+    """In a `SEEN` part, the key by which the capture has a second state of a filed row, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,11 @@ class StoredDelivery(NamedTuple):
     @property
     def changed_by(self) -> tuple[str, ...]:
         """The key by which a capture of changes has a second state of a row, if it has one."""
-        marks = (part.location for part in self.parts if part.format == SEEN and part.location.startswith(CHANGED_BY))
-        return next((tuple(mark.removeprefix(CHANGED_BY).split(", ")) for mark in marks), ())
+        return next((part.changed_by for part in self.parts if part.changed_by), ())
 
     def was_captured_without(self, earlier: PartitionKey) -> bool:
         """Whether it has filed the rows of that period's capture of changes again."""
-        left_out = (each for part in self.parts for each in part.location.split(WITHOUT)[1:])
+        left_out = (each for part in self.parts for each in part.without)
         return bool(self.digest) and (self.cursor == FIRST_CAPTURE or str(earlier) in left_out)
 
     def as_delivery(self) -> Delivery:
@@ -97,4 +96,4 @@ def stored_fields(part: Part) -> tuple[object, ...]:
 
 
 def parse_parts(text: str) -> tuple[Part, ...]:
-    return tuple(Part(*part) for part in json.loads(text))
+    return tuple(Part(*part[:5], *map(tuple, part[5:])) for part in json.loads(text))

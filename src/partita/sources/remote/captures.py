@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import reduce
 from itertools import takewhile
 
-from partita.core.delivery import CHANGED_BY, FIRST_CAPTURE, SEEN, WITHOUT, Delivery, Part
+from partita.core.delivery import FIRST_CAPTURE, SEEN, Delivery, Part
 from partita.core.digest import digest_of
 from partita.core.errors import PartitaError, is_transient
 from partita.core.period import Period
@@ -36,7 +36,7 @@ class Changes:
         if not (previous and previous.period and previous.period.grain is self.period.grain):
             return self.period
         seen = _seen_of(previous.parts)
-        is_known = not seen or seen.location.partition(WITHOUT)[2] == self._location("").partition(WITHOUT)[2]
+        is_known = not seen or seen.without == self._without
         lost = () if is_known else self.job.given_up
         return min([previous.period.shift(1, self.job.context.timezone), self.period, *lost])
 
@@ -121,21 +121,21 @@ class Changes:
         digests = [each.digest for each in kept if each.digest]
         digest = reduce(lambda *both: digest_of(both), digests) if digests else ""
         written = session.write(notes or "SELECT 0 AS nothing LIMIT 0").path
-        seen = Part(self._location(label or "a capture of changes"), *session.store.keep_written(written), SEEN)
-        marks = [part for part in so_far.parts if part.location.startswith(CHANGED_BY)]
-        if filed.changed_by and not marks:
-            marks = [seen._replace(location=CHANGED_BY + ", ".join(filed.changed_by))]
-        parts = (*(part for each in kept for part in each.parts if part.format != SEEN), seen, *marks)
+        changed_by = next((part.changed_by for part in so_far.parts if part.changed_by), tuple(filed.changed_by))
+        seen = Part(label or "a capture of changes", *session.store.keep_written(written), SEEN)
+        seen = seen._replace(without=self._without, changed_by=changed_by)
+        parts = (*(part for each in kept for part in each.parts if part.format != SEEN), seen)
         return replace(so_far, digest=digest, parts=parts, warnings=filed.warnings)
 
     def notes_under(self, label: str, with_own: bool) -> list[Part]:
         """Those of the last unbroken run of captures with this label, with or without this period's."""
         captures = [*self._earlier, *([self._so_far] if with_own else [])]
         notes = filter(None, (_seen_of(each.parts) for each in reversed(captures)))
-        return list(takewhile(lambda part: part.location == self._location(label), notes))
+        return list(takewhile(lambda part: (part.location, part.without) == (label, self._without), notes))
 
-    def _location(self, label: str) -> str:
-        return label + "".join(f"{WITHOUT}{period}" for period in self.job.given_up)
+    @property
+    def _without(self) -> tuple[str, ...]:
+        return tuple(map(str, self.job.given_up))
 
     @property
     def _so_far(self) -> Delivery:
