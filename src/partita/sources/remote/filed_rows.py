@@ -52,6 +52,7 @@ class FiledRows:
         self.needs_all_rows = False
         """Whether answers with only the changed rows of a table may have been judged otherwise than all of it."""
         self._lowered = 0
+        self._written: list[Path] = []
         self._doubts: list[str] = []
         for rows in answers:
             delivered_name(self._source, self._cursor, rows.names, rows.location)
@@ -96,7 +97,8 @@ class FiledRows:
         for place, rows in enumerate(answers):
             own = self._own_rows(late, place, asking.is_open) if late and asking and asking.is_again(rows) else rows
             later_keys = late.select_later("key", place) if late else ""
-            filed, new = [*self._files, *self.added], self._add(own, len(paths) + place, later_keys)
+            filed = [*self._files, *self._by_schema(self._written)]
+            new = self._add(own, len(paths) + place, later_keys)
             self.added += [new] if new else []
             if filed and is_summed and not (self._source.allow_duplicates or self.fault):
                 read_key = self._key if tuple(self._key) in job.keys else ()
@@ -190,7 +192,8 @@ class FiledRows:
             FROM (SELECT *, {self._states.hash(rows)} AS _partita_state FROM ({rows.select}))
             JOIN (SELECT state AS _partita_state, wanted AS _partita_wanted FROM {new}) USING (_partita_state)
             QUALIFY row_number() OVER (PARTITION BY _partita_state) <= _partita_wanted"""
-        return rows.where_from(f"FROM {scan(rows.where_from(chosen).write())}")
+        self._written.append(rows.where_from(chosen).write())
+        return rows.where_from(f"FROM {scan(self._written[-1])}")
 
     def _has_changed(self) -> bool:
         """Whether a key that comes again is no further row. An answer for some periods does not show what has gone."""
