@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from partita.sources.formats.breakdowns import summing_kinds
 from partita.sources.formats.grids import Grid
 from partita.sources.formats.subtotals import Figures, Numbers, numbers_of, summing_lines
 from partita.sources.formats.unlabelled_totals import has_own_id
@@ -42,6 +43,9 @@ class Rollups:
             may_sum = len(gaps) < len(grid.lines) - 1 and not _is_a_record(grid, gaps, labels)
             if may_sum and _stand_out(numbers_from(start), near):
                 self._lines |= summing_lines(self._read(), partial(_gaps, place), self._figures_of, _TELLING_ODDS)
+            # GROUPING SETS may put them all below the table.
+            if may_sum and len(gaps) > 1 and gaps[0] == len(grid.lines) - len(gaps):
+                self._lines |= {grid.lines[at] for at in summing_kinds(self._read, grid, gaps, self._figures_of)}
         return (index for index, line in enumerate(grid.lines if self._lines else ()) if line in self._lines)
 
 

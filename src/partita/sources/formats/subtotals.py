@@ -61,16 +61,16 @@ def _are_telling(figures: Numbers, sums: Numbers, sizes: Any, least_odds: int) -
     is_sum = (abs(sums - figures) <= 1e-11 * abs(figures)) & (figures != 0) & (sizes > 1)
     is_sum[:, 0] = False
     distinct = np.unique(abs(figures[is_sum]))[-_MOST_GROUPS:].tolist()
-    return math.prod(map(_digits, distinct)) >= least_odds
+    return math.prod(map(digits_of, distinct)) >= least_odds
 
 
-def _digits(figure: float) -> int:
+def digits_of(figure: float) -> int:
     return int(f"{abs(figure):.4f}".replace(".", "").strip("0") or 1)
 
 
 def is_telling(figure: float) -> bool:
     """Whether two rows seldom share it by chance, as they do a small quantity."""
-    return math.isfinite(figure) and max(abs(figure), _digits(figure)) >= _BEYOND_CHANCE
+    return math.isfinite(figure) and max(abs(figure), digits_of(figure)) >= _BEYOND_CHANCE
 
 
 def numbers_of(grid: Grid, figures: Mapping[str, Any]) -> Numbers:

@@ -15,6 +15,7 @@ from partita.sources.casting.columns import Caster, casters_of
 from partita.sources.casting.notation import NotationOf, split_amount
 from partita.sources.casting.numbers import Unfit, parse_number
 from partita.sources.formats.batches import Fault, quoted
+from partita.sources.formats.breakdowns import summing_kinds
 from partita.sources.formats.grids import Grid
 from partita.sources.formats.headers import candidates, loose, missing, spellings
 from partita.sources.formats.rollups import Rollups
@@ -128,7 +129,10 @@ class _Totals:
         suspects = pc.indices_nonzero(pc.match_substring_regex(grid.cells[0], _LABEL)).to_pylist() if is_text else []
         last = [len(grid.lines) - 1] if is_last and grid.lines else []
         found = {index for index in {*suspects, *last} if self._is_totals(grid, index, index in last)}
-        found |= {index for index in self._labelled(grid) if grid.lines[index] in self._summing_lines}
+        labelled = self._labelled(grid)
+        found |= {index for index in labelled if grid.lines[index] in self._summing_lines}
+        if is_last or not self._has_seen_rows:
+            found |= set(summing_kinds(self._read, grid, labelled, self._figures))
         found |= set(self._summing_ends(grid, is_last))
         found |= set(self._summaries.find(grid) if is_last else ())
         if numbers := {at for name, at in grid.header.positions.items() if self._casters[name].type.is_number}:
