@@ -25,3 +25,21 @@ def test_a_point_that_may_mark_thousands_is_refused_until_a_setting_says(feed, c
 )
 def test_a_point_is_decimal_where_the_file_shows_it_or_nothing_speaks_against_it(feed, content):
     assert feed.rows("a.csv", content, {"n": "double", "m": "double"})[0][0] == 1.234
+
+
+@pytest.mark.parametrize(
+    ("type_", "values"),
+    [("decimal(12,2)", "1.200 €\n3.500 €"), ("decimal(12,2)", "$1.200\n$3.500"), ("double", "1.200 €\n3.456 €")],
+)
+def test_money_with_three_places_may_be_in_thousands(feed, type_, values):
+    with pytest.raises(Refused, match="may have a thousands mark"):
+        feed.rows("a.csv", f"n\n{values}\n", {"n": type_})
+    assert feed.rows("a.csv", f"n\n{values}\n", {"n": type_}, decimal=",", thousands=".")[0] == (1200,)
+
+
+@pytest.mark.parametrize(
+    ("type_", "values"),
+    [("decimal(6,3)", "1.750 €\n1.759 €"), ("double", "$1.750\n$3.459"), ("decimal(6,2)", "1.750 €\n0.990 €")],
+)
+def test_a_price_may_have_three_places(feed, type_, values):
+    assert feed.rows("a.csv", f"n\n{values}\n", {"n": type_})[0] == (1.75,)

@@ -63,13 +63,14 @@ class NumberEvidence:
     def __init__(self, places: int | None) -> None:
         self._is_whole = places == 0
         self._expects_three_places = places is not None and places > 2
+        self._expects_cents = places in (1, 2)
         self.decimals = Counter[str]()
         """By mark, the values that show it to be the decimal mark."""
         self.groupings = set[str]()
         """The marks that some value shows to mark thousands."""
         self._either = Counter[str]()
         self._currencies = set[str]()
-        self._has_brackets = self._has_bare = self._has_padded = False
+        self._has_brackets = self._has_bare = self._has_padded = self._has_sign_last = False
 
     def add(self, texts: Any, has_own_points: bool = False) -> None:
         self.add_counted(_counted(shapes_of(texts, _DIGITS)), has_own_points)
@@ -79,6 +80,7 @@ class NumberEvidence:
         for text, count in counted:
             if amount := split_amount(_EXPONENT.sub("", text)):
                 self._currencies |= {amount.currency} - {""}
+                self._has_sign_last |= bool(amount.currency) and text.rstrip(")").endswith(amount.currency)
                 self._has_brackets |= amount.in_brackets and not amount.may_be_footnote
                 self._add_digits(amount.digits, count)
 
@@ -120,6 +122,9 @@ class NumberEvidence:
         else:
             # Numbers that all have three places are padded. Beside a bare 250, they are not.
             is_odd = self._has_padded and (self._is_whole or (self._has_bare and not self._expects_three_places))
+            # Money is not padded beyond its cents, and where its sign comes last, a point mostly marks thousands.
+            is_odd |= bool(self._currencies) and self._has_padded and self._expects_cents
+            is_odd |= self._has_sign_last and not self._expects_three_places
             is_doubtful = "." not in self.decimals and (is_odd or is_point_suspect or "," in in_file)
         has_brackets = self._has_brackets or source.negatives == "brackets"
         signs = [*self._currencies] if len(self._currencies) == 1 else []
