@@ -4,13 +4,13 @@ import re
 from typing import Any
 
 MORE = re.compile(
-    r"(has)?more(results?|records|items|pages?|data|available|itemsincollection)?|hasnext(page)?|nextpageexists"
+    r"(has|is)?more(results?|records|items|pages?|data|available|itemsincollection)?|hasnext(page)?|nextpageexists"
     r"|(is)?truncated|exceededtransferlimit|incompleteresults|timedout|(is)?partial(results?)?"
 )
 LAST = re.compile(r"done|(is)?last(page)?|endof(stream|records|results|data)")
 NEXT = re.compile(
     r"(odata)?next(page|records|results)?(url|uri|href|link|cursor|token|offset|marker|key|id|number|start)?"
-    r"|continuation(token)?|continue|lastevaluatedkey|next(startingafter|batch|maxid|pageparams|pageinfo)"
+    r"|continuation(token|key)?|continue|lastevaluatedkey|next(startingafter|batch|maxid|pageparams|pageinfo)"
 )
 _NAMESPACE = re.compile(r"^@(?!odata)\w+\.|^\w+:")
 _FLAGS = dict.fromkeys(("true", "1", "y", "yes"), True) | dict.fromkeys(("false", "0", "n", "no"), False)

@@ -48,7 +48,9 @@ _PAGE_NUMBER = re.compile(r"p|page(number|num|no|index)?")
 _OFFSET = re.compile(r"(page)?offset|skip|start(at|index)?")
 _PAGE_LINK = re.compile(r"(first|last|self|prev|previous)(page)?(url|uri|href|link)?")
 _LINK_IN_HEADER = re.compile(r'<([^>]*)>[^<]*?\brel="?(\w+)')
-_REMAINING = re.compile(r"remaining(count|records|items|results|rows)?|(records|items|results|rows)(remaining|left)")
+_REMAINING = re.compile(
+    r"remaining(count|records|items|results|rows)?|(records|items|results|rows|num|number)(remaining|left)"
+)
 _QUOTA = re.compile(r".*(reset|quota|ratelimit|credit|balance|budget).*|used|spent")
 # In a summary, items and a size may be those of the records themselves.
 _SUMMARY_COUNT = re.compile(r"total(count|results|records|rows)|(records?|results?)count")
