@@ -61,7 +61,7 @@ def scd2(feed, settings):
 
 
 def events_of(key, feed, settings, state):
-    """(start, row or None), in order. An absence, or a date that goes backwards, ends a spell of listings."""
+    """(start, row or None), in order. An absence, or a date that goes backwards or is postponed, ends a spell."""
     is_snapshot = settings["feed"] == "snapshot"
     order_by = ["since"] * bool(settings["effective"]) + settings["order_by"]
     ended, run, spell, live, left, returned, top = [], {}, {}, False, date.min, None, date.min
@@ -76,6 +76,13 @@ def events_of(key, feed, settings, state):
 
     def events():
         return [(start, row) for start, (_, row) in sorted((run | spell).items())]
+
+    def is_postponed(listed, day, was):
+        if max(row.since for row in listed) <= was or was <= day or any(row.since == was for row in listed):
+            return False
+        earlier = [(row, then) for then, rows, _ in feed if then < day for row in rows if row.id == key]
+        announced, _ = max((each for each in earlier if each[0].since == was), key=lambda each: rank(*each, order_by))
+        return any(row.since < was or row.tier == announced.tier for row in listed)
 
     for day, rows, complete in feed:
         listed = [row for row in rows if row.id == key]
@@ -96,6 +103,10 @@ def events_of(key, feed, settings, state):
             run = {start: event for start, event in (run | spell).items() if start < max(top, day)}
             spell, left, returned = {}, day, day
             list_rows([row for row in listed if row.since == top], day)
+        elif is_snapshot and settings["effective"] and complete and is_postponed(listed, day, before):
+            run = {start: event for start, event in (run | spell).items() if start < before}
+            spell, left, returned = {}, day, day
+            list_rows([row for row in listed if row.since > before], day)
     return ended + events()
 
 

@@ -189,3 +189,34 @@ def test_a_new_column_starts_a_version_only_where_it_has_a_value(bench):
 )
 def test_bad_data_or_settings_are_refused_with_their_cause(bench, settings, columns, rows, expected):
     assert expected in bench.build_keyed(history(**settings), days(bench, rows, columns=columns)).error
+
+
+@pytest.mark.parametrize(
+    ("announced", "then", "expected"),
+    [
+        ([("blue", 5)], [("blue", 9)], [(1, "red"), (9, "blue")]),
+        ([("red", 1), ("blue", 5)], [("red", 1), ("gold", 9)], [(1, "red"), (9, "gold")]),
+        ([("blue", 5)], [("red", 1), ("blue", 7), ("gold", 9)], [(1, "red"), (7, "blue"), (9, "gold")]),
+        ([("blue", 5)], [("blue", 5), ("gold", 9)], [(1, "red"), (5, "blue"), (9, "gold")]),
+        ([("blue", 5)], [("gold", 9)], [(1, "red"), (5, "blue"), (9, "gold")]),
+        ([("blue", 3)], [("blue", 4)], [(1, "red"), (3, "blue")]),
+    ],
+    ids=["postponed", "replaced", "two in its place", "still listed", "only the latest is listed", "in effect by then"],
+)
+def test_a_change_that_a_snapshot_takes_back_before_its_date_never_holds(bench, announced, then, expected):
+    listings = ([(7, tier, may(day)) for tier, day in rows] for rows in ([("red", 1)], announced, then, then))
+    pieces = days(bench, *listings, columns="id int, tier text, since date")
+
+    for build in (bench.build_keyed, bench.build_day_by_day):
+        built = build(history(effective="since"), pieces)
+        assert bench.rows(built, "day(valid_from), tier") == expected
+
+
+def test_a_date_that_is_listed_again_after_a_restatement_has_its_later_row_alone(bench):
+    listed = [("red", 1), ("blue", 5), ("gold", 9)], [("gold", 8)], [("green", 5), ("gold", 8)]
+    rows = ([(7, tier, may(day)) for tier, day in each] for each in listed)
+    pieces = days(bench, *rows, columns="id int, tier text, since date")
+
+    built = bench.build_keyed(history(effective="since", order_by=["_partition"]), pieces)
+
+    assert bench.rows(built, "day(valid_from), tier") == [(1, "red"), (5, "green"), (8, "gold")]

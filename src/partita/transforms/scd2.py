@@ -1,8 +1,8 @@
 """The history per key.
 
 The feed is first boiled down to a log: the rows that can still matter, and a mark for each day on which a snapshot
-lost a key or moved its date backwards. The versions follow from the log alone. It is kept with the build, so a later
-build adds only its days. With an hourly feed, read hour for day throughout.
+lost a key, moved its date backwards or postponed it. The versions follow from the log alone. It is kept with the build,
+so a later build adds only its days. With an hourly feed, read hour for day throughout.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,8 @@ from partita.transforms.timeline import Hashes, as_of_timeline, changes_in, comb
 _ADDED = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
 _ABSENT = Column("_partita_absent", "BOOLEAN")
 _RESTATED = Column("_partita_restated", "BOOLEAN")
-"""True in a second copy of a snapshot's row whose date went backwards. The copy starts as a returning key does."""
+"""True in a second copy of a snapshot's row whose date went backwards or was postponed. The copy starts as a returning
+key does."""
 _STATE = "_partita_state"
 """The hash of a row's tracked columns, or NULL for an absence or a deletion."""
 _START = "_partita_start"
@@ -150,17 +151,21 @@ class _History:
     def _select_absences(self) -> str:
         """Each key on the first complete day that lacks it. A day with rejected rows proves no absence."""
         key, day = self._key, DELIVERED
-        complete = ", ".join(literal(build.period) for build in self._feed.builds if not build.incomplete)
         return f"""SELECT {key}, _partita_complete AS {day}, true AS {_ABSENT.name}
             FROM (
                 SELECT *, lead({day}) OVER (PARTITION BY {key} ORDER BY {day}) AS _partita_next
                 FROM (SELECT {key}, {day} FROM ({self._feed.select()}) UNION ALL {self._select_live()})
-            ) ASOF JOIN (SELECT unnest([{complete}]::{self._feed.delivered.type}[]) AS _partita_complete)
+            ) ASOF JOIN (SELECT unnest({self._complete_days()}) AS _partita_complete)
                 ON {day} < _partita_complete
             WHERE _partita_next IS NULL OR _partita_complete < _partita_next"""
 
+    def _complete_days(self) -> str:
+        days = ", ".join(literal(build.period) for build in self._feed.builds if not build.incomplete)
+        return f"[{days}]::{self._feed.delivered.type}[]"
+
     def _select_restated(self) -> str:
-        """Each key's newest row on a day that dates it earlier than the listing before did."""
+        """Each key's newest row on a day that dates it earlier than the listing before did, and its rows that
+        take the place of a postponed one."""
         assert self._effective
         key, day, effective = self._key, DELIVERED, identifier(self._effective.name)
         last_spell = f"""FROM ({self._select_with_spell(self._kept)})
@@ -169,10 +174,41 @@ class _History:
             FROM ({last_spell}) GROUP BY {key}
             UNION ALL SELECT {key}, {day}, max({effective}) FROM ({self._feed.select()}) GROUP BY {key}, {day}
             UNION ALL SELECT {key}, {day}, NULL FROM ({self._select_absences()})"""
-        backwards = f"""FROM ({listings})
-            QUALIFY _partita_newest < lag(_partita_newest) OVER (PARTITION BY {key} ORDER BY {day})"""
-        return f"""SELECT * EXCLUDE (_partita_newest), false AS {_ABSENT.name}, true AS {_RESTATED.name}
-            FROM ({self._feed.select()}) JOIN ({backwards}) USING ({key}, {day}) WHERE {effective} = _partita_newest"""
+        # A time that lies ahead is mostly that of an edit, in a snapshot which was taken after its day.
+        is_pending = (
+            f"_partita_was >= {day} + INTERVAL 1 {self._feed.grain}" if self._effective.type == "DATE" else "false"
+        )
+        self._session.db.execute(
+            f"""CREATE OR REPLACE TEMP TABLE redated AS
+            SELECT *, lag(_partita_newest) OVER (PARTITION BY {key} ORDER BY {day}) AS _partita_was FROM ({listings})
+            QUALIFY _partita_newest < _partita_was OR (_partita_newest > _partita_was AND {is_pending})"""
+        )
+        rows = f"FROM ({self._feed.select()}) JOIN redated USING ({key}, {day})"
+        restated = f"{rows} WHERE {effective} = _partita_newest AND {effective} < _partita_was"
+        if self._session.db.execute("FROM redated WHERE _partita_newest > _partita_was LIMIT 1").fetchall():
+            restated += f""" UNION ALL {rows} SEMI JOIN ({self._select_postponed(rows)}) USING ({key}, {day})
+                WHERE {effective} > _partita_was"""
+        return f"""SELECT * EXCLUDE (_partita_newest, _partita_was), false AS {_ABSENT.name}, true AS {_RESTATED.name}
+            FROM ({restated})"""
+
+    def _select_postponed(self, rows: str) -> str:
+        """The keys and days among `rows` that no longer list a row whose date is yet to come.
+
+        A feed may list only each key's latest row. So the day must have an earlier one too, or the same values.
+        """
+        assert self._effective
+        key, day, effective = self._key, DELIVERED, identifier(self._effective.name)
+        state = f"md5({content_text(self._tracked)})"
+        order = "".join(f"{identifier(column.name)} DESC NULLS LAST, " for column in self._feed.order)
+        announced = f"""SELECT {key}, _partita_on AS {day}, first({state} ORDER BY {order}{state}) AS {_STATE}
+            FROM (FROM ({self._kept}) UNION ALL BY NAME FROM ({self._feed.select()})) AS listing
+            JOIN (SELECT {key}, {day} AS _partita_on, _partita_was FROM redated) USING ({key})
+            WHERE {effective} = _partita_was AND listing.{day} < _partita_on GROUP BY {key}, _partita_on"""
+        return f"""SELECT {key}, {day} FROM ({rows}) JOIN ({announced}) USING ({key}, {day})
+            WHERE _partita_newest > _partita_was AND list_contains({self._complete_days()}, {day})
+            GROUP BY ALL
+            HAVING bool_and({effective} != _partita_was)
+                AND bool_or({effective} < _partita_was OR {state} = {_STATE})"""
 
     def _select_with_spell(self, rows: str) -> str:
         day = DELIVERED
@@ -262,21 +298,32 @@ class _History:
         before, provided that no other version starts then. Otherwise it holds on no day.
         """
         key, day = self._key, DELIVERED
-        later = f"PARTITION BY {key} ORDER BY {_SPELL} GROUPS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING"
+        later = f"ORDER BY {_SPELL} GROUPS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING"
+        assert self._effective
+        effective = identifier(self._effective.name)
+        # A postponement cancels from the date that was announced: the newest of the spell before.
+        was = f"""(max({{'spell': {_SPELL}, 'date': {effective}}}) FILTER (NOT {_ABSENT.name}) OVER (
+            PARTITION BY {key} ORDER BY {day} GROUPS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)).date"""
+        announced = period_start("_partita_was", self._feed.resolution)
+        cut = f"CASE WHEN _partita_was < {effective} THEN {announced} ELSE {_START} END"
         # From the log, as a later row may have taken the place of a restated one among the events.
-        ends = f"""SELECT DISTINCT {key}, {_SPELL},
-                coalesce(min(CASE WHEN {_ABSENT.name} THEN {day} END) OVER later, {self._open_end}) AS _partita_gone,
-                coalesce(min(CASE WHEN {_RESTATED.name} THEN {_START} END) OVER later, {self._open_end})
+        marked = f"""SELECT *, {was} AS _partita_was, coalesce(
+                min(CASE WHEN {_ABSENT.name} THEN {day} END) OVER (PARTITION BY {key} {later}), {self._open_end}
+            ) AS _partita_gone
+            FROM log"""
+        ends = f"""SELECT DISTINCT {key}, {_SPELL}, _partita_gone,
+                min(CASE WHEN {_RESTATED.name} THEN {cut} END) OVER (PARTITION BY {key}, _partita_gone {later})
                 AS _partita_overtaken
-            FROM log WINDOW later AS ({later})"""
+            FROM ({marked})"""
+        # A date that outlasts a restatement may be listed again after it.
+        standing = f"""FROM ({events}) JOIN ({ends}) USING ({key}, {_SPELL})
+            WHERE _partita_overtaken IS NULL OR {_START} < _partita_overtaken
+            QUALIFY {_SPELL} = max({_SPELL}) OVER (PARTITION BY {key}, _partita_gone, {_START})"""
         before = f"lag({_START}, 1, {self._feed.never}) OVER (PARTITION BY {key}, _partita_gone ORDER BY {_START})"
         just_before = period_start("(_partita_gone - INTERVAL 1 MICROSECOND)", self._feed.resolution)
         return f"""SELECT * REPLACE (CASE WHEN {_START} = _partita_gone AND _partita_last < {just_before}
                 THEN {just_before} ELSE least({_START}, _partita_gone) END AS {_START})
-            FROM (
-                SELECT *, {before} AS _partita_last FROM ({events}) JOIN ({ends}) USING ({key}, {_SPELL})
-                WHERE {_START} < _partita_overtaken OR _partita_gone < _partita_overtaken
-            ) WHERE _partita_last < _partita_gone"""
+            FROM (SELECT *, {before} AS _partita_last FROM ({standing})) WHERE _partita_last < _partita_gone"""
 
     def write_versions(self) -> tuple[BuildFile, Timeline]:
         written, base, schemas = self._write_logged_versions(), self._base, self._feed.schemas
