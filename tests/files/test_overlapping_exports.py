@@ -102,3 +102,19 @@ def test_an_export_that_corrects_every_row_is_a_copy(feed, numbers, hour, is_cop
     feed.load()
 
     assert bool(feed.produced[None].source.copies) == is_copy
+
+
+@pytest.mark.parametrize("key", ["invoice_no", "text"])
+@pytest.mark.parametrize("is_one_account", [True, False])
+def test_a_month_that_is_exported_again_with_another_column_is_not_counted_twice(project, key, is_one_account):
+    columns = {"day": "date", key: "text", "amount": "double"}
+    source = {"path": "*.csv", "date_column": "day", "columns": columns}
+    project.configure(start="2025-05-01", end="2025-05-04", sources={"sales": source}, targets=[])
+    for name, added in (("a", ""), ("b", ",note")):
+        raised = () if is_one_account or not added else range(0, 16, 2)
+        rows = (f"2025-05-0{n // 4 + 1},{row}{added}" for n, row in enumerate(orders(range(16), raised)))
+        project.write(f"{name}.csv", "\n".join([f"day,{key},status,amount{added}", *rows, ""]))
+
+    errors = [each["error"] for each in project.run()["failed"]]
+
+    assert ["delivery_has_no_copies" in error for error in errors] == [True] * 4 * is_one_account

@@ -1,7 +1,7 @@
 """Files of one period that hold the same rows, in whatever order or format."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -16,7 +16,14 @@ from partita.sources.casting.columns import texts_of
 from partita.sources.date_column import date_rows, tally_rows
 from partita.sources.formats.batches import Batch, labelled
 from partita.sources.formats.reader import read_batches
-from partita.sources.overlapping_rows import Fields, closest_pairs, event_columns, overlap, restated_pairs
+from partita.sources.overlapping_rows import (
+    Fields,
+    are_exports_of_one_table,
+    closest_pairs,
+    event_columns,
+    overlap,
+    restated_pairs,
+)
 from partita.sources.row_periods import Label
 from partita.sources.shared_rows import TELLING_ROWS, Hashes, hashes_of, likely_pairs, share_held
 from partita.sources.typed_rows import Typer, mask_of
@@ -24,6 +31,7 @@ from partita.sources.writer import PartitionRows
 from partita.storage.session import DuckDBSession
 
 _FILES_HELD = 4
+_FEW_ROWS = 100
 
 
 def find_copies(
@@ -44,7 +52,18 @@ def find_copies(
     return copies
 
 
-def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: DuckDBSession) -> list[list[str]]:
+def whole_file_judge(typer: Typer, session: DuckDBSession) -> Callable[[Part, Part], bool]:
+    """Whether two files that are split into periods export the same records. A period may have too few to tell."""
+
+    def fields(part: Part) -> Fields:
+        return Fields(session.db, (texts for _, texts in _texts(part, None, typer, True, session)))
+
+    return cache(lambda one, other: are_exports_of_one_table(fields(one), fields(other)))
+
+
+def find_contained(
+    built: PartitionRows, typer: Typer, splits: bool, session: DuckDBSession, are_exports: Callable[[Part, Part], bool]
+) -> list[list[str]]:
     """As `find_copies`, for an export that holds or overlaps another. The period's kept rows show which files may, and
     only those are read again, for their undeclared columns."""
     counts = {part: count for part, count in built.rows_by_part.items() if count}
@@ -77,7 +96,8 @@ def find_contained(built: PartitionRows, typer: Typer, splits: bool, session: Du
             found[inner.location] = [f"part of {outer.location}", "most of " * (share < 1) + inner.location]
     for outer, inner in ((parts[outer], parts[inner]) for outer, inner in closest_pairs(files)):
         is_named = (known | found.keys()) & {outer.location, inner.location}
-        if not is_named and overlap(fields(outer), fields(inner)):
+        is_few = splits and counts[outer] < _FEW_ROWS
+        if not is_named and (overlap(fields(outer), fields(inner)) or (is_few and are_exports(outer, inner))):
             found[inner.location] = [f"part of {outer.location}", f"part of {inner.location}"]
     events = event_columns(pq.read_schema(built.kept.path))
     for first, second in restated_pairs(kept_hashes(events)) if events else ():

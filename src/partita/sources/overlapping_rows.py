@@ -110,7 +110,7 @@ def overlap(one: Fields, other: Fields) -> bool:
     if not (names := sorted(one.columns.keys() & other.columns.keys())):
         return False
     key = max(names, key=lambda name: _as_key(name, one, other))
-    if _are_same_events(names, one, other):
+    if _are_same_records(key, names, one, other):
         return True
     every = sorted({*one.columns, *other.columns})
     (keys, sums, places), (other_keys, other_sums, other_places) = one.records(key, every), other.records(key, every)
@@ -133,13 +133,21 @@ def overlap(one: Fields, other: Fields) -> bool:
     return bool(rare.sum() >= _LEAST_RARE and rare.mean() >= 0.5 and len(counts) >= len(keys) / 2)
 
 
-def _are_same_events(names: Sequence[str], one: Fields, other: Fields) -> bool:
-    """Whether numbered events agree in all but what an export adds: its own time, an unnamed index, a new column."""
-    if not (key := next(filter(EVENT_ID.fullmatch, names), None)):
+def are_exports_of_one_table(one: Fields, other: Fields) -> bool:
+    """As `overlap`, but only by ten records or more, so that it may be asked of whole files that span many periods."""
+    names = sorted(one.columns.keys() & other.columns.keys())
+    return bool(names) and _are_same_records(max(names, key=lambda name: _as_key(name, one, other)), names, one, other)
+
+
+def _are_same_records(key: str, names: Sequence[str], one: Fields, other: Fields) -> bool:
+    """Whether they agree in all but what an export adds: an unnamed index, a new column, or to events its own time."""
+    event = next(filter(EVENT_ID.fullmatch, names), None)
+    if not event and one.columns.keys() == other.columns.keys():
         return False
-    varied = [
-        name for name in names if name not in ("", key) and any(np.ptp(each.columns[name]) for each in (one, other))
-    ]
+    key = event or key
+    varied = [name for name in names if name not in ("", key)]
+    if event:
+        varied = [name for name in varied if any(np.ptp(each.columns[name]) for each in (one, other))]
     (keys, sums, _), (other_keys, other_sums, _) = one.records(key, varied), other.records(key, varied)
     _, here, there = np.intersect1d(keys, other_keys, assume_unique=True, return_indices=True)
     is_same = sums[here] == other_sums[there]

@@ -20,7 +20,7 @@ from partita.pipeline.date_fields import names_its_period
 from partita.pipeline.spec import Table
 from partita.sources.casting.notation import Notation
 from partita.sources.date_column import date_rows
-from partita.sources.duplicate_files import find_contained, find_copies
+from partita.sources.duplicate_files import find_contained, find_copies, whole_file_judge
 from partita.sources.formats import headers
 from partita.sources.formats.batches import Batch, Fault, Presence, blamed_on, quoted
 from partita.sources.formats.reader import read_batches
@@ -75,9 +75,10 @@ class _Reader:
         if self._source.path:
             rows = {output.period: output.rows_by_part for output in outputs if not output.error}
             copies = find_copies(rows, self._typer, self.splits, self._session)
+            are_exports = whole_file_judge(self._typer, self._session)
             for output in outputs:
                 output.copies = copies.get(output.period, [])
-                output.copies += find_contained(output, self._typer, self.splits, self._session)
+                output.copies += find_contained(output, self._typer, self.splits, self._session, are_exports)
         return [self._finish(output) for output in outputs]
 
     def _finish(self, output: PartitionRows) -> Build | Failed:
