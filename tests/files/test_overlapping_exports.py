@@ -37,8 +37,18 @@ def copies(feed, header, *files):
         ("order_id,status,amount", orders(range(5)), orders([3, 7, 1])),
         ("order_id,item,amount", *([f"{n // 3},x{n % 3},1" for n in ns] for ns in (range(60), range(40, 90)))),
         ("at,amount", ["10:00:07,1", "11:30:12,2"], ["11:30:12,2", "12:10:45,1"]),
+        ("invoice_no,status,amount", orders(range(3)), orders(range(3), raised=[1])),
     ],
-    ids=["later", "a small part", "short", "corrected", "ids", "lines of orders", "the row at the boundary"],
+    ids=[
+        "later",
+        "a small part",
+        "short",
+        "corrected",
+        "ids",
+        "lines of orders",
+        "the boundary",
+        "one of three corrected",
+    ],
 )
 def test_exports_that_overlap_are_copies(feed, header, one, other):
     [pair] = copies(feed, header, one, other)

@@ -130,7 +130,8 @@ def overlap(one: Fields, other: Fields) -> bool:
         return bool(is_same.sum() >= TELLING_ROWS)
     # A value that no other record has is no chance match.
     rare = is_same[(counts[owners] == 1)[here]]
-    return bool(rare.sum() >= _LEAST_RARE and rare.mean() >= 0.5 and len(counts) >= len(keys) / 2)
+    least = 2 if EVENT_ID.fullmatch(key) and rare.sum() > len(here) / 2 else _LEAST_RARE
+    return bool(rare.sum() >= least and rare.mean() >= 0.5 and len(counts) >= len(keys) / 2)
 
 
 def are_exports_of_one_table(one: Fields, other: Fields) -> bool:
