@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.remote.test_summed_captures import COLUMNS, Sales
+from tests.remote.test_summed_captures import COLUMNS, REVENUE, Sales
 
 LATE = "insert into sales values (4, 1, 5, '2025-05-01 23:59:00')"
 NEXT_DAY = "insert into sales values (5, 1, 100, '2025-05-02 10:00:00')"
@@ -146,3 +146,71 @@ def test_a_sum_is_not_added_to_the_states_that_a_function_gave(project, sqlite):
     sales.declare()
 
     assert "revenue would count both" in str(project.run(select=["revenue"])["failed"])
+
+
+STAMPED = COLUMNS | {"seen": "timestamp"}
+NEWEST_DAY = "date(sold) = (select date(max(sold)) from sales)"
+
+
+def stamping(project, where, stamp):
+    keys = function(project, "day", where)
+    project.edit("shop.py", '", db)', f'", db).assign(seen={stamp})')
+    return keys | {"columns": STAMPED}
+
+
+@pytest.mark.parametrize(("cursor", "reader"), [("sold", REVENUE), ("seen", "")])
+@pytest.mark.parametrize(
+    ("where", "stamp"),
+    [(NEWEST_DAY, "day"), ("sold >= '{day}'", "day"), ("date(sold) = '{day}'", "pd.Timestamp.now()")],
+    ids=["it cannot look back", "it has no end", "it shows the time"],
+)
+def test_rows_are_not_filed_again_under_another_stamp(project, sqlite, where, stamp, cursor, reader):
+    sales = Called(project, sqlite, reader=reader, cursor=cursor, **stamping(project, where, stamp))
+
+    assert sales.total(NEXT_DAY) == 170
+    assert "late_days: 0" in sales.warnings
+    assert sales.total("insert into sales values (6, 1, 7, '2025-05-03 10:00:00')") == 177
+
+
+def test_a_query_that_cannot_look_back_is_filed_once_after_days_with_no_run(project, sqlite):
+    query = f"select *, datetime(:start) as seen from sales where {NEWEST_DAY}"
+    sales = Sales(project, sqlite, query=query, columns=STAMPED)
+    project.now += timedelta(1)
+
+    assert sales.total("insert into sales values (6, 1, 7, '2025-05-03 10:00:00')") == 77
+
+
+def test_a_function_that_stamps_its_own_days_rows_hides_no_late_commit(project, sqlite):
+    sales = Called(project, sqlite, **stamping(project, "date(sold) = '{day}'", "day"))
+
+    assert sales.total(NEXT_DAY) == 170
+    assert sales.total(LATE) == 175
+    assert not sales.warnings
+
+
+def test_a_state_that_is_read_again_does_not_pass_for_the_newest(project, sqlite):
+    keys = stamping(project, "date(sold) = '{day}'", "pd.Timestamp.now()")
+    sales = Called(project, sqlite, models={"latest": LATEST}, reader="", cursor="seen", **keys)
+
+    sales.total("insert into sales values (1, 1, 100, '2025-05-02 10:00:00')")
+
+    assert project.query("select amount from latest where id = 1") == [(100,)]
+
+
+def test_todays_values_do_not_replace_those_of_earlier_days(project, sqlite):
+    models = {"latest": LATEST | {"key": ["id", "seen"]}}
+    sales = Called(project, sqlite, models=models, reader="", cursor="seen", **stamping(project, "true", "day"))
+
+    sales.total("update sales set amount = 11 where id = 1")
+
+    assert project.query("select amount from latest where id = 1 order by seen") == [(10,), (11,)]
+
+
+def test_a_days_only_group_follows_a_late_commit(project, sqlite):
+    query = f"select date(min(sold)) as day, sum(amount) amount, max(sold) sold from sales where {RANGE}"
+    columns = {"day": "date", "amount": "int", "sold": "timestamp"}
+    sales = Sales(project, sqlite, models={"latest": LATEST | {"key": "day"}}, reader="", query=query, columns=columns)
+
+    sales.total(f"{NEXT_DAY}; {LATE}")
+
+    assert project.query("select amount from latest order by day") == [(75,), (100,)]

@@ -54,6 +54,7 @@ class FiledRows:
         self._lowered = 0
         self._written: list[Path] = []
         self._doubts: list[str] = []
+        self._looks_back = True
         for rows in answers:
             delivered_name(self._source, self._cursor, rows.names, rows.location)
         answers = [rows for rows in answers if not rows.is_empty()]
@@ -92,9 +93,11 @@ class FiledRows:
         self._recall(answers, paths)
         is_summed = job.readers.summing or not ((self._key and job.keys) or job.readers.picking)
         asking = self._asking
-        late = LateAnswers(answers, self._key, self._states, self._session) if asking else None
+        late = LateAnswers(answers, self._files, self._key, self._states, self._session) if asking else None
         self._first_fresh = len(paths) + (sum(map(asking.is_again, answers)) if asking else 0)
         for place, rows in enumerate(answers):
+            if late and asking and not self._is_its_periods(late, place, rows, asking.is_again(rows)):
+                continue
             own = self._own_rows(late, place, asking.is_open) if late and asking and asking.is_again(rows) else rows
             later_keys = late.select_later("key", place) if late else ""
             filed = [*self._files, *self._by_schema(self._written)]
@@ -106,6 +109,23 @@ class FiledRows:
                 self.fault = second.fault(new, self._count_gone(), self._count_lost(rows) if new else 0)
         self.needs_all_rows = is_shared and self._count_gone() != 0
 
+    def _is_its_periods(self, late: LateAnswers, place: int, answer: Rows, is_again: bool) -> bool:
+        """A source may stamp its rows with the period or the time, so that old or later rows pass for late ones.
+
+        Periods with no run may rightly be alike, so they are doubted only after an answer for a late one."""
+        if (not is_again and self._looks_back) or (news := late.select_news(place)).is_empty():
+            return True
+        before = self._given_before(answer)
+        if late.echoes_the_next(place, news, is_exact=not before):
+            self._looks_back, reason = False, "a later period's rows"
+        elif is_again and late.repeats_nothing(place, before):
+            reason = "none of the rows that it had"
+        else:
+            return True
+        remedy = "If the source cannot give a past period again, set `late_days: 0`."
+        self._doubts.append(may_be_missed(answer.asked_for, f"its answer now has {reason}, and is not filed. {remedy}"))
+        return False
+
     def _own_rows(self, late: LateAnswers, place: int, is_open: bool) -> Rows:
         own, mixed = late.split(place, is_open)
         unfiled = f"FROM ({self._states.select_hashes([mixed], ())}) WHERE key NOT IN (SELECT state FROM filed)"
@@ -114,12 +134,15 @@ class FiledRows:
             self._doubts.append(may_be_missed(own.asked_for, reason))
         return own
 
-    def _count_lost(self, answer: Rows) -> int:
-        """The rows that were filed from earlier answers for its period, and that it lacks."""
+    def _given_before(self, answer: Rows) -> list[Rows]:
+        """The rows that were filed from earlier answers for its period."""
         parts = [part for part in self._parts if self._asking and self._asking.covers(answer, _asked_for(part))]
-        if not parts:
+        return self._by_schema([*map(self._path, parts)])
+
+    def _count_lost(self, answer: Rows) -> int:
+        if not (before := self._given_before(answer)):
             return 0
-        filed = self._states.select_hashes(self._by_schema([*map(self._path, parts)]), ())
+        filed = self._states.select_hashes(before, ())
         return self._session.count(f"FROM ({filed}) WHERE key NOT IN ({self._states.select_hashes([answer], ())})")
 
     def _count_gone(self) -> int | None:

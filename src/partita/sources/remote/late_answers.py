@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 
 from partita.core.period import Period
 from partita.sources.remote.answers import Rows
-from partita.sources.remote.row_states import RowStates
+from partita.sources.remote.row_states import FILE, RowStates
 from partita.storage.session import DuckDBSession
 
 
@@ -34,8 +36,15 @@ def may_be_missed(period: Period | None, reason: str) -> str:
 class LateAnswers:
     """The answers of one capture by their places, oldest first."""
 
-    def __init__(self, answers: Sequence[Rows], key: Sequence[str], states: RowStates, session: DuckDBSession) -> None:
-        self._answers, self._states, self._session = answers, states, session
+    def __init__(
+        self,
+        answers: Sequence[Rows],
+        files: Sequence[Rows],
+        key: Sequence[str],
+        states: RowStates,
+        session: DuckDBSession,
+    ) -> None:
+        self._answers, self._files, self._states, self._session = answers, files, states, session
         described = (
             f"SELECT {place} AS place, {states.hash(rows)} AS state, {states.hash(rows, key)} AS key, "
             f"{self._cursor(rows)} AS cursor FROM ({rows.select})"
@@ -57,6 +66,47 @@ class LateAnswers:
                 mixed = "true"
         rest = f"FROM ({rows.select}) WHERE {self._states.hash(rows)} NOT IN ({self.select_later('state', place)})"
         return rows.where_from(f"{rest} AND NOT ({mixed})"), rows.where_from(f"{rest} AND ({mixed})")
+
+    def select_news(self, place: int) -> Rows:
+        """The rows that are neither in the table `filed` nor in a later answer."""
+        rows, known = self._answers[place], f"SELECT state FROM filed UNION ALL {self.select_later('state', place)}"
+        return rows.where_from(f"FROM ({rows.select}) WHERE {self._states.hash(rows)} NOT IN ({known})")
+
+    def echoes_the_next(self, place: int, news: Rows, is_exact: bool) -> bool:
+        """Whether it is the next period's answer under another stamp, as from a source that cannot look back.
+
+        Unless `is_exact`, most rows are enough, as a table may change between two calls."""
+        rows, later = self._answers[place], self._answers[place + 1 : place + 2]
+        if not (later and self._unstamped):
+            return False
+        for some, others in ((news, later), (later[0], [rows])):
+            total = self._session.count(some.select)
+            shared = self._session.count(self._states.sharing(some, others, [self._unstamped]).select)
+            if shared < total if is_exact else 2 * shared <= total:
+                return False
+        return True
+
+    def repeats_nothing(self, place: int, before: Sequence[Rows]) -> bool:
+        """Whether it has no row that it gave `before`, and no new cursor in its period to account for that."""
+        rows, states = self._answers[place], self._states
+        if not (before and rows.asked_for) or not states.sharing(rows, before, [()]).is_empty():
+            return False
+        start, end = (int(bound.timestamp()) * 10**6 for bound in rows.asked_for.bounds(self._session.timezone))
+        [microseconds] = states.texts(rows, [states.cursor])
+        return not self._session.count(
+            f"FROM ({rows.select}) WHERE TRY_CAST({microseconds} AS BIGINT) BETWEEN {start} AND {end - 1} "
+            f"AND {self._cursor(rows)} NOT IN ({states.select_hashes(before, [states.cursor])})"
+        )
+
+    @cached_property
+    def _unstamped(self) -> list[str]:
+        """A stamp has one value in each answer and filed part. If every column has, it is a time or the cursor."""
+        states, names, varying = self._states, self._states.lasting, set[str]()
+        for rows, group in (*((each, "()") for each in self._answers), *((each, FILE) for each in self._files)):
+            tests = ", ".join(f"min({text}) <> max({text})" for text in states.texts(rows, names))
+            for found in self._session.db.execute(f"SELECT {tests} FROM ({rows.select}) GROUP BY {group}").fetchall():
+                varying.update(compress(names, found))
+        return sorted(varying) or [name for name in names if not states.is_time(name) and name != states.cursor]
 
     def _cursor(self, rows: Rows) -> str:
         return self._states.hash(rows, [self._states.cursor])
