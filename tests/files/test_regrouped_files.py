@@ -64,3 +64,21 @@ def test_another_edit_leaves_a_new_file_to_the_next_run(shop):
     assert failed(shop.reprocess()) == {}
 
     assert shop.query(SUMS) == [(1,), (100,)]
+
+
+@pytest.mark.parametrize(
+    ("orders", "paid"),
+    [(rows((1, 0)), rows((3, 1000))), ([], rows((2, 1000)))],
+    ids=["a day that had no rows", "a file that had none"],
+)
+def test_rows_are_not_left_out_where_nothing_was_kept(shop, orders, paid):
+    shop.write("c.json", json.dumps({"orders": orders, "paid": paid}))
+    shop.write("a.json", json.dumps({"orders": rows((1, 1)), "paid": rows((1, 1))}))
+    shop.edit("pipeline.yaml", "end: '2025-05-02'", "end: '2025-05-03'")
+    shop.edit("pipeline.yaml", "records: orders", "missing: skip\n    records: orders")
+    assert failed(shop.run()) == {}
+    shop.edit("pipeline.yaml", "records: orders", "records: paid")
+
+    assert failed(shop.reprocess()) == {}
+
+    assert shop.query("select sum(amount) from sales") == [(1101,)]

@@ -3,6 +3,7 @@
 A period's delivery lists the files that had rows for it then, so a rebuild from it would miss rows.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from partita.core.delivery import Part
 from partita.core.errors import UsageError
 from partita.core.period import in_order
 from partita.core.request import Command
-from partita.pipeline.spec import Table
+from partita.pipeline.spec import Definition, Table
 from partita.pipeline.validation import is_cut_into_periods
 from partita.planning.scope import Scope, located_sources
 from partita.workspace.code import code_of
@@ -27,26 +28,33 @@ def regrouped_sources(workspace: Workspace, scope: Scope) -> Iterator[str]:
         table = pipeline.tables[name]
         if not (table.source and table.source.is_watched and is_cut_into_periods(table.source)):
             continue
-        if _is_regrouped(workspace, table, pipeline.folder):
+        if _is_regrouped(workspace, table, pipeline.folder, scope):
             yield name
-        elif home != pipeline.folder.resolve() and _is_regrouped(workspace, table, home):
+        elif home != pipeline.folder.resolve() and _is_regrouped(workspace, table, home, scope):
             raise UsageError(
                 f"the files of {name} now have rows for other {table.grain}s, and this folder lacks those files",
                 f"Copy them from {home}, or run this there.",
             )
 
 
-def _is_regrouped(workspace: Workspace, table: Table, folder: Path) -> bool:
+def _is_regrouped(workspace: Workspace, table: Table, folder: Path, scope: Scope) -> bool:
     history = workspace.registry.delivery_history(table.name, workspace.branch_id)
     kept = {period: each[-1] for period, each in history.items() if table.fits(period) and each[-1].digest}
     if any(each.settings.cut != table.fetch_settings.cut for each in kept.values()):
         # Such a delivery is refused when it is built.
         return False
+    heads, definitions = workspace.registry.heads(None)[1][table.name], workspace.registry.definitions(table.name)
+    versions = {head.latest.version for head in heads.values() if head.latest}
+    if any(_chosen_rows(definitions[each]) != _chosen_rows(table.definition) for each in versions):
+        # A file or a period that had no rows then has nothing kept to compare.
+        listed = {(period, part.location) for period, each in kept.items() for part in each.parts}
+        found = deliveries_in(folder, workspace, table, scope.calendar[table.name].periods)
+        if any((period, part.location) not in listed for period, each in found.items() for part in each.parts):
+            return True
     found = deliveries_in(folder, workspace, table, in_order(kept))
     on_disk = _contents(part for each in found.values() for part in each.parts)
     in_raw = _contents(part for each in kept.values() for part in each.parts)
     version = code_of(workspace.pipeline, workspace.registry)[table.name].version
-    heads = workspace.registry.heads(None)[1][table.name]
     for period, each in found.items():
         before, now = _contents(kept[period].parts), _contents(each.parts)
         if period in heads and (build := heads[period].latest) and build.version != version:
@@ -57,6 +65,11 @@ def _is_regrouped(workspace: Workspace, table: Table, folder: Path) -> bool:
         elif now <= before <= on_disk and each.digest != kept[period].digest:
             return True
     return False
+
+
+def _chosen_rows(definition: Definition) -> list[object]:
+    settings = json.loads(definition.settings)
+    return [settings.get(key) for key in ("sheet", "records")]
 
 
 def _contents(parts: Iterable[Part]) -> set[str]:
