@@ -214,3 +214,13 @@ def test_a_days_only_group_follows_a_late_commit(project, sqlite):
     sales.total(f"{NEXT_DAY}; {LATE}")
 
     assert project.query("select amount from latest order by day") == [(75,), (100,)]
+
+
+def test_a_row_is_taken_from_the_last_day_that_gives_it_with_the_same_cursor(project, sqlite):
+    keys = function(project, "day", "true")
+    project.edit("shop.py", "select *", "select *, julianday('{day}') - julianday(date(sold)) as age")
+    sales = Called(project, sqlite, models={"latest": LATEST}, reader="", columns=COLUMNS | {"age": "int"}, **keys)
+
+    sales.total(NEXT_DAY)
+
+    assert project.query("select age from latest order by id") == [(1,), (1,), (1,), (0,)]

@@ -45,8 +45,10 @@ class LateAnswers:
         session: DuckDBSession,
     ) -> None:
         self._answers, self._files, self._states, self._session = answers, files, states, session
+        self._key = key
         described = (
             f"SELECT {place} AS place, {states.hash(rows)} AS state, {states.hash(rows, key)} AS key, "
+            f"{states.hash(rows, [*key, states.cursor])} AS dated_key, "
             f"{self._cursor(rows)} AS cursor FROM ({rows.select})"
             for place, rows in enumerate(answers)
         )
@@ -65,6 +67,10 @@ class LateAnswers:
             if self._session.count(later) and not self._session.count(f"{own} AND cursor IN ({later})"):
                 mixed = "true"
         rest = f"FROM ({rows.select}) WHERE {self._states.hash(rows)} NOT IN ({self.select_later('state', place)})"
+        if self._key and not is_open:
+            # It is the same state, and only values that depend on the period differ, such as an age.
+            state = [*self._key, self._states.cursor]
+            rest += f" AND {self._states.hash(rows, state)} NOT IN ({self.select_later('dated_key', place)})"
         return rows.where_from(f"{rest} AND NOT ({mixed})"), rows.where_from(f"{rest} AND ({mixed})")
 
     def select_news(self, place: int) -> Rows:
