@@ -82,3 +82,17 @@ def test_rows_are_not_left_out_where_nothing_was_kept(shop, orders, paid):
     assert failed(shop.reprocess()) == {}
 
     assert shop.query("select sum(amount) from sales") == [(1101,)]
+
+
+def test_rows_follow_their_dates_to_another_header(project):
+    columns = {"day": {"type": "date", "aliases": ["ordered"]}, "amount": "int"}
+    source = {"path": "*.csv", "date_column": "day", "columns": columns}
+    project.configure(start="2025-05-01", end="2025-05-02", sources={"sales": source})
+    project.write("a.csv", "ordered,paid,amount\n2025-05-01,2025-05-01,1\n2025-05-01,2025-05-02,10\n")
+    project.write("b.csv", "ordered,paid,amount\n2025-05-02,2025-05-02,100\n")
+    project.run()
+    project.edit("pipeline.yaml", "ordered", "paid")
+
+    assert failed(project.reprocess()) == {}
+
+    assert project.query(SUMS) == [(1,), (110,)]

@@ -9,12 +9,10 @@ from pathlib import Path
 
 from partita.core.delivery import Part
 from partita.core.errors import UsageError
-from partita.core.period import in_order
 from partita.core.request import Command
 from partita.pipeline.spec import Definition, Table
 from partita.pipeline.validation import is_cut_into_periods
 from partita.planning.scope import Scope, located_sources
-from partita.workspace.code import code_of
 from partita.workspace.lookup_files import deliveries_in
 from partita.workspace.workspace import Workspace
 
@@ -43,33 +41,28 @@ def _is_regrouped(workspace: Workspace, table: Table, folder: Path, scope: Scope
     if any(each.settings.cut != table.fetch_settings.cut for each in kept.values()):
         # Such a delivery is refused when it is built.
         return False
+    found = deliveries_in(folder, workspace, table, scope.calendar[table.name].periods)
     heads, definitions = workspace.registry.heads(None)[1][table.name], workspace.registry.definitions(table.name)
     versions = {head.latest.version for head in heads.values() if head.latest}
-    if any(_chosen_rows(definitions[each]) != _chosen_rows(table.definition) for each in versions):
-        # A file or a period that had no rows then has nothing kept to compare.
+    if any(_sorting(definitions[each]) != _sorting(table.definition) for each in versions):
         listed = {(period, part.location) for period, each in kept.items() for part in each.parts}
-        found = deliveries_in(folder, workspace, table, scope.calendar[table.name].periods)
-        if any((period, part.location) not in listed for period, each in found.items() for part in each.parts):
-            return True
-    found = deliveries_in(folder, workspace, table, in_order(kept))
+        return any((period, part.location) not in listed for period, each in found.items() for part in each.parts)
+    # Otherwise only the same bytes show it. One more file may just be a new delivery.
     on_disk = _contents(part for each in found.values() for part in each.parts)
-    in_raw = _contents(part for each in kept.values() for part in each.parts)
-    version = code_of(workspace.pipeline, workspace.registry)[table.name].version
-    for period, each in found.items():
-        before, now = _contents(kept[period].parts), _contents(each.parts)
-        if period in heads and (build := heads[period].latest) and build.version != version:
-            places = {part.location for part in kept[period].parts}
-            if (_contents(part for part in each.parts if part.location not in places) - before) & in_raw:
-                return True
-        # Under the same code, one more file is only a delivery that a run for other periods has kept.
-        elif now <= before <= on_disk and each.digest != kept[period].digest:
-            return True
-    return False
+    return any(
+        _contents(found[period].parts) <= _contents(kept[period].parts) <= on_disk
+        for period in found.keys() & kept.keys()
+        if found[period].digest != kept[period].digest
+    )
 
 
-def _chosen_rows(definition: Definition) -> list[object]:
+def _sorting(definition: Definition) -> list[object]:
+    """The settings that say which rows a file gives, and where their dates are."""
     settings = json.loads(definition.settings)
-    return [settings.get(key) for key in ("sheet", "records")]
+    aliases = [
+        each.get("aliases") for each in settings.get("columns", ()) if each["name"] == settings.get("date_column")
+    ]
+    return [settings.get("sheet"), settings.get("records"), aliases]
 
 
 def _contents(parts: Iterable[Part]) -> set[str]:
