@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from partita.pipeline.spec import PipelineSpec, Table
 from partita.pipeline.sql_parser import parse
-from partita.pipeline.sql_trees import find_cte
+from partita.pipeline.sql_trees import find_cte, group_keys
 
 _Use = Literal["sums", "counts", "picks", "passes", "passes groups"]
 _PICKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.Lead, exp.Lag, exp.ArgMax, exp.Last, exp.First)
@@ -79,7 +79,7 @@ def _follow(rows: exp.Expr, columns: _Columns, seen: set[int], is_grouped: bool)
         yield "passes groups" if is_grouped else "passes"
     elif id(reader) in seen:
         return
-    elif isinstance(reader, exp.CTE):
+    elif not isinstance(reader, exp.Select):
         for each in reader.root().find_all(exp.Table):
             if find_cte(each) is reader:
                 yield from _follow(each, columns, seen | {id(reader)}, is_grouped)
@@ -96,24 +96,16 @@ def _follow(rows: exp.Expr, columns: _Columns, seen: set[int], is_grouped: bool)
         yield from _follow(reader, columns, seen, is_grouped or _merges_states(reader, orders))
 
 
-def _counts_rows(count: exp.Count, select: exp.Expr, key: Collection[str]) -> bool:
+def _counts_rows(count: exp.Count, select: exp.Select, key: Collection[str]) -> bool:
     window = count.find_ancestor(exp.Window)
-    groups = window.args.get("partition_by") or [] if window else _groups(select)
+    groups = window.args.get("partition_by") or [] if window else group_keys(select)
     is_for_each_key = key and all(any(_names(each, [name]) for each in groups) for name in key)
     return not (isinstance(count.this, exp.Distinct) or is_for_each_key)
 
 
-def _merges_states(select: exp.Expr, orders: Collection[str]) -> bool:
-    groups = _groups(select) or (select.expressions if select.args.get("distinct") else [])
+def _merges_states(select: exp.Select, orders: Collection[str]) -> bool:
+    groups = group_keys(select) or (select.expressions if select.args.get("distinct") else [])
     return bool(orders and groups) and not any(each.is_star or _names(each, orders) for each in groups)
-
-
-def _groups(select: exp.Expr) -> list[exp.Expr]:
-    group, fields = select.args.get("group"), select.expressions
-    if group and group.args.get("all"):
-        return [field for field in fields if not field.find(exp.AggFunc)]
-    by_place = {str(place): field for place, field in enumerate(fields, 1)}
-    return [by_place.get(each.name, each) if each.is_int else each for each in (group.expressions if group else ())]
 
 
 def _filters_by_order(select: exp.Expr, orders: Collection[str]) -> bool:

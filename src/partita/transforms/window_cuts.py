@@ -10,10 +10,11 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from partita.pipeline.sql_parser import parse
+from partita.pipeline.sql_trees import group_keys
 from partita.transforms.joined_windows import Bound, asof_bounds, filter_matches, matched_on, open_bounds
 from partita.transforms.latest_rows import tables_behind
 from partita.transforms.named_counts import is_time, with_aliases
-from partita.transforms.window_firsts import first_dates, group_keys, number_distinct_rows, only_picks_first
+from partita.transforms.window_firsts import first_dates, number_distinct_rows, only_picks_first
 from partita.transforms.window_keys import as_instant, names_behind, only_groups, renames, with_renames
 from partita.transforms.window_offsets import is_labelled_by_period, sql_offsets
 

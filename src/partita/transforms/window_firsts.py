@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
+from partita.pipeline.sql_trees import selected
 from partita.transforms.named_counts import is_time
 
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.DateDiff, exp.Sub)
@@ -40,23 +41,13 @@ def number_distinct_rows(tree: exp.Expr) -> None:
         if (group := select.args.get("group")) and group.args.get("all"):
             # DuckDB takes no QUALIFY after it.
             continue
-        keys, order = [_selected(each, select) for each in on.expressions or [on.unnest()]], order.copy()
+        keys, order = [selected(each, select).copy() for each in on.expressions or [on.unnest()]], order.copy()
         for each in order.expressions:
-            each.set("this", _selected(each.this, select))
+            each.set("this", selected(each.this, select).copy())
         if not any(each.find(exp.Window, exp.Star) for each in (*keys, order)):
             number = exp.Window(this=exp.RowNumber(), partition_by=keys, order=order, over="OVER")
             select.set("distinct", None)
             select.qualify(exp.EQ(this=number, expression=exp.Literal.number(1)), copy=False)
-
-
-def _selected(key: exp.Expr, select: exp.Select) -> exp.Expr:
-    """What a position or an alias refers to."""
-    if key.is_int:
-        before = select.expressions[: int(key.name)]
-        key = exp.Star() if any(each.is_star for each in before) else before[-1]
-    elif isinstance(key, exp.Column) and not key.table:
-        key = next((each for each in select.expressions if each.alias.lower() == key.name.lower()), key)
-    return key.unalias().copy()
 
 
 def first_dates(tree: exp.Expr, times: frozenset[str], days: frozenset[str]) -> Iterator[exp.Min]:
@@ -81,12 +72,6 @@ def first_dates(tree: exp.Expr, times: frozenset[str], days: frozenset[str]) -> 
             if is_row_date or (other.find(exp.Placeholder) and not other.find(exp.Add, exp.Sub, exp.Column)):
                 yield least
                 break
-
-
-def group_keys(select: exp.Select) -> list[exp.Expr]:
-    group = select.args["group"]
-    keys = select.expressions if group.args.get("all") else [_selected(each, select) for each in group.expressions]
-    return [each for each in keys if not each.find(exp.AggFunc, exp.Window)]
 
 
 def _wrapped(value: exp.Expr) -> exp.Expr:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from sqlglot import exp
 
 from partita.core.grain import Grain
+from partita.pipeline.sql_trees import group_keys
 from partita.sources.database.bounds import OPERATORS, adds_a_period, parsed, spelled, written
 from partita.sources.database.conversions import with_conversions, without_conversions
 
@@ -82,7 +83,7 @@ def _only_chooses(node: exp.Expr, is_within_a_period: Callable[[exp.Expr], bool]
 def _combines(select: exp.Select, is_within_a_period: Callable[[exp.Expr], bool]) -> bool:
     """Whether a row of its answer may stem from several periods."""
     distinct, group = select.args.get("distinct"), select.args.get("group")
-    is_grouped_apart = group and any(is_within_a_period(_resolved(key, select)) for key in group.expressions)
+    is_grouped_apart = any(map(is_within_a_period, group_keys(select)))
     kinds = (exp.Window,) if is_grouped_apart else (exp.Window, exp.AggFunc)
     return bool(
         (group and not is_grouped_apart)
@@ -90,11 +91,3 @@ def _combines(select: exp.Select, is_within_a_period: Callable[[exp.Expr], bool]
         or any(join.side in ("RIGHT", "FULL") for join in select.args.get("joins") or ())
         or any(each.parent_select is select for each in select.find_all(*kinds))
     )
-
-
-def _resolved(key: exp.Expr, select: exp.Select) -> exp.Expr:
-    """The field that a key of GROUP BY names by its place or its alias."""
-    for place, field in enumerate(select.selects, 1):
-        if key.name == str(place) if key.is_int else isinstance(key, exp.Column) and key.sql() == field.alias:
-            return field.unalias()
-    return key
