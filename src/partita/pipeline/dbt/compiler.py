@@ -58,8 +58,9 @@ class Compiler:
         if not with_origins and (kept := _read(path)) and kept["environment"] == _environment(key, kept):
             return Manifest.read(kept)
         more = {"packages": str(self.packages_folder), "seeds": self._seeds(), "with_origins": with_origins}
-        # It halves dbt's time, and holds absolute paths.
-        record = self._cache / f"{digest([str(self._code.root), more['packages']])[:32]}.parsed"
+        # It halves dbt's time, and holds absolute paths. dbt does not know every node whose settings a macro decides.
+        macros = [each.macro_digests() for each in (self._code, *installed_in(self.packages_folder))]
+        record = self._cache / f"{digest([str(self._code.root), more['packages'], macros])[:32]}.parsed"
         answer, parsed = self._dbt.compile(self._code, request | more, _bytes_of(record))
         answer["environment"] = _environment(key, answer)
         origins = [node.pop("origin", {}) for node in answer["nodes"]]

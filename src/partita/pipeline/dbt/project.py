@@ -59,14 +59,14 @@ class Project:
     @property
     def folders(self) -> list[str]:
         """Relative to the root."""
-        found: list[str] = []
-        for kind, default in _FOLDERS.items():
-            paths = self._settings.get(f"{kind}-paths", [default])
-            if not isinstance(paths, list) or "{{" in str(paths):
-                remedy = "Write a list of plain names. partita must know them to notice an edit."
-                raise UsageError(f"{kind}-paths cannot be read without dbt", remedy, str(self.root / PROJECT_FILE))
-            found += map(str, paths)
-        return sorted(set(found))
+        return sorted({folder for kind in _FOLDERS for folder in self._folders_of(kind)})
+
+    def _folders_of(self, kind: str) -> list[str]:
+        paths = self._settings.get(f"{kind}-paths", [_FOLDERS[kind]])
+        if not isinstance(paths, list) or "{{" in str(paths):
+            remedy = "Write a list of plain names. partita must know them to notice an edit."
+            raise UsageError(f"{kind}-paths cannot be read without dbt", remedy, str(self.root / PROJECT_FILE))
+        return list(map(str, paths))
 
     @property
     def entries(self) -> list[str]:
@@ -85,12 +85,20 @@ class Project:
 
     def files(self) -> Iterator[str]:
         yield from (file for file in _ROOT_FILES if (self.root / file).is_file())
-        for folder in self.folders:
+        yield from self._files_in(self.folders)
+
+    def _files_in(self, folders: list[str]) -> Iterator[str]:
+        for folder in folders:
             yield from files_under(self.root, os.path.relpath(self.root / folder, self.root), _SUFFIXES)
 
     def digests(self) -> dict[str, str]:
         """Of each file, by its path."""
         return {file: _sha256(self.root / file) for file in self.files()}
+
+    def macro_digests(self) -> dict[str, str]:
+        """Of the files that may define a macro, which a generic test is too."""
+        folders = [*self._folders_of("macro"), *(f"{each}/generic" for each in self._folders_of("test"))]
+        return {file: _sha256(self.root / file) for file in self._files_in(folders)}
 
 
 def find_project(home: Path, settings: DbtSettings, where: str) -> Project:
