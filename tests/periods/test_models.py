@@ -130,6 +130,20 @@ def test_a_time_without_a_zone_stays_in_its_hour_or_fails_where_it_could_be_in_t
     assert project.query("select count(*), count(distinct _partition) from own") == [(50, 25)]
 
 
+def test_an_hour_whose_rows_date_trunc_gives_to_its_repetition_fails_and_is_not_left_empty(project):
+    hourly(project, **dict.fromkeys(("cut", "own", "bucket"), HOURLY | {"date_column": "ts"}))
+    select = "select {} as ts, sum(n) as n from {} where ts >= $start and ts < $end group by 1".format
+    project.write("models/cut.sql", select("date_trunc('hour', ts)", "events"))
+    project.write("models/own.sql", select("date_trunc('hour', ts)", "hours"))
+    project.write("models/bucket.sql", select("$start", "events"))
+
+    errors = failed(project.run())
+
+    assert sorted(errors) == ["cut/2026-11-01T01-04:00", "own/2026-11-01T01-04:00"]
+    assert all("date_trunc" in error and "$start" in error for error in errors.values())
+    assert project.query("select count(*), sum(n) from bucket") == [(25, 50)]
+
+
 def test_a_row_outside_the_coarser_period_that_brought_it_is_not_dropped(project):
     hourly(project)
     project.edit("events/2026-11-01.csv", "ts,n\n", "ts,n\n2026-10-31 12:00:00-04:00,1\n")

@@ -23,6 +23,8 @@ PARAMETERS = ("date", "start", "end")
 """What a partition's code may ask for: its period's first day, and its bounds."""
 LASTING_TYPES = "lasting_types"
 """The key of `Definition.settings` for `Table.needs_lasting_types`. No pipeline.yaml has it."""
+CUTS_INPUTS = "cuts_inputs"
+"""Likewise for `Table.cuts_inputs`."""
 _NEED_A_WHOLE_PERIOD = ("expect_row_count_to_be_near_recent", "expect_column_to_be_fresh")
 
 
@@ -224,6 +226,11 @@ class Table:
     def needs_lasting_types(self) -> bool:
         """Its readers were written for the types that it computes, and cannot be told which those are."""
         return LASTING_TYPES in json.loads(self.definition.settings)
+
+    @property
+    def cuts_inputs(self) -> bool:
+        """Its SQL takes only the period's part of its inputs, so no other partition would give the same rows."""
+        return CUTS_INPUTS in json.loads(self.definition.settings)
 
     def has_period(self, period: Period) -> bool:
         """False for a period from before a change of `every`, and for an hour of another time zone."""

@@ -22,6 +22,7 @@ from partita.pipeline.names import Names
 from partita.pipeline.python_imports import Modules, parameters_of
 from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.spec import (
+    CUTS_INPUTS,
     LASTING_TYPES,
     DataTest,
     DataTestKind,
@@ -147,7 +148,8 @@ class _Restorer:
         extras = json.loads(text or "{}", object_hook=_read_number)
         settings = json.loads(definition.settings) | extras.get("settings", {})
         timezone = settings.pop("timezone")
-        settings.pop(LASTING_TYPES, None)
+        for mark in (LASTING_TYPES, CUTS_INPUTS):
+            settings.pop(mark, None)
         if "columns" in settings:
             settings["columns"] = {column.pop("name"): column for column in settings["columns"]}
         if "from" in settings:

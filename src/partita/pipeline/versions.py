@@ -14,7 +14,7 @@ from partita.pipeline.python_imports import parse_python
 from partita.pipeline.settings import ModelSettings, SourceSettings
 from partita.pipeline.source_function import may_take_bounds
 from partita.pipeline.source_identity import blank_credentials, public_settings
-from partita.pipeline.spec import LASTING_TYPES, Definition, PythonCode
+from partita.pipeline.spec import CUTS_INPUTS, LASTING_TYPES, Definition, PythonCode
 from partita.pipeline.sql_parser import SqlError, parse
 from partita.pipeline.validation import is_cut_into_periods
 
@@ -80,12 +80,17 @@ def edited_settings(recorded: str, current: str) -> list[str]:
 
 
 def define_model(
-    model: ModelSettings, timezone: str, code: str | PythonCode | None = None, lasting_types: bool = False
+    model: ModelSettings,
+    timezone: str,
+    code: str | PythonCode | None = None,
+    lasting_types: bool = False,
+    cuts_inputs: bool = False,
 ) -> Definition:
     # The key decides the rows of an upsert or scd2. Elsewhere only the diff reads it.
     ignored = {"allow_gaps", "partial", *(() if model.kind in ("upsert", "scd2") else ["key"])}
     given = model.model_dump(exclude=ignored, exclude_defaults=True, by_alias=True)
-    settings = _settings_text(given | ({LASTING_TYPES: True} if lasting_types else {}), timezone)
+    marks = {LASTING_TYPES: lasting_types, CUTS_INPUTS: cuts_inputs}
+    settings = _settings_text(given | {mark: True for mark, is_set in marks.items() if is_set}, timezone)
     if not isinstance(code, PythonCode):
         return Definition("sql" if code else "none", code or "", settings)
     texts = {MAIN_MODULE if name == code.module else name: module.text for name, module in code.modules.items()}

@@ -1,5 +1,6 @@
 """From what a SQL or Python model returns to its partition: the declared types, and only the period's own rows."""
 
+import re
 from datetime import timedelta
 
 import duckdb
@@ -12,7 +13,7 @@ from partita.core.schema import Column, Columns, exact_digits, widen
 from partita.core.sql import identifier, literal
 from partita.jobs import BuildSpec
 from partita.pipeline.spec import Table
-from partita.storage.periods import is_in, is_repeated
+from partita.storage.periods import INSTANT, is_in, is_repeated
 from partita.storage.relations import PARTITION, scan
 from partita.storage.session import DuckDBSession, ScratchFile
 from partita.transforms.columns import find_column, find_date_column, find_lost_value, may_repeat, require_time_of_day
@@ -24,7 +25,7 @@ from partita.transforms.next_period import refuse_later_rows
 from partita.transforms.parquet_losses import refusing_losses
 from partita.transforms.sparse_windows import refuse_sparse_windows
 from partita.transforms.stored_types import with_lasting_types
-from partita.transforms.trials import Trials, carries_history
+from partita.transforms.trials import Trials, carries_history, text_of
 from partita.transforms.uncaptured import refuse_unmatched_facts
 
 _OUTPUT = "the model's output"
@@ -76,6 +77,8 @@ def _write_own_rows(
     is_own, is_unsure = is_in(name, period), "false"
     if may_repeat(column, unit):
         is_own = f"({is_own} OR {_is_on_clock(name, period, session.timezone)})"
+    if period.grain is Grain.HOUR and column.type == INSTANT:
+        _refuse_repetition(table, spec, period, select, column, session)
     if is_expected := _expected_rows(table, spec, period, name):
         select = f"FROM ({select}\n) WHERE {is_own} OR {name} IS NULL OR NOT {is_expected}"
         is_unsure = is_repeated(name) if may_repeat(column, unit) else is_unsure
@@ -92,12 +95,10 @@ def _write_own_rows(
             "Give those rows a date, or leave them out with a WHERE.",
         )
     if others:
-        own = "is $date" if unit is Grain.DAY else "is >= $start and < $end"
         raise PartitaError(
             f"the date_column {column.name} is another {unit}, such as {other}, in {others:,} of the model's rows, "
             "which no partition would hold",
-            f"To file late rows under their own {unit}, use kind: upsert with a date_column. "
-            f"To leave them out, keep only the rows whose {column.name} {own}.",
+            _remedy_for_strays(table, column, unit),
         )
     if unsure:
         raise PartitaError(
@@ -107,13 +108,47 @@ def _write_own_rows(
     return written
 
 
+def _remedy_for_strays(table: Table, column: Column, unit: Grain) -> str:
+    if table.cuts_inputs:
+        return (
+            f"Give its inputs an event_time that lies in the same {unit} as {column.name}, "
+            f"or build it whole, with {table.name}: full under models in pipeline.yaml."
+        )
+    own = "is $date" if unit is Grain.DAY else "is >= $start and < $end"
+    return (
+        f"To file late rows under their own {unit}, use kind: upsert with a date_column. "
+        f"To leave them out, keep only the rows whose {column.name} {own}."
+    )
+
+
 def _expected_rows(table: Table, spec: BuildSpec, period: Period, name: str) -> str:
     """A condition for the rows that other partitions hold, if any do. Any other stray row came late."""
     grains = {seen.grain for seen in spec.inputs}
     finest = next((grain for grain in Grain if grain in grains), None)
+    if table.cuts_inputs:
+        return ""
     if table.model.lookback or table.reads_itself or finest is None:
         return "true"
     return is_in(name, Period.on(period.first_day, finest)) if period.grain.is_finer_than(finest) else ""
+
+
+def _refuse_repetition(
+    table: Table, spec: BuildSpec, hour: Period, select: str, column: Column, session: DuckDBSession
+) -> None:
+    """DuckDB dates the rows of an hour that clocks repeat to the repetition, which would not hold them."""
+    name, later = identifier(column.name), hour.shift(1, session.timezone)
+    starts = {each.bounds(session.timezone)[0].replace(tzinfo=None) for each in (hour, later)}
+    # A model that sees all of a day or a table gives the repetition those same rows.
+    is_cut = any(seen.grain is Grain.HOUR for seen in spec.inputs) or re.search(r"(?i)\$end\b", text_of(table))
+    if len(starts) > 1 or not is_cut:
+        return
+    test = f"bool_or({is_in(name, later)}) AND NOT bool_or({is_in(name, hour)})"
+    if session.db.execute(f"SELECT {test} FROM ({select}\n)").fetchall() == [(True,)]:
+        raise PartitaError(
+            f"clocks repeat this hour, and the date_column {column.name} puts its rows into the repetition, {later}",
+            "date_trunc('hour', ts) does that, and so does a cast through timestamp. Select $start in its place, "
+            "or ts - (ts::timestamp - date_trunc('hour', ts::timestamp)), which works in dbt too.",
+        )
 
 
 def _is_on_clock(name: str, hour: Period, zone: str) -> str:

@@ -55,6 +55,11 @@ def batch_model(
     return sql, ModelSettings(kind="partitioned", every=grain, date_column=date_column, partial=is_partial)
 
 
+def cuts_inputs(node: Node) -> bool:
+    """Whether a batch sees only its own period of some input, so that no other batch gives the same rows."""
+    return bool(node.batches and _FILTER.search(_with_parameters(node.batches[0], *BATCHES[0])))
+
+
 def _with_parameters(sql: str, start: str, end: str) -> str:
     for bound, parameter in ((start, "$start"), (end, "$end")):
         sql = re.sub(rf"'{bound.replace('T', '[T ]')}(\+00:00)?'", parameter, sql)
@@ -64,7 +69,10 @@ def _with_parameters(sql: str, start: str, end: str) -> str:
 
 def _condition(column: str, grain: Grain, periods: Periods | None, parent: Node | None) -> str:
     # A date or timestamp is compared with a date many times faster than with an instant.
-    cast = "" if grain is Grain.HOUR else "::DATE"
+    # But where clocks show midnight twice, an instant takes a date for the second time.
+    types = {name.lower(): type_ for name, type_ in (parent and parent.columns) or ()}
+    is_on_clock = types.get(column.strip('"').lower()) in ("DATE", "TIMESTAMP")
+    cast = "::DATE" if is_on_clock and grain is not Grain.HOUR else ""
     is_own = f"{column} >= $start{cast} and {column} < $end{cast}"
     if not (periods and parent) or (periods.date_column or "").lower() == column.strip('"').lower():
         return is_own

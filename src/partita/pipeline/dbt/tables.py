@@ -14,7 +14,7 @@ from partita.core.grain import Grain
 from partita.core.schema import is_stored_as_another
 from partita.core.sql import identifier
 from partita.pipeline.column_types import suits_a_source
-from partita.pipeline.dbt.microbatch import Periods, batch_model
+from partita.pipeline.dbt.microbatch import Periods, batch_model, cuts_inputs
 from partita.pipeline.dbt.nodes import Manifest, Node, Override
 from partita.pipeline.dbt.own_tables import OwnTables
 from partita.pipeline.dbt.relations import Relations, table_in_from, with_dbts_types
@@ -146,7 +146,9 @@ class DbtTables:
     def _origin(self, file: str) -> Origin:
         return Origin(file, ", rendered line ")
 
-    def _add_sql(self, name: str, sql: str, model: ModelSettings, file: str, lasting_types: bool = False) -> None:
+    def _add_sql(
+        self, name: str, sql: str, model: ModelSettings, file: str, lasting_types: bool = False, cuts: bool = False
+    ) -> None:
         origin, is_partitioned = self._origin(file), model.kind == "partitioned"
         query = read_query(sql, origin, self.names, is_partitioned)
         if name in query.tables:
@@ -155,7 +157,7 @@ class DbtTables:
             )
         code = SqlCode(file, query.text, query.names_partition, origin.line_label)
         table = Table(name, Kind(model.kind), is_partitioned, inputs=query.tables, model=model, sql=code)
-        self._add(versioned(table, define_model(model, self._settings.timezone, code.text, lasting_types)))
+        self._add(versioned(table, define_model(model, self._settings.timezone, code.text, lasting_types, cuts)))
 
     def _seed(self, node: Node) -> Table:
         remedy = "Change its column_types, or exclude it and declare a source of that name."
@@ -194,7 +196,7 @@ class DbtTables:
             self._add_python(node, model)
         else:
             sql = self.rewrite(sql, model.kind == "partitioned")
-            self._add_sql(node.name, sql, model, self.file_of(node), not node.columns)
+            self._add_sql(node.name, sql, model, self.file_of(node), not node.columns, cuts_inputs(node))
 
     def _add_python(self, node: Node, model: ModelSettings) -> None:
         parents = [self._manifest.nodes[key] for key in node.parents]
