@@ -109,6 +109,13 @@ def with_query(suite: Suite, table: str, query: str, tables: Names, where: str) 
     return replace(suite, checks=(*suite.checks, check), digest=changed, tables=tuple(sorted(named)))
 
 
+def without_queries(suite: Suite) -> Suite:
+    """Its checks that name no table, and so can judge the same rows under another name."""
+    checks = tuple(each for each in suite.checks if not each["kwargs"].keys() & {"table", "query"})
+    essence = digest(sorted(digest(_essence(check, suite.code)) for check in checks)) if checks else ""
+    return replace(suite, checks=checks, digest=essence, tables=(), data_tests=())
+
+
 def _typed(value: Any, document: Document, place: Place) -> Any:
     if len(place) > limits.NESTING_DEPTH:
         raise document.error(place, f"is nested deeper than the limit of {limits.NESTING_DEPTH}", "Flatten it.")

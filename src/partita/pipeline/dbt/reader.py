@@ -8,7 +8,7 @@ from pathlib import Path
 
 from partita.core.errors import UsageError
 from partita.core.sql import literal
-from partita.pipeline.data_tests import accepted_value, verdict_sql, with_data_tests
+from partita.pipeline.data_tests import accepted_value, failures_sql, verdict_sql, with_data_tests
 from partita.pipeline.dbt.compiler import Compiler
 from partita.pipeline.dbt.exclusions import HOOKS, Exclusions
 from partita.pipeline.dbt.nodes import Node
@@ -23,7 +23,7 @@ from partita.pipeline.names import Names, check_table_name
 from partita.pipeline.settings import PipelineSettings
 from partita.pipeline.spec import CompiledUnitTest, DataTest, DataTestKind, Table, reach
 from partita.pipeline.sql_inputs import Origin, read_query
-from partita.pipeline.suites import with_query
+from partita.pipeline.suites import with_query, without_queries
 
 _TEST_SETTINGS = ("severity", "warn_if", "error_if", "fail_calc", "limit")
 
@@ -201,6 +201,7 @@ class DbtReader:
                 )
         # A table that is absent may just have an error of its own.
         names = Names("table", tables, lambda name: self._made.names.get(name) is not None)
+        self._guard_captures(found, names)
         self._guard_snapshots(found, tests, names)
         for name, some in tests.items():
             try:
@@ -211,6 +212,17 @@ class DbtReader:
                         _require_runnable(test, found[name], names)
                 self._errors.add(FollowOnError(error.cause, error.remedy, error.where))
         return found
+
+    def _guard_captures(self, tables: dict[str, Table], names: Names) -> None:
+        """A capture has all of its source's rows, so it takes the pipeline's own checks that read no other table."""
+        for name, whole in self._made.captures.items():
+            if not (name in tables and whole in tables) or tables[name].suite.digest:
+                continue
+            suite = without_queries(tables[whole].suite)
+            for test in tables[whole].suite.data_tests:
+                if test.severity == "error" and test.kind not in (DataTestKind.SQL, DataTestKind.RELATIONSHIPS):
+                    suite = with_query(suite, name, _if_it_fails(test, failures_sql(test, name)), names, test.origin)
+            tables[name] = replace(tables[name], suite=suite)
 
     def _guard_snapshots(
         self, tables: dict[str, Table], tests: Mapping[str, Mapping[DataTest, Node | None]], names: Names
@@ -226,8 +238,7 @@ class DbtReader:
             # A test that cannot run is reported at its own table.
             with suppress(UsageError):
                 for name, sql in self._made.on_captures(node):
-                    verdict = f"({verdict_sql(test, sql)}) verdict(failures, warns, fails)"
-                    query = f"SELECT {literal(test.name)} AS test, failures FROM {verdict} WHERE fails"
+                    query = _if_it_fails(test, sql)
                     if table := tables.get(name):
                         tables[name] = replace(table, suite=with_query(table.suite, name, query, names, test.origin))
 
@@ -297,6 +308,11 @@ class DbtReader:
             yield CompiledUnitTest(
                 node.name, model.name, self._made.file_of(node), node.sql, node.config["expect"], error
             )
+
+
+def _if_it_fails(test: DataTest, failures: str) -> str:
+    verdict = f"({verdict_sql(test, failures)}) verdict(failures, warns, fails)"
+    return f"SELECT {literal(test.name)} AS test, failures FROM {verdict} WHERE fails"
 
 
 def _require_runnable(test: DataTest, table: Table, names: Names) -> None:

@@ -67,6 +67,8 @@ class DbtTables:
         self._folders = folders
         self.relations = Relations(manifest.nodes.values())
         self.tables: dict[str, Table] = {}
+        self.captures: dict[str, str] = {}
+        """The whole source or seed of each daily capture that a snapshot has added."""
         names = [*own.all, *(self.table_of(node) or source_names(node)[0] for node in manifest.nodes.values())]
         # All that generated SQL could name, so that a table which has an error causes no more.
         self.names = Names("table", (name + end for name in names for end in ("", _DAILY, _SCD2, _LATEST)))
@@ -228,6 +230,7 @@ class DbtTables:
         for name, source in captured.items():
             if name not in self._settings.sources:
                 self._add(source_table(name, source, zone))
+                self.captures[name] = name.removesuffix(_DAILY)
 
     def on_captures(self, test: Node) -> Iterator[tuple[str, str]]:
         """For each snapshot below all that the test reads: the table of its days, and the test's SQL on one day."""
