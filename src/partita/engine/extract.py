@@ -178,7 +178,7 @@ class SourceBuilder(Builder):
         return [part.location for part in parts if is_start_of(part, earlier.get(part.location), self.context.store)]
 
     def withheld(self, builds: Sequence[Build], scope: Scope) -> dict[PartitionKey, Stage]:
-        found = withheld_builds(self.table, self.state.table(self.table.name), builds, scope, self.context)
+        found = withheld_builds(self.table, self.state, builds, scope, self.context)
         return {build.period: stage for build, stage in found}
 
     def refusals(self, heads: Mapping[PartitionKey, Head]) -> dict[PartitionKey, str]:

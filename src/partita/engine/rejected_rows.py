@@ -8,7 +8,7 @@ from partita.core.delivery import StoredDelivery
 from partita.core.snapshot import TableSnapshot
 from partita.engine.row_sets import IdSets, RowSets, candidate_keys, read_again
 from partita.pipeline.spec import Table
-from partita.storage.session import DuckDBSession
+from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
 
 def repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, session: DuckDBSession) -> bool:
@@ -35,6 +35,33 @@ def repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, s
             repeats = rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined)
         if repeats:
             return True
+    return False
+
+
+def repeats_rejected_capture(
+    table: Table, snapshot: TableSnapshot, build: Build, follows_whole_source: bool, context: ExecutionContext
+) -> bool:
+    """Whether a snapshot finds its source as it was rolled back, with no capture published since.
+
+    A sound one is rolled back with the rest of its run, so any change ends the hold, unless it `follows_whole_source`.
+    """
+    earlier = sorted(period for period in snapshot.heads if period and build.period and period < build.period)
+    last = max(filter(snapshot.published().__contains__, earlier), default=None)
+    since = [period for period in earlier if last is None or period >= last]
+    rejected = [(period, digest) for period in since for digest in sorted(snapshot.head(period).rejected_deliveries)]
+    if not rejected:
+        return False
+    with open_session(context) as session:
+        good = _read(table, snapshot.published_delivery(last), session) or snapshot.head(last).latest if last else None
+        for period, digest in rejected:
+            if not (bad := _read(table, snapshot.deliveries.by_digest.get((period, digest)), session)):
+                continue
+            rows = _Comparison(table, good, bad, build, session)
+            if follows_whole_source and good and snapshot.head(period).hold:
+                if rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined=False):
+                    return True
+            elif rows.equals_rejected_rows():
+                return True
     return False
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from partita.core.build import Build
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period
-from partita.core.snapshot import UNPUBLISHED, Head, Stage, TableSnapshot
+from partita.core.snapshot import UNPUBLISHED, Head, Stage
 from partita.core.sql import identifier
 from partita.engine.cut_periods import cut_builds
-from partita.engine.rejected_rows import repeats_rejected_rows
+from partita.engine.rejected_rows import repeats_rejected_capture, repeats_rejected_rows
 from partita.engine.row_sets import RowSets
 from partita.pipeline.spec import Table
 from partita.planning.scope import Scope
@@ -19,8 +19,11 @@ from partita.storage.session import ExecutionContext, open_session
 
 
 def withheld_builds(
-    table: Table, snapshot: TableSnapshot, builds: Sequence[Build], scope: Scope, context: ExecutionContext
+    table: Table, state: State, builds: Sequence[Build], scope: Scope, context: ExecutionContext
 ) -> Iterator[tuple[Build, Stage]]:
+    snapshot, source = state.table(table.name), table.source
+    assert source is not None
+    whole = source.model_copy(update={"capture": None})
     held: set[PartitionKey] = set()
     for build in builds:
         reviewed = scope.reviewed.get(Partition(table.name, build.period), UNPUBLISHED).latest
@@ -31,6 +34,12 @@ def withheld_builds(
                 if repeats_rejected_rows(table, snapshot, build, session):
                     held.add(build.period)
                     yield build, Stage.HOLD
+        elif source.capture == "snapshot" and not (is_let_in or snapshot.head(build.period).latest):
+            # As the captures under a dbt snapshot do.
+            follows_whole_source = any(each.source == whole for each in state.pipeline.tables.values())
+            if repeats_rejected_capture(table, snapshot, build, follows_whole_source, context):
+                held.add(build.period)
+                yield build, Stage.HOLD
     yield from ((each, Stage.LOSS) for each in cut_builds(table, snapshot, builds, context) if each.period not in held)
 
 

@@ -215,7 +215,7 @@ class TablePlanner(ABC):
         if skipped and head.latest is None:
             # Before its hold, or its readers would wait for ever for a day that is given up.
             state = PartitionState.SKIPPED
-        elif (head.hold or head.also_rejected) and (
+        elif (head.hold or head.also_rejected or self.snapshot.is_withheld(period, Stage.HOLD, wanted.delivery)) and (
             (shows_hold and self.is_held(period, head, wanted)) or self._holds_folders_code(head, wanted)
         ):
             state = PartitionState.HELD

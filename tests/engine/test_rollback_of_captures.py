@@ -1,0 +1,62 @@
+"""A snapshot is taken again each day, and may find what a rollback has rejected."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.project import failed
+
+PRICES = "select price from history order by valid_from"
+
+
+def next_day(project, price):
+    project.write("prices.csv", f"id,price\n1,{price}\n")
+    project.now += timedelta(1)
+    outcome = project.run()
+    assert not failed(outcome)
+    return outcome
+
+
+@pytest.fixture
+def prices(project):
+    project.configure(
+        start="2025-01-01",
+        sources={"prices": {"path": "prices.csv", "capture": "snapshot", "columns": {"id": "int", "price": "int"}}},
+        models={"history": {"kind": "scd2", "from": "prices", "key": "id", "feed": "snapshot"}},
+    )
+    project.now = datetime(2025, 1, 1, 6, tzinfo=UTC)
+    next_day(project, 10)
+    return project
+
+
+def test_the_rejected_rows_stay_out_until_the_source_changes(prices):
+    next_day(prices, 999)
+    prices.rollback()
+
+    next_day(prices, 999)
+    assert "prices 2025-01-02..01-04: held" in str(next_day(prices, 999)["warnings"])
+    assert prices.query(PRICES) == [(10,)]
+
+    next_day(prices, 12)
+    next_day(prices, 999)
+    assert prices.query(PRICES) == [(10,), (12,), (999,)]
+
+
+def test_naming_the_source_publishes_the_held_captures(prices):
+    next_day(prices, 11)
+    prices.rollback()
+    next_day(prices, 11)
+
+    prices.reprocess(select=("prices+",))
+
+    assert prices.query("select day(_partition), price from prices order by all") == [(1, 10), (2, 11), (3, 11)]
+    assert prices.query(PRICES) == [(10,), (11,)]
+
+
+def test_a_capture_that_had_changed_nothing_holds_no_later_one(prices):
+    next_day(prices, 10)
+    prices.rollback()
+
+    next_day(prices, 10)
+
+    assert prices.states()["prices/2025-01-03"] == "current"
