@@ -25,7 +25,7 @@ SLOW = (
     *("remote/test_summed_captures.py", "remote/test_unreliable_cursors.py", "engine/test_joined_windows.py"),
     *("engine/test_first_rows.py", "engine/test_window_orders.py", "engine/test_returning_groups.py"),
     *("periods/test_month_end_totals.py", "files/test_repeated_keys.py", "expectations/test_replaced_rows.py"),
-    *("remote/test_late_commits.py", "remote/test_backdated_rows.py"),
+    *("remote/test_late_commits.py", "remote/test_backdated_rows.py", "engine/test_rollback_of_captures.py"),
 )
 
 settings.register_profile(

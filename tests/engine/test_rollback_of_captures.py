@@ -60,3 +60,19 @@ def test_a_capture_that_had_changed_nothing_holds_no_later_one(prices):
     next_day(prices, 10)
 
     assert prices.states()["prices/2025-01-03"] == "current"
+
+
+def test_a_capture_does_not_take_what_was_rejected_for_the_same_source_read_whole(prices):
+    """As under a dbt snapshot."""
+    whole = {"path": "prices.csv", "columns": {"id": "int", "price": "int"}}
+    prices.configure(sources={"prices": whole | {"capture": "snapshot"}, "whole": whole})
+    prices.run()
+    prices.write("prices.csv", "id,price\n1,999\n")
+    prices.run()
+    prices.rollback()
+
+    next_day(prices, "999\n2,5")
+    assert prices.query(PRICES) == [(10,)]
+
+    next_day(prices, 12)
+    assert prices.query(PRICES) == [(10,), (12,)]

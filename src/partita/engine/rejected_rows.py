@@ -5,9 +5,11 @@ from dataclasses import replace
 from partita.core.build import Build, BuildFile
 from partita.core.column_names import EXPORT_TIME
 from partita.core.delivery import StoredDelivery
+from partita.core.period import PartitionKey
 from partita.core.snapshot import TableSnapshot
 from partita.engine.row_sets import IdSets, RowSets, candidate_keys, read_again
 from partita.pipeline.spec import Table
+from partita.planning.state import State
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
 
@@ -38,30 +40,32 @@ def repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, s
     return False
 
 
-def repeats_rejected_capture(
-    table: Table, snapshot: TableSnapshot, build: Build, follows_whole_source: bool, context: ExecutionContext
-) -> bool:
-    """Whether a snapshot finds its source as it was rolled back, with no capture published since.
-
-    A sound one is rolled back with the rest of its run, so any change ends the hold, unless it `follows_whole_source`.
-    """
-    earlier = sorted(period for period in snapshot.heads if period and build.period and period < build.period)
-    last = max(filter(snapshot.published().__contains__, earlier), default=None)
-    since = [period for period in earlier if last is None or period >= last]
-    rejected = [(period, digest) for period in since for digest in sorted(snapshot.head(period).rejected_deliveries)]
-    if not rejected:
-        return False
-    with open_session(context) as session:
-        good = _read(table, snapshot.published_delivery(last), session) or snapshot.head(last).latest if last else None
-        for period, digest in rejected:
-            if not (bad := _read(table, snapshot.deliveries.by_digest.get((period, digest)), session)):
-                continue
-            rows = _Comparison(table, good, bad, build, session)
-            if follows_whole_source and good and snapshot.head(period).hold:
-                if rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined=False):
+def repeats_rejected_capture(table: Table, state: State, build: Build, context: ExecutionContext) -> bool:
+    """Whether a snapshot finds its source as it was rolled back, with no capture published since."""
+    assert table.source is not None and build.period is not None
+    snapshot = state.table(table.name)
+    earlier = sorted(period for period in snapshot.heads if period and period < build.period)
+    last = max((period for period in earlier if snapshot.head(period).latest), default=None)
+    places: list[tuple[Table, PartitionKey, PartitionKey]] = [
+        (table, last, period) for period in earlier if last is None or period >= last
+    ]
+    # The captures under a dbt snapshot have such a twin.
+    whole = table.source.model_copy(update={"capture": None})
+    places += [(each, None, None) for each in state.pipeline.tables.values() if each.source == whole]
+    for owner, published, period in places:
+        own = state.table(owner.name)
+        for digest in sorted(own.head(period).rejected_deliveries):
+            with open_session(context) as session:
+                good = _read(owner, own.published_delivery(published), session) or own.head(published).latest
+                if not (bad := _read(owner, own.deliveries.by_digest.get((period, digest)), session)):
+                    continue
+                rows = _Comparison(table, good, bad, build, session)
+                # A sound capture is rolled back with the rest of its run, so any change ends its own hold.
+                is_whole_held = owner is not table and good is not None and own.head(period).hold is not None
+                if rows.equals_rejected_rows() or (
+                    is_whole_held and rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined=False)
+                ):
                     return True
-            elif rows.equals_rejected_rows():
-                return True
     return False
 
 

@@ -21,25 +21,22 @@ from partita.storage.session import ExecutionContext, open_session
 def withheld_builds(
     table: Table, state: State, builds: Sequence[Build], scope: Scope, context: ExecutionContext
 ) -> Iterator[tuple[Build, Stage]]:
-    snapshot, source = state.table(table.name), table.source
-    assert source is not None
-    whole = source.model_copy(update={"capture": None})
+    snapshot = state.table(table.name)
+    is_snapshot = table.source is not None and table.source.capture == "snapshot"
     held: set[PartitionKey] = set()
     for build in builds:
         reviewed = scope.reviewed.get(Partition(table.name, build.period), UNPUBLISHED).latest
         is_reviewed = reviewed is not None and reviewed.fingerprint == build.fingerprint
         is_let_in = is_reviewed or scope.allows_rejected_delivery(table.name, build.period)
+        is_new_snapshot = is_snapshot and not snapshot.head(build.period).latest
         if _replaces_rejected_delivery(snapshot.head(build.period), build) and not is_let_in:
             with open_session(context) as session:
                 if repeats_rejected_rows(table, snapshot, build, session):
                     held.add(build.period)
                     yield build, Stage.HOLD
-        elif source.capture == "snapshot" and not (is_let_in or snapshot.head(build.period).latest):
-            # As the captures under a dbt snapshot do.
-            follows_whole_source = any(each.source == whole for each in state.pipeline.tables.values())
-            if repeats_rejected_capture(table, snapshot, build, follows_whole_source, context):
-                held.add(build.period)
-                yield build, Stage.HOLD
+        elif is_new_snapshot and not is_let_in and repeats_rejected_capture(table, state, build, context):
+            held.add(build.period)
+            yield build, Stage.HOLD
     yield from ((each, Stage.LOSS) for each in cut_builds(table, snapshot, builds, context) if each.period not in held)
 
 

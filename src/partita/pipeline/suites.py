@@ -155,7 +155,7 @@ def _tables_named(check: dict[str, Any], tables: Names, where: str) -> Iterator[
         yield from query.tables
 
 
-def _essence(check: dict[str, Any], code: Mapping[str, PythonCode]) -> object:
+def _essence(check: Mapping[str, Any], code: Mapping[str, PythonCode]) -> object:
     kwargs = {key: value for key, value in check["kwargs"].items() if key not in _REMARKS}
     essence = check["type"], _with_all_digits(kwargs), str(check.get("severity", "critical")).lower()
     if check["type"] not in code:
