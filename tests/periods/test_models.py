@@ -130,6 +130,7 @@ def test_a_time_without_a_zone_stays_in_its_hour_or_fails_where_it_could_be_in_t
     assert project.query("select count(*), count(distinct _partition) from own") == [(50, 25)]
 
 
+@pytest.mark.slow
 def test_an_hour_whose_rows_date_trunc_gives_to_its_repetition_fails_and_is_not_left_empty(project):
     hourly(project, **dict.fromkeys(("cut", "own", "bucket"), HOURLY | {"date_column": "ts"}))
     select = "select {} as ts, sum(n) as n from {} where ts >= $start and ts < $end group by 1".format
