@@ -26,6 +26,8 @@ SLOW = (
     *("engine/test_first_rows.py", "engine/test_window_orders.py", "engine/test_returning_groups.py"),
     *("periods/test_month_end_totals.py", "files/test_repeated_keys.py", "expectations/test_replaced_rows.py"),
     *("remote/test_late_commits.py", "remote/test_backdated_rows.py", "engine/test_rollback_of_captures.py"),
+    *("engine/test_rollback_of_releases.py", "branches/test_edited_lookup_files.py", "engine/test_dated_lookups.py"),
+    *("files/test_files_by_shop.py", "engine/test_no_correction.py", "branches/test_edited_rates.py"),
 )
 
 settings.register_profile(
