@@ -132,17 +132,22 @@ def test_a_time_without_a_zone_stays_in_its_hour_or_fails_where_it_could_be_in_t
 
 @pytest.mark.slow
 def test_an_hour_whose_rows_date_trunc_gives_to_its_repetition_fails_and_is_not_left_empty(project):
-    hourly(project, **dict.fromkeys(("cut", "own", "bucket"), HOURLY | {"date_column": "ts"}))
+    hourly(project, **dict.fromkeys(("cut", "own", "bucket", "all", "mended"), HOURLY | {"date_column": "ts"}))
     select = "select {} as ts, sum(n) as n from {} where ts >= $start and ts < $end group by 1".format
     project.write("models/cut.sql", select("date_trunc('hour', ts)", "events"))
     project.write("models/own.sql", select("date_trunc('hour', ts)", "hours"))
     project.write("models/bucket.sql", select("$start", "events"))
+    of_the_day = "select {} as ts, sum(n) as n from events group by 1".format
+    project.write("models/all.sql", of_the_day("date_trunc('hour', ts)"))
+    project.write("models/mended.sql", of_the_day("ts - (ts::timestamp - date_trunc('hour', ts::timestamp))"))
 
     errors = failed(project.run())
 
-    assert sorted(errors) == ["cut/2026-11-01T01-04:00", "own/2026-11-01T01-04:00"]
+    first_hours = {f"{name}/2026-11-01T01-04:00" for name in ("all", "cut", "own")}
+    assert errors.keys() == {*first_hours, "all/2026-11-01T01-05:00"}
     assert all("date_trunc" in error and "$start" in error for error in errors.values())
-    assert project.query("select count(*), sum(n) from bucket") == [(25, 50)]
+    for name in ("bucket", "mended"):
+        assert project.query(f"select count(*), sum(n) from {name}") == [(25, 50)]
 
 
 def test_a_row_outside_the_coarser_period_that_brought_it_is_not_dropped(project):

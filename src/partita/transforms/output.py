@@ -1,6 +1,5 @@
 """From what a SQL or Python model returns to its partition: the declared types, and only the period's own rows."""
 
-import re
 from datetime import timedelta
 
 import duckdb
@@ -23,9 +22,10 @@ from partita.transforms.late_rows import RunModel, refuse_late_rows
 from partita.transforms.long_reach import refuse_long_reach
 from partita.transforms.next_period import refuse_later_rows
 from partita.transforms.parquet_losses import refusing_losses
+from partita.transforms.repeated_hours import refuse_repetition
 from partita.transforms.sparse_windows import refuse_sparse_windows
 from partita.transforms.stored_types import with_lasting_types
-from partita.transforms.trials import Trials, carries_history, text_of
+from partita.transforms.trials import Trials, carries_history
 from partita.transforms.uncaptured import refuse_unmatched_facts
 
 _OUTPUT = "the model's output"
@@ -78,7 +78,7 @@ def _write_own_rows(
     if may_repeat(column, unit):
         is_own = f"({is_own} OR {_is_on_clock(name, period, session.timezone)})"
     if period.grain is Grain.HOUR and column.type == INSTANT:
-        _refuse_repetition(table, spec, period, select, column, session)
+        refuse_repetition(table, spec, period, select, column, session)
     if is_expected := _expected_rows(table, spec, period, name):
         select = f"FROM ({select}\n) WHERE {is_own} OR {name} IS NULL OR NOT {is_expected}"
         is_unsure = is_repeated(name) if may_repeat(column, unit) else is_unsure
@@ -130,25 +130,6 @@ def _expected_rows(table: Table, spec: BuildSpec, period: Period, name: str) -> 
     if table.model.lookback or table.reads_itself or finest is None:
         return "true"
     return is_in(name, Period.on(period.first_day, finest)) if period.grain.is_finer_than(finest) else ""
-
-
-def _refuse_repetition(
-    table: Table, spec: BuildSpec, hour: Period, select: str, column: Column, session: DuckDBSession
-) -> None:
-    """DuckDB dates the rows of an hour that clocks repeat to the repetition, which would not hold them."""
-    name, later = identifier(column.name), hour.shift(1, session.timezone)
-    starts = {each.bounds(session.timezone)[0].replace(tzinfo=None) for each in (hour, later)}
-    # A model that sees all of a day or a table gives the repetition those same rows.
-    is_cut = any(seen.grain is Grain.HOUR for seen in spec.inputs) or re.search(r"(?i)\$end\b", text_of(table))
-    if len(starts) > 1 or not is_cut:
-        return
-    test = f"bool_or({is_in(name, later)}) AND NOT bool_or({is_in(name, hour)})"
-    if session.db.execute(f"SELECT {test} FROM ({select}\n)").fetchall() == [(True,)]:
-        raise PartitaError(
-            f"clocks repeat this hour, and the date_column {column.name} puts its rows into the repetition, {later}",
-            "date_trunc('hour', ts) does that, and so does a cast through timestamp. Select $start in its place, "
-            "or ts - (ts::timestamp - date_trunc('hour', ts::timestamp)), which works in dbt too.",
-        )
 
 
 def _is_on_clock(name: str, hour: Period, zone: str) -> str:
