@@ -76,3 +76,35 @@ def test_a_capture_does_not_take_what_was_rejected_for_the_same_source_read_whol
 
     next_day(prices, 12)
     assert prices.query(PRICES) == [(10,), (12,)]
+
+
+def test_a_nightly_run_that_names_its_day_holds_the_capture_too(prices):
+    next_day(prices, 999)
+    prices.rollback()
+    prices.now += timedelta(1)
+
+    assert "prices 2025-01-03: held" in str(prices.run("2025-01-03")["warnings"])
+    assert prices.query(PRICES) == [(10,)]
+
+    prices.run("2025-01-03")
+    assert prices.query(PRICES) == [(10,), (999,)]
+
+
+@pytest.mark.parametrize("is_undone", [True, False], ids=["the rollback is undone", "its day is named"])
+def test_the_later_captures_are_free_once_the_rejected_one_is_published(prices, is_undone):
+    next_day(prices, 11)
+    rollback = prices.rollback()
+    next_day(prices, 11)
+
+    if is_undone:
+        prices.rollback(rollback["run_id"])
+    else:
+        prices.reprocess(day="2025-01-02")
+    next_day(prices, 11)
+
+    assert prices.query("select day(_partition), price from prices order by all") == [
+        (1, 10),
+        (2, 11),
+        (3, 11),
+        (4, 11),
+    ]

@@ -5,10 +5,10 @@ from dataclasses import replace
 from partita.core.build import Build, BuildFile
 from partita.core.column_names import EXPORT_TIME
 from partita.core.delivery import StoredDelivery
-from partita.core.period import PartitionKey
 from partita.core.snapshot import TableSnapshot
 from partita.engine.row_sets import IdSets, RowSets, candidate_keys, read_again
 from partita.pipeline.spec import Table
+from partita.planning.rejected_captures import rejections_before
 from partita.planning.state import State
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
@@ -42,17 +42,8 @@ def repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, s
 
 def repeats_rejected_capture(table: Table, state: State, build: Build, context: ExecutionContext) -> bool:
     """Whether a snapshot finds its source as it was rolled back, with no capture published since."""
-    assert table.source is not None and build.period is not None
-    snapshot = state.table(table.name)
-    earlier = sorted(period for period in snapshot.heads if period and period < build.period)
-    last = max((period for period in earlier if snapshot.head(period).latest), default=None)
-    places: list[tuple[Table, PartitionKey, PartitionKey]] = [
-        (table, last, period) for period in earlier if last is None or period >= last
-    ]
-    # The captures under a dbt snapshot have such a twin.
-    whole = table.source.model_copy(update={"capture": None})
-    places += [(each, None, None) for each in state.pipeline.tables.values() if each.source == whole]
-    for owner, published, period in places:
+    assert build.period is not None
+    for owner, period, published in rejections_before(table, state, build.period):
         own = state.table(owner.name)
         for digest in sorted(own.head(period).rejected_deliveries):
             with open_session(context) as session:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from partita.core.build import Build
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey, Period
-from partita.core.snapshot import UNPUBLISHED, Head, Stage
+from partita.core.snapshot import UNPUBLISHED, Head, Stage, TableSnapshot
 from partita.core.sql import identifier
 from partita.engine.cut_periods import cut_builds
 from partita.engine.rejected_rows import repeats_rejected_capture, repeats_rejected_rows
@@ -27,7 +27,8 @@ def withheld_builds(
     for build in builds:
         reviewed = scope.reviewed.get(Partition(table.name, build.period), UNPUBLISHED).latest
         is_reviewed = reviewed is not None and reviewed.fingerprint == build.fingerprint
-        is_let_in = is_reviewed or scope.allows_rejected_delivery(table.name, build.period)
+        is_named = scope.allows_rejected_delivery(table.name, build.period)
+        is_let_in = is_reviewed or (is_named and not _is_named_unawares(snapshot, build.period, scope))
         is_new_snapshot = is_snapshot and not snapshot.head(build.period).latest
         if _replaces_rejected_delivery(snapshot.head(build.period), build) and not is_let_in:
             with open_session(context) as session:
@@ -70,6 +71,13 @@ def dropped_periods(table: Table, built: State, context: ExecutionContext) -> li
             for old in replaced
             if old in cut or not (old in dated or rows.exists(f"{rows.stored([published[old]])} INTERSECT {kept}"))
         ]
+
+
+def _is_named_unawares(snapshot: TableSnapshot, period: PartitionKey, scope: Scope) -> bool:
+    """A scheduler names each new day, which overrides no hold that is yet to come."""
+    failure = snapshot.failures.get(period)
+    was_held = snapshot.head(period).rejected_deliveries or (failure and failure.stage is Stage.HOLD)
+    return bool(period and scope.reads_sources and scope.picked and scope.picked.is_only(period) and not was_held)
 
 
 def _replaces_rejected_delivery(head: Head, build: Build) -> bool:

@@ -14,6 +14,7 @@ from partita.pipeline.spec import Table
 from partita.pipeline.versions import edited_settings
 from partita.planning.deliveries import DeliveryReader, given_up, is_recorded
 from partita.planning.late_periods import LatePeriods
+from partita.planning.rejected_captures import rejections_before
 from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionState, RebuildReason, Statuses
 from partita.planning.table_planner import TablePlanner
@@ -59,6 +60,9 @@ class SourcePlanner(TablePlanner):
     def is_held(self, period: PartitionKey, head: Head, wanted: Fingerprint) -> bool:
         """A rejected delivery stays rejected, whatever becomes of the code that reads it."""
         if self.snapshot.is_withheld(period, Stage.HOLD, wanted.delivery):
+            # A snapshot that is held for an earlier one goes free with it.
+            if period and self.source.capture == "snapshot" and not head.rejected_deliveries:
+                return bool(rejections_before(self.table, self.state, period))
             return True
         is_loss_rejected = head.hold and head.latest and not (head.hold.delivery or wanted.delivery)
         return head.hold == wanted or wanted.delivery in head.rejected_deliveries or bool(is_loss_rejected)
