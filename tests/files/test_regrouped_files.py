@@ -96,3 +96,27 @@ def test_rows_follow_their_dates_to_another_header(project):
     assert failed(project.reprocess()) == {}
 
     assert project.query(SUMS) == [(1,), (110,)]
+
+
+def test_a_kept_file_that_is_gone_does_not_lose_its_rows_for_other_days(shop):
+    kept = (shop.folder / "a.json").read_text()
+    (shop.folder / "a.json").unlink()
+    shop.edit("pipeline.yaml", "records: orders", "records: paid")
+
+    with pytest.raises(UsageError, match=r"a\.json is gone, and its kept copy now has rows for 2025-05-02"):
+        shop.reprocess()
+
+    shop.write("a.json", kept)
+    shop.reprocess()
+    assert shop.query(SUMS) == [(1,), (110,)]
+
+
+def test_a_kept_file_that_is_gone_is_rebuilt_if_its_days_are_the_same(shop):
+    (shop.folder / "b.json").unlink()
+    shop.write("a.json", json.dumps({"orders": rows((1, 3)), "paid": rows((1, 2))}))
+    shop.run()
+    shop.edit("pipeline.yaml", "records: orders", "records: paid")
+
+    assert failed(shop.reprocess()) == {}
+
+    assert shop.query(SUMS) == [(2,), (100,)]
