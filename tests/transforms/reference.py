@@ -84,6 +84,10 @@ def events_of(key, feed, settings, state):
         announced, _ = max((each for each in earlier if each[0].since == was), key=lambda each: rank(*each, order_by))
         return any(row.since < was or row.tier == announced.tier for row in listed)
 
+    def is_withdrawn(listed, day, announced):
+        dates = {row.since for row in listed}
+        return any(max(day, min(dates)) < each < min(max(dates), max(announced)) for each in announced - dates)
+
     for day, rows, complete in feed:
         listed = [row for row in rows if row.id == key]
         if not listed and live and complete and is_snapshot:
@@ -97,9 +101,15 @@ def events_of(key, feed, settings, state):
             continue
         if not live:
             live, returned = True, day
+        announced = {row.since for _, row in spell.values()}
         list_rows(listed, day)
         before, top = top, max(row.since for row in listed)
-        if is_snapshot and settings["effective"] and top < before:
+        if is_snapshot and settings["effective"] and complete and is_withdrawn(listed, day, announced):
+            first = max((row.since for row in listed if row.since <= day), default=min(row.since for row in listed))
+            run = {start: event for start, event in (run | spell).items() if start < max(first, day)}
+            spell, left, returned = {}, day, day
+            list_rows([row for row in listed if row.since >= first], day)
+        elif is_snapshot and settings["effective"] and top < before:
             run = {start: event for start, event in (run | spell).items() if start < max(top, day)}
             spell, left, returned = {}, day, day
             list_rows([row for row in listed if row.since == top], day)

@@ -220,3 +220,25 @@ def test_a_date_that_is_listed_again_after_a_restatement_has_its_later_row_alone
     built = bench.build_keyed(history(effective="since", order_by=["_partition"]), pieces)
 
     assert bench.rows(built, "day(valid_from), tier") == [(1, "red"), (5, "green"), (8, "gold")]
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ([[("gold", 20)]], [(20, "gold")]),
+        ([[("blue", 15), ("gold", 20)]], [(15, "blue"), (20, "gold")]),
+        ([[("blue", 15), ("gold", 25)]], [(15, "blue"), (25, "gold")]),
+        ([[("blue", 12)]], [(12, "blue")]),
+        ([[("blue", 12), ("gold", 20)], [("blue", 15), ("gold", 20)]], [(15, "blue"), (20, "gold")]),
+        ([[("gold", 20)], [("blue", 10), ("gold", 20)]], [(10, "blue"), (20, "gold")]),
+    ],
+    ids=["cancelled", "postponed", "both postponed", "the other cancelled", "postponed twice", "back again"],
+)
+def test_the_first_of_two_announced_changes_can_be_taken_back(bench, later, expected):
+    listings = [[], [("blue", 10), ("gold", 20)], *later, later[-1]]
+    rows = ([(7, tier, may(day)) for tier, day in [("red", 1), *each]] for each in listings)
+    pieces = days(bench, *rows, columns="id int, tier text, since date")
+
+    for build in (bench.build_keyed, bench.build_day_by_day):
+        built = build(history(effective="since"), pieces)
+        assert bench.rows(built, "day(valid_from), tier") == [(1, "red"), *expected]

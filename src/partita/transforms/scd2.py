@@ -61,6 +61,10 @@ def build_scd2(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
     return Build(None, file, feed.rows_with_base, dropped, keyed=keyed)
 
 
+def _as_restated(rows: str) -> str:
+    return f"SELECT *, false AS {_ABSENT.name}, true AS {_RESTATED.name} FROM ({rows})"
+
+
 class _History:
     def __init__(self, model: ModelSettings, feed: Feed, base: Build | None, session: DuckDBSession) -> None:
         self._model, self._feed, self._session, self._key = model, feed, session, listed(feed.key)
@@ -188,8 +192,60 @@ class _History:
         if self._session.db.execute("FROM redated WHERE _partita_newest > _partita_was LIMIT 1").fetchall():
             restated += f""" UNION ALL {rows} SEMI JOIN ({self._select_postponed(rows)}) USING ({key}, {day})
                 WHERE {effective} > _partita_was"""
-        return f"""SELECT * EXCLUDE (_partita_newest, _partita_was), false AS {_ABSENT.name}, true AS {_RESTATED.name}
-            FROM ({restated})"""
+        restated = f"SELECT * EXCLUDE (_partita_newest, _partita_was) FROM ({restated})"
+        if self._effective.type == "DATE":
+            restated = self._with_withdrawals(restated)
+        return _as_restated(restated)
+
+    def _with_withdrawals(self, restated: str) -> str:
+        """Adds the days that lack an announced row other than the last, but list earlier and later ones.
+
+        Such a day restates the row in effect and all that are to come. That starts a spell, so each round finds a
+        key's next one."""
+        assert self._effective
+        key, day, effective, db = self._key, DELIVERED, identifier(self._effective.name), self._session.db
+        ahead = f"{day} + INTERVAL 1 {self._feed.grain}"
+        listed_rows = (
+            f"FROM ({self._kept}) UNION ALL BY NAME SELECT *, false AS {_ABSENT.name} FROM ({self._feed.select()})"
+        )
+        db.execute(
+            f"""CREATE OR REPLACE TEMP TABLE announcing AS SELECT {key} FROM ({listed_rows})
+            WHERE {effective} >= {ahead} AND {effective} > {self._first_day}
+            GROUP BY ALL HAVING min({effective}) < max({effective})"""
+        )
+        if not self._session.count("FROM announcing"):
+            return restated
+        db.execute(f"CREATE OR REPLACE TEMP TABLE withdrawing AS SELECT {key}, {day} FROM ({listed_rows}) LIMIT 0")
+        restated = f"""FROM ({restated}) ANTI JOIN withdrawing USING ({key}, {day})
+            UNION ALL BY NAME (
+                FROM ({self._feed.select()}) SEMI JOIN withdrawing USING ({key}, {day})
+                QUALIFY ({effective} < max({effective}) FILTER ({effective} <= {day}) OVER (PARTITION BY {key}, {day}))
+                    IS NOT TRUE
+            )"""
+        rows = f"""FROM (
+                {listed_rows} UNION ALL BY NAME {self._select_absences()} UNION ALL BY NAME {_as_restated(restated)}
+            ) SEMI JOIN announcing USING ({key})"""
+        found = f"""WITH spells AS MATERIALIZED ({self._select_with_spell(rows)}),
+            announced AS (
+                SELECT {key}, {_SPELL}, {effective} AS _partita_date, min({day}) AS _partita_on
+                FROM spells WHERE {effective} >= {ahead} GROUP BY ALL
+            ), followed AS (
+                SELECT *, min(_partita_on) OVER (
+                    PARTITION BY {key}, {_SPELL} ORDER BY _partita_date ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
+                ) AS _partita_followed FROM announced
+            ), listings AS (
+                SELECT {key}, {_SPELL}, {day}, list({effective}) AS _partita_dates FROM spells
+                WHERE {_RESTATED.name} IS NOT TRUE AND list_contains({self._complete_days()}, {day}) GROUP BY ALL
+            )
+            SELECT {key}, min({day}) FROM (FROM listings ANTI JOIN withdrawing USING ({key}, {day}))
+            JOIN followed USING ({key}, {_SPELL})
+            WHERE _partita_on < {day} AND _partita_followed < {day} AND _partita_date >= {ahead}
+                AND _partita_date BETWEEN list_min(_partita_dates) AND list_max(_partita_dates)
+                AND NOT list_contains(_partita_dates, _partita_date)
+            GROUP BY ALL"""
+        while db.execute(f"INSERT INTO withdrawing {found}").fetchall() != [(0,)]:
+            pass
+        return restated
 
     def _select_postponed(self, rows: str) -> str:
         """The keys and days among `rows` that no longer list a row whose date is yet to come.
