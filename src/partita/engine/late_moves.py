@@ -75,10 +75,15 @@ def _with_other_counts(
     """A database can count the rows of all periods in one scan. One that it gives no count for may differ too."""
     job = FetchJob(run.workspace.context, table, run.workspace.pipeline.folder, tuple(periods), only_checksums=True)
     [results] = run.executor.fetch([job])
+    emptied: list[Period] = []
     for period, result in zip(periods, results, strict=True):
         count = result.row_count if isinstance(result, Delivery) else None
-        if count not in (0, published[period].rows_in if period in published else 0):
-            yield period
+        before = published[period].rows_in if period in published else 0
+        if count not in (0, before):
+            # That the one before has gone is what tells a purge from a correction.
+            yield from (*emptied, period)
+        if before:
+            emptied = [period] if count == 0 else []
 
 
 def _period_with_a_loss(
