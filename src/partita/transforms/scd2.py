@@ -24,19 +24,12 @@ from partita.storage.session import DuckDBSession, ScratchFile
 from partita.storage.slices import closing_day, open_end
 from partita.transforms.feed import DELIVERED, HASH, RANK, WORKING_PREFIX, Feed, history_of, listed, select_newest
 from partita.transforms.hashing import content_text, has_json, key_text, row_text
+from partita.transforms.scd2_listings import ABSENT, RESTATED, SPELL, STATE, Listings
 from partita.transforms.timeline import Hashes, as_of_timeline, changes_in, combine_by_period
 
 _ADDED = ("sk", "nk_hash", "attr_hash", "valid_from", "valid_to", "is_current")
-_ABSENT = Column("_partita_absent", "BOOLEAN")
-_RESTATED = Column("_partita_restated", "BOOLEAN")
-"""True in a second copy of a snapshot's row whose date went backwards or was postponed. The copy starts as a returning
-key does."""
-_STATE = "_partita_state"
-"""The hash of a row's tracked columns, or NULL for an absence or a deletion."""
 _START = "_partita_start"
-_SPELL = "_partita_spell"
-"""The day of the key's last absence or restatement, which names one unbroken run of listings."""
-_EVENT_ORDER = f"{_START}, {_ABSENT.name}"
+_EVENT_ORDER = f"{_START}, {ABSENT.name}"
 
 
 def build_scd2(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
@@ -61,15 +54,11 @@ def build_scd2(table: Table, session: DuckDBSession, spec: BuildSpec) -> Build:
     return Build(None, file, feed.rows_with_base, dropped, keyed=keyed)
 
 
-def _as_restated(rows: str) -> str:
-    return f"SELECT *, false AS {_ABSENT.name}, true AS {_RESTATED.name} FROM ({rows})"
-
-
 class _History:
     def __init__(self, model: ModelSettings, feed: Feed, base: Build | None, session: DuckDBSession) -> None:
         self._model, self._feed, self._session, self._key = model, feed, session, listed(feed.key)
         self._can_restate = bool(model.effective) and model.feed != "changes"
-        self._marks = (feed.delivered, _ABSENT, *([_RESTATED] if self._can_restate else []))
+        self._marks = (feed.delivered, ABSENT, *([RESTATED] if self._can_restate else []))
         self._open_end = open_end(feed.delivered.type)
         self._first_day = literal(feed.builds[0].period if feed.builds else None)
         self._effective = feed.date_column(model.effective, "effective") if model.effective else None
@@ -84,7 +73,8 @@ class _History:
         is_alike = base and base.keyed and base.keyed.is_amendable and base.keyed.schemas == feed.schemas
         self._base = base if is_alike and set(feed.key) <= set(self._shown) else None
         """Set if only the keys that the feed touches need be worked out. Otherwise all are, from the whole log."""
-        self._kept = f"SELECT * EXCLUDE ({ROW_ID}) FROM ({feed.select_kept(history_of(base), *self._marks)})"
+        kept = f"SELECT * EXCLUDE ({ROW_ID}) FROM ({feed.select_kept(history_of(base), *self._marks)})"
+        self._listings = Listings(feed, kept, self._effective, self._tracked, session)
 
     def refuse_bad_rows(self) -> None:
         for name, _ in self._shown:
@@ -103,14 +93,14 @@ class _History:
 
     def write_log(self) -> BuildFile:
         if self._base:
-            self._narrow_kept_rows()
-        rows = f"FROM ({self._kept}) UNION ALL BY NAME SELECT *, false AS {_ABSENT.name} FROM ({self._feed.select()})"
+            self._listings.narrow_kept_rows(closes_keys=self._model.feed != "changes")
+        rows = self._listings.select_rows()
         self._feed.refuse_order_of_text(rows, [self._effective or self._feed.delivered])
         if self._model.feed != "changes":
-            rows += f" UNION ALL BY NAME {self._select_absences()}"
+            rows += f" UNION ALL BY NAME {self._listings.select_absences()}"
         if self._can_restate:
-            rows += f" UNION ALL BY NAME {self._select_restated()}"
-        self._keep_what_matters(self._select_with_start(f"SELECT *, {self._state()} AS {_STATE} FROM ({rows})"))
+            rows += f" UNION ALL BY NAME {self._listings.select_restated()}"
+        self._keep_what_matters(self._select_with_start(f"SELECT *, {self._state()} AS {STATE} FROM ({rows})"))
         tied_on = "their hour" if self._feed.resolution is Grain.HOUR else "their date"
         self._feed.refuse_ties(
             "log",
@@ -130,168 +120,29 @@ class _History:
         nothing = self._feed.select_kept(None, *self._marks)
         return amend(self._session, history_of(self._base), nothing, self._session.write(f"{logged} WHERE {is_new}"))
 
-    def _narrow_kept_rows(self) -> None:
-        """To the keys that the feed lists or may lose. Without `effective`, only a key's last entry matters."""
-        key, day = self._key, DELIVERED
-        touched = f"SELECT {key} FROM ({self._feed.select()})"
-        if self._model.feed != "changes":
-            touched += f" UNION ALL SELECT {key} FROM ({self._select_live()})"
-        rows = f"FROM ({self._kept}) SEMI JOIN ({touched}) USING ({key})"
-        if not self._effective:
-            last = f"SELECT {key}, max({day}) AS {day} FROM ({rows}) GROUP BY {key}"
-            rows = f"FROM ({self._kept}) SEMI JOIN ({last}) USING ({key}, {day})"
-        self._session.db.execute(f"CREATE OR REPLACE TEMP TABLE kept AS {rows}")
-        self._kept = "FROM kept"
-
-    def _select_live(self) -> str:
-        """The keys whose last entry is no absence, each with its day."""
-        key, day = self._key, DELIVERED
-        return f"SELECT {key}, max({day}) FROM ({self._kept}) GROUP BY {key} HAVING NOT arg_max({_ABSENT.name}, {day})"
-
     def _state(self) -> str:
         deleted = f" OR {identifier(self._deleted.name)}::BOOLEAN" if self._deleted else ""
-        return f"CASE WHEN {_ABSENT.name}{deleted} THEN NULL ELSE md5({content_text(self._tracked)}) END"
-
-    def _select_absences(self) -> str:
-        """Each key on the first complete day that lacks it. A day with rejected rows proves no absence."""
-        key, day = self._key, DELIVERED
-        return f"""SELECT {key}, _partita_complete AS {day}, true AS {_ABSENT.name}
-            FROM (
-                SELECT *, lead({day}) OVER (PARTITION BY {key} ORDER BY {day}) AS _partita_next
-                FROM (SELECT {key}, {day} FROM ({self._feed.select()}) UNION ALL {self._select_live()})
-            ) ASOF JOIN (SELECT unnest({self._complete_days()}) AS _partita_complete)
-                ON {day} < _partita_complete
-            WHERE _partita_next IS NULL OR _partita_complete < _partita_next"""
-
-    def _complete_days(self) -> str:
-        days = ", ".join(literal(build.period) for build in self._feed.builds if not build.incomplete)
-        return f"[{days}]::{self._feed.delivered.type}[]"
-
-    def _select_restated(self) -> str:
-        """Each key's newest row on a day that dates it earlier than the listing before did, and its rows that
-        take the place of a postponed one."""
-        assert self._effective
-        key, day, effective = self._key, DELIVERED, identifier(self._effective.name)
-        last_spell = f"""FROM ({self._select_with_spell(self._kept)})
-            QUALIFY {_SPELL} = max({_SPELL}) OVER (PARTITION BY {key})"""
-        listings = f"""SELECT {key}, max({day}) AS {day}, max({effective}) AS _partita_newest
-            FROM ({last_spell}) GROUP BY {key}
-            UNION ALL SELECT {key}, {day}, max({effective}) FROM ({self._feed.select()}) GROUP BY {key}, {day}
-            UNION ALL SELECT {key}, {day}, NULL FROM ({self._select_absences()})"""
-        # A time that lies ahead is mostly that of an edit, in a snapshot which was taken after its day.
-        is_pending = (
-            f"_partita_was >= {day} + INTERVAL 1 {self._feed.grain}" if self._effective.type == "DATE" else "false"
-        )
-        self._session.db.execute(
-            f"""CREATE OR REPLACE TEMP TABLE redated AS
-            SELECT *, lag(_partita_newest) OVER (PARTITION BY {key} ORDER BY {day}) AS _partita_was FROM ({listings})
-            QUALIFY _partita_newest < _partita_was OR (_partita_newest > _partita_was AND {is_pending})"""
-        )
-        rows = f"FROM ({self._feed.select()}) JOIN redated USING ({key}, {day})"
-        restated = f"{rows} WHERE {effective} = _partita_newest AND {effective} < _partita_was"
-        if self._session.db.execute("FROM redated WHERE _partita_newest > _partita_was LIMIT 1").fetchall():
-            restated += f""" UNION ALL {rows} SEMI JOIN ({self._select_postponed(rows)}) USING ({key}, {day})
-                WHERE {effective} > _partita_was"""
-        restated = f"SELECT * EXCLUDE (_partita_newest, _partita_was) FROM ({restated})"
-        if self._effective.type == "DATE":
-            restated = self._with_withdrawals(restated)
-        return _as_restated(restated)
-
-    def _with_withdrawals(self, restated: str) -> str:
-        """Adds the days that lack an announced row other than the last, but list earlier and later ones.
-
-        Such a day restates the row in effect and all that are to come. That starts a spell, so each round finds a
-        key's next one."""
-        assert self._effective
-        key, day, effective, db = self._key, DELIVERED, identifier(self._effective.name), self._session.db
-        ahead = f"{day} + INTERVAL 1 {self._feed.grain}"
-        listed_rows = (
-            f"FROM ({self._kept}) UNION ALL BY NAME SELECT *, false AS {_ABSENT.name} FROM ({self._feed.select()})"
-        )
-        db.execute(
-            f"""CREATE OR REPLACE TEMP TABLE announcing AS SELECT {key} FROM ({listed_rows})
-            WHERE {effective} >= {ahead} AND {effective} > {self._first_day}
-            GROUP BY ALL HAVING min({effective}) < max({effective})"""
-        )
-        if not self._session.count("FROM announcing"):
-            return restated
-        db.execute(f"CREATE OR REPLACE TEMP TABLE withdrawing AS SELECT {key}, {day} FROM ({listed_rows}) LIMIT 0")
-        restated = f"""FROM ({restated}) ANTI JOIN withdrawing USING ({key}, {day})
-            UNION ALL BY NAME (
-                FROM ({self._feed.select()}) SEMI JOIN withdrawing USING ({key}, {day})
-                QUALIFY ({effective} < max({effective}) FILTER ({effective} <= {day}) OVER (PARTITION BY {key}, {day}))
-                    IS NOT TRUE
-            )"""
-        rows = f"""FROM (
-                {listed_rows} UNION ALL BY NAME {self._select_absences()} UNION ALL BY NAME {_as_restated(restated)}
-            ) SEMI JOIN announcing USING ({key})"""
-        found = f"""WITH spells AS MATERIALIZED ({self._select_with_spell(rows)}),
-            announced AS (
-                SELECT {key}, {_SPELL}, {effective} AS _partita_date, min({day}) AS _partita_on
-                FROM spells WHERE {effective} >= {ahead} GROUP BY ALL
-            ), followed AS (
-                SELECT *, min(_partita_on) OVER (
-                    PARTITION BY {key}, {_SPELL} ORDER BY _partita_date ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING
-                ) AS _partita_followed FROM announced
-            ), listings AS (
-                SELECT {key}, {_SPELL}, {day}, list({effective}) AS _partita_dates FROM spells
-                WHERE {_RESTATED.name} IS NOT TRUE AND list_contains({self._complete_days()}, {day}) GROUP BY ALL
-            )
-            SELECT {key}, min({day}) FROM (FROM listings ANTI JOIN withdrawing USING ({key}, {day}))
-            JOIN followed USING ({key}, {_SPELL})
-            WHERE _partita_on < {day} AND _partita_followed < {day} AND _partita_date >= {ahead}
-                AND _partita_date BETWEEN list_min(_partita_dates) AND list_max(_partita_dates)
-                AND NOT list_contains(_partita_dates, _partita_date)
-            GROUP BY ALL"""
-        while db.execute(f"INSERT INTO withdrawing {found}").fetchall() != [(0,)]:
-            pass
-        return restated
-
-    def _select_postponed(self, rows: str) -> str:
-        """The keys and days among `rows` that no longer list a row whose date is yet to come.
-
-        A feed may list only each key's latest row. So the day must have an earlier one too, or the same values.
-        """
-        assert self._effective
-        key, day, effective = self._key, DELIVERED, identifier(self._effective.name)
-        state = f"md5({content_text(self._tracked)})"
-        order = "".join(f"{identifier(column.name)} DESC NULLS LAST, " for column in self._feed.order)
-        announced = f"""SELECT {key}, _partita_on AS {day}, first({state} ORDER BY {order}{state}) AS {_STATE}
-            FROM (FROM ({self._kept}) UNION ALL BY NAME FROM ({self._feed.select()})) AS listing
-            JOIN (SELECT {key}, {day} AS _partita_on, _partita_was FROM redated) USING ({key})
-            WHERE {effective} = _partita_was AND listing.{day} < _partita_on GROUP BY {key}, _partita_on"""
-        return f"""SELECT {key}, {day} FROM ({rows}) JOIN ({announced}) USING ({key}, {day})
-            WHERE _partita_newest > _partita_was AND list_contains({self._complete_days()}, {day})
-            GROUP BY ALL
-            HAVING bool_and({effective} != _partita_was)
-                AND bool_or({effective} < _partita_was OR {state} = {_STATE})"""
-
-    def _select_with_spell(self, rows: str) -> str:
-        day = DELIVERED
-        # The rows that a day lists come before its restatement, and so keep their place in the past.
-        return f"""SELECT *, coalesce(max(CASE WHEN {_ABSENT.name} OR {_RESTATED.name} THEN {day} END) OVER (
-                PARTITION BY {self._key} ORDER BY {day}, {_RESTATED.name} NULLS FIRST
-            ), {self._feed.never}) AS {_SPELL} FROM ({rows})"""
+        return f"CASE WHEN {ABSENT.name}{deleted} THEN NULL ELSE md5({content_text(self._tracked)}) END"
 
     def _select_with_start(self, rows: str) -> str:
         day, never = DELIVERED, self._feed.never
         if not self._effective:
-            return f"SELECT *, {never} AS {_SPELL}, {day} AS {_START} FROM ({rows})"
+            return f"SELECT *, {never} AS {SPELL}, {day} AS {_START} FROM ({rows})"
         effective = period_start(identifier(self._effective.name), self._feed.resolution)
         if self._model.feed == "changes":
-            return f"SELECT *, {never} AS {_SPELL}, {effective} AS {_START} FROM ({rows})"
+            return f"SELECT *, {never} AS {SPELL}, {effective} AS {_START} FROM ({rows})"
         # A key that returns with its old date starts on the day of its return, not before its absence.
-        returned = f"min(CASE WHEN NOT {_ABSENT.name} THEN {day} END) OVER (PARTITION BY {self._key}, {_SPELL})"
+        returned = f"min(CASE WHEN NOT {ABSENT.name} THEN {day} END) OVER (PARTITION BY {self._key}, {SPELL})"
         return f"""SELECT *,
-                CASE WHEN {_ABSENT.name} THEN {day} WHEN {effective} > {_SPELL} THEN {effective} ELSE {returned} END
+                CASE WHEN {ABSENT.name} THEN {day} WHEN {effective} > {SPELL} THEN {effective} ELSE {returned} END
                 AS {_START}
-            FROM ({self._select_with_spell(rows)})"""
+            FROM ({self._listings.select_with_spell(rows)})"""
 
     def _keep_what_matters(self, rows: str) -> None:
         """Fill `log`, marking conflicts. With `effective`, a repeat may yet end a version that is backdated."""
         day = DELIVERED
         if self._effective:
-            group = f"{self._key}, {_SPELL}, {_START}"
+            group = f"{self._key}, {SPELL}, {_START}"
             newest = select_newest(rows, group, [self._effective, *self._feed.order])
             is_repeat = "_partita_tied AND NOT _partita_differs"
         else:
@@ -305,8 +156,8 @@ class _History:
             f"""CREATE OR REPLACE TEMP TABLE log AS
             SELECT *, lag({day}) OVER earlier AS _partita_before,
                 coalesce({RANK} = lag({RANK}) OVER earlier, false) AS _partita_tied,
-                {_STATE} IS DISTINCT FROM lag({_STATE}) OVER earlier AS _partita_differs,
-                _partita_tied AND (_partita_differs OR ({day} = _partita_before AND {_STATE} IS NOT NULL
+                {STATE} IS DISTINCT FROM lag({STATE}) OVER earlier AS _partita_differs,
+                _partita_tied AND (_partita_differs OR ({day} = _partita_before AND {STATE} IS NOT NULL
                     AND {HASH} != lag({HASH}) OVER earlier)) AS _partita_conflict
             FROM (SELECT *, {content_text(untracked)} AS {HASH} FROM ({newest}))
             WINDOW earlier AS (PARTITION BY {group} ORDER BY {order})
@@ -317,15 +168,15 @@ class _History:
         """Fill `changes` with what opens or closes a version. Returns how many are new, and the new rows skipped."""
         key, day, events = self._key, DELIVERED, "FROM log"
         if self._effective:
-            events += f" QUALIFY {day} = max({day}) OVER (PARTITION BY {key}, {_SPELL}, {_START})"
+            events += f" QUALIFY {day} = max({day}) OVER (PARTITION BY {key}, {SPELL}, {_START})"
         if self._can_restate:
             events = self._select_not_overtaken(events)
         self._session.db.execute(
             f"""CREATE OR REPLACE TEMP TABLE changes AS FROM ({events})
-            QUALIFY {_STATE} IS DISTINCT FROM lag({_STATE}) OVER (PARTITION BY {key} ORDER BY {_EVENT_ORDER})"""
+            QUALIFY {STATE} IS DISTINCT FROM lag({STATE}) OVER (PARTITION BY {key} ORDER BY {_EVENT_ORDER})"""
         )
         [(applied, delivered)] = self._session.db.execute(
-            f"SELECT count(*), count(*) FILTER (NOT {_ABSENT.name}) FROM changes WHERE {day} >= {self._first_day}"
+            f"SELECT count(*), count(*) FILTER (NOT {ABSENT.name}) FROM changes WHERE {day} >= {self._first_day}"
         ).fetchall()
         return applied, self._feed.rows - delivered
 
@@ -334,7 +185,7 @@ class _History:
         if not skipped_inputs:
             return
         found = self._session.db.execute(
-            f"SELECT {fetchable(DELIVERED, self._feed.grain)}, count(*) FROM changes WHERE {_ABSENT.name} GROUP BY 1"
+            f"SELECT {fetchable(DELIVERED, self._feed.grain)}, count(*) FROM changes WHERE {ABSENT.name} GROUP BY 1"
         ).fetchall()
         closed = {read_period(start, self._feed.grain, self._session.timezone): keys for start, keys in found}
         if doubted := {period: skipped for period, skipped in skipped_inputs if period in closed}:
@@ -354,27 +205,27 @@ class _History:
         before, provided that no other version starts then. Otherwise it holds on no day.
         """
         key, day = self._key, DELIVERED
-        later = f"ORDER BY {_SPELL} GROUPS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING"
+        later = f"ORDER BY {SPELL} GROUPS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING"
         assert self._effective
         effective = identifier(self._effective.name)
         # A postponement cancels from the date that was announced: the newest of the spell before.
-        was = f"""(max({{'spell': {_SPELL}, 'date': {effective}}}) FILTER (NOT {_ABSENT.name}) OVER (
+        was = f"""(max({{'spell': {SPELL}, 'date': {effective}}}) FILTER (NOT {ABSENT.name}) OVER (
             PARTITION BY {key} ORDER BY {day} GROUPS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)).date"""
         announced = period_start("_partita_was", self._feed.resolution)
         cut = f"CASE WHEN _partita_was < {effective} THEN {announced} ELSE {_START} END"
         # From the log, as a later row may have taken the place of a restated one among the events.
         marked = f"""SELECT *, {was} AS _partita_was, coalesce(
-                min(CASE WHEN {_ABSENT.name} THEN {day} END) OVER (PARTITION BY {key} {later}), {self._open_end}
+                min(CASE WHEN {ABSENT.name} THEN {day} END) OVER (PARTITION BY {key} {later}), {self._open_end}
             ) AS _partita_gone
             FROM log"""
-        ends = f"""SELECT DISTINCT {key}, {_SPELL}, _partita_gone,
-                min(CASE WHEN {_RESTATED.name} THEN {cut} END) OVER (PARTITION BY {key}, _partita_gone {later})
+        ends = f"""SELECT DISTINCT {key}, {SPELL}, _partita_gone,
+                min(CASE WHEN {RESTATED.name} THEN {cut} END) OVER (PARTITION BY {key}, _partita_gone {later})
                 AS _partita_overtaken
             FROM ({marked})"""
         # A date that outlasts a restatement may be listed again after it.
-        standing = f"""FROM ({events}) JOIN ({ends}) USING ({key}, {_SPELL})
+        standing = f"""FROM ({events}) JOIN ({ends}) USING ({key}, {SPELL})
             WHERE _partita_overtaken IS NULL OR {_START} < _partita_overtaken
-            QUALIFY {_SPELL} = max({_SPELL}) OVER (PARTITION BY {key}, _partita_gone, {_START})"""
+            QUALIFY {SPELL} = max({SPELL}) OVER (PARTITION BY {key}, _partita_gone, {_START})"""
         before = f"lag({_START}, 1, {self._feed.never}) OVER (PARTITION BY {key}, _partita_gone ORDER BY {_START})"
         just_before = period_start("(_partita_gone - INTERVAL 1 MICROSECOND)", self._feed.resolution)
         return f"""SELECT * REPLACE (CASE WHEN {_START} = _partita_gone AND _partita_last < {just_before}
@@ -412,7 +263,7 @@ class _History:
                 coalesce({last_day}, {self._open_end}) AS valid_to,
                 _partita_end IS NULL AS is_current
             FROM (SELECT *, {end} AS _partita_end FROM changes)
-            WHERE {_STATE} IS NOT NULL ORDER BY {self._key}, {_START}"""
+            WHERE {STATE} IS NOT NULL ORDER BY {self._key}, {_START}"""
         )
 
     def _hash_versions(self, rows: str, columns: Columns) -> Hashes:
