@@ -108,3 +108,14 @@ def test_the_later_captures_are_free_once_the_rejected_one_is_published(prices, 
         (3, 11),
         (4, 11),
     ]
+
+
+def test_a_change_to_another_row_does_not_bring_the_rejected_one_back(prices):
+    next_day(prices, 999)
+    prices.rollback()
+
+    assert "prices 2025-01-02..01-03: held" in str(next_day(prices, "999\n2,5")["warnings"])
+    assert prices.query(PRICES) == [(10,)]
+
+    next_day(prices, "12\n2,5")
+    assert sorted(prices.query(PRICES)) == [(5,), (10,), (12,)]

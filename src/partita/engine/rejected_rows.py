@@ -51,10 +51,10 @@ def repeats_rejected_capture(table: Table, state: State, build: Build, context: 
                 if not (bad := _read(owner, own.deliveries.by_digest.get((period, digest)), session)):
                     continue
                 rows = _Comparison(table, good, bad, build, session)
-                # A sound capture is rolled back with the rest of its run, so any change ends its own hold.
-                is_whole_held = owner is not table and good is not None and own.head(period).hold is not None
+                # The other rows of a live table change every day, which corrects nothing.
+                is_held = good is not None and own.head(period).hold is not None
                 if rows.equals_rejected_rows() or (
-                    is_whole_held and rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined=False)
+                    is_held and rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined=False)
                 ):
                     return True
     return False
@@ -147,8 +147,11 @@ class _Comparison:
         return self._files[0] is not None and not values.exists(f"{good} UNION ALL {bad}")
 
     def _is_stamp(self, name: str) -> bool:
-        """The time of the export: named so, or a timestamp that all of a delivery's rows share."""
+        """The cursor, or the time of the export: named so, or a timestamp that all of a delivery's rows share."""
         kind = self._source.columns[name].type
+        keys = (each for key in candidate_keys(self._source) for each in key)
+        if name == self._source.cursor and name not in (self._source.date_column, *keys):
+            return True
         if name == self._source.date_column or not kind.startswith(("TIMESTAMP", "DATE", "VARCHAR")):
             return False
         if EXPORT_TIME.search(name):
