@@ -28,6 +28,9 @@ SLOW = (
     *("remote/test_late_commits.py", "remote/test_backdated_rows.py", "engine/test_rollback_of_captures.py"),
     *("engine/test_rollback_of_releases.py", "branches/test_edited_lookup_files.py", "engine/test_dated_lookups.py"),
     *("files/test_files_by_shop.py", "engine/test_no_correction.py", "branches/test_edited_rates.py"),
+    *("remote/test_late_periods.py", "remote/test_runs.py", "remote/test_echoed_tokens.py"),
+    *("engine/test_text_order.py", "branches/test_second_checkout.py", "periods/test_models_keyed.py"),
+    *("files/test_running_exports.py", "engine/test_decision_scope.py"),
 )
 
 settings.register_profile(
