@@ -47,19 +47,15 @@ def with_changes_marked(history: Table, feed: Input, state: State, context: Exec
     So may one that was read by a `date_column` before the source was captured."""
     if feed.grain is None:
         return feed
-    sources = _snapshots_behind(history, state)
+    captures = _captures_behind(history, state, _keeps_periods_apart)
+    sources = [table for table in captures if table.source and table.source.capture == "snapshot"]
+    dated = _periods(feed, sources, state, lambda each: bool(each.settings.cut))
     for table in _captures_behind(history, state, _passes_one_period_on):
         if table.source and table.source.capture == "changes":
             _require_a_full_list(table, state)
             sources.append(table)
     feed = _marked(feed, _periods(feed, sources, state, lambda each: each.holds_only_changes))
-    dated = _dated_periods(history, feed, state)
     return _marked(feed, dated) if dated and not _list_all_keys(history, feed, dated, context) else feed
-
-
-def _dated_periods(history: Table, feed: Input, state: State) -> set[Period]:
-    """Those that a source of snapshots delivered by its rows' dates."""
-    return _periods(feed, _snapshots_behind(history, state), state, lambda each: bool(each.settings.cut))
 
 
 def _list_all_keys(history: Table, feed: Input, dated: Collection[Period], context: ExecutionContext) -> bool:
@@ -88,11 +84,6 @@ def _list_all_keys(history: Table, feed: Input, dated: Collection[Period], conte
 
 def _column_names(build: Build) -> set[str]:
     return {column.name.lower() for column in build.file.columns}
-
-
-def _snapshots_behind(history: Table, state: State) -> list[Table]:
-    captures = _captures_behind(history, state, _keeps_periods_apart)
-    return [table for table in captures if table.source and table.source.capture == "snapshot"]
 
 
 def _periods(feed: Input, sources: list[Table], state: State, is_such: Callable[[StoredDelivery], bool]) -> set[Period]:

@@ -5,9 +5,8 @@ A period's delivery lists the files that had rows for it then, so a rebuild from
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 
-from partita.core.delivery import Part, StoredDelivery
+from partita.core.delivery import Delivery, Part, StoredDelivery
 from partita.core.errors import PartitaError, UsageError
 from partita.core.period import PartitionKey, Period, describe_periods
 from partita.core.request import Command
@@ -18,32 +17,39 @@ from partita.storage.store import raw_key
 from partita.workspace.lookup_files import deliveries_in
 from partita.workspace.workspace import Workspace
 
+_Kept = Mapping[PartitionKey, StoredDelivery]
+_Found = Mapping[PartitionKey, Delivery]
+
 
 def regrouped_sources(workspace: Workspace, scope: Scope) -> Iterator[str]:
     """Those that a `reprocess` has to read."""
     if scope.request.command is not Command.REPROCESS:
         return
     pipeline, home = workspace.pipeline, workspace.location.home
+    is_home = home == pipeline.folder.resolve()
     for name in sorted(located_sources(pipeline) & scope.tables):
         table = pipeline.tables[name]
         if not (table.source and table.source.is_watched and is_cut_into_periods(table.source)):
             continue
-        if _is_regrouped(workspace, table, pipeline.folder, scope):
+        kept = _kept(workspace, table)
+        if any(each.settings.cut != table.fetch_settings.cut for each in kept.values()):
+            # Such a delivery is refused when it is built.
+            continue
+        edited, periods = _sorted_otherwise(workspace, table), scope.calendar[name].periods
+        found = deliveries_in(pipeline.folder, workspace, table, periods)
+        if _is_regrouped(kept, found, edited):
             yield name
-        elif home != pipeline.folder.resolve() and _is_regrouped(workspace, table, home, scope):
+        elif not is_home and _is_regrouped(kept, deliveries_in(home, workspace, table, periods), edited):
             raise UsageError(
                 f"the files of {name} now have rows for other {table.grain}s, and this folder lacks those files",
                 f"Copy them from {home}, or run this there.",
             )
-        _refuse_gone_files(workspace, table, scope)
+        if edited:
+            _refuse_gone_files(workspace, table, scope, kept, found, edited)
 
 
-def _is_regrouped(workspace: Workspace, table: Table, folder: Path, scope: Scope) -> bool:
-    kept = _kept(workspace, table)
-    if _is_cut_otherwise(table, kept):
-        return False
-    found = deliveries_in(folder, workspace, table, scope.calendar[table.name].periods)
-    if _sorted_otherwise(workspace, table):
+def _is_regrouped(kept: _Kept, found: _Found, edited: set[PartitionKey]) -> bool:
+    if edited:
         listed = _listed(kept)
         return any((period, part.location) not in listed for period, each in found.items() for part in each.parts)
     # Otherwise only the same bytes show it. One more file may just be a new delivery.
@@ -55,16 +61,14 @@ def _is_regrouped(workspace: Workspace, table: Table, folder: Path, scope: Scope
     )
 
 
-def _refuse_gone_files(workspace: Workspace, table: Table, scope: Scope) -> None:
+def _refuse_gone_files(
+    workspace: Workspace, table: Table, scope: Scope, kept: _Kept, found: _Found, edited: set[PartitionKey]
+) -> None:
     """Only a file that is there can join another period's delivery."""
-    kept, edited = _kept(workspace, table), _sorted_otherwise(workspace, table)
-    if not edited or _is_cut_otherwise(table, kept):
-        return
     from partita.sources.date_column import tally
 
     assert table.source is not None
     periods, store, listed = scope.calendar[table.name].periods, workspace.context.store, _listed(kept)
-    found = deliveries_in(workspace.pipeline.folder, workspace, table, periods)
     there = {name for each in found.values() for part in each.parts for name in (part.location, part.sha256)}
     for part in sorted({part for period in edited & kept.keys() for part in kept[period].parts}):
         if there & {part.location, part.sha256} or not store.exists(raw_key(part.sha256)):
@@ -89,13 +93,8 @@ def _kept(workspace: Workspace, table: Table) -> dict[PartitionKey, StoredDelive
     return {period: each[-1] for period, each in history.items() if table.fits(period) and each[-1].digest}
 
 
-def _listed(kept: Mapping[PartitionKey, StoredDelivery]) -> set[tuple[PartitionKey, str]]:
+def _listed(kept: _Kept) -> set[tuple[PartitionKey, str]]:
     return {(period, part.location) for period, each in kept.items() for part in each.parts}
-
-
-def _is_cut_otherwise(table: Table, kept: Mapping[PartitionKey, StoredDelivery]) -> bool:
-    """Such a delivery is refused when it is built."""
-    return any(each.settings.cut != table.fetch_settings.cut for each in kept.values())
 
 
 def _sorted_otherwise(workspace: Workspace, table: Table) -> set[PartitionKey]:
