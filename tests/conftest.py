@@ -30,7 +30,7 @@ SLOW = (
     *("files/test_files_by_shop.py", "engine/test_no_correction.py", "branches/test_edited_rates.py"),
     *("remote/test_late_periods.py", "remote/test_runs.py", "remote/test_echoed_tokens.py"),
     *("engine/test_text_order.py", "branches/test_second_checkout.py", "periods/test_models_keyed.py"),
-    *("files/test_running_exports.py", "engine/test_decision_scope.py"),
+    *("files/test_running_exports.py", "engine/test_decision_scope.py", "remote/test_capture_switches.py"),
 )
 
 settings.register_profile(

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.remote.test_summed_captures import COLUMNS, REVENUE, Sales
+from tests.remote.captured_sales import COLUMNS, REVENUE, Sales
 
 LATE = "insert into sales values (4, 1, 5, '2025-05-01 23:59:00')"
 NEXT_DAY = "insert into sales values (5, 1, 100, '2025-05-02 10:00:00')"

@@ -4,50 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.remote.captured_sales import COLUMNS, CORRECTION, REVENUE, UPDATE, Sales
 from tests.support.project import failed
-
-COLUMNS = {"id": "int", "shop_id": "int", "amount": "int", "sold": "timestamp"}
-REVENUE = "select sum(amount) as n from sales"
-CORRECTION = "update sales set amount = 1 where amount = 10"
-UPDATE = "update sales set sold = '2025-05-02 10:00:00', amount = 1 where amount = 10"
-
-
-class Sales:
-    """Starts with three rows whose sum is 70, which one run has read."""
-
-    def __init__(self, project, database, ids=(1, 2, 3), models=None, reader=REVENUE, **keys):
-        self.project, self.database, self.models = project, database, models or {}
-        if reader:
-            project.write("models/revenue.sql", reader)
-            self.models |= {"revenue": "full"}
-        self.source = {"database": database.url, "query": "select * from sales", "columns": COLUMNS}
-        self.declare(**{"capture": "changes", "cursor": "sold"} | keys)
-        database.run("create table sales (id int, shop_id int, amount int, sold timestamp)")
-        for id_, shop, amount, hour in zip(ids, (1, 2, 1), (10, 20, 40), (10, 10, 15), strict=True):
-            database.run(f"insert into sales values ({id_}, {shop}, {amount}, '2025-05-01 {hour}:00:00')")
-        project.now = datetime(2025, 5, 1, 6, tzinfo=UTC)
-        assert self.total() == 70
-
-    def declare(self, **keys):
-        self.source |= keys
-        sources = {"sales": self.source}
-        self.project.configure(start="2025-05-01", timezone="Europe/Rome", sources=sources, models=self.models)
-
-    def total(self, script="select 1"):
-        self.database.run(script)
-        self.project.now += timedelta(1)
-        outcome = self.project.run()
-        assert not outcome["failed"]
-        self.warnings = " ".join(outcome["warnings"])
-        return self.project.query("select sum(amount) from sales")[0][0]
-
-    def refusal(self, script="select 1"):
-        before = self.project.query("select sum(amount) from sales")
-        self.database.run(script)
-        self.project.now += timedelta(1)
-        [error] = failed(self.project.run()).values()
-        assert self.project.query("select sum(amount) from sales") == before
-        return error
 
 
 @pytest.mark.parametrize(
@@ -321,40 +279,6 @@ def test_a_sum_may_be_added_to_a_table_that_has_only_grown(project, database, id
     assert project.query("select n from revenue") == [(75,)]
 
 
-@pytest.mark.parametrize("feed", ["sales", "staged"])
-def test_earlier_changes_close_no_key_once_snapshots_are_captured(project, database, feed):
-    project.write("models/staged.sql", "select * from sales")
-    history = {"kind": "scd2", "from": feed, "key": "id", "feed": "changes"}
-    sales = Sales(project, database, reader="", models={"staged": "partitioned", "history": history})
-    sales.total(UPDATE)
-    history["feed"] = "snapshot"
-    sales.declare(capture="snapshot", cursor=None)
-
-    sales.total("delete from sales where id = 3")
-
-    ends = "select id, valid_to::text from history where id > 1 order by all"
-    assert project.query(ends) == [(2, "9999-12-31"), (3, "2025-05-03")]
-    project.reprocess(full_refresh=True)
-    assert project.query(ends) == [(2, "9999-12-31"), (3, "2025-05-03")]
-
-
-@pytest.mark.parametrize("feed", ["sales", "staged"])
-def test_keys_that_snapshots_have_closed_stay_so_once_changes_are_captured(project, sqlite, feed):
-    project.write("models/staged.sql", "select * from sales")
-    models = {"staged": "partitioned", "history": {"kind": "scd2", "from": feed, "key": "id", "feed": "snapshot"}}
-    sales = Sales(project, sqlite, reader="", models=models, capture="snapshot", cursor=None)
-    sales.total("delete from sales where id = 3")
-    sales.declare(capture="changes", cursor="sold")
-
-    for script in ("select 1", UPDATE, "select 1"):
-        sales.total(script)
-
-    current = "select id, amount from history where is_current order by id"
-    assert project.query(current) == [(1, 1), (2, 20)]
-    assert not project.reprocess(full_refresh=True)["failed"]
-    assert project.query(current) == [(1, 1), (2, 20)]
-
-
 LATEST = {"latest": {"kind": "upsert", "from": "sales", "key": "id"}}
 
 
@@ -400,40 +324,3 @@ def test_python_that_prepares_an_upserts_feed_may_take_a_length(project, sqlite)
     Sales(project, sqlite, models=models, reader="").total(UPDATE)
 
     assert project.query("select sum(amount) from latest") == [(61,)]
-
-
-@pytest.mark.parametrize("feed", ["sales", "staged"])
-@pytest.mark.parametrize("fields", ["*", "id, amount"])
-def test_days_that_were_read_by_date_close_no_key_once_snapshots_are_captured(project, sqlite, feed, fields):
-    project.write("models/staged.sql", f"select {fields} from sales")
-    history = {"kind": "scd2", "from": feed, "key": "id", "feed": "changes"}
-    models = {"staged": "partitioned", "history": history}
-    sales = Sales(project, sqlite, reader="", models=models, capture=None, cursor=None, date_column="sold")
-    sales.total("insert into sales values (4, 1, 5, '2025-05-02 10:00:00')")
-    history["feed"] = "snapshot"
-    sales.declare(capture="snapshot", date_column=None)
-    project.reprocess(select=["history"])
-
-    for script in ("delete from sales where id = 3", "select 1"):
-        sales.total(script)
-
-    spans = "select id, day(valid_from), day(valid_to) from history order by all"
-    assert project.query(spans) == [(1, 1, 31), (2, 1, 31), (3, 1, 3), (4, 2, 31)]
-    assert not project.reprocess(select=["history"], full_refresh=True)["failed"]
-    assert project.query(spans) == [(1, 1, 31), (2, 1, 31), (3, 1, 3), (4, 2, 31)]
-
-
-@pytest.mark.parametrize("fields", ["*", "id, amount"])
-def test_dated_lists_of_all_keys_still_close_them_once_snapshots_are_captured(project, sqlite, fields):
-    project.write("models/staged.sql", f"select {fields} from sales")
-    history = {"kind": "scd2", "from": "staged", "key": "id", "feed": "snapshot", "track": ["amount"]}
-    models = {"staged": "partitioned", "history": history}
-    sales = Sales(project, sqlite, reader="", models=models, capture=None, cursor=None, date_column="sold")
-    sales.total("insert into sales select id, shop_id, amount, '2025-05-02 10:00:00' from sales where id < 3")
-    sales.declare(capture="snapshot", date_column=None)
-
-    sales.total("delete from sales where sold < '2025-05-02'; update sales set sold = '2025-05-03 10:00:00'")
-    assert not project.reprocess(select=["history"], full_refresh=True)["failed"]
-
-    spans = "select id, day(valid_from), day(valid_to) from history order by all"
-    assert project.query(spans) == [(1, 1, 31), (2, 1, 31), (3, 1, 2)]
