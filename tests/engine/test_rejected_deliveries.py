@@ -283,6 +283,32 @@ def test_a_later_delivery_is_held_only_if_it_has_the_rejected_fault(project, key
     assert feed.total() == total
 
 
+@pytest.mark.parametrize(
+    ("usual", "rejected", "later", "is_held"),
+    [
+        pytest.param(2, 2, 3, True, id="a late row joins a day of the usual length"),
+        pytest.param(40, 38, 39, True, id="it joins a day that is a little short"),
+        pytest.param(40, 20, 40, False, id="a short day is completed"),
+        pytest.param(2, 20, 40, False, id="a busy day is completed"),
+    ],
+)
+def test_more_rows_correct_a_first_delivery_only_if_it_was_short(shop, usual, rejected, later, is_held):
+    def deliver(day, count):
+        shop.deliver(day, *(f"{day[-1]}{n:03},1,paid" for n in range(count)))
+        shop.configure(end=day)
+        shop.run()
+
+    deliver(MAY_1, usual)
+    deliver(MAY_2, rejected)
+    shop.rollback()
+
+    deliver(MAY_2, later)
+
+    assert shop.query("select count(*) from orders") == [(usual if is_held else usual + later,)]
+    shop.run(MAY_2)
+    assert shop.query("select count(*) from orders") == [(usual + later,)]
+
+
 def test_rows_that_were_let_in_hold_no_later_delivery(project):
     feed = Feed(project, id="int", n="int")
     feed.send("1,1")

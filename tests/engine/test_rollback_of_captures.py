@@ -119,3 +119,15 @@ def test_a_change_to_another_row_does_not_bring_the_rejected_one_back(prices):
 
     next_day(prices, "12\n2,5")
     assert sorted(prices.query(PRICES)) == [(5,), (10,), (12,)]
+
+
+def test_a_new_row_does_not_bring_a_rejected_first_capture_back(prices):
+    others = "".join(f"\n{n},5" for n in range(2, 20))
+    prices.rollback()
+    next_day(prices, f"999{others}")
+    prices.rollback()
+
+    assert "held" in str(next_day(prices, f"999{others}\n20,5")["warnings"])
+
+    next_day(prices, f"12{others}\n20,5")
+    assert prices.query("select price from history where id = 1") == [(12,)]

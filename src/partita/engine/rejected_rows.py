@@ -1,6 +1,7 @@
 """Tells whether a new delivery still has the fault of one that was rolled back."""
 
 from dataclasses import replace
+from statistics import median
 
 from partita.core.build import Build, BuildFile
 from partita.core.column_names import EXPORT_TIME
@@ -11,6 +12,10 @@ from partita.pipeline.spec import Table
 from partita.planning.rejected_captures import rejections_before
 from partita.planning.state import State
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
+
+_LATE_GROWTH = 1.1
+"""What late rows alone may make of a whole delivery."""
+_NEARBY = 7
 
 
 def repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, session: DuckDBSession) -> bool:
@@ -28,8 +33,7 @@ def repeats_rejected_rows(table: Table, snapshot: TableSnapshot, build: Build, s
         is_joined = bool(table.source and table.source.path) and files > {part.sha256 for part in rejected.parts}
         rows = _Comparison(table, published, file, build, session)
         if published is None:
-            # With nothing to compare them with, more rows may be the correction, unless they come in another file.
-            repeats = (is_joined or build.file.rows == file.rows) and rows.has_all_rejected_rows()
+            repeats = (is_joined or not _completes(build, file, snapshot)) and rows.has_all_rejected_rows()
         elif kept and _came_before(rejected, kept, snapshot):
             # The rows of a lookup go on changing, and may come to have any value that they once had.
             repeats = rows.undoes_the_correction() if build.period else rows.equals_rejected_rows()
@@ -52,12 +56,26 @@ def repeats_rejected_capture(table: Table, state: State, build: Build, context: 
                     continue
                 rows = _Comparison(table, good, bad, build, session)
                 # The other rows of a live table change every day, which corrects nothing.
-                is_held = good is not None and own.head(period).hold is not None
-                if rows.equals_rejected_rows() or (
-                    is_held and rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined=False)
-                ):
+                is_held = own.head(period).hold is not None
+                if good is None:
+                    repeats = rows.has_all_rejected_rows() and not _completes(build, bad, own)
+                else:
+                    repeats = rows.equals_rejected_rows() or (
+                        is_held and rows.keeps_every_change() and not rows.brings_back_lost_rows(is_joined=False)
+                    )
+                if repeats:
                     return True
     return False
+
+
+def _completes(new: Build, rejected: BuildFile, snapshot: TableSnapshot) -> bool:
+    """With nothing published to compare them with, more rows correct only a delivery that was short."""
+    if new.file.rows <= rejected.rows * _LATE_GROWTH:
+        return False
+    day, published = new.period and new.period.first_day, snapshot.published().items()
+    distances = sorted((abs(key.first_day - day), build.file.rows) for key, build in published if key and day)
+    nearby = [rows for _, rows in distances[:_NEARBY]]
+    return not nearby or rejected.rows < median(nearby) or new.file.rows >= 2 * rejected.rows
 
 
 def _is_held_under_another_cut(table: Table, snapshot: TableSnapshot, published: StoredDelivery) -> bool:
