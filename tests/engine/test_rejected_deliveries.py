@@ -292,21 +292,21 @@ def test_a_later_delivery_is_held_only_if_it_has_the_rejected_fault(project, key
         pytest.param(2, 20, 40, False, id="a busy day is completed"),
     ],
 )
-def test_more_rows_correct_a_first_delivery_only_if_it_was_short(shop, usual, rejected, later, is_held):
+def test_more_rows_correct_a_first_delivery_only_if_it_was_short(new_shop, usual, rejected, later, is_held):
     def deliver(day, count):
-        shop.deliver(day, *(f"{day[-1]}{n:03},1,paid" for n in range(count)))
-        shop.configure(end=day)
-        shop.run()
+        new_shop.deliver(day, *(f"{day[-1]}{n:03},1,paid" for n in range(count)))
+        new_shop.configure(end=day)
+        new_shop.run()
 
     deliver(MAY_1, usual)
     deliver(MAY_2, rejected)
-    shop.rollback()
+    new_shop.rollback()
 
     deliver(MAY_2, later)
 
-    assert shop.query("select count(*) from orders") == [(usual if is_held else usual + later,)]
-    shop.run(MAY_2)
-    assert shop.query("select count(*) from orders") == [(usual + later,)]
+    assert new_shop.query("select count(*) from orders") == [(usual if is_held else usual + later,)]
+    new_shop.run(MAY_2)
+    assert new_shop.query("select count(*) from orders") == [(usual + later,)]
 
 
 def test_rows_that_were_let_in_hold_no_later_delivery(project):
