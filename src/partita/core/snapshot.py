@@ -154,6 +154,8 @@ class TableSnapshot:
     rejected_version: str | None = None
     """The folder's version, if a rollback has rejected it and `version` is the published one."""
     closed_through: date | None = None
+    late_deliveries: frozenset[int] = frozenset()
+    """The ids of those that came while their period was closed."""
 
     @property
     def delivered(self) -> Mapping[PartitionKey, Delivery | StoredDelivery]:

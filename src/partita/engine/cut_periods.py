@@ -25,13 +25,13 @@ from partita.storage.session import DuckDBSession, ExecutionContext, open_sessio
 def cut_builds(
     table: Table, snapshot: TableSnapshot, builds: Sequence[Build], context: ExecutionContext
 ) -> list[Build]:
-    suspects = [
-        new for new in builds if (old := snapshot.head(new.period).latest) and _may_be_cut(table, snapshot, old, new)
-    ]
+    pairs = [(old, new) for new in builds if (old := snapshot.head(new.period).latest)]
+    remnants = [new for old, new in pairs if _may_be_a_remnant(table, snapshot, old, new)]
+    suspects = [new for old, new in pairs if new not in remnants and _may_be_cut(table, snapshot, old, new)]
     if not suspects:
-        return []
+        return remnants
     with open_session(context) as session:
-        return list(filter(Cuts(table, snapshot, builds, session).is_cut, suspects))
+        return [*remnants, *filter(Cuts(table, snapshot, builds, session).is_cut, suspects)]
 
 
 def is_changed(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
@@ -42,6 +42,13 @@ def is_changed(table: Table, snapshot: TableSnapshot, old: Build, new: Build) ->
     if old.fingerprint.delivery in ("", digest) or snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, digest):
         return False
     return bool(old.delivery_id) and not (source.path and _is_recut(table, snapshot, old))
+
+
+def _may_be_a_remnant(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
+    """Whether it shrank while it was closed and has left its source since, so that nothing shows why."""
+    now = snapshot.delivered.get(new.period)
+    has_left = now is None or now.digest != new.fingerprint.delivery
+    return has_left and new.file.rows < old.file.rows and is_changed(table, snapshot, old, new)
 
 
 def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:

@@ -1,14 +1,16 @@
 """`gc`: frees the builds and deliveries that nothing needs any more."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from partita.core import limits
+from partita.core.delivery import StoredDelivery
 from partita.core.errors import PartitaError, UsageError
 from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.outcome import Cleanup
+from partita.core.snapshot import TableSnapshot
 from partita.engine.executor import LocalExecutor
 from partita.engine.load import load_targets
 from partita.engine.log import RunLog
@@ -57,7 +59,7 @@ def collect(
         branches = read_branches(workspace.registry)
         idle = [branch for branch in branches if branch.updated_at < since]
         live = [branch for branch in branches if branch not in idle]
-        retention = read_retention(writer, None if warnings else since, viewed | _rejected_raw(workspace), live)
+        retention = read_retention(writer, None if warnings else since, viewed | _unpublished_raw(workspace), live)
         # An unknown file may be another registry's, whatever the marks say.
         young = {key for key, moment in store.written_at() if moment > since.timestamp()}
         unneeded = sorted(sizes.keys() - retention.needed - (young - known_keys(workspace.registry)))
@@ -89,16 +91,20 @@ def _read_by_leftovers(workspace: Workspace, catalog: Catalog) -> set[str]:
     return {key for each in leftovers for build in each.builds for key in (build.file.key, *build.file.keys)}
 
 
-def _rejected_raw(workspace: Workspace) -> set[str]:
-    """A hold knows the rejected rows in another file only by comparing it with these."""
-    return {
-        raw_key(part.sha256)
-        for table in workspace.registry.snapshot(workspace.pipeline.tables).tables.values()
-        for period, head in table.heads.items()
-        for digest in head.rejected_deliveries
-        if (rejected := table.deliveries.by_digest.get((period, digest)))
-        for part in rejected.parts
-    }
+def _unpublished_raw(workspace: Workspace) -> set[str]:
+    tables = workspace.registry.snapshot(workspace.pipeline.tables).tables.values()
+    return {raw_key(part.sha256) for table in tables for each in _unpublished(table) for part in each.parts}
+
+
+def _unpublished(table: TableSnapshot) -> Iterator[StoredDelivery]:
+    # A hold knows the rejected rows in another file only by comparing it with these.
+    for period, head in table.heads.items():
+        yield from filter(None, (table.deliveries.by_digest.get((period, each)) for each in head.rejected_deliveries))
+    # A closed period's newest delivery may be only what was left of its correction.
+    for late in filter(None, map(table.deliveries.by_id.get, table.late_deliveries)):
+        published = table.published_delivery(late.period)
+        if published is None or published.id < late.id:
+            yield late
 
 
 def _free(store: Store, keys: Sequence[str], writer: Writer) -> None:

@@ -29,6 +29,8 @@ class DeliveryReader:
             return InputState(has_no_data=True)
         found, published = self._delivered.get(period), self._snapshot.head(period).latest
         digest = found.digest if found else ""
+        if late := self.outlasting_correction(period):
+            return InputState(late.digest, delivery=late)
         if published and published.fingerprint.delivery != digest and self._is_unaccepted_loss(digest, published):
             stored = self._snapshot.deliveries.behind(published)
             return InputState(published.fingerprint.delivery, delivery=stored, has_vanished=True)
@@ -42,6 +44,45 @@ class DeliveryReader:
         if period and not self._calendar.is_due(period) and (self._source.delay or not may_be_absent):
             return InputState(is_undelivered=True, is_awaited=True)
         return InputState(has_no_data=may_be_absent, is_undelivered=not may_be_absent)
+
+    def _waiting_correction(self, period: PartitionKey) -> StoredDelivery | None:
+        """The delivery that would be published by now, had the period not been closed when it came."""
+        snapshot, head = self._snapshot, self._snapshot.head(period)
+        if not snapshot.late_deliveries:
+            return None
+        last = published = snapshot.published_delivery(period)
+        kept = snapshot.deliveries.by_period.get(period, ())
+        for each in kept:
+            if published and each.id <= published.id:
+                continue
+            if snapshot.is_withheld(period, Stage.LOSS, each.digest):
+                break
+            if not (last and self._has_lost(last, each)):
+                last = each if each.digest else None
+        if last is None or last.id not in snapshot.late_deliveries or last.digest in head.rejected_deliveries:
+            return None
+        if head.latest:
+            return None if head.latest.fingerprint.delivery == last.digest else last
+        # With no published rows to compare, a second delivery may be what a rolling source had left of the first.
+        may_roll = self._source.date_column or not self._source.path
+        return None if may_roll and len({each.digest for each in kept} - {""}) > 1 else last
+
+    def outlasting_correction(self, period: PartitionKey) -> StoredDelivery | None:
+        """A waiting correction that has since vanished from the source."""
+        late, now = self._waiting_correction(period), self._delivered.get(period)
+        if late is None or self._snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, now.digest if now else ""):
+            return None
+        return late if self._has_lost(late, now) else None
+
+    def _has_lost(self, kept: StoredDelivery, now: Delivery | StoredDelivery | None) -> bool:
+        if now is None or not now.digest:
+            return True
+        if self._source.path is None or now.digest == kept.digest:
+            return False
+        # Files are cleared away oldest first. While the published ones are there, another has been taken back.
+        if published := self._snapshot.published_delivery(kept.period):
+            return self._lacks_a_file(published.parts, now.parts)
+        return {part.sha256 for part in now.parts} < {part.sha256 for part in kept.parts}
 
     def _may_be_absent(self, period: PartitionKey) -> bool:
         if self._source.missing == "skip" or self._snapshot.has_override(period, OverrideKind.ACCEPT_LOSS, ""):

@@ -10,7 +10,7 @@ from partita.core.period import PartitionKey, parse_key
 from partita.core.snapshot import Deliveries, Failure, Head, Override, OverrideKind, Snapshot, Stage, TableSnapshot
 from partita.registry import rows
 from partita.registry.builds import parse_fingerprint
-from partita.registry.closures import closed_through
+from partita.registry.closures import closed_through, late_deliveries
 from partita.registry.rows import BUILD, DECISION, DELIVERY, FAILURE, HEAD, PIPELINE, PUBLICATION
 
 Heads = dict[str, dict[PartitionKey, Head]]
@@ -57,7 +57,7 @@ def read_heads(connection: Connection, pipeline: str, as_of: int | None) -> Head
 def _read(connection: Connection, pipeline: str, as_of: int | None, branch_id: str | None) -> Snapshot:
     heads, closed = read_heads(connection, pipeline, as_of), closed_through(connection, pipeline)
     failures, overrides = _failures(connection, pipeline), _overrides(connection, pipeline, branch_id)
-    deliveries = _deliveries(connection, pipeline, branch_id)
+    deliveries, late = _deliveries(connection, pipeline, branch_id), late_deliveries(connection, pipeline)
     tables = {
         name: TableSnapshot(
             heads=heads[name],
@@ -65,6 +65,7 @@ def _read(connection: Connection, pipeline: str, as_of: int | None, branch_id: s
             overrides=overrides[name],
             deliveries=Deliveries().plus(deliveries[name]),
             closed_through=closed.get(name),
+            late_deliveries=late.get(name, frozenset()),
         )
         for name in {*heads, *failures, *overrides, *deliveries, *closed}
     }

@@ -1,12 +1,15 @@
 """The kept deliveries that were never published, and that their source has corrected or withdrawn since."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from partita.core.errors import UsageError
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey
 from partita.core.request import Command
+from partita.core.snapshot import Scan
 from partita.pipeline.spec import Table
+from partita.planning.deliveries import DeliveryReader
 from partita.planning.scope import Scope, located_sources
 from partita.planning.state import State
 from partita.planning.status import PartitionState
@@ -44,6 +47,14 @@ def _superseded(workspace: Workspace, table: Table, state: State, scope: Scope) 
     except (UsageError, OSError):
         # A checkout needs no credentials for the files, and then the kept deliveries stand.
         return
+    if found is not None:
+        scanned = replace(state.table(table.name), scan=Scan(found))
+        reader = DeliveryReader(table.source, scanned, state.calendar[table.name])
+        waiting = {
+            period: digest
+            for period, digest in waiting.items()
+            if not ((late := reader.outlasting_correction(period)) and late.digest == digest)
+        }
     if found and (digests := {period: each.digest for period, each in found.items() if each.digest}):
         changed = [period for period, digest in waiting.items() if digests.get(period) != digest]
         # Rows may have moved between the periods of one file, which must not be published apart.
