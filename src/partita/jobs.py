@@ -129,7 +129,7 @@ class FetchJob:
     captured: tuple[Delivery, ...] = ()
     """For `capture: changes`: each period's delivery so far, oldest first, unless it was given up."""
     dated: tuple[Part, ...] = ()
-    """For `capture: changes`: the parts of other periods that were read by their dates, before it was set."""
+    """For `capture: changes`: what a database gave for other periods by their dates, before it was set."""
     given_up: tuple[Period, ...] = ()
     """For `capture: changes`: the periods whose newest capture will never be published, oldest first."""
     keys: tuple[tuple[str, ...], ...] = ()

@@ -131,3 +131,20 @@ def test_a_new_row_does_not_bring_a_rejected_first_capture_back(prices):
 
     next_day(prices, f"12{others}\n20,5")
     assert prices.query("select price from history where id = 1") == [(12,)]
+
+
+def test_a_row_that_is_only_touched_keeps_its_rejected_value_out(project):
+    columns = {"id": "int", "price": "int", "updated_at": "timestamp"}
+    project.configure(
+        start="2025-01-01",
+        sources={"prices": {"path": "prices.csv", "capture": "snapshot", "columns": columns}},
+        models={"history": {"kind": "scd2", "from": "prices", "key": "id", "feed": "snapshot"}},
+    )
+    for day, price in enumerate((10, 999, 999, 12), 1):
+        project.write("prices.csv", f"id,price,updated_at\n1,{price},2025-01-0{day} 01:00\n")
+        project.now = datetime(2025, 1, day + 1, 6, tzinfo=UTC)
+        project.run()
+        if day == 2:
+            project.rollback()
+
+    assert project.query(PRICES) == [(10,), (12,)]

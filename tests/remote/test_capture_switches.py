@@ -1,4 +1,7 @@
-"""An scd2 over a source that goes from one way of being read to another."""
+"""A source that goes from one way of being read to another."""
+
+from datetime import UTC, datetime
+from functools import partial
 
 import pytest
 
@@ -74,3 +77,58 @@ def test_dated_lists_of_all_keys_still_close_them_once_snapshots_are_captured(pr
 
     spans = "select id, day(valid_from), day(valid_to) from history order by all"
     assert project.query(spans) == [(1, 1, 31), (2, 1, 31), (3, 1, 2)]
+
+
+def test_days_of_a_bounded_query_are_restated_once_snapshots_are_captured(project, sqlite):
+    query = "select * from sales where sold >= :start and sold < :end"
+    sales = Sales(project, sqlite, capture=None, cursor=None, query=query)
+    sales.declare(capture="snapshot", query="select * from sales")
+
+    assert not project.reprocess()["failed"]
+    assert set(project.states().values()) <= {"current", "skipped"}
+    assert project.query("select n from revenue") == [(70,)]
+
+
+COLUMNS = {"id": "int", "n": "int"}
+
+
+def declare(project, day, source, models=None):
+    project.configure(start="2025-05-01", sources={"sales": {"columns": COLUMNS} | source}, models=models or {})
+    project.now = datetime(2025, 5, day + 1, 6, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("feed", "second", "closed_on"), [("changes", "4,4", 3), ("snapshot", "1,1\n2,2\n4,4", 2)], ids=["changes", "lists"]
+)
+def test_daily_files_keep_their_meaning_once_snapshots_are_captured(project, feed, second, closed_on):
+    history = {"kind": "scd2", "from": "sales", "key": "id", "feed": feed}
+    declare(project, 2, {"path": "{date}.csv"}, {"history": history})
+    project.write("2025-05-01.csv", "id,n\n1,1\n2,2\n3,3\n")
+    project.write("2025-05-02.csv", f"id,n\n{second}\n")
+    project.run()
+    declare(project, 3, {"path": "all.csv", "capture": "snapshot"}, {"history": history | {"feed": "snapshot"}})
+    project.write("all.csv", "id,n\n1,1\n2,2\n4,4\n")
+
+    for command in (project.run, partial(project.reprocess, full_refresh=True)):
+        assert not command()["failed"]
+        spans = project.query("select id, day(valid_from), day(valid_to) from history order by all")
+        assert spans == [(1, 1, 31), (2, 1, 31), (3, 1, closed_on), (4, 2, 31)]
+
+
+@pytest.mark.parametrize(("first_row", "is_repeated"), [("1,1", True), ("0,1", False)])
+def test_a_first_capture_does_not_count_the_rows_of_daily_files_again(project, sqlite, first_row, is_repeated):
+    total = "select sum(n) from sales"
+    declare(project, 1, {"path": "{date}.csv"})
+    project.write("2025-05-01.csv", f"id,n\n{first_row}\n")
+    project.run()
+    sqlite.run("create table sales (id int, n int); insert into sales values (1, 1), (2, 20)")
+    source = {"database": sqlite.url, "table": "sales", "capture": "changes", "cursor": "id"}
+
+    for keys in ({}, {"start": "2025-05-02"}):
+        declare(project, 2, source | keys)
+        assert ("would count twice" in str(project.run()["failed"])) == is_repeated
+        assert project.query(total) == [(1 if is_repeated else 22,)]
+
+    project.reprocess()
+    assert not project.run()["failed"]
+    assert project.query(total) == [(21,)]

@@ -1,4 +1,4 @@
-"""Columns that are named like an id, or like the time of an export."""
+"""Columns that are named like an id, or like the time of an export or an edit."""
 
 import re
 
@@ -10,6 +10,7 @@ EVENT_ID = re.compile(r"(order|invoice|transaction|payment|receipt|booking|event
 EXPORT_TIME = re.compile(
     r"(?i)(^|[_ ])(export|extract|generat|load|ingest|sync|fetch|scrap)(ed|e|ion)?[_ ]?(at|on|time(stamp)?|ts|date)$"
 )
+EDIT_TIME = re.compile(r"(?i)(^|[_ ])(last)?(updated?|modified|changed|edited)([_ ]?(at|on|time(stamp)?|ts|date))?$")
 
 
 def is_event_id(name: str) -> bool:

@@ -28,6 +28,11 @@ class Part(NamedTuple):
     changed_by: tuple[str, ...] = ()
     """In a `SEEN` part, the key by which the capture has a second state of a filed row, if it has one."""
 
+    @property
+    def is_from_a_database(self) -> bool:
+        """Only such a part holds just its own period's rows, whatever the `date_column`."""
+        return self.location.partition(" ")[0] in ("table", "query")
+
 
 @dataclass(frozen=True)
 class Delivery:

@@ -156,6 +156,8 @@ class TableSnapshot:
     closed_through: date | None = None
     late_deliveries: frozenset[int] = frozenset()
     """The ids of those that came while their period was closed."""
+    uncaptured: frozenset[int] = frozenset()
+    """Of a source with `capture`, the ids of the deliveries from before it was set."""
 
     @property
     def delivered(self) -> Mapping[PartitionKey, Delivery | StoredDelivery]:

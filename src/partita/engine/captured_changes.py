@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
-from partita.core.build import Build, Input
+from partita.core.build import Input
 from partita.core.delivery import StoredDelivery
 from partita.core.errors import PartitaError
 from partita.core.period import Period
-from partita.engine.row_sets import RowSets
+from partita.engine.row_sets import RowSets, shared_columns
 from partita.pipeline.spec import Table, reach
 from partita.pipeline.state_readers import state_readers
 from partita.planning.state import State
@@ -44,12 +44,13 @@ def double_count(model: Table, state: State) -> PartitaError | None:
 def with_changes_marked(history: Table, feed: Input, state: State, context: ExecutionContext) -> Input:
     """A period that was captured as changes lists only some keys, though earlier or later ones list all.
 
-    So may one that was read by a `date_column` before the source was captured."""
+    So may one that was read by its date before the source was captured."""
     if feed.grain is None:
         return feed
     captures = _captures_behind(history, state, _keeps_periods_apart)
     sources = [table for table in captures if table.source and table.source.capture == "snapshot"]
-    dated = _periods(feed, sources, state, lambda each: bool(each.settings.cut))
+    uncaptured = {each for table in sources for each in state.table(table.name).uncaptured}
+    dated = _periods(feed, sources, state, lambda each: each.id in uncaptured or bool(each.settings.cut))
     for table in _captures_behind(history, state, _passes_one_period_on):
         if table.source and table.source.capture == "changes":
             _require_a_full_list(table, state)
@@ -74,16 +75,12 @@ def _list_all_keys(history: Table, feed: Input, dated: Collection[Period], conte
     last = earlier.pop()
     with open_session(context) as session:
         # In a busy table, most keys are among any day's changes. Its unchanged rows are not.
-        for names in (_column_names(last) & _column_names(snapshot), history.model.key):
+        for names in (shared_columns(last, snapshot), history.model.key):
             rows = RowSets(names, session)
             lasting = f"{rows.stored(earlier)} INTERSECT {rows.stored([snapshot])}"
             if count := session.count(lasting):
                 return 2 * session.count(f"{lasting} INTERSECT {rows.stored([last])}") > count
     return False
-
-
-def _column_names(build: Build) -> set[str]:
-    return {column.name.lower() for column in build.file.columns}
 
 
 def _periods(feed: Input, sources: list[Table], state: State, is_such: Callable[[StoredDelivery], bool]) -> set[Period]:

@@ -5,24 +5,22 @@ from functools import cached_property
 
 from partita.core.build import Build, BuildFile
 from partita.core.checks import HAS_NO_COPIES, HAS_ROWS, IS_NOT_CUT_SHORT, CheckResult
-from partita.core.delivery import FetchSettings
-from partita.core.errors import PartitaError
 from partita.core.partition import Partition
 from partita.core.period import PartitionKey
 from partita.core.snapshot import Head, Stage
 from partita.engine.builder import Builder, new_builds
 from partita.engine.executor import LIGHT_WORK_PER_JOB, chunks
+from partita.engine.first_capture import refuse_recaptured_rows
 from partita.engine.log import RunLog
 from partita.engine.mark_clashes import refuse_mark_clashes
 from partita.engine.moved_rows import refuse_moved_rows
 from partita.engine.overwritten_files import with_only_late_rows
 from partita.engine.repeated_rows import RepeatedRows
 from partita.engine.resent_files import ResentFiles
-from partita.engine.shifted_periods import refuse_shifted_periods
+from partita.engine.shifted_periods import refuse_shifted_periods, require_same_sorting
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
-from partita.pipeline.versions import edited_settings
 from partita.planning.scope import Scope
 from partita.planning.status import PartitionStatus
 from partita.transforms.date_joins import is_only_looked_up
@@ -39,21 +37,8 @@ class SourceBuilder(Builder):
     def spec(self, period: PartitionKey, status: PartitionStatus, incremental: bool) -> BuildSpec:
         stored = status.inputs.delivery
         assert stored is not None
-        if settings := self._resorting_edit(stored.settings):
-            command = "run" if self.source.is_watched else "backfill --start FIRST --end LAST"
-            raise PartitaError(
-                f"its kept rows were sorted into {self.source.every}s under another {settings}",
-                f"A rebuild from them could lose rows. Read the source again with `partita {command}`.",
-            )
+        require_same_sorting(self.table, stored, status.published)
         return BuildSpec(period, stored.as_delivery(), published=status.published and status.published.file)
-
-    def _resorting_edit(self, kept: FetchSettings) -> str:
-        if kept.cut != self.table.fetch_settings.cut:
-            return "`timezone`, `date_column` or `date_format`"
-        # A period's delivery lists only the pages that had records for it.
-        has_some_pages = self.source.date_column and self.source.paging and not self.source.paging.none
-        is_edited = has_some_pages and "records" in edited_settings(kept.query, self.table.fetch_settings.query)
-        return "`records`" if is_edited and not self.source.capture else ""
 
     def spec_to_reproduce(self, build: Build, status: PartitionStatus) -> BuildSpec | None:
         stored = self.state.table(self.table.name).deliveries.behind(build)
@@ -187,7 +172,7 @@ class SourceBuilder(Builder):
         snapshot = self.state.table(self.table.name)
         clashes = refuse_mark_clashes(snapshot, heads)
         if self.source.capture:
-            return clashes
+            return clashes | refuse_recaptured_rows(self.table, self.state, heads, self.context)
         passed = {period: build for period, build in new_builds(snapshot, heads).items() if period not in clashes}
         withdrawn = {period for period, head in heads.items() if head.latest is None}
         before = self.state.statuses(self.table.name)

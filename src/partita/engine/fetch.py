@@ -103,11 +103,12 @@ def _with_captures(
     lost = given_up(table.source, snapshot)
     found = (snapshot.published_delivery(key) if key in lost else newest[key] for key in in_order(newest))
     kept = [each for each in found if each]
+    dated = (part for each in kept if each.settings.cut and each.period not in periods for part in each.parts)
     readers = (pipeline.tables[name] for name in sorted(pipeline.dependants([table.name])))
     return replace(
         job,
         captured=tuple(each.as_delivery() for each in kept),
-        dated=tuple(part for each in kept if each.settings.cut and each.period not in periods for part in each.parts),
+        dated=tuple(part for part in dated if part.is_from_a_database),
         given_up=lost,
         start=max(pipeline.start, table.source.start or pipeline.start),
         keys=tuple(dict.fromkeys(each.model.key for each in readers if each.is_keyed)),

@@ -4,7 +4,7 @@ from dataclasses import replace
 from statistics import median
 
 from partita.core.build import Build, BuildFile
-from partita.core.column_names import EXPORT_TIME
+from partita.core.column_names import EDIT_TIME, EXPORT_TIME
 from partita.core.delivery import StoredDelivery
 from partita.core.snapshot import TableSnapshot
 from partita.engine.row_sets import IdSets, RowSets, candidate_keys, read_again
@@ -165,14 +165,14 @@ class _Comparison:
         return self._files[0] is not None and not values.exists(f"{good} UNION ALL {bad}")
 
     def _is_stamp(self, name: str) -> bool:
-        """The cursor, or the time of the export: named so, or a timestamp that all of a delivery's rows share."""
+        """The cursor, or the time of an edit or export: named so, or a timestamp that a delivery's rows share."""
         kind = self._source.columns[name].type
         keys = (each for key in candidate_keys(self._source) for each in key)
         if name == self._source.cursor and name not in (self._source.date_column, *keys):
             return True
         if name == self._source.date_column or not kind.startswith(("TIMESTAMP", "DATE", "VARCHAR")):
             return False
-        if EXPORT_TIME.search(name):
+        if EXPORT_TIME.search(name) or EDIT_TIME.search(name):
             return True
         if not (self._files[0] and kind.startswith("TIMESTAMP")):
             return False

@@ -73,6 +73,10 @@ class _KeySets(IdSets):
         return self.exists(f"SELECT 1 FROM ({keys}) HAVING 2 * sum(copies) FILTER (copies > 1) >= sum(copies)")
 
 
+def shared_columns(*builds: Build) -> set[str]:
+    return set.intersection(*({column.name.lower() for column in build.file.columns} for build in builds))
+
+
 def undated_columns(source: SourceSettings) -> list[str]:
     """The date is what a move changes."""
     return [name for name in source.columns if name != source.date_column]

@@ -168,6 +168,15 @@ class Registry:
                 history.setdefault(delivery.period, []).append(delivery)
         return history
 
+    def uncaptured_deliveries(self, table: str) -> frozenset[int]:
+        """The ids of those that were built while the source had no `capture`."""
+        versions = [
+            label for label, each in self.definitions(table).items() if "capture" not in json.loads(each.settings)
+        ]
+        query = select(BUILD.c.delivery_id).filter_by(pipeline=self.pipeline, table_name=table).distinct()
+        with self.database.reading() as connection:
+            return frozenset(connection.scalars(query.where(BUILD.c.version.in_(versions))) if versions else ())
+
     def reprocessed_digests(self, table: str) -> set[tuple[PartitionKey, str]]:
         """Those that a `reprocess` has read, on main or any branch."""
         runs = select(RUN.c.run_id).filter_by(pipeline=self.pipeline, command="reprocess")

@@ -44,6 +44,9 @@ def main_state(workspace: Workspace, scope: Scope, as_of: int | None = None) -> 
     tables = {
         name: replace(each, rejected_version=rejected.get(public_name(name))) for name, each in snapshot.tables.items()
     }
+    for name, table in pipeline.tables.items():
+        if table.source and table.source.capture:
+            tables[name] = replace(tables[name], uncaptured=workspace.registry.uncaptured_deliveries(name))
     if scope.is_branch:
         tables = {name: replace(each, closed_through=None) for name, each in tables.items()}
     state = State(pipeline, replace(snapshot, tables=tables), scope.calendar)

@@ -99,16 +99,7 @@ class Changes:
     def compare(
         self, answers: Sequence[Rows], session: DuckDBSession, unsent: int | None, asking: Asking | None = None
     ) -> FiledRows:
-        # Only a database's part holds just its own period's rows.
-        earlier = [part for part in self.job.dated if part.location.partition(" ")[0] in ("table", "query")]
-        others = [part for part in self.job.dated if part.format == "parquet" and part not in earlier]
-        is_first = not (self._earlier or self._so_far.parts or self.job.keys)
-        if others and is_first and FiledRows(self.job, session, [*dict.fromkeys(others)], [], answers, None).repeats:
-            raise PartitaError(
-                "the first capture has rows that were read by their dates before, and they would count twice",
-                f"Set the source's `start` to {self.period.first_day}. Then `partita reprocess` drops earlier days.",
-            )
-        earlier += [part for each in self._earlier for part in _rows_of(each)]
+        earlier = [*self.job.dated, *(part for each in self._earlier for part in _rows_of(each))]
         return FiledRows(self.job, session, earlier, _rows_of(self._so_far), answers, unsent, asking)
 
     def deliver(self, filed: FiledRows, session: DuckDBSession, label: str = "", notes: str = "") -> Delivery:

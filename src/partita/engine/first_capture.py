@@ -1,0 +1,48 @@
+"""A first capture of changes takes every row, also those that were read by their dates before `capture` was set."""
+
+from collections.abc import Mapping
+
+from partita.core.build import Build
+from partita.core.period import PartitionKey
+from partita.core.snapshot import Head
+from partita.engine.builder import new_builds
+from partita.engine.row_sets import RowSets, shared_columns
+from partita.pipeline.spec import PipelineSpec, Table
+from partita.pipeline.state_readers import state_readers
+from partita.planning.state import State
+from partita.storage.session import ExecutionContext, open_session
+
+
+def refuse_recaptured_rows(
+    table: Table, state: State, heads: Mapping[PartitionKey, Head], context: ExecutionContext
+) -> dict[PartitionKey, str]:
+    source, snapshot = table.source, state.table(table.name)
+    if not (source and source.cursor and snapshot.uncaptured) or source.allow_duplicates:
+        return {}
+    new = new_builds(snapshot, heads)
+    captures: dict[PartitionKey, Build] = {}
+    dated: list[Build] = []
+    for period, head in {**snapshot.heads, **heads}.items():
+        if not (head.latest and head.latest.file.rows and (kept := snapshot.deliveries.behind(head.latest))):
+            continue
+        if kept.holds_only_changes:
+            captures[period] = head.latest
+        # A database's rows count as captured, so one that comes again is a further copy.
+        elif kept.id in snapshot.uncaptured and not (kept.settings.cut and kept.parts[0].is_from_a_database):
+            dated.append(head.latest)
+    first = min(filter(None, captures), default=None)
+    if not (dated and first and first in new) or _is_read_by_key(table.name, source.cursor, state.pipeline):
+        return {}
+    with open_session(context) as session:
+        rows = RowSets(shared_columns(new[first], *dated), session)
+        if not rows.exists(f"{rows.stored([new[first]])} INTERSECT {rows.stored(dated)}"):
+            return {}
+    return {
+        first: "the first capture has rows that were read by their dates before, and they would count twice\n"
+        f"  Set the source's `start` to {first.first_day}, drop earlier days with `partita reprocess`, and run again."
+    }
+
+
+def _is_read_by_key(name: str, cursor: str, pipeline: PipelineSpec) -> bool:
+    is_keyed = any(pipeline.tables[each].is_keyed for each in pipeline.dependants([name]))
+    return is_keyed and not state_readers(pipeline, name, cursor).summing
