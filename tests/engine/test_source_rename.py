@@ -56,3 +56,32 @@ def test_a_source_with_all_its_files_or_with_other_ones_takes_its_place(shop, fo
 
     assert not shop.run()["failed"]
     assert shop.query("select n from total") == [(total,)]
+
+
+@pytest.mark.parametrize(("source", "pipeline"), [("orders", "test"), ("sales", "other")])
+def test_a_new_name_does_not_bring_back_a_delivery_that_was_rolled_back(shop, source, pipeline):
+    shop.write("in/2025-05-01.csv", "n\n999\n")
+    shop.run()
+    shop.rollback()
+    define(shop, source)
+    shop.configure(name=pipeline)
+
+    with pytest.raises(PartitaError, match=r"a rollback holds: sales.2025-05-01"):
+        shop.run()
+
+    shop.write("in/2025-05-01.csv", "n\n2\n")
+    shop.run()
+    assert shop.query("select n from total") == [(7,)]
+
+
+def test_a_new_name_does_not_bring_back_an_answer_that_was_rolled_back(project):
+    source = {"python": "feed:fetch", "columns": {"n": "int"}}
+    project.configure(start="2025-05-01", end="2025-05-01", sources={"sales": source})
+    for n in 1, 999:
+        project.write("feed.py", f"def fetch(day):\n    return [dict(n={n})]")
+        project.run("2025-05-01")
+    project.rollback()
+    project.configure(sources={"orders": source})
+
+    with pytest.raises(PartitaError, match=r"a rollback holds: sales.2025-05-01"):
+        project.run()

@@ -13,7 +13,7 @@ from partita.core.location import Location
 from partita.core.partition import Partition, describe_all
 from partita.core.period import PartitionKey, in_order
 from partita.core.request import Request
-from partita.core.snapshot import TableSnapshot
+from partita.core.snapshot import Scan, Stage, TableSnapshot
 from partita.pipeline.spec import Table
 from partita.planning.deliveries import DeliveryReader
 from partita.planning.published_code import code_in
@@ -38,14 +38,14 @@ class _Renamed(NamedTuple):
     cause: str
     remedy: str
 
-    def refuse(self, what: str, lost: Sequence[PartitionKey]) -> None:
+    def refuse(self, what: str, lost: Sequence[PartitionKey], or_else: str = "") -> None:
         if lost:
             partitions = describe_all([Partition(self.old, period) for period in lost])
-            raise PartitaError(f"{self.cause} has {what}: {partitions}", self.remedy)
+            raise PartitaError(f"{self.cause} has {what}: {partitions}", self.remedy + or_else)
 
 
 class Renames:
-    """Refuses a new name whose tables would be built without what cannot be read again."""
+    """Refuses a new name whose tables would lack what cannot be read again, or take what a rollback rejected."""
 
     def __init__(self, location: Location, registry: Registry, store: Store, code: ChosenCode) -> None:
         self._location, self._registry, self._store, self._code = location, registry, store, code
@@ -64,6 +64,7 @@ class Renames:
                 each.refuse("captures that cannot be made again", in_order(each.history.published()))
             else:
                 each.refuse("rows whose files are gone", self._cleared_away(each, request))
+                each.refuse("deliveries that a rollback holds", self._held(each), " Or correct those deliveries first.")
 
     def require_answers(self, fetched: State) -> None:
         """Only its answers show that a database, API or function has dropped its past."""
@@ -111,12 +112,8 @@ class Renames:
     def _cleared_away(self, renamed: _Renamed, request: Request) -> list[PartitionKey]:
         """The periods that would count as vanished had the name stayed. None do if these are other files altogether."""
         pipeline, new, history = self._code.pipeline, renamed.new, renamed.history
-        if not (new.source and new.source.path and (periods := in_order(history.published()))):
-            return []
-        try:
-            scan = scan_source(new, pipeline.folder, pipeline.timezone, self._location.state_folder / "cache", periods)
-        except PartitaError:
-            # The run reports that, and reads nothing.
+        periods = in_order(history.published())
+        if not (new.source and new.source.path and periods and (scan := self._scan(new, periods))):
             return []
         known = [part for each in history.deliveries.newest.values() for part in each.parts]
         found = {part.sha256 for each in (scan.deliveries or {}).values() for part in each.parts}
@@ -125,6 +122,31 @@ class Renames:
             return []
         reader = DeliveryReader(new.source, replace(history, scan=scan), scope_of(pipeline, request).calendar[new.name])
         return [period for period in periods if reader.read(period).has_vanished]
+
+    def _held(self, renamed: _Renamed) -> list[PartitionKey]:
+        """A database, API or function is taken to give its last answer again, if it is asked the same."""
+        new, history = renamed.new, renamed.history
+        periods = in_order([period for period, head in history.heads.items() if head.rejected_deliveries])
+        if periods and new.source and new.source.path:
+            found = (self._scan(new, periods) or Scan()).deliveries or {}
+            digests = {period: each.digest for period, each in found.items()}
+        else:
+            answers = history.deliveries.newest
+            digests = {period: each.digest for period, each in answers.items() if each.settings == new.fetch_settings}
+        return [
+            period
+            for period in periods
+            if (digest := digests.get(period))
+            and (digest in history.head(period).rejected_deliveries or history.is_withheld(period, Stage.HOLD, digest))
+        ]
+
+    def _scan(self, source: Table, periods: Sequence[PartitionKey]) -> Scan | None:
+        folder, zone = self._code.pipeline.folder, self._code.pipeline.timezone
+        try:
+            return scan_source(source, folder, zone, self._location.state_folder / "cache", periods)
+        except PartitaError:
+            # The run reports that, and reads nothing.
+            return None
 
 
 def _takes_place(new: Table, old: Table) -> bool:
