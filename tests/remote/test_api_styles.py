@@ -35,6 +35,12 @@ def test_an_offset_steps_by_the_records_that_came(project, api, query, first):
     assert ids_of(orders(project, api, "/{date}" + query, paging={"offset": "skip"})) == IDS
 
 
+def test_an_offset_may_be_rounded_down_to_a_page(project, api):
+    api.answer = lambda asked: page([*range(6)][int(asked.query["skip"]) // 3 * 3 :][:3])
+
+    assert ids_of(orders(project, api, paging={"offset": "skip"})) == list(range(6))
+
+
 def test_an_offset_past_a_stated_total_may_be_refused(project, api):
     api.script(page([1, 2], total=3), page([3], total=3), Answer(status=416))
 
@@ -45,10 +51,12 @@ def test_an_offset_past_a_stated_total_may_be_refused(project, api):
     ("serve", "cause"),
     [
         (lambda skip: IDS[2 * skip :][:2], "gives records that no page had"),
+        (lambda skip: IDS[2 * max(skip - 1, 0) :][:2], "skip=3 gives records that no page had"),
+        (lambda skip: IDS[3 * max(skip - 1, 0) :][:3], "skip=2 gives records that no page had"),
         (lambda skip: IDS[max(skip - 1, 0) :][:2], "overlap"),
         (lambda skip: IDS[:2], "loops"),
     ],
-    ids=["it counts pages", "it counts from 1", "it is ignored"],
+    ids=["it counts pages", "pages of two from 1", "pages of three from 1", "it counts from 1", "it is ignored"],
 )
 def test_an_offset_that_is_something_else_fails_the_day(project, api, serve, cause):
     api.answer = lambda asked: page(serve(int(asked.query["skip"])))

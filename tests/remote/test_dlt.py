@@ -306,6 +306,12 @@ def test_an_offset_that_steps_past_the_end_loses_no_records(project, api, limit,
         assert "passes over some" in refusal(feed.one(DAY))
 
 
+def test_an_offset_that_counts_pages_from_one_fails(project, api):
+    api.answer = lambda asked: page(*range(5)[2 * max(int(asked.query["offset"]) - 1, 0) :][:2])
+
+    assert "passes over some" in refusal(Feed(project, **rest_api(project, api, OFFSET)).one(DAY))
+
+
 def test_an_api_may_refuse_the_second_offset(project, api):
     api.script(page(1), page(), Answer({"error": "not a multiple of the limit"}, 400))
 

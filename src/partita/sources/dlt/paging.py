@@ -21,6 +21,7 @@ from partita.sources.formats.headers import loose
 from partita.sources.http.client import Reply
 from partita.sources.http.completeness import PagesRead
 from partita.sources.http.more_pages import Signs
+from partita.sources.http.overlaps import trial_steps
 from partita.sources.http.pages import Page
 
 _WILDCARD = re.compile(r"\.?\[(?!['\"])|\.\*")
@@ -79,22 +80,26 @@ class PageCheck:
         if (is_capped or paginator.has_next_page) and not signs.is_last_page():
             raise PartitaError("the paging stopped before a page showed that it was the last", _REMEDY)
 
-    def second_offset(self) -> OffsetPaginator | None:
-        """A paginator that starts one record later, if only that can show that the offsets passed over none."""
+    def trial_offsets(self) -> Iterator[OffsetPaginator]:
+        """Paginators that start a little later, if only they can show that the offsets passed over none."""
         paginator = self._last and self._last[2]
         if not isinstance(paginator, OffsetPaginator) or self._source.paging or self._read.is_count_confirmed:
-            return None
-        second = copy.copy(paginator)
-        second.current_value = second.initial_value = paginator.initial_value + 1
-        return second if self._read.records else None
+            return
+        for step in trial_steps(paginator.value_step) if self._read.records else ():
+            later = copy.copy(paginator)
+            later.current_value = later.initial_value = paginator.initial_value + step
+            yield later
 
-    def check_second_offset(self, data: PageData[Any], document: Any) -> None:
-        if not self._read.overlaps.has_all_of(_page_of(document, list(data))):
+    def check_trial(self, data: PageData[Any], document: Any) -> bool:
+        """Whether it has settled the matter, which the first page over again does not."""
+        page = _page_of(document, list(data))
+        if not self._read.overlaps.has_all_of(page):
             raise PartitaError(
-                "the second offset gives records that no page had, so the paginator passes over some",
+                "an offset between two pages gives records that no page had, so the paginator passes over some",
                 "Lower its `limit` to what the API serves, or use `page_number` if the offset counts pages. "
                 "For a false alarm, set `paging: none` on the source.",
             )
+        return not self._read.overlaps.starts_as_first(page)
 
     def _check_is_empty(self, document: Any) -> None:
         """dlt gives no records for a reply that lacks their list, as an error does."""

@@ -140,10 +140,11 @@ class Replies:
                 check.add(page, _document(response))
                 yield page
             check.finish()
-            if second := check.second_offset():
-                given["paginator"] = second
-                if trial := self._first_page(_PAGINATE(*call.args, **call.kwargs)):
-                    check.check_second_offset(trial, _document(trial.response))
+            for later in check.trial_offsets():
+                given["paginator"] = later
+                trial = self._first_page(_PAGINATE(*call.args, **call.kwargs))
+                if not trial or check.check_trial(trial, _document(trial.response)):
+                    break
         except PartitaError as error:
             where = error.where or (shown_url(response.url) if response is not None else "")
             self._faults[check] = type(error)(error.cause, error.remedy, where)

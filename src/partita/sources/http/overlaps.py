@@ -67,6 +67,13 @@ class Overlaps:
     def has_all_of(self, page: Page) -> bool:
         return bool(np.isin(shortened(page.hashes), self._all()).all()) or self._has_ids_of(page)
 
+    def starts_as_first(self, page: Page) -> bool:
+        if not (page.records and self._pages):
+            return False
+        record = _unwrapped(page.records[0])
+        has_key = self._has_keys and isinstance(record, dict) and self._keys_of([record])[0] == self._keys[0][0]
+        return bool(has_key or shortened(page.hashes[:1])[0] == self._pages[0][0])
+
     def _has_ids_of(self, page: Page) -> bool:
         """A record may differ each time that it is served, as by a signed link."""
         records = list(map(_unwrapped, page.records))
@@ -94,6 +101,14 @@ class Overlaps:
 
     def _all(self) -> Hashes:
         return np.concatenate([shortened([]), *self._pages])
+
+
+def trial_steps(page_size: int) -> tuple[int, int]:
+    """How far past the first offset to ask, to see that it counts records and not pages.
+
+    An API that counts pages from 1 may take 0 for 1. The second step is for that, and falls on no page that was read.
+    """
+    return 1, 3 if page_size == 2 else 2
 
 
 def _unwrapped(record: Any) -> Any:

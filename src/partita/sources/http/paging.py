@@ -14,6 +14,7 @@ from partita.sources.http.client import Client, Refused, Reply, resolve
 from partita.sources.http.completeness import CHECK_PAGING, PagesRead
 from partita.sources.http.inner_pages import check_inner_pages
 from partita.sources.http.more_pages import Signs
+from partita.sources.http.overlaps import trial_steps
 from partita.sources.http.pages import ABSENT, Page
 from partita.sources.http.queries import Query
 from partita.sources.http.reply_formats import open_page
@@ -163,26 +164,31 @@ class Walk:
         """An API that counts from 1 refuses page 0, leaves it empty, or gives records of its other pages."""
         name = self._counter
         remedy = f"Put the first page in the url: {name}=0 if the API counts from 0, or else {name}=1."
-        if self._has_unread_records(0, "whether there is a page 0", remedy):
+        page = self._trial_page(0, "whether there is a page 0", remedy)
+        if page is not None and not self.read.overlaps.has_all_of(page):
             raise PartitaError("`paging` started at page 1, but page 0 has other records", remedy)
 
     def _check_counts_records(self) -> None:
         """Some APIs call a page's number an offset. Stepping by records would pass over whole pages of theirs."""
-        name, second = self._counter, self._first_number + 1
+        name = self._counter
         remedy = f"If {name} counts pages, write `paging: {{page: {name}}}`. If not, set `total`."
-        if self._has_unread_records(second, f"for {name}={second}", remedy):
-            raise PartitaError(f"{name}={second} gives records that no page had", remedy)
+        for offset in (self._first_number + step for step in trial_steps(self._first_page_size)):
+            page = self._trial_page(offset, f"for {name}={offset}", remedy)
+            if page is not None and not self.read.overlaps.has_all_of(page):
+                raise PartitaError(f"{name}={offset} gives records that no page had", remedy)
+            if page is None or not self.read.overlaps.starts_as_first(page):
+                return
 
-    def _has_unread_records(self, number: int, question: str, remedy: str) -> bool:
+    def _trial_page(self, number: int, question: str, remedy: str) -> Page | None:
         reply = self._client.ask_doubtful(self._home.with_parameter(self._counter, number), self._home.url)
         if reply is not None and reply.status in _NO_VERDICT:
             raise PartitaError(f"asked {question}, {self._client.describe(reply)}", remedy)
         if reply is None or not httpx.codes.is_success(reply.status):
-            return False
+            return None
         try:
-            return not self.read.overlaps.has_all_of(open_page(reply, self._source))
+            return open_page(reply, self._source)
         except ValueError:
-            return False
+            return None
 
     def _next(self, asked: Query, reply: Reply, page: Page, signs: Signs) -> Query | None:
         if self._counter:
