@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -9,7 +10,7 @@ from sqlglot import exp
 from partita.core.grain import Grain
 from partita.pipeline.lengths import LENGTHS, Length, coarsest, grain_of, last_start, read_length
 from partita.pipeline.sql_scopes import PARTITION, Scope
-from partita.pipeline.sql_values import Condition, Value, count_days, split_conditions
+from partita.pipeline.sql_values import Condition, Less, Value, count_days, split_conditions
 
 ACCUMULATIONS = (exp.Sum, exp.Count, exp.Avg)
 CALENDAR_UNITS = (Grain.WEEK, Grain.MONTH, Grain.QUARTER, Grain.YEAR)
@@ -149,10 +150,20 @@ def _truncation(node: exp.Expr) -> Grain | None:
 
 
 def filters_of(scope: Scope) -> Iterator[Filter]:
+    for (low, high, is_strict), node in _bounds_on_rows(scope):
+        if low.is_build_day and not high.is_build_day and not _since_start(scope, low, high):
+            yield Filter(high, _reach(scope, low, high, is_strict), node)
+
+
+def _bounds_on_rows(scope: Scope) -> Iterator[tuple[Less, exp.Expr]]:
     for condition in scope.conditions():
         for low, high, is_strict in scope.bounds(condition):
-            if low.is_build_day and not high.is_build_day and not _since_start(scope, low, high):
-                yield Filter(high, _reach(scope, low, high, is_strict), condition.node)
+            # Dates that are written alike are equal, though their texts may not sort as they do.
+            if isinstance(condition.node, exp.EQ) and low.bucket and high.bucket:
+                low, high = low.bucket.period, high.bucket.period
+            yield Less(low, high, is_strict), condition.node
+    for keys in scope.using(only_inner=True):
+        yield from ((Less(low, high, False), scope.select) for low, high in permutations(keys, 2))
 
 
 def is_time_column(scope: Scope, value: Value) -> bool:

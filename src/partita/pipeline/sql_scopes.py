@@ -164,6 +164,10 @@ class Scope:
         match node:
             case exp.Paren() | exp.Alias():
                 return self.value(node.this)
+            case exp.Subquery(this=exp.Select(expressions=[only]) as select) if (
+                value := Scope(select, self.model, self.models, self.read).value(only)
+            ).is_build_day:
+                return value
             case exp.Placeholder() if node.name.lower() == "date":
                 return Value("$date", type="date", unit=coarsest(self.grain, Grain.DAY))
             case exp.Placeholder():
@@ -213,9 +217,10 @@ class Scope:
         seconds = round(length.size * 86_400) if length else 0
         return Bucket(self.value(time), seconds) if seconds and not 86_400 % seconds else None
 
-    def using(self) -> Iterator[list[Value]]:
+    def using(self, only_inner: bool = False) -> Iterator[list[Value]]:
         """For each name in a USING, the columns that it makes equal."""
-        for name in (each.name.lower() for join in self._joins for each in join.args.get("using") or ()):
+        joins = (join for join in self._joins if not (only_inner and (join.side or join.kind == "ANTI")))
+        for name in (each.name.lower() for join in joins for each in join.args.get("using") or ()):
             yield [value for item in self._items if (value := self._item_column(item, name))]
 
     def output(self, name: str) -> Value | None:
