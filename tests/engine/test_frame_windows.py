@@ -55,6 +55,21 @@ def test_the_first_day_that_lookback_cuts_off_fails_with_the_lookback_that_it_ne
     assert f"lookback: {needed} " in errors[f"out/{DAYS[2]}"]
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "sales[sales.day == date].groupby('day').n.sum().rolling(2, min_periods=1).mean()",
+        "timed[timed.index >= date].rolling('2D').sum()",
+        "daily[daily.day == date].assign(n=lambda today: today.groupby('shop').n.diff())",
+    ],
+)
+def test_a_filter_that_hides_earlier_days_from_a_window_fails(project, rows):
+    errors = run(project, rows, 1)
+
+    assert list(errors) == [f"out/{day}" for day in DAYS[1:]]
+    assert all("runs before the window" in error for error in errors.values())
+
+
 def test_a_total_with_no_start_fails(project):
     errors = run(project, TOTAL.format("sales.day <= date"), 1)
 
@@ -90,6 +105,9 @@ def test_a_window_over_days_needs_a_lookback(project, rows):
         ("dict(day=[date], n=sales[sales.day <= date].n.min())", 1),
         ("total.diff() + total.expanding().max() + total.rolling(2).sum() + timed.rolling('2D').sum().values", 1),
         (f"{CALENDAR}.rolling(2).sum()", 1),
+        ("total.diff()[total.index == date]", 1),
+        ("sales[sales.day == date].assign(n=lambda today: today.groupby('shop').n.diff())", 1),
+        ("daily[daily.day == date].assign(n=lambda today: today.groupby(['shop', 'day']).n.diff())", 1),
         ("daily.sort_values(['day', 'shop']).set_index('day').n.shift(2)", 1),
         ("sales.assign(n=sales.n.rolling(3).sum())", 1),
         ("sales.assign(n=sales.groupby(['day', 'shop']).n.shift(5))", 1),

@@ -116,6 +116,8 @@ def test_every_type_survives_the_round_trip(bench, which):
         ("pd.to_datetime(rows.day) == date", [True, False, False]),
         ("pd.to_datetime(rows.day).dt.date == '2025-05-01'", [True, False, False]),
         ("rows.day.isin(['2025-05-01', pd.Timestamp('2025-05-02')])", [True, True, False]),
+        ("rows.set_index(['day', 'price']).index.isin([('2025-05-01', 1.1)])", [True, False, False]),
+        ("rows.set_index(['day', 'id']).index.isin(['2025-05-02'], level='day')", [False, True, False]),
         ("rows.day.map({'2025-05-01': 'holiday'})", ["holiday", None, None]),
         ("rows.id.isin(rows.query('day == \"2025-05-01\"').id)", [True, False, False]),
         ("rows[:2].apply(lambda row: row.day == '2025-05-01', axis=1)", [True, False, None]),

@@ -22,6 +22,7 @@ from partita.pipeline.lengths import LENGTHS, Length
 from partita.pipeline.python_loader import own_line
 from partita.pipeline.spec import Table
 from partita.storage.session import DuckDBSession
+from partita.transforms.frame_windows import Window, noting_windows
 from partita.transforms.input_dates import dates_its_rows, named_dates
 from partita.transforms.matching import sort_of
 
@@ -41,6 +42,7 @@ class Bound(NamedTuple):
 
 
 _BOUNDS: ContextVar[set[Bound] | None] = ContextVar("bounds", default=None)
+_LIFTED: ContextVar[Bound | None] = ContextVar("lifted", default=None)
 _MOST_BOUNDS = 1_000
 _BY_NEXT_DAY = {"gt": "ge", "le": "lt"}
 
@@ -57,6 +59,13 @@ def note_comparison(operator: str, column: Any, other: object) -> None:
                 operator, value = _BY_NEXT_DAY[operator], value.normalize() + pd.Timedelta(days=1)
             if not (pd.isna(value) or pd.isna(earliest := column.dropna().min())):
                 bounds.add(Bound(where, column.name, operator, value, pd.Timestamp(earliest), type(other) is date))
+
+
+def is_lifted(operator: str, column: Any) -> bool:
+    """Whether a trial lets every row through this comparison."""
+    bound = _LIFTED.get()
+    is_start = operator.strip("_") in ("ge", "gt", "eq")
+    return bound is not None and is_start and column.name == bound.column and own_line() == bound.where
 
 
 @contextmanager
@@ -104,6 +113,25 @@ class FilterCheck:
                     f"this total reaches back to the first {unit}, {sees} the {unit}s before its own",
                     "For a running total, let the model read itself, or make it of kind full. "
                     f"Otherwise give {bound.column} a start that `lookback` covers.",
+                    bound.where,
+                )
+
+    def refuse_hidden_periods(self, bounds: set[Bound], lone: set[Window], own_rows: Callable[[], OwnRows]) -> None:
+        """The `lone` windows had one row in each group. A filter is the cause if they have more without it."""
+        starts = (each for each in bounds if each.operator in ("ge", "gt", "eq") and not each.is_plain)
+        for bound in {each[:2]: each for each in sorted(starts) if not self._periods_back(each)}.values():
+            token = _LIFTED.set(bound)
+            try:
+                with noting_windows(self._table, self._spec, self._zone) as watch:
+                    rows = self._attempt(BuildSpec(self._period, inputs=self._spec.inputs))
+            finally:
+                _LIFTED.reset(token)
+            if any(map(watch.has_company.get, lone)) and rows is not None and own_rows() - rows:
+                unit = self._period.grain
+                raise PartitaError(
+                    f"this filter runs before the window does, and hides the earlier {unit}s that the window needs",
+                    f"Remove the filter, as date_column keeps the {unit}'s rows after the window has run. "
+                    f"If the window is meant for one {unit}, group by the {unit}.",
                     bound.where,
                 )
 

@@ -34,7 +34,7 @@ from partita.transforms.window_replays import FADED_WEIGHT
 from partita.transforms.windows_ahead import WINDOWS_AHEAD
 
 
-class _Window(NamedTuple):
+class Window(NamedTuple):
     where: str
     back: int | pd.Timedelta
     """How many rows before its own it reads, or how far."""
@@ -59,7 +59,10 @@ class _Rows:
 class _Watch:
     def __init__(self, table: Table, spec: BuildSpec, zone: str) -> None:
         assert spec.period is not None
-        self.windows: dict[_Window, _Rows] = {}
+        self.windows: dict[Window, _Rows] = {}
+        self.has_company: dict[Window, bool] = {}
+        """For each window over dates, whether any of its groups had two rows."""
+        self._is_by_day = _is_ordered_by_day(table, spec) if table.model.lookback else False
         self._lookback, self._period, self._zone = table.model.lookback, spec.period, zone
         self.reads_itself = table.reads_itself
         self._seen = max(self._lookback, table.reads_itself)
@@ -70,7 +73,11 @@ class _Watch:
         periods = (self._period.shift(-self._lookback, self._zone), self._period, self._period.shift(1, self._zone))
         return [pd.Timestamp(each.bounds(self._zone)[0].replace(tzinfo=None)) for each in periods]
 
-    def note(self, window: _Window, over: Any, on: object) -> None:
+    def note(self, window: Window, over: Any, on: object) -> None:
+        if self._lookback and window.back and not self.has_company.get(window):
+            values, groups = _values_and_groups(over)
+            if self._is_by_day or self._times(over if values is over else over.obj, on) is not None:
+                self.has_company[window] = len(np.unique(groups)) < len(groups)
         if isinstance(window.back, int) and window.back <= self._seen:
             return
         rows = self.windows.setdefault(window, _Rows())
@@ -170,7 +177,7 @@ def _note(rows: Any, on: object, measure: Callable[[], int | pd.Timedelta]) -> N
     if (watch := _WATCH.get()) and (where := own_line()):
         # What cannot be measured is not refused. A new context keeps the model's rules away from this.
         with suppress(TypeError, ValueError, AttributeError, KeyError):
-            Context().run(watch.note, _Window(where, measure()), rows, on)
+            Context().run(watch.note, Window(where, measure()), rows, on)
 
 
 def _note_ahead(rows: Any, reads: Callable[[int], object], is_centred: bool = False) -> None:
@@ -180,11 +187,11 @@ def _note_ahead(rows: Any, reads: Callable[[int], object], is_centred: bool = Fa
 
 
 @contextmanager
-def noting_windows(table: Table, spec: BuildSpec, zone: str) -> Iterator[dict[_Window, _Rows]]:
+def noting_windows(table: Table, spec: BuildSpec, zone: str) -> Iterator[_Watch]:
     watch = _Watch(table, spec, zone)
     token = _WATCH.set(watch)
     try:
-        yield watch.windows
+        yield watch
     finally:
         _WATCH.reset(token)
 
@@ -192,7 +199,7 @@ def noting_windows(table: Table, spec: BuildSpec, zone: str) -> Iterator[dict[_W
 def refuse_cut_windows(
     table: Table,
     spec: BuildSpec,
-    windows: dict[_Window, _Rows],
+    windows: dict[Window, _Rows],
     attempt: Callable[[BuildSpec], object],
     session: DuckDBSession,
 ) -> None:
@@ -202,7 +209,7 @@ def refuse_cut_windows(
     with noting_windows(table, spec, session.timezone) as longer:
         attempt(BuildSpec(spec.period, inputs=spec.longer_inputs))
     for window, rows in suspects.items():
-        if needed := _find_needed(table, spec, window, rows, longer.get(window, rows)):
+        if needed := _find_needed(table, spec, window, rows, longer.windows.get(window, rows)):
             unit, lookback = table.grain, table.model.lookback
             setting = f"lookback: {needed}" + ("" if table.model.date_column else " and a date_column")
             raise PartitaError(
@@ -213,7 +220,7 @@ def refuse_cut_windows(
             )
 
 
-def _may_be_cut(table: Table, spec: BuildSpec, window: _Window, rows: _Rows, session: DuckDBSession) -> bool:
+def _may_be_cut(table: Table, spec: BuildSpec, window: Window, rows: _Rows, session: DuckDBSession) -> bool:
     if not rows.earlier:
         return (rows.needed or 0) > table.model.lookback or _may_count_periods(table, spec, window, rows)
     # Those rows are a calendar's, unless a delivery brings its own history.
@@ -223,13 +230,15 @@ def _may_be_cut(table: Table, spec: BuildSpec, window: _Window, rows: _Rows, ses
     return is_long and bool(dates) and all(dates_its_rows(seen, name, session) for seen, name in dates)
 
 
-def _may_count_periods(table: Table, spec: BuildSpec, window: _Window, rows: _Rows) -> bool:
+def _may_count_periods(table: Table, spec: BuildSpec, window: Window, rows: _Rows) -> bool:
     """Whether no group has more rows than the model sees periods."""
     if not (isinstance(window.back, int) and rows.most <= table.model.lookback + 1):
         return False
-    if table.model.lookback:
-        return True
     # On a quiet day, so it is with a window over that day's events. Such a model does not order them by their day.
+    return bool(table.model.lookback) or _is_ordered_by_day(table, spec)
+
+
+def _is_ordered_by_day(table: Table, spec: BuildSpec) -> bool:
     assert table.python is not None
     dates = [each for seen in spec.inputs if seen.grain for each in named_dates(table, seen)]
     orders = [ORDERS_BY.format(re.escape(name)) for name, _ in (*dates, PARTITION)]
@@ -237,7 +246,7 @@ def _may_count_periods(table: Table, spec: BuildSpec, window: _Window, rows: _Ro
     return is_by_day and all(type_ == "DATE" for _, type_ in dates)
 
 
-def _find_needed(table: Table, spec: BuildSpec, window: _Window, rows: _Rows, longer: _Rows) -> int | None:
+def _find_needed(table: Table, spec: BuildSpec, window: Window, rows: _Rows, longer: _Rows) -> int | None:
     lookback = table.model.lookback
     has_one_more = rows.most < longer.most <= lookback + 2
     if has_one_more and isinstance(window.back, int) and _may_count_periods(table, spec, window, rows):

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import partial, wraps
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,8 @@ from pandas.core.window import rolling
 from partita.transforms import overflow
 from partita.transforms.computed_integers import note_mapped, note_values
 from partita.transforms.dates import COMPARISONS
-from partita.transforms.frame_filters import note_comparison
+from partita.transforms.frame_filters import is_lifted, note_comparison
+from partita.transforms.frame_versions import watch_versions
 from partita.transforms.frame_windows import note_rolling, note_shift, note_weighted
 from partita.transforms.long_integers import with_exact_integers
 from partita.transforms.matching import as_sort_of, comparable, refuse_mismatch, sort_of, sort_of_value
@@ -79,7 +81,9 @@ _IN_MODEL = ContextVar("in_model", default=False)
 
 def _compare(method: Method, column: Any, /, other: Any, *rest: Any, **options: Any) -> Any:
     note_comparison(method.__name__, column, other)
-    return method(*comparable(column, other), *rest, **options)
+    sides = comparable(column, other)
+    result = method(*sides, *rest, **options)
+    return result | True if is_lifted(method.__name__, column) else watch_versions(method.__name__, *sides, result)
 
 
 def _isin(method: Method, column: Any, /, values: Any, *rest: Any, **options: Any) -> Any:
@@ -88,6 +92,16 @@ def _isin(method: Method, column: Any, /, values: Any, *rest: Any, **options: An
         is_alike = hasattr(given, "dtype") and given.dtype == column.dtype and sort_of(given) == sort_of(column)
         values = given if is_alike else _converted(column, given)
     return method(column, values, *rest, **options)
+
+
+def _isin_levels(method: Method, index: Any, /, values: Any, level: Any = None) -> Any:
+    if level is None and pd.api.types.is_list_like(values):
+        values = values if isinstance(values, pd.MultiIndex) else list(values)
+        if len(values) and all(isinstance(each, tuple) and len(each) == index.nlevels for each in values):
+            given = list(zip(*values, strict=True))
+            converted = [_converted(own, each) for own, each in zip(index.levels, given, strict=True)]
+            values = list(zip(*converted, strict=True)) if any(map(is_not, given, converted)) else values
+    return method(index, values, level)
 
 
 def _converted(column: Any, values: Any) -> Any:
@@ -210,6 +224,7 @@ _RULES: list[tuple[object, str, Method]] = [
     (ArrowTemporalProperties, "to_period", to_period),
     (TimeGrouper, "_set_grouper", bin_times),
     (pd.DataFrame, "isin", _frame_isin),
+    (pd.MultiIndex, "isin", _isin_levels),
     (pd.DataFrame, "round", round_frame),
     (pd.DataFrame, "select_dtypes", select_dtypes),
     (pd.Series, "replace", _replace),

@@ -5,6 +5,7 @@ import decimal
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache, partial
 
 import duckdb
@@ -30,6 +31,7 @@ from partita.transforms.computed_integers import refuse_computed
 from partita.transforms.dates import FrameDate
 from partita.transforms.decimals import EXACT
 from partita.transforms.frame_filters import FilterCheck, OwnRows, noting_bounds
+from partita.transforms.frame_versions import lookups_of, refuse_days_off, watching
 from partita.transforms.frame_windows import noting_windows, refuse_cut_windows
 from partita.transforms.frames import from_frame, to_frame
 from partita.transforms.long_integers import find_long_integers, refuse_rounded
@@ -51,7 +53,7 @@ _DISGUISES = {("TIMESTAMP", "DATE"), ("TIMESTAMP", "TIMESTAMP_NS"), ("VARCHAR", 
 def python_model(table: Table, code: PythonCode, session: DuckDBSession) -> Callable[[BuildSpec], Build]:
     floats = {name.lower() for name, type_ in table.declared_columns if type_ in FLOAT_TYPES}
     call = partial(_call, code, _names_partition(code), _constants(code), floats, session)
-    return partial(write_output, table, run=partial(_run, table, call, session), session=session)
+    return lambda spec: write_output(table, spec, partial(_run, table, call, session, spec), session)
 
 
 def _names_partition(code: PythonCode) -> bool:
@@ -70,18 +72,26 @@ def _constants(code: PythonCode) -> set[object]:
     return {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
 
 
-def _run(table: Table, call: _Call, session: DuckDBSession, spec: BuildSpec) -> tuple[str, Columns]:
-    if not spec.longer_inputs:
+def _run(table: Table, call: _Call, session: DuckDBSession, real: BuildSpec, spec: BuildSpec) -> tuple[str, Columns]:
+    """Any spec but the `real` one is a trial's."""
+    if spec is not real:
         return _select_result(call(spec), spec, session)
-    with noting_windows(table, spec, session.timezone) as windows, noting_bounds() as bounds:
+    may_reach_back = spec.longer_inputs or table.model.lookback
+    with watching(lookups := lookups_of(spec)), ExitStack() as stack:
+        watch = stack.enter_context(noting_windows(table, spec, session.timezone)) if may_reach_back else None
+        bounds = stack.enter_context(noting_bounds()) if watch else set()
         result = call(spec)
     selected = partial(_select_result, result, spec, session)
+    attempt = partial(_attempt, table, call, session)
+    own_rows = cache(partial(_hash_own_rows, table, result, spec, session))
+    refuse_days_off(lookups, spec, lambda: attempt(spec) not in (None, own_rows()), session)
+    if watch and (lone := {window for window, has_company in watch.has_company.items() if not has_company}):
+        FilterCheck(table, spec, attempt, session).refuse_hidden_periods(bounds, lone, own_rows)
     keys = (key for seen in spec.longer_inputs for key in seen.keys)
-    is_doubtful = (windows or bounds) and session.store.is_intact(*keys)
-    if is_doubtful and not (table.reads_itself and carries_history(table, spec, *selected(), session)):
-        attempt = partial(_attempt, table, call, session)
-        refuse_cut_windows(table, spec, windows, attempt, session)
-        own_rows = cache(partial(_hash_own_rows, table, result, spec, session))
+    if not (watch and spec.longer_inputs and (watch.windows or bounds) and session.store.is_intact(*keys)):
+        return selected()
+    if not (table.reads_itself and carries_history(table, spec, *selected(), session)):
+        refuse_cut_windows(table, spec, watch.windows, attempt, session)
         FilterCheck(table, spec, attempt, session).refuse(bounds, own_rows)
     return selected()
 
