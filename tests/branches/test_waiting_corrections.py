@@ -2,6 +2,7 @@
 
 import pytest
 
+from partita.core.errors import PartitaError
 from partita.maintenance.gc import collect
 from tests.support.project import failed
 from tests.support.shop import MAY_1, MAY_2, MAY_3, MAY_4, NOT_NEGATIVE
@@ -121,3 +122,12 @@ def test_what_a_rolling_file_had_left_of_the_day_is_no_correction(project):
 
     assert totals[0] in (([], 4321), ([], 4331))
     assert totals[1:] == [([], 4331)] * 3
+
+
+def test_a_new_name_for_the_pipeline_does_not_lose_the_day(shop):
+    correct_and_clear_away(shop, 11)
+    shop.reopen(MAY_1)
+    shop.configure(name="books")
+
+    with pytest.raises(PartitaError, match=MAY_1):
+        shop.run()

@@ -121,7 +121,9 @@ class Renames:
         if not any(part.sha256 in found or fnmatch(part.location, pattern) for part in known):
             return []
         reader = DeliveryReader(new.source, replace(history, scan=scan), scope_of(pipeline, request).calendar[new.name])
-        return [period for period in periods if reader.read(period).has_vanished]
+        return [
+            period for period in periods if reader.read(period).has_vanished or reader.outlasting_correction(period)
+        ]
 
     def _held(self, renamed: _Renamed) -> list[PartitionKey]:
         """A database, API or function is taken to give its last answer again, if it is asked the same."""
