@@ -279,6 +279,29 @@ def test_append_keeps_every_build_once_also_one_that_was_never_loaded(shelf, pos
     assert sql("SELECT id FROM t_latest") == [(1,)]
 
 
+def test_history_that_becomes_text_keeps_every_digit_whatever_the_server_prints(shelf, postgres_url, sql):
+    sql(f"ALTER DATABASE {postgres_url.rpartition('/')[2]} SET extra_float_digits = 0")
+    target = shelf.target(type="postgres", database=postgres_url, mode="append")
+    first = shelf.publish("ratios", MAY_1, "SELECT 1 / 3 AS ratio")
+    shelf.load(target)
+    shelf.publish("ratios", MAY_1, "SELECT 'a third' AS ratio", "v2")
+    shelf.load(target)
+
+    shelf.restore("ratios", first)
+    shelf.load(target)
+
+    assert sql("SELECT ratio = 1 / 3::float8 FROM ratios_latest") == [(True,)]
+
+
+def test_a_table_named_like_the_view_of_another_is_refused_with_a_remedy(shelf, postgres_url):
+    target = shelf.target(type="postgres", database=postgres_url, mode="append")
+    shelf.publish("orders", MAY_1, ids(1))
+    shelf.publish("orders_latest", None, ids(1))
+
+    with pytest.raises(PartitaError, match=r"orders_latest: .* the view of orders"):
+        target.load(shelf.catalog)
+
+
 def test_append_keeps_history_that_the_store_has_lost_even_in_another_type(shelf, postgres_url, sql, target):
     appending = shelf.target(type="postgres", database=postgres_url, mode="append")
     shelf.publish("t", MAY_1, "SELECT 'one' AS id")

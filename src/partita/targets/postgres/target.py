@@ -97,6 +97,8 @@ class PostgresTarget:
             # One loader a schema, whichever pipeline it serves.
             db.run("SELECT pg_advisory_xact_lock({})", int(digest_of(["target", db.schema])[:15], 16))
             db.run("SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = postgres; SET LOCAL DateStyle = ISO")
+            # With less, a column of floats that becomes text would lose digits.
+            db.run("SET LOCAL extra_float_digits = 1")
             _wait_at_most(db, PATIENCE_SECONDS)
             ledger = Ledger(db, catalog.pipeline)
             ledger.open_for_writing()
@@ -117,6 +119,13 @@ class PostgresTarget:
         for table, builds in chosen_tables(catalog, self.settings).items():
             earlier = catalog.ever_published(table) if mode == "append" else ()
             wanted[short_name(table)] = Wanted(short_name(table), mode, builds, earlier, catalog.keys.get(table, ()))
+        for name, each in wanted.items():
+            if each.appends and each.builds and (other := wanted.get(latest_view(name))) and other.builds:
+                raise PartitaError(
+                    f"with `mode: append`, the view of {name} needs this name too",
+                    "Rename one of the two, or leave it out of `tables`.",
+                    f"{self.schema}.{other.name}",
+                )
         scan_source, removals = ledger.scan_source(wanted), set(map(short_name, catalog.removals))
         for name, found in scan_source.items():
             if name in removals and name not in wanted and found.entry:
