@@ -11,7 +11,7 @@ from partita.core.errors import PartitaError
 from partita.core.period import Period
 from partita.jobs import FetchJob
 from partita.sources.remote.answers import Rows, delivered_name
-from partita.sources.remote.late_answers import Asking, LateAnswers, may_be_missed
+from partita.sources.remote.late_answers import Asking, LateAnswers
 from partita.sources.remote.row_states import FILE, RowStates, is_row_id
 from partita.sources.remote.second_states import SecondStates
 from partita.storage.relations import scan
@@ -54,7 +54,6 @@ class FiledRows:
         self._lowered = 0
         self._written: list[Path] = []
         self._doubts: list[str] = []
-        self._looks_back = True
         for rows in answers:
             delivered_name(self._source, self._cursor, rows.names, rows.location)
         answers = [rows for rows in answers if not rows.is_empty()]
@@ -93,12 +92,11 @@ class FiledRows:
         self._recall(answers, paths)
         is_summed = job.readers.summing or not ((self._key and job.keys) or job.readers.picking)
         asking = self._asking
-        late = LateAnswers(answers, self._files, self._key, self._states, self._session) if asking else None
+        late = LateAnswers(asking, answers, self._files, self._key, self._states, self._session) if asking else None
         self._first_fresh = len(paths) + (sum(map(asking.is_again, answers)) if asking else 0)
         for place, rows in enumerate(answers):
-            if late and asking and not self._is_its_periods(late, place, rows, asking.is_again(rows)):
+            if (own := late.own_rows(place, self._given_before) if late else rows) is None:
                 continue
-            own = self._own_rows(late, place, asking.is_open) if late and asking and asking.is_again(rows) else rows
             later_keys = late.select_later("key", place) if late else ""
             filed = [*self._files, *self._by_schema(self._written)]
             new = self._add(own, len(paths) + place, later_keys)
@@ -107,32 +105,8 @@ class FiledRows:
                 read_key = self._key if tuple(self._key) in job.keys else ()
                 second = SecondStates(job, self._session, self._states, read_key, filed, rows)
                 self.fault = second.fault(new, self._count_gone(), self._count_lost(rows) if new else 0)
+        self._doubts = late.doubts if late else []
         self.needs_all_rows = is_shared and self._count_gone() != 0
-
-    def _is_its_periods(self, late: LateAnswers, place: int, answer: Rows, is_again: bool) -> bool:
-        """A source may stamp its rows with the period or the time, so that old or later rows pass for late ones.
-
-        Periods with no run may rightly be alike, so they are doubted only after an answer for a late one."""
-        if (not is_again and self._looks_back) or (news := late.select_news(place)).is_empty():
-            return True
-        before = self._given_before(answer)
-        if late.echoes_the_next(place, news, is_exact=not before):
-            self._looks_back, reason = False, "a later period's rows"
-        elif is_again and late.repeats_nothing(place, before):
-            reason = "none of the rows that it had"
-        else:
-            return True
-        remedy = "If the source cannot give a past period again, set `late_days: 0`."
-        self._doubts.append(may_be_missed(answer.asked_for, f"its answer now has {reason}, and is not filed. {remedy}"))
-        return False
-
-    def _own_rows(self, late: LateAnswers, place: int, is_open: bool) -> Rows:
-        own, mixed = late.split(place, is_open)
-        unfiled = f"FROM ({self._states.select_hashes([mixed], ())}) WHERE key NOT IN (SELECT state FROM filed)"
-        if is_open and self._session.count(unfiled):
-            reason = "its answer has no end, and may mix it with later rows. Let the query or function take `end` too."
-            self._doubts.append(may_be_missed(own.asked_for, reason))
-        return own
 
     def _given_before(self, answer: Rows) -> list[Rows]:
         """The rows that were filed from earlier answers for its period."""

@@ -1,6 +1,6 @@
 """What is news in the answer for a period that an earlier capture of changes has asked for too."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -38,6 +38,7 @@ class LateAnswers:
 
     def __init__(
         self,
+        asking: Asking,
         answers: Sequence[Rows],
         files: Sequence[Rows],
         key: Sequence[str],
@@ -45,7 +46,8 @@ class LateAnswers:
         session: DuckDBSession,
     ) -> None:
         self._answers, self._files, self._states, self._session = answers, files, states, session
-        self._key = key
+        self._asking, self._key, self._looks_back = asking, key, True
+        self.doubts: list[str] = []
         described = (
             f"SELECT {place} AS place, {states.hash(rows)} AS state, {states.hash(rows, key)} AS key, "
             f"{states.hash(rows, [*key, states.cursor])} AS dated_key, "
@@ -57,9 +59,39 @@ class LateAnswers:
     def select_later(self, field: str, place: int) -> str:
         return f"SELECT {field} FROM answered WHERE place > {place}"
 
-    def split(self, place: int, is_open: bool) -> tuple[Rows, Rows]:
+    def own_rows(self, place: int, given_before: Callable[[Rows], Sequence[Rows]]) -> Rows | None:
+        """What may be filed of an answer, once the table `filed` has the earlier ones."""
+        answer = self._answers[place]
+        if reason := self._why_not_its_periods(place, given_before):
+            remedy = "If the source cannot give a past period again, set `late_days: 0`."
+            reason = f"its answer now has {reason}, and is not filed. {remedy}"
+            self.doubts.append(may_be_missed(answer.asked_for, reason))
+            return None
+        if not self._asking.is_again(answer):
+            return answer
+        own, mixed = self._split(place)
+        unfiled = f"FROM ({self._states.select_hashes([mixed], ())}) WHERE key NOT IN (SELECT state FROM filed)"
+        if self._asking.is_open and self._session.count(unfiled):
+            reason = "its answer has no end, and may mix it with later rows. Let the query or function take `end` too."
+            self.doubts.append(may_be_missed(own.asked_for, reason))
+        return own
+
+    def _why_not_its_periods(self, place: int, given_before: Callable[[Rows], Sequence[Rows]]) -> str:
+        """A source may stamp its rows with the period or the time, so that old or later rows pass for late ones.
+
+        Periods with no run may rightly be alike, so they are doubted only after an answer for a late one."""
+        is_again = self._asking.is_again(self._answers[place])
+        if (not is_again and self._looks_back) or (news := self._select_news(place)).is_empty():
+            return ""
+        before = given_before(self._answers[place])
+        if self._echoes_the_next(place, news, is_exact=not before):
+            self._looks_back = False
+            return "a later period's rows"
+        return "none of the rows that it had" if is_again and self._repeats_nothing(place, before) else ""
+
+    def _split(self, place: int) -> tuple[Rows, Rows]:
         """The rows that no later answer has: those of its own period, and those that may take in later periods."""
-        rows, mixed = self._answers[place], "false"
+        rows, mixed, is_open = self._answers[place], "false", self._asking.is_open
         if is_open:
             own, later = f"FROM answered WHERE place = {place}", self.select_later("cursor", place)
             # A later group that this answer lacks has gone into a larger one, which has its cursor.
@@ -73,12 +105,12 @@ class LateAnswers:
             rest += f" AND {self._states.hash(rows, state)} NOT IN ({self.select_later('dated_key', place)})"
         return rows.where_from(f"{rest} AND NOT ({mixed})"), rows.where_from(f"{rest} AND ({mixed})")
 
-    def select_news(self, place: int) -> Rows:
+    def _select_news(self, place: int) -> Rows:
         """The rows that are neither in the table `filed` nor in a later answer."""
         rows, known = self._answers[place], f"SELECT state FROM filed UNION ALL {self.select_later('state', place)}"
         return rows.where_from(f"FROM ({rows.select}) WHERE {self._states.hash(rows)} NOT IN ({known})")
 
-    def echoes_the_next(self, place: int, news: Rows, is_exact: bool) -> bool:
+    def _echoes_the_next(self, place: int, news: Rows, is_exact: bool) -> bool:
         """Whether it is the next period's answer under another stamp, as from a source that cannot look back.
 
         Unless `is_exact`, most rows are enough, as a table may change between two calls."""
@@ -92,7 +124,7 @@ class LateAnswers:
                 return False
         return True
 
-    def repeats_nothing(self, place: int, before: Sequence[Rows]) -> bool:
+    def _repeats_nothing(self, place: int, before: Sequence[Rows]) -> bool:
         """Whether it has no row that it gave `before`, and no new cursor in its period to account for that."""
         rows, states = self._answers[place], self._states
         if not (before and rows.asked_for) or not states.sharing(rows, before, [()]).is_empty():
