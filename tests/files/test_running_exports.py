@@ -96,6 +96,17 @@ def test_a_list_may_repeat_its_rows(project, name, columns, files):
     assert not failed(project.run())
 
 
+def test_the_feed_of_a_history_of_snapshots_is_a_list_for_its_other_readers_too(project):
+    declare(project, ORDERS)
+    history = {"kind": "scd2", "from": "sales", "key": "order_id", "feed": "snapshot"}
+    project.configure(models={"history": history, "listed": "partitioned"})
+    project.write("models/listed.sql", "select count(*) as n from sales")
+    deliver(project, TO_DATE)
+
+    assert not failed(project.run())
+    assert project.query("select n from listed order by n") == [(20,), (40,), (60,)]
+
+
 @pytest.mark.parametrize(
     "test",
     ["day < :end", "day >= date(:start, '-1 day') and day < :end", "day between :start and date(:end, '+1 day')"],

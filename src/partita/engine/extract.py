@@ -125,7 +125,8 @@ class SourceBuilder(Builder):
     @property
     def _counts_repeats(self) -> bool:
         """Whether a delivery alone gives its rows their period, and a reader would count them again."""
-        return not (self.source.date_column or self.source.capture or self._may_repeat)
+        is_list = self.state.pipeline.is_daily_list(self.table)
+        return not (self.source.date_column or self.source.capture or self._may_repeat or is_list)
 
     @cached_property
     def _resent_files(self) -> ResentFiles | None:

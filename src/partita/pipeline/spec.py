@@ -343,6 +343,10 @@ class PipelineSpec:
         readers = [each for each in self.tables.values() if table.name in each.inputs]
         return bool(readers) and all(each.is_keyed for each in readers)
 
+    def is_daily_list(self, table: Table) -> bool:
+        """Whether an `scd2` says that each of its periods lists every live key."""
+        return any(each.model.feed == "snapshot" for each in self.tables.values() if table.name in each.inputs)
+
     def checked_key(self, table: Table) -> list[str]:
         """The columns of a source's `key`, unless it may be delivered twice."""
         source = table.source
