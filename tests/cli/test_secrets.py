@@ -326,3 +326,20 @@ def test_a_credential_on_the_line_of_a_source_that_failed_is_not_quoted(partita,
 
     assert 'return connect("shop", ' in texts[0]
     assert not [text for text in texts if "hunter2" in text]
+
+
+@pytest.mark.parametrize("name", ["{date}.csv", "*.csv"])
+def test_a_secret_in_a_path_is_kept_as_its_variable(partita, project, monkeypatch, name):
+    monkeypatch.setenv("VENDOR_TOKEN", SECRET)
+    # A file that is this new would not be remembered by the scan.
+    monkeypatch.setattr("partita.storage.filesystem._SETTLING_NANOSECONDS", 0)
+    source = {"path": f"in/${{VENDOR_TOKEN}}/{name}", "columns": {"n": "int"}}
+    project.configure(start="2025-05-01", end="2025-05-01", sources={"events": source})
+    project.write(f"in/{SECRET}/2025-05-01.csv", "n\n7\n")
+    project.write("expectations/events.json", '{"expectations": []}')
+
+    texts = everything_shown_and_kept(partita, project)
+
+    assert project.query("select n from events") == [(7,)]
+    assert not [text for text in texts if "hunter2" in text]
+    assert "in/${VENDOR_TOKEN}/2025-05-01.csv" in (project.folder / ".partita/cache/events.survey").read_text("latin-1")

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from partita.core.errors import UsageError
-from partita.core.redaction import BLOCK_PREFIX
+from partita.core.redaction import BLOCK_PREFIX, MASK, redact
 from partita.core.redaction import VARIABLE as VARIABLE
 from partita.core.secret_blocks import blocks
 from partita.pipeline.setting_types import Refusal
@@ -27,6 +27,12 @@ def variable(name: str) -> str:
 
 def expand(template: str) -> str:
     return VARIABLE.sub(lambda match: variable(match[1]), template)
+
+
+def secrets_in(template: str) -> dict[str, str]:
+    """Each `${NAME}` that holds one, by its value."""
+    values = {variable(match[1]): match[0] for match in VARIABLE.finditer(template)}
+    return {value: reference for value, reference in values.items() if redact(value) == MASK}
 
 
 def expand_url(template: str) -> str:

@@ -10,6 +10,7 @@ from typing import IO, TypeVar
 
 from partita.core.errors import PartitaError, TransientError
 from partita.core.period import PartitionKey
+from partita.pipeline.environment import secrets_in
 from partita.sources.files.patterns import UNCOMMITTED, Matcher, parse
 from partita.storage.filesystem import Info, filesystem_of, is_s3, refuse_url
 
@@ -26,7 +27,7 @@ class Listing:
     ) -> None:
         """`lists` reads each folder in place of trying each period's name, for when few of them will be there."""
         self._zone, self._lists = zone, lists
-        self._levels = parse(template)
+        self._levels, self._secrets = parse(template), secrets_in(template)
         start = "/".join(level.text if level.is_fixed else "*" for level in self._levels)
         if not is_s3(start):
             refuse_url(start, "a source's path", "Use a local or mounted folder, s3://, or `url` for JSON over HTTP.")
@@ -43,8 +44,14 @@ class Listing:
 
     def location(self, path: str) -> str:
         """For people: relative to the pipeline's folder if inside it, and printable whatever bytes the name has."""
-        shown = path.removeprefix(self._inside).removeprefix("./")
+        shown = self.masked(path.removeprefix(self._inside).removeprefix("./"))
         return shown if shown.isascii() else shown.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+    def masked(self, path: str) -> str:
+        """With each secret as its `${NAME}`, which tells files apart as well."""
+        for value, reference in self._secrets.items():
+            path = path.replace(value, reference)
+        return path
 
     def open(self, path: str) -> IO[bytes]:
         """A seekable stream."""

@@ -114,20 +114,20 @@ class FileScan:
         """The identity of each listed file that is there."""
         files: dict[str, Identity | OSError] = {}
         new: dict[str, str | None] = {}
-        remembered = self._cache.files
+        remembered, key = self._cache.files, self.listing.masked
         for path, stamp in self.listing.stamps().items():
             if isinstance(stamp, OSError):
                 if not isinstance(stamp, ABSENT):
                     files[path] = stamp
-            elif (known := remembered.get(path)) and known[0] == stamp:
+            elif (known := remembered.get(key(path))) and known[0] == stamp:
                 files[path] = known[1], known[2], known[3]
             else:
                 new[path] = stamp
         if new:
             with ThreadPoolExecutor(_HASHING_THREADS) as pool:
                 files |= zip(new, pool.map(self._hash, new, new.values()), strict=True)
-        if not self._by_name and remembered.keys() - files.keys():
-            self._cache.files = {path: known for path, known in remembered.items() if path in files}
+        if not self._by_name and (gone := remembered.keys() - map(key, files)):
+            self._cache.files = {path: known for path, known in remembered.items() if path not in gone}
             self._cache.changed = True
         return files
 
@@ -139,7 +139,7 @@ class FileScan:
             return error
         # The stamp was taken first, so a file that changed meanwhile will not match it next time.
         if stamp:
-            self._cache.files[path] = stamp, *identity
+            self._cache.files[self.listing.masked(path)] = stamp, *identity
             self._cache.changed = True
         return identity
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from partita.storage.cache_file import load_cached, save_cached
 
-_LAYOUT = "5"
+_LAYOUT = "6"
 
 
 class ScanCache:
