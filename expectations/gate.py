@@ -7,6 +7,7 @@ from partita.core.checks import CheckResult, Verdict
 from partita.core.period import PartitionKey
 from partita.expectations.adapter import warm_up
 from partita.jobs import DataTestJob, GateJob, GateSpec
+from partita.pipeline.check_types import for_each_row
 from partita.pipeline.spec import DataTestKind
 from partita.storage.session import open_session
 
@@ -23,7 +24,7 @@ def validate_builds(job: GateJob, *, reduce: bool = True) -> list[Verdict]:
     warm_up()
     from partita.expectations.past_repeats import is_unique_check, repeats_for_check
     from partita.expectations.pushdown import run_check
-    from partita.expectations.replaced_rows import find_replaced, for_each_row
+    from partita.expectations.replaced_rows import find_replaced
     from partita.expectations.user_defined import run_user_check
 
     with open_session(job.context) as session:

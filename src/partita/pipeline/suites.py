@@ -9,7 +9,8 @@ from typing import Any
 
 from partita.core import limits
 from partita.core.errors import UsageError, suggest
-from partita.pipeline.check_types import built_in_types
+from partita.core.sql import identifier
+from partita.pipeline.check_types import built_in_types, for_each_row
 from partita.pipeline.errors import Errors
 from partita.pipeline.files import Bare, Document, LongFloat, Place, files_under, read_json, read_text, read_yaml
 from partita.pipeline.names import Names
@@ -109,11 +110,19 @@ def with_query(suite: Suite, table: str, query: str, tables: Names, where: str) 
     return replace(suite, checks=(*suite.checks, check), digest=changed, tables=tuple(sorted(named)))
 
 
-def without_queries(suite: Suite) -> Suite:
-    """Its checks that name no table, and so can judge the same rows under another name."""
-    checks = tuple(each for each in suite.checks if not each["kwargs"].keys() & {"table", "query"})
+def for_a_copy(suite: Suite, table: str, copy: str, tables: Names, is_whole: bool) -> Suite:
+    """Its checks that read no other table, for the same rows under another name, or for a part of them."""
+    checks = [each for each in suite.checks if not each["kwargs"].keys() & {"table", "query"}]
+    if not is_whole:
+        checks = list(filter(None, (for_each_row(each) for each in checks if each["type"] not in suite.code)))
+    for check in suite.checks if is_whole else ():
+        if check["type"] == "expect_query_to_return_no_rows" and (query := check["kwargs"].get("query")):
+            query = f"WITH {identifier(table)} AS (FROM {identifier(copy)}) FROM ({query}\n)"
+            renamed = {**check, "kwargs": {**check["kwargs"], "query": query}}
+            if set(_tables_named(renamed, tables, suite.file)) <= {copy}:
+                checks.append(renamed)
     essence = digest(sorted(digest(_essence(check, suite.code)) for check in checks)) if checks else ""
-    return replace(suite, checks=checks, digest=essence, tables=(), data_tests=())
+    return replace(suite, checks=tuple(checks), digest=essence, tables=(), data_tests=())
 
 
 def _typed(value: Any, document: Document, place: Place) -> Any:

@@ -16,14 +16,14 @@ from partita.pipeline.dbt.own_tables import OwnTables
 from partita.pipeline.dbt.project import PROJECT_FILE, Checkout
 from partita.pipeline.dbt.refusals import OBSTACLES, CompileError, DbtRefusal, require_bound, require_compiled
 from partita.pipeline.dbt.relations import table_in_from
-from partita.pipeline.dbt.tables import DbtTables
+from partita.pipeline.dbt.tables import DAILY, DbtTables
 from partita.pipeline.errors import DefinitionErrors, Errors, FollowOnError
 from partita.pipeline.files import Document, files_under
 from partita.pipeline.names import Names, check_table_name
 from partita.pipeline.settings import PipelineSettings
-from partita.pipeline.spec import CompiledUnitTest, DataTest, DataTestKind, Table, reach
+from partita.pipeline.spec import CompiledUnitTest, DataTest, DataTestKind, Suite, Table, reach
 from partita.pipeline.sql_inputs import Origin, read_query
-from partita.pipeline.suites import with_query, without_queries
+from partita.pipeline.suites import for_a_copy, with_query
 
 _TEST_SETTINGS = ("severity", "warn_if", "error_if", "fail_calc", "limit")
 
@@ -199,8 +199,9 @@ class DbtReader:
                     description=table.description or node.description.strip(),
                     column_descriptions={**columns, **table.column_descriptions},
                 )
+        self._guard_models_between(found)
         # A table that is absent may just have an error of its own.
-        names = Names("table", tables, lambda name: self._made.names.get(name) is not None)
+        names = Names("table", found, lambda name: self._made.names.get(name) is not None)
         self._guard_captures(found, names)
         self._guard_snapshots(found, tests, names)
         for name, some in tests.items():
@@ -216,13 +217,22 @@ class DbtReader:
     def _guard_captures(self, tables: dict[str, Table], names: Names) -> None:
         """A capture has all of its source's rows, so it takes the pipeline's own checks that read no other table."""
         for name, whole in self._made.captures.items():
-            if not (name in tables and whole in tables) or tables[name].suite.digest:
-                continue
-            suite = without_queries(tables[whole].suite)
-            for test in tables[whole].suite.data_tests:
-                if test.severity == "error" and test.kind not in (DataTestKind.SQL, DataTestKind.RELATIONSHIPS):
-                    suite = with_query(suite, name, _if_it_fails(test, failures_sql(test, name)), names, test.origin)
-            tables[name] = replace(tables[name], suite=suite)
+            if name in tables and whole in tables and not tables[name].suite.digest:
+                tables[name] = replace(tables[name], suite=_own_checks(tables[whole], name, names))
+
+    def _guard_models_between(self, tables: dict[str, Table]) -> None:
+        """A model with checks of the pipeline's own is not inlined in a snapshot, but gated on each capture."""
+        for node in (each for each in self._made.above_snapshots() if each.name in tables):
+            with self._refusing(node):
+                name, is_whole = node.name + DAILY, self._made.is_whole_in_a_capture(node)
+                suite = _own_checks(tables[node.name], name, self._made.names, is_whole)
+                if suite.checks and name in tables:
+                    raise UsageError(f"its checks need the name {name}, which a table has", "Rename that one.")
+                for table in self._made.keep_by_capture(node) if suite.checks else ():
+                    if table.name == name:
+                        tables[name] = replace(table, suite=suite)
+                    elif known := tables.get(table.name):
+                        tables[table.name] = replace(table, suite=known.suite)
 
     def _guard_snapshots(
         self, tables: dict[str, Table], tests: Mapping[str, Mapping[DataTest, Node | None]], names: Names
@@ -308,6 +318,15 @@ class DbtReader:
             yield CompiledUnitTest(
                 node.name, model.name, self._made.file_of(node), node.sql, node.config["expect"], error
             )
+
+
+def _own_checks(table: Table, copy: str, names: Names, is_whole: bool = True) -> Suite:
+    """The table's suite and blocking data tests, as far as they can judge its rows in the table `copy`."""
+    suite = for_a_copy(table.suite, table.name, copy, names, is_whole)
+    for test in table.suite.data_tests:
+        if test.severity == "error" and test.kind not in (DataTestKind.SQL, DataTestKind.RELATIONSHIPS):
+            suite = with_query(suite, copy, _if_it_fails(test, failures_sql(test, copy)), names, test.origin)
+    return suite
 
 
 def _if_it_fails(test: DataTest, failures: str) -> str:

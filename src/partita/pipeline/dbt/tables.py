@@ -29,7 +29,7 @@ from partita.pipeline.tables import keyed_tables, source_table, versioned
 from partita.pipeline.validation import is_partitioned, microbatch_remedy
 from partita.pipeline.versions import define_model
 
-_DAILY = "__daily"
+DAILY = "__daily"
 _SCD2 = "__scd2"
 _LATEST = "__latest"
 IN_BATCHES = "__batches"
@@ -69,9 +69,10 @@ class DbtTables:
         self.tables: dict[str, Table] = {}
         self.captures: dict[str, str] = {}
         """The whole source or seed of each daily capture that a snapshot has added."""
+        self._kept_by_capture: set[str] = set()
         names = [*own.all, *(self.table_of(node) or source_names(node)[0] for node in manifest.nodes.values())]
         # All that generated SQL could name, so that a table which has an error causes no more.
-        self.names = Names("table", (name + end for name in names for end in ("", _DAILY, _SCD2, _LATEST)))
+        self.names = Names("table", (name + end for name in names for end in ("", DAILY, _SCD2, _LATEST)))
 
     def file_of(self, node: Node | Override) -> str:
         return Path(os.path.normpath(Path(self._folders[bool(node.package)], node.package, node.file))).as_posix()
@@ -221,29 +222,58 @@ class DbtTables:
             if source.capture != "snapshot" and not (is_row_by_row(query) and _may_list_all(source, node)):
                 cause = f"needs all of {name} as it stood on each day, and that source has only each day's own rows"
                 raise UsageError(cause, "Give that source capture: snapshot, or no periods.")
-        made = snapshot_tables(node, query, node.name + _DAILY, node.name + _SCD2)
+        made = snapshot_tables(node, query, node.name + DAILY, node.name + _SCD2)
         zone = self._settings.timezone
         daily = ModelSettings(kind="partitioned", every=Grain(*grains))
-        self._add_sql(node.name + _DAILY, made.daily, daily, file, not node.columns)
+        self._add_sql(node.name + DAILY, made.daily, daily, file, not node.columns)
         self._add(*keyed_tables(node.name + _SCD2, made.scd2, define_model(made.scd2, zone)))
         self._add_sql(node.name, made.result, ModelSettings(key=self._own.settings_of(node.name).key), file)
         for name, source in captured.items():
             if name not in self._settings.sources:
                 self._add(source_table(name, source, zone))
-                self.captures[name] = name.removesuffix(_DAILY)
+                self.captures[name] = name.removesuffix(DAILY)
+
+    def above_snapshots(self) -> list[Node]:
+        """The models that snapshots read, directly or not, parents first."""
+        nodes = self._manifest.nodes
+        above = reach((node.id for node in self._snapshots()), lambda key: nodes[key].parents)
+        return [node for node in nodes.values() if node.id in above and node.type == "model"]
+
+    def _snapshots(self) -> list[Node]:
+        nodes = self._manifest.nodes.values()
+        return [node for node in nodes if node.type == "snapshot" and node.name + DAILY in self.tables]
+
+    def is_whole_in_a_capture(self, model: Node) -> bool:
+        captured: dict[str, SourceSettings] = {}
+        self._over_captures(model.sql, captured)
+        return all(each.capture == "snapshot" for each in captured.values())
+
+    def keep_by_capture(self, model: Node) -> list[Table]:
+        """A table of the model's rows on each capture, and then the snapshots' days, which now read it."""
+        captured: dict[str, SourceSettings] = {}
+        sql = self._over_captures(model.sql, captured)
+        if not captured:
+            return []
+        daily = ModelSettings(kind="partitioned", every=next(iter(captured.values())).every)
+        self._add_sql(model.name + DAILY, sql, daily, self.file_of(model), not model.columns)
+        self._kept_by_capture.add(model.id)
+        for node in self._snapshots():
+            name = node.name + DAILY
+            made = snapshot_tables(node, self._over_captures(node.sql, {}), name, node.name + _SCD2)
+            self._add_sql(name, made.daily, self.tables[name].model, self.file_of(node), not node.columns)
+        return [self.tables[node.name + DAILY] for node in (model, *self._snapshots())]
 
     def on_captures(self, test: Node) -> Iterator[tuple[str, str]]:
         """For each snapshot below all that the test reads: the table of its days, and the test's SQL on one day."""
         nodes, read = self._manifest.nodes, {each.id for each in self.relations.read_by(test.sql)}
-        for node in nodes.values():
-            is_built = node.type == "snapshot" and node.name + _DAILY in self.tables
-            if is_built and read <= {*node.parents, *reach(node.parents, lambda key: nodes[key].parents)}:
+        for node in self._snapshots():
+            if read <= {*node.parents, *reach(node.parents, lambda key: nodes[key].parents)}:
                 captured: dict[str, SourceSettings] = {}
                 sql = self._over_captures(test.sql, captured)
                 # One day's own rows may fail a count or a comparison that the whole table passes.
                 holds_for_a_part = test.arguments and test.arguments["kind"] != "relationships"
                 if holds_for_a_part or all(each.capture == "snapshot" for each in captured.values()):
-                    yield node.name + _DAILY, sql
+                    yield node.name + DAILY, sql
 
     def _over_captures(self, sql: str, captured: dict[str, SourceSettings]) -> str:
         """The models on the way are inlined. History is then made from raw, and survives any rebuild."""
@@ -253,13 +283,14 @@ class DbtTables:
             table = self.tables.get(name)
             if source := self._settings.sources.get(name) or (table and table.source):
                 if not is_partitioned(source):
-                    name, source = name + _DAILY, source.model_copy(update={"capture": "snapshot"})
+                    name, source = name + DAILY, source.model_copy(update={"capture": "snapshot"})
                 captured[name] = source
                 return table_in_from(name)
             if node.type != "model" or node.is_python or node.batches or node.id in self._replaced:
                 remedy = "Let it read sources, seeds and SQL models over them, or declare an scd2 in pipeline.yaml."
                 raise UsageError(f"reads {name}, of which no daily state can be kept", remedy)
-            return f"({self._over_captures(node.sql, captured)}\n)"
+            inlined = f"({self._over_captures(node.sql, captured)}\n)"
+            return table_in_from(name + DAILY) if node.id in self._kept_by_capture else inlined
 
         return self.relations.rewrite(sql, resolve)
 
