@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import duckdb
 import pytest
 
+from partita.core.errors import PartitaError
 from partita.core.request import Command
 from partita.maintenance.verify import verify
 from tests.support.api import running_api
@@ -122,3 +123,16 @@ def test_a_snapshot_that_was_read_in_the_middle_of_a_line_is_replaced_by_the_fin
         (1, 2000, MAY_1),
         (2, 5, MAY_1),
     ]
+
+
+def test_a_query_reads_no_damaged_build(shop):
+    forge(shop, "orders", MAY_2)
+
+    with pytest.raises(PartitaError, match="has been altered"):
+        shop.query('select sum(amount) from "ORDERS"')
+    assert shop.query("select 1 as orders") == [(1,)]
+    assert ("orders",) in shop.query("show tables")
+    assert shop.total() == 45
+
+    shop.reprocess(full_refresh=True)
+    assert shop.query("select count(*) from orders where status = 'refunded'") == [(1,)]

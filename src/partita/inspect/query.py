@@ -17,6 +17,7 @@ from partita.core.sql import identifier
 from partita.registry.code import removed_as_of
 from partita.storage.relations import partition_column, select_nothing, select_published
 from partita.storage.session import open_reader
+from partita.storage.store import explain_damage
 from partita.targets.catalog import Catalog
 from partita.workspace.catalog import read_catalog
 from partita.workspace.workspace import Workspace
@@ -39,20 +40,22 @@ def open_published(
         db = session.db
         # A view binds its files, so make only those that the text may mean.
         names = [name for name in catalog.tables if name.lower() in sql.lower() or _LISTS_TABLES.search(sql)]
-        freed = [name for name in names if as_of and _is_freed(workspace, catalog, name)]
+        freed = {name: _freed(name, as_of) for name in names if as_of and _is_freed(workspace, catalog, name)}
+        named = (name for name in names if name not in freed and re.search(rf"(?i)\b{re.escape(name)}\b", sql))
+        unreadable = freed | {name: error for name in named if (error := _find_damage(workspace, catalog, name))}
         try:
             select = _one_select(db, sql)
             for name in names:
-                if name not in freed:
+                if name not in unreadable:
                     _create_view(db, workspace, catalog, name)
                 elif _LISTS_TABLES.search(sql):
-                    raise _freed(name, as_of)
+                    raise unreadable[name]
             yield db.sql(select)
         except _WRONG_SQL as error:
             # Only binding tells a table that is read from a column of its name, or a longer name.
-            for name in freed:
+            for name, reason in unreadable.items():
                 if f"table with name {name} does not exist".lower() in str(error).lower():
-                    raise _freed(name, as_of) from None
+                    raise reason from None
             raise UsageError(str(error), _list_tables(catalog), "query") from None
         except duckdb.Error as error:
             raise PartitaError(str(error), where="query") from None
@@ -108,6 +111,12 @@ def _one_select(db: duckdb.DuckDBPyConnection, sql: str) -> str:
 
 def _is_freed(workspace: Workspace, catalog: Catalog, name: str) -> bool:
     return not all(workspace.context.store.exists(key) for build in catalog.tables[name] for key in build.file.keys)
+
+
+def _find_damage(workspace: Workspace, catalog: Catalog, name: str) -> PartitaError | None:
+    keys = {key for build in catalog.tables[name] for key in build.file.keys}
+    damaged = keys.difference(workspace.context.store.intact(keys))
+    return explain_damage(min(damaged)) if damaged else None
 
 
 def _freed(name: str, as_of: str | None) -> PartitaError:
