@@ -375,3 +375,20 @@ def test_a_reply_that_fills_the_page_size_of_its_url_is_not_taken_for_all(projec
     feed = orders(project, api, url=f"{api.url}/orders?day={{date}}&{name}=2")
 
     assert f"as many records as its {name} allows" in refusal(feed.one(DAY))
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"QueryResponse": {"startPosition": 1, "maxResults": 2}},
+        {"meta": {"query": {"page": 1, "limit": 2}}},
+        {"request": {"offset": 0, "limit": 2}},
+    ],
+)
+def test_an_object_with_a_size_and_a_position_is_about_the_page_whatever_its_name(project, api, beside):
+    api.script(page(1, 2, **beside))
+    assert "as many records as its" in refusal(orders(project, api).one(DAY))
+
+    for reply, ids in (page(1, **beside), [1]), (page(1, 2, plan={"limit": 2}), [1, 2]):
+        api.script(reply)
+        assert orders(project, api).ids_by_day(DAY) == [ids]

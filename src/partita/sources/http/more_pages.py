@@ -45,7 +45,7 @@ _PAGE_SIZE_IN_BODY = re.compile(rf"{_PAGE_SIZE.pattern}|size|first|take|rows")
 # In JSON, or in a GraphQL query within it.
 _NUMBER_IN_BODY = re.compile(r'([\w$-]+)"?\s*:\s*"?(\d+)\b')
 _PAGE_NUMBER = re.compile(r"p|page(number|num|no|index)?")
-_OFFSET = re.compile(r"(page)?offset|skip|start(at|index)?")
+_OFFSET = re.compile(r"(page)?offset|skip|start(at|index|position)?")
 _PAGE_LINK = re.compile(r"(first|last|self|prev|previous)(page)?(url|uri|href|link)?")
 _LINK_IN_HEADER = re.compile(r'<([^>]*)>[^<]*?\brel="?(\w+)')
 _REMAINING = re.compile(
@@ -275,7 +275,9 @@ class Signs:
         """Not if it holds a list, as another collection with pages of its own does."""
         if not isinstance(node, dict) or any(isinstance(value, list) for value in node.values()):
             return False
-        return any(_ONLY_IN_PAGING.fullmatch(plain(name)) for name in node)
+        keys = list(map(plain, node))
+        has_position = any(_OFFSET.fullmatch(key) or _PAGE_NUMBER.fullmatch(key) for key in keys)
+        return any(_ONLY_IN_PAGING.fullmatch(key) or (has_position and _PAGE_SIZE.fullmatch(key)) for key in keys)
 
     def _walk(self, node: Any, is_near: bool, is_about_paging: bool, parent: str = "") -> Iterator[_Entry]:
         if node is self._page.records:
