@@ -59,7 +59,10 @@ def test_the_first_day_that_lookback_cuts_off_fails_with_the_lookback_that_it_ne
     "rows",
     [
         "sales[sales.day == date].groupby('day').n.sum().rolling(2, min_periods=1).mean()",
+        "sales[sales.day == str(date)].groupby('day').n.sum().rolling(2, min_periods=1).mean()",
         "timed[timed.index >= date].rolling('2D').sum()",
+        "timed[timed.index >= date.isoformat()].rolling('2D').sum()",
+        "timed[timed.index >= dt.date(date.year, date.month, date.day)].rolling('2D').sum()",
         "daily[daily.day == date].assign(n=lambda today: today.groupby('shop').n.diff())",
     ],
 )
@@ -68,6 +71,27 @@ def test_a_filter_that_hides_earlier_days_from_a_window_fails(project, rows):
 
     assert list(errors) == [f"out/{day}" for day in DAYS[1:]]
     assert all("runs before the window" in error for error in errors.values())
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_refused"),
+    [
+        ("today.groupby('day', as_index=False).n.sum().assign(n=lambda days: days.n.diff())", True),
+        ("today.sort_values('ts').assign(n=lambda events: events.n.diff()).groupby('day')[['n']].sum()", False),
+    ],
+)
+def test_events_are_a_window_over_days_once_they_are_summed_by_day(project, rows, is_refused):
+    source = {"path": "{date}.csv", "columns": {"ts": "timestamp", "n": "int"}}
+    models = {"out": {"kind": "partitioned", "lookback": 1, "date_column": "day"}}
+    project.configure(start=DAYS[0], end=DAYS[1], sources={"sales": source}, models=models)
+    today = "today = sales.assign(day=sales.ts.dt.date)[sales.ts.dt.date == date]"
+    project.write("models/out.py", f"def model(sales, date):\n    {today}\n    return {rows}")
+    for n, day in enumerate(DAYS):
+        project.write(f"{day}.csv", f"ts,n\n{day} 09:30:00,{n}\n")
+
+    errors = failed(project.run())
+
+    assert ["runs before the window" in error for error in errors.values()] == [True] * is_refused
 
 
 def test_a_total_with_no_start_fails(project):

@@ -38,7 +38,7 @@ class Bound(NamedTuple):
     earliest: pd.Timestamp
     """In the column."""
     is_plain: bool
-    """`date` and the dates made from it are of a subclass, so a plain one is a constant or such as `end.date()`."""
+    """`date` and the dates made from it are of a subclass, so this is a constant, text or such as `end.date()`."""
 
 
 _BOUNDS: ContextVar[set[Bound] | None] = ContextVar("bounds", default=None)
@@ -49,7 +49,7 @@ _BY_NEXT_DAY = {"gt": "ge", "le": "lt"}
 
 def note_comparison(operator: str, column: Any, other: object) -> None:
     bounds = _BOUNDS.get()
-    if bounds is None or len(bounds) >= _MOST_BOUNDS or not isinstance(other, date):
+    if bounds is None or len(bounds) >= _MOST_BOUNDS or not isinstance(other, date | str):
         return
     if isinstance(column.name, str) and (sort := sort_of(column)) in ("dates", "timestamps") and (where := own_line()):
         # What cannot be measured is not refused.
@@ -58,7 +58,8 @@ def note_comparison(operator: str, column: Any, other: object) -> None:
             if sort == "dates" and operator in _BY_NEXT_DAY:
                 operator, value = _BY_NEXT_DAY[operator], value.normalize() + pd.Timedelta(days=1)
             if not (pd.isna(value) or pd.isna(earliest := column.dropna().min())):
-                bounds.add(Bound(where, column.name, operator, value, pd.Timestamp(earliest), type(other) is date))
+                is_plain = type(other) in (date, str)
+                bounds.add(Bound(where, column.name, operator, value, pd.Timestamp(earliest), is_plain))
 
 
 def is_lifted(operator: str, column: Any) -> bool:
@@ -118,8 +119,10 @@ class FilterCheck:
 
     def refuse_hidden_periods(self, bounds: set[Bound], lone: set[Window], own_rows: Callable[[], OwnRows]) -> None:
         """The `lone` windows had one row in each group. A filter is the cause if they have more without it."""
-        starts = (each for each in bounds if each.operator in ("ge", "gt", "eq") and not each.is_plain)
+        starts = (each for each in bounds if each.operator in ("ge", "gt", "eq"))
         for bound in {each[:2]: each for each in sorted(starts) if not self._periods_back(each)}.values():
+            if bound.is_plain and not self._follows_period(bound):
+                continue
             token = _LIFTED.set(bound)
             try:
                 with noting_windows(self._table, self._spec, self._zone) as watch:
