@@ -138,6 +138,10 @@ class Scan:
     """The periods after the source's own `end` that have files, which no other source reads."""
     unfinished: PartitionKey = None
     """The newest capture, if its file was still being written then and has been finished since."""
+    broken_links: tuple[str, ...] = ()
+    """The links to nothing that the source's `path` leads through."""
+    absent_folder: str = ""
+    """The folder that would hold all its files, if there is none."""
 
 
 @dataclass(frozen=True)

@@ -161,6 +161,8 @@ class SourcePlanner(TablePlanner):
                 f"{name} is not captured: it can only be read as it is now, and its `end`, "
                 f"{calendar.end}, has passed. Move or remove `end` to capture it."
             )
+        if name in scope.sources and any(key is None or calendar.spans(key) for key in covered):
+            yield from self._path_warnings()
         yield from self._kept_delivery_warnings(scope)
         if self.snapshot.scan.rows_outside:
             yield describe_rows_outside(name, self.snapshot.scan.rows_outside)
@@ -173,6 +175,18 @@ class SourcePlanner(TablePlanner):
             yield from self._edit_warnings(covered)
             if self.table.is_partitioned and name in scope.sources and not (scope.names_periods or self.source.cursor):
                 yield from self._unasked_warnings(scope, covered)
+
+    def _path_warnings(self) -> Iterator[str]:
+        name, scan = self.table.name, self.snapshot.scan
+        if links := scan.broken_links:
+            others = f", one of {len(links):,}" if len(links) > 1 else ""
+            yield f"{name}: {links[0]} is a link to nothing{others}. Restore what it points to, or remove it."
+        # Otherwise each absent delivery is reported.
+        elif scan.absent_folder and self.source.missing == "skip":
+            yield (
+                f"{name}: {scan.absent_folder} does not exist, so there is no delivery. "
+                "Check `path` and what is mounted there, or create the folder."
+            )
 
     def _unasked_warnings(self, scope: Scope, covered: Statuses) -> Iterator[str]:
         failed = {key for key, status in covered.items() if status.state is PartitionState.FAILED}

@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -37,7 +38,9 @@ class Listing:
         self.paths: dict[PartitionKey, list[str]] = {}
         self.faults: dict[PartitionKey, tuple[str, OSError]] = {}
         """Periods for which a folder could not be listed."""
-        self._walk("" if is_s3(start) or start.startswith("/") else self._inside, 0, periods)
+        self._unreached: set[str] = set()
+        self._root = "" if is_s3(start) or start.startswith("/") else self._inside
+        self._walk(self._root, 0, periods)
         for paths in self.paths.values():
             if len(paths) > 1:
                 paths[:] = sorted(set(paths))
@@ -76,10 +79,27 @@ class Listing:
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             return dict(zip(paths, pool.map(self._stamp, paths), strict=True))
 
+    def broken_links(self) -> tuple[str, ...]:
+        """The locations of the links to nothing on the way to what was looked for."""
+        paths = {path.rstrip("/") for path in self._unreached if self._files.local_file}
+        links: set[str] = set()
+        while paths:
+            there = set(filter(os.path.lexists, paths))
+            links.update(path for path in there if not os.path.exists(path))
+            paths = {os.path.dirname(path) for path in paths - there} - {""}
+        return tuple(sorted(map(self.location, links)))
+
+    def absent_folder(self) -> str:
+        """The location of the folder that all periods share, if there is none. S3 has no empty folders."""
+        fixed = takewhile(lambda level: level.is_fixed, self._levels[:-1])
+        folder = self._root + "".join(f"{level.text}/" for level in fixed)
+        return self.location(folder.rstrip("/")) if self._files.local_file and not os.path.isdir(folder) else ""
+
     def _stamp(self, path: str) -> str | OSError | None:
         try:
             return _ask(self._files.ukey, path)
         except OSError as error:
+            self._unreached.add(path)
             return error
 
     def _resolve(self, folder: str) -> str:
@@ -135,13 +155,18 @@ class Listing:
         if key not in self._matchers:
             # Holding `periods` keeps its id from being reused.
             self._matchers[key] = Matcher(level, periods, self._zone), periods
-        names = [name for name, entry in self._entries(folder, periods).items() if (entry["type"] == "file") == is_last]
-        return self._matchers[key][0].match(names)
+        matcher, entries = self._matchers[key][0], self._entries(folder, periods)
+        if not is_last:
+            # A link to a folder that has gone is listed as a file.
+            links = [name for name, entry in entries.items() if entry["type"] == "file" and entry.get("islink")]
+            self._unreached.update(folder + name for name, _ in matcher.match(links))
+        return matcher.match(name for name, entry in entries.items() if (entry["type"] == "file") == is_last)
 
     def _entries(self, folder: str, periods: Sequence[PartitionKey]) -> dict[str, Info]:
         try:
             return {entry["name"].rpartition("/")[2]: entry for entry in _ask(self._files.ls, folder)}
         except ABSENT:
+            self._unreached.add(folder)
             return {}
         except OSError as error:
             self.faults |= dict.fromkeys(periods, (folder, error))

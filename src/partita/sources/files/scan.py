@@ -43,7 +43,12 @@ def scan_source(table: Table, folder: Path, timezone: str, cache_folder: Path, p
         deliveries = files.deliveries()
     finally:
         cache.save()
-    return Scan(deliveries, rows_outside={key: files.rows[key] for key in sorted((+files.rows).keys() - {*periods})})
+    return Scan(
+        deliveries,
+        rows_outside={key: files.rows[key] for key in sorted((+files.rows).keys() - {*periods})},
+        broken_links=files.listing.broken_links(),
+        absent_folder=files.listing.absent_folder(),
+    )
 
 
 class FileScan:
