@@ -1,5 +1,9 @@
 """A closed day's correction is kept as raw, so it outlasts its file."""
 
+import sqlite3
+from contextlib import closing
+
+import pandas as pd
 import pytest
 
 from partita.core.errors import PartitaError
@@ -131,3 +135,41 @@ def test_a_new_name_for_the_pipeline_does_not_lose_the_day(shop):
 
     with pytest.raises(PartitaError, match=MAY_1):
         shop.run()
+
+
+@pytest.mark.parametrize("kind", ["database", "export", "daily"])
+@pytest.mark.parametrize("restates", [False, True])
+def test_an_entry_that_was_redated_to_an_open_day_does_not_count_twice(project, kind, restates):
+    source = {
+        "database": {"database": "sqlite:///books.db", "table": "journal", "date_column": "day", "cursor": "edit"},
+        "export": {"path": "journal.csv", "date_column": "day"},
+        "daily": {"path": "{date}.csv"},
+    }[kind] | {"missing": "skip", "columns": {"id": "int", "day": "date", "n": "int", "edit": "int"}}
+    project.configure(start=MAY_1, end=MAY_3, sources={"journal": source})
+
+    def book(*late):
+        rows = pd.DataFrame([(1, MAY_1, 1, 1), (2, MAY_3, 20, 1), *late], columns=list(source["columns"]))
+        with closing(sqlite3.connect(project.folder / "books.db")) as db:
+            rows.to_sql("journal", db, if_exists="replace", index=False)
+        rows.to_csv(project.folder / "journal.csv", index=False)
+        (project.folder / f"{MAY_2}.csv").unlink(missing_ok=True)
+        for day, own in rows.groupby("day"):
+            own.to_csv(project.folder / f"{day}.csv", index=False)
+        assert project.run()["failed"] == []
+
+    book()
+    project.close(MAY_2)
+    book((3, MAY_2, 300, 2))
+    book((3, MAY_3, 300, 3))
+    books = project.on("late") if restates else project
+    build = books.reprocess if restates else books.run
+    if not restates:
+        project.reopen(MAY_1)
+
+    assert "would count twice" in failed(build())[f"journal/{MAY_2}"]
+    assert books.query("select sum(n) from journal") == [(321,)]
+
+    project.skip("journal", MAY_2)
+    assert (build()["failed"], books.query("select sum(n) from journal")) == ([], [(321,)])
+    if restates:
+        assert project.publish("late")["failed"] == []

@@ -3,7 +3,7 @@
 `cut_periods.py` goes by published rows. This is for periods with none, and for one that is only asked for more.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from partita.core.period import PartitionKey, Period
 from partita.core.snapshot import Scan, TableSnapshot
 from partita.engine.context import Run
 from partita.engine.purges import Purge, has_lost_its_first, has_order, is_mostly_lost, lost_first_rows, ordering_column
-from partita.engine.row_sets import RowSets, read_again, undated_columns
+from partita.engine.row_sets import RowSets, candidate_ids, read_again, undated_columns
 from partita.pipeline.spec import Table
 from partita.planning.late_periods import LatePeriods
 from partita.planning.state import State
@@ -62,6 +62,10 @@ def _is_unguarded(snapshot: TableSnapshot, period: Period) -> bool:
     return not (head.latest and head.latest.file.rows) and kept.digest not in head.rejected_deliveries
 
 
+def _union(rows: RowSets, files: Iterable[BuildFile]) -> str:
+    return f"({' UNION ALL '.join([rows.stored([]), *map(rows.scratch, files)])})"
+
+
 class _Answers:
     def __init__(
         self, table: Table, snapshot: TableSnapshot, answers: Sequence[Delivery], session: DuckDBSession
@@ -97,13 +101,21 @@ class _Answers:
         return files is not None and is_mostly_lost(*files)
 
     def _has_moved(self, period: Period) -> bool:
-        """Whether the lost rows have all turned up in other periods, and are not all common ones."""
+        """By their values or, as a row may be edited on its way, by an id that no two rows share."""
+        if self._have_turned_up(period, RowSets(undated_columns(self._source), self._session)):
+            return True
+        return any(
+            self._have_turned_up(period, ids)
+            and not any(ids.has_repeats(_union(ids, files.values())) for files in self._changed_files)
+            for ids in candidate_ids(self._source, self._session)
+        )
+
+    def _have_turned_up(self, period: Period, rows: RowSets) -> bool:
+        """Whether the lost rows are all in other periods now, and are not all common ones."""
         old, new = self._changed_files
-        rows = RowSets(undated_columns(self._source), self._session)
 
         def select(files: dict[PartitionKey, BuildFile], is_own: bool) -> str:
-            some = (rows.scratch(file) for key, file in files.items() if (key == period) == is_own)
-            return f"({' UNION ALL '.join([rows.stored([]), *some])})"
+            return _union(rows, (file for key, file in files.items() if (key == period) == is_own))
 
         lost = f"({select(old, True)} EXCEPT ALL {select(new, True)})"
         # The first is quick where a purge has emptied many periods.

@@ -18,6 +18,7 @@ from partita.engine.overwritten_files import with_only_late_rows
 from partita.engine.repeated_rows import RepeatedRows
 from partita.engine.resent_files import ResentFiles
 from partita.engine.shifted_periods import refuse_shifted_periods, require_same_sorting
+from partita.engine.vanished_corrections import refuse_redated_corrections
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
@@ -179,4 +180,6 @@ class SourceBuilder(Builder):
         before = self.state.statuses(self.table.name)
         is_feed, folder = self.state.pipeline.is_feed(self.table), self.state.pipeline.folder
         moves = refuse_moved_rows(self.table, snapshot, before, passed, withdrawn, is_feed, folder, self.context)
+        if not self._may_repeat:
+            moves |= refuse_redated_corrections(self.table, snapshot, heads, self.context)
         return clashes | moves | refuse_shifted_periods(self.table, snapshot, passed, self.context)
