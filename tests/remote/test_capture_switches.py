@@ -132,3 +132,25 @@ def test_a_first_capture_does_not_count_the_rows_of_daily_files_again(project, s
     project.reprocess()
     assert not project.run()["failed"]
     assert project.query(total) == [(21,)]
+
+
+def test_skipping_a_refused_first_capture_lets_no_later_one_repeat_the_files(project):
+    declare(project, 1, {"path": "{date}.csv"})
+    project.write("2025-05-01.csv", "id,n\n1,1\n")
+    project.write("models/total.sql", "select sum(n) as n from sales")
+    project.run()
+    source = {"python": "till:fetch", "capture": "changes", "cursor": "id"}
+
+    def capture(day, **settings):
+        project.write("till.py", f"def fetch():\n    return [dict(id=n, n=n) for n in range(1, {day + 1})]\n")
+        declare(project, day, source | settings)
+        return str(project.run()["failed"])
+
+    capture(2)
+    capture(3)
+    project.skip("sales", "2025-05-02")
+
+    assert "`start` to 2025-05-03" in capture(4)
+    declare(project, 4, source | {"start": "2025-05-03"})
+    project.reprocess()
+    assert (capture(5, start="2025-05-03"), project.query("select n from total")) == ("[]", [(15,)])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from partita.core.build import Build
+from partita.core.delivery import StoredDelivery
 from partita.core.period import PartitionKey
 from partita.core.snapshot import Head
 from partita.engine.builder import new_builds
@@ -10,7 +11,7 @@ from partita.engine.row_sets import RowSets, shared_columns
 from partita.pipeline.spec import PipelineSpec, Table
 from partita.pipeline.state_readers import state_readers
 from partita.planning.state import State
-from partita.storage.session import ExecutionContext, open_session
+from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
 
 def refuse_recaptured_rows(
@@ -20,27 +21,33 @@ def refuse_recaptured_rows(
     if not (source and source.cursor and snapshot.uncaptured) or source.allow_duplicates:
         return {}
     new = new_builds(snapshot, heads)
-    captures: dict[PartitionKey, Build] = {}
+    captures: dict[PartitionKey, StoredDelivery] = {}
     dated: list[Build] = []
     for period, head in {**snapshot.heads, **heads}.items():
         if not (head.latest and head.latest.file.rows and (kept := snapshot.deliveries.behind(head.latest))):
             continue
         if kept.holds_only_changes:
-            captures[period] = head.latest
+            captures[period] = kept
         # A database's rows count as captured, so one that comes again is a further copy.
         elif kept.id in snapshot.uncaptured and not (kept.settings.cut and kept.parts[0].is_from_a_database):
             dated.append(head.latest)
     first = min(filter(None, captures), default=None)
-    if not (dated and first and first in new) or _is_read_by_key(table.name, source.cursor, state.pipeline):
+    # A capture that was made without an earlier one takes that one's rows too.
+    again = {period for period, kept in captures.items() if any(part.without for part in kept.parts)}
+    whole = [period for period in new if period == first or period in again]
+    if not (dated and first and whole) or _is_read_by_key(table.name, source.cursor, state.pipeline):
         return {}
-    with open_session(context) as session:
-        rows = RowSets(shared_columns(new[first], *dated), session)
-        if not rows.exists(f"{rows.stored([new[first]])} INTERSECT {rows.stored(dated)}"):
-            return {}
-    return {
-        first: "the first capture has rows that were read by their dates before, and they would count twice\n"
+    error = (
+        "the capture has rows that were read by their dates before, and they would count twice\n"
         f"  Set the source's `start` to {first.first_day}, drop earlier days with `partita reprocess`, and run again."
-    }
+    )
+    with open_session(context) as session:
+        return {period: error for period in whole if _shares_a_row(new[period], dated, session)}
+
+
+def _shares_a_row(capture: Build, dated: list[Build], session: DuckDBSession) -> bool:
+    rows = RowSets(shared_columns(capture, *dated), session)
+    return rows.exists(f"{rows.stored([capture])} INTERSECT {rows.stored(dated)}")
 
 
 def _is_read_by_key(name: str, cursor: str, pipeline: PipelineSpec) -> bool:
