@@ -25,6 +25,22 @@ ROW = "id,name\n1,a\n"
         (["12.06.2025.csv", "13.06.2025.csv"], "{date:%d.%m.%Y}.csv", None),
         (["2025/06/30/o.csv", "2025/07/01/o.csv"], "{date:%Y/%m/%d}/o.csv", None),
         (["2025/06/o_2025-06-30.csv", "2025/07/o_2025-07-01.csv"], "{date:%Y}/{date:%m}/o_{date}.csv", None),
+        (
+            ["year=2025/month=9/day=30/o.csv", "year=2025/month=10/day=1/o.csv", "year=2025/month=10/day=10/o.csv"],
+            "year={date:%Y/month=%-m/day=%-d}/o.csv",
+            None,
+        ),
+        (
+            ["y=2025/m=9/o.csv", "y=2025/m=10/o.csv", "y=2025/m=11/o.csv"],
+            "y={date:%Y/m=%-m}/o.csv",
+            "month",
+        ),
+        (
+            ["y=2025/m=10/d=10/hour=9/o.csv", "y=2025/m=10/d=10/hour=10/o.csv"],
+            "y={date:%Y/m=%-m/d=%-d/hour=%-H}/o.csv",
+            "hour",
+        ),
+        (["y=2025/m=10/d=10/o.csv", "y=2025/m=10/d=11/o.csv"], "y={date:%Y/m=%m/d=%d}/o.csv", None),
         (["dt=2025-06-14/part-0.csv", "dt=2025-06-14/part-1.csv"], "dt={date}/part-*.csv", None),
         (["o_20250614_0312.csv", "o_20250615_0309.csv"], "o_{date:%Y%m%d}_*.csv", None),
         (["2025-06-14_01.csv", "2025-06-14_02.csv", "2025-06-15_01.csv"], "{date}_*.csv", None),
@@ -44,6 +60,12 @@ def test_the_names_of_files_give_their_pattern_and_period(newcomer, names, path,
 
     assert (source["path"], source.get("every")) == (f"{newcomer.data}/{path}", every)
     assert Pipeline(newcomer.project.folder).plan()["steps"]
+
+
+def test_a_numbered_folder_below_a_year_is_no_month(newcomer):
+    names = [f"year={year}/store={store}/o.csv" for year in (2024, 2025) for store in (1, 2)]
+
+    assert [source["every"] for source in newcomer.has(dict.fromkeys(names, ROW)).init().values()] == ["year"] * 2
 
 
 def test_files_that_may_be_versions_or_other_tables_are_not_added_up(newcomer):

@@ -25,6 +25,16 @@ _FORMS = [
         (Grain.YEAR, _YEAR),
     )
 ]
+# Spark and Hive write numbers without zeros: year=2025/month=6/day=1.
+_LEVELS = (
+    r"/m(?:onth)?=(?P<m>1[0-2]|[1-9])",
+    r"/d(?:ay)?=(?P<d>[12]\d|3[01]|[1-9])",
+    r"/h(?:our)?=(?P<H>1\d|2[0-3]|\d)",
+)
+_UNPADDED = [
+    (grain, re.compile(f"(?<==){_YEAR}{''.join(_LEVELS[:depth])}{end}"))
+    for grain, depth, end in ((Grain.HOUR, 3, "(?=/)"), (Grain.DAY, 2, "(?=/)"), (Grain.MONTH, 1, r"(?=/[^/]*$)"))
+]
 _FOLDERS = ("%Y", "%m", "%d", "%Y-%m", "%Y%m", "%Y_%m", "%Y-%m-%d", "%Y%m%d")
 _FEWEST_TO_TELL = 3
 
@@ -46,10 +56,16 @@ def readings(path: str) -> list[Dated]:
             found += _reading(path, matches[-1], grain)
         elif matches:
             break
+    for grain, form in _UNPADDED:
+        # A month's folder may hold files that are named for days.
+        is_too_coarse = grain is Grain.MONTH and any(each.period.grain.is_finer_than(grain) for each in found)
+        if not is_too_coarse and (match := form.search(path)):
+            found = [each for each in found if not grain.is_finer_than(each.period.grain) or grain is Grain.HOUR]
+            found += _reading(path, match, grain, "-")
     return found
 
 
-def _reading(path: str, match: re.Match[str], grain: Grain) -> Iterator[Dated]:
+def _reading(path: str, match: re.Match[str], grain: Grain, flag: str = "") -> Iterator[Dated]:
     fields = {name: int(text) for name, text in match.groupdict().items() if text}
     try:
         if grain is Grain.WEEK:
@@ -63,7 +79,8 @@ def _reading(path: str, match: re.Match[str], grain: Grain) -> Iterator[Dated]:
     start, end = match.start(), match.end(names[0])
     format_ = path[start:end]
     for name in names:
-        format_ = f"{format_[: match.start(name) - start]}%{name}{format_[match.end(name) - start :]}"
+        code = name if name == "Y" else flag + name
+        format_ = f"{format_[: match.start(name) - start]}%{code}{format_[match.end(name) - start :]}"
     yield Dated(_with_dated_folders(path[:start], day, grain) + _field(format_) + path[end:], period)
 
 
