@@ -211,8 +211,10 @@ def test_moving_a_sources_start_past_published_days_waits_for_reprocess(vendors)
     vendors.run()
     set_vendor(vendors, start="2026-02-02")
 
-    assert (published(vendors.run()), vendors.states()["combined/2026-02-01"]) == ([], "stale:code")
-    vendors.reprocess()
+    outcome = vendors.run()
+    assert (published(outcome), vendors.states()["combined/2026-02-01"]) == ([], "stale:code")
+    assert "vendor 2026-02-01: outside the source's `start` and `end`" in " ".join(outcome["warnings"])
+    assert vendors.reprocess()["warnings"] == []
 
     assert amounts(vendors, "combined")["2026-02-01"] == 1
 

@@ -130,6 +130,13 @@ def _still_stale(name: str, state: State, scope: Scope) -> Iterator[str]:
             * (not state.statuses(name))
         )
     statuses = [status for status in state.statuses(name).values() if status.state is not PartitionState.CLOSED]
+    if source := state.pipeline.tables[name].source:
+        stale = (key for key, each in state.statuses(name).items() if each.state is PartitionState.STALE)
+        if outside := [period for period in stale if not source.spans(period)]:
+            yield (
+                f"{describe_partitions(name, outside)}: outside the source's `start` and `end`, but still published "
+                "and counted by its readers. `partita reprocess` withdraws those rows."
+            )
     today = state.table(name).version
     versions = Counter(status.published.version for status in statuses if status.published)
     if versions.keys() - {today}:
