@@ -206,6 +206,32 @@ def test_a_source_is_empty_outside_its_own_start_and_end(vendors):
     assert set(vendors.states().values()) == {"current"}
 
 
+@pytest.mark.parametrize(("last_old", "total"), [(1, 21), (3, 3)], ids=["earlier", "later"])
+@pytest.mark.parametrize("runs_first", [True, False])
+def test_a_moved_cutover_counts_no_day_in_both_sources(project, last_old, total, runs_first):
+    def cut_over(day):
+        old = {"path": "old/{date}.csv", "end": f"2026-02-0{day}"} | AMOUNT
+        new = {"path": "new/{date}.csv", "start": f"2026-02-0{day + 1}"} | AMOUNT
+        project.configure(start="2026-02-01", end="2026-02-03", sources={"old": old, "new": new})
+
+    for day in (1, 2, 3):
+        project.write(f"old/2026-02-0{day}.csv", "amount\n1\n")
+        project.write(f"new/2026-02-0{day}.csv", "amount\n10\n")
+    project.write("models/total.sql", SUM.format("(from old union all from new)"))
+    cut_over(2)
+    project.run()
+    cut_over(last_old)
+
+    if runs_first:
+        [error] = failed(project.run()).values()
+        assert "would count twice" in error
+        assert project.query("select amount from total") == [(12,)]
+
+    assert not project.reprocess()["failed"]
+    assert not project.run()["failed"]
+    assert project.query("select amount from total") == [(total,)]
+
+
 def test_moving_a_sources_start_past_published_days_waits_for_reprocess(vendors):
     deliver(vendors, "2026-02-02", amount=10, source="vendor")
     vendors.run()

@@ -18,6 +18,7 @@ from partita.engine.kinds import builder_for
 from partita.engine.withheld import dropped_periods
 from partita.pipeline.spec import Table
 from partita.planning.closed import RESTATE_REMEDY
+from partita.planning.cutovers import refuse_double_periods
 from partita.planning.grain_change import unreplaced_error
 from partita.planning.state import State
 from partita.planning.work import Action, Work, plan_table
@@ -59,6 +60,8 @@ def _without_refused(table: Table, changes: TableChanges, state: State, run: Run
     is_sequential = state.planner(table.name).is_sequential
     clashes = refuse_clashing_types(before, changes.apply_to(before), new_builds(before, changes.heads), is_sequential)
     changes = _refuse(table, changes, clashes, state, run)
+    doubles = refuse_double_periods(table, new_builds(before, changes.heads), state, run.scope)
+    changes = _refuse(table, changes, doubles, state, run)
     changes = _refuse(table, changes, _refuse_closed(before, changes), state, run)
     return _refuse(table, changes, _refuse_part_of_new_grain(table, changes, state, run), state, run)
 
