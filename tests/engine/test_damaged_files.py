@@ -125,7 +125,9 @@ def test_a_snapshot_that_was_read_in_the_middle_of_a_line_is_replaced_by_the_fin
     ]
 
 
-def test_a_query_reads_no_damaged_build(shop):
+def test_a_query_reads_no_damaged_build(shop, monkeypatch):
+    monkeypatch.setattr("partita.storage.filesystem._SETTLING_NANOSECONDS", 0)
+    assert shop.query("select sum(amount) from orders") == [(45,)]
     forge(shop, "orders", MAY_2)
 
     with pytest.raises(PartitaError, match="has been altered"):

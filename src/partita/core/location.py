@@ -41,6 +41,10 @@ class Location:
         return path
 
     @property
+    def cache_folder(self) -> Path:
+        return self.state_folder / "cache"
+
+    @property
     def home(self) -> Path:
         """The folder that owns the state. Main's relative paths of sources and targets start there."""
         owner = self.state_folder.parent

@@ -15,6 +15,7 @@ from partita.core.schema import Column
 from partita.core.snapshot import Stage
 from partita.core.sql import identifier
 from partita.registry.code import removed_as_of
+from partita.storage.cache_file import load_cached, save_cached
 from partita.storage.relations import partition_column, select_nothing, select_published
 from partita.storage.session import open_reader
 from partita.storage.store import explain_damage
@@ -24,6 +25,7 @@ from partita.workspace.workspace import Workspace
 
 _LISTS_TABLES = re.compile(r"\b(show|information_schema|duckdb_\w+|sqlite_master|pg_\w+)\b", re.IGNORECASE)
 _WRONG_SQL = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException, duckdb.PermissionException)
+_PROOFS = "stamps by key"
 
 
 @contextmanager
@@ -115,7 +117,13 @@ def _is_freed(workspace: Workspace, catalog: Catalog, name: str) -> bool:
 
 def _find_damage(workspace: Workspace, catalog: Catalog, name: str) -> PartitaError | None:
     keys = {key for build in catalog.tables[name] for key in build.file.keys}
-    damaged = keys.difference(workspace.context.store.intact(keys))
+    store, file = workspace.context.store, workspace.location.cache_folder / f"{name}.intact"
+    # A query of one day must not hash the whole table each time.
+    known, stamps = load_cached(file, _PROOFS) or {}, {key: store.stamp(key) for key in keys}
+    unproven = {key for key, stamp in stamps.items() if not stamp or known.get(key) != stamp}
+    damaged = unproven.difference(store.intact(unproven))
+    if unproven:
+        save_cached(file, _PROOFS, {key: stamp for key, stamp in stamps.items() if key not in damaged})
     return explain_damage(min(damaged)) if damaged else None
 
 

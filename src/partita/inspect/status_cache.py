@@ -65,7 +65,7 @@ def _save(workspace: Workspace, stamp: str | None, state: State, rows: Sequence[
 
 
 def _file(workspace: Workspace) -> Path:
-    return workspace.location.state_folder / "cache" / "status"
+    return workspace.location.cache_folder / "status"
 
 
 def _key(workspace: Workspace, stamp: str | None, labels: Mapping[str, str], calendar: Calendar) -> str:

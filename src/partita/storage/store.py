@@ -19,7 +19,7 @@ from partita.core.digest import digest_of
 from partita.core.errors import PartitaError
 from partita.core.partition import Partition, public_name
 from partita.storage.durable import flush, make_folder, move_into_place, sha256_of
-from partita.storage.filesystem import Info, filesystem_of, is_s3, refuse_url, s3_key, stamp_of
+from partita.storage.filesystem import Disk, Info, filesystem_of, is_s3, refuse_url, s3_key, stamp_of
 
 AREAS = ("raw", "builds")
 _BLOCK_BYTES = 2**20
@@ -126,6 +126,12 @@ class Store:
         with ThreadPoolExecutor(_HASHING_THREADS) as pool:
             found = dict(zip(unknown, pool.map(self.is_intact, unknown), strict=True))
         return [key for key in keys if (found[key] if key in found else self.is_intact(key))]
+
+    def stamp(self, key: str) -> str | None:
+        """Text that changes whenever the file that `local` gives is written to, if that can be promised."""
+        with suppress(OSError):
+            return Disk().ukey(self._copy(key))
+        return None
 
     def require_intact(self, keys: Iterable[str]) -> None:
         for key in keys:

@@ -145,7 +145,7 @@ class Renames:
     def _scan(self, source: Table, periods: Sequence[PartitionKey]) -> Scan | None:
         folder, zone = self._code.pipeline.folder, self._code.pipeline.timezone
         try:
-            return scan_source(source, folder, zone, self._location.state_folder / "cache", periods)
+            return scan_source(source, folder, zone, self._location.cache_folder, periods)
         except PartitaError:
             # The run reports that, and reads nothing.
             return None

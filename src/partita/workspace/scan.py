@@ -12,7 +12,7 @@ from partita.workspace.workspace import Workspace
 
 
 def scan_files(workspace: Workspace, table: Table, periods: Sequence[PartitionKey], folder: Path | None = None) -> Scan:
-    pipeline, cache = workspace.pipeline, workspace.location.state_folder / "cache"
+    pipeline, cache = workspace.pipeline, workspace.location.cache_folder
     try:
         return scan_source(table, folder or pipeline.folder, pipeline.timezone, cache, periods)
     except (UsageError, OSError):

@@ -27,7 +27,7 @@ class Compiler:
         self.project = find_project(checkout.home, settings.dbt, where)
         self._code = Project(checkout.code) if checkout.code else self.project
         self._dbt = Dbt(settings.dbt, settings.vars, checkout.home)
-        self._cache = checkout.cache or Location(checkout.home).state_folder / "cache" / "dbt"
+        self._cache = checkout.cache or Location(checkout.home).cache_folder / "dbt"
         self._terms = [settings.dbt.executable, settings.dbt.target, settings.vars]
         self._timezone = settings.timezone
 
