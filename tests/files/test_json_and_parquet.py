@@ -30,6 +30,13 @@ def test_records_and_paths_reach_into_a_document(feed):
     assert feed.produced[None].source.delivered_columns == ("id", "customer", "tags")
 
 
+@pytest.mark.parametrize(("records", "ids"), [("reports.0.rows", [(1,), (2,)]), ("reports.1.rows", [(3,)])])
+def test_records_may_lead_through_a_list(feed, records, ids):
+    content = '{"reports": [ {"rows": [{"id": 1}, {"id": 2}]} , {"rows": [{"id": 3}]} ], "ok": true}'
+
+    assert feed.rows("a.json", content, {"id": "int"}, records=records) == ids
+
+
 def test_json_keeps_an_empty_string_apart_from_null(feed):
     content = '{"t": "", "n": ""}\n{"t": null}\n'
 
@@ -47,6 +54,9 @@ def test_json_keeps_an_empty_string_apart_from_null(feed):
         ("[{}]", {}, "there is no column id"),
         ('{"data": [{"id": 1}]}', {}, "set `records`"),
         ('{"error": "busy"}', {"records": "data"}, 'no list at data; found "error"'),
+        ('[[{"id": 1}]]', {"records": "1"}, "no list at 1"),
+        ("[]", {"records": "0"}, "no list at 0"),
+        ('[{"has_more": true}, [{"id": 1}]]', {"records": "1"}, "has_more"),
         ('{"data": null}', {"records": "data"}, "no list at data"),
         ('{"data": [], "data": [{"id": 1}]}', {"records": "data"}, "more than one list"),
         ('{"data": [{"id": 1}], "x": ', {"records": "data"}, "it is not JSON"),

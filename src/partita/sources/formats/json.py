@@ -17,6 +17,7 @@ from partita.sources.formats.text import Text, count_lines
 _SPACE = re.compile(r"[ \t\r\n]*")
 _TOO_DEEP = Fault(f"it is nested deeper than the limit of {limits.NESTING_DEPTH}", "Deliver flatter records.")
 _REMEDY = "Correct the JSON, or have it delivered again."
+_SET_RECORDS = "Set `records` to the dotted path of the list."
 
 
 class Record(NamedTuple):
@@ -109,13 +110,15 @@ class _Document:
         opening = self._text[position : position + 1]
         if opening == "[" and not steps:
             return (yield from self._list(position))
+        if opening == "[" and steps[0].isdecimal():
+            return (yield from self._member(position, steps, path))
         if opening == "{" and steps:
             return (yield from self._object(position, steps, path))
         if opening == "{" and not path:
             return (yield from self._record(position))
         DECODER.raw_decode(self._text, position)
         cause = f"there is no list at {path}" if path else "it holds no list of records"
-        raise self._error(cause, "Set `records` to the dotted path of the list.", position)
+        raise self._error(cause, _SET_RECORDS, position)
 
     def _record(self, position: int) -> Walk:
         value, end = DECODER.raw_decode(self._text, position)
@@ -130,6 +133,23 @@ class _Document:
         self._envelope.has_records = not done
         while not done:
             position, done = self._after((yield from self._record(position)), "]")
+        return position + 1
+
+    def _member(self, start: int, steps: Sequence[str], path: str | None) -> Walk:
+        position, place, wanted = self._skip(start + 1), 0, int(steps[0])
+        done = self._text.startswith("]", position)
+        while not done:
+            if place == wanted:
+                position = yield from self._value(position, steps[1:], path)
+            else:
+                value, position = DECODER.raw_decode(self._text, position)
+                # An object right beside the records describes them. Further out, it has records of its own.
+                for key, each in value.items() if len(steps) == 1 and isinstance(value, dict) else ():
+                    self._envelope.add(key, each)
+            position, done = self._after(position, "]")
+            place += 1
+        if place <= wanted:
+            raise self._error(f"there is no list at {path}", _SET_RECORDS, start)
         return position + 1
 
     def _object(self, start: int, steps: Sequence[str], path: str | None) -> Walk:
@@ -149,7 +169,7 @@ class _Document:
         if found != 1:
             shown = ", ".join(batches.quoted(key) for key in keys[:30]) or "no keys"
             cause = f"there is {'more than one' if found else 'no'} list at {path}; found {shown}"
-            raise self._error(cause, "Set `records` to the dotted path of the list.", start)
+            raise self._error(cause, _SET_RECORDS, start)
         return position + 1
 
     def _after(self, position: int, closing: str) -> tuple[int, bool]:
