@@ -368,7 +368,7 @@ def test_a_monthly_url_needs_a_date_column_and_is_then_asked_once(project, api):
     assert len(api.asked) == 1
 
 
-@pytest.mark.parametrize("name", ["count", "take", "rows", "sysparm_limit"])
+@pytest.mark.parametrize("name", ["count", "take", "rows", "sysparm_limit", "size", "length", "max", "pagelen"])
 def test_a_reply_that_fills_the_page_size_of_its_url_is_not_taken_for_all(project, api, name):
     api.script(page(1, 2))
 
@@ -392,3 +392,17 @@ def test_an_object_with_a_size_and_a_position_is_about_the_page_whatever_its_nam
     for reply, ids in (page(1, **beside), [1]), (page(1, 2, plan={"limit": 2}), [1, 2]):
         api.script(reply)
         assert orders(project, api).ids_by_day(DAY) == [ids]
+
+
+def test_a_start_that_is_a_date_is_no_position_among_the_records(project, api):
+    api.script(page(1, 2, usage={"start": DAY, "end": "2025-05-31", "limit": 5000, "count": 812}))
+
+    assert orders(project, api).ids_by_day(DAY) == [[1, 2]]
+
+
+def test_records_may_lie_in_a_list_beside_their_count(project, api):
+    pages = {"1": [{"id": 1}, {"id": 2}], "2": [{"id": 3}]}
+    api.answer = lambda asked: [{"pages": 2, "total": 3}, pages.get(asked.query.get("page", "1"), [])]
+
+    assert orders(project, api, records="1", paging={"page": "page"}).ids_by_day(DAY) == [[1, 2, 3]]
+    assert "seems to count 3 records" in refusal(orders(project, api, records="1").one(DAY))

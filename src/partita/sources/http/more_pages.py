@@ -40,8 +40,10 @@ _ENDING = r"(ies|y|es|(?<!s)s|e)"
 _LIST = re.compile(r"(list|data|records|results|rows|entries|nodes|edges|^items|^values?)$")
 _AMOUNT = re.compile(r"-?\d{1,18}(\.\d{1,18})?")
 _PAGE_SIZE = re.compile(r"(page)?limit|(items|results|records|hits)?perpage|pagesize|maxresults|top")
-_PAGE_SIZE_IN_URL = re.compile(rf"{_PAGE_SIZE.pattern}|count|take|rows|sysparmlimit")
-_PAGE_SIZE_IN_BODY = re.compile(rf"{_PAGE_SIZE.pattern}|size|first|take|rows")
+# In a reply, these may count the records that it has.
+_ASKED_SIZE = rf"{_PAGE_SIZE.pattern}|size|length|pagelen|take|rows|max(records|items|rows)?"
+_PAGE_SIZE_IN_URL = re.compile(rf"{_ASKED_SIZE}|count|sysparmlimit")
+_PAGE_SIZE_IN_BODY = re.compile(rf"{_ASKED_SIZE}|first")
 # In JSON, or in a GraphQL query within it.
 _NUMBER_IN_BODY = re.compile(r'([\w$-]+)"?\s*:\s*"?(\d+)\b')
 _PAGE_NUMBER = re.compile(r"p|page(number|num|no|index)?")
@@ -276,7 +278,9 @@ class Signs:
         if not isinstance(node, dict) or any(isinstance(value, list) for value in node.values()):
             return False
         keys = list(map(plain, node))
-        has_position = any(_OFFSET.fullmatch(key) or _PAGE_NUMBER.fullmatch(key) for key in keys)
+        # A `start` may as well be a date.
+        numbered = (plain(name) for name, value in node.items() if value is None or str(value).isdecimal())
+        has_position = any(_OFFSET.fullmatch(key) or _PAGE_NUMBER.fullmatch(key) for key in numbered)
         return any(_ONLY_IN_PAGING.fullmatch(key) or (has_position and _PAGE_SIZE.fullmatch(key)) for key in keys)
 
     def _walk(self, node: Any, is_near: bool, is_about_paging: bool, parent: str = "") -> Iterator[_Entry]:
