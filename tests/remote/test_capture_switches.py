@@ -134,6 +134,17 @@ def test_a_first_capture_does_not_count_the_rows_of_daily_files_again(project, s
     assert project.query(total) == [(21,)]
 
 
+def test_a_file_that_is_named_like_a_query_is_not_taken_for_a_databases_answer(project, sqlite):
+    days = {"columns": {"id": "int", "day": "date"}}
+    declare(project, 1, days | {"path": "query result.csv", "date_column": "day"})
+    project.write("query result.csv", "id,day\n1,2025-05-01\n")
+    project.run()
+    sqlite.run("create table sales (id int, day date); insert into sales values (1, '2025-05-01')")
+    declare(project, 2, days | {"database": sqlite.url, "table": "sales", "capture": "changes", "cursor": "id"})
+
+    assert "would count twice" in str(project.run()["failed"])
+
+
 def test_skipping_a_refused_first_capture_lets_no_later_one_repeat_the_files(project):
     declare(project, 1, {"path": "{date}.csv"})
     project.write("2025-05-01.csv", "id,n\n1,1\n")

@@ -31,7 +31,8 @@ class Part(NamedTuple):
     @property
     def is_from_a_database(self) -> bool:
         """Only such a part holds just its own period's rows, whatever the `date_column`."""
-        return self.location.partition(" ")[0] in ("table", "query")
+        is_named_so = self.location == "query" or self.location.startswith("table ")
+        return is_named_so and self.format == "parquet" and not self.location.endswith(".parquet")
 
 
 @dataclass(frozen=True)
