@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -19,30 +21,34 @@ from partita.storage.slices import select_seen
 from partita.transforms.matching import sort_of
 
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
-_WRONG_FOR = {"ge": "exclusive", "gt": "inclusive"}
-"""The setting for which each comparison of `valid_to` with a day is a day off."""
+_OF_A_LOOKUP = {"valid_from": ("le", "lt"), "valid_to": ("ge", "gt")}
 _FAULTS = {
-    "exclusive": ("two versions on the day of a change", "the first day of the next version", "<"),
-    "inclusive": ("no version for a day beside each change", "a version's last day", "<="),
+    "exclusive": ("two versions on the day of a change", "the first day of the next version", "(DAY < valid_to)"),
+    "inclusive": (
+        "no version for a day beside each change",
+        "a version's last day",
+        "(DAY <= valid_to), with a timestamp's .dt.date",
+    ),
 }
 
 
-class _End(NamedTuple):
+class _Comparison(NamedTuple):
     where: str
-    style: str
+    column: str
+    operator: str
     day: object
-    """What `valid_to` is compared with: a column's name, or a value."""
+    """What the column is compared with: another's name, or a value."""
 
 
 @dataclass
 class Lookups:
     histories: dict[str, str]
     """The scd2 inputs, each with its setting `valid_to`."""
-    starts: set[object] = field(default_factory=set)
-    """Each DAY in `valid_from <= DAY`."""
-    ends: dict[_End, set[str]] = field(default_factory=dict)
-    """The comparisons that met a version's very end, with all the dates that they had as `valid_to`."""
-    corrected: frozenset[_End] = frozenset()
+    compared: dict[_Comparison, set[str]] = field(default_factory=dict)
+    """Each `valid_from` before a day and `valid_to` after one, in the order of their first use, with their dates."""
+    off: set[tuple[_Comparison, str]] = field(default_factory=set)
+    """The comparisons that were a day off for a row, each with the setting for which it is."""
+    corrected: frozenset[tuple[_Comparison, str]] = frozenset()
 
 
 _LOOKUPS: ContextVar[Lookups | None] = ContextVar("lookups", default=None)
@@ -69,17 +75,19 @@ def watch_versions(operator: str, column: Any, other: Any, result: Any) -> Any:
         return result
     if _name_of(other) in ("valid_from", "valid_to"):
         column, other, operator = other, column, _MIRRORED[operator]
-    day = other if pd.api.types.is_scalar(other) else _name_of(other)
-    if (_name_of(column), operator) == ("valid_from", "le"):
-        lookups.starts.add(day)
-    style = _WRONG_FOR.get(operator, "")
-    if _name_of(column) != "valid_to" or style not in lookups.histories.values() or not (where := own_line()):
+    if operator not in _OF_A_LOOKUP.get(_name_of(column), ()) or not (where := own_line()):
         return result
-    end, is_at_end = _End(where, style, day), column == other
-    if end in lookups.corrected:
-        return result & ~is_at_end if style == "exclusive" else result | is_at_end
-    if is_at_end.any() and sort_of(column) in ("dates", "timestamps"):
-        lookups.ends.setdefault(end, set()).update(str(each)[:10] for each in column.dropna().unique())
+    if sort_of(column) not in ("dates", "timestamps"):
+        return result
+    day = other if pd.api.types.is_scalar(other) else _name_of(other)
+    comparison = _Comparison(where, _name_of(column), operator, day)
+    lookups.compared.setdefault(comparison, set()).update(str(each)[:10] for each in column.dropna().unique())
+    for style in set(lookups.histories.values()) if comparison.column == "valid_to" else ():
+        is_off = (column == other) & result if style == "exclusive" else (column == _day_of(other)) & ~result
+        if (comparison, style) in lookups.corrected:
+            return result & ~is_off if style == "exclusive" else result | is_off
+        if is_off.any():
+            lookups.off.add((comparison, style))
     return result
 
 
@@ -87,23 +95,43 @@ def _name_of(side: object) -> str:
     return str(side.name) if isinstance(side, pd.Series | pd.Index) else ""
 
 
+def _day_of(side: Any) -> Any:
+    """An inclusive `valid_to` covers all of its day."""
+    if isinstance(side, datetime):
+        return pd.Timestamp(side).normalize()
+    return side.dt.normalize() if isinstance(side, pd.Series) and sort_of(side) == "timestamps" else side
+
+
+def _start_of(end: _Comparison, compared: list[_Comparison]) -> _Comparison | None:
+    """The `valid_from <= DAY` that makes a lookup of it: on its line, or else the nearest on a line with no end."""
+    starts = [each for each in compared if each.column == "valid_from" and each.day == end.day]
+    ended = {each.where for each in compared if each.column == "valid_to"}
+    found = [each for each in starts if each.where == end.where] or [each for each in starts if each.where not in ended]
+    start = min(found, key=lambda each: abs(compared.index(each) - compared.index(end)), default=None)
+    return start if start and start.operator == "le" else None
+
+
+def _is_of_history(lookups: Lookups, comparison: _Comparison, versions: str, session: DuckDBSession) -> bool:
+    stored = session.db.execute(f"SELECT DISTINCT {comparison.column}::DATE::VARCHAR FROM ({versions})").fetchall()
+    return lookups.compared[comparison] <= {each for (each,) in stored}
+
+
 def refuse_days_off(lookups: Lookups, spec: BuildSpec, has_changed: Callable[[], bool], session: DuckDBSession) -> None:
     """`has_changed` runs the model again."""
-    for seen in spec.inputs:
-        style = lookups.histories.get(seen.table, "")
-        if not (ends := [end for end in lookups.ends if end.style == style and end.day in lookups.starts]):
-            continue
+    has_namesake = sum(any(each.name == "valid_to" for each in seen.columns) for seen in spec.inputs) > 1
+    for seen in (each for each in spec.inputs if lookups.off and each.table in lookups.histories):
+        style, compared = lookups.histories[seen.table], list(lookups.compared)
         versions = select_seen(session.store, seen, spec.period, False)
-        stored = session.db.execute(f"SELECT DISTINCT valid_to::DATE::VARCHAR FROM ({versions})").fetchall()
-        # `valid_to` less a day keeps its name, but has other values.
-        dates = {each for (each,) in stored}
-        ends = [end for end in ends if lookups.ends[end] <= dates]
-        with watching(Lookups(lookups.histories, corrected=frozenset(ends))):
+        is_own = partial(_is_of_history, lookups, versions=versions, session=session)
+        starts = {end: _start_of(end, compared) for end in compared if (end, style) in lookups.off}
+        # `valid_to` less a day keeps its name, and another table may have it too, but they have other values.
+        ends = [end for end, start in starts.items() if start and is_own(end) and (not has_namesake or is_own(start))]
+        with watching(Lookups(lookups.histories, corrected=frozenset((end, style) for end in ends))):
             if ends and has_changed():
-                effect, meaning, operator = _FAULTS[style]
+                effect, meaning, right_end = _FAULTS[style]
                 raise PartitaError(
                     f"this comparison finds {effect}, as {seen.table}.valid_to is {meaning}",
-                    f"Write (valid_from <= DAY) & (DAY {operator} valid_to). "
+                    f"Write (valid_from <= DAY) & {right_end}. "
                     "In a partitioned model, is_current finds the version of `date`.",
                     ends[0].where,
                 )
