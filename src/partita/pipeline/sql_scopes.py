@@ -219,9 +219,10 @@ class Scope:
 
     def using(self, only_inner: bool = False) -> Iterator[list[Value]]:
         """For each name in a USING, the columns that it makes equal."""
-        joins = (join for join in self._joins if not (only_inner and (join.side or join.kind == "ANTI")))
-        for name in (each.name.lower() for join in joins for each in join.args.get("using") or ()):
-            yield [value for item in self._items if (value := self._item_column(item, name))]
+        for joined, join in enumerate(self._joins, 2):
+            if not (only_inner and (join.side or join.kind == "ANTI")):
+                for name in (each.name.lower() for each in join.args.get("using") or ()):
+                    yield [value for item in self._items[:joined] if (value := self._item_column(item, name))]
 
     def output(self, name: str) -> Value | None:
         for column in self.select.expressions:

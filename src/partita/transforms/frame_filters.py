@@ -121,7 +121,8 @@ class FilterCheck:
         """The `lone` windows had one row in each group. A filter is the cause if they have more without it."""
         starts = (each for each in bounds if each.operator in ("ge", "gt", "eq"))
         for bound in {each[:2]: each for each in sorted(starts) if not self._periods_back(each)}.values():
-            if bound.is_plain and not self._follows_period(bound):
+            # A month to date starts with the period too, but only on the first of the month.
+            if (bound.is_plain and not self._follows_period(bound)) or self._stays_for_next_period(bound):
                 continue
             token = _LIFTED.set(bound)
             try:
@@ -173,10 +174,15 @@ class FilterCheck:
 
     @cached_property
     def _later_bounds(self) -> set[Bound]:
-        later = self._period.shift(Length(days=366).periods(self._period.grain, self._zone), self._zone)
+        return self._bounds_after(Length(days=366).periods(self._period.grain, self._zone))
+
+    def _bounds_after(self, periods: int) -> set[Bound]:
         with noting_bounds() as bounds:
-            self._attempt(BuildSpec(later, inputs=self._spec.inputs))
+            self._attempt(BuildSpec(self._period.shift(periods, self._zone), inputs=self._spec.inputs))
         return bounds
+
+    def _stays_for_next_period(self, bound: Bound) -> bool:
+        return any(each[:4] == bound[:4] for each in self._bounds_after(1))
 
     def _follows_period(self, bound: Bound) -> bool:
         """Whether it is another date a year on, and so no constant."""

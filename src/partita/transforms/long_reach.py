@@ -30,6 +30,8 @@ from partita.transforms.next_period import may_pair_by_time, merged_dates, pairi
 from partita.transforms.trials import CYCLE_DAYS, MOST_MADE_UP_ROWS, Rows, Trials, text_of, with_rows
 
 _MOST_LENGTHS = 3
+_CALENDAR_STEPS = (35, -35, 364, -364)
+"""Days to the same weekday of another month or year, which a calendar table is likely to have too."""
 _LENGTH = re.compile(r"(?:[-+]|interval|delta\(|(?:days|weeks)=|shift\()\s*'?(\d{1,3})\b(?!\.)", re.IGNORECASE)
 _WEEKS = re.compile(r"(\d{1,2})'?\s*weeks?\b|weeks=(\d{1,2})\b", re.IGNORECASE)
 _DATE_ARITHMETIC = re.compile(
@@ -93,12 +95,15 @@ def refuse_long_reach(base: Trials) -> None:
     if not spec.longer_inputs:
         return
     has_length, counted = may_compute_reach(table), counted_distances(table, spec.inputs)
+    has_calendar = may_look_up_reach(table, spec.inputs)
     keys = (key for seen in spec.longer_inputs for key in seen.keys)
     compared = _compared_copies(table)
-    if not ((has_length or counted or compared) and base.session.store.is_intact(*keys)):
+    if not ((has_length or has_calendar or counted or compared) and base.session.store.is_intact(*keys)):
         return
     trials, unit, lookback = _Trials(base), base.own.grain, base.lookback
     back = _find_length(trials, text_of(table), lookback) if has_length and trials.dates else None
+    if not back and has_calendar and trials.dates and trials.reaches_by_lookup():
+        back = lookback + 1
     if back := back or _find_count(trials, counted):
         setting = "lookback" if table.model.date_column else "a date_column and lookback"
         raise base.refusal(
@@ -113,6 +118,15 @@ def refuse_long_reach(base: Trials) -> None:
             "For a running total, let the model read itself, or make it of kind full. "
             "Otherwise give the merged dates a start that `lookback` covers.",
         )
+
+
+def may_look_up_reach(table: Table, inputs: tuple[Input, ...]) -> bool:
+    """Whether a table such as a calendar may say where its window starts."""
+    text = text_of(table).lower()
+    has_period = any(each in table.python.parameters if table.python else f"${each}" in text for each in PARAMETERS)
+    lookups = (seen for seen in inputs if not seen.grain and not any(build.keyed for build in seen.builds))
+    has_dates = any(is_date_type(type_) and name.lower() in text for seen in lookups for name, type_ in seen.columns)
+    return table.is_partitioned and bool(table.model.lookback or has_period) and has_dates
 
 
 def _compared_copies(table: Table) -> set[str]:
@@ -175,6 +189,29 @@ class _Trials:
         if self._lookback or self._pairs:
             return True
         return self._is_same(*(self._rows(ahead, at, far) for at in (None, back)))
+
+    def reaches_by_lookup(self) -> bool:
+        """Whether rows of one date count for a period, and not for a later one that counts rows of that age too.
+
+        A calendar table lacks the dates of a cycle on, so these periods lie near the real one.
+        """
+        back = self._lookback + 1
+
+        def counts(ahead: int, age: int) -> bool:
+            return self._changes(self._rows(ahead, None), self._rows(ahead, age))
+
+        def is_left_out(ahead: int, age: int, later: int = 0) -> bool:
+            return self._is_same(self._rows(ahead, None, later), self._rows(ahead, age, later))
+
+        if not (counts(0, back) and is_left_out(0, self._far + back)):
+            return False
+        return any(
+            counts(step, back)
+            and is_left_out(max(step, 0), back + abs(step))
+            # With no lookback, only a length from the period counts.
+            and (self._lookback or is_left_out(min(step, 0), back, abs(step)))
+            for step in filter(None, map(self._base.periods, _CALENDAR_STEPS))
+        )
 
     def pairs_with_earlier_rows(self) -> bool:
         """Whether the rows of the period before change the result, and much older ones do not."""

@@ -26,7 +26,7 @@ from partita.storage.session import DuckDBSession
 from partita.transforms.date_joins import looked_up_by_date
 from partita.transforms.input_dates import dates_its_rows, named_dates, picks_by_partition
 from partita.transforms.latest_rows import looked_up
-from partita.transforms.long_reach import may_compute_reach
+from partita.transforms.long_reach import may_compute_reach, may_look_up_reach
 from partita.transforms.named_counts import counted_distances, rows_before
 from partita.transforms.next_rows import may_take_next_event
 from partita.transforms.open_windows import may_need_all_rows
@@ -48,7 +48,8 @@ class WindowDoubts:
 
     def add_to(self, spec: BuildSpec, snapshot_of: Callable[[str], TableSnapshot]) -> BuildSpec:
         lengthened = partial(self._lengthened, spec.period, snapshot_of)
-        if self._may_reach_back or counted_distances(self._table, spec.inputs):
+        may_reach_back = self._may_reach_back or may_look_up_reach(self._table, spec.inputs)
+        if may_reach_back or counted_distances(self._table, spec.inputs):
             longer = tuple(lengthened(seen) or seen for seen in spec.inputs)
             spec = spec if longer == spec.inputs else replace(spec, longer_inputs=longer)
         is_open = may_need_all_rows(self._table, spec.inputs)
