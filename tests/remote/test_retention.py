@@ -157,6 +157,22 @@ def test_a_new_name_does_not_drop_the_days_that_were_purged(project, sqlite, ren
         assert warehouse.sql("select n from total").fetchall() == [(72,)]
 
 
+def test_a_new_name_does_not_take_what_is_left_of_a_cut_day_until_that_is_accepted(project, sqlite):
+    start(project, sqlite, 3)
+    sqlite.run("delete from live where ts < '2025-05-01 12:00'")
+    on_may(project, 3)
+    project.configure(name="other")
+
+    with pytest.raises(PartitaError, match="no longer gives: feed 2025-05-01\n"):
+        on_may(project, 3)
+
+    project.configure(name="test")
+    project.accept("feed", "2025-05-01")
+    project.configure(name="other")
+    on_may(project, 3)
+    assert project.query(COUNTS) == [(12,), (24,), (24,)]
+
+
 @pytest.mark.parametrize("is_purged", [True, False])
 @pytest.mark.parametrize("zone", ["Europe/Rome", "America/Sao_Paulo"])
 def test_a_new_timezone_does_not_let_in_a_day_that_a_purge_has_cut(project, sqlite, zone, is_purged):

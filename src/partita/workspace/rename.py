@@ -69,14 +69,17 @@ class Renames:
     def require_answers(self, fetched: State) -> None:
         """Only its answers show that a database, API or function has dropped its past."""
         for each in self._sources():
+            assert each.new.source is not None
             answers = fetched.table(each.new.name).deliveries.newest
+            read = DeliveryReader(each.new.source, each.history, fetched.calendar[each.new.name]).read
             lost = [
                 period
                 for period, build in each.history.published().items()
                 if build.file.rows
                 and (old := each.history.deliveries.behind(build))
                 and (new := answers.get(period))
-                and (new.digest, new.settings) == ("", old.settings)
+                and new.settings == old.settings
+                and (not new.digest or (new.digest != old.digest and read(period).has_vanished))
             ]
             each.refuse("rows that its source no longer gives", in_order(lost))
 
