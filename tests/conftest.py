@@ -22,6 +22,7 @@ SLOW = (
     *("engine/test_edited_moves.py", "engine/test_left_behind.py", "expectations/test_against_the_library.py"),
     *("files/test_read_exactly.py", "files/test_whole_deliveries.py", "branches/test_which_code_runs.py"),
     *("branches/test_only_what_was_reviewed.py", "remote/test_retention.py", "remote/test_captures.py"),
+    "remote/test_waiting_answers.py",
     *("remote/test_summed_captures.py", "remote/test_unreliable_cursors.py", "engine/test_joined_windows.py"),
     *("engine/test_first_rows.py", "engine/test_window_orders.py", "engine/test_returning_groups.py"),
     *("periods/test_month_end_totals.py", "files/test_repeated_keys.py", "expectations/test_replaced_rows.py"),

@@ -10,6 +10,7 @@ from partita.core.errors import PartitaError
 from partita.core.location import Location
 from partita.core.observer import Observer
 from partita.core.outcome import Outcome, QualityReport, working_branch
+from partita.core.period import in_order
 from partita.core.request import Command, Request
 from partita.engine.across_tables import gate_on_dependants, retest_published
 from partita.engine.branch import BranchOperation
@@ -27,6 +28,7 @@ from partita.engine.scheduler import run_table
 from partita.engine.side_by_side import for_each_table
 from partita.engine.split_moves import fail_split_moves, without_split_moves
 from partita.engine.steps import prepare_gates
+from partita.engine.waiting_answers import outdated_answers
 from partita.pipeline.spec import Table
 from partita.planning.state import State
 from partita.planning.warnings import find_absences
@@ -125,7 +127,8 @@ def _fetch_and_build(operation: Operation, table: Table, state: State, run: Run)
     state = state.apply(operation.before_table(table.name, state))
     state = state.apply(fetch_table(table, state, run))
     built = run_table(table, state, run)
-    if periods := periods_to_ask_again(table, state, built, run):
+    again = {*periods_to_ask_again(table, state, built, run), *outdated_answers(table, state, built, run)}
+    if periods := in_order(again):
         answers = fetch_table(table, state, run, periods)
         state = state.apply(answers)
         built = run_table(table, state, run) if answers.table(table.name).stored else built

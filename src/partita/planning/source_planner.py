@@ -190,12 +190,17 @@ class SourcePlanner(TablePlanner):
 
     def _unasked_warnings(self, scope: Scope, covered: Statuses) -> Iterator[str]:
         failed = {key for key, status in covered.items() if status.state is PartitionState.FAILED}
-        if failed and (periods := in_order(list(failed.difference(self.to_fetch(scope))))):
-            yield (
-                f"{describe_partitions(self.table.name, periods)}: failed on the answer that was kept, and a plain run "
-                "does not ask again. If the source has corrected it and still has all the rows, "
-                f"`partita backfill --start {periods[0]} --end {periods[-1]} --select {self.table.name}+` reads it."
-            )
+        held = {
+            key for key, status in covered.items() if status.state is PartitionState.HELD and status.has_other_delivery
+        }
+        # Naming the source would also let in the held days that it has not corrected.
+        for what, some, select in (("failed on", failed, f" --select {self.table.name}+"), ("held with", held, "")):
+            if some and (periods := in_order(list(some.difference(self.to_fetch(scope))))):
+                yield (
+                    f"{describe_partitions(self.table.name, periods)}: {what} the answer that was kept, and a plain "
+                    "run does not ask again. If the source has corrected it and still has all the rows, "
+                    f"`partita backfill --start {periods[0]} --end {periods[-1]}{select}` reads it."
+                )
 
     def _kept_delivery_warnings(self, scope: Scope) -> Iterator[str]:
         name, before = self.table.name, self.state.base.tables[self.table.name]
