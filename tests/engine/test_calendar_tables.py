@@ -17,15 +17,19 @@ TO_DATE = [
 ]
 
 
-def run(project, code, lookback):
+def run(project, code, lookback, first=date(2025, 1, 1), length=130):
     sources = {
         "sales": {"path": "{date}.csv", "columns": {"day": "date", "n": "int"}},
-        "calendar": {"path": "calendar.csv", "columns": {"day": "date", "opens": "date", "period": "text"}},
+        "calendar": {
+            "path": "calendar.csv",
+            "columns": {"day": "date", "opens": "date", "period": "text", "before": "date"},
+        },
     }
     out = {"kind": "partitioned", "lookback": lookback, "date_column": "day"}
     project.configure(start=DAYS[0], end=DAYS[-1], sources=sources, models={"out": out})
-    days = (date(2025, 1, 1) + timedelta(each) for each in range(130))
-    project.write("calendar.csv", "day,opens,period\n" + "".join(f"{d},{d:%Y-%m-01},P{d.month}\n" for d in days))
+    days = (first + timedelta(each) for each in range(length))
+    lines = (f"{day},{day:%Y-%m-01},P{day.month},{day - timedelta(1)}\n" for day in days)
+    project.write("calendar.csv", "day,opens,period,before\n" + "".join(lines))
     for place, day in enumerate(DAYS):
         project.write(f"{day}.csv", f"day,n\n{day},{10**place}\n")
     project.write("models/out.py" if "def model" in code else "models/out.sql", code)
@@ -46,6 +50,20 @@ def test_the_days_fail_whose_start_lies_before_lookback(project, code, lookback)
 
 
 @pytest.mark.parametrize("code", TO_DATE)
+def test_a_calendar_of_two_months_shows_that_too(project, code):
+    assert list(run(project, code, 1, date(2025, 4, 1), 61)) == [f"out/{DAYS[-1]}"]
+
+
+@pytest.mark.parametrize("join", ["join", "left join"])
+def test_a_day_that_a_calendar_points_back_to_needs_a_lookback(project, join):
+    code = f"select c.day, s.n from calendar c {join} sales s on s.day = c.before where c.day = $date"
+
+    assert set(run(project, code, 0)) >= {f"out/{day}" for day in DAYS[1:]}
+    assert run(project, code, 1) == {}
+    assert totals(project)[-3:] == [1, 10, 100]
+
+
+@pytest.mark.parametrize("code", TO_DATE)
 def test_a_lookback_that_covers_the_start_is_enough(project, code):
     assert run(project, code, 30) == {}
     assert totals(project) == [1, 10, 110, 1110]
@@ -58,6 +76,14 @@ def test_a_lookback_that_covers_the_start_is_enough(project, code):
 def test_a_calendar_that_only_labels_the_days_is_no_length(project, rest, lookback, expected):
     assert run(project, TOTAL + rest, lookback) == {}
     assert totals(project) == expected
+
+
+@pytest.mark.parametrize("day", ["$date", "s.day"])
+def test_rows_that_a_calendar_labels_one_by_one_need_no_lookback(project, day):
+    code = f"select {day} as day, n, opens from sales s join calendar c on c.day = s.day where s.day <= $date"
+
+    assert run(project, code, 0) == {}
+    assert totals(project) == [1, 10, 100, 1000]
 
 
 def test_a_filter_on_the_month_hides_nothing_on_its_first_day(project):

@@ -30,8 +30,8 @@ from partita.transforms.next_period import may_pair_by_time, merged_dates, pairi
 from partita.transforms.trials import CYCLE_DAYS, MOST_MADE_UP_ROWS, Rows, Trials, text_of, with_rows
 
 _MOST_LENGTHS = 3
-_CALENDAR_STEPS = (35, -35, 364, -364)
-"""Days to the same weekday of another month or year, which a calendar table is likely to have too."""
+_CALENDAR_STEPS = (7, -7, 35, -35, 364, -364)
+"""Days to the same weekday of another week, month or year, which a calendar table is likely to have too."""
 _LENGTH = re.compile(r"(?:[-+]|interval|delta\(|(?:days|weeks)=|shift\()\s*'?(\d{1,3})\b(?!\.)", re.IGNORECASE)
 _WEEKS = re.compile(r"(\d{1,2})'?\s*weeks?\b|weeks=(\d{1,2})\b", re.IGNORECASE)
 _DATE_ARITHMETIC = re.compile(
@@ -198,7 +198,10 @@ class _Trials:
         back = self._lookback + 1
 
         def counts(ahead: int, age: int) -> bool:
-            return self._changes(self._rows(ahead, None), self._rows(ahead, age))
+            rows, longer = self._rows(ahead, None), self._rows(ahead, age)
+            # A model that gives no rows of its own period passes none on.
+            is_empty = rows is not None and not self._base.session.count(rows)
+            return self._changes(rows, longer) or (is_empty and self._exceeds(longer, rows))
 
         def is_left_out(ahead: int, age: int, later: int = 0) -> bool:
             return self._is_same(self._rows(ahead, None, later), self._rows(ahead, age, later))
@@ -206,8 +209,8 @@ class _Trials:
         if not (counts(0, back) and is_left_out(0, self._far + back)):
             return False
         return any(
-            counts(step, back)
-            and is_left_out(max(step, 0), back + abs(step))
+            is_left_out(max(step, 0), back + abs(step))
+            and counts(step, back)
             # With no lookback, only a length from the period counts.
             and (self._lookback or is_left_out(min(step, 0), back, abs(step)))
             for step in filter(None, map(self._base.periods, _CALENDAR_STEPS))
