@@ -77,7 +77,8 @@ def test_so_does_one_that_was_rolled_back(project, ledger):
     assert ledger.late_rows() == [("2025-05-06", 100)]
 
 
-def test_so_does_one_that_could_not_be_read_until_its_column_was_widened(project, database, ledger):
+@pytest.mark.parametrize("first", ["run", "reprocess"])
+def test_so_does_one_that_could_not_be_read_until_its_column_was_widened(project, database, ledger, first):
     project.edit("pipeline.yaml", "amount: int", "amount: tinyint")
     project.reprocess()
     database.run("insert into ledger values ('2025-05-01', 99, 1000)")
@@ -86,9 +87,13 @@ def test_so_does_one_that_could_not_be_read_until_its_column_was_widened(project
     ledger.nights()
     project.edit("pipeline.yaml", "amount: tinyint", "amount: int")
 
-    project.run()
-    project.reprocess()
+    if first == "run":
+        assert failed(project.run()) == {}
+    else:
+        assert "`partita run --date 2025-05-01`" in failed(project.reprocess())["ledger/2025-05-01"]
+        project.run("2025-05-01")
 
+    assert failed(project.reprocess()) == {}
     assert ledger.late_rows() == [("2025-05-06", 100)]
 
 

@@ -19,6 +19,7 @@ from partita.engine.repeated_rows import RepeatedRows
 from partita.engine.resent_files import ResentFiles
 from partita.engine.shifted_periods import refuse_shifted_periods, require_same_sorting
 from partita.engine.vanished_corrections import refuse_redated_corrections
+from partita.engine.waiting_answers import refuse_outdated_answers
 from partita.engine.withheld import withheld_builds
 from partita.jobs import BuildSpec
 from partita.pipeline.settings import SourceSettings
@@ -182,4 +183,5 @@ class SourceBuilder(Builder):
         moves = refuse_moved_rows(self.table, snapshot, before, passed, withdrawn, is_feed, folder, self.context)
         if not self._may_repeat:
             moves |= refuse_redated_corrections(self.table, snapshot, heads, self.context)
+            moves |= refuse_outdated_answers(self.table, self.state, passed, self.context)
         return clashes | moves | refuse_shifted_periods(self.table, snapshot, passed, self.context)

@@ -131,7 +131,9 @@ def _fetch_and_build(operation: Operation, table: Table, state: State, run: Run)
     if periods := in_order(again):
         answers = fetch_table(table, state, run, periods)
         state = state.apply(answers)
-        built = run_table(table, state, run) if answers.table(table.name).stored else built
+        # An answer that comes again unchanged is no longer suspected of being outdated.
+        if answers.table(table.name).stored or any(map(built.table(table.name).failures.get, periods)):
+            built = run_table(table, state, run)
     return state.apply(built)
 
 

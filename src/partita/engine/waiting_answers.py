@@ -1,10 +1,11 @@
-"""Finds the unpublished answers of a database or API that a move of rows may have outdated since they were kept."""
+"""The unpublished answers of a database or API that a move of rows may have outdated since they were kept."""
 
 from collections.abc import Mapping
 
 from partita.core.build import Build, BuildFile
 from partita.core.changeset import Changeset
 from partita.core.period import PartitionKey, in_order
+from partita.core.snapshot import Stage
 from partita.engine.builder import new_builds
 from partita.engine.context import Run
 from partita.engine.row_sets import RowSets, candidate_ids, read_again, undated_columns
@@ -12,7 +13,7 @@ from partita.pipeline.spec import Table
 from partita.planning.late_periods import LatePeriods
 from partita.planning.state import State
 from partita.planning.status import PartitionState
-from partita.storage.session import open_session
+from partita.storage.session import ExecutionContext, open_session
 
 
 def outdated_answers(table: Table, state: State, built: Changeset, run: Run) -> set[PartitionKey]:
@@ -47,6 +48,32 @@ def outdated_answers(table: Table, state: State, built: Changeset, run: Run) -> 
             query, periods = _sharing_a_row(rows, published, passed, answers)
             found.update(periods[place] for (place,) in session.db.execute(query).fetchall())
     return found & unasked
+
+
+def refuse_outdated_answers(
+    table: Table, state: State, passed: Mapping[PartitionKey, Build], context: ExecutionContext
+) -> dict[PartitionKey, str]:
+    """No run could compare an answer that it failed to read, and `reprocess` cannot ask for it again."""
+    source, snapshot, fetched = table.source, state.table(table.name), state.changes.table(table.name).fetched
+    if not (source and source.date_column) or source.path or source.has_checksums:
+        return {}
+    failed = {period for period, failure in snapshot.failures.items() if failure.stage is Stage.BUILD}
+    if not (mended := (passed.keys() & failed) - fetched.keys()):
+        return {}
+    after, refused = {**snapshot.published(), **passed}, {}
+    with open_session(context) as session:
+        for ids in candidate_ids(source, session):
+            for period in mended:
+                build = passed[period]
+                gained = f"({ids.stored([build])} EXCEPT {ids.stored([snapshot.head(period).latest])})"
+                others = [each for key, each in after.items() if key != period]
+                later = ids.stored(each for each in others if (each.delivery_id or 0) > (build.delivery_id or 0))
+                if ids.exists(f"{gained} INTERSECT {later}") and not ids.has_repeats(ids.stored(others)):
+                    refused[period] = (
+                        f"its kept answer has an id that has since come on another {table.grain}, where it would "
+                        f"count twice\n  Ask the source again with `partita run --date {period}`."
+                    )
+    return refused
 
 
 def _sharing_a_row(
