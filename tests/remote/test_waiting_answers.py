@@ -125,3 +125,14 @@ def test_a_run_names_the_backfill_that_reads_a_held_day_again(project, ledger):
     project.backfill("2025-05-01", "2025-05-01")
 
     assert ledger.late_rows() == [("2025-05-01", 10)]
+
+
+def test_a_held_day_that_was_skipped_names_the_way_out_of_both(project, ledger):
+    ledger.add_late_row()
+    project.run()
+    project.rollback()
+    project.skip("ledger", "2025-05-01")
+
+    [warning] = ledger.nights(3)["warnings"]
+
+    assert "`partita skip ledger DAY --undo --reason ...`, then `partita reprocess --select ledger+`" in warning

@@ -14,6 +14,7 @@ from partita.pipeline.spec import Table
 from partita.pipeline.versions import edited_settings
 from partita.planning.deliveries import DeliveryReader, given_up, is_recorded
 from partita.planning.late_periods import LatePeriods
+from partita.planning.overrides import is_skipped
 from partita.planning.rejected_captures import rejections_before
 from partita.planning.scope import Scope
 from partita.planning.status import InputState, PartitionState, RebuildReason, Statuses
@@ -191,7 +192,10 @@ class SourcePlanner(TablePlanner):
     def _unasked_warnings(self, scope: Scope, covered: Statuses) -> Iterator[str]:
         failed = {key for key, status in covered.items() if status.state is PartitionState.FAILED}
         held = {
-            key for key, status in covered.items() if status.state is PartitionState.HELD and status.has_other_delivery
+            key
+            for key, status in covered.items()
+            if status.state is PartitionState.HELD and status.has_other_delivery
+            if not is_skipped(self.snapshot, key, status.wanted)
         }
         # Naming the source would also let in the held days that it has not corrected.
         for what, some, select in (("failed on", failed, f" --select {self.table.name}+"), ("held with", held, "")):

@@ -51,7 +51,10 @@ def _not_built(name: str, state: State, scope: Scope) -> Iterator[str]:
         if status.state is PartitionState.CURRENT or not scope.covers(name, period):
             continue
         if status.state is PartitionState.HELD and name in state.pipeline.public_tables:
-            periods[f"held by a rollback. `partita reprocess --select {name}+` overrides the hold."].append(period)
+            advice = f"`partita reprocess --select {name}+` overrides the hold."
+            if period and is_skipped(state.table(name), period, status.wanted):
+                advice = f"It is also skipped: `partita skip {name} DAY --undo --reason ...`, then {advice}"
+            periods[f"held by a rollback. {advice}"].append(period)
         elif status.state is PartitionState.CLOSED and _stops_a_correction(status):
             advice = "`partita reprocess --branch NAME` shows what it would change."
             periods[f"closed, so a late correction is kept but not published. {advice}"].append(period)
