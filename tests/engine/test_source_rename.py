@@ -1,5 +1,7 @@
 """A new name for a source whose files are not all there any more."""
 
+from datetime import datetime, timedelta
+
 import pytest
 
 from partita.core.errors import PartitaError
@@ -85,3 +87,33 @@ def test_a_new_name_does_not_bring_back_an_answer_that_was_rolled_back(project):
 
     with pytest.raises(PartitaError, match=r"a rollback holds: sales.2025-05-01"):
         project.run()
+
+
+def export(project, name, hours):
+    """A row an hour."""
+    times = (datetime(2025, 5, 1) + timedelta(hours=hour) for hour in hours)
+    project.write("export.csv", "ts\n" + "".join(f"{each}\n" for each in times))
+    source = {"path": "export.csv", "date_column": "ts", "columns": {"ts": "timestamp"}}
+    project.configure(start="2025-05-01", end="2025-05-03", sources={name: source})
+    project.write("models/total.sql", f"select count(*) as n from {name}")
+
+
+@pytest.mark.parametrize("first", ["run", "one day", "reprocess"])
+def test_a_new_name_does_not_take_a_day_that_a_rolling_export_has_cut(project, first):
+    export(project, "sales", range(60))
+    project.run()
+    export(project, "orders", range(12, 72))
+
+    with pytest.raises(PartitaError, match="sales 2025-05-01"):
+        project.reprocess() if first == "reprocess" else project.run("2025-05-03" if first == "one day" else None)
+
+    assert project.query("select n from total") == [(60,)]
+
+
+def test_a_new_name_takes_an_export_that_has_grown_or_been_corrected(project):
+    export(project, "sales", range(60))
+    project.run()
+    export(project, "orders", (hour for hour in range(72) if hour not in (7, 30)))
+
+    assert not project.run()["failed"]
+    assert project.query("select n from total") == [(70,)]

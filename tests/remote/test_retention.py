@@ -157,16 +157,35 @@ def test_a_new_name_does_not_drop_the_days_that_were_purged(project, sqlite, ren
         assert warehouse.sql("select n from total").fetchall() == [(72,)]
 
 
-def test_a_new_name_does_not_take_what_is_left_of_a_cut_day_until_that_is_accepted(project, sqlite):
+@pytest.mark.parametrize("is_purged", [True, False])
+@pytest.mark.parametrize("first", ["reprocess", "one day", "outage"])
+def test_a_new_name_is_not_taken_before_its_source_has_answered_for_the_old_days(project, sqlite, first, is_purged):
+    start(project, sqlite, 3, missing="skip")
+    sqlite.run(f"delete from live where ts < '2025-05-02' and {is_purged}")
+    project.edit("pipeline.yaml", "feed:", "events:")
+    sqlite.run("alter table live rename to away")
+
+    with pytest.raises(PartitaError, match=r"(?s)yet to give again: feed 2025-05-01.*" + "live" * (first == "outage")):
+        project.reprocess() if first == "reprocess" else project.run("2025-05-03" if first == "one day" else None)
+
+    sqlite.run("alter table away rename to live")
+    with pytest.raises(PartitaError, match="no longer gives: feed 2025-05-01\n") if is_purged else nullcontext():
+        assert failed(project.run()) == {}
+
+
+@pytest.mark.parametrize("is_known", [True, False])
+def test_a_new_name_does_not_take_what_is_left_of_a_cut_day_until_that_is_accepted(project, sqlite, is_known):
     start(project, sqlite, 3)
     sqlite.run("delete from live where ts < '2025-05-01 12:00'")
-    on_may(project, 3)
+    if is_known:
+        on_may(project, 3)
     project.configure(name="other")
 
     with pytest.raises(PartitaError, match="no longer gives: feed 2025-05-01\n"):
         on_may(project, 3)
 
     project.configure(name="test")
+    on_may(project, 3)
     project.accept("feed", "2025-05-01")
     project.configure(name="other")
     on_may(project, 3)

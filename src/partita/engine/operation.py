@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from partita.core.changeset import Changeset, Move
 from partita.core.code import PROTECTION, TableCode
 from partita.core.partition import Partition
 from partita.core.request import Command, Request
 from partita.engine.context import Run
+from partita.engine.cut_periods import cut_builds
 from partita.engine.load import load_targets
 from partita.engine.log import RunLog
 from partita.inspect.status_cache import save_status
@@ -63,7 +65,7 @@ class Operation:
 
     def review(self, built: State, log: RunLog) -> None:
         """Add to the log what it has to say of the result. A failure there aborts an atomic run."""
-        self.workspace.renames.require_answers(built)
+        self.workspace.renames.require_answers(built, self.scope, partial(cut_builds, context=self.workspace.context))
         if self.scope.retry:
             log.notes.append(
                 f"Run {self.scope.retry.run_id} had published already, so only what was left has been done."

@@ -1,23 +1,24 @@
 """What a pipeline or a source would lose with a new name, which starts a new history and replaces the old rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from itertools import product
 from typing import NamedTuple
 
+from partita.core.build import Build
 from partita.core.code import PROTECTION
 from partita.core.errors import PartitaError
 from partita.core.location import Location
 from partita.core.partition import Partition, describe_all
 from partita.core.period import PartitionKey, in_order
-from partita.core.request import Request
+from partita.core.request import Command, Request
 from partita.core.snapshot import Scan, Stage, TableSnapshot
 from partita.pipeline.spec import Table
 from partita.planning.deliveries import DeliveryReader
 from partita.planning.published_code import code_in
-from partita.planning.scope import scope_of
+from partita.planning.scope import Scope, scope_of
 from partita.planning.state import State
 from partita.registry.provenance import newest_keys
 from partita.registry.reader import Registry
@@ -27,6 +28,7 @@ from partita.workspace.closed import closed_removals
 from partita.workspace.code import ChosenCode, CodeChooser
 
 _RESTORE_NAME = "Nothing was changed. A new name builds everything anew. Restore `name: {}` in pipeline.yaml"
+_CutBuilds = Callable[[Table, TableSnapshot, Sequence[Build]], list[Build]]
 
 
 class _Renamed(NamedTuple):
@@ -66,22 +68,34 @@ class Renames:
                 each.refuse("rows whose files are gone", self._cleared_away(each, request))
                 each.refuse("deliveries that a rollback holds", self._held(each), " Or correct those deliveries first.")
 
-    def require_answers(self, fetched: State) -> None:
-        """Only its answers show that a database, API or function has dropped its past."""
+    def require_answers(self, fetched: State, scope: Scope, cut_builds: _CutBuilds) -> None:
+        """Only its rows show that a source has dropped its past, unless whole files are gone."""
         for each in self._sources():
-            assert each.new.source is not None
-            answers = fetched.table(each.new.name).deliveries.newest
-            read = DeliveryReader(each.new.source, each.history, fetched.calendar[each.new.name]).read
-            lost = [
-                period
+            new, now = each.new, fetched.table(each.new.name)
+            assert new.source is not None
+            kept = {
+                period: old.digest
                 for period, build in each.history.published().items()
-                if build.file.rows
-                and (old := each.history.deliveries.behind(build))
-                and (new := answers.get(period))
-                and new.settings == old.settings
-                and (not new.digest or (new.digest != old.digest and read(period).has_vanished))
+                if build.file.rows and (old := each.history.deliveries.behind(build))
+                if old.settings == new.fetch_settings
+            }
+            if new.source.path and kept and now.scan.deliveries is None:
+                now = replace(now, scan=self._scan(new, in_order(kept)) or Scan())
+            if new.source.path and not (new.source.date_column and _has_known_files(each, now.scan)):
+                continue
+            changed = {key for key, found in now.delivered.items() if key in kept and found.digest != kept[key]}
+            # What the old name would have made of today's deliveries.
+            answers = each.history.deliveries.plus(now.deliveries.newest.values())
+            history = replace(each.history, scan=now.scan, deliveries=answers)
+            read = DeliveryReader(new.source, history, fetched.calendar[new.name]).read
+            builds = [
+                build for key, build in now.published().items() if changed and (key in changed or key not in kept)
             ]
+            cut = {build.period for build in cut_builds(new, history, builds)}
+            lost = [key for key in changed if key in cut or not now.delivered[key].digest or read(key).has_vanished]
             each.refuse("rows that its source no longer gives", in_order(lost))
+            if new.name in scope.tables and not (scope.request.dry_run or scope.request.command is Command.CHECK):
+                _require_asked(each, changed if new.source.path else kept, fetched)
 
     def _former_pipelines(self) -> list[Registry]:
         """Any other name in a folder's own registry. In a shared one, its builds must be in this store."""
@@ -118,10 +132,7 @@ class Renames:
         periods = in_order(history.published())
         if not (new.source and new.source.path and periods and (scan := self._scan(new, periods))):
             return []
-        known = [part for each in history.deliveries.newest.values() for part in each.parts]
-        found = {part.sha256 for each in (scan.deliveries or {}).values() for part in each.parts}
-        pattern = re.sub(r"\$?\{[^}]*\}|\*\*/", "*", new.source.path.removeprefix("./"))
-        if not any(part.sha256 in found or fnmatch(part.location, pattern) for part in known):
+        if not _has_known_files(renamed, scan):
             return []
         reader = DeliveryReader(new.source, replace(history, scan=scan), scope_of(pipeline, request).calendar[new.name])
         return [
@@ -152,6 +163,25 @@ class Renames:
         except PartitaError:
             # The run reports that, and reads nothing.
             return None
+
+
+def _has_known_files(renamed: _Renamed, scan: Scan) -> bool:
+    assert renamed.new.source and renamed.new.source.path
+    known = [part for each in renamed.history.deliveries.newest.values() for part in each.parts]
+    found = {part.sha256 for each in (scan.deliveries or {}).values() for part in each.parts}
+    pattern = re.sub(r"\$?\{[^}]*\}|\*\*/", "*", renamed.new.source.path.removeprefix("./"))
+    return any(part.sha256 in found or fnmatch(part.location, pattern) for part in known)
+
+
+def _require_asked(renamed: _Renamed, periods: Collection[PartitionKey], fetched: State) -> None:
+    """Once the new name is published, no run compares it with the old."""
+    now, calendar = fetched.table(renamed.new.name), fetched.calendar[renamed.new.name]
+    assert renamed.new.source is not None
+    due = (each for each in periods if each in calendar.periods and renamed.new.source.spans(each))
+    if unasked := in_order([each for each in due if each not in now.deliveries.newest]):
+        errors = (f" The last try failed: {now.failures[each].error}" for each in unasked if each in now.failures)
+        remedy = "Nothing was changed. Start with a plain `partita run`, which reads them." + next(errors, "")
+        renamed._replace(remedy=remedy).refuse("rows that its source has yet to give again", unasked)
 
 
 def _takes_place(new: Table, old: Table) -> bool:
