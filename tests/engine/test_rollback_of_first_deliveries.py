@@ -1,5 +1,7 @@
 """A rollback that withdraws a delivery also withdraws what later runs built from it."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.support.shop import MAY_2, MAY_4
@@ -81,3 +83,18 @@ def test_days_built_on_a_withdrawn_lookup_go_with_it(new_shop):
     shop.write("rates.csv", "rate\n2\n")
     shop.run()
     assert (shop.total(), shop.unsettled()) == (90, {})
+
+
+@pytest.mark.parametrize("undone", [2, 3])
+def test_a_table_that_never_took_in_a_withdrawn_day_keeps_its_rows(project, undone):
+    project.configure(start="2025-05-01", sources={"sales": {"path": "{date}.csv", "columns": {"n": "int"}}})
+    project.write("models/total.sql", "select sum(n) as n from sales")
+    runs = []
+    for day, n in enumerate((1, "unreadable", 3, 4), 1):
+        project.write(f"2025-05-0{day}.csv", f"n\n{n}\n")
+        project.now = datetime(2025, 5, day + 1, 6, tzinfo=UTC)
+        runs.append(project.run()["run_id"])
+
+    project.rollback(runs[undone])
+
+    assert project.query("select n from total") == [(1,)]

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from partita.core.errors import PartitaError
 from tests.remote.captured_sales import UPDATE, Sales
 
 
@@ -165,3 +166,24 @@ def test_skipping_a_refused_first_capture_lets_no_later_one_repeat_the_files(pro
     declare(project, 4, source | {"start": "2025-05-03"})
     project.reprocess()
     assert (capture(5, start="2025-05-03"), project.query("select n from total")) == ("[]", [(15,)])
+
+
+@pytest.mark.parametrize("is_on_a_branch", [False, True])
+def test_a_rollback_does_not_bring_back_the_files_that_a_first_capture_has_taken_again(project, sqlite, is_on_a_branch):
+    declare(project, 1, {"path": "{date}.csv"})
+    project.write("2025-05-01.csv", "id,n\n1,1\n")
+    project.run()
+    sqlite.run("create table sales (id int, n int); insert into sales values (1, 1), (2, 20)")
+    source = {"database": sqlite.url, "table": "sales", "capture": "changes", "cursor": "id", "start": "2025-05-02"}
+    declare(project, 2, source)
+    dropped = project.on("switch" if is_on_a_branch else None).reprocess()
+    dropped = project.publish("switch") if is_on_a_branch else dropped
+    project.run()
+
+    with pytest.raises(PartitaError, match=r"capture of 2025-05-02.*count twice"):
+        project.rollback(dropped["run_id"])
+
+    assert project.query("select sum(n) from sales") == [(21,)]
+    project.rollback()
+    project.rollback(dropped["run_id"])
+    assert project.query("select sum(n) from sales") == [(1,)]

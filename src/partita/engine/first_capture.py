@@ -1,15 +1,18 @@
 """A first capture of changes takes every row, also those that were read by their dates before `capture` was set."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from partita.core.build import Build
 from partita.core.delivery import StoredDelivery
-from partita.core.period import PartitionKey
+from partita.core.errors import PartitaError
+from partita.core.partition import Partition
+from partita.core.period import PartitionKey, in_order
 from partita.core.snapshot import Head
 from partita.engine.builder import new_builds
 from partita.engine.row_sets import RowSets, shared_columns
 from partita.pipeline.spec import PipelineSpec, Table
 from partita.pipeline.state_readers import state_readers
+from partita.planning.rollback import Rollback
 from partita.planning.state import State
 from partita.storage.session import DuckDBSession, ExecutionContext, open_session
 
@@ -17,10 +20,37 @@ from partita.storage.session import DuckDBSession, ExecutionContext, open_sessio
 def refuse_recaptured_rows(
     table: Table, state: State, heads: Mapping[PartitionKey, Head], context: ExecutionContext
 ) -> dict[PartitionKey, str]:
+    return _recaptured(table, state, heads, new_builds(state.table(table.name), heads), context)
+
+
+def require_no_recaptured_rows(
+    rollback: Rollback, earlier: Container[Partition], state: State, context: ExecutionContext
+) -> None:
+    """Refuses to bring back dropped periods beside their capture. `earlier` ones preceded the undone run."""
+    for name, changes in rollback.inverse.tables.items():
+        published = state.table(name).published()
+        if name in state.pipeline.tables and new_builds(state.table(name), changes.heads).keys() - published.keys():
+            since = {
+                key: each for key, each in published.items() if not (key in changes.heads or (name, key) in earlier)
+            }
+            if found := in_order(_recaptured(state.pipeline.tables[name], state, changes.heads, since, context)):
+                raise PartitaError(
+                    f"rolling back run {rollback.run_id} would bring back rows of {name} that the capture of "
+                    f"{found[0]} has too, and they would count twice",
+                    "Nothing was changed. First roll back the runs that published that capture and the later ones.",
+                )
+
+
+def _recaptured(
+    table: Table,
+    state: State,
+    heads: Mapping[PartitionKey, Head],
+    new: Mapping[PartitionKey, Build],
+    context: ExecutionContext,
+) -> dict[PartitionKey, str]:
     source, snapshot = table.source, state.table(table.name)
     if not (source and source.cursor and snapshot.uncaptured) or source.allow_duplicates:
         return {}
-    new = new_builds(snapshot, heads)
     captures: dict[PartitionKey, StoredDelivery] = {}
     dated: list[Build] = []
     for period, head in {**snapshot.heads, **heads}.items():

@@ -11,14 +11,17 @@ from partita.core.period import in_order
 from partita.core.request import Request
 from partita.engine.across_tables import require_unique_values
 from partita.engine.column_types import clash_after_rollback
+from partita.engine.first_capture import require_no_recaptured_rows
 from partita.engine.log import RunLog
 from partita.engine.operation import Operation
 from partita.engine.split_moves import require_whole_moves
 from partita.planning.closed import RESTATE_REMEDY, closed_moves
+from partita.planning.cutovers import require_single_periods
 from partita.planning.published_code import Code, Published, code_after_rollback, code_in, differing, tables_read_by
 from partita.planning.rollback import (
     Rollback,
     UndoneRun,
+    builds_before,
     built_on_undone,
     built_since,
     plan_rollback,
@@ -79,7 +82,10 @@ class RollbackOperation(Operation):
         tables = self.scope.tables - self._new_tables(published)
         rebuilt = self._rollback.changed_since | self._rollback.overtaken | self._rollback.outdated
         rebuilt |= built_on_undone(later, self._rollback, undone_code, self.state)
-        self.scope = replace(self.scope, tables=tables, limited_to=rebuilt)
+        earlier = builds_before(undone, after or {name: each.heads for name, each in first_state.base.tables.items()})
+        require_single_periods(self._rollback, earlier, self.state)
+        require_no_recaptured_rows(self._rollback, earlier, first_state, workspace.context)
+        self.scope = replace(self.scope, tables=tables, limited_to=rebuilt, earlier_builds=earlier)
         self._added = {name for name, (old, _) in self._code_changes.items() if not old.code}
         self._before = None if after is None else state_before(undone, after, self.state)
 

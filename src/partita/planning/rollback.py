@@ -145,6 +145,13 @@ def built_since(after: Mapping[str, Mapping[PartitionKey, Head]], snapshot: Snap
     }
 
 
+def builds_before(run: UndoneRun, after: Mapping[str, Mapping[PartitionKey, Head]]) -> dict[Partition, int]:
+    """The ids of those that the run started from. `after` has the heads that it left."""
+    heads = {Partition(name, period): head for name, table in after.items() for period, head in table.items()}
+    heads |= {move.partition: move.before for move in run.moves}
+    return {partition: head.latest.id for partition, head in heads.items() if head.latest}
+
+
 def built_on_undone(
     later: Mapping[Partition, Build], rollback: Rollback, undone_code: Collection[tuple[str, str]], state: State
 ) -> set[Partition]:

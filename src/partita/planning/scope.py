@@ -54,6 +54,8 @@ class Scope:
     """What a branch has built. These partitions are covered too, and keep their builds where they can."""
     is_branch: bool = False
     """Whether it builds or publishes a branch."""
+    earlier_builds: Mapping[Partition, int] = field(default_factory=dict)
+    """In a rollback, the id of each build that was published when the undone run began."""
 
     @property
     def reads_sources(self) -> bool:

@@ -55,7 +55,7 @@ def _action(table: str, period: PartitionKey, status: PartitionStatus, state: St
         return Action.BUILD
     if scope.superseded and (table, period) in scope.superseded:
         return None
-    if request.command is Command.ROLLBACK and _has_lost_an_input(status, state):
+    if request.command is Command.ROLLBACK and _has_lost_an_input(Partition(table, period), status, state, scope):
         return Action.WITHDRAW
     refresh = request.full_refresh and status.published and scope.covers(table, period)
     if scope.reviewed and (head := scope.reviewed.get(Partition(table, period))) and head.latest and status.published:
@@ -142,9 +142,11 @@ def _follows_a_change(period: PartitionKey, status: PartitionStatus, state: Stat
     return any(state.has_changed(read.table, read.triggers) for read in reads)
 
 
-def _has_lost_an_input(status: PartitionStatus, state: State) -> bool:
+def _has_lost_an_input(partition: Partition, status: PartitionStatus, state: State, scope: Scope) -> bool:
     """Whether it waits for rows that it has taken in and this run has withdrawn, so that no rebuild takes them out."""
     if not (status.published and status.state is PartitionState.WAITING):
+        return False
+    if status.published.id == scope.earlier_builds.get(partition):
         return False
     built_from = dict(status.published.fingerprint.inputs + status.published.fingerprint.lookups)
     changed = (read for read in status.inputs.reads if built_from.get(read.dependency.name, read.digest) != read.digest)
