@@ -77,6 +77,7 @@ def test_a_filter_that_hides_earlier_days_from_a_window_fails(project, rows):
     ("rows", "is_refused"),
     [
         ("today.groupby('day', as_index=False).n.sum().assign(n=lambda days: days.n.diff())", True),
+        ("today[['day', 'n']].assign(n=today.n.diff())", True),
         ("today.sort_values('ts').assign(n=lambda events: events.n.diff()).groupby('day')[['n']].sum()", False),
     ],
 )

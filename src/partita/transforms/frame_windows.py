@@ -62,7 +62,7 @@ class _Watch:
         self.windows: dict[Window, _Rows] = {}
         self.has_company: dict[Window, bool] = {}
         """For each window over dates, whether any of its groups had two rows."""
-        self._is_by_day = table.model.lookback and (_is_ordered_by_day(table, spec) or _is_grouped_by_day(table, spec))
+        self._is_by_day = table.model.lookback and not _is_ordered_by_time(table, spec)
         self._lookback, self._period, self._zone = table.model.lookback, spec.period, zone
         self.reads_itself = table.reads_itself
         self._seen = max(self._lookback, table.reads_itself)
@@ -246,13 +246,12 @@ def _is_ordered_by_day(table: Table, spec: BuildSpec) -> bool:
     return is_by_day and all(type_ == "DATE" for _, type_ in dates)
 
 
-def _is_grouped_by_day(table: Table, spec: BuildSpec) -> bool:
-    """Whether it groups by its `date_column`, and puts no rows in the order of their times."""
+def _is_ordered_by_time(table: Table, spec: BuildSpec) -> bool:
+    """Then its windows may be meant for one day's events."""
     assert table.python is not None
     code = "\n".join(module.text for module in table.python.modules.values())
     dates = (each for seen in spec.inputs if seen.grain for each in named_dates(table, seen))
-    is_by_time = any(re.search(ORDERS_BY.format(re.escape(name)), code) for name, type_ in dates if type_ != "DATE")
-    return not is_by_time and bool(re.search(rf"\bgroupby\([^)]*\b{re.escape(table.model.date_column or '')}\b", code))
+    return any(re.search(ORDERS_BY.format(re.escape(name)), code) for name, type_ in dates if type_ != "DATE")
 
 
 def _find_needed(table: Table, spec: BuildSpec, window: Window, rows: _Rows, longer: _Rows) -> int | None:
