@@ -177,6 +177,10 @@ class TableSnapshot:
     def published_delivery(self, period: PartitionKey) -> StoredDelivery | None:
         return self.deliveries.behind(build) if (build := self.head(period).latest) else None
 
+    def still_delivers(self, build: Build) -> bool:
+        now = self.delivered.get(build.period)
+        return now is not None and now.digest == build.fingerprint.delivery
+
     def has_failing_rows(self, period: PartitionKey) -> bool:
         """Whether the last failure is a check's, on the rows that are published."""
         failure = self.failures.get(period)

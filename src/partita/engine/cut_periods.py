@@ -46,9 +46,7 @@ def is_changed(table: Table, snapshot: TableSnapshot, old: Build, new: Build) ->
 
 def _may_be_a_remnant(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:
     """Whether it shrank while it was closed and has left its source since, so that nothing shows why."""
-    now = snapshot.delivered.get(new.period)
-    has_left = now is None or now.digest != new.fingerprint.delivery
-    return has_left and new.file.rows < old.file.rows and is_changed(table, snapshot, old, new)
+    return not snapshot.still_delivers(new) and new.file.rows < old.file.rows and is_changed(table, snapshot, old, new)
 
 
 def _may_be_cut(table: Table, snapshot: TableSnapshot, old: Build, new: Build) -> bool:

@@ -41,6 +41,9 @@ class RowSets:
             selects.append(self.select(f"({rows})", schema, PLACE.name if numbered else ""))
         return f"({' UNION ALL '.join(selects)})"
 
+    def gained(self, new: Build, old: Build | None) -> str:
+        return f"({self.stored([new])} EXCEPT {self.stored([old])})"
+
     def scratch(self, file: BuildFile) -> str:
         return f"({self.select(scan(file.key), file.columns)})"
 

@@ -18,8 +18,7 @@ def refuse_redated_corrections(
     vanished = {
         period: build
         for period, build in new_builds(snapshot, heads).items()
-        if build.delivery_id in snapshot.late_deliveries
-        and not ((now := snapshot.delivered.get(period)) and now.digest == build.fingerprint.delivery)
+        if build.delivery_id in snapshot.late_deliveries and not snapshot.still_delivers(build)
     }
     if not vanished:
         return {}
@@ -27,7 +26,7 @@ def refuse_redated_corrections(
     with open_session(context) as session:
         for rows in (*candidate_ids(table.source, session), RowSets(undated_columns(table.source), session)):
             for period, build in vanished.items():
-                gained = f"({rows.stored([build])} EXCEPT {rows.stored([snapshot.head(period).latest])})"
+                gained = rows.gained(build, snapshot.head(period).latest)
                 others = rows.stored(head.latest for key, head in after.items() if key != period)
                 if rows.exists(f"{gained} INTERSECT {others}") and not rows.has_repeats(others):
                     refused[period] = (

@@ -65,7 +65,7 @@ def refuse_outdated_answers(
         for ids in candidate_ids(source, session):
             for period in mended:
                 build = passed[period]
-                gained = f"({ids.stored([build])} EXCEPT {ids.stored([snapshot.head(period).latest])})"
+                gained = ids.gained(build, snapshot.head(period).latest)
                 others = [each for key, each in after.items() if key != period]
                 later = ids.stored(each for each in others if (each.delivery_id or 0) > (build.delivery_id or 0))
                 if ids.exists(f"{gained} INTERSECT {later}") and not ids.has_repeats(ids.stored(others)):
