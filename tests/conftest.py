@@ -32,7 +32,7 @@ SLOW = (
     *("remote/test_late_periods.py", "remote/test_runs.py", "remote/test_echoed_tokens.py"),
     *("engine/test_text_order.py", "branches/test_second_checkout.py", "periods/test_models_keyed.py"),
     *("files/test_running_exports.py", "engine/test_decision_scope.py", "remote/test_capture_switches.py"),
-    *("branches/test_waiting_corrections.py", "engine/test_calendar_tables.py"),
+    *("branches/test_waiting_corrections.py", "engine/test_calendar_tables.py", "engine/test_rejected_rows.py"),
 )
 
 settings.register_profile(
